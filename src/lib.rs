@@ -1,0 +1,3 @@
+//! A plan/apply engine for Kubernetes on OpenStack.
+
+pub mod sandbox;

@@ -1,0 +1,1 @@
+//! A simulated OpenStack, reached over loopback HTTP.
