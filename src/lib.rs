@@ -1,3 +1,7 @@
-//! A plan/apply engine for Kubernetes on OpenStack.
+//! A plan/apply engine for Kubernetes on OpenStack. `ARCHITECTURE.md` maps the modules.
 
+pub mod graph;
+pub mod lang;
+pub mod providers;
 pub mod sandbox;
+pub mod state;

@@ -1,0 +1,152 @@
+//! The syntax tree. Every node knows its place.
+
+use std::sync::Arc;
+
+use super::{Number, Span};
+
+#[derive(Clone, Debug)]
+pub struct Name {
+    pub text: Arc<str>,
+    pub span: Span,
+}
+
+/// The inside of a file or a block. No two attributes share a name.
+#[derive(Clone, Debug, Default)]
+pub struct Body {
+    pub attributes: Vec<Attribute>,
+    pub blocks: Vec<Block>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Attribute {
+    pub name: Name,
+    pub value: Expr,
+}
+
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub kind: Name,
+    pub labels: Vec<Name>,
+    pub body: Body,
+    /// From the kind to the closing brace.
+    pub span: Span,
+}
+
+impl Block {
+    /// The kind and the labels.
+    pub fn header(&self) -> Span {
+        self.kind.span.to(&self.labels.last().unwrap_or(&self.kind).span)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum ExprKind {
+    Null,
+    Bool(bool),
+    Number(Number),
+    /// A quoted string or heredoc with no interpolation or directive. Also a bare object key.
+    String(Arc<str>),
+    /// Always gives a string. A template that is one interpolation and nothing else is `Group`.
+    Template(Vec<TemplatePart>),
+    Variable(Arc<str>),
+    Tuple(Vec<Expr>),
+    Object(Vec<(Expr, Expr)>),
+    /// `(x)` or `"${x}"`.
+    Group(Box<Expr>),
+    /// A base and all the steps that follow it; never empty.
+    Traversal(Box<Expr>, Vec<Accessor>),
+    Call(Box<Call>),
+    Unary(UnaryOp, Box<Expr>),
+    /// A run of operators of equal precedence, applied from the left. It is flat so that a long
+    /// sum is not a deep tree.
+    Binary(Box<Expr>, Vec<(BinaryOp, Expr)>),
+    Conditional(Box<Conditional>),
+    For(Box<For>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Accessor {
+    pub kind: AccessorKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum AccessorKind {
+    Attribute(Arc<str>),
+    /// `[key]`, or the older `.0`.
+    Index(Expr),
+    /// `[*]` or `.*`, with the steps that apply to each element.
+    Splat(Vec<Accessor>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub name: Name,
+    pub arguments: Vec<Expr>,
+    /// The last argument is followed by `...`.
+    pub expand_last: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Conditional {
+    pub condition: Expr,
+    pub then: Expr,
+    pub otherwise: Expr,
+}
+
+/// `for key, value in collection`, in an expression or a template.
+#[derive(Clone, Debug)]
+pub struct Iteration {
+    pub key: Option<Name>,
+    pub value: Name,
+    pub collection: Expr,
+}
+
+#[derive(Clone, Debug)]
+pub struct For {
+    pub iteration: Iteration,
+    /// Present when the result is an object.
+    pub key: Option<Expr>,
+    pub value: Expr,
+    /// The value is followed by `...`.
+    pub grouped: bool,
+    pub condition: Option<Expr>,
+}
+
+/// Literal text is final: escapes, `~` and heredoc indentation have been dealt with.
+#[derive(Clone, Debug)]
+pub enum TemplatePart {
+    Literal(String),
+    Interpolation(Expr),
+    If { condition: Expr, then: Vec<TemplatePart>, otherwise: Vec<TemplatePart> },
+    For { iteration: Box<Iteration>, body: Vec<TemplatePart> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnaryOp {
+    Negate,
+    Not,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BinaryOp {
+    Or,
+    And,
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Modulo,
+}

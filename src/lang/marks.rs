@@ -1,0 +1,57 @@
+//! What a value carries beside its data.
+
+use std::sync::Arc;
+
+/// Stands for whatever a value was computed from. The engine uses one for each resource instance,
+/// which is how edges come to join instances and not blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Origin(pub u32);
+
+/// Marks on a collection hold for all that is inside it, and pass to whatever is taken out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Marks {
+    pub sensitive: bool,
+    /// Sorted, distinct and not empty.
+    origins: Option<Arc<[Origin]>>,
+}
+
+impl Marks {
+    pub const NONE: Marks = Marks { sensitive: false, origins: None };
+    pub const SENSITIVE: Marks = Marks { sensitive: true, origins: None };
+
+    pub fn origin(origin: Origin) -> Self {
+        Self { sensitive: false, origins: Some(Arc::from([origin])) }
+    }
+
+    pub fn origins(&self) -> &[Origin] {
+        self.origins.as_deref().unwrap_or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.sensitive && self.origins.is_none()
+    }
+
+    /// For many marks, collect an iterator instead: a loop over this is quadratic.
+    pub fn add(&mut self, other: &Marks) {
+        self.sensitive |= other.sensitive;
+        if self.origins.is_none() {
+            self.origins.clone_from(&other.origins);
+        } else if other.origins.is_some() && self.origins != other.origins {
+            *self = [&*self, other].into_iter().collect();
+        }
+    }
+}
+
+impl<'a> FromIterator<&'a Marks> for Marks {
+    fn from_iter<I: IntoIterator<Item = &'a Marks>>(all: I) -> Self {
+        let mut sensitive = false;
+        let mut origins = Vec::new();
+        for marks in all {
+            sensitive |= marks.sensitive;
+            origins.extend_from_slice(marks.origins());
+        }
+        origins.sort_unstable();
+        origins.dedup();
+        Self { sensitive, origins: (!origins.is_empty()).then(|| origins.into()) }
+    }
+}

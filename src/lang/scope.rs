@@ -1,0 +1,51 @@
+//! What the evaluator asks of its surroundings.
+
+use std::sync::Arc;
+
+use super::{Diagnostics, Span, Value};
+
+/// A name and the attributes and indexes that follow it, up to the first splat.
+pub struct Reference<'a> {
+    pub root: &'a str,
+    pub span: &'a Span,
+    pub steps: &'a [Step],
+}
+
+pub struct Step {
+    pub key: Key,
+    pub span: Span,
+}
+
+pub enum Key {
+    Attribute(Arc<str>),
+    /// Evaluated already; it may be unknown, null or marked.
+    Index(Value),
+}
+
+/// The value after the first `steps_taken` steps. The evaluator takes the remaining ones, and adds
+/// the marks of the indexes that the scope took.
+pub struct Resolved {
+    pub value: Value,
+    pub steps_taken: usize,
+}
+
+pub trait Scope {
+    /// Seeing the steps lets a scope give `server.w[3]` without building all of `server.w`.
+    fn resolve(&self, reference: &Reference<'_>) -> Result<Resolved, Diagnostics>;
+
+    fn files(&self) -> &dyn Files;
+}
+
+/// The only way in which evaluation reaches the disk. Paths are as the user wrote them: relative
+/// to the root folder, absolute, or under `~`. An error is a reason in plain words.
+pub trait Files {
+    /// `None` when nothing is there.
+    fn read(&self, path: &str) -> Result<Option<Arc<[u8]>>, String>;
+
+    /// The files in `folder` and, to `depth` levels of folders, under it: relative to it, with
+    /// forward slashes, sorted. Empty when there is no such folder.
+    fn list(&self, folder: &str, depth: usize) -> Result<Vec<String>, String>;
+
+    /// The user's home folder, for `pathexpand`.
+    fn home(&self) -> Result<String, String>;
+}

@@ -1,0 +1,476 @@
+//! Values: immutable, cheap to clone, possibly unknown at any depth, and marked.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Marks, Number, Path, PathStep, Type};
+
+/// Equality and order look at the data alone: not at marks, nor at the kind of a collection or the
+/// type of a null. Unknowns are equal when their symbols are; [`Value::same_as`] is stricter.
+#[derive(Clone, Debug)]
+pub struct Value {
+    pub data: Data,
+    pub marks: Marks,
+}
+
+#[derive(Clone, Debug)]
+pub enum Data {
+    Null(Type),
+    Unknown(Arc<Unknown>),
+    Bool(bool),
+    Number(Arc<Number>),
+    String(Arc<str>),
+    Sequence(Arc<Sequence>),
+    Mapping(Arc<Mapping>),
+}
+
+/// A value that only apply will tell. It may turn out null.
+#[derive(Debug)]
+pub struct Unknown {
+    pub ty: Type,
+    /// Names the value, as in `openstack_network.main.id`, while it is passed on unchanged.
+    /// Whatever computes with it gives an unknown without one.
+    pub symbol: Option<Arc<str>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SequenceKind {
+    Tuple,
+    List(Type),
+    /// Sorted and distinct. With unknowns inside, it may shrink and reorder at apply.
+    Set(Type),
+}
+
+#[derive(Debug)]
+pub struct Sequence {
+    pub kind: SequenceKind,
+    items: Vec<Value>,
+    summary: Summary,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum MappingKind {
+    Object,
+    Map(Type),
+}
+
+#[derive(Debug)]
+pub struct Mapping {
+    pub kind: MappingKind,
+    /// Sorted by key.
+    entries: Vec<(Arc<str>, Value)>,
+    summary: Summary,
+}
+
+/// Facts about everything inside a collection, kept so that asking for them costs nothing.
+#[derive(Clone, Copy, Debug, Default)]
+struct Summary {
+    unknown: bool,
+    marked: bool,
+    sensitive: bool,
+    depth: u32,
+    size: u64,
+}
+
+impl Summary {
+    fn of<'a>(values: impl Iterator<Item = &'a Value>) -> Self {
+        values.map(Value::summary).fold(Self { depth: 1, size: 1, ..Self::default() }, |all, one| Self {
+            unknown: all.unknown || one.unknown,
+            marked: all.marked || one.marked,
+            sensitive: all.sensitive || one.sensitive,
+            depth: all.depth.max(one.depth.saturating_add(1)),
+            size: all.size.saturating_add(one.size),
+        })
+    }
+}
+
+impl Sequence {
+    pub fn items(&self) -> &[Value] {
+        &self.items
+    }
+}
+
+impl Mapping {
+    pub fn entries(&self) -> &[(Arc<str>, Value)] {
+        &self.entries
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        let position = self.entries.binary_search_by(|(name, _)| (**name).cmp(key)).ok()?;
+        Some(&self.entries[position].1)
+    }
+}
+
+static NULL: Value = Value { data: Data::Null(Type::Any), marks: Marks::NONE };
+
+impl Value {
+    pub fn null(ty: Type) -> Self {
+        Data::Null(ty).into()
+    }
+
+    pub fn unknown(ty: Type) -> Self {
+        Data::Unknown(Arc::new(Unknown { ty, symbol: None })).into()
+    }
+
+    pub fn symbol(ty: Type, symbol: impl Into<Arc<str>>) -> Self {
+        Data::Unknown(Arc::new(Unknown { ty, symbol: Some(symbol.into()) })).into()
+    }
+
+    pub fn tuple(items: impl IntoIterator<Item = Value>) -> Self {
+        Self::sequence(SequenceKind::Tuple, items)
+    }
+
+    pub fn list(element: Type, items: impl IntoIterator<Item = Value>) -> Self {
+        Self::sequence(SequenceKind::List(element), items)
+    }
+
+    pub fn set(element: Type, items: impl IntoIterator<Item = Value>) -> Self {
+        Self::sequence(SequenceKind::Set(element), items)
+    }
+
+    /// The items must have the kind's element type already. A set takes over the marks of its
+    /// items, since their order and number depend on all of them.
+    pub fn sequence(kind: SequenceKind, items: impl IntoIterator<Item = Value>) -> Self {
+        let mut items: Vec<_> = items.into_iter().collect();
+        let mut marks = Marks::NONE;
+        if matches!(kind, SequenceKind::Set(_)) {
+            marks = Self::deep_marks_of(&items);
+            items = items.iter().map(Value::unmarked).collect();
+            items.sort();
+            items.dedup_by(|a, b| a.same_as(b));
+        }
+        let summary = Summary::of(items.iter());
+        Self { data: Data::Sequence(Arc::new(Sequence { kind, items, summary })), marks }
+    }
+
+    pub fn object<K: Into<Arc<str>>>(entries: impl IntoIterator<Item = (K, Value)>) -> Self {
+        Self::mapping(MappingKind::Object, entries)
+    }
+
+    pub fn map<K: Into<Arc<str>>>(element: Type, entries: impl IntoIterator<Item = (K, Value)>) -> Self {
+        Self::mapping(MappingKind::Map(element), entries)
+    }
+
+    /// Of two entries with one key, the later wins.
+    pub fn mapping<K: Into<Arc<str>>>(
+        kind: MappingKind,
+        entries: impl IntoIterator<Item = (K, Value)>,
+    ) -> Self {
+        let mut entries: Vec<(Arc<str>, Value)> =
+            entries.into_iter().map(|(key, value)| (key.into(), value)).collect();
+        if !entries.is_sorted_by(|a, b| a.0 < b.0) {
+            entries = entries.into_iter().collect::<BTreeMap<_, _>>().into_iter().collect();
+        }
+        let mut summary = Summary::of(entries.iter().map(|(_, value)| value));
+        summary.size = summary.size.saturating_add(entries.iter().map(|(key, _)| key.len() as u64).sum());
+        Data::Mapping(Arc::new(Mapping { kind, entries, summary })).into()
+    }
+
+    pub fn ty(&self) -> Type {
+        match &self.data {
+            Data::Null(ty) => ty.clone(),
+            Data::Unknown(unknown) => unknown.ty.clone(),
+            Data::Bool(_) => Type::Bool,
+            Data::Number(_) => Type::Number,
+            Data::String(_) => Type::String,
+            Data::Sequence(sequence) => match &sequence.kind {
+                SequenceKind::Tuple => Type::Tuple(sequence.items.iter().map(Value::ty).collect()),
+                SequenceKind::List(element) => Type::list(element.clone()),
+                SequenceKind::Set(element) => Type::set(element.clone()),
+            },
+            Data::Mapping(mapping) => match &mapping.kind {
+                MappingKind::Object => {
+                    Type::object(mapping.entries.iter().map(|(key, value)| (key.clone(), value.ty())))
+                }
+                MappingKind::Map(element) => Type::map(element.clone()),
+            },
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.data, Data::Null(_))
+    }
+
+    /// Whether the value itself is unknown. See also [`Value::is_wholly_known`].
+    pub fn is_unknown(&self) -> bool {
+        matches!(self.data, Data::Unknown(_))
+    }
+
+    pub fn is_wholly_known(&self) -> bool {
+        !self.summary().unknown
+    }
+
+    pub fn is_set(&self) -> bool {
+        matches!(&self.data, Data::Sequence(sequence) if matches!(sequence.kind, SequenceKind::Set(_)))
+    }
+
+    /// Whether the value, or anything inside it, is marked sensitive.
+    pub fn holds_sensitive(&self) -> bool {
+        self.summary().sensitive
+    }
+
+    /// Levels of nesting; 0 for anything but a collection.
+    pub fn depth(&self) -> u32 {
+        self.summary().depth
+    }
+
+    /// Values inside plus bytes of text, counting shared parts each time.
+    pub fn size(&self) -> u64 {
+        self.summary().size
+    }
+
+    fn summary(&self) -> Summary {
+        let inner = match &self.data {
+            Data::Sequence(sequence) => sequence.summary,
+            Data::Mapping(mapping) => mapping.summary,
+            Data::String(text) => Summary { size: 1 + text.len() as u64, ..Summary::default() },
+            other => Summary { unknown: matches!(other, Data::Unknown(_)), size: 1, ..Summary::default() },
+        };
+        Summary {
+            marked: inner.marked || !self.marks.is_empty(),
+            sensitive: inner.sensitive || self.marks.sensitive,
+            ..inner
+        }
+    }
+
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Data::Bool(flag) = self.data { Some(flag) } else { None }
+    }
+
+    pub fn as_number(&self) -> Option<&Number> {
+        if let Data::Number(number) = &self.data { Some(number) } else { None }
+    }
+
+    pub fn as_i64(&self) -> Option<i64> {
+        self.as_number()?.to_i64()
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        if let Data::String(text) = &self.data { Some(text) } else { None }
+    }
+
+    pub fn as_symbol(&self) -> Option<&str> {
+        if let Data::Unknown(unknown) = &self.data { unknown.symbol.as_deref() } else { None }
+    }
+
+    /// The items of a tuple, list or set, without the collection's own marks.
+    pub fn as_items(&self) -> Option<&[Value]> {
+        if let Data::Sequence(sequence) = &self.data { Some(&sequence.items) } else { None }
+    }
+
+    /// The entries of an object or map, without the collection's own marks.
+    pub fn as_entries(&self) -> Option<&[(Arc<str>, Value)]> {
+        if let Data::Mapping(mapping) = &self.data { Some(&mapping.entries) } else { None }
+    }
+
+    /// The entry under `key`, without the collection's own marks.
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        if let Data::Mapping(mapping) = &self.data { mapping.get(key) } else { None }
+    }
+
+    /// Like [`Value::get`], but null when there is no such entry.
+    pub fn field(&self, key: &str) -> &Value {
+        self.get(key).unwrap_or(&NULL)
+    }
+
+    /// The values directly inside, in order.
+    pub fn children(&self) -> impl Iterator<Item = &Value> {
+        let entries = self.as_entries().unwrap_or_default();
+        self.as_items().unwrap_or_default().iter().chain(entries.iter().map(|(_, value)| value))
+    }
+
+    /// The same collection, marks included, with each value directly inside it exchanged.
+    pub fn map_children(&self, mut exchange: impl FnMut(PathStepRef<'_>, &Value) -> Value) -> Value {
+        match &self.data {
+            Data::Sequence(sequence) => Self::sequence(
+                sequence.kind.clone(),
+                sequence.items.iter().enumerate().map(|(at, item)| exchange(PathStepRef::Index(at), item)),
+            ),
+            Data::Mapping(mapping) => Self::mapping(
+                mapping.kind.clone(),
+                mapping
+                    .entries
+                    .iter()
+                    .map(|(key, value)| (key.clone(), exchange(PathStepRef::Key(key), value))),
+            ),
+            _ => return self.clone(),
+        }
+        .marked(&self.marks)
+    }
+
+    /// Whether the two are sure to be equal, even once their unknowns are known.
+    pub fn same_as(&self, other: &Value) -> bool {
+        self == other && !self.holds_nameless_unknown()
+    }
+
+    fn holds_nameless_unknown(&self) -> bool {
+        match &self.data {
+            Data::Unknown(unknown) => unknown.symbol.is_none(),
+            _ => !self.is_wholly_known() && self.children().any(Value::holds_nameless_unknown),
+        }
+    }
+
+    #[must_use]
+    pub fn marked(mut self, marks: &Marks) -> Self {
+        self.marks.add(marks);
+        self
+    }
+
+    /// The marks of the value and of everything inside it.
+    pub fn deep_marks(&self) -> Marks {
+        Self::deep_marks_of([self])
+    }
+
+    pub fn deep_marks_of<'a>(values: impl IntoIterator<Item = &'a Value>) -> Marks {
+        let mut pending: Vec<_> = values.into_iter().collect();
+        std::iter::from_fn(|| {
+            let value = pending.pop()?;
+            pending.extend(value.children().filter(|child| child.summary().marked));
+            Some(&value.marks)
+        })
+        .collect()
+    }
+
+    /// The value with no marks at any depth.
+    pub fn unmarked(&self) -> Value {
+        self.with_marks_changed(&|_| Marks::NONE)
+    }
+
+    /// The value with its sensitivity, but no origins at any depth.
+    pub fn without_origins(&self) -> Value {
+        self.with_marks_changed(&|marks| if marks.sensitive { Marks::SENSITIVE } else { Marks::NONE })
+    }
+
+    fn with_marks_changed(&self, change: &dyn Fn(&Marks) -> Marks) -> Value {
+        let marked_inside = self.summary().marked && self.children().any(|child| child.summary().marked);
+        let data = match marked_inside {
+            true => self.map_children(|_, child| child.with_marks_changed(change)).data,
+            false => self.data.clone(),
+        };
+        Value { data, marks: change(&self.marks) }
+    }
+
+    /// The outermost places that are marked sensitive.
+    pub fn sensitive_paths(&self) -> Vec<Path> {
+        fn collect(value: &Value, path: Path, found: &mut Vec<Path>) {
+            if value.marks.sensitive {
+                return found.push(path);
+            }
+            let items = value.as_items().unwrap_or_default().iter().enumerate();
+            for (index, item) in items.filter(|(_, item)| item.holds_sensitive()) {
+                collect(item, path.index(index), found);
+            }
+            let entries = value.as_entries().unwrap_or_default().iter();
+            for (key, entry) in entries.filter(|(_, entry)| entry.holds_sensitive()) {
+                collect(entry, path.key(key), found);
+            }
+        }
+        let mut found = Vec::new();
+        collect(self, Path::default(), &mut found);
+        found
+    }
+
+    /// Marks these places sensitive, as far as they exist.
+    #[must_use]
+    pub fn with_sensitive_paths(self, paths: &[Path]) -> Value {
+        fn mark(value: &Value, steps: &[PathStep]) -> Value {
+            match steps.split_first() {
+                Some((step, rest)) if !value.is_unknown() => value
+                    .map_children(|at, child| if at == *step { mark(child, rest) } else { child.clone() }),
+                _ => value.clone().marked(&Marks::SENSITIVE),
+            }
+        }
+        paths.iter().fold(self, |value, path| mark(&value, &path.0))
+    }
+}
+
+/// Where a value sits in its collection.
+#[derive(Clone, Copy)]
+pub enum PathStepRef<'a> {
+    Index(usize),
+    Key(&'a str),
+}
+
+impl PartialEq<PathStep> for PathStepRef<'_> {
+    fn eq(&self, other: &PathStep) -> bool {
+        match (self, other) {
+            (Self::Index(a), PathStep::Index(b)) => a == b,
+            (Self::Key(a), PathStep::Key(b)) => a == b,
+            _ => false,
+        }
+    }
+}
+
+impl Ord for Value {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let rank = |data: &Data| match data {
+            Data::Bool(_) => 0,
+            Data::Number(_) => 1,
+            Data::String(_) => 2,
+            Data::Sequence(_) => 3,
+            Data::Mapping(_) => 4,
+            Data::Unknown(_) => 5,
+            Data::Null(_) => 6,
+        };
+        match (&self.data, &other.data) {
+            (Data::Bool(a), Data::Bool(b)) => a.cmp(b),
+            (Data::Number(a), Data::Number(b)) => a.cmp(b),
+            (Data::String(a), Data::String(b)) => a.cmp(b),
+            (Data::Sequence(a), Data::Sequence(b)) => a.items.cmp(&b.items),
+            (Data::Mapping(a), Data::Mapping(b)) => a.entries.cmp(&b.entries),
+            (Data::Unknown(a), Data::Unknown(b)) => a.symbol.cmp(&b.symbol),
+            (a, b) => rank(a).cmp(&rank(b)),
+        }
+    }
+}
+
+impl PartialOrd for Value {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Value {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Value {}
+
+impl From<Data> for Value {
+    fn from(data: Data) -> Self {
+        Self { data, marks: Marks::NONE }
+    }
+}
+
+impl From<bool> for Value {
+    fn from(flag: bool) -> Self {
+        Data::Bool(flag).into()
+    }
+}
+
+impl From<Number> for Value {
+    fn from(number: Number) -> Self {
+        Data::Number(Arc::new(number)).into()
+    }
+}
+
+impl From<i64> for Value {
+    fn from(number: i64) -> Self {
+        Number::from(number).into()
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Data::String(text.into()).into()
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Data::String(text.into()).into()
+    }
+}

@@ -1,0 +1,24 @@
+//! Resource types. Each has a pure half, its [`Schema`], which is all that the planner sees, and
+//! the calls behind a [`Connection`]. Providers never see syntax or the store.
+
+mod catalog;
+mod connection;
+mod peer;
+mod schema;
+
+pub use catalog::{Catalog, Provider};
+pub use connection::{
+    Answer, Connection, Connector, Environment, Error, Marker, Observed, Operation, Pinning, Progress,
+    Reporter, Result,
+};
+pub use peer::{Finding, Peer, identity};
+pub use schema::{
+    Attribute, Block, Claim, Disruption, Draft, Fields, Nesting, Presence, Problem, Schema, Shape,
+};
+
+pub use crate::state::{Attributes, Object, Tenancy};
+
+/// Every provider that kplan has.
+pub fn catalog() -> Catalog {
+    Catalog::new(vec![])
+}

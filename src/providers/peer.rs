@@ -1,0 +1,56 @@
+//! A whole plan as a provider sees it, for the edges and checks that span instances.
+
+use std::borrow::Cow;
+
+use super::Problem;
+use crate::graph::Address;
+use crate::lang::{Severity, Value};
+
+/// One managed object, changing or not.
+pub struct Peer<'a> {
+    pub address: &'a Address,
+    /// `None` when it does not exist yet.
+    pub prior: Option<&'a Value>,
+    /// `None` when it is to be deleted.
+    pub planned: Option<&'a Value>,
+    /// The prior object is deleted and another is created.
+    pub replaced: bool,
+    /// The replacement is created first, so that both exist for a while. Not settled yet when
+    /// implied edges are asked for.
+    pub create_first: bool,
+}
+
+impl Peer<'_> {
+    pub fn kind(&self) -> &str {
+        &self.address.kind
+    }
+
+    pub fn creates(&self) -> bool {
+        self.planned.is_some() && (self.prior.is_none() || self.replaced)
+    }
+
+    pub fn deletes(&self) -> bool {
+        self.prior.is_some() && (self.planned.is_none() || self.replaced)
+    }
+
+    /// The planned value of an attribute, if this plan sets it anew: on a create, or by an update.
+    pub fn newly(&self, attribute: &str) -> Option<&Value> {
+        let planned = self.planned?.get(attribute)?;
+        let kept = !self.replaced && self.prior.is_some_and(|prior| prior.field(attribute) == planned);
+        (!kept && !planned.is_null()).then_some(planned)
+    }
+}
+
+/// What a check found. A problem for the plan as a whole has no `peer`.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub severity: Severity,
+    pub peer: Option<usize>,
+    pub problem: Problem,
+}
+
+/// A key that is equal for two strings that are sure to be equal, known or not: an attribute that
+/// refers to an object has the same identity as that object's planned `id`.
+pub fn identity(value: &Value) -> Option<Cow<'_, str>> {
+    value.as_str().map(Cow::Borrowed).or_else(|| Some(format!("${{{}}}", value.as_symbol()?).into()))
+}

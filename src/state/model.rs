@@ -1,0 +1,170 @@
+//! The records of a stack, and the changes that can be made to them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::graph::Address;
+use crate::lang::Path;
+
+/// Known values by name. Being JSON, it cannot hold an unknown.
+pub type Attributes = serde_json::Map<String, serde_json::Value>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    /// Random, and part of every marker. `None` until the first apply.
+    pub stack_id: Option<String>,
+    /// Grows by one with each commit.
+    pub serial: u64,
+    /// Where each provider configuration, such as `openstack.east`, has made its objects.
+    pub tenancies: BTreeMap<String, Tenancy>,
+    pub objects: BTreeMap<ObjectKey, Arc<Record>>,
+    /// Creates that were begun and not seen to end, by their token.
+    pub intents: BTreeMap<String, Intent>,
+    pub outputs: BTreeMap<String, Output>,
+    /// The pins of the last apply, for when there is no lock file.
+    pub pins: BTreeMap<String, Pin>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tenancy {
+    pub project_id: String,
+    /// For messages only: a project can be renamed.
+    pub project_name: String,
+    pub region: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ObjectKey {
+    pub address: Address,
+    /// Set on an object whose replacement was created first, and that has yet to be deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deposed: Option<u32>,
+}
+
+/// Something that exists, as its provider describes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Object {
+    pub attributes: Attributes,
+    /// The provider's own notes, never shown or compared.
+    #[serde(default, skip_serializing_if = "Attributes::is_empty")]
+    pub private: Attributes,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// The provider configuration that made the object, and must delete it.
+    pub provider: String,
+    pub schema_version: u32,
+    pub object: Object,
+    /// The places in the attributes that must not be shown.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sensitive: Vec<Path>,
+    /// The instances it was made from. A block that is gone can no longer tell.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<Address>,
+    /// Why the object is unfit, if it is. The next apply replaces it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tainted: Option<String>,
+    /// The user's limit for a delete, in seconds, which outlives the block.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delete_timeout: Option<u64>,
+}
+
+/// Written before a create, so that the next run can look for what a killed one made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Intent {
+    pub address: Address,
+    /// The record to be: the planned attributes that were known, and the provider's notes so far.
+    pub record: Record,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    pub value: serde_json::Value,
+    pub sensitive: bool,
+}
+
+/// The answer to a look-up whose answer can move.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pin {
+    /// The data source's type, or `git`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// What was asked. Editing it moves the pin. Sensitive parts are digests.
+    pub query: Attributes,
+    pub answer: Attributes,
+}
+
+/// One step of a commit. `None` removes the entry.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Mutation {
+    StackId(String),
+    Tenancy(String, Option<Tenancy>),
+    Object(ObjectKey, Option<Arc<Record>>),
+    Intent(String, Option<Intent>),
+    Output(String, Option<Output>),
+    Pin(String, Option<Pin>),
+}
+
+impl State {
+    pub fn apply(&mut self, mutation: Mutation) {
+        fn set<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) {
+            match value {
+                Some(value) => map.insert(key, value),
+                None => map.remove(&key),
+            };
+        }
+        match mutation {
+            Mutation::StackId(id) => self.stack_id = Some(id),
+            Mutation::Tenancy(provider, tenancy) => set(&mut self.tenancies, provider, tenancy),
+            Mutation::Object(key, record) => set(&mut self.objects, key, record),
+            Mutation::Intent(token, intent) => set(&mut self.intents, token, intent),
+            Mutation::Output(name, output) => set(&mut self.outputs, name, output),
+            Mutation::Pin(name, pin) => set(&mut self.pins, name, pin),
+        }
+    }
+
+    /// The mutations that turn this state into `target`, apart from the serial.
+    pub fn mutations_to(&self, target: &State) -> Vec<Mutation> {
+        fn differences<'a, K: Ord + Clone, V: PartialEq + Clone>(
+            old: &'a BTreeMap<K, V>,
+            new: &'a BTreeMap<K, V>,
+            mutation: fn(K, Option<V>) -> Mutation,
+        ) -> impl Iterator<Item = Mutation> + 'a {
+            let removed = old.keys().filter(|key| !new.contains_key(key));
+            let changed = new.keys().filter(|key| old.get(key) != new.get(key));
+            removed.chain(changed).map(move |key| mutation(key.clone(), new.get(key).cloned()))
+        }
+        let id = target.stack_id.clone().filter(|_| target.stack_id != self.stack_id).map(Mutation::StackId);
+        id.into_iter()
+            .chain(differences(&self.tenancies, &target.tenancies, Mutation::Tenancy))
+            .chain(differences(&self.objects, &target.objects, Mutation::Object))
+            .chain(differences(&self.intents, &target.intents, Mutation::Intent))
+            .chain(differences(&self.outputs, &target.outputs, Mutation::Output))
+            .chain(differences(&self.pins, &target.pins, Mutation::Pin))
+            .collect()
+    }
+
+    /// A key under which the current object at `address` can be set aside.
+    pub fn free_deposed_key(&self, address: &Address) -> ObjectKey {
+        let key = |number| ObjectKey { address: address.clone(), deposed: Some(number) };
+        let last = self.objects.range(key(0)..=key(u32::MAX)).next_back().and_then(|(key, _)| key.deposed);
+        key(last.map_or(1, |number| number.saturating_add(1)))
+    }
+}
+
+impl From<Address> for ObjectKey {
+    fn from(address: Address) -> Self {
+        Self { address, deposed: None }
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.address.fmt(f)?;
+        self.deposed.map_or(Ok(()), |number| write!(f, " (deposed {number})"))
+    }
+}
