@@ -1,5 +1,6 @@
 //! What a value carries beside its data.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 /// Stands for whatever a value was computed from. The engine uses one for each resource instance,
@@ -31,6 +32,11 @@ impl Marks {
         !self.sensitive && self.origins.is_none()
     }
 
+    /// The same without origins.
+    pub fn sensitivity(&self) -> Marks {
+        Self { sensitive: self.sensitive, origins: None }
+    }
+
     /// For many marks, collect an iterator instead: a loop over this is quadratic.
     pub fn add(&mut self, other: &Marks) {
         self.sensitive |= other.sensitive;
@@ -46,9 +52,13 @@ impl<'a> FromIterator<&'a Marks> for Marks {
     fn from_iter<I: IntoIterator<Item = &'a Marks>>(all: I) -> Self {
         let mut sensitive = false;
         let mut origins = Vec::new();
+        // Many values may share one long list of origins, which is then copied only once.
+        let mut shared = HashSet::new();
         for marks in all {
             sensitive |= marks.sensitive;
-            origins.extend_from_slice(marks.origins());
+            if marks.origins().len() <= 8 || shared.insert(marks.origins().as_ptr()) {
+                origins.extend_from_slice(marks.origins());
+            }
         }
         origins.sort_unstable();
         origins.dedup();

@@ -1,7 +1,13 @@
 //! The language: syntax, values and evaluation. It knows nothing of providers or state.
 
 pub mod ast;
+mod constraint;
+mod convert;
+mod describe;
 mod diagnostic;
+mod eval;
+mod functions;
+mod json;
 mod marks;
 mod number;
 mod path;
@@ -9,13 +15,20 @@ mod scope;
 mod source;
 mod stored;
 mod types;
+mod unify;
 mod value;
 
+pub use constraint::TypeConstraint;
+pub use convert::{ConvertError, convert};
+pub use describe::quote;
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean, near_miss};
+pub use eval::{NoScope, evaluate};
+pub use functions::function_names;
 pub use marks::{Marks, Origin};
-pub use number::Number;
+pub use number::{ArithmeticError, Number};
 pub use path::{Path, PathStep};
 pub use scope::{Files, Key, Reference, Resolved, Scope, Step};
 pub use source::{SourceFile, Span};
 pub use types::Type;
+pub use unify::unify;
 pub use value::{Data, Mapping, MappingKind, PathStepRef, Sequence, SequenceKind, Unknown, Value};

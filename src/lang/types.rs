@@ -34,6 +34,46 @@ impl Type {
     pub fn object<K: Into<Arc<str>>>(attributes: impl IntoIterator<Item = (K, Type)>) -> Self {
         Self::Object(Arc::new(attributes.into_iter().map(|(name, ty)| (name.into(), ty)).collect()))
     }
+
+    /// The element type of a list, set or map.
+    pub fn element(&self) -> Option<&Type> {
+        match self {
+            Self::List(element) | Self::Set(element) | Self::Map(element) => Some(element),
+            _ => None,
+        }
+    }
+
+    /// The types directly inside.
+    pub fn children(&self) -> Vec<&Type> {
+        match self {
+            Self::Tuple(elements) => elements.iter().collect(),
+            Self::Object(attributes) => attributes.values().collect(),
+            other => other.element().into_iter().collect(),
+        }
+    }
+
+    pub fn is_sequence(&self) -> bool {
+        matches!(self, Self::List(_) | Self::Set(_) | Self::Tuple(_))
+    }
+
+    /// Whether `any` occurs at any depth.
+    pub fn is_open(&self) -> bool {
+        *self == Self::Any || self.children().into_iter().any(Type::is_open)
+    }
+
+    /// The kind of value for a sentence, as in "a list".
+    pub fn noun(&self) -> &'static str {
+        match self {
+            Self::Any => "a value",
+            Self::Bool => "a bool",
+            Self::Number => "a number",
+            Self::String => "a string",
+            Self::List(_) | Self::Tuple(_) => "a list",
+            Self::Set(_) => "a set",
+            Self::Map(_) => "a map",
+            Self::Object(_) => "an object",
+        }
+    }
 }
 
 /// As it is written in a `variable` block.

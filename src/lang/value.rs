@@ -73,14 +73,19 @@ struct Summary {
     size: u64,
 }
 
+/// What one value counts for in [`Value::size`].
+pub(super) const VALUE_SIZE: u64 = 32;
+
 impl Summary {
     fn of<'a>(values: impl Iterator<Item = &'a Value>) -> Self {
-        values.map(Value::summary).fold(Self { depth: 1, size: 1, ..Self::default() }, |all, one| Self {
-            unknown: all.unknown || one.unknown,
-            marked: all.marked || one.marked,
-            sensitive: all.sensitive || one.sensitive,
-            depth: all.depth.max(one.depth.saturating_add(1)),
-            size: all.size.saturating_add(one.size),
+        values.map(Value::summary).fold(Self { depth: 1, size: VALUE_SIZE, ..Self::default() }, |all, one| {
+            Self {
+                unknown: all.unknown || one.unknown,
+                marked: all.marked || one.marked,
+                sensitive: all.sensitive || one.sensitive,
+                depth: all.depth.max(one.depth.saturating_add(1)),
+                size: all.size.saturating_add(one.size),
+            }
         })
     }
 }
@@ -215,7 +220,7 @@ impl Value {
         self.summary().depth
     }
 
-    /// Values inside plus bytes of text, counting shared parts each time.
+    /// Roughly the bytes that it takes, counting shared parts each time.
     pub fn size(&self) -> u64 {
         self.summary().size
     }
@@ -224,8 +229,11 @@ impl Value {
         let inner = match &self.data {
             Data::Sequence(sequence) => sequence.summary,
             Data::Mapping(mapping) => mapping.summary,
-            Data::String(text) => Summary { size: 1 + text.len() as u64, ..Summary::default() },
-            other => Summary { unknown: matches!(other, Data::Unknown(_)), size: 1, ..Summary::default() },
+            Data::String(text) => Summary { size: VALUE_SIZE + text.len() as u64, ..Summary::default() },
+            Data::Number(number) => Summary { size: VALUE_SIZE + number.size(), ..Summary::default() },
+            other => {
+                Summary { unknown: matches!(other, Data::Unknown(_)), size: VALUE_SIZE, ..Summary::default() }
+            }
         };
         Summary {
             marked: inner.marked || !self.marks.is_empty(),

@@ -1,0 +1,234 @@
+//! The `type` of a variable: a type whose attributes may be optional and have defaults.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::ast::{Call, Expr, ExprKind};
+use super::{ConvertError, Diagnostic, Diagnostics, NoScope, Type, Value, convert, did_you_mean, evaluate};
+
+const KEYWORDS: [&str; 4] = ["string", "number", "bool", "any"];
+const CONSTRUCTORS: [(&str, &str); 5] = [
+    ("list", "list(string)"),
+    ("set", "set(string)"),
+    ("map", "map(string)"),
+    ("tuple", "tuple([string, number])"),
+    ("object", "object({ name = string })"),
+];
+
+#[derive(Clone, Debug)]
+pub struct TypeConstraint {
+    ty: Type,
+    inside: Inside,
+}
+
+#[derive(Clone, Debug)]
+enum Inside {
+    /// No optional attribute at any depth.
+    Plain,
+    Element(Box<TypeConstraint>),
+    Elements(Vec<TypeConstraint>),
+    Attributes(BTreeMap<Arc<str>, Attribute>),
+}
+
+#[derive(Clone, Debug)]
+struct Attribute {
+    constraint: TypeConstraint,
+    /// Present, though perhaps null, when the attribute is optional.
+    default: Option<Value>,
+}
+
+impl From<Type> for TypeConstraint {
+    fn from(ty: Type) -> Self {
+        Self { ty, inside: Inside::Plain }
+    }
+}
+
+impl TypeConstraint {
+    pub fn from_expr(expr: &Expr) -> Result<Self, Diagnostics> {
+        match &expr.kind {
+            // Terraform takes these two alone at the top, for the sake of old configurations.
+            ExprKind::Variable(name) if &**name == "list" => Ok(Type::list(Type::Any).into()),
+            ExprKind::Variable(name) if &**name == "map" => Ok(Type::map(Type::Any).into()),
+            _ => Self::read(expr),
+        }
+    }
+
+    pub fn ty(&self) -> Type {
+        self.ty.clone()
+    }
+
+    /// Fills in defaults at every depth, then converts.
+    pub fn apply(&self, value: &Value) -> Result<Value, ConvertError> {
+        convert(&self.with_defaults(value), &self.ty)
+    }
+
+    fn is_plain(&self) -> bool {
+        matches!(self.inside, Inside::Plain)
+    }
+
+    fn new(ty: Type, plain: bool, inside: Inside) -> Self {
+        Self { ty, inside: if plain { Inside::Plain } else { inside } }
+    }
+
+    fn read(expr: &Expr) -> Result<Self, Diagnostics> {
+        match &expr.kind {
+            ExprKind::Group(inner) => Self::read(inner),
+            ExprKind::Variable(name) => match &**name {
+                "string" => Ok(Type::String.into()),
+                "number" => Ok(Type::Number.into()),
+                "bool" => Ok(Type::Bool.into()),
+                "any" => Ok(Type::Any.into()),
+                _ => Err(not_a_type(expr, name)),
+            },
+            ExprKind::Call(call) => Self::read_constructor(expr, call),
+            ExprKind::String(text) => {
+                let known = KEYWORDS.contains(&&**text).then_some(&**text);
+                let spelling = known.or(example(text)).unwrap_or("list(string)");
+                Err(invalid(expr, "a type is written without quotes")
+                    .hint(format!("Write it like `{spelling}`."))
+                    .into())
+            }
+            _ => Err(not_a_type(expr, "")),
+        }
+    }
+
+    fn read_constructor(expr: &Expr, call: &Call) -> Result<Self, Diagnostics> {
+        let name = &*call.name.text;
+        let ([argument], false) = (&call.arguments[..], call.expand_last) else {
+            return Err(not_a_type(expr, name));
+        };
+        let collection = |make: fn(Type) -> Type| {
+            let element = Self::read(argument)?;
+            Ok(Self::new(make(element.ty()), element.is_plain(), Inside::Element(Box::new(element))))
+        };
+        let mut faults = Diagnostics::default();
+        match (name, &argument.kind) {
+            ("list", _) => collection(Type::list),
+            ("set", _) => collection(Type::set),
+            ("map", _) => collection(Type::map),
+            ("tuple", ExprKind::Tuple(items)) => {
+                let elements: Vec<_> =
+                    items.iter().filter_map(|item| faults.keep(Self::read(item))).collect();
+                let ty = Type::Tuple(elements.iter().map(Self::ty).collect());
+                faults.or(Self::new(ty, elements.iter().all(Self::is_plain), Inside::Elements(elements)))
+            }
+            ("object", ExprKind::Object(entries)) => {
+                let mut attributes = BTreeMap::new();
+                for (key, value) in entries {
+                    let ExprKind::String(name) = &key.kind else {
+                        faults.push(invalid(key, "an attribute of an object type needs a plain name"));
+                        continue;
+                    };
+                    let Some(attribute) = faults.keep(Attribute::read(value)) else { continue };
+                    if attributes.insert(name.clone(), attribute).is_some() {
+                        faults.push(invalid(key, "this attribute is declared twice"));
+                    }
+                }
+                let ty = Type::object(attributes.iter().map(|(name, a)| (name.clone(), a.constraint.ty())));
+                let plain = attributes.values().all(|a| a.default.is_none() && a.constraint.is_plain());
+                faults.or(Self::new(ty, plain, Inside::Attributes(attributes)))
+            }
+            _ => Err(not_a_type(expr, name)),
+        }
+    }
+
+    /// Leaves alone whatever has the wrong shape, for the conversion to report.
+    fn with_defaults(&self, value: &Value) -> Value {
+        if self.is_plain() {
+            return value.clone();
+        }
+        if value.is_null() || value.has_unknown_shape() {
+            let own = value.outer_type();
+            let fits = own.is_sequence() == self.ty.is_sequence()
+                && !matches!(own, Type::Bool | Type::Number | Type::String);
+            let blank = if value.is_null() { Value::null } else { Value::unknown };
+            return if fits || own == Type::Any {
+                blank(self.ty()).marked(&value.marks)
+            } else {
+                value.clone()
+            };
+        }
+        match (&self.inside, value.as_items(), value.as_entries()) {
+            (Inside::Element(element), Some(items), _) => {
+                Value::tuple(items.iter().map(|item| element.with_defaults(item)))
+            }
+            (Inside::Element(element), _, Some(entries)) => {
+                Value::object(entries.iter().map(|(key, value)| (key.clone(), element.with_defaults(value))))
+            }
+            (Inside::Elements(elements), Some(items), _) if items.len() == elements.len() => {
+                Value::tuple(elements.iter().zip(items).map(|(element, item)| element.with_defaults(item)))
+            }
+            (Inside::Attributes(attributes), _, Some(entries)) => {
+                let filled =
+                    attributes.iter().filter_map(|(name, a)| Some((name.clone(), a.fill(value.get(name))?)));
+                Value::object(entries.iter().cloned().chain(filled))
+            }
+            _ => value.clone(),
+        }
+        .marked(&value.marks)
+    }
+}
+
+impl Attribute {
+    fn read(expr: &Expr) -> Result<Self, Diagnostics> {
+        let call = match &expr.kind {
+            ExprKind::Call(call) if &*call.name.text == "optional" => call,
+            _ => return Ok(Self { constraint: TypeConstraint::read(expr)?, default: None }),
+        };
+        let (constraint, default) = match &call.arguments[..] {
+            [ty] => (TypeConstraint::read(ty)?, None),
+            [ty, default] => (TypeConstraint::read(ty)?, Some(default)),
+            _ => return Err(invalid(expr, "`optional` takes a type and, if wanted, a default").into()),
+        };
+        let default = match default {
+            None => Value::null(constraint.ty()),
+            Some(default) => constraint.apply(&evaluate(default, &NoScope)?).map_err(|error| {
+                Diagnostic::error("this default does not have the attribute's type")
+                    .label(&default.span, error.to_string())
+            })?,
+        };
+        Ok(Self { constraint, default: Some(default) })
+    }
+
+    fn fill(&self, given: Option<&Value>) -> Option<Value> {
+        match (given, &self.default) {
+            (None, default) => default.clone(),
+            (Some(given), Some(default)) if given.is_null() => Some(default.clone().marked(&given.marks)),
+            // It may turn out null and so become the default, which ends its claim to a symbol.
+            (Some(given), Some(default)) if given.is_unknown() && !default.is_null() => {
+                Some(self.constraint.with_defaults(&Value::unknown(given.ty()).marked(&given.marks)))
+            }
+            (Some(given), _) => Some(self.constraint.with_defaults(given)),
+        }
+    }
+}
+
+fn example(constructor: &str) -> Option<&'static str> {
+    CONSTRUCTORS.iter().find(|(name, _)| *name == constructor).map(|(_, example)| *example)
+}
+
+fn invalid(expr: &Expr, headline: &str) -> Diagnostic {
+    Diagnostic::error(headline).at(&expr.span)
+}
+
+fn not_a_type(expr: &Expr, name: &str) -> Diagnostics {
+    let instead = match name {
+        "int" | "integer" | "float" => Some("number"),
+        "boolean" => Some("bool"),
+        "str" | "text" => Some("string"),
+        "array" => example("list"),
+        "dict" => example("map"),
+        "optional" => Some("object({ name = optional(string) })"),
+        _ => example(name).or(KEYWORDS.into_iter().find(|keyword| *keyword == name)),
+    };
+    let names = KEYWORDS.into_iter().chain(CONSTRUCTORS.map(|(name, _)| name));
+    invalid(expr, "this is not a type")
+        .detail(
+            "The types are `string`, `number`, `bool`, `any`, `list(T)`, `set(T)`, `map(T)`, `tuple([T, …])` \
+             and `object({ name = T, … })`.",
+        )
+        .maybe_hint(
+            instead.map(|text| format!("Write it like `{text}`.")).or_else(|| did_you_mean(name, names)),
+        )
+        .into()
+}

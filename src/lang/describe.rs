@@ -1,0 +1,98 @@
+//! Values and text in messages.
+
+use std::fmt::Write;
+
+use unicode_normalization::UnicodeNormalization;
+
+use super::{Data, MappingKind, SequenceKind, Type, Value};
+
+const LONGEST_TEXT: usize = 60;
+
+/// An HCL string literal. Nothing in it can move the cursor or reorder the line.
+pub fn quote(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for (at, c) in text.char_indices() {
+        match c {
+            '"' | '\\' => quoted.extend(['\\', c]),
+            '\n' => quoted.push_str("\\n"),
+            '\r' => quoted.push_str("\\r"),
+            '\t' => quoted.push_str("\\t"),
+            '$' | '%' if text[at + 1..].starts_with('{') => quoted.extend([c, c]),
+            _ if is_invisible(c) => _ = write!(quoted, "\\u{:04x}", u32::from(c)),
+            _ => quoted.push(c),
+        }
+    }
+    quoted + "\""
+}
+
+fn is_invisible(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// [`quote`] for a message: long text is cut.
+pub(super) fn quote_short(text: &str) -> String {
+    match text.char_indices().nth(LONGEST_TEXT) {
+        Some((end, _)) => quote(&text[..end]) + "…",
+        None => quote(text),
+    }
+}
+
+/// As in "1 element" or "2 elements".
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Text in the language is in Unicode's composed form, so that what looks equal is equal.
+pub(super) fn composed(text: &str) -> Value {
+    match text.is_ascii() || unicode_normalization::is_nfc(text) {
+        true => text.into(),
+        false => text.nfc().collect::<String>().into(),
+    }
+}
+
+impl Value {
+    /// One short line that can follow "it is". It tells nothing of a sensitive value.
+    pub fn describe(&self) -> String {
+        if self.marks.sensitive {
+            return "a sensitive value".into();
+        }
+        match &self.data {
+            Data::Null(_) => "null".into(),
+            Data::Unknown(unknown) => format!("{} that is known only after apply", unknown.ty.noun()),
+            Data::Bool(flag) => flag.to_string(),
+            Data::Number(number) => {
+                let text = number.to_string();
+                if text.len() > LONGEST_TEXT { format!("{text:.LONGEST_TEXT$}…") } else { text }
+            }
+            Data::String(text) => quote_short(text),
+            Data::Sequence(sequence) => {
+                format!("{} with {}", self.noun(), counted(sequence.items().len(), "element"))
+            }
+            Data::Mapping(mapping) => {
+                let part = if mapping.kind == MappingKind::Object { "attribute" } else { "element" };
+                format!("{} with {}", self.noun(), counted(mapping.entries().len(), part))
+            }
+        }
+    }
+
+    /// The kind of value for a sentence, as in "a list" or "null".
+    pub fn noun(&self) -> &'static str {
+        if self.is_null() { "null" } else { self.outer_type().noun() }
+    }
+
+    /// Like [`Value::ty`] in constant time: a known tuple or object gives an empty one.
+    pub(super) fn outer_type(&self) -> Type {
+        match &self.data {
+            Data::Sequence(sequence) if sequence.kind == SequenceKind::Tuple => Type::Tuple([].into()),
+            Data::Mapping(mapping) if mapping.kind == MappingKind::Object => Type::Object(Default::default()),
+            _ => self.ty(),
+        }
+    }
+
+    /// Unknown, or a set that may yet shrink or reorder.
+    pub(super) fn has_unknown_shape(&self) -> bool {
+        self.is_unknown() || (self.is_set() && !self.is_wholly_known())
+    }
+}
