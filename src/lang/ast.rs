@@ -45,6 +45,22 @@ pub struct Expr {
     pub span: Span,
 }
 
+impl Expr {
+    /// As an object's key, `a.b` could be a reference or a name with a dot. Evaluating it is an error.
+    pub fn is_ambiguous_key(&self) -> bool {
+        let ExprKind::Traversal(base, accessors) = &self.kind else { return false };
+        let is_fixed = |accessor: &Accessor| match &accessor.kind {
+            AccessorKind::Attribute(_) => true,
+            AccessorKind::Index(key) => matches!(
+                key.kind,
+                ExprKind::Null | ExprKind::Bool(_) | ExprKind::Number(_) | ExprKind::String(_)
+            ),
+            AccessorKind::Splat(_) => false,
+        };
+        matches!(base.kind, ExprKind::Variable(_)) && accessors.iter().all(is_fixed)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum ExprKind {
     Null,
@@ -56,6 +72,7 @@ pub enum ExprKind {
     Template(Vec<TemplatePart>),
     Variable(Arc<str>),
     Tuple(Vec<Expr>),
+    /// A key such as `a.b` parses, since it may name a provider; see [`Expr::is_ambiguous_key`].
     Object(Vec<(Expr, Expr)>),
     /// `(x)` or `"${x}"`.
     Group(Box<Expr>),

@@ -1,0 +1,76 @@
+//! What the making of bodies, expressions and templates has in common.
+
+use std::sync::Arc;
+
+use super::text::normalized;
+use super::{Pair, Pairs};
+use crate::lang::ast::Name;
+use crate::lang::limits::{MAX_NESTING, MAX_SYNTAX_ERRORS};
+use crate::lang::{Diagnostic, Diagnostics, SourceFile, Span};
+
+pub type Built<T> = Result<T, Diagnostics>;
+
+/// Makes the syntax tree from pairs that hold no fault, and checks what the grammar leaves open.
+pub struct Builder<'a> {
+    file: &'a Arc<SourceFile>,
+    /// Where in the file the parsed text starts.
+    pub offset: usize,
+    depth: usize,
+    pub errors: Diagnostics,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(file: &'a Arc<SourceFile>) -> Self {
+        Self { file, offset: 0, depth: 0, errors: Diagnostics::default() }
+    }
+
+    pub fn finish<T>(mut self, built: Built<T>) -> Built<T> {
+        match self.errors.keep(built) {
+            Some(tree) if !self.errors.has_errors() => Ok(tree),
+            _ => {
+                self.errors.0.truncate(MAX_SYNTAX_ERRORS);
+                Err(self.errors)
+            }
+        }
+    }
+
+    pub fn span(&self, pair: &Pair) -> Span {
+        let span = pair.as_span();
+        Span::new(self.file, self.offset + span.start()..self.offset + span.end())
+    }
+
+    pub fn name(&self, pair: &Pair) -> Name {
+        Name { text: normalized(pair.as_str()).into(), span: self.span(pair) }
+    }
+
+    /// Builds the children of the node at `span`.
+    pub fn nested<T>(&mut self, span: &Span, build: impl FnOnce(&mut Self) -> Built<T>) -> Built<T> {
+        if self.depth >= MAX_NESTING {
+            return Err(too_deep(span).into());
+        }
+        self.depth += 1;
+        let built = build(self);
+        self.depth -= 1;
+        built
+    }
+
+    /// A child that the grammar guarantees.
+    pub fn child<'i>(&self, pairs: &mut Pairs<'i>) -> Built<Pair<'i>> {
+        pairs.next().ok_or_else(|| self.mismatch())
+    }
+
+    /// The error for a tree that the grammar should not have produced.
+    pub fn mismatch(&self) -> Diagnostics {
+        Diagnostic::error(format!("cannot parse `{}`", self.file.name))
+            .detail("This is a bug in kplan. Please report it with the file.")
+            .into()
+    }
+}
+
+pub fn too_deep(span: &Span) -> Diagnostic {
+    let start = span.range().start;
+    Diagnostic::error("this is nested too deeply")
+        .at(&Span::new(&span.file, start..start))
+        .detail(format!("Blocks and expressions may be nested {MAX_NESTING} levels deep."))
+        .hint("Move inner parts into `locals`.")
+}
