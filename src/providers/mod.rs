@@ -3,6 +3,7 @@
 
 mod catalog;
 mod connection;
+pub mod openstack;
 mod peer;
 mod schema;
 
@@ -20,5 +21,5 @@ pub use crate::state::{Attributes, Object, Tenancy};
 
 /// Every provider that kplan has.
 pub fn catalog() -> Catalog {
-    Catalog::new(vec![])
+    Catalog::new(vec![openstack::provider()])
 }

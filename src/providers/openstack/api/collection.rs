@@ -1,0 +1,218 @@
+//! A REST collection, and listing it.
+
+use std::collections::HashSet;
+
+use serde_json::{Value as Json, json};
+use url::form_urlencoded;
+
+use super::{Cloud, Lookup, Mark, Marking, Service};
+use crate::providers::{Attributes, Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct Collection {
+    pub service: Service,
+    /// Below the service's root, as in `lbaas/pools/<id>/members`.
+    pub path: String,
+    /// Added to the path to list whole documents, as in `/detail`.
+    pub detail: &'static str,
+    /// The key around one document; empty when there is none.
+    pub one: &'static str,
+    /// The key around a list.
+    pub many: &'static str,
+    /// The field that holds the id.
+    pub id: &'static str,
+    /// For messages, as in "security group".
+    pub noun: &'static str,
+    pub marking: Marking,
+    pub batching: Batching,
+    /// Set when changes go on after the request that asked for them.
+    pub phases: Option<Phases>,
+}
+
+/// How several objects are read with one request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Batching {
+    /// They cannot be.
+    None,
+    /// The list takes `id` many times.
+    Ids,
+    /// The list can be narrowed to our stack by the marker. Others are read one by one.
+    Stack,
+    /// The whole list is short.
+    All,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Phases {
+    pub field: &'static str,
+    pub ready: &'static [&'static str],
+    pub failed: &'static [&'static str],
+}
+
+impl Collection {
+    /// With no marker and no batching. The key around a list is the end of the path.
+    pub fn new(service: Service, path: &'static str, one: &'static str, noun: &'static str) -> Self {
+        Self {
+            service,
+            path: path.to_owned(),
+            detail: "",
+            one,
+            many: path.rsplit('/').next().unwrap_or(path),
+            id: "id",
+            noun,
+            marking: Marking::None,
+            batching: Batching::None,
+            phases: None,
+        }
+    }
+
+    pub(super) fn key(&self) -> String {
+        format!("{}/{}", self.service.name(), self.path)
+    }
+
+    /// The path of one object.
+    pub fn member(&self, id: &str) -> String {
+        format!("{}/{}", self.path, escape(id))
+    }
+
+    pub fn id_of<'a>(&self, document: &'a Json) -> &'a str {
+        document.string(self.id)
+    }
+
+    pub fn wrap(&self, body: Attributes) -> Json {
+        if self.one.is_empty() { Json::Object(body) } else { json!({ self.one: body }) }
+    }
+
+    /// The document in an answer.
+    pub fn open(&self, mut answer: Json) -> Result<Json> {
+        let document =
+            if self.one.is_empty() { Some(answer) } else { answer.get_mut(self.one).map(Json::take) };
+        document.filter(|document| !self.id_of(document).is_empty()).ok_or_else(|| self.unexpected())
+    }
+
+    fn unexpected(&self) -> Error {
+        Error::new(format!("{} answered with something other than a {}", self.service.name(), self.noun))
+    }
+
+    /// Why the object is unfit, if its phase says so.
+    pub fn failure(&self, document: &Json) -> Option<String> {
+        let phases = self.phases?;
+        let phase = document.text(phases.field).filter(|phase| phases.failed.contains(phase))?;
+        let reason = document["fault"].text("message").or(document.text("status_reason"));
+        let reason = reason.map(|reason| format!(": {}", reason.trim())).unwrap_or_default();
+        Some(format!("the {} is in {phase}{reason}", self.noun))
+    }
+
+    pub fn vanished(&self, id: &str) -> Error {
+        Error { refused: true, ..Error::new(format!("the {} {id} does not exist", self.noun)) }
+    }
+}
+
+/// Text as one segment of a path.
+pub fn escape(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+impl Cloud {
+    /// Every page of a list. A service may ignore a filter, so check what comes back.
+    pub async fn list(&self, collection: &Collection, query: &[(&str, &str)]) -> Result<Vec<Json>> {
+        let mut query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+        let (mut documents, mut asked) = (Vec::new(), HashSet::new());
+        while asked.insert(query.clone()) {
+            let separator = if query.is_empty() { "" } else { "?" };
+            let path = format!("{}{}{separator}{query}", collection.path, collection.detail);
+            let mut page = self.get(collection.service, path).send().await?;
+            let next = next_query(&page, collection.many);
+            let Some(Json::Array(items)) = page.get_mut(collection.many).map(Json::take) else {
+                return Err(collection.unexpected());
+            };
+            let more = next.filter(|_| !items.is_empty());
+            documents.extend(items);
+            let Some(next) = more else { return Ok(documents) };
+            query = next;
+        }
+        Err(Error::new(format!(
+            "{}'s list of {} goes round in a circle",
+            collection.service.name(),
+            collection.many
+        )))
+    }
+
+    /// The documents whose fields have these values, whether or not the service can filter by them.
+    pub async fn list_where(&self, collection: &Collection, fields: &[(&str, &str)]) -> Result<Vec<Json>> {
+        let mut documents = self.list(collection, fields).await?;
+        documents.retain(|document| {
+            fields.iter().all(|(field, wanted)| match &document[*field] {
+                Json::String(text) => text == wanted,
+                other => wanted.parse::<Json>().is_ok_and(|wanted| wanted == *other),
+            })
+        });
+        Ok(documents)
+    }
+
+    /// What was created with this marker and, where that holds the marker, this description.
+    pub async fn list_marked(
+        &self,
+        collection: &Collection,
+        mark: &Mark,
+        description: &str,
+    ) -> Result<Vec<Json>> {
+        if collection.marking == Marking::None {
+            return Ok(Vec::new());
+        }
+        let mut documents =
+            self.list_filtered(collection, collection.marking.filter(mark, description)).await?;
+        documents.retain(|document| collection.marking.find(document).as_ref() == Some(mark));
+        Ok(documents)
+    }
+
+    /// Everything that bears a marker of our stack.
+    pub async fn list_stack(&self, collection: &Collection) -> Result<Vec<Json>> {
+        let project =
+            (collection.service == Service::Network).then(|| ("project_id", self.scope().project_id.clone()));
+        let filter = collection.marking.stack_filter(self.stack_id()).or(project);
+        let mut documents = self.list_filtered(collection, filter).await?;
+        documents.retain(|one| {
+            collection.marking.find(one).is_some_and(|mark| mark.stack_id() == self.stack_id())
+        });
+        Ok(documents)
+    }
+
+    async fn list_filtered(
+        &self,
+        collection: &Collection,
+        filter: Option<(&str, String)>,
+    ) -> Result<Vec<Json>> {
+        self.list(collection, filter.as_ref().map(|(key, value)| (*key, value.as_str())).as_slice()).await
+    }
+}
+
+/// Only the query of a `next` link is used: behind a proxy, its host and prefix are often wrong.
+fn next_query(page: &Json, many: &str) -> Option<String> {
+    let links = page.items(&format!("{many}_links"));
+    let linked = links.iter().find(|link| link["rel"] == "next").and_then(|link| link.text("href"));
+    let link = linked.or(page.text("next")).or(page["links"].text("next"))?;
+    Some(link.split_once('?')?.1.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_style_of_next_link_is_followed() {
+        for page in [
+            json!({"images_links": [{"rel": "previous", "href": "x?a"}, {"rel": "next", "href": "http://inner/v2/images?marker=7"}]}),
+            json!({"next": "/v2/images?marker=7"}),
+            json!({"links": {"next": "https://h/v3/images?marker=7"}}),
+        ] {
+            assert_eq!(next_query(&page, "images").as_deref(), Some("marker=7"));
+        }
+        assert_eq!(next_query(&json!({"next": null}), "images"), None);
+    }
+
+    #[test]
+    fn users_text_stays_one_segment() {
+        assert_eq!(escape("a b/../c?d+é"), "a%20b%2F..%2Fc%3Fd%2B%C3%A9");
+    }
+}

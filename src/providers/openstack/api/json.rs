@@ -1,0 +1,66 @@
+//! Reading JSON that may have any shape, without a way to panic.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value as Json;
+
+use crate::providers::{Attributes, Object};
+
+pub trait Lookup {
+    /// Null when there is no such key.
+    fn at(&self, key: &str) -> &Json;
+
+    /// `None` for the empty string too, which is how OpenStack says "not set".
+    fn text(&self, key: &str) -> Option<&str> {
+        self.at(key).as_str().filter(|text| !text.is_empty())
+    }
+
+    /// Empty when it is not set.
+    fn string(&self, key: &str) -> &str {
+        self.text(key).unwrap_or_default()
+    }
+
+    fn id(&self) -> &str {
+        self.string("id")
+    }
+
+    fn flag(&self, key: &str) -> bool {
+        self.at(key) == true
+    }
+
+    /// Zero when it is not set.
+    fn count(&self, key: &str) -> u64 {
+        self.at(key).as_u64().unwrap_or_default()
+    }
+
+    fn items(&self, key: &str) -> &[Json] {
+        self.at(key).as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn strings(&self, key: &str) -> BTreeSet<&str> {
+        self.items(key).iter().filter_map(Json::as_str).collect()
+    }
+}
+
+impl Lookup for Json {
+    fn at(&self, key: &str) -> &Json {
+        &self[key]
+    }
+}
+
+impl Lookup for Attributes {
+    fn at(&self, key: &str) -> &Json {
+        self.get(key).unwrap_or(&Json::Null)
+    }
+}
+
+impl Lookup for Object {
+    fn at(&self, key: &str) -> &Json {
+        self.attributes.at(key)
+    }
+}
+
+/// The entries of a JSON object; none for anything else.
+pub fn entries(json: Json) -> Attributes {
+    if let Json::Object(entries) = json { entries } else { Attributes::new() }
+}

@@ -1,0 +1,206 @@
+//! Reads by id and polling. All who wait on one collection are served by the same list request.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::future::{join_all, try_join_all};
+use serde_json::Value as Json;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{Batching, Cloud, Collection, Lookup, locked};
+use crate::providers::{Error, Operation, Result};
+
+/// Keeps a URL under the 8 KiB that web servers accept.
+const IDS_PER_REQUEST: usize = 150;
+/// A batch leaves once nobody has joined it for this long.
+const GATHERING: Duration = Duration::from_millis(3);
+const MOST_GATHERINGS: usize = 20;
+
+#[derive(Default)]
+pub(super) struct Queue {
+    state: Mutex<State>,
+    joined: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: Vec<Waiter>,
+    served: bool,
+}
+
+struct Waiter {
+    id: String,
+    due: Instant,
+    reply: oneshot::Sender<Result<Option<Json>>>,
+}
+
+impl Queue {
+    /// Everyone who waits, as soon as one of them is due. `None` ends the serving task.
+    async fn next_batch(&self) -> Option<Vec<Waiter>> {
+        loop {
+            let due = {
+                let mut state = locked(&self.state);
+                state.waiting.retain(|waiter| !waiter.reply.is_closed());
+                state.served = !state.waiting.is_empty();
+                state.waiting.iter().map(|waiter| waiter.due).min()?
+            };
+            if due <= Instant::now() || timeout_at(due, self.joined.notified()).await.is_err() {
+                break;
+            }
+        }
+        for _ in 0..MOST_GATHERINGS {
+            let before = locked(&self.state).waiting.len();
+            sleep(GATHERING).await;
+            if locked(&self.state).waiting.len() == before {
+                break;
+            }
+        }
+        Some(std::mem::take(&mut locked(&self.state).waiting))
+    }
+}
+
+/// Short at first, so that a quick change is seen quickly, and up to five seconds for a slow one.
+fn poll_interval(waited: Duration) -> Duration {
+    let brisk = (waited / 4).clamp(Duration::from_millis(50), Duration::from_secs(1));
+    brisk.max(waited / 30).min(Duration::from_secs(5))
+}
+
+impl Cloud {
+    /// `None` only when the service said 404 for this very id.
+    pub async fn read(&self, collection: &Collection, id: &str) -> Result<Option<Json>> {
+        self.read_within(collection, id, Duration::ZERO).await
+    }
+
+    /// [`Cloud::read`] for an object that has to exist.
+    pub async fn require(&self, collection: &Collection, id: &str) -> Result<Json> {
+        self.read(collection, id).await?.ok_or_else(|| collection.vanished(id))
+    }
+
+    /// Reads an object again and again, until `verdict` has one. The engine enforces the timeout.
+    pub async fn poll<T>(
+        &self,
+        collection: &Collection,
+        id: &str,
+        mut verdict: impl FnMut(Option<Json>) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let (started, mut delay) = (Instant::now(), Duration::ZERO);
+        loop {
+            if let Some(result) = verdict(self.read_within(collection, id, delay).await?)? {
+                return Ok(result);
+            }
+            delay = poll_interval(started.elapsed());
+        }
+    }
+
+    /// Polls until `done`. It is an error if the object fails or goes first.
+    pub async fn wait_until(
+        &self,
+        collection: &Collection,
+        id: &str,
+        done: impl Fn(&Json) -> bool,
+    ) -> Result<Json> {
+        self.poll(collection, id, |document| {
+            let document = document.ok_or_else(|| collection.vanished(id))?;
+            match collection.failure(&document) {
+                Some(why) => Err(Error { refused: true, ..Error::new(why) }),
+                None => Ok(done(&document).then_some(document)),
+            }
+        })
+        .await
+    }
+
+    /// Waits for one of the collection's ready phases.
+    pub async fn wait_ready(&self, collection: &Collection, id: &str, operation: &Operation) -> Result<Json> {
+        let Some(phases) = collection.phases else { return self.require(collection, id).await };
+        operation.waiting_for(format!("the {} to be ready", collection.noun));
+        self.wait_until(collection, id, |document| phases.ready.contains(&document.string(phases.field)))
+            .await
+    }
+
+    pub async fn wait_gone(&self, collection: &Collection, id: &str, operation: &Operation) -> Result<()> {
+        operation.waiting_for(format!("the {} to be gone", collection.noun));
+        // One that had failed before the delete may go on saying so until it is gone.
+        let mut was_sound = false;
+        self.poll(collection, id, |document| match document.map(|document| collection.failure(&document)) {
+            None => Ok(Some(())),
+            Some(Some(why)) if was_sound => Err(Error::new(why)),
+            Some(failure) => {
+                was_sound = failure.is_none();
+                Ok(None)
+            }
+        })
+        .await
+    }
+
+    /// Reads after `delay`, or sooner if someone else reads the collection anyway.
+    async fn read_within(&self, collection: &Collection, id: &str, delay: Duration) -> Result<Option<Json>> {
+        if id.is_empty() {
+            return Ok(None);
+        }
+        if collection.batching == Batching::None {
+            sleep(delay).await;
+            return self.read_alone(collection, id).await;
+        }
+        let (reply, answer) = oneshot::channel();
+        let queue = self.0.readers.entry(&collection.key());
+        let was_served = {
+            let mut state = locked(&queue.state);
+            state.waiting.push(Waiter { id: id.to_owned(), due: Instant::now() + delay, reply });
+            std::mem::replace(&mut state.served, true)
+        };
+        if was_served {
+            queue.joined.notify_one();
+        } else {
+            // A task of its own, since any caller may be dropped while others wait.
+            tokio::spawn(self.clone().serve(collection.clone(), queue));
+        }
+        answer.await.unwrap_or_else(|_| Err(Error::new("the read was interrupted")))
+    }
+
+    async fn serve(self, collection: Collection, queue: Arc<Queue>) {
+        while let Some(batch) = queue.next_batch().await {
+            let ids: BTreeSet<&str> = batch.iter().map(|waiter| waiter.id.as_str()).collect();
+            let found = self.read_all(&collection, Vec::from_iter(ids)).await;
+            for waiter in batch {
+                let result = found.as_ref().map_err(Error::clone).and_then(|found| {
+                    found.get(&waiter.id).cloned().unwrap_or_else(|| Err(collection.vanished(&waiter.id)))
+                });
+                // The caller may have been dropped.
+                let _ = waiter.reply.send(result);
+            }
+        }
+    }
+
+    async fn read_all(
+        &self,
+        collection: &Collection,
+        ids: Vec<&str>,
+    ) -> Result<HashMap<String, Result<Option<Json>>>> {
+        let listed = match collection.batching {
+            _ if ids.len() == 1 => Vec::new(),
+            Batching::Ids => {
+                let queries =
+                    ids.chunks(IDS_PER_REQUEST).map(|ids| ids.iter().map(|id| ("id", *id)).collect());
+                let queries: Vec<Vec<_>> = queries.collect();
+                try_join_all(queries.iter().map(|query| self.list(collection, query))).await?.concat()
+            }
+            Batching::Stack => self.list_stack(collection).await?,
+            Batching::All | Batching::None => self.list(collection, &[]).await?,
+        };
+        let mut found: HashMap<_, _> =
+            listed.into_iter().map(|one| (collection.id_of(&one).to_owned(), Ok(Some(one)))).collect();
+        // Absent from a list is not deleted: it may be unmarked, or its cell may be down.
+        let absent: Vec<_> = ids.into_iter().filter(|id| !found.contains_key(*id)).collect();
+        let confirmed = join_all(absent.iter().map(|id| self.read_alone(collection, id))).await;
+        found.extend(absent.into_iter().map(str::to_owned).zip(confirmed));
+        Ok(found)
+    }
+
+    /// One GET, for what lists leave out.
+    pub async fn read_alone(&self, collection: &Collection, id: &str) -> Result<Option<Json>> {
+        let answer = self.get(collection.service, collection.member(id)).optional().await?;
+        answer.map(|answer| collection.open(answer)).transpose()
+    }
+}

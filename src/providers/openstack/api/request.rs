@@ -1,0 +1,186 @@
+//! One request, with its retries.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::Method;
+use openstack_sdk::api::AsyncClient;
+use serde_json::Value as Json;
+
+use super::{Cloud, Failure, Service};
+use crate::providers::Error;
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a service that is down or overloaded is tried again.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+/// How long an object that is in the middle of another change is waited for.
+const BUSY_PATIENCE: Duration = Duration::from_secs(300);
+/// How long what was just deleted may go on holding something.
+const IN_USE_PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
+
+/// Pauses that double, with jitter so that parallel callers drift apart.
+pub struct Backoff {
+    first_failure: Option<Instant>,
+    patience: Duration,
+    pause: Duration,
+}
+
+impl Backoff {
+    pub fn new(patience: Duration) -> Self {
+        Self { first_failure: None, patience, pause: Duration::from_millis(100) }
+    }
+
+    /// Pauses, unless it is time to give up.
+    pub async fn wait(&mut self) -> bool {
+        self.wait_at_least(Duration::ZERO).await
+    }
+
+    async fn wait_at_least(&mut self, least: Duration) -> bool {
+        if self.first_failure.get_or_insert_with(Instant::now).elapsed() >= self.patience {
+            return false;
+        }
+        tokio::time::sleep(least + self.pause.mul_f64(rand::random_range(0.5..1.0))).await;
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        true
+    }
+}
+
+#[must_use]
+pub struct Request<'a> {
+    cloud: &'a Cloud,
+    service: Service,
+    method: Method,
+    /// Below the service's root, with any query.
+    path: String,
+    headers: Vec<(&'static str, String)>,
+    body: Vec<u8>,
+    repeatable: bool,
+}
+
+impl Cloud {
+    /// `path` has no leading slash, and users' text in it has been through [`escape`](super::escape).
+    pub fn request(&self, service: Service, method: Method, path: impl Into<String>) -> Request<'_> {
+        let repeatable = method != Method::POST;
+        let headers = vec![("accept", "application/json".to_owned())];
+        let request = Request {
+            cloud: self,
+            service,
+            method,
+            path: path.into(),
+            headers,
+            body: Vec::new(),
+            repeatable,
+        };
+        match service.microversion() {
+            Some(version) => request.header("openstack-api-version", version),
+            None => request,
+        }
+    }
+
+    pub fn get(&self, service: Service, path: impl Into<String>) -> Request<'_> {
+        self.request(service, Method::GET, path)
+    }
+
+    pub fn post(&self, service: Service, path: impl Into<String>, body: &Json) -> Request<'_> {
+        self.request(service, Method::POST, path).json(body)
+    }
+
+    pub fn put(&self, service: Service, path: impl Into<String>, body: &Json) -> Request<'_> {
+        self.request(service, Method::PUT, path).json(body)
+    }
+
+    pub fn delete(&self, service: Service, path: impl Into<String>) -> Request<'_> {
+        self.request(service, Method::DELETE, path)
+    }
+}
+
+impl Request<'_> {
+    pub fn json(self, body: &Json) -> Self {
+        self.body(body.to_string().into_bytes()).header("content-type", "application/json")
+    }
+
+    pub fn body(self, body: Vec<u8>) -> Self {
+        Self { body, ..self }
+    }
+
+    /// `name` is in lower case. It replaces an earlier header of that name.
+    pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.headers.retain(|(other, _)| *other != name);
+        self.headers.push((name, value.into()));
+        self
+    }
+
+    /// Whether it may be sent again when it may have been carried out. By default, all but POST may.
+    pub fn repeatable(self, repeatable: bool) -> Self {
+        Self { repeatable, ..self }
+    }
+
+    /// The answer's JSON; null when it has no body.
+    pub async fn send(self) -> Result<Json, Failure> {
+        let response = self.response().await?;
+        match serde_json::from_slice(response.body()) {
+            Ok(json) => Ok(json),
+            // Some actions are acknowledged in prose.
+            Err(_) if self.method != Method::GET => Ok(Json::Null),
+            Err(_) => {
+                Err(Failure::answered(self.service, response.status().as_u16(), "this is not JSON".into()))
+            }
+        }
+    }
+
+    /// `None` for a 404.
+    pub async fn optional(self) -> Result<Option<Json>, Failure> {
+        match self.send().await {
+            Err(failure) if failure.is(404) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// The whole of a successful answer.
+    pub async fn response(&self) -> Result<http::Response<Bytes>, Failure> {
+        let url = format!("{}/{}", self.cloud.session().endpoint(self.service)?, self.path);
+        let [mut outage, mut busy, mut in_use] = [PATIENCE, BUSY_PATIENCE, IN_USE_PATIENCE].map(Backoff::new);
+        loop {
+            let failure = match self.attempt(&url).await {
+                Ok(response) => return Ok(response),
+                Err(failure) => failure,
+            };
+            let again = if failure.is_busy() || failure.is(429) {
+                busy.wait_at_least(failure.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER)).await
+            } else if failure.is_transient() && (self.repeatable || !failure.is_uncertain()) {
+                outage.wait_at_least(failure.retry_after.unwrap_or_default().min(PATIENCE)).await
+            } else {
+                failure.is(409) && self.method == Method::DELETE && in_use.wait().await
+            };
+            if !again {
+                return Err(failure);
+            }
+        }
+    }
+
+    async fn attempt(&self, url: &str) -> Result<http::Response<Bytes>, Failure> {
+        let slots = self.cloud.0.slots.entry(self.service.name());
+        let _slot = slots.acquire().await;
+        let mut request = http::Request::builder().method(self.method.clone()).uri(url);
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
+        if request.headers_ref().is_none() {
+            return Err(Error::new(format!("cannot make a request for {url}")).into());
+        }
+        let sdk = self.cloud.session().sdk().await;
+        let started = Instant::now();
+        let result = match tokio::time::timeout(TIMEOUT, sdk.rest_async(request, self.body.clone())).await {
+            Ok(Ok(response)) if response.status().is_success() => Ok(response),
+            Ok(Ok(response)) => Err(Failure::from_response(self.service, &response)),
+            Ok(Err(error)) => Err(Failure::unanswered(self.service, url, &error)),
+            Err(_) => Err(Failure::timed_out(self.service, url, TIMEOUT)),
+        };
+        let outcome =
+            result.as_ref().map_or_else(Failure::outcome, |response| response.status().as_str().into());
+        tracing::debug!("{} {url} {outcome} ({} ms)", self.method, started.elapsed().as_millis());
+        result
+    }
+}

@@ -1,0 +1,196 @@
+//! Logging in and staying logged in, which is the SDK's part, and what the token tells.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use openstack_sdk::config::CloudConfig;
+use openstack_sdk::{AsyncOpenStack, AuthError, OpenStackError};
+// A login method is found at run time, and only if its crate is linked.
+use openstack_sdk_auth_applicationcredential as _;
+use openstack_sdk_auth_oidcaccesstoken as _;
+use openstack_sdk_auth_oidcclientcredentials as _;
+use serde_json::Value as Json;
+use tokio::sync::Mutex;
+
+use super::failure::Failure;
+use super::{Backoff, Lookup, Service};
+use crate::lang::did_you_mean;
+use crate::providers::openstack::credentials::Credentials;
+use crate::providers::{Error, Result};
+
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
+const LOGIN_PATIENCE: Duration = Duration::from_secs(4);
+/// The SDK has one limit for all requests, uploads included. Ours are set per request.
+const SDK_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+
+pub struct Session {
+    credentials: Credentials,
+    login: Mutex<Login>,
+    pub scope: Scope,
+}
+
+struct Login {
+    sdk: AsyncOpenStack,
+    renew_at: Option<Instant>,
+}
+
+pub struct Scope {
+    pub user_id: String,
+    pub project_id: String,
+    pub project_name: String,
+    pub region: String,
+    /// Keystone's address as the user gave it, ending in `/v3`.
+    pub auth_url: String,
+    /// The token's description: `user`, `project`, `roles`, `catalog`.
+    pub token: Json,
+}
+
+impl Session {
+    pub async fn open(credentials: Credentials) -> Result<Self> {
+        let login = Login::new(&credentials).await?;
+        let token =
+            serde_json::to_value(login.sdk.get_auth_info().map(|info| info.token)).unwrap_or_default();
+        let Some(project_id) = token["project"].text("id") else {
+            return Err(Error::new(format!("{} gave a login without a project", credentials.source))
+                .hint("Set `project_name` or `project_id`.".to_owned()));
+        };
+        let scope = Scope {
+            user_id: token["user"].id().to_owned(),
+            project_id: project_id.to_owned(),
+            project_name: token["project"].string("name").to_owned(),
+            region: region(&credentials, &token)?,
+            auth_url: credentials.identity_url()?.trim_end_matches('/').to_owned(),
+            token,
+        };
+        Ok(Self { credentials, login: Mutex::new(login), scope })
+    }
+
+    /// The SDK's client, with a token that has time left: Nova goes on using it during a build. The
+    /// SDK itself logs in again after a 401.
+    pub async fn sdk(&self) -> AsyncOpenStack {
+        let mut login = self.login.lock().await;
+        if login.renew_at.is_some_and(|time| time <= Instant::now()) {
+            match Login::new(&self.credentials).await {
+                Ok(fresh) => *login = fresh,
+                // The old token may well outlast Keystone's trouble.
+                Err(_) => login.renew_at = Some(Instant::now() + LOGIN_TIMEOUT),
+            }
+        }
+        login.sdk.clone()
+    }
+
+    /// The root of a service's API, without a final slash.
+    pub fn endpoint(&self, service: Service) -> Result<String> {
+        let (region, interface) = (&self.scope.region, self.credentials.interface());
+        let overridden = service.types().iter().find_map(|kind| self.credentials.endpoint_override(kind));
+        let listed = || {
+            let catalog = self.scope.token.items("catalog");
+            let entries =
+                service.types().iter().flat_map(|kind| catalog.iter().filter(|one| one["type"] == **kind));
+            let here = |endpoint: &&Json| endpoint.text("region").is_none_or(|name| name == region);
+            let mut endpoints = entries.flat_map(|entry| entry.items("endpoints")).filter(here);
+            endpoints.find(|endpoint| endpoint["interface"] == interface)?.text("url")
+        };
+        let known = (service == Service::Identity).then_some(self.scope.auth_url.as_str());
+        let Some(url) = overridden.or(known).or_else(listed) else {
+            let kind = service.types().first().unwrap_or(&"");
+            let error = Error::new(format!("this cloud has no {}", service.name())).hint(format!(
+                "Its catalog lists no {interface} endpoint of type `{kind}` in the region `{region}`."
+            ));
+            return Err(Error { refused: true, ..error });
+        };
+        service
+            .root(url)
+            .ok_or_else(|| Error::new(format!("{}'s endpoint `{url}` is not a URL", service.name())))
+    }
+}
+
+impl Login {
+    async fn new(credentials: &Credentials) -> Result<Self> {
+        let config: CloudConfig = serde_json::from_value(credentials.sdk_config()?)
+            .map_err(|_| Error::new(format!("{} cannot be used to log in", credentials.source)))?;
+        let url = format!("{}auth/tokens", credentials.identity_url()?);
+        let mut backoff = Backoff::new(LOGIN_PATIENCE);
+        loop {
+            let builder = AsyncOpenStack::builder(&config).disable_auth_cache(true).http_timeout(SDK_TIMEOUT);
+            let failure = match tokio::time::timeout(LOGIN_TIMEOUT, builder.connect()).await {
+                Ok(Ok(sdk)) => {
+                    tracing::debug!("POST {url} 201");
+                    // A token cannot be traded for one that lasts longer.
+                    let renew_at = renewal_time(&sdk).filter(|_| credentials.auth_type() != "v3token");
+                    return Ok(Self { sdk, renew_at });
+                }
+                Ok(Err(error)) => login_failure(&error, &url, credentials)?,
+                Err(_) => Failure::timed_out(Service::Identity, &url, LOGIN_TIMEOUT),
+            };
+            tracing::debug!("POST {url} {}", failure.outcome());
+            if !(failure.is_transient() && backoff.wait().await) {
+                return Err(explain(failure, credentials));
+            }
+        }
+    }
+}
+
+/// When four fifths of the token's life are over, by Keystone's clock, which may differ from ours.
+fn renewal_time(sdk: &AsyncOpenStack) -> Option<Instant> {
+    let token = sdk.get_auth_info()?.token;
+    Instant::now().checked_add((token.expires_at - token.issued_at?).to_std().ok()? / 5 * 4)
+}
+
+/// The error is for a fault on our side, which no request was made for.
+fn login_failure(error: &OpenStackError, url: &str, credentials: &Credentials) -> Result<Failure> {
+    let answered =
+        |status, words| Ok(Failure::answered(Service::Identity, status, credentials.redact(words)));
+    let plain = |why: String| Error::new(format!("cannot log in with {}: {why}", credentials.source));
+    match error {
+        OpenStackError::AuthError { source: AuthError::Identity(refusal) } => {
+            answered(u16::try_from(refusal.code).unwrap_or(400), &refusal.message)
+        }
+        OpenStackError::AuthError { source: AuthError::UnknownAuth { code, .. } } => answered(*code, ""),
+        OpenStackError::AuthError { source: AuthError::Reqwest { source } } if !source.is_decode() => {
+            Ok(Failure::unanswered(Service::Identity, url, source))
+        }
+        OpenStackError::IOWithPath { source, path } => {
+            Err(Error::new(format!("cannot read the certificate authorities in {path}: {source}")))
+        }
+        other => Err(plain(credentials.redact(&other.to_string()))
+            .hint(format!("Check that {url} is Keystone's, and that any `cacert` is a PEM file."))),
+    }
+}
+
+fn explain(failure: Failure, credentials: &Credentials) -> Error {
+    let hint = match (failure.status, credentials.auth_type()) {
+        (Some(401 | 404), "v3applicationcredential") => {
+            Some("Check the application credential's id and secret, and that it has not expired.")
+        }
+        (Some(401 | 404), "v3token") => Some("Check the project, and that the token has not expired."),
+        (Some(401), _) => Some("Check the user name and password, the project, and the domain of each."),
+        (Some(300..=499), _) => Some("Check that `auth_url` is Keystone's address."),
+        _ => None,
+    };
+    let error = Error::from(failure);
+    Error {
+        message: format!("cannot log in with {}: {}", credentials.source, error.message),
+        hint: hint.map(str::to_owned).or(error.hint),
+        ..error
+    }
+}
+
+/// The stated region, or the only one. Guessing among several could build in the wrong place.
+fn region(credentials: &Credentials, token: &Json) -> Result<String> {
+    let services = token.items("catalog").iter().filter(|service| service["type"] != "identity");
+    let endpoints = services.flat_map(|service| service.items("endpoints"));
+    let regions: BTreeSet<&str> = endpoints.filter_map(|endpoint| endpoint.text("region")).collect();
+    let known = format!("It has: {}.", Vec::from_iter(regions.iter().copied()).join(", "));
+    match credentials.get("region_name") {
+        Some(region) if regions.is_empty() || regions.contains(region) => Ok(region.to_owned()),
+        Some(region) => Err(Error::new(format!("this cloud has no region `{region}`"))
+            .hint(did_you_mean(region, &regions).unwrap_or(known))
+            .at("region")),
+        None if regions.len() > 1 => Err(Error::new("this cloud has several regions, and none is chosen")
+            .hint(format!(
+                "{known} Set `region_name` in clouds.yaml, OS_REGION_NAME, or the provider's `region`."
+            ))),
+        None => Ok(regions.first().copied().unwrap_or_default().to_owned()),
+    }
+}

@@ -1,0 +1,102 @@
+//! Writes that are safe to repeat, and safe beside other writers.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::Value as Json;
+
+use super::request::PATIENCE;
+use super::{Backoff, Cloud, Collection, Failure, Lookup, Mark, Request};
+use crate::providers::{Attributes, Error, Operation, Result};
+
+impl Cloud {
+    /// Sends a request that must not take effect twice. When its fate is unknown, it is repeated
+    /// only if `effect` finds nothing. Gives the answer, or what `effect` found.
+    pub async fn send_once<'a, Found: Future<Output = Result<Option<Json>>>>(
+        &'a self,
+        request: impl Fn() -> Request<'a>,
+        effect: impl Fn() -> Found,
+    ) -> Result<Json> {
+        let mut backoff = Backoff::new(PATIENCE);
+        let mut doubt: Option<Failure> = None;
+        loop {
+            let failure = match request().repeatable(false).send().await {
+                Ok(answer) => return Ok(answer),
+                Err(failure) if failure.is_uncertain() || doubt.is_some() => failure,
+                Err(failure) => return Err(failure.into()),
+            };
+            // A refusal of the repeat may mean that the first request got through after all.
+            let again = failure.is_uncertain() && backoff.wait().await;
+            match effect().await {
+                Ok(Some(found)) => return Ok(found),
+                Ok(None) if again => doubt = Some(failure),
+                _ => return Err(Error { refused: false, ..failure.into() }),
+            }
+        }
+    }
+
+    /// Creates an object with a marker, and no twin of it. Gives the document as first answered.
+    pub async fn create(&self, collection: &Collection, mut body: Attributes, mark: &Mark) -> Result<Json> {
+        let description = body.string("description").to_owned();
+        collection.marking.put(&mut body, mark);
+        let body = collection.wrap(body);
+        let repeated = AtomicBool::new(false);
+        let marked = || self.list_marked(collection, mark, &description);
+        let effect = || async {
+            repeated.store(true, Ordering::Relaxed);
+            Ok(marked().await?.pop().map(|found| collection.wrap(super::entries(found))))
+        };
+        let answer =
+            self.send_once(|| self.post(collection.service, &collection.path, &body), effect).await?;
+        let document = collection.open(answer)?;
+        if repeated.into_inner() {
+            // A request that was given up on may have been carried out late.
+            for twin in
+                marked().await?.iter().filter(|one| collection.id_of(one) != collection.id_of(&document))
+            {
+                self.delete(collection.service, collection.member(collection.id_of(twin))).optional().await?;
+            }
+        }
+        Ok(document)
+    }
+
+    /// Reads a Neutron object, and writes the fields that `change` gives unless someone else has
+    /// written in between. Gives the object as it is then; `None` if it is gone.
+    pub async fn modify(
+        &self,
+        collection: &Collection,
+        id: &str,
+        change: impl Fn(&Json) -> Attributes,
+    ) -> Result<Option<Json>> {
+        let path = collection.member(id);
+        let _turn = self.lock(&path).await;
+        let mut backoff = Backoff::new(PATIENCE);
+        loop {
+            let Some(document) = self.read(collection, id).await? else { return Ok(None) };
+            let body = change(&document);
+            if body.is_empty() {
+                return Ok(Some(document));
+            }
+            let mut request = self.put(collection.service, &path, &collection.wrap(body));
+            if let Some(revision) = document["revision_number"].as_u64() {
+                request = request.header("if-match", format!("revision_number={revision}"));
+            }
+            match request.send().await {
+                Ok(answer) => return collection.open(answer).map(Some),
+                Err(failure) if failure.is(412) && backoff.wait().await => {}
+                Err(failure) => return Err(failure.into()),
+            }
+        }
+    }
+
+    /// Deletes an object, and returns once it is gone.
+    pub async fn remove(&self, collection: &Collection, id: &str, operation: &Operation) -> Result<()> {
+        if id.is_empty() {
+            return Ok(());
+        }
+        let accepted = self.delete(collection.service, collection.member(id)).optional().await?;
+        match (accepted, collection.phases) {
+            (Some(_), Some(_)) => self.wait_gone(collection, id, operation).await,
+            _ => Ok(()),
+        }
+    }
+}

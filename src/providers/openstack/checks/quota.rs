@@ -1,0 +1,195 @@
+//! Whether the project's quotas have room for a plan at its fullest moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use serde_json::Value as Json;
+
+use super::{refusal, unchecked};
+use crate::lang::{Path, Value};
+use crate::providers::openstack::api::{Cloud, Collection, Lookup, Service, escape};
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{Error, Finding, Peer, Problem, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Quota {
+    pub service: Service,
+    /// The service's name for it.
+    pub key: &'static str,
+    /// As in "not enough quota for floating IPs".
+    pub what: &'static str,
+}
+
+/// How much of each quota one object takes.
+pub type Usage = Vec<(Quota, u64)>;
+
+impl Quota {
+    pub const NETWORKS: Self = Self::new(Service::Network, "network", "networks");
+    pub const SUBNETS: Self = Self::new(Service::Network, "subnet", "subnets");
+    pub const PORTS: Self = Self::new(Service::Network, "port", "ports");
+    pub const ROUTERS: Self = Self::new(Service::Network, "router", "routers");
+    pub const FLOATING_IPS: Self = Self::new(Service::Network, "floatingip", "floating IPs");
+    pub const GROUPS: Self = Self::new(Service::Network, "security_group", "security groups");
+    pub const RULES: Self = Self::new(Service::Network, "security_group_rule", "security group rules");
+    pub const SERVERS: Self = Self::new(Service::Compute, "instances", "servers");
+    pub const CORES: Self = Self::new(Service::Compute, "cores", "cores");
+    pub const RAM: Self = Self::new(Service::Compute, "ram", "RAM (MiB)");
+    pub const SERVER_GROUPS: Self = Self::new(Service::Compute, "server_groups", "server groups");
+    pub const VOLUMES: Self = Self::new(Service::Volume, "volumes", "volumes");
+    pub const GIGABYTES: Self = Self::new(Service::Volume, "gigabytes", "volume space (GiB)");
+    pub const LOAD_BALANCERS: Self = Self::new(Service::LoadBalancer, "load_balancer", "load balancers");
+    pub const LISTENERS: Self = Self::new(Service::LoadBalancer, "listener", "listeners");
+    pub const POOLS: Self = Self::new(Service::LoadBalancer, "pool", "pools");
+    pub const MONITORS: Self = Self::new(Service::LoadBalancer, "health_monitor", "health monitors");
+
+    pub const fn new(service: Service, key: &'static str, what: &'static str) -> Self {
+        Self { service, key, what }
+    }
+}
+
+/// What the plan adds to one quota: each peer that adds, and how much.
+#[derive(Default)]
+struct Demand {
+    additions: Vec<(usize, u64)>,
+    /// Some of it is only needed while an object and its replacement both exist.
+    surges: bool,
+}
+
+impl Demand {
+    /// What is deleted makes no room, unless by a replacement that deletes first: nothing else
+    /// orders a delete before a create.
+    fn add(&mut self, position: usize, peer: &Peer<'_>, before: u64, after: u64) {
+        let surge = peer.replaced && peer.create_first;
+        let added = if surge { after } else { after.saturating_sub(before) };
+        self.additions.extend((added > 0).then_some((position, added)));
+        self.surges |= surge;
+    }
+
+    /// Points at the first object that does not fit.
+    fn judge(&self, what: &str, used: u64, limit: u64) -> Option<Finding> {
+        let mut total = used;
+        let (culprit, _) = self.additions.iter().find(|(_, added)| {
+            total = total.saturating_add(*added);
+            total > limit
+        })?;
+        let need = self.additions.iter().fold(0u64, |need, (_, added)| need.saturating_add(*added));
+        let peak =
+            if self.surges { " at its peak, while replacements exist beside what they replace" } else { "" };
+        let problem = Problem::new(Path::default(), format!("not enough quota for {what}"))
+            .detail(format!("The plan needs {need} more{peak}; {used} in use, and the limit is {limit}."))
+            .hint(
+                "Ask for less, delete something first, or have the cloud's operator raise the quota."
+                    .to_owned(),
+            );
+        Some(refusal(*culprit, problem))
+    }
+}
+
+pub(super) async fn check(
+    cloud: &Cloud,
+    peers: &[Peer<'_>],
+    changing: &[(usize, &dyn Resource, Context<'_>)],
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut demands: BTreeMap<Quota, Demand> = BTreeMap::new();
+    let mut members: BTreeMap<String, Demand> = BTreeMap::new();
+    for &(position, resource, cx) in changing {
+        let peer = &peers[position];
+        match futures::try_join!(usage(resource, cx, peer.prior), usage(resource, cx, peer.planned)) {
+            Ok((before, after)) => after.into_iter().for_each(|(quota, amount)| {
+                let before = before.get(&quota).copied().unwrap_or_default();
+                demands.entry(quota).or_default().add(position, peer, before, amount);
+            }),
+            Err(error) => findings.push(unchecked("the use of quotas", &error)),
+        }
+        if let Some(group) = server_group(peer.planned) {
+            let was_member = server_group(peer.prior).as_ref() == Some(&group);
+            members.entry(group).or_default().add(position, peer, was_member.into(), 1);
+        }
+    }
+    demands.retain(|_, demand| !demand.additions.is_empty());
+    members.retain(|_, demand| !demand.additions.is_empty());
+    let mut services: BTreeSet<Service> = demands.keys().map(|quota| quota.service).collect();
+    services.extend((!members.is_empty()).then_some(Service::Compute));
+    let judged = services.into_iter().map(|service| {
+        let (demands, members) = (&demands, &members);
+        async move {
+            let findings = judge_service(cloud, service, demands, members).await;
+            findings.unwrap_or_else(|error| vec![unchecked(&format!("{}'s quotas", service.name()), &error)])
+        }
+    });
+    findings.extend(join_all(judged).await.into_iter().flatten());
+    findings
+}
+
+async fn usage(
+    resource: &dyn Resource,
+    cx: Context<'_>,
+    value: Option<&Value>,
+) -> Result<BTreeMap<Quota, u64>> {
+    let mut totals = BTreeMap::<Quota, u64>::new();
+    let Some(value) = value else { return Ok(totals) };
+    for (quota, amount) in resource.usage(cx, value).await? {
+        let total = totals.entry(quota).or_default();
+        *total = total.saturating_add(amount);
+    }
+    Ok(totals)
+}
+
+fn server_group(server: Option<&Value>) -> Option<String> {
+    Some(crate::providers::identity(server?.get("server_group_id")?)?.into_owned())
+}
+
+async fn judge_service(
+    cloud: &Cloud,
+    service: Service,
+    demands: &BTreeMap<Quota, Demand>,
+    members: &BTreeMap<String, Demand>,
+) -> Result<Vec<Finding>> {
+    let limits = read_limits(cloud, service).await?;
+    let mut findings = Vec::new();
+    for (quota, demand) in demands.iter().filter(|(quota, _)| quota.service == service) {
+        let entry = &limits[quota.key];
+        // A negative limit is none.
+        let Some(limit) = entry["limit"].as_u64().or(entry.as_u64()) else { continue };
+        let used = match service {
+            Service::LoadBalancer => count_balancer_objects(cloud, quota.key).await?,
+            _ => entry.count("used").max(entry.count("in_use")).saturating_add(entry.count("reserved")),
+        };
+        findings.extend(demand.judge(quota.what, used, limit));
+    }
+    if let Some(limit) = limits["server_group_members"]["limit"].as_u64() {
+        let groups = Collection::new(Service::Compute, "os-server-groups", "server_group", "server group");
+        for (group, demand) in members {
+            let existing = if group.starts_with("${") { None } else { cloud.read(&groups, group).await? };
+            let used = existing.map_or(0, |group| group.items("members").len() as u64);
+            findings.extend(demand.judge("members of one server group", used, limit));
+        }
+    }
+    Ok(findings)
+}
+
+/// The project's limits by key: for Octavia a number, and for the others an object that has the use too.
+async fn read_limits(cloud: &Cloud, service: Service) -> Result<Json> {
+    let project = escape(&cloud.scope().project_id);
+    let (path, key) = match service {
+        Service::Network => (format!("quotas/{project}/details"), "quota"),
+        Service::Compute => (format!("os-quota-sets/{project}/detail"), "quota_set"),
+        Service::Volume => (format!("os-quota-sets/{project}?usage=true"), "quota_set"),
+        _ => (format!("lbaas/quotas/{project}"), "quota"),
+    };
+    let limits = cloud.get(service, path).send().await?.get_mut(key).map(Json::take).filter(Json::is_object);
+    limits.ok_or_else(|| Error::new(format!("{} answered without them", service.name())))
+}
+
+/// Octavia does not tell the use.
+async fn count_balancer_objects(cloud: &Cloud, key: &str) -> Result<u64> {
+    let path = match key {
+        "load_balancer" => "lbaas/loadbalancers",
+        "listener" => "lbaas/listeners",
+        "pool" => "lbaas/pools",
+        _ => "lbaas/healthmonitors",
+    };
+    let collection = Collection::new(Service::LoadBalancer, path, "", "list");
+    Ok(cloud.list_where(&collection, &[("project_id", &cloud.scope().project_id)]).await?.len() as u64)
+}

@@ -1,0 +1,127 @@
+use super::*;
+use crate::providers::openstack::api::entries;
+
+const CLOUDS: &str = "\
+clouds:
+  prod:
+    region_name: north
+    regions: [{name: north}, south]
+    auth:
+      auth_url: https://keystone.example:5000
+      username: ada
+      password: 0123
+      project_id: 1e10
+  odd: just text
+";
+
+fn config(files: &[(&str, &[u8])], variables: &[(&str, &str)], block: Json) -> Result<Json> {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, bytes) in files {
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    let environment = Environment { folder: folder.path().into(), variables, ..Environment::default() };
+    Credentials::find(&entries(block), &environment)?.sdk_config()
+}
+
+fn prod(text: &str) -> Result<Json> {
+    config(&[("clouds.yaml", text.as_bytes())], &[("OS_CLOUD", "prod")], json!({}))
+}
+
+fn complaint(result: Result<Json>) -> String {
+    let error = result.unwrap_err();
+    format!("{} / {}", error.message, error.hint.unwrap_or_default())
+}
+
+#[test]
+fn values_stay_as_typed() {
+    for typed in ["0123", "1e10", "0x1F", "1.10", "yes", "1_000", "12345678901234567890123456789012"] {
+        let auth = &prod(&CLOUDS.replace("0123", typed)).unwrap()["auth"];
+        assert_eq!((auth.string("password"), auth.string("project_id")), (typed, "1e10"));
+    }
+}
+
+#[test]
+fn files_may_be_saved_in_any_way() {
+    let windows = format!("\u{feff}{}", CLOUDS.replace('\n', "\r\n"));
+    let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [windows.as_bytes(), &utf16, CLOUDS.trim_end().as_bytes()] {
+        assert_eq!(config(&[("clouds.yml", bytes)], &[], json!({"cloud": "prod"})), prod(CLOUDS));
+    }
+}
+
+#[test]
+fn anchors_and_merge_keys_are_followed() {
+    let text = "base: &base\n  auth_url: http://k/v3\n  password: 007\nclouds:\n  prod:\n    auth:\n      <<: *base\n      username: ada\n      project_name: p\n";
+    assert_eq!(prod(text).unwrap()["auth"]["password"], "007");
+}
+
+#[test]
+fn the_profile_is_weakest_then_the_cloud_then_secure_then_the_block() {
+    let files: [(&str, &[u8]); 3] = [
+        ("clouds-public.yaml", b"public-clouds: {vendor: {auth: {auth_url: 'http://k', username: a}}}"),
+        (
+            "clouds.yaml",
+            b"clouds: {prod: {profile: vendor, auth: {username: b, password: b, project_id: b}}}",
+        ),
+        ("secure.yaml", b"clouds: {prod: {auth: {password: c}}}"),
+    ];
+    let found = config(&files, &[("OS_PASSWORD", "ignored")], json!({"tenant_name": "d"})).unwrap();
+    let expected = json!({
+        "auth_url": "http://k/v3/", "username": "b", "password": "c", "project_name": "d",
+        "user_domain_id": "default", "project_domain_id": "default",
+    });
+    assert_eq!(found["auth"], expected);
+}
+
+#[test]
+fn an_application_credential_is_recognised_and_sends_no_scope() {
+    let variables = [
+        ("OS_AUTH_URL", "http://k/v3\r"),
+        ("OS_APPLICATION_CREDENTIAL_ID", "id"),
+        ("OS_APPLICATION_CREDENTIAL_SECRET", "secret"),
+        ("OS_PROJECT_NAME", "left over"),
+        ("OS_INSECURE", "True"),
+    ];
+    let found = config(&[], &variables, json!({})).unwrap();
+    let auth = json!({"auth_url": "http://k/v3/", "application_credential_id": "id", "application_credential_secret": "secret"});
+    assert_eq!((&found["auth"], found.string("auth_type")), (&auth, "v3applicationcredential"));
+    assert_eq!(found["verify"], false);
+}
+
+#[test]
+fn mistakes_are_named_and_secrets_are_not() {
+    let clouds = CLOUDS.replace("0123", "hunter2");
+    for (from, to, expected) in [
+        ("password:", "pasword:", "There is a key `pasword`. Did you mean `password`?"),
+        ("username: ada", "cacert: ca.pem", "`cacert` is under `auth`"),
+        ("  prod:", "  prd:", "Did you mean `prd`?"),
+        ("clouds:", "cloud:", "lists no clouds"),
+        ("hunter2", "[hunter2]", "is not valid at line 8"),
+        ("hunter2", "*hunter2", "is not valid at line 8"),
+        ("password: hunter2", "password hunter2", "is not valid"),
+        ("https://", "https://ada:hunter2@", "not a plain http or https URL"),
+        ("project_id", "nothing", "no `project_name` in the cloud `prod`"),
+    ] {
+        let said = complaint(prod(&clouds.replace(from, to)));
+        assert!(said.contains(expected) && !said.contains("hunter2"), "{to}: {said}");
+    }
+    let said = complaint(config(&[("clouds.yaml", CLOUDS.as_bytes())], &[], json!({})));
+    assert!(said.contains("none is chosen / It has: prod, odd."), "{said}");
+}
+
+#[test]
+fn the_sandbox_ignores_everything_but_the_names_of_its_own_clouds() {
+    let entry = |user| format!("{{auth: {{auth_url: 'http://127.0.0.1:1', username: {user}}}}}");
+    let environment = Environment {
+        sandbox: Some(format!("clouds: {{sandbox: {}, sandbox-small: {}}}", entry("big"), entry("small"))),
+        variables: [("OS_PASSWORD".into(), "real".into())].into(),
+        ..Environment::default()
+    };
+    for (cloud, user) in [("prod", "big"), ("sandbox-small", "small")] {
+        let block = entries(json!({"cloud": cloud, "auth_url": "https://real.example"}));
+        let found = Credentials::find(&block, &environment).unwrap();
+        let seen = ["username", "auth_url", "password"].map(|key| found.get(key));
+        assert_eq!(seen, [Some(user), Some("http://127.0.0.1:1"), None]);
+    }
+}

@@ -1,0 +1,171 @@
+//! The life of an object that is one document in a REST collection.
+
+use serde_json::{Value as Json, json};
+
+use super::api::{Collection, Lookup, Mark, Service};
+use super::resource::{Context, Resource};
+use crate::providers::{Attributes, Marker, Object, Observed, Operation, Result};
+
+/// The key of the object's marker among the private notes.
+const MARK: &str = "marker";
+
+pub async fn create<R: Resource + ?Sized>(
+    resource: &R,
+    cx: Context<'_>,
+    planned: &Attributes,
+    operation: &Operation,
+) -> Result<Object> {
+    let document = post(resource, cx, planned, operation).await?;
+    Ok(observe(resource, cx, document, &expected(None, planned)).await?.object)
+}
+
+/// The writing half of [`create`]. Gives the document once it is ready.
+pub async fn post<R: Resource + ?Sized>(
+    resource: &R,
+    cx: Context<'_>,
+    planned: &Attributes,
+    operation: &Operation,
+) -> Result<Json> {
+    let collection = resource.collection(planned);
+    let mut body = body(resource, cx, None, planned).await?;
+    let tags = take_neutron_tags(&collection, &mut body);
+    let document = cx.create(&collection, body, &Mark::from(&operation.marker)).await?;
+    if tags.is_none() && collection.phases.is_none() {
+        return Ok(document);
+    }
+    finish(cx, &collection, collection.id_of(&document), tags, operation).await
+}
+
+pub async fn read<R: Resource + ?Sized>(
+    resource: &R,
+    cx: Context<'_>,
+    known: &Object,
+) -> Result<Option<Observed>> {
+    match cx.read(&resource.collection(&known.attributes), known.id()).await? {
+        Some(document) => observe(resource, cx, document, known).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+pub async fn update<R: Resource + ?Sized>(
+    resource: &R,
+    cx: Context<'_>,
+    prior: &Object,
+    planned: &Attributes,
+    operation: &Operation,
+) -> Result<Object> {
+    let document = put(resource, cx, prior, planned, operation).await?;
+    Ok(observe(resource, cx, document, &expected(Some(prior), planned)).await?.object)
+}
+
+/// The writing half of [`update`]. Gives the document once it is ready.
+pub async fn put<R: Resource + ?Sized>(
+    resource: &R,
+    cx: Context<'_>,
+    prior: &Object,
+    planned: &Attributes,
+    operation: &Operation,
+) -> Result<Json> {
+    let collection = resource.collection(&prior.attributes);
+    let mut body = body(resource, cx, Some(prior), planned).await?;
+    let tags = take_neutron_tags(&collection, &mut body);
+    keep_mark(&collection, prior, &mut body);
+    if !body.is_empty() {
+        cx.put(collection.service, collection.member(prior.id()), &collection.wrap(body)).send().await?;
+    }
+    finish(cx, &collection, prior.id(), tags, operation).await
+}
+
+pub async fn recover<R: Resource + ?Sized>(
+    resource: &R,
+    cx: Context<'_>,
+    marker: &Marker,
+    attempt: &Object,
+) -> Result<Option<Observed>> {
+    let collection = resource.collection(&attempt.attributes);
+    match cx.list_marked(&collection, &marker.into(), attempt.string("description")).await?.pop() {
+        Some(document) => observe(resource, cx, document, attempt).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// The fields for a create or update, without the marker.
+pub async fn body<R: Resource + ?Sized>(
+    resource: &R,
+    cx: Context<'_>,
+    prior: Option<&Object>,
+    planned: &Attributes,
+) -> Result<Attributes> {
+    let mut body = resource.mapping().encode(cx.schema, prior.map(|prior| &prior.attributes), planned);
+    resource.encode(cx, prior, planned, &mut body).await?;
+    Ok(body)
+}
+
+/// Puts the object's marker back into an update that overwrites the field which holds it.
+pub fn keep_mark(collection: &Collection, prior: &Object, body: &mut Attributes) {
+    let overwritten = collection.marking.field().is_some_and(|field| body.contains_key(field));
+    if let Some(mark) = mark_of(prior).filter(|_| overwritten) {
+        collection.marking.put(body, &mark);
+    }
+}
+
+/// The marker that the object was created with. An imported one may have none.
+pub fn mark_of(object: &Object) -> Option<Mark> {
+    Mark::parse(object.private.string(MARK))
+}
+
+/// A document as the engine sees it.
+pub async fn observe<R: Resource + ?Sized>(
+    resource: &R,
+    cx: Context<'_>,
+    mut document: Json,
+    known: &Object,
+) -> Result<Observed> {
+    let collection = resource.collection(&known.attributes);
+    let mut private = known.private.clone();
+    if let Some(mark) = collection.marking.take(&mut document) {
+        private.insert(MARK.into(), mark.as_str().into());
+    }
+    let mut attributes = resource.mapping().decode(cx.schema, &document, &known.attributes);
+    attributes.insert("id".into(), collection.id_of(&document).into());
+    let object = Object { attributes, private };
+    let mut observed = Observed { object, broken: collection.failure(&document), notes: Vec::new() };
+    resource.decode(cx, &document, known, &mut observed).await?;
+    // Sets get their order, and nested blocks lose the fields that are not attributes.
+    observed.object.attributes = cx.schema.value_of(&observed.object.attributes).to_stored_map();
+    Ok(observed)
+}
+
+/// What is known of an object just after a write.
+pub fn expected(prior: Option<&Object>, planned: &Attributes) -> Object {
+    Object {
+        attributes: planned.clone(),
+        private: prior.map(|prior| prior.private.clone()).unwrap_or_default(),
+    }
+}
+
+/// What is known of an object that is being imported.
+pub fn stub(id: &str, config: &Attributes) -> Object {
+    let mut stub = expected(None, config);
+    stub.attributes.insert("id".into(), id.into());
+    stub
+}
+
+/// Neutron takes tags only in a call of their own.
+fn take_neutron_tags(collection: &Collection, body: &mut Attributes) -> Option<Json> {
+    if collection.service == Service::Network { body.remove("tags") } else { None }
+}
+
+async fn finish(
+    cx: Context<'_>,
+    collection: &Collection,
+    id: &str,
+    tags: Option<Json>,
+    operation: &Operation,
+) -> Result<Json> {
+    if let Some(tags) = tags {
+        let path = format!("{}/tags", collection.member(id));
+        cx.put(collection.service, path, &json!({ "tags": tags })).send().await?;
+    }
+    cx.wait_ready(collection, id, operation).await
+}

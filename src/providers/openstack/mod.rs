@@ -1,0 +1,34 @@
+//! OpenStack. A type is a [`resource::Resource`]: a schema, a collection, and whatever differs from
+//! the generic [`lifecycle`].
+
+pub mod api;
+pub mod attributes;
+pub mod checks;
+mod connection;
+pub mod credentials;
+pub mod lifecycle;
+pub mod mapping;
+pub mod neutron;
+pub mod resource;
+
+use super::Provider;
+use resource::{DataSource, Resource};
+
+pub fn provider() -> Provider {
+    Provider {
+        name: "openstack",
+        settings: credentials::schema(),
+        resources: resources().into_iter().map(Resource::schema).collect(),
+        data_sources: data_sources().into_iter().map(DataSource::schema).collect(),
+        implied_edges: |_| Vec::new(),
+        connector: Box::new(connection::Login),
+    }
+}
+
+fn resources() -> Vec<&'static dyn Resource> {
+    [neutron::RESOURCES].concat()
+}
+
+fn data_sources() -> Vec<&'static dyn DataSource> {
+    [neutron::DATA_SOURCES].concat()
+}

@@ -1,0 +1,129 @@
+//! What a resource type or data source has to say for itself. The rest is [`lifecycle`].
+
+use std::collections::BTreeSet;
+use std::ops::Deref;
+use std::sync::Mutex;
+
+use async_trait::async_trait;
+use serde_json::Value as Json;
+
+use super::api::{Cloud, Collection, Lookup, Service};
+use super::checks::Usage;
+use super::lifecycle;
+use super::mapping::Mapping;
+use crate::lang::Value;
+use crate::providers::{
+    Answer, Attributes, Marker, Object, Observed, Operation, Peer, Pinning, Problem, Result, Schema,
+};
+
+/// The cloud, as one type sees it.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub cloud: &'a Cloud,
+    pub schema: &'a Schema,
+    /// The ids of the objects that this run has been asked to refresh or import.
+    pub managed: &'a Mutex<BTreeSet<String>>,
+}
+
+impl Deref for Context<'_> {
+    type Target = Cloud;
+
+    fn deref(&self) -> &Cloud {
+        self.cloud
+    }
+}
+
+/// In each method, `known` is what we last knew of the object: its stored form, the planned one just
+/// after a write, or its config at an import.
+#[async_trait]
+pub trait Resource: Send + Sync {
+    fn schema(&self) -> Schema;
+
+    /// Where the object with these attributes lives. They are empty when any object is meant.
+    fn collection(&self, attributes: &Attributes) -> Collection;
+
+    /// The attributes that are not simply the document's field of the same name.
+    fn mapping(&self) -> Mapping {
+        Mapping::default()
+    }
+
+    /// Amends the body of a create (no `prior`) or of an update, which has the changed fields only.
+    async fn encode(
+        &self,
+        _cx: Context<'_>,
+        _prior: Option<&Object>,
+        _planned: &Attributes,
+        _body: &mut Attributes,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// Amends what the mapping made of a document, from which the marker has been taken.
+    async fn decode(
+        &self,
+        _cx: Context<'_>,
+        _document: &Json,
+        _known: &Object,
+        _observed: &mut Observed,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        lifecycle::create(self, cx, planned, operation).await
+    }
+
+    async fn read(&self, cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
+        lifecycle::read(self, cx, known).await
+    }
+
+    async fn update(
+        &self,
+        cx: Context<'_>,
+        prior: &Object,
+        planned: &Attributes,
+        operation: &Operation,
+    ) -> Result<Object> {
+        lifecycle::update(self, cx, prior, planned, operation).await
+    }
+
+    async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+        cx.remove(&self.collection(&prior.attributes), prior.id(), operation).await
+    }
+
+    async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+        lifecycle::recover(self, cx, marker, attempt).await
+    }
+
+    async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+        self.read(cx, &lifecycle::stub(id, config)).await
+    }
+
+    /// The collection to search for objects with our stack's marker, if it can be listed on its own.
+    fn marked_in(&self) -> Option<Collection> {
+        Some(self.collection(&Attributes::new())).filter(|collection| collection.marking.field().is_some())
+    }
+
+    /// The services that a planned value needs. A missing one is reported before any other check.
+    fn services(&self, _planned: &Value) -> Vec<Service> {
+        vec![self.collection(&Attributes::new()).service]
+    }
+
+    /// What a prior or planned value counts for in the project's quotas.
+    async fn usage(&self, _cx: Context<'_>, _value: &Value) -> Result<Usage> {
+        Ok(Usage::new())
+    }
+
+    /// Checks an object that is to be created or updated. An error becomes a warning that the check
+    /// could not be made.
+    async fn check(&self, _cx: Context<'_>, _peer: &Peer<'_>) -> Result<Vec<Problem>> {
+        Ok(Vec::new())
+    }
+}
+
+#[async_trait]
+pub trait DataSource: Send + Sync {
+    fn schema(&self) -> Schema;
+
+    async fn look_up(&self, cx: Context<'_>, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer>;
+}
