@@ -1,0 +1,203 @@
+//! Checks a request's object against a table of its fields. Each service words the refusal itself.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde_json::{Value, json};
+
+use super::json::{Json, plain, python};
+use super::reply::{Fault, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Type {
+    /// At most this many characters.
+    Text(usize),
+    /// From 1 to 255 characters.
+    Name,
+    Flag,
+    Int(i64, i64),
+    Uuid,
+    Ip,
+    /// A prefix, or a bare address.
+    Cidr,
+    Choice(&'static [&'static str]),
+    List(&'static Type),
+    Map(&'static Type),
+    Object(&'static [Field]),
+    Any,
+}
+
+pub const TEXT: Type = Type::Text(255);
+pub const COUNT: Type = Type::Int(0, i32::MAX as i64);
+pub const POSITIVE: Type = Type::Int(1, i32::MAX as i64);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Create,
+    Update,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    pub name: &'static str,
+    kind: Type,
+    required: bool,
+    nullable: bool,
+    only: Option<Mode>,
+    since: u32,
+}
+
+/// An optional field that both a create and an update may set.
+pub const fn field(name: &'static str, kind: Type) -> Field {
+    Field { name, kind, required: false, nullable: false, only: None, since: 0 }
+}
+
+impl Field {
+    pub const fn required(self) -> Self {
+        Self { required: true, ..self }
+    }
+
+    pub const fn nullable(self) -> Self {
+        Self { nullable: true, ..self }
+    }
+
+    /// Cannot be changed later.
+    pub const fn fixed(self) -> Self {
+        Self { only: Some(Mode::Create), ..self }
+    }
+
+    pub const fn update_only(self) -> Self {
+        Self { only: Some(Mode::Update), ..self }
+    }
+
+    /// Unknown before this microversion.
+    pub const fn since(self, minor: u32) -> Self {
+        Self { since: minor, ..self }
+    }
+}
+
+#[derive(Debug)]
+pub enum Violation {
+    Unknown(String),
+    /// Known, but not for this kind of request.
+    NotSettable(String),
+    Missing(&'static str),
+    Invalid {
+        name: String,
+        value: Value,
+        expected: Type,
+    },
+}
+
+/// The object with its values converted, as the services do: `"5"` to `5` and `"true"` to `true`.
+pub fn check(
+    fields: &[Field],
+    object: &Value,
+    mode: Mode,
+    minor: u32,
+) -> std::result::Result<Value, Violation> {
+    let lacking = |field: &&Field| mode == Mode::Create && field.required && object.get(field.name).is_none();
+    if let Some(field) = fields.iter().find(lacking) {
+        return Err(Violation::Missing(field.name));
+    }
+    let entries = object.entries().map(|(name, value)| {
+        let value = match fields.iter().find(|field| field.name == name && field.since <= minor) {
+            None => return Err(Violation::Unknown(name.clone())),
+            Some(field) if field.only.is_some_and(|only| only != mode) => {
+                return Err(Violation::NotSettable(name.clone()));
+            }
+            Some(field) if field.nullable && value.is_null() => Value::Null,
+            Some(field) => convert(name, field.kind, value, minor)?,
+        };
+        Ok((name.clone(), value))
+    });
+    entries.collect()
+}
+
+pub fn convert(name: &str, kind: Type, value: &Value, minor: u32) -> std::result::Result<Value, Violation> {
+    let text_if = |valid: &dyn Fn(&str) -> bool| value.as_str().filter(|text| valid(text)).map(Value::from);
+    let converted = match (kind, value) {
+        (Type::Any, _) => Some(value.clone()),
+        (Type::Text(limit), _) => text_if(&|text| text.chars().count() <= limit),
+        (Type::Name, _) => text_if(&|text| (1..=255).contains(&text.chars().count())),
+        (Type::Uuid, _) => text_if(&is_uuid),
+        (Type::Ip, _) => text_if(&|text| text.parse::<IpAddr>().is_ok()),
+        (Type::Cidr, _) => text_if(&|text| prefix(text).is_some()),
+        (Type::Choice(choices), _) => text_if(&|text| choices.contains(&text)),
+        (Type::Flag, _) => match plain(value).to_lowercase().as_str() {
+            "true" | "1" => Some(json!(true)),
+            "false" | "0" => Some(json!(false)),
+            _ => None,
+        },
+        (Type::Int(low, high), _) => {
+            plain(value).parse::<i64>().ok().filter(|number| (low..=high).contains(number)).map(Value::from)
+        }
+        (Type::List(item), Value::Array(items)) => {
+            return items.iter().map(|value| convert(name, *item, value, minor)).collect();
+        }
+        (Type::Map(item), Value::Object(entries)) => {
+            let entry = |(key, value)| Ok((String::clone(key), convert(key, *item, value, minor)?));
+            return entries.iter().map(entry).collect();
+        }
+        (Type::Object(fields), Value::Object(_)) => return check(fields, value, Mode::Create, minor),
+        _ => None,
+    };
+    converted.ok_or_else(|| Violation::Invalid {
+        name: name.to_owned(),
+        value: value.clone(),
+        expected: kind,
+    })
+}
+
+pub fn is_uuid(text: &str) -> bool {
+    uuid::Uuid::try_parse(text).is_ok()
+}
+
+/// Reads a prefix with its host bits, or a bare address as the prefix of that one host.
+pub fn prefix(text: &str) -> Option<IpNet> {
+    text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
+}
+
+/// Checks the object under `key`, and refuses in the words of JSON Schema, as Nova and Cinder do.
+pub fn by_schema(fields: &[Field], body: &Value, key: &'static str, mode: Mode, minor: u32) -> Result<Value> {
+    let object = &body[key];
+    let checked =
+        if object.is_object() { check(fields, object, mode, minor) } else { Err(Violation::Missing(key)) };
+    checked.map_err(|violation| violation.in_schema_words(key, object))
+}
+
+impl Violation {
+    pub fn in_schema_words(self, key: &str, object: &Value) -> Fault {
+        let (name, value, reason) = match &self {
+            Self::Unknown(name) | Self::NotSettable(name) => {
+                (key, object, format!("Additional properties are not allowed ('{name}' was unexpected)"))
+            }
+            Self::Missing(name) => (key, object, format!("'{name}' is a required property")),
+            Self::Invalid { name, value, expected } => {
+                (name.as_str(), value, format!("{} {}", python(value), schema_reason(*expected, value)))
+            }
+        };
+        Fault::new(
+            400,
+            format!("Invalid input for field/attribute {name}. Value: {}. {reason}", plain(value)),
+        )
+    }
+}
+
+pub fn schema_reason(expected: Type, value: &Value) -> String {
+    match (expected, value.as_i64()) {
+        (Type::Name, _) if value == "" => "is too short".into(),
+        (Type::Text(_) | Type::Name, _) if value.is_string() => "is too long".into(),
+        (Type::Text(_) | Type::Name | Type::Any, _) => "is not of type 'string'".into(),
+        (Type::Int(low, _), Some(number)) if number < low => format!("is less than the minimum of {low}"),
+        (Type::Int(_, high), Some(_)) => format!("is greater than the maximum of {high}"),
+        (Type::Int(..), None) => "is not of type 'integer'".into(),
+        (Type::Flag, _) => "is not of type 'boolean'".into(),
+        (Type::Uuid, _) => "is not a 'uuid'".into(),
+        (Type::Ip, _) => "is not a 'ipv4' or 'ipv6'".into(),
+        (Type::Cidr, _) => "is not a 'cidr'".into(),
+        (Type::Choice(choices), _) => format!("is not one of {}", python(&json!(choices))),
+        (Type::List(_), _) => "is not of type 'array'".into(),
+        (Type::Map(_) | Type::Object(_), _) => "is not of type 'object'".into(),
+    }
+}

@@ -1,0 +1,158 @@
+//! Application credentials.
+
+use aws_lc_rs::digest;
+use chrono::{DateTime, NaiveDateTime};
+use serde_json::{Value, json};
+
+use super::{collection, forbidden, role};
+use crate::sandbox::cloud::{Cloud, Kind, Object, new_hex};
+use crate::sandbox::fields::{Field, Mode, Type, by_schema, field};
+use crate::sandbox::json::Json;
+use crate::sandbox::listing;
+use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::request::Request;
+use crate::sandbox::seed::Account;
+
+const KEY: &str = "application_credential";
+const FIELDS: &[Field] = &[
+    field("name", Type::Name).required(),
+    field("description", Type::Text(usize::MAX)).nullable(),
+    field("secret", Type::Text(usize::MAX)).nullable(),
+    field("expires_at", Type::Text(64)).nullable(),
+    field("roles", Type::List(&Type::Any)).nullable(),
+    field("unrestricted", Type::Flag).nullable(),
+    field("access_rules", Type::List(&Type::Any)).nullable(),
+];
+
+pub fn handle(cloud: &mut Cloud, request: &Request, owner: &Account, path: &[&str]) -> Result<Reply> {
+    if request.method != "GET" && request.caller.restricted {
+        refuse!(
+            403,
+            "Using method 'application_credential' is not allowed for managing additional \
+             application credentials."
+        );
+    }
+    let mut owned = cloud.referring(Kind::Credential, "user_id", &owner.user_id());
+    let find = |id: &str| owned.iter().find(|credential| credential.id() == id).ok_or_else(|| missing(id));
+    match (request.method.as_str(), path) {
+        ("POST", []) => create(cloud, request, owner),
+        ("GET", []) => {
+            listing::filter(request, &mut owned, |key| key == "name");
+            let views = owned.iter().map(|credential| view(request, credential)).collect();
+            Ok(collection(request, "application_credentials", views))
+        }
+        ("GET", [id]) => Ok(Reply::wrapped(200, KEY, view(request, find(id)?))),
+        ("DELETE", [id]) => {
+            cloud.remove(Kind::Credential, find(id)?.id());
+            Ok(Reply::empty(204))
+        }
+        _ => refuse!(405, "The method is not allowed for the requested URL."),
+    }
+}
+
+pub fn not_owner(request: &Request, path: &[&str]) -> Fault {
+    forbidden(match (request.method.as_str(), path) {
+        ("GET", []) => "list_application_credentials",
+        ("GET", _) => "get_application_credential",
+        ("DELETE", _) => "delete_application_credential",
+        _ => "create_application_credential",
+    })
+}
+
+fn missing(id: &str) -> Fault {
+    Fault::new(404, format!("Could not find Application Credential: {id}."))
+}
+
+fn view(request: &Request, credential: &Value) -> Value {
+    let (user, id) = (credential.text("user_id"), credential.id());
+    let link = format!("{}/v3/users/{user}/application_credentials/{id}", request.root);
+    credential.public().with(&json!({"links": {"self": link}}))
+}
+
+fn create(cloud: &mut Cloud, request: &Request, owner: &Account) -> Result<Reply> {
+    let given = by_schema(FIELDS, &request.body, KEY, Mode::Create, 0)?;
+    if owner.user_id() != request.caller.user {
+        refuse!(403, "Cannot create an application credential for another user.");
+    }
+    let siblings = cloud.referring(Kind::Credential, "user_id", &owner.user_id());
+    if siblings.iter().any(|other| other["name"] == given["name"]) {
+        refuse!(
+            409,
+            "Conflict occurred attempting to store application_credential - Duplicate entry found with name {}.",
+            given.text("name")
+        );
+    }
+    let expires = given.given("expires_at").map(|text| future_time(cloud, text)).transpose()?;
+    let secret = given.given("secret").map_or_else(|| new_hex() + &new_hex(), str::to_owned);
+    let mut credential = json!({
+        "id": new_hex(), "name": given["name"], "description": given["description"],
+        "user_id": owner.user_id(), "project_id": owner.project_id(), "system": null,
+        "expires_at": expires.map(|time| time.format("%Y-%m-%dT%H:%M:%S%.6f").to_string()),
+        "unrestricted": given.flag("unrestricted"), "roles": roles(owner, given.items("roles"))?,
+        "_secret": hash(&secret),
+    });
+    let rules = given.items("access_rules").iter().map(|rule| json!({"id": new_hex()}).with(rule));
+    if rules.len() > 0 {
+        credential.set("access_rules", rules.collect::<Value>());
+    }
+    let credential = cloud.put(Kind::Credential, credential);
+    Ok(Reply::wrapped(201, KEY, view(request, &credential).with(&json!({"secret": secret}))))
+}
+
+/// The roles asked for, or else all of the owner's.
+fn roles(owner: &Account, asked: &[Value]) -> Result<Vec<Value>> {
+    let held = || owner.roles.iter().map(|name| role(name).with(&json!({"domain_id": null})));
+    if asked.is_empty() {
+        return Ok(held().collect());
+    }
+    let find = |asked: &Value| {
+        let wanted = asked.given("id").unwrap_or(asked.text("name"));
+        match held().find(|role| role["id"] == wanted || role["name"] == wanted) {
+            Some(role) => Ok(role),
+            None if wanted == "admin" => refuse!(
+                400,
+                "Invalid application credential: Could not find role assignment with role: {wanted}."
+            ),
+            None => refuse!(404, "Could not find role: {wanted}."),
+        }
+    };
+    asked.iter().map(find).collect()
+}
+
+fn parse_time(text: &str) -> Option<NaiveDateTime> {
+    DateTime::parse_from_rfc3339(text).map(|time| time.naive_utc()).or_else(|_| text.parse()).ok()
+}
+
+fn future_time(cloud: &Cloud, text: &str) -> Result<NaiveDateTime> {
+    match parse_time(text) {
+        Some(time) if time.and_utc() > cloud.now => Ok(time),
+        Some(_) => refuse!(400, "The 'expires_at' must not be before now."),
+        None => refuse!(400, "Timestamp not in expected format."),
+    }
+}
+
+/// Microseconds since the epoch.
+pub fn expiry(credential: &Value) -> Option<i64> {
+    Some(parse_time(credential.given("expires_at")?)?.and_utc().timestamp_micros())
+}
+
+/// The credential that a login names, by id or by name and owner, if the secret is right.
+pub fn verify(cloud: &Cloud, asked: &Value, owner: Option<Account>) -> Result<Object> {
+    let credential = match asked.given("id") {
+        Some(id) => cloud.get(Kind::Credential, id).ok_or_else(|| missing(id))?,
+        None => {
+            let owner = owner.ok_or_else(Fault::unauthorized)?;
+            let mut owned = cloud.referring(Kind::Credential, "user_id", &owner.user_id()).into_iter();
+            owned.find(|credential| credential["name"] == asked["name"]).ok_or_else(Fault::unauthorized)?
+        }
+    };
+    let expired = expiry(&credential).is_some_and(|time| time <= cloud.now.timestamp_micros());
+    if expired || credential["_secret"] != hash(asked.text("secret")) {
+        return Err(Fault::unauthorized());
+    }
+    Ok(credential)
+}
+
+fn hash(secret: &str) -> String {
+    hex::encode(digest::digest(&digest::SHA256, secret.as_bytes()))
+}

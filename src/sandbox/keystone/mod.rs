@@ -1,0 +1,92 @@
+//! Keystone: logins, the catalog and application credentials. The accounts are fixed.
+
+mod credentials;
+mod tokens;
+
+use serde_json::{Value, json};
+
+use super::cloud::Cloud;
+use super::reply::{Fault, Reply, Result, refuse};
+use super::request::Request;
+use super::seed::{ACCOUNTS, Account, fixed_id};
+use super::service::{Service, version};
+
+pub use tokens::authenticate;
+
+pub const SERVICE: Service = Service {
+    prefix: "identity",
+    name: "keystone",
+    catalog_type: "identity",
+    catalog_path: "/v3",
+    microversions: None,
+    open,
+    handle,
+    error_body: |fault| json!({"error": {"code": fault.status, "message": fault.message, "title": fault.reason()}}),
+};
+
+fn open(cloud: &Cloud, request: &Request, path: &[&str]) -> Option<Result<Reply>> {
+    let v3 = || {
+        let media =
+            json!([{"base": "application/json", "type": "application/vnd.openstack.identity-v3+json"}]);
+        let details = json!({"status": "stable", "updated": "2020-04-07T00:00:00Z", "media-types": media});
+        version(request, "v3.14", "/v3/", &details)
+    };
+    match (request.method.as_str(), path) {
+        ("GET", []) => Some(Ok(Reply::wrapped(300, "versions", json!({"values": [v3()]})))),
+        ("GET", ["v3"]) => Some(Ok(Reply::wrapped(200, "version", v3()))),
+        ("POST", ["v3", "auth", "tokens"]) => Some(tokens::issue(cloud, request)),
+        _ => None,
+    }
+}
+
+fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
+    let caller = &request.caller;
+    let visible = || ACCOUNTS.into_iter().filter(|account| caller.admin || account.user_id() == caller.user);
+    match (request.method.as_str(), path) {
+        ("GET" | "HEAD", ["v3", "auth", "tokens"]) => tokens::validate(cloud, request),
+        ("GET", ["v3", "auth", "catalog"]) => {
+            Ok(Reply::wrapped(200, "catalog", tokens::catalog(request, &caller.project)))
+        }
+        ("GET", ["v3", "projects"]) if !caller.admin => Err(forbidden("list_projects")),
+        ("GET", ["v3", "projects"] | ["v3", "auth", "projects"] | ["v3", "users", _, "projects"]) => {
+            let named =
+                visible().filter(|account| request.param("name").is_none_or(|name| name == account.name));
+            Ok(collection(request, "projects", named.map(|account| project(&account)).collect()))
+        }
+        ("GET", ["v3", "projects", id]) => match visible().find(|account| account.project_id() == *id) {
+            Some(account) => Ok(Reply::wrapped(200, "project", project(&account))),
+            None if caller.admin => refuse!(404, "Could not find project: {id}."),
+            None => Err(forbidden("get_project")),
+        },
+        (_, ["v3", "users", user, "application_credentials", rest @ ..]) => {
+            let owner = visible().find(|account| account.user_id() == *user);
+            credentials::handle(
+                cloud,
+                request,
+                &owner.ok_or_else(|| credentials::not_owner(request, rest))?,
+                rest,
+            )
+        }
+        _ => Err(Fault::no_route()),
+    }
+}
+
+fn forbidden(action: &str) -> Fault {
+    Fault::new(403, format!("You are not authorized to perform the requested action: identity:{action}."))
+}
+
+fn collection(request: &Request, plural: &str, items: Value) -> Reply {
+    let links = json!({"self": format!("{}{}", request.root, request.path), "next": null, "previous": null});
+    Reply::ok(json!({plural: items, "links": links}))
+}
+
+fn project(account: &Account) -> Value {
+    json!({
+        "id": account.project_id(), "name": account.name, "description": "", "domain_id": "default",
+        "parent_id": "default", "enabled": true, "is_domain": false, "tags": [], "options": {},
+    })
+}
+
+fn role(name: &str) -> Value {
+    json!({"id": fixed_id("role", name).simple().to_string(), "name": name})
+}

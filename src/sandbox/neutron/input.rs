@@ -1,0 +1,81 @@
+//! Neutron's checks of bodies and filters, in its words.
+
+use serde_json::{Value, json};
+
+use super::Resource;
+use crate::sandbox::fields::{self, Field, Mode, TEXT, Type, Violation, field};
+use crate::sandbox::json::{plain, python};
+use crate::sandbox::listing::CONTROLS;
+use crate::sandbox::reply::{Fault, Result, refuse};
+use crate::sandbox::request::Request;
+
+pub const NAME: Field = field("name", TEXT);
+pub const ADMIN_STATE: Field = field("admin_state_up", Type::Flag);
+pub const ROUTES: Type = Type::List(&Type::Object(&[
+    field("destination", Type::Cidr).required(),
+    field("nexthop", Type::Ip).required(),
+]));
+pub const FIXED_IPS: Type =
+    Type::List(&Type::Object(&[field("subnet_id", Type::Uuid), field("ip_address", Type::Ip)]));
+
+const STANDARD: [Field; 3] =
+    [field("description", TEXT), field("project_id", TEXT).fixed(), field("tenant_id", TEXT).fixed()];
+const COMPUTED: [&str; 5] = ["id", "tags", "created_at", "updated_at", "revision_number"];
+
+fn is_computed(resource: &Resource, name: &str) -> bool {
+    COMPUTED.contains(&name) || resource.computed.contains(&name)
+}
+
+pub fn check(resource: &Resource, object: &Value, mode: Mode) -> Result<Value> {
+    if !object.is_object() {
+        refuse!(400, "Unable to find '{}' in request body", resource.name);
+    }
+    fields::check(&[resource.fields, &STANDARD].concat(), object, mode, 0).map_err(
+        |violation| match violation {
+            Violation::Unknown(name) if is_computed(resource, &name) => {
+                refusal(Violation::NotSettable(name), mode)
+            }
+            other => refusal(other, mode),
+        },
+    )
+}
+
+pub fn refusal(violation: Violation, mode: Mode) -> Fault {
+    let message = match violation {
+        Violation::Unknown(name) => format!("Unrecognized attribute(s) '{name}'"),
+        Violation::NotSettable(name) if mode == Mode::Create => {
+            format!("Attribute '{name}' not allowed in POST")
+        }
+        Violation::NotSettable(name) => format!("Cannot update read-only attribute {name}"),
+        Violation::Missing(name) => {
+            format!("Failed to parse request. Required attribute '{name}' not specified")
+        }
+        Violation::Invalid { name, value, expected } => {
+            let reason = match expected {
+                Type::Text(limit) if value.is_string() => format!("exceeds maximum length of {limit}"),
+                Type::Text(_) | Type::Name | Type::Any => "is not a valid string".into(),
+                Type::Flag => "cannot be converted to boolean".into(),
+                Type::Int(low, high) => format!("is not an integer from {low} to {high}"),
+                Type::Uuid => "is not a valid UUID".into(),
+                Type::Ip => "is not a valid IP address".into(),
+                Type::Cidr => "is not a valid IP subnet".into(),
+                Type::Choice(choices) => format!("is not in {}", python(&json!(choices))),
+                Type::List(_) => "is not a list".into(),
+                Type::Map(_) | Type::Object(_) => "is not a dictionary".into(),
+            };
+            format!("Invalid input for {name}. Reason: '{}' {reason}.", plain(&value))
+        }
+    };
+    Fault::new(400, message)
+}
+
+pub fn check_filters(resource: &Resource, request: &Request) -> Result<()> {
+    let is_known = |key: &str| {
+        let mut fields = resource.fields.iter().chain(&STANDARD);
+        CONTROLS.contains(&key) || is_computed(resource, key) || fields.any(|field| field.name == key)
+    };
+    match request.query.iter().find(|(key, _)| !is_known(key)) {
+        Some((key, _)) => refuse!(400, "['{key}'] is invalid attribute for filtering"),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,302 @@
+//! Neutron: its routes, and the lifecycle that all of its resources share.
+
+mod addresses;
+mod floating_ips;
+mod groups;
+mod input;
+mod networks;
+mod ports;
+mod routers;
+mod rules;
+mod subnets;
+mod tags;
+
+use serde_json::{Value, json};
+
+use super::cloud::{Cloud, Kind, Object, new_id};
+use super::fields::{Field, Mode};
+use super::json::Json;
+use super::listing::{self, Paging};
+use super::quota::{self, Quotas};
+use super::reply::{Fault, Reply, Result, refuse};
+use super::request::{Caller, Request};
+use super::service::{Service, version};
+
+pub use addresses::holder as address_holder;
+pub use floating_ips::FLOATING_IPS;
+pub use groups::{GROUPS, default_id as default_group_id};
+pub use networks::NETWORKS;
+pub use ports::{PORTS, remove as remove_port};
+pub use routers::ROUTERS;
+pub use rules::RULES;
+pub use subnets::SUBNETS;
+
+pub const SERVICE: Service = Service {
+    prefix: "network",
+    name: "neutron",
+    catalog_type: "network",
+    catalog_path: "",
+    microversions: None,
+    open: |_, request, path| {
+        let versions = || vec![version(request, "v2.0", "/v2.0/", &Value::Null)];
+        path.is_empty().then(|| Ok(Reply::wrapped(200, "versions", versions())))
+    },
+    handle,
+    error_body: |fault| {
+        let kind =
+            fault.kind.map_or_else(|| format!("HTTP{}", fault.reason().replace(' ', "")), str::to_owned);
+        json!({"NeutronError": {"type": kind, "message": fault.message, "detail": ""}})
+    },
+};
+
+pub const QUOTAS: Quotas = Quotas {
+    service: "network",
+    defaults: &[
+        ("network", 100),
+        ("subnet", 100),
+        ("subnetpool", -1),
+        ("port", 500),
+        ("router", 10),
+        ("floatingip", 50),
+        ("rbac_policy", 10),
+        ("security_group", 10),
+        ("security_group_rule", 100),
+    ],
+};
+
+const RESOURCES: [&Resource; 7] = [&NETWORKS, &SUBNETS, &PORTS, &ROUTERS, &GROUPS, &RULES, &FLOATING_IPS];
+
+const EXTENSIONS: [&str; 19] = [
+    "allowed-address-pairs",
+    "binding",
+    "ext-gw-mode",
+    "external-net",
+    "extraroute",
+    "extraroute-atomic",
+    "filter-validation",
+    "net-mtu",
+    "pagination",
+    "port-security",
+    "quota_details",
+    "quotas",
+    "revision-if-match",
+    "router",
+    "security-group",
+    "sorting",
+    "standard-attr-description",
+    "standard-attr-revisions",
+    "standard-attr-tag",
+];
+
+pub struct Resource {
+    kind: Kind,
+    /// Its key in bodies and quotas. The plural adds `s`; the path also turns `_` into `-`.
+    name: &'static str,
+    fields: &'static [Field],
+    /// Fields that only Neutron sets, besides those that every resource has.
+    computed: &'static [&'static str],
+    missing: fn(&str) -> Fault,
+    /// Completes a new object, which holds the request and the standard fields.
+    create: fn(&mut Cloud, &Caller, Value) -> Result<Value>,
+    /// Gives the object as it is after the changes.
+    update: fn(&mut Cloud, &Caller, &Value, &Value) -> Result<Value>,
+    /// Refuses, or removes the object and what goes with it.
+    delete: fn(&mut Cloud, &Caller, &Value) -> Result<()>,
+    view: fn(&Cloud, &Value) -> Value,
+}
+
+impl Resource {
+    fn plural(&self) -> String {
+        format!("{}s", self.name)
+    }
+
+    /// The object, if the caller may see it.
+    pub fn find(&self, cloud: &Cloud, caller: &Caller, id: &str) -> Result<Object> {
+        let object = cloud.get(self.kind, id).filter(|object| is_visible(caller, object));
+        object.ok_or_else(|| (self.missing)(id))
+    }
+
+    fn find_own(&self, cloud: &Cloud, caller: &Caller, id: &str, action: &str) -> Result<Object> {
+        let object = self.find(cloud, caller, id)?;
+        if caller.owns(&object) { Ok(object) } else { Err(disallowed(&format!("{action}_{}", self.name))) }
+    }
+}
+
+pub fn is_visible(caller: &Caller, object: &Value) -> bool {
+    caller.owns(object) || ["shared", "_shared", "router:external"].iter().any(|key| object.flag(key))
+}
+
+fn disallowed(rule: &str) -> Fault {
+    Fault::named(403, "PolicyNotAuthorized", format!("rule:{rule} is disallowed by policy"))
+}
+
+fn bad_request(resource: &str, message: &str) -> Fault {
+    Fault::named(400, "BadRequest", format!("Bad {resource} request: {message}."))
+}
+
+fn invalid_input(message: &str) -> Fault {
+    Fault::named(400, "InvalidInput", format!("Invalid input for operation: {message}."))
+}
+
+fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
+    let extension = |alias: &str| json!({"alias": alias, "name": alias, "description": "", "links": []});
+    match (request.method.as_str(), path) {
+        ("GET", ["v2.0"]) => Ok(Reply::wrapped(200, "resources", json!([]))),
+        ("GET", ["v2.0", "extensions"]) => Ok(Reply::wrapped(200, "extensions", EXTENSIONS.map(extension))),
+        ("GET", ["v2.0", "extensions", alias]) if EXTENSIONS.contains(alias) => {
+            Ok(Reply::wrapped(200, "extension", extension(alias)))
+        }
+        ("GET" | "PUT", ["v2.0", "quotas", project]) => {
+            Ok(Reply::wrapped(200, "quota", QUOTAS.read_or_write(cloud, request, project, "quota")?))
+        }
+        ("GET", ["v2.0", "quotas", project, "details" | "details.json"]) => {
+            quota::check_access(request, project)?;
+            let used = |name: &str| {
+                let resource = RESOURCES.iter().find(|resource| resource.name == name);
+                resource.map_or(0, |resource| cloud.count(resource.kind, "project_id", project))
+            };
+            Ok(Reply::wrapped(200, "quota", QUOTAS.details(cloud, project, "used", used)))
+        }
+        (_, ["v2.0", collection, rest @ ..]) => {
+            let resource =
+                RESOURCES.iter().find(|resource| resource.plural() == collection.replace('-', "_"));
+            handle_resource(cloud, request, resource.ok_or_else(Fault::no_route)?, rest)
+        }
+        _ => Err(Fault::no_route()),
+    }
+}
+
+fn handle_resource(
+    cloud: &mut Cloud,
+    request: &Request,
+    resource: &Resource,
+    path: &[&str],
+) -> Result<Reply> {
+    let caller = &request.caller;
+    let show = |cloud: &Cloud, object: &Value| {
+        Reply::wrapped(200, resource.name, listing::trim(request, (resource.view)(cloud, object)))
+    };
+    match (request.method.as_str(), path) {
+        ("GET", []) => list(cloud, request, resource),
+        ("POST", []) => post(cloud, request, resource),
+        ("GET", [id]) => Ok(show(cloud, &*resource.find(cloud, caller, id)?)),
+        ("PUT", [id]) => {
+            let changes = input::check(resource, &request.body[resource.name], Mode::Update)?;
+            let object = resource.find_own(cloud, caller, id, "update")?;
+            check_revision(request, &object)?;
+            let updated = update(cloud, caller, resource, &object, &changes)?;
+            Ok(show(cloud, &updated))
+        }
+        ("DELETE", [id]) => {
+            let object = resource.find_own(cloud, caller, id, "delete")?;
+            check_revision(request, &object)?;
+            (resource.delete)(cloud, caller, &object)?;
+            Ok(Reply::empty(204))
+        }
+        (_, [id, "tags", rest @ ..]) if resource.kind != Kind::Rule => {
+            let object = resource.find_own(cloud, caller, id, "update")?;
+            tags::handle(cloud, request, resource.kind, &object, rest)
+        }
+        ("PUT", [id, action]) if resource.kind == Kind::Router => {
+            let router = resource.find_own(cloud, caller, id, "update")?;
+            routers::act(cloud, request, &router, action)
+        }
+        _ => Err(Fault::no_route()),
+    }
+}
+
+fn list(cloud: &mut Cloud, request: &Request, resource: &Resource) -> Result<Reply> {
+    input::check_filters(resource, request)?;
+    if resource.kind == Kind::SecurityGroup {
+        groups::default_group(cloud, &request.caller.project);
+    }
+    let mut objects = cloud.all(resource.kind).filter(|object| is_visible(&request.caller, object)).collect();
+    listing::filter(request, &mut objects, |key| key != "fixed_ips");
+    ports::filter_by_address(request, &mut objects);
+    let page = Paging { lost_marker: 404, ..Paging::ASCENDING }.page(cloud, request, objects)?;
+    Ok(page
+        .linked(request, &resource.plural(), |object| listing::trim(request, (resource.view)(cloud, object))))
+}
+
+fn post(cloud: &mut Cloud, request: &Request, resource: &Resource) -> Result<Reply> {
+    let mut create_one = |body: &Value| {
+        let given = input::check(resource, body, Mode::Create)?;
+        let object = create(cloud, &request.caller, resource, given)?;
+        Ok((resource.view)(cloud, &object))
+    };
+    let Some(batch) = request.body[resource.plural()].as_array() else {
+        return Ok(Reply::wrapped(201, resource.name, create_one(&request.body[resource.name])?));
+    };
+    if batch.is_empty() {
+        refuse!(400, "Resources required");
+    }
+    if resource.kind == Kind::Rule {
+        rules::check_batch(batch)?;
+    }
+    Ok(Reply::wrapped(201, &resource.plural(), batch.iter().map(create_one).collect::<Result<Value>>()?))
+}
+
+/// Creates an object from fields that are already checked.
+pub fn create(cloud: &mut Cloud, caller: &Caller, resource: &Resource, given: Value) -> Result<Object> {
+    let project =
+        given.given("project_id").or(given.given("tenant_id")).unwrap_or(&caller.project).to_owned();
+    if project != caller.project && !caller.admin {
+        refuse!(
+            400,
+            "Specifying 'project_id' or 'tenant_id' other than the authenticated project in request \
+             requires admin privileges"
+        );
+    }
+    let total = cloud.count(resource.kind, "project_id", &project) + 1;
+    if !project.is_empty() && QUOTAS.exceeded(cloud, &project, resource.name, total).is_some() {
+        refuse!(409, OverQuota, "Quota exceeded for resources: ['{}'].", resource.name);
+    }
+    let object = standard_fields(cloud, &project).with(&given);
+    let object = (resource.create)(cloud, caller, object)?;
+    Ok(cloud.put(resource.kind, object))
+}
+
+fn standard_fields(cloud: &Cloud, project: &str) -> Value {
+    json!({
+        "id": new_id(), "project_id": project, "tenant_id": project, "description": "", "tags": [],
+        "created_at": cloud.time("Z"), "updated_at": cloud.time("Z"), "revision_number": 1,
+    })
+}
+
+pub fn update(
+    cloud: &mut Cloud,
+    caller: &Caller,
+    resource: &Resource,
+    old: &Value,
+    changes: &Value,
+) -> Result<Object> {
+    let object = (resource.update)(cloud, caller, old, changes)?;
+    Ok(save(cloud, resource.kind, object))
+}
+
+/// Stores an object as its next revision.
+fn save(cloud: &mut Cloud, kind: Kind, object: Value) -> Object {
+    let revision =
+        json!({"revision_number": object.int("revision_number") + 1, "updated_at": cloud.time("Z")});
+    cloud.put(kind, object.with(&revision))
+}
+
+/// Sets some fields of an object, if it exists, as its next revision.
+pub fn revise(cloud: &mut Cloud, kind: Kind, id: &str, changes: &Value) {
+    if let Some(object) = cloud.get(kind, id) {
+        save(cloud, kind, Value::clone(&object).with(changes));
+    }
+}
+
+fn check_revision(request: &Request, object: &Value) -> Result<()> {
+    let header = request.header("if-match").unwrap_or_default().trim_matches('"');
+    match header.strip_prefix("revision_number=") {
+        Some(wanted) if wanted.parse() != Ok(object.int("revision_number")) => refuse!(
+            412,
+            RevisionNumberConstraintFailed,
+            "Constrained to {wanted}, but current revision is {}",
+            object["revision_number"]
+        ),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,280 @@
+//! Routers: their gateways, interfaces and routes.
+
+use serde_json::{Value, json};
+
+use super::addresses::{cidr, is_host};
+use super::input::{self, ADMIN_STATE, FIXED_IPS, NAME, ROUTES};
+use super::{NETWORKS, PORTS, Resource, SUBNETS, bad_request, disallowed, ports, revise, subnets};
+use crate::sandbox::cloud::{Cloud, Kind, Object};
+use crate::sandbox::fields::{Field, Mode, TEXT, Type, field, prefix};
+use crate::sandbox::json::{Json, first_repeat, python};
+use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::request::{Caller, Request};
+
+pub const INTERFACE: &str = "network:router_interface";
+pub const GATEWAY: &str = "network:router_gateway";
+const GATEWAY_INFO: &str = "external_gateway_info";
+const MAX_ROUTES: usize = 30;
+const GATEWAY_FIELDS: &[Field] = &[
+    field("network_id", Type::Uuid),
+    field("enable_snat", Type::Flag),
+    field("external_fixed_ips", FIXED_IPS),
+];
+
+pub const ROUTERS: Resource = Resource {
+    kind: Kind::Router,
+    name: "router",
+    fields: &[
+        NAME,
+        ADMIN_STATE,
+        field(GATEWAY_INFO, Type::Object(GATEWAY_FIELDS)).nullable(),
+        field("routes", ROUTES).nullable().update_only(),
+        field("availability_zone_hints", Type::List(&TEXT)).fixed(),
+    ],
+    computed: &["status", "availability_zones", "flavor_id"],
+    missing: |id| Fault::named(404, "RouterNotFound", format!("Router {id} could not be found")),
+    create,
+    update,
+    delete,
+    view: |_, router| router.public(),
+};
+
+pub fn ports_of(cloud: &Cloud, router: &str, owner: &str) -> Vec<Object> {
+    let mut ports = cloud.referring(Kind::Port, "device_id", router);
+    ports.retain(|port| port["device_owner"] == owner);
+    ports
+}
+
+pub fn is_on(port: &Value, subnet: &str) -> bool {
+    port.items("fixed_ips").iter().any(|address| address["subnet_id"] == subnet)
+}
+
+fn subnets_of(cloud: &Cloud, ports: &[Object]) -> Vec<Object> {
+    let addresses = ports.iter().flat_map(|port| port.items("fixed_ips"));
+    addresses.filter_map(|address| cloud.get(Kind::Subnet, address.text("subnet_id"))).collect()
+}
+
+fn create(cloud: &mut Cloud, caller: &Caller, given: Value) -> Result<Value> {
+    let mut router = json!({
+        "name": "", "admin_state_up": true, "status": "ACTIVE", "routes": [], "flavor_id": null,
+        "availability_zone_hints": [], "availability_zones": [],
+    })
+    .with(&given);
+    router.set(GATEWAY_INFO, Value::Null);
+    router.set(GATEWAY_INFO, set_gateway(cloud, caller, &router, &given[GATEWAY_INFO], "create")?);
+    Ok(router)
+}
+
+fn update(cloud: &mut Cloud, caller: &Caller, old: &Value, changes: &Value) -> Result<Value> {
+    let mut router = old.clone().with(changes);
+    if let Some(wanted) = changes.get(GATEWAY_INFO) {
+        router.set(GATEWAY_INFO, set_gateway(cloud, caller, old, wanted, "update")?);
+    }
+    if changes.get("routes").is_some() {
+        check_routes(cloud, old.id(), changes.items("routes"))?;
+        router.set("routes", changes.items("routes"));
+    }
+    Ok(router)
+}
+
+fn delete(cloud: &mut Cloud, caller: &Caller, router: &Value) -> Result<()> {
+    let interfaces = ports_of(cloud, router.id(), INTERFACE);
+    if !interfaces.is_empty() {
+        refuse!(409, RouterInUse, "Router {} still has ports", router.id());
+    }
+    set_gateway(cloud, caller, router, &Value::Null, "update")?;
+    cloud.remove(Kind::Router, router.id());
+    Ok(())
+}
+
+/// Makes, keeps or removes the gateway's port, and gives the router's `external_gateway_info`.
+fn set_gateway(
+    cloud: &mut Cloud,
+    caller: &Caller,
+    router: &Value,
+    wanted: &Value,
+    action: &str,
+) -> Result<Value> {
+    let for_admins = ["enable_snat", "external_fixed_ips"];
+    if let Some(key) = for_admins.iter().find(|key| wanted.get(key).is_some() && !caller.admin) {
+        return Err(disallowed(&format!("{action}_router:{GATEWAY_INFO}:{key}")));
+    }
+    let (id, current) = (router.id(), &router[GATEWAY_INFO]);
+    if current["network_id"] == wanted["network_id"] {
+        return Ok(current.clone().with(&wanted.pick(&["enable_snat"])));
+    }
+    if cloud.count(Kind::FloatingIp, "router_id", id) > 0 {
+        refuse!(
+            409,
+            RouterExternalGatewayInUseByFloatingIp,
+            "Gateway cannot be updated for router {id}, since a gateway to external network {} is required \
+             by one or more floating IPs.",
+            current.text("network_id")
+        );
+    }
+    for port in ports_of(cloud, id, GATEWAY) {
+        ports::remove(cloud, port.id());
+    }
+    let Some(network) = wanted.given("network_id") else { return Ok(Value::Null) };
+    if !NETWORKS.find(cloud, caller, network)?.flag("router:external") {
+        return Err(bad_request("router", &format!("Network {network} is not an external network")));
+    }
+    let port = json!({
+        "network_id": network, "device_id": id, "device_owner": GATEWAY, "fixed_ips": wanted["external_fixed_ips"],
+    });
+    let port = super::create(cloud, &Caller::service(""), &PORTS, port)?;
+    let snat = wanted["enable_snat"] != false;
+    Ok(json!({"network_id": network, "enable_snat": snat, "external_fixed_ips": port["fixed_ips"]}))
+}
+
+fn check_routes(cloud: &Cloud, router: &str, routes: &[Value]) -> Result<()> {
+    if routes.len() > MAX_ROUTES {
+        refuse!(
+            400,
+            RoutesExhausted,
+            "Unable to complete operation for {router}. The number of routes exceeds the maximum {MAX_ROUTES}."
+        );
+    }
+    if let Some(route) = first_repeat(routes) {
+        refuse!(400, "Invalid input for routes. Reason: Duplicate hostroute '{}'.", python(route));
+    }
+    let ports = cloud.referring(Kind::Port, "device_id", router);
+    let subnets = subnets_of(cloud, &ports);
+    for route in routes {
+        let (destination, hop) = (route.text("destination"), route.text("nexthop"));
+        if let Some(net) = prefix(destination).filter(|net| net.trunc() != *net || !destination.contains('/'))
+        {
+            refuse!(
+                400,
+                "Invalid input for routes. Reason: '{destination}' is not a recognized CIDR, '{}' is recommended.",
+                net.trunc()
+            );
+        }
+        let reason = if !subnets.iter().any(|subnet| is_host(cidr(subnet), hop)) {
+            "the nexthop is not connected with router"
+        } else if ports.iter().flat_map(|port| port.items("fixed_ips")).any(|own| own["ip_address"] == hop) {
+            "the nexthop is used by router"
+        } else {
+            continue;
+        };
+        refuse!(400, InvalidRoutes, "Invalid format for routes: {}, {reason}", python(&json!(routes)));
+    }
+    Ok(())
+}
+
+pub fn act(cloud: &mut Cloud, request: &Request, router: &Value, action: &str) -> Result<Reply> {
+    let (caller, body) = (&request.caller, &request.body);
+    let port = match action {
+        "add_extraroutes" | "remove_extraroutes" => return edit_routes(cloud, request, router, action),
+        "add_router_interface" | "remove_router_interface"
+            if body.given("port_id").or(body.given("subnet_id")).is_none() =>
+        {
+            return Err(bad_request("router", "Either subnet_id or port_id must be specified"));
+        }
+        "add_router_interface" => add_interface(cloud, caller, router, body)?,
+        "remove_router_interface" => remove_interface(cloud, router, body)?,
+        _ => return Err(Fault::no_route()),
+    };
+    revise(cloud, Kind::Router, router.id(), &Value::Null);
+    let subnets: Vec<_> = port.items("fixed_ips").iter().map(|address| &address["subnet_id"]).collect();
+    Ok(Reply::ok(json!({
+        "id": router.id(), "tenant_id": port.project(), "port_id": port.id(), "network_id": port["network_id"],
+        "subnet_id": subnets.first(), "subnet_ids": subnets,
+    })))
+}
+
+/// Adding a route that exists, or removing one that does not, is no error.
+fn edit_routes(cloud: &mut Cloud, request: &Request, router: &Value, action: &str) -> Result<Reply> {
+    let asked = input::check(&ROUTERS, &request.body["router"], Mode::Update)?;
+    let mut routes = router.items("routes").to_vec();
+    routes.retain(|route| !asked.items("routes").contains(route));
+    if action == "add_extraroutes" {
+        routes.extend_from_slice(asked.items("routes"));
+    }
+    let router = super::update(cloud, &request.caller, &ROUTERS, router, &json!({"routes": routes}))?;
+    Ok(Reply::wrapped(200, "router", router.public()))
+}
+
+fn add_interface(cloud: &mut Cloud, caller: &Caller, router: &Value, body: &Value) -> Result<Object> {
+    let attachment = json!({"device_id": router.id(), "device_owner": INTERFACE, "status": "ACTIVE"});
+    let service = Caller::service(router.project());
+    let Some(id) = body.given("port_id") else {
+        let subnet = SUBNETS.find(cloud, caller, body.text("subnet_id"))?;
+        let Some(gateway) = subnet.given("gateway_ip") else {
+            return Err(bad_request("router", "Subnet for router interface must have a gateway IP"));
+        };
+        check_new_subnet(cloud, router, &subnet)?;
+        let fixed_ips = json!([{"subnet_id": subnet.id(), "ip_address": gateway}]);
+        let port = json!({"network_id": subnet["network_id"], "fixed_ips": fixed_ips}).with(&attachment);
+        return super::create(cloud, &service, &PORTS, port);
+    };
+    if body.given("subnet_id").is_some() {
+        return Err(bad_request("router", "Cannot specify both subnet-id and port-id"));
+    }
+    let port = PORTS.find(cloud, caller, id)?;
+    if let Some(device) = port.given("device_id") {
+        refuse!(
+            409,
+            PortInUse,
+            "Unable to complete operation on port {id} for network {}. Port already has an attached device {device}.",
+            port.text("network_id")
+        );
+    }
+    if port.items("fixed_ips").is_empty() {
+        return Err(bad_request("router", "Router port must have at least one fixed IP"));
+    }
+    for subnet in subnets_of(cloud, std::slice::from_ref(&port)) {
+        check_new_subnet(cloud, router, &subnet)?;
+    }
+    super::update(cloud, &service, &PORTS, &port, &attachment)
+}
+
+fn check_new_subnet(cloud: &Cloud, router: &Value, subnet: &Value) -> Result<()> {
+    let (id, net) = (subnet.id(), cidr(subnet));
+    let present = subnets_of(cloud, &cloud.referring(Kind::Port, "device_id", router.id()));
+    let message = match present.iter().find(|other| subnets::overlap(cidr(other), net)) {
+        None => return Ok(()),
+        Some(other) if other.id() == id => format!("Router already has a port on subnet {id}"),
+        Some(other) => {
+            format!("Cidr {net} of subnet {id} overlaps with cidr {} of subnet {}", cidr(other), other.id())
+        }
+    };
+    Err(bad_request("router", &message))
+}
+
+/// Deletes the interface's port, even one that the client made.
+fn remove_interface(cloud: &mut Cloud, router: &Value, body: &Value) -> Result<Object> {
+    let (id, subnet) = (router.id(), body.text("subnet_id"));
+    let mut interfaces = ports_of(cloud, id, INTERFACE).into_iter();
+    let port = match body.given("port_id") {
+        Some(wanted) => interfaces.find(|port| port.id() == wanted).ok_or_else(|| {
+            let message = format!("Router {id} does not have an interface with id {wanted}");
+            Fault::named(404, "RouterInterfaceNotFound", message)
+        })?,
+        None => interfaces.find(|port| is_on(port, subnet)).ok_or_else(|| {
+            let message = format!("Router {id} has no interface on subnet {subnet}");
+            Fault::named(404, "RouterInterfaceNotFoundForSubnet", message)
+        })?,
+    };
+    for subnet in subnets_of(cloud, std::slice::from_ref(&port)) {
+        let needs = |object: &Value, key| is_host(cidr(&subnet), object.text(key));
+        let (kind, users) = if cloud
+            .referring(Kind::FloatingIp, "router_id", id)
+            .iter()
+            .any(|ip| needs(ip, "fixed_ip_address"))
+        {
+            ("RouterInterfaceInUseByFloatingIP", "floating IPs")
+        } else if router.items("routes").iter().any(|route| needs(route, "nexthop")) {
+            ("RouterInterfaceInUseByRoute", "routes")
+        } else {
+            continue;
+        };
+        let message = format!(
+            "Router interface for subnet {} on router {id} cannot be deleted, as it is required by one or more {users}.",
+            subnet.id()
+        );
+        return Err(Fault::named(409, kind, message));
+    }
+    ports::remove(cloud, port.id());
+    Ok(port)
+}

@@ -1,0 +1,49 @@
+//! Tags, which Neutron sets only through a path of their own.
+
+use serde_json::{Value, json};
+
+use super::{invalid_input, revise};
+use crate::sandbox::cloud::{Cloud, Kind};
+use crate::sandbox::fields::{TEXT, Type, convert};
+use crate::sandbox::json::{Json, first_repeat, tag_set};
+use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::request::Request;
+
+pub fn handle(
+    cloud: &mut Cloud,
+    request: &Request,
+    kind: Kind,
+    object: &Value,
+    path: &[&str],
+) -> Result<Reply> {
+    let held = || object.texts("tags");
+    let (tags, reply) = match (request.method.as_str(), path) {
+        ("GET", []) => return Ok(Reply::ok(object.pick(&["tags"]))),
+        ("GET" | "DELETE", [tag]) if !held().any(|held| held == *tag) => {
+            refuse!(404, TagNotFound, "Tag {tag} could not be found.")
+        }
+        ("GET", [_]) => return Ok(Reply::empty(204)),
+        ("PUT", []) => {
+            check(&request.body["tags"])?;
+            (tag_set(request.body.texts("tags")), Reply::ok(request.body.pick(&["tags"])))
+        }
+        ("PUT", [tag]) => {
+            check(&json!([tag]))?;
+            (tag_set(held().chain([*tag])), Reply::empty(201))
+        }
+        ("DELETE", []) => (json!([]), Reply::empty(204)),
+        ("DELETE", [tag]) => (tag_set(held().filter(|held| held != tag)), Reply::empty(204)),
+        _ => return Err(Fault::no_route()),
+    };
+    revise(cloud, kind, object.id(), &json!({"tags": tags}));
+    Ok(reply)
+}
+
+fn check(tags: &Value) -> Result<()> {
+    convert("tags", Type::List(&TEXT), tags, 0)
+        .map_err(|_| invalid_input("Tags must be a list of strings of at most 255 characters"))?;
+    match tags.as_array().and_then(|tags| first_repeat(tags)) {
+        Some(tag) => Err(invalid_input(&format!("Duplicate items in the list: {tag}"))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,167 @@
+//! What Nova checks before it accepts a new server. The build itself is a transition.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+
+use super::transitions::{Transition, begin};
+use super::{QUOTAS, find_flavor, interfaces, keypairs, labels, reserve, servers, volumes};
+use crate::sandbox::cloud::{Cloud, Kind, Object, new_hex, new_id};
+use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, by_schema, field, is_uuid};
+use crate::sandbox::json::{Json, tag_set};
+use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::request::{Caller, Request};
+use crate::sandbox::seed::HOSTS;
+use crate::sandbox::{glance, neutron};
+
+const FIELDS: &[Field] = &[
+    field("name", Type::Name).required(),
+    field("flavorRef", Type::Name).required(),
+    field("imageRef", TEXT),
+    field("networks", Type::Any),
+    field("security_groups", Type::List(&Type::Object(&[field("name", Type::Name)]))),
+    field("metadata", Type::Map(&TEXT)),
+    field("user_data", Type::Text(65535)),
+    field("key_name", Type::Name),
+    field("availability_zone", Type::Name),
+    field("config_drive", Type::Flag),
+    field("block_device_mapping_v2", Type::List(&Type::Object(volumes::MAPPING))),
+    field("adminPass", TEXT),
+    field("min_count", POSITIVE),
+    field("max_count", POSITIVE),
+    field("OS-DCF:diskConfig", Type::Choice(&["AUTO", "MANUAL"])),
+    field("description", TEXT).nullable().since(19),
+    field("tags", Type::Any).since(52),
+    field("hostname", Type::Name).since(90),
+];
+
+pub fn create(cloud: &mut Cloud, request: &Request) -> Result<Reply> {
+    let caller = &request.caller;
+    let given = by_schema(FIELDS, &request.body, "server", Mode::Create, request.minor)?;
+    check_values(&given)?;
+    let flavor = find_flavor(cloud, given.text("flavorRef")).map_err(|fault| fault.with_status(400))?;
+    let image = root_image(cloud, caller, &given, &flavor)?;
+    volumes::check_mappings(cloud, caller, given.items("block_device_mapping_v2"))?;
+    if given.given("key_name").is_some_and(|name| keypairs::find(cloud, caller, name).is_none()) {
+        refuse!(400, "Invalid key_name provided.");
+    }
+    let groups =
+        given.items("security_groups").iter().map(|group| find_group(cloud, caller, group.text("name")));
+    let groups: Vec<_> = groups.collect::<Result<_>>().map_err(|fault| fault.with_status(400))?;
+    let networks = interfaces::check_requested(cloud, request, &given)?;
+    let metadata = json!({}).with(&given["metadata"]);
+    labels::check_metadata(cloud, &caller.project, &metadata)?;
+    reserve(cloud, &caller.project, [1, flavor.int("vcpus"), flavor.int("ram")])?;
+    let hostname = given.text("name").to_lowercase().replace([' ', '_', '.'], "-");
+    let server = json!({
+        "id": new_id(), "project_id": caller.project, "user_id": caller.user, "vm_state": "building",
+        "created": cloud.time("Z"), "flavor": flavor.public(), "image_id": image.as_ref().map(|image| image.id()),
+        "metadata": metadata, "tags": tag_set(given.texts("tags")), "key_name": given["key_name"],
+        "hostname": hostname.chars().take(63).collect::<String>(),
+        "config_drive": if given.flag("config_drive") { "True" } else { "" },
+        "group_id": server_group(cloud, request)?, "networks": networks, "groups": groups,
+        "mappings": given["block_device_mapping_v2"],
+    })
+    .with(&given.pick(&["name", "description", "user_data", "availability_zone", "hostname"]));
+    volumes::reserve_existing(cloud, &server)?;
+    begin(cloud, &server, Transition::Build);
+    let mut reply = servers::summary(request, &server).pick(&["id", "links"]).with(&json!({
+        "OS-DCF:diskConfig": "MANUAL", "adminPass": new_hex().get(..12), "security_groups": [{"name": "default"}],
+    }));
+    reply.merge(&given.pick(&["adminPass", "security_groups"]));
+    Ok(Reply::wrapped(202, "server", reply))
+}
+
+fn check_values(given: &Value) -> Result<()> {
+    let invalid = |key: &str, format: &str| {
+        let value = given.text(key);
+        refuse!(400, "Invalid input for field/attribute {key}. Value: {value}. '{value}' is not a '{format}'")
+    };
+    if given.text("name").trim() != given.text("name") {
+        return invalid("name", "name");
+    }
+    if given.given("imageRef").is_some_and(|image| !is_uuid(image)) {
+        return invalid("imageRef", "uuid");
+    }
+    if STANDARD.decode(given.text("user_data").replace(['\n', '\r'], "")).is_err() {
+        return invalid("user_data", "base64");
+    }
+    if given.int("min_count").max(given.int("max_count")) > 1 {
+        return Err(Fault::not_simulated("creating several servers in one request"));
+    }
+    if given.given("availability_zone").is_some_and(|zone| HOSTS.iter().all(|(_, known)| *known != zone)) {
+        refuse!(400, "The requested availability zone is not available");
+    }
+    given.get("tags").map_or(Ok(()), labels::check_tags)
+}
+
+/// The image on the server's own disk, or none if it boots from a volume.
+fn root_image(cloud: &Cloud, caller: &Caller, given: &Value, flavor: &Value) -> Result<Option<Object>> {
+    let mappings = given.items("block_device_mapping_v2");
+    let from_volume =
+        mappings.iter().any(|mapping| volumes::is_root(mapping) && mapping["destination_type"] == "volume");
+    match given.given("imageRef") {
+        None if from_volume => Ok(None),
+        None if mappings.is_empty() => refuse!(400, "Missing imageRef attribute"),
+        Some(id) if !from_volume => bootable_image(cloud, caller, id, flavor).map(Some),
+        _ => refuse!(
+            400,
+            "Block Device Mapping is Invalid: Boot sequence for the instance and image/block device mapping \
+             combination is not valid."
+        ),
+    }
+}
+
+pub fn bootable_image(cloud: &Cloud, caller: &Caller, id: &str, flavor: &Value) -> Result<Object> {
+    let Some(image) = glance::find(cloud, caller, id) else { refuse!(400, "Can not find requested image") };
+    let disk = flavor.int("disk");
+    if image["status"] != "active" {
+        refuse!(400, "Image {id} is not active.");
+    }
+    if flavor.int("ram") < image.int("min_ram") {
+        refuse!(400, "Flavor's memory is too small for requested image.");
+    }
+    if disk == 0 && !caller.admin {
+        refuse!(403, "Only volume-backed servers are allowed for flavors with zero disk.");
+    }
+    if disk != 0 && disk < image.int("min_disk") {
+        refuse!(
+            400,
+            "Flavor's disk is smaller than the minimum size specified in image metadata. Flavor disk is {} \
+             bytes, minimum size is {} bytes.",
+            disk << 30,
+            image.int("min_disk") << 30
+        );
+    }
+    Ok(image)
+}
+
+/// The id of a security group that is given by name or id.
+pub fn find_group(cloud: &Cloud, caller: &Caller, wanted: &str) -> Result<String> {
+    if wanted == "default" {
+        return Ok(neutron::default_group_id(&caller.project));
+    }
+    let mut groups = cloud.referring(Kind::SecurityGroup, "project_id", &caller.project);
+    groups.retain(|group| group.id() == wanted || group["name"] == wanted);
+    match groups.as_slice() {
+        [group] => Ok(group.id().to_owned()),
+        [] => refuse!(404, "Security group {wanted} not found."),
+        _ => refuse!(
+            409,
+            "Multiple security_group matches found for name '{wanted}', use an ID to be more specific."
+        ),
+    }
+}
+
+fn server_group<'a>(cloud: &Cloud, request: &'a Request) -> Result<Option<&'a str>> {
+    let hint = |key: &str| request.body[key].given("group");
+    let Some(id) = hint("os:scheduler_hints").or(hint("OS-SCH-HNT:scheduler_hints")) else { return Ok(None) };
+    if request.caller.find(cloud, Kind::ServerGroup, id).is_none() {
+        refuse!(400, "Instance group {id} could not be found.");
+    }
+    let members = cloud.count(Kind::Server, "group_id", id) + 1;
+    if QUOTAS.exceeded(cloud, &request.caller.project, "server_group_members", members).is_some() {
+        refuse!(403, "Quota exceeded, too many servers in group");
+    }
+    Ok(Some(id))
+}

@@ -1,0 +1,173 @@
+//! Nova: its routes, flavors, zones and limits.
+
+mod actions;
+mod boot;
+mod interfaces;
+mod keypairs;
+mod labels;
+mod server_groups;
+mod servers;
+mod transitions;
+mod volumes;
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::cloud::{Cloud, Kind, Object};
+use super::json::Json;
+use super::listing::Paging;
+use super::quota::{self, Quotas};
+use super::reply::{Fault, Reply, Result, refuse};
+use super::request::Request;
+use super::seed::HOSTS;
+use super::service::{Microversions, Service, keyed_error, links, version};
+
+pub use interfaces::finish_detach;
+pub use transitions::{Transition, finish};
+
+pub const SERVICE: Service = Service {
+    prefix: "compute",
+    name: "nova",
+    catalog_type: "compute",
+    catalog_path: "/v2.1",
+    microversions: Some(Microversions { major: 2, oldest: 1, newest: 93 }),
+    open,
+    handle,
+    error_body: keyed_error,
+};
+
+pub const QUOTAS: Quotas = Quotas {
+    service: "compute",
+    defaults: &[
+        ("instances", 10),
+        ("cores", 20),
+        ("ram", 51200),
+        ("key_pairs", 100),
+        ("metadata_items", 128),
+        ("server_groups", 10),
+        ("server_group_members", 10),
+    ],
+};
+
+fn open(_: &Cloud, request: &Request, path: &[&str]) -> Option<Result<Reply>> {
+    let details = || json!({"version": "2.93", "min_version": "2.1", "updated": "2013-07-23T11:33:21Z"});
+    let current = || version(request, "v2.1", "/v2.1/", &details());
+    match path {
+        [] => Some(Ok(Reply::wrapped(200, "versions", vec![current()]))),
+        ["v2.1"] => Some(Ok(Reply::wrapped(200, "version", current()))),
+        _ => None,
+    }
+}
+
+fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
+    let path = path.strip_prefix(&["v2.1"]).ok_or_else(Fault::no_route)?;
+    match (request.method.as_str(), path) {
+        (_, ["servers", rest @ ..]) => servers::handle(cloud, request, rest),
+        (_, ["os-server-groups", rest @ ..]) => server_groups::handle(cloud, request, rest),
+        (_, ["os-keypairs", rest @ ..]) => keypairs::handle(cloud, request, rest),
+        ("GET", ["flavors"] | ["flavors", "detail"]) => list_flavors(cloud, request, path.len() > 1),
+        ("GET", ["flavors", id]) => {
+            Ok(Reply::wrapped(200, "flavor", flavor_view(request, &*find_flavor(cloud, id)?)))
+        }
+        ("GET", ["flavors", id, "os-extra_specs"]) => {
+            find_flavor(cloud, id).map(|_| Reply::wrapped(200, "extra_specs", json!({})))
+        }
+        ("GET", ["os-availability-zone", "detail"]) if !request.caller.admin => {
+            refuse!(403, "Policy doesn't allow os_compute_api:os-availability-zone:detail to be performed.")
+        }
+        ("GET", ["os-availability-zone"] | ["os-availability-zone", "detail"]) => {
+            let zones = BTreeSet::from(HOSTS.map(|(_, zone)| zone)).into_iter();
+            let zones =
+                zones.map(|zone| json!({"zoneName": zone, "zoneState": {"available": true}, "hosts": null}));
+            Ok(Reply::wrapped(200, "availabilityZoneInfo", zones.collect::<Value>()))
+        }
+        ("GET", ["limits"]) => Ok(limits(cloud, &request.caller.project)),
+        ("GET" | "PUT", ["os-quota-sets", project]) => {
+            let limits = QUOTAS.read_or_write(cloud, request, project, "quota_set")?;
+            Ok(Reply::wrapped(200, "quota_set", limits.with(&json!({"id": project}))))
+        }
+        ("GET", ["os-quota-sets", project, "detail"]) => {
+            quota::check_access(request, project)?;
+            let used = usage(cloud, project);
+            let details = QUOTAS.details(cloud, project, "in_use", |name| used.int(name));
+            Ok(Reply::wrapped(200, "quota_set", details.with(&json!({"id": project}))))
+        }
+        _ => Err(Fault::no_route()),
+    }
+}
+
+fn find_flavor(cloud: &Cloud, id: &str) -> Result<Object> {
+    cloud.get(Kind::Flavor, id).ok_or_else(|| Fault::new(404, format!("Flavor {id} could not be found.")))
+}
+
+fn list_flavors(cloud: &Cloud, request: &Request, detailed: bool) -> Result<Reply> {
+    let least = |name| request.param(name).and_then(|text| text.parse().ok()).unwrap_or(0);
+    let large_enough =
+        |flavor: &Object| flavor.int("ram") >= least("minRam") && flavor.int("disk") >= least("minDisk");
+    let page =
+        Paging::ASCENDING.page(cloud, request, cloud.all(Kind::Flavor).filter(large_enough).collect())?;
+    Ok(page.linked(request, "flavors", |flavor| {
+        let view = flavor_view(request, flavor);
+        if detailed { view } else { view.pick(&["id", "name", "links", "description"]) }
+    }))
+}
+
+fn flavor_view(request: &Request, flavor: &Value) -> Value {
+    let mut view = flavor.public().with(&json!({
+        "swap": if request.minor >= 75 { json!(0) } else { json!("") }, "rxtx_factor": 1.0,
+        "OS-FLV-EXT-DATA:ephemeral": 0, "OS-FLV-DISABLED:disabled": false, "os-flavor-access:is_public": true,
+        "links": links(request, "v2.1", &format!("flavors/{}", flavor.id())),
+    }));
+    if request.minor >= 55 {
+        view.set("description", Value::Null);
+    }
+    if request.minor >= 61 {
+        view.set("extra_specs", json!({}));
+    }
+    view
+}
+
+fn usage(cloud: &Cloud, project: &str) -> Value {
+    let servers = cloud.referring(Kind::Server, "project_id", project);
+    let total = |key| servers.iter().map(|server| server["flavor"].int(key)).sum::<i64>();
+    json!({
+        "instances": servers.len(), "cores": total("vcpus"), "ram": total("ram"),
+        "server_groups": cloud.count(Kind::ServerGroup, "project_id", project),
+    })
+}
+
+/// Refuses if the project cannot have this many more servers, cores and MiB of memory.
+fn reserve(cloud: &Cloud, project: &str, [instances, cores, ram]: [i64; 3]) -> Result<()> {
+    let used = usage(cloud, project);
+    let mut columns: [Vec<String>; 4] = Default::default();
+    for (name, asked) in [("cores", cores), ("instances", instances), ("ram", ram)] {
+        if let Some(limit) =
+            QUOTAS.exceeded(cloud, project, name, used.int(name) + asked).filter(|_| asked > 0)
+        {
+            let row = [name.to_owned(), asked.to_string(), used[name].to_string(), limit.to_string()];
+            columns.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
+        }
+    }
+    let [names, asked, used, limits] = columns.map(|column| column.join(", "));
+    if !names.is_empty() {
+        refuse!(
+            403,
+            "Quota exceeded for {names}: Requested {asked}, but already used {used} of {limits} {names}"
+        );
+    }
+    Ok(())
+}
+
+fn limits(cloud: &Cloud, project: &str) -> Reply {
+    let (limits, used) = (QUOTAS.limits(cloud, project), usage(cloud, project));
+    let absolute = json!({
+        "maxTotalInstances": limits["instances"], "maxTotalCores": limits["cores"],
+        "maxTotalRAMSize": limits["ram"], "maxTotalKeypairs": limits["key_pairs"],
+        "maxServerMeta": limits["metadata_items"], "maxServerGroups": limits["server_groups"],
+        "maxServerGroupMembers": limits["server_group_members"],
+        "totalInstancesUsed": used["instances"], "totalCoresUsed": used["cores"], "totalRAMUsed": used["ram"],
+        "totalServerGroupsUsed": used["server_groups"],
+    });
+    Reply::wrapped(200, "limits", json!({"rate": [], "absolute": absolute}))
+}

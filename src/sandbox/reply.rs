@@ -1,0 +1,89 @@
+//! What a service answers.
+
+use serde_json::{Value, json};
+
+pub type Result<T> = std::result::Result<T, Fault>;
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub body: Option<Value>,
+    pub headers: Vec<(&'static str, String)>,
+}
+
+impl Reply {
+    pub fn new(status: u16, body: Value) -> Self {
+        Self { status, body: Some(body), headers: Vec::new() }
+    }
+
+    pub fn ok(body: Value) -> Self {
+        Self::new(200, body)
+    }
+
+    /// `{"<key>": <value>}`
+    pub fn wrapped(status: u16, key: &str, value: impl Into<Value>) -> Self {
+        Self::new(status, json!({key: value.into()}))
+    }
+
+    pub fn empty(status: u16) -> Self {
+        Self { status, body: None, headers: Vec::new() }
+    }
+
+    pub fn header(mut self, name: &'static str, value: String) -> Self {
+        self.headers.push((name, value));
+        self
+    }
+}
+
+/// A refusal. Each service wraps it in a body of its own.
+#[derive(Debug)]
+pub struct Fault {
+    pub status: u16,
+    /// The name of the exception, which only Neutron shows.
+    pub kind: Option<&'static str>,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn new(status: u16, message: impl Into<String>) -> Self {
+        Self { status, kind: None, message: message.into() }
+    }
+
+    pub fn named(status: u16, kind: &'static str, message: impl Into<String>) -> Self {
+        Self { status, kind: Some(kind), message: message.into() }
+    }
+
+    pub fn no_route() -> Self {
+        Self::new(404, "The resource could not be found.")
+    }
+
+    pub fn unauthorized() -> Self {
+        Self::new(401, "The request you have made requires authentication.")
+    }
+
+    /// For what real clouds do and the sandbox does not, so that it is never silently ignored.
+    pub fn not_simulated(what: &str) -> Self {
+        Self::new(400, format!("The sandbox does not simulate {what}."))
+    }
+
+    pub fn with_status(self, status: u16) -> Self {
+        Self { status, ..self }
+    }
+
+    /// Such as `Not Found`.
+    pub fn reason(&self) -> &'static str {
+        let status = http::StatusCode::from_u16(self.status).ok();
+        status.and_then(|status| status.canonical_reason()).unwrap_or("Error")
+    }
+}
+
+/// Returns a [`Fault`]: a status, optionally the exception's name, and a message to format.
+macro_rules! refuse {
+    ($status:literal, $kind:ident, $($message:tt)+) => {
+        return Err($crate::sandbox::reply::Fault::named($status, stringify!($kind), format!($($message)+)))
+    };
+    ($status:literal, $($message:tt)+) => {
+        return Err($crate::sandbox::reply::Fault::new($status, format!($($message)+)))
+    };
+}
+pub(super) use refuse;

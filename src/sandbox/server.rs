@@ -1,0 +1,184 @@
+//! HTTP: reads a request, runs it as one transaction, and writes the reply.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use chrono::Utc;
+use futures::StreamExt;
+use http::{HeaderValue, StatusCode};
+use serde_json::Value;
+
+use super::cloud::{Cloud, new_id};
+use super::journal::Journal;
+use super::reply::{Fault, Reply, Result};
+use super::request::{Caller, Meter, Request, Upload};
+use super::service::{SERVICES, Service};
+use super::{LoggedRequest, Options, events, keystone, seed};
+
+const LOG_LENGTH: usize = 100_000;
+/// The services' default limit on a JSON body.
+const BODY_LIMIT: usize = 114_688;
+
+pub struct Server {
+    address: SocketAddr,
+    latency: Duration,
+    /// `None` once closed.
+    data: Mutex<Option<Data>>,
+    log: Mutex<VecDeque<LoggedRequest>>,
+}
+
+struct Data {
+    cloud: Cloud,
+    journal: Option<Journal>,
+}
+
+impl Server {
+    pub async fn open(options: Options, address: SocketAddr) -> io::Result<Self> {
+        let mut cloud = Cloud::new(options.clone());
+        let journal = match &options.data_dir {
+            Some(folder) => Some(Journal::open(folder, &mut cloud).await?),
+            None => None,
+        };
+        let mut data = Data { cloud, journal };
+        if data.cloud.size() == 0 {
+            seed::plant(&mut data.cloud).map_err(|fault| io::Error::other(fault.message))?;
+            data.save()?;
+        }
+        Ok(Self { address, latency: options.latency, data: Mutex::new(Some(data)), log: Mutex::default() })
+    }
+
+    pub fn origin(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn requests(&self) -> Vec<LoggedRequest> {
+        locked(&self.log).iter().cloned().collect()
+    }
+
+    pub fn close(&self) {
+        locked(&self.data).take();
+    }
+
+    async fn run(&self, service: &Service, request: axum::extract::Request) -> Result<Reply> {
+        let mut request = self.read(service, request).await?;
+        let segments: Vec<_> = request.path.split('/').filter(|part| !part.is_empty()).map(decode).collect();
+        let path: Vec<_> = segments.iter().map(String::as_str).collect();
+
+        let mut data = locked(&self.data);
+        let data = data.as_mut().ok_or_else(|| Fault::new(503, "The sandbox has stopped."))?;
+        events::advance(&mut data.cloud, Utc::now());
+        let answer = data.cloud.attempt(|cloud| service.serve(cloud, &mut request, &path));
+        data.save().map_err(|error| Fault::new(500, error.to_string()))?;
+        answer
+    }
+
+    async fn read(&self, service: &Service, request: axum::extract::Request) -> Result<Request> {
+        let (head, body) = request.into_parts();
+        let host = head.headers.get("host").and_then(|host| host.to_str().ok());
+        let origin = host.map_or_else(|| self.origin(), |host| format!("http://{host}"));
+        let query = head.uri.query().unwrap_or_default();
+        let mut request = Request {
+            method: head.method.to_string(),
+            root: format!("{origin}/{}", service.prefix),
+            path: split_prefix(head.uri.path()).1.to_owned(),
+            query: url::form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
+            headers: head.headers,
+            body: Value::Null,
+            upload: None,
+            caller: Caller::default(),
+            minor: 0,
+        };
+        if request.method == "PUT" && request.path.ends_with("/file") && service.prefix == "image" {
+            request.upload = Some(measure(body).await?);
+            return Ok(request);
+        }
+        let bytes = axum::body::to_bytes(body, BODY_LIMIT).await;
+        let bytes =
+            bytes.map_err(|_| Fault::new(413, format!("Request is too large. Larger than {BODY_LIMIT}.")))?;
+        if !bytes.is_empty() {
+            let body = serde_json::from_slice(&bytes);
+            request.body = body.map_err(|_| Fault::new(400, "Malformed request body"))?;
+        }
+        Ok(request)
+    }
+}
+
+impl Data {
+    fn save(&mut self) -> io::Result<()> {
+        let written = self.journal.as_mut().map_or(Ok(()), |journal| journal.record(&self.cloud));
+        match written {
+            Ok(()) => self.cloud.commit(),
+            Err(_) => self.cloud.roll_back(),
+        }
+        written
+    }
+}
+
+pub async fn answer(State(server): State<Arc<Server>>, request: axum::extract::Request) -> Response {
+    let (method, path) = (request.method().to_string(), request.uri().to_string());
+    let prefix = split_prefix(request.uri().path()).0;
+    let service = SERVICES.into_iter().find(|service| service.prefix == prefix);
+    pause(server.latency / 2).await;
+    let reply = match service {
+        Some(service) => server.run(service, request).await.unwrap_or_else(|fault| service.refusal(&fault)),
+        None => keystone::SERVICE.refusal(&Fault::no_route()),
+    };
+    {
+        let mut log = locked(&server.log);
+        if log.len() == LOG_LENGTH {
+            log.pop_front();
+        }
+        log.push_back(LoggedRequest { method, path, status: reply.status });
+    }
+    pause(server.latency / 2).await;
+    respond(reply.header("x-openstack-request-id", format!("req-{}", new_id())))
+}
+
+/// Even a sleep of no length would wait for the timer's next tick.
+async fn pause(time: Duration) {
+    if !time.is_zero() {
+        tokio::time::sleep(time).await;
+    }
+}
+
+fn respond(reply: Reply) -> Response {
+    let mut response = reply.body.map(|body| axum::Json(body).into_response()).unwrap_or_default();
+    *response.status_mut() = StatusCode::from_u16(reply.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    for (name, value) in reply.headers {
+        if let Ok(value) = HeaderValue::try_from(value) {
+            response.headers_mut().insert(name, value);
+        }
+    }
+    response
+}
+
+async fn measure(body: Body) -> Result<Upload> {
+    let mut meter = Meter::default();
+    let mut chunks = body.into_data_stream();
+    while let Some(chunk) = chunks.next().await {
+        meter.add(&chunk.map_err(|_| Fault::new(400, "The upload was cut short."))?);
+    }
+    Ok(meter.finish())
+}
+
+/// `/network/v2.0` gives `network` and `/v2.0`.
+fn split_prefix(path: &str) -> (&str, &str) {
+    let path = path.trim_start_matches('/');
+    path.split_at(path.find('/').unwrap_or(path.len()))
+}
+
+/// Percent-decodes a path segment, in which a form's special characters mean themselves.
+fn decode(segment: &str) -> String {
+    let escaped = segment.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
+    url::form_urlencoded::parse(escaped.as_bytes()).map(|(text, _)| text).collect()
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

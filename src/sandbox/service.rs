@@ -1,0 +1,106 @@
+//! What the sandbox knows of each service, and what they all do before handling a request.
+
+use serde_json::{Value, json};
+
+use super::cloud::Cloud;
+use super::json::Json;
+use super::reply::{Fault, Reply, Result, refuse};
+use super::request::Request;
+use super::{cinder, glance, keystone, neutron, nova};
+
+pub const SERVICES: [&Service; 5] =
+    [&keystone::SERVICE, &neutron::SERVICE, &nova::SERVICE, &glance::SERVICE, &cinder::SERVICE];
+
+pub struct Service {
+    /// The first segment of its paths, and its name in `OpenStack-API-Version`.
+    pub prefix: &'static str,
+    pub name: &'static str,
+    pub catalog_type: &'static str,
+    /// What the catalog adds to the root; `{project}` stands for the project's id.
+    pub catalog_path: &'static str,
+    pub microversions: Option<Microversions>,
+    /// Answers what needs no token, such as version documents.
+    pub open: fn(&Cloud, &Request, &[&str]) -> Option<Result<Reply>>,
+    pub handle: fn(&mut Cloud, &Request, &[&str]) -> Result<Reply>,
+    pub error_body: fn(&Fault) -> Value,
+}
+
+pub struct Microversions {
+    pub major: u32,
+    pub oldest: u32,
+    pub newest: u32,
+}
+
+impl Service {
+    pub fn serve(&self, cloud: &mut Cloud, request: &mut Request, path: &[&str]) -> Result<Reply> {
+        if let Some(answer) = (self.open)(cloud, request, path) {
+            return answer;
+        }
+        request.caller = keystone::authenticate(cloud, request)?;
+        if request.caller.project.is_empty() && self.prefix != keystone::SERVICE.prefix {
+            return Err(Fault::unauthorized());
+        }
+        let Some(versions) = &self.microversions else { return (self.handle)(cloud, request, path) };
+        request.minor = self.negotiate(versions, request)?;
+        let version = format!("{} {}.{}", self.prefix, versions.major, request.minor);
+        Ok((self.handle)(cloud, request, path)?.header("openstack-api-version", version))
+    }
+
+    fn negotiate(&self, versions: &Microversions, request: &Request) -> Result<u32> {
+        let Microversions { major, oldest, newest } = *versions;
+        let standard = request.header("openstack-api-version").and_then(|header| {
+            header.split(',').find_map(|entry| entry.trim().strip_prefix(self.prefix)).map(str::trim)
+        });
+        let legacy = format!("x-openstack-{}-api-version", self.name);
+        let asked = match standard.or_else(|| request.header(&legacy)) {
+            None => return Ok(oldest),
+            Some("latest") => return Ok(newest),
+            Some(asked) => asked,
+        };
+        match asked.split_once('.').map(|(major, minor)| (major.parse::<u32>(), minor.parse())) {
+            Some((Ok(first), Ok(minor))) if first == major && (oldest..=newest).contains(&minor) => Ok(minor),
+            Some((Ok(_), Ok(_))) => refuse!(
+                406,
+                "Version {asked} is not supported by the API. \
+                 Minimum is {major}.{oldest} and maximum is {major}.{newest}."
+            ),
+            _ => refuse!(
+                400,
+                "API Version String {asked} is of invalid format. Must be of format MajorNum.MinorNum."
+            ),
+        }
+    }
+
+    pub fn refusal(&self, fault: &Fault) -> Reply {
+        // Keystone's middleware turns a bad token away before the service sees the request.
+        let body = if fault.status == 401 { keystone::SERVICE.error_body } else { self.error_body };
+        Reply::new(fault.status, body(fault))
+    }
+}
+
+/// An entry of a version document, whose API is at `path` below the service's root.
+pub fn version(request: &Request, id: &str, path: &str, details: &Value) -> Value {
+    let links = json!([{"rel": "self", "href": format!("{}{path}", request.root)}]);
+    json!({"id": id, "status": "CURRENT", "links": links}).with(details)
+}
+
+/// The `links` of an object in Nova, Cinder and Magnum.
+pub fn links(request: &Request, version: &str, path: &str) -> Value {
+    json!([
+        {"rel": "self", "href": format!("{}/{version}/{path}", request.root)},
+        {"rel": "bookmark", "href": format!("{}/{path}", request.root)},
+    ])
+}
+
+/// The error body of Nova and Cinder.
+pub fn keyed_error(fault: &Fault) -> Value {
+    let key = match fault.status {
+        400 => "badRequest",
+        403 => "forbidden",
+        404 => "itemNotFound",
+        409 => "conflictingRequest",
+        413 => "overLimit",
+        _ => "computeFault",
+    };
+    json!({key: {"code": fault.status, "message": fault.message}})
+}
