@@ -1,0 +1,194 @@
+//! The copy in sled, one key for each entry.
+//!
+//! sled meets damage by dropping records without a word. So each batch also writes a summary, with
+//! the serial and a checksum of all entries, and a database that disagrees with it is not believed.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::files::{PRIVATE_FILE, PRIVATE_FOLDER, create_private_folder, if_present, temporary_name};
+use super::journal::Commit;
+use super::seal::{seal, unseal};
+use super::wire::{Change, to_json};
+use super::{Error, Result, State};
+
+pub(super) const FOLDER: &str = "sled";
+const SUMMARY: &str = "summary";
+/// Overwritten entries may take this much room, beyond several times the live ones.
+const SLACK_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+struct Summary {
+    serial: u64,
+    /// Of all entries' values, as is `crc32_sum`.
+    bytes: u64,
+    crc32_sum: u64,
+}
+
+impl Summary {
+    fn add(&mut self, value: &[u8]) {
+        self.bytes = self.bytes.wrapping_add(value.len() as u64);
+        self.crc32_sum = self.crc32_sum.wrapping_add(crc32fast::hash(value).into());
+    }
+
+    fn subtract(&mut self, value: &[u8]) {
+        self.bytes = self.bytes.wrapping_sub(value.len() as u64);
+        self.crc32_sum = self.crc32_sum.wrapping_sub(crc32fast::hash(value).into());
+    }
+}
+
+pub(super) struct Database {
+    path: PathBuf,
+    sled: sled::Db,
+    summary: Summary,
+}
+
+impl Database {
+    /// `None` when it is missing or damaged.
+    pub fn open(folder: &Path) -> Result<Option<(Self, State)>> {
+        let path = folder.join(FOLDER);
+        if !path.is_dir() {
+            return Ok(None);
+        }
+        let scan = || {
+            let sled = open_sled(&path)?;
+            Ok((sled.iter().collect::<sled::Result<Vec<_>>>()?, sled))
+        };
+        let Ok((entries, sled)) = guarded(scan) else { return Ok(None) };
+        let Some((_, summary)) = entries.iter().find(|(key, _)| *key == SUMMARY) else { return Ok(None) };
+        let Some(summary) = unseal::<Summary>(summary, &path)? else { return Ok(None) };
+
+        let mut found = Summary { serial: summary.serial, ..Summary::default() };
+        let mut state = State { serial: summary.serial, ..State::default() };
+        for (_, value) in entries.iter().filter(|(key, _)| *key != SUMMARY) {
+            let Ok(change) = serde_json::from_slice::<Change>(value) else { return Ok(None) };
+            found.add(value);
+            state.apply(change.into());
+        }
+        Ok((found == summary).then_some((Self { path, sled, summary }, state)))
+    }
+
+    /// For readers. sled writes whenever it is opened, and admits one process, so this opens a copy.
+    pub fn peek(folder: &Path) -> Result<Option<State>> {
+        let original = folder.join(FOLDER);
+        if !original.is_dir() {
+            return Ok(None);
+        }
+        let scratch = std::env::temp_dir().join(temporary_name());
+        let copied =
+            copy_folder(&original, &scratch.join(FOLDER)).map_err(Error::io("copy state to", &scratch));
+        let state = copied.and_then(|()| Ok(Self::open(&scratch)?.map(|(_, state)| state)));
+        let _ = fs::remove_dir_all(&scratch);
+        state.map_err(|error| match error {
+            Error::Newer { found, known, .. } => {
+                Error::Newer { what: original.display().to_string(), found, known }
+            }
+            other => other,
+        })
+    }
+
+    /// Replaces whatever is there.
+    pub fn create(folder: &Path, state: &State) -> Result<Self> {
+        let path = folder.join(FOLDER);
+        let remove = if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+        let sled = if_present(remove)
+            .and_then(|_| create_private_folder(&path))
+            .and_then(|()| guarded(|| open_sled(&path)))
+            .map_err(Error::io("create", &path))?;
+        let mut database = Self { path, sled, summary: Summary::default() };
+        let changes = State::default().mutations_to(state).into_iter().map(Change::from).collect();
+        database.write(&Commit { serial: state.serial, changes })?;
+        database.keep_private();
+        Ok(database)
+    }
+
+    pub fn write(&mut self, commit: &Commit) -> Result<()> {
+        let failed = || Error::io("write", &self.path);
+        let mut summary = Summary { serial: commit.serial, ..self.summary };
+        let mut batch = sled::Batch::default();
+        // Of two changes to one entry, the later counts.
+        let latest: std::collections::BTreeMap<_, _> =
+            commit.changes.iter().map(|change| (change.entry(), change)).collect();
+        for (key, change) in latest {
+            if let Some(old) = guarded(|| self.sled.get(&key)).map_err(failed())? {
+                summary.subtract(&old);
+            }
+            if change.removes() {
+                batch.remove(key.as_str());
+            } else {
+                let value = to_json(change)?;
+                summary.add(&value);
+                batch.insert(key.as_str(), value);
+            }
+        }
+        batch.insert(SUMMARY, seal(&summary)?);
+        guarded(|| self.sled.apply_batch(batch).and_then(|()| self.sled.flush())).map_err(failed())?;
+        self.summary = summary;
+        Ok(())
+    }
+
+    pub fn is_bloated(&self) -> bool {
+        let allowed = self.summary.bytes.saturating_mul(8).saturating_add(SLACK_BYTES);
+        self.sled.size_on_disk().is_ok_and(|size| size > allowed)
+    }
+
+    /// sled has no setting for modes. Its folder is private from the start, so this is for copies.
+    pub fn keep_private(&self) {
+        let mut folders = vec![self.path.clone()];
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+                let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+                let mode = if is_folder { PRIVATE_FOLDER } else { PRIVATE_FILE };
+                let _ = fs::set_permissions(entry.path(), Permissions::from_mode(mode));
+                folders.extend(is_folder.then(|| entry.path()));
+            }
+        }
+    }
+
+    /// For one that missed a commit, and must not be taken for current later.
+    pub fn discard(self) {
+        drop(self.sled);
+        let _ = fs::remove_dir_all(&self.path);
+    }
+}
+
+fn open_sled(path: &Path) -> sled::Result<sled::Db> {
+    let open = || sled::Config::new().path(path).flush_every_ms(None).open();
+    // Its threads keep its own lock for a moment after it is dropped, and the error has no type.
+    for _ in 0..200 {
+        match open() {
+            Err(error) if error.to_string().contains("could not acquire lock") => {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            result => return result,
+        }
+    }
+    open()
+}
+
+/// sled asserts on some damaged files and failed writes.
+fn guarded<T>(call: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
+    let result =
+        catch_unwind(AssertUnwindSafe(call)).map_err(|_| io::Error::other("sled stopped unexpectedly"));
+    Ok(result??)
+}
+
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    create_private_folder(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let target = to.join(entry.file_name());
+        if entry.file_type()?.is_dir() {
+            copy_folder(&entry.path(), &target)?;
+        } else {
+            if_present(fs::copy(entry.path(), target))?;
+        }
+    }
+    Ok(())
+}

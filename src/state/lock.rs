@@ -1,0 +1,113 @@
+//! One writer at a time. The lock is an `flock`, so it ends with its process; the file's text
+//! only says who that is.
+
+use std::fmt;
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::files::{Held, PRIVATE_FILE, take_turn};
+use super::seal::{seal, unseal};
+use super::{Error, Result};
+
+const FILE: &str = "lock";
+
+/// A run of kplan that has, or had, the lock.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holder {
+    pub user: String,
+    pub host: String,
+    pub pid: u32,
+    pub command: String,
+    /// In RFC 3339.
+    pub since: String,
+}
+
+pub(super) struct Lock {
+    file: Held,
+    pub holder: Holder,
+    /// The last holder, if it ended without closing the store.
+    pub interrupted: Option<Holder>,
+}
+
+/// Who holds the lock at this moment.
+pub fn holder(folder: &Path) -> Option<Holder> {
+    match probe(folder)? {
+        Trace::Running(holder) => Some(holder),
+        Trace::Interrupted => None,
+    }
+}
+
+/// What the lock file tells of a run that has not closed the store.
+pub(super) enum Trace {
+    Running(Holder),
+    Interrupted,
+}
+
+pub(super) fn probe(folder: &Path) -> Option<Trace> {
+    // Probing takes the lock for an instant. Openers wait for their turn, so they never see that.
+    let _turn = take_turn(folder).ok()?;
+    let path = folder.join(FILE);
+    let file = Held(File::open(&path).ok()?);
+    match file.0.try_lock_shared() {
+        Err(TryLockError::WouldBlock) => Some(Trace::Running(named_in(&path).unwrap_or_default())),
+        _ => named_in(&path).map(|_| Trace::Interrupted),
+    }
+}
+
+/// `None` when the file is empty. Text that cannot be read names an unknown holder.
+fn named_in(path: &Path) -> Option<Holder> {
+    let text = fs::read(path).ok().filter(|text| !text.is_empty())?;
+    Some(unseal(&text, path).ok().flatten().unwrap_or_default())
+}
+
+impl Lock {
+    pub fn take(folder: &Path, command: &str) -> Result<Self> {
+        let holder = Holder {
+            user: whoami::fallible::username().unwrap_or_else(|_| "an unknown user".into()),
+            host: whoami::fallible::hostname().unwrap_or_else(|_| "an unknown host".into()),
+            pid: std::process::id(),
+            command: command.into(),
+            since: now(),
+        };
+        let path = folder.join(FILE);
+        let _turn = take_turn(folder).map_err(Error::io("lock", folder))?;
+        let file = OpenOptions::new().write(true).create(true).truncate(false).mode(PRIVATE_FILE).open(&path);
+        let file = Held(file.map_err(Error::io("open", &path))?);
+        let locked = file.0.try_lock();
+        let previous = named_in(&path);
+        locked.map_err(|error| match error {
+            TryLockError::WouldBlock => {
+                Error::Locked { folder: folder.into(), holder: previous.clone().unwrap_or_default().into() }
+            }
+            TryLockError::Error(cause) => Error::io("lock", &path)(cause),
+        })?;
+        let text = seal(&holder)?;
+        let written = file.0.write_all_at(&text, 0).and_then(|()| file.0.set_len(text.len() as u64));
+        written.map_err(Error::io("write", &path))?;
+        Ok(Self { file, holder, interrupted: previous })
+    }
+
+    /// Dropping the lock frees it too, but leaves the name, which makes readers check both copies.
+    pub fn release(self, folder: &Path) {
+        let _turn = take_turn(folder);
+        let _ = self.file.0.set_len(0);
+        drop(self.file);
+    }
+}
+
+pub(super) fn now() -> String {
+    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { user, host, pid, command, since } = self;
+        if *pid == 0 {
+            return f.write_str("another process");
+        }
+        write!(f, "{user} on {host} (pid {pid}), running `{command}` since {since}")
+    }
+}

@@ -1,0 +1,59 @@
+//! The envelope around everything in a stack's folder: one line of JSON with a version and a checksum.
+
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::wire::{FORMAT_VERSION, REVISION, Version, to_json};
+use super::{Error, Result};
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    format_version: u64,
+    revision: u64,
+    crc32: &'a str,
+    #[serde(borrow)]
+    content: &'a RawValue,
+}
+
+/// The line, with its newline.
+pub(super) fn seal(content: &impl Serialize) -> Result<Vec<u8>> {
+    let content = to_json(content)?;
+    let crc32 = checksum(REVISION, &content);
+    let head =
+        format!(r#"{{"format_version":{FORMAT_VERSION},"revision":{REVISION},"crc32":"{crc32}","content":"#);
+    Ok([head.as_bytes(), &content, b"}\n"].concat())
+}
+
+/// `None` when the line is damaged; an error when a newer kplan wrote it.
+pub(super) fn unseal<T: DeserializeOwned>(line: &[u8], path: &Path) -> Result<Option<T>> {
+    let verified = serde_json::from_slice::<Envelope<'_>>(line)
+        .ok()
+        .filter(|envelope| envelope.crc32 == checksum(envelope.revision, envelope.content.get().as_bytes()));
+    // The checksum covers our own version number, so a match with another number is damage to it.
+    if let Some(envelope) = verified {
+        let content = serde_json::from_str(envelope.content.get()).ok();
+        return Ok(content.filter(|_| envelope.format_version == FORMAT_VERSION));
+    }
+    if let Ok(version) = serde_json::from_slice::<Version>(line) {
+        version.refuse_newer(FORMAT_VERSION, path.display())?;
+    }
+    Ok(None)
+}
+
+/// Like [`unseal`], for a file that has no second copy.
+pub(super) fn unseal_whole<T: DeserializeOwned>(line: &[u8], path: &Path) -> Result<T> {
+    unseal(line, path)?.ok_or_else(|| Error::Invalid {
+        what: path.display().to_string(),
+        cause: "it is damaged, or it is not a snapshot of kplan's".into(),
+    })
+}
+
+fn checksum(revision: u64, content: &[u8]) -> String {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(format!("{FORMAT_VERSION}.{revision}:").as_bytes());
+    hasher.update(content);
+    format!("{:08x}", hasher.finalize())
+}

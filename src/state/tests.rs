@@ -1,0 +1,294 @@
+//! The store against damage, crashes and concurrency. Each result is compared with the whole state.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::json;
+use tempfile::{TempDir, tempdir};
+
+use super::*;
+use crate::graph::Address;
+
+const JOURNAL: &str = "journal.jsonl";
+const NEWEST: &str = "snapshots/0000000002.json";
+
+type Files = BTreeMap<PathBuf, Vec<u8>>;
+
+fn put(index: u64) -> Mutation {
+    let attributes = Attributes::from_iter([("id".into(), json!(format!("id {index}")))]);
+    let record = Record { object: Object { attributes, ..Object::default() }, ..Record::default() };
+    Mutation::Object(format!("a.b[{index}]").parse::<Address>().unwrap().into(), Some(Arc::new(record)))
+}
+
+/// A folder after two whole commands and, if `killed`, a third that made two commits.
+fn history(killed: bool) -> (TempDir, State) {
+    let folder = tempdir().unwrap();
+    for first in [Mutation::StackId("ours".into()), put(0)] {
+        let mut store = Store::open(folder.path(), "apply").unwrap();
+        store.commit(vec![first]).unwrap();
+        store.close().unwrap();
+    }
+    let mut store = Store::open(folder.path(), "apply").unwrap();
+    if !killed {
+        let state = store.state().clone();
+        store.close().unwrap();
+        return (folder, state);
+    }
+    (1..=2).for_each(|index| store.commit(vec![put(index)]).unwrap());
+    (folder, store.state().clone())
+}
+
+fn files(folder: &Path) -> Files {
+    let mut found = Files::new();
+    for entry in fs::read_dir(folder).unwrap().flatten() {
+        let name = PathBuf::from(entry.file_name());
+        if entry.path().is_dir() {
+            found.extend(files(&entry.path()).into_iter().map(|(inner, bytes)| (name.join(inner), bytes)));
+        } else {
+            found.insert(name, fs::read(entry.path()).unwrap());
+        }
+    }
+    found
+}
+
+fn folder_with(files: &Files) -> TempDir {
+    let folder = tempdir().unwrap();
+    for (name, bytes) in files {
+        fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
+        fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    folder
+}
+
+/// A reader and a writer both get `expected`, and the writer leaves nothing more to repair.
+#[track_caller]
+fn recovers(folder: &Path, expected: &State) -> Vec<String> {
+    let before = files(folder);
+    assert_eq!(&read(folder).unwrap(), expected);
+    assert!(before == files(folder), "a reader wrote");
+    let store = Store::open(folder, "repair").unwrap();
+    assert_eq!(store.state(), expected);
+    let repairs = store.repairs().to_vec();
+    store.close().unwrap();
+    let again = Store::open(folder, "check").unwrap();
+    assert_eq!((again.state(), again.repairs()), (expected, &[][..]));
+    repairs
+}
+
+#[test]
+fn nothing_is_stored_until_something_is_committed() {
+    let folder = tempdir().unwrap();
+    let stack = folder.path().join("a/b");
+    assert_eq!(read(&stack).unwrap(), State::default());
+    assert!(!stack.exists());
+    let mut store = Store::open(&stack, "apply").unwrap();
+    store.commit(Vec::new()).unwrap();
+    store.close().unwrap();
+    assert!(!exists(&stack));
+    assert_eq!(recovers(&stack, &State::default()), [""; 0]);
+}
+
+#[test]
+fn commits_outlive_a_close_and_a_kill() {
+    for (killed, serial, objects) in [(false, 2, 1), (true, 4, 3)] {
+        let (folder, state) = history(killed);
+        assert_eq!((state.serial, state.objects.len(), exists(folder.path())), (serial, objects, true));
+        assert_eq!(recovers(folder.path(), &state), [""; 0]);
+    }
+}
+
+#[test]
+fn removals_and_repeated_keys_reach_sled() {
+    let (folder, _) = history(false);
+    let mut store = Store::open(folder.path(), "apply").unwrap();
+    let remove = |address: &str| Mutation::Object(address.parse::<Address>().unwrap().into(), None);
+    store.commit(vec![remove("a.b[0]"), put(1), remove("a.b[1]"), remove("a.b[2]"), put(2)]).unwrap();
+    let state = store.state().clone();
+    store.close().unwrap();
+    assert_eq!(state.objects.keys().map(ToString::to_string).collect::<Vec<_>>(), ["a.b[2]"]);
+    assert_eq!(recovers(folder.path(), &state), [""; 0]);
+}
+
+#[test]
+fn every_flipped_bit_in_the_json_copy_is_noticed_and_outvoted() {
+    for killed in [false, true] {
+        let (folder, state) = history(killed);
+        for name in [JOURNAL, NEWEST] {
+            let path = folder.path().join(name);
+            let whole = fs::read(&path).unwrap();
+            for bit in 0..whole.len() * 8 {
+                let mut bytes = whole.clone();
+                bytes[bit / 8] ^= 1 << (bit % 8);
+                fs::write(&path, bytes).unwrap();
+                let decide =
+                    |sled| recovery::Survey::of(folder.path()).unwrap().decide(sled).map(|found| found.0);
+                assert!(decide(None).is_err(), "bit {bit} of {name} went unnoticed");
+                assert_eq!(decide(Some(&state)).unwrap(), state, "bit {bit} of {name}");
+            }
+            fs::write(&path, whole).unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_sled_that_is_behind_never_stands_in_for_damaged_commits() {
+    let (folder, state) = history(true);
+    let mut behind = State { serial: 3, ..state.clone() };
+    behind.objects.pop_last();
+    let path = folder.path().join(JOURNAL);
+    let whole = fs::read(&path).unwrap();
+    for bit in 0..whole.len() * 8 {
+        let mut bytes = whole.clone();
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        fs::write(&path, bytes).unwrap();
+        if let Ok((found, _)) = recovery::Survey::of(folder.path()).unwrap().decide(Some(&behind)) {
+            assert_eq!(found, state, "bit {bit}");
+        }
+    }
+}
+
+#[test]
+fn flipped_bits_in_sled_lose_nothing() {
+    let (folder, state) = history(true);
+    let whole = files(folder.path());
+    let mut repaired = 0;
+    for (name, bytes) in whole.iter().filter(|(name, _)| name.starts_with("sled")) {
+        let used: Vec<_> = (0..bytes.len()).filter(|&at| bytes[at] != 0).collect();
+        for &at in used.iter().step_by(used.len() / 12 + 1) {
+            let mut damaged = whole.clone();
+            damaged.get_mut(name).unwrap()[at] ^= 1 << (at % 8);
+            repaired += recovers(folder_with(&damaged).path(), &state).len();
+        }
+    }
+    assert!(repaired > 0);
+}
+
+#[test]
+fn any_one_part_can_be_deleted_or_cut_short() {
+    for killed in [false, true] {
+        let (folder, state) = history(killed);
+        let whole = files(folder.path());
+        for part in [JOURNAL, NEWEST, "snapshots", "sled"] {
+            let mut damaged = whole.clone();
+            damaged.retain(|name, _| !name.starts_with(part));
+            assert_eq!(recovers(folder_with(&damaged).path(), &state).len(), 1, "without {part}");
+        }
+        for name in [JOURNAL, NEWEST].map(Path::new) {
+            let bytes = &whole[name];
+            let line_ends = (1..bytes.len()).filter(|&end| bytes[end - 1] == b'\n');
+            for length in line_ends.chain([0, bytes.len() - 9]) {
+                let mut damaged = whole.clone();
+                damaged.get_mut(name).unwrap().truncate(length);
+                assert_eq!(
+                    recovers(folder_with(&damaged).path(), &state).len(),
+                    1,
+                    "{name:?} cut at {length}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_torn_last_record_is_dropped() {
+    for tail in [&br#"{"format_version":1,"revi"#[..], &[0; 300], b"\0\0\0\0\"}]}}\n"] {
+        let (folder, state) = history(true);
+        let path = folder.path().join(JOURNAL);
+        fs::write(&path, [&fs::read(&path).unwrap(), tail].concat()).unwrap();
+        assert!(recovers(folder.path(), &state)[0].contains("partly written"));
+    }
+}
+
+#[test]
+fn a_kill_between_the_snapshot_and_the_new_journal_applies_nothing_twice() {
+    let (folder, state) = history(true);
+    snapshot::write(folder.path(), &state, &Holder::default()).unwrap();
+    assert_eq!(recovers(folder.path(), &state), [""; 0]);
+}
+
+#[test]
+fn with_both_copies_damaged_it_refuses_until_a_snapshot_is_restored() {
+    let (folder, _) = history(true);
+    let folder = folder.path();
+    fs::remove_dir_all(folder.join("sled")).unwrap();
+    fs::write(folder.join(NEWEST), "{}").unwrap();
+    for error in [read(folder).unwrap_err(), Store::open(folder, "apply").err().unwrap()] {
+        assert!(error.to_string().contains(&format!("{NEWEST} is damaged; the sled database is missing")));
+        assert!(error.hint().unwrap().contains("0000000001.json"));
+    }
+    fs::copy(folder.join("snapshots/0000000001.json"), folder.join("restore.json")).unwrap();
+    recovers(folder, &State { stack_id: Some("ours".into()), serial: 5, ..State::default() });
+    assert_eq!(fs::read(folder.join("damaged/0000000002.json")).unwrap(), b"{}");
+}
+
+#[test]
+fn a_newer_format_is_refused_untouched() {
+    for name in [JOURNAL, NEWEST] {
+        let (folder, _) = history(false);
+        fs::write(folder.path().join(name), "{\"format_version\":2,\"anything\":[]}\n").unwrap();
+        let without_lock = || files(folder.path()).into_iter().filter(|(name, _)| name != Path::new("lock"));
+        let before: Files = without_lock().collect();
+        for error in [read(folder.path()).unwrap_err(), Store::open(folder.path(), "apply").err().unwrap()] {
+            assert!(error.to_string().contains(&format!("{name} has format version 2")), "{error}");
+        }
+        assert!(before == without_lock().collect());
+    }
+    assert!(matches!(State::from_document(json!({"format_version": 2})), Err(Error::Newer { .. })));
+}
+
+#[test]
+fn a_value_too_deep_to_read_back_is_refused() {
+    let (folder, _) = history(false);
+    let mut store = Store::open(folder.path(), "apply").unwrap();
+    let nested = |depth| (0..depth).fold(json!(1), |inner, _| json!([inner]));
+    let output =
+        |depth| Mutation::Output("deep".into(), Some(Output { value: nested(depth), sensitive: false }));
+    store.commit(vec![output(100)]).unwrap();
+    assert!(store.commit(vec![put(7), output(200)]).unwrap_err().to_string().contains("output deep"));
+    let state = store.state().clone();
+    store.close().unwrap();
+    assert_eq!((recovers(folder.path(), &state).len(), state.serial), (0, 3));
+}
+
+#[test]
+fn a_second_writer_is_told_who_holds_the_lock() {
+    let folder = tempdir().unwrap();
+    let store = Store::open(folder.path(), "kplan apply").unwrap();
+    let named = holder(folder.path()).unwrap();
+    assert_eq!((named.pid, &*named.command), (std::process::id(), "kplan apply"));
+    assert!(Store::open(folder.path(), "other").err().unwrap().to_string().ends_with(&named.to_string()));
+    drop(store);
+    assert_eq!(holder(folder.path()), None);
+}
+
+#[test]
+fn readers_and_probes_run_beside_a_writer() {
+    let parent = tempdir().unwrap();
+    let folder = parent.path().join("stack");
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            for index in 0..snapshot::KEPT as u64 + 5 {
+                let mut store = Store::open(&folder, "apply").unwrap();
+                assert_eq!(store.repairs(), [""; 0]);
+                store.commit(vec![put(index)]).unwrap();
+                store.close().unwrap();
+            }
+        });
+        let mut last = 0;
+        while !writer.is_finished() {
+            assert!(holder(&folder).is_none_or(|holder| holder.command == "apply"));
+            let state = read(&folder).unwrap();
+            assert!(state.serial >= last && state.objects.len() as u64 == state.serial);
+            last = state.serial;
+        }
+    });
+    assert_eq!(snapshot::serials(&folder).unwrap(), (6..=25).collect::<Vec<_>>());
+    for name in files(&folder).keys() {
+        let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+        let path = folder.join(name);
+        assert_eq!((mode(&path), mode(path.parent().unwrap())), (0o600, 0o700), "{name:?}");
+    }
+}
