@@ -3,7 +3,11 @@
 
 mod catalog;
 mod connection;
+<<<<<<< HEAD
 pub mod openstack;
+=======
+pub mod local;
+>>>>>>> 0ea2a59 (Add the local, random, http and cloudinit providers)
 mod peer;
 mod schema;
 
@@ -21,5 +25,5 @@ pub use crate::state::{Attributes, Object, Tenancy};
 
 /// Every provider that kplan has.
 pub fn catalog() -> Catalog {
-    Catalog::new(vec![openstack::provider()])
+    Catalog::new([openstack::provider()].into_iter().chain(local::providers()).collect())
 }

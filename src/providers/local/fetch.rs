@@ -1,0 +1,133 @@
+//! The GET request behind the `http` data source. A path or a query can hold a token, so errors
+//! name only the server.
+
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::{Certificate, Client, NoProxy, Proxy, Response, redirect};
+use serde_json::Value as Json;
+use url::Url;
+
+use super::text;
+use crate::providers::{Attributes, Environment, Error, Result};
+
+pub const DEFAULT_TIMEOUT_MS: u64 = 60_000;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_BODY_MIB: usize = 16;
+const MAX_REDIRECTS: usize = 10;
+
+/// The error is a sentence that does not repeat the URL.
+pub fn parse_url(text: &str) -> std::result::Result<Url, String> {
+    let url = Url::parse(text).map_err(|cause| format!("It is not a valid URL: {cause}."))?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err("It must start with `https://` or `http://`.".into());
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("A login in the URL would reach the lock file. Put it in `request_headers`.".into());
+    }
+    Ok(url)
+}
+
+pub async fn fetch(environment: &Environment, query: &Attributes) -> Result<Vec<u8>> {
+    let url =
+        parse_url(text(query, "url").unwrap_or_default()).map_err(|cause| Error::new(cause).at("url"))?;
+    let limit = query.get("request_timeout_ms").and_then(Json::as_u64).unwrap_or(DEFAULT_TIMEOUT_MS);
+    let client = client(environment, query)?;
+    let headers = headers(query)?;
+    let request = async { read_body(follow(&client, &url, &headers).await?).await };
+    tokio::time::timeout(Duration::from_millis(limit), request).await.unwrap_or_else(|_| {
+        let hint = "If the server is only slow, raise `request_timeout_ms`.".to_owned();
+        Err(failed(&url, &format!("no complete answer within {limit} ms")).hint(hint))
+    })
+}
+
+/// reqwest would send custom headers, such as a `PRIVATE-TOKEN`, on to another host.
+async fn follow(client: &Client, first: &Url, headers: &HeaderMap) -> Result<Response> {
+    let mut url = first.clone();
+    for _ in 0..=MAX_REDIRECTS {
+        let headers = if url.origin() == first.origin() { headers.clone() } else { HeaderMap::new() };
+        let sent = client.get(url.clone()).headers(headers).send().await;
+        let response = sent.map_err(|error| failed(&url, &root_cause(error)))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let location = response.headers().get(LOCATION).filter(|_| status.is_redirection());
+        let Some(next) = location.and_then(|location| url.join(location.to_str().ok()?).ok()) else {
+            return Err(failed(&url, &format!("it answered {status}")));
+        };
+        if next.scheme() != "https" && next.scheme() != url.scheme() {
+            return Err(failed(&url, "it redirects to a URL that is not https"));
+        }
+        url = next;
+    }
+    Err(failed(first, &format!("it redirects more than {MAX_REDIRECTS} times")))
+}
+
+async fn read_body(mut response: Response) -> Result<Vec<u8>> {
+    let url = response.url().clone();
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(|error| failed(&url, &root_cause(error)))? {
+        if body.len() + chunk.len() > MAX_BODY_MIB << 20 {
+            return Err(failed(&url, &format!("the body is larger than {MAX_BODY_MIB} MiB")));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+fn client(environment: &Environment, query: &Attributes) -> Result<Client> {
+    let variable = |name: &str| {
+        let value =
+            |name: String| Some((environment.variables.get(&name).filter(|value| !value.is_empty())?, name));
+        value(name.into()).or_else(|| value(name.to_uppercase()))
+    };
+    let mut builder = Client::builder()
+        .user_agent(concat!("kplan/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .redirect(redirect::Policy::none())
+        .no_proxy();
+    for name in ["https_proxy", "http_proxy", "all_proxy"] {
+        let Some((address, spelling)) = variable(name) else { continue };
+        let proxy = match name {
+            "https_proxy" => Proxy::https(address),
+            "http_proxy" => Proxy::http(address),
+            _ => Proxy::all(address),
+        };
+        let proxy = proxy.map_err(|_| Error::new(format!("{spelling} is not the URL of a proxy")))?;
+        builder = builder
+            .proxy(proxy.no_proxy(variable("no_proxy").and_then(|(list, _)| NoProxy::from_string(list))));
+    }
+    if let Some(pem) = text(query, "ca_cert_pem") {
+        let certificates = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|all| !all.is_empty());
+        let missing = || Error::new("`ca_cert_pem` holds no certificate in PEM form").at("ca_cert_pem");
+        builder = builder.tls_certs_merge(certificates.ok_or_else(missing)?);
+    }
+    builder.build().map_err(|error| Error::new(format!("cannot set up TLS: {}", root_cause(error))))
+}
+
+fn headers(query: &Attributes) -> Result<HeaderMap> {
+    let given = query.get("request_headers").and_then(Json::as_object).into_iter().flatten();
+    let header = |(name, value): (&String, &str)| {
+        let invalid = |message: String| Error::new(message).at("request_headers");
+        let name =
+            HeaderName::try_from(name).map_err(|_| invalid("a header's name is not valid in HTTP".into()))?;
+        let mut value = HeaderValue::try_from(value).map_err(|_| {
+            invalid(format!("the value of the header {name} has a line break or a control character"))
+                .hint("If it comes from `file()`, wrap that in `trimspace()`.".to_owned())
+        })?;
+        value.set_sensitive(true);
+        Ok((name, value))
+    };
+    given.filter_map(|(name, value)| Some((name, value.as_str()?))).map(header).collect()
+}
+
+fn failed(url: &Url, cause: &str) -> Error {
+    Error::new(format!("cannot fetch from {}: {cause}", url.origin().ascii_serialization())).at("url")
+}
+
+fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}

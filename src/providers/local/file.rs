@@ -1,0 +1,225 @@
+//! `local_file`: a file on the machine that runs kplan.
+
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+
+use super::{field, sensitive_if, sha256, text, with};
+use crate::lang::{self, Type, Value};
+use crate::providers::{
+    Attribute, Attributes, Claim, Draft, Environment, Error, Fields, Problem, Result, Schema, identity,
+};
+use crate::state::{create_private_folder, write_atomically};
+
+pub const KIND: &str = "local_file";
+const CONTENTS: [&str; 3] = ["content", "sensitive_content", "content_base64"];
+const DIRECTORY_PERMISSION: &str = "0755";
+
+pub fn schema() -> Schema {
+    let attributes = vec![
+        Attribute::string(
+            "filename",
+            "The path, relative to the root module's folder. A file there is overwritten.",
+        )
+        .required()
+        .canonical(filename)
+        .equivalent(|stored, config| stored.as_str().map(tidy) == config.as_str().map(tidy))
+        .replaces(),
+        Attribute::string("content", "The text. Give exactly one of the three content attributes."),
+        Attribute::string("sensitive_content", "Text that is never shown.").sensitive(),
+        Attribute::string("content_base64", "Any bytes, in Base64.")
+            .canonical(base64)
+            .mistaken_for(&["source"]),
+        Attribute::string(
+            "file_permission",
+            "In octal, whatever the umask. `0644` when left out, or `0600` with `sensitive_content`.",
+        )
+        .canonical(permission::<0o400>),
+        Attribute::string(
+            "directory_permission",
+            "In octal, for the folders that must be made, less the umask.",
+        )
+        .default(DIRECTORY_PERMISSION)
+        .canonical(permission::<0o700>),
+        Attribute::string("content_sha256", "The SHA-256 of the file, in hex.").computed(),
+        Attribute::string("id", "The same as `filename`.").computed(),
+    ];
+    let docs =
+        "A file on the machine that runs kplan. With the sandbox it goes under `.kplan/`, whatever its path.";
+    Schema {
+        import_id: Some("the filename"),
+        adjust: Some(plan_digest),
+        claims: Some(claims),
+        ..Schema::new(KIND, docs, attributes).refined_by(refine)
+    }
+}
+
+fn filename(value: &Value) -> std::result::Result<Value, String> {
+    let name = value.as_str().unwrap_or_default();
+    if name.contains('\0') || matches!(name.rsplit('/').next(), Some("" | "." | "..")) {
+        return Err("It must be the path of a file.".into());
+    }
+    if name.starts_with("~/") {
+        return Err("`~` is not expanded here. Write `pathexpand(\"~/…\")`.".into());
+    }
+    Ok(value.clone())
+}
+
+fn base64(value: &Value) -> std::result::Result<Value, String> {
+    let packed: String = value.as_str().unwrap_or_default().split_ascii_whitespace().collect();
+    BASE64.decode(&packed).map(|_| packed.into()).map_err(|_| "It is not valid Base64.".into())
+}
+
+/// `NEEDED` is what kplan itself must be allowed, to read the file back.
+fn permission<const NEEDED: u32>(value: &Value) -> std::result::Result<Value, String> {
+    match value.as_str().and_then(mode).filter(|&mode| mode <= 0o777) {
+        Some(mode) if mode & NEEDED == NEEDED => Ok(format!("{mode:04o}").into()),
+        Some(_) => Err(format!("The owner needs at least {NEEDED:04o}.")),
+        None => Err("It must be three octal digits, as in \"0644\".".into()),
+    }
+}
+
+fn mode(octal: &str) -> Option<u32> {
+    u32::from_str_radix(octal, 8).ok()
+}
+
+fn refine(fields: &mut Fields) -> Vec<Problem> {
+    let possible: Vec<_> = CONTENTS.into_iter().filter(|name| !field(fields, name).is_null()).collect();
+    let certain: Vec<_> = possible.iter().filter(|name| !field(fields, name).is_unknown()).collect();
+    if field(fields, "file_permission").is_null() {
+        let default = match possible[..] {
+            ["sensitive_content"] => "0600".into(),
+            _ if possible.contains(&"sensitive_content") => Value::unknown(Type::String),
+            _ => "0644".into(),
+        };
+        fields.insert("file_permission".into(), default);
+    }
+    let problem = match certain[..] {
+        [_, second, ..] => Problem::new(*second, "the file has more than one content"),
+        _ if possible.is_empty() => Problem::new(lang::Path::default(), "the file has no content"),
+        _ => return Vec::new(),
+    };
+    vec![problem.hint("Set exactly one of `content`, `sensitive_content` and `content_base64`.".to_owned())]
+}
+
+fn plan_digest(draft: &mut Draft<'_>) {
+    let contents = Value::object(CONTENTS.map(|name| (name, field(&draft.planned, name))));
+    let digest = match content(&contents.to_stored_map()) {
+        Some(bytes) if contents.is_wholly_known() => sha256(&bytes).into(),
+        _ => Value::unknown(Type::String),
+    };
+    // The digest of a short secret gives the secret away.
+    let secret = contents.holds_sensitive() || !contents.field("sensitive_content").is_null();
+    draft.planned.insert("content_sha256".into(), sensitive_if(secret, digest));
+    draft.planned.insert("id".into(), field(&draft.planned, "filename"));
+}
+
+fn claims(file: &Value) -> Vec<Claim> {
+    let claim = |name: &str| Claim {
+        key: format!("{KIND} {}", tidy(name).display()),
+        path: "filename".into(),
+        what: "this file",
+    };
+    identity(file.field("filename")).iter().map(|name| claim(name)).collect()
+}
+
+/// Without `.` and doubled slashes. `..` stays, since it may follow a link.
+fn tidy(filename: &str) -> PathBuf {
+    Path::new(filename).components().filter(|part| *part != Component::CurDir).collect()
+}
+
+fn location(environment: &Environment, attributes: &Attributes) -> PathBuf {
+    let path = tidy(text(attributes, "filename").unwrap_or_default());
+    if environment.sandbox.is_none() {
+        return environment.folder.join(path);
+    }
+    let confined = path.components().map(|part| match part {
+        Component::Normal(name) => name,
+        Component::ParentDir => OsStr::new("_parent"),
+        _ => OsStr::new("_root"),
+    });
+    environment.data_folder.join("files").join(confined.collect::<PathBuf>())
+}
+
+fn content(attributes: &Attributes) -> Option<Vec<u8>> {
+    let plain = text(attributes, "content").or_else(|| text(attributes, "sensitive_content"));
+    plain.map(Vec::from).or_else(|| BASE64.decode(text(attributes, "content_base64")?).ok())
+}
+
+fn failed(action: &str, attributes: &Attributes, cause: impl ToString) -> Error {
+    let name = text(attributes, "filename").unwrap_or_default();
+    Error::new(format!("cannot {action} {name}: {}", cause.to_string())).at("filename")
+}
+
+/// `None` when nothing is there. A folder, a device or a pipe is an error.
+fn regular_file(path: &Path) -> io::Result<Option<fs::Metadata>> {
+    match fs::metadata(path) {
+        Ok(found) if found.is_file() => Ok(Some(found)),
+        Ok(_) => Err(io::Error::other("it is not a regular file")),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// The file as it is now, in the content attribute that `known` uses.
+pub fn read(environment: &Environment, known: &Attributes) -> Result<Option<Attributes>> {
+    let path = location(environment, known);
+    let Some(found) = regular_file(&path).map_err(|cause| failed("read", known, cause))? else {
+        return Ok(None);
+    };
+    let bytes = fs::read(&path).map_err(|cause| failed("read", known, cause))?;
+    // With no attribute to go by, nothing says that the text is fit to show.
+    let used = CONTENTS.into_iter().find(|name| text(known, name).is_some()).unwrap_or("sensitive_content");
+    let content =
+        if used == "content_base64" { BASE64.encode(&bytes) } else { String::from_utf8_lossy(&bytes).into() };
+    let read = [
+        (used, content.into()),
+        ("content_sha256", sha256(&bytes).into()),
+        ("file_permission", format!("{:04o}", found.permissions().mode() & 0o777).into()),
+        ("id", text(known, "filename").into()),
+    ];
+    Ok(Some(with(known, read)))
+}
+
+pub fn write(environment: &Environment, planned: &Attributes) -> Result<Attributes> {
+    let bytes = content(planned).ok_or_else(|| failed("write", planned, "it has no content"))?;
+    let permission = |name, fallback| text(planned, name).and_then(mode).unwrap_or(fallback);
+    let path = location(environment, planned);
+    let write = || {
+        if environment.sandbox.is_some() {
+            create_private_folder(&environment.data_folder)?;
+        }
+        regular_file(&path)?;
+        let mut folders = DirBuilder::new();
+        folders.recursive(true).mode(permission("directory_permission", 0o755));
+        path.parent().map_or(Ok(()), |parent| folders.create(parent))?;
+        write_atomically(&path, &bytes, permission("file_permission", 0o600))
+    };
+    write().map_err(|cause| failed("write", planned, cause))?;
+    read(environment, planned)?.ok_or_else(|| failed("write", planned, "it was removed at once"))
+}
+
+/// A write is atomic, so anything with other content is not ours.
+pub fn recover(environment: &Environment, planned: &Attributes) -> Option<Attributes> {
+    let digest = sha256(&content(planned)?);
+    read(environment, planned).ok()?.filter(|found| text(found, "content_sha256") == Some(&digest))
+}
+
+pub fn import(environment: &Environment, filename: &str, config: &Attributes) -> Result<Option<Attributes>> {
+    let folders = text(config, "directory_permission").unwrap_or(DIRECTORY_PERMISSION);
+    read(
+        environment,
+        &with(config, [("filename", filename.into()), ("directory_permission", folders.into())]),
+    )
+}
+
+pub fn delete(environment: &Environment, prior: &Attributes) -> Result<()> {
+    let path = location(environment, prior);
+    let removed = regular_file(&path).and_then(|found| found.map_or(Ok(()), |_| fs::remove_file(&path)));
+    removed.map_err(|cause| failed("delete", prior, cause))
+}

@@ -1,0 +1,26 @@
+//! `local_value`: a value kept in state, like Terraform's `terraform_data`.
+
+use super::{field, with};
+use crate::lang::Type;
+use crate::providers::{Attribute, Attributes, Draft, Marker, Schema};
+
+pub fn schema() -> Schema {
+    let attributes = vec![
+        Attribute::new("input", Type::Any, "Any value. It is changed in place."),
+        Attribute::new("output", Type::Any, "A copy of `input`, known as soon as that is.").computed(),
+        Attribute::new("triggers_replace", Type::Any, "Any value. A change of it replaces the resource.")
+            .replaces()
+            .mistaken_for(&["triggers"]),
+        Attribute::string("id", "Random, and new after each replacement.").computed(),
+    ];
+    let docs = "A value kept in state, for example to name in `replace_triggered_by`.";
+    Schema { state_only: true, adjust: Some(copy_input), ..Schema::new("local_value", docs, attributes) }
+}
+
+fn copy_input(draft: &mut Draft<'_>) {
+    draft.planned.insert("output".into(), field(&draft.planned, "input"));
+}
+
+pub fn create(planned: &Attributes, marker: &Marker) -> Attributes {
+    with(planned, [("id", marker.token.as_str().into())])
+}
