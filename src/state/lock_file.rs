@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::files::{folder_of, read_if_present, take_turn, write_atomically};
 use super::wire::Version;
 use super::{Error, Pin, Result, Tenancy};
+use crate::lang::decode_text;
 
 const FORMAT_VERSION: u64 = 1;
 const REVISION: u64 = 0;
@@ -42,7 +43,7 @@ impl LockFile {
     /// An empty one when there is no file.
     pub fn read(path: &Path) -> Result<Self> {
         let Some(bytes) = read_if_present(path)? else { return Ok(Self::default()) };
-        let text = String::from_utf8(bytes).map_err(|cause| invalid(path, cause))?;
+        let text = decode_text(&bytes).map_err(|cause| invalid(path, cause))?;
         let is_marker =
             |line: &str| ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|mark| line.starts_with(mark));
         if let Some(index) = text.lines().position(is_marker) {
