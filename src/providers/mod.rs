@@ -3,11 +3,8 @@
 
 mod catalog;
 mod connection;
-<<<<<<< HEAD
-pub mod openstack;
-=======
 pub mod local;
->>>>>>> 0ea2a59 (Add the local, random, http and cloudinit providers)
+pub mod openstack;
 mod peer;
 mod schema;
 
