@@ -1,0 +1,147 @@
+//! The cloud of one test: a sandbox of its own, or its share of the lab.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use kplan::sandbox::{LoggedRequest, Options, Sandbox};
+use tokio::runtime::{Builder, Runtime};
+
+use super::{Api, Json, inventory};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Account {
+    /// An ordinary user with generous quotas.
+    Member,
+    /// A user of another project, with tight quotas.
+    Small,
+    Admin,
+}
+
+#[derive(Clone)]
+pub struct Cloud(Arc<Inner>);
+
+struct Inner {
+    prefix: String,
+    clouds_yaml: String,
+    sandbox: Option<Sandbox>,
+    /// By [`Account`].
+    apis: [OnceLock<Api>; 3],
+    runtime: Arc<Runtime>,
+}
+
+impl Cloud {
+    pub fn sandbox() -> Self {
+        Self::sandbox_with(Options::default())
+    }
+
+    pub fn sandbox_with(options: Options) -> Self {
+        let runtime = runtime();
+        let sandbox = runtime.block_on(Sandbox::start(options)).unwrap();
+        Self::new(sandbox.clouds_yaml(), Some(sandbox), runtime)
+    }
+
+    pub fn lab() -> Self {
+        let lab = std::env::var_os("KPLAN_LAB").filter(|folder| !folder.is_empty());
+        let path = lab.map_or("/var/lib/kplan-lab".into(), PathBuf::from).join("cloud/clouds.yaml");
+        let clouds_yaml = std::fs::read_to_string(&path)
+            .unwrap_or_else(|error| panic!("cannot read {}: {error}. Run `lab/cloud up`.", path.display()));
+        Self::new(clouds_yaml, None, runtime())
+    }
+
+    fn new(clouds_yaml: String, sandbox: Option<Sandbox>, runtime: Arc<Runtime>) -> Self {
+        let prefix = format!("t{:08x}", rand::random::<u32>());
+        Self(Arc::new(Inner { prefix, clouds_yaml, sandbox, apis: Default::default(), runtime }))
+    }
+
+    pub fn is_lab(&self) -> bool {
+        self.0.sandbox.is_none()
+    }
+
+    pub fn prefix(&self) -> &str {
+        &self.0.prefix
+    }
+
+    pub fn name(&self, suffix: &str) -> String {
+        format!("{}-{suffix}", self.prefix())
+    }
+
+    pub fn clouds_yaml(&self) -> &str {
+        &self.0.clouds_yaml
+    }
+
+    /// The account's name in `clouds.yaml`.
+    pub fn entry_name(&self, account: Account) -> String {
+        self.0.entry_name(account)
+    }
+
+    /// The account's `auth` section in `clouds.yaml`.
+    pub fn auth(&self, account: Account) -> Json {
+        self.0.auth(account)
+    }
+
+    pub fn api(&self) -> &Api {
+        self.api_as(Account::Member)
+    }
+
+    pub fn api_as(&self, account: Account) -> &Api {
+        self.0.api(account)
+    }
+
+    pub fn simulation(&self) -> &Sandbox {
+        self.0.sandbox.as_ref().expect("a sandbox, not the lab")
+    }
+
+    /// All that the sandbox has answered, the test's own requests included.
+    pub fn requests(&self) -> Vec<LoggedRequest> {
+        self.simulation().requests()
+    }
+
+    /// What bears the prefix in the two ordinary projects, as sorted lines like `ports t1a2b3c4d-a`.
+    pub fn objects(&self) -> Vec<String> {
+        let found = [Account::Member, Account::Small]
+            .map(|account| inventory::named(self.api_as(account), self.prefix()));
+        let mut lines: Vec<_> = found.iter().flatten().map(ToString::to_string).collect();
+        lines.sort();
+        lines
+    }
+
+    #[track_caller]
+    pub fn assert_empty(&self) {
+        assert_eq!(self.objects(), [""; 0], "objects are left on the cloud");
+    }
+}
+
+impl Inner {
+    fn entry_name(&self, account: Account) -> String {
+        let cloud = if self.sandbox.is_some() { "sandbox" } else { "lab" };
+        format!("{cloud}{}", ["", "-small", "-admin"][account as usize])
+    }
+
+    fn auth(&self, account: Account) -> Json {
+        let file: Json = serde_saphyr::from_str(&self.clouds_yaml).unwrap();
+        file["clouds"][self.entry_name(account)]["auth"].clone()
+    }
+
+    fn api(&self, account: Account) -> &Api {
+        self.apis[account as usize].get_or_init(|| Api::log_in(&self.auth(account), self.runtime.clone()))
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        if self.sandbox.is_some() {
+            return;
+        }
+        for account in [Account::Member, Account::Small, Account::Admin] {
+            if account == Account::Member || self.apis[account as usize].get().is_some() {
+                // The test's own result matters more than a failure to tidy up.
+                let _ = catch_unwind(AssertUnwindSafe(|| inventory::sweep(self.api(account), &self.prefix)));
+            }
+        }
+    }
+}
+
+fn runtime() -> Arc<Runtime> {
+    Arc::new(Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap())
+}

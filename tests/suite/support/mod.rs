@@ -1,0 +1,116 @@
+//! The harness of the integration tests: `use crate::support::*;`.
+//!
+//! ```ignore
+//! contract!(a_renamed_network_is_repaired, |cloud| {
+//!     let env = TestEnv::on(cloud);
+//!     env.config(r#"
+//!         resource "openstack_network" "a" { name = "@prefix@-a" }
+//!         output "id" { value = openstack_network.a.id }
+//!     "#);
+//!     env.apply();
+//!     let path = format!("networks/{}", env.output_str("id"));
+//!     cloud.api().put("network", &path, json!({"network": {"name": cloud.name("drifted")}}));
+//!     env.plan().has_changes().says("drifted");
+//!     env.apply();
+//!     assert_eq!(cloud.api().get("network", &path)["network"]["name"], cloud.name("a"));
+//!     env.destroy();
+//!     cloud.assert_empty();
+//! });
+//! ```
+//!
+//! [`contract!`] makes two tests of one body: `NAME::sandbox`, and `NAME::lab`, which runs with
+//! `--ignored`. A test for one cloud is a plain `#[test]` on `Cloud::sandbox()`,
+//! `Cloud::sandbox_with(options)` or `Cloud::lab()`. One that needs none uses `TestEnv::new()`.
+//!
+//! **[`TestEnv`]** is a temporary folder in which kplan runs, with an empty environment and a home
+//! folder of its own.
+//!
+//! | | |
+//! | --- | --- |
+//! | `new()`, `on(cloud)`, `on_as(cloud, Account::Small)` | On a cloud, `@prefix@` in written text becomes the test's prefix. |
+//! | `config(text)`, `write(name, text)`, `write_bytes`, `edit(name, from, to)`, `read`, `remove`, `path` | Files. `config` writes `main.kp`. |
+//! | `copy_case("infra")`, `copy_example("quickstart")` | From `tests/cases/` and `examples/`. |
+//! | `var(name, value)`, `set_env`, `unset_env`, `use_account`, `set_deadline` | For all later runs. |
+//! | `run(&["state", "list"])`, `run_with_stdin(args, text)` | Any command, as a [`Run`]. |
+//! | `plan()`, `plan_with(args)` | `plan --detailed-exitcode`, as a [`Run`]. |
+//! | `apply()`, `apply_with(args)` | Must succeed, and the next plan must be empty. |
+//! | `try_apply()` | `apply --auto-approve`, as a [`Run`]. |
+//! | `destroy()`, `output(name)`, `output_str(name)`, `state_list()` | Must succeed. |
+//! | `spawn(args)` | A [`Running`]: `wait_until(what, condition)`, `printed()`, `send(text)`, `signal("INT")`, `kill()`, `wait()`. |
+//!
+//! **[`Run`]** has `status`, `stdout` and `stderr`, and checks that chain and print everything when
+//! they fail: `succeeds()`, `fails()`, `exits(code)`, `has_changes()`, `has_no_changes()`,
+//! `says(text)` and `never_says(text)`, then `json()`. `says` looks at both streams and ignores
+//! how lines are wrapped.
+//!
+//! **[`Cloud`]** has `prefix()`, `name("a")` (the prefix and `-a`), `is_lab()`, `requests()` (sandbox
+//! only), `objects()` (all that bear the prefix), `assert_empty()`, and `api()` or `api_as(account)`.
+//! Give every object the prefix: the lab is shared, and when a test ends there, its stack is
+//! destroyed and whatever still bears the prefix is deleted.
+//!
+//! **[`Api`]** asks the cloud itself, sharing no code with kplan's providers. `get`, `post`, `put`,
+//! `patch` and `delete` take a service (`identity`, `network`, `compute`, `image`, `volume`,
+//! `load-balancer`, `container-infra`) and a path below its version, must succeed, and give JSON.
+//! `request(method, service, path, body)` gives the status too and may fail. There are also
+//! `exists(service, path)`, `wait_for_status(service, path, "ACTIVE")`, `wait_until_gone`,
+//! `upload_image(name, properties)` and `project_id`. [`eventually`] waits for anything else.
+
+// Every test module takes a different part of this.
+#![allow(dead_code, unused_imports, unused_macros)]
+
+mod api;
+mod cloud;
+mod env;
+mod inventory;
+mod run;
+
+use std::time::{Duration, Instant};
+
+pub use api::Api;
+pub use cloud::{Account, Cloud};
+pub use env::TestEnv;
+pub use run::{Run, Running};
+pub use serde_json::{Value as Json, json};
+
+/// Long enough for a busy lab. Only a failing test waits for all of it.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+macro_rules! contract {
+    ($name:ident, |$cloud:ident| $body:block) => {
+        mod $name {
+            #[allow(unused_imports)]
+            use super::*;
+
+            fn check($cloud: &$crate::support::Cloud) $body
+
+            #[test]
+            fn sandbox() {
+                check(&$crate::support::Cloud::sandbox());
+            }
+
+            #[test]
+            #[ignore = "needs the lab"]
+            fn lab() {
+                check(&$crate::support::Cloud::lab());
+            }
+        }
+    };
+}
+pub(crate) use contract;
+
+/// Waits for a condition. `what` completes "waiting for …".
+#[track_caller]
+pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
+    assert!(holds_within(PATIENCE, condition), "gave up waiting for {what}");
+}
+
+fn holds_within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !condition() {
+        if start.elapsed() > limit {
+            return false;
+        }
+        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_secs(1)));
+    }
+    true
+}
