@@ -22,15 +22,23 @@ pub fn decode(name: &str, bytes: &[u8]) -> Result<Arc<SourceFile>, Diagnostics> 
 /// Reads UTF-8 or UTF-16, drops a byte-order mark and turns CRLF into LF. The error is a clause
 /// that names the line, such as "line 3 is not valid UTF-8", and quotes none of the text.
 pub fn decode_text(bytes: &[u8]) -> Result<String, String> {
-    let text = match bytes {
-        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => return Err("it is in UTF-32".into()),
-        [0xFF, 0xFE, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ if looks_like_utf16(bytes, u16::from_le_bytes) => utf16(bytes, u16::from_le_bytes)?,
-        _ if looks_like_utf16(bytes, u16::from_be_bytes) => utf16(bytes, u16::from_be_bytes)?,
-        _ => utf8(bytes)?,
-    };
-    Ok(unix_line_ends(text.trim_start_matches('\u{FEFF}')))
+    Ok(unix_line_ends(unicode(bytes)?.trim_start_matches('\u{FEFF}')))
+}
+
+/// Whether the first line ends in CRLF.
+pub fn uses_crlf(bytes: &[u8]) -> bool {
+    unicode(bytes).is_ok_and(|text| text.split_once('\n').is_some_and(|(line, _)| line.ends_with('\r')))
+}
+
+fn unicode(bytes: &[u8]) -> Result<String, String> {
+    match bytes {
+        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => Err("it is in UTF-32".into()),
+        [0xFF, 0xFE, ..] => utf16(bytes, u16::from_le_bytes),
+        [0xFE, 0xFF, ..] => utf16(bytes, u16::from_be_bytes),
+        _ if looks_like_utf16(bytes, u16::from_le_bytes) => utf16(bytes, u16::from_le_bytes),
+        _ if looks_like_utf16(bytes, u16::from_be_bytes) => utf16(bytes, u16::from_be_bytes),
+        _ => utf8(bytes),
+    }
 }
 
 fn utf8(bytes: &[u8]) -> Result<String, String> {

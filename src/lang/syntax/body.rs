@@ -21,6 +21,9 @@ impl Builder<'_> {
                 _ => self.block(item).map(|found| body.blocks.push(found)),
             };
             self.errors.keep(added);
+            if self.has_enough_errors() {
+                break;
+            }
         }
         body
     }

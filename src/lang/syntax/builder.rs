@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use pest::Parser;
+
 use super::text::normalized;
-use super::{Pair, Pairs};
+use super::{Grammar, Pair, Pairs, Rule};
 use crate::lang::ast::Name;
 use crate::lang::limits::{MAX_NESTING, MAX_SYNTAX_ERRORS};
 use crate::lang::{Diagnostic, Diagnostics, SourceFile, Span};
@@ -12,7 +14,7 @@ pub type Built<T> = Result<T, Diagnostics>;
 
 /// Makes the syntax tree from pairs that hold no fault, and checks what the grammar leaves open.
 pub struct Builder<'a> {
-    file: &'a Arc<SourceFile>,
+    pub file: &'a Arc<SourceFile>,
     /// Where in the file the parsed text starts.
     pub offset: usize,
     depth: usize,
@@ -24,6 +26,10 @@ impl<'a> Builder<'a> {
         Self { file, offset: 0, depth: 0, errors: Diagnostics::default() }
     }
 
+    pub fn has_enough_errors(&self) -> bool {
+        self.errors.0.len() >= MAX_SYNTAX_ERRORS
+    }
+
     pub fn finish<T>(mut self, built: Built<T>) -> Built<T> {
         match self.errors.keep(built) {
             Some(tree) if !self.errors.has_errors() => Ok(tree),
@@ -32,6 +38,12 @@ impl<'a> Builder<'a> {
                 Err(self.errors)
             }
         }
+    }
+
+    /// The grammar accepts every text, so only a lack of stack can make this fail.
+    pub fn parse(&self, rule: Rule) -> Built<Pairs<'a>> {
+        Grammar::parse(rule, &self.file.text[self.offset..])
+            .map_err(|_| too_deep(&Span::new(self.file, self.offset..self.offset)).into())
     }
 
     pub fn span(&self, pair: &Pair) -> Span {

@@ -1,22 +1,22 @@
-//! Text to syntax tree. `grammar.pest` finds the structure and [`Builder`] makes the tree of it.
+//! Text to syntax tree. `grammar.pest` finds the structure, [`Builder`] makes the tree of it, and
+//! [`errors`] explains where there is none.
 
 mod body;
 mod builder;
+mod errors;
 mod expression;
-mod fault;
 mod template;
 #[cfg(test)]
 pub(super) mod tests;
 mod text;
+pub(super) mod tokens;
 
 use std::sync::Arc;
 
-use pest::Parser;
-
-use self::builder::Builder;
-use self::fault::Fault;
+use self::builder::{Builder, Built};
+use self::errors::Fault;
 use super::ast::{Body, Expr};
-use super::{Diagnostics, SourceFile};
+use super::{Diagnostics, SourceFile, Span};
 
 #[derive(pest_derive::Parser)]
 #[grammar = "lang/syntax/grammar.pest"]
@@ -25,41 +25,58 @@ struct Grammar;
 type Pair<'a> = pest::iterators::Pair<'a, Rule>;
 type Pairs<'a> = pest::iterators::Pairs<'a, Rule>;
 
-/// A file of attributes and blocks.
+/// A file of attributes and blocks. After an error, parsing goes on at the next top-level item.
 pub fn parse_file(file: &Arc<SourceFile>) -> Result<Body, Diagnostics> {
-    parse_whole(file, Rule::whole_file, |builder, pairs| Ok(builder.body(pairs)))
+    with_builder(file, |builder| {
+        loop {
+            let items = builder.parse(Rule::whole_file)?;
+            let Some(fault) = Fault::find(builder, &items) else { return Ok(builder.body(items)) };
+            let sound_length = fault.item_start() - builder.offset;
+            builder.body(items.take_while(|item| item.as_span().end() < sound_length));
+            // Parsing may have resumed inside a block, whose end then seems to close nothing.
+            if builder.offset == 0 || !fault.is_stray_closer() {
+                builder.errors.push(fault.explain());
+            }
+            match fault.next_item() {
+                Some(next) if !builder.has_enough_errors() => builder.offset = next,
+                _ => return Err(Diagnostics::already_reported()),
+            }
+        }
+    })
 }
 
 /// A whole text as one expression, in which line breaks are mere space.
 pub fn parse_expression(file: &Arc<SourceFile>) -> Result<Expr, Diagnostics> {
-    parse_whole(file, Rule::whole_expression, |builder, mut pairs| builder.next_expression(&mut pairs))
+    with_builder(file, |builder| {
+        let mut pairs = faultless(builder, Rule::whole_expression)?;
+        builder.next_expression(&mut pairs)
+    })
 }
 
 /// A whole text as a template, with no quotes around it.
 pub fn parse_template(file: &Arc<SourceFile>) -> Result<Expr, Diagnostics> {
-    parse_whole(file, Rule::whole_template, |builder, pairs| {
-        builder.template(pairs, super::Span::new(file, 0..file.text.len()))
+    with_builder(file, |builder| {
+        let pairs = faultless(builder, Rule::whole_template)?;
+        builder.template(pairs, Span::new(file, 0..file.text.len()))
     })
 }
 
-fn parse_whole<T>(
-    file: &Arc<SourceFile>,
-    rule: Rule,
-    build: impl FnOnce(&mut Builder, Pairs) -> builder::Built<T>,
-) -> Result<T, Diagnostics> {
-    with_stack(|| {
+fn faultless<'a>(builder: &Builder<'a>, rule: Rule) -> Built<Pairs<'a>> {
+    let pairs = builder.parse(rule)?;
+    match Fault::find(builder, &pairs) {
+        Some(fault) => Err(fault.explain().into()),
+        None => Ok(pairs),
+    }
+}
+
+/// Runs `build` with stack enough for the deepest nesting allowed, however deep the caller is.
+fn with_builder<'a, T>(
+    file: &'a Arc<SourceFile>,
+    build: impl FnOnce(&mut Builder<'a>) -> Built<T>,
+) -> Built<T> {
+    stacker::maybe_grow(4 << 20, 8 << 20, || {
         let mut builder = Builder::new(file);
-        let pairs =
-            Grammar::parse(rule, &file.text).map_err(|_| builder::too_deep(&super::Span::new(file, 0..0)))?;
-        if let Some(fault) = Fault::find(file, &pairs) {
-            return Err(fault.explain().into());
-        }
-        let built = build(&mut builder, pairs);
+        let built = build(&mut builder);
         builder.finish(built)
     })
-}
-
-/// Leaves room for the deepest nesting allowed, however deep the caller is.
-fn with_stack<T>(parse: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(4 << 20, 8 << 20, parse)
 }

@@ -159,7 +159,7 @@ fn every_kind_of_nesting_is_limited() {
         assert_eq!(outline(&deepest.clone()), outline(&deepest));
         for depth in [MAX_NESTING + 1, 3000] {
             let headlines: Vec<_> = parse(depth).unwrap_err().0.into_iter().map(|it| it.headline).collect();
-            assert_eq!(headlines.len(), 1, "{open}{close}");
+            assert_eq!(headlines, ["this is nested too deeply"], "{open}{close}");
         }
     }
 }
