@@ -135,9 +135,20 @@ impl<'a> Evaluator<'a> {
     fn object(&mut self, entries: &[(Expr, Expr)]) -> Evaluated {
         let mut tally = Tally::default();
         let entries = all(entries.iter().map(|(key, value)| {
-            both(self.eval_as(key, &Type::String, "key"), self.eval_counted(value, &mut tally))
+            both(self.object_key(key), self.eval_counted(value, &mut tally))
         }))?;
         Ok(object_of(&entries))
+    }
+
+    fn object_key(&mut self, key: &Expr) -> Evaluated {
+        if key.is_ambiguous_key() {
+            let text = key.span.text();
+            return Err(Diagnostic::error("this key could be a reference or a name")
+                .at(&key.span)
+                .hint(format!("For the value of `{text}`, write `({text})`. For a name, use double quotes."))
+                .into());
+        }
+        self.eval_as(key, &Type::String, "key")
     }
 
     /// Adds to a new failure of `work` what the references that it evaluated held.
