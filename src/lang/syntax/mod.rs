@@ -18,8 +18,9 @@ use self::errors::Fault;
 use super::ast::{Body, Expr};
 use super::{Diagnostics, SourceFile, Span};
 
+// The path holds both from `src/` and from `fuzz/`, which compiles this module too.
 #[derive(pest_derive::Parser)]
-#[grammar = "lang/syntax/grammar.pest"]
+#[grammar = "../src/lang/syntax/grammar.pest"]
 struct Grammar;
 
 type Pair<'a> = pest::iterators::Pair<'a, Rule>;
