@@ -1,5 +1,6 @@
 //! The cloud of one test: a sandbox of its own, or its share of the lab.
 
+use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -28,6 +29,7 @@ struct Inner {
     /// By [`Account`].
     apis: [OnceLock<Api>; 3],
     runtime: Arc<Runtime>,
+    small_project: OnceLock<File>,
 }
 
 impl Cloud {
@@ -42,8 +44,7 @@ impl Cloud {
     }
 
     pub fn lab() -> Self {
-        let lab = std::env::var_os("KPLAN_LAB").filter(|folder| !folder.is_empty());
-        let path = lab.map_or("/var/lib/kplan-lab".into(), PathBuf::from).join("cloud/clouds.yaml");
+        let path = lab_clouds_file();
         let clouds_yaml = std::fs::read_to_string(&path)
             .unwrap_or_else(|error| panic!("cannot read {}: {error}. Run `lab/cloud up`.", path.display()));
         Self::new(clouds_yaml, None, runtime())
@@ -51,7 +52,14 @@ impl Cloud {
 
     fn new(clouds_yaml: String, sandbox: Option<Sandbox>, runtime: Arc<Runtime>) -> Self {
         let prefix = format!("t{:08x}", rand::random::<u32>());
-        Self(Arc::new(Inner { prefix, clouds_yaml, sandbox, apis: Default::default(), runtime }))
+        Self(Arc::new(Inner {
+            prefix,
+            clouds_yaml,
+            sandbox,
+            apis: Default::default(),
+            runtime,
+            small_project: OnceLock::new(),
+        }))
     }
 
     pub fn is_lab(&self) -> bool {
@@ -72,11 +80,13 @@ impl Cloud {
 
     /// The account's name in `clouds.yaml`.
     pub fn entry_name(&self, account: Account) -> String {
+        self.reserve(account);
         self.0.entry_name(account)
     }
 
     /// The account's `auth` section in `clouds.yaml`.
     pub fn auth(&self, account: Account) -> Json {
+        self.reserve(account);
         self.0.auth(account)
     }
 
@@ -85,7 +95,19 @@ impl Cloud {
     }
 
     pub fn api_as(&self, account: Account) -> &Api {
+        self.reserve(account);
         self.0.api(account)
+    }
+
+    /// The lab's small project has room for one test, which keeps it until it ends.
+    fn reserve(&self, account: Account) {
+        if account == Account::Small && self.is_lab() {
+            self.0.small_project.get_or_init(|| {
+                let lock = File::open(lab_clouds_file()).unwrap();
+                lock.lock().unwrap();
+                lock
+            });
+        }
     }
 
     pub fn simulation(&self) -> &Sandbox {
@@ -100,7 +122,7 @@ impl Cloud {
     /// What bears the prefix in the two ordinary projects, as sorted lines like `ports t1a2b3c4d-a`.
     pub fn objects(&self) -> Vec<String> {
         let found = [Account::Member, Account::Small]
-            .map(|account| inventory::named(self.api_as(account), self.prefix()));
+            .map(|account| inventory::named(self.0.api(account), self.prefix()));
         let mut lines: Vec<_> = found.iter().flatten().map(ToString::to_string).collect();
         lines.sort();
         lines
@@ -144,4 +166,9 @@ impl Drop for Inner {
 
 fn runtime() -> Arc<Runtime> {
     Arc::new(Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap())
+}
+
+fn lab_clouds_file() -> PathBuf {
+    let lab = std::env::var_os("KPLAN_LAB").filter(|folder| !folder.is_empty());
+    lab.map_or("/var/lib/kplan-lab".into(), PathBuf::from).join("cloud/clouds.yaml")
 }

@@ -46,7 +46,8 @@
 //! **[`Cloud`]** has `prefix()`, `name("a")` (the prefix and `-a`), `is_lab()`, `requests()` (sandbox
 //! only), `objects()` (all that bear the prefix), `assert_empty()`, and `api()` or `api_as(account)`.
 //! Give every object the prefix: the lab is shared, and when a test ends there, its stack is
-//! destroyed and whatever still bears the prefix is deleted.
+//! destroyed and whatever still bears the prefix is deleted. Tests that use `Account::Small` on the
+//! lab take turns.
 //!
 //! **[`Api`]** asks the cloud itself, sharing no code with kplan's providers. `get`, `post`, `put`,
 //! `patch` and `delete` take a service (`identity`, `network`, `compute`, `image`, `volume`,
