@@ -3,6 +3,7 @@
 //! sled meets damage by dropping records without a word. So each batch also writes a summary, with
 //! the serial and a checksum of all entries, and a database that disagrees with it is not believed.
 
+use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -113,8 +114,7 @@ impl Database {
         let mut summary = Summary { serial: commit.serial, ..self.summary };
         let mut batch = sled::Batch::default();
         // Of two changes to one entry, the later counts.
-        let latest: std::collections::BTreeMap<_, _> =
-            commit.changes.iter().map(|change| (change.entry(), change)).collect();
+        let latest: BTreeMap<_, _> = commit.changes.iter().map(|change| (change.entry(), change)).collect();
         for (key, change) in latest {
             if let Some(old) = guarded(|| self.sled.get(&key)).map_err(failed())? {
                 summary.subtract(&old);
@@ -179,7 +179,7 @@ fn guarded<T>(call: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
     Ok(result??)
 }
 
-fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+pub(super) fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
     create_private_folder(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;

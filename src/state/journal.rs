@@ -63,7 +63,7 @@ impl Contents {
             contents.lost_at_end = commits_in(header);
         }
         while let Some((line, number)) = lines.next() {
-            if lines.peek().is_none() && is_torn(line, &path)? && contents.lost_at_end == 0 {
+            if lines.peek().is_none() && is_torn(line, &path)? {
                 contents.torn = true;
             } else if let Some(commit) = unseal(line, &path)? {
                 contents.commits.push(commit);

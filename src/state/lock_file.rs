@@ -78,3 +78,69 @@ impl LockFile {
 fn invalid(path: &Path, cause: impl ToString) -> Error {
     Error::LockFile { path: path.into(), cause: cause.to_string() }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::samples::{expected, sample};
+    use super::*;
+
+    fn entry() -> StackLock {
+        let state = expected(0);
+        StackLock { id: state.stack_id, tenancies: state.tenancies, pins: state.pins }
+    }
+
+    fn read(bytes: impl AsRef<[u8]>) -> Result<LockFile> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, bytes).unwrap();
+        LockFile::read(file.path())
+    }
+
+    #[test]
+    fn it_is_written_as_the_sample_and_only_when_it_changes() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("kplan.lock");
+        assert!(!LockFile::update(&path, "default", &StackLock::default()).unwrap());
+        assert!(!path.exists());
+        assert!(LockFile::update(&path, "default", &entry()).unwrap());
+        assert_eq!(fs::read_to_string(&path).unwrap(), fs::read_to_string(sample("kplan.lock")).unwrap());
+        assert!(!LockFile::update(&path, "default", &entry()).unwrap());
+        assert!(LockFile::update(&path, "default", &StackLock::default()).unwrap());
+        assert_eq!(LockFile::read(&path).unwrap(), LockFile::default());
+    }
+
+    #[test]
+    fn it_is_read_however_it_was_saved() {
+        let text = fs::read_to_string(sample("kplan.lock")).unwrap();
+        let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [text.as_bytes(), windows.as_bytes(), &utf16] {
+            assert_eq!(read(bytes).unwrap().stacks, [("default".into(), entry())].into());
+        }
+    }
+
+    #[test]
+    fn what_cannot_be_read_is_named() {
+        for (text, cause) in [
+            ("{\n<<<<<<< HEAD\n=======\n>>>>>>> topic\n}", "merge conflict at line 2"),
+            (r#"{"format_version": 2, "stacks": 7}"#, "has format version 2"),
+            (r#"{"format_version": 1, "revision": 0}"#, "missing field `stacks`"),
+            ("", "is not a valid lock file"),
+        ] {
+            let error = read(text).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn stacks_that_run_at_once_keep_each_other_s_entries() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = &folder.path().join("kplan.lock");
+        std::thread::scope(|scope| {
+            for stack in 0..8 {
+                scope.spawn(move || LockFile::update(path, &stack.to_string(), &entry()).unwrap());
+            }
+        });
+        assert_eq!(LockFile::read(path).unwrap().stacks.len(), 8);
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    }
+}

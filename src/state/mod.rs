@@ -11,6 +11,8 @@ mod lock;
 mod lock_file;
 mod model;
 mod recovery;
+#[cfg(test)]
+mod samples;
 mod seal;
 mod snapshot;
 mod store;

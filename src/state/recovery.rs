@@ -20,6 +20,7 @@ pub(super) struct Survey {
     stranded: Vec<Commit>,
     /// The highest serial of which there is any sign. A state before it is not complete.
     last_serial: u64,
+    snapshot_serial: u64,
     restored: Option<State>,
     /// Each completes a sentence.
     pub faults: Vec<String>,
@@ -48,6 +49,7 @@ impl Survey {
             replayed: newest.map_or(Ok(Some(State::default())), |serial| snapshot::read(folder, serial))?,
             stranded: Vec::new(),
             last_serial: serial,
+            snapshot_serial: serial,
             restored: read_restore(folder)?,
             faults: Vec::new(),
             damaged_files: Vec::new(),
@@ -58,14 +60,15 @@ impl Survey {
             survey.found_damaged(snapshot::path(folder, serial), "");
         }
         match journal {
-            Some(journal) => survey.add_journal(journal, serial),
+            Some(journal) => survey.add_journal(journal),
             None if newest.is_none() && !folder.join(database::FOLDER).exists() => {}
             None => survey.faults.push(format!("{} is missing", journal::FILE)),
         }
         Ok(survey)
     }
 
-    fn add_journal(&mut self, journal: Contents, snapshot: u64) {
+    fn add_journal(&mut self, journal: Contents) {
+        let snapshot = self.snapshot_serial;
         self.last_serial = journal.last_serial(snapshot);
         self.torn = journal.torn;
         self.settled = journal.commits.is_empty() && !journal.torn && journal.follows == Some(snapshot);
@@ -113,9 +116,10 @@ impl Survey {
         let ids =
             json.as_ref().and_then(|json| json.stack_id.as_ref()).zip(sled.and_then(|s| s.stack_id.as_ref()));
         let foreign = ids.is_some_and(|(ours, its)| ours != its);
-        if let Some(json) = json.filter(|_| self.faults.is_empty()) {
-            return Ok((json, Source::Json));
-        }
+        let partial = match json {
+            Some(json) if self.faults.is_empty() => return Ok((json, Source::Json)),
+            partial => partial,
+        };
         let Some(mut state) = sled.filter(|_| !foreign).cloned() else {
             return Err(self.refusal(if foreign {
                 "belongs to another stack"
@@ -123,6 +127,11 @@ impl Survey {
                 "is missing or damaged"
             }));
         };
+        // A sled older than the snapshot is damaged itself, and vouches for nothing.
+        let vouches = state.serial >= self.snapshot_serial;
+        if let Some(further) = partial.filter(|partial| vouches && partial.serial > state.serial) {
+            state = further;
+        }
         replay(&mut state, std::mem::take(&mut self.stranded));
         if state.serial < self.last_serial {
             return Err(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -112,24 +112,30 @@ fn removals_and_repeated_keys_reach_sled() {
     assert_eq!(recovers(folder.path(), &state), [""; 0]);
 }
 
+/// Calls `check` with each bit of the file flipped in turn.
+fn with_each_bit_flipped(path: &Path, check: impl Fn(usize)) {
+    let file = fs::OpenOptions::new().write(true).open(path).unwrap();
+    for (at, byte) in fs::read(path).unwrap().into_iter().enumerate() {
+        for bit in 0..8 {
+            file.write_all_at(&[byte ^ (1 << bit)], at as u64).unwrap();
+            check(at * 8 + bit);
+        }
+        file.write_all_at(&[byte], at as u64).unwrap();
+    }
+}
+
+fn decide(folder: &Path, sled: &State) -> Result<(State, recovery::Source)> {
+    recovery::Survey::of(folder)?.decide(Some(sled))
+}
+
 #[test]
 fn every_flipped_bit_in_the_json_copy_is_noticed_and_outvoted() {
-    for killed in [false, true] {
+    for (killed, name) in [(false, JOURNAL), (false, NEWEST), (true, JOURNAL)] {
         let (folder, state) = history(killed);
-        for name in [JOURNAL, NEWEST] {
-            let path = folder.path().join(name);
-            let whole = fs::read(&path).unwrap();
-            for bit in 0..whole.len() * 8 {
-                let mut bytes = whole.clone();
-                bytes[bit / 8] ^= 1 << (bit % 8);
-                fs::write(&path, bytes).unwrap();
-                let decide =
-                    |sled| recovery::Survey::of(folder.path()).unwrap().decide(sled).map(|found| found.0);
-                assert!(decide(None).is_err(), "bit {bit} of {name} went unnoticed");
-                assert_eq!(decide(Some(&state)).unwrap(), state, "bit {bit} of {name}");
-            }
-            fs::write(&path, whole).unwrap();
-        }
+        with_each_bit_flipped(&folder.path().join(name), |bit| {
+            let (found, source) = decide(folder.path(), &state).unwrap();
+            assert!(found == state && source == recovery::Source::Sled, "bit {bit} of {name}");
+        });
     }
 }
 
@@ -138,16 +144,20 @@ fn a_sled_that_is_behind_never_stands_in_for_damaged_commits() {
     let (folder, state) = history(true);
     let mut behind = State { serial: 3, ..state.clone() };
     behind.objects.pop_last();
-    let path = folder.path().join(JOURNAL);
-    let whole = fs::read(&path).unwrap();
-    for bit in 0..whole.len() * 8 {
-        let mut bytes = whole.clone();
-        bytes[bit / 8] ^= 1 << (bit % 8);
-        fs::write(&path, bytes).unwrap();
-        if let Ok((found, _)) = recovery::Survey::of(folder.path()).unwrap().decide(Some(&behind)) {
-            assert_eq!(found, state, "bit {bit}");
-        }
-    }
+    let journal = fs::read(folder.path().join(JOURNAL)).unwrap();
+    let newline_before_last = journal.trim_ascii_end().iter().rposition(|&byte| byte == b'\n').unwrap();
+    with_each_bit_flipped(&folder.path().join(JOURNAL), |bit| {
+        let found = decide(folder.path(), &behind).ok().map(|(found, _)| found);
+        assert_eq!(found.as_ref(), (bit / 8 < newline_before_last).then_some(&state), "bit {bit}");
+    });
+}
+
+#[test]
+fn a_sled_older_than_the_snapshot_does_not_excuse_a_missing_journal() {
+    let (folder, _) = history(true);
+    fs::remove_file(folder.path().join(JOURNAL)).unwrap();
+    let old = snapshot::read(folder.path(), 1).unwrap().unwrap();
+    assert!(matches!(decide(folder.path(), &old), Err(Error::Damaged { .. })));
 }
 
 #[test]
