@@ -4,9 +4,10 @@ use std::fmt::Write;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Data, MappingKind, SequenceKind, Type, Value};
+use super::{Data, MappingKind, SequenceKind, Type, Value, near_miss};
 
 const LONGEST_TEXT: usize = 60;
+const MAX_KEYS_SHOWN: usize = 12;
 
 /// An HCL string literal. Nothing in it can move the cursor or reorder the line.
 pub fn quote(text: &str) -> String {
@@ -36,6 +37,19 @@ pub(super) fn quote_short(text: &str) -> String {
     match text.char_indices().nth(LONGEST_TEXT) {
         Some((end, _)) => quote(&text[..end]) + "…",
         None => quote(text),
+    }
+}
+
+/// Helps whoever asked for `name` among these keys.
+pub(super) fn other_keys(name: &str, keys: &[&str]) -> String {
+    if let Some(near) = near_miss(name, keys) {
+        return format!("Did you mean {}?", quote_short(near));
+    }
+    let shown: Vec<_> = keys.iter().take(MAX_KEYS_SHOWN).map(|key| quote_short(key)).collect();
+    match keys.len() - shown.len() {
+        0 if keys.is_empty() => "It is empty.".into(),
+        0 => format!("It has {}.", shown.join(", ")),
+        more => format!("It has {} and {more} more.", shown.join(", ")),
     }
 }
 

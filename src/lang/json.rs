@@ -6,7 +6,7 @@ use std::fmt::Write;
 use serde_json::value::RawValue;
 
 use super::describe::composed;
-use super::eval::budget::{MAX_DEPTH, Tally};
+use super::eval::budget::{Limit, MAX_DEPTH, Tally, check_text};
 use super::{Data, Number, Type, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,8 +29,9 @@ impl Value {
     }
 
     /// What `jsonencode` gives.
-    pub(super) fn to_html_safe_json(&self) -> String {
-        self.to_json(Style::HtmlSafe)
+    pub(super) fn to_html_safe_json(&self) -> Result<String, Limit> {
+        let text = self.to_json(Style::HtmlSafe);
+        check_text(text.len()).map(|()| text)
     }
 
     fn to_json(&self, style: Style) -> String {
@@ -96,6 +97,9 @@ fn write_string(out: &mut String, text: &str, style: Style) {
         |c| style == Style::HtmlSafe && matches!(c, '<' | '>' | '&' | '\u{2028}' | '\u{2029}');
     out.push('"');
     for c in text.chars() {
+        if style == Style::HtmlSafe && check_text(out.len()).is_err() {
+            return;
+        }
         match c {
             '"' | '\\' => out.extend(['\\', c]),
             '\n' => out.push_str("\\n"),

@@ -15,6 +15,7 @@ mod marks;
 mod number;
 mod path;
 mod scope;
+mod set_order;
 mod source;
 mod stored;
 mod syntax;

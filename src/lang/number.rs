@@ -67,6 +67,12 @@ impl Number {
         self.to_string().parse().unwrap_or(f64::NAN)
     }
 
+    /// The value that rounding for display starts from. It is the one that Terraform holds, so that
+    /// 2.675 to two places is the same in both.
+    pub(super) fn for_rounding(&self) -> BigDecimal {
+        if self.is_whole() { self.0.clone() } else { rounding::binary(&self.0) }
+    }
+
     /// About as many bytes as the number takes to write.
     pub(super) fn size(&self) -> u64 {
         let (digits, scale) = self.0.as_bigint_and_scale();

@@ -38,7 +38,7 @@ pub struct Unknown {
 pub enum SequenceKind {
     Tuple,
     List(Type),
-    /// Sorted and distinct. With unknowns inside, it may shrink and reorder at apply.
+    /// Distinct, in a fixed order. With unknowns inside, it may shrink and reorder at apply.
     Set(Type),
 }
 
@@ -142,8 +142,7 @@ impl Value {
         if matches!(kind, SequenceKind::Set(_)) {
             marks = Self::deep_marks_of(&items);
             items = items.iter().map(Value::unmarked).collect();
-            items.sort();
-            items.dedup_by(|a, b| a.same_as(b));
+            super::set_order::arrange(&mut items);
         }
         let summary = Summary::of(items.iter());
         Self { data: Data::Sequence(Arc::new(Sequence { kind, items, summary })), marks }

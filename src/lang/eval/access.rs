@@ -4,11 +4,8 @@ use super::budget::{Tally, check_value};
 use super::failure::{Evaluated, Failure, Gravity, all};
 use super::{Evaluator, required, within};
 use crate::lang::ast::{Accessor, AccessorKind, Expr, ExprKind};
-use crate::lang::describe::{counted, quote_short};
+use crate::lang::describe::{counted, other_keys, quote_short};
 use crate::lang::{Diagnostic, Diagnostics, Key, Marks, Reference, Span, Step, Type, Value, did_you_mean};
-
-/// The most keys that an error lists.
-const MAX_KEYS_SHOWN: usize = 12;
 
 impl Evaluator<'_> {
     pub(super) fn traversal(&mut self, base: &Expr, accessors: &[Accessor]) -> Evaluated {
@@ -100,14 +97,13 @@ impl Evaluator<'_> {
             return Ok(Value::unknown(ty).marked(&source.marks).marked(&sample.deep_marks()));
         }
         let alone = if source.is_null() { &[] } else { std::slice::from_ref(source) };
-        // A sensitive list must not give its contents away in the error about one element.
-        let secrecy = source.marks.sensitivity();
-        let (mut results, mut tally, seen) = (Vec::new(), Tally::default(), self.seen.len());
+        let (mut results, mut tally) = (Vec::new(), Tally::default());
         for item in source.as_items().unwrap_or(alone) {
-            let result = self.follow(item.clone().marked(&secrecy), each)?;
+            let result = self.discreetly(&source.marks, span, |this, marks| {
+                this.follow(item.clone().marked(marks), each)
+            })?;
             within(self.budget.spend(1).and(tally.add(&result)), span)?;
             results.push(result);
-            self.seen.truncate(seen);
         }
         let result = match (element, results.first()) {
             (None, _) => Value::tuple(results),
@@ -200,19 +196,6 @@ impl Evaluator<'_> {
         let part = if matches!(ty, Type::Map(_)) { "key" } else { "attribute" };
         let fault = Diagnostic::error(format!("there is no {part} {}", quote_short(name))).at(span);
         Err(fault.hint(other_keys(name, &keys)).into())
-    }
-}
-
-/// Helps whoever asked for `name` among these keys.
-pub(in crate::lang) fn other_keys(name: &str, keys: &[&str]) -> String {
-    if let Some(near) = crate::lang::near_miss(name, keys) {
-        return format!("Did you mean {}?", quote_short(near));
-    }
-    let shown: Vec<_> = keys.iter().take(MAX_KEYS_SHOWN).map(|key| quote_short(key)).collect();
-    match keys.len() - shown.len() {
-        0 if keys.is_empty() => "It is empty.".into(),
-        0 => format!("It has {}.", shown.join(", ")),
-        more => format!("It has {} and {more} more.", shown.join(", ")),
     }
 }
 

@@ -7,7 +7,7 @@ use crate::lang::{ArithmeticError, Value};
 
 const MIB: u64 = 1 << 20;
 const MAX_SIZE: u64 = 256 * MIB;
-const MAX_TEXT: u64 = 64 * MIB;
+pub const MAX_TEXT: u64 = 64 * MIB;
 pub const MAX_DEPTH: u32 = 200;
 pub const MAX_STEPS: u64 = 30_000_000;
 pub const MAX_TEMPLATE_DEPTH: u32 = 64;

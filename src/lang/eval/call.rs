@@ -7,7 +7,7 @@ use crate::lang::{Diagnostic, Marks, Span, Type, Value, functions};
 
 impl Evaluator<'_> {
     pub(super) fn call(&mut self, call: &Call, span: &Span) -> Evaluated {
-        match (&*call.name.text, &call.arguments[..], call.expand_last) {
+        match (call.name.text.trim_start_matches("core::"), &call.arguments[..], call.expand_last) {
             ("try", [_, ..], false) => self.first_that_works(&call.arguments, span),
             ("can", [argument], false) => self.works(argument),
             _ => {
@@ -24,7 +24,7 @@ impl Evaluator<'_> {
                     list_marks = list.marks;
                 }
                 function
-                    .call(arguments, call, span, self)
+                    .call(&arguments, call, span, self)
                     .map(|value| value.marked(&list_marks))
                     .map_err(|failure| failure.marked(&list_marks))
             }

@@ -115,19 +115,15 @@ impl Evaluator<'_> {
         collection: &Value,
         mut body: impl FnMut(&mut Self) -> Evaluated<()>,
     ) -> Evaluated<()> {
-        let secrecy = collection.marks.sensitivity();
         for (position, value) in collection.children().enumerate() {
             let key = || match collection.as_entries() {
                 Some(entries) => Data::String(entries[position].0.clone()).into(),
                 None if collection.is_set() => value.clone(),
                 None => Value::from(position as i64),
             };
-            self.with_element(
-                iteration,
-                || key().marked(&secrecy),
-                value.clone().marked(&secrecy),
-                &mut body,
-            )?;
+            self.discreetly(&collection.marks, &iteration.collection.span, |this, marks| {
+                this.with_element(iteration, || key().marked(marks), value.clone().marked(marks), &mut body)
+            })?;
         }
         Ok(())
     }

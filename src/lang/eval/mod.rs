@@ -76,7 +76,7 @@ pub(super) struct Evaluator<'a> {
     /// What the references met so far held.
     seen: Vec<(Span, Value)>,
     /// Failures are likely to be dropped, so no effort goes into their hints.
-    quiet: bool,
+    pub quiet: bool,
 }
 
 impl<'a> Evaluator<'a> {
@@ -134,9 +134,9 @@ impl<'a> Evaluator<'a> {
 
     fn object(&mut self, entries: &[(Expr, Expr)]) -> Evaluated {
         let mut tally = Tally::default();
-        let entries = all(entries.iter().map(|(key, value)| {
-            both(self.object_key(key), self.eval_counted(value, &mut tally))
-        }))?;
+        let entries = all(entries
+            .iter()
+            .map(|(key, value)| both(self.object_key(key), self.eval_counted(value, &mut tally))))?;
         Ok(object_of(&entries))
     }
 
@@ -169,6 +169,28 @@ impl<'a> Evaluator<'a> {
         let result = work(self);
         self.quiet = was_quiet;
         self.seen.truncate(seen);
+        result
+    }
+
+    /// Works on an element of a collection with these marks. The element is not marked, or the mark
+    /// would stay inside the result after `nonsensitive`; but an error must not give it away, so
+    /// after a failure the work is repeated with the marks that `work` is to put on the element.
+    fn discreetly<T>(
+        &mut self,
+        marks: &Marks,
+        span: &Span,
+        mut work: impl FnMut(&mut Self, &Marks) -> Evaluated<T>,
+    ) -> Evaluated<T> {
+        let seen = self.seen.len();
+        let mut result = self.explaining(|this| work(this, &Marks::NONE));
+        self.seen.truncate(seen);
+        if result.is_err() && marks.sensitive {
+            let repeated = self.explaining(|this| work(this, &Marks::SENSITIVE));
+            self.seen.truncate(seen);
+            let vague =
+                || Diagnostic::error("an element of a sensitive value causes an error").at(span).into();
+            result = Err(repeated.err().unwrap_or_else(vague));
+        }
         result
     }
 

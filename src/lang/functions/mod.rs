@@ -1,23 +1,68 @@
-//! The built-in functions.
+//! The built-in functions. Each file holds a table of signatures and the code behind them.
 
-use super::ast::{Call, Name};
-use super::eval::Evaluator;
-use super::eval::failure::Evaluated;
-use super::{Diagnostic, Span, Value};
+mod collection;
+mod conversion;
+mod digest;
+mod encoding;
+mod files;
+mod format;
+mod list;
+mod network;
+mod numeric;
+mod pattern;
+mod set;
+mod signature;
+mod string;
+mod template;
+mod time;
+mod wrapper;
+mod yaml_reader;
+mod yaml_writer;
 
-pub(super) enum Function {}
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-impl Function {
-    pub fn call(&self, _: Vec<Value>, _: &Call, _: &Span, _: &Evaluator<'_>) -> Evaluated {
-        match *self {}
-    }
-}
+use self::signature::Function;
+use super::ast::Name;
+use super::{Diagnostic, did_you_mean};
 
-pub(super) fn find(name: &Name) -> Result<&'static Function, Diagnostic> {
-    Err(Diagnostic::error(format!("there is no function `{}`", name.text)).at(&name.span))
-}
+/// The tables, under the headings that they have in the manual.
+const GROUPS: &[(&str, &[&[Function]])] = &[
+    ("Numbers", &[numeric::FUNCTIONS]),
+    ("Strings", &[string::FUNCTIONS, format::FUNCTIONS, pattern::FUNCTIONS]),
+    ("Lists", &[list::FUNCTIONS]),
+    ("Maps and any collection", &[collection::FUNCTIONS]),
+    ("Sets", &[set::FUNCTIONS]),
+    ("Types, errors and secrets", &[conversion::FUNCTIONS]),
+    ("Encodings", &[encoding::FUNCTIONS]),
+    ("Files and templates", &[files::FUNCTIONS, template::FUNCTIONS]),
+    ("Dates", &[time::FUNCTIONS]),
+    ("Digests", &[digest::FUNCTIONS]),
+    ("Networks", &[network::FUNCTIONS]),
+];
+
+static BY_NAME: LazyLock<BTreeMap<&str, &Function>> = LazyLock::new(|| {
+    let tables = GROUPS.iter().flat_map(|(_, tables)| *tables);
+    tables.flat_map(|table| *table).map(|function| (function.name, function)).collect()
+});
 
 /// Sorted.
 pub fn function_names() -> Vec<&'static str> {
-    vec!["can", "try"]
+    BY_NAME.keys().copied().collect()
+}
+
+pub(super) fn find(name: &Name) -> Result<&'static Function, Diagnostic> {
+    let text = name.text.strip_prefix("core::").unwrap_or(&name.text);
+    BY_NAME.get(text).copied().ok_or_else(|| {
+        let fault = Diagnostic::error(format!("there is no function `{text}`")).at(&name.span);
+        match text {
+            "timestamp" | "plantimestamp" | "uuid" | "bcrypt" => fault
+                .detail("It would give another value on every run, so no plan would ever be empty.")
+                .hint("For a value that is made once and then kept, use a `random_string` resource."),
+            "list" => fault.hint("Write `[a, b]`, or `tolist([a, b])` where the type matters."),
+            "map" => fault.hint("Write `{ a = b }`, or `tomap({ a = b })` where the type matters."),
+            _ if text.contains("::") => fault.detail("Providers bring no functions of their own."),
+            _ => fault.maybe_hint(did_you_mean(text, function_names())),
+        }
+    })
 }

@@ -1,0 +1,71 @@
+//! Functions on types, errors and sensitivity.
+
+use super::list::converted;
+use super::signature::{
+    Arguments, Flow, Function, Kind, Outcome, function, invalid, invalid_call, undecided,
+};
+use crate::lang::{Marks, Type, Value, convert, unify};
+
+const VALUE: &[(&str, Kind)] = &[("value", Kind::Untouched)];
+
+#[rustfmt::skip]
+pub const FUNCTIONS: &[Function] = &[
+    // The evaluator sees to `can` and `try` itself, unless their arguments come from a `list...`.
+    function("can", &[("expression", Kind::Nullable)], Kind::Bool,
+        "Whether the expression has a value, and no error.", |_| Ok(true.into())),
+    function("coalesce", &[("values", Kind::Untouched)], Kind::Any,
+        "The first value that is neither null nor an empty string.", coalesce).at_least(1).flow(Flow::Moves),
+    function("ephemeralasnull", VALUE, Kind::Any, "The value as it is, since none is ephemeral.",
+        |a| Ok(a[0].clone())).flow(Flow::Picks),
+    function("issensitive", VALUE, Kind::Bool, "Whether the value itself is marked sensitive.",
+        issensitive).flow(Flow::Picks),
+    function("nonsensitive", VALUE, Kind::Any, "The value without its sensitive mark. Marks inside it stay.",
+        |a| Ok(declassified(a[0].clone()))).flow(Flow::Picks),
+    function("sensitive", VALUE, Kind::Any, "The value, marked so that it is never printed.",
+        |a| Ok(a[0].clone().marked(&Marks::SENSITIVE))).flow(Flow::Picks),
+    function("tobool", VALUE, Kind::Bool, "A bool, from a bool or from `\"true\"` or `\"false\"`.",
+        |a| to(a, Type::Bool)).flow(Flow::Moves),
+    function("tolist", VALUE, Kind::List, "A list, whose elements all have one type.",
+        |a| to(a, Type::list(Type::Any))).flow(Flow::Moves),
+    function("tomap", VALUE, Kind::Any, "A map, whose elements all have one type.",
+        |a| to(a, Type::map(Type::Any))).flow(Flow::Moves),
+    function("tonumber", VALUE, Kind::Number, "A number, from a number or its decimal digits.",
+        |a| to(a, Type::Number)).flow(Flow::Moves),
+    function("toset", VALUE, Kind::Set, "A set: elements of one type, with no repeats and no order of their own.",
+        |a| to(a, Type::set(Type::Any))).flow(Flow::Moves),
+    function("tostring", VALUE, Kind::String, "A string, from a string, a number or a bool.",
+        |a| to(a, Type::String)).flow(Flow::Moves),
+    function("try", &[("expressions", Kind::Untouched)], Kind::Any,
+        "The value of the first expression that has no error.", |a| Ok(a[0].clone())).at_least(1).flow(Flow::Picks),
+];
+
+fn to(a: &Arguments<'_>, ty: Type) -> Outcome {
+    if a[0].outer_type().element().is_none() || a[0].is_set() != matches!(ty, Type::Set(_)) {
+        a.evaluator.budget.spend_on_scan(a[0].size())?;
+    }
+    convert(&a[0], &ty).map_err(|error| invalid(0, error.to_string()))
+}
+
+fn coalesce(a: &Arguments<'_>) -> Outcome {
+    a.evaluator.budget.spend_on_scan(a.iter().map(Value::size).sum())?;
+    let types: Vec<_> = a.iter().map(Value::ty).collect();
+    let ty = unify(&types).ok_or_else(|| invalid_call("all the values must have one type"))?;
+    let at = a.iter().position(|value| !value.is_null() && value.as_str() != Some(""));
+    let at = at.ok_or_else(|| invalid_call("every value is null or empty"))?;
+    if a[at].is_unknown() {
+        let untyped = a.iter().any(|value| value.is_unknown() && value.ty() == Type::Any);
+        return undecided(if ty.is_open() || untyped { Type::Any } else { ty }, a);
+    }
+    let passed_over = a[..at].iter().map(|value| &value.marks).collect();
+    Ok(converted(a, at..at + 1, &ty)?.remove(0).marked(&passed_over))
+}
+
+fn declassified(mut value: Value) -> Value {
+    value.marks.sensitive = false;
+    value
+}
+
+fn issensitive(a: &Arguments<'_>) -> Outcome {
+    let answer = if a[0].is_unknown() { Value::unknown(Type::Bool) } else { a[0].marks.sensitive.into() };
+    Ok(declassified(answer.marked(&a[0].marks)))
+}

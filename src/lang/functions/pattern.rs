@@ -1,0 +1,220 @@
+//! Regular expressions, in the RE2 syntax that Terraform has.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use regex::{Captures, Regex, RegexBuilder};
+
+use super::signature::{Arguments, Function, Kind, Outcome, append, function, invalid, text};
+use crate::lang::describe::composed;
+use crate::lang::eval::budget::{Tally, check_text};
+use crate::lang::{Type, Value};
+
+const PARAMETERS: &[(&str, Kind)] = &[("pattern", Kind::String), ("string", Kind::String)];
+
+const MAX_PATTERN_BYTES: usize = 1 << 16;
+const MAX_REPETITIONS: u32 = 1_000;
+const CACHED_PATTERNS: usize = 64;
+const STEPS_TO_COMPILE: u64 = 500;
+
+#[rustfmt::skip]
+pub const FUNCTIONS: &[Function] = &[
+    function("regex", PARAMETERS, Kind::Any,
+        "The first match: a string, a list of its groups, or an object of its named groups.", regex),
+    function("regexall", PARAMETERS, Kind::List, "All matches, each as `regex` gives it.", regexall),
+    function("replace", &[("string", Kind::String), ("search", Kind::String), ("replacement", Kind::String)],
+        Kind::String, "The string with every occurrence replaced. `/…/` searches by pattern, and `$1` is then a group.",
+        replace),
+];
+
+fn regex(a: &Arguments<'_>) -> Outcome {
+    let pattern = compile(a, 0, a.text(0), a.text(1))?;
+    let found = pattern.captures(a.text(1)).ok_or_else(|| {
+        invalid(1, "the pattern does not match this string").hint("To test for a match, use `can(regex(…))`.")
+    })?;
+    match_value(&pattern, Some(&found), &mut Tally::default())
+}
+
+fn regexall(a: &Arguments<'_>) -> Outcome {
+    let pattern = compile(a, 0, a.text(0), a.text(1))?;
+    let mut tally = Tally::default();
+    let ty = match_value(&pattern, None, &mut tally)?.ty();
+    let values =
+        matches(a, &pattern, a.text(1)).map(|found| match_value(&pattern, Some(&found?), &mut tally));
+    Ok(Value::list(ty, values.collect::<Outcome<Vec<_>>>()?))
+}
+
+fn replace(a: &Arguments<'_>) -> Outcome {
+    let (original, search, replacement) = (a.text(0), a.text(1), a.text(2));
+    let Some(pattern) = search.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) else {
+        let count = original.matches(search).count();
+        check_text(
+            count.saturating_mul(replacement.len()).saturating_add(original.len() - count * search.len()),
+        )?;
+        return text(original.replace(search, replacement));
+    };
+    let pattern = compile(a, 1, pattern, original)?;
+    let (mut out, mut done, groups) = (String::new(), 0, replacement.matches('$').count());
+    for found in matches(a, &pattern, original) {
+        let found = found?;
+        let whole = found.get_match();
+        append(&mut out, &original[done..whole.start()])?;
+        check_text(groups.saturating_mul(whole.len()).saturating_add(out.len() + replacement.len()))?;
+        a.evaluator.budget.spend(groups as u64)?;
+        found.expand(replacement, &mut out);
+        done = whole.end();
+    }
+    append(&mut out, &original[done..])?;
+    text(out)
+}
+
+fn matches<'a>(
+    a: &'a Arguments<'_>,
+    pattern: &'a Regex,
+    subject: &'a str,
+) -> impl Iterator<Item = Outcome<Captures<'a>>> {
+    pattern.captures_iter(subject).map(move |found| {
+        // At worst, each match is found only after looking at all the rest.
+        a.evaluator.budget.spend(1 + (subject.len() - found.get_match().end()) as u64 / 1024)?;
+        Ok(found)
+    })
+}
+
+/// Without a match, nulls in the shape that a match would have.
+fn match_value(pattern: &Regex, found: Option<&Captures<'_>>, tally: &mut Tally) -> Outcome {
+    let mut group = |index: usize| -> Outcome {
+        let part = found.and_then(|found| found.get(index));
+        let value = part.map_or_else(|| Value::null(Type::String), |part| composed(part.as_str()));
+        tally.add(&value)?;
+        Ok(value)
+    };
+    if pattern.captures_len() == 1 {
+        return group(0);
+    }
+    let groups = (1..pattern.captures_len()).map(group).collect::<Outcome<Vec<_>>>()?;
+    let names: Vec<_> = pattern.capture_names().flatten().collect();
+    match names.len() {
+        0 => Ok(Value::tuple(groups)),
+        named if named == groups.len() => Ok(Value::object(names.into_iter().zip(groups))),
+        _ => {
+            Err(invalid(0, "either all groups have names, or none has")
+                .hint("`(?:…)` groups without capturing."))
+        }
+    }
+}
+
+/// Also pays for a search in `subject`.
+fn compile(a: &Arguments<'_>, at: usize, pattern: &str, subject: &str) -> Outcome<Rc<Regex>> {
+    thread_local!(static CACHE: RefCell<HashMap<String, Rc<Regex>>> = RefCell::default());
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return Err(invalid(at, "this pattern is too long"));
+    }
+    let (translated, weight) = translate(pattern).map_err(|reason| invalid(at, reason))?;
+    // The cost is the same with and without the cache, so that no result depends on what ran before.
+    a.evaluator
+        .budget
+        .spend(STEPS_TO_COMPILE + weight + weight.saturating_mul(subject.len() as u64) / 256)?;
+    CACHE.with_borrow_mut(|cache| {
+        if let Some(compiled) = cache.get(pattern) {
+            return Ok(compiled.clone());
+        }
+        let compiled = RegexBuilder::new(&translated).octal(true).build().map_err(|error| {
+            let report = error.to_string();
+            let reason = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            invalid(at, format!("this is not a valid pattern: {reason}"))
+        })?;
+        if cache.len() == CACHED_PATTERNS {
+            cache.clear();
+        }
+        Ok(cache.entry(pattern.to_owned()).or_insert(Rc::new(compiled)).clone())
+    })
+}
+
+/// The pattern in the syntax of the `regex` crate, and about how many states it has. In RE2, `\d`,
+/// `\w`, `\s` and `\b` know ASCII alone, classes do not nest, and a stray `{` is a character.
+fn translate(pattern: &str) -> Result<(String, u64), &'static str> {
+    let (mut out, mut rest, mut weight) = (String::new(), pattern, pattern.len() as u64);
+    let mut in_class = false;
+    while let Some(c) = rest.chars().next() {
+        let after = &rest[c.len_utf8()..];
+        let verbatim = |length: usize| (rest[..length].to_owned(), length);
+        let (piece, length) = match c {
+            '\\' => escape(rest, in_class)?,
+            '[' if in_class && after.starts_with(':') && after.contains(":]") => {
+                verbatim(after.find(":]").map_or(1, |end| end + 3))
+            }
+            '[' if !in_class => {
+                in_class = true;
+                let opening = if after.starts_with('^') { 2 } else { 1 };
+                match rest[opening..].chars().next() {
+                    Some(first @ (']' | '-')) => (format!("{}\\{first}", &rest[..opening]), opening + 1),
+                    _ => verbatim(opening),
+                }
+            }
+            ']' if in_class => {
+                in_class = false;
+                verbatim(1)
+            }
+            '[' | '&' | '~' if in_class => (format!("\\{c}"), 1),
+            '-' if in_class && out.ends_with('-') => ("\\-".into(), 1),
+            '-' if in_class && out.ends_with(":]") => ("\\-".into(), 1),
+            '{' if !in_class => match repetition(after) {
+                Some((most, _)) if most > MAX_REPETITIONS => {
+                    return Err("a pattern may repeat at most 1000 times");
+                }
+                Some((most, length)) => {
+                    weight += u64::from(most);
+                    verbatim(length + 2)
+                }
+                None => ("\\{".into(), 1),
+            },
+            '*' | '+' if !in_class && after.starts_with(['*', '+']) => {
+                return Err("a repetition cannot be repeated");
+            }
+            _ => verbatim(c.len_utf8()),
+        };
+        out.push_str(&piece);
+        rest = &rest[length..];
+    }
+    Ok((out, weight))
+}
+
+/// What the escape at the start of `text` becomes, and its length.
+fn escape(text: &str, in_class: bool) -> Result<(String, usize), &'static str> {
+    let c = text[1..].chars().next().ok_or("a pattern cannot end in a backslash")?;
+    let length = 1 + c.len_utf8();
+    let class = |name: &str| if in_class { format!("[:{name}:]") } else { format!("[[:{name}:]]") };
+    let piece = match c {
+        'd' => class("digit"),
+        'D' => class("^digit"),
+        'w' => class("word"),
+        'W' => class("^word"),
+        's' => r"[\t\n\f\r ]".into(),
+        'S' => r"[^\t\n\f\r ]".into(),
+        'b' | 'B' if !in_class => format!(r"(?-u:\{c})"),
+        '<' | '>' => c.into(),
+        'Q' => {
+            let literal = text[2..].split_once(r"\E").map_or(&text[2..], |(literal, _)| literal);
+            return Ok((regex::escape(literal), text.len().min(literal.len() + 4)));
+        }
+        'p' | 'P' | 'x' if text[2..].starts_with('{') => {
+            let length = text.find('}').map_or(text.len(), |end| end + 1);
+            return Ok((text[..length].into(), length));
+        }
+        '1'..='9' if !text[2..].starts_with(|c: char| c.is_digit(8)) => {
+            return Err("a pattern cannot refer back to a group");
+        }
+        _ => text[..length].into(),
+    };
+    Ok((piece, length))
+}
+
+/// For the text after a `{` that starts a repetition: the larger bound and the length up to `}`.
+fn repetition(text: &str) -> Option<(u32, usize)> {
+    let length = text.bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b',').count();
+    let bounds = text[length..].starts_with('}').then(|| &text[..length])?;
+    let (least, most) = bounds.split_once(',').unwrap_or((bounds, ""));
+    let bound = |digits: &str| digits.parse().unwrap_or(if digits.is_empty() { 0 } else { u32::MAX });
+    (!least.is_empty() && !most.contains(',')).then(|| (bound(least).max(bound(most)), length))
+}

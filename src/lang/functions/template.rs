@@ -1,0 +1,77 @@
+//! Templates that are not written in place.
+
+use super::files::{basename, clean, read_text};
+use super::signature::{Arguments, Fault, Flow, Function, Kind, Outcome, function, invalid};
+use crate::lang::describe::{other_keys, quote_short};
+use crate::lang::eval::Evaluator;
+use crate::lang::eval::budget::{Limit, MAX_TEMPLATE_DEPTH};
+use crate::lang::eval::failure::{Failure, Gravity};
+use crate::lang::{
+    Diagnostic, Diagnostics, Files, Reference, Resolved, Scope, SourceFile, Value, parse_template,
+};
+
+#[rustfmt::skip]
+pub const FUNCTIONS: &[Function] = &[
+    function("templatefile", &[("path", Kind::String), ("variables", Kind::Mapping)], Kind::Any,
+        "The file, read as a template that sees these variables.", templatefile).flow(Flow::Moves),
+    function("templatestring", &[("template", Kind::String), ("variables", Kind::Mapping)], Kind::Any,
+        "The string, read as a template that sees these variables.",
+        |a| render(a, "<template>", a.text(0))).flow(Flow::Moves),
+];
+
+struct Variables<'a> {
+    variables: &'a Value,
+    files: &'a dyn Files,
+}
+
+impl Scope for Variables<'_> {
+    fn resolve(&self, reference: &Reference<'_>) -> Result<Resolved, Diagnostics> {
+        let secrecy = self.variables.marks.sensitivity();
+        if let Some(value) = self.variables.get(reference.root) {
+            return Ok(Resolved { value: value.clone().marked(&secrecy), steps_taken: 0 });
+        }
+        let names: Vec<_> =
+            self.variables.as_entries().unwrap_or_default().iter().map(|(name, _)| &**name).collect();
+        Err(Diagnostic::error(format!("the template was given no variable `{}`", reference.root))
+            .at(reference.span)
+            .detail(
+                "A template sees only the map that is passed with it. To keep `${…}` as text, write `$${…}`.",
+            )
+            .maybe_hint((!secrecy.sensitive).then(|| other_keys(reference.root, &names)))
+            .into())
+    }
+
+    fn files(&self) -> &dyn Files {
+        self.files
+    }
+}
+
+fn templatefile(a: &Arguments<'_>) -> Outcome {
+    let path = clean(a.text(0));
+    render(a, if path.starts_with('/') { basename(&path) } else { &path }, &read_text(a)?)
+}
+
+fn render(a: &Arguments<'_>, name: &str, source: &str) -> Outcome {
+    let outer = a.evaluator;
+    if outer.template_depth == MAX_TEMPLATE_DEPTH {
+        return Err(Limit::TemplateDepth.into());
+    }
+    if let Some((key, _)) = a.entries(1).iter().find(|(key, _)| !is_name(key)) {
+        return Err(invalid(1, format!("{} cannot be the name of a variable", quote_short(key))));
+    }
+    outer.budget.spend(100 + source.len() as u64 / 4)?;
+    let template =
+        parse_template(&SourceFile::new(name, source)).map_err(|faults| Fault::Template(faults.into()))?;
+    let scope = Variables { variables: &a[1], files: outer.scope.files() };
+    Evaluator::new(&scope, outer.budget, outer.template_depth + 1).eval(&template).map_err(|failure| {
+        // To the caller, a missing variable is a matter of the values that it passed.
+        let gravity =
+            if failure.gravity == Gravity::Undeclared { Gravity::Ordinary } else { failure.gravity };
+        Fault::Template(Failure { gravity, ..failure })
+    })
+}
+
+fn is_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+}
