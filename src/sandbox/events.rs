@@ -1,13 +1,15 @@
 //! Asynchronous transitions. They are stored with the cloud and happen, in order, before the first
 //! request that comes after their time.
 
+use std::time::Duration;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::cloud::{Cloud, Kind};
 use super::json::Json;
-use super::{cinder, nova};
+use super::{cinder, magnum, nova, octavia};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -20,11 +22,18 @@ pub enum Event {
     Volume {
         status: String,
     },
+    /// The end of a load balancer's pending changes.
+    Provisioned,
+    Cluster(magnum::Job),
 }
 
 /// Makes `event` happen to the object `id` once the build time has passed.
 pub fn schedule(cloud: &mut Cloud, id: &str, event: Event) {
-    let due = cloud.after(cloud.options.build_time).timestamp_micros();
+    schedule_after(cloud, cloud.options.build_time, id, event);
+}
+
+pub fn schedule_after(cloud: &mut Cloud, delay: Duration, id: &str, event: Event) {
+    let due = cloud.after(delay).timestamp_micros();
     let key = format!("{due:020}-{:020}", cloud.next_serial());
     cloud.put(Kind::Timer, json!({"id": key, "due": due, "subject": id, "event": event}));
 }
@@ -42,6 +51,8 @@ pub fn advance(cloud: &mut Cloud, now: DateTime<Utc>) {
             Ok(Event::Server(transition)) => nova::finish(cloud, id, transition),
             Ok(Event::PortDetached { server }) => nova::finish_detach(cloud, id, &server),
             Ok(Event::Volume { status }) => cinder::finish(cloud, id, &status),
+            Ok(Event::Provisioned) => octavia::finish(cloud, id),
+            Ok(Event::Cluster(job)) => magnum::run(cloud, id, job),
             Err(error) => tracing::warn!("the sandbox dropped a transition it does not know: {error}"),
         }
     }

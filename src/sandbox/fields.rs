@@ -201,3 +201,35 @@ pub fn schema_reason(expected: Type, value: &Value) -> String {
         (Type::Map(_) | Type::Object(_), _) => "is not of type 'object'".into(),
     }
 }
+
+/// Checks an object, and refuses in the words of WSME, as Octavia and Magnum do.
+pub fn by_wsme(fields: &[Field], object: &Value, argument: &'static str, mode: Mode) -> Result<Value> {
+    let checked =
+        if object.is_object() { check(fields, object, mode, 0) } else { Err(Violation::Missing(argument)) };
+    checked.map_err(|violation| {
+        let (name, value, reason) = match &violation {
+            Violation::Unknown(name) | Violation::NotSettable(name) => {
+                return Fault::new(400, format!("Unknown attribute for argument {argument}: {name}"));
+            }
+            Violation::Missing(name) => (*name, &Value::Null, "Mandatory field missing.".into()),
+            Violation::Invalid { name, value, expected } => {
+                (name.as_str(), value, wsme_reason(*expected, value))
+            }
+        };
+        Fault::new(
+            400,
+            format!("Invalid input for field/attribute {name}. Value: '{}'. {reason}", plain(value)),
+        )
+    })
+}
+
+fn wsme_reason(expected: Type, value: &Value) -> String {
+    match (expected, value.as_i64()) {
+        (Type::Choice(choices), _) => format!("Value should be one of: {}", choices.join(", ")),
+        (Type::Int(low, _), Some(number)) if number < low => {
+            format!("Value should be greater or equal to {low}")
+        }
+        (Type::Int(_, high), Some(_)) => format!("Value should be lower or equal to {high}"),
+        _ => format!("Value {}", schema_reason(expected, value)),
+    }
+}

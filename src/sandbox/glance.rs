@@ -209,7 +209,7 @@ pub fn create(cloud: &mut Cloud, caller: &Caller, given: &Value) -> Result<Objec
     })
     .with(&checked(caller, given)?);
     if cloud.get(Kind::Image, image.id()).is_some() {
-        refuse!(409, "Image with identifier {} already exists!", image.id());
+        refuse!(409, "Image ID {} already exists!", image.id());
     }
     Ok(cloud.put(Kind::Image, image))
 }

@@ -19,6 +19,7 @@ pub trait Json {
     fn pick(&self, keys: &[&str]) -> Value;
     /// A copy without the sandbox's own notes, whose keys start with `_`.
     fn public(&self) -> Value;
+    fn without_nulls(self) -> Self;
 
     fn id(&self) -> &str {
         self.text("id")
@@ -86,6 +87,13 @@ impl Json for Value {
         keys.iter().filter_map(|key| Some((*key, self.get(key)?.clone()))).collect()
     }
 
+    fn without_nulls(mut self) -> Self {
+        if let Some(object) = self.as_object_mut() {
+            object.retain(|_, value| !value.is_null());
+        }
+        self
+    }
+
     fn public(&self) -> Value {
         let shown = self.entries().filter(|(key, _)| !key.starts_with('_'));
         shown.map(|(key, value)| (key.clone(), value.clone())).collect()
@@ -126,4 +134,9 @@ pub fn first_repeat<T: PartialEq>(items: &[T]) -> Option<&T> {
 /// Tags as the services keep them: sorted, each once.
 pub fn tag_set<'a>(tags: impl IntoIterator<Item = &'a str>) -> Value {
     tags.into_iter().collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}
+
+/// Reads the Python literals that clients send for a map of texts, of which JSON is one spelling.
+pub fn read_python(text: &str) -> Option<Value> {
+    serde_json::from_str(text).or_else(|_| serde_json::from_str(&text.replace('\'', "\""))).ok()
 }

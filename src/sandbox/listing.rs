@@ -75,6 +75,8 @@ pub struct Paging {
     pub default_direction: &'static str,
     /// The status for a marker that names no object.
     pub lost_marker: u16,
+    /// Which of the request's parameters the link to the next page repeats.
+    pub link_keeps: fn(&str) -> bool,
 }
 
 pub struct Page {
@@ -85,7 +87,7 @@ pub struct Page {
 
 impl Paging {
     pub const ASCENDING: Self =
-        Self { default_limit: usize::MAX, default_direction: "asc", lost_marker: 400 };
+        Self { default_limit: usize::MAX, default_direction: "asc", lost_marker: 400, link_keeps: |_| true };
     pub const DESCENDING: Self = Self { default_direction: "desc", ..Self::ASCENDING };
 
     pub fn page(&self, cloud: &Cloud, request: &Request, mut objects: Vec<Object>) -> Result<Page> {
@@ -105,7 +107,9 @@ impl Paging {
         objects.truncate(limit);
         let next = objects.last().filter(|_| objects.len() == limit).map(|last| {
             let mut query = Serializer::new(String::new());
-            query.extend_pairs(request.query.iter().filter(|(key, _)| key != "marker"));
+            query.extend_pairs(
+                request.query.iter().filter(|(key, _)| key != "marker" && (self.link_keeps)(key)),
+            );
             format!("{}?{}", request.path, query.append_pair("marker", last.id()).finish())
         });
         Ok(Page { objects, next })

@@ -9,7 +9,7 @@ use super::json::Json;
 use super::quota::Quotas;
 use super::reply::Result;
 use super::request::{Caller, Meter};
-use super::{cinder, glance, neutron, nova};
+use super::{cinder, glance, neutron, nova, octavia};
 
 pub const REGION: &str = "RegionOne";
 /// 2026-01-01T00:00:00Z
@@ -68,6 +68,7 @@ const LIMITS: &[(&Quotas, &str, i64, i64)] = &[
     (&cinder::QUOTAS, "volumes", 500, 3),
     (&cinder::QUOTAS, "snapshots", 500, 3),
     (&cinder::QUOTAS, "gigabytes", 50000, 60),
+    (&octavia::QUOTAS, "load_balancer", 100, 1),
 ];
 
 impl Account {

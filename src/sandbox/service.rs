@@ -6,10 +6,17 @@ use super::cloud::Cloud;
 use super::json::Json;
 use super::reply::{Fault, Reply, Result, refuse};
 use super::request::Request;
-use super::{cinder, glance, keystone, neutron, nova};
+use super::{cinder, glance, keystone, magnum, neutron, nova, octavia};
 
-pub const SERVICES: [&Service; 5] =
-    [&keystone::SERVICE, &neutron::SERVICE, &nova::SERVICE, &glance::SERVICE, &cinder::SERVICE];
+pub const SERVICES: [&Service; 7] = [
+    &keystone::SERVICE,
+    &neutron::SERVICE,
+    &nova::SERVICE,
+    &glance::SERVICE,
+    &cinder::SERVICE,
+    &octavia::SERVICE,
+    &magnum::SERVICE,
+];
 
 pub struct Service {
     /// The first segment of its paths, and its name in `OpenStack-API-Version`.
@@ -102,5 +109,9 @@ pub fn keyed_error(fault: &Fault) -> Value {
         413 => "overLimit",
         _ => "computeFault",
     };
-    json!({key: {"code": fault.status, "message": fault.message}})
+    let mut details = json!({"code": fault.status, "message": fault.message});
+    if fault.status == 413 {
+        details.set("retryAfter", "0");
+    }
+    json!({key: details})
 }

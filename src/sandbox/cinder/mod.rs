@@ -22,12 +22,7 @@ pub const SERVICE: Service = Service {
     catalog_type: "volumev3",
     catalog_path: "/v3/{project}",
     microversions: Some(Microversions { major: 3, oldest: 0, newest: 70 }),
-    open: |_, request, path| {
-        let versions =
-            || vec![version(request, "v3.0", "/v3/", &json!({"version": "3.70", "min_version": "3.0"}))];
-        let status = if path.is_empty() { 300 } else { 200 };
-        matches!(path, [] | ["v3"]).then(|| Ok(Reply::wrapped(status, "versions", versions())))
-    },
+    open: |_, request, path| path.is_empty().then(|| Ok(Reply::wrapped(300, "versions", versions(request)))),
     handle,
     error_body: keyed_error,
 };
@@ -45,8 +40,13 @@ pub const QUOTAS: Quotas = Quotas {
     ],
 };
 
+fn versions(request: &Request) -> Value {
+    json!([version(request, "v3.0", "/v3/", &json!({"version": "3.70", "min_version": "3.0"}))])
+}
+
 fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
     let path = match path {
+        ["v3"] => return Ok(Reply::wrapped(200, "versions", versions(request))),
         ["v3", project, rest @ ..] if *project == request.caller.project => rest,
         ["v3", project, ..] if hex::decode(project).is_ok() => refuse!(400, "Malformed request url"),
         ["v3", rest @ ..] => rest,

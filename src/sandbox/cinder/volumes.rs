@@ -6,7 +6,7 @@ use super::{DEFAULT_TYPE, ZONE, find_type, reserve};
 use crate::sandbox::cloud::{Cloud, Kind, Object, new_id};
 use crate::sandbox::events::{Event, schedule};
 use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, by_schema, field};
-use crate::sandbox::json::Json;
+use crate::sandbox::json::{Json, read_python};
 use crate::sandbox::listing::{self, Paging};
 use crate::sandbox::reply::{Fault, Reply, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
@@ -77,15 +77,18 @@ fn find(cloud: &Cloud, caller: &Caller, id: &str) -> Result<Object> {
 }
 
 fn list(cloud: &Cloud, request: &Request, detailed: bool) -> Result<Reply> {
+    const FILTERS: [&str; 5] = ["name", "status", "bootable", "availability_zone", "size"];
+    const OTHERS: [&str; 4] = ["metadata", "all_tenants", "project_id", "with_count"];
+    let is_known =
+        |key: &str| [&FILTERS[..], &OTHERS, &listing::CONTROLS].iter().any(|keys| keys.contains(&key));
+    if let Some((key, _)) = request.query.iter().find(|(key, _)| request.minor >= 31 && !is_known(key)) {
+        refuse!(400, "Invalid filters {key} are found in query options.");
+    }
     let mut volumes = request.newest_first(cloud, Kind::Volume);
-    listing::filter(request, &mut volumes, |key| {
-        ["name", "status", "bootable", "availability_zone", "size"].contains(&key)
-    });
+    listing::filter(request, &mut volumes, |key| FILTERS.contains(&key));
     if let Some(text) = request.param("metadata") {
-        // Cinder reads a Python literal, of which JSON is one spelling.
-        let wanted = serde_json::from_str(text).or_else(|_| serde_json::from_str(&text.replace('\'', "\"")));
-        let wanted: Value =
-            wanted.map_err(|_| Fault::new(400, "Invalid filter: metadata must be a dictionary."))?;
+        let wanted = read_python(text)
+            .ok_or_else(|| Fault::new(400, "Invalid filter: metadata must be a dictionary."))?;
         volumes.retain(|volume| wanted.entries().all(|(key, value)| volume["metadata"][key] == *value));
     }
     let page = Paging { lost_marker: 404, ..Paging::DESCENDING }.page(cloud, request, volumes)?;
@@ -114,7 +117,7 @@ fn view(request: &Request, volume: &Value) -> Value {
         view.set("group_id", Value::Null);
     }
     if request.minor >= 48 {
-        view.merge(&json!({"shared_targets": false, "service_uuid": null}));
+        view.merge(&json!({"shared_targets": true, "service_uuid": null}));
     }
     view
 }

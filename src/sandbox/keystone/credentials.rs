@@ -28,22 +28,27 @@ pub fn handle(cloud: &mut Cloud, request: &Request, owner: &Account, path: &[&st
     if request.method != "GET" && request.caller.restricted {
         refuse!(
             403,
-            "Using method 'application_credential' is not allowed for managing additional \
-             application credentials."
+            "You are not authorized to perform the requested action: Using method 'application_credential' \
+             is not allowed for managing additional application credentials."
         );
     }
-    let mut owned = cloud.referring(Kind::Credential, "user_id", &owner.user_id());
-    let find = |id: &str| owned.iter().find(|credential| credential.id() == id).ok_or_else(|| missing(id));
+    let find = |id: &str| match cloud.get(Kind::Credential, id) {
+        Some(credential) if credential["user_id"] == owner.user_id() => Ok(credential),
+        Some(_) => Err(not_owner(request, path)),
+        None => Err(missing(id)),
+    };
     match (request.method.as_str(), path) {
         ("POST", []) => create(cloud, request, owner),
         ("GET", []) => {
+            let mut owned = cloud.referring(Kind::Credential, "user_id", &owner.user_id());
             listing::filter(request, &mut owned, |key| key == "name");
             let views = owned.iter().map(|credential| view(request, credential)).collect();
             Ok(collection(request, "application_credentials", views))
         }
-        ("GET", [id]) => Ok(Reply::wrapped(200, KEY, view(request, find(id)?))),
+        ("GET", [id]) => Ok(Reply::wrapped(200, KEY, view(request, &*find(id)?))),
         ("DELETE", [id]) => {
-            cloud.remove(Kind::Credential, find(id)?.id());
+            find(id)?;
+            cloud.remove(Kind::Credential, id);
             Ok(Reply::empty(204))
         }
         _ => refuse!(405, "The method is not allowed for the requested URL."),
@@ -88,7 +93,7 @@ fn create(cloud: &mut Cloud, request: &Request, owner: &Account) -> Result<Reply
         "id": new_hex(), "name": given["name"], "description": given["description"],
         "user_id": owner.user_id(), "project_id": owner.project_id(), "system": null,
         "expires_at": expires.map(|time| time.format("%Y-%m-%dT%H:%M:%S%.6f").to_string()),
-        "unrestricted": given.flag("unrestricted"), "roles": roles(owner, given.items("roles"))?,
+        "unrestricted": given["unrestricted"], "roles": roles(owner, given.items("roles"))?,
         "_secret": hash(&secret),
     });
     let rules = given.items("access_rules").iter().map(|rule| json!({"id": new_hex()}).with(rule));
@@ -111,9 +116,9 @@ fn roles(owner: &Account, asked: &[Value]) -> Result<Vec<Value>> {
             Some(role) => Ok(role),
             None if wanted == "admin" => refuse!(
                 400,
-                "Invalid application credential: Could not find role assignment with role: {wanted}."
+                "Invalid application credential: Cannot create an application credential with unassigned role"
             ),
-            None => refuse!(404, "Could not find role: {wanted}."),
+            None => refuse!(404, "Role {wanted} is not defined"),
         }
     };
     asked.iter().map(find).collect()

@@ -49,7 +49,7 @@ impl Token {
     }
 
     fn restricted(&self) -> bool {
-        self.credential["unrestricted"] == false
+        self.credential.is_object() && !self.credential.flag("unrestricted")
     }
 
     fn roles(&self) -> Vec<Value> {

@@ -44,15 +44,13 @@ fn check(caller: &Caller, given: &Value, action: &str) -> Result<()> {
 
 fn create(cloud: &mut Cloud, caller: &Caller, given: Value) -> Result<Value> {
     check(caller, &given, "create")?;
-    let mut network = json!({
+    let network = json!({
         "name": "", "admin_state_up": true, "status": "ACTIVE", "shared": false, "router:external": false,
         "port_security_enabled": true, "mtu": MTU, "availability_zone_hints": [], "availability_zones": [],
-        "ipv4_address_scope": null, "ipv6_address_scope": null,
+        "is_default": false, "ipv4_address_scope": null, "ipv6_address_scope": null,
     })
     .with(&given);
-    if network.flag("router:external") {
-        network.set("is_default", false);
-    } else {
+    if !network.flag("router:external") {
         groups::default_group(cloud, network.project());
     }
     Ok(network)

@@ -6,7 +6,7 @@ use super::input::{ADMIN_STATE, FIXED_IPS, NAME};
 use super::{GROUPS, NETWORKS, Resource, addresses, disallowed, floating_ips, groups, routers};
 use crate::sandbox::cloud::{Cloud, Kind, Object};
 use crate::sandbox::fields::{Field, TEXT, Type, field};
-use crate::sandbox::json::{Json, first_repeat, tag_set};
+use crate::sandbox::json::{Json, first_repeat, python, tag_set};
 use crate::sandbox::listing::equals;
 use crate::sandbox::reply::{Fault, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
@@ -100,6 +100,13 @@ fn check_mac(cloud: &Cloud, port: &mut Value) -> Result<()> {
 
 /// Checks and completes the groups and address pairs, both of which need port security.
 fn secure(cloud: &Cloud, caller: &Caller, mut port: Value, asked: &Value) -> Result<Value> {
+    if let Some(group) = first_repeat(asked.items("security_groups")) {
+        refuse!(
+            400,
+            "Invalid input for security_groups. Reason: Duplicate items in the list: {}.",
+            python(group)
+        );
+    }
     for group in asked.texts("security_groups") {
         GROUPS.find(cloud, caller, group)?;
     }

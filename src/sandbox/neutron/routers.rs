@@ -6,7 +6,7 @@ use super::addresses::{cidr, is_host};
 use super::input::{self, ADMIN_STATE, FIXED_IPS, NAME, ROUTES};
 use super::{NETWORKS, PORTS, Resource, SUBNETS, bad_request, disallowed, ports, revise, subnets};
 use crate::sandbox::cloud::{Cloud, Kind, Object};
-use crate::sandbox::fields::{Field, Mode, TEXT, Type, field, prefix};
+use crate::sandbox::fields::{Field, Mode, TEXT, Type, field};
 use crate::sandbox::json::{Json, first_repeat, python};
 use crate::sandbox::reply::{Fault, Reply, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
@@ -80,7 +80,8 @@ fn update(cloud: &mut Cloud, caller: &Caller, old: &Value, changes: &Value) -> R
 fn delete(cloud: &mut Cloud, caller: &Caller, router: &Value) -> Result<()> {
     let interfaces = ports_of(cloud, router.id(), INTERFACE);
     if !interfaces.is_empty() {
-        refuse!(409, RouterInUse, "Router {} still has ports", router.id());
+        let ids: Vec<_> = interfaces.iter().map(|port| port.id()).collect();
+        refuse!(409, RouterInUse, "Router {} has ports still attached: {}", router.id(), ids.join(", "));
     }
     set_gateway(cloud, caller, router, &Value::Null, "update")?;
     cloud.remove(Kind::Router, router.id());
@@ -141,15 +142,7 @@ fn check_routes(cloud: &Cloud, router: &str, routes: &[Value]) -> Result<()> {
     let ports = cloud.referring(Kind::Port, "device_id", router);
     let subnets = subnets_of(cloud, &ports);
     for route in routes {
-        let (destination, hop) = (route.text("destination"), route.text("nexthop"));
-        if let Some(net) = prefix(destination).filter(|net| net.trunc() != *net || !destination.contains('/'))
-        {
-            refuse!(
-                400,
-                "Invalid input for routes. Reason: '{destination}' is not a recognized CIDR, '{}' is recommended.",
-                net.trunc()
-            );
-        }
+        let hop = route.text("nexthop");
         let reason = if !subnets.iter().any(|subnet| is_host(cidr(subnet), hop)) {
             "the nexthop is not connected with router"
         } else if ports.iter().flat_map(|port| port.items("fixed_ips")).any(|own| own["ip_address"] == hop) {

@@ -13,7 +13,7 @@ const ICMP: u8 = 1;
 const ICMPV6: u8 = 58;
 const WITH_PORTS: [u8; 5] = [6, 17, 33, 132, 136];
 const IPV6_ONLY: [u8; 6] = [41, 43, 44, ICMPV6, 59, 60];
-const PROTOCOLS: [(&str, u8); 24] = [
+const PROTOCOLS: [(&str, u8); 25] = [
     ("ah", 51),
     ("dccp", 33),
     ("egp", 8),
@@ -22,6 +22,7 @@ const PROTOCOLS: [(&str, u8); 24] = [
     ("hopopt", 0),
     ("icmp", ICMP),
     ("igmp", 2),
+    ("ip", 0),
     ("ipip", 4),
     ("ipv6-encap", 41),
     ("ipv6-frag", 44),
@@ -65,7 +66,11 @@ pub const RULES: Resource = Resource {
         revise(cloud, Kind::SecurityGroup, rule.text("security_group_id"), &Value::Null);
         Ok(())
     },
-    view: |_, rule| rule.public(),
+    view: |_, rule| {
+        let mut view = rule.public();
+        view.unset("tags");
+        view
+    },
 };
 
 fn with_defaults(given: &Value) -> Value {

@@ -67,16 +67,10 @@ fn create(cloud: &mut Cloud, caller: &Caller, given: Value) -> Result<Value> {
 }
 
 fn check_cidr(cloud: &Cloud, given: &Value) -> Result<IpNet> {
-    let Some(text) = given.given("cidr") else {
+    if given.given("cidr").is_none() {
         return Err(bad_request("subnets", "a subnetpool must be specified in the absence of a cidr"));
-    };
-    let (net, network) = (cidr(given).trunc(), given.text("network_id"));
-    if !text.contains('/') {
-        refuse!(
-            400,
-            "Invalid input for cidr. Reason: '{text}' isn't a recognized IP subnet cidr, '{net}' is recommended."
-        );
     }
+    let (net, network) = (cidr(given).trunc(), given.text("network_id"));
     if given["ip_version"] != if net.addr().is_ipv4() { 4 } else { 6 } {
         return Err(invalid_input(&format!(
             "cidr '{net}' does not match the ip_version '{}'",

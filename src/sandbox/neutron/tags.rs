@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{invalid_input, revise};
 use crate::sandbox::cloud::{Cloud, Kind};
 use crate::sandbox::fields::{TEXT, Type, convert};
-use crate::sandbox::json::{Json, first_repeat, tag_set};
+use crate::sandbox::json::{Json, first_repeat, python, tag_set};
 use crate::sandbox::reply::{Fault, Reply, Result, refuse};
 use crate::sandbox::request::Request;
 
@@ -43,7 +43,7 @@ fn check(tags: &Value) -> Result<()> {
     convert("tags", Type::List(&TEXT), tags, 0)
         .map_err(|_| invalid_input("Tags must be a list of strings of at most 255 characters"))?;
     match tags.as_array().and_then(|tags| first_repeat(tags)) {
-        Some(tag) => Err(invalid_input(&format!("Duplicate items in the list: {tag}"))),
+        Some(tag) => Err(invalid_input(&format!("Duplicate items in the list: {}", python(tag)))),
         None => Ok(()),
     }
 }

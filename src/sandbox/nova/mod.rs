@@ -24,6 +24,7 @@ use super::seed::HOSTS;
 use super::service::{Microversions, Service, keyed_error, links, version};
 
 pub use interfaces::finish_detach;
+pub use keypairs::find as find_keypair;
 pub use transitions::{Transition, finish};
 
 pub const SERVICE: Service = Service {

@@ -1,0 +1,198 @@
+//! Magnum: its routes, and what its objects share. As in the lab, a cluster is only a record and a CA.
+
+mod certificates;
+mod clusters;
+mod conductor;
+mod node_groups;
+mod templates;
+
+use serde_json::{Value, json};
+
+use super::cloud::{Cloud, Kind, Object, serial};
+use super::fields::Type;
+use super::json::{Json, plain, python, read_python};
+use super::listing::Paging;
+use super::reply::{Fault, Reply, Result, refuse};
+use super::request::{Caller, Request};
+use super::service::{Microversions, Service, links, version};
+
+pub use conductor::{Job, run};
+
+const LABELS: Type = Type::Map(&Type::Any);
+
+pub const SERVICE: Service = Service {
+    prefix: "container-infra",
+    name: "magnum",
+    catalog_type: "container-infra",
+    catalog_path: "/v1",
+    microversions: Some(Microversions { major: 1, oldest: 1, newest: 10 }),
+    open: |_, request, path| {
+        let v1 = |details| version(request, "v1", "/v1/", &details);
+        match path {
+            [] => Some(Ok(Reply::wrapped(
+                200,
+                "versions",
+                [v1(json!({"min_version": "1.1", "max_version": "1.10"}))],
+            ))),
+            ["v1"] => Some(Ok(Reply::ok(v1(Value::Null).pick(&["id", "links"])))),
+            _ => None,
+        }
+    },
+    handle,
+    error_body: |fault| {
+        json!({"errors": [{
+            "request_id": "", "code": if fault.status < 500 { "client" } else { "server" }, "status": fault.status,
+            "title": fault.message.split(". ").next().map(|title| title.trim_end_matches('.')),
+            "detail": fault.message, "links": [],
+        }]})
+    },
+};
+
+fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
+    match path {
+        ["v1", "clustertemplates", rest @ ..] => templates::handle(cloud, request, rest),
+        ["v1", "clusters", rest @ ..] => clusters::handle(cloud, request, rest),
+        ["v1", "certificates", rest @ ..] => certificates::handle(cloud, request, rest),
+        _ => Err(Fault::no_route()),
+    }
+}
+
+fn require_version(request: &Request, minor: u32, what: &str) -> Result<()> {
+    if request.minor < minor {
+        refuse!(
+            406,
+            "Version 1.{} was requested but the requested API {what} is not supported for this version.",
+            request.minor
+        );
+    }
+    Ok(())
+}
+
+/// The caller's objects and the public ones, oldest first.
+fn visible(cloud: &Cloud, caller: &Caller, kind: Kind) -> Vec<Object> {
+    let mut objects: Vec<_> =
+        cloud.all(kind).filter(|object| caller.owns(object) || object.flag("public")).collect();
+    objects.sort_by_key(|object| serial(object));
+    objects
+}
+
+/// Magnum takes a name wherever it takes an id.
+fn choose(mut objects: Vec<Object>, title: &str, wanted: &str) -> Result<Object> {
+    objects.retain(|object| object.id() == wanted || object["name"] == wanted);
+    match objects.as_slice() {
+        [object] => Ok(object.clone()),
+        [] => refuse!(404, "{title} {wanted} could not be found."),
+        _ => refuse!(409, "Multiple {title}s exist with same name. Please use the {title} uuid instead."),
+    }
+}
+
+fn list(
+    cloud: &Cloud,
+    request: &Request,
+    plural: &str,
+    objects: Vec<Object>,
+    view: impl Fn(&Value) -> Value,
+) -> Result<Reply> {
+    let page = Paging { lost_marker: 404, ..Paging::ASCENDING }.page(cloud, request, objects)?;
+    let mut body = json!({plural: page.views(view)});
+    if let Some(next) = page.next {
+        body.set("next", format!("{}{next}", request.root));
+    }
+    Ok(Reply::ok(body))
+}
+
+/// An object as Magnum shows it: with a `uuid` in place of its `id`, and its links.
+fn present(request: &Request, collection: &str, object: &Value) -> Value {
+    let links = links(request, "v1", &format!("{collection}/{}", object.id()));
+    let mut view = object.public().with(&json!({"uuid": object.id(), "links": links}));
+    view.unset("id");
+    view
+}
+
+fn timestamps(cloud: &Cloud) -> Value {
+    json!({"created_at": cloud.time("+00:00"), "updated_at": null})
+}
+
+fn save(cloud: &mut Cloud, kind: Kind, id: &str, changes: Value) {
+    cloud.patch(kind, id, &changes.with(&json!({"updated_at": cloud.time("+00:00")})));
+}
+
+/// Every label's value is stored as text.
+fn as_labels(labels: &Value) -> Value {
+    labels.entries().map(|(key, value)| (key.clone(), plain(value))).collect()
+}
+
+/// Labels that are sent replace the parent's, all of them, unless `merge_labels` is set.
+fn inherit_labels(parent: &Value, given: &Value) -> Value {
+    let own = as_labels(&given["labels"]);
+    if own == json!({}) || given.flag("merge_labels") { parent["labels"].clone().with(&own) } else { own }
+}
+
+/// How an object's labels differ from its parent's.
+fn label_differences(parent: &Value, object: &Value) -> Value {
+    let (theirs, ours) = (&parent["labels"], &object["labels"]);
+    let select = |labels: &Value, keep: &dyn Fn(&String, &Value) -> bool| -> Value {
+        labels
+            .entries()
+            .filter(|(key, value)| keep(key, value))
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
+    };
+    json!({
+        "merge_labels": false,
+        "labels_overridden": select(theirs, &|key, value| ours.get(key).is_some_and(|own| own != value)),
+        "labels_added": select(ours, &|key, _| theirs.get(key).is_none()),
+        "labels_skipped": select(theirs, &|key, _| ours.get(key).is_none()),
+    })
+}
+
+fn check_flavors(cloud: &Cloud, object: &Value) -> Result<()> {
+    for wanted in ["flavor_id", "master_flavor_id"].iter().filter_map(|key| object.given(key)) {
+        if !cloud.all(Kind::Flavor).any(|flavor| flavor.id() == wanted || flavor["name"] == wanted) {
+            refuse!(400, "Unable to find flavor {wanted}.");
+        }
+    }
+    Ok(())
+}
+
+/// The top-level fields that a JSON patch sets, with null for those it removes.
+fn patched_fields(object: &Value, patch: &Value) -> Result<Value> {
+    let Some(steps) = patch.as_array() else {
+        refuse!(400, "Invalid input for field/attribute patch. It must be a list.")
+    };
+    let mut changes = json!({});
+    for step in steps {
+        let (path, value) = (step.text("path"), &step["value"]);
+        let value = match step.text("op") {
+            "remove" => None,
+            "add" | "replace" if value.is_null() => {
+                refuse!(400, "'add' and 'replace' operations needs value")
+            }
+            "add" | "replace" if value.is_object() || value.is_array() => refuse!(
+                400,
+                "Invalid input for field/attribute value. Value: '{}'. Wrong type. Expected '(<class 'str'>, \
+                 <class 'int'>)', got '<class 'dict'>'",
+                python(value)
+            ),
+            "add" | "replace" => Some(value.clone()),
+            other => refuse!(
+                400,
+                "Invalid input for field/attribute op. Value: '{other}'. Value should be one of: add, replace, remove"
+            ),
+        };
+        match (path.strip_prefix("/labels/"), value) {
+            (Some(label), value) => {
+                let mut labels = json!({}).with(changes.get("labels").unwrap_or(&object["labels"]));
+                labels.unset(label);
+                labels.merge(&value.map(|value| json!({label: value})).unwrap_or_default());
+                changes.set("labels", labels);
+            }
+            // The whole map can be sent only as the text of a Python literal.
+            (None, Some(Value::String(text))) if path == "/labels" => {
+                changes.set("labels", read_python(&text).unwrap_or(Value::String(text)));
+            }
+            (None, value) => changes.set(path.trim_start_matches('/'), value),
+        }
+    }
+    Ok(changes)
+}

@@ -1,0 +1,179 @@
+//! Node groups.
+
+use serde_json::{Value, json};
+
+use super::conductor::{self, Job};
+use super::{
+    LABELS, choose, inherit_labels, label_differences, list, patched_fields, present, require_version,
+    timestamps,
+};
+use crate::sandbox::cloud::{Cloud, Kind, Object, new_id, serial};
+use crate::sandbox::fields::{COUNT, Field, Mode, POSITIVE, Type, by_wsme, field};
+use crate::sandbox::json::Json;
+use crate::sandbox::listing;
+use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::request::Request;
+
+pub const DEFAULT_WORKER: &str = "default-worker";
+const BOUNDS: [&str; 2] = ["min_node_count", "max_node_count"];
+const FIELDS: &[Field] = &[
+    field("name", Type::Name).required(),
+    field("role", Type::Name).nullable(),
+    field("flavor_id", Type::Name).nullable(),
+    field("image_id", Type::Name).nullable(),
+    field("docker_volume_size", POSITIVE).nullable(),
+    field("labels", LABELS).nullable(),
+    field("merge_labels", Type::Flag).nullable(),
+    field("node_count", COUNT).nullable(),
+    field("min_node_count", COUNT).nullable(),
+    field("max_node_count", COUNT).nullable(),
+];
+const SUMMARY: &[&str] = &[
+    "uuid",
+    "name",
+    "flavor_id",
+    "image_id",
+    "node_count",
+    "role",
+    "min_node_count",
+    "max_node_count",
+    "is_default",
+    "stack_id",
+    "status",
+    "merge_labels",
+];
+
+pub fn of(cloud: &Cloud, cluster: &str) -> Vec<Object> {
+    cloud.referring(Kind::NodeGroup, "cluster_id", cluster)
+}
+
+pub fn find(cloud: &Cloud, cluster: &Value, wanted: &str) -> Result<Object> {
+    choose(of(cloud, cluster.id()), "Nodegroup", wanted)
+}
+
+pub fn handle(cloud: &mut Cloud, request: &Request, cluster: &Value, path: &[&str]) -> Result<Reply> {
+    require_version(request, 9, "nodegroups")?;
+    let view = |group: &Value| {
+        let view = present(request, &format!("clusters/{}/nodegroups", cluster.id()), group);
+        view.with(&label_differences(cluster, group)).with(&json!({"id": serial(group)}))
+    };
+    match (request.method.as_str(), path) {
+        ("POST", []) => {
+            let group = create(cloud, cluster, &request.body)?;
+            // The reply comes before the conductor has stored the group.
+            let mut view = view(&group);
+            for key in [
+                "id",
+                "status",
+                "status_reason",
+                "stack_id",
+                "is_default",
+                "node_addresses",
+                "version",
+                "created_at",
+                "updated_at",
+            ] {
+                view.unset(key);
+            }
+            conductor::enqueue(cloud, cluster.id(), Job::AddGroup { group });
+            Ok(Reply::new(202, view))
+        }
+        ("GET", []) => {
+            let mut groups = of(cloud, cluster.id());
+            listing::filter(request, &mut groups, |key| key == "role");
+            list(cloud, request, "nodegroups", groups, |group| view(group).pick(SUMMARY))
+        }
+        ("GET", [id]) => Ok(Reply::ok(view(&*find(cloud, cluster, id)?))),
+        ("PATCH", [id]) => {
+            let old = find(cloud, cluster, id)?;
+            let changes = patched_fields(&old, &request.body)?;
+            if let Some((key, _)) = changes.entries().find(|(key, _)| !BOUNDS.contains(&key.as_str())) {
+                refuse!(400, "'/{key}' is an internal attribute and can not be updated");
+            }
+            let mut new = Value::clone(&old).with(&by_wsme(FIELDS, &changes, "patch", Mode::Update)?);
+            new.set("min_node_count", new.int("min_node_count"));
+            check_bounds(&new)?;
+            conductor::enqueue_change(cloud, &old, old.text("status"), new.pick(&BOUNDS));
+            Ok(Reply::new(202, view(&new)))
+        }
+        ("DELETE", [id]) => {
+            let group = find(cloud, cluster, id)?;
+            if group.flag("is_default") {
+                refuse!(400, "Deleting a default nodegroup is not supported.");
+            }
+            let changes = json!({"status": "DELETE_IN_PROGRESS"});
+            conductor::enqueue(
+                cloud,
+                cluster.id(),
+                Job::ChangeGroup { group: group.id().to_owned(), changes },
+            );
+            Ok(Reply::empty(204))
+        }
+        _ => Err(Fault::no_route()),
+    }
+}
+
+fn new_group(cloud: &Cloud, cluster: &Value, template: &Value) -> Value {
+    timestamps(cloud).with(&json!({
+        "id": new_id(), "cluster_id": cluster.id(), "project_id": cluster.project(), "role": "worker",
+        "flavor_id": cluster["flavor_id"], "image_id": template["image_id"], "labels": cluster["labels"],
+        "docker_volume_size": null, "node_count": 1, "min_node_count": 0, "max_node_count": null,
+        "node_addresses": [], "is_default": false, "stack_id": new_id(), "status": "CREATE_IN_PROGRESS",
+        "status_reason": null, "version": null,
+    }))
+}
+
+/// The two groups of a new cluster. The autoscaler's labels give their bounds.
+pub fn defaults(cloud: &Cloud, cluster: &Value, template: &Value) -> Vec<Value> {
+    let bound = |key: &&str| Some((key.to_string(), cluster["labels"].text(key).parse::<i32>().ok()?));
+    let common =
+        cluster.pick(&["docker_volume_size", "stack_id"]).with(&BOUNDS.iter().filter_map(bound).collect());
+    let master = json!({
+        "name": "default-master", "role": "master", "is_default": true,
+        "node_count": cluster["master_count"], "flavor_id": cluster["master_flavor_id"],
+    });
+    let worker = json!({"name": DEFAULT_WORKER, "is_default": true, "node_count": cluster["node_count"]});
+    [master, worker].map(|own| new_group(cloud, cluster, template).with(&common).with(&own)).into()
+}
+
+fn create(cloud: &Cloud, cluster: &Value, body: &Value) -> Result<Value> {
+    let given = by_wsme(FIELDS, body, "nodegroup", Mode::Create)?.without_nulls();
+    let name = given.text("name");
+    if cluster["api_address"].is_null() {
+        refuse!(409, "Cluster API address is not available yet");
+    }
+    if find(cloud, cluster, name).is_ok() {
+        refuse!(409, "A node group with name {name} already exists in the cluster {}.", cluster.text("name"));
+    }
+    let template = cloud.get(Kind::Template, cluster.text("cluster_template_id")).unwrap_or_default();
+    let mut group = new_group(cloud, cluster, &template).with(&given);
+    // Unlike a cluster, a group that is sent no labels at all keeps none.
+    if given["labels"] != json!({}) || given.flag("merge_labels") {
+        group.set("labels", inherit_labels(cluster, &given));
+    }
+    check_bounds(&group)?;
+    if group["role"] == "master" {
+        refuse!(400, "Creating master nodegroups is currently not supported.");
+    }
+    Ok(group)
+}
+
+fn check_bounds(group: &Value) -> Result<()> {
+    let [least, most] = BOUNDS;
+    let has_most = group.int(most) > 0;
+    let pairs = [
+        (least, most, most, has_most),
+        ("node_count", most, most, has_most),
+        (least, "node_count", least, true),
+    ];
+    match pairs.into_iter().find(|(low, high, _, applies)| *applies && group.int(low) > group.int(high)) {
+        Some((low, high, blamed, _)) => refuse!(
+            409,
+            "{blamed} for {} is invalid ({low} ({}) should be less or equal to {high} ({})).",
+            group.text("name"),
+            group[low],
+            group[high]
+        ),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,152 @@
+//! Cluster templates.
+
+use serde_json::{Value, json};
+
+use super::{
+    LABELS, as_labels, check_flavors, choose, list, patched_fields, present, save, timestamps, visible,
+};
+use crate::sandbox::cloud::{Cloud, Kind, Object, new_id};
+use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, by_wsme, field};
+use crate::sandbox::glance;
+use crate::sandbox::json::Json;
+use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::request::{Caller, Request};
+
+const ARGUMENT: &str = "cluster_template";
+const DISTRIBUTION: &str = "fedora-coreos";
+/// What may still change once a cluster uses the template.
+const ALWAYS_EDITABLE: [&str; 4] = ["name", "public", "hidden", "tags"];
+
+const fn optional(name: &'static str) -> Field {
+    field(name, Type::Name).nullable()
+}
+
+const FIELDS: &[Field] = &[
+    field("coe", Type::Choice(&["mesos", "kubernetes", "swarm", "swarm-mode", "dcos"])).required(),
+    field("image_id", Type::Name).required(),
+    optional("name"),
+    optional("flavor_id"),
+    optional("master_flavor_id"),
+    optional("dns_nameserver"),
+    optional("keypair_id"),
+    optional("external_network_id"),
+    optional("fixed_network"),
+    optional("fixed_subnet"),
+    optional("network_driver"),
+    optional("volume_driver"),
+    optional("cluster_distro"),
+    optional("http_proxy"),
+    optional("https_proxy"),
+    optional("no_proxy"),
+    optional("insecure_registry"),
+    optional("docker_storage_driver"),
+    field("apiserver_port", Type::Int(1024, 65535)).nullable(),
+    field("docker_volume_size", POSITIVE).nullable(),
+    field("server_type", Type::Choice(&["vm", "bm"])).nullable(),
+    field("labels", LABELS).nullable(),
+    field("tags", TEXT).nullable(),
+    field("registry_enabled", Type::Flag).nullable(),
+    field("tls_disabled", Type::Flag).nullable(),
+    field("public", Type::Flag).nullable(),
+    field("hidden", Type::Flag).nullable(),
+    field("master_lb_enabled", Type::Flag).nullable(),
+    field("floating_ip_enabled", Type::Flag).nullable(),
+];
+
+pub fn find(cloud: &Cloud, caller: &Caller, wanted: &str) -> Result<Object> {
+    choose(visible(cloud, caller, Kind::Template), "ClusterTemplate", wanted)
+}
+
+pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
+    let caller = &request.caller;
+    let view = |template: &Value| present(request, "clustertemplates", template);
+    match (request.method.as_str(), path) {
+        ("POST", []) => Ok(Reply::new(201, view(&*create(cloud, caller, &request.body)?))),
+        ("GET", [] | ["detail"]) => {
+            let mut templates = visible(cloud, caller, Kind::Template);
+            templates.retain(|template| caller.owns(template) || !template.flag("hidden"));
+            list(cloud, request, "clustertemplates", templates, view)
+        }
+        ("GET", [id]) => Ok(Reply::ok(view(&*find(cloud, caller, id)?))),
+        ("PATCH", [id]) => {
+            let old = find(cloud, caller, id)?;
+            let changes = by_wsme(FIELDS, &patched_fields(&old, &request.body)?, ARGUMENT, Mode::Update)?;
+            let new = check(cloud, caller, Value::clone(&old).with(&changes))?;
+            let is_frozen = |(key, value): (&String, &Value)| {
+                old[key] != *value && !ALWAYS_EDITABLE.contains(&key.as_str())
+            };
+            check_writable(cloud, caller, &old, new.entries().any(is_frozen))?;
+            save(cloud, Kind::Template, old.id(), new);
+            Ok(Reply::ok(view(&*find(cloud, caller, old.id())?)))
+        }
+        ("DELETE", [id]) => {
+            let template = find(cloud, caller, id)?;
+            check_writable(cloud, caller, &template, true)?;
+            cloud.remove(Kind::Template, template.id());
+            Ok(Reply::empty(204))
+        }
+        _ => Err(Fault::no_route()),
+    }
+}
+
+fn check_writable(cloud: &Cloud, caller: &Caller, template: &Value, must_be_unused: bool) -> Result<()> {
+    if !caller.owns(template) {
+        refuse!(403, "Policy doesn't allow this change to another project's template to be performed.");
+    }
+    if must_be_unused && cloud.count(Kind::Cluster, "cluster_template_id", template.id()) > 0 {
+        refuse!(400, "ClusterTemplate {} is referenced by one or multiple clusters.", template.id());
+    }
+    Ok(())
+}
+
+fn create(cloud: &mut Cloud, caller: &Caller, body: &Value) -> Result<Object> {
+    let blank: Value = FIELDS.iter().map(|field| (field.name, Value::Null)).collect();
+    let id = new_id();
+    let defaults = json!({
+        "name": format!("template-{id}"), "id": id, "project_id": caller.project, "user_id": caller.user,
+        "network_driver": "flannel", "server_type": "vm", "registry_enabled": false, "tls_disabled": false,
+        "public": false, "hidden": false, "master_lb_enabled": false, "floating_ip_enabled": true,
+    });
+    let given = by_wsme(FIELDS, body, ARGUMENT, Mode::Create)?.without_nulls();
+    let template = check(cloud, caller, blank.with(&defaults).with(&given).with(&timestamps(cloud)))?;
+    Ok(cloud.put(Kind::Template, template))
+}
+
+fn check(cloud: &Cloud, caller: &Caller, template: Value) -> Result<Value> {
+    let wanted = template.text("image_id");
+    let mut images = cloud.all(Kind::Image).filter(|image| image.id() == wanted || image["name"] == wanted);
+    let mut images = images.by_ref().filter_map(|image| glance::find(cloud, caller, image.id()));
+    // Magnum says no more than "Unset" of an image that is missing, or of a name that several share.
+    let image = images.next().filter(|_| images.next().is_none()).unwrap_or_default();
+    let (server, system, engine) =
+        (template.text("server_type"), image.given("os_distro").unwrap_or("Unset"), template.text("coe"));
+    if (server, system, engine) != ("vm", DISTRIBUTION, "kubernetes") {
+        refuse!(400, "Cluster type ({server}, {system}, {engine}) not supported.");
+    }
+    if let Some(driver) =
+        template.given("network_driver").filter(|driver| !["flannel", "calico"].contains(driver))
+    {
+        refuse!(
+            400,
+            "Network driver type {driver} is not supported, expecting a flannel/calico/unspecified network driver."
+        );
+    }
+    if let Some(driver) = template.given("volume_driver").filter(|driver| *driver != "cinder") {
+        refuse!(
+            400,
+            "Volume driver type {driver} is not supported, expecting a cinder/unspecified volume driver."
+        );
+    }
+    check_flavors(cloud, &template)?;
+    if let Some(wanted) = template.given("external_network_id") {
+        let is_wanted = |network: &Object| network.id() == wanted || network["name"] == wanted;
+        if !cloud.all(Kind::Network).any(|network| network.flag("router:external") && is_wanted(&network)) {
+            refuse!(400, "Unable to find external network {wanted}.");
+        }
+    }
+    if (template.flag("public") || template.flag("hidden")) && !caller.admin {
+        refuse!(403, "Not authorized to set public or hidden flag for cluster template.");
+    }
+    let derived = json!({"cluster_distro": DISTRIBUTION, "labels": as_labels(&template["labels"])});
+    Ok(template.with(&derived))
+}

@@ -1,0 +1,258 @@
+//! Octavia: its routes, and the lifecycle that a balancer and all of its parts share.
+
+mod balancers;
+mod listeners;
+mod members;
+mod monitors;
+mod pools;
+mod provisioning;
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::cloud::{Cloud, Kind, Object, new_id, serial};
+use super::fields::{Field, Mode, TEXT, Type, by_wsme, field};
+use super::json::{Json, tag_set};
+use super::listing::{self, CONTROLS, Paging};
+use super::quota::Quotas;
+use super::reply::{Fault, Reply, Result, refuse};
+use super::request::{Caller, Request};
+use super::service::{Service, version};
+
+pub use provisioning::finish;
+
+/// Where a part names its balancer, and where a balancer names itself.
+const BALANCER: &str = "_balancer_id";
+
+pub const SERVICE: Service = Service {
+    prefix: "load-balancer",
+    name: "octavia",
+    catalog_type: "load-balancer",
+    catalog_path: "",
+    microversions: None,
+    open: |_, request, path| {
+        let older = version(request, "v2.0", "/v2", &json!({"status": "SUPPORTED"}));
+        let versions = [older, version(request, "v2.26", "/v2", &Value::Null)];
+        path.is_empty().then(|| Ok(Reply::wrapped(200, "versions", versions)))
+    },
+    handle,
+    error_body: |fault| {
+        let side = if fault.status < 500 { "Client" } else { "Server" };
+        json!({"faultcode": side, "faultstring": fault.message, "debuginfo": null})
+    },
+};
+
+pub const QUOTAS: Quotas = Quotas {
+    service: "load-balancer",
+    defaults: &[
+        ("load_balancer", -1),
+        ("listener", -1),
+        ("pool", -1),
+        ("member", -1),
+        ("health_monitor", -1),
+        ("l7policy", -1),
+        ("l7rule", -1),
+    ],
+};
+
+const COMMON: [Field; 5] = [
+    field("name", TEXT).nullable(),
+    field("admin_state_up", Type::Flag).nullable(),
+    field("tags", Type::List(&TEXT)).nullable(),
+    field("project_id", TEXT).fixed(),
+    field("tenant_id", TEXT).fixed(),
+];
+const DESCRIPTION: Field = field("description", TEXT).nullable();
+const PORT: Type = Type::Int(1, 65535);
+
+/// A balancer, or one kind of thing in it.
+struct Part {
+    kind: Kind,
+    /// Its key in bodies. The plural adds `s`.
+    name: &'static str,
+    /// Its name in messages. Lower-cased and joined by `_`, it names the quota.
+    title: &'static str,
+    fields: &'static [Field],
+    /// What a field holds when it is left out or set to null.
+    defaults: fn() -> Value,
+    /// Refuses a new or changed object, or gives it as it is stored.
+    check: fn(&Cloud, Value) -> Result<Value>,
+    /// The fields that name related objects.
+    relations: fn(&Cloud, &Value) -> Value,
+}
+
+impl Part {
+    fn find(&self, cloud: &Cloud, caller: &Caller, id: &str) -> Result<Object> {
+        match cloud.get(self.kind, id) {
+            Some(object) if caller.owns(&object) => Ok(object),
+            Some(_) => Err(forbidden()),
+            None => refuse!(404, "{} {id} not found.", self.title),
+        }
+    }
+
+    fn parse(&self, object: &Value, mode: Mode) -> Result<Value> {
+        by_wsme(&[self.fields, &COMMON].concat(), object, self.name, mode)
+    }
+
+    fn view(&self, cloud: &Cloud, object: &Value) -> Value {
+        object.public().with(&(self.relations)(cloud, object))
+    }
+
+    /// Stores a new part of `balancer`, waiting to be provisioned.
+    fn insert(&self, cloud: &mut Cloud, balancer: &Value, given: &Value) -> Result<Object> {
+        let project = balancer.project();
+        let quota = self.title.to_lowercase().replace(' ', "_");
+        if QUOTAS
+            .exceeded(cloud, project, &quota, cloud.count(self.kind, "project_id", project) + 1)
+            .is_some()
+        {
+            refuse!(403, "Quota has been met for resources: {}", self.title);
+        }
+        let object = json!({"id": new_id()}).with(given).with(&json!({
+            "project_id": project, "tenant_id": project, BALANCER: balancer.id(),
+            "provisioning_status": "PENDING_CREATE", "created_at": cloud.time(""), "updated_at": null,
+        }));
+        self.store(cloud, object)
+    }
+
+    fn change(&self, cloud: &mut Cloud, old: &Value, changes: &Value) -> Result<Object> {
+        let pending = json!({"provisioning_status": "PENDING_UPDATE", "updated_at": cloud.time("")});
+        self.store(cloud, old.clone().with(changes).with(&pending))
+    }
+
+    fn store(&self, cloud: &mut Cloud, mut object: Value) -> Result<Object> {
+        let common = json!({"name": "", "admin_state_up": true, "operating_status": "OFFLINE"});
+        for (key, default) in common.with(&(self.defaults)()).entries() {
+            if object[key].is_null() {
+                object.set(key, default.clone());
+            }
+        }
+        object.set("tags", tag_set(object.texts("tags")));
+        let object = (self.check)(cloud, object)?;
+        Ok(cloud.put(self.kind, object))
+    }
+}
+
+fn forbidden() -> Fault {
+    Fault::new(403, "Policy does not allow this request to be performed.")
+}
+
+fn invalid(detail: &str) -> Fault {
+    Fault::new(400, format!("Validation failure: {detail}"))
+}
+
+/// `[{"id": …}, …]`
+fn references(objects: &[Object]) -> Value {
+    objects.iter().map(|object| object.pick(&["id"])).collect()
+}
+
+fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
+    let ["v2" | "v2.0", "lbaas", path @ ..] = path else { return Err(Fault::no_route()) };
+    let (method, caller) = (request.method.as_str(), &request.caller);
+    let (part, pool, rest) = match (method, path) {
+        ("GET", ["providers"]) => {
+            let providers =
+                balancers::PROVIDERS.map(|name| json!({"name": name, "description": "Simulated"}));
+            return Ok(Reply::wrapped(200, "providers", providers));
+        }
+        ("GET" | "PUT", ["quotas", project]) => {
+            let limits = QUOTAS.read_or_write(cloud, request, project, "quota").map_err(|_| forbidden())?;
+            return Ok(Reply::wrapped(if method == "PUT" { 202 } else { 200 }, "quota", limits));
+        }
+        (_, ["pools", pool, "members", rest @ ..]) => {
+            (&members::MEMBERS, Some(pools::POOLS.find(cloud, caller, pool)?), rest)
+        }
+        (_, ["loadbalancers", rest @ ..]) => (&balancers::BALANCERS, None, rest),
+        (_, ["listeners", rest @ ..]) => (&listeners::LISTENERS, None, rest),
+        (_, ["pools", rest @ ..]) => (&pools::POOLS, None, rest),
+        (_, ["healthmonitors", rest @ ..]) => (&monitors::MONITORS, None, rest),
+        _ => return Err(Fault::no_route()),
+    };
+    match (method, rest, &pool) {
+        ("GET", [], _) => list(cloud, request, part, pool.as_deref()),
+        ("PUT", [], Some(pool)) => members::replace(cloud, request, pool),
+        ("POST", [], _) if part.kind == Kind::Balancer => balancers::create(cloud, request),
+        ("POST", [], _) => {
+            let given = part.parse(&request.body[part.name], Mode::Create)?;
+            let object = match (part.kind, &pool) {
+                (_, Some(pool)) => members::create(cloud, pool, &given)?,
+                (Kind::Listener, _) => listeners::create(cloud, caller, &given)?,
+                (Kind::Pool, _) => pools::create(cloud, caller, &given)?,
+                _ => monitors::create(cloud, caller, &given)?,
+            };
+            Ok(Reply::wrapped(201, part.name, part.view(cloud, &object)))
+        }
+        (_, [id, rest @ ..], _) => {
+            let object = part.find(cloud, caller, id)?;
+            if pool.is_some_and(|pool| object["_pool_id"] != pool.id()) {
+                refuse!(404, "Member {id} not found.");
+            }
+            handle_object(cloud, request, part, &object, rest)
+        }
+        _ => Err(Fault::no_route()),
+    }
+}
+
+fn handle_object(
+    cloud: &mut Cloud,
+    request: &Request,
+    part: &Part,
+    object: &Value,
+    path: &[&str],
+) -> Result<Reply> {
+    let is_balancer = part.kind == Kind::Balancer;
+    match (request.method.as_str(), path) {
+        ("GET", []) => Ok(Reply::wrapped(200, part.name, listing::trim(request, part.view(cloud, object)))),
+        ("GET", ["status" | "statuses"]) if is_balancer => {
+            Ok(Reply::wrapped(200, "statuses", provisioning::status_tree(cloud, object)))
+        }
+        ("PUT", []) => {
+            let changes = part.parse(&request.body[part.name], Mode::Update)?;
+            if is_balancer {
+                balancers::require_status(object, &["ACTIVE"])?;
+            }
+            provisioning::lock(cloud, object)?;
+            let changed = part.change(cloud, object, &changes)?;
+            Ok(Reply::wrapped(200, part.name, part.view(cloud, &changed)))
+        }
+        ("DELETE", []) if is_balancer => balancers::delete(cloud, request, object),
+        ("DELETE", []) => {
+            provisioning::lock(cloud, object)?;
+            provisioning::doom(cloud, part.kind, object.id());
+            Ok(Reply::empty(204))
+        }
+        _ => Err(Fault::no_route()),
+    }
+}
+
+fn list(cloud: &Cloud, request: &Request, part: &Part, pool: Option<&Value>) -> Result<Reply> {
+    const BY_BALANCER: [&str; 2] = ["loadbalancer_id", "load_balancer_id"];
+    const COMPUTED: [&str; 5] = ["id", "provisioning_status", "operating_status", "created_at", "updated_at"];
+    let is_field = |key: &str| {
+        COMPUTED.contains(&key) || part.fields.iter().chain(&COMMON).any(|field| field.name == key)
+    };
+    let is_known = |key: &str| is_field(key) || CONTROLS.contains(&key) || BY_BALANCER.contains(&key);
+    if !request.query.iter().all(|(key, _)| is_known(key)) {
+        refuse!(400, "One or more arguments are either duplicate or invalid");
+    }
+    let mut objects = match pool {
+        Some(pool) => cloud.referring(Kind::Member, "_pool_id", pool.id()),
+        None => cloud.all(part.kind).filter(|object| request.caller.owns(object)).collect(),
+    };
+    objects.sort_by_cached_key(|object| serial(object));
+    let filterable = |object: &Object| {
+        let aliases: Value = BY_BALANCER.iter().map(|key| (*key, object[BALANCER].clone())).collect();
+        Arc::new(Value::clone(object).with(&aliases).with(&json!({"pool_id": object["_pool_id"]})))
+    };
+    let mut matching = objects.iter().map(filterable).collect();
+    listing::filter(request, &mut matching, |_| true);
+    let objects = matching.iter().filter_map(|object| cloud.get(part.kind, object.id())).collect();
+    // Octavia's link to the next page forgets the filters.
+    let paging = Paging { link_keeps: |key| key == "limit" || key.starts_with("sort"), ..Paging::ASCENDING };
+    let page = paging.page(cloud, request, objects)?;
+    let plural = format!("{}s", part.name);
+    let mut reply = page.linked(request, &plural, |object| listing::trim(request, part.view(cloud, object)));
+    reply.body = reply.body.map(|body| json!({format!("{plural}_links"): []}).with(&body));
+    Ok(reply)
+}

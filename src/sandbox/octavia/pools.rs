@@ -1,0 +1,131 @@
+//! Pools.
+
+use serde_json::{Value, json};
+
+use super::balancers::{BALANCERS, require_support};
+use super::listeners::{LISTENERS, ovn_carries};
+use super::members::MEMBERS;
+use super::monitors::MONITORS;
+use super::{BALANCER, DESCRIPTION, Part, invalid, provisioning, references};
+use crate::sandbox::cloud::{Cloud, Kind, Object};
+use crate::sandbox::fields::{COUNT, Field, Mode, TEXT, Type, field};
+use crate::sandbox::json::Json;
+use crate::sandbox::reply::{Result, refuse};
+use crate::sandbox::request::Caller;
+
+const PROTOCOLS: &[&str] = &["TCP", "HTTP", "HTTPS", "PROXY", "PROXYV2", "UDP", "SCTP"];
+const ALGORITHMS: &[&str] = &["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"];
+const PERSISTENCE: &[Field] = &[
+    field("type", Type::Choice(&["SOURCE_IP", "HTTP_COOKIE", "APP_COOKIE"])).required(),
+    field("cookie_name", TEXT).nullable(),
+    field("persistence_timeout", COUNT).nullable(),
+    field("persistence_granularity", Type::Ip).nullable(),
+];
+
+pub const POOLS: Part = Part {
+    kind: Kind::Pool,
+    name: "pool",
+    title: "Pool",
+    fields: &[
+        DESCRIPTION,
+        field("loadbalancer_id", Type::Uuid).nullable().fixed(),
+        field("listener_id", Type::Uuid).nullable().fixed(),
+        field("protocol", Type::Choice(PROTOCOLS)).required().fixed(),
+        field("lb_algorithm", Type::Choice(ALGORITHMS)).required(),
+        field("session_persistence", Type::Object(PERSISTENCE)).nullable(),
+        field("tls_enabled", Type::Flag).nullable(),
+        field("members", Type::List(&Type::Any)).fixed(),
+        field("healthmonitor", Type::Any).fixed(),
+    ],
+    defaults: || {
+        json!({
+            "description": "", "session_persistence": null, "tls_enabled": false, "tls_container_ref": null,
+            "ca_tls_container_ref": null, "crl_container_ref": null, "tls_ciphers": null, "tls_versions": null,
+            "alpn_protocols": null,
+        })
+    },
+    check,
+    relations: |cloud, pool| {
+        let mut relations = json!({
+            "loadbalancers": [{"id": pool[BALANCER]}],
+            "listeners": references(&cloud.referring(Kind::Listener, "default_pool_id", pool.id())),
+            "members": references(&cloud.referring(Kind::Member, "_pool_id", pool.id())),
+        });
+        if let Some(monitor) = cloud.referring(Kind::Monitor, "_pool_id", pool.id()).first() {
+            relations.set("healthmonitor_id", monitor.id());
+        }
+        relations
+    },
+};
+
+pub fn create(cloud: &mut Cloud, caller: &Caller, given: &Value) -> Result<Object> {
+    let listener = given.given("listener_id").map(|id| LISTENERS.find(cloud, caller, id)).transpose()?;
+    let balancer =
+        listener.as_ref().map(|listener| listener.text(BALANCER)).or(given.given("loadbalancer_id"));
+    let balancer =
+        balancer.ok_or_else(|| invalid("Must provide at least one of: loadbalancer_id, listener_id"))?;
+    let balancer = BALANCERS.find(cloud, caller, balancer)?;
+    if let Some(listener) = &listener {
+        check_pairing(listener, given)?;
+        if listener.given("default_pool_id").is_some() {
+            refuse!(409, "This listener already has a default pool");
+        }
+    }
+    provisioning::lock(cloud, &balancer)?;
+    let pool = insert(cloud, &balancer, given)?;
+    cloud.patch(Kind::Listener, given.text("listener_id"), &json!({"default_pool_id": pool.id()}));
+    Ok(pool)
+}
+
+/// Stores a pool with the members and the monitor that it spells out.
+pub fn insert(cloud: &mut Cloud, balancer: &Value, given: &Value) -> Result<Object> {
+    let mut pool = given.clone();
+    for key in ["loadbalancer_id", "listener_id", "members", "healthmonitor"] {
+        pool.unset(key);
+    }
+    let pool = POOLS.insert(cloud, balancer, &pool)?;
+    for member in given.items("members") {
+        MEMBERS.insert(
+            cloud,
+            balancer,
+            &MEMBERS.parse(member, Mode::Create)?.with(&json!({"_pool_id": pool.id()})),
+        )?;
+    }
+    if !given["healthmonitor"].is_null() {
+        let monitor = given["healthmonitor"].clone().with(&json!({"pool_id": pool.id()}));
+        MONITORS.insert(cloud, balancer, &MONITORS.parse(&monitor, Mode::Create)?)?;
+    }
+    Ok(pool)
+}
+
+pub fn check_pairing(listener: &Value, pool: &Value) -> Result<()> {
+    match (listener.text("protocol"), pool.text("protocol")) {
+        ("TCP" | "HTTP" | "HTTPS", "PROXY" | "PROXYV2") | ("TCP", "HTTP" | "HTTPS") | ("HTTPS", "TCP") => {
+            Ok(())
+        }
+        (front, back) if front == back => Ok(()),
+        (front, back) => Err(invalid(&format!(
+            "The pool protocol '{back}' is invalid while the listener protocol is '{front}'."
+        ))),
+    }
+}
+
+fn check(cloud: &Cloud, mut pool: Value) -> Result<Value> {
+    // This is the only algorithm of OVN, and the only one that amphorae lack.
+    require_support(cloud, &pool, "lb_algorithm", |provider, algorithm| {
+        (provider == "ovn") == (algorithm == "SOURCE_IP_PORT")
+    })?;
+    require_support(cloud, &pool, "protocol", ovn_carries)?;
+    let persistence = &pool["session_persistence"];
+    if (persistence["type"] == "APP_COOKIE") != persistence.given("cookie_name").is_some() {
+        return Err(invalid(
+            "Field \"cookie_name\" goes with, and only with, the \"APP_COOKIE\" session persistence type.",
+        ));
+    }
+    if persistence.is_object() {
+        let blank =
+            json!({"cookie_name": null, "persistence_timeout": null, "persistence_granularity": null});
+        pool.set("session_persistence", blank.with(persistence));
+    }
+    Ok(pool)
+}

@@ -1,0 +1,111 @@
+//! The worker: a change makes the whole balancer pending, and a moment later all of it is done.
+
+use serde_json::{Value, json};
+
+use super::BALANCER;
+use super::balancers::PORT_OWNER;
+use crate::sandbox::cloud::{Cloud, Kind, Object};
+use crate::sandbox::events::{Event, schedule};
+use crate::sandbox::json::Json;
+use crate::sandbox::neutron;
+use crate::sandbox::reply::{Result, refuse};
+
+/// Leaves first, since the health of a pool or balancer follows that of its members.
+const KINDS: [Kind; 5] = [Kind::Member, Kind::Monitor, Kind::Pool, Kind::Listener, Kind::Balancer];
+const STATUS: &str = "provisioning_status";
+
+pub fn start(cloud: &mut Cloud, balancer: &str) {
+    schedule(cloud, balancer, Event::Provisioned);
+}
+
+/// Takes the balancer that `part` belongs to for one change, and gives it.
+pub fn lock(cloud: &mut Cloud, part: &Value) -> Result<Object> {
+    let id = part.text(BALANCER);
+    let Some(balancer) = cloud.get(Kind::Balancer, id).filter(|balancer| balancer[STATUS] == "ACTIVE") else {
+        refuse!(409, "Load Balancer {id} is immutable and cannot be updated.")
+    };
+    cloud.patch(Kind::Balancer, id, &json!({STATUS: "PENDING_UPDATE"}));
+    start(cloud, id);
+    Ok(balancer)
+}
+
+pub fn doom(cloud: &mut Cloud, kind: Kind, id: &str) {
+    cloud.patch(kind, id, &json!({STATUS: "PENDING_DELETE"}));
+}
+
+pub fn finish(cloud: &mut Cloud, id: &str) {
+    let Some(balancer) = cloud.get(Kind::Balancer, id) else { return };
+    if balancer[STATUS] == "PENDING_DELETE" {
+        KINDS.into_iter().for_each(|kind| cloud.remove_referring(kind, BALANCER, id));
+        let vip = balancer.text("vip_port_id");
+        if cloud.get(Kind::Port, vip).is_some_and(|port| port["device_owner"] == PORT_OWNER) {
+            neutron::remove_port(cloud, vip);
+        }
+        return;
+    }
+    for kind in KINDS {
+        for part in cloud.referring(kind, BALANCER, id).iter().filter(|part| part[STATUS] == "PENDING_DELETE")
+        {
+            remove(cloud, kind, part.id());
+        }
+    }
+    let fails = balancer.texts("tags").any(|tag| tag == "lab_fail");
+    for kind in KINDS {
+        for part in cloud.referring(kind, BALANCER, id) {
+            let outcome = match fails {
+                true if part[STATUS] == "ACTIVE" => continue,
+                true => json!({STATUS: "ERROR"}),
+                false => json!({STATUS: "ACTIVE", "operating_status": health(cloud, kind, &part)}),
+            };
+            if outcome.entries().any(|(key, value)| part[key] != *value) {
+                cloud.patch(kind, part.id(), &outcome.with(&json!({"updated_at": cloud.time("")})));
+            }
+        }
+    }
+}
+
+fn remove(cloud: &mut Cloud, kind: Kind, id: &str) {
+    cloud.remove(kind, id);
+    cloud.remove_referring(Kind::Member, "_pool_id", id);
+    cloud.remove_referring(Kind::Monitor, "_pool_id", id);
+    for listener in cloud.referring(Kind::Listener, "default_pool_id", id) {
+        cloud.patch(Kind::Listener, listener.id(), &json!({"default_pool_id": null}));
+    }
+}
+
+/// Nothing listens on a simulated server, so a member that is checked is in error.
+fn health(cloud: &Cloud, kind: Kind, part: &Value) -> &'static str {
+    let mut below = match kind {
+        _ if !part.flag("admin_state_up") => return "OFFLINE",
+        Kind::Member if cloud.count(Kind::Monitor, "_pool_id", part.text("_pool_id")) > 0 => return "ERROR",
+        Kind::Member => return "NO_MONITOR",
+        Kind::Pool => cloud.referring(Kind::Member, "_pool_id", part.id()),
+        Kind::Balancer => cloud.referring(Kind::Pool, BALANCER, part.id()),
+        _ => Vec::new(),
+    };
+    below.retain(|part| part["operating_status"] != "OFFLINE");
+    match below.iter().filter(|part| part["operating_status"] == "ERROR").count() {
+        0 => "ONLINE",
+        failing if failing == below.len() => "ERROR",
+        _ => "DEGRADED",
+    }
+}
+
+pub fn status_tree(cloud: &Cloud, balancer: &Value) -> Value {
+    let summary = |part: &Value| part.pick(&["id", "name", STATUS, "operating_status", "type", "address"]);
+    let pool_tree = |pool: Object| {
+        let members = cloud.referring(Kind::Member, "_pool_id", pool.id());
+        let members = members.iter().map(|member| summary(member).with(&member.pick(&["protocol_port"])));
+        let mut tree = summary(&pool).with(&json!({"members": members.collect::<Value>()}));
+        if let Some(monitor) = cloud.referring(Kind::Monitor, "_pool_id", pool.id()).first() {
+            tree.set("health_monitor", summary(monitor));
+        }
+        tree
+    };
+    let listeners = cloud.referring(Kind::Listener, BALANCER, balancer.id());
+    let listeners = listeners.iter().map(|listener| {
+        let pools = Vec::from_iter(cloud.get(Kind::Pool, listener.text("default_pool_id")).map(pool_tree));
+        summary(listener).with(&json!({"pools": pools}))
+    });
+    json!({"loadbalancer": summary(balancer).with(&json!({"listeners": listeners.collect::<Value>()}))})
+}
