@@ -1,10 +1,10 @@
-//! The GET request behind the `http` data source. A path or a query can hold a token, so errors
-//! name only the server.
+//! The GET request behind the `http` data source and downloads. A path or a query can hold a token,
+//! so errors name only the server.
 
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION};
-use reqwest::{Certificate, Client, NoProxy, Proxy, Response, redirect};
+use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, Response, redirect};
 use serde_json::Value as Json;
 use url::Url;
 
@@ -42,7 +42,7 @@ pub async fn fetch(environment: &Environment, query: &Attributes) -> Result<Vec<
 }
 
 /// reqwest would send custom headers, such as a `PRIVATE-TOKEN`, on to another host.
-async fn follow(client: &Client, first: &Url, headers: &HeaderMap) -> Result<Response> {
+pub async fn follow(client: &Client, first: &Url, headers: &HeaderMap) -> Result<Response> {
     let mut url = first.clone();
     for _ in 0..=MAX_REDIRECTS {
         let headers = if url.origin() == first.origin() { headers.clone() } else { HeaderMap::new() };
@@ -76,7 +76,8 @@ async fn read_body(mut response: Response) -> Result<Vec<u8>> {
     Ok(body)
 }
 
-fn client(environment: &Environment, query: &Attributes) -> Result<Client> {
+/// A client that uses the environment's proxies, and leaves redirects to [`follow`].
+pub fn builder(environment: &Environment) -> Result<ClientBuilder> {
     let variable = |name: &str| {
         let value =
             |name: String| Some((environment.variables.get(&name).filter(|value| !value.is_empty())?, name));
@@ -98,6 +99,11 @@ fn client(environment: &Environment, query: &Attributes) -> Result<Client> {
         builder = builder
             .proxy(proxy.no_proxy(variable("no_proxy").and_then(|(list, _)| NoProxy::from_string(list))));
     }
+    Ok(builder)
+}
+
+fn client(environment: &Environment, query: &Attributes) -> Result<Client> {
+    let mut builder = builder(environment)?;
     if let Some(pem) = text(query, "ca_cert_pem") {
         let certificates = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|all| !all.is_empty());
         let missing = || Error::new("`ca_cert_pem` holds no certificate in PEM form").at("ca_cert_pem");
@@ -122,11 +128,11 @@ fn headers(query: &Attributes) -> Result<HeaderMap> {
     given.filter_map(|(name, value)| Some((name, value.as_str()?))).map(header).collect()
 }
 
-fn failed(url: &Url, cause: &str) -> Error {
+pub fn failed(url: &Url, cause: &str) -> Error {
     Error::new(format!("cannot fetch from {}: {cause}", url.origin().ascii_serialization())).at("url")
 }
 
-fn root_cause(error: reqwest::Error) -> String {
+pub fn root_cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     causes.last().map(ToString::to_string).unwrap_or_default()

@@ -1,7 +1,7 @@
 //! The small providers that need no account: `local`, `random`, `http` and `cloudinit`.
 
 mod cloudinit;
-mod fetch;
+pub(super) mod fetch;
 mod file;
 mod http;
 mod random;

@@ -33,12 +33,13 @@ pub struct Login;
 impl Connector for Login {
     async fn connect(&self, settings: &Attributes, environment: &Environment) -> Result<Arc<dyn Connection>> {
         let cloud = Cloud::connect(Credentials::find(settings, environment)?, &environment.stack_id).await?;
-        Ok(Arc::new(OpenStack { cloud, managed: Mutex::default() }))
+        Ok(Arc::new(OpenStack { cloud, environment: environment.clone(), managed: Mutex::default() }))
     }
 }
 
 pub struct OpenStack {
     pub cloud: Cloud,
+    environment: Environment,
     managed: Mutex<BTreeSet<String>>,
 }
 
@@ -49,7 +50,10 @@ impl OpenStack {
 
     fn find<T: ?Sized>(&self, types: &'static Types<T>, kind: &str) -> Result<(&'static T, Context<'_>)> {
         let (found, schema) = types.get(kind).ok_or_else(|| Error::new(format!("unknown type `{kind}`")))?;
-        Ok((found, Context { cloud: &self.cloud, schema, managed: &self.managed }))
+        Ok((
+            found,
+            Context { cloud: &self.cloud, schema, environment: &self.environment, managed: &self.managed },
+        ))
     }
 
     async fn describe_marked(&self, collection: &Collection) -> Result<Vec<String>> {

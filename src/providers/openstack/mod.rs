@@ -6,6 +6,7 @@ pub mod attributes;
 pub mod checks;
 mod connection;
 pub mod credentials;
+pub mod glance;
 pub mod lifecycle;
 pub mod mapping;
 pub mod neutron;
@@ -26,7 +27,7 @@ pub fn provider() -> Provider {
 }
 
 fn resources() -> Vec<&'static dyn Resource> {
-    [neutron::RESOURCES].concat()
+    [neutron::RESOURCES, glance::RESOURCES].concat()
 }
 
 fn data_sources() -> Vec<&'static dyn DataSource> {

@@ -13,7 +13,8 @@ use super::lifecycle;
 use super::mapping::Mapping;
 use crate::lang::Value;
 use crate::providers::{
-    Answer, Attributes, Marker, Object, Observed, Operation, Peer, Pinning, Problem, Result, Schema,
+    Answer, Attributes, Environment, Marker, Object, Observed, Operation, Peer, Pinning, Problem, Result,
+    Schema,
 };
 
 /// The cloud, as one type sees it.
@@ -21,6 +22,7 @@ use crate::providers::{
 pub struct Context<'a> {
     pub cloud: &'a Cloud,
     pub schema: &'a Schema,
+    pub environment: &'a Environment,
     /// The ids of the objects that this run has been asked to refresh or import.
     pub managed: &'a Mutex<BTreeSet<String>>,
 }

@@ -8,6 +8,7 @@ mod reader;
 mod request;
 mod service;
 mod session;
+mod upload;
 mod writer;
 
 use std::collections::HashMap;

@@ -24,7 +24,7 @@ const LOGIN_PATIENCE: Duration = Duration::from_secs(4);
 const SDK_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Session {
-    credentials: Credentials,
+    pub(super) credentials: Credentials,
     login: Mutex<Login>,
     pub scope: Scope,
 }

@@ -13,6 +13,7 @@ use serde_json::{Value as Json, json};
 use super::api::Lookup;
 use crate::lang::near_miss;
 use crate::providers::{Attributes, Environment, Error, Result};
+pub use files::resolve;
 pub use settings::schema;
 
 /// What goes under `auth` in `clouds.yaml`. Each is also a variable: `OS_` and the key in capitals.
@@ -254,13 +255,18 @@ impl Credentials {
         Ok(auth)
     }
 
+    /// Whether the cloud's certificates are checked.
+    pub fn verifies(&self) -> Result<bool> {
+        Ok(self.flag("verify")? != Some(false) && self.flag("insecure")? != Some(true))
+    }
+
     /// The SDK's `CloudConfig`.
     pub fn sdk_config(&self) -> Result<Json> {
         Ok(json!({
             "auth": self.auth()?,
             "auth_type": self.auth_type(),
             "cacert": self.get("cacert"),
-            "verify": self.flag("verify")? != Some(false) && self.flag("insecure")? != Some(true),
+            "verify": self.verifies()?,
             // Without the override, an interface other than `public` deadlocks the SDK's login. And its
             // discovery would hide why Keystone cannot be reached.
             "identity_endpoint_override": self.identity_url()?,

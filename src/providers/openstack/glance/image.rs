@@ -1,0 +1,192 @@
+//! `openstack_image`.
+
+use async_trait::async_trait;
+use http::Method;
+use serde_json::{Value as Json, json};
+
+use super::source::{FILE, Source, URL};
+use super::{images, schema, transfer};
+use crate::providers::openstack::api::{Collection, Lookup, Mark, Service, entries};
+use crate::providers::openstack::lifecycle;
+use crate::providers::openstack::mapping::Mapping;
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{
+    Attributes, Error, Marker, Object, Observed, Operation, Peer, Problem, Result, Schema,
+};
+
+/// Set only after the upload, so that a failed one can be found and deleted.
+const SET_LAST: [&str; 2] = ["protected", "os_hidden"];
+const UNFINISHED: &str = "its upload did not finish";
+
+pub struct Image;
+
+#[async_trait]
+impl Resource for Image {
+    fn schema(&self) -> Schema {
+        schema::schema()
+    }
+
+    fn collection(&self, _: &Attributes) -> Collection {
+        images()
+    }
+
+    fn mapping(&self) -> Mapping {
+        Mapping {
+            renamed: &[
+                ("hidden", "os_hidden"),
+                ("min_disk_gb", "min_disk"),
+                ("min_ram_mb", "min_ram"),
+                ("size_bytes", "size"),
+            ],
+            local: &[
+                FILE,
+                URL,
+                "image_source_username",
+                "image_source_password",
+                "source_checksum",
+                "decompress",
+                "properties",
+            ],
+        }
+    }
+
+    /// Properties become fields, and null stands for one that is to go.
+    async fn encode(
+        &self,
+        _: Context<'_>,
+        prior: Option<&Object>,
+        planned: &Attributes,
+        body: &mut Attributes,
+    ) -> Result<()> {
+        let old = prior.map(|prior| entries(prior.at("properties").clone())).unwrap_or_default();
+        let new = entries(planned.at("properties").clone());
+        body.extend(old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Json::Null)));
+        body.extend(new.into_iter().filter(|(key, value)| old.at(key) != value));
+        Ok(())
+    }
+
+    async fn decode(
+        &self,
+        _: Context<'_>,
+        document: &Json,
+        known: &Object,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        let declared = known.at("properties").as_object().into_iter().flat_map(Attributes::keys);
+        let held = declared.filter_map(|key| Some((key.clone(), document.get(key)?.clone())));
+        observed.object.attributes.insert("properties".into(), held.collect());
+        match document.string("status") {
+            "active" => {}
+            "deactivated" => {
+                observed.notes.push("It has been deactivated, so nothing can boot from it.".into())
+            }
+            _ => observed.broken = Some(UNFINISHED.into()),
+        }
+        Ok(())
+    }
+
+    async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let source =
+            Source::open(cx.environment, planned).await.map_err(|error| Error { refused: true, ..error })?;
+        let mut body = lifecycle::body(self, cx, None, planned).await?;
+        let last = SET_LAST.iter().filter_map(|field| body.remove_entry(*field));
+        let last: Attributes = last.filter(|(_, wanted)| *wanted == true).collect();
+        let id = cx.create(&images(), body, &Mark::from(&operation.marker)).await?.id().to_owned();
+        let receipt = match fill(cx, &id, source, planned, operation).await {
+            Ok(receipt) => receipt,
+            Err(error) => {
+                // If this fails too, the image is recovered as broken.
+                let removed = cx.remove(&images(), &id, operation).await.is_ok();
+                return Err(Error { refused: removed, ..error });
+            }
+        };
+        let document = patch(cx, &id, last).await?;
+        Ok(lifecycle::observe(self, cx, document, &uploaded(planned, &receipt)).await?.object)
+    }
+
+    async fn update(
+        &self,
+        cx: Context<'_>,
+        prior: &Object,
+        planned: &Attributes,
+        _: &Operation,
+    ) -> Result<Object> {
+        let mut body = lifecycle::body(self, cx, Some(prior), planned).await?;
+        lifecycle::keep_mark(&images(), prior, &mut body);
+        let document = patch(cx, prior.id(), body).await?;
+        Ok(lifecycle::observe(self, cx, document, &lifecycle::expected(Some(prior), planned)).await?.object)
+    }
+
+    async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+        let hint = prior.flag("protected").then(|| "Apply `protected = false` first.".to_owned());
+        let removed = cx.remove(&images(), prior.id(), operation).await;
+        removed.map_err(|error| Error { hint: hint.or(error.hint), ..error })
+    }
+
+    async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+        let receipt = &attempt.private;
+        let found = match receipt.text("id") {
+            Some(id) => cx.read(&images(), id).await?,
+            None => cx.list_marked(&images(), &marker.into(), "").await?.pop(),
+        };
+        let Some(document) = found else { return Ok(None) };
+        let is_whole = transfer::holds(&document, receipt);
+        let observed =
+            lifecycle::observe(self, cx, document, &uploaded(&attempt.attributes, receipt)).await?;
+        Ok(Some(if is_whole { observed } else { Observed { broken: Some(UNFINISHED.into()), ..observed } }))
+    }
+
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+        let Some(name) = peer.newly(FILE).and_then(|name| name.as_str()).filter(|_| peer.creates()) else {
+            return Ok(Vec::new());
+        };
+        Ok(Vec::from_iter(Source::file(cx.environment, name).await.err().map(Problem::from)))
+    }
+}
+
+/// Uploads, and makes sure that Glance holds just that.
+async fn fill(
+    cx: Context<'_>,
+    id: &str,
+    source: Source,
+    planned: &Attributes,
+    operation: &Operation,
+) -> Result<Attributes> {
+    let receipt = transfer::send(&cx, id, source, planned, operation).await?;
+    let stored = cx.wait_until(&images(), id, |image| image["status"] != "saving").await?;
+    if stored["status"] != "active" || !transfer::holds(&stored, &receipt) {
+        return Err(Error::new(format!(
+            "Glance does not hold what was sent: {} bytes with the SHA-512 {} became an image that is {}, of {} \
+             bytes with the hash {}",
+            receipt.count("size"),
+            receipt.string("sha512"),
+            stored.string("status"),
+            stored.count("size"),
+            stored.text("os_hash_value").unwrap_or("none"),
+        )));
+    }
+    Ok(receipt)
+}
+
+fn uploaded(planned: &Attributes, receipt: &Attributes) -> Object {
+    let mut known = lifecycle::expected(None, planned);
+    known.attributes.insert("source_checksum".into(), receipt.at("source_checksum").clone());
+    known
+}
+
+/// Sets these fields and removes the null ones. Gives the document as it is then.
+async fn patch(cx: Context<'_>, id: &str, fields: Attributes) -> Result<Json> {
+    let step = |(field, value): (String, Json)| {
+        let path = format!("/{}", field.replace('~', "~0").replace('/', "~1"));
+        match value {
+            Json::Null => json!({"op": "remove", "path": path}),
+            value => json!({"op": "add", "path": path, "value": value}),
+        }
+    };
+    if !fields.is_empty() {
+        let steps = fields.into_iter().map(step).collect();
+        let request = cx.request(Service::Image, Method::PATCH, images().member(id)).json(&steps);
+        request.header("content-type", "application/openstack-images-v2.1-json-patch").send().await?;
+    }
+    cx.require(&images(), id).await
+}
