@@ -7,9 +7,11 @@ pub mod checks;
 mod connection;
 pub mod credentials;
 pub mod glance;
+pub mod keystone;
 pub mod lifecycle;
 pub mod mapping;
 pub mod neutron;
+pub mod octavia;
 pub mod resource;
 
 use super::Provider;
@@ -27,7 +29,7 @@ pub fn provider() -> Provider {
 }
 
 fn resources() -> Vec<&'static dyn Resource> {
-    [neutron::RESOURCES, glance::RESOURCES].concat()
+    [neutron::RESOURCES, glance::RESOURCES, keystone::RESOURCES, octavia::RESOURCES].concat()
 }
 
 fn data_sources() -> Vec<&'static dyn DataSource> {

@@ -111,9 +111,9 @@ pub fn check_pairing(listener: &Value, pool: &Value) -> Result<()> {
 }
 
 fn check(cloud: &Cloud, mut pool: Value) -> Result<Value> {
-    // This is the only algorithm of OVN, and the only one that amphorae lack.
-    require_support(cloud, &pool, "lb_algorithm", |provider, algorithm| {
-        (provider == "ovn") == (algorithm == "SOURCE_IP_PORT")
+    require_support(cloud, &pool, "lb_algorithm", |provider, algorithm| match provider {
+        "ovn" => algorithm.starts_with("SOURCE_IP"),
+        _ => algorithm != "SOURCE_IP_PORT",
     })?;
     require_support(cloud, &pool, "protocol", ovn_carries)?;
     let persistence = &pool["session_persistence"];

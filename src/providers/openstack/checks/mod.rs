@@ -38,6 +38,7 @@ pub(super) async fn run(openstack: &OpenStack, peers: &[Peer<'_>]) -> Vec<Findin
     });
     let (own, quotas) = futures::join!(join_all(own), quota::check(&openstack.cloud, peers, &changing));
     findings.extend(own.into_iter().flatten().chain(quotas));
+    findings.extend(super::octavia::check(&openstack.cloud, peers).await);
     let mut warned = BTreeSet::new();
     findings.retain(|one| {
         one.peer.is_some() || warned.insert((one.problem.headline.clone(), one.problem.detail.clone()))
@@ -45,7 +46,7 @@ pub(super) async fn run(openstack: &OpenStack, peers: &[Peer<'_>]) -> Vec<Findin
     findings
 }
 
-fn is_written(peer: &Peer<'_>) -> bool {
+pub fn is_written(peer: &Peer<'_>) -> bool {
     peer.planned.is_some() && (peer.replaced || peer.prior != peer.planned)
 }
 
@@ -53,7 +54,7 @@ fn refusal(peer: usize, problem: Problem) -> Finding {
     Finding { severity: Severity::Error, peer: Some(peer), problem }
 }
 
-fn unchecked(what: &str, error: &Error) -> Finding {
+pub fn unchecked(what: &str, error: &Error) -> Finding {
     // The request id would make two plans differ.
     let why = error.message.split(" (request ").next().unwrap_or_default();
     let problem = Problem::new(Path::default(), format!("{what} could not be checked")).detail(why);

@@ -40,6 +40,7 @@ impl Quota {
     pub const LOAD_BALANCERS: Self = Self::new(Service::LoadBalancer, "load_balancer", "load balancers");
     pub const LISTENERS: Self = Self::new(Service::LoadBalancer, "listener", "listeners");
     pub const POOLS: Self = Self::new(Service::LoadBalancer, "pool", "pools");
+    pub const MEMBERS: Self = Self::new(Service::LoadBalancer, "member", "pool members");
     pub const MONITORS: Self = Self::new(Service::LoadBalancer, "health_monitor", "health monitors");
 
     pub const fn new(service: Service, key: &'static str, what: &'static str) -> Self {
@@ -187,9 +188,10 @@ async fn count_balancer_objects(cloud: &Cloud, key: &str) -> Result<u64> {
     let path = match key {
         "load_balancer" => "lbaas/loadbalancers",
         "listener" => "lbaas/listeners",
-        "pool" => "lbaas/pools",
+        "pool" | "member" => "lbaas/pools",
         _ => "lbaas/healthmonitors",
     };
     let collection = Collection::new(Service::LoadBalancer, path, "", "list");
-    Ok(cloud.list_where(&collection, &[("project_id", &cloud.scope().project_id)]).await?.len() as u64)
+    let listed = cloud.list_where(&collection, &[("project_id", &cloud.scope().project_id)]).await?;
+    Ok(listed.iter().map(|one| if key == "member" { one.items("members").len() as u64 } else { 1 }).sum())
 }

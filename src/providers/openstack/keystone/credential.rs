@@ -1,0 +1,248 @@
+//! `openstack_application_credential`. It belongs to a user, and only that user can see it.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use chrono::{DateTime, NaiveDateTime, SecondsFormat, Utc};
+use serde_json::{Value as Json, json};
+
+use crate::lang::{Path, Value};
+use crate::providers::openstack::api::{Collection, Lookup, Mark, Marking, Service, entries, escape};
+use crate::providers::openstack::attributes::{at_most, description, importable};
+use crate::providers::openstack::checks::unknown_name;
+use crate::providers::openstack::lifecycle;
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{
+    Attribute, Attributes, Block, Claim, Error, Marker, Nesting, Object, Observed, Operation, Peer, Problem,
+    Result, Schema, identity,
+};
+
+const KIND: &str = "openstack_application_credential";
+const OWNER: &str = "user_id";
+/// In hex, this stays under the 54 characters that Keystone's password hash may be cut to.
+const SECRET_BYTES: usize = 24;
+
+pub struct Credential;
+
+#[async_trait]
+impl Resource for Credential {
+    fn schema(&self) -> Schema {
+        let rule = Block::new(vec![
+            Attribute::string("service", "The service's type in the catalog, such as `compute`.").required(),
+            Attribute::string("method", "The request's method.")
+                .required()
+                .one_of(&["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]),
+            Attribute::string("path", "The request's path, in which `*` is one segment and `**` any number.")
+                .required(),
+        ]);
+        let attributes = vec![
+            Attribute::string("name", "The name, which is unique among its owner's.")
+                .required()
+                .canonical(|name| at_most(255, name)),
+            description(),
+            Attribute::string_set(
+                "roles",
+                "The names of its roles. Left out, all that its owner has in the project.",
+            )
+            .optional_computed()
+            .canonical(some_roles),
+            Attribute::string("expires_at", "When it stops working, as in `2030-01-31T00:00:00Z`.")
+                .canonical(time),
+            Attribute::bool(
+                "unrestricted",
+                "Whether it may create other credentials and trusts, as Magnum needs.",
+            )
+            .default(false),
+            Attribute::block("access_rules", Nesting::Set, rule, "The only requests that it may make."),
+            Attribute::string(
+                "secret",
+                "The secret. Left out, a random one. That of an imported credential cannot be read.",
+            )
+            .optional_computed()
+            .sensitive(),
+            Attribute::string(OWNER, "The id of the user who created it.").computed(),
+            Attribute::string("project_id", "The project that it logs in to.").computed(),
+        ];
+        let docs = "A login for a program, such as the cloud controller. It belongs to the user who creates it, \
+                    and is unchanged for everyone else.";
+        let attributes = attributes.into_iter().map(Attribute::replaces).collect();
+        Schema { claims: Some(claims), ..importable(KIND, docs, attributes) }
+    }
+
+    fn collection(&self, credential: &Attributes) -> Collection {
+        owned_by(credential.string(OWNER))
+    }
+
+    fn marked_in(&self) -> Option<Collection> {
+        None
+    }
+
+    async fn encode(
+        &self,
+        _: Context<'_>,
+        _: Option<&Object>,
+        planned: &Attributes,
+        body: &mut Attributes,
+    ) -> Result<()> {
+        if let Some(roles) = body.get_mut("roles") {
+            *roles = planned.strings("roles").iter().map(|name| json!({"name": name})).collect();
+        }
+        Ok(())
+    }
+
+    async fn decode(
+        &self,
+        _: Context<'_>,
+        document: &Json,
+        known: &Object,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        // Keystone adds the roles that those asked for imply.
+        let (held, asked) = (role_names(document), known.strings("roles"));
+        let roles = if !asked.is_empty() && asked.is_subset(&held) { asked } else { held };
+        let expiry = parse_time(document.string("expires_at"));
+        observed
+            .object
+            .attributes
+            .extend(entries(json!({"roles": roles, "expires_at": expiry.map(spelled)})));
+        if let Some(time) = expiry.filter(|time| *time <= Utc::now()) {
+            observed
+                .notes
+                .push(format!("It expired at {}. A later `expires_at` replaces it.", spelled(time)));
+        }
+        Ok(())
+    }
+
+    /// Keystone shows a secret only once, so we choose it, and note it before the request.
+    async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let secret = planned
+            .text("secret")
+            .map_or_else(|| hex::encode(rand::random::<[u8; SECRET_BYTES]>()), String::from);
+        let chosen = entries(json!({"secret": secret, OWNER: cx.scope().user_id}));
+        operation.note(chosen.clone()).await?;
+        lifecycle::create(self, cx, &planned.clone().into_iter().chain(chosen).collect(), operation).await
+    }
+
+    async fn read(&self, cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
+        if known.string(OWNER) == cx.scope().user_id {
+            return lifecycle::read(self, cx, known).await;
+        }
+        let note = format!("It belongs to the user {}, and is taken to be unchanged.", known.string(OWNER));
+        Ok(Some(Observed { notes: vec![note], ..known.clone().into() }))
+    }
+
+    async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+        let removed = cx.remove(&self.collection(&prior.attributes), prior.id(), operation).await;
+        removed.map_err(|error| for_its_owner(cx, prior, error))
+    }
+
+    async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+        if attempt.private.text(OWNER).is_none() {
+            return Ok(None);
+        }
+        let mut known = lifecycle::expected(None, &attempt.attributes);
+        known.attributes.extend(attempt.private.clone());
+        let (collection, mark) = (self.collection(&known.attributes), Some(Mark::from(marker)));
+        let named = cx.list_where(&collection, &[("name", known.string("name"))]).await;
+        let named = named.map_err(|error| for_its_owner(cx, &known, error))?;
+        match named.into_iter().find(|one| collection.marking.find(one) == mark) {
+            Some(document) => lifecycle::observe(self, cx, document, &known).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+        let mut known = lifecycle::stub(id, config);
+        known.attributes.insert(OWNER.into(), cx.scope().user_id.as_str().into());
+        let Some(document) = cx.read(&self.collection(&known.attributes), id).await? else { return Ok(None) };
+        let mut observed = lifecycle::observe(self, cx, document.clone(), &known).await?;
+        let further = Vec::from_iter(&role_names(&document) - &observed.object.strings("roles")).join(", ");
+        observed.notes.extend((!further.is_empty()).then(|| format!("It also has these roles: {further}.")));
+        Ok(Some(observed))
+    }
+
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+        let (scope, mut problems) = (cx.scope(), Vec::new());
+        if !peer.creates() {
+            return Ok(problems);
+        }
+        if scope.token["application_credential"].flag("restricted") {
+            let problem =
+                Problem::new(Path::default(), "a restricted application credential cannot create another");
+            problems
+                .push(problem.hint("Log in with a password, or with an unrestricted credential.".to_owned()));
+        }
+        let owner = peer.prior.and_then(|prior| prior.field(OWNER).as_str());
+        if let Some(owner) =
+            owner.filter(|owner| *owner != scope.user_id && !role_names(&scope.token).contains("admin"))
+        {
+            let problem = Problem::new(Path::default(), "only its owner can replace this credential");
+            problems.push(problem.hint(owners_advice(owner)));
+        }
+        let expiry = peer.newly("expires_at").and_then(Value::as_str).and_then(parse_time);
+        if expiry.is_some_and(|time| time <= Utc::now()) {
+            problems.push(Problem::new("expires_at", "`expires_at` is in the past"));
+        }
+        let held = role_names(&scope.token);
+        let asked = peer.newly("roles").into_iter().flat_map(Value::children).filter_map(Value::as_str);
+        let missing = asked.filter(|role| !held.contains(role));
+        problems.extend(
+            missing.map(|role| unknown_name("roles", "role of yours named", role, held.iter().copied())),
+        );
+        Ok(problems)
+    }
+}
+
+fn owned_by(user: &str) -> Collection {
+    let plain = Collection::new(
+        Service::Identity,
+        "application_credentials",
+        "application_credential",
+        "application credential",
+    );
+    Collection {
+        path: format!("users/{}/{}", escape(user), plain.path),
+        marking: Marking::Description,
+        ..plain
+    }
+}
+
+fn role_names(holder: &Json) -> BTreeSet<&str> {
+    holder.items("roles").iter().filter_map(|role| role.text("name")).collect()
+}
+
+fn owners_advice(owner: &str) -> String {
+    format!(
+        "It belongs to the user {owner}. Run this as that user, or drop it from state and let them delete it."
+    )
+}
+
+fn for_its_owner(cx: Context<'_>, credential: &Object, error: Error) -> Error {
+    let owner = credential.string(OWNER);
+    if error.refused && owner != cx.scope().user_id { error.hint(owners_advice(owner)) } else { error }
+}
+
+fn some_roles(roles: &Value) -> std::result::Result<Value, String> {
+    let why = "Keystone takes an empty list for all of your roles. Name some, or leave it out.";
+    roles.children().next().map(|_| roles.clone()).ok_or(why.into())
+}
+
+/// Keystone answers in UTC without saying so.
+fn parse_time(text: &str) -> Option<DateTime<Utc>> {
+    let zoned = DateTime::parse_from_rfc3339(text).map(|time| time.to_utc());
+    zoned.or_else(|_| text.parse::<NaiveDateTime>().map(|time| time.and_utc())).ok()
+}
+
+fn spelled(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Secs, true)
+}
+
+fn time(text: &Value) -> std::result::Result<Value, String> {
+    let time = text.as_str().and_then(parse_time);
+    time.map(|time| spelled(time).into()).ok_or("This is not a time, such as 2030-01-31T00:00:00Z.".into())
+}
+
+fn claims(credential: &Value) -> Vec<Claim> {
+    let claim = |name| Claim { key: format!("{KIND} {name}"), path: "name".into(), what: "this name" };
+    Vec::from_iter(identity(credential.field("name")).map(claim))
+}

@@ -1,0 +1,107 @@
+//! `openstack_load_balancer`.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::turn::{self, Turn};
+use super::{balancers, claim};
+use crate::lang::Value;
+use crate::providers::openstack::api::{Collection, Lookup, Service};
+use crate::providers::openstack::attributes::{
+    admin_state_up, at_least_one_of, description, importable, ip_address, name, tags,
+};
+use crate::providers::openstack::checks::{Quota, Usage, unknown_name};
+use crate::providers::openstack::mapping::Mapping;
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{Attribute, Attributes, Claim, Object, Operation, Peer, Problem, Result, Schema};
+
+pub const KIND: &str = "openstack_load_balancer";
+pub const PROVIDER: &str = "loadbalancer_provider";
+
+pub struct Balancer;
+
+#[async_trait]
+impl Resource for Balancer {
+    fn schema(&self) -> Schema {
+        let fixed = |name, docs| Attribute::string(name, docs).optional_computed().replaces();
+        let attributes = vec![
+            name(),
+            description(),
+            tags(),
+            admin_state_up(),
+            fixed(
+                "vip_subnet_id",
+                "The subnet of its address. This, `vip_network_id` or `vip_port_id` is needed.",
+            ),
+            fixed("vip_network_id", "The network of its address."),
+            fixed("vip_port_id", "The port that holds its address, on which a floating IP goes."),
+            fixed("vip_address", "Its address.").canonical(ip_address),
+            Attribute::string("vip_qos_policy_id", "The QoS policy of that port."),
+            fixed(
+                PROVIDER,
+                "`amphora`, `ovn`, or another that the cloud offers. Left out, the cloud's default.",
+            ),
+            fixed("flavor_id", "The id of an Octavia flavor."),
+            fixed("availability_zone", "The name of an Octavia availability zone."),
+        ];
+        let docs = "An Octavia load balancer. Deleting it deletes all that it holds.";
+        Schema {
+            timeout: Duration::from_secs(1200),
+            claims: Some(claims),
+            ..importable(KIND, docs, attributes)
+        }
+        .refined_by(|fields| {
+            Vec::from_iter(at_least_one_of(fields, &["vip_subnet_id", "vip_network_id", "vip_port_id"]))
+        })
+    }
+
+    fn collection(&self, _: &Attributes) -> Collection {
+        balancers()
+    }
+
+    fn mapping(&self) -> Mapping {
+        Mapping { renamed: &[(PROVIDER, "provider")], local: &[] }
+    }
+
+    async fn update(
+        &self,
+        cx: Context<'_>,
+        prior: &Object,
+        planned: &Attributes,
+        operation: &Operation,
+    ) -> Result<Object> {
+        turn::update(self, cx, prior, planned, operation).await
+    }
+
+    async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+        let _turn = Turn::take(cx, &prior.attributes, operation).await?;
+        let path = format!("{}?cascade=true", balancers().member(prior.id()));
+        cx.delete(Service::LoadBalancer, path).optional().await?;
+        cx.wait_gone(&balancers(), prior.id(), operation).await
+    }
+
+    async fn usage(&self, _: Context<'_>, balancer: &Value) -> Result<Usage> {
+        // Unless it is given one, Octavia makes a port in our project.
+        let makes_port =
+            balancer.field("vip_port_id").as_symbol().is_some_and(|name| name.ends_with(".vip_port_id"));
+        let exists = !balancer.field("id").is_unknown();
+        Ok(vec![(Quota::LOAD_BALANCERS, 1), (Quota::PORTS, (makes_port || exists).into())])
+    }
+
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+        let Some(wanted) = peer.newly(PROVIDER).and_then(Value::as_str) else { return Ok(Vec::new()) };
+        let providers = Collection::new(Service::LoadBalancer, "lbaas/providers", "", "provider");
+        let providers = cx.list_once(&providers, &[]).await?;
+        let names = || providers.iter().map(|provider| provider.string("name"));
+        let missing = names().all(|name| name != wanted);
+        Ok(Vec::from_iter(missing.then(|| unknown_name(PROVIDER, "load balancer provider", wanted, names()))))
+    }
+}
+
+fn claims(balancer: &Value) -> Vec<Claim> {
+    let [port, subnet, address] =
+        ["vip_port_id", "vip_subnet_id", "vip_address"].map(|name| balancer.field(name));
+    let port = claim("this port as its address", "vip_port_id", &[port]);
+    port.into_iter().chain(claim("this address", "vip_address", &[subnet, address])).collect()
+}

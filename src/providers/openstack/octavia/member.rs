@@ -1,0 +1,169 @@
+//! `openstack_lb_member`.
+
+use async_trait::async_trait;
+use serde_json::Value as Json;
+
+use super::batch::{self, Outcome};
+use super::{claim, members, pools, port, turn};
+use crate::lang::Value;
+use crate::providers::openstack::api::{Collection, Lookup, Mark};
+use crate::providers::openstack::attributes::{admin_state_up, ip_address, name, tags, whole_number};
+use crate::providers::openstack::checks::{Quota, Usage};
+use crate::providers::openstack::lifecycle;
+use crate::providers::openstack::mapping::Mapping;
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{
+    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Schema,
+};
+
+pub const KIND: &str = "openstack_lb_member";
+const IMPORT_ID: &str = "<pool id>/<member id>";
+const POOL: &str = "pool_id";
+
+pub struct Member;
+
+#[async_trait]
+impl Resource for Member {
+    fn schema(&self) -> Schema {
+        let attributes = vec![
+            name(),
+            tags(),
+            admin_state_up(),
+            Attribute::string(POOL, "Its pool.").required().replaces(),
+            Attribute::string("address", "The IP address to send to.")
+                .required()
+                .canonical(ip_address)
+                .replaces(),
+            port("protocol_port", "The port to send to.").required().replaces().mistaken_for(&["port"]),
+            Attribute::string(
+                "subnet_id",
+                "The subnet through which it is reached. Left out, that of the balancer's address.",
+            )
+            .optional_computed()
+            .replaces(),
+            Attribute::number("weight", "Its share of connections, up to 256. With 0 it gets no new ones.")
+                .default(1)
+                .canonical(|weight| whole_number(weight, 0, 256)),
+            Attribute::bool("backup", "Whether it is used only while all others are down.").default(false),
+            Attribute::string("monitor_address", "The address that the monitor checks, if not `address`.")
+                .canonical(ip_address),
+            port("monitor_port", "The port that the monitor checks, if not `protocol_port`."),
+        ];
+        let docs = "An address and port in a pool. Members that others add to the pool are left alone.";
+        Schema { import_id: Some(IMPORT_ID), claims: Some(claims), ..Schema::new(KIND, docs, attributes) }
+    }
+
+    fn collection(&self, member: &Attributes) -> Collection {
+        members(member.string(POOL))
+    }
+
+    fn marked_in(&self) -> Option<Collection> {
+        None
+    }
+
+    fn mapping(&self) -> Mapping {
+        Mapping { renamed: &[], local: &[POOL] }
+    }
+
+    async fn decode(
+        &self,
+        _: Context<'_>,
+        document: &Json,
+        _: &Object,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        for name in ["address", "monitor_address"] {
+            if let Ok(address) = ip_address(&document.string(name).into()) {
+                observed.object.attributes.insert(name.into(), address.to_stored());
+            }
+        }
+        Ok(())
+    }
+
+    async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let (members, mark) = (self.collection(planned), Mark::from(&operation.marker));
+        let body = lifecycle::body(self, cx, None, planned).await?;
+        let mut marked = body.clone();
+        members.marking.put(&mut marked, &mark);
+        let document = match batch::join(cx, planned, marked, operation).await? {
+            Outcome::Written(id) => cx.wait_ready(&members, &id, operation).await?,
+            Outcome::Alone(turn) => match batch::at_same_endpoint(&cx.list(&members, &[]).await?, planned) {
+                None => turn.post(&members, body).await?,
+                // A batch got through, and its writer did not live to say so.
+                Some(ours) if members.marking.find(ours) == Some(mark) => {
+                    cx.wait_ready(&members, ours.id(), operation).await?
+                }
+                Some(other) => return Err(taken(planned, other)),
+            },
+        };
+        Ok(lifecycle::observe(self, cx, document, &lifecycle::expected(None, planned)).await?.object)
+    }
+
+    async fn update(
+        &self,
+        cx: Context<'_>,
+        prior: &Object,
+        planned: &Attributes,
+        operation: &Operation,
+    ) -> Result<Object> {
+        let (members, changes) = (self.collection(planned), turn::changes(self, cx, prior, planned).await?);
+        let mut whole = lifecycle::body(self, cx, None, planned).await?;
+        lifecycle::keep_mark(&members, prior, &mut whole);
+        whole.extend(changes.clone());
+        let document = match batch::join(cx, planned, whole, operation).await? {
+            Outcome::Written(id) => cx.wait_ready(&members, &id, operation).await?,
+            Outcome::Alone(turn) => turn.put(&members, prior.id(), changes).await?,
+        };
+        Ok(lifecycle::observe(self, cx, document, &lifecycle::expected(Some(prior), planned)).await?.object)
+    }
+
+    /// One by one: a batch deletes only by leaving out, which would drop what others add meanwhile.
+    async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+        turn::delete(&self.collection(&prior.attributes), cx, prior, operation).await
+    }
+
+    async fn read(&self, cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
+        if has_pool(cx, known).await? { lifecycle::read(self, cx, known).await } else { Ok(None) }
+    }
+
+    async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+        if has_pool(cx, attempt).await? {
+            lifecycle::recover(self, cx, marker, attempt).await
+        } else {
+            Ok(None)
+        }
+    }
+
+    async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+        let Some((pool, id)) = id.split_once('/').or_else(|| Some((config.text(POOL)?, id))) else {
+            return Err(Error::new(format!("the id of a member is {IMPORT_ID}")));
+        };
+        let mut known = lifecycle::stub(id, config);
+        known.attributes.insert(POOL.into(), pool.into());
+        self.read(cx, &known).await
+    }
+
+    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
+        Ok(vec![(Quota::MEMBERS, 1)])
+    }
+}
+
+/// Without its pool, the list of members is an error rather than empty.
+async fn has_pool(cx: Context<'_>, member: &Object) -> Result<bool> {
+    Ok(cx.read(&pools(), member.string(POOL)).await?.is_some())
+}
+
+fn taken(planned: &Attributes, other: &Json) -> Error {
+    let (address, port) = (planned.string("address"), planned.count("protocol_port"));
+    let error = Error::new(format!("the pool already has a member at {address}, port {port}")).hint(format!(
+        "To take it over, import it with the id {}/{}.",
+        planned.string(POOL),
+        other.id()
+    ));
+    Error { refused: true, ..error.at("address") }
+}
+
+fn claims(member: &Value) -> Vec<Claim> {
+    let values = [POOL, "address", "protocol_port"].map(|name| member.field(name));
+    Vec::from_iter(claim("this address and port in the pool", "address", &values))
+}

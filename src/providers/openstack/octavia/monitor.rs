@@ -1,0 +1,135 @@
+//! `openstack_lb_monitor`.
+
+use async_trait::async_trait;
+use serde_json::Value as Json;
+
+use super::{claim, monitors, parent, turn};
+use crate::lang::{Type, Value};
+use crate::providers::openstack::api::Collection;
+use crate::providers::openstack::attributes::{
+    admin_state_up, importable, is_stated, name, positive, tags, whole_number,
+};
+use crate::providers::openstack::checks::{Quota, Usage};
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{Attribute, Attributes, Fields, Object, Observed, Operation, Problem, Result, Schema};
+
+pub const KIND: &str = "openstack_lb_monitor";
+const HTTP_DEFAULTS: [(&str, &str); 3] =
+    [("http_method", "GET"), ("url_path", "/"), ("expected_codes", "200")];
+const HTTP_ONLY: [&str; 5] = ["http_method", "url_path", "expected_codes", "http_version", "domain_name"];
+
+pub struct Monitor;
+
+#[async_trait]
+impl Resource for Monitor {
+    fn schema(&self) -> Schema {
+        let seconds = |name, docs| Attribute::number(name, docs).required().canonical(positive);
+        let retries =
+            |name, docs| Attribute::number(name, docs).canonical(|count| whole_number(count, 1, 10));
+        let attributes = vec![
+            name(),
+            tags(),
+            admin_state_up(),
+            Attribute::string("pool_id", "The pool whose members it checks.").required().replaces(),
+            Attribute::string("type", "The kind of check.")
+                .required()
+                .one_of(&["TCP", "HTTP", "HTTPS", "PING", "TLS-HELLO", "UDP-CONNECT", "SCTP"])
+                .replaces(),
+            seconds("delay", "The time between checks, in seconds."),
+            seconds("timeout", "How long a check may take, in seconds."),
+            retries("max_retries", "How many checks must pass before a member is used, up to 10.").required(),
+            retries("max_retries_down", "How many must fail before it no longer is, up to 10.").default(3),
+            Attribute::string("http_method", "For HTTP and HTTPS. `GET` when left out.")
+                .one_of(&["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "CONNECT"]),
+            Attribute::string("url_path", "For HTTP and HTTPS. `/` when left out.").canonical(url_path),
+            Attribute::string("expected_codes", "For HTTP and HTTPS: the statuses that pass, as in `200,202` or `200-204`. `200` when left out.")
+                .canonical(expected_codes),
+            Attribute::number("http_version", "For HTTP and HTTPS: 1.0 or 1.1.").canonical(http_version),
+            Attribute::string("domain_name", "For HTTP 1.1: the `Host` header."),
+        ];
+        Schema {
+            claims: Some(|monitor| {
+                Vec::from_iter(claim("the health check of this pool", "pool_id", &[monitor.field("pool_id")]))
+            }),
+            ..importable(KIND, "The health check of a pool's members.", attributes)
+        }
+        .refined_by(refine)
+    }
+
+    fn collection(&self, _: &Attributes) -> Collection {
+        monitors()
+    }
+
+    async fn decode(
+        &self,
+        _: Context<'_>,
+        document: &Json,
+        _: &Object,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        observed.object.attributes.insert("pool_id".into(), parent(document, "pools").into());
+        Ok(())
+    }
+
+    async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        turn::create(self, cx, planned, operation).await
+    }
+
+    async fn update(
+        &self,
+        cx: Context<'_>,
+        prior: &Object,
+        planned: &Attributes,
+        operation: &Operation,
+    ) -> Result<Object> {
+        turn::update(self, cx, prior, planned, operation).await
+    }
+
+    async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+        turn::delete(&monitors(), cx, prior, operation).await
+    }
+
+    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
+        Ok(vec![(Quota::MONITORS, 1)])
+    }
+}
+
+fn url_path(path: &Value) -> std::result::Result<Value, String> {
+    let fits = path.as_str().is_some_and(|path| path.starts_with('/') && !path.contains(char::is_whitespace));
+    fits.then(|| path.clone()).ok_or("A path starts with `/` and has no blanks.".into())
+}
+
+fn expected_codes(codes: &Value) -> std::result::Result<Value, String> {
+    let text = codes.as_str().unwrap_or_default();
+    let is_code = |code: &str| code.len() == 3 && code.bytes().all(|digit| digit.is_ascii_digit());
+    let fits = match text.split_once('-') {
+        Some((first, last)) => is_code(first) && is_code(last),
+        None => text == text.trim() && text.split(',').map(str::trim).all(is_code),
+    };
+    fits.then(|| codes.clone())
+        .ok_or("This is not a status, a list as in `200,202`, or a range as in `200-204`.".into())
+}
+
+fn http_version(version: &Value) -> std::result::Result<Value, String> {
+    let fits = version.as_i64() == Some(1) || version.to_stored() == 1.1;
+    fits.then(|| version.clone()).ok_or("This must be 1.0 or 1.1.".into())
+}
+
+fn refine(fields: &mut Fields) -> Vec<Problem> {
+    let speaks_http = fields.get("type").and_then(Value::as_str).map(|kind| kind.starts_with("HTTP"));
+    if speaks_http == Some(false) {
+        let misplaced = HTTP_ONLY.into_iter().filter(|name| is_stated(fields, name));
+        return misplaced
+            .map(|name| Problem::new(name, format!("`{name}` needs the type HTTP or HTTPS")))
+            .collect();
+    }
+    for (name, default) in HTTP_DEFAULTS {
+        if let Some(value) = fields.get_mut(name).filter(|value| value.is_null()) {
+            *value = speaks_http.map_or(Value::unknown(Type::String), |_| default.into());
+        }
+    }
+    let is_old =
+        fields.get("http_version").is_none_or(|version| version.is_null() || version.as_i64() == Some(1));
+    let needs_new = is_old && is_stated(fields, "domain_name");
+    Vec::from_iter(needs_new.then(|| Problem::new("domain_name", "`domain_name` needs `http_version = 1.1`")))
+}
