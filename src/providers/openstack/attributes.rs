@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::api::{DESCRIPTION_LIMIT, Mark};
+use super::shared::EXCLUSIVE;
 use crate::lang::{Path, Value};
 use crate::providers::{Attribute, Draft, Fields, Problem, Schema};
 
@@ -33,6 +34,11 @@ pub fn tags() -> Attribute {
             false => Ok(tags.clone()),
         }
     })
+}
+
+/// Goes with any [`SharedList`](super::shared::SharedList).
+pub fn exclusive(docs: &'static str) -> Attribute {
+    Attribute::bool(EXCLUSIVE, docs).default(false)
 }
 
 pub fn admin_state_up() -> Attribute {

@@ -9,7 +9,7 @@ use futures::future::{join_all, try_join_all};
 use super::api::{Cloud, Collection, Lookup, locked};
 use super::credentials::Credentials;
 use super::resource::{Context, DataSource, Resource};
-use super::{checks, data_sources, resources};
+use super::{checks, data_sources, neutron, resources};
 use crate::providers::{
     Answer, Attributes, Connection, Connector, Environment, Error, Finding, Marker, Object, Observed,
     Operation, Peer, Pinning, Result, Schema, Tenancy,
@@ -116,7 +116,10 @@ impl Connection for OpenStack {
     }
 
     async fn check(&self, peers: &[Peer<'_>]) -> Vec<Finding> {
-        checks::run(self, peers).await
+        let (mut findings, more) =
+            futures::join!(checks::run(self, peers), neutron::check(&self.cloud, peers));
+        findings.extend(more);
+        findings
     }
 
     async fn create(&self, kind: &str, planned: &Attributes, operation: &Operation) -> Result<Object> {

@@ -4,6 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::api::{Collection, Lookup, Mark, Service};
 use super::resource::{Context, Resource};
+use super::shared::TAGS;
 use crate::providers::{Attributes, Marker, Object, Observed, Operation, Result};
 
 /// The key of the object's marker among the private notes.
@@ -28,12 +29,12 @@ pub async fn post<R: Resource + ?Sized>(
 ) -> Result<Json> {
     let collection = resource.collection(planned);
     let mut body = body(resource, cx, None, planned).await?;
-    let tags = take_neutron_tags(&collection, &mut body);
+    drop_shared_tags(cx, &collection, &mut body);
     let document = cx.create(&collection, body, &Mark::from(&operation.marker)).await?;
-    if tags.is_none() && collection.phases.is_none() {
-        return Ok(document);
+    match collection.phases {
+        Some(_) => cx.wait_ready(&collection, collection.id_of(&document), operation).await,
+        None => retag(cx, &collection, document, &Attributes::new(), planned).await,
     }
-    finish(cx, &collection, collection.id_of(&document), tags, operation).await
 }
 
 pub async fn read<R: Resource + ?Sized>(
@@ -68,12 +69,37 @@ pub async fn put<R: Resource + ?Sized>(
 ) -> Result<Json> {
     let collection = resource.collection(&prior.attributes);
     let mut body = body(resource, cx, Some(prior), planned).await?;
-    let tags = take_neutron_tags(&collection, &mut body);
+    drop_shared_tags(cx, &collection, &mut body);
     keep_mark(&collection, prior, &mut body);
     if !body.is_empty() {
         cx.put(collection.service, collection.member(prior.id()), &collection.wrap(body)).send().await?;
     }
-    finish(cx, &collection, prior.id(), tags, operation).await
+    let document = cx.wait_ready(&collection, prior.id(), operation).await?;
+    retag(cx, &collection, document, &prior.attributes, planned).await
+}
+
+/// [`update`] for a Neutron object with fields that others write to as well. `amend` completes the
+/// body from the document as it is just then.
+pub async fn modify<R: Resource + ?Sized>(
+    resource: &R,
+    cx: Context<'_>,
+    prior: &Object,
+    planned: &Attributes,
+    amend: impl Fn(&Json, &mut Attributes),
+) -> Result<Object> {
+    let collection = resource.collection(&prior.attributes);
+    let mut body = body(resource, cx, Some(prior), planned).await?;
+    drop_shared_tags(cx, &collection, &mut body);
+    keep_mark(&collection, prior, &mut body);
+    let change = |document: &Json| {
+        let mut body = body.clone();
+        amend(document, &mut body);
+        body
+    };
+    let modified = cx.modify(&collection, prior.id(), change).await?;
+    let document = modified.ok_or_else(|| collection.vanished(prior.id()))?;
+    let document = retag(cx, &collection, document, &prior.attributes, planned).await?;
+    Ok(observe(resource, cx, document, &expected(Some(prior), planned)).await?.object)
 }
 
 pub async fn recover<R: Resource + ?Sized>(
@@ -130,6 +156,9 @@ pub async fn observe<R: Resource + ?Sized>(
     attributes.insert("id".into(), collection.id_of(&document).into());
     let object = Object { attributes, private };
     let mut observed = Observed { object, broken: collection.failure(&document), notes: Vec::new() };
+    if shares_tags(cx, &collection) {
+        TAGS.read(&document, known, &mut observed);
+    }
     resource.decode(cx, &document, known, &mut observed).await?;
     // Sets get their order, and nested blocks lose the fields that are not attributes.
     observed.object.attributes = cx.schema.value_of(&observed.object.attributes).to_stored_map();
@@ -151,21 +180,29 @@ pub fn stub(id: &str, config: &Attributes) -> Object {
     stub
 }
 
-/// Neutron takes tags only in a call of their own.
-fn take_neutron_tags(collection: &Collection, body: &mut Attributes) -> Option<Json> {
-    if collection.service == Service::Network { body.remove("tags") } else { None }
+fn shares_tags(cx: Context<'_>, collection: &Collection) -> bool {
+    collection.service == Service::Network && cx.schema.block.attribute(TAGS.attribute).is_some()
 }
 
-async fn finish(
+/// Neutron takes tags only in a call of their own.
+fn drop_shared_tags(cx: Context<'_>, collection: &Collection, body: &mut Attributes) {
+    if shares_tags(cx, collection) {
+        body.remove(TAGS.field);
+    }
+}
+
+/// Gives the document with its tags as planned.
+async fn retag(
     cx: Context<'_>,
     collection: &Collection,
-    id: &str,
-    tags: Option<Json>,
-    operation: &Operation,
+    document: Json,
+    prior: &Attributes,
+    planned: &Attributes,
 ) -> Result<Json> {
-    if let Some(tags) = tags {
-        let path = format!("{}/tags", collection.member(id));
-        cx.put(collection.service, path, &json!({ "tags": tags })).send().await?;
+    let change = |document: &Json| Some(json!({ "tags": TAGS.merged(document, prior, planned)? }));
+    if !shares_tags(cx, collection) || change(&document).is_none() {
+        return Ok(document);
     }
-    cx.wait_ready(collection, id, operation).await
+    let id = collection.id_of(&document);
+    cx.modify_part(collection, id, "/tags", change).await?.ok_or_else(|| collection.vanished(id))
 }

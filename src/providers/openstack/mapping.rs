@@ -3,6 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::api::Lookup;
+use super::shared::EXCLUSIVE;
 use crate::lang::Type;
 use crate::providers::{Attribute, Attributes, Presence, Schema, Shape};
 
@@ -18,7 +19,8 @@ pub struct Mapping {
 impl Mapping {
     pub fn field<'a>(&self, attribute: &'a str) -> Option<&'a str> {
         let renamed = self.renamed.iter().find(|(name, _)| *name == attribute);
-        (!self.local.contains(&attribute)).then(|| renamed.map_or(attribute, |(_, field)| field))
+        let is_local = attribute == EXCLUSIVE || self.local.contains(&attribute);
+        (!is_local).then(|| renamed.map_or(attribute, |(_, field)| field))
     }
 
     /// The fields for a create, or with a `prior`, those that change.

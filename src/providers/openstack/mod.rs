@@ -13,6 +13,7 @@ pub mod mapping;
 pub mod neutron;
 pub mod octavia;
 pub mod resource;
+pub mod shared;
 
 use super::Provider;
 use resource::{DataSource, Resource};
@@ -23,7 +24,7 @@ pub fn provider() -> Provider {
         settings: credentials::schema(),
         resources: resources().into_iter().map(Resource::schema).collect(),
         data_sources: data_sources().into_iter().map(DataSource::schema).collect(),
-        implied_edges: |_| Vec::new(),
+        implied_edges: neutron::implied_edges,
         connector: Box::new(connection::Login),
     }
 }

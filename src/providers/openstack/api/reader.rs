@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Batching, Cloud, Collection, Lookup, locked};
+use super::{Batching, Cloud, Collection, Lookup, Service, locked};
 use crate::providers::{Error, Operation, Result};
 
 /// Keeps a URL under the 8 KiB that web servers accept.
@@ -180,12 +180,7 @@ impl Cloud {
     ) -> Result<HashMap<String, Result<Option<Json>>>> {
         let listed = match collection.batching {
             _ if ids.len() == 1 => Vec::new(),
-            Batching::Ids => {
-                let queries =
-                    ids.chunks(IDS_PER_REQUEST).map(|ids| ids.iter().map(|id| ("id", *id)).collect());
-                let queries: Vec<Vec<_>> = queries.collect();
-                try_join_all(queries.iter().map(|query| self.list(collection, query))).await?.concat()
-            }
+            Batching::Ids => self.list_ids(collection, &ids).await?,
             Batching::Stack => self.list_stack(collection).await?,
             Batching::All | Batching::None => self.list(collection, &[]).await?,
         };
@@ -196,6 +191,19 @@ impl Cloud {
         let confirmed = join_all(absent.iter().map(|id| self.read_alone(collection, id))).await;
         found.extend(absent.into_iter().map(str::to_owned).zip(confirmed));
         Ok(found)
+    }
+
+    /// More ids than one URL holds are likely to be most of what the project has.
+    async fn list_ids(&self, collection: &Collection, ids: &[&str]) -> Result<Vec<Json>> {
+        let mut listed = match collection.service == Service::Network && ids.len() > IDS_PER_REQUEST {
+            true => self.list(collection, &[("project_id", &self.scope().project_id)]).await?,
+            false => Vec::new(),
+        };
+        let seen: BTreeSet<&str> = listed.iter().map(|one| collection.id_of(one)).collect();
+        let unseen: Vec<_> = ids.iter().filter(|id| !seen.contains(*id)).map(|id| ("id", *id)).collect();
+        let rest = try_join_all(unseen.chunks(IDS_PER_REQUEST).map(|query| self.list(collection, query)));
+        listed.extend(rest.await?.into_iter().flatten());
+        Ok(listed)
     }
 
     /// One GET, for what lists leave out.

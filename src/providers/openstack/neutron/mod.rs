@@ -1,13 +1,48 @@
 //! Neutron: networks, routers, ports, security groups and floating IPs.
 
+mod association;
+mod checks;
+mod edges;
+mod fixed_ips;
+mod floating_ip;
+mod group;
+mod group_rule;
+mod interface;
+mod look_up;
 mod network;
+mod port;
+pub mod port_groups;
+mod route;
+mod router;
+mod rule;
+mod subnet;
+mod topology;
 
-use super::api::{Batching, Collection, Marking, Service};
+use serde_json::Value as Json;
+
+use super::api::{Batching, Cloud, Collection, Lookup, Marking, Service};
+use super::checks::unknown_name;
 use super::resource::{DataSource, Resource};
+use crate::lang::{Path, Value};
+use crate::providers::{Attribute, Attributes, Claim, Error, Object, Operation, Problem, Result, identity};
+pub use checks::check;
+pub use edges::implied_edges;
 
-pub const RESOURCES: &[&dyn Resource] = &[&network::Network];
+pub const RESOURCES: &[&dyn Resource] = &[
+    &network::Network,
+    &subnet::Subnet,
+    &router::Router,
+    &interface::Interface,
+    &route::Route,
+    &port::Port,
+    &group::Group,
+    &group_rule::GroupRule,
+    &floating_ip::FloatingIp,
+    &association::Association,
+];
 
-pub const DATA_SOURCES: &[&dyn DataSource] = &[];
+pub const DATA_SOURCES: &[&dyn DataSource] =
+    &[&look_up::NETWORK, &look_up::SUBNET, &look_up::ROUTER, &look_up::GROUP];
 
 fn collection(path: &'static str, one: &'static str, noun: &'static str) -> Collection {
     let plain = Collection::new(Service::Network, path, one, noun);
@@ -46,4 +81,85 @@ pub fn rules() -> Collection {
         many: "security_group_rules",
         ..collection("security-group-rules", "security_group_rule", "rule")
     }
+}
+
+/// The id of another object. Neutron would take an empty one for "any" in a filter.
+fn reference(name: &'static str, docs: &'static str) -> Attribute {
+    Attribute::string(name, docs).canonical(|id| match id.as_str() {
+        Some("") => Err("It is empty. To leave it out, use `null`.".into()),
+        _ => Ok(id.clone()),
+    })
+}
+
+/// The claim on what these values name together, unless one of them cannot be told yet.
+fn claim(kind: &str, parts: &[&Value], path: impl Into<Path>, what: &'static str) -> Option<Claim> {
+    let mut key = kind.to_owned();
+    for part in parts {
+        key.push(' ');
+        match part.as_i64() {
+            Some(number) => key += &number.to_string(),
+            None if part.is_null() => key.push('-'),
+            None => key += &identity(part)?,
+        }
+    }
+    Some(Claim { key, path: path.into(), what })
+}
+
+/// A cloud's text in the canonical form of an attribute.
+fn respelt(text: &Json, canonical: fn(&Value) -> std::result::Result<Value, String>) -> Json {
+    let respelt = text.as_str().and_then(|text| canonical(&text.into()).ok());
+    respelt.map_or_else(|| text.clone(), |value| value.to_stored())
+}
+
+/// The external network with this name or id, or without one, the only one.
+async fn external_network(
+    cloud: &Cloud,
+    wanted: Option<&str>,
+    attribute: &str,
+) -> Result<std::result::Result<Json, Problem>> {
+    let listed = cloud.list_once(&networks(), &[("router:external", "true")]).await?;
+    let external = || listed.iter().filter(|network| network.flag("router:external"));
+    let fits =
+        |network: &&Json| wanted.is_none_or(|wanted| network.id() == wanted || network["name"] == wanted);
+    let found: Vec<_> = external().filter(fits).collect();
+    Ok(match (found.as_slice(), wanted) {
+        ([only], _) => Ok((*only).clone()),
+        ([], None) => Err(Problem::new(attribute, "this cloud has no external network")),
+        ([], Some(wanted)) => {
+            Err(unknown_name(attribute, "external network", wanted, external().map(|one| one.string("name"))))
+        }
+        _ => Err(Problem::new(attribute, "several external networks fit")
+            .detail(format!("They are: {}.", listing(found)))
+            .hint(format!("Set `{attribute}` to the id of one."))),
+    })
+}
+
+/// Names and ids, in an order that does not depend on the cloud's.
+fn listing<'a>(documents: impl IntoIterator<Item = &'a Json>) -> String {
+    let mut lines: Vec<_> = documents.into_iter().map(label).collect();
+    lines.sort();
+    lines.join(", ")
+}
+
+fn label(document: &Json) -> String {
+    let id = document.id();
+    document.text("name").map_or_else(|| id.to_owned(), |name| format!("{name} ({id})"))
+}
+
+/// The key of the note that [`note_absence`] leaves.
+const WAS_ABSENT: &str = "was_absent";
+
+/// What cannot bear a marker is found again by what it joins. This note tells it from one that
+/// someone else had made before.
+async fn note_absence(operation: &Operation) -> Result<()> {
+    operation.note(Attributes::from_iter([(WAS_ABSENT.to_owned(), true.into())])).await
+}
+
+fn was_absent(attempt: &Object) -> bool {
+    attempt.private.flag(WAS_ABSENT)
+}
+
+fn exists_already(message: String, id: &str) -> Error {
+    let hint = format!("To manage it here, add an `import` block with the id `{id}`.");
+    Error { refused: true, ..Error::new(message).hint(hint) }
 }

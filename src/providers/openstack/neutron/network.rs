@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use crate::lang::Value;
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{
-    admin_state_up, description, importable, name, tags, whole_number,
+    admin_state_up, description, exclusive, importable, name, tags, whole_number,
 };
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::mapping::Mapping;
@@ -22,6 +22,7 @@ impl Resource for Network {
             name(),
             description(),
             tags(),
+            exclusive("Remove the tags that others add."),
             admin_state_up(),
             Attribute::number("mtu", "The largest packet, in bytes.")
                 .optional_computed()

@@ -1,0 +1,68 @@
+//! What Neutron needs to exist first, though no attribute refers to it.
+
+use std::collections::BTreeSet;
+
+use super::router::NETWORK;
+use super::topology::{INTERFACE, ROUTE, ROUTER, SERVER, SUBNET, Topology};
+use crate::providers::{Peer, identity};
+
+/// As `(dependent, dependency)`.
+type Edge = (usize, usize);
+
+pub fn implied_edges(peers: &[Peer<'_>]) -> Vec<Edge> {
+    let (before, after) = (Topology::before(peers), Topology::after(peers));
+    let mut edges: BTreeSet<_> = needs(peers, &after).into_iter().collect();
+    for (dependent, dependency) in needs(peers, &before) {
+        let (user, used) = (&peers[dependent], &peers[dependency]);
+        if user.deletes() || used.deletes() {
+            edges.insert((dependent, dependency));
+        } else if loses_gateway(used) && !edges.contains(&(dependent, dependency)) {
+            // The update that takes a floating IP away is what frees the gateway.
+            edges.insert((dependency, dependent));
+        }
+    }
+    // Deleting a port frees its floating IP, which would keep the interface from being deleted.
+    let plugs = before.floating().filter_map(|(_, ip)| before.plug(ip.field("port_id")));
+    for plug in plugs.filter(|plug| peers[plug.holder].deletes()) {
+        edges.extend(before.interfaces_of(plug).into_iter().map(|(interface, _)| (plug.holder, interface)));
+    }
+    edges.into_iter().collect()
+}
+
+fn loses_gateway(peer: &Peer<'_>) -> bool {
+    let differs = |(prior, planned): (&crate::lang::Value, &crate::lang::Value)| {
+        prior.field(NETWORK) != planned.field(NETWORK)
+    };
+    peer.kind() == ROUTER && peer.prior.zip(peer.planned).is_some_and(differs)
+}
+
+fn needs<'a>(peers: &[Peer<'a>], topology: &Topology<'a>) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for plug in topology.plugs() {
+        let subnets = plug.subnets.iter().filter_map(|subnet| topology.named(SUBNET, subnet.clone()));
+        edges.extend(subnets.map(|(subnet, _)| (plug.holder, subnet)));
+        // At its first boot, a server needs the router for its metadata and its packages.
+        if peers[plug.holder].kind() == SERVER {
+            edges.extend(
+                topology.interfaces_of(plug).into_iter().map(|(interface, _)| (plug.holder, interface)),
+            );
+        }
+    }
+    for (ip, value) in topology.floating() {
+        // A port that cannot be placed may be behind any of them.
+        let plug = topology.plug(value.field("port_id")).filter(|plug| !plug.subnets.is_empty());
+        for (interface, value) in
+            plug.map_or_else(|| topology.all(INTERFACE).to_vec(), |plug| topology.interfaces_of(plug))
+        {
+            edges.push((ip, interface));
+            edges.extend(topology.find(ROUTER, value.field("router_id")).map(|(router, _)| (ip, router)));
+        }
+    }
+    for &(route, value) in topology.all(ROUTE) {
+        let router = identity(value.field("router_id"));
+        let interfaces =
+            topology.all(INTERFACE).iter().filter(|(_, one)| identity(one.field("router_id")) == router);
+        edges.extend(interfaces.map(|&(interface, _)| (route, interface)));
+    }
+    edges
+}

@@ -1,0 +1,170 @@
+//! `openstack_floating_ip`.
+
+use async_trait::async_trait;
+use serde_json::{Value as Json, json};
+
+use super::association::{self, FIXED_IP, PORT};
+use super::{external_network, networks, reference};
+use crate::lang::{Path, Value};
+use crate::providers::openstack::api::{Collection, Lookup, entries};
+use crate::providers::openstack::attributes::{
+    description, exclusive, importable, ip_address, is_stated, tags,
+};
+use crate::providers::openstack::checks::{Quota, Usage};
+use crate::providers::openstack::lifecycle;
+use crate::providers::openstack::mapping::Mapping;
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{
+    Attribute, Attributes, Claim, Draft, Fields, Object, Observed, Operation, Peer, Problem, Result, Schema,
+};
+
+const POOL: &str = "pool";
+
+pub struct FloatingIp;
+
+#[async_trait]
+impl Resource for FloatingIp {
+    fn schema(&self) -> Schema {
+        let fixed = |attribute: Attribute| attribute.optional_computed().replaces();
+        let attributes = vec![
+            description(),
+            tags(),
+            exclusive("Remove the tags that others add."),
+            fixed(reference(
+                POOL,
+                "The name or id of the external network. Needed when the cloud has several.",
+            ))
+            .mistaken_for(&["floating_network_id"]),
+            reference("subnet_id", "The subnet of that network to take the address from.").replaces(),
+            fixed(Attribute::string("address", "The address. Most clouds let only operators choose it."))
+                .canonical(ip_address),
+            reference(
+                PORT,
+                "The port that it leads to. Left out, that is for an association, or others, to set.",
+            ),
+            association::fixed_ip(),
+            fixed(Attribute::string("dns_name", "Its name in the cloud's DNS service.")),
+            fixed(Attribute::string("dns_domain", "The domain of that name, ending in a dot.")),
+            Attribute::string("network_id", "The id of the external network.").computed(),
+            Attribute::string("network_name", "The name that the external network had at first.").computed(),
+        ];
+        let schema = importable(
+            "openstack_floating_ip",
+            "A public address. Replacing it loses the address.",
+            attributes,
+        );
+        Schema {
+            import_id: Some("<id> or <address>"),
+            adjust: Some(adjust),
+            claims: Some(claims),
+            ..schema.refined_by(refine)
+        }
+    }
+
+    fn collection(&self, _: &Attributes) -> Collection {
+        super::floating_ips()
+    }
+
+    fn mapping(&self) -> Mapping {
+        Mapping {
+            renamed: &[("address", "floating_ip_address"), ("network_id", "floating_network_id")],
+            local: &[POOL, "subnet_id", PORT, FIXED_IP, "network_name"],
+        }
+    }
+
+    async fn encode(
+        &self,
+        cx: Context<'_>,
+        prior: Option<&Object>,
+        planned: &Attributes,
+        body: &mut Attributes,
+    ) -> Result<()> {
+        if prior.is_none() {
+            let network = external_network(&cx, planned.text(POOL), POOL).await??;
+            body.insert("floating_network_id".into(), network.id().into());
+            body.extend(planned.text("subnet_id").map(|subnet| ("subnet_id".into(), subnet.into())));
+            body.extend(association::change(&Json::Null, &Attributes::new(), planned));
+        }
+        Ok(())
+    }
+
+    async fn decode(
+        &self,
+        cx: Context<'_>,
+        ip: &Json,
+        known: &Object,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        let attributes = &mut observed.object.attributes;
+        if known.text(PORT).is_some() {
+            attributes.extend(association::target(ip, known));
+        }
+        if known.at("network_id").is_null() {
+            let id = ip.string("floating_network_id");
+            let name =
+                cx.read(&networks(), id).await?.and_then(|network| network.text("name").map(str::to_owned));
+            let pool = name.as_deref().filter(|_| known.at(POOL) != id).unwrap_or(id);
+            attributes.extend(entries(json!({POOL: pool, "network_name": name})));
+        }
+        Ok(())
+    }
+
+    async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        lifecycle::create(self, cx, planned, operation).await.map_err(association::explain)
+    }
+
+    async fn update(
+        &self,
+        cx: Context<'_>,
+        prior: &Object,
+        planned: &Attributes,
+        _: &Operation,
+    ) -> Result<Object> {
+        let amend = |ip: &Json, body: &mut Attributes| {
+            body.extend(association::change(ip, &prior.attributes, planned))
+        };
+        lifecycle::modify(self, cx, prior, planned, amend).await.map_err(association::explain)
+    }
+
+    async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+        match association::find(&cx, id).await? {
+            Some(ip) => lifecycle::observe(self, cx, ip, &lifecycle::stub(id, config)).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
+        Ok(vec![(Quota::FLOATING_IPS, 1)])
+    }
+
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+        let Some(pool) = peer.newly(POOL).filter(|_| peer.creates()) else { return Ok(Vec::new()) };
+        let is_left_out = pool.as_symbol() == Some(&format!("{}.{POOL}", peer.address));
+        if pool.is_unknown() && !is_left_out {
+            return Ok(Vec::new());
+        }
+        Ok(Vec::from_iter(external_network(&cx, pool.as_str(), POOL).await?.err()))
+    }
+}
+
+fn refine(fields: &mut Fields) -> Vec<Problem> {
+    let is_loose = is_stated(fields, FIXED_IP) && fields[PORT].is_null();
+    Vec::from_iter(is_loose.then(|| Problem::new(FIXED_IP, "`fixed_ip` needs `port_id`")))
+}
+
+/// Naming the same network in the other way must not cost the address.
+fn adjust(draft: &mut Draft<'_>) {
+    let names = |prior: &Value| {
+        ["network_id", "network_name"].iter().any(|name| *prior.field(name) == draft.planned[POOL])
+    };
+    if draft.prior.is_some_and(names) {
+        draft.replace.retain(|path| *path != Path::from(POOL));
+    }
+}
+
+fn claims(ip: &Value) -> Vec<Claim> {
+    match ip.field(PORT).is_null() {
+        true => Vec::new(),
+        false => association::claims(ip, &["id", "address"]),
+    }
+}

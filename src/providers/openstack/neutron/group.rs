@@ -1,0 +1,265 @@
+//! `openstack_security_group`.
+//!
+//! A rule in the group is one of four kinds: a `rule` block, which bears the group's marker or is
+//! the same as a known one; an `openstack_security_group_rule` of this stack; a default rule, which
+//! the group came with; or somebody else's.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use serde_json::{Value as Json, json};
+
+use super::{rule, rules, security_groups};
+use crate::lang::{Path, Value};
+use crate::providers::openstack::api::{Collection, Lookup, Mark, Marking, locked};
+use crate::providers::openstack::attributes::{description, exclusive, importable, name, tags};
+use crate::providers::openstack::checks::{Quota, Usage};
+use crate::providers::openstack::lifecycle::{self, mark_of};
+use crate::providers::openstack::mapping::Mapping;
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::shared::{EXCLUSIVE, left_alone};
+use crate::providers::{
+    Attribute, Attributes, Block, Claim, Nesting, Object, Observed, Operation, Peer, Problem, Result, Schema,
+};
+
+pub const RULE: &str = "rule";
+pub const NO_DEFAULTS: &str = "delete_default_rules";
+/// A private note: the rules that the group came with, which the cloud's operator chooses.
+const DEFAULTS: &str = "default_rules";
+/// How many those are on most clouds.
+const USUAL_DEFAULTS: u64 = 2;
+
+pub struct Group;
+
+#[async_trait]
+impl Resource for Group {
+    fn schema(&self) -> Schema {
+        let block = Block::new(rule::attributes()).refined_by(rule::refine);
+        let attributes = vec![
+            name(),
+            description(),
+            tags(),
+            Attribute::block(RULE, Nesting::Set, block, "The traffic that it admits."),
+            Attribute::bool(
+                NO_DEFAULTS,
+                "Delete the rules that a new group comes with, which usually admit all egress.",
+            )
+            .default(false),
+            exclusive(
+                "Remove the rules and tags that others add. Default rules and this stack's rule resources stay.",
+            ),
+            Attribute::bool("stateful", "Whether replies are admitted without a rule.").optional_computed(),
+        ];
+        Schema {
+            claims: Some(claims),
+            ..importable("openstack_security_group", "A firewall for ports.", attributes)
+        }
+    }
+
+    fn collection(&self, _: &Attributes) -> Collection {
+        security_groups()
+    }
+
+    fn mapping(&self) -> Mapping {
+        Mapping { renamed: &[], local: &[RULE, NO_DEFAULTS] }
+    }
+
+    async fn decode(
+        &self,
+        cx: Context<'_>,
+        group: &Json,
+        known: &Object,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        let held = Held::all(cx, group, mark_of(&observed.object).as_ref());
+        // Of an imported or recovered group, they can only be guessed.
+        let guessed = || {
+            held.iter()
+                .filter(|one| one.is_unclaimed() && rule::is_open_egress(&one.rule))
+                .map(|one| &one.rule)
+                .cloned()
+                .collect()
+        };
+        let defaults = known.private.get(DEFAULTS).cloned().unwrap_or_else(guessed);
+        observed.object.private.insert(DEFAULTS.into(), defaults);
+        let (listed, defaults) = (
+            by_key(known.items(RULE), group.id()),
+            by_key(observed.object.private.items(DEFAULTS), group.id()),
+        );
+        let (mut ours, mut theirs, mut has_defaults) = (Vec::new(), Vec::new(), false);
+        for one in held.iter().filter(|one| !one.is_resource) {
+            match listed.get(&one.key) {
+                Some(known) => ours.push(rule::spelt_as(&one.rule, *known)),
+                None if defaults.contains_key(&one.key) => has_defaults = true,
+                None if one.is_block || known.flag(EXCLUSIVE) => ours.push(one.rule.clone()),
+                None => theirs.push(rule::describe(&one.rule)),
+            }
+        }
+        let lost = defaults
+            .iter()
+            .filter(|(key, _)| !known.flag(NO_DEFAULTS) && !held.iter().any(|one| one.key == **key));
+        let lost: Vec<_> = lost
+            .map(|(_, rule)| format!("Its default rule `{}` was deleted.", rule::describe(rule)))
+            .collect();
+        let no_defaults = if known.flag(NO_DEFAULTS) { !has_defaults } else { !lost.is_empty() };
+        observed.notes.extend(lost.into_iter().chain(left_alone("rules", theirs)));
+        observed
+            .object
+            .attributes
+            .extend([(RULE.into(), ours.into()), (NO_DEFAULTS.into(), no_defaults.into())]);
+        Ok(())
+    }
+
+    async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let group = lifecycle::post(self, cx, planned, operation).await?;
+        let mut bare = Object::default();
+        bare.private
+            .insert(DEFAULTS.into(), group.items("security_group_rules").iter().map(rule::decode).collect());
+        self.set_rules(cx, group, &bare, planned).await
+    }
+
+    async fn update(
+        &self,
+        cx: Context<'_>,
+        prior: &Object,
+        planned: &Attributes,
+        operation: &Operation,
+    ) -> Result<Object> {
+        let group = lifecycle::put(self, cx, prior, planned, operation).await?;
+        self.set_rules(cx, group, prior, planned).await
+    }
+
+    async fn usage(&self, _: Context<'_>, group: &Value) -> Result<Usage> {
+        Ok(vec![
+            (Quota::GROUPS, 1),
+            (Quota::RULES, group.field(RULE).children().count() as u64 + USUAL_DEFAULTS),
+        ])
+    }
+
+    async fn check(&self, _: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+        let is_taken = peer
+            .newly("name")
+            .and_then(Value::as_str)
+            .is_some_and(|name| name.eq_ignore_ascii_case("default"));
+        let problem = Problem::new("name", "every project has a group named `default` already")
+            .hint("Choose another name, look it up with a `data` block, or import it.".to_owned());
+        Ok(Vec::from_iter(is_taken.then_some(problem)))
+    }
+}
+
+impl Group {
+    /// Adds before it deletes, so that traffic which both old and new rules admit is never dropped.
+    async fn set_rules(
+        &self,
+        cx: Context<'_>,
+        group: Json,
+        prior: &Object,
+        planned: &Attributes,
+    ) -> Result<Object> {
+        let (id, mark) = (group.id(), Marking::Description.find(&group).or_else(|| mark_of(prior)));
+        let held = Held::all(cx, &group, mark.as_ref());
+        let [before, listed, defaults] =
+            [prior.items(RULE), planned.items(RULE), prior.private.items(DEFAULTS)]
+                .map(|rules| by_key(rules, id));
+        let mut wanted = if planned.flag(NO_DEFAULTS) { BTreeMap::new() } else { defaults.clone() };
+        wanted.extend(listed.clone());
+        let (mut redescribed, mut obsolete) = (Vec::new(), Vec::new());
+        for one in &held {
+            let is_ours = one.is_block || before.contains_key(&one.key) || defaults.contains_key(&one.key);
+            match wanted.remove(&one.key) {
+                // One that another resource has only just let go of is gone by now.
+                Some(_) if one.is_resource && listed.contains_key(&one.key) => {
+                    return Err(Problem::new(
+                        RULE,
+                        format!("the rule `{}` belongs to another resource", rule::describe(&one.rule)),
+                    )
+                    .into());
+                }
+                Some(rule)
+                    if listed.contains_key(&one.key) && rule["description"] != one.rule["description"] =>
+                {
+                    redescribed.push((one.id, rule))
+                }
+                None if !one.is_resource && (is_ours || planned.flag(EXCLUSIVE)) => obsolete.push(one.id),
+                _ => {}
+            }
+        }
+        let is_untouched = wanted.is_empty() && redescribed.is_empty() && obsolete.is_empty();
+        add(cx, id, wanted.into_values().collect(), mark.as_ref()).await?;
+        // Rules cannot be edited, and Neutron refuses a second that differs only in its description.
+        for (old, rule) in redescribed {
+            remove(cx, old).await?;
+            add(cx, id, vec![rule], mark.as_ref()).await?;
+        }
+        try_join_all(obsolete.into_iter().map(|old| remove(cx, old))).await?;
+        let group = if is_untouched { group.clone() } else { cx.require(&security_groups(), id).await? };
+        Ok(lifecycle::observe(self, cx, group, &lifecycle::expected(Some(prior), planned)).await?.object)
+    }
+}
+
+/// A rule that a group has.
+struct Held<'a> {
+    id: &'a str,
+    rule: Json,
+    key: String,
+    /// It was made for a `rule` block, even if a crash kept that from state.
+    is_block: bool,
+    /// It is an `openstack_security_group_rule` of this stack.
+    is_resource: bool,
+}
+
+impl<'a> Held<'a> {
+    fn all(cx: Context<'_>, group: &'a Json, own: Option<&Mark>) -> Vec<Self> {
+        let held = |document: &'a Json| {
+            let mut unmarked = document.clone();
+            let mark = Marking::Description.take(&mut unmarked);
+            let (id, rule) = (document.id(), rule::decode(&unmarked));
+            let is_block = own.is_some() && mark.as_ref() == own;
+            let is_marked = !is_block && mark.is_some_and(|mark| mark.stack_id() == cx.stack_id());
+            let is_resource = is_marked || locked(cx.managed).contains(id);
+            Self { id, key: rule::key(&rule, group.id()), rule, is_block, is_resource }
+        };
+        group.items("security_group_rules").iter().map(held).collect()
+    }
+
+    fn is_unclaimed(&self) -> bool {
+        !self.is_block && !self.is_resource
+    }
+}
+
+fn by_key<'a>(rules: &'a [Json], group_id: &str) -> BTreeMap<String, &'a Json> {
+    rules.iter().map(|one| (rule::key(one, group_id), one)).collect()
+}
+
+/// One transaction: all of the rules, or none.
+async fn add(cx: Context<'_>, group_id: &str, new: Vec<&Json>, mark: Option<&Mark>) -> Result<()> {
+    let Some(first) = new.first().map(|first| rule::key(first, group_id)) else { return Ok(()) };
+    let marked = |rule: &&Json| {
+        let mut fields = rule::encode(rule, group_id);
+        mark.iter().for_each(|mark| Marking::Description.put(&mut fields, mark));
+        fields
+    };
+    let collection = rules();
+    let body = json!({ collection.many: Vec::from_iter(new.iter().map(marked)) });
+    let added = || async {
+        let group = cx.require(&security_groups(), group_id).await?;
+        let keys: BTreeSet<_> = Held::all(cx, &group, mark).into_iter().map(|one| one.key).collect();
+        Ok(keys.contains(&first).then_some(Json::Null))
+    };
+    cx.send_once(|| cx.post(collection.service, &collection.path, &body), added).await.map(drop)
+}
+
+async fn remove(cx: Context<'_>, rule_id: &str) -> Result<()> {
+    cx.delete(rules().service, rules().member(rule_id)).optional().await?;
+    Ok(())
+}
+
+fn claims(group: &Value) -> Vec<Claim> {
+    let rules = group.field(RULE).children().enumerate();
+    rules
+        .filter_map(|(position, one)| {
+            rule::claim_of(one, group.field("id"), Path::from(RULE).index(position))
+        })
+        .collect()
+}

@@ -1,0 +1,68 @@
+//! `openstack_security_group_rule`.
+
+use async_trait::async_trait;
+use serde_json::Value as Json;
+
+use super::{reference, rule};
+use crate::lang::{Path, Value};
+use crate::providers::openstack::api::{Collection, Lookup, entries};
+use crate::providers::openstack::attributes::importable;
+use crate::providers::openstack::checks::{Quota, Usage};
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{Attribute, Attributes, Object, Observed, Result, Schema};
+
+pub const GROUP: &str = "security_group_id";
+
+pub struct GroupRule;
+
+#[async_trait]
+impl Resource for GroupRule {
+    fn schema(&self) -> Schema {
+        let attributes = [reference(GROUP, "The group.").required()].into_iter().chain(rule::attributes());
+        let docs =
+            "One rule of a security group: for groups that name each other, or a group made elsewhere.";
+        let schema =
+            importable("openstack_security_group_rule", docs, attributes.map(Attribute::replaces).collect());
+        Schema {
+            create_first: true,
+            claims: Some(|one| Vec::from_iter(rule::claim_of(one, one.field(GROUP), Path::default()))),
+            ..schema.refined_by(rule::refine)
+        }
+    }
+
+    fn collection(&self, _: &Attributes) -> Collection {
+        super::rules()
+    }
+
+    async fn encode(
+        &self,
+        _: Context<'_>,
+        _: Option<&Object>,
+        planned: &Attributes,
+        body: &mut Attributes,
+    ) -> Result<()> {
+        *body = rule::encode(&std::mem::take(body).into(), planned.string(GROUP));
+        Ok(())
+    }
+
+    async fn decode(
+        &self,
+        _: Context<'_>,
+        document: &Json,
+        known: &Object,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        let (actual, group_id) = (rule::decode(document), document.string(GROUP));
+        let is_same = rule::key(&actual, group_id) == rule::key(&known.attributes.clone().into(), group_id);
+        observed.object.attributes.extend(entries(if is_same {
+            rule::spelt_as(&actual, known)
+        } else {
+            actual
+        }));
+        Ok(())
+    }
+
+    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
+        Ok(vec![(Quota::RULES, 1)])
+    }
+}

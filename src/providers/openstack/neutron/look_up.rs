@@ -1,0 +1,190 @@
+//! The data sources for networks, subnets, routers and security groups.
+
+use async_trait::async_trait;
+use serde_json::{Value as Json, json};
+
+use super::{listing, networks, reference, routers, security_groups, subnets};
+use crate::lang::Path;
+use crate::providers::openstack::api::{Collection, Lookup, entries};
+use crate::providers::openstack::attributes::{ip_address, prefix};
+use crate::providers::openstack::checks::unknown_name;
+use crate::providers::openstack::mapping::{Mapping, is_blank};
+use crate::providers::openstack::resource::{Context, DataSource};
+use crate::providers::{Answer, Attribute, Attributes, Pinning, Problem, Result, Schema};
+
+/// The attributes that every Neutron can filter by. The others are compared here.
+const FILTERS: [&str; 6] = ["id", "name", "project_id", "network_id", "cidr", "external"];
+
+/// Finds the one object whose attributes are as the query says.
+pub struct Finder {
+    name: &'static str,
+    docs: &'static str,
+    collection: fn() -> Collection,
+    /// What Terraform calls `id`.
+    id_aliases: &'static [&'static str],
+    attributes: fn() -> Vec<Attribute>,
+    renamed: &'static [(&'static str, &'static str)],
+    /// The attributes that are not simply a field of the document.
+    derived: fn(&Json) -> Json,
+    /// Of several that fit, ours is meant.
+    prefers_own: bool,
+}
+
+pub const NETWORK: Finder = Finder {
+    name: "openstack_network",
+    docs: "Finds the one network that fits all that is set.",
+    collection: networks,
+    id_aliases: &["network_id"],
+    attributes: || {
+        vec![
+            Attribute::bool("external", "Whether routers may have it as their gateway.").optional_computed(),
+            Attribute::bool("shared", "Whether other projects may use it.").optional_computed(),
+            Attribute::number("mtu", "The largest packet, in bytes.").computed(),
+            Attribute::bool("port_security_enabled", "Whether new ports are filtered by security groups.")
+                .computed(),
+            Attribute::string_list("subnets", "The ids of its subnets, sorted.").computed(),
+        ]
+    },
+    renamed: &[("external", "router:external")],
+    derived: |network| json!({"subnets": network.strings("subnets")}),
+    prefers_own: false,
+};
+
+pub const SUBNET: Finder = Finder {
+    name: "openstack_subnet",
+    docs: "Finds the one subnet that fits all that is set.",
+    collection: subnets,
+    id_aliases: &["subnet_id"],
+    attributes: || {
+        vec![
+            reference("network_id", "Its network.").optional_computed(),
+            Attribute::string("cidr", "Its addresses.").optional_computed().canonical(prefix),
+            Attribute::number("ip_version", "4 or 6.").optional_computed(),
+            Attribute::string("gateway_ip", "The default route of its ports.")
+                .optional_computed()
+                .canonical(ip_address),
+            Attribute::bool("enable_dhcp", "Whether DHCP serves it.")
+                .optional_computed()
+                .mistaken_for(&["dhcp_enabled"]),
+            Attribute::string_list("dns_nameservers", "Its DNS servers, best first.").computed(),
+        ]
+    },
+    renamed: &[],
+    derived: |_| Json::Null,
+    prefers_own: false,
+};
+
+pub const ROUTER: Finder = Finder {
+    name: "openstack_router",
+    docs: "Finds the one router that fits all that is set.",
+    collection: routers,
+    id_aliases: &["router_id"],
+    attributes: || {
+        vec![
+            reference("external_network_id", "The external network that is its gateway.").optional_computed(),
+            Attribute::bool("enable_snat", "Whether it translates outgoing traffic.").computed(),
+            Attribute::string_list("external_addresses", "Its addresses on the external network, sorted.")
+                .computed()
+                .mistaken_for(&["external_fixed_ip"]),
+        ]
+    },
+    renamed: &[],
+    derived: |router| {
+        let gateway = &router["external_gateway_info"];
+        let mut addresses =
+            Vec::from_iter(gateway.items("external_fixed_ips").iter().map(|one| one.string("ip_address")));
+        addresses.sort_unstable();
+        json!({"external_network_id": gateway["network_id"], "enable_snat": gateway["enable_snat"], "external_addresses": addresses})
+    },
+    prefers_own: false,
+};
+
+pub const GROUP: Finder = Finder {
+    name: "openstack_security_group",
+    docs: "Finds the one security group that fits all that is set. The project's own go before those of others.",
+    collection: security_groups,
+    id_aliases: &["secgroup_id"],
+    attributes: || {
+        vec![Attribute::bool("stateful", "Whether replies are admitted without a rule.").optional_computed()]
+    },
+    renamed: &[],
+    derived: |_| Json::Null,
+    prefers_own: true,
+};
+
+#[async_trait]
+impl DataSource for Finder {
+    fn schema(&self) -> Schema {
+        let common = [
+            reference("id", "Its id.").mistaken_for(self.id_aliases),
+            Attribute::string("name", "Its name."),
+            Attribute::string("description", "Its description."),
+            Attribute::string_set("tags", "Tags that it has. It may have more."),
+            reference("project_id", "The project that owns it.").mistaken_for(&["tenant_id"]),
+        ];
+        let attributes = common.into_iter().map(Attribute::optional_computed).chain((self.attributes)());
+        Schema::new(self.name, self.docs, attributes.collect())
+    }
+
+    async fn look_up(&self, cx: Context<'_>, query: &Attributes, _: Pinning<'_>) -> Result<Answer> {
+        let text = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let stated = FILTERS.iter().filter(|name| !is_blank(query.at(name)));
+        let filters: Vec<_> =
+            stated.filter_map(|name| Some((self.mapping().field(name)?, text(query.at(name))))).collect();
+        let mut found = self
+            .list(cx, &Vec::from_iter(filters.iter().map(|(field, value)| (*field, value.as_str()))))
+            .await?;
+        found.retain(|one| query.iter().all(|(name, wanted)| fits(&one[name], wanted)));
+        let is_own = |one: &Json| one["project_id"] == cx.scope().project_id.as_str();
+        if self.prefers_own && found.iter().any(is_own) {
+            found.retain(is_own);
+        }
+        let noun = (self.collection)().noun;
+        match <[Json; 1]>::try_from(found) {
+            Ok([only]) => Ok(Answer { attributes: entries(only), ..Answer::default() }),
+            Err(none) if none.is_empty() => Err(no_match(noun, query, &self.list(cx, &[]).await?).into()),
+            Err(several) => Err(Problem::new(Path::default(), format!("{} {noun}s fit", several.len()))
+                .detail(format!("They are: {}.", listing(&several)))
+                .hint("Set more attributes, or `id`.".to_owned())
+                .into()),
+        }
+    }
+}
+
+impl Finder {
+    fn mapping(&self) -> Mapping {
+        Mapping { renamed: self.renamed, local: &[] }
+    }
+
+    /// The attributes of each object that the service lists.
+    async fn list(&self, cx: Context<'_>, filters: &[(&str, &str)]) -> Result<Vec<Json>> {
+        let collection = (self.collection)();
+        let decode = |mut document: Json| {
+            collection.marking.take(&mut document);
+            let mut attributes = self.mapping().decode(cx.schema, &document, &Attributes::new());
+            attributes.extend(entries((self.derived)(&document)));
+            attributes.into()
+        };
+        Ok(cx.list(&collection, filters).await?.into_iter().map(decode).collect())
+    }
+}
+
+fn fits(actual: &Json, wanted: &Json) -> bool {
+    match (actual, wanted) {
+        (_, Json::Null) => true,
+        (Json::Array(tags), Json::Array(wanted)) => wanted.iter().all(|tag| tags.contains(tag)),
+        _ => actual == wanted || (is_blank(actual) && is_blank(wanted)),
+    }
+}
+
+/// Points at the attribute that nothing has, if there is one.
+fn no_match(noun: &str, query: &Attributes, all: &[Json]) -> Problem {
+    let mut stated = query.iter().filter(|(_, wanted)| !wanted.is_null());
+    match stated.find(|(name, wanted)| !all.iter().any(|one| fits(&one[name], wanted))) {
+        Some((name, _)) if name == "name" => {
+            unknown_name("name", noun, query.string("name"), all.iter().map(|one| one.string("name")))
+        }
+        Some((name, wanted)) => Problem::new(name.as_str(), format!("no {noun} has `{name} = {wanted}`")),
+        None => Problem::new(Path::default(), format!("no {noun} fits all of these attributes")),
+    }
+}

@@ -1,0 +1,246 @@
+//! `openstack_port`.
+
+use async_trait::async_trait;
+use serde_json::{Value as Json, json};
+
+use super::{claim, fixed_ips, floating_ips, port_groups, reference, respelt};
+use crate::lang::{Path, Type, Value};
+use crate::providers::openstack::api::{Cloud, Collection, Lookup, entries};
+use crate::providers::openstack::attributes::{
+    admin_state_up, changes, description, exclusive, importable, name, parse_prefix, tags,
+};
+use crate::providers::openstack::checks::{Quota, Usage};
+use crate::providers::openstack::lifecycle;
+use crate::providers::openstack::mapping::{Mapping, without_nulls};
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::shared::{EXCLUSIVE, SharedList};
+use crate::providers::{
+    Attribute, Attributes, Block, Claim, Draft, Fields, Nesting, Object, Observed, Operation, Problem,
+    Result, Schema,
+};
+
+const GROUPS: &str = "security_group_ids";
+const SECURITY: &str = "port_security_enabled";
+
+const PAIRS: SharedList = SharedList {
+    attribute: "allowed_address_pairs",
+    field: "allowed_address_pairs",
+    plural: "address pairs",
+    encode: without_nulls,
+    decode: |port, pair| {
+        let mac = Some(respelt(&pair["mac_address"], mac_address)).filter(|mac| *mac != port["mac_address"]);
+        json!({"ip_address": respelt(&pair["ip_address"], address_or_prefix), "mac_address": mac})
+    },
+    describe: |pair| match pair.text("mac_address") {
+        Some(mac) => format!("{} at {mac}", pair.string("ip_address")),
+        None => pair.string("ip_address").to_owned(),
+    },
+};
+
+pub struct Port;
+
+#[async_trait]
+impl Resource for Port {
+    fn schema(&self) -> Schema {
+        let pair = Block::new(vec![
+            Attribute::string("ip_address", "An address or a CIDR prefix.")
+                .required()
+                .canonical(address_or_prefix),
+            Attribute::string("mac_address", "Defaults to the port's own.").canonical(mac_address),
+        ]);
+        let attributes = vec![
+            name(),
+            description(),
+            tags(),
+            admin_state_up(),
+            reference("network_id", "The network.").required().replaces(),
+            fixed_ips::attribute(
+                "fixed_ip",
+                "Its addresses. Left out, it gets one of each IP version that the network has; `[]` is none.",
+            )
+            .mistaken_for(&["fixed_ips", "no_fixed_ip"]),
+            Attribute::string_set(
+                GROUPS,
+                "Its security groups; `[]` is none. Left out, they are the server's to set, and `default` until then.",
+            )
+            .mistaken_for(&["security_groups", "no_security_groups"]),
+            Attribute::block(PAIRS.attribute, Nesting::Set, pair, "Other addresses that it may send from."),
+            exclusive("Remove the security groups, address pairs and tags that others add."),
+            Attribute::bool(SECURITY, "Whether its traffic is filtered. Defaults to the network's setting.")
+                .optional_computed(),
+            Attribute::string("mac_address", "Its MAC address.").optional_computed().replaces().canonical(mac_address),
+            Attribute::string("vnic_type", "How it is plugged in: `normal`, `direct` for SR-IOV, and so on.")
+                .optional_computed()
+                .replaces()
+                .mistaken_for(&["binding"]),
+            Attribute::string("dns_name", "Its name in the network's DNS domain. Left out, Nova sets it.")
+                .canonical(|name| Ok(name.as_str().unwrap_or_default().to_lowercase().into())),
+            reference("qos_policy_id", "Its QoS policy.").optional_computed(),
+            Attribute::string("address", "The address of the first `fixed_ip`.").computed(),
+            Attribute::string_list("all_fixed_ips", "The address of each `fixed_ip`.").computed(),
+        ];
+        let schema = importable("openstack_port", "A port on a network, with its addresses.", attributes);
+        Schema { adjust: Some(adjust), claims: Some(claims), ..schema.refined_by(refine) }
+    }
+
+    fn collection(&self, _: &Attributes) -> Collection {
+        super::ports()
+    }
+
+    fn mapping(&self) -> Mapping {
+        Mapping {
+            renamed: &[("fixed_ip", "fixed_ips"), ("vnic_type", "binding:vnic_type")],
+            local: &[GROUPS],
+        }
+    }
+
+    async fn encode(
+        &self,
+        _: Context<'_>,
+        prior: Option<&Object>,
+        planned: &Attributes,
+        body: &mut Attributes,
+    ) -> Result<()> {
+        if prior.is_none() && !planned.at(GROUPS).is_null() {
+            body.insert("security_groups".into(), planned.at(GROUPS).clone());
+        }
+        Ok(())
+    }
+
+    async fn decode(
+        &self,
+        cx: Context<'_>,
+        port: &Json,
+        known: &Object,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        PAIRS.read(port, known, observed);
+        let attributes = &mut observed.object.attributes;
+        if !known.at(GROUPS).is_null() {
+            let groups = port_groups::read(&cx, port, &known.strings(GROUPS), known.flag(EXCLUSIVE)).await?;
+            attributes.insert(GROUPS.into(), Json::from_iter(groups.ours));
+            observed.notes.extend(groups.note);
+        }
+        if known.at("dns_name").is_null() {
+            attributes.insert("dns_name".into(), Json::Null);
+        }
+        let (ours, others) = fixed_ips::divide(port.items("fixed_ips"), known.at("fixed_ip"));
+        let addresses: Vec<_> = ours.iter().map(|entry| &entry["ip_address"]).collect();
+        attributes.extend(entries(
+            json!({"address": addresses.first(), "all_fixed_ips": addresses, "fixed_ip": ours}),
+        ));
+        let note = |entry: &Json| {
+            format!("It also has the address {}, which is left alone.", entry.string("ip_address"))
+        };
+        observed.notes.extend(others.iter().map(note));
+        Ok(())
+    }
+
+    async fn update(
+        &self,
+        cx: Context<'_>,
+        prior: &Object,
+        planned: &Attributes,
+        _: &Operation,
+    ) -> Result<Object> {
+        let wanted = planned.at(GROUPS).is_array().then(|| planned.strings(GROUPS));
+        let groups = match wanted.is_some() || prior.at(GROUPS).is_array() {
+            true => Some(
+                port_groups::Change::new(&cx, prior.strings(GROUPS), wanted, planned.flag(EXCLUSIVE)).await?,
+            ),
+            false => None,
+        };
+        let amend = |port: &Json, body: &mut Attributes| {
+            PAIRS.write(port, prior, planned, body);
+            body.extend(groups.iter().flat_map(|groups| groups.fields(port)));
+            if body.at(SECURITY) == false {
+                body.insert("security_groups".into(), json!([]));
+            }
+            if let Some(Json::Array(addresses)) = body.get_mut("fixed_ips") {
+                addresses.extend(fixed_ips::divide(port.items("fixed_ips"), prior.at("fixed_ip")).1);
+            }
+        };
+        let port = lifecycle::modify(self, cx, prior, planned, amend).await?;
+        follow_with_floating_ips(&cx, prior, &port).await?;
+        Ok(port)
+    }
+
+    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
+        Ok(vec![(Quota::PORTS, 1)])
+    }
+}
+
+/// Neutron leaves a floating IP pointing at an address that its port has given up.
+async fn follow_with_floating_ips(cloud: &Cloud, prior: &Object, port: &Object) -> Result<()> {
+    let (before, after) = (prior.strings("all_fixed_ips"), port.strings("all_fixed_ips"));
+    let Some(new) = after.difference(&before).find(|address| !address.contains(':')) else { return Ok(()) };
+    let collection = floating_ips();
+    for ip in cloud.list_where(&collection, &[("port_id", port.id())]).await? {
+        if before.difference(&after).any(|lost| ip["fixed_ip_address"] == *lost) {
+            let target = entries(json!({"port_id": port.id(), "fixed_ip_address": new}));
+            cloud
+                .put(collection.service, collection.member(ip.id()), &collection.wrap(target))
+                .send()
+                .await?;
+        }
+    }
+    Ok(())
+}
+
+fn refine(fields: &mut Fields) -> Vec<Problem> {
+    let is_open = fields.get(SECURITY).and_then(Value::as_bool) == Some(false);
+    let is_filled = |name: &&str| fields.get(*name).is_some_and(|list| list.children().next().is_some());
+    let needy = [GROUPS, PAIRS.attribute].into_iter().filter(|name| is_open && is_filled(name));
+    let problem = |name| {
+        Problem::new(name, format!("`{name}` needs port security"))
+            .detail(format!("With `{SECURITY} = false` nothing is filtered. Remove one of the two."))
+    };
+    needy.map(problem).collect()
+}
+
+fn adjust(draft: &mut Draft<'_>) {
+    fixed_ips::adjust(draft, "fixed_ip");
+    draft.replace.extend(fixed_ips::uprooted(draft, "fixed_ip"));
+    if draft.prior.is_some() && !changes(draft, "fixed_ip") {
+        return;
+    }
+    let told = |entry: &Value| entry.get("ip_address").filter(|address| !address.is_unknown()).cloned();
+    let listed = draft.planned.get("fixed_ip").and_then(Value::as_items);
+    let first = listed.and_then(|entries| entries.first().map_or(Some(Value::null(Type::String)), told));
+    let all = listed.and_then(|entries| entries.iter().map(told).collect::<Option<Vec<_>>>());
+    let all =
+        all.map_or_else(|| Value::unknown(Type::list(Type::String)), |all| Value::list(Type::String, all));
+    draft.planned.insert("address".into(), first.unwrap_or_else(|| Value::unknown(Type::String)));
+    draft.planned.insert("all_fixed_ips".into(), all);
+}
+
+fn claims(port: &Value) -> Vec<Claim> {
+    let network = port.field("network_id");
+    let addresses = port.field("fixed_ip").children().enumerate().filter_map(|(position, entry)| {
+        let address = Some(entry.field("ip_address")).filter(|address| address.as_str().is_some())?;
+        claim("address", &[network, address], Path::from("fixed_ip").index(position), "one address")
+    });
+    let groups = port_groups::claim(port.field("id"), GROUPS).filter(|_| !port.field(GROUPS).is_null());
+    let mac = claim("mac", &[network, port.field("mac_address")], "mac_address", "one MAC address");
+    addresses.chain(groups).chain(mac).collect()
+}
+
+fn address_or_prefix(text: &Value) -> std::result::Result<Value, String> {
+    match text.as_str().and_then(parse_prefix) {
+        Some(prefix) if prefix.prefix_len() == prefix.max_prefix_len() => {
+            Ok(prefix.addr().to_string().into())
+        }
+        Some(prefix) => Ok(prefix.to_string().into()),
+        None => Err("This is neither an IP address nor a CIDR prefix, such as 192.0.2.0/24.".into()),
+    }
+}
+
+fn mac_address(text: &Value) -> std::result::Result<Value, String> {
+    let mac = text.as_str().unwrap_or_default().to_lowercase().replace('-', ":");
+    match mac.split(':').count() == 6
+        && mac.split(':').all(|byte| byte.len() == 2 && hex::decode(byte).is_ok())
+    {
+        true => Ok(mac.into()),
+        false => Err("This is not a MAC address, such as fa:16:3e:00:00:01.".into()),
+    }
+}

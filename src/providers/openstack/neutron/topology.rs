@@ -1,0 +1,152 @@
+//! Which subnets the objects of a plan are in, before it or after it. Objects are named by the
+//! [`identity`] of their ids, so this holds for those that do not exist yet.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use crate::lang::Value;
+use crate::providers::{Peer, identity};
+
+pub const SUBNET: &str = "openstack_subnet";
+pub const PORT: &str = "openstack_port";
+pub const ROUTER: &str = "openstack_router";
+pub const INTERFACE: &str = "openstack_router_interface";
+pub const ROUTE: &str = "openstack_router_route";
+pub const SERVER: &str = "openstack_server";
+pub const BALANCER: &str = "openstack_load_balancer";
+pub const FLOATING: [&str; 2] = ["openstack_floating_ip", "openstack_floating_ip_association"];
+
+pub type Name<'a> = Cow<'a, str>;
+
+/// A peer's position, and its value on one side of the plan.
+pub type Member<'a> = (usize, &'a Value);
+
+/// A port, whichever resource makes it.
+pub struct Plug<'a> {
+    pub holder: usize,
+    /// Empty when they cannot be told.
+    pub subnets: Vec<Name<'a>>,
+}
+
+#[derive(Default)]
+pub struct Topology<'a> {
+    kinds: HashMap<&'a str, Vec<Member<'a>>>,
+    ids: HashMap<(&'a str, Name<'a>), Member<'a>>,
+    /// By network.
+    subnets: HashMap<Name<'a>, Vec<Member<'a>>>,
+    plugs: Vec<Plug<'a>>,
+    /// Positions in `plugs`, by the port's id.
+    ports: HashMap<Name<'a>, usize>,
+    /// By subnet.
+    interfaces: HashMap<Name<'a>, Vec<Member<'a>>>,
+}
+
+impl<'a> Topology<'a> {
+    pub fn before(peers: &'a [Peer<'a>]) -> Self {
+        Self::new(peers, |peer| peer.prior)
+    }
+
+    pub fn after(peers: &'a [Peer<'a>]) -> Self {
+        Self::new(peers, |peer| peer.planned)
+    }
+
+    fn new(peers: &'a [Peer<'a>], side: fn(&Peer<'a>) -> Option<&'a Value>) -> Self {
+        let mut topology = Self::default();
+        for (position, peer) in peers.iter().enumerate() {
+            let Some(value) = side(peer) else { continue };
+            topology.kinds.entry(peer.kind()).or_default().push((position, value));
+            topology.ids.extend(identity(value.field("id")).map(|id| ((peer.kind(), id), (position, value))));
+        }
+        for subnet in topology.all(SUBNET).to_vec() {
+            if let Some(network) = identity(subnet.1.field("network_id")) {
+                topology.subnets.entry(network).or_default().push(subnet);
+            }
+        }
+        topology.add_plugs();
+        for interface in topology.all(INTERFACE).to_vec() {
+            let of_port = topology.plug(interface.1.field("port_id")).map(|plug| plug.subnets.clone());
+            for subnet in of_port.unwrap_or_else(|| Vec::from_iter(identity(interface.1.field("subnet_id"))))
+            {
+                topology.interfaces.entry(subnet).or_default().push(interface);
+            }
+        }
+        topology
+    }
+
+    fn add_plugs(&mut self) {
+        for (holder, port) in self.all(PORT).to_vec() {
+            let stated = port.field("fixed_ip").children().map(|entry| entry.field("subnet_id")).collect();
+            self.add_plug(holder, &[port.field("id")], port.field("network_id"), stated);
+        }
+        for (holder, balancer) in self.all(BALANCER).to_vec() {
+            let [port, network, subnet] =
+                ["vip_port_id", "vip_network_id", "vip_subnet_id"].map(|name| balancer.field(name));
+            self.add_plug(holder, &[port], network, vec![subnet]);
+        }
+        for (holder, server) in self.all(SERVER).to_vec() {
+            for (position, entry) in server.field("network").children().enumerate() {
+                let ports = [entry.field("port_id"), server.field("port_id")];
+                let ports = &ports[..if position == 0 { 2 } else { 1 }];
+                self.add_plug(holder, ports, entry.field("network_id"), vec![entry.field("subnet_id")]);
+            }
+        }
+    }
+
+    /// `ids` are all that name the port.
+    fn add_plug(&mut self, holder: usize, ids: &[&'a Value], network: &Value, stated: Vec<&'a Value>) {
+        let is_told = |subnet: &&Value| subnet.as_str().is_some() || self.find(SUBNET, subnet).is_some();
+        let subnets = match ids.iter().find_map(|id| self.plug(id)) {
+            Some(port) => port.subnets.clone(),
+            None if !stated.is_empty() && stated.iter().all(is_told) => {
+                stated.into_iter().filter_map(identity).collect()
+            }
+            None => self
+                .subnets_of(network)
+                .iter()
+                .filter_map(|(_, subnet)| identity(subnet.field("id")))
+                .collect(),
+        };
+        for id in ids.iter().filter_map(|id| identity(id)) {
+            self.ports.entry(id).or_insert(self.plugs.len());
+        }
+        self.plugs.push(Plug { holder, subnets });
+    }
+
+    pub fn all(&self, kind: &str) -> &[Member<'a>] {
+        self.kinds.get(kind).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn find(&self, kind: &'a str, id: &'a Value) -> Option<Member<'a>> {
+        self.named(kind, identity(id)?)
+    }
+
+    pub fn named(&self, kind: &'a str, name: Name<'a>) -> Option<Member<'a>> {
+        self.ids.get(&(kind, name)).copied()
+    }
+
+    pub fn subnets_of(&self, network: &Value) -> &[Member<'a>] {
+        identity(network).and_then(|network| self.subnets.get(&*network)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn plugs(&self) -> &[Plug<'a>] {
+        &self.plugs
+    }
+
+    pub fn plug(&self, port_id: &Value) -> Option<&Plug<'a>> {
+        self.plugs.get(*self.ports.get(&*identity(port_id)?)?)
+    }
+
+    /// The router interfaces in a port's subnets.
+    pub fn interfaces_of(&self, plug: &Plug<'a>) -> Vec<Member<'a>> {
+        plug.subnets.iter().filter_map(|subnet| self.interfaces.get(subnet)).flatten().copied().collect()
+    }
+
+    /// The floating IPs and associations that lead to a port.
+    pub fn floating(&self) -> impl Iterator<Item = Member<'a>> {
+        FLOATING
+            .iter()
+            .flat_map(|kind| self.all(kind))
+            .copied()
+            .filter(|(_, ip)| !ip.field("port_id").is_null())
+    }
+}
