@@ -84,6 +84,19 @@ impl Selector {
         }
     }
 
+    /// Whether a rename from this to `to` makes sense; if not, the reason.
+    pub fn can_become(&self, to: &Selector) -> Result<(), String> {
+        match (self, to) {
+            _ if self == to => Err(format!("`{self}` cannot move to itself")),
+            (Self::Module(_), Self::Module(_)) => Ok(()),
+            (Self::Resource(from), Self::Resource(to)) if (from.mode, &from.kind) == (to.mode, &to.kind) => {
+                Ok(())
+            }
+            (Self::Resource(_), Self::Resource(_)) => Err("a move cannot change an object's type".to_owned()),
+            _ => Err("a move goes from a resource to a resource, or from a module to a module".to_owned()),
+        }
+    }
+
     /// Where `address` goes when this is renamed to `to`. If neither ends in a key, every instance
     /// moves and keeps its key; otherwise both name exactly one instance.
     pub fn moved_to(&self, to: &Selector, address: &Address) -> Option<Address> {

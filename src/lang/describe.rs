@@ -26,6 +26,20 @@ pub fn quote(text: &str) -> String {
     quoted + "\""
 }
 
+/// One line of text, with escapes for whatever could move the cursor or reorder the line.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            _ if c == '\t' || !is_invisible(c) => shown.push(c),
+            '\r' => shown.push_str("\\r"),
+            '\n' => shown.push_str("\\n"),
+            _ => _ = write!(shown, "\\u{:04x}", u32::from(c)),
+        }
+    }
+    shown
+}
+
 fn is_invisible(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')

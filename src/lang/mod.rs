@@ -26,7 +26,7 @@ mod value;
 pub use constraint::TypeConstraint;
 pub use convert::{ConvertError, convert};
 pub use decode::{decode, decode_text};
-pub use describe::quote;
+pub use describe::{printable, quote};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean, near_miss};
 pub use eval::{NoScope, evaluate};
 pub use format::{format, format_bytes};

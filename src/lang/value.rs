@@ -110,6 +110,8 @@ impl Mapping {
 static NULL: Value = Value { data: Data::Null(Type::Any), marks: Marks::NONE };
 
 impl Value {
+    pub const NULL: &'static Value = &NULL;
+
     pub fn null(ty: Type) -> Self {
         Data::Null(ty).into()
     }
@@ -281,6 +283,22 @@ impl Value {
         self.get(key).unwrap_or(&NULL)
     }
 
+    /// The value at the end of `steps`, without the marks on the way; null if there is none. An
+    /// unknown stands for all that is inside it.
+    pub fn at(&self, steps: &[PathStep]) -> &Value {
+        steps.iter().fold(self, |value, step| match step {
+            _ if value.is_unknown() => value,
+            PathStep::Key(key) => value.field(key),
+            PathStep::Index(index) => value.as_items().and_then(|items| items.get(*index)).unwrap_or(&NULL),
+        })
+    }
+
+    /// The type of a known map's elements.
+    pub fn map_element_type(&self) -> Option<&Type> {
+        let Data::Mapping(mapping) = &self.data else { return None };
+        if let MappingKind::Map(element) = &mapping.kind { Some(element) } else { None }
+    }
+
     /// The values directly inside, in order.
     pub fn children(&self) -> impl Iterator<Item = &Value> {
         let entries = self.as_entries().unwrap_or_default();
@@ -397,6 +415,16 @@ impl Value {
 pub enum PathStepRef<'a> {
     Index(usize),
     Key(&'a str),
+}
+
+impl<'a> PathStepRef<'a> {
+    pub fn key(self) -> Option<&'a str> {
+        if let Self::Key(key) = self { Some(key) } else { None }
+    }
+
+    pub fn index(self) -> Option<usize> {
+        if let Self::Index(index) = self { Some(index) } else { None }
+    }
 }
 
 impl PartialEq<PathStep> for PathStepRef<'_> {

@@ -6,6 +6,7 @@ mod connection;
 pub mod local;
 pub mod openstack;
 mod peer;
+pub mod reference;
 mod schema;
 
 pub use catalog::{Catalog, Provider};
@@ -21,6 +22,8 @@ pub use schema::{
 pub use crate::state::{Attributes, Object, Tenancy};
 
 /// Every provider that kplan has.
-pub fn catalog() -> Catalog {
-    Catalog::new([openstack::provider()].into_iter().chain(local::providers()).collect())
+pub fn catalog() -> &'static Catalog {
+    static CATALOG: std::sync::OnceLock<Catalog> = std::sync::OnceLock::new();
+    CATALOG
+        .get_or_init(|| Catalog::new([openstack::provider()].into_iter().chain(local::providers()).collect()))
 }

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::{Object, Result};
-use crate::lang::{Path, Type, Value};
+use crate::lang::{Diagnostic, Path, Span, Type, Value, near_miss};
 
 pub struct Schema {
     pub name: &'static str,
@@ -208,6 +208,27 @@ impl Block {
         self.attributes.iter().find(|attribute| attribute.name == name)
     }
 
+    /// The hint for an attribute that this block lacks.
+    pub fn suggest(&self, name: &str) -> Option<String> {
+        self.meant_by(name).map(|meant| match meant.mistaken_for.contains(&name) {
+            true => format!("kplan calls it `{}`: {}", meant.name, meant.docs),
+            false => format!("Did you mean `{}`?", meant.name),
+        })
+    }
+
+    /// The attribute that `name` is most likely a slip for.
+    pub fn meant_by(&self, name: &str) -> Option<&Attribute> {
+        let renamed = self.attributes.iter().find(|attribute| attribute.mistaken_for.contains(&name));
+        let longer = || {
+            let extends =
+                |one: &&Attribute| one.name.strip_prefix(name).is_some_and(|rest| rest.starts_with('_'));
+            self.attributes.iter().find(extends)
+        };
+        renamed
+            .or_else(|| self.attribute(near_miss(name, self.attributes.iter().map(|one| one.name))?))
+            .or_else(longer)
+    }
+
     pub fn ty(&self) -> &Type {
         self.ty.get_or_init(|| Type::object(self.attributes.iter().map(|one| (one.name, one.ty()))))
     }
@@ -338,7 +359,17 @@ impl Attribute {
     }
 }
 
+impl From<Problem> for Diagnostic {
+    fn from(problem: Problem) -> Self {
+        Self { detail: problem.detail, hint: problem.hint, ..Self::error(problem.headline) }
+    }
+}
+
 impl Problem {
+    pub fn at(self, span: &Span) -> Diagnostic {
+        Diagnostic::from(self).at(span)
+    }
+
     pub fn new(path: impl Into<Path>, headline: impl Into<String>) -> Self {
         Self { path: path.into(), headline: headline.into(), detail: None, hint: None }
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Holder;
 use super::recovery::RESTORE;
+use crate::lang::{Diagnostic, Diagnostics};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -38,6 +39,12 @@ pub enum Error {
 
     #[error("{} has an unresolved merge conflict at line {line}", path.display())]
     Conflict { path: PathBuf, line: usize },
+}
+
+impl From<Error> for Diagnostics {
+    fn from(error: Error) -> Self {
+        Diagnostic::error(error.to_string()).maybe_hint(error.hint()).into()
+    }
 }
 
 impl Error {

@@ -24,5 +24,8 @@ pub use error::{Error, Result};
 pub use files::{create_private_folder, write_atomically};
 pub use lock::{Holder, holder};
 pub use lock_file::{LockFile, StackLock};
-pub use model::{Attributes, Intent, Mutation, Object, ObjectKey, Output, Pin, Record, State, Tenancy};
+pub use model::{
+    Attributes, Intent, Mutation, Object, ObjectKey, Output, Pin, Record, State, Tenancy, random_id,
+};
 pub use store::{Store, exists, read};
+pub use wire::Version;

@@ -1,13 +1,13 @@
 //! The records of a stack, and the changes that can be made to them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::graph::Address;
-use crate::lang::Path;
+use crate::lang::{Marks, Path, Type, Value};
 
 /// Known values by name. Being JSON, it cannot hold an unknown.
 pub type Attributes = serde_json::Map<String, serde_json::Value>;
@@ -109,6 +109,11 @@ pub enum Mutation {
     Pin(String, Option<Pin>),
 }
 
+/// 16 hex digits, for a stack's id or an intent's token.
+pub fn random_id() -> String {
+    format!("{:016x}", rand::random::<u64>())
+}
+
 impl State {
     pub fn apply(&mut self, mutation: Mutation) {
         fn set<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) {
@@ -148,11 +153,52 @@ impl State {
             .collect()
     }
 
+    /// Gives objects new addresses, also where others name them. No two may end up at one.
+    pub fn rename(&mut self, destinations: &BTreeMap<Address, Address>) {
+        if destinations.is_empty() {
+            return;
+        }
+        let rename = |address: &mut Address| {
+            if let Some(destination) = destinations.get(address) {
+                address.clone_from(destination);
+            }
+        };
+        let relink = |record: &mut Record| {
+            record.dependencies.iter_mut().for_each(rename);
+            record.dependencies.sort();
+        };
+        for (mut key, mut record) in std::mem::take(&mut self.objects) {
+            rename(&mut key.address);
+            relink(Arc::make_mut(&mut record));
+            self.objects.insert(key, record);
+        }
+        for intent in self.intents.values_mut() {
+            rename(&mut intent.address);
+            relink(&mut intent.record);
+        }
+    }
+
+    /// The provider configurations that have made objects, or may have.
+    pub fn providers(&self) -> BTreeSet<&str> {
+        let records = self.objects.values().map(|record| &**record);
+        records.chain(self.intents.values().map(|intent| &intent.record)).map(|one| &*one.provider).collect()
+    }
+
     /// A key under which the current object at `address` can be set aside.
     pub fn free_deposed_key(&self, address: &Address) -> ObjectKey {
         let key = |number| ObjectKey { address: address.clone(), deposed: Some(number) };
         let last = self.objects.range(key(0)..=key(u32::MAX)).next_back().and_then(|(key, _)| key.deposed);
         key(last.map_or(1, |number| number.saturating_add(1)))
+    }
+}
+
+impl Output {
+    pub fn to_value(&self) -> Value {
+        Value::from_stored(&self.value, &Type::Any).marked(if self.sensitive {
+            &Marks::SENSITIVE
+        } else {
+            &Marks::NONE
+        })
     }
 }
 

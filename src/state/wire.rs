@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 110;
 
 /// The one field that every format, past or future, has.
 #[derive(Deserialize)]
-pub(super) struct Version {
+pub struct Version {
     format_version: u64,
 }
 

@@ -35,6 +35,7 @@ pub fn schema() -> Schema {
     let docs =
         "Joins cloud-init files and scripts into one multi-part message. Equal parts give equal bytes.";
     Schema {
+        state_only: true,
         adjust: Some(pass_on_sensitivity),
         ..Schema::new("cloudinit_config", docs, attributes).refined_by(check)
     }

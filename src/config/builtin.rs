@@ -1,0 +1,49 @@
+//! The modules inside the binary, which appear as a read-only folder.
+
+use std::sync::Arc;
+
+use crate::lang::Files;
+
+const ROOT: &str = "<kplan>";
+
+/// Each module's source, the name of one of its files, and that file's text.
+const FILES: &[(&str, &str, &str)] =
+    &[("kplan/openstack-network/v1", "main.kp", include_str!("../../modules/openstack-network/v1/main.kp"))];
+
+pub(super) fn names() -> Vec<&'static str> {
+    let mut names: Vec<_> = FILES.iter().map(|(module, ..)| *module).collect();
+    names.dedup();
+    names
+}
+
+pub(super) fn folder(source: &str) -> Option<String> {
+    names().contains(&source).then(|| source.replacen("kplan", ROOT, 1))
+}
+
+fn files() -> impl Iterator<Item = (String, &'static str, &'static str)> {
+    FILES.iter().map(|(module, name, text)| (module.replacen("kplan", ROOT, 1), *name, *text))
+}
+
+/// Files, with the built-in modules laid over them.
+pub struct WithBuiltIns<F>(pub F);
+
+impl<F: Files> Files for WithBuiltIns<F> {
+    fn read(&self, path: &str) -> Result<Option<Arc<[u8]>>, String> {
+        if !path.starts_with(ROOT) {
+            return self.0.read(path);
+        }
+        let found = files().find(|(folder, name, _)| format!("{folder}/{name}") == path);
+        Ok(found.map(|(.., text)| text.as_bytes().into()))
+    }
+
+    fn list(&self, folder: &str, depth: usize) -> Result<Vec<String>, String> {
+        if !folder.starts_with(ROOT) {
+            return self.0.list(folder, depth);
+        }
+        Ok(files().filter(|(own, ..)| own == folder).map(|(_, name, _)| name.to_owned()).collect())
+    }
+
+    fn home(&self) -> Result<String, String> {
+        self.0.home()
+    }
+}

@@ -1,0 +1,409 @@
+//! Reads the top-level blocks of a module's files.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::fields::{Fields, constant, twice};
+use super::references::{not_a_reference, provider_name, segments, selector};
+use super::{
+    Arguments, Call, GitSource, Import, Module, Moved, Output, ProviderBlock, Removed, Resource, Validation,
+    Variable, habits, resource,
+};
+use crate::graph::{InstanceKey, Mode, Selector};
+use crate::lang::ast::{Block, Body, Expr, ExprKind, Name};
+use crate::lang::{Diagnostic, Diagnostics, Span, Type, TypeConstraint, did_you_mean, near_miss};
+use crate::providers::Catalog;
+
+const BLOCKS: &[&str] =
+    &["variable", "locals", "resource", "data", "output", "module", "provider", "moved", "import", "removed"];
+
+/// What a `module` block takes for itself, and so no variable can be called.
+const CALL_ARGUMENTS: &[&str] = &["source", "count", "for_each", "depends_on", "providers"];
+
+/// Gives the module that a `source` names.
+pub(super) type Fetch<'a> =
+    dyn FnMut(&str, &Span) -> Result<(Arc<Module>, Option<GitSource>), Diagnostics> + 'a;
+
+pub(super) struct Declarer<'a> {
+    pub module: Module,
+    pub faults: Diagnostics,
+    catalog: &'static Catalog,
+    is_root: bool,
+    fetch: &'a mut Fetch<'a>,
+    declared: BTreeMap<String, Span>,
+}
+
+impl<'a> Declarer<'a> {
+    pub fn new(folder: &str, is_root: bool, catalog: &'static Catalog, fetch: &'a mut Fetch<'a>) -> Self {
+        let module = Module { folder: folder.to_owned(), ..Module::default() };
+        Self { module, faults: Diagnostics::default(), catalog, is_root, fetch, declared: BTreeMap::new() }
+    }
+
+    pub fn file(&mut self, body: Body) {
+        for attribute in &body.attributes {
+            self.faults.push(
+                Diagnostic::error(format!("`{}` stands outside any block", attribute.name.text))
+                    .at(&attribute.name.span)
+                    .hint("Put it in `locals { … }`. Values for variables go in a `.kpvars` file."),
+            );
+        }
+        for block in body.blocks {
+            self.block(block);
+        }
+    }
+
+    fn block(&mut self, block: Block) -> Option<()> {
+        let kind = block.kind.clone();
+        if !self.is_root && matches!(&*kind.text, "provider" | "import") {
+            let hint = (&*kind.text == "provider").then(|| {
+                "A call passes one on with `providers = { openstack = openstack.east }`.".to_owned()
+            });
+            let headline = format!("`{}` blocks belong in the root module", kind.text);
+            return self.refuse(Diagnostic::error(headline).at(&block.header()).maybe_hint(hint));
+        }
+        match &*kind.text {
+            "variable" => self.variable(block),
+            "locals" => self.locals(block),
+            "resource" => self.resource(Mode::Managed, block),
+            "data" => self.resource(Mode::Data, block),
+            "output" => self.output(block),
+            "module" => self.call(block),
+            "provider" => self.provider(block),
+            "moved" => self.moved(block),
+            "import" => self.import(block),
+            "removed" => self.removed(block),
+            other => {
+                let hint = habits::hint(other)
+                    .or_else(|| did_you_mean(other, BLOCKS))
+                    .unwrap_or_else(|| format!("A file holds these blocks: {}.", BLOCKS.join(", ")));
+                self.refuse(
+                    Diagnostic::error(format!("kplan has no `{other}` block")).at(&kind.span).hint(hint),
+                )
+            }
+        }
+    }
+
+    fn refuse<T>(&mut self, fault: Diagnostic) -> Option<T> {
+        self.faults.push(fault);
+        None
+    }
+
+    fn open<const N: usize>(&mut self, block: Block, meanings: [&str; N]) -> Option<([Name; N], Fields)> {
+        let Ok(labels) = <[Name; N]>::try_from(block.labels.clone()) else {
+            let form: String = meanings.iter().map(|meaning| format!(" \"{meaning}\"")).collect();
+            let wanted = ["no label", "one label", "two labels"][N];
+            return self.refuse(
+                Diagnostic::error(format!("a `{}` block takes {wanted}", block.kind.text))
+                    .at(&block.header())
+                    .hint(format!("Write `{}{form} {{ … }}`.", block.kind.text)),
+            );
+        };
+        match labels.iter().find(|label| !is_name(&label.text)) {
+            Some(label) => self.refuse(bad_name(&label.span)),
+            None => Some((labels, Fields::of(block))),
+        }
+    }
+
+    fn declare(&mut self, name: String, span: &Span) -> Option<()> {
+        if let Some(first) = self.declared.get(&name) {
+            return self.refuse(twice(&format!("`{name}`"), span, first));
+        }
+        self.declared.insert(name, span.clone());
+        Some(())
+    }
+
+    fn variable(&mut self, block: Block) -> Option<()> {
+        let ([name], mut fields) = self.open(block, ["NAME"])?;
+        self.declare(format!("var.{}", name.text), fields.header())?;
+        let faults = &mut self.faults;
+        if !self.is_root && CALL_ARGUMENTS.contains(&&*name.text) {
+            let headline = format!("a module's variable cannot be called `{}`", name.text);
+            faults.push(
+                Diagnostic::error(headline).at(&name.span).detail("A `module` block takes that for itself."),
+            );
+        }
+        let constraint = fields.take("type").and_then(|expr| faults.keep(TypeConstraint::from_expr(&expr)));
+        let nullable = fields.flag("nullable", faults).unwrap_or(true);
+        let default = fields.take("default").map(|expr| {
+            let value = constant("default", &expr, &Type::Any).and_then(|value| {
+                let refuse =
+                    |why: String| Diagnostic::error("this default does not fit").label(&expr.span, why);
+                match &constraint {
+                    _ if value.is_null() && !nullable => {
+                        Err(refuse("the variable is not nullable".into()).into())
+                    }
+                    Some(constraint) => {
+                        constraint.apply(&value).map_err(|error| refuse(error.to_string()).into())
+                    }
+                    None => Ok(value),
+                }
+            });
+            faults.keep(value).unwrap_or_else(|| crate::lang::Value::unknown(Type::Any))
+        });
+        let validations = fields.nested("validation", faults).into_iter().filter_map(|mut fields| {
+            let (condition, message) =
+                (fields.require("condition", faults), fields.require("error_message", faults));
+            fields.finish(faults);
+            Some(Validation { condition: condition?, message: message? })
+        });
+        let variable = Variable {
+            validations: validations.collect(),
+            header: fields.header().clone(),
+            description: fields.text("description", faults),
+            sensitive: fields.flag("sensitive", faults).unwrap_or(false),
+            constraint,
+            default,
+            nullable,
+        };
+        fields.finish(faults);
+        self.module.variables.insert(name.text, variable);
+        Some(())
+    }
+
+    fn locals(&mut self, block: Block) -> Option<()> {
+        let body = self.open(block, [])?.1.rest();
+        for nested in &body.blocks {
+            self.module.unreadable.insert(format!("local.{}", nested.kind.text));
+            let hint = format!("Write `{} = {{ … }}`.", nested.kind.text);
+            self.faults
+                .push(Diagnostic::error("`locals` holds attributes only").at(&nested.header()).hint(hint));
+        }
+        for attribute in body.attributes {
+            if self.declare(format!("local.{}", attribute.name.text), &attribute.name.span).is_some() {
+                self.module.locals.insert(attribute.name.text.clone(), attribute);
+            }
+        }
+        Some(())
+    }
+
+    fn resource(&mut self, mode: Mode, block: Block) -> Option<()> {
+        let (labels, fields) = self.open(block, ["TYPE", "NAME"])?;
+        let id = Resource::id_of(mode, &labels[0].text, &labels[1].text);
+        self.declare(id.clone(), fields.header())?;
+        match resource::read(mode, &labels, fields, self.catalog, &mut self.faults) {
+            Some(resource) => drop(self.module.resources.insert(resource.id.clone(), Arc::new(resource))),
+            None => drop(self.module.unreadable.insert(id)),
+        }
+        Some(())
+    }
+
+    fn output(&mut self, block: Block) -> Option<()> {
+        let ([name], mut fields) = self.open(block, ["NAME"])?;
+        self.declare(format!("output.{}", name.text), fields.header())?;
+        let faults = &mut self.faults;
+        let header = fields.header().clone();
+        let value =
+            fields.require("value", faults).unwrap_or(Expr { kind: ExprKind::Null, span: header.clone() });
+        fields.text("description", faults);
+        let sensitive = fields.flag("sensitive", faults).unwrap_or(false);
+        let depends_on = resource::depends_on(&mut fields, faults);
+        fields.finish(faults);
+        self.module.outputs.insert(name.text, Output { header, value, sensitive, depends_on });
+        Some(())
+    }
+
+    fn call(&mut self, block: Block) -> Option<()> {
+        let ([name], mut fields) = self.open(block, ["NAME"])?;
+        let id = format!("module.{}", name.text);
+        self.declare(id.clone(), fields.header())?;
+        let faults = &mut self.faults;
+        let fetched = fields.require("source", faults).and_then(|expr| {
+            let source = faults.keep(constant("source", &expr, &Type::String))?;
+            faults.keep((self.fetch)(source.as_str().unwrap_or_default(), &expr.span))
+        });
+        let Some((module, git)) = fetched else {
+            self.module.unreadable.insert(id);
+            return None;
+        };
+        let header = fields.header().clone();
+        let call = Call {
+            repetition: resource::repetition(&mut fields, faults),
+            depends_on: resource::depends_on(&mut fields, faults),
+            providers: fields
+                .take("providers")
+                .and_then(|expr| faults.keep(passed_providers(&expr)))
+                .unwrap_or_default(),
+            inputs: inputs(fields.rest(), &module, &header, faults),
+            name: name.text.clone(),
+            header,
+            module,
+            git,
+        };
+        self.module.calls.insert(name.text, Arc::new(call));
+        Some(())
+    }
+
+    fn provider(&mut self, block: Block) -> Option<()> {
+        let ([name], mut fields) = self.open(block, ["NAME"])?;
+        let Some(provider) = self.catalog.provider(&name.text) else {
+            let names: Vec<_> = self.catalog.providers().iter().map(|provider| provider.name).collect();
+            let hint =
+                did_you_mean(&name.text, &names).unwrap_or(format!("kplan has: {}.", names.join(", ")));
+            let headline = format!("there is no provider `{}`", name.text);
+            return self.refuse(Diagnostic::error(headline).at(&name.span).hint(hint));
+        };
+        let key = match fields.constant("alias", &Type::String, &mut self.faults) {
+            None => name.text.to_string(),
+            Some((alias, span)) => match alias.as_str().filter(|alias| is_name(alias)) {
+                Some(alias) => format!("{}.{alias}", name.text),
+                None => return self.refuse(bad_name(&span)),
+            },
+        };
+        let header = fields.header().clone();
+        self.declare(format!("provider.{key}"), &header)?;
+        let arguments = Arguments::new(fields.rest(), &provider.settings.block, &header, &mut self.faults);
+        self.module.providers.insert(key, ProviderBlock { header, schema: &provider.settings, arguments });
+        Some(())
+    }
+
+    fn selector(&mut self, fields: &mut Fields, name: &'static str) -> Option<(Selector, Span)> {
+        let expr = fields.require(name, &mut self.faults)?;
+        match self.faults.keep(selector(&expr))? {
+            Selector::Resource(address) if address.mode == Mode::Data => self.refuse(
+                Diagnostic::error("a data source is not kept in state")
+                    .at(&expr.span)
+                    .hint("Delete this block."),
+            ),
+            selector => Some((selector, expr.span)),
+        }
+    }
+
+    fn moved(&mut self, block: Block) -> Option<()> {
+        let ([], mut fields) = self.open(block, [])?;
+        let (from, to) = (self.selector(&mut fields, "from"), self.selector(&mut fields, "to"));
+        fields.finish(&mut self.faults);
+        let ((from, span), (to, to_span)) = (from?, to?);
+        if let Err(reason) = from.can_become(&to) {
+            return self.refuse(Diagnostic::error(reason).at(&span).at(&to_span));
+        }
+        if let Some(earlier) = self.module.moved.iter().find(|earlier| earlier.from == from) {
+            return self.refuse(twice(&format!("a move from `{from}`"), &span, &earlier.span));
+        }
+        self.module.moved.push(Moved { from, to, span });
+        Some(())
+    }
+
+    fn import(&mut self, block: Block) -> Option<()> {
+        let ([], mut fields) = self.open(block, [])?;
+        let (to, id) = (fields.require("to", &mut self.faults), fields.require("id", &mut self.faults));
+        let for_each = fields.take("for_each");
+        // The resource's own `provider` decides; Terraform wants it said twice.
+        fields.take("provider");
+        fields.finish(&mut self.faults);
+        let (to, id) = (to?, id?);
+        if segments(&to).is_none() {
+            self.faults.append(not_a_reference(&to, "the address of a resource", "openstack_network.main"));
+            return None;
+        }
+        self.module.imports.push(Import { to, id, for_each });
+        Some(())
+    }
+
+    fn removed(&mut self, block: Block) -> Option<()> {
+        let ([], mut fields) = self.open(block, [])?;
+        let from = self.selector(&mut fields, "from");
+        let destroy = fields.single("lifecycle", &mut self.faults).and_then(|mut lifecycle| {
+            let destroy = lifecycle.flag("destroy", &mut self.faults);
+            lifecycle.finish(&mut self.faults);
+            destroy
+        });
+        fields.finish(&mut self.faults);
+        let (from, span) = from?;
+        self.module.removed.push(Removed { from, destroy: destroy.unwrap_or(true), span });
+        Some(())
+    }
+
+    /// The checks that need every file of the module.
+    pub fn finish(&mut self) {
+        let whole = |selector: &Selector| {
+            *selector.key() == InstanceKey::None
+                && selector.module().0.iter().all(|step| step.key == InstanceKey::None)
+        };
+        let module = &self.module;
+        let moved = module
+            .moved
+            .iter()
+            .filter(|moved| whole(&moved.to))
+            .map(|moved| (&moved.from, &moved.span, "moved"));
+        let removed = module.removed.iter().map(|removed| (&removed.from, &removed.span, "removed"));
+        for (from, span, what) in
+            moved.chain(removed).filter(|(from, ..)| whole(from) && module.declares(from))
+        {
+            self.faults.push(
+                Diagnostic::error(format!("`{from}` is said to be {what}, but is still declared"))
+                    .at(span)
+                    .hint(format!("Delete either its block or this `{what}` block.")),
+            );
+        }
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    let wide = |c: char| !c.is_ascii() && !c.is_whitespace() && !c.is_control();
+    text.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c) || wide(c))
+}
+
+fn bad_name(span: &Span) -> Diagnostic {
+    Diagnostic::error("this is not a valid name")
+        .at(span)
+        .hint("A name starts with a letter or `_`, and goes on with letters, digits, `_` and `-`.")
+}
+
+fn passed_providers(expr: &Expr) -> Result<BTreeMap<String, Name>, Diagnostics> {
+    let ExprKind::Object(entries) = &expr.kind else {
+        return Err(not_a_reference(expr, "a map of providers", "{ openstack = openstack.east }"));
+    };
+    let read = |(key, value): &(Expr, Expr)| {
+        let inner = match &key.kind {
+            ExprKind::String(name) => name.clone(),
+            _ => provider_name(key)?.text,
+        };
+        let outer = provider_name(value)?;
+        if inner.split('.').next() != outer.text.split('.').next() {
+            let headline = format!("`{}` cannot stand in for `{inner}`", outer.text);
+            return Err(Diagnostic::error(headline)
+                .at(&outer.span)
+                .detail("They are different providers.")
+                .into());
+        }
+        Ok((inner.to_string(), outer))
+    };
+    entries.iter().map(read).collect()
+}
+
+fn inputs(body: Body, module: &Module, header: &Span, faults: &mut Diagnostics) -> BTreeMap<Arc<str>, Expr> {
+    let mut misspelt: Vec<&str> = body.blocks.iter().map(|block| &*block.kind.text).collect();
+    for block in &body.blocks {
+        let hint = module
+            .variables
+            .contains_key(&block.kind.text)
+            .then(|| format!("Write `{} = {{ … }}`.", block.kind.text));
+        faults.push(
+            Diagnostic::error("a `module` block takes attributes only").at(&block.header()).maybe_hint(hint),
+        );
+    }
+    let mut inputs = BTreeMap::new();
+    for attribute in body.attributes {
+        let name = &attribute.name;
+        if module.variables.contains_key(&name.text) {
+            inputs.insert(name.text.clone(), attribute.value);
+            continue;
+        }
+        let names = || module.variables.keys().map(|name| &**name).chain(CALL_ARGUMENTS.iter().copied());
+        misspelt.extend(near_miss(&name.text, names()));
+        let hint = did_you_mean(&name.text, names()).or_else(|| habits::hint(&name.text));
+        faults.push(
+            Diagnostic::error(format!("the module has no variable `{}`", name.text))
+                .at(&name.span)
+                .maybe_hint(hint),
+        );
+    }
+    for (name, variable) in &module.variables {
+        if variable.default.is_none() && !inputs.contains_key(name) && !misspelt.contains(&&**name) {
+            let missing = Diagnostic::error(format!("the module needs a value for `{name}`"));
+            faults.push(missing.at(header).label(&variable.header, "declared with no default"));
+        }
+    }
+    inputs
+}

@@ -1,0 +1,157 @@
+//! Takes the known attributes and blocks out of a body, and reports what is left over.
+
+use super::habits;
+use crate::lang::ast::{Attribute, Block, Body, Expr, ExprKind, Name};
+use crate::lang::{Diagnostic, Diagnostics, NoScope, Span, Type, Value, convert, did_you_mean, evaluate};
+
+pub(super) struct Fields {
+    /// As in "a `variable` block".
+    kind: String,
+    header: Span,
+    body: Body,
+    asked_for: Vec<&'static str>,
+}
+
+impl Fields {
+    pub fn of(block: Block) -> Self {
+        Self {
+            kind: block.kind.text.to_string(),
+            header: block.header(),
+            body: block.body,
+            asked_for: Vec::new(),
+        }
+    }
+
+    pub fn header(&self) -> &Span {
+        &self.header
+    }
+
+    pub fn take(&mut self, name: &'static str) -> Option<Expr> {
+        self.asked_for.push(name);
+        let position = self.body.attributes.iter().position(|attribute| &*attribute.name.text == name)?;
+        Some(self.body.attributes.remove(position).value)
+    }
+
+    pub fn require(&mut self, name: &'static str, faults: &mut Diagnostics) -> Option<Expr> {
+        let found = self.take(name);
+        let misspelt =
+            || self.body.attributes.iter().any(|other| did_you_mean(&other.name.text, [name]).is_some());
+        if found.is_none() && !misspelt() {
+            faults.push(
+                Diagnostic::error(format!("this `{}` block needs `{name}`", self.kind)).at(&self.header),
+            );
+        }
+        found
+    }
+
+    /// The value of an attribute that may refer to nothing.
+    pub fn constant(
+        &mut self,
+        name: &'static str,
+        ty: &Type,
+        faults: &mut Diagnostics,
+    ) -> Option<(Value, Span)> {
+        let expr = self.take(name)?;
+        Some((faults.keep(constant(name, &expr, ty))?, expr.span))
+    }
+
+    pub fn flag(&mut self, name: &'static str, faults: &mut Diagnostics) -> Option<bool> {
+        self.constant(name, &Type::Bool, faults)?.0.as_bool()
+    }
+
+    pub fn text(&mut self, name: &'static str, faults: &mut Diagnostics) -> Option<String> {
+        self.constant(name, &Type::String, faults)?.0.as_str().map(str::to_owned)
+    }
+
+    /// The items of an attribute that must be written as a list.
+    pub fn list(&mut self, name: &'static str, faults: &mut Diagnostics) -> Vec<Expr> {
+        self.take(name).and_then(|expr| faults.keep(written_list(name, expr))).unwrap_or_default()
+    }
+
+    /// The nested blocks called `name`, also when written as an attribute.
+    pub fn nested(&mut self, name: &'static str, faults: &mut Diagnostics) -> Vec<Fields> {
+        let written = match self.take(name) {
+            Some(Expr { kind: ExprKind::Tuple(items), .. }) => items,
+            other => other.into_iter().collect(),
+        };
+        let mut blocks: Vec<_> = self.body.blocks.extract_if(.., |block| &*block.kind.text == name).collect();
+        blocks.extend(written.into_iter().filter_map(|expr| faults.keep(as_block(name, expr))));
+        blocks.iter().for_each(|block| refuse_labels(block, faults));
+        blocks.into_iter().map(Fields::of).collect()
+    }
+
+    pub fn single(&mut self, name: &'static str, faults: &mut Diagnostics) -> Option<Fields> {
+        let mut all = self.nested(name, faults).into_iter();
+        let first = all.next()?;
+        all.for_each(|again| {
+            faults.push(twice(&format!("the `{name}` block"), &again.header, &first.header))
+        });
+        Some(first)
+    }
+
+    /// What nobody has taken.
+    pub fn rest(self) -> Body {
+        self.body
+    }
+
+    pub fn finish(self, faults: &mut Diagnostics) {
+        let attributes = self.body.attributes.iter().map(|attribute| (&attribute.name, "attribute"));
+        for (name, what) in attributes.chain(self.body.blocks.iter().map(|block| (&block.kind, "block"))) {
+            let hint = if what == "block" && self.asked_for.contains(&&*name.text) {
+                format!("Write it as an attribute: `{} = …`.", name.text)
+            } else {
+                habits::hint(&name.text)
+                    .or_else(|| did_you_mean(&name.text, &self.asked_for))
+                    .unwrap_or_else(|| format!("It takes: {}.", self.asked_for.join(", ")))
+            };
+            let headline = format!("a `{}` block has no {what} `{}`", self.kind, name.text);
+            faults.push(Diagnostic::error(headline).at(&name.span).hint(hint));
+        }
+    }
+}
+
+pub(super) fn constant(name: &str, expr: &Expr, ty: &Type) -> Result<Value, Diagnostics> {
+    let value = evaluate(expr, &NoScope)?;
+    convert(&value, ty).map_err(|error| {
+        Diagnostic::error(format!("wrong value for `{name}`")).label(&expr.span, error.message).into()
+    })
+}
+
+pub(super) fn written_list(name: &str, expr: Expr) -> Result<Vec<Expr>, Diagnostics> {
+    match expr.kind {
+        ExprKind::Tuple(items) => Ok(items),
+        _ => Err(Diagnostic::error(format!("`{name}` must be a list written in brackets"))
+            .at(&expr.span)
+            .hint(format!("Write `{name} = [{}]`.", expr.span.text()))
+            .into()),
+    }
+}
+
+fn as_block(kind: &str, expr: Expr) -> Result<Block, Diagnostics> {
+    let refuse = |span: &Span| {
+        Diagnostic::error(format!("`{kind}` must be written out"))
+            .at(span)
+            .hint(format!("Write `{kind} {{ … }}`."))
+    };
+    let ExprKind::Object(entries) = expr.kind else { return Err(refuse(&expr.span).into()) };
+    let mut body = Body::default();
+    for (key, value) in entries {
+        let ExprKind::String(text) = key.kind else { return Err(refuse(&key.span).into()) };
+        body.attributes.push(Attribute { name: Name { text, span: key.span }, value });
+    }
+    let kind = Name { text: kind.into(), span: expr.span.clone() };
+    Ok(Block { kind, labels: Vec::new(), body, span: expr.span })
+}
+
+pub(super) fn refuse_labels(block: &Block, faults: &mut Diagnostics) {
+    if let Some(label) = block.labels.first() {
+        faults
+            .push(Diagnostic::error(format!("a `{}` block takes no label", block.kind.text)).at(&label.span));
+    }
+}
+
+pub(super) fn twice(what: &str, again: &Span, first: &Span) -> Diagnostic {
+    Diagnostic::error(format!("{what} is declared twice"))
+        .label(again, "again here")
+        .label(first, "first here")
+}

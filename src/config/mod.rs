@@ -1,0 +1,25 @@
+//! Folders of `.kp` files as declarations: what is declared, not yet what it evaluates to.
+
+mod arguments;
+mod builtin;
+mod declare;
+mod fields;
+mod habits;
+mod load;
+mod module;
+mod references;
+mod resource;
+mod source;
+mod variables;
+
+pub use arguments::Arguments;
+pub use builtin::WithBuiltIns;
+pub use habits::kplan_type_for;
+pub use load::{Checkouts, is_source_file, load};
+pub use module::{
+    Call, Import, Lifecycle, Module, Moved, Output, ProviderBlock, Removed, Repetition, Resource, Trigger,
+    Validation, Variable,
+};
+pub use references::{Segment, segments};
+pub use source::GitSource;
+pub use variables::{Supplied, Variables, without_source};

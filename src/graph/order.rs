@@ -1,0 +1,273 @@
+//! The order of operations.
+//!
+//! Each item has two nodes: one that creates or updates it, and one that deletes its old object.
+//! A node with nothing to do stays as a barrier, so that order passes through what does not change.
+
+use petgraph::algo::{DfsSpace, has_path_connecting, kosaraju_scc, toposort};
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::{Direction, visit::EdgeRef};
+
+/// What a plan does to one object. All positions are in the same slice of items.
+#[derive(Clone, Debug, Default)]
+pub struct Item {
+    /// It is created, updated or read.
+    pub applies: bool,
+    /// An old object is deleted. With `applies`, this is a replacement.
+    pub deletes: bool,
+    pub create_first: bool,
+    /// What its config is computed from. These must form no cycle.
+    pub needs: Vec<usize>,
+    /// What its provider says must exist first.
+    pub implied: Vec<usize>,
+    /// What its old object was made from.
+    pub needed: Vec<usize>,
+    /// The items that must first give up something that this one takes.
+    pub takes_from: Vec<usize>,
+    /// For a deposed object, the item that has taken its place.
+    pub successor: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Apply,
+    Delete,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub item: usize,
+    pub phase: Phase,
+    /// There is nothing to do but wait.
+    pub barrier: bool,
+    /// Positions of the steps that must have succeeded; all are earlier.
+    pub after: Vec<usize>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Order {
+    pub steps: Vec<Step>,
+    /// Pairs of items where the first should go before the second, but cannot.
+    pub unmet: Vec<(usize, usize)>,
+}
+
+/// Which edge gives way when not all can hold.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Strength {
+    Required,
+    /// Without it, the cloud is likely to refuse an operation.
+    Expected,
+    Preferred,
+}
+
+type Edge = (Strength, NodeIndex, NodeIndex);
+
+fn apply(item: usize) -> NodeIndex {
+    NodeIndex::new(2 * item)
+}
+
+fn delete(item: usize) -> NodeIndex {
+    NodeIndex::new(2 * item + 1)
+}
+
+/// An old object that outlives the creation of its replacement keeps alive what it was made from,
+/// so replacements there must be created first too. Returns each such item, with the one to blame.
+pub fn spread_create_first(items: &mut [Item]) -> Vec<(usize, usize)> {
+    let mut reached: Vec<_> =
+        items.iter().map(|item| item.applies && item.deletes && item.create_first).collect();
+    let mut pending: Vec<_> =
+        (0..items.len()).filter(|&item| reached[item]).map(|item| (item, item)).collect();
+    let mut inherited = Vec::new();
+    while let Some((item, blamed)) = pending.pop() {
+        for dependency in items[item].needed.clone() {
+            if items[dependency].deletes && !std::mem::replace(&mut reached[dependency], true) {
+                pending.push((dependency, blamed));
+                if items[dependency].applies {
+                    items[dependency].create_first = true;
+                    inherited.push((dependency, blamed));
+                }
+            }
+        }
+    }
+    inherited
+}
+
+fn edges(items: &[Item]) -> Vec<Edge> {
+    use Strength::{Expected, Preferred, Required};
+    let mut edges = Vec::new();
+    for (at, item) in items.iter().enumerate() {
+        let outlived =
+            |other: usize| items[other].deletes && (items[other].create_first || !items[other].applies);
+        edges.extend(item.needs.iter().map(|&other| (Required, apply(other), apply(at))));
+        edges.extend(item.implied.iter().map(|&other| (Expected, apply(other), apply(at))));
+        if item.applies && item.deletes {
+            let (first, second) =
+                if item.create_first { (apply(at), delete(at)) } else { (delete(at), apply(at)) };
+            edges.push((Required, first, second));
+        }
+        // An old object that is replaced by creating first serves until its users have moved on.
+        let in_use = item.needs.iter().filter(|&&other| item.applies && outlived(other));
+        edges.extend(in_use.map(|&other| (Required, apply(at), delete(other))));
+        for &other in &item.needed {
+            let both_deleted = item.deletes && items[other].deletes;
+            edges.push((if both_deleted { Expected } else { Preferred }, delete(at), delete(other)));
+            if item.applies && !item.deletes && outlived(other) {
+                // The update is what ends the use of it.
+                edges.push((Expected, apply(at), delete(other)));
+            }
+            if item.deletes && !item.applies && items[other].applies && !items[other].deletes {
+                // What is deleted may be what stands in the way of the update.
+                edges.push((Preferred, delete(at), apply(other)));
+            }
+        }
+        let release = |other: usize| if items[other].deletes { delete(other) } else { apply(other) };
+        edges.extend(item.takes_from.iter().map(|&other| (Expected, release(other), apply(at))));
+        edges.extend(item.successor.map(|other| (Preferred, apply(other), delete(at))));
+    }
+    edges.retain(|(_, from, to)| from != to);
+    edges.sort_unstable();
+    edges.dedup();
+    edges
+}
+
+fn graph_of<'a>(items: usize, edges: impl IntoIterator<Item = &'a Edge>) -> DiGraph<(), ()> {
+    let mut graph = DiGraph::new();
+    for _ in 0..2 * items {
+        graph.add_node(());
+    }
+    graph.extend_with_edges(edges.into_iter().map(|&(_, from, to)| (from, to)));
+    graph
+}
+
+/// Keeps as many edges as fit without a cycle, the strongest first.
+fn untangle(items: usize, edges: &[Edge], unmet: &mut Vec<(usize, usize)>) -> DiGraph<(), ()> {
+    let mut component = vec![0; 2 * items];
+    for (number, nodes) in kosaraju_scc(&graph_of(items, edges)).iter().enumerate() {
+        nodes.iter().for_each(|node| component[node.index()] = number);
+    }
+    let (safe, doubtful): (Vec<&Edge>, Vec<&Edge>) =
+        edges.iter().partition(|(_, from, to)| component[from.index()] != component[to.index()]);
+    // Only edges inside a component can close a cycle, so the others stay out of the searches.
+    let mut graph = graph_of(items, []);
+    let mut space = DfsSpace::new(&graph);
+    for &(strength, from, to) in doubtful {
+        if !has_path_connecting(&graph, to, from, Some(&mut space)) {
+            graph.add_edge(from, to, ());
+        } else if strength != Strength::Preferred {
+            unmet.push((from.index() / 2, to.index() / 2));
+        }
+    }
+    graph.extend_with_edges(safe.into_iter().map(|&(_, from, to)| (from, to)));
+    graph
+}
+
+pub fn order(items: &[Item]) -> Order {
+    let mut unmet = Vec::new();
+    let graph = untangle(items.len(), &edges(items), &mut unmet);
+    let sorted = toposort(&graph, None).expect("untangle leaves no cycle");
+    let mut position = vec![0; sorted.len()];
+    sorted.iter().enumerate().for_each(|(at, node)| position[node.index()] = at);
+    let step = |&node: &NodeIndex| {
+        let item = node.index() / 2;
+        let (phase, acts) = if node == apply(item) {
+            (Phase::Apply, items[item].applies)
+        } else {
+            (Phase::Delete, items[item].deletes)
+        };
+        let after =
+            graph.edges_directed(node, Direction::Incoming).map(|edge| position[edge.source().index()]);
+        Step { item, phase, barrier: !acts, after: after.collect() }
+    };
+    Order { steps: sorted.iter().map(step).collect(), unmet }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::Phase::{Apply, Delete};
+    use super::*;
+
+    /// Whether `first` is sure to have ended when `second` starts.
+    fn precedes(order: &Order, first: (usize, Phase), second: (usize, Phase)) -> bool {
+        let find = |wanted| order.steps.iter().position(|step| (step.item, step.phase) == wanted).unwrap();
+        let mut pending = vec![find(second)];
+        let mut seen = vec![false; order.steps.len()];
+        while let Some(at) = pending.pop() {
+            pending.extend(
+                order.steps[at].after.iter().filter(|&&earlier| !std::mem::replace(&mut seen[earlier], true)),
+            );
+        }
+        seen[find(first)]
+    }
+
+    fn item(applies: bool, deletes: bool, needs: &[usize], needed: &[usize]) -> Item {
+        Item { applies, deletes, needs: needs.to_vec(), needed: needed.to_vec(), ..Item::default() }
+    }
+
+    #[test]
+    fn a_user_lets_go_before_what_it_used_is_deleted() {
+        let order = order(&[item(false, true, &[], &[]), item(true, false, &[], &[0])]);
+        assert!(precedes(&order, (1, Apply), (0, Delete)));
+    }
+
+    #[test]
+    fn unrelated_items_do_not_wait_for_each_other() {
+        let order =
+            order(&[item(true, false, &[], &[]), item(true, false, &[], &[]), item(true, false, &[0], &[])]);
+        assert!(precedes(&order, (0, Apply), (2, Apply)));
+        assert!(!precedes(&order, (1, Apply), (2, Apply)));
+    }
+
+    #[test]
+    fn an_order_that_cannot_be_had_is_reported() {
+        // 1 was made from 0, which is replaced by deleting first; 2 can leave 1 only for the new 0.
+        let order =
+            order(&[item(true, true, &[], &[]), item(false, true, &[], &[0]), item(true, false, &[0], &[1])]);
+        assert_eq!(order.unmet.len(), 1);
+    }
+
+    /// Items whose config has not changed its edges: each is kept, updated, replaced or created.
+    fn stable_items() -> impl Strategy<Value = Vec<Item>> {
+        prop::collection::vec((0..5u8, prop::collection::vec(any::<prop::sample::Index>(), 0..3)), 1..12)
+            .prop_map(|all| {
+                let mut items: Vec<Item> = Vec::new();
+                let mut existed = Vec::new();
+                for (at, (kind, picks)) in all.into_iter().enumerate() {
+                    let needs: Vec<_> = picks.iter().filter(|_| at > 0).map(|pick| pick.index(at)).collect();
+                    existed.push(kind != 4);
+                    let needed: Vec<_> =
+                        needs.iter().copied().filter(|&other| existed[at] && existed[other]).collect();
+                    items.push(Item {
+                        create_first: kind == 3,
+                        ..item(kind > 0, kind == 2 || kind == 3, &needs, &needed)
+                    });
+                }
+                items
+            })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..ProptestConfig::default() })]
+
+        #[test]
+        fn nothing_is_used_before_it_exists_or_deleted_before_its_users(mut items in stable_items()) {
+            spread_create_first(&mut items);
+            let order = order(&items);
+            for (at, item) in items.iter().enumerate() {
+                for &other in &item.needs {
+                    prop_assert!(precedes(&order, (other, Apply), (at, Apply)));
+                }
+                if item.deletes {
+                    prop_assert_eq!(precedes(&order, (at, Apply), (at, Delete)), item.create_first);
+                    prop_assert_eq!(precedes(&order, (at, Delete), (at, Apply)), !item.create_first);
+                }
+                for &other in item.needed.iter().filter(|&&other| item.deletes && items[other].deletes) {
+                    let reported = order.unmet.contains(&(at, other));
+                    prop_assert!(precedes(&order, (at, Delete), (other, Delete)) || reported);
+                }
+            }
+            prop_assert!(order.steps.iter().enumerate().all(|(at, step)| step.after.iter().all(|&earlier| earlier < at)));
+        }
+    }
+}
