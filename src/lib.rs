@@ -3,6 +3,7 @@
 pub mod config;
 pub mod graph;
 pub mod lang;
+pub mod plan;
 pub mod providers;
 pub mod sandbox;
 pub mod state;

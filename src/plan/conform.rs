@@ -1,0 +1,240 @@
+//! From what a user wrote to a config: checked, converted, with defaults, in canonical form.
+
+use super::Secrets;
+use crate::config::Arguments;
+use crate::lang::{Diagnostic, Diagnostics, Marks, Path, PathStep, Type, Value, convert, did_you_mean};
+use crate::providers::{Attribute, Block, Fields, Nesting, Presence, Problem, Schema, Shape};
+
+pub struct Conformed {
+    pub value: Value,
+    /// The marks of all that was given, also of what the canonical form has dropped.
+    pub marks: Marks,
+    pub set_orders: SetOrders,
+}
+
+/// For each set of blocks, where each of its elements was written.
+#[derive(Default)]
+pub struct SetOrders(Vec<(Path, Vec<usize>)>);
+
+impl SetOrders {
+    /// Turns a path into the config into one into the source.
+    pub fn as_written(&self, path: &Path) -> Path {
+        let mut written = Path::default();
+        for step in &path.0 {
+            let order = self.0.iter().find(|(set, _)| *set == written).map(|(_, order)| order);
+            written.0.push(match (step, order) {
+                (PathStep::Index(index), Some(order)) => PathStep::Index(*order.get(*index).unwrap_or(index)),
+                _ => step.clone(),
+            });
+        }
+        written
+    }
+}
+
+pub fn conform(given: &Value, schema: &Schema, arguments: &Arguments) -> Result<Conformed, Diagnostics> {
+    let mut conformer = Conformer {
+        kind: schema.name,
+        given,
+        arguments,
+        faults: Diagnostics::default(),
+        set_orders: SetOrders::default(),
+    };
+    let value = conformer.block(&schema.block, given, &Path::default());
+    conformer.faults.or(Conformed { value, marks: given.deep_marks(), set_orders: conformer.set_orders })
+}
+
+struct Conformer<'a> {
+    kind: &'static str,
+    given: &'a Value,
+    arguments: &'a Arguments,
+    faults: Diagnostics,
+    set_orders: SetOrders,
+}
+
+impl Conformer<'_> {
+    /// Reports a fault, and gives an unknown to go on with.
+    fn refuse(&mut self, problem: Problem, ty: Type) -> Value {
+        let span = self.arguments.value_span(&problem.path);
+        self.faults.push(Secrets::of([self.given]).hide_in_problem(problem).at(span));
+        Value::unknown(ty)
+    }
+
+    fn wrong(&mut self, path: &Path, why: impl Into<String>, ty: Type) -> Value {
+        self.refuse(Problem::new(path.clone(), format!("wrong value for `{path}`")).detail(why), ty)
+    }
+
+    fn block(&mut self, block: &Block, given: &Value, path: &Path) -> Value {
+        if given.is_unknown() {
+            return Value::unknown(block.ty().clone()).marked(&given.marks);
+        }
+        let Some(entries) = given.as_entries() else {
+            return self.wrong(
+                path,
+                format!("An object is required, but this is {}.", given.describe()),
+                block.ty().clone(),
+            );
+        };
+        let faults_before = self.faults.0.len();
+        let mut misspelt = Vec::new();
+        for (name, _) in entries.iter().filter(|(name, _)| block.attribute(name).is_none()) {
+            misspelt.extend(block.meant_by(name).map(|meant| meant.name));
+            self.unknown_attribute(block, name, given.marks.sensitive, path);
+        }
+        let mut fields = Fields::new();
+        for attribute in &block.attributes {
+            let value = match given.field(attribute.name) {
+                absent if absent.is_null() && misspelt.contains(&attribute.name) => {
+                    Value::unknown(attribute.ty())
+                }
+                absent if absent.is_null() => self.absent(attribute, path).marked(&absent.marks),
+                present => self.attribute(
+                    attribute,
+                    &present.clone().marked(&given.marks),
+                    &path.key(attribute.name),
+                ),
+            };
+            fields.insert(attribute.name.into(), value);
+        }
+        if let Some(refine) = block.refine.filter(|_| self.faults.0.len() == faults_before) {
+            let before = fields.clone();
+            for problem in refine(&mut fields) {
+                let inside = Path(path.0.iter().chain(&problem.path.0).cloned().collect());
+                self.refuse(Problem { path: self.set_orders.as_written(&inside), ..problem }, Type::Any);
+            }
+            // What a provider rewrites is as sensitive as before, and has the same origins.
+            for (name, value) in &mut fields {
+                if let Some(old) = before
+                    .get(name)
+                    .filter(|old| **old != *value || old.holds_sensitive() != value.holds_sensitive())
+                {
+                    value.marks.add(&old.deep_marks());
+                }
+            }
+        }
+        Value::object(fields)
+    }
+
+    fn unknown_attribute(&mut self, block: &Block, name: &str, sensitive: bool, path: &Path) {
+        let owner = path.0.iter().rev().find_map(|step| match step {
+            PathStep::Key(key) => Some(key.as_str()),
+            PathStep::Index(_) => None,
+        });
+        let meta = ["count", "for_each", "depends_on", "provider", "lifecycle", "timeouts"];
+        let hint = (block.suggest(name))
+            .or_else(|| did_you_mean(name, meta).filter(|_| owner.is_none() && !meta.contains(&name)))
+            .unwrap_or_else(|| format!("To list its attributes:\nkplan schema {}", self.kind));
+        let shown = if sensitive { "(sensitive)" } else { name };
+        let headline = format!("`{}` has no attribute `{shown}`", owner.unwrap_or(self.kind));
+        self.faults
+            .push(Diagnostic::error(headline).at(self.arguments.name_span(&path.key(name))).hint(hint));
+    }
+
+    fn absent(&mut self, attribute: &Attribute, parent: &Path) -> Value {
+        match (&attribute.presence, &attribute.shape) {
+            (Presence::Required, _) => {
+                let problem =
+                    Problem::new(parent.key(attribute.name), format!("`{}` is required", attribute.name));
+                self.refuse(problem.detail(attribute.docs), attribute.ty())
+            }
+            (Presence::Default(value), _) => value.clone(),
+            (Presence::Optional, Shape::Block(Nesting::List | Nesting::Set, _)) => attribute.empty(),
+            _ => Value::null(attribute.ty()),
+        }
+    }
+
+    fn attribute(&mut self, attribute: &Attribute, given: &Value, path: &Path) -> Value {
+        if matches!(attribute.presence, Presence::Computed) {
+            let problem =
+                Problem::new(path.clone(), format!("`{}` is a result, and cannot be set", attribute.name));
+            return self.refuse(problem.detail(attribute.docs), attribute.ty());
+        }
+        let marked;
+        let given = if attribute.sensitive {
+            marked = given.clone().marked(&Marks::SENSITIVE);
+            &marked
+        } else {
+            given
+        };
+        let value = match &attribute.shape {
+            Shape::Value(ty) => self.plain(given, ty, path),
+            Shape::Block(Nesting::Single, block) => self.block(block, given, path),
+            Shape::Block(nesting, block) => self.blocks(*nesting, block, given, path),
+        };
+        if let Some(text) =
+            value.as_str().filter(|text| !attribute.choices.is_empty() && !attribute.choices.contains(text))
+        {
+            let problem =
+                Problem::new(path.clone(), format!("`{}` cannot be {}", attribute.name, value.describe()))
+                    .detail(format!("It is one of: {}.", attribute.choices.join(", ")))
+                    .hint(did_you_mean(text, attribute.choices).filter(|_| !value.marks.sensitive));
+            return self.refuse(problem, attribute.ty());
+        }
+        match attribute
+            .canonical
+            .filter(|_| value.is_wholly_known())
+            .map(|canonical| canonical(&value.unmarked()))
+        {
+            None => value,
+            Some(Ok(canonical)) if canonical == value => value,
+            Some(Ok(canonical)) => canonical.marked(&value.deep_marks()),
+            Some(Err(_)) if value.holds_sensitive() => self.wrong(
+                path,
+                format!("It is sensitive, and so not shown. {}", attribute.docs),
+                attribute.ty(),
+            ),
+            Some(Err(why)) => self.wrong(path, why, attribute.ty()),
+        }
+    }
+
+    fn plain(&mut self, given: &Value, ty: &Type, path: &Path) -> Value {
+        let value = match convert(given, ty) {
+            Ok(value) => value,
+            Err(error) => {
+                let inside = Path(path.0.iter().chain(&error.path.0).cloned().collect());
+                let mut why = error.message.chars();
+                let why: String =
+                    why.next().into_iter().flat_map(char::to_uppercase).chain(why).chain(['.']).collect();
+                return self.wrong(&inside, why, ty.clone());
+            }
+        };
+        match ty {
+            Type::List(_) | Type::Set(_) if value.children().any(Value::is_null) => {
+                self.wrong(path, "It holds a null. `compact(…)` leaves those out.", ty.clone())
+            }
+            Type::Map(element) if value.children().any(Value::is_null) => {
+                let entries =
+                    value.as_entries().unwrap_or_default().iter().filter(|(_, entry)| !entry.is_null());
+                Value::map((**element).clone(), entries.cloned()).marked(&value.marks)
+            }
+            _ => value,
+        }
+    }
+
+    fn blocks(&mut self, nesting: Nesting, block: &Block, given: &Value, path: &Path) -> Value {
+        let element = block.ty().clone();
+        let ty =
+            if nesting == Nesting::Set { Type::set(element.clone()) } else { Type::list(element.clone()) };
+        // A set with unknowns has no positions yet.
+        if given.is_unknown() || (nesting == Nesting::List && given.is_set() && !given.is_wholly_known()) {
+            return Value::unknown(ty).marked(&given.deep_marks());
+        }
+        let Some(items) = given.as_items() else {
+            return self.wrong(
+                path,
+                format!("A list of objects is required, but this is {}.", given.describe()),
+                ty,
+            );
+        };
+        let conformed = |(index, item): (usize, &Value)| {
+            self.block(block, &item.clone().marked(&given.marks), &path.index(index))
+        };
+        let items: Vec<_> = items.iter().enumerate().map(conformed).collect();
+        if nesting == Nesting::List {
+            return Value::list(element, items).marked(&given.marks);
+        }
+        let set = Value::set(element, items.iter().cloned());
+        let order = set.children().filter_map(|member| items.iter().position(|item| item == member));
+        self.set_orders.0.push((path.clone(), order.collect()));
+        set.marked(&given.marks)
+    }
+}

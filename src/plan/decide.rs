@@ -1,0 +1,325 @@
+//! Decides what to do about each instance, as evaluation comes to it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::inputs::selects;
+use super::look_up::{answered, derived_marks, find_pin, pin_after, pin_use};
+use super::prior::{Prior, value_of};
+use super::propose::{Proposal, ignoring, propose};
+use super::walk::{Visit, Visitor};
+use super::{Action, Change, Inputs, PinUse, Question, Secrets, Subject};
+use crate::graph::{Address, Mode};
+use crate::lang::{Diagnostic, Diagnostics, PathStep, Severity, Span, Value};
+use crate::providers::Problem;
+use crate::state::{ObjectKey, Pin, Record};
+
+pub(super) struct Decider<'a> {
+    inputs: &'a Inputs,
+    pub prior: Prior,
+    pub imports: BTreeMap<Address, (String, Span)>,
+    /// By origin.
+    pub changes: Vec<Change>,
+    pub traits: Vec<Traits>,
+    pub questions: Vec<Question>,
+    pub pins: BTreeMap<String, Pin>,
+}
+
+/// What later decisions need to know of a change, and a plan does not.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Traits {
+    /// It rests on a question that has no answer yet.
+    provisional: bool,
+    pin_moved: bool,
+    pub allow_replace: bool,
+    /// The config itself asks to create first.
+    pub wants_create_first: bool,
+}
+
+impl Visitor for Decider<'_> {
+    fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
+        let instance = visit.instance;
+        let mut change =
+            Change::new(instance.address.clone().into(), instance.resource.schema, &instance.provider);
+        change.needs = visit.needs.iter().map(|origin| origin.0 as usize).collect();
+        change.timeouts = visit.settings.timeouts;
+        let mut traits = Traits {
+            provisional: change.needs.iter().any(|&other| self.traits[other].provisional),
+            allow_replace: visit.settings.allow_replace,
+            wants_create_first: visit.settings.create_before_destroy == Some(true),
+            pin_moved: false,
+        };
+        let value = match instance.address.mode {
+            Mode::Managed => self.managed(visit, &mut change, &mut traits),
+            Mode::Data => self.data(visit, &mut change, &mut traits),
+        }?;
+        change.after = Some(value.clone());
+        self.changes.push(change);
+        self.traits.push(traits);
+        Ok(value)
+    }
+}
+
+fn refuse(visit: &Visit<'_>, problems: impl IntoIterator<Item = Problem>) -> Diagnostics {
+    let secrets = Secrets::of([visit.config]);
+    let diagnose = |problem| visit.instance.diagnose(Severity::Error, secrets.hide_in_problem(problem));
+    Diagnostics(problems.into_iter().map(diagnose).collect())
+}
+
+fn proposal(visit: &Visit<'_>, config: &Value, prior: Option<&Value>) -> Result<Proposal, Diagnostics> {
+    propose(visit.instance.resource.schema, &visit.instance.address, config, prior)
+        .map_err(|problems| refuse(visit, problems))
+}
+
+impl<'a> Decider<'a> {
+    pub fn new(inputs: &'a Inputs, prior: Prior) -> Self {
+        let (imports, pins) = (BTreeMap::new(), BTreeMap::new());
+        Self { inputs, prior, imports, changes: Vec::new(), traits: Vec::new(), questions: Vec::new(), pins }
+    }
+
+    /// A question waits until all that its config rests on has been answered.
+    fn ask(&mut self, visit: &Visit<'_>, traits: &mut Traits, about: Subject) {
+        if !std::mem::replace(&mut traits.provisional, true) {
+            let (address, provider) = (visit.instance.address.clone(), visit.instance.provider.clone());
+            self.questions.push(Question { address, provider, config: visit.config.to_stored_map(), about });
+        }
+    }
+
+    fn data(
+        &mut self,
+        visit: &Visit<'_>,
+        change: &mut Change,
+        traits: &mut Traits,
+    ) -> Result<Value, Diagnostics> {
+        let (address, schema, config) = (&visit.instance.address, change.schema, visit.config);
+        let not_yet = || {
+            let derived = derived_marks(schema, config);
+            let planned = proposal(visit, config, None)?.planned;
+            Ok(planned.map_children(|_, child| {
+                if child.is_unknown() { child.clone().marked(&derived) } else { child.clone() }
+            }))
+        };
+        let used = config.is_wholly_known().then(|| self.pin_use(visit));
+        // A pure answer cannot go stale, and a pinned one must not move.
+        let settled = schema.state_only
+            || (schema.pinned && self.inputs.options.repin.is_some())
+            || matches!(used, Some(PinUse::Held(_)));
+        let pending = change
+            .needs
+            .iter()
+            .map(|&other| &self.changes[other])
+            .find(|other| other.action != Action::Nothing);
+        let Some(used) = used.filter(|_| settled || pending.is_none()) else {
+            change.action = Action::Read;
+            change.causes.push(pending.map_or("its arguments are not known yet".into(), |other| {
+                format!("it waits for {}", other.key)
+            }));
+            self.pins.extend(
+                self.inputs
+                    .pins
+                    .get_key_value(&address.to_string())
+                    .map(|(name, pin)| (name.clone(), pin.clone())),
+            );
+            return not_yet();
+        };
+        let answer = match self.inputs.observations.answers.get(address) {
+            Some(Ok(answer)) => answer,
+            Some(Err(error)) => {
+                return Err(refuse(
+                    visit,
+                    [Secrets::default().explain(format!("cannot read {address}"), error)],
+                ));
+            }
+            None => {
+                self.ask(visit, traits, Subject::LookUp(used));
+                return not_yet();
+            }
+        };
+        if let Some(pin) = pin_after(schema, config, &used, answer) {
+            let name = address.to_string();
+            traits.pin_moved =
+                self.inputs.state.pins.get(&name).is_some_and(|applied| applied.answer != pin.answer);
+            self.pins.insert(name, pin);
+        }
+        change.history.notes.clone_from(&answer.notes);
+        Ok(answered(schema, config, answer))
+    }
+
+    fn pin_use(&self, visit: &Visit<'_>) -> PinUse {
+        let (address, schema, config) =
+            (&visit.instance.address, visit.instance.resource.schema, visit.config);
+        let repin = self
+            .inputs
+            .options
+            .repin
+            .as_ref()
+            .filter(|repin| repin.selected.is_empty() || selects(&repin.selected, address));
+        let held = || pin_use(&self.inputs.pins, address, schema, config);
+        match repin.map(|repin| &repin.like) {
+            None => held(),
+            Some(None) => PinUse::Fresh,
+            Some(Some(theirs)) => {
+                let same_address = theirs.get(&address.to_string()).filter(|pin| pin.kind == schema.name);
+                let pin = same_address.or_else(|| find_pin(theirs, address, schema, config));
+                pin.map_or_else(held, |pin| PinUse::Like(pin.answer.clone()))
+            }
+        }
+    }
+
+    fn managed(
+        &mut self,
+        visit: &Visit<'_>,
+        change: &mut Change,
+        traits: &mut Traits,
+    ) -> Result<Value, Diagnostics> {
+        change.history = self.prior.history.remove(&change.key).unwrap_or_default();
+        if !self.prior.state.objects.contains_key(&change.key) && !change.history.gone {
+            self.import(visit, change, traits)?;
+        }
+        let Some(record) = self.prior.state.objects.get(&change.key) else {
+            change.action = Action::Create;
+            change.causes.extend(change.history.gone.then(|| "it was deleted outside kplan".to_owned()));
+            return Ok(proposal(visit, visit.config, None)?.planned);
+        };
+        let before = value_of(change.schema, record);
+        change.triggered_by = self.trigger(visit);
+        change.causes = self.reasons_to_replace(change, record, &before);
+        if change.causes.is_empty() {
+            let config = ignoring(&visit.instance.resource.lifecycle.ignore_changes, visit.config, &before);
+            let update = proposal(visit, &config, Some(&before))?;
+            if update.replace.is_empty() {
+                change.action = if update.changed { Action::Update } else { Action::Nothing };
+                change.disruption = update.disruption;
+                change.before = Some(before);
+                return Ok(update.planned);
+            }
+            change.forced_by = update.replace;
+            change.causes = self.causes(change, visit.config);
+        }
+        change.action = Action::Replace;
+        change.create_first = visit.settings.create_before_destroy.unwrap_or(change.schema.create_first);
+        change.disruption = change.schema.loss;
+        change.before = Some(before);
+        Ok(proposal(visit, visit.config, None)?.planned)
+    }
+
+    fn import(
+        &mut self,
+        visit: &Visit<'_>,
+        change: &mut Change,
+        traits: &mut Traits,
+    ) -> Result<(), Diagnostics> {
+        let address = &visit.instance.address;
+        let Some((id, span)) = self.imports.get(address).cloned() else { return Ok(()) };
+        let failed =
+            |why: String| Diagnostic::error(format!("cannot import {address}")).at(&span).detail(why);
+        let form = change
+            .schema
+            .import_id
+            .ok_or_else(|| failed(format!("`{}` has nothing to import.", address.kind)))?;
+        let secrets = Secrets::of([visit.config]);
+        let observed = match self.inputs.observations.imports.get(address) {
+            Some(Ok(Some(observed))) => observed,
+            Some(Ok(None)) => {
+                return Err(failed(format!("There is no object with the id `{id}`."))
+                    .hint(format!("The id is: {form}"))
+                    .into());
+            }
+            Some(Err(error)) => {
+                return Err(failed(secrets.hide(&error.message)).maybe_hint(error.hint.clone()).into());
+            }
+            None => {
+                self.ask(visit, traits, Subject::Import(id));
+                return Ok(());
+            }
+        };
+        let is_twin = |(key, record): &(&ObjectKey, &Arc<Record>)| {
+            key.address.kind == address.kind
+                && self.same_place(&record.provider, &change.provider)
+                && record.object.attributes.get("id") == observed.object.attributes.get("id")
+        };
+        if let Some((owner, _)) =
+            self.prior.state.objects.iter().find(is_twin).filter(|_| !change.schema.state_only)
+        {
+            return Err(failed(format!("The object is {owner} already."))
+                .hint("To rename it, use a `moved` block.")
+                .into());
+        }
+        let record = Record {
+            tainted: observed.broken.clone(),
+            ..change.record(observed.object.clone(), visit.config)
+        };
+        self.prior.state.objects.insert(change.key.clone(), Arc::new(record));
+        change.history.imported = Some(id);
+        change.history.notes.clone_from(&observed.notes);
+        Ok(())
+    }
+
+    /// Whether two provider configurations make their objects in the same place.
+    fn same_place(&self, one: &str, other: &str) -> bool {
+        let place = |name| {
+            self.inputs.observations.tenancies.get(name).map(|tenancy| (&tenancy.project_id, &tenancy.region))
+        };
+        one == other || place(one) == place(other)
+    }
+
+    fn trigger(&self, visit: &Visit<'_>) -> Option<usize> {
+        let fired =
+            visit.settings.triggers.iter().find(|(origin, path)| match &self.changes[origin.0 as usize] {
+                Change {
+                    action: Action::Update | Action::Replace,
+                    before: Some(before),
+                    after: Some(after),
+                    ..
+                } => path.0.is_empty() || before.at(&path.0) != after.at(&path.0),
+                // What it was made from is gone, and is being made anew.
+                other => other.action == Action::Create && other.history.gone,
+            });
+        fired.map(|(origin, _)| origin.0 as usize)
+    }
+
+    /// The reasons that have nothing to do with its attributes.
+    fn reasons_to_replace(&self, change: &Change, record: &Record, before: &Value) -> Vec<String> {
+        let reasons = [
+            record.tainted.as_ref().map(|reason| Secrets::of([before]).hide(reason)),
+            selects(&self.inputs.options.replace, change.address())
+                .then(|| "`--replace` asks for it".to_owned()),
+            change.triggered_by.map(|other| {
+                format!("{} changes, and `replace_triggered_by` names it", self.changes[other].key)
+            }),
+            (!self.same_place(&record.provider, &change.provider))
+                .then(|| format!("it moves from the provider {} to {}", record.provider, change.provider)),
+        ];
+        reasons.into_iter().flatten().collect()
+    }
+
+    /// Traces each attribute that forces a replacement to what has changed it.
+    fn causes(&self, change: &Change, config: &Value) -> Vec<String> {
+        let mut causes = Vec::new();
+        for path in &change.forced_by {
+            let Some(PathStep::Key(name)) = path.0.first() else { continue };
+            let value =
+                Some(config.at(&path.0)).filter(|value| !value.is_null()).unwrap_or(config.field(name));
+            let marks = value.deep_marks();
+            let upstream = marks.origins().iter().find_map(|origin| {
+                let (other, traits) = (&self.changes[origin.0 as usize], self.traits[origin.0 as usize]);
+                match other.action {
+                    _ if traits.pin_moved => Some(format!("the pin of {} has moved", other.key)),
+                    _ if value.is_wholly_known() => None,
+                    Action::Create => Some(format!("{} is new", other.key)),
+                    Action::Replace => Some(format!("{} is replaced", other.key)),
+                    Action::Read => Some(format!("{} cannot be read until apply", other.key)),
+                    _ => None,
+                }
+            });
+            let cause = upstream.unwrap_or_else(|| match change.history.drifted.contains(name) {
+                true => format!("`{name}` was changed outside kplan, and cannot be changed back in place"),
+                false => format!("`{name}` cannot be changed in place"),
+            });
+            if !causes.contains(&cause) {
+                causes.push(cause);
+            }
+        }
+        causes
+    }
+}

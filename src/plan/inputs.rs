@@ -1,0 +1,103 @@
+//! All that a plan is made from. Equal inputs give an equal plan.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::config::{Module, Variables};
+use crate::graph::{Address, Selector};
+use crate::lang::Files;
+use crate::providers::{Answer, Attributes, Catalog, Error, Observed, Tenancy};
+use crate::state::{ObjectKey, Pin, State};
+
+/// A config that has passed its checks, with the values of its variables.
+#[derive(Clone)]
+pub struct Config {
+    pub catalog: &'static Catalog,
+    pub root: Arc<Module>,
+    pub stack: String,
+    pub variables: Variables,
+    pub files: Rc<dyn Files>,
+}
+
+pub struct Inputs {
+    pub config: Config,
+    /// With every record in its type's current schema version.
+    pub state: State,
+    /// From the lock file, or else from state.
+    pub pins: BTreeMap<String, Pin>,
+    pub observations: Observations,
+    pub options: Options,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub destroy: bool,
+    /// Everything, when empty.
+    pub targets: Vec<Selector>,
+    pub replace: Vec<Selector>,
+    pub allow_delete: Vec<Selector>,
+    /// The data sources whose pins are being moved.
+    pub repin: Option<Repin>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Repin {
+    /// All of them, when empty.
+    pub selected: Vec<Selector>,
+    /// Another stack's pins, whose content to take. Otherwise the newest answers are taken.
+    pub like: Option<BTreeMap<String, Pin>>,
+}
+
+/// What providers have said about the world.
+#[derive(Clone, Debug, Default)]
+pub struct Observations {
+    pub tenancies: BTreeMap<String, Tenancy>,
+    /// The stored objects about which there is news; `None` for one that is gone.
+    pub refreshed: BTreeMap<ObjectKey, Option<Observed>>,
+    /// For each intent, what was found of it.
+    pub recovered: BTreeMap<String, Option<Observed>>,
+    pub answers: BTreeMap<Address, Result<Answer, Error>>,
+    pub imports: BTreeMap<Address, Result<Option<Observed>, Error>>,
+}
+
+/// Something that the planner must be told before it can finish.
+#[derive(Clone, Debug)]
+pub struct Question {
+    pub address: Address,
+    pub provider: String,
+    /// The known part of the config.
+    pub config: Attributes,
+    pub about: Subject,
+}
+
+#[derive(Clone, Debug)]
+pub enum Subject {
+    LookUp(PinUse),
+    /// The object with this id.
+    Import(String),
+}
+
+/// What a look-up does about pins, with the pin's answer.
+#[derive(Clone, Debug)]
+pub enum PinUse {
+    Fresh,
+    Held(Attributes),
+    Like(Attributes),
+}
+
+impl PinUse {
+    pub fn pinning(&self) -> crate::providers::Pinning<'_> {
+        use crate::providers::Pinning;
+        match self {
+            Self::Fresh => Pinning::Fresh,
+            Self::Held(answer) => Pinning::Held(answer),
+            Self::Like(answer) => Pinning::Like(answer),
+        }
+    }
+}
+
+/// Whether any of `selectors` contains `address`.
+pub(super) fn selects(selectors: &[Selector], address: &Address) -> bool {
+    selectors.iter().any(|selector| selector.contains(address))
+}

@@ -1,0 +1,76 @@
+//! Data sources and their pins.
+
+use std::collections::BTreeMap;
+
+use super::secrets::marked_by_schema;
+use super::{PinUse, Secrets};
+use crate::graph::Address;
+use crate::lang::{Marks, Value};
+use crate::providers::{Answer, Attributes, Presence, Schema};
+use crate::state::Pin;
+
+/// The part of a config whose edit moves a pin. Defaults are left out, so that a kplan with more
+/// attributes finds the same pin; credentials are, so that a new password does.
+fn pinned_query(schema: &Schema, config: &Value) -> Attributes {
+    let stated = schema
+        .block
+        .attributes
+        .iter()
+        .filter(|attribute| !attribute.login && !attribute.sensitive)
+        .filter_map(|attribute| {
+            let value = config.field(attribute.name);
+            let is_default = value.is_null()
+                || matches!(&attribute.presence, Presence::Default(default) if default == value);
+            let stored = match value.holds_sensitive() {
+                true => {
+                    let digest = aws_lc_rs::digest::digest(
+                        &aws_lc_rs::digest::SHA256,
+                        value.to_json_text().as_bytes(),
+                    );
+                    format!("sha256:{}", hex::encode(digest)).into()
+                }
+                false => value.to_stored(),
+            };
+            (!is_default).then(|| (attribute.name.to_owned(), stored))
+        });
+    stated.collect()
+}
+
+/// The pin for this query: the instance's own or, so that a rename moves nothing, any other's.
+pub(super) fn find_pin<'a>(
+    pins: &'a BTreeMap<String, Pin>,
+    address: &Address,
+    schema: &Schema,
+    config: &Value,
+) -> Option<&'a Pin> {
+    let query = schema.pinned.then(|| pinned_query(schema, config))?;
+    let fits = |pin: &&Pin| pin.kind == schema.name && pin.query == query;
+    pins.get(&address.to_string()).filter(fits).or_else(|| pins.values().find(fits))
+}
+
+/// Holds the pin that there is, if the query is still the one that it answers.
+pub fn pin_use(pins: &BTreeMap<String, Pin>, address: &Address, schema: &Schema, config: &Value) -> PinUse {
+    find_pin(pins, address, schema, config).map_or(PinUse::Fresh, |pin| PinUse::Held(pin.answer.clone()))
+}
+
+/// The pin that a look-up leaves.
+pub fn pin_after(schema: &Schema, config: &Value, used: &PinUse, answer: &Answer) -> Option<Pin> {
+    let answer = if let PinUse::Held(held) = used { held } else { answer.pin.as_ref()? };
+    Some(Pin { kind: schema.name.to_owned(), query: pinned_query(schema, config), answer: answer.clone() })
+}
+
+/// The value of a data source: its config, with the rest from the answer.
+pub fn answered(schema: &Schema, config: &Value, answer: &Answer) -> Value {
+    let found = Secrets::of([config]).trace(&schema.value_of(&answer.attributes));
+    let derived = derived_marks(schema, config);
+    let value = config.map_children(|at, given| match at.key() {
+        Some(name) if given.is_null() => found.field(name).clone().marked(&derived),
+        _ => given.clone(),
+    });
+    marked_by_schema(&schema.block, &value)
+}
+
+/// What is computed from the config alone is as sensitive as that is.
+pub(super) fn derived_marks(schema: &Schema, config: &Value) -> Marks {
+    if schema.state_only && config.holds_sensitive() { Marks::SENSITIVE } else { Marks::NONE }
+}

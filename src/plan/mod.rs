@@ -1,0 +1,29 @@
+//! From a config, state and observations to a [`Plan`]. Pure: no async, no store, no network.
+
+mod check;
+mod conform;
+pub mod contract;
+mod decide;
+pub mod duration;
+mod inputs;
+mod look_up;
+mod model;
+mod moves;
+mod planner;
+mod prior;
+mod propose;
+mod relate;
+mod removals;
+mod secrets;
+pub mod text;
+mod walk;
+
+pub use check::tidy;
+pub use inputs::{Config, Inputs, Observations, Options, PinUse, Question, Repin, Subject};
+pub use look_up::{answered, pin_after, pin_use};
+pub use model::{Action, Change, Counts, OutputChange, Plan};
+pub use planner::{Outcome, plan};
+pub use prior::{History, schema_of, upgraded, value_of};
+pub use propose::{Proposal, equivalent, ignoring, propose};
+pub use secrets::{Secrets, marked_by_schema, without_login};
+pub use walk::{Evaluation, Instance};

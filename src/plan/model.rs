@@ -1,0 +1,248 @@
+//! A plan: what will be done, in which order, and why.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::walk::{Evaluation, Instance};
+use super::{History, Secrets};
+use crate::graph::{Address, Order};
+use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
+use crate::providers::{Disruption, Peer, Problem, Schema};
+use crate::state::{ObjectKey, Pin, Record, State};
+
+pub struct Plan {
+    pub stack: String,
+    pub destroy: bool,
+    /// `--target` has left things out.
+    pub partial: bool,
+    /// One for each instance, at the position of its origin, and then those that have no config.
+    pub changes: Vec<Change>,
+    pub order: Order,
+    pub outputs: Vec<OutputChange>,
+    /// State as it stands before the first operation: refreshed, with moves and imports made.
+    pub baseline: State,
+    /// The pins of data sources that the plan has used.
+    pub pins: BTreeMap<String, Pin>,
+    /// What a reviewer should know though it changes nothing, by subject.
+    pub notes: Vec<(String, String)>,
+    /// Warnings, and errors that leave the plan fit to be shown but not to be applied.
+    pub diagnostics: Diagnostics,
+    pub evaluation: Evaluation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Nothing,
+    Create,
+    /// A data source that cannot be read until apply.
+    Read,
+    Update,
+    Replace,
+    Delete,
+    /// Dropped from state, and left in place.
+    Forget,
+}
+
+pub struct Change {
+    pub key: ObjectKey,
+    pub schema: &'static Schema,
+    pub provider: String,
+    pub action: Action,
+    /// A replacement is created before the old object is deleted.
+    pub create_first: bool,
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+    /// The changes that force a replacement.
+    pub forced_by: Vec<Path>,
+    /// Why, each completing "because …".
+    pub causes: Vec<String>,
+    pub disruption: Disruption,
+    pub history: History,
+    /// The changes that its config is computed from.
+    pub needs: Vec<usize>,
+    /// The change whose `replace_triggered_by` has led to this one.
+    pub triggered_by: Option<usize>,
+    /// The managed instances that the object will depend on.
+    pub dependencies: Vec<Address>,
+    /// For create, update and delete, where the config sets them.
+    pub timeouts: [Option<Duration>; 3],
+}
+
+pub struct OutputChange {
+    pub name: Arc<str>,
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub create: usize,
+    pub update: usize,
+    pub replace: usize,
+    pub delete: usize,
+    pub import: usize,
+    pub moved: usize,
+    pub forget: usize,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nothing => "no-op",
+            Self::Create => "create",
+            Self::Read => "read",
+            Self::Update => "update",
+            Self::Replace => "replace",
+            Self::Delete => "delete",
+            Self::Forget => "forget",
+        }
+    }
+
+    pub fn creates(self) -> bool {
+        matches!(self, Self::Create | Self::Replace)
+    }
+
+    pub fn deletes(self) -> bool {
+        matches!(self, Self::Delete | Self::Replace)
+    }
+
+    /// Whether it leaves a new value.
+    pub fn applies(self) -> bool {
+        self.creates() || matches!(self, Self::Update | Self::Read)
+    }
+}
+
+impl Change {
+    pub(super) fn new(key: ObjectKey, schema: &'static Schema, provider: &str) -> Self {
+        Self {
+            key,
+            schema,
+            provider: provider.to_owned(),
+            action: Action::Nothing,
+            create_first: false,
+            before: None,
+            after: None,
+            forced_by: Vec::new(),
+            causes: Vec::new(),
+            disruption: Disruption::Nothing,
+            history: History::default(),
+            needs: Vec::new(),
+            triggered_by: None,
+            dependencies: Vec::new(),
+            timeouts: [None; 3],
+        }
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.key.address
+    }
+
+    /// Whether a reviewer has anything to see.
+    pub fn is_shown(&self) -> bool {
+        self.action != Action::Nothing || self.history.moved_from.is_some() || self.history.imported.is_some()
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        Secrets::of(self.before.iter().chain(&self.after))
+    }
+
+    /// The record of an object that has this value and stands for this change's instance.
+    pub fn record(&self, object: crate::state::Object, value: &Value) -> Record {
+        Record {
+            provider: self.provider.clone(),
+            schema_version: self.schema.version,
+            object,
+            sensitive: value.sensitive_paths(),
+            dependencies: self.dependencies.clone(),
+            tainted: None,
+            delete_timeout: self.timeouts[2].map(|limit| limit.as_secs().max(1)),
+        }
+    }
+}
+
+impl Plan {
+    pub fn has_changes(&self) -> bool {
+        !self.outputs.is_empty()
+            || self.changes.iter().any(|change| change.is_shown() && change.action != Action::Read)
+    }
+
+    /// The changes that a reviewer sees, by address.
+    pub fn shown(&self) -> Vec<&Change> {
+        let mut shown: Vec<_> = self.changes.iter().filter(|change| change.is_shown()).collect();
+        shown.sort_by_key(|change| &change.key);
+        shown
+    }
+
+    pub fn counts(&self) -> Counts {
+        Counts::of(self.changes.iter())
+    }
+
+    /// `None` for a change that has no config.
+    pub fn instance(&self, change: usize) -> Option<Rc<Instance>> {
+        self.evaluation.instance(Origin(change as u32))
+    }
+
+    /// The managed objects of each provider configuration, with the positions of their changes.
+    pub fn peers(&self) -> BTreeMap<&str, (Vec<usize>, Vec<Peer<'_>>)> {
+        let mut all: BTreeMap<_, (Vec<_>, Vec<_>)> = BTreeMap::new();
+        let managed = |change: &Change| {
+            change.address().mode == crate::graph::Mode::Managed && change.action != Action::Forget
+        };
+        for (position, change) in self.changes.iter().enumerate().filter(|(_, change)| managed(change)) {
+            let (positions, peers) = all.entry(change.provider.as_str()).or_default();
+            if change.before.is_some() || change.after.is_some() {
+                positions.push(position);
+                peers.push(Peer {
+                    address: change.address(),
+                    prior: change.before.as_ref(),
+                    planned: change.after.as_ref(),
+                    replaced: change.action == Action::Replace,
+                    create_first: change.create_first,
+                });
+            }
+        }
+        all
+    }
+
+    /// What a provider says of a change, without secrets and placed in the source if it has one.
+    pub fn diagnose(&self, change: usize, severity: Severity, problem: Problem) -> Diagnostic {
+        let problem = self.changes[change].secrets().hide_in_problem(problem);
+        match self.instance(change) {
+            Some(instance) => instance.diagnose(severity, problem),
+            None => Diagnostic { severity, ..problem.into() },
+        }
+    }
+}
+
+impl Counts {
+    pub fn of<'a>(changes: impl Iterator<Item = &'a Change>) -> Self {
+        let mut counts = Self::default();
+        for change in changes {
+            counts.import += usize::from(change.history.imported.is_some());
+            counts.moved += usize::from(change.history.moved_from.is_some());
+            match change.action {
+                Action::Create => counts.create += 1,
+                Action::Update => counts.update += 1,
+                Action::Replace => counts.replace += 1,
+                Action::Delete => counts.delete += 1,
+                Action::Forget => counts.forget += 1,
+                Action::Nothing | Action::Read => {}
+            }
+        }
+        counts
+    }
+
+    /// Lists the first four counts, and the others unless zero, each with its word.
+    pub fn sentence(&self, words: [&str; 7]) -> String {
+        let counts =
+            [self.create, self.update, self.replace, self.delete, self.import, self.moved, self.forget];
+        let listed = counts
+            .iter()
+            .zip(words)
+            .enumerate()
+            .filter(|(position, (count, _))| *position < 4 || **count > 0);
+        listed.map(|(_, (count, word))| format!("{count} {word}")).collect::<Vec<_>>().join(", ")
+    }
+}

@@ -1,0 +1,256 @@
+//! The planner's steps, in order.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::decide::{Decider, Traits};
+use super::inputs::selects;
+use super::prior::Prior;
+use super::walk::{Evaluation, Purpose};
+use super::{Action, Change, History, Inputs, OutputChange, Plan, Question, relate, removals};
+use crate::graph::{Address, Mode, Order, Selector};
+use crate::lang::{Diagnostic, Diagnostics, Span, Value, did_you_mean};
+use crate::state::{Output, Record, State};
+
+pub enum Outcome {
+    Plan(Box<Plan>),
+    /// Add the answers to the observations, and plan again.
+    Questions(Vec<Question>),
+}
+
+/// Changes nothing and reads nothing but `inputs`.
+pub fn plan(inputs: &Inputs) -> Result<Outcome, Diagnostics> {
+    plan_for(Purpose::Plan, inputs)
+}
+
+pub(super) fn plan_for(purpose: Purpose, inputs: &Inputs) -> Result<Outcome, Diagnostics> {
+    let (config, options) = (&inputs.config, &inputs.options);
+    let evaluation = config.evaluation(purpose);
+    let decider = RefCell::new(Decider::new(inputs, Prior::new(inputs)?));
+    let outputs = evaluate(&evaluation, &decider, inputs);
+    let Decider { mut prior, imports, mut changes, traits, questions, pins, .. } = decider.into_inner();
+    // A fault may come of an answer that is missing. One that does not will come again.
+    if !questions.is_empty() && purpose == Purpose::Plan {
+        return Ok(Outcome::Questions(questions));
+    }
+    let mut faults = evaluation.take_faults();
+    if faults.has_errors() {
+        return Err(faults);
+    }
+    let partial = !options.targets.is_empty();
+    let skipped =
+        if partial { skip_untargeted(&mut changes, &options.targets) } else { vec![false; changes.len()] };
+    changes.extend(removals::removals(inputs, &mut prior, &changes)?);
+    if purpose == Purpose::Plan {
+        check_addresses(inputs, &changes, &imports, &mut faults);
+    }
+    let mut plan = faults.or(Plan {
+        stack: config.stack.clone(),
+        destroy: options.destroy,
+        partial,
+        outputs: if partial { Vec::new() } else { output_changes(&prior.state, &outputs) },
+        notes: notes(&changes, &prior.history),
+        changes,
+        order: Order::default(),
+        baseline: prior.state,
+        pins,
+        diagnostics: Diagnostics::default(),
+        evaluation,
+    })?;
+    relate::relate(&mut plan, inputs, &traits)?;
+    add_refusals(&mut plan, inputs, &traits);
+    update_baseline(&mut plan, &skipped);
+    plan.notes.sort();
+    Ok(Outcome::Plan(Box::new(plan)))
+}
+
+/// Visits the instances that the options ask for. Returns the root's outputs.
+fn evaluate(
+    evaluation: &Evaluation,
+    decider: &RefCell<Decider<'_>>,
+    inputs: &Inputs,
+) -> BTreeMap<Arc<str>, Value> {
+    let options = &inputs.options;
+    if options.destroy {
+        return BTreeMap::new();
+    }
+    let walk = evaluation.walk(decider);
+    let imports = walk.imports();
+    decider.borrow_mut().imports = imports;
+    if options.targets.is_empty() {
+        walk.everything();
+        return walk.outputs();
+    }
+    options.targets.iter().for_each(|target| walk.selected(target));
+    BTreeMap::new()
+}
+
+/// Leaves alone the instances that were evaluated only because others of their block were.
+fn skip_untargeted(changes: &mut [Change], targets: &[Selector]) -> Vec<bool> {
+    let mut skipped: Vec<_> = changes.iter().map(|change| !selects(targets, change.address())).collect();
+    // An instance comes after all that it needs.
+    for (position, change) in changes.iter_mut().enumerate().rev() {
+        if skipped[position] {
+            (change.action, change.after) = (Action::Nothing, change.before.clone());
+            (change.create_first, change.triggered_by) = (false, None);
+        } else {
+            change.needs.iter().for_each(|&other| skipped[other] = false);
+        }
+    }
+    skipped
+}
+
+/// An address that names nothing is a slip, which must not pass for "no changes".
+fn check_addresses(
+    inputs: &Inputs,
+    changes: &[Change],
+    imports: &BTreeMap<Address, (String, Span)>,
+    faults: &mut Diagnostics,
+) {
+    let options = &inputs.options;
+    let repinned = options.repin.iter().flat_map(|repin| &repin.selected);
+    let flags = [
+        ("--target", &options.targets),
+        ("--replace", &options.replace),
+        ("--allow-delete", &options.allow_delete),
+    ];
+    let given = flags
+        .into_iter()
+        .flat_map(|(flag, all)| all.iter().map(move |one| (flag, one)))
+        .chain(repinned.map(|one| ("update", one)));
+    for (flag, selector) in given {
+        let declared = inputs.config.root.declares(selector)
+            && (options.destroy || *selector.key() == Default::default());
+        // What was deleted once stays deleted, so its consent may be given again.
+        if !declared
+            && flag != "--allow-delete"
+            && !changes.iter().any(|change| selector.contains(change.address()))
+        {
+            let blocks = inputs.config.root.resources.keys().map(ToString::to_string);
+            let hint = did_you_mean(
+                &selector.to_string(),
+                blocks.chain(changes.iter().map(|change| change.key.to_string())),
+            );
+            faults.push(
+                Diagnostic::error(format!("`{flag} {selector}` names nothing in the config or in state"))
+                    .maybe_hint(hint),
+            );
+        }
+    }
+    let instances: BTreeSet<_> =
+        changes.iter().filter(|change| change.after.is_some()).map(Change::address).collect();
+    for (address, (_, span)) in
+        imports.iter().filter(|(address, _)| options.targets.is_empty() && !instances.contains(address))
+    {
+        let hint = "Check its key against the block's `count` or `for_each`.";
+        faults.push(
+            Diagnostic::error(format!("the config has no instance {address} to import into"))
+                .at(span)
+                .hint(hint),
+        );
+    }
+    for change in changes {
+        let address = change.address();
+        if let Some(old) = change.history.moved_from.as_ref().filter(|old| instances.contains(old)) {
+            let headline = format!("{old} is moved to {address}, but is still in the config");
+            faults.push(Diagnostic::error(headline).hint("Delete the `moved` block, or that instance."));
+        }
+        if let Some((_, span)) =
+            imports.get(address).filter(|_| change.action == Action::Create && !change.history.gone)
+        {
+            faults.push(
+                Diagnostic::error(format!("the import of {address} depends on {address} itself")).at(span),
+            );
+        }
+    }
+}
+
+fn output_changes(state: &State, outputs: &BTreeMap<Arc<str>, Value>) -> Vec<OutputChange> {
+    let names: BTreeSet<Arc<str>> =
+        outputs.keys().cloned().chain(state.outputs.keys().map(|name| name.as_str().into())).collect();
+    let change = |name: Arc<str>| {
+        let before = state.outputs.get(&*name).map(Output::to_value);
+        let after = outputs.get(&name).cloned();
+        let secrecy = |value: &Option<Value>| value.as_ref().map(Value::holds_sensitive);
+        (before != after || secrecy(&before) != secrecy(&after)).then_some(OutputChange {
+            name,
+            before,
+            after,
+        })
+    };
+    names.into_iter().filter_map(change).collect()
+}
+
+/// `unclaimed` is the history of the objects that no change stands for.
+fn notes(
+    changes: &[Change],
+    unclaimed: &BTreeMap<crate::state::ObjectKey, History>,
+) -> Vec<(String, String)> {
+    let mut notes = removals::likely_renames(changes);
+    for change in changes {
+        let history = &change.history;
+        let recovered = history
+            .recovered
+            .then(|| "It was recovered: a run that did not finish had created it.".to_owned());
+        let harmless_drift = (change.action == Action::Nothing && !history.drifted.is_empty()).then(|| {
+            format!("Changed outside kplan, with nothing to repair: {}.", history.drifted.join(", "))
+        });
+        let all = history
+            .notes
+            .iter()
+            .map(|note| change.secrets().hide(note))
+            .chain(recovered)
+            .chain(harmless_drift);
+        notes.extend(all.map(|note| (change.key.to_string(), note)));
+    }
+    let gone = unclaimed.iter().filter(|(_, history)| history.gone);
+    notes.extend(gone.map(|(key, _)| (key.to_string(), "It was deleted outside kplan.".to_owned())));
+    notes
+}
+
+fn add_refusals(plan: &mut Plan, inputs: &Inputs, traits: &[Traits]) {
+    let allowed = |position: usize| traits.get(position).is_some_and(|traits| traits.allow_replace);
+    let changes = plan.changes.iter().enumerate();
+    let refusals =
+        changes.filter_map(|(position, change)| removals::refusal(inputs, change, allowed(position)));
+    plan.diagnostics.0.extend(refusals);
+}
+
+/// Writes what needs no provider: edges, sensitivity, timeouts, and what is to be forgotten.
+fn update_baseline(plan: &mut Plan, skipped: &[bool]) {
+    for (position, change) in plan.changes.iter().enumerate() {
+        if change.action == Action::Forget {
+            plan.baseline.objects.remove(&change.key);
+        }
+        let current =
+            plan.baseline.objects.get_mut(&change.key).filter(|_| change.address().mode == Mode::Managed);
+        let (Some(record), Some(after), Some(false)) = (current, &change.after, skipped.get(position)) else {
+            continue;
+        };
+        let mut updated = change.record(Default::default(), after);
+        match change.action {
+            Action::Nothing => {}
+            // Until the update is made, the object may use the old and the new.
+            Action::Update => {
+                updated.dependencies.extend(record.dependencies.iter().cloned());
+                updated.dependencies.sort();
+                updated.dependencies.dedup();
+                updated.sensitive.extend(record.sensitive.iter().cloned());
+                updated.sensitive.sort();
+                updated.sensitive.dedup();
+            }
+            _ => continue,
+        }
+        let summary = |record: &Record| (record.provider.clone(), record.delete_timeout);
+        if (&updated.dependencies, &updated.sensitive, summary(&updated))
+            != (&record.dependencies, &record.sensitive, summary(record))
+        {
+            *record = Arc::new(Record {
+                object: record.object.clone(),
+                tainted: record.tainted.clone(),
+                ..updated
+            });
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! State as planning finds it: upgraded, refreshed, with what was recovered, at today's addresses.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::secrets::marked_by_schema;
+use super::{Inputs, moves};
+use crate::graph::{Address, Mode};
+use crate::lang::{Diagnostic, Diagnostics, Value};
+use crate::providers::{Catalog, Observed, Schema};
+use crate::state::{ObjectKey, Record, State};
+
+/// What has happened to an object since state was written.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    pub moved_from: Option<Address>,
+    /// The id that it is being imported from.
+    pub imported: Option<String>,
+    /// The attributes that something else has changed.
+    pub drifted: Vec<String>,
+    /// Something else has deleted it.
+    pub gone: bool,
+    /// A run that did not finish had made it.
+    pub recovered: bool,
+    pub notes: Vec<String>,
+}
+
+pub(super) struct Prior {
+    pub state: State,
+    pub history: BTreeMap<ObjectKey, History>,
+}
+
+pub fn schema_of(catalog: &'static Catalog, address: &Address) -> Result<&'static Schema, Diagnostics> {
+    catalog.schema(Mode::Managed, &address.kind).ok_or_else(|| from_the_future(address).into())
+}
+
+fn from_the_future(address: &Address) -> Diagnostic {
+    Diagnostic::error(format!("{address} was written by a newer kplan"))
+        .hint("Use that version, or a later one.")
+}
+
+/// A record's attributes, with their sensitivity.
+pub fn value_of(schema: &Schema, record: &Record) -> Value {
+    marked_by_schema(&schema.block, &schema.value_of(&record.object.attributes))
+        .with_sensitive_paths(&record.sensitive)
+}
+
+/// Brings every record up to its type's schema version.
+pub fn upgraded(mut state: State, catalog: &'static Catalog) -> Result<State, Diagnostics> {
+    let upgrade = |address: &Address, record: &Record| -> Result<Option<Record>, Diagnostics> {
+        let schema = schema_of(catalog, address)?;
+        if record.schema_version >= schema.version {
+            return if record.schema_version == schema.version {
+                Ok(None)
+            } else {
+                Err(from_the_future(address).into())
+            };
+        }
+        let object = schema.upgrade.map_or(Ok(record.object.clone()), |upgrade| {
+            upgrade(record.schema_version, record.object.clone())
+        });
+        let object = object.map_err(|error| {
+            Diagnostic::error(format!("cannot upgrade the record of {address}")).detail(error.message)
+        })?;
+        Ok(Some(Record { object, schema_version: schema.version, ..record.clone() }))
+    };
+    for (key, record) in &mut state.objects {
+        if let Some(upgraded) = upgrade(&key.address, record)? {
+            *record = Arc::new(upgraded);
+        }
+    }
+    for intent in state.intents.values_mut() {
+        if let Some(upgraded) = upgrade(&intent.address, &intent.record)? {
+            intent.record = upgraded;
+        }
+    }
+    Ok(state)
+}
+
+impl Prior {
+    pub fn new(inputs: &Inputs) -> Result<Self, Diagnostics> {
+        let mut prior = Self { state: inputs.state.clone(), history: BTreeMap::new() };
+        for (key, news) in &inputs.observations.refreshed {
+            prior.refresh(key, news.as_ref(), schema_of(inputs.config.catalog, &key.address)?);
+        }
+        for (token, found) in &inputs.observations.recovered {
+            if let Some((intent, found)) = prior.state.intents.remove(token).zip(found.as_ref()) {
+                prior.recover(intent.address, &intent.record, found);
+            }
+        }
+        prior.rename(&moves::destinations(&inputs.config.root, &prior.state, prior.history.keys())?);
+        Ok(prior)
+    }
+
+    fn refresh(&mut self, key: &ObjectKey, news: Option<&Observed>, schema: &Schema) {
+        let Some(record) = self.state.objects.remove(key) else { return };
+        let mut history = History { gone: news.is_none(), ..History::default() };
+        if let Some(observed) = news {
+            let (old, new) =
+                (schema.value_of(&record.object.attributes), schema.value_of(&observed.object.attributes));
+            let changed = schema
+                .block
+                .attributes
+                .iter()
+                .filter(|one| !one.login && old.field(one.name) != new.field(one.name));
+            history.drifted = changed.map(|attribute| attribute.name.to_owned()).collect();
+            history.notes.clone_from(&observed.notes);
+            self.state.objects.insert(key.clone(), Arc::new(seen_as(&record, observed)));
+        }
+        self.history.insert(key.clone(), history);
+    }
+
+    fn recover(&mut self, address: Address, record: &Record, found: &Observed) {
+        let deposed = self.state.free_deposed_key(&address);
+        let mut key = ObjectKey::from(address);
+        if found.broken.is_some() && self.state.objects.contains_key(&key) {
+            // The old object goes on serving.
+            key = deposed.clone();
+        }
+        if let Some(older) = self.state.objects.insert(key.clone(), Arc::new(seen_as(record, found))) {
+            self.state.objects.insert(deposed, older);
+        }
+        self.history
+            .insert(key, History { recovered: true, notes: found.notes.clone(), ..History::default() });
+    }
+
+    fn rename(&mut self, destinations: &BTreeMap<Address, Address>) {
+        let renamed = |key: &ObjectKey| {
+            Some(ObjectKey { address: destinations.get(&key.address)?.clone(), deposed: key.deposed })
+        };
+        let mut history: BTreeMap<_, _> = std::mem::take(&mut self.history)
+            .into_iter()
+            .map(|(key, history)| (renamed(&key).unwrap_or(key), history))
+            .collect();
+        for (old, new) in self.state.objects.keys().filter_map(|key| Some((key, renamed(key)?))) {
+            history.entry(new).or_default().moved_from = Some(old.address.clone());
+        }
+        self.history = history;
+        self.state.rename(destinations);
+    }
+}
+
+fn seen_as(record: &Record, observed: &Observed) -> Record {
+    let tainted = observed.broken.clone().or_else(|| record.tainted.clone());
+    Record { object: observed.object.clone(), tainted, ..record.clone() }
+}

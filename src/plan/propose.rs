@@ -1,0 +1,163 @@
+//! From a config and a prior object to a planned value.
+
+use super::secrets::{marked_by_schema, without_login};
+use crate::graph::Address;
+use crate::lang::{Marks, Path, PathStep, Value};
+use crate::providers::{Attribute, Block, Disruption, Draft, Fields, Nesting, Problem, Schema, Shape};
+
+pub struct Proposal {
+    pub planned: Value,
+    /// The changes that only a replacement can make.
+    pub replace: Vec<Path>,
+    pub disruption: Disruption,
+    pub changed: bool,
+}
+
+pub fn propose(
+    schema: &Schema,
+    address: &Address,
+    config: &Value,
+    prior: Option<&Value>,
+) -> Result<Proposal, Vec<Problem>> {
+    let block = &schema.block;
+    let merged = merge(block, config, prior);
+    let (mut replace, mut disruption) = (Vec::new(), Disruption::Nothing);
+    if let Some(prior) = prior {
+        compare(block, prior, &merged, &Path::default(), &mut replace, &mut disruption);
+    }
+    let mut planned = merged;
+    if let Some(adjust) = schema.adjust {
+        let fields: Fields = planned.as_entries().unwrap_or_default().iter().cloned().collect();
+        let mut draft = Draft { prior, config, planned: fields, replace, disruption, problems: Vec::new() };
+        adjust(&mut draft);
+        if !draft.problems.is_empty() {
+            return Err(draft.problems);
+        }
+        (planned, replace, disruption) = (Value::object(draft.planned), draft.replace, draft.disruption);
+    }
+    if !planned.is_wholly_known() {
+        planned = named(&planned, config, &address.to_string());
+    }
+    let planned = marked_by_schema(block, &planned);
+    let changed = prior.is_none_or(|prior| without_login(block, prior) != without_login(block, &planned));
+    Ok(Proposal { planned, replace, disruption, changed })
+}
+
+fn merge(block: &Block, config: &Value, prior: Option<&Value>) -> Value {
+    let prior = prior.filter(|prior| !prior.is_null());
+    config.map_children(|at, given| {
+        let Some(attribute) = at.key().and_then(|name| block.attribute(name)) else { return given.clone() };
+        // Sensitivity of the whole holds for its parts.
+        let old = prior.map(|prior| prior.field(attribute.name).clone().marked(&prior.marks));
+        match (&attribute.shape, old) {
+            (_, Some(old)) if given.is_null() && attribute.is_computed() => old,
+            (_, None) if given.is_null() && attribute.is_computed() => Value::unknown(attribute.ty()),
+            (_, Some(old)) if old != *given && equivalent(attribute, &old, given) => {
+                old.marked(&given.deep_marks())
+            }
+            (Shape::Block(Nesting::Single, inner), old) => merge(inner, given, old.as_ref()),
+            (Shape::Block(Nesting::List, inner), old) => given.map_children(|at, element| {
+                let earlier = old
+                    .as_ref()
+                    .and_then(|old| Some(old.as_items()?.get(at.index()?)?.clone().marked(&old.marks)));
+                merge(inner, element, earlier.as_ref())
+            }),
+            _ => given.clone(),
+        }
+    })
+}
+
+pub fn equivalent(attribute: &Attribute, stored: &Value, config: &Value) -> bool {
+    config.is_wholly_known() && attribute.equivalent.is_some_and(|equivalent| equivalent(stored, config))
+}
+
+/// An unknown counts as changed.
+fn compare(
+    block: &Block,
+    before: &Value,
+    after: &Value,
+    path: &Path,
+    replace: &mut Vec<Path>,
+    disruption: &mut Disruption,
+) {
+    for attribute in block.attributes.iter().filter(|attribute| !attribute.login) {
+        let old = before.field(attribute.name);
+        let new = if after.is_unknown() { after } else { after.field(attribute.name) };
+        if old == new {
+            continue;
+        }
+        let path = path.key(attribute.name);
+        *disruption = attribute.disruption.max(*disruption);
+        let mut inside = Vec::new();
+        match &attribute.shape {
+            _ if attribute.forces_replacement => replace.push(path),
+            Shape::Value(_) => {}
+            Shape::Block(Nesting::Single, inner) => compare(inner, old, new, &path, replace, disruption),
+            Shape::Block(nesting, inner) => {
+                let element = |list: &'_ Value, index: usize| match list.is_unknown() {
+                    true => list.clone(),
+                    false => {
+                        list.as_items().and_then(|items| items.get(index)).unwrap_or(Value::NULL).clone()
+                    }
+                };
+                for index in 0..old.children().count().max(new.children().count()).max(1) {
+                    compare(
+                        inner,
+                        &element(old, index),
+                        &element(new, index),
+                        &path.index(index),
+                        &mut inside,
+                        disruption,
+                    );
+                }
+                if *nesting == Nesting::List && !new.is_unknown() {
+                    replace.append(&mut inside);
+                } else if !inside.is_empty() {
+                    replace.push(path);
+                }
+            }
+        }
+    }
+}
+
+/// Gives a symbol to each unknown that the provider is to fill in.
+fn named(planned: &Value, config: &Value, name: &str) -> Value {
+    if planned.is_unknown() && planned.as_symbol().is_none() && config.is_null() {
+        return Value::symbol(planned.ty(), name).marked(&planned.marks);
+    }
+    if planned.is_wholly_known() || planned.is_set() || config.is_null() {
+        return planned.clone();
+    }
+    planned.map_children(|at, child| match (child.is_wholly_known(), at.key(), at.index()) {
+        (false, Some(key), _) => named(child, config.field(key), &format!("{name}.{key}")),
+        (false, _, Some(index)) => {
+            named(child, config.at(&[PathStep::Index(index)]), &format!("{name}[{index}]"))
+        }
+        _ => child.clone(),
+    })
+}
+
+/// The config, with the prior value at each of these paths.
+pub fn ignoring(paths: &[Path], config: &Value, prior: &Value) -> Value {
+    paths.iter().fold(config.clone(), |config, path| keep_prior(&path.0, &config, prior))
+}
+
+fn keep_prior(steps: &[PathStep], config: &Value, prior: &Value) -> Value {
+    let Some((step, rest)) = steps.split_first() else {
+        return prior.clone().marked(if config.holds_sensitive() { &Marks::SENSITIVE } else { &Marks::NONE });
+    };
+    let old = prior.at(std::slice::from_ref(step)).clone().marked(&prior.marks);
+    match (config.map_element_type().or(prior.map_element_type().filter(|_| config.is_null())), step) {
+        // A map's key may be on one side only.
+        (Some(element), PathStep::Key(key)) if rest.is_empty() => {
+            let others =
+                config.as_entries().unwrap_or_default().iter().filter(|(name, _)| **name != **key).cloned();
+            let kept = (!old.is_null()).then(|| (key.as_str().into(), old));
+            let map = Value::map(element.clone(), others.chain(kept)).marked(&config.marks);
+            if config.is_null() && map.children().count() == 0 { config.clone() } else { map }
+        }
+        _ => config.map_children(
+            |at, child| if at == *step { keep_prior(rest, child, &old) } else { child.clone() },
+        ),
+    }
+}

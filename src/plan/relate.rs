@@ -1,0 +1,167 @@
+//! Puts a plan's changes in order, from their edges, their claims and what providers add.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::decide::Traits;
+use super::{Action, Inputs, Plan};
+use crate::graph::{self, Address, Item, Mode};
+use crate::lang::{Diagnostic, Diagnostics, Severity, Value};
+use crate::providers::{Claim, Problem};
+
+/// Sets the plan's order, and each change's dependencies.
+pub(super) fn relate(plan: &mut Plan, inputs: &Inputs, traits: &[Traits]) -> Result<(), Diagnostics> {
+    let mut items = items(plan);
+    add_implied_edges(plan, inputs, &mut items);
+    let self_claims = add_handovers(plan, inputs, &mut items)?;
+    let insists = |change: usize| traits.get(change).is_some_and(|traits| traits.wants_create_first);
+    self_claims.iter().for_each(|(change, _)| items[*change].create_first &= insists(*change));
+    for (change, blamed) in graph::spread_create_first(&mut items) {
+        let note = format!(
+            "It is created before the old one is deleted, because {} is and depends on it.",
+            plan.changes[blamed].key
+        );
+        plan.notes.push((plan.changes[change].key.to_string(), note));
+    }
+    for (change, claim) in self_claims.into_iter().filter(|(change, _)| items[*change].create_first) {
+        let problem = Problem::new(
+            claim.path,
+            format!("{} cannot be created before the old one is deleted", plan.changes[change].key),
+        )
+        .detail(format!("Both would hold {}.", claim.what))
+        .hint(
+            "Change this too, or remove `create_before_destroy` here and from what depends on it.".to_owned(),
+        );
+        plan.diagnostics.push(plan.diagnose(change, Severity::Error, problem));
+    }
+    plan.order = graph::order(&items);
+    for &(first, second) in &plan.order.unmet {
+        let (first, second) = (&plan.changes[first].key, &plan.changes[second].key);
+        plan.diagnostics.push(
+            Diagnostic::warning(format!("{first} should be dealt with before {second}, but no order allows it"))
+                .hint("If apply fails there, make these changes in two steps, or replace with `create_before_destroy`."),
+        );
+    }
+    let dependencies = stored_dependencies(plan, &items);
+    for ((change, item), dependencies) in plan.changes.iter_mut().zip(&items).zip(dependencies) {
+        (change.create_first, change.dependencies) = (item.create_first, dependencies);
+    }
+    Ok(())
+}
+
+fn items(plan: &Plan) -> Vec<Item> {
+    let mut by_address: HashMap<&Address, Vec<usize>> = HashMap::new();
+    for (position, change) in plan.changes.iter().enumerate() {
+        by_address.entry(change.address()).or_default().push(position);
+    }
+    let at = |address: &Address| by_address.get(address).into_iter().flatten().copied();
+    let item = |change: &super::Change| Item {
+        applies: change.action.applies(),
+        deletes: change.action.deletes(),
+        create_first: change.create_first,
+        needs: change.needs.clone(),
+        needed: plan
+            .baseline
+            .objects
+            .get(&change.key)
+            .iter()
+            .flat_map(|record| &record.dependencies)
+            .flat_map(at)
+            .collect(),
+        successor: change
+            .key
+            .deposed
+            .and_then(|_| at(change.address()).find(|&other| plan.changes[other].after.is_some())),
+        ..Item::default()
+    };
+    plan.changes.iter().map(item).collect()
+}
+
+fn add_implied_edges(plan: &Plan, inputs: &Inputs, items: &mut [Item]) {
+    for (name, (positions, peers)) in plan.peers() {
+        let edges = inputs.config.catalog.provider(name).map(|provider| (provider.implied_edges)(&peers));
+        for (dependent, dependency) in edges.unwrap_or_default() {
+            let item = &mut items[positions[dependent]];
+            if peers[dependent].planned.is_some() && peers[dependency].planned.is_some() {
+                item.implied.push(positions[dependency]);
+            }
+            if peers[dependent].prior.is_some() && peers[dependency].prior.is_some() {
+                item.needed.push(positions[dependency]);
+            }
+        }
+    }
+}
+
+/// Refuses two claims on one thing, and lets the old holder go before the new. Returns the
+/// replacements whose old and new object claim the same.
+fn add_handovers(
+    plan: &Plan,
+    inputs: &Inputs,
+    items: &mut [Item],
+) -> Result<Vec<(usize, Claim)>, Diagnostics> {
+    let claims = |position: usize, value: &Option<Value>| {
+        let change = &plan.changes[position];
+        let tenancy = inputs.observations.tenancies.get(&change.provider);
+        let place =
+            tenancy.map_or((change.provider.as_str(), ""), |tenancy| (&tenancy.project_id, &tenancy.region));
+        let claims = change.schema.claims.zip(value.as_ref()).map(|(claims, value)| claims(value));
+        claims.unwrap_or_default().into_iter().map(move |claim| ((place, claim.key.clone()), claim))
+    };
+    let mut holders: BTreeMap<_, (usize, Claim)> = BTreeMap::new();
+    let mut faults = Diagnostics::default();
+    for (position, change) in plan.changes.iter().enumerate() {
+        for (key, claim) in claims(position, &change.after) {
+            match holders.get(&key) {
+                Some(first) => faults.push(contested(plan, first, &(position, claim))),
+                None => drop(holders.insert(key, (position, claim))),
+            }
+        }
+    }
+    let mut self_claims = Vec::new();
+    let releasing = plan
+        .changes
+        .iter()
+        .enumerate()
+        .filter(|(_, change)| change.action.deletes() || change.action == Action::Update);
+    for (position, change) in releasing {
+        for (holder, claim) in claims(position, &change.before).filter_map(|(key, _)| holders.get(&key)) {
+            if *holder != position {
+                items[*holder].takes_from.push(position);
+            } else if change.action == Action::Replace {
+                self_claims.push((position, claim.clone()));
+            }
+        }
+    }
+    faults.or(self_claims)
+}
+
+fn contested(plan: &Plan, first: &(usize, Claim), second: &(usize, Claim)) -> Diagnostic {
+    let name = |(change, _): &(usize, Claim)| &plan.changes[*change].key;
+    let headline = match first.0 == second.0 {
+        true => format!("{} claims {} twice", name(first), first.1.what),
+        false => format!("{} and {} both claim {}", name(first), name(second), first.1.what),
+    };
+    let fault = Diagnostic::error(headline).hint("It can have only one owner. Keep one of the two.");
+    [second, first].into_iter().fold(fault, |fault, holder| match plan.instance(holder.0) {
+        Some(instance) => fault.label(instance.span(&holder.1.path), format!("claimed for {}", name(holder))),
+        None => fault,
+    })
+}
+
+/// The managed instances behind each change's edges. Data sources are not in state, so they are
+/// looked through.
+fn stored_dependencies(plan: &Plan, items: &[Item]) -> Vec<Vec<Address>> {
+    let mut all: Vec<Vec<Address>> = Vec::with_capacity(items.len());
+    for item in items {
+        let mut dependencies = Vec::new();
+        for &other in item.needs.iter().chain(&item.implied) {
+            match plan.changes[other].address() {
+                address if address.mode == Mode::Managed => dependencies.push(address.clone()),
+                _ => dependencies.extend(all.get(other).into_iter().flatten().cloned()),
+            }
+        }
+        dependencies.sort();
+        dependencies.dedup();
+        all.push(dependencies);
+    }
+    all
+}

@@ -1,0 +1,166 @@
+//! The plan as a person reads it.
+
+mod diff;
+mod page;
+
+use page::{Page, Sign};
+
+use super::{Action, Change, Plan, without_login};
+use crate::lang::Value;
+use crate::providers::Disruption;
+
+pub fn render(plan: &Plan, color: bool) -> String {
+    let mut page = Page::new(color);
+    let changes = plan.has_changes();
+    if changes {
+        page.heading(&format!("Changes to the stack \"{}\"{}:", plan.stack, places(plan)));
+        plan.shown().into_iter().for_each(|change| write_change(&mut page, change));
+        write_outputs(&mut page, plan);
+    } else if plan.destroy {
+        page.heading("No changes. There is nothing to destroy.");
+    } else {
+        page.heading(&format!("No changes. The stack \"{}\" matches its config.", plan.stack));
+    }
+    write_notes(&mut page, plan);
+    if changes {
+        page.blank();
+        let words =
+            ["to create", "to update", "to replace", "to delete", "to import", "to move", "to forget"];
+        page.heading(&format!("Plan: {}.", plan.counts().sentence(words)));
+        write_disruptions(&mut page, plan);
+    }
+    page.finish()
+}
+
+/// Named values in the layout of a plan, with no signs.
+pub fn render_values<'a>(values: impl IntoIterator<Item = (&'a str, &'a Value)>, depth: usize) -> String {
+    let mut page = Page::new(false);
+    diff::Diff::new(&mut page, &[], None).listing(depth, values);
+    page.finish()
+}
+
+/// Named values, each with what it was and what it becomes.
+pub fn render_changes<'a>(
+    values: impl Iterator<Item = (&'a str, Option<&'a Value>, Option<&'a Value>)>,
+    color: bool,
+) -> String {
+    let mut page = Page::new(color);
+    diff::Diff::new(&mut page, &[], None).changes(0, values);
+    page.finish()
+}
+
+/// One value in the same layout.
+pub fn render_value(value: &Value) -> String {
+    let mut page = Page::new(false);
+    diff::Diff::new(&mut page, &[], None).whole(Sign::Bare, 0, "", value, "");
+    page.finish()
+}
+
+/// One value on one line.
+pub fn inline(value: &Value) -> String {
+    diff::Diff::new(&mut Page::new(false), &[], None).inline(value)
+}
+
+fn places(plan: &Plan) -> String {
+    let mut places: Vec<_> = plan
+        .baseline
+        .tenancies
+        .values()
+        .map(|one| format!("project {}, {}", one.project_name, one.region))
+        .collect();
+    places.sort();
+    places.dedup();
+    if places.is_empty() { String::new() } else { format!(" ({})", places.join("; ")) }
+}
+
+fn write_change(page: &mut Page, change: &Change) {
+    let (symbol, sign, fate) = match change.action {
+        Action::Create => ("+", Sign::Add, "will be created"),
+        Action::Read => ("<=", Sign::Change, "will be read during apply"),
+        Action::Update => ("~", Sign::Change, "will be updated in place"),
+        Action::Replace if change.create_first => {
+            ("+/-", Sign::Remove, "will be replaced, the new one first")
+        }
+        Action::Replace => ("-/+", Sign::Remove, "will be replaced, the old one first"),
+        Action::Delete => ("-", Sign::Remove, "will be deleted"),
+        Action::Forget => (".", Sign::Change, "will be forgotten, and left in place"),
+        Action::Nothing if change.history.imported.is_some() => ("<-", Sign::Add, "will be imported"),
+        Action::Nothing => ("->", Sign::Change, "has a new address"),
+    };
+    let disrupts = match change.disruption {
+        Disruption::Nothing => "",
+        Disruption::Reboot => " (reboots)",
+        Disruption::Node => " (loses a node)",
+        Disruption::Data => " (loses data)",
+    };
+    page.blank();
+    page.title(symbol, sign, &change.key.to_string(), &format!("{fate}{disrupts}"));
+    let history = &change.history;
+    let drift = (change.action == Action::Update && !history.drifted.is_empty())
+        .then(|| format!("changed outside kplan: {}", history.drifted.join(", ")));
+    let remarks = (history.moved_from.iter().map(|old| format!("moved from {old}")))
+        .chain(
+            history
+                .imported
+                .iter()
+                .filter(|_| !change.schema.state_only)
+                .map(|id| format!("imported from {id}")),
+        )
+        .chain(change.causes.iter().map(|cause| format!("because {cause}")))
+        .chain(drift);
+    remarks.for_each(|remark| page.comment(1, &remark));
+    let shown =
+        |value: &Option<Value>| value.as_ref().map(|value| without_login(&change.schema.block, value));
+    let (before, after) = (shown(&change.before), shown(&change.after));
+    let own = change.address().to_string();
+    let mut diff = diff::Diff::new(page, &change.forced_by, Some(&own));
+    match change.action {
+        Action::Forget | Action::Nothing => diff.object(1, before.as_ref(), before.as_ref()),
+        _ => diff.object(1, before.as_ref(), after.as_ref()),
+    }
+}
+
+fn write_outputs(page: &mut Page, plan: &Plan) {
+    if plan.outputs.is_empty() {
+        return;
+    }
+    page.blank();
+    page.heading("Outputs:");
+    let pairs =
+        plan.outputs.iter().map(|output| (&*output.name, output.before.as_ref(), output.after.as_ref()));
+    diff::Diff::new(page, &[], None).changes(0, pairs);
+}
+
+fn write_notes(page: &mut Page, plan: &Plan) {
+    let partial =
+        "Only what `--target` names, and what that needs, has been planned. Outputs stay as they are.";
+    let notes = plan.notes.iter().map(|(subject, note)| format!("{subject}: {note}"));
+    for (position, note) in notes.chain(plan.partial.then(|| partial.to_owned())).enumerate() {
+        if position == 0 {
+            page.blank();
+            page.heading("Notes:");
+        }
+        page.paragraph(&note);
+    }
+}
+
+fn write_disruptions(page: &mut Page, plan: &Plan) {
+    let kinds = [
+        (Disruption::Data, "Loses data"),
+        (Disruption::Node, "Loses a node"),
+        (Disruption::Reboot, "Reboots"),
+    ];
+    for (disruption, label) in kinds {
+        const NAMED: usize = 3;
+        let hit: Vec<_> = plan
+            .shown()
+            .into_iter()
+            .filter(|change| change.action != Action::Nothing && change.disruption == disruption)
+            .collect();
+        let mut names: Vec<_> = hit.iter().take(NAMED).map(|change| change.key.to_string()).collect();
+        names.extend((hit.len() > NAMED).then(|| format!("and {} more", hit.len() - NAMED)));
+        if !names.is_empty() {
+            page.alarm(&format!("{label}: {}", names.join(", ")));
+        }
+    }
+}

@@ -1,0 +1,338 @@
+//! The instances of resources and data sources, and the other blocks that the root evaluates.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::repetition::{Repeated, for_each_keys};
+use super::scope::{Place, all};
+use super::{Frame, Purpose, Walk};
+use crate::config::{Arguments, Import, Resource, segments};
+use crate::graph::{Address, InstanceKey, Mode, Selector};
+use crate::lang::ast::{Expr, Name};
+use crate::lang::{
+    Diagnostic, Diagnostics, Files, Key, Marks, Origin, Path, Reference, Resolved, Scope, Severity, Span,
+    Type, Value, convert, did_you_mean, evaluate,
+};
+use crate::plan::conform::{Conformed, SetOrders, conform};
+use crate::plan::duration;
+use crate::providers::{Problem, Schema};
+
+pub struct Instance {
+    pub address: Address,
+    pub resource: Arc<Resource>,
+    /// The provider configuration, by its name in the root module.
+    pub provider: String,
+    frame: Rc<Frame>,
+    set_orders: SetOrders,
+}
+
+/// An instance whose needs have all been visited.
+pub struct Visit<'a> {
+    pub instance: &'a Instance,
+    pub config: &'a Value,
+    pub needs: &'a [Origin],
+    pub settings: &'a Settings,
+}
+
+/// What `lifecycle` and `timeouts` come to for one instance.
+#[derive(Default)]
+pub struct Settings {
+    pub create_before_destroy: Option<bool>,
+    pub allow_replace: bool,
+    /// For create, update and delete.
+    pub timeouts: [Option<Duration>; 3],
+    pub triggers: Vec<(Origin, Path)>,
+}
+
+impl Instance {
+    pub(super) fn place<'a>(&'a self, walk: &'a Walk<'a>) -> Place<'a> {
+        Place::new(walk, &self.frame).of_instance(Repeated::Resource(&self.resource), &self.address.key)
+    }
+
+    pub fn span(&self, path: &Path) -> &Span {
+        self.resource.arguments.value_span(&self.set_orders.as_written(path))
+    }
+
+    /// Places what a provider says of this instance in the source.
+    pub fn diagnose(&self, severity: Severity, problem: Problem) -> Diagnostic {
+        let span = self.span(&problem.path).clone();
+        let mut diagnostic = Diagnostic { severity, ..problem.at(&span) };
+        diagnostic.trace.extend(naming(&self.address));
+        diagnostic
+    }
+}
+
+/// The step of a trace that says which instance of a block is meant, where there can be several.
+fn naming(address: &Address) -> Option<String> {
+    (address.key != InstanceKey::None || !address.module.is_root()).then(|| format!("for {address}"))
+}
+
+pub(super) fn published(value: &Value, origin: Origin) -> Value {
+    value.without_origins().marked(&Marks::origin(origin))
+}
+
+impl Walk<'_> {
+    pub(super) fn instantiate(
+        &self,
+        frame: &Rc<Frame>,
+        resource: &Arc<Resource>,
+        key: &InstanceKey,
+    ) -> Result<Origin, Diagnostics> {
+        let Resource { mode, kind, name, .. } = &**resource;
+        let address = Address {
+            module: frame.path.clone(),
+            mode: *mode,
+            kind: kind.clone(),
+            name: name.clone(),
+            key: key.clone(),
+        };
+        let block = Repeated::Resource(resource);
+        let place = Place::new(self, frame).of_instance(block, key);
+        let mut faults = Diagnostics::default();
+        let config = faults.keep(self.config_of(&place, resource));
+        let settings = faults.keep(settings(&place, resource));
+        let provider = faults.keep(self.provider(frame, &resource.provider));
+        let waits = faults.keep(all([
+            place.depends_on(&resource.depends_on),
+            self.waits(frame),
+            self.keys_marks(frame, block),
+        ]));
+        let (Some(config), Some(settings), Some(provider), Some(waits)) = (config, settings, provider, waits)
+        else {
+            return Err(if *key == InstanceKey::None {
+                faults
+            } else {
+                faults.within(format!("for {address}"))
+            });
+        };
+        let triggers: Vec<_> = settings.triggers.iter().map(|(origin, _)| Marks::origin(*origin)).collect();
+        let needs: Marks = waits.iter().chain(&triggers).chain([&config.marks]).collect();
+        let instance = Instance {
+            address,
+            resource: resource.clone(),
+            provider,
+            frame: frame.clone(),
+            set_orders: config.set_orders,
+        };
+        let visit =
+            Visit { instance: &instance, config: &config.value, needs: needs.origins(), settings: &settings };
+        let value = self.visitor.visit(&visit)?;
+        let mut instances = self.evaluation.instances.borrow_mut();
+        let origin = Origin(instances.len() as u32);
+        instances.push((Rc::new(instance), published(&value, origin)));
+        Ok(origin)
+    }
+
+    pub(super) fn config_of(&self, place: &Place<'_>, resource: &Resource) -> Result<Conformed, Diagnostics> {
+        arguments(place, &resource.arguments, resource.schema)
+    }
+
+    /// Follows `providers = { … }` up to the root.
+    fn provider(&self, frame: &Frame, name: &Name) -> Result<String, Diagnostics> {
+        if let Some(caller) = &frame.caller {
+            return self.provider(&caller.frame, caller.call.providers.get(&*name.text).unwrap_or(name));
+        }
+        let declared = &frame.module.providers;
+        if name.text.contains('.') && !declared.contains_key(&*name.text) {
+            let (provider, alias) = name.text.split_once('.').unwrap_or_default();
+            let hint = did_you_mean(&name.text, declared.keys()).unwrap_or_else(|| {
+                format!("Add `provider \"{provider}\" {{ alias = \"{alias}\" }}` to the root module.")
+            });
+            return Err(Diagnostic::error(format!("the provider `{}` is not declared", name.text))
+                .at(&name.span)
+                .hint(hint)
+                .into());
+        }
+        Ok(name.text.to_string())
+    }
+
+    /// The settings of each `provider` block. Faults are kept in the evaluation.
+    pub fn provider_settings(&self) -> BTreeMap<String, Value> {
+        let root = &self.evaluation.root;
+        let read = |block: &crate::config::ProviderBlock| {
+            let config = arguments(&Place::new(self, root), &block.arguments, block.schema)?;
+            let mut entries = config.value.as_entries().unwrap_or_default().iter();
+            match entries.find(|(_, value)| !value.deep_marks().origins().is_empty()) {
+                None => Ok(config.value),
+                Some((name, _)) => Err(Diagnostics::from(
+                    Diagnostic::error("a provider's settings cannot depend on a resource or data source")
+                        .at(block.arguments.value_span(&Path::from(&**name)))
+                        .hint("Use variables and locals. They are needed before anything can be read."),
+                )),
+            }
+        };
+        let settings = |(name, block): (&String, _)| {
+            Some((name.clone(), read(block).map_err(|faults| self.report(root, faults)).ok()?))
+        };
+        root.module.providers.iter().filter_map(settings).collect()
+    }
+
+    /// The id for each address that an `import` block names. Faults are kept in the evaluation.
+    pub fn imports(&self) -> BTreeMap<Address, (String, Span)> {
+        let root = &self.evaluation.root;
+        let mut found = BTreeMap::new();
+        for import in &root.module.imports {
+            for (address, id) in
+                self.imported_by(import).map_err(|faults| self.report(root, faults)).unwrap_or_default()
+            {
+                if let Some((_, first)) = found.insert(address.clone(), (id, import.to.span.clone())) {
+                    self.report(
+                        root,
+                        Diagnostic::error(format!("{address} is imported twice"))
+                            .at(&import.to.span)
+                            .at(&first),
+                    );
+                }
+            }
+        }
+        found
+    }
+
+    fn imported_by(&self, import: &Import) -> Result<Vec<(Address, String)>, Diagnostics> {
+        let place = Place::new(self, &self.evaluation.root);
+        let Some(expr) = &import.for_each else {
+            return Ok(self.import(import, &place)?.into_iter().collect());
+        };
+        let collection = place.evaluate(expr)?;
+        let elements = match collection.as_items() {
+            Some(items) if !collection.is_set() && !collection.marks.sensitive => items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| (Value::from(index as i64), item.clone()))
+                .collect(),
+            _ => match for_each_keys(&collection, expr)? {
+                None if self.evaluation.purpose == Purpose::Plan => {
+                    return Err(self.unknown_keys("for_each", &collection, expr).into());
+                }
+                None => vec![(Value::unknown(Type::Any), Value::unknown(Type::Any))],
+                Some(_) if collection.is_set() => {
+                    collection.children().map(|item| (item.clone(), item.clone())).collect()
+                }
+                Some(_) => collection
+                    .as_entries()
+                    .unwrap_or_default()
+                    .iter()
+                    .map(|(key, value)| (Value::from(&**key), value.clone()))
+                    .collect(),
+            },
+        };
+        let each = |(key, value)| {
+            self.import(import, &WithEach(place, Value::object([("key", key), ("value", value)])))
+        };
+        Ok(all(elements.into_iter().map(each))?.into_iter().flatten().collect())
+    }
+
+    /// `None` while something in it is unknown and may be.
+    fn import(&self, import: &Import, scope: &dyn Scope) -> Result<Option<(Address, String)>, Diagnostics> {
+        let mut known = true;
+        let mut steps = Vec::new();
+        for segment in segments(&import.to).unwrap_or_default() {
+            let index = segment.indexes.first().map(|index| evaluate(index, scope)).transpose()?;
+            known &= index.as_ref().is_none_or(|index| !index.is_unknown() && !index.marks.sensitive);
+            let key = index.and_then(|index| match index.as_str() {
+                Some(name) => Some(InstanceKey::Name(name.into())),
+                None => Some(InstanceKey::Index(index.as_i64()?.try_into().ok()?)),
+            });
+            steps.push((segment.name.clone(), key.unwrap_or_default()));
+        }
+        let root = &self.evaluation.root.module;
+        let address = Selector::from_segments(&steps).and_then(|selector| selector.instance());
+        let Some(address) =
+            address.filter(|address| address.mode == Mode::Managed && root.resource(address).is_some())
+        else {
+            return Err(Diagnostic::error("there is no such resource to import into")
+                .at(&import.to.span)
+                .hint(
+                    did_you_mean(import.to.span.text(), root.resources.keys())
+                        .unwrap_or("Write its `resource` block first.".into()),
+                )
+                .into());
+        };
+        let id = convert(&evaluate(&import.id, scope)?, &Type::String)
+            .unwrap_or_else(|_| Value::null(Type::String));
+        match id.as_str() {
+            Some(text) if known && !text.is_empty() && !id.marks.sensitive => {
+                Ok(Some((address, text.to_owned())))
+            }
+            _ if (id.is_unknown() || !known) && self.evaluation.purpose != Purpose::Plan => Ok(None),
+            _ => Err(Diagnostic::error(
+                "an import needs an address and an id that are known and not sensitive",
+            )
+            .label(&import.id.span, format!("this is {}", id.describe()))
+            .into()),
+        }
+    }
+
+    /// Evaluates an expression as the root module would.
+    pub fn expression(&self, expr: &Expr) -> Result<Value, Diagnostics> {
+        Place::new(self, &self.evaluation.root).evaluate(expr)
+    }
+}
+
+/// A place with a value for `each`.
+struct WithEach<'a>(Place<'a>, Value);
+
+impl Scope for WithEach<'_> {
+    fn resolve(&self, reference: &Reference<'_>) -> Result<Resolved, Diagnostics> {
+        match reference.steps.first().map(|step| &step.key) {
+            Some(Key::Attribute(_)) if reference.root == "each" => {
+                Ok(Resolved { value: self.1.clone(), steps_taken: 0 })
+            }
+            _ => self.0.resolve(reference),
+        }
+    }
+
+    fn files(&self) -> &dyn Files {
+        self.0.files()
+    }
+}
+
+/// An argument that fails counts as unknown, so that the faults of the others are found too.
+fn arguments(place: &Place<'_>, arguments: &Arguments, schema: &Schema) -> Result<Conformed, Diagnostics> {
+    let mut faults = Diagnostics::default();
+    let mut complete = true;
+    let given = Value::object(arguments.attributes.iter().map(|attribute| {
+        let value = faults.keep(place.evaluate(&attribute.value));
+        complete &= value.is_some();
+        (attribute.name.text.clone(), value.unwrap_or_else(|| Value::unknown(Type::Any)))
+    }));
+    faults.keep(conform(&given, schema, arguments)).filter(|_| complete).ok_or(faults)
+}
+
+fn settings(place: &Place<'_>, resource: &Resource) -> Result<Settings, Diagnostics> {
+    let setting = |expr: &Option<Expr>, ty: Type, wanted: &str| {
+        let Some(expr) = expr else { return Ok(Value::null(ty)) };
+        let value = place.evaluate(expr)?;
+        let readable = |value: &Value| match value.as_str() {
+            Some(text) => duration::parse(text).is_some(),
+            None => !value.is_unknown() || place.walk.evaluation.purpose != Purpose::Plan,
+        };
+        convert(&value, &ty).ok().filter(readable).ok_or_else(|| {
+            Diagnostic::error(format!("this must be {wanted}"))
+                .label(&expr.span, format!("this is {}", value.describe()))
+                .into()
+        })
+    };
+    let lifecycle = &resource.lifecycle;
+    let flags = [&lifecycle.create_before_destroy, &lifecycle.allow_replace]
+        .map(|expr| setting(expr, Type::Bool, "true or false"));
+    let limits = resource
+        .timeouts
+        .iter()
+        .map(|expr| setting(expr, Type::String, "a duration such as \"90s\", \"20m\" or \"1h30m\""));
+    let targets = lifecycle.replace_triggered_by.iter().map(|trigger| place.evaluate(&trigger.target));
+    let values = all(flags.into_iter().chain(limits).chain(targets))?;
+    let (flags, rest) = values.split_at(2);
+    let (limits, targets) = rest.split_at(3);
+    let triggers = targets.iter().zip(&lifecycle.replace_triggered_by).flat_map(|(target, trigger)| {
+        target.deep_marks().origins().iter().map(|&origin| (origin, trigger.path.clone())).collect::<Vec<_>>()
+    });
+    Ok(Settings {
+        create_before_destroy: flags[0].as_bool(),
+        allow_replace: flags[1].as_bool().unwrap_or(false),
+        timeouts: std::array::from_fn(|at| limits[at].as_str().and_then(duration::parse)),
+        triggers: triggers.collect(),
+    })
+}

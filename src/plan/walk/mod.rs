@@ -1,0 +1,353 @@
+//! Evaluates a config on demand, each named thing once.
+//!
+//! Every instance's value is marked with its [`Origin`]. The origins on an instance's config are
+//! therefore its edges, whatever locals, module inputs and outputs lie between.
+
+mod instances;
+mod named;
+mod repetition;
+mod scope;
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub use instances::{Instance, Visit};
+use repetition::{Members, Repeated};
+
+use crate::config::{Call, Module, Variables};
+use crate::graph::{InstanceKey, ModulePath, Selector};
+use crate::lang::{Diagnostic, Diagnostics, Files, Origin, Span, Value};
+
+const MAX_REFERENCE_CHAIN: usize = 5_000;
+
+/// Decides what value an instance has.
+pub trait Visitor {
+    fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Every variable is unknown and every block has one instance, so that a fault shows even in a
+    /// block with a `count` of zero or in a branch not taken.
+    Check,
+    /// What has no value yet is unknown, and a block whose keys are unknown is left out.
+    Validate,
+    Plan,
+}
+
+/// All that has been evaluated. Apply goes on with the one that planning leaves.
+pub struct Evaluation {
+    purpose: Purpose,
+    stack: String,
+    variables: Variables,
+    files: Rc<dyn Files>,
+    root: Rc<Frame>,
+    frames: Cell<usize>,
+    /// By origin.
+    instances: RefCell<Vec<(Rc<Instance>, Value)>>,
+    values: Memo<Value>,
+    members: Memo<Rc<Members>>,
+    /// The references being followed, outermost first.
+    following: RefCell<Vec<Span>>,
+    faults: RefCell<Diagnostics>,
+    /// Counts the results that apply has published.
+    generation: Cell<u64>,
+    /// A value that has unknowns and is older than this generation is computed again.
+    fresh_from: Cell<u64>,
+}
+
+/// One instance of a module.
+struct Frame {
+    id: usize,
+    module: Arc<Module>,
+    path: ModulePath,
+    caller: Option<Caller>,
+}
+
+struct Caller {
+    frame: Rc<Frame>,
+    call: Arc<Call>,
+    key: InstanceKey,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Facet {
+    /// A variable before its validations.
+    Input,
+    Variable,
+    Local,
+    Output,
+    /// The value of a block's `count` or `for_each`.
+    Keys,
+    Members,
+    /// All instances of a block as one value.
+    Whole,
+    /// What the call of a module makes everything in it wait for.
+    Waits,
+}
+
+enum Slot<T> {
+    /// Holds the number of references that were being followed when it began.
+    Computing(usize),
+    Done(T, u64),
+    Failed,
+}
+
+type Memo<T> = RefCell<HashMap<(usize, Facet, Arc<str>), Slot<T>>>;
+
+/// An evaluation, with someone to ask about instances that it has not met yet.
+pub struct Walk<'a> {
+    evaluation: &'a Evaluation,
+    visitor: &'a dyn SharedVisitor,
+}
+
+/// A visit never begins inside another, so a `RefCell` is enough to share a visitor.
+trait SharedVisitor {
+    fn visit(&self, visit: &Visit<'_>) -> Result<Value, Diagnostics>;
+}
+
+impl<V: Visitor> SharedVisitor for RefCell<V> {
+    fn visit(&self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
+        self.borrow_mut().visit(visit)
+    }
+}
+
+impl Evaluation {
+    pub fn new(
+        purpose: Purpose,
+        root: &Arc<Module>,
+        stack: &str,
+        variables: &Variables,
+        files: Rc<dyn Files>,
+    ) -> Self {
+        Self {
+            purpose,
+            stack: stack.to_owned(),
+            variables: variables.clone(),
+            files,
+            root: Rc::new(Frame { id: 0, module: root.clone(), path: ModulePath::default(), caller: None }),
+            frames: Cell::new(1),
+            instances: RefCell::default(),
+            values: RefCell::default(),
+            members: RefCell::default(),
+            following: RefCell::default(),
+            faults: RefCell::default(),
+            generation: Cell::new(0),
+            fresh_from: Cell::new(0),
+        }
+    }
+
+    pub fn walk<'a>(&'a self, visitor: &'a RefCell<impl Visitor>) -> Walk<'a> {
+        Walk { evaluation: self, visitor }
+    }
+
+    pub fn instance(&self, origin: Origin) -> Option<Rc<Instance>> {
+        self.instances.borrow().get(origin.0 as usize).map(|(instance, _)| instance.clone())
+    }
+
+    /// The faults found since the last call.
+    pub fn take_faults(&self) -> Diagnostics {
+        self.faults.take()
+    }
+
+    /// Puts what apply has made in the place of an instance's planned value.
+    pub fn publish(&self, origin: Origin, value: &Value) {
+        if let Some((_, slot)) = self.instances.borrow_mut().get_mut(origin.0 as usize) {
+            *slot = instances::published(value, origin);
+        }
+        self.generation.set(self.generation.get() + 1);
+    }
+
+    /// The config of an instance, from the results published so far.
+    pub fn final_config(&self, instance: &Instance) -> Result<Value, Diagnostics> {
+        self.with_results(|walk| {
+            walk.config_of(&instance.place(walk), &instance.resource).map(|config| config.value)
+        })
+    }
+
+    /// The value of a root output, from the results published so far.
+    pub fn final_output(&self, name: &Arc<str>) -> Result<Value, Diagnostics> {
+        self.with_results(|walk| walk.output(&self.root, name))
+    }
+
+    /// Remembered values usually hold all that is needed, so they are renewed only if they do not.
+    fn with_results(
+        &self,
+        compute: impl Fn(&Walk<'_>) -> Result<Value, Diagnostics>,
+    ) -> Result<Value, Diagnostics> {
+        let visitor = RefCell::new(NoNewInstances);
+        let walk = self.walk(&visitor);
+        let mut result = compute(&walk);
+        if result.as_ref().is_ok_and(|value| !value.is_wholly_known()) {
+            self.fresh_from.set(self.generation.get());
+            result = compute(&walk);
+        }
+        result.map_err(|mut faults| {
+            faults.append(self.take_faults());
+            faults
+        })
+    }
+}
+
+/// For evaluation that must get by with the instances that there are.
+pub struct NoNewInstances;
+
+impl Visitor for NoNewInstances {
+    fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
+        let headline = format!("{} is needed, but is not part of the plan", visit.instance.address);
+        Err(Diagnostic::error(headline).at(&visit.instance.resource.header).into())
+    }
+}
+
+impl Walk<'_> {
+    /// Evaluates all that is declared. Faults are kept in the evaluation.
+    pub fn everything(&self) {
+        self.frame(&self.evaluation.root);
+    }
+
+    fn frame(&self, frame: &Rc<Frame>) {
+        let module = &frame.module;
+        module.variables.keys().for_each(|name| drop(self.variable(frame, name)));
+        module.locals.keys().for_each(|name| drop(self.local(frame, name)));
+        module
+            .resources
+            .values()
+            .for_each(|resource| drop(self.members(frame, Repeated::Resource(resource))));
+        for call in module.calls.values() {
+            let members = self.members(frame, Repeated::Call(call));
+            for child in members.iter().flat_map(|members| members.frames()) {
+                drop(self.waits(child));
+                self.frame(child);
+            }
+        }
+        module.outputs.keys().for_each(|name| drop(self.output(frame, name)));
+    }
+
+    /// Evaluates the blocks that `selector` reaches into, and what they need.
+    pub fn selected(&self, selector: &Selector) {
+        let mut frames = vec![self.evaluation.root.clone()];
+        for step in &selector.module().0 {
+            let called = |frame: &Rc<Frame>| {
+                self.members(frame, Repeated::Call(frame.module.calls.get(&step.name)?)).ok()
+            };
+            let members: Vec<_> = frames.iter().filter_map(called).collect();
+            let wanted = |child: &&Rc<Frame>| {
+                step.key == InstanceKey::None
+                    || child.caller.as_ref().is_some_and(|caller| caller.key == step.key)
+            };
+            frames = members.iter().flat_map(|members| members.frames()).filter(wanted).cloned().collect();
+        }
+        for frame in &frames {
+            match selector {
+                Selector::Module(_) => drop(self.origins_within(frame)),
+                Selector::Resource(address) => {
+                    let resource = self.evaluation.root.module.resource(address);
+                    resource
+                        .into_iter()
+                        .for_each(|resource| drop(self.members(frame, Repeated::Resource(resource))));
+                }
+            }
+        }
+    }
+
+    /// The root outputs that could be evaluated.
+    pub fn outputs(&self) -> BTreeMap<Arc<str>, Value> {
+        let root = &self.evaluation.root;
+        root.module
+            .outputs
+            .keys()
+            .filter_map(|name| Some((name.clone(), self.output(root, name).ok()?)))
+            .collect()
+    }
+
+    /// Keeps faults, with the module calls that led to them, and returns an error that adds none.
+    fn report(&self, frame: &Frame, faults: impl Into<Diagnostics>) -> Diagnostics {
+        self.evaluation.faults.borrow_mut().append(frame.traced(faults.into()));
+        Diagnostics::already_reported()
+    }
+
+    fn remember_value(
+        &self,
+        frame: &Frame,
+        key: (Facet, &Arc<str>),
+        compute: impl FnOnce() -> Result<Value, Diagnostics>,
+    ) -> Result<Value, Diagnostics> {
+        self.remember(&self.evaluation.values, frame, key, Value::is_wholly_known, compute)
+    }
+
+    fn remember<T: Clone>(
+        &self,
+        memo: &Memo<T>,
+        frame: &Frame,
+        (facet, name): (Facet, &Arc<str>),
+        is_final: fn(&T) -> bool,
+        compute: impl FnOnce() -> Result<T, Diagnostics>,
+    ) -> Result<T, Diagnostics> {
+        let evaluation = self.evaluation;
+        let key = (frame.id, facet, name.clone());
+        match memo.borrow().get(&key) {
+            Some(Slot::Done(value, generation))
+                if is_final(value) || *generation >= evaluation.fresh_from.get() =>
+            {
+                return Ok(value.clone());
+            }
+            Some(Slot::Failed) => return Err(Diagnostics::already_reported()),
+            Some(Slot::Computing(depth)) => {
+                return Err(self.report(frame, cycle(&evaluation.following.borrow()[*depth..])));
+            }
+            Some(Slot::Done(..)) | None => {}
+        }
+        let depth = evaluation.following.borrow().len();
+        if let Some(span) = evaluation.following.borrow().get(MAX_REFERENCE_CHAIN) {
+            let headline = format!("a chain of references is more than {MAX_REFERENCE_CHAIN} long");
+            return Err(self.report(frame, Diagnostic::error(headline).at(span)));
+        }
+        memo.borrow_mut().insert(key.clone(), Slot::Computing(depth));
+        // One expression at the nesting limit needs up to 2 MB of stack in a debug build.
+        let result = stacker::maybe_grow(3 << 20, 16 << 20, compute);
+        let slot = result
+            .as_ref()
+            .map_or(Slot::Failed, |value| Slot::Done(value.clone(), evaluation.generation.get()));
+        memo.borrow_mut().insert(key, slot);
+        result.map_err(|faults| self.report(frame, faults))
+    }
+}
+
+impl Frame {
+    fn traced(&self, faults: Diagnostics) -> Diagnostics {
+        let frames =
+            std::iter::successors(Some(self), |frame| frame.caller.as_ref().map(|caller| &*caller.frame));
+        frames.fold(faults, |faults, frame| match &frame.caller {
+            Some(caller) if !faults.0.is_empty() => {
+                faults.within(format!("in {}, called at {}", frame.path, caller.call.header))
+            }
+            _ => faults,
+        })
+    }
+}
+
+/// `references` lead from something back to itself.
+fn cycle(references: &[Span]) -> Diagnostic {
+    const SHOWN: usize = 8;
+    let mut names: Vec<_> = references.last().into_iter().chain(references).map(Span::text).collect();
+    if names.len() > SHOWN + 1 {
+        names.splice(SHOWN..names.len() - 1, ["…"]);
+    }
+    let in_group = |span: &Span| span.text().starts_with("openstack_security_group.");
+    let hint = match (references.len(), references.iter().all(in_group)) {
+        (1, true) => "For a rule that admits the group's own members, write `self = true`.",
+        (_, true) => {
+            "Move one of these rules into an `openstack_security_group_rule`, which is made after both groups."
+        }
+        (1, false) => "Put the value that is shared in a local, and refer to that.",
+        (_, false) => "Remove one of these references, or put the value that is shared in a local.",
+    };
+    let fault = Diagnostic::error("these references form a cycle")
+        .detail(format!("Each needs the next to exist first: {}.", names.join(" → ")))
+        .hint(hint);
+    let closing = references.iter().rev().take(1).map(|span| (span, "this closes the cycle"));
+    let others = references.iter().rev().skip(1).take(SHOWN).map(|span| (span, "part of the cycle"));
+    closing.chain(others).fold(fault, |fault, (span, label)| fault.label(span, label))
+}

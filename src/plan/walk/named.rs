@@ -1,0 +1,175 @@
+//! Variables, locals and outputs.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::repetition::Repeated;
+use super::scope::{Context, Place, all};
+use super::{Caller, Facet, Frame, Purpose, Walk};
+use crate::config::{Validation, Variable};
+use crate::lang::{Diagnostic, Diagnostics, Marks, Type, Value, convert};
+
+impl Caller {
+    fn place<'a>(&'a self, walk: &'a Walk<'a>) -> Place<'a> {
+        Place::new(walk, &self.frame).of_instance(Repeated::Call(&self.call), &self.key)
+    }
+}
+
+/// The names given to these are declared in the frame's module.
+impl Walk<'_> {
+    pub(super) fn local(&self, frame: &Rc<Frame>, name: &Arc<str>) -> Result<Value, Diagnostics> {
+        self.remember_value(frame, (Facet::Local, name), || {
+            Place::new(self, frame).evaluate(&frame.module.locals[name].value)
+        })
+    }
+
+    pub(super) fn output(&self, frame: &Rc<Frame>, name: &Arc<str>) -> Result<Value, Diagnostics> {
+        self.remember_value(frame, (Facet::Output, name), || {
+            let output = &frame.module.outputs[name];
+            let place = Place::new(self, frame);
+            let (value, waits) = (place.evaluate(&output.value), place.depends_on(&output.depends_on));
+            let mut marks = waits.map_err(|faults| self.report(frame, faults)).unwrap_or_default();
+            let value = value?;
+            // While checking, an unknown is sensitive if anything that might go into it is.
+            let exposed = value.holds_sensitive() && self.evaluation.purpose != Purpose::Check;
+            if exposed && !output.sensitive && frame.path.is_root() {
+                return Err(Diagnostic::error(format!("the output `{name}` holds a sensitive value"))
+                    .at(&output.value.span)
+                    .hint("Add `sensitive = true` to it, or wrap what is no secret in `nonsensitive(…)`.")
+                    .into());
+            }
+            marks.sensitive = output.sensitive;
+            Ok(value.marked(&marks))
+        })
+    }
+
+    pub(super) fn variable(&self, frame: &Rc<Frame>, name: &Arc<str>) -> Result<Value, Diagnostics> {
+        self.remember_value(frame, (Facet::Variable, name), || {
+            let value = self.input(frame, name)?;
+            let place = Place { context: Context::Validation, ..Place::new(self, frame) };
+            let validations = frame.module.variables[name].validations.iter();
+            all(validations.map(|validation| self.validate(&place, name, validation))).map(|_| value)
+        })
+    }
+
+    fn validate(
+        &self,
+        place: &Place<'_>,
+        name: &Arc<str>,
+        validation: &Validation,
+    ) -> Result<(), Diagnostics> {
+        let condition = place.evaluate(&validation.condition)?;
+        let holds =
+            convert(&condition, &Type::Bool).ok().filter(|holds| !holds.is_null()).ok_or_else(|| {
+                Diagnostic::error("a condition must be true or false")
+                    .label(&validation.condition.span, format!("this is {}", condition.describe()))
+            })?;
+        if holds.as_bool() != Some(false) && self.evaluation.purpose != Purpose::Check {
+            return Ok(());
+        }
+        let message = place.evaluate(&validation.message)?;
+        if holds.as_bool() != Some(false) {
+            return Ok(());
+        }
+        let message = match message.as_str() {
+            Some(text) if !message.marks.sensitive => text.trim(),
+            Some(_) => "The message is not shown, since it holds a sensitive value.",
+            None => "Its condition does not hold.",
+        };
+        let mut fault = Diagnostic::error(format!("invalid value for the variable `{name}`"))
+            .label(&validation.condition.span, "this is false")
+            .detail(message);
+        fault.values.push(format!("`var.{name}` is {}", self.input(place.frame, name)?.describe()));
+        Err(self.with_source(fault, place.frame, name).into())
+    }
+
+    /// Adds where the variable's value came from.
+    fn with_source(&self, mut fault: Diagnostic, frame: &Frame, name: &str) -> Diagnostic {
+        match &frame.caller {
+            Some(caller) => fault
+                .labels
+                .extend(caller.call.inputs.get(name).map(|expr| (expr.span.clone(), "given here".into()))),
+            None => fault.trace.extend(
+                self.evaluation.variables.0.get(name).map(|given| format!("given by {}", given.source)),
+            ),
+        }
+        fault
+    }
+
+    pub(super) fn input(&self, frame: &Rc<Frame>, name: &Arc<str>) -> Result<Value, Diagnostics> {
+        self.remember_value(frame, (Facet::Input, name), || {
+            let variable = &frame.module.variables[name];
+            let given = match &frame.caller {
+                None => self.evaluation.variables.0.get(name).map(|given| given.value.clone()),
+                Some(caller) => {
+                    let given = caller.call.inputs.get(name).map(|expr| caller.place(self).evaluate(expr));
+                    given.transpose().map_err(|faults| match frame.path.0.last() {
+                        Some(step) if step.key != Default::default() => {
+                            self.report(&caller.frame, faults.within(format!("for {}", frame.path)))
+                        }
+                        _ => self.report(&caller.frame, faults),
+                    })?
+                }
+            };
+            let secrecy = if variable.sensitive { Marks::SENSITIVE } else { Marks::NONE };
+            let given = given.map(|value| value.marked(&secrecy));
+            let value = self.typed(frame, name, variable, given)?.marked(&secrecy);
+            if self.evaluation.purpose != Purpose::Check {
+                return Ok(value);
+            }
+            let mut marks = value.deep_marks();
+            marks.sensitive = variable.sensitive;
+            Ok(unknown(variable).marked(&marks))
+        })
+    }
+
+    fn typed(
+        &self,
+        frame: &Frame,
+        name: &str,
+        variable: &Variable,
+        given: Option<Value>,
+    ) -> Result<Value, Diagnostics> {
+        let wrong = |why: String| {
+            let fault = Diagnostic::error(format!("wrong value for the variable `{name}`")).detail(why);
+            let mut fault = self.with_source(fault, frame, name);
+            fault.labels.push((variable.header.clone(), "declared here".into()));
+            Diagnostics::from(fault)
+        };
+        let refused_null = given.as_ref().is_some_and(|value| value.is_null() && !variable.nullable);
+        match (given, &variable.default, &variable.constraint) {
+            (Some(value), _, None) if !refused_null => Ok(value),
+            (Some(value), _, Some(constraint)) if !refused_null => {
+                constraint.apply(&value).map_err(|error| wrong(format!("It does not fit the type: {error}.")))
+            }
+            (_, Some(default), _) => Ok(default.clone()),
+            (Some(_), None, _) => Err(wrong("It is null, and the variable is not nullable.".to_owned())),
+            // A call that leaves one out has been reported.
+            (None, ..) if self.evaluation.purpose != Purpose::Plan || !frame.path.is_root() => {
+                Ok(unknown(variable))
+            }
+            (None, ..) => Err(variable.missing(name, &self.evaluation.stack).into()),
+        }
+    }
+
+    /// What every instance in a module must wait for, by `depends_on` and the keys of its calls.
+    pub(super) fn waits(&self, frame: &Rc<Frame>) -> Result<Marks, Diagnostics> {
+        let Some(caller) = &frame.caller else { return Ok(Marks::NONE) };
+        let value = self.remember_value(frame, (Facet::Waits, &caller.call.name), || {
+            let marks = all([
+                self.waits(&caller.frame),
+                self.keys_marks(&caller.frame, Repeated::Call(&caller.call)),
+                caller
+                    .place(self)
+                    .depends_on(&caller.call.depends_on)
+                    .map_err(|faults| self.report(&caller.frame, faults)),
+            ])?;
+            Ok(Value::null(Type::Any).marked(&marks.iter().collect()))
+        })?;
+        Ok(value.marks)
+    }
+}
+
+fn unknown(variable: &Variable) -> Value {
+    Value::unknown(variable.constraint.as_ref().map_or(Type::Any, |constraint| constraint.ty()))
+}

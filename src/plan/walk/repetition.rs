@@ -1,0 +1,324 @@
+//! `count` and `for_each`: from a block to its instances.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::scope::{Place, all};
+use super::{Caller, Facet, Frame, Purpose, Walk};
+use crate::config::{Call, Repetition, Resource};
+use crate::graph::InstanceKey;
+use crate::lang::ast::Expr;
+use crate::lang::{Diagnostic, Diagnostics, Marks, Origin, Span, Type, Value, convert, did_you_mean};
+
+/// Instances of resources, data sources and modules together.
+const MAX_INSTANCES: usize = 100_000;
+
+#[derive(Clone, Copy)]
+pub(super) enum Repeated<'a> {
+    Resource(&'a Arc<Resource>),
+    Call(&'a Arc<Call>),
+}
+
+pub(super) enum Member {
+    Instance(Origin),
+    Module(Rc<Frame>),
+}
+
+pub(super) struct Members {
+    /// Sorted by key.
+    entries: Vec<(InstanceKey, Member)>,
+    /// The keys are not known. When checking, one entry stands for them all.
+    undecided: bool,
+}
+
+impl<'a> Repeated<'a> {
+    /// A resource's has a dot and a call's has none, so the two never meet.
+    fn id(self) -> &'a Arc<str> {
+        match self {
+            Self::Resource(resource) => &resource.id,
+            Self::Call(call) => &call.name,
+        }
+    }
+
+    pub fn repetition(self) -> &'a Repetition {
+        match self {
+            Self::Resource(resource) => &resource.repetition,
+            Self::Call(call) => &call.repetition,
+        }
+    }
+
+    fn header(self) -> &'a Span {
+        match self {
+            Self::Resource(resource) => &resource.header,
+            Self::Call(call) => &call.header,
+        }
+    }
+
+    pub fn has_attribute(self, name: &str) -> bool {
+        match self {
+            Self::Resource(resource) => resource.schema.block.attribute(name).is_some(),
+            Self::Call(call) => call.module.outputs.contains_key(name),
+        }
+    }
+
+    pub fn no_attribute(self, name: &str, span: &Span) -> Diagnostic {
+        let (headline, hint) = match self {
+            Self::Resource(resource) => (
+                format!("`{}` has no attribute `{name}`", resource.kind),
+                resource.schema.block.suggest(name),
+            ),
+            Self::Call(call) => (
+                format!("`module.{}` has no output `{name}`", call.name),
+                did_you_mean(name, call.module.outputs.keys())
+                    .or_else(|| Some("A module shows only what its `output` blocks declare.".to_owned())),
+            ),
+        };
+        Diagnostic::error(headline).at(span).maybe_hint(hint)
+    }
+}
+
+impl Member {
+    pub fn frame(&self) -> Option<&Rc<Frame>> {
+        if let Self::Module(frame) = self { Some(frame) } else { None }
+    }
+}
+
+impl Members {
+    pub fn frames(&self) -> impl Iterator<Item = &Rc<Frame>> {
+        self.entries.iter().filter_map(|(_, member)| member.frame())
+    }
+
+    /// The member with this key, or the only one of a block that has no keys.
+    pub fn pick(&self, index: Option<&Value>) -> Option<&Member> {
+        let key = match index {
+            None if self.undecided => return None,
+            Some(_) if self.undecided => InstanceKey::None,
+            None => InstanceKey::None,
+            Some(index) => match index.as_str() {
+                Some(name) => InstanceKey::Name(name.into()),
+                None => InstanceKey::Index(index.as_i64()?.try_into().ok()?),
+            },
+        };
+        Some(&self.entries[self.entries.binary_search_by(|(own, _)| own.cmp(&key)).ok()?].1)
+    }
+}
+
+impl Walk<'_> {
+    fn keys_value(&self, frame: &Rc<Frame>, block: Repeated<'_>) -> Result<Value, Diagnostics> {
+        let Some(expr) = block.repetition().expression() else { return Ok(Value::null(Type::Any)) };
+        self.remember_value(frame, (Facet::Keys, block.id()), || Place::new(self, frame).evaluate(expr))
+    }
+
+    /// What decides whether a block's instances exist.
+    pub(super) fn keys_marks(&self, frame: &Rc<Frame>, block: Repeated<'_>) -> Result<Marks, Diagnostics> {
+        let mut marks = self.keys_value(frame, block)?.marks;
+        marks.sensitive = false;
+        Ok(marks)
+    }
+
+    /// `count.index`, `each.key` or, with `wants_value`, `each.value`.
+    pub(super) fn element(
+        &self,
+        frame: &Rc<Frame>,
+        block: Repeated<'_>,
+        key: &InstanceKey,
+        wants_value: bool,
+    ) -> Result<Value, Diagnostics> {
+        Ok(match (key, block.repetition()) {
+            (InstanceKey::Index(index), _) => Value::from(*index as i64),
+            (InstanceKey::Name(name), _) if wants_value => {
+                let collection = self.keys_value(frame, block)?;
+                collection
+                    .get(name)
+                    .cloned()
+                    .unwrap_or_else(|| Value::from(&**name))
+                    .marked(&collection.marks)
+            }
+            (InstanceKey::Name(name), _) => Value::from(&**name),
+            (InstanceKey::None, Repetition::Count(_)) => Value::unknown(Type::Number),
+            (InstanceKey::None, _) if !wants_value => Value::unknown(Type::String),
+            (InstanceKey::None, _) => Value::unknown(Type::Any),
+        })
+    }
+
+    /// `None` when they are not known and need not be.
+    fn keys(&self, frame: &Rc<Frame>, block: Repeated<'_>) -> Result<Option<Vec<InstanceKey>>, Diagnostics> {
+        let value = self.keys_value(frame, block)?;
+        let (expr, keys, word) = match block.repetition() {
+            Repetition::Single => return Ok(Some(vec![InstanceKey::None])),
+            Repetition::Count(expr) => (expr, count_keys(&value, expr)?, "count"),
+            Repetition::ForEach(expr) => (expr, for_each_keys(&value, expr)?, "for_each"),
+        };
+        match self.evaluation.purpose {
+            Purpose::Check => Ok(None),
+            Purpose::Plan if keys.is_none() => Err(self.unknown_keys(word, &value, expr).into()),
+            _ => Ok(keys),
+        }
+    }
+
+    pub(super) fn unknown_keys(&self, word: &str, value: &Value, expr: &Expr) -> Diagnostic {
+        let marks = value.deep_marks();
+        let source = marks.origins().iter().find_map(|&origin| self.evaluation.instance(origin));
+        let fault = Diagnostic::error(format!("`{word}` is not known until apply")).at(&expr.span).detail(
+            "A plan must list every instance, but this depends on something that does not exist yet.",
+        );
+        let remedy = match word {
+            "count" => "Compute it from variables or from the length of a list",
+            _ => "Use a map whose keys you write yourself; its values may be unknown",
+        };
+        fault.hint(match source {
+            Some(source) => {
+                format!("{remedy}. Or make the other part first:\nkplan apply --target '{}'", source.address)
+            }
+            None => format!("{remedy}."),
+        })
+    }
+
+    pub(super) fn members(&self, frame: &Rc<Frame>, block: Repeated<'_>) -> Result<Rc<Members>, Diagnostics> {
+        let evaluation = self.evaluation;
+        self.remember(
+            &evaluation.members,
+            frame,
+            (Facet::Members, block.id()),
+            |_| true,
+            || {
+                let keys = self.keys(frame, block)?;
+                let undecided = keys.is_none();
+                let stand_in = || {
+                    (evaluation.purpose == Purpose::Check).then_some(InstanceKey::None).into_iter().collect()
+                };
+                let keys = keys.unwrap_or_else(stand_in);
+                if keys.len() + evaluation.frames.get() - 1 + evaluation.instances.borrow().len()
+                    > MAX_INSTANCES
+                {
+                    return Err(too_many(block.header()).into());
+                }
+                let member = |key: InstanceKey| {
+                    let member = match block {
+                        Repeated::Resource(resource) => {
+                            Member::Instance(self.instantiate(frame, resource, &key)?)
+                        }
+                        Repeated::Call(call) => Member::Module(Rc::new(Frame {
+                            id: evaluation.frames.replace(evaluation.frames.get() + 1),
+                            module: call.module.clone(),
+                            path: frame.path.child(&call.name, key.clone()),
+                            caller: Some(Caller {
+                                frame: frame.clone(),
+                                call: call.clone(),
+                                key: key.clone(),
+                            }),
+                        })),
+                    };
+                    Ok((key, member))
+                };
+                Ok(Rc::new(Members { entries: all(keys.into_iter().map(member))?, undecided }))
+            },
+        )
+    }
+
+    pub(super) fn value_of(&self, member: &Member) -> Result<Value, Diagnostics> {
+        match member {
+            Member::Instance(origin) => Ok(self.evaluation.instances.borrow()[origin.0 as usize].1.clone()),
+            Member::Module(child) => {
+                let output = |name: &Arc<str>| Ok((name.clone(), self.output(child, name)?));
+                all(child.module.outputs.keys().map(output)).map(Value::object)
+            }
+        }
+    }
+
+    /// The instances of a block with keys, as a list or a map.
+    pub(super) fn whole(&self, frame: &Rc<Frame>, block: Repeated<'_>) -> Result<Value, Diagnostics> {
+        let members = self.members(frame, block)?;
+        self.remember_value(frame, (Facet::Whole, block.id()), || {
+            let values = all(members.entries.iter().map(|(_, member)| self.value_of(member)))?;
+            if members.undecided {
+                let mut marks = Value::deep_marks_of(&values);
+                marks.sensitive = false;
+                return Ok(Value::unknown(Type::Any).marked(&marks));
+            }
+            let names = members.entries.iter().filter_map(|(key, _)| match key {
+                InstanceKey::Name(name) => Some(name.clone()),
+                _ => None,
+            });
+            Ok(match block.repetition() {
+                Repetition::ForEach(_) => Value::object(names.zip(values)),
+                _ => Value::tuple(values),
+            })
+        })
+    }
+
+    /// The origins of every instance in a module, and in the modules that it calls.
+    pub(super) fn origins_within(&self, frame: &Rc<Frame>) -> Result<Marks, Diagnostics> {
+        let module = &frame.module;
+        let blocks = module
+            .resources
+            .values()
+            .map(Repeated::Resource)
+            .chain(module.calls.values().map(Repeated::Call));
+        let members = all(blocks.map(|block| self.members(frame, block)))?;
+        let marks =
+            all(members.iter().flat_map(|members| &members.entries).map(|(_, member)| match member {
+                Member::Instance(origin) => Ok(Marks::origin(*origin)),
+                Member::Module(child) => self.origins_within(child),
+            }))?;
+        Ok(marks.iter().collect())
+    }
+}
+
+fn too_many(span: &Span) -> Diagnostic {
+    Diagnostic::error(format!("a stack can have at most {MAX_INSTANCES} instances")).at(span)
+}
+
+fn count_keys(value: &Value, expr: &Expr) -> Result<Option<Vec<InstanceKey>>, Diagnostics> {
+    let number = convert(value, &Type::Number).ok();
+    if number.as_ref().is_some_and(Value::is_unknown) {
+        return Ok(None);
+    }
+    match number.and_then(|number| usize::try_from(number.as_i64()?).ok()) {
+        Some(count) if count > MAX_INSTANCES => Err(too_many(&expr.span).into()),
+        Some(count) => Ok(Some((0..count).map(InstanceKey::Index).collect())),
+        None => {
+            let hint = match value.ty() {
+                Type::Bool => Some(format!("Write `{} ? 1 : 0`.", expr.span.text())),
+                _ => value.as_items().map(|_| "Use `length(…)`, or `for_each`.".to_owned()),
+            };
+            Err(Diagnostic::error("`count` must be a whole number, zero or more")
+                .label(&expr.span, format!("this is {}", value.describe()))
+                .maybe_hint(hint)
+                .into())
+        }
+    }
+}
+
+pub(super) fn for_each_keys(value: &Value, expr: &Expr) -> Result<Option<Vec<InstanceKey>>, Diagnostics> {
+    let refuse = |headline: &str, hint: &str| {
+        Err(Diagnostic::error(headline)
+            .label(&expr.span, format!("this is {}", value.describe()))
+            .hint(hint)
+            .into())
+    };
+    if value.is_unknown() {
+        return Ok(None);
+    }
+    if value.marks.sensitive {
+        return refuse(
+            "`for_each` cannot be sensitive, since its keys are printed",
+            "If the keys are no secret, write `nonsensitive(toset(keys(…)))` and look the values up by `each.key`.",
+        );
+    }
+    if let Some(entries) = value.as_entries() {
+        return Ok(Some(entries.iter().map(|(name, _)| InstanceKey::Name(name.clone())).collect()));
+    }
+    let hint = match value.as_items() {
+        Some(_) if value.is_set() && !value.is_wholly_known() => return Ok(None),
+        Some(items) if value.is_set() && items.iter().all(|item| item.as_str().is_some()) => {
+            return Ok(Some(
+                items.iter().filter_map(Value::as_str).map(|name| InstanceKey::Name(name.into())).collect(),
+            ));
+        }
+        Some(items) if items.iter().all(|item| item.as_str().is_some()) => "Put `toset(…)` around the list.",
+        Some(_) => "Give each element a key: `{ for item in … : item.name => item }`.",
+        None => "For no instances write `{}`; for a number of them, use `count`.",
+    };
+    refuse("`for_each` takes a map, or a set of strings", hint)
+}

@@ -1,0 +1,308 @@
+//! What the names in an expression stand for.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::repetition::Repeated;
+use super::{Frame, Purpose, Walk};
+use crate::config::{Repetition, Resource, kplan_type_for};
+use crate::graph::{InstanceKey, Mode};
+use crate::lang::ast::Expr;
+use crate::lang::{
+    Diagnostic, Diagnostics, Files, Key, Marks, Reference, Resolved, Scope, Span, Step, Type, Value,
+    did_you_mean, evaluate,
+};
+
+/// Where an expression stands.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub walk: &'a Walk<'a>,
+    pub frame: &'a Rc<Frame>,
+    /// The instance that `count` and `each` speak of.
+    pub instance: Option<(Repeated<'a>, &'a InstanceKey)>,
+    pub context: Context,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Context {
+    Ordinary,
+    /// Variables are read before their validations, so that those can refer to each other.
+    Validation,
+    /// A module stands for every instance in it.
+    DependsOn,
+}
+
+impl<'a> Place<'a> {
+    pub fn new(walk: &'a Walk<'a>, frame: &'a Rc<Frame>) -> Self {
+        Self { walk, frame, instance: None, context: Context::Ordinary }
+    }
+
+    pub fn of_instance(self, block: Repeated<'a>, key: &'a InstanceKey) -> Self {
+        Self { instance: Some((block, key)), ..self }
+    }
+
+    pub fn evaluate(&self, expr: &Expr) -> Result<Value, Diagnostics> {
+        evaluate(expr, self)
+    }
+
+    /// The origins of all that `references` name.
+    pub fn depends_on(&self, references: &[Expr]) -> Result<Marks, Diagnostics> {
+        let place = Self { context: Context::DependsOn, ..*self };
+        let values = all(references.iter().map(|expr| place.evaluate(expr)))?;
+        let mut marks = Value::deep_marks_of(&values);
+        marks.sensitive = false;
+        Ok(marks)
+    }
+
+    /// A wrong name is a fault even where errors are dropped, as in `try` or a branch not taken.
+    fn refuse(&self, fault: Diagnostic) -> Diagnostics {
+        self.walk.report(self.frame, fault)
+    }
+
+    /// The name at `position`, and the reference up to it.
+    fn name<'r>(
+        &self,
+        reference: &Reference<'r>,
+        position: usize,
+        form: &str,
+    ) -> Result<(&'r Arc<str>, Span), Diagnostics> {
+        match reference.steps.get(position) {
+            Some(Step { key: Key::Attribute(name), span }) => Ok((name, reference.span.to(span))),
+            _ => Err(self.refuse(
+                Diagnostic::error(format!("`{}` is not a value by itself", reference.root))
+                    .at(reference.span)
+                    .hint(format!("Write `{form}`.")),
+            )),
+        }
+    }
+
+    fn undeclared(&self, written: &str, span: &Span) -> Diagnostics {
+        let module = &self.frame.module;
+        if module.unreadable.contains(written) {
+            return Diagnostics::already_reported();
+        }
+        let prefixed = |prefix: &'static str| move |name: &Arc<str>| format!("{prefix}{name}");
+        let declared: Vec<_> = (module.variables.keys().map(prefixed("var.")))
+            .chain(module.locals.keys().map(prefixed("local.")))
+            .chain(module.calls.keys().map(prefixed("module.")))
+            .chain(module.resources.keys().map(prefixed("")))
+            .collect();
+        let respelt: Vec<_> = written.split('.').map(|part| kplan_type_for(part).unwrap_or(part)).collect();
+        let last = respelt.last().copied().unwrap_or_default();
+        let mut same_name = declared.iter().filter(|name| name.rsplit('.').next() == Some(last));
+        let hint = did_you_mean(&respelt.join("."), &declared)
+            .or_else(|| same_name.next().map(|name| format!("Did you mean `{name}`?")))
+            .or_else(|| {
+                (respelt.len() == 1).then(|| format!("If it is text, put it in quotes: \"{written}\"."))
+            });
+        let whose = if self.frame.path.is_root() { "" } else { " in this module" };
+        self.refuse(
+            Diagnostic::error(format!("`{written}` is not declared{whose}")).at(span).maybe_hint(hint),
+        )
+    }
+
+    /// Runs `compute` with `span` on the trail that a cycle is reported from.
+    fn follow<T>(&self, span: Span, compute: impl FnOnce() -> T) -> T {
+        self.walk.evaluation.following.borrow_mut().push(span);
+        let result = compute();
+        self.walk.evaluation.following.borrow_mut().pop();
+        result
+    }
+
+    fn named(&self, reference: &Reference<'_>) -> Result<Value, Diagnostics> {
+        let (root, module) = (reference.root, &self.frame.module);
+        let (name, span) = self.name(reference, 0, &format!("{root}.NAME"))?;
+        let declared = if root == "var" {
+            module.variables.contains_key(name)
+        } else {
+            module.locals.contains_key(name)
+        };
+        if !declared {
+            return Err(self.undeclared(&format!("{root}.{name}"), &span));
+        }
+        self.follow(span, || match (root, self.context) {
+            ("var", Context::Validation) => self.walk.input(self.frame, name),
+            ("var", _) => self.walk.variable(self.frame, name),
+            _ => self.walk.local(self.frame, name),
+        })
+    }
+
+    fn built_in(&self, reference: &Reference<'_>, names: &[&str]) -> Result<Value, Diagnostics> {
+        let root = reference.root;
+        let (name, span) = self.name(reference, 0, &format!("{root}.{}", names[0]))?;
+        let refuse = |headline: String, hint: String| {
+            Err(self.refuse(Diagnostic::error(headline).at(&span).hint(hint)))
+        };
+        if !names.contains(&&**name) {
+            let all: Vec<_> = names.iter().map(|name| format!("`{root}.{name}`")).collect();
+            return refuse(format!("there is no `{root}.{name}`"), format!("Write {}.", all.join(" or ")));
+        }
+        let repetition = self.instance.map(|(block, key)| (block, block.repetition(), key));
+        match (root, &**name, repetition) {
+            ("path", "module", _) => Ok(self.frame.module.folder.as_str().into()),
+            ("path", ..) => Ok(".".into()),
+            ("kplan", ..) if self.walk.evaluation.purpose == Purpose::Check => {
+                Ok(Value::unknown(Type::String))
+            }
+            ("kplan", ..) => Ok(self.walk.evaluation.stack.as_str().into()),
+            ("count", _, Some((block, Repetition::Count(_), key)))
+            | ("each", _, Some((block, Repetition::ForEach(_), key))) => {
+                self.walk.element(self.frame, block, key, &**name == "value")
+            }
+            (.., other) => {
+                let needed = if root == "count" { "count" } else { "for_each" };
+                let hint = match other {
+                    Some((_, Repetition::Count(_), _)) => "This block has `count`, so write `count.index`.",
+                    Some((_, Repetition::ForEach(_), _)) => {
+                        "This block has `for_each`, so write `each.key` or `each.value`."
+                    }
+                    _ => "It can be used in the arguments of such a resource or module.",
+                };
+                refuse(format!("`{root}.{name}` needs a block with `{needed}`"), hint.to_owned())
+            }
+        }
+    }
+
+    /// Splits the steps after a block's name into the instance's key and the attribute asked for.
+    fn split<'r>(
+        &self,
+        block: Repeated<'_>,
+        span: &Span,
+        steps: &'r [Step],
+    ) -> Result<(Option<&'r Value>, Option<&'r Step>), Diagnostics> {
+        let written = span.text();
+        let refuse = |headline: String, step: &Step, hint: String| {
+            Err(self.refuse(Diagnostic::error(headline).at(&span.to(&step.span)).hint(hint)))
+        };
+        match (block.repetition(), steps) {
+            (Repetition::Single, [step @ Step { key: Key::Index(index), .. }, ..])
+                if index.as_number().is_some() =>
+            {
+                refuse(
+                    format!("`{written}` has no `count`, so it takes no index"),
+                    step,
+                    "Remove the index.".into(),
+                )
+            }
+            (Repetition::Single, _) | (_, []) => Ok((None, steps.first())),
+            (_, [Step { key: Key::Index(index), .. }, rest @ ..]) => Ok((Some(index), rest.first())),
+            (Repetition::Count(_), [step @ Step { key: Key::Attribute(name), .. }, ..]) => refuse(
+                format!("`{written}` has `count`, so it is a list of instances"),
+                step,
+                format!("Write `{written}[0].{name}` for one, or `{written}[*].{name}` for all."),
+            ),
+            (_, [step @ Step { key: Key::Attribute(name), .. }, ..])
+                if block.has_attribute(name) && steps.len() == 1 =>
+            {
+                refuse(
+                    format!("`{written}` has `for_each`, so it is a map of instances"),
+                    step,
+                    format!(
+                        "Write `{written}[\"KEY\"].{name}` for one, or `values({written})[*].{name}` for all."
+                    ),
+                )
+            }
+            _ => Ok((None, None)),
+        }
+    }
+
+    /// A resource, data source or module call whose name ends after `taken` steps.
+    fn block(
+        &self,
+        block: Repeated<'_>,
+        span: Span,
+        reference: &Reference<'_>,
+        taken: usize,
+    ) -> Result<Resolved, Diagnostics> {
+        let (index, next) = self.split(block, &span, &reference.steps[taken..])?;
+        let attribute = match next {
+            Some(Step { key: Key::Attribute(name), span }) if !block.has_attribute(name) => {
+                return Err(self.refuse(block.no_attribute(name, span)));
+            }
+            Some(Step { key: Key::Attribute(name), .. }) => Some(name),
+            _ => None,
+        };
+        let (walk, frame) = (self.walk, self.frame);
+        self.follow(span, || {
+            let members = walk.members(frame, block)?;
+            let member = members.pick(index);
+            if self.context == Context::DependsOn && matches!(block, Repeated::Call(_)) {
+                let children: Vec<_> =
+                    member.and_then(|one| one.frame()).map_or(members.frames().collect(), |one| vec![one]);
+                let marks = all(children.into_iter().map(|child| walk.origins_within(child)))?;
+                let value = Value::null(Type::Any).marked(&marks.iter().collect());
+                return Ok(Resolved { value, steps_taken: reference.steps.len() });
+            }
+            let Some(member) = member else {
+                return Ok(Resolved { value: walk.whole(frame, block)?, steps_taken: taken });
+            };
+            let taken = taken + usize::from(index.is_some());
+            // One output alone, so that a module's inputs may come from its other outputs.
+            Ok(match (member.frame(), attribute) {
+                (Some(child), Some(name)) => {
+                    Resolved { value: walk.output(child, name)?, steps_taken: taken + 1 }
+                }
+                _ => Resolved { value: walk.value_of(member)?, steps_taken: taken },
+            })
+        })
+    }
+
+    fn resource(&self, reference: &Reference<'_>) -> Result<Resolved, Diagnostics> {
+        let (mode, kind, taken) = match reference.root {
+            "data" => (Mode::Data, &**self.name(reference, 0, "data.TYPE.NAME")?.0, 2),
+            word if !matches!(reference.steps.first(), Some(Step { key: Key::Attribute(_), .. })) => {
+                return Err(self.undeclared(word, reference.span));
+            }
+            kind => (Mode::Managed, kind, 1),
+        };
+        let (name, span) = self.name(reference, taken - 1, "data.TYPE.NAME")?;
+        let id = Resource::id_of(mode, kind, name);
+        let resource =
+            self.frame.module.resources.get(id.as_str()).ok_or_else(|| self.undeclared(&id, &span))?;
+        self.block(Repeated::Resource(resource), span, reference, taken)
+    }
+}
+
+impl Scope for Place<'_> {
+    fn resolve(&self, reference: &Reference<'_>) -> Result<Resolved, Diagnostics> {
+        let after_name = |value| Resolved { value, steps_taken: 1 };
+        let habit = |hint: &str| {
+            Err(self.refuse(
+                Diagnostic::error(format!("kplan has no `{}`", reference.root)).at(reference.span).hint(hint),
+            ))
+        };
+        match reference.root {
+            "var" | "local" => self.named(reference).map(after_name),
+            "count" => self.built_in(reference, &["index"]).map(after_name),
+            "each" => self.built_in(reference, &["key", "value"]).map(after_name),
+            "path" => self.built_in(reference, &["module", "root"]).map(after_name),
+            "kplan" => self.built_in(reference, &["stack"]).map(after_name),
+            "terraform" => habit("For the name of the deployment, write `kplan.stack`."),
+            "self" => habit("Put the value in a local, and refer to that."),
+            "module" => {
+                let (name, span) = self.name(reference, 0, "module.NAME")?;
+                let call = self
+                    .frame
+                    .module
+                    .calls
+                    .get(name)
+                    .ok_or_else(|| self.undeclared(&format!("module.{name}"), &span))?;
+                self.block(Repeated::Call(call), span, reference, 1)
+            }
+            _ => self.resource(reference),
+        }
+    }
+
+    fn files(&self) -> &dyn Files {
+        &*self.walk.evaluation.files
+    }
+}
+
+/// Every value, or the faults of all that failed.
+pub(super) fn all<T>(
+    results: impl IntoIterator<Item = Result<T, Diagnostics>>,
+) -> Result<Vec<T>, Diagnostics> {
+    let mut faults = Diagnostics::default();
+    let values: Vec<_> = results.into_iter().map(|result| faults.keep(result)).collect();
+    values.into_iter().collect::<Option<_>>().ok_or(faults)
+}
