@@ -1,5 +1,6 @@
 //! A plan/apply engine for Kubernetes on OpenStack. `ARCHITECTURE.md` maps the modules.
 
+pub mod apply;
 pub mod config;
 pub mod graph;
 pub mod lang;

@@ -1,0 +1,142 @@
+//! One call to a provider, under its deadline.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Event, Verb};
+use crate::plan::{PinUse, Secrets, duration};
+use crate::providers::{
+    Answer, Attributes, Connection, Error, Object, Observed, Operation, Progress, Reporter, Result,
+};
+use crate::state::Record;
+
+/// For the search after a failed create.
+const RECOVERY_LIMIT: Duration = Duration::from_secs(120);
+
+pub(super) enum Call {
+    Create(Attributes),
+    Update(Arc<Record>, Attributes),
+    /// An update whose inputs have turned out to change nothing.
+    Keep(Arc<Record>),
+    Delete(Arc<Record>),
+    Read(Attributes, PinUse),
+}
+
+pub(super) enum Outcome {
+    Written(Object),
+    Deleted,
+    Answered(Answer, PinUse),
+    Failed(Error),
+    /// A create has failed, and left this.
+    HalfMade(Error, Observed),
+    /// A create has failed, and surely left nothing.
+    Refused(Error),
+}
+
+/// Asks the executor to make a create's notes durable.
+pub(super) struct Note {
+    pub step: usize,
+    pub notes: Attributes,
+    pub stored: oneshot::Sender<()>,
+}
+
+/// A running operation's line to the executor.
+pub(super) struct Line {
+    pub step: usize,
+    pub secrets: Secrets,
+    pub events: mpsc::UnboundedSender<Event>,
+    pub notes: mpsc::UnboundedSender<Note>,
+    pub latest: Mutex<Latest>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Latest {
+    waiting_for: Option<String>,
+    notes: Attributes,
+}
+
+impl Line {
+    fn latest(&self) -> std::sync::MutexGuard<'_, Latest> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn overdue(&self, verb: Verb, limit: Duration) -> Error {
+        let waiting = self.latest().waiting_for.as_ref().map(|what| format!(", while waiting for {what}"));
+        let hint = format!("To allow longer, add `timeouts {{ {} = \"…\" }}`.", verb.forms()[0]);
+        Error::new(format!("it timed out after {}{}", duration::show(limit), waiting.unwrap_or_default()))
+            .hint((verb != Verb::Read).then_some(hint))
+    }
+}
+
+#[async_trait]
+impl Reporter for Line {
+    fn progress(&self, mut progress: Progress) {
+        if let Progress::Waiting(what) = &mut progress {
+            *what = self.secrets.hide(what);
+            self.latest().waiting_for = Some(what.clone());
+        }
+        let _ = self.events.send(Event::Progress { step: self.step, progress });
+    }
+
+    async fn note(&self, notes: Attributes) -> Result<()> {
+        self.latest().notes.clone_from(&notes);
+        let (stored, confirmed) = oneshot::channel();
+        let _ = self.notes.send(Note { step: self.step, notes, stored });
+        confirmed.await.map_err(|_| Error::new("its progress could not be written to state"))
+    }
+}
+
+impl Call {
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Create(_) => Verb::Create,
+            Self::Update(..) | Self::Keep(_) => Verb::Update,
+            Self::Delete(_) => Verb::Delete,
+            Self::Read(..) => Verb::Read,
+        }
+    }
+
+    pub async fn run(
+        self,
+        connection: &dyn Connection,
+        kind: &str,
+        operation: &Operation,
+        line: &Line,
+        limit: Duration,
+    ) -> Outcome {
+        let result = tokio::time::timeout(limit, self.make(connection, kind, operation)).await;
+        let error = match result.unwrap_or_else(|_| Err(line.overdue(self.verb(), limit))) {
+            Ok(outcome) => return outcome,
+            Err(error) => error,
+        };
+        let Self::Create(attributes) = self else { return Outcome::Failed(error) };
+        let attempt = Object { attributes, private: line.latest().notes.clone() };
+        match tokio::time::timeout(RECOVERY_LIMIT, connection.recover(kind, &operation.marker, &attempt))
+            .await
+        {
+            Ok(Ok(Some(found))) => Outcome::HalfMade(error, found),
+            Ok(Ok(None)) if error.refused => Outcome::Refused(error),
+            // Something may yet come of it, so the next run looks again.
+            _ => Outcome::Failed(error),
+        }
+    }
+
+    async fn make(&self, connection: &dyn Connection, kind: &str, operation: &Operation) -> Result<Outcome> {
+        Ok(match self {
+            Self::Create(planned) => Outcome::Written(connection.create(kind, planned, operation).await?),
+            Self::Update(prior, planned) => {
+                Outcome::Written(connection.update(kind, &prior.object, planned, operation).await?)
+            }
+            Self::Keep(prior) => Outcome::Written(prior.object.clone()),
+            Self::Delete(prior) => {
+                connection.delete(kind, &prior.object, operation).await.map(|()| Outcome::Deleted)?
+            }
+            Self::Read(query, used) => {
+                Outcome::Answered(connection.look_up(kind, query, used.pinning()).await?, used.clone())
+            }
+        })
+    }
+}

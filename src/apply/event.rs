@@ -1,0 +1,50 @@
+//! What an apply tells of itself. No event holds a secret.
+
+use crate::providers::Progress;
+use crate::state::ObjectKey;
+
+/// `step` is the same in all events of one operation.
+pub enum Event {
+    /// Comes first, with the number of operations.
+    Begun(usize),
+    Started {
+        step: usize,
+        key: ObjectKey,
+        verb: Verb,
+    },
+    Progress {
+        step: usize,
+        progress: Progress,
+    },
+    Succeeded {
+        step: usize,
+        id: Option<String>,
+    },
+    Failed {
+        step: usize,
+        reason: String,
+    },
+    /// Only the running operations will still be finished.
+    Stopping,
+}
+
+/// The first three are in the order of a change's `timeouts`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Create,
+    Update,
+    Delete,
+    Read,
+}
+
+impl Verb {
+    /// As in "create", "creating" and "created".
+    pub fn forms(self) -> [&'static str; 3] {
+        match self {
+            Self::Create => ["create", "creating", "created"],
+            Self::Update => ["update", "updating", "updated"],
+            Self::Delete => ["delete", "deleting", "deleted"],
+            Self::Read => ["read", "reading", "read"],
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Plans a step again, now that its inputs exist, and holds it to what was reviewed.
+
+use std::collections::BTreeMap;
+
+use super::call::Call;
+use crate::graph::{Phase, Step};
+use crate::lang::{Diagnostic, Diagnostics, Path, Severity, Value};
+use crate::plan::contract::contradiction;
+use crate::plan::{Action, Plan, Secrets, ignoring, pin_use, propose};
+use crate::providers::Problem;
+use crate::state::Pin;
+
+/// The call to make, and the value that it should leave: the query for a read, null for a delete.
+pub(super) fn prepare(
+    plan: &Plan,
+    pins: &BTreeMap<String, Pin>,
+    step: &Step,
+) -> Result<(Call, Value), Diagnostics> {
+    let change = &plan.changes[step.item];
+    let (schema, address) = (change.schema, change.address());
+    let lacks = |what: &str| Diagnostic::error(format!("the plan has no {what} for {}", change.key));
+    let prior = || plan.baseline.objects.get(&change.key).cloned().ok_or_else(|| lacks("record"));
+    if step.phase == Phase::Delete {
+        return Ok((Call::Delete(prior()?), Value::NULL.clone()));
+    }
+    let instance = plan.instance(step.item).ok_or_else(|| lacks("config"))?;
+    let mut config = plan
+        .evaluation
+        .final_config(&instance)
+        .map_err(|faults| faults.within(format!("while applying {address}")))?;
+    let before = change.before.as_ref().filter(|_| change.action == Action::Update);
+    if let Some(before) = before {
+        config = ignoring(&instance.resource.lifecycle.ignore_changes, &config, before);
+    }
+    let refuse = |problems: Vec<Problem>| {
+        let secrets = Secrets::of(change.before.iter().chain([&config]));
+        let diagnose = |problem| instance.diagnose(Severity::Error, secrets.hide_in_problem(problem));
+        Diagnostics(problems.into_iter().map(diagnose).collect())
+    };
+    if let Some((name, _)) =
+        config.as_entries().unwrap_or_default().iter().find(|(_, value)| !value.is_wholly_known())
+    {
+        return Err(refuse(vec![departure(Path::from(&**name), "is still not known")]));
+    }
+    if change.action == Action::Read {
+        return Ok((Call::Read(config.to_stored_map(), pin_use(pins, address, schema, &config)), config));
+    }
+    let proposal = propose(schema, address, &config, before).map_err(refuse)?;
+    if let Some(path) = proposal.replace.first() {
+        return Err(refuse(vec![departure(path.clone(), "has turned out to need a replacement")]));
+    }
+    if let Some(path) =
+        change.after.as_ref().and_then(|after| contradiction(&schema.block, after, &proposal.planned))
+    {
+        return Err(refuse(vec![departure(path, "is no longer what the plan showed")]));
+    }
+    if before.is_some() && proposal.disruption > change.disruption {
+        return Err(refuse(vec![departure(Path::default(), "would disrupt more than the plan showed")]));
+    }
+    let call = match before {
+        None => Call::Create(proposal.planned.to_stored_map()),
+        Some(_) if proposal.changed => Call::Update(prior()?, proposal.planned.to_stored_map()),
+        Some(_) => Call::Keep(prior()?),
+    };
+    Ok((call, proposal.planned))
+}
+
+fn departure(path: Path, what: &str) -> Problem {
+    let subject = if path.0.is_empty() { "this change".to_owned() } else { format!("`{path}`") };
+    Problem::new(path, format!("{subject} {what}"))
+        .detail("kplan does only what the plan showed, so the object was left as it is.")
+        .hint("Plan again.".to_owned())
+}

@@ -1,0 +1,187 @@
+//! Turns the outcomes of calls into changes of state.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::Verb;
+use super::call::Outcome;
+use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
+use crate::plan::contract::{completed, contradiction};
+use crate::plan::text::inline;
+use crate::plan::{Change, Plan, Secrets, answered, pin_after};
+use crate::providers::{Attributes, Error, Object, Problem};
+use crate::state::{Intent, Mutation, ObjectKey, Output, Pin, Record};
+
+/// An operation that has been started.
+pub(super) struct Job {
+    pub change: usize,
+    pub verb: Verb,
+    pub planned: Value,
+    /// The token of its intent, if it has one.
+    pub intent: Option<String>,
+}
+
+/// What has happened so far, and is not yet committed.
+pub(super) struct Books<'a> {
+    plan: &'a Plan,
+    pub pending: Vec<Mutation>,
+    pub pins: BTreeMap<String, Pin>,
+    /// Where a change's old object has gone: aside, or away.
+    displaced: HashMap<usize, Option<ObjectKey>>,
+    /// The replacements that each change triggers.
+    triggered: HashMap<usize, Vec<usize>>,
+}
+
+impl<'a> Books<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        let mut triggered: HashMap<_, Vec<_>> = HashMap::new();
+        for (position, change) in plan.changes.iter().enumerate() {
+            change
+                .triggered_by
+                .into_iter()
+                .for_each(|trigger| triggered.entry(trigger).or_default().push(position));
+        }
+        Self { plan, pending: Vec::new(), pins: BTreeMap::new(), displaced: HashMap::new(), triggered }
+    }
+
+    pub fn intend(&mut self, job: &Job, notes: Attributes) {
+        let Some(token) = &job.intent else { return };
+        let change = &self.plan.changes[job.change];
+        let record =
+            change.record(Object { attributes: job.planned.to_stored_map(), private: notes }, &job.planned);
+        self.pending.push(Mutation::Intent(
+            token.clone(),
+            Some(Intent { address: change.address().clone(), record }),
+        ));
+    }
+
+    /// Returns the object's id, if it has one that may be shown.
+    pub fn settle(&mut self, job: &Job, outcome: Outcome) -> Result<Option<String>, Diagnostic> {
+        let change = &self.plan.changes[job.change];
+        if !matches!(outcome, Outcome::Failed(_)) {
+            self.pending.extend(job.intent.clone().map(|token| Mutation::Intent(token, None)));
+        }
+        let value = match outcome {
+            Outcome::Written(object) => self.written(job, change, object)?,
+            Outcome::Answered(answer, used) => {
+                let pin = pin_after(change.schema, &job.planned, &used, &answer);
+                self.pins.extend(pin.map(|pin| (change.address().to_string(), pin)));
+                answered(change.schema, &job.planned, &answer)
+            }
+            Outcome::Deleted => {
+                let key =
+                    self.displaced.insert(job.change, None).flatten().unwrap_or_else(|| change.key.clone());
+                self.pending.push(Mutation::Object(key, None));
+                return Ok(None);
+            }
+            Outcome::Failed(error) | Outcome::Refused(error) => return Err(self.failure(job, &error)),
+            Outcome::HalfMade(error, found) => {
+                // An old object that is still there goes on serving.
+                let key = match self.is_in_place(job.change) {
+                    true => self.plan.baseline.free_deposed_key(change.address()),
+                    false => change.key.clone(),
+                };
+                let value = completed(
+                    &change.schema.block,
+                    &job.planned,
+                    &change.schema.value_of(&found.object.attributes),
+                );
+                let tainted = found.broken.or_else(|| Some("its creation did not finish".to_owned()));
+                self.store(key, Record { tainted, ..change.record(found.object, &value) });
+                let mut fault = self.failure(job, &error);
+                fault.trace.push("What was made is recorded, and the next apply replaces it.".to_owned());
+                return Err(fault);
+            }
+        };
+        self.plan.evaluation.publish(Origin(job.change as u32), &value);
+        let id = Some(value.field("id"))
+            .filter(|id| !id.marks.sensitive && !value.marks.sensitive && !change.schema.state_only);
+        Ok(id.and_then(Value::as_str).map(|id| Secrets::of([&value]).hide(id)))
+    }
+
+    fn written(&mut self, job: &Job, change: &Change, object: Object) -> Result<Value, Diagnostic> {
+        let result = change.schema.value_of(&object.attributes);
+        let value = completed(&change.schema.block, &job.planned, &result);
+        if job.verb == Verb::Create
+            && let Some(old) =
+                self.plan.baseline.objects.get(&change.key).filter(|_| self.is_in_place(job.change))
+        {
+            let aside = self.plan.baseline.free_deposed_key(change.address());
+            self.pending.push(Mutation::Object(aside.clone(), Some(old.clone())));
+            self.displaced.insert(job.change, Some(aside));
+        }
+        self.store(change.key.clone(), change.record(object, &value));
+        self.remember_triggers(job.change);
+        match contradiction(&change.schema.block, &job.planned, &result) {
+            None => Ok(value),
+            Some(path) => Err(self.plan.diagnose(
+                job.change,
+                Severity::Error,
+                not_as_written(change, job, &result, path),
+            )),
+        }
+    }
+
+    fn is_in_place(&self, change: usize) -> bool {
+        self.plan.changes[change].before.is_some() && !self.displaced.contains_key(&change)
+    }
+
+    /// A trigger fires only once, so what it is to replace must be marked in the same commit.
+    fn remember_triggers(&mut self, trigger: usize) {
+        let reason =
+            format!("{} has changed, and `replace_triggered_by` names it", self.plan.changes[trigger].key);
+        for position in self.triggered.remove(&trigger).unwrap_or_default() {
+            let key = &self.plan.changes[position].key;
+            if let Some(old) = self.plan.baseline.objects.get(key).filter(|_| self.is_in_place(position)) {
+                self.store(key.clone(), Record { tainted: Some(reason.clone()), ..(**old).clone() });
+            }
+        }
+    }
+
+    fn store(&mut self, key: ObjectKey, record: Record) {
+        self.pending.push(Mutation::Object(key, Some(Arc::new(record))));
+    }
+
+    fn failure(&self, job: &Job, error: &Error) -> Diagnostic {
+        let headline = format!("cannot {} {}", job.verb.forms()[0], self.plan.changes[job.change].key);
+        self.plan.diagnose(job.change, Severity::Error, Secrets::of([&job.planned]).explain(headline, error))
+    }
+
+    /// Writes the outputs that rest on finished changes alone.
+    pub fn write_outputs(&mut self, finished: &[bool]) -> Diagnostics {
+        let mut faults = Diagnostics::default();
+        let all_finished = finished.iter().all(|&done| done);
+        let is_final = |value: &Value| {
+            all_finished || value.deep_marks().origins().iter().all(|origin| finished[origin.0 as usize])
+        };
+        for output in &self.plan.outputs {
+            let stored = match &output.after {
+                None if all_finished => None,
+                Some(planned) if is_final(planned) => {
+                    match faults.keep(self.plan.evaluation.final_output(&output.name)) {
+                        Some(value) => {
+                            Some(Output { value: value.to_stored(), sensitive: value.holds_sensitive() })
+                        }
+                        None => continue,
+                    }
+                }
+                _ => continue,
+            };
+            self.pending.push(Mutation::Output(output.name.to_string(), stored));
+        }
+        faults
+    }
+}
+
+fn not_as_written(change: &Change, job: &Job, result: &Value, path: Path) -> Problem {
+    let result = result.clone().with_sensitive_paths(&job.planned.sensitive_paths());
+    let secret = job.planned.sensitive_paths().iter().any(|hidden| path.0.starts_with(&hidden.0));
+    let shown = |value: &Value| if secret { "(sensitive)".to_owned() } else { inline(value.at(&path.0)) };
+    let detail = format!("Planned:   {}\nRead back: {}", shown(&job.planned), shown(&result));
+    let headline =
+        format!("{} was {}, but its `{path}` is not what was planned", change.key, job.verb.forms()[2]);
+    Problem::new(path, headline).detail(Secrets::of([&job.planned]).hide(&detail)).hint(
+        "It is recorded as it is. Write the value that it has, or add the attribute to `ignore_changes`."
+            .to_owned(),
+    )
+}
