@@ -7,4 +7,5 @@ pub mod lang;
 pub mod plan;
 pub mod providers;
 pub mod sandbox;
+pub mod stack;
 pub mod state;

@@ -1,0 +1,147 @@
+//! Connections to providers, each opened when it is first needed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::future::join_all;
+
+use super::{Result, Stack, guards};
+use crate::apply::Connections;
+use crate::lang::{Diagnostic, Diagnostics, Value};
+use crate::plan::{Config, Secrets, tidy};
+use crate::providers::{Connection, Environment, Tenancy};
+use crate::sandbox::{self, Sandbox};
+use crate::state::{StackLock, State};
+
+pub struct Links {
+    config: Config,
+    settings: BTreeMap<String, Value>,
+    environment: Environment,
+    /// Where each configuration is known to have made objects.
+    expected: Vec<(String, Tenancy)>,
+    open: Connections,
+    /// It serves for as long as this lives.
+    _sandbox: Option<Sandbox>,
+}
+
+impl Stack {
+    pub(super) async fn links(
+        &self,
+        config: &Config,
+        state: &State,
+        lock: &StackLock,
+        stack_id: &str,
+    ) -> Result<Links> {
+        let sandbox = match self.settings.sandbox {
+            true => {
+                let options =
+                    sandbox::Options { data_dir: Some(self.sandbox_folder()?), ..Default::default() };
+                Some(Sandbox::start(options).await.map_err(|cause| Diagnostic::error(cause.to_string()))?)
+            }
+            false => None,
+        };
+        // Providers write there. A plan in a read-only checkout may still need none of that.
+        let _ = self.prepare_data_folder();
+        let in_use = state.providers();
+        let stored = state.tenancies.iter().filter(|(name, _)| in_use.contains(name.as_str()));
+        Ok(Links {
+            config: config.clone(),
+            settings: config.provider_settings().map_err(tidy)?,
+            environment: Environment {
+                folder: self.settings.folder.clone(),
+                data_folder: self.own_folder(),
+                variables: self.settings.environment.clone(),
+                sandbox: sandbox.as_ref().map(Sandbox::clouds_yaml),
+                stack_id: stack_id.to_owned(),
+            },
+            expected: stored
+                .chain(&lock.tenancies)
+                .map(|(name, tenancy)| (name.clone(), tenancy.clone()))
+                .collect(),
+            open: Connections::new(),
+            _sandbox: sandbox,
+        })
+    }
+
+    /// Logs in to one provider configuration, for a command that works on what is in `state`.
+    pub async fn connect(&self, state: &State, provider: &str) -> Result<Links> {
+        let loaded = self.load_for(state)?;
+        self.check_declarations(&loaded)?;
+        let stack_id = state.stack_id.clone().unwrap_or_default();
+        let mut links = self.links(&loaded.config, state, &self.read_lock()?, &stack_id).await?;
+        links.open([provider]).await?;
+        Ok(links)
+    }
+}
+
+impl Links {
+    pub fn get(&self, provider: &str) -> Result<&dyn Connection> {
+        let connection = self
+            .open
+            .get(provider)
+            .ok_or_else(|| Diagnostic::error(format!("{provider} is not connected")))?;
+        Ok(&**connection)
+    }
+
+    pub(super) fn all(&self) -> &Connections {
+        &self.open
+    }
+
+    pub(super) fn tenancies(&self) -> BTreeMap<String, Tenancy> {
+        self.open
+            .iter()
+            .filter_map(|(name, connection)| Some((name.clone(), connection.tenancy()?)))
+            .collect()
+    }
+
+    pub(super) async fn open<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        let missing: BTreeSet<_> = names.into_iter().filter(|name| !self.open.contains_key(*name)).collect();
+        let results = join_all(missing.iter().map(|name| self.log_in(name))).await;
+        let mut faults = Diagnostics::default();
+        for (name, result) in missing.into_iter().zip(results) {
+            self.open.extend(faults.keep(result).map(|connection| (name.to_owned(), connection)));
+        }
+        faults.or(())
+    }
+
+    async fn log_in(&self, name: &str) -> Result<Arc<dyn Connection>> {
+        let provider = self.config.catalog.provider(name);
+        let provider = provider.ok_or_else(|| {
+            Diagnostic::error(format!("this kplan has no provider `{name}`")).hint("Use a newer one.")
+        })?;
+        let settings = match self.settings.get(name) {
+            Some(settings) => settings.clone(),
+            None if name == provider.name => provider.settings.value_of(&Default::default()),
+            None => {
+                let hint = "Put its `provider` block back until they are deleted or forgotten.";
+                return Err(Diagnostic::error(format!(
+                    "the provider `{name}` is gone, but state has objects of it"
+                ))
+                .hint(hint)
+                .into());
+            }
+        };
+        let connection = provider
+            .connector
+            .connect(&settings.to_stored_map(), &self.environment)
+            .await
+            .map_err(|error| {
+                let problem = Secrets::of([&settings]).explain(format!("cannot connect to `{name}`"), &error);
+                // An excerpt of the block could show a password.
+                let place = self
+                    .config
+                    .root
+                    .providers
+                    .get(name)
+                    .map(|block| format!("set up at {}", block.arguments.value_span(&problem.path)));
+                Diagnostic { trace: place.into_iter().collect(), ..problem.into() }
+            })?;
+        if let Some(found) = connection.tenancy() {
+            let mut expected = self.expected.iter().filter(|(owner, _)| owner == name);
+            expected.try_for_each(|(_, expected)| {
+                guards::same_tenancy(&self.config.stack, name, expected, &found)
+            })?;
+        }
+        Ok(connection)
+    }
+}

@@ -1,0 +1,115 @@
+//! The disk as evaluation sees it. Each answer is remembered, so that apply sees what plan saw and
+//! a saved plan can carry it.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::lang::Files;
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+/// The most files and folders that one listing looks at.
+const MAX_LISTED: usize = 200_000;
+
+#[derive(Clone, Default)]
+pub(super) struct Seen {
+    /// `None` where nothing was.
+    pub files: BTreeMap<String, Option<Arc<[u8]>>>,
+    /// By folder and depth.
+    pub listings: BTreeMap<(String, usize), Vec<String>>,
+    pub home: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Disk {
+    pub folder: PathBuf,
+    pub seen: Rc<RefCell<Seen>>,
+}
+
+/// All that `source` holds, unless that is beyond any real use.
+pub fn read_limited(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    Ok(bytes)
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+impl Disk {
+    fn locate(&self, path: &str) -> Result<PathBuf, String> {
+        Ok(match path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+            Some(rest) => PathBuf::from(self.home()? + rest),
+            None => self.folder.join(path),
+        })
+    }
+}
+
+impl Files for Disk {
+    fn read(&self, path: &str) -> Result<Option<Arc<[u8]>>, String> {
+        if let Some(known) = self.seen.borrow().files.get(path) {
+            return Ok(known.clone());
+        }
+        let location = self.locate(path)?;
+        let bytes = match fs::metadata(&location) {
+            Err(error) if is_absent(&error) => Ok(None),
+            Err(error) => Err(error),
+            Ok(found) if found.is_dir() => Err(io::Error::other("it is a folder")),
+            // Opening a pipe could wait for ever.
+            Ok(found) if !found.is_file() => Err(io::Error::other("it is not a regular file")),
+            Ok(_) => File::open(&location).and_then(read_limited).map(|bytes| Some(Arc::from(bytes))),
+        };
+        let bytes = bytes.map_err(|error| error.to_string())?;
+        self.seen.borrow_mut().files.insert(path.to_owned(), bytes.clone());
+        Ok(bytes)
+    }
+
+    fn list(&self, folder: &str, depth: usize) -> Result<Vec<String>, String> {
+        let key = (folder.to_owned(), depth);
+        if let Some(known) = self.seen.borrow().listings.get(&key) {
+            return Ok(known.clone());
+        }
+        let names = files_under(&self.locate(folder)?, depth).map_err(|error| error.to_string())?;
+        self.seen.borrow_mut().listings.insert(key, names.clone());
+        Ok(names)
+    }
+
+    fn home(&self) -> Result<String, String> {
+        self.seen.borrow().home.clone().ok_or_else(|| "HOME is not set".to_owned())
+    }
+}
+
+fn files_under(root: &Path, depth: usize) -> io::Result<Vec<String>> {
+    let (mut names, mut looked_at) = (Vec::new(), 0);
+    let mut pending = vec![(String::new(), depth)];
+    while let Some((prefix, depth)) = pending.pop() {
+        let entries = match fs::read_dir(root.join(&prefix)) {
+            Err(error) if is_absent(&error) => continue,
+            entries => entries?,
+        };
+        for entry in entries {
+            let entry = entry?;
+            looked_at += 1;
+            if looked_at > MAX_LISTED {
+                return Err(io::Error::other(format!("it holds more than {MAX_LISTED} files")));
+            }
+            let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
+            // kplan's own files change with every apply, and a link to a folder may lead in a circle.
+            if entry.file_type()?.is_dir() && depth > 0 && entry.file_name() != super::DATA_FOLDER {
+                pending.push((name + "/", depth - 1));
+            } else if entry.path().is_file() {
+                names.push(name);
+            }
+        }
+    }
+    names.sort();
+    Ok(names)
+}

@@ -1,0 +1,91 @@
+//! Refusals that keep a slip from passing for a new, empty stack.
+
+use futures::future::try_join_all;
+
+use super::{LOCK_FILE, Links, Result};
+use crate::lang::Diagnostic;
+use crate::state::{StackLock, State, Tenancy};
+
+const MOST_LISTED: usize = 10;
+
+pub(super) fn same_tenancy(stack: &str, provider: &str, expected: &Tenancy, found: &Tenancy) -> Result<()> {
+    if (&expected.project_id, &expected.region) == (&found.project_id, &found.region) {
+        return Ok(());
+    }
+    let what = if expected.project_id == found.project_id { "region" } else { "project" };
+    let place =
+        |one: &Tenancy| format!("project {} ({}), region {}", one.project_name, one.project_id, one.region);
+    Err(Diagnostic::error(format!("the credentials of `{provider}` are for another {what}"))
+        .detail(format!(
+            "The stack \"{stack}\" is in {}.\nThe credentials are for {}.",
+            place(expected),
+            place(found)
+        ))
+        .hint(format!(
+            "Check OS_CLOUD and the other OS_* variables. For a second deployment in this {what}, \
+             create `NAME.kpvars` and pass `--stack NAME`."
+        ))
+        .into())
+}
+
+/// The stack's id, unless it has none yet.
+pub(super) fn stack_id(stack: &str, state: &State, lock: &StackLock) -> Result<Option<String>> {
+    let is_id = |id: &str| id.len() == 16 && id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    match (&state.stack_id, &lock.id) {
+        (_, Some(locked)) if !is_id(locked) => {
+            let headline = format!("the id of the stack \"{stack}\" in {LOCK_FILE} is not 16 hex digits");
+            Err(Diagnostic::error(headline).hint("Take the file back from version control.").into())
+        }
+        (Some(stored), Some(locked)) if stored != locked && !state.providers().is_empty() => {
+            Err(Diagnostic::error(format!("the state here and {LOCK_FILE} belong to different deployments"))
+                .detail(format!(
+                    "The stack \"{stack}\" has the id {stored} in state, and {locked} in {LOCK_FILE}."
+                ))
+                .hint(format!(
+                    "If this state is the right one, write its id into {LOCK_FILE}. \
+                     Otherwise work where the other state is, or give one of the two another stack name."
+                ))
+                .into())
+        }
+        (stored, locked) => Ok(locked.clone().or_else(|| stored.clone())),
+    }
+}
+
+/// An error for a stack that has objects in the cloud and no state here.
+pub(super) async fn missing_state(
+    stack: &str,
+    state: &State,
+    lock: &StackLock,
+    links: &Links,
+) -> Result<Option<Diagnostic>> {
+    if lock.id.is_none() || lock.id == state.stack_id {
+        return Ok(None);
+    }
+    let found = try_join_all(links.all().values().map(|connection| connection.marked_objects())).await;
+    let found = found.map_err(|error| {
+        Diagnostic::error("cannot tell whether this stack has objects already")
+            .detail(error.message)
+            .maybe_hint(error.hint)
+    })?;
+    let mut objects = found.concat();
+    objects.sort();
+    objects.dedup();
+    if objects.is_empty() {
+        return Ok(None);
+    }
+    let mut lines: Vec<_> = objects.iter().take(MOST_LISTED).map(|object| format!("  {object}")).collect();
+    lines
+        .extend((objects.len() > MOST_LISTED).then(|| format!("  and {} more", objects.len() - MOST_LISTED)));
+    let fault = Diagnostic::error(format!(
+        "the stack \"{stack}\" has objects in the cloud, but its state is missing"
+    ))
+    .detail(format!(
+        "These are marked with its id from {LOCK_FILE}, and a plan would create them again:\n{}",
+        lines.join("\n")
+    ))
+    .hint(
+        "Bring `.kplan/` from where the stack was applied, or adopt the objects with `import` blocks.\n\
+             For a second, separate deployment, create `NAME.kpvars` and pass `--stack NAME`.",
+    );
+    Ok(Some(fault))
+}

@@ -1,0 +1,151 @@
+//! From a stack's folder to a checked config.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::disk::{Disk, Seen};
+use super::git::Git;
+use super::{Result, Stack, VALUES_EXTENSION, pins};
+use crate::config::{self, Module, Variables, WithBuiltIns, is_source_file};
+use crate::lang::ast::Expr;
+use crate::lang::{Diagnostic, Diagnostics, Files, Value};
+use crate::plan::{Config, tidy};
+use crate::providers::catalog;
+use crate::state::{Pin, State};
+
+#[derive(Clone)]
+pub enum VariableSource {
+    /// `NAME=VALUE`.
+    Assignment(String),
+    File {
+        name: String,
+        bytes: Arc<[u8]>,
+    },
+}
+
+/// What a config is made from, apart from the pins of its modules.
+#[derive(Clone)]
+pub(super) struct Sources {
+    pub disk: Disk,
+    /// The environment variables that give values.
+    pub environment: BTreeMap<String, String>,
+    pub variables: Vec<VariableSource>,
+    pub from_saved_plan: bool,
+}
+
+pub(super) struct Loaded {
+    pub config: Config,
+    pub sources: Sources,
+    pub module_pins: BTreeMap<String, Pin>,
+    /// Those of the declarations and of the values, which leave the rest fit to be checked.
+    faults: Diagnostics,
+}
+
+impl Stack {
+    pub(super) fn sources(&self) -> Sources {
+        let seen = Seen { home: self.settings.environment.get("HOME").cloned(), ..Seen::default() };
+        Sources {
+            disk: Disk { folder: self.settings.folder.clone(), seen: Rc::new(RefCell::new(seen)) },
+            environment: self.settings.environment.clone(),
+            variables: self.settings.variables.clone(),
+            from_saved_plan: false,
+        }
+    }
+
+    pub(super) fn load(&self, mut sources: Sources, pins: &BTreeMap<String, Pin>) -> Result<Loaded> {
+        let files = Rc::new(WithBuiltIns(sources.disk.clone()));
+        let git = Git { stack: self, held: pins, offline: sources.from_saved_plan, used: RefCell::default() };
+        let (root, mut faults) = config::load(&*files, &git, catalog())?;
+        sources.environment.retain(|name, _| Variables::is_set_by(&root, name));
+        let variables = self.variables(&root, &sources, &mut faults);
+        let config = Config { catalog: catalog(), root, stack: self.name().to_owned(), variables, files };
+        Ok(Loaded { config, sources, module_pins: git.used.take(), faults })
+    }
+
+    fn variables(&self, root: &Module, sources: &Sources, faults: &mut Diagnostics) -> Variables {
+        let mut variables = Variables::default();
+        faults.append(variables.read_environment(root, &sources.environment));
+        let own_file = format!("{}{VALUES_EXTENSION}", self.name());
+        match sources.disk.read(&own_file) {
+            Ok(None) => {}
+            Ok(Some(bytes)) => faults.append(variables.read_file(root, &own_file, &bytes)),
+            Err(why) => faults.push(Diagnostic::error(format!("cannot read `{own_file}`: {why}"))),
+        }
+        for source in &sources.variables {
+            match source {
+                VariableSource::Assignment(text) => _ = faults.keep(variables.read_assignment(root, text)),
+                VariableSource::File { name, bytes } => faults.append(variables.read_file(root, name, bytes)),
+            }
+        }
+        variables
+    }
+
+    /// Keeps warnings, and fails with all of `faults` if one is an error.
+    pub(super) fn pass(&self, faults: Diagnostics) -> Result<()> {
+        if faults.has_errors() {
+            return Err(tidy(faults));
+        }
+        self.warn(tidy(faults));
+        Ok(())
+    }
+
+    /// Refuses a config whose declarations cannot all be read.
+    pub(super) fn check_declarations(&self, loaded: &Loaded) -> Result<()> {
+        self.pass(loaded.faults.clone())
+    }
+
+    /// Refuses a config that cannot be planned, with as many of its faults as show without a cloud.
+    pub(super) fn check(&self, loaded: &Loaded) -> Result<()> {
+        let mut faults = loaded.faults.clone();
+        // A variable whose value could not be read is not missing.
+        if !faults
+            .0
+            .iter()
+            .any(|fault| fault.span().is_none() && fault.severity == crate::lang::Severity::Error)
+        {
+            faults.append(loaded.config.missing_variables());
+        }
+        faults.append(loaded.config.check());
+        if faults.has_errors() {
+            faults.append(loaded.config.validate());
+        }
+        self.pass(faults)
+    }
+
+    pub(super) fn load_for(&self, state: &State) -> Result<Loaded> {
+        self.load(self.sources(), &pins::in_force(&self.read_lock()?, state))
+    }
+
+    /// Finds what is wrong with the config, with no state, credentials or values needed.
+    pub fn validate(&self) -> Result<()> {
+        let Loaded { config, mut faults, .. } = self.load_for(&State::default())?;
+        faults.append(config.check());
+        faults.append(config.validate());
+        self.pass(faults)
+    }
+
+    /// Evaluates `expr` in the root module, if there is one. Resources have their values in state.
+    pub fn evaluate(&self, expr: &Expr) -> Result<Value> {
+        let disk = self.sources().disk;
+        let has_config = disk.list(".", 0).unwrap_or_default().iter().any(|name| is_source_file(name, ".kp"));
+        let root = Arc::new(Module { folder: ".".to_owned(), ..Module::default() });
+        let bare = Config {
+            catalog: catalog(),
+            root,
+            stack: self.name().to_owned(),
+            variables: Variables::default(),
+            files: Rc::new(disk),
+        };
+        match bare.evaluate(expr, &State::default()) {
+            Err(_) if has_config => {}
+            // What refers to nothing does not need the config to be sound.
+            result => return result,
+        }
+        let state = self.read_state()?;
+        let loaded = self.load_for(&state)?;
+        self.check_declarations(&loaded)?;
+        loaded.config.evaluate(expr, &state).map_err(tidy)
+    }
+}

@@ -1,0 +1,201 @@
+//! One deployment of a folder. This joins the pure parts to the disk and to providers, and is what
+//! the command line calls.
+
+mod applying;
+mod connect;
+mod disk;
+mod git;
+mod guards;
+mod load;
+mod observe;
+mod pins;
+mod planning;
+mod saved;
+mod surgery;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub use connect::Links;
+pub use disk::read_limited;
+pub use load::VariableSource;
+pub use pins::PinMove;
+pub use planning::{PlanRequest, Planned};
+pub use saved::SavedPlan;
+pub use surgery::{forget, matching, relocate};
+
+use crate::config::is_source_file;
+use crate::lang::{Diagnostic, Diagnostics, did_you_mean};
+use crate::plan::upgraded;
+use crate::providers::catalog;
+use crate::state::{self, LockFile, StackLock, State, Store};
+
+pub const DEFAULT_STACK: &str = "default";
+const DATA_FOLDER: &str = ".kplan";
+const LOCK_FILE: &str = "kplan.lock";
+const VALUES_EXTENSION: &str = ".kpvars";
+const LONGEST_NAME: usize = 64;
+
+pub type Result<T> = std::result::Result<T, Diagnostics>;
+
+/// All that a stack takes from outside its folder.
+#[derive(Clone)]
+pub struct Settings {
+    /// The root module's.
+    pub folder: PathBuf,
+    pub name: String,
+    pub sandbox: bool,
+    /// The process's own is never read.
+    pub environment: BTreeMap<String, String>,
+    /// From the command line, in its order.
+    pub variables: Vec<VariableSource>,
+}
+
+pub struct Stack {
+    settings: Settings,
+    warnings: RefCell<Diagnostics>,
+}
+
+impl Stack {
+    pub fn open(settings: Settings) -> Result<Self> {
+        let stack = Self::unchecked(settings)?;
+        let name = &stack.settings.name;
+        if name == DEFAULT_STACK {
+            return Ok(stack);
+        }
+        let known = stack.names()?;
+        if known.contains(name) {
+            return Ok(stack);
+        }
+        let start = format!("To start a new one, create `{name}{VALUES_EXTENSION}`. It may be empty.");
+        Err(Diagnostic::error(format!("there is no stack `{name}`"))
+            .detail(format!(
+                "The stacks of this folder are: {}.",
+                Vec::from_iter(known.iter().cloned()).join(", ")
+            ))
+            .hint(
+                did_you_mean(name, &known).map_or_else(|| start.clone(), |guess| format!("{guess} {start}")),
+            )
+            .into())
+    }
+
+    fn unchecked(settings: Settings) -> Result<Self> {
+        let name = &settings.name;
+        let plain = name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+        if !plain || !name.starts_with(char::is_alphanumeric) || name.chars().count() > LONGEST_NAME {
+            let rule = format!(
+                "It has up to {LONGEST_NAME} letters, digits, `-`, `_` and `.`, and starts with a letter or digit."
+            );
+            return Err(Diagnostic::error(format!("`{name}` cannot be the name of a stack"))
+                .detail(rule)
+                .into());
+        }
+        Ok(Self { settings, warnings: RefCell::default() })
+    }
+
+    /// The stacks that have state, values or pins.
+    fn names(&self) -> Result<BTreeSet<String>> {
+        let entries = |folder: &Path| {
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect::<Vec<_>>()
+        };
+        let mut names = BTreeSet::from([DEFAULT_STACK.to_owned()]);
+        let files =
+            entries(&self.settings.folder).into_iter().filter(|name| is_source_file(name, VALUES_EXTENSION));
+        names.extend(files.filter_map(|file| Some(file.strip_suffix(VALUES_EXTENSION)?.to_owned())));
+        for stacks in [self.data_folder(), self.own_folder()].map(|folder| folder.join("stacks")) {
+            names.extend(entries(&stacks).into_iter().filter(|name| state::exists(&stacks.join(name))));
+        }
+        for path in [self.settings.folder.join(LOCK_FILE), self.lock_path()] {
+            names.extend(LockFile::read(&path)?.stacks.into_keys());
+        }
+        Ok(names)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.settings.name
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.settings.sandbox
+    }
+
+    /// The warnings since the last call.
+    pub fn take_warnings(&self) -> Diagnostics {
+        self.warnings.take()
+    }
+
+    fn warn(&self, warnings: impl Into<Diagnostics>) {
+        self.warnings.borrow_mut().append(warnings);
+    }
+
+    fn data_folder(&self) -> PathBuf {
+        self.settings.folder.join(DATA_FOLDER)
+    }
+
+    /// The sandbox shares nothing but fetched modules with the real thing.
+    fn own_folder(&self) -> PathBuf {
+        if self.settings.sandbox { self.data_folder().join("sandbox") } else { self.data_folder() }
+    }
+
+    fn state_folder(&self) -> PathBuf {
+        self.own_folder().join("stacks").join(&self.settings.name)
+    }
+
+    fn lock_path(&self) -> PathBuf {
+        if self.settings.sandbox { self.own_folder() } else { self.settings.folder.clone() }.join(LOCK_FILE)
+    }
+
+    /// Where this folder's sandbox keeps its cloud.
+    pub fn sandbox_folder(&self) -> Result<PathBuf> {
+        self.prepare_data_folder()?;
+        Ok(self.data_folder().join("sandbox").join("cloud"))
+    }
+
+    /// Comes before every write there, so that git never sees a secret.
+    fn prepare_data_folder(&self) -> Result<()> {
+        let ignore = self.data_folder().join(".gitignore");
+        state::create_private_folder(&self.own_folder())
+            .and_then(|()| if ignore.exists() { Ok(()) } else { fs::write(&ignore, "*\n") })
+            .map_err(|cause| Diagnostic::error(format!("cannot create `{DATA_FOLDER}`: {cause}")).into())
+    }
+
+    fn read_lock(&self) -> Result<StackLock> {
+        Ok(LockFile::read(&self.lock_path())?.stacks.remove(self.name()).unwrap_or_default())
+    }
+
+    fn write_lock(&self, entry: &StackLock) -> Result<()> {
+        if self.settings.sandbox {
+            self.prepare_data_folder()?;
+        }
+        LockFile::update(&self.lock_path(), self.name(), entry)?;
+        Ok(())
+    }
+
+    /// The state as of a recent commit, even while another command writes.
+    pub fn read_state(&self) -> Result<State> {
+        let folder = self.state_folder();
+        if !state::exists(&folder) {
+            return Ok(State::default());
+        }
+        if let Some(holder) = state::holder(&folder) {
+            self.warn(
+                Diagnostic::warning("the state is being changed")
+                    .detail(format!("It is locked by {holder}.")),
+            );
+        }
+        upgraded(state::read(&folder)?, catalog())
+    }
+
+    /// Takes the lock, in the name of `command`.
+    pub fn open_store(&self, command: &str) -> Result<Store> {
+        self.prepare_data_folder()?;
+        let store = Store::open(&self.state_folder(), command)?;
+        for repair in store.repairs() {
+            self.warn(Diagnostic::warning("the state has been repaired").detail(repair));
+        }
+        Ok(store)
+    }
+}

@@ -1,0 +1,122 @@
+//! Asks providers what the planner needs to know.
+
+use std::collections::BTreeMap;
+
+use futures::future::{join_all, try_join_all};
+
+use super::{Links, Result};
+use crate::lang::{Diagnostic, Diagnostics};
+use crate::plan::{Observations, Plan, Question, Secrets, Subject, schema_of, value_of};
+use crate::providers::{Error, Marker, Observed, catalog};
+use crate::state::{ObjectKey, Record, State};
+
+/// Failures with one cause, such as a service that is down, are one error.
+#[derive(Default)]
+struct Failures(BTreeMap<String, (Diagnostic, usize)>);
+
+impl Failures {
+    fn add(&mut self, verb: &str, key: &ObjectKey, record: &Record, error: &Error) -> Result<()> {
+        let secrets = Secrets::of([&value_of(schema_of(catalog(), &key.address)?, record)]);
+        let fault = secrets.explain(format!("cannot {verb} {key}"), error).into();
+        self.0.entry(error.message.clone()).or_insert((fault, 0)).1 += 1;
+        Ok(())
+    }
+
+    fn into_result(self) -> Result<()> {
+        let summarise = |(mut fault, count): (Diagnostic, usize)| {
+            fault.trace.extend((count > 1).then(|| format!("and likewise for {} more", count - 1)));
+            fault
+        };
+        Diagnostics(self.0.into_values().map(summarise).collect()).or(())
+    }
+}
+
+/// The news of each stored object that has any.
+pub(super) async fn refresh(links: &Links, state: &State) -> Result<BTreeMap<ObjectKey, Option<Observed>>> {
+    let mut by_provider: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+    for (key, record) in &state.objects {
+        if !schema_of(catalog(), &key.address)?.state_only {
+            by_provider.entry(&record.provider).or_default().push((key, &**record));
+        }
+    }
+    let results = try_join_all(by_provider.iter().map(|(provider, records)| async move {
+        let objects: Vec<_> =
+            records.iter().map(|(key, record)| (&*key.address.kind, &record.object)).collect();
+        Result::Ok(links.get(provider)?.refresh(&objects).await)
+    }));
+    let (mut news, mut failures) = (BTreeMap::new(), Failures::default());
+    for (&(key, record), result) in by_provider.values().flatten().zip(results.await?.into_iter().flatten()) {
+        match result {
+            Ok(Some(seen))
+                if seen.object == record.object && seen.broken.is_none() && seen.notes.is_empty() => {}
+            Ok(seen) => drop(news.insert(key.clone(), seen)),
+            Err(error) => failures.add("read", key, record, &error)?,
+        }
+    }
+    failures.into_result().map(|()| news)
+}
+
+/// What each create that was not seen to end has left.
+pub(super) async fn recover(links: &Links, state: &State) -> Result<BTreeMap<String, Option<Observed>>> {
+    let results = try_join_all(state.intents.iter().map(|(token, intent)| async move {
+        let marker = Marker { stack_id: state.stack_id.clone().unwrap_or_default(), token: token.clone() };
+        Result::Ok(
+            links
+                .get(&intent.record.provider)?
+                .recover(&intent.address.kind, &marker, &intent.record.object)
+                .await,
+        )
+    }));
+    let (mut found, mut failures) = (BTreeMap::new(), Failures::default());
+    for ((token, intent), result) in state.intents.iter().zip(results.await?) {
+        match result {
+            Ok(seen) => drop(found.insert(token.clone(), seen)),
+            Err(error) => failures.add(
+                "look for the unfinished",
+                &intent.address.clone().into(),
+                &intent.record,
+                &error,
+            )?,
+        }
+    }
+    failures.into_result().map(|()| found)
+}
+
+/// A failure is an answer too, since the planner knows where in the source it belongs.
+pub(super) async fn answer(
+    links: &Links,
+    questions: &[Question],
+    observations: &mut Observations,
+) -> Result<()> {
+    let observations = &std::cell::RefCell::new(observations);
+    let ask = async |Question { address, provider, config, about }: &Question| {
+        let connection = links.get(provider)?;
+        match about {
+            Subject::LookUp(used) => {
+                let answer = connection.look_up(&address.kind, config, used.pinning()).await;
+                observations.borrow_mut().answers.insert(address.clone(), answer);
+            }
+            Subject::Import(id) => {
+                let found = connection.import(&address.kind, id, config).await;
+                observations.borrow_mut().imports.insert(address.clone(), found);
+            }
+        }
+        Result::Ok(())
+    };
+    try_join_all(questions.iter().map(ask)).await.map(drop)
+}
+
+/// What providers find wrong with a plan.
+pub(super) async fn check(links: &Links, plan: &Plan) -> Diagnostics {
+    let peers = plan.peers();
+    let connected = peers.iter().filter_map(|(provider, peers)| Some((links.get(provider).ok()?, peers)));
+    let found = join_all(connected.map(|(connection, (positions, peers))| async move {
+        let diagnose =
+            |finding: crate::providers::Finding| match finding.peer.and_then(|peer| positions.get(peer)) {
+                Some(&change) => plan.diagnose(change, finding.severity, finding.problem),
+                None => Diagnostic { severity: finding.severity, ..finding.problem.into() },
+            };
+        connection.check(peers).await.into_iter().map(diagnose).collect::<Vec<_>>()
+    }));
+    Diagnostics(found.await.concat())
+}

@@ -1,0 +1,131 @@
+//! Makes a plan: loads, refreshes, and answers the planner's questions until it has none.
+
+use super::load::{Loaded, Sources};
+use super::pins::{self, Pins};
+use super::{Links, Result, Stack, guards, observe};
+use crate::lang::{Diagnostic, Severity};
+use crate::plan::{self, Inputs, Observations, Options, Outcome, Plan, tidy, upgraded};
+use crate::providers::catalog;
+use crate::state::{StackLock, State, random_id};
+
+pub struct PlanRequest {
+    pub options: Options,
+    /// Whether to read what has become of the stored objects.
+    pub refresh: bool,
+    /// The lock file must have every pin, and is never written.
+    pub locked: bool,
+}
+
+/// A plan, with all that saving or applying it takes. Errors in its `diagnostics` forbid both.
+pub struct Planned {
+    pub plan: Box<Plan>,
+    pub(super) inputs: Inputs,
+    pub(super) sources: Sources,
+    pub(super) links: Links,
+    /// Those that it uses, of data sources and modules.
+    pub(super) pins: Pins,
+    pub(super) locked: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Depth {
+    /// Only the answers to look-ups matter, so state need not be there or be current.
+    PinsOnly,
+    Full,
+}
+
+impl Stack {
+    /// Changes nothing but the lock file, to which it adds the stack's id and missing pins.
+    pub async fn plan(&self, state: State, request: &PlanRequest) -> Result<Planned> {
+        let mut lock = self.read_lock()?;
+        let held = pins::in_force(&lock, &state);
+        let mut planned =
+            self.draft(upgraded(state, catalog())?, &mut lock, held, request, Depth::Full).await?;
+        let findings = observe::check(&planned.links, &planned.plan).await;
+        planned.plan.diagnostics.append(findings);
+        planned.plan.diagnostics = tidy(std::mem::take(&mut planned.plan.diagnostics));
+        if request.locked {
+            pins::require_locked(&lock, &planned.pins)?;
+        } else if !request.options.destroy {
+            lock.pins.extend(planned.pins.clone());
+            self.write_lock(&lock)?;
+        }
+        Ok(planned)
+    }
+
+    /// Gives `lock` an id if it has none.
+    pub(super) async fn draft(
+        &self,
+        state: State,
+        lock: &mut StackLock,
+        held: Pins,
+        request: &PlanRequest,
+        depth: Depth,
+    ) -> Result<Planned> {
+        let loaded = self.load(self.sources(), &held)?;
+        if request.options.destroy { self.check_declarations(&loaded) } else { self.check(&loaded) }?;
+        let Loaded { config, sources, module_pins, .. } = loaded;
+        let stack_id = guards::stack_id(self.name(), &state, lock)?.unwrap_or_else(random_id);
+        let mut links = self.links(&config, &state, lock, &stack_id).await?;
+        links.open(state.providers()).await?;
+        let mut observations = Observations::default();
+        if depth == Depth::Full {
+            let refresh = async {
+                if request.refresh { observe::refresh(&links, &state).await } else { Ok(Default::default()) }
+            };
+            (observations.refreshed, observations.recovered) =
+                tokio::try_join!(refresh, observe::recover(&links, &state))?;
+        }
+        let mut inputs = Inputs { config, state, pins: held, observations, options: request.options.clone() };
+        let mut plan = converse(&mut inputs, &mut links).await.map_err(tidy)?;
+        if depth == Depth::Full {
+            // A destroy has not evaluated the config, so it has not met the providers there.
+            links.open(lock.tenancies.keys().map(String::as_str).filter(|_| request.options.destroy)).await?;
+            match guards::missing_state(self.name(), &inputs.state, lock, &links).await? {
+                Some(fault) if plan.counts().import == 0 => return Err(fault.into()),
+                Some(fault) => self.warn(
+                    Diagnostic { severity: Severity::Warning, ..fault }
+                        .hint("Import all that is still in the config."),
+                ),
+                None => {}
+            }
+        }
+        lock.id = Some(stack_id.clone());
+        let pins = settle_baseline(&mut plan, &inputs, stack_id, module_pins);
+        Ok(Planned { plan, inputs, sources, links, pins, locked: request.locked })
+    }
+}
+
+async fn converse(inputs: &mut Inputs, links: &mut Links) -> Result<Box<Plan>> {
+    loop {
+        inputs.observations.tenancies = links.tenancies();
+        match plan::plan(inputs)? {
+            Outcome::Questions(questions) => {
+                links.open(questions.iter().map(|question| question.provider.as_str())).await?;
+                observe::answer(links, &questions, &mut inputs.observations).await?;
+            }
+            Outcome::Plan(plan) => {
+                links.open(plan.changes.iter().map(|change| change.provider.as_str())).await?;
+                // Where objects are made bears on what they claim.
+                if links.tenancies() == inputs.observations.tenancies {
+                    return Ok(plan);
+                }
+            }
+        }
+    }
+}
+
+/// Adds what must be in state before the first operation. Returns all the pins in use.
+pub(super) fn settle_baseline(plan: &mut Plan, inputs: &Inputs, stack_id: String, mut pins: Pins) -> Pins {
+    pins.extend(plan.pins.clone());
+    let managed = plan.changes.iter().filter(|change| change.address().mode == crate::graph::Mode::Managed);
+    let providers: std::collections::BTreeSet<_> = managed.map(|change| &change.provider).collect();
+    let tenancies = inputs.observations.tenancies.iter().filter(|(name, _)| providers.contains(name));
+    plan.baseline.tenancies.extend(tenancies.map(|(name, tenancy)| (name.clone(), tenancy.clone())));
+    plan.baseline.stack_id = Some(stack_id);
+    for (name, pin) in &pins {
+        // A moved pin is recorded last, so that the plan after a failure can still name it as a cause.
+        plan.baseline.pins.entry(name.clone()).or_insert_with(|| pin.clone());
+    }
+    pins
+}

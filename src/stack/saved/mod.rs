@@ -1,0 +1,136 @@
+//! A saved plan holds the planner's inputs, and the operations that came of them. Opening it plans
+//! again, with no look at the disk or the cloud, and must arrive at the same operations.
+
+mod wire;
+
+use std::path::Path;
+
+use wire::{Document, FORMAT_VERSION};
+
+use super::load::{Loaded, Sources};
+use super::pins::Pins;
+use super::planning::settle_baseline;
+use super::{Planned, Result, Settings, Stack, guards};
+use crate::lang::Diagnostic;
+use crate::plan::{self, Inputs, Outcome, Plan, tidy, upgraded};
+use crate::providers::catalog;
+use crate::state::{State, Version, write_atomically};
+
+pub struct SavedPlan {
+    name: String,
+    document: Document,
+}
+
+impl SavedPlan {
+    pub fn read(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let bytes = std::fs::read(path)
+            .map_err(|cause| Diagnostic::error(format!("cannot read `{name}`: {cause}")))?;
+        // The parser's own words could quote a secret.
+        let invalid = |_| {
+            Diagnostic::error(format!("`{name}` is not a whole saved plan"))
+                .hint("Make one with `kplan plan --out FILE`.")
+        };
+        let version: Version = serde_json::from_slice(&bytes).map_err(invalid)?;
+        version.refuse_newer(FORMAT_VERSION, &name)?;
+        Ok(Self { document: serde_json::from_slice(&bytes).map_err(invalid)?, name })
+    }
+
+    pub fn stack_name(&self) -> &str {
+        &self.document.stack
+    }
+
+    pub fn is_for_sandbox(&self) -> bool {
+        self.document.sandbox
+    }
+
+    /// The stack that the plan is for, in the folder and environment of `settings`.
+    pub fn stack(&self, settings: Settings) -> Result<Stack> {
+        Stack::unchecked(Settings {
+            name: self.document.stack.clone(),
+            sandbox: self.document.sandbox,
+            ..settings
+        })
+    }
+
+    fn damaged(&self, why: impl Into<String>) -> Diagnostic {
+        Diagnostic::error(format!("`{}` no longer gives the plan that was saved", self.name))
+            .detail(why)
+            .hint("Plan again.")
+    }
+
+    /// The plan as it was reviewed.
+    pub fn plan(&self, stack: &Stack) -> Result<Box<Plan>> {
+        Ok(self.replan(stack)?.0)
+    }
+
+    fn replan(&self, stack: &Stack) -> Result<(Box<Plan>, Inputs, Sources, Pins)> {
+        let saved = &self.document;
+        let sources = saved
+            .sources(stack.settings.folder.clone())
+            .ok_or_else(|| self.damaged("A file in it is damaged."))?;
+        let loaded = stack.load(sources, &saved.pins)?;
+        stack.check_declarations(&loaded)?;
+        let Loaded { config, sources, module_pins, .. } = loaded;
+        let inputs = Inputs {
+            config,
+            state: upgraded(State::from_document(saved.state.clone())?, catalog())?,
+            pins: saved.pins.clone(),
+            observations: saved.observations(),
+            options: saved.options().map_err(|why| self.damaged(why))?,
+        };
+        let Outcome::Plan(mut plan) = plan::plan(&inputs).map_err(tidy)? else {
+            return Err(self.damaged("It lacks the answer to a look-up.").into());
+        };
+        if wire::operations(&plan) != saved.operations {
+            return Err(self
+                .damaged(format!(
+                    "Its operations come out differently. It was made by kplan {}.",
+                    saved.kplan_version
+                ))
+                .into());
+        }
+        let pins = settle_baseline(&mut plan, &inputs, saved.stack_id.clone(), module_pins);
+        Ok((plan, inputs, sources, pins))
+    }
+
+    /// Makes the plan ready to apply, unless `current` is no longer the state that it was made from.
+    pub async fn resume(&self, stack: &Stack, current: &State, locked: bool) -> Result<Planned> {
+        let (plan, inputs, sources, pins) = self.replan(stack)?;
+        let mut lock = stack.read_lock()?;
+        let now = guards::stack_id(stack.name(), current, &lock)?;
+        if (&current.stack_id, current.serial) != (&inputs.state.stack_id, inputs.state.serial)
+            || now.is_some_and(|id| id != self.document.stack_id)
+        {
+            return Err(Diagnostic::error(format!("`{}` is stale", self.name))
+                .detail("The state has changed since the plan was made, or is that of another deployment.")
+                .hint("Plan again.")
+                .into());
+        }
+        lock.tenancies.extend(inputs.observations.tenancies.clone());
+        let mut links = stack.links(&inputs.config, current, &lock, &self.document.stack_id).await?;
+        links.open(plan.changes.iter().map(|change| change.provider.as_str())).await?;
+        lock.id = Some(self.document.stack_id.clone());
+        // Another checkout may have applied the same first plan.
+        if let Some(fault) = guards::missing_state(stack.name(), current, &lock, &links)
+            .await?
+            .filter(|_| plan.counts().import == 0)
+        {
+            return Err(fault.into());
+        }
+        Ok(Planned { plan, inputs, sources, links, pins, locked: locked || self.document.locked })
+    }
+}
+
+impl Stack {
+    /// The file holds secrets, so only its owner may read it.
+    pub fn save(&self, planned: &Planned, path: &Path) -> Result<()> {
+        let failed = |cause: &dyn std::fmt::Display| {
+            Diagnostic::error(format!("cannot write `{}`: {cause}", path.display()))
+        };
+        let text = serde_json::to_string(&Document::new(planned, self.settings.sandbox))
+            .map_err(|cause| failed(&cause))?
+            + "\n";
+        Ok(write_atomically(path, text.as_bytes(), 0o600).map_err(|cause| failed(&cause))?)
+    }
+}

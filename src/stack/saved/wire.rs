@@ -1,0 +1,237 @@
+//! The format of a saved plan. Its types are its own, so that no rename elsewhere can break a file.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde::{Deserialize, Serialize};
+
+use crate::graph::{Address, Selector};
+use crate::plan::{Action, Observations, Options, Plan};
+use crate::providers::{Answer, Observed};
+use crate::stack::disk::{Disk, Seen};
+use crate::stack::load::Sources;
+use crate::stack::{Planned, VariableSource};
+use crate::state::{Attributes, Object, ObjectKey, Pin, Tenancy};
+
+pub(super) const FORMAT_VERSION: u64 = 1;
+const REVISION: u64 = 0;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Document {
+    format_version: u64,
+    revision: u64,
+    pub kplan_version: String,
+    pub stack: String,
+    pub stack_id: String,
+    pub sandbox: bool,
+    pub locked: bool,
+    pub operations: Vec<String>,
+    destroy: bool,
+    targets: Vec<String>,
+    replace: Vec<String>,
+    allow_delete: Vec<String>,
+    /// In Base64.
+    files: BTreeMap<String, Option<String>>,
+    listings: Vec<Listing>,
+    home: Option<String>,
+    environment: BTreeMap<String, String>,
+    variables: Vec<Variable>,
+    pub pins: BTreeMap<String, Pin>,
+    pub state: serde_json::Value,
+    tenancies: BTreeMap<String, Tenancy>,
+    refreshed: Vec<(ObjectKey, Option<Sighting>)>,
+    recovered: BTreeMap<String, Option<Sighting>>,
+    imports: BTreeMap<Address, Option<Sighting>>,
+    answers: BTreeMap<Address, Reply>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Listing {
+    folder: String,
+    depth: usize,
+    names: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Variable {
+    Assignment(String),
+    File { name: String, base64: String },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Sighting {
+    object: Object,
+    broken: Option<String>,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Reply {
+    attributes: Attributes,
+    pin: Option<Attributes>,
+    notes: Vec<String>,
+}
+
+fn sighting(observed: &Option<Observed>) -> Option<Sighting> {
+    observed.clone().map(|Observed { object, broken, notes }| Sighting { object, broken, notes })
+}
+
+fn observed(sighting: &Option<Sighting>) -> Option<Observed> {
+    sighting.as_ref().map(|one| Observed {
+        object: one.object.clone(),
+        broken: one.broken.clone(),
+        notes: one.notes.clone(),
+    })
+}
+
+/// As in `replace openstack_server.a (new one first)`.
+pub(super) fn operations(plan: &Plan) -> Vec<String> {
+    let acting = plan.shown().into_iter().filter(|change| change.action != Action::Nothing);
+    acting
+        .map(|change| {
+            format!(
+                "{} {}{}",
+                change.action.name(),
+                change.key,
+                if change.create_first { " (new one first)" } else { "" }
+            )
+        })
+        .collect()
+}
+
+impl Document {
+    pub fn new(planned: &Planned, sandbox: bool) -> Self {
+        let Planned { plan, inputs, sources, .. } = planned;
+        let (options, observations, seen) =
+            (&inputs.options, &inputs.observations, sources.disk.seen.borrow());
+        let texts = |selectors: &[Selector]| selectors.iter().map(Selector::to_string).collect();
+        let variable = |source: &VariableSource| match source {
+            VariableSource::Assignment(text) => Variable::Assignment(text.clone()),
+            VariableSource::File { name, bytes } => {
+                Variable::File { name: name.clone(), base64: BASE64.encode(bytes) }
+            }
+        };
+        let listing = |((folder, depth), names): (&(String, usize), &Vec<String>)| Listing {
+            folder: folder.clone(),
+            depth: *depth,
+            names: names.clone(),
+        };
+        let reply = |Answer { attributes, pin, notes }| Reply { attributes, pin, notes };
+        let mut pins = inputs.pins.clone();
+        pins.extend(
+            planned
+                .pins
+                .iter()
+                .filter(|(name, _)| !plan.pins.contains_key(*name))
+                .map(|(name, pin)| (name.clone(), pin.clone())),
+        );
+        Self {
+            format_version: FORMAT_VERSION,
+            revision: REVISION,
+            kplan_version: env!("CARGO_PKG_VERSION").to_owned(),
+            stack: plan.stack.clone(),
+            stack_id: plan.baseline.stack_id.clone().unwrap_or_default(),
+            sandbox,
+            locked: planned.locked,
+            operations: operations(plan),
+            destroy: options.destroy,
+            targets: texts(&options.targets),
+            replace: texts(&options.replace),
+            allow_delete: texts(&options.allow_delete),
+            files: seen
+                .files
+                .iter()
+                .map(|(path, bytes)| (path.clone(), bytes.as_ref().map(|bytes| BASE64.encode(bytes))))
+                .collect(),
+            listings: seen.listings.iter().map(listing).collect(),
+            home: seen.home.clone(),
+            environment: sources.environment.clone(),
+            variables: sources.variables.iter().map(variable).collect(),
+            pins,
+            state: inputs.state.to_document(),
+            tenancies: observations.tenancies.clone(),
+            refreshed: observations
+                .refreshed
+                .iter()
+                .map(|(key, seen)| (key.clone(), sighting(seen)))
+                .collect(),
+            recovered: observations
+                .recovered
+                .iter()
+                .map(|(token, seen)| (token.clone(), sighting(seen)))
+                .collect(),
+            imports: observations
+                .imports
+                .iter()
+                .filter_map(|(at, seen)| Some((at.clone(), sighting(seen.as_ref().ok()?))))
+                .collect(),
+            answers: observations
+                .answers
+                .iter()
+                .filter_map(|(at, answer)| Some((at.clone(), reply(answer.clone().ok()?))))
+                .collect(),
+        }
+    }
+
+    /// `None` if some Base64 is damaged. `folder` serves for files that only apply reads.
+    pub fn sources(&self, folder: PathBuf) -> Option<Sources> {
+        let bytes = |text: &str| BASE64.decode(text).ok().map(Arc::from);
+        let file = |(path, text): (&String, &Option<String>)| match text {
+            Some(text) => Some((path.clone(), Some(bytes(text)?))),
+            None => Some((path.clone(), None)),
+        };
+        let variable = |saved: &Variable| match saved {
+            Variable::Assignment(text) => Some(VariableSource::Assignment(text.clone())),
+            Variable::File { name, base64 } => {
+                Some(VariableSource::File { name: name.clone(), bytes: bytes(base64)? })
+            }
+        };
+        let seen = Seen {
+            files: self.files.iter().map(file).collect::<Option<_>>()?,
+            listings: self
+                .listings
+                .iter()
+                .map(|one| ((one.folder.clone(), one.depth), one.names.clone()))
+                .collect(),
+            home: self.home.clone(),
+        };
+        Some(Sources {
+            disk: Disk { folder, seen: Rc::new(RefCell::new(seen)) },
+            environment: self.environment.clone(),
+            variables: self.variables.iter().map(variable).collect::<Option<_>>()?,
+            from_saved_plan: true,
+        })
+    }
+
+    pub fn options(&self) -> Result<Options, String> {
+        let selectors = |texts: &[String]| texts.iter().map(|text| text.parse()).collect::<Result<_, _>>();
+        Ok(Options {
+            destroy: self.destroy,
+            targets: selectors(&self.targets)?,
+            replace: selectors(&self.replace)?,
+            allow_delete: selectors(&self.allow_delete)?,
+            repin: None,
+        })
+    }
+
+    pub fn observations(&self) -> Observations {
+        let answer = |one: &Reply| Answer {
+            attributes: one.attributes.clone(),
+            pin: one.pin.clone(),
+            notes: one.notes.clone(),
+        };
+        Observations {
+            tenancies: self.tenancies.clone(),
+            refreshed: self.refreshed.iter().map(|(key, seen)| (key.clone(), observed(seen))).collect(),
+            recovered: self.recovered.iter().map(|(token, seen)| (token.clone(), observed(seen))).collect(),
+            answers: self.answers.iter().map(|(at, reply)| (at.clone(), Ok(answer(reply)))).collect(),
+            imports: self.imports.iter().map(|(at, seen)| (at.clone(), Ok(observed(seen)))).collect(),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Edits of state that touch no object.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Result;
+use crate::graph::{Address, Selector};
+use crate::lang::{Diagnostic, did_you_mean};
+use crate::state::State;
+
+fn addresses(state: &State) -> BTreeSet<&Address> {
+    state.objects.keys().map(|key| &key.address).collect()
+}
+
+fn nothing_at(state: &State, selector: &Selector) -> Diagnostic {
+    let hint = did_you_mean(&selector.to_string(), addresses(state).into_iter().map(Address::to_string));
+    Diagnostic::error(format!("state has nothing at `{selector}`"))
+        .hint(hint.unwrap_or("`kplan state list` shows what it has.".into()))
+}
+
+/// The stored addresses under any of `selectors`, or all. Each selector must name something.
+pub fn matching(state: &State, selectors: &[Selector]) -> Result<Vec<Address>> {
+    let all = addresses(state);
+    if let Some(idle) =
+        selectors.iter().find(|selector| !all.iter().any(|address| selector.contains(address)))
+    {
+        return Err(nothing_at(state, idle).into());
+    }
+    let selected = |address: &&Address| {
+        selectors.is_empty() || selectors.iter().any(|selector| selector.contains(address))
+    };
+    Ok(all.into_iter().filter(selected).cloned().collect())
+}
+
+/// Drops the records at `addresses`, deposed and unfinished ones too.
+pub fn forget(state: &mut State, addresses: &[Address]) {
+    let addresses: BTreeSet<_> = addresses.iter().collect();
+    state.objects.retain(|key, _| !addresses.contains(&key.address));
+    state.intents.retain(|_, intent| !addresses.contains(&intent.address));
+}
+
+/// Renames as a `moved` block would. Returns the new address of each old one.
+pub fn relocate(state: &mut State, from: &Selector, to: &Selector) -> Result<BTreeMap<Address, Address>> {
+    from.can_become(to).map_err(Diagnostic::error)?;
+    let mut stored = addresses(state);
+    stored.extend(state.intents.values().map(|intent| &intent.address));
+    let moves: BTreeMap<_, _> =
+        stored.iter().filter_map(|&old| Some((old.clone(), from.moved_to(to, old)?))).collect();
+    if moves.is_empty() {
+        return Err(nothing_at(state, from).into());
+    }
+    if let Some(taken) = moves.values().find(|new| stored.contains(new) && !moves.contains_key(new)) {
+        return Err(Diagnostic::error(format!("state has an object at {taken} already"))
+            .hint("Move that one away first.")
+            .into());
+    }
+    state.rename(&moves);
+    Ok(moves)
+}
