@@ -1,6 +1,7 @@
 //! A plan/apply engine for Kubernetes on OpenStack. `ARCHITECTURE.md` maps the modules.
 
 pub mod apply;
+pub mod cli;
 pub mod config;
 pub mod graph;
 pub mod lang;

@@ -1,0 +1,181 @@
+//! `plan`, `apply`, `destroy`, `show` and `update`.
+
+use std::path::Path;
+
+use super::args::{ApplyArgs, Format, PlanArgs, Planning};
+use super::{Context, Exit, progress, signals};
+use crate::apply::{Controls, DEFAULT_PARALLELISM, Report};
+use crate::graph::Selector;
+use crate::lang::{Diagnostic, Diagnostics, Type, Value};
+use crate::plan::{Options, Plan, text};
+use crate::stack::{PlanRequest, Planned, Result, SavedPlan, Stack};
+use crate::state::{Attributes, Store};
+
+impl Planning {
+    fn request(&self, destroy: bool) -> PlanRequest {
+        let (targets, replace, allow_delete) =
+            (self.target.clone(), self.replace.clone(), self.allow_delete.clone());
+        let options = Options { destroy, targets, replace, allow_delete, repin: None };
+        PlanRequest { options, refresh: !self.no_refresh, locked: self.locked }
+    }
+
+    fn exit(&self, plan: &Plan) -> Exit {
+        if self.detailed_exitcode && plan.has_changes() { Exit::Changes } else { Exit::Done }
+    }
+}
+
+impl Context {
+    pub(super) async fn plan(&self, stack: &Stack, args: PlanArgs) -> Result<Exit> {
+        let planned = stack.plan(stack.read_state()?, &args.planning.request(args.destroy)).await?;
+        self.review(stack, &planned.plan, args.planning.format)?;
+        if let Some(path) = &args.out {
+            stack.save(&planned, path)?;
+            self.terminal.tell(&format!("\nThe plan is saved in {}. It holds secrets.\n", path.display()));
+        }
+        Ok(args.planning.exit(&planned.plan))
+    }
+
+    /// Prints the plan, and then fails if it may not be applied.
+    fn review(&self, stack: &Stack, plan: &Plan, format: Format) -> Result<()> {
+        self.terminal.report(&stack.take_warnings());
+        self.terminal.print(&match format {
+            Format::Text => text::render(plan, self.terminal.colors_stdout),
+        })?;
+        if stack.is_simulated() {
+            self.terminal.tell("\nThis is the sandbox, a simulation: nothing real is touched.\n");
+        }
+        plan.diagnostics.clone().or(())?;
+        self.terminal.report(&plan.diagnostics);
+        Ok(())
+    }
+
+    pub(super) async fn apply(&self, stack: &Stack, args: ApplyArgs, destroy: bool) -> Result<Exit> {
+        with_store(stack, if destroy { "destroy" } else { "apply" }, async |store| {
+            let planned = stack.plan(store.state().clone(), &args.planning.request(destroy)).await?;
+            self.review(stack, &planned.plan, args.planning.format)?;
+            if planned.plan.has_changes() && !args.auto_approve {
+                self.terminal.confirm(if destroy { "Delete all of this?" } else { "Make these changes?" })?;
+            }
+            self.carry_out(stack, &planned, store, &args.planning).await
+        })
+        .await
+    }
+
+    pub(super) async fn apply_saved(&self, file: &Path, args: ApplyArgs) -> Result<Exit> {
+        let (saved, stack) = self.open_saved(file)?;
+        with_store(&stack, "apply", async |store| {
+            let planned = saved.resume(&stack, store.state(), args.planning.locked).await?;
+            self.review(&stack, &planned.plan, args.planning.format)?;
+            self.carry_out(&stack, &planned, store, &args.planning).await
+        })
+        .await
+    }
+
+    pub(super) fn show(&self, file: &Path, format: Format) -> Result<()> {
+        let (saved, stack) = self.open_saved(file)?;
+        self.review(&stack, &*saved.plan(&stack)?, format)
+    }
+
+    /// Flags that the plan would silently override are refused.
+    fn open_saved(&self, file: &Path) -> Result<(SavedPlan, Stack)> {
+        let saved = SavedPlan::read(file)?;
+        let conflict = if !self.settings.variables.is_empty() {
+            "holds the values of its variables, so it takes no `--var` or `--var-file`".to_owned()
+        } else if self.named_stack && self.settings.name != saved.stack_name() {
+            format!("is for the stack `{}`, not `{}`", saved.stack_name(), self.settings.name)
+        } else if self.settings.sandbox && !saved.is_for_sandbox() {
+            "is for a real cloud, not for the sandbox".to_owned()
+        } else {
+            let stack = saved.stack(self.settings.clone())?;
+            return Ok((saved, stack));
+        };
+        Err(Diagnostic::error(format!("`{}` {conflict}", file.display())).into())
+    }
+
+    async fn carry_out(
+        &self,
+        stack: &Stack,
+        planned: &Planned,
+        store: &mut Store,
+        planning: &Planning,
+    ) -> Result<Exit> {
+        let plan = &planned.plan;
+        let (events, received) = tokio::sync::mpsc::unbounded_channel();
+        let stop = signals::stop_requests(self.terminal)?;
+        let parallelism = planning.parallelism.map_or(DEFAULT_PARALLELISM, usize::from);
+        if plan.has_changes() {
+            self.terminal.tell("\n");
+        }
+        // On a task of its own, so that a slow terminal delays no operation's result.
+        let progress = tokio::spawn(progress::show(self.terminal, received));
+        let report = stack.apply(planned, store, Controls { parallelism, events, stop }).await;
+        let _ = progress.await;
+        let report = report?;
+        self.terminal.report(&report.faults);
+        if plan.has_changes() || !report.is_complete() {
+            self.terminal.print(&format!("\n{}\n", summary(plan, &report)))?;
+        }
+        if !report.is_complete() {
+            return Err(Diagnostics::already_reported());
+        }
+        if !store.state().outputs.is_empty() {
+            self.terminal
+                .print(&format!("\nOutputs:\n{}", super::inspect::list_outputs(store.state(), 1)))?;
+        }
+        Ok(planning.exit(plan))
+    }
+
+    pub(super) async fn update(
+        &self,
+        stack: &Stack,
+        addresses: Vec<Selector>,
+        from: Option<&str>,
+    ) -> Result<()> {
+        let moves = stack.update(addresses, from).await?;
+        if moves.is_empty() {
+            return self.terminal.print("No pin has moved.\n");
+        }
+        let value = |answer: &Option<Attributes>| {
+            answer.as_ref().map(|answer| Value::from_stored_map(answer, &Type::Any))
+        };
+        let values: Vec<_> =
+            moves.iter().map(|one| (one.name.as_str(), value(&one.from), value(&one.to))).collect();
+        let changes = text::render_changes(
+            values.iter().map(|(name, from, to)| (*name, from.as_ref(), to.as_ref())),
+            self.terminal.colors_stdout,
+        );
+        self.terminal.print(&format!("Pins:\n{changes}\n`kplan plan` shows what this changes.\n"))
+    }
+}
+
+/// Holds the stack's lock for the length of `work`.
+pub(super) async fn with_store<T>(
+    stack: &Stack,
+    command: &str,
+    work: impl AsyncFnOnce(&mut Store) -> Result<T>,
+) -> Result<T> {
+    let mut store = stack.open_store(command)?;
+    let result = work(&mut store).await;
+    let closed = store.close();
+    result.and_then(|value| Ok(closed.map(|()| value)?))
+}
+
+fn summary(plan: &Plan, report: &Report) -> String {
+    let done = report.counts.sentence([
+        "created",
+        "updated",
+        "replaced",
+        "deleted",
+        "imported",
+        "moved",
+        "forgotten",
+    ]);
+    let command = if plan.destroy { "Destroy" } else { "Apply" };
+    if report.is_complete() {
+        return format!("{command} complete: {done}.");
+    }
+    let (failed, left) = (report.failed, report.left);
+    format!(
+        "{command} did not finish: {done}; {failed} failed, {left} not done.\nNothing that was made is lost. Run it again to go on."
+    )
+}

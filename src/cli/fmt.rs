@@ -1,0 +1,111 @@
+//! `kplan fmt`.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use similar::TextDiff;
+
+use super::Context;
+use super::args::FmtArgs;
+use crate::config::{is_source_file, without_source};
+use crate::lang::{Diagnostic, Diagnostics, decode_text, format_bytes};
+use crate::stack::{Result, read_limited};
+use crate::state::write_atomically;
+
+impl Context {
+    pub(super) fn fmt(&self, args: &FmtArgs) -> Result<()> {
+        let here = [PathBuf::from(".")];
+        let (mut faults, mut unformatted) = (Diagnostics::default(), 0);
+        for path in if args.paths.is_empty() { &here[..] } else { &args.paths } {
+            let mut files = Vec::new();
+            match path.is_dir() && path != Path::new("-") {
+                true => {
+                    _ = faults.keep(
+                        collect(path, args.recursive, &mut files)
+                            .map_err(|cause| failed("read", path, &cause)),
+                    )
+                }
+                false => files.push(path.clone()),
+            }
+            unformatted +=
+                files.iter().filter(|file| faults.keep(self.format_file(file, args)) == Some(true)).count();
+        }
+        if args.check && unformatted > 0 {
+            let subject =
+                if unformatted == 1 { "1 file is".to_owned() } else { format!("{unformatted} files are") };
+            faults.push(
+                Diagnostic::error(format!("{subject} not formatted"))
+                    .hint("Run `kplan fmt` without `--check`."),
+            );
+        }
+        faults.or(())
+    }
+
+    /// Returns whether the layout differs.
+    fn format_file(&self, path: &Path, args: &FmtArgs) -> Result<bool> {
+        let is_stdin = path == Path::new("-");
+        let name = if is_stdin {
+            "<stdin>".to_owned()
+        } else {
+            path.strip_prefix(".").unwrap_or(path).display().to_string()
+        };
+        let bytes = match is_stdin {
+            true => self.terminal.read_stdin()?,
+            false => {
+                fs::File::open(path).and_then(read_limited).map_err(|cause| failed("read", path, &cause))?
+            }
+        };
+        let holds_values = name.ends_with("vars");
+        let formatted = format_bytes(&name, &bytes)
+            .map_err(|faults| if holds_values { without_source(faults) } else { faults })?;
+        let differs = formatted.as_bytes() != bytes;
+        if is_stdin && !args.check && !args.diff {
+            return self.terminal.print(&formatted).map(|()| differs);
+        }
+        if !differs {
+            return Ok(false);
+        }
+        if !is_stdin && !args.check {
+            let write = || {
+                write_atomically(
+                    path,
+                    formatted.as_bytes(),
+                    fs::metadata(path)?.permissions().mode() & 0o7777,
+                )
+            };
+            write().map_err(|cause| failed("write", path, &cause))?;
+        }
+        self.terminal.print_lines([name.clone()])?;
+        // A file of values may hold secrets.
+        if args.diff && !holds_values {
+            let [old, new] =
+                [&bytes[..], formatted.as_bytes()].map(|bytes| decode_text(bytes).unwrap_or_default());
+            let diff = TextDiff::from_lines(&old, &new).unified_diff().header(&name, &name).to_string();
+            self.terminal.print_lines(diff.lines().map(str::to_owned))?;
+        }
+        Ok(true)
+    }
+}
+
+fn failed(action: &str, path: &Path, cause: &io::Error) -> Diagnostics {
+    Diagnostic::error(format!("cannot {action} `{}`: {cause}", path.display())).into()
+}
+
+/// Leaves out hidden folders, such as `.kplan` and `.git`, and links to folders.
+fn collect(folder: &Path, recursive: bool, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in entries {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if entry.file_type()?.is_dir() && recursive && !name.starts_with('.') {
+            collect(&entry.path(), recursive, files)?;
+        } else if [".kp", ".kpvars"].iter().any(|extension| is_source_file(&name, extension))
+            && entry.path().is_file()
+        {
+            files.push(entry.path());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,165 @@
+//! The command line: arguments, prompts, progress and diagnostics. It decides nothing.
+
+mod args;
+mod change;
+mod diagnostics;
+mod excerpt;
+mod fmt;
+mod inspect;
+mod language;
+mod progress;
+mod serve;
+mod signals;
+mod spelling;
+mod terminal;
+
+use std::fs::File;
+use std::process::ExitCode;
+
+use args::{Cli, Command, Common, SandboxCommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
+use terminal::Terminal;
+
+use crate::lang::{Diagnostic, Diagnostics};
+use crate::stack::{DEFAULT_STACK, Result, Settings, Stack, VariableSource, read_limited};
+
+/// Evaluation recurses as deep as a config nests.
+const STACK_BYTES: usize = 64 << 20;
+
+/// How a command has ended without an error.
+#[derive(Clone, Copy)]
+enum Exit {
+    Done = 0,
+    Changes = 2,
+}
+
+/// What every command works with.
+struct Context {
+    terminal: Terminal,
+    settings: Settings,
+    /// `--stack` was given.
+    named_stack: bool,
+}
+
+pub fn main() -> ExitCode {
+    let command = Cli::command();
+    let arguments = spelling::normalise(&command, std::env::args_os());
+    let parsed = command
+        .try_get_matches_from(arguments)
+        .and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
+    let (cli, matches) = match parsed {
+        Ok(parsed) => parsed,
+        Err(error) => {
+            let _ = error.print();
+            // The parser's own status is 2, which here means changes.
+            return ExitCode::from(u8::from(error.use_stderr()));
+        }
+    };
+    let terminal = Terminal::new(cli.common.no_color);
+    let result = stacker::grow(STACK_BYTES, || {
+        let context = Context::new(terminal, &cli.common, &matches)?;
+        let runtime = tokio::runtime::Runtime::new()
+            .map_err(|cause| Diagnostic::error(format!("cannot start: {cause}")))?;
+        let result = runtime.block_on(context.run(cli.command));
+        // A prompt or a name look-up may still be blocking a thread.
+        runtime.shutdown_background();
+        result
+    });
+    match result {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(faults) => {
+            terminal.report(&faults);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+impl Context {
+    fn new(terminal: Terminal, common: &Common, matches: &ArgMatches) -> Result<Self> {
+        if let Some(folder) = &common.folder {
+            std::env::set_current_dir(folder).map_err(|cause| {
+                Diagnostic::error(format!("cannot enter `{}`: {cause}", folder.display()))
+            })?;
+        }
+        if common.verbose {
+            // Only our own targets: those of the SDK log bodies, which hold secrets.
+            tracing_subscriber::fmt()
+                .with_env_filter("kplan=debug")
+                .with_target(false)
+                .with_ansi(false)
+                .with_writer(std::io::stderr)
+                .init();
+        }
+        let settings = Settings {
+            folder: ".".into(),
+            name: common.stack.clone().unwrap_or_else(|| DEFAULT_STACK.to_owned()),
+            sandbox: common.sandbox,
+            environment: std::env::vars_os()
+                .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+                .collect(),
+            variables: variable_sources(common, matches)?,
+        };
+        Ok(Self { terminal, settings, named_stack: common.stack.is_some() })
+    }
+
+    async fn run(&self, command: Command) -> Result<Exit> {
+        match command {
+            Command::Plan(args) => return self.on_stack(async |stack| self.plan(stack, args).await).await,
+            Command::Apply { file: Some(file), apply, .. } => return self.apply_saved(&file, apply).await,
+            Command::Apply { destroy, apply, .. } => {
+                return self.on_stack(async |stack| self.apply(stack, apply, destroy).await).await;
+            }
+            Command::Destroy(apply) => {
+                return self.on_stack(async |stack| self.apply(stack, apply, true).await).await;
+            }
+            Command::Show { file, format } => self.show(&file, format),
+            Command::Output(args) => self.on_stack(async |stack| self.output(stack, &args)).await,
+            Command::Update { addresses, from } => {
+                self.on_stack(async |stack| self.update(stack, addresses, from.as_deref()).await).await
+            }
+            Command::Validate => self.on_stack(async |stack| self.validate(stack)).await,
+            Command::Fmt(args) => self.fmt(&args),
+            Command::Eval { expression } => self.on_stack(async |stack| self.eval(stack, &expression)).await,
+            Command::Schema { kind } => self.schema(kind.as_deref()),
+            Command::State(command) => self.on_stack(async |stack| self.state(stack, command).await).await,
+            Command::Sandbox(SandboxCommand::Serve(args)) => self.serve(&args).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "kplan", &mut script);
+                self.terminal.print(&String::from_utf8_lossy(&script))
+            }
+            Command::Init { .. } => self
+                .terminal
+                .print("`kplan init` is not needed: there is nothing to initialise. Run `kplan plan`.\n"),
+        }
+        .map(|()| Exit::Done)
+    }
+
+    /// Runs `command` on the stack that the flags name, and prints its warnings however it ends.
+    async fn on_stack<T>(&self, command: impl AsyncFnOnce(&Stack) -> Result<T>) -> Result<T> {
+        let stack = Stack::open(self.settings.clone())?;
+        let result = command(&stack).await;
+        self.terminal.report(&stack.take_warnings());
+        result
+    }
+}
+
+/// `--var` and `--var-file`, in the order in which they were given.
+fn variable_sources(common: &Common, mut matches: &ArgMatches) -> Result<Vec<VariableSource>> {
+    while let Some((_, inner)) = matches.subcommand() {
+        matches = inner;
+    }
+    let positions = |flag| matches.indices_of(flag).into_iter().flatten();
+    let mut sources: Vec<_> =
+        positions("var").zip(common.var.iter().cloned().map(VariableSource::Assignment)).collect();
+    let mut faults = Diagnostics::default();
+    for (position, path) in positions("var_file").zip(&common.var_file) {
+        let name = path.display().to_string();
+        match File::open(path).and_then(read_limited) {
+            Ok(bytes) => sources.push((position, VariableSource::File { name, bytes: bytes.into() })),
+            Err(cause) => faults.push(Diagnostic::error(format!("cannot read `{name}`: {cause}"))),
+        }
+    }
+    sources.sort_by_key(|(position, _)| *position);
+    faults.or(sources.into_iter().map(|(_, source)| source).collect())
+}

@@ -1,0 +1,167 @@
+//! An apply's events as live lines on a terminal, and as plain ones elsewhere.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use console::{Style, Term};
+use indicatif::{HumanBytes, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::terminal::Terminal;
+use crate::apply::{Event, Verb};
+use crate::lang::printable;
+use crate::plan::duration;
+use crate::providers::Progress;
+use crate::state::ObjectKey;
+
+const REDRAW: Duration = Duration::from_millis(100);
+/// Often enough that a CI job is not taken for dead.
+const HEARTBEAT: Duration = Duration::from_secs(30);
+const MOST_LIVE_LINES: usize = 12;
+const MOST_HEARTBEAT_LINES: usize = 3;
+const BAR_WIDTH: u64 = 20;
+
+struct Running {
+    key: ObjectKey,
+    verb: Verb,
+    since: Instant,
+    doing: String,
+}
+
+struct Board {
+    terminal: Terminal,
+    live: Option<ProgressBar>,
+    running: BTreeMap<usize, Running>,
+    ended: usize,
+    total: usize,
+    /// Lines that have yet to be written.
+    lines: String,
+}
+
+/// Returns when the events end.
+pub async fn show(terminal: Terminal, mut events: UnboundedReceiver<Event>) {
+    let live = terminal.is_live.then(|| {
+        let style =
+            ProgressStyle::with_template("{msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
+        ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()).with_style(style)
+    });
+    let period = if live.is_some() { REDRAW } else { HEARTBEAT };
+    let mut board =
+        Board { terminal, live, running: BTreeMap::new(), ended: 0, total: 0, lines: String::new() };
+    let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + period, period);
+    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut batch = Vec::new();
+    loop {
+        tokio::select! {
+            count = events.recv_many(&mut batch, usize::MAX) => match count {
+                0 => break,
+                _ => batch.drain(..).for_each(|event| board.take(event)),
+            },
+            _ = ticks.tick() => board.tick(),
+        }
+        board.flush();
+    }
+    board.live.iter().for_each(ProgressBar::finish_and_clear);
+}
+
+impl Board {
+    fn take(&mut self, event: Event) {
+        match event {
+            Event::Begun(total) => self.total = total,
+            Event::Started { step, key, verb } => {
+                if self.live.is_none() {
+                    self.line(&format!("{key}: {}", verb.forms()[1]), Style::new());
+                }
+                self.running.insert(step, Running { key, verb, since: Instant::now(), doing: String::new() });
+            }
+            Event::Progress { step, progress } => {
+                self.running.entry(step).and_modify(|running| running.doing = describe(&progress));
+            }
+            Event::Succeeded { step, id } => {
+                let id = id.map(|id| format!(" ({id})")).unwrap_or_default();
+                self.end(step, Style::new(), |verb, time| format!("{} in {time}{id}", verb.forms()[2]));
+            }
+            Event::Failed { step, reason } => {
+                self.end(step, Style::new().red(), |_, time| format!("failed after {time}: {reason}"))
+            }
+            Event::Stopping => self.line(
+                "Stopping: what is running will be finished. Interrupt again to leave at once.",
+                Style::new().yellow(),
+            ),
+        }
+    }
+
+    fn end(&mut self, step: usize, style: Style, words: impl FnOnce(Verb, String) -> String) {
+        let Some(Running { key, verb, since, .. }) = self.running.remove(&step) else { return };
+        self.ended += 1;
+        self.line(&format!("{key}: {}", words(verb, duration::show(since.elapsed()))), style);
+    }
+
+    fn line(&mut self, text: &str, style: Style) {
+        self.lines += &self.terminal.styled(&printable(text), style);
+        self.lines.push('\n');
+    }
+
+    fn flush(&mut self) {
+        let lines = std::mem::take(&mut self.lines);
+        match &self.live {
+            _ if lines.is_empty() => {}
+            Some(bar) => {
+                self.tick_live(bar);
+                bar.suspend(|| self.terminal.tell(&lines));
+            }
+            None => self.terminal.tell(&lines),
+        }
+    }
+
+    fn tick(&mut self) {
+        match &self.live {
+            Some(bar) => self.tick_live(bar),
+            None => self.status(MOST_HEARTBEAT_LINES).iter().for_each(|line| self.line(line, Style::new())),
+        }
+    }
+
+    fn tick_live(&self, bar: &ProgressBar) {
+        let (rows, columns) = Term::stderr().size();
+        let lines = self.status(MOST_LIVE_LINES.min(usize::from(rows).saturating_sub(4)));
+        let fitted = lines.iter().map(|line| {
+            let line = console::truncate_str(line, usize::from(columns).saturating_sub(1), "…");
+            self.terminal.styled(&line, Style::new().cyan())
+        });
+        bar.set_message(fitted.collect::<Vec<_>>().join("\n"));
+    }
+
+    /// A count, and the operations that have been running longest.
+    fn status(&self, most: usize) -> Vec<String> {
+        let mut running: Vec<_> = self.running.values().collect();
+        running.sort_by_key(|one| one.since);
+        let lines = running.iter().take(most).map(|one| {
+            printable(&format!(
+                "  {}: {} for {}{}",
+                one.key,
+                one.verb.forms()[1],
+                duration::show(one.since.elapsed()),
+                one.doing
+            ))
+        });
+        let count = format!("{} of {} operations done, {} running", self.ended, self.total, running.len());
+        [count].into_iter().chain(lines).collect()
+    }
+}
+
+fn describe(progress: &Progress) -> String {
+    match *progress {
+        Progress::Waiting(ref what) => format!(", waiting for {what}"),
+        Progress::Transfer { done, total: Some(total) } if total > 0 => {
+            let filled = (u128::from(done.min(total)) * u128::from(BAR_WIDTH) / u128::from(total)) as usize;
+            format!(
+                " [{:<width$}] {} of {}",
+                "#".repeat(filled),
+                HumanBytes(done),
+                HumanBytes(total),
+                width = BAR_WIDTH as usize
+            )
+        }
+        Progress::Transfer { done, .. } => format!(", {} so far", HumanBytes(done)),
+    }
+}

@@ -1,0 +1,31 @@
+//! `kplan sandbox serve`.
+
+use super::args::ServeArgs;
+use super::{Context, signals};
+use crate::lang::Diagnostic;
+use crate::sandbox::{Options, Sandbox};
+use crate::stack::{Result, Stack};
+
+impl Context {
+    pub(super) async fn serve(&self, args: &ServeArgs) -> Result<()> {
+        let defaults = Options::default();
+        let options = Options {
+            listen: (defaults.listen.ip(), args.port.unwrap_or(defaults.listen.port())).into(),
+            data_dir: self
+                .settings
+                .sandbox
+                .then(|| Stack::open(self.settings.clone())?.sandbox_folder())
+                .transpose()?,
+            latency: args.latency.unwrap_or(defaults.latency),
+            build_time: args.build_time.unwrap_or(defaults.build_time),
+            ..defaults
+        };
+        let mut stop = signals::stop_requests(self.terminal)?;
+        let sandbox = Sandbox::start(options).await.map_err(|cause| Diagnostic::error(cause.to_string()))?;
+        self.terminal.print(&sandbox.clouds_yaml())?;
+        self.terminal
+            .tell(&format!("A simulated OpenStack is at {}. Ctrl-C stops it.\n", sandbox.auth_url()));
+        let _ = stop.wait_for(|&stop| stop).await;
+        Ok(())
+    }
+}

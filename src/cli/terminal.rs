@@ -1,0 +1,81 @@
+//! The three streams. Results go to stdout, and everything else to stderr.
+
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+use console::Style;
+
+use super::diagnostics;
+use crate::lang::{Diagnostic, Diagnostics};
+use crate::stack::{Result, read_limited};
+
+#[derive(Clone, Copy)]
+pub struct Terminal {
+    pub colors_stdout: bool,
+    pub colors_stderr: bool,
+    /// Lines on stderr can be redrawn.
+    pub is_live: bool,
+}
+
+impl Terminal {
+    pub fn new(no_color: bool) -> Self {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        let dumb = variable("TERM").is_some_and(|term| term == "dumb");
+        let forced = variable("CLICOLOR_FORCE").is_some_and(|value| value != "0");
+        let colors = |is_terminal: bool| {
+            !no_color && variable("NO_COLOR").is_none() && (forced || (is_terminal && !dumb))
+        };
+        Self {
+            colors_stdout: colors(io::stdout().is_terminal()),
+            colors_stderr: colors(io::stderr().is_terminal()),
+            is_live: io::stderr().is_terminal() && !dumb && variable("TERM").is_some(),
+        }
+    }
+
+    /// A reader that has gone, as `head` does, is no error.
+    pub fn print(&self, text: &str) -> Result<()> {
+        let mut stdout = io::stdout().lock();
+        match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+            Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
+                Err(Diagnostic::error(format!("cannot write to stdout: {cause}")).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn print_lines(&self, lines: impl IntoIterator<Item = String>) -> Result<()> {
+        self.print(&lines.into_iter().map(|line| crate::lang::printable(&line) + "\n").collect::<String>())
+    }
+
+    pub fn tell(&self, text: &str) {
+        let _ = io::stderr().write_all(text.as_bytes());
+    }
+
+    /// For stderr.
+    pub fn styled(&self, text: &str, style: Style) -> String {
+        style.force_styling(self.colors_stderr).apply_to(text).to_string()
+    }
+
+    pub fn report(&self, faults: &Diagnostics) {
+        self.tell(&diagnostics::render(faults, *self));
+    }
+
+    pub fn read_stdin(&self) -> Result<Vec<u8>> {
+        read_limited(io::stdin().lock())
+            .map_err(|cause| Diagnostic::error(format!("cannot read stdin: {cause}")).into())
+    }
+
+    /// Fails unless the answer is "yes".
+    pub fn confirm(&self, question: &str) -> Result<()> {
+        if !io::stdin().is_terminal() {
+            return Err(Diagnostic::error("these changes need approval, and there is no terminal to ask on")
+                .hint("Pass `--auto-approve`, or apply a plan saved with `kplan plan --out FILE`.")
+                .into());
+        }
+        self.tell(&format!("\n{} Type yes to go on: ", self.styled(question, Style::new().bold())));
+        let mut answer = String::new();
+        match io::stdin().read_line(&mut answer) {
+            Ok(_) if answer.trim().eq_ignore_ascii_case("yes") => Ok(()),
+            _ => Err(Diagnostic::error("the answer was not yes, so nothing was changed").into()),
+        }
+    }
+}
