@@ -4,14 +4,18 @@
 pub mod api;
 pub mod attributes;
 pub mod checks;
+pub mod cinder;
 mod connection;
 pub mod credentials;
 pub mod glance;
 pub mod keystone;
 pub mod lifecycle;
 pub mod mapping;
+pub mod metadata;
 pub mod neutron;
+pub mod nova;
 pub mod octavia;
+mod pins;
 pub mod resource;
 pub mod shared;
 
@@ -30,9 +34,17 @@ pub fn provider() -> Provider {
 }
 
 fn resources() -> Vec<&'static dyn Resource> {
-    [neutron::RESOURCES, glance::RESOURCES, keystone::RESOURCES, octavia::RESOURCES].concat()
+    [
+        neutron::RESOURCES,
+        nova::RESOURCES,
+        cinder::RESOURCES,
+        glance::RESOURCES,
+        keystone::RESOURCES,
+        octavia::RESOURCES,
+    ]
+    .concat()
 }
 
 fn data_sources() -> Vec<&'static dyn DataSource> {
-    [neutron::DATA_SOURCES].concat()
+    [neutron::DATA_SOURCES, nova::DATA_SOURCES].concat()
 }

@@ -11,7 +11,7 @@ use super::api::{Cloud, Collection, Lookup, Service};
 use super::checks::Usage;
 use super::lifecycle;
 use super::mapping::Mapping;
-use crate::lang::Value;
+use crate::lang::{Severity, Value};
 use crate::providers::{
     Answer, Attributes, Environment, Marker, Object, Observed, Operation, Peer, Pinning, Problem, Result,
     Schema,
@@ -119,6 +119,16 @@ pub trait Resource: Send + Sync {
     /// Checks an object that is to be created or updated. An error becomes a warning that the check
     /// could not be made.
     async fn check(&self, _cx: Context<'_>, _peer: &Peer<'_>) -> Result<Vec<Problem>> {
+        Ok(Vec::new())
+    }
+
+    /// [`Resource::check`] for what depends on the rest of the plan, or may deserve only a warning.
+    async fn review(
+        &self,
+        _cx: Context<'_>,
+        _peer: &Peer<'_>,
+        _plan: &[Peer<'_>],
+    ) -> Result<Vec<(Severity, Problem)>> {
         Ok(Vec::new())
     }
 }

@@ -79,6 +79,13 @@ impl Cloud {
         let cell = self.0.lists.entry(&format!("{}?{query:?}", collection.key()));
         cell.get_or_try_init(|| async { Ok(self.list(collection, query).await?.into()) }).await.cloned()
     }
+
+    /// [`Cloud::read`], asked once per run.
+    pub async fn read_once(&self, collection: &Collection, id: &str) -> Result<Option<Json>> {
+        let cell = self.0.lists.entry(&format!("{}/{id:?}", collection.key()));
+        let read = || async { Result::Ok(self.read(collection, id).await?.into_iter().collect()) };
+        Ok(cell.get_or_try_init(read).await?.first().cloned())
+    }
 }
 
 /// Shared things by name, each made at its first use.

@@ -35,10 +35,22 @@ impl Cloud {
     }
 
     /// Creates an object with a marker, and no twin of it. Gives the document as first answered.
-    pub async fn create(&self, collection: &Collection, mut body: Attributes, mark: &Mark) -> Result<Json> {
+    pub async fn create(&self, collection: &Collection, body: Attributes, mark: &Mark) -> Result<Json> {
+        self.create_beside(collection, body, Attributes::new(), mark).await
+    }
+
+    /// [`Cloud::create`] with more in the request than the object, such as scheduler hints.
+    pub async fn create_beside(
+        &self,
+        collection: &Collection,
+        mut body: Attributes,
+        mut beside: Attributes,
+        mark: &Mark,
+    ) -> Result<Json> {
         let description = body.string("description").to_owned();
         collection.marking.put(&mut body, mark);
-        let body = collection.wrap(body);
+        beside.extend(super::entries(collection.wrap(body)));
+        let body = Json::Object(beside);
         let repeated = AtomicBool::new(false);
         let marked = || self.list_marked(collection, mark, &description);
         let effect = || async {

@@ -1,6 +1,8 @@
 //! What can be found wrong with a plan before anything is touched.
 
+mod image;
 mod quota;
+mod zone;
 
 use std::collections::BTreeSet;
 
@@ -9,7 +11,9 @@ use futures::future::join_all;
 use super::connection::OpenStack;
 use crate::lang::{Path, Severity, did_you_mean};
 use crate::providers::{Error, Finding, Peer, Problem};
+pub use image::{disk_needed, usable_image};
 pub use quota::{Quota, Usage};
+pub use zone::{check_zone, zones};
 
 /// The most names that a message lists.
 const LONGEST_LISTING: usize = 30;
@@ -31,10 +35,18 @@ pub(super) async fn run(openstack: &OpenStack, peers: &[Peer<'_>]) -> Vec<Findin
         }
     }
     let own = changing.iter().map(|&(position, resource, cx)| async move {
-        match resource.check(cx, &peers[position]).await {
-            Ok(problems) => problems.into_iter().map(|problem| refusal(position, problem)).collect(),
-            Err(error) => vec![unchecked("a change", &error)],
-        }
+        let peer = &peers[position];
+        let (own, reviewed) = futures::join!(resource.check(cx, peer), resource.review(cx, peer, peers));
+        let errors =
+            |problems: Vec<Problem>| problems.into_iter().map(|problem| (Severity::Error, problem)).collect();
+        let finding = |(severity, problem)| Finding { severity, peer: Some(position), problem };
+        [own.map(errors), reviewed]
+            .into_iter()
+            .flat_map(|found| match found {
+                Ok(problems) => problems.into_iter().map(finding).collect(),
+                Err(error) => vec![unchecked("a change", &error)],
+            })
+            .collect::<Vec<_>>()
     });
     let (own, quotas) = futures::join!(join_all(own), quota::check(&openstack.cloud, peers, &changing));
     findings.extend(own.into_iter().flatten().chain(quotas));
@@ -54,9 +66,13 @@ fn refusal(peer: usize, problem: Problem) -> Finding {
     Finding { severity: Severity::Error, peer: Some(peer), problem }
 }
 
+/// An error's text for a plan, where the request id would make two plans differ.
+pub fn without_request_id(error: &Error) -> &str {
+    error.message.split(" (request ").next().unwrap_or_default()
+}
+
 pub fn unchecked(what: &str, error: &Error) -> Finding {
-    // The request id would make two plans differ.
-    let why = error.message.split(" (request ").next().unwrap_or_default();
+    let why = without_request_id(error);
     let problem = Problem::new(Path::default(), format!("{what} could not be checked")).detail(why);
     Finding { severity: Severity::Warning, peer: None, problem }
 }

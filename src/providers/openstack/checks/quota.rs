@@ -8,6 +8,7 @@ use serde_json::Value as Json;
 use super::{refusal, unchecked};
 use crate::lang::{Path, Value};
 use crate::providers::openstack::api::{Cloud, Collection, Lookup, Service, escape};
+use crate::providers::openstack::nova::server_groups;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{Error, Finding, Peer, Problem, Result};
 
@@ -35,6 +36,8 @@ impl Quota {
     pub const CORES: Self = Self::new(Service::Compute, "cores", "cores");
     pub const RAM: Self = Self::new(Service::Compute, "ram", "RAM (MiB)");
     pub const SERVER_GROUPS: Self = Self::new(Service::Compute, "server_groups", "server groups");
+    const GROUP_MEMBERS: Self =
+        Self::new(Service::Compute, "server_group_members", "members of one server group");
     pub const VOLUMES: Self = Self::new(Service::Volume, "volumes", "volumes");
     pub const GIGABYTES: Self = Self::new(Service::Volume, "gigabytes", "volume space (GiB)");
     pub const LOAD_BALANCERS: Self = Self::new(Service::LoadBalancer, "load_balancer", "load balancers");
@@ -45,6 +48,20 @@ impl Quota {
 
     pub const fn new(service: Service, key: &'static str, what: &'static str) -> Self {
         Self { service, key, what }
+    }
+
+    /// The attribute that sets how much of this an object takes. Empty where it just takes one.
+    fn cause(self, peer: &Peer<'_>) -> Path {
+        let candidates: &[&str] = match self {
+            Self::CORES | Self::RAM => &["flavor_name", "flavor_id"],
+            Self::VOLUMES | Self::GIGABYTES => &["size", "boot_volume", "data_volume"],
+            Self::GROUP_MEMBERS => &["server_group_id"],
+            Self::RULES => &["rule"],
+            Self::PORTS => &["network"],
+            _ => &[],
+        };
+        let stated = candidates.iter().filter_map(|name| Some((*name, peer.newly(name)?)));
+        stated.min_by_key(|(_, value)| value.is_unknown()).map_or_else(Path::default, |(name, _)| name.into())
     }
 }
 
@@ -63,11 +80,11 @@ impl Demand {
         let surge = peer.replaced && peer.create_first;
         let added = if surge { after } else { after.saturating_sub(before) };
         self.additions.extend((added > 0).then_some((position, added)));
-        self.surges |= surge;
+        self.surges |= surge && added > 0;
     }
 
     /// Points at the first object that does not fit.
-    fn judge(&self, what: &str, used: u64, limit: u64) -> Option<Finding> {
+    fn judge(&self, quota: Quota, peers: &[Peer<'_>], used: u64, limit: u64) -> Option<Finding> {
         let mut total = used;
         let (culprit, _) = self.additions.iter().find(|(_, added)| {
             total = total.saturating_add(*added);
@@ -76,12 +93,13 @@ impl Demand {
         let need = self.additions.iter().fold(0u64, |need, (_, added)| need.saturating_add(*added));
         let peak =
             if self.surges { " at its peak, while replacements exist beside what they replace" } else { "" };
-        let problem = Problem::new(Path::default(), format!("not enough quota for {what}"))
-            .detail(format!("The plan needs {need} more{peak}; {used} in use, and the limit is {limit}."))
-            .hint(
-                "Ask for less, delete something first, or have the cloud's operator raise the quota."
-                    .to_owned(),
-            );
+        let problem =
+            Problem::new(quota.cause(&peers[*culprit]), format!("not enough quota for {}", quota.what))
+                .detail(format!("The plan needs {need} more{peak}; {used} in use, and the limit is {limit}."))
+                .hint(
+                    "Ask for less, delete something first, or have the cloud's operator raise the quota."
+                        .to_owned(),
+                );
         Some(refusal(*culprit, problem))
     }
 }
@@ -94,9 +112,13 @@ pub(super) async fn check(
     let mut findings = Vec::new();
     let mut demands: BTreeMap<Quota, Demand> = BTreeMap::new();
     let mut members: BTreeMap<String, Demand> = BTreeMap::new();
-    for &(position, resource, cx) in changing {
+    let usages = changing.iter().map(|&(position, resource, cx)| async move {
         let peer = &peers[position];
-        match futures::try_join!(usage(resource, cx, peer.prior), usage(resource, cx, peer.planned)) {
+        (position, futures::try_join!(usage(resource, cx, peer.prior), usage(resource, cx, peer.planned)))
+    });
+    for (position, usage) in join_all(usages).await {
+        let peer = &peers[position];
+        match usage {
             Ok((before, after)) => after.into_iter().for_each(|(quota, amount)| {
                 let before = before.get(&quota).copied().unwrap_or_default();
                 demands.entry(quota).or_default().add(position, peer, before, amount);
@@ -115,7 +137,7 @@ pub(super) async fn check(
     let judged = services.into_iter().map(|service| {
         let (demands, members) = (&demands, &members);
         async move {
-            let findings = judge_service(cloud, service, demands, members).await;
+            let findings = judge_service(cloud, service, peers, demands, members).await;
             findings.unwrap_or_else(|error| vec![unchecked(&format!("{}'s quotas", service.name()), &error)])
         }
     });
@@ -144,6 +166,7 @@ fn server_group(server: Option<&Value>) -> Option<String> {
 async fn judge_service(
     cloud: &Cloud,
     service: Service,
+    peers: &[Peer<'_>],
     demands: &BTreeMap<Quota, Demand>,
     members: &BTreeMap<String, Demand>,
 ) -> Result<Vec<Finding>> {
@@ -157,14 +180,14 @@ async fn judge_service(
             Service::LoadBalancer => count_balancer_objects(cloud, quota.key).await?,
             _ => entry.count("used").max(entry.count("in_use")).saturating_add(entry.count("reserved")),
         };
-        findings.extend(demand.judge(quota.what, used, limit));
+        findings.extend(demand.judge(*quota, peers, used, limit));
     }
-    if let Some(limit) = limits["server_group_members"]["limit"].as_u64() {
-        let groups = Collection::new(Service::Compute, "os-server-groups", "server_group", "server group");
+    if let Some(limit) = limits[Quota::GROUP_MEMBERS.key]["limit"].as_u64() {
+        let groups = server_groups();
         for (group, demand) in members {
             let existing = if group.starts_with("${") { None } else { cloud.read(&groups, group).await? };
             let used = existing.map_or(0, |group| group.items("members").len() as u64);
-            findings.extend(demand.judge("members of one server group", used, limit));
+            findings.extend(demand.judge(Quota::GROUP_MEMBERS, peers, used, limit));
         }
     }
     Ok(findings)

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use super::group::{NO_DEFAULTS, RULE};
 use super::group_rule::GROUP;
 use super::subnet::{is_host, outside};
-use super::topology::{INTERFACE, PORT, SUBNET, Topology};
+use super::topology::{BALANCER, INTERFACE, PORT, SERVER, SUBNET, Topology};
 use super::{rule, security_groups, subnets};
 use crate::lang::{Path, Severity, Value};
 use crate::providers::openstack::api::{Cloud, Lookup};
@@ -32,7 +32,13 @@ pub async fn check(cloud: &Cloud, peers: &[Peer<'_>]) -> Vec<Finding> {
     let plan = &Plan { cloud, peers, before: Topology::before(peers), after: Topology::after(peers) };
     let each = peers.iter().enumerate().map(|(position, peer)| async move {
         let problems = match (peer.kind(), peer.planned) {
-            (PORT, Some(port)) if peer.newly("fixed_ip").is_some() => plan.stray_addresses(port).await,
+            (PORT, _) => plan.stray_addresses(peer, "fixed_ip").await,
+            (SERVER, _) => plan.stray_addresses(peer, "network").await,
+            (BALANCER, Some(balancer)) if peer.creates() => {
+                let wish =
+                    ["vip_address", "vip_subnet_id", "vip_network_id"].map(|name| balancer.field(name));
+                Vec::from_iter(plan.stray_address("vip_address".into(), wish).await)
+            }
             (SUBNET, Some(subnet)) if peer.creates() => Vec::from_iter(plan.overlap(position, subnet)),
             (GROUP_RULE, Some(rule)) if peer.creates() => Vec::from_iter(plan.twin(rule).await),
             _ => Vec::new(),
@@ -48,30 +54,28 @@ fn cidr_of(subnet: &Value) -> Option<IpNet> {
 }
 
 impl<'a> Plan<'a> {
-    async fn stray_addresses(&self, port: &'a Value) -> Vec<Problem> {
-        let mut problems = Vec::new();
-        for (position, entry) in port.field("fixed_ip").children().enumerate() {
-            let Some(address) =
-                entry.field("ip_address").as_str().and_then(|text| text.parse::<IpAddr>().ok())
-            else {
-                continue;
-            };
-            let path = Path::from("fixed_ip").index(position).key("ip_address");
-            let cidrs =
-                self.cidrs(entry.field("subnet_id"), port.field("network_id")).await.unwrap_or_default();
-            match cidrs.as_slice() {
-                _ if cidrs.iter().any(|cidr| is_host(*cidr, address)) => {}
-                [] => {}
-                [only] => problems.push(outside(path, address, *only)),
-                several => {
-                    let listed = Vec::from_iter(several.iter().map(IpNet::to_string)).join(", ");
-                    let problem =
-                        Problem::new(path, format!("{address} is outside the subnets of its network"));
-                    problems.push(problem.detail(format!("They are: {listed}.")));
-                }
+    /// Of the blocks named `list`, where the plan sets them anew.
+    async fn stray_addresses(&self, peer: &'a Peer<'a>, list: &str) -> Vec<Problem> {
+        let Some((owner, blocks)) = peer.planned.zip(peer.newly(list)) else { return Vec::new() };
+        let judged = blocks.children().enumerate().map(|(position, block)| {
+            let network = block.get("network_id").unwrap_or(owner.field("network_id"));
+            let wish = [block.field("ip_address"), block.field("subnet_id"), network];
+            self.stray_address(Path::from(list).index(position).key("ip_address"), wish)
+        });
+        join_all(judged).await.into_iter().flatten().collect()
+    }
+
+    async fn stray_address(&self, path: Path, [address, subnet, network]: [&'a Value; 3]) -> Option<Problem> {
+        let address = address.as_str()?.parse::<IpAddr>().ok()?;
+        match self.cidrs(subnet, network).await?.as_slice() {
+            cidrs if cidrs.is_empty() || cidrs.iter().any(|cidr| is_host(*cidr, address)) => None,
+            [only] => Some(outside(path, address, *only)),
+            several => {
+                let listed = Vec::from_iter(several.iter().map(IpNet::to_string)).join(", ");
+                let problem = Problem::new(path, format!("{address} is outside the subnets of its network"));
+                Some(problem.detail(format!("They are: {listed}.")))
             }
         }
-        problems
     }
 
     /// The prefix of the subnet, or if that is left out, those of the network's subnets.

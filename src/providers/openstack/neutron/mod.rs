@@ -92,7 +92,7 @@ fn reference(name: &'static str, docs: &'static str) -> Attribute {
 }
 
 /// The claim on what these values name together, unless one of them cannot be told yet.
-fn claim(kind: &str, parts: &[&Value], path: impl Into<Path>, what: &'static str) -> Option<Claim> {
+pub fn claim(kind: &str, parts: &[&Value], path: impl Into<Path>, what: &'static str) -> Option<Claim> {
     let mut key = kind.to_owned();
     for part in parts {
         key.push(' ');

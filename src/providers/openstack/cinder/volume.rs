@@ -1,0 +1,135 @@
+//! `openstack_volume`.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::{Value as Json, json};
+
+use super::volumes;
+use crate::lang::Value;
+use crate::providers::openstack::api::{Collection, Lookup, Service, entries};
+use crate::providers::openstack::attributes::{at_most_one_of, description, importable, name, positive};
+use crate::providers::openstack::checks::{Usage, check_zone, disk_needed, usable_image};
+use crate::providers::openstack::mapping::Mapping;
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::{lifecycle, metadata};
+use crate::providers::{
+    Attribute, Attributes, Disruption, Draft, Object, Observed, Operation, Peer, Problem, Result, Schema,
+};
+
+const SOURCES: [&str; 3] = ["image_id", "snapshot_id", "source_vol_id"];
+
+pub struct Volume;
+
+#[async_trait]
+impl Resource for Volume {
+    fn schema(&self) -> Schema {
+        let fixed = |name, docs| Attribute::string(name, docs).optional_computed().replaces();
+        let attributes = vec![
+            name(),
+            description(),
+            Attribute::number("size", "In GiB. It grows in place, also while attached; less replaces it.")
+                .required()
+                .canonical(positive),
+            fixed("volume_type", "The name or id of its type."),
+            fixed("availability_zone", "One of Cinder's zones, which need not be Nova's."),
+            fixed("image_id", "The image to fill it with."),
+            fixed("snapshot_id", "The snapshot to fill it with."),
+            fixed("source_vol_id", "The volume to copy."),
+            metadata::attribute(),
+        ];
+        let docs = "A Cinder volume that outlives servers. Deleting or replacing it needs consent.";
+        Schema {
+            loss: Disruption::Data,
+            protected: true,
+            timeout: Duration::from_secs(1800),
+            adjust: Some(replace_to_shrink),
+            ..importable("openstack_volume", docs, attributes)
+        }
+        .refined_by(|fields| Vec::from_iter(at_most_one_of(fields, &SOURCES)))
+    }
+
+    fn collection(&self, _: &Attributes) -> Collection {
+        volumes()
+    }
+
+    fn mapping(&self) -> Mapping {
+        Mapping { renamed: &[("image_id", "imageRef"), ("source_vol_id", "source_volid")], local: &[] }
+    }
+
+    async fn encode(
+        &self,
+        _: Context<'_>,
+        prior: Option<&Object>,
+        _: &Attributes,
+        body: &mut Attributes,
+    ) -> Result<()> {
+        body.retain(|field, _| prior.is_none() || ["name", "description"].contains(&field.as_str()));
+        Ok(())
+    }
+
+    async fn decode(
+        &self,
+        cx: Context<'_>,
+        document: &Json,
+        known: &Object,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        observed.object.attributes.extend(entries(json!({
+            "metadata": metadata::observed(document, known),
+            "volume_type": super::type_of(&cx, document, known.at("volume_type")).await?,
+            "image_id": document["volume_image_metadata"].text("image_id").or(known.text("image_id")),
+        })));
+        if let Some(status) = document.text("status").filter(|status| status.starts_with("error_")) {
+            observed.notes.push(format!("Cinder has it in {status}, which the cloud's operator can reset."));
+        }
+        Ok(())
+    }
+
+    async fn update(
+        &self,
+        cx: Context<'_>,
+        prior: &Object,
+        planned: &Attributes,
+        operation: &Operation,
+    ) -> Result<Object> {
+        if planned.count("size") > prior.count("size") {
+            super::grow(&cx, prior.id(), planned.count("size"), operation).await?;
+        }
+        metadata::update(&cx, &volumes(), prior, planned).await?;
+        lifecycle::update(self, cx, prior, planned, operation).await
+    }
+
+    async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+        super::remove(&cx, prior.id(), operation).await
+    }
+
+    async fn usage(&self, _: Context<'_>, volume: &Value) -> Result<Usage> {
+        Ok(super::usage(volume.field("size")))
+    }
+
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+        let Some(volume) = peer.planned.filter(|_| peer.creates()) else { return Ok(Vec::new()) };
+        let (kind, zone, image) = futures::try_join!(
+            super::check_type(&cx, "volume_type".into(), volume.field("volume_type")),
+            check_zone(
+                cx,
+                Service::Volume,
+                "availability_zone".into(),
+                volume.field("availability_zone").as_str()
+            ),
+            usable_image(cx, volume.field("image_id")),
+        )?;
+        let image = image
+            .map_or_else(Some, |image| disk_needed(&image?, "size".into(), volume.field("size").as_i64()?));
+        Ok([kind, zone, image].into_iter().flatten().collect())
+    }
+}
+
+fn replace_to_shrink(draft: &mut Draft<'_>) {
+    let sizes =
+        draft.prior.and_then(|prior| prior.field("size").as_i64()).zip(draft.config.field("size").as_i64());
+    if sizes.is_some_and(|(before, after)| after < before) {
+        draft.replace.push("size".into());
+    }
+}

@@ -1,0 +1,57 @@
+//! The metadata of servers and volumes. Clouds and agents add keys of their own, so only the keys
+//! that the config has are compared or written.
+
+use serde_json::{Value as Json, json};
+
+use super::api::{Cloud, Collection, Lookup, entries, escape};
+use crate::lang::Value;
+use crate::providers::{Attribute, Attributes, Object, Result};
+
+pub fn attribute() -> Attribute {
+    Attribute::string_map("metadata", "Keys and values. Keys that others add are left alone.")
+        .default_empty()
+        .canonical(check)
+}
+
+fn check(metadata: &Value) -> std::result::Result<Value, String> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_:. ".contains(c);
+    for (key, value) in metadata.as_entries().unwrap_or_default() {
+        // A key of dots alone would be a step in the URL that deletes it.
+        if key.len() > 255 || !key.chars().all(is_allowed) || key.chars().all(|c| c == '.') {
+            return Err(format!("The key {key:?} is not 1 to 255 letters, digits, spaces and `-_:.`."));
+        }
+        if key.starts_with("kplan_") {
+            return Err(format!("The key {key:?} starts with `kplan_`, which is kept for kplan's markers."));
+        }
+        if value.as_str().is_some_and(|text| text.chars().count() > 255) {
+            return Err(format!("The value of {key:?} has more than 255 characters."));
+        }
+    }
+    Ok(metadata.clone())
+}
+
+/// The part of a document's metadata that is ours.
+pub fn observed(document: &Json, known: &Object) -> Json {
+    let mut found = entries(document["metadata"].clone());
+    found.retain(|key, _| known.at("metadata").get(key).is_some());
+    Json::Object(found)
+}
+
+pub async fn update(
+    cloud: &Cloud,
+    collection: &Collection,
+    prior: &Object,
+    planned: &Attributes,
+) -> Result<()> {
+    let path = format!("{}/metadata", collection.member(prior.id()));
+    let (before, mut after) =
+        (entries(prior.at("metadata").clone()), entries(planned.at("metadata").clone()));
+    for key in before.keys().filter(|key| !after.contains_key(*key)) {
+        cloud.delete(collection.service, format!("{path}/{}", escape(key))).optional().await?;
+    }
+    after.retain(|key, value| before.get(key) != Some(value));
+    if !after.is_empty() {
+        cloud.post(collection.service, path, &json!({ "metadata": after })).repeatable(true).send().await?;
+    }
+    Ok(())
+}

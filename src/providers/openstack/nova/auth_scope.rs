@@ -1,0 +1,52 @@
+//! The `openstack_auth_scope` data source.
+
+use async_trait::async_trait;
+use serde_json::{Value as Json, json};
+
+use crate::providers::openstack::api::{Lookup, entries};
+use crate::providers::openstack::resource::{Context, DataSource};
+use crate::providers::{Answer, Attribute, Attributes, Pinning, Result, Schema};
+
+pub struct AuthScope;
+
+#[async_trait]
+impl DataSource for AuthScope {
+    fn schema(&self) -> Schema {
+        let attributes = [
+            Attribute::string("id", "The same as `project_id`."),
+            Attribute::string("auth_url", "Keystone's address, ending in `/v3`."),
+            Attribute::string("region", "The region."),
+            Attribute::string("project_id", "The project's id."),
+            Attribute::string("project_name", "The project's name."),
+            Attribute::string("project_domain_id", "The id of the project's domain."),
+            Attribute::string("project_domain_name", "The name of the project's domain."),
+            Attribute::string("user_id", "The user's id."),
+            Attribute::string("user_name", "The user's name."),
+            Attribute::string("user_domain_id", "The id of the user's domain."),
+            Attribute::string("user_domain_name", "The name of the user's domain."),
+            Attribute::string_set("roles", "The names of the user's roles in the project."),
+            Attribute::string_set("services", "The types in this region's catalog, such as `load-balancer`."),
+        ];
+        let docs = "Who is logged in, and where. What is made from the user's name, id or roles changes when \
+                    someone else runs kplan.";
+        Schema::new("openstack_auth_scope", docs, attributes.map(Attribute::computed).into())
+    }
+
+    async fn look_up(&self, cx: Context<'_>, _: &Attributes, _: Pinning<'_>) -> Result<Answer> {
+        let scope = cx.scope();
+        let (user, project) = (&scope.token["user"], &scope.token["project"]);
+        let here = |endpoint: &Json| endpoint.text("region").is_none_or(|region| region == scope.region);
+        let services =
+            scope.token.items("catalog").iter().filter(|one| one.items("endpoints").iter().any(here));
+        let attributes = entries(json!({
+            "id": scope.project_id, "auth_url": scope.auth_url, "region": scope.region,
+            "project_id": scope.project_id, "project_name": scope.project_name,
+            "project_domain_id": project["domain"]["id"], "project_domain_name": project["domain"]["name"],
+            "user_id": scope.user_id, "user_name": user["name"],
+            "user_domain_id": user["domain"]["id"], "user_domain_name": user["domain"]["name"],
+            "roles": Vec::from_iter(scope.token.items("roles").iter().map(|role| role.string("name"))),
+            "services": Vec::from_iter(services.map(|service| service.string("type"))),
+        }));
+        Ok(Answer { attributes, ..Answer::default() })
+    }
+}

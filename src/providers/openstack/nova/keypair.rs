@@ -1,0 +1,166 @@
+//! `openstack_keypair`.
+
+use async_trait::async_trait;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde_json::{Value as Json, json};
+
+use super::keypairs;
+use crate::lang::{Severity, Value};
+use crate::providers::openstack::api::{Collection, Lookup, entries};
+use crate::providers::openstack::lifecycle;
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{
+    Attribute, Attributes, Claim, Marker, Object, Observed, Operation, Peer, Problem, Result, Schema,
+    identity,
+};
+
+pub const KIND: &str = "openstack_keypair";
+/// The note that the name was not taken when the create began.
+const WAS_FREE: &str = "name_was_free";
+
+pub struct Keypair;
+
+#[async_trait]
+impl Resource for Keypair {
+    fn schema(&self) -> Schema {
+        let attributes = vec![
+            Attribute::string("name", "The name, which is unique for a user.")
+                .required()
+                .replaces()
+                .canonical(name),
+            Attribute::string("public_key", "An OpenSSH public key. Its comment is not compared.")
+                .required()
+                .replaces()
+                .canonical(public_key)
+                .equivalent(|a, b| {
+                    is_same_key(a.as_str().unwrap_or_default(), b.as_str().unwrap_or_default())
+                }),
+            Attribute::string("fingerprint", "The key's MD5 fingerprint.").computed(),
+            Attribute::string("user_id", "The user who owns it.").computed(),
+            Attribute::string("id", "The same as `name`.").computed(),
+        ];
+        let docs = "A public key for new servers. It belongs to the user who made it, not to the project: for \
+                    anyone else it is unchanged, and cannot be put on a server.";
+        Schema { import_id: Some("<name>"), claims: Some(claims), ..Schema::new(KIND, docs, attributes) }
+    }
+
+    fn collection(&self, _: &Attributes) -> Collection {
+        keypairs()
+    }
+
+    async fn decode(&self, cx: Context<'_>, _: &Json, known: &Object, observed: &mut Observed) -> Result<()> {
+        let attributes = &mut observed.object.attributes;
+        attributes.insert("user_id".into(), cx.scope().user_id.as_str().into());
+        if is_same_key(known.string("public_key"), attributes.string("public_key")) {
+            attributes.insert("public_key".into(), known.at("public_key").clone());
+        }
+        Ok(())
+    }
+
+    async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let (collection, name) = (keypairs(), planned.string("name"));
+        if cx.read(&collection, name).await?.is_some() {
+            return Err(taken(name).into());
+        }
+        operation.note(entries(json!({ WAS_FREE: true }))).await?;
+        let body = json!({"keypair": {"name": name, "public_key": planned.at("public_key")}});
+        let post = || cx.post(collection.service, &collection.path, &body);
+        cx.send_once(post, || cx.read(&collection, name)).await?;
+        let document = cx.require(&collection, name).await?;
+        Ok(lifecycle::observe(self, cx, document, &lifecycle::expected(None, planned)).await?.object)
+    }
+
+    async fn read(&self, cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
+        let Some(owner) = other_owner(cx, known) else { return lifecycle::read(self, cx, known).await };
+        let note =
+            format!("It belongs to another user, {owner}. It is taken as unchanged, and never deleted.");
+        Ok(Some(Observed { notes: vec![note], ..known.clone().into() }))
+    }
+
+    async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+        match other_owner(cx, prior) {
+            // A keypair of this name would be our own, and nothing to do with the stack.
+            Some(_) => Ok(()),
+            None => cx.remove(&keypairs(), prior.id(), operation).await,
+        }
+    }
+
+    async fn recover(&self, cx: Context<'_>, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+        if !attempt.private.flag(WAS_FREE) {
+            return Ok(None);
+        }
+        let found = self.import(cx, attempt.string("name"), &attempt.attributes).await?;
+        Ok(found.filter(|found| found.object.at("public_key") == attempt.at("public_key")))
+    }
+
+    async fn review(
+        &self,
+        cx: Context<'_>,
+        peer: &Peer<'_>,
+        plan: &[Peer<'_>],
+    ) -> Result<Vec<(Severity, Problem)>> {
+        let Some(name) = peer.newly("name").and_then(Value::as_str) else { return Ok(Vec::new()) };
+        let is_managed =
+            plan.iter().any(|other| is_ours(cx, other.prior.filter(|_| other.kind() == KIND), name));
+        let clash = !is_managed && cx.read(&keypairs(), name).await?.is_some();
+        Ok(Vec::from_iter(clash.then(|| (Severity::Error, taken(name)))))
+    }
+}
+
+/// Whether the user will have a keypair of this name once the plan has run.
+pub async fn is_usable(cx: Context<'_>, name: &str, plan: &[Peer<'_>]) -> Result<bool> {
+    let mut made = plan.iter().filter(|peer| peer.kind() == KIND && peer.creates());
+    let may_be_it =
+        |peer: &Peer<'_>| peer.newly("name").and_then(Value::as_str).is_none_or(|made| made == name);
+    Ok(made.any(may_be_it) || cx.read_once(&keypairs(), name).await?.is_some())
+}
+
+fn is_ours(cx: Context<'_>, keypair: Option<&Value>, name: &str) -> bool {
+    keypair.is_some_and(|keypair| {
+        keypair.field("name").as_str() == Some(name)
+            && keypair.field("user_id").as_str() == Some(&cx.scope().user_id)
+    })
+}
+
+fn other_owner<'a>(cx: Context<'_>, keypair: &'a Object) -> Option<&'a str> {
+    keypair.text("user_id").filter(|owner| *owner != cx.scope().user_id)
+}
+
+fn taken(name: &str) -> Problem {
+    Problem::new("name", format!("you have a keypair named `{name}` already"))
+        .hint("Choose another name, or adopt it with an `import` block.".to_owned())
+}
+
+fn claims(keypair: &Value) -> Vec<Claim> {
+    let claim =
+        |name| Claim { key: format!("keypair {name}"), path: "name".into(), what: "this keypair name" };
+    Vec::from_iter(identity(keypair.field("name")).map(claim))
+}
+
+fn name(name: &Value) -> std::result::Result<Value, String> {
+    let text = name.as_str().unwrap_or_default();
+    let is_safe = text.chars().all(|c| c.is_ascii_alphanumeric() || "_- ".contains(c));
+    match is_safe && (1..=255).contains(&text.len()) && text.trim() == text {
+        true => Ok(name.clone()),
+        false => Err("A keypair's name has 1 to 255 letters, digits, `_`, `-` and inner spaces.".into()),
+    }
+}
+
+/// The message never quotes the text, which may be the private key by mistake.
+fn public_key(key: &Value) -> std::result::Result<Value, String> {
+    let text = key.as_str().unwrap_or_default().trim();
+    let mut words = text.split_whitespace();
+    let (kind, data) = (words.next().unwrap_or_default(), BASE64.decode(words.next().unwrap_or_default()));
+    match data.ok().filter(|data| data.get(4..).is_some_and(|rest| rest.starts_with(kind.as_bytes()))) {
+        Some(_) if !text.contains('\n') => Ok(text.into()),
+        _ if text.contains("PRIVATE KEY") => {
+            Err("This is a private key. Give the `.pub` file's text.".into())
+        }
+        _ => Err("This is not one OpenSSH public key, such as `ssh-ed25519 AAAA… comment`.".into()),
+    }
+}
+
+fn is_same_key(a: &str, b: &str) -> bool {
+    a.split_whitespace().take(2).eq(b.split_whitespace().take(2))
+}

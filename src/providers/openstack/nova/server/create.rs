@@ -1,0 +1,79 @@
+//! Making a server, and finding what an unfinished attempt has left.
+
+use serde_json::{Value as Json, json};
+
+use super::schema::SUFFIX_LENGTH;
+use super::{Server, observe, ports, power, user_data, volumes};
+use crate::providers::openstack::api::{Lookup, Mark, entries};
+use crate::providers::openstack::lifecycle;
+use crate::providers::openstack::mapping::is_blank;
+use crate::providers::openstack::nova::{flavor, servers};
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{Attributes, Marker, Object, Operation, Result};
+
+pub async fn create(cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+    let mut server = named(planned, &operation.marker);
+    if let Err(error) = boot(cx, &mut server, operation).await {
+        if error.refused {
+            // Whatever this fails to delete, the engine finds by its marker and records.
+            let _ = clean_up(cx, planned, operation).await;
+        }
+        return Err(error);
+    }
+    power::reach(&cx, server.id(), planned.string("power_state"), operation).await?;
+    observe::read_back(cx, &server).await
+}
+
+/// The planned server, with the ids of whatever was made for it under this marker.
+pub async fn remains(cx: Context<'_>, marker: &Marker, planned: &Attributes) -> Result<Object> {
+    let mut server = named(planned, marker);
+    let found = cx.list_marked(&servers(), &marker.into(), "").await?.pop();
+    server.attributes.insert("id".into(), found.as_ref().map_or("", Lookup::id).into());
+    let parts = futures::try_join!(ports::find(cx, &server, marker), volumes::find(cx, &server, marker))?;
+    server.attributes.extend(parts.0.into_iter().chain(parts.1));
+    Ok(server)
+}
+
+/// The suffix comes from the marker, so that `recover` arrives at the same name.
+fn named(planned: &Attributes, marker: &Marker) -> Object {
+    let mut server = lifecycle::expected(None, planned);
+    if planned.text("name").is_none() {
+        let suffix: String = marker.token.chars().take(SUFFIX_LENGTH).collect();
+        server.attributes.insert("name".into(), format!("{}{suffix}", planned.string("name_prefix")).into());
+    }
+    server
+}
+
+async fn boot(cx: Context<'_>, server: &mut Object, operation: &Operation) -> Result<()> {
+    let flavor = flavor::require(&cx, &server.attributes).await?;
+    // Neither is dropped when the other fails, so that no request is left in flight.
+    let (ports, volumes) =
+        futures::join!(ports::prepare(cx, server, operation), volumes::prepare(cx, server, operation));
+    server.attributes.extend(ports?.into_iter().chain(volumes?));
+    let (collection, mark) = (servers(), Mark::from(&operation.marker));
+    let hints = server
+        .text("server_group_id")
+        .map(|group| ("os:scheduler_hints".to_owned(), json!({ "group": group })));
+    let created =
+        cx.create_beside(&collection, body(server, &flavor), hints.into_iter().collect(), &mark).await?;
+    server.attributes.insert("id".into(), created["id"].clone());
+    Ok(())
+}
+
+fn body(server: &Object, flavor: &Json) -> Attributes {
+    let ports = server.items("network").iter().map(|block| json!({"port": block["port_id"]}));
+    let mut body = entries(json!({
+        "name": server.at("name"), "description": server.at("description"), "flavorRef": flavor["id"],
+        "imageRef": server.text("image_id").filter(|_| server.at("boot_volume").is_null()),
+        "key_name": server.at("key_pair"), "user_data": user_data::encode(server.string("user_data")),
+        "config_drive": server.at("config_drive"), "availability_zone": server.at("availability_zone"),
+        "metadata": server.at("metadata"), "tags": server.at("tags"),
+        "networks": Vec::from_iter(ports), "block_device_mapping_v2": volumes::mappings(server),
+    }));
+    body.retain(|_, value| !is_blank(value));
+    body
+}
+
+async fn clean_up(cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<()> {
+    Server.delete(cx, &remains(cx, &operation.marker, planned).await?, operation).await
+}

@@ -1,0 +1,161 @@
+//! `openstack_server`: a Nova server, with the ports and volumes that are made for it.
+//!
+//! Nova applies a server's security groups only to ports that it makes itself, and marks nothing
+//! that it makes. So every port and volume is made here first, and the server boots on them.
+
+mod check;
+mod create;
+mod groups;
+mod observe;
+mod ports;
+mod power;
+mod schema;
+mod user_data;
+mod volumes;
+
+use async_trait::async_trait;
+use aws_lc_rs::digest::{SHA256, digest};
+use serde_json::{Value as Json, json};
+
+use super::servers;
+use crate::lang::{Severity, Value};
+use crate::providers::openstack::api::{Collection, Lookup, Mark, Service, entries};
+use crate::providers::openstack::checks::Usage;
+use crate::providers::openstack::mapping::Mapping;
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::shared::TAGS;
+use crate::providers::openstack::{lifecycle, metadata};
+use crate::providers::{Attributes, Marker, Object, Observed, Operation, Peer, Problem, Result, Schema};
+
+pub struct Server;
+
+#[async_trait]
+impl Resource for Server {
+    fn schema(&self) -> Schema {
+        schema::schema()
+    }
+
+    fn collection(&self, _: &Attributes) -> Collection {
+        servers()
+    }
+
+    fn mapping(&self) -> Mapping {
+        Mapping { renamed: &[("key_pair", "key_name")], local: &["user_data", "config_drive"] }
+    }
+
+    async fn decode(
+        &self,
+        _: Context<'_>,
+        document: &Json,
+        known: &Object,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        TAGS.read(document, known, observed);
+        Ok(())
+    }
+
+    async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        create::create(cx, planned, operation).await
+    }
+
+    async fn read(&self, cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
+        observe::read(cx, known).await
+    }
+
+    async fn update(
+        &self,
+        cx: Context<'_>,
+        prior: &Object,
+        planned: &Attributes,
+        operation: &Operation,
+    ) -> Result<Object> {
+        let (collection, id) = (servers(), prior.id());
+        // Nova refuses most changes to a server that is busy, suspended or shelved.
+        let document = power::reach(&cx, id, planned.string("power_state"), operation).await?;
+        let mut body = lifecycle::body(self, cx, Some(prior), planned).await?;
+        let (mut unmarked, marking) = (document.clone(), collection.marking);
+        let mark = marking.take(&mut unmarked).or_else(|| lifecycle::mark_of(prior));
+        if let Some(tags) = TAGS.merged(&unmarked, &prior.attributes, planned) {
+            let mut tags = entries(json!({ "tags": tags }));
+            mark.iter().for_each(|mark| marking.put(&mut tags, mark));
+            cx.put(Service::Compute, format!("{}/tags", collection.member(id)), &tags.into()).send().await?;
+        }
+        body.retain(|field, _| ["name", "description"].contains(&field.as_str()));
+        if !body.is_empty() {
+            cx.put(Service::Compute, collection.member(id), &collection.wrap(body)).send().await?;
+        }
+        metadata::update(&cx, &collection, prior, planned).await?;
+        groups::update(cx, prior, planned).await?;
+        volumes::update(cx, prior, planned, operation).await?;
+        power::resize(&cx, &document, prior, planned, operation).await?;
+        observe::read_back(cx, &lifecycle::expected(Some(prior), planned)).await
+    }
+
+    async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+        power::terminate(&cx, prior.id(), operation).await?;
+        let (ports, volumes) =
+            futures::join!(ports::release(cx, prior, operation), volumes::release(cx, prior, operation));
+        ports.and(volumes)
+    }
+
+    async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+        observe::read(cx, &create::remains(cx, marker, &attempt.attributes).await?).await
+    }
+
+    async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+        observe::import(cx, id, config).await
+    }
+
+    fn services(&self, planned: &Value) -> Vec<Service> {
+        let volumes = volumes::declared(planned).next().map(|_| Service::Volume);
+        [Service::Compute, Service::Network].into_iter().chain(volumes).collect()
+    }
+
+    async fn usage(&self, cx: Context<'_>, server: &Value) -> Result<Usage> {
+        check::usage(cx, server).await
+    }
+
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+        check::check(cx, peer).await
+    }
+
+    async fn review(
+        &self,
+        cx: Context<'_>,
+        peer: &Peer<'_>,
+        plan: &[Peer<'_>],
+    ) -> Result<Vec<(Severity, Problem)>> {
+        check::review(cx, peer, plan).await
+    }
+}
+
+/// Each port and volume has a marker of its own, so that none is taken for another's twin.
+fn part_mark(marker: &Marker, part: &str) -> Mark {
+    let token = hex::encode(&digest(&SHA256, format!("{} {part}", marker.token).as_bytes()).as_ref()[..8]);
+    Mark::from(&Marker { token, ..marker.clone() })
+}
+
+/// A block with these fields set.
+fn amended(block: &Json, fields: Json) -> Json {
+    let all = [block, &fields].into_iter().filter_map(Json::as_object).flatten();
+    all.map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// Gives each block of an import one of the `found` objects: the one it names, else the first that
+/// `suits` it, else any.
+fn pair_up(
+    blocks: &[Json],
+    id: &str,
+    mut found: Vec<Json>,
+    suits: impl Fn(&Json, &Json) -> bool,
+) -> Vec<(Json, Json)> {
+    let is_named = |block: &Json, one: &Json| block[id] == one["id"];
+    let rounds: [&dyn Fn(&Json, &Json) -> bool; 3] = [&is_named, &suits, &|_, _| true];
+    let mut partners = vec![None; blocks.len()];
+    for fits in rounds {
+        for (block, partner) in blocks.iter().zip(&mut partners).filter(|(_, partner)| partner.is_none()) {
+            *partner = found.iter().position(|one| fits(block, one)).map(|position| found.remove(position));
+        }
+    }
+    blocks.iter().zip(partners).filter_map(|(block, partner)| Some((block.clone(), partner?))).collect()
+}

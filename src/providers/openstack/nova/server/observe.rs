@@ -1,0 +1,91 @@
+//! Reading a server together with its ports and volumes.
+
+use serde_json::{Value as Json, json};
+
+use super::{Server, groups, ports, power, volumes};
+use crate::providers::openstack::api::{Lookup, entries};
+use crate::providers::openstack::nova::{flavor, server_groups, servers};
+use crate::providers::openstack::resource::Context;
+use crate::providers::openstack::{lifecycle, metadata};
+use crate::providers::{Attributes, Error, Object, Observed, Result};
+
+/// All three kinds are asked for at once, so that the reads of all servers share three requests.
+pub async fn read(cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
+    let collection = servers();
+    let (document, ports, volumes) = futures::try_join!(
+        cx.read(&collection, known.id()),
+        ports::read(cx, known),
+        volumes::read(cx, known)
+    )?;
+    let Some(document) = document.filter(|document| !power::is_going(document)) else {
+        let has_left = ports::any_owned(known, &ports) || volumes::any_doomed(known, &volumes);
+        return Ok(has_left.then(|| leftovers(cx, known)));
+    };
+    let mut observed = lifecycle::observe(&Server, cx, document.clone(), known).await?;
+    observed.object.attributes.extend(own_fields(cx, &document, known).await?);
+    ports::observe(&document, known, &ports, &mut observed);
+    groups::observe(cx, known, &ports, &mut observed).await?;
+    volumes::observe(cx, known, &volumes, &mut observed).await?;
+    observed.object.attributes = cx.schema.value_of(&observed.object.attributes).to_stored_map();
+    Ok(Some(observed))
+}
+
+/// The server after a write, which must have left it sound.
+pub async fn read_back(cx: Context<'_>, known: &Object) -> Result<Object> {
+    let observed = read(cx, known).await?.ok_or_else(|| servers().vanished(known.id()))?;
+    observed.broken.map_or(Ok(observed.object), |why| Err(Error::new(why)))
+}
+
+pub async fn import(cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+    let Some(document) = cx.read(&servers(), id).await? else { return Ok(None) };
+    let groups = cx.list_once(&server_groups(), &[]).await?;
+    let group = groups.iter().find(|group| group.strings("members").contains(id));
+    let prefix = config.text("name_prefix").filter(|prefix| document.string("name").starts_with(prefix));
+    let mut known = lifecycle::stub(id, config);
+    known
+        .attributes
+        .extend(entries(json!({"server_group_id": group.map(Lookup::id), "name_prefix": prefix})));
+    let parts = futures::try_join!(ports::adopt(cx, id, config), volumes::adopt(cx, &document, config))?;
+    known.attributes.extend(parts.0.into_iter().chain(parts.1));
+    read(cx, &known).await
+}
+
+/// A server that is gone stays on record for as long as its ports or volumes do, so that they are
+/// deleted. With no flavor and no group, it counts for nothing in Nova's quotas.
+fn leftovers(cx: Context<'_>, known: &Object) -> Observed {
+    let why = match known.id() {
+        "" => "its creation did not get further than its ports and volumes",
+        _ => "the server was deleted outside kplan, and has left ports or volumes behind",
+    };
+    let mut object = known.clone();
+    object
+        .attributes
+        .extend(entries(json!({"flavor_name": null, "flavor_id": null, "server_group_id": null})));
+    object.attributes = cx.schema.value_of(&object.attributes).to_stored_map();
+    Observed { broken: Some(why.to_owned()), ..object.into() }
+}
+
+async fn own_fields(cx: Context<'_>, document: &Json, known: &Object) -> Result<Attributes> {
+    let flavor_name = &document["flavor"]["original_name"];
+    // Nova does not tell the flavor's id, and the flavor may be gone.
+    let flavor_id = match known.text("flavor_id") {
+        Some(id) if known.at("flavor_name") == flavor_name => json!(id),
+        id => match flavor::find(&cx, "name", flavor_name.as_str()).await? {
+            Some(flavor) => flavor["id"].clone(),
+            None => json!(id.filter(|_| known.at("flavor_name").is_null())),
+        },
+    };
+    // An operator may ask for `zone:host`. A server has no zone until it is scheduled.
+    let asked_zone = known.text("availability_zone");
+    let zone = document.text("OS-EXT-AZ:availability_zone");
+    let zone =
+        zone.filter(|zone| asked_zone.and_then(|asked| asked.split(':').next()) != Some(zone)).or(asked_zone);
+    // A cloud may force a config drive on a server that asked for none.
+    let config_drive = document.text("config_drive").is_some() && known.at("config_drive") != false;
+    Ok(entries(json!({
+        "flavor_name": flavor_name, "flavor_id": flavor_id, "availability_zone": zone,
+        "config_drive": config_drive, "image_id": document["image"]["id"],
+        "power_state": power::state(document).unwrap_or_else(|| known.string("power_state").to_owned()),
+        "metadata": metadata::observed(document, known),
+    })))
+}

@@ -1,0 +1,308 @@
+//! A server's attributes, and what a change to each one takes.
+
+use std::time::Duration;
+
+use super::groups::GROUPS;
+use super::{user_data, volumes};
+use crate::lang::{Path, PathStepRef, Value};
+use crate::providers::openstack::attributes::{
+    at_least_one_of, at_most_one_of, changes, description, exactly_one_of, exclusive, importable, ip_address,
+    positive, recompute, tags,
+};
+use crate::providers::openstack::metadata;
+use crate::providers::openstack::neutron::{claim, port_groups};
+use crate::providers::openstack::nova::volume_attachment;
+use crate::providers::{Attribute, Block, Claim, Disruption, Draft, Fields, Nesting, Problem, Schema};
+
+/// The number of characters that follow a `name_prefix`.
+pub const SUFFIX_LENGTH: usize = 6;
+const LONGEST_NAME: usize = 63;
+/// Nova takes 50, and two are the marker.
+const MOST_TAGS: usize = 48;
+
+pub fn schema() -> Schema {
+    let flavor = |name, docs| Attribute::string(name, docs).optional_computed().disrupts(Disruption::Reboot);
+    let attributes = vec![
+        Attribute::string(
+            "name",
+            "The name, which is also the host name at first boot: `a-z`, `0-9` and `-`.",
+        )
+        .optional_computed()
+        .canonical(|name| host_name(name, "")),
+        Attribute::string(
+            "name_prefix",
+            "In place of `name`: six characters are added, new at each creation.",
+        )
+        .canonical(|prefix| host_name(prefix, &"0".repeat(SUFFIX_LENGTH))),
+        description(),
+        Attribute::string(
+            "image_id",
+            "The image to boot, from `data \"openstack_image\"`. There is no rebuild.",
+        )
+        .replaces()
+        .mistaken_for(&["image_name", "image"]),
+        flavor("flavor_name", "The flavor. A change resizes the server.").mistaken_for(&["flavor"]),
+        flavor("flavor_id", "The flavor, by id."),
+        Attribute::string("key_pair", "The name of one of the creating user's keypairs.")
+            .replaces()
+            .mistaken_for(&["key_name"]),
+        Attribute::string(
+            "user_data",
+            "For cloud-init: text, or Base64 of text or gzip. Only the text is compared.",
+        )
+        .replaces()
+        .canonical(user_data::check)
+        .equivalent(user_data::is_same),
+        Attribute::bool("config_drive", "Whether to offer the metadata on a disk as well.")
+            .optional_computed()
+            .replaces(),
+        Attribute::string("availability_zone", "One of Nova's zones.").optional_computed().replaces(),
+        Attribute::string("server_group_id", "The server group.")
+            .replaces()
+            .mistaken_for(&["scheduler_hints"]),
+        Attribute::string_set(
+            GROUPS,
+            "The groups of all its ports, given ones too. Left out, the ports that it makes have `default`.",
+        )
+        .mistaken_for(&["security_groups"]),
+        exclusive("Remove the security groups and tags that others add."),
+        Attribute::string("power_state", "`active` or `shutoff`.")
+            .one_of(&["active", "shutoff"])
+            .default("active"),
+        metadata::attribute(),
+        tags(),
+        Attribute::block("network", Nesting::List, network(), "Its interfaces, in order.").required(),
+        Attribute::block(
+            "boot_volume",
+            Nesting::Single,
+            volume(None),
+            "Boot from a volume, not the flavor's disk.",
+        )
+        .mistaken_for(&["block_device"]),
+        Attribute::block(
+            "data_volume",
+            Nesting::List,
+            volume(Some(device())),
+            "More disks, there from first boot.",
+        ),
+        Attribute::string("address", "The `ip_address` of its first interface.")
+            .computed()
+            .mistaken_for(&["access_ip_v4"]),
+        Attribute::string("port_id", "The `port_id` of its first interface.").computed(),
+    ];
+    let docs = "A Nova server. It boots on ports that already carry their security groups.";
+    Schema {
+        loss: Disruption::Node,
+        timeout: Duration::from_secs(1800),
+        adjust: Some(adjust),
+        claims: Some(claims),
+        ..importable("openstack_server", docs, attributes)
+    }
+    .refined_by(refine)
+}
+
+fn fixed(name: &'static str, docs: &'static str) -> Attribute {
+    Attribute::string(name, docs).optional_computed().replaces()
+}
+
+fn network() -> Block {
+    let attributes = vec![
+        fixed("port_id", "A port to use. Left out, one is made and is deleted with the server.")
+            .mistaken_for(&["port"]),
+        fixed("network_id", "The network to make the port on.").mistaken_for(&["uuid", "name"]),
+        fixed("subnet_id", "The subnet to make the port on."),
+        fixed("ip_address", "The port's address. Left out, Neutron chooses; IPv4 is shown if it has both.")
+            .canonical(ip_address)
+            .mistaken_for(&["fixed_ip_v4", "fixed_ip_v6", "fixed_ip"]),
+        Attribute::string("mac_address", "The port's MAC address.").computed().mistaken_for(&["mac"]),
+        Attribute::bool("owned", "Whether the port is deleted with the server.").computed(),
+    ];
+    Block::new(attributes).refined_by(|fields| {
+        let clash = |other| at_most_one_of(fields, &["port_id", other]);
+        let clash = ["network_id", "subnet_id", "ip_address"].into_iter().find_map(clash);
+        Vec::from_iter(clash.or_else(|| at_least_one_of(fields, &["subnet_id", "network_id", "port_id"])))
+    })
+}
+
+fn device() -> Attribute {
+    Attribute::string("device", "Nova's name for the disk. The guest's may differ: use `/dev/disk/by-id`.")
+        .computed()
+}
+
+fn volume(extra: Option<Attribute>) -> Block {
+    let attributes = [
+        Attribute::number("size", "Make a volume of this many GiB. It grows in place.")
+            .canonical(positive)
+            .mistaken_for(&["volume_size"]),
+        fixed("volume_type", "The name or id of its type."),
+        fixed("availability_zone", "Its zone. By default the server's, if Cinder has one of that name."),
+        fixed("volume_id", "In place of `size`: a volume to use.").mistaken_for(&["uuid"]),
+        Attribute::bool(
+            "delete_on_termination",
+            "Whether it goes with the server. By default, if `size` made it.",
+        )
+        .optional_computed()
+        .replaces(),
+    ];
+    Block::new(attributes.into_iter().chain(extra).collect()).refined_by(|fields| {
+        let clash = |other| at_most_one_of(fields, &["volume_id", other]);
+        let clash = ["volume_type", "availability_zone"].into_iter().find_map(clash);
+        Vec::from_iter(exactly_one_of(fields, &["size", "volume_id"]).or(clash))
+    })
+}
+
+/// Kubernetes finds a node's server by its host name, so Nova must have nothing to change in it.
+fn host_name(name: &Value, suffix: &str) -> Result<Value, String> {
+    let text = format!("{}{suffix}", name.as_str().unwrap_or_default());
+    if text.is_empty() || text.len() > LONGEST_NAME {
+        return Err(format!("It must have 1 to {} characters.", LONGEST_NAME - suffix.len()));
+    }
+    let dashed = text.to_ascii_lowercase().replace([' ', '_', '.'], "-");
+    let kept = dashed.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "");
+    match kept.trim_matches('-') {
+        host if host == text => Ok(name.clone()),
+        host => Err(format!(
+            "Nova would make the host name {:?} of it. Use `a-z`, `0-9` and inner `-` only.",
+            host.strip_suffix(suffix).unwrap_or(host)
+        )),
+    }
+}
+
+fn refine(fields: &mut Fields) -> Vec<Problem> {
+    let field = |name: &str| fields.get(name).cloned().unwrap_or_else(|| Value::tuple([]));
+    let boot_volume = field("boot_volume");
+    let is_given = boot_volume.get("size").is_some_and(Value::is_null);
+    let image = match field("image_id").is_null() {
+        true if boot_volume.is_null() || boot_volume.field("size").as_i64().is_some() => Some(
+            Problem::new("image_id", "`image_id` is required")
+                .detail("Only a given `boot_volume` needs none."),
+        ),
+        false if is_given && !field("image_id").is_unknown() => {
+            Some(Problem::new("image_id", "`image_id` and `boot_volume.volume_id` exclude each other"))
+        }
+        _ => None,
+    };
+    let no_network = field("network").as_items().is_some_and(<[Value]>::is_empty);
+    let too_many_tags = field("tags").children().count() > MOST_TAGS;
+    let problems = [
+        exactly_one_of(fields, &["name", "name_prefix"]),
+        exactly_one_of(fields, &["flavor_name", "flavor_id"]),
+        image,
+        no_network.then(|| Problem::new("network", "there must be at least one `network`")),
+        too_many_tags.then(|| Problem::new("tags", format!("a server takes at most {MOST_TAGS} tags"))),
+    ];
+    problems.into_iter().flatten().collect()
+}
+
+fn adjust(draft: &mut Draft<'_>) {
+    let config = draft.config;
+    set_in_each(draft, "network", "owned", |index, _| {
+        let block = element(config, "network", index)?;
+        // `ignore_changes` puts the prior block in the config, with its port.
+        Some(block.field("owned").as_bool().unwrap_or(block.field("port_id").is_null()).into())
+    });
+    let Some(prior) = draft.prior else { return };
+    if changes(draft, "name_prefix") && !config.field("name_prefix").is_null() {
+        draft.replace.push("name_prefix".into());
+    }
+    if changes(draft, "flavor_name") || changes(draft, "flavor_id") {
+        recompute(draft, "flavor_name");
+        recompute(draft, "flavor_id");
+    }
+    if changes(draft, "power_state") && config.field("power_state").as_str() != Some("active") {
+        draft.disruption = draft.disruption.max(Disruption::Reboot);
+    }
+    // A volume that someone has detached is attached again.
+    set_in_each(draft, "data_volume", "device", |_, device| {
+        device.is_null().then(|| Value::unknown(device.ty()))
+    });
+    let planned = Value::object(draft.planned.clone());
+    for (index, (before, after)) in
+        prior.field("network").children().zip(planned.field("network").children()).enumerate()
+    {
+        if before.field("owned").as_bool() == Some(false) && after.field("owned").as_bool() == Some(true) {
+            draft.replace.push(Path::from("network").index(index).key("owned"));
+        }
+    }
+    let mut shrunk = Vec::new();
+    for (path, after) in volumes::declared(&planned) {
+        let Some((_, before)) = volumes::declared(prior).find(|(other, _)| *other == path) else { continue };
+        let (before, after) = (before.field("size"), after.field("size"));
+        if before.is_null() && !after.is_null() {
+            draft.replace.push(path.key("size"));
+        } else if let Some((size, _)) =
+            before.as_i64().zip(after.as_i64()).filter(|(size, wanted)| wanted < size)
+        {
+            let hint =
+                format!("Set `size = {size}`, or use `--replace` for a new server with an empty volume.");
+            shrunk.push(
+                Problem::new(path.key("size"), format!("a volume of {size} GiB cannot shrink")).hint(hint),
+            );
+        }
+    }
+    if draft.replace.is_empty() {
+        draft.problems.extend(shrunk);
+    }
+}
+
+fn element<'a>(server: &'a Value, list: &str, index: usize) -> Option<&'a Value> {
+    server.field(list).as_items()?.get(index)
+}
+
+/// Sets one attribute in each block of a planned list, where `value` gives one.
+fn set_in_each(
+    draft: &mut Draft<'_>,
+    list: &str,
+    name: &str,
+    value: impl Fn(usize, &Value) -> Option<Value>,
+) {
+    let Some(blocks) = draft.planned.get_mut(list) else { return };
+    *blocks = blocks.map_children(|position, block| {
+        block.map_children(|at, old| match (position, at) {
+            (PathStepRef::Index(index), PathStepRef::Key(key)) if key == name => {
+                value(index, old).unwrap_or_else(|| old.clone())
+            }
+            _ => old.clone(),
+        })
+    });
+}
+
+fn claims(server: &Value) -> Vec<Claim> {
+    let mut claims = Vec::new();
+    for (index, block) in server.field("network").children().enumerate() {
+        let path = Path::from("network").index(index);
+        claims.extend(claim("port device", &[block.field("port_id")], path.key("port_id"), "one port"));
+        claims.extend(
+            port_groups::claim(block.field("port_id"), GROUPS).filter(|_| !server.field(GROUPS).is_null()),
+        );
+        let address =
+            Some(block.field("ip_address")).filter(|_| block.field("owned").as_bool() == Some(true));
+        let place = |address| {
+            claim("address", &[block.field("network_id"), address], path.key("ip_address"), "one address")
+        };
+        claims.extend(address.filter(|address| address.as_str().is_some()).and_then(place));
+    }
+    let volume = |(path, block): (Path, &Value)| {
+        volume_attachment::claim(block.field("volume_id"), path.key("volume_id"))
+    };
+    claims.extend(volumes::declared(server).filter_map(volume));
+    claims
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_names_that_are_their_own_host_name_pass() {
+        for name in ["a", "0", "node-1", &"a".repeat(63)] {
+            assert!(host_name(&name.into(), "").is_ok(), "{name}");
+        }
+        for name in ["", "Node", "a_b", "a.b", "a b", "-a", "a-", "é", "a/b", &"a".repeat(64)] {
+            assert!(host_name(&name.into(), "").is_err(), "{name}");
+        }
+        assert!(host_name(&"worker-".into(), "000000").is_ok());
+        assert!(host_name(&"a".repeat(58).into(), "000000").is_err());
+        assert!(host_name(&"My_Pool-".into(), "000000").unwrap_err().contains(r#""my-pool-""#));
+    }
+}

@@ -1,0 +1,86 @@
+//! User data may be text, Base64, or Base64 of gzip. What counts is the text.
+
+use std::io::{Read, Write};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use flate2::Compression;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+
+use crate::lang::Value;
+
+/// The most that Nova takes, after Base64.
+const LIMIT: usize = 65535;
+/// More than data within the limit can unpack to.
+const MOST_UNPACKED: u64 = 64 << 20;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// The bytes that the server is to get. A word that merely looks like Base64 is text.
+fn payload(given: &str) -> Vec<u8> {
+    let decoded = BASE64.decode(given.replace(['\r', '\n'], "")).ok();
+    decoded
+        .filter(|bytes| bytes.starts_with(&GZIP_MAGIC) || str::from_utf8(bytes).is_ok())
+        .unwrap_or_else(|| given.into())
+}
+
+fn text_digest(given: &Value) -> Vec<u8> {
+    let (payload, mut text) = (payload(given.as_str().unwrap_or_default()), Vec::new());
+    let is_packed =
+        MultiGzDecoder::new(payload.as_slice()).take(MOST_UNPACKED).read_to_end(&mut text).is_ok();
+    digest(&SHA256, if is_packed { &text } else { &payload }).as_ref().to_vec()
+}
+
+pub fn is_same(stored: &Value, config: &Value) -> bool {
+    text_digest(stored) == text_digest(config)
+}
+
+/// What to send to Nova. Text is compressed only if it would not fit otherwise.
+pub fn encode(given: &str) -> String {
+    let payload = payload(given);
+    let plain = BASE64.encode(&payload);
+    if plain.len() <= LIMIT || payload.starts_with(&GZIP_MAGIC) {
+        return plain;
+    }
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
+    encoder.write_all(&payload).and_then(|()| encoder.finish()).map_or(plain, |packed| BASE64.encode(packed))
+}
+
+pub fn check(given: &Value) -> Result<Value, String> {
+    match encode(given.as_str().unwrap_or_default()).len() {
+        0..=LIMIT => Ok(given.clone()),
+        size => Err(format!("Compressed and in Base64 it is {size} bytes, and Nova takes at most {LIMIT}.")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lang::Type;
+
+    #[test]
+    fn every_wrapping_of_a_text_is_the_same() {
+        let text = "#cloud-config\n".repeat(10_000);
+        let packed = encode(&text);
+        assert!(packed.starts_with("H4sI") && packed.len() < LIMIT);
+        assert_eq!(encode(&packed), packed);
+        for other in [packed, BASE64.encode(&text)] {
+            assert!(is_same(&text.as_str().into(), &other.as_str().into()));
+            assert!(!is_same(&format!("{text}\n").into(), &other.into()));
+        }
+        assert!(is_same(&Value::null(Type::String), &"".into()));
+    }
+
+    #[test]
+    fn short_text_is_sent_as_it_is() {
+        assert_eq!(encode("#!/bin/sh\n"), "IyEvYmluL3NoCg==");
+        assert_eq!(encode("test"), "dGVzdA==");
+    }
+
+    #[test]
+    fn what_cannot_be_made_to_fit_is_refused() {
+        let noise: String = (0..20_000).map(|_| format!("{:08x} ", rand::random::<u32>())).collect();
+        assert!(check(&noise.into()).unwrap_err().contains("at most 65535"));
+    }
+}

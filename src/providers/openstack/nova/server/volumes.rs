@@ -1,0 +1,238 @@
+//! A server's `boot_volume` and `data_volume` blocks. One with a `size` makes its volume.
+
+use futures::future::{join_all, try_join_all};
+use serde_json::{Value as Json, json};
+
+use super::{amended, pair_up, part_mark};
+use crate::lang::{Path, Value};
+use crate::providers::openstack::api::{Lookup, Service, entries};
+use crate::providers::openstack::checks::zones;
+use crate::providers::openstack::cinder::{self, volumes};
+use crate::providers::openstack::mapping::without_nulls;
+use crate::providers::openstack::nova::volume_attachment;
+use crate::providers::openstack::resource::Context;
+use crate::providers::{Attributes, Marker, Object, Observed, Operation, Result};
+
+const GOES_WITH_SERVER: &str = "delete_on_termination";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Slot {
+    Boot,
+    Data(usize),
+}
+
+impl Slot {
+    fn name(self) -> String {
+        match self {
+            Self::Boot => "boot".to_owned(),
+            Self::Data(index) => format!("data-{index}"),
+        }
+    }
+
+    fn path(self) -> Path {
+        match self {
+            Self::Boot => "boot_volume".into(),
+            Self::Data(index) => Path::from("data_volume").index(index),
+        }
+    }
+}
+
+/// The blocks of a prior or planned value, the boot volume first.
+pub fn declared(server: &Value) -> impl Iterator<Item = (Path, &Value)> {
+    let boot = Some((Slot::Boot, server.field("boot_volume"))).filter(|(_, block)| !block.is_null());
+    let data =
+        server.field("data_volume").children().enumerate().map(|(index, block)| (Slot::Data(index), block));
+    boot.into_iter().chain(data).map(|(slot, block)| (slot.path(), block))
+}
+
+fn blocks(server: &impl Lookup) -> impl Iterator<Item = (Slot, &Json)> {
+    let boot = Some((Slot::Boot, server.at("boot_volume"))).filter(|(_, block)| !block.is_null());
+    boot.into_iter().chain(
+        server.items("data_volume").iter().enumerate().map(|(index, block)| (Slot::Data(index), block)),
+    )
+}
+
+fn as_attributes(blocks: Vec<(Slot, Json)>) -> Attributes {
+    let (boot, data): (Vec<_>, Vec<_>) = blocks.iter().partition(|(slot, _)| *slot == Slot::Boot);
+    let data: Vec<_> = data.iter().map(|(_, block)| block).collect();
+    entries(json!({"boot_volume": boot.first().map(|(_, block)| block), "data_volume": data}))
+}
+
+fn is_made(block: &Json) -> bool {
+    !block["size"].is_null()
+}
+
+fn goes_with_server(block: &Json) -> bool {
+    block[GOES_WITH_SERVER].as_bool().unwrap_or(is_made(block))
+}
+
+/// Makes the server's own volumes, and waits until all of them can be attached.
+pub async fn prepare(cx: Context<'_>, server: &Object, operation: &Operation) -> Result<Attributes> {
+    let prepared = blocks(server).map(|(slot, block)| async move {
+        let volume = async {
+            let id = match block.text("volume_id") {
+                Some(id) => id.to_owned(),
+                None => make(cx, server, slot, block, &operation.marker).await?.id().to_owned(),
+            };
+            cx.wait_ready(&volumes(), &id, operation).await
+        };
+        let volume = volume.await.map_err(|error| error.at(slot.path()))?;
+        Ok((
+            slot,
+            amended(block, json!({"volume_id": volume["id"], GOES_WITH_SERVER: goes_with_server(block)})),
+        ))
+    });
+    join_all(prepared).await.into_iter().collect::<Result<_>>().map(as_attributes)
+}
+
+async fn make(cx: Context<'_>, server: &Object, slot: Slot, block: &Json, marker: &Marker) -> Result<Json> {
+    let zone = match (block.text("availability_zone"), server.text("availability_zone")) {
+        // Some clouds attach a volume only within its zone.
+        (None, Some(zone)) => {
+            zones(cx, Service::Volume).await?.iter().any(|name| name == zone).then_some(zone)
+        }
+        (stated, _) => stated,
+    };
+    let body = without_nulls(&json!({
+        "name": format!("{}-{}", server.string("name"), slot.name()), "size": block["size"],
+        "volume_type": block["volume_type"], "availability_zone": zone,
+        "imageRef": server.text("image_id").filter(|_| slot == Slot::Boot),
+    }));
+    cx.create(&volumes(), entries(body), &part_mark(marker, &slot.name())).await
+}
+
+/// Nova's block device mappings for a server whose volumes are prepared.
+pub fn mappings(server: &Object) -> Vec<Json> {
+    let volumes = blocks(server).map(|(slot, block)| {
+        json!({
+            "source_type": "volume", "destination_type": "volume", "uuid": block["volume_id"],
+            "boot_index": if slot == Slot::Boot { 0 } else { -1 }, GOES_WITH_SERVER: block[GOES_WITH_SERVER],
+        })
+    });
+    // Beside other mappings, Nova wants one for the flavor's own disk too.
+    let local = (server.at("boot_volume").is_null() && !server.items("data_volume").is_empty()).then(|| {
+        json!({
+            "source_type": "image", "destination_type": "local", "uuid": server.at("image_id"),
+            "boot_index": 0, GOES_WITH_SERVER: true,
+        })
+    });
+    local.into_iter().chain(volumes).collect()
+}
+
+/// The blocks, with the ids of the volumes that were made under this marker. If no server came of
+/// the attempt, those hold no data and no given volume is ours to delete.
+pub async fn find(cx: Context<'_>, server: &Object, marker: &Marker) -> Result<Attributes> {
+    let found = blocks(server).map(|(slot, block)| async move {
+        let goes = if server.id().is_empty() { is_made(block) } else { goes_with_server(block) };
+        let id = match is_made(block) {
+            true => cx
+                .list_marked(&volumes(), &part_mark(marker, &slot.name()), "")
+                .await?
+                .pop()
+                .map(|one| one["id"].clone()),
+            false => Some(block["volume_id"].clone()),
+        };
+        Ok((slot, amended(block, json!({"volume_id": id, GOES_WITH_SERVER: goes}))))
+    });
+    try_join_all(found).await.map(as_attributes)
+}
+
+/// The blocks of an imported server. Attached volumes that have no block are someone else's.
+pub async fn adopt(cx: Context<'_>, document: &Json, config: &Attributes) -> Result<Attributes> {
+    let attached = document.items("os-extended-volumes:volumes_attached").iter().map(|attached| async move {
+        let volume = cx.require(&volumes(), attached.id()).await?;
+        let device =
+            cinder::attachment(&volume, document.id()).map_or("", |attachment| attachment.string("device"));
+        Result::Ok(amended(attached, json!({"size": volume["size"], "device": device})))
+    });
+    let mut attached = try_join_all(attached).await?;
+    attached.sort_by_key(|volume| (volume.string("device").len(), volume.string("device").to_owned()));
+    let boots_from_volume = document["image"].text("id").is_none() && !attached.is_empty();
+    let boot =
+        boots_from_volume.then(|| (Slot::Boot, (config.at("boot_volume").clone(), attached.remove(0))));
+    let data = pair_up(config.items("data_volume"), "volume_id", attached, |block, volume| {
+        block["size"] == volume["size"]
+    });
+    let paired =
+        boot.into_iter().chain(data.into_iter().enumerate().map(|(index, pair)| (Slot::Data(index), pair)));
+    let adopted = paired.map(|(slot, (block, volume))| {
+        (
+            slot,
+            amended(&block, json!({"volume_id": volume["id"], GOES_WITH_SERVER: volume[GOES_WITH_SERVER]})),
+        )
+    });
+    Ok(as_attributes(adopted.collect()))
+}
+
+/// The volume of each block.
+pub async fn read(cx: Context<'_>, known: &Object) -> Result<Vec<Option<Json>>> {
+    let collection = volumes();
+    try_join_all(blocks(known).map(|(_, block)| cx.read(&collection, block.string("volume_id")))).await
+}
+
+/// Whether a volume that was to go with the server is still there.
+pub fn any_doomed(known: &Object, found: &[Option<Json>]) -> bool {
+    blocks(known).zip(found).any(|((_, block), volume)| goes_with_server(block) && volume.is_some())
+}
+
+/// Of a given volume only the attachment is shown: the rest is its own resource's to change.
+pub async fn observe(
+    cx: Context<'_>,
+    known: &Object,
+    found: &[Option<Json>],
+    observed: &mut Observed,
+) -> Result<()> {
+    let mut described = Vec::new();
+    for ((slot, block), volume) in blocks(known).zip(found) {
+        let mut fields = Attributes::new();
+        if let Some(volume) = volume {
+            let device = cinder::attachment(volume, known.id()).map(|attachment| attachment.string("device"));
+            fields.insert("device".into(), device.into());
+        } else {
+            observed
+                .broken
+                .get_or_insert(format!("its volume {} was deleted outside kplan", block.string("volume_id")));
+        }
+        if let Some(volume) = volume.as_ref().filter(|_| is_made(block)) {
+            fields.extend(entries(json!({
+                "size": volume["size"], "availability_zone": volume["availability_zone"],
+                "volume_type": cinder::type_of(&cx, volume, &block["volume_type"]).await?,
+            })));
+        }
+        if slot == Slot::Boot {
+            let image = volume.as_ref().and_then(|volume| volume["volume_image_metadata"].text("image_id"));
+            let image = known.text("image_id").map(|known| image.unwrap_or(known));
+            observed.object.attributes.insert("image_id".into(), image.into());
+        }
+        described.push((slot, amended(block, Json::Object(fields))));
+    }
+    observed.object.attributes.extend(as_attributes(described));
+    Ok(())
+}
+
+pub async fn update(
+    cx: Context<'_>,
+    prior: &Object,
+    planned: &Attributes,
+    operation: &Operation,
+) -> Result<()> {
+    for ((slot, before), (_, after)) in blocks(prior).zip(blocks(planned)) {
+        let id = before.string("volume_id");
+        if slot != Slot::Boot && before["device"].is_null() {
+            volume_attachment::attach(&cx, prior.id(), id, operation).await?;
+        }
+        if after.count("size") > before.count("size") {
+            cinder::grow(&cx, id, after.count("size"), operation).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Nova deletes those that were attached from the start. This waits for that, and deletes the rest.
+pub async fn release(cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+    let doomed = blocks(prior).filter(|(_, block)| goes_with_server(block));
+    join_all(doomed.map(|(_, block)| cinder::remove(&cx, block.string("volume_id"), operation)))
+        .await
+        .into_iter()
+        .collect()
+}

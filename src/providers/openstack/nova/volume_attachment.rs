@@ -1,0 +1,162 @@
+//! `openstack_volume_attachment`.
+
+use async_trait::async_trait;
+use serde_json::{Value as Json, json};
+
+use super::servers;
+use crate::lang::{Path, Value};
+use crate::providers::openstack::api::{Cloud, Collection, Lookup, Service, entries};
+use crate::providers::openstack::cinder::{self, volumes};
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{
+    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Schema, identity,
+};
+
+/// The note that the volume was not attached when the create began.
+const WAS_DETACHED: &str = "was_detached";
+
+pub struct VolumeAttachment;
+
+#[async_trait]
+impl Resource for VolumeAttachment {
+    fn schema(&self) -> Schema {
+        let attributes = vec![
+            Attribute::string("instance_id", "The server.")
+                .required()
+                .replaces()
+                .mistaken_for(&["server_id"]),
+            Attribute::string("volume_id", "The volume.").required().replaces(),
+            Attribute::bool("multiattach", "The volume's type lets it be attached to other servers too.")
+                .default(false),
+            Attribute::string(
+                "device",
+                "Nova's name for the disk. The guest's may differ: use `/dev/disk/by-id`.",
+            )
+            .computed(),
+        ];
+        let claims = |attachment: &Value| match attachment.field("multiattach").as_bool() {
+            Some(false) => Vec::from_iter(claim(attachment.field("volume_id"), "volume_id".into())),
+            _ => Vec::new(),
+        };
+        Schema {
+            import_id: Some("<instance_id>/<volume_id>"),
+            claims: Some(claims),
+            ..Schema::new("openstack_volume_attachment", "Attaches a volume to a running server.", attributes)
+        }
+    }
+
+    fn collection(&self, attributes: &Attributes) -> Collection {
+        attachments(attributes.string("instance_id"))
+    }
+
+    fn services(&self, _: &Value) -> Vec<Service> {
+        vec![Service::Compute, Service::Volume]
+    }
+
+    async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let (server, volume) = ends(planned);
+        if cx.read(&attachments(server), volume).await?.is_some() {
+            let error = Error::new(format!("the volume {volume} is attached to the server {server} already"));
+            let hint = "Adopt the attachment with an `import` block.".to_owned();
+            return Err(Error { refused: true, ..error.hint(hint) });
+        }
+        operation.note(entries(json!({ WAS_DETACHED: true }))).await?;
+        Ok(object(planned, &attach(&cx, server, volume, operation).await?))
+    }
+
+    async fn read(&self, cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
+        let (server, volume) = ends(&known.attributes);
+        let Some(document) = cx.read(&volumes(), volume).await? else { return Ok(None) };
+        let attachment = match cinder::attachment(&document, server) {
+            Some(attachment) => Some(attachment.clone()),
+            // Cinder shows only those that are complete.
+            None => cx.read(&attachments(server), volume).await?,
+        };
+        Ok(attachment.map(|attachment| object(&known.attributes, &attachment).into()))
+    }
+
+    async fn update(
+        &self,
+        _: Context<'_>,
+        prior: &Object,
+        planned: &Attributes,
+        _: &Operation,
+    ) -> Result<Object> {
+        Ok(Object { attributes: planned.clone(), ..prior.clone() })
+    }
+
+    async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+        let (server, volume) = ends(&prior.attributes);
+        let (collection, volumes) = (attachments(server), volumes());
+        let at_rest = || {
+            cx.poll(&volumes, volume, |found| {
+                Ok(found.as_ref().is_none_or(cinder::is_at_rest).then_some(found))
+            })
+        };
+        operation.waiting_for("the volume to be detached");
+        at_rest().await?;
+        let effect =
+            || async { Ok(cx.read(&volumes, volume).await?.filter(|found| found["status"] != "in-use")) };
+        if cx.read(&collection, volume).await?.is_some() {
+            cx.send_once(|| cx.delete(Service::Compute, collection.member(volume)), effect).await?;
+        }
+        match at_rest().await?.filter(|found| cinder::attachment(found, server).is_some()) {
+            None => Ok(()),
+            Some(_) => {
+                Err(Error::new(format!("Nova did not detach the volume {volume} from the server {server}"))
+                    .hint("Unmount it in the server, and try again.".to_owned()))
+            }
+        }
+    }
+
+    async fn recover(&self, cx: Context<'_>, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+        if attempt.private.flag(WAS_DETACHED) { self.read(cx, attempt).await } else { Ok(None) }
+    }
+
+    async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+        let Some((server, volume)) = id.split_once('/') else { return Ok(None) };
+        let known =
+            json!({"instance_id": server, "volume_id": volume, "multiattach": config.flag("multiattach")});
+        self.read(cx, &Object { attributes: entries(known), ..Object::default() }).await
+    }
+}
+
+/// A volume is attached in one place.
+pub fn claim(volume_id: &Value, path: Path) -> Option<Claim> {
+    Some(Claim { key: format!("volume {}", identity(volume_id)?), path, what: "this volume" })
+}
+
+/// Attaches a volume unless that is done or under way. Gives Cinder's record of the attachment.
+pub async fn attach(cloud: &Cloud, server: &str, volume: &str, operation: &Operation) -> Result<Json> {
+    let collection = attachments(server);
+    operation.waiting_for("the volume to be attached");
+    if let Some(attachment) = cinder::attachment(&cinder::wait_at_rest(cloud, volume).await?, server) {
+        return Ok(attachment.clone());
+    }
+    let body = json!({"volumeAttachment": {"volumeId": volume}});
+    let post = || cloud.post(Service::Compute, &collection.path, &body);
+    cloud.send_once(post, || cloud.read(&collection, volume)).await?;
+    cinder::attachment(&cinder::wait_at_rest(cloud, volume).await?, server).cloned().ok_or_else(|| {
+        Error::new(format!("Nova did not attach the volume {volume} to the server {server}"))
+            .hint(format!("The server's events say why:\nopenstack server event list {server}"))
+    })
+}
+
+fn attachments(server: &str) -> Collection {
+    Collection {
+        path: format!("{}/os-volume_attachments", servers().member(server)),
+        id: "volumeId",
+        ..Collection::new(Service::Compute, "", "volumeAttachment", "volume attachment")
+    }
+}
+
+fn ends(attachment: &Attributes) -> (&str, &str) {
+    (attachment.string("instance_id"), attachment.string("volume_id"))
+}
+
+fn object(known: &Attributes, attachment: &Json) -> Object {
+    let (server, volume) = ends(known);
+    let mut attributes = known.clone();
+    attributes.extend(entries(json!({"id": format!("{server}/{volume}"), "device": attachment["device"]})));
+    Object { attributes, ..Object::default() }
+}
