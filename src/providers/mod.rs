@@ -3,6 +3,7 @@
 
 mod catalog;
 mod connection;
+pub mod kubernetes;
 pub mod local;
 pub mod openstack;
 mod peer;

@@ -1,0 +1,247 @@
+//! Server-side apply of a set of objects.
+//!
+//! Each set has a field manager of its own, and an object that kplan creates is annotated. So the
+//! cluster itself says who made an object and who still wants it, whenever a run is cut short.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use reqwest::Method;
+use serde_json::Value as Json;
+use tokio::time::{Instant, sleep};
+
+use super::client::accepted;
+use super::discovery::{Api, Place, condition, items};
+use super::documents::{CREATED, Document, parse, remove};
+use super::{Client, ObjectRef, segment};
+use crate::providers::{Error, Operation, Result};
+
+pub const MANAGER_PREFIX: &str = "kplan-";
+pub const POLL: Duration = Duration::from_millis(500);
+/// For an API server that restarts, or a webhook whose pod has yet to start.
+const OUTAGE_LIMIT: Duration = Duration::from_secs(180);
+/// For a kind that a starting operator registers.
+const NEW_KIND_LIMIT: Duration = Duration::from_secs(30);
+const PASSING_FAULTS: [&str; 9] = [
+    "does not answer",
+    "answered 429",
+    "answered 502",
+    "answered 503",
+    "answered 504",
+    "failed calling webhook",
+    "etcdserver:",
+    "error looking up service account",
+    "because it is being terminated",
+];
+
+/// One set of objects in one cluster.
+pub struct Applier<'a> {
+    pub api: &'a Api,
+    pub manager: String,
+    pub default_namespace: &'a str,
+    /// Dotted paths at which an object that exists keeps the value that it has.
+    pub ignored: Vec<&'a str>,
+}
+
+/// Applies the objects that belong to a cluster itself, and deletes those of `previous` that the
+/// text no longer has. It does not wait for workloads.
+pub async fn apply_documents(
+    client: &Client,
+    yaml: &str,
+    previous: &[ObjectRef],
+    operation: &Operation,
+) -> Result<Vec<ObjectRef>> {
+    let documents = parse(yaml).map_err(Error::new)?;
+    let (api, manager) = (&Api::new(client.clone()), format!("{MANAGER_PREFIX}cluster"));
+    let applier = Applier { api, manager, default_namespace: "default", ignored: Vec::new() };
+    let places = applier.apply(&documents, operation).await?;
+    applier.prune(previous, &places, operation).await?;
+    Ok(places.into_iter().map(|place| place.object).collect())
+}
+
+impl Applier<'_> {
+    /// Returns the place of each document.
+    pub async fn apply(&self, documents: &[Document], operation: &Operation) -> Result<Vec<Place>> {
+        let (mut places, mut seen) = (Vec::<Place>::new(), HashSet::new());
+        for stage in documents.chunk_by(|one, next| one.written.rank() == next.written.rank()) {
+            let first = places.len();
+            for document in stage {
+                let place = self.await_kind(document, operation).await?;
+                if !seen.insert(place.identity()) {
+                    return Err(Error::new(format!("{} is there twice", place.object)));
+                }
+                self.write(document, &place, operation).await?;
+                places.push(place);
+            }
+            for place in places[first..].iter().filter(|place| place.object.is_definition()) {
+                self.await_established(place, operation).await?;
+            }
+        }
+        Ok(places)
+    }
+
+    async fn await_kind(&self, document: &Document, operation: &Operation) -> Result<Place> {
+        let object = document.reference(self.default_namespace);
+        let kind = format!("the kind {} in {}", object.kind, object.api_version);
+        let custom = object.group().contains('.');
+        let began = Instant::now();
+        loop {
+            match patiently(operation, || self.api.place(&object)).await? {
+                Some(place) => return Ok(place),
+                None if custom && began.elapsed() < NEW_KIND_LIMIT => operation.waiting_for(&kind),
+                None => {
+                    let hint = "If another manifest or chart defines it, name that in `depends_on`.";
+                    return Err(Error::new(format!("the cluster does not have {kind}"))
+                        .hint(custom.then(|| hint.to_owned())));
+                }
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    async fn write(&self, document: &Document, place: &Place, operation: &Operation) -> Result<()> {
+        let attempt = || async {
+            let live = self.api.client.get(&place.path).await?;
+            if live.as_ref().is_some_and(is_terminating) {
+                return Ok(false);
+            }
+            let body = self.body(document, place, live.as_ref());
+            accepted(self.send(place, &body, "").await?).map(|_| true)
+        };
+        let explain = |error: Error| {
+            let hint = "To delete the objects and create them anew, apply with `--replace`.";
+            Error::new(format!("cannot apply {}: {}", place.object, document.redact(&error.message)))
+                .hint(error.message.contains("immutable").then(|| hint.to_owned()))
+        };
+        operation.waiting_for(format!("{} to be applied", place.object));
+        while !patiently(operation, attempt).await.map_err(explain)? {
+            operation.waiting_for(format!("the earlier {} to go", place.object));
+            sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    /// What is sent for a document, given the object that is there.
+    pub fn body(&self, document: &Document, place: &Place, live: Option<&Json>) -> Json {
+        let mut body = document.body.clone();
+        remove(&mut body, "/metadata", "namespace");
+        if let Some(live) = live {
+            self.ignored.iter().for_each(|path| keep_live(&mut body, live, path));
+        }
+        if let Some(namespace) = &place.object.namespace {
+            body["metadata"]["namespace"] = namespace.as_str().into();
+        }
+        if live.is_none_or(was_created_by_kplan) {
+            body["metadata"]["annotations"][CREATED] = "true".into();
+        }
+        body
+    }
+
+    /// `options` continues the query.
+    pub async fn send(&self, place: &Place, body: &Json, options: &str) -> Result<(u16, Json)> {
+        let path = format!("{}?fieldManager={}&force=true{options}", place.path, segment(&self.manager));
+        self.api.client.request(Method::PATCH, &path, "application/apply-patch+yaml", Some(body)).await
+    }
+
+    async fn await_established(&self, place: &Place, operation: &Operation) -> Result<()> {
+        loop {
+            let live = patiently(operation, || self.api.client.get(&place.path)).await?.unwrap_or_default();
+            if condition(&live, "Established")["status"] == "True" {
+                return Ok(());
+            }
+            let names = condition(&live, "NamesAccepted");
+            if names["status"] == "False" {
+                let reason = names["message"].as_str().unwrap_or_default();
+                return Err(Error::new(format!("the names of {} are not accepted: {reason}", place.object)));
+            }
+            operation.waiting_for(format!("{} to be established", place.object));
+            sleep(POLL / 5).await;
+        }
+    }
+}
+
+/// Repeats a request for as long as it fails for a reason that passes by itself.
+pub async fn patiently<T, F: Future<Output = Result<T>>>(
+    operation: &Operation,
+    request: impl Fn() -> F,
+) -> Result<T> {
+    let began = Instant::now();
+    loop {
+        match request().await {
+            Err(error)
+                if began.elapsed() < OUTAGE_LIMIT
+                    && PASSING_FAULTS.iter().any(|sign| error.message.contains(sign)) =>
+            {
+                operation.waiting_for(format!("another try, since {error}"));
+                sleep(POLL * 4).await;
+            }
+            result => return result,
+        }
+    }
+}
+
+pub fn is_terminating(live: &Json) -> bool {
+    live["metadata"]["deletionTimestamp"].is_string()
+}
+
+pub fn managers(live: &Json) -> impl Iterator<Item = &str> {
+    items(&live["metadata"]["managedFields"]).iter().filter_map(|entry| entry["manager"].as_str())
+}
+
+/// The annotation alone may have come with somebody's copy of an object.
+pub fn was_created_by_kplan(live: &Json) -> bool {
+    live["metadata"]["annotations"][CREATED] == "true"
+        && managers(live).any(|manager| manager.starts_with(MANAGER_PREFIX))
+}
+
+/// The element of `list` that stands for the one at `position` of another list.
+pub fn counterpart<'a>(list: &'a Json, element: &Json, position: usize) -> Option<&'a Json> {
+    let mut namesakes = items(list).iter().filter(|other| other["name"] == element["name"]);
+    match (element["name"].is_string(), namesakes.next(), namesakes.next()) {
+        (true, only, None) => only,
+        _ => list.get(position),
+    }
+}
+
+/// A path runs through lists, and its keys may hold dots.
+fn keep_live(body: &mut Json, live: &Json, path: &str) {
+    match body {
+        Json::Array(elements) => {
+            for (position, element) in elements.iter_mut().enumerate() {
+                if let Some(live) = counterpart(live, element, position) {
+                    keep_live(element, live, path);
+                }
+            }
+        }
+        Json::Object(fields) => {
+            for (key, value) in fields {
+                match (path.strip_prefix(key.as_str()), live.get(key)) {
+                    (Some(""), Some(live)) => value.clone_from(live),
+                    (Some(rest), Some(live)) if rest.starts_with('.') => keep_live(value, live, &rest[1..]),
+                    _ => {}
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_ignored_field_is_sent_as_it_is_in_the_cluster() {
+        let mut body =
+            json!({"hooks": [{"name": "a", "ca": "", "n": 1}, {"name": "b", "ca": ""}], "x": {"a.b": 1}});
+        let live =
+            json!({"hooks": [{"name": "c", "ca": "C"}, {"name": "a", "ca": "A", "n": 2}], "x": {"a.b": 2}});
+        for path in ["hooks.ca", "x.a.b", "absent"] {
+            keep_live(&mut body, &live, path);
+        }
+        let hooks = json!([{"name": "a", "ca": "A", "n": 1}, {"name": "b", "ca": ""}]);
+        assert_eq!(body, json!({"hooks": hooks, "x": {"a.b": 2}}));
+    }
+}

@@ -1,0 +1,192 @@
+//! Requests to a cluster's API. Nothing here retries: the caller knows what may be sent twice.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::{Certificate, Identity, Method};
+use serde_json::Value as Json;
+use url::{Host, Url};
+
+use super::Access;
+use crate::providers::local::fetch::{builder, root_cause};
+use crate::providers::{Environment, Error, Result};
+
+pub(super) const JSON: &str = "application/json";
+/// A little over the API server's own limit, so that its explanation gets through.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
+const LONGEST_QUOTE: usize = 300;
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    base: String,
+    access: Arc<Access>,
+}
+
+impl Client {
+    pub fn new(access: Access, environment: &Environment) -> Result<Self> {
+        let unfit = |what: &str| Error::new(format!("cannot use the cluster's API: {what}"));
+        let url = Url::parse(&access.server).ok().filter(|url| url.scheme() == "https");
+        let mut url = url.ok_or_else(|| unfit(&format!("`{}` is not an https URL", access.server)))?;
+        let authorities = Certificate::from_pem_bundle(access.ca_pem.as_bytes()).unwrap_or_default();
+        if authorities.is_empty() {
+            return Err(unfit("its CA is not a certificate in PEM form"));
+        }
+        let identity = Identity::from_pem(format!("{}\n{}", access.cert_pem, access.key_pem).as_bytes())
+            .map_err(|_| unfit("the client's certificate or key is not in PEM form"))?;
+        let mut http =
+            builder(environment)?.tls_certs_only(authorities).identity(identity).timeout(REQUEST_TIMEOUT);
+        if is_loopback(&url) || access.server_name.is_some() {
+            http = http.no_proxy();
+        }
+        if let Some(name) = access.server_name.as_deref().filter(|&name| url.host_str() != Some(name)) {
+            let addresses = url.socket_addrs(|| None).map_err(|cause| unfit(&cause.to_string()))?;
+            // An address in the URL would be dialled, in place of `server`.
+            if url.set_host(Some(name)).is_err() || url.domain().is_none() {
+                return Err(unfit(&format!("`{name}` is not a DNS name")));
+            }
+            http = http.resolve_to_addrs(url.domain().unwrap_or(name), &addresses);
+        }
+        let http = http.build().map_err(|error| unfit(&root_cause(error)))?;
+        Ok(Self { http, base: url.as_str().trim_end_matches('/').to_owned(), access: Arc::new(access) })
+    }
+
+    /// `None` when there is no such object.
+    pub async fn get(&self, path: &str) -> Result<Option<Json>> {
+        match self.request(Method::GET, path, JSON, None).await? {
+            (404, _) => Ok(None),
+            answer => accepted(answer).map(Some),
+        }
+    }
+
+    pub async fn post(&self, path: &str, body: &Json) -> Result<Json> {
+        accepted(self.request(Method::POST, path, JSON, Some(body)).await?)
+    }
+
+    pub async fn merge_patch(&self, path: &str, patch: &Json) -> Result<Json> {
+        accepted(self.request(Method::PATCH, path, "application/merge-patch+json", Some(patch)).await?)
+    }
+
+    /// An object that is gone already is no error. One with finalizers may stay for a while.
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        match self.request(Method::DELETE, path, JSON, None).await? {
+            (404, _) => Ok(()),
+            answer => accepted(answer).map(drop),
+        }
+    }
+
+    /// Fails only when there is no answer. A body that is not JSON comes as a string.
+    pub async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Option<&Json>,
+    ) -> Result<(u16, Json)> {
+        let mut request = self.http.request(method, format!("{}{path}", self.base)).header(ACCEPT, JSON);
+        if let Some(body) = body {
+            request = request.header(CONTENT_TYPE, content_type).body(encode(body));
+        }
+        let silent = |error| {
+            let place =
+                if self.access.keep.is_some() { "the end of its tunnel" } else { &self.access.server };
+            Error::new(format!("the Kubernetes API at {place} does not answer: {}", root_cause(error)))
+        };
+        let response = request.send().await.map_err(silent)?;
+        let status = response.status().as_u16();
+        let bytes = response.bytes().await.map_err(silent)?;
+        Ok((
+            status,
+            serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()),
+        ))
+    }
+}
+
+/// JSON that is YAML too: the server reads an apply as YAML, which bars or folds these characters.
+fn encode(body: &Json) -> String {
+    let mut text = String::new();
+    for character in body.to_string().chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                text.push_str(&format!("\\u{:04x}", u32::from(character)));
+            }
+            _ => text.push(character),
+        }
+    }
+    text
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+/// The body of a success, or the API's own message.
+pub fn accepted((status, body): (u16, Json)) -> Result<Json> {
+    if (200..300).contains(&status) {
+        return Ok(body);
+    }
+    let page = || body.as_str().unwrap_or_default().trim().chars().take(LONGEST_QUOTE).collect();
+    let message = body["message"].as_str().map_or_else(page, str::to_owned);
+    let error = Error::new(format!("the Kubernetes API answered {status}: {message}"));
+    Err(Error { refused: (400..500).contains(&status), ..error })
+}
+
+/// Escapes one segment of a path, or a value in a query.
+pub fn segment(text: &str) -> String {
+    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    // A URL drops `.` and `..` however they are spelt. No name may hold a `%`, so these find nothing.
+    if matches!(text, "" | "." | "..") { format!("%25{text}") } else { text.bytes().map(escape).collect() }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_segment_cannot_leave_its_place() {
+        assert_eq!(segment("system:a/b?c#é"), "system%3Aa%2Fb%3Fc%23%C3%A9");
+        for name in ["", ".", "..", "%2e%2e"] {
+            let url = Url::parse(&format!("https://api/pods/{}", segment(name))).unwrap();
+            assert!(url.path().starts_with("/pods/%25"), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_failure_carries_the_servers_words() {
+        let refusal = accepted((403, json!({"message": "not you"}))).unwrap_err();
+        assert_eq!((&*refusal.message, refusal.refused), ("the Kubernetes API answered 403: not you", true));
+        let outage = accepted((503, json!("no backend\n"))).unwrap_err();
+        assert_eq!(
+            (&*outage.message, outage.refused),
+            ("the Kubernetes API answered 503: no backend", false)
+        );
+    }
+
+    #[test]
+    fn an_address_as_tls_name_is_refused_rather_than_dialled() {
+        let made = rcgen::generate_simple_self_signed(["kubernetes".to_owned()]).unwrap();
+        let client = |name: &str| {
+            let access = Access {
+                server: "https://127.0.0.1:6443".into(),
+                server_name: Some(name.into()),
+                ca_pem: made.cert.pem(),
+                cert_pem: made.cert.pem(),
+                key_pem: made.signing_key.serialize_pem(),
+                keep: None,
+            };
+            Client::new(access, &Environment::default()).map(|client| client.base)
+        };
+        assert_eq!(client("kubernetes").unwrap(), "https://kubernetes:6443");
+        assert!(client("127.0.0.2").unwrap_err().message.contains("not a DNS name"));
+    }
+}

@@ -1,0 +1,134 @@
+//! Letting go of objects that a set no longer has.
+
+use std::collections::HashSet;
+
+use reqwest::Method;
+use serde_json::{Value as Json, json};
+use tokio::time::sleep;
+
+use super::ObjectRef;
+use super::apply::{Applier, MANAGER_PREFIX, POLL, managers, patiently, was_created_by_kplan};
+use super::client::{JSON, accepted};
+use super::discovery::{Place, items};
+use crate::providers::{Error, Operation, Result};
+
+#[derive(Debug, PartialEq)]
+enum Parting {
+    /// It was there before, or is no longer ours. Withdrawing our fields could break it.
+    Leave,
+    /// Another manifest or a chart wants it too, and the last to go deletes it.
+    Withdraw,
+    Delete,
+}
+
+fn parting(live: &Json, manager: &str) -> Parting {
+    let is_rival = |other: &str| other != manager && (other.starts_with(MANAGER_PREFIX) || other == "helm");
+    match was_created_by_kplan(live) && managers(live).any(|other| other == manager) {
+        false => Parting::Leave,
+        true if managers(live).any(is_rival) => Parting::Withdraw,
+        true => Parting::Delete,
+    }
+}
+
+impl Applier<'_> {
+    /// Lets go of what is in `previous` and not `kept`. Each rank is gone before the next is touched,
+    /// so that an operator outlives the objects whose finalizers it must clear.
+    pub async fn prune(&self, previous: &[ObjectRef], kept: &[Place], operation: &Operation) -> Result<()> {
+        let mut settled: HashSet<_> = kept.iter().map(Place::identity).collect();
+        let mut previous: Vec<_> = previous.iter().collect();
+        previous.sort_by_key(|object| object.rank());
+        previous.reverse();
+        for stage in previous.chunk_by(|one, next| one.rank() == next.rank()) {
+            let mut going = Vec::new();
+            for object in stage {
+                let place = patiently(operation, || self.api.place_in_any_version(object)).await?;
+                let Some(place) = place.filter(|place| settled.insert(place.identity())) else { continue };
+                let deleted = patiently(operation, || self.let_go(&place)).await;
+                let failed = |error| Error::new(format!("cannot delete {}: {error}", place.object));
+                if let Some(uid) = deleted.map_err(failed)? {
+                    going.push((place, uid));
+                }
+            }
+            for (place, uid) in going {
+                self.await_gone(&place, &uid, operation).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the object's uid, if it is being deleted. Each write holds only for the version that
+    /// was judged, since another set may be taking or leaving the object just now.
+    async fn let_go(&self, place: &Place) -> Result<Option<Json>> {
+        while let Some(live) = self.api.client.get(&place.path).await? {
+            let metadata = &live["metadata"];
+            let (answer, deleted) = match parting(&live, &self.manager) {
+                Parting::Leave => break,
+                Parting::Withdraw => (self.withdraw(place, &live).await?, None),
+                Parting::Delete => {
+                    let held =
+                        json!({"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]});
+                    let options = json!({"propagationPolicy": "Background", "preconditions": held});
+                    let answer = self.api.client.request(Method::DELETE, &place.path, JSON, Some(&options));
+                    (answer.await?, Some(metadata["uid"].clone()))
+                }
+            };
+            match answer.0 {
+                404 | 409 => sleep(POLL / 5).await,
+                _ => return accepted(answer).map(|_| deleted),
+            }
+        }
+        Ok(None)
+    }
+
+    async fn withdraw(&self, place: &Place, live: &Json) -> Result<(u16, Json)> {
+        let (object, version) = (&place.object, &live["metadata"]["resourceVersion"]);
+        let metadata = json!({"name": object.name, "resourceVersion": version});
+        let nothing = json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": metadata});
+        let answer = self.send(place, &nothing, "").await?;
+        if answer.0 != 422 {
+            return Ok(answer);
+        }
+        // It is not valid without our fields, so they stay, with no owner.
+        let entries = items(&live["metadata"]["managedFields"]).iter();
+        let others: Vec<_> = entries.filter(|entry| entry["manager"] != *self.manager).collect();
+        let patch = json!({"metadata": {"resourceVersion": version, "managedFields": others}});
+        self.api
+            .client
+            .request(Method::PATCH, &place.path, "application/merge-patch+json", Some(&patch))
+            .await
+    }
+
+    async fn await_gone(&self, place: &Place, uid: &Json, operation: &Operation) -> Result<()> {
+        let read = || patiently(operation, || self.api.client.get(&place.path));
+        while let Some(live) = read().await?.filter(|live| live["metadata"]["uid"] == *uid) {
+            let finalizers: Vec<_> =
+                items(&live["metadata"]["finalizers"]).iter().filter_map(Json::as_str).collect();
+            let held = (!finalizers.is_empty()).then(|| format!(" (finalizers: {})", finalizers.join(", ")));
+            operation.waiting_for(format!("{} to go{}", place.object, held.unwrap_or_default()));
+            sleep(POLL).await;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_kplan_made_and_nobody_else_wants_is_deleted() {
+        for (created, managers, expected) in [
+            (true, &["kplan-a", "kubectl-edit"][..], Parting::Delete),
+            (true, &["kplan-a", "kplan-b"], Parting::Withdraw),
+            (true, &["kplan-a", "helm"], Parting::Withdraw),
+            (true, &["kplan-b"], Parting::Leave),
+            (true, &["kubectl-create"], Parting::Leave),
+            (false, &["kplan-a"], Parting::Leave),
+        ] {
+            let fields: Vec<_> = managers.iter().map(|manager| json!({"manager": manager})).collect();
+            let annotations = if created { json!({"kplan/created": "true"}) } else { json!({}) };
+            let live = json!({"metadata": {"annotations": annotations, "managedFields": fields}});
+            assert_eq!(parting(&live, "kplan-a"), expected, "{managers:?}");
+        }
+    }
+}
