@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Event, Verb};
-use crate::plan::{PinUse, Secrets, duration};
+use crate::plan::{Change, PinUse, Secrets, duration};
 use crate::providers::{
     Answer, Attributes, Connection, Error, Object, Observed, Operation, Progress, Reporter, Result,
 };
@@ -17,17 +17,21 @@ use crate::state::Record;
 const RECOVERY_LIMIT: Duration = Duration::from_secs(120);
 
 pub(super) enum Call {
+    Prepare(Attributes),
     Create(Attributes),
     Update(Arc<Record>, Attributes),
     /// An update whose inputs have turned out to change nothing.
     Keep(Arc<Record>),
     Delete(Arc<Record>),
     Read(Attributes, PinUse),
+    Await(Arc<Record>),
 }
 
 pub(super) enum Outcome {
     Written(Object),
     Deleted,
+    Prepared,
+    Ready,
     Answered(Answer, PinUse),
     Failed(Error),
     /// A create has failed, and left this.
@@ -63,11 +67,34 @@ impl Line {
         self.latest.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn overdue(&self, verb: Verb, limit: Duration) -> Error {
+    fn overdue(&self, limit: Limit) -> Error {
         let waiting = self.latest().waiting_for.as_ref().map(|what| format!(", while waiting for {what}"));
-        let hint = format!("To allow longer, add `timeouts {{ {} = \"…\" }}`.", verb.forms()[0]);
-        Error::new(format!("it timed out after {}{}", duration::show(limit), waiting.unwrap_or_default()))
-            .hint((verb != Verb::Read).then_some(hint))
+        Error::new(format!(
+            "it timed out after {}{}",
+            duration::show(limit.time),
+            waiting.unwrap_or_default()
+        ))
+        .hint(limit.setting.map(|name| format!("To allow longer, add `timeouts {{ {name} = \"…\" }}`.")))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Limit {
+    time: Duration,
+    /// The attribute of `timeouts` that sets it.
+    setting: Option<&'static str>,
+}
+
+impl Limit {
+    pub fn of(change: &Change, verb: Verb) -> Self {
+        let [create, update, delete] = change.timeouts;
+        let (given, setting) = match verb {
+            Verb::Read => (None, None),
+            Verb::Delete => (delete, Some("delete")),
+            _ if change.action.creates() => (create, Some("create")),
+            _ => (update, Some("update")),
+        };
+        Self { time: given.unwrap_or(change.schema.timeout), setting }
     }
 }
 
@@ -96,6 +123,8 @@ impl Call {
             Self::Update(..) | Self::Keep(_) => Verb::Update,
             Self::Delete(_) => Verb::Delete,
             Self::Read(..) => Verb::Read,
+            Self::Prepare(_) => Verb::Prepare,
+            Self::Await(_) => Verb::Await,
         }
     }
 
@@ -105,10 +134,10 @@ impl Call {
         kind: &str,
         operation: &Operation,
         line: &Line,
-        limit: Duration,
+        limit: Limit,
     ) -> Outcome {
-        let result = tokio::time::timeout(limit, self.make(connection, kind, operation)).await;
-        let error = match result.unwrap_or_else(|_| Err(line.overdue(self.verb(), limit))) {
+        let result = tokio::time::timeout(limit.time, self.make(connection, kind, operation)).await;
+        let error = match result.unwrap_or_else(|_| Err(line.overdue(limit))) {
             Ok(outcome) => return outcome,
             Err(error) => error,
         };
@@ -129,6 +158,12 @@ impl Call {
             Self::Create(planned) => Outcome::Written(connection.create(kind, planned, operation).await?),
             Self::Update(prior, planned) => {
                 Outcome::Written(connection.update(kind, &prior.object, planned, operation).await?)
+            }
+            Self::Prepare(planned) => {
+                connection.prepare(kind, planned, operation).await.map(|()| Outcome::Prepared)?
+            }
+            Self::Await(made) => {
+                connection.await_ready(kind, &made.object, operation).await.map(|()| Outcome::Ready)?
             }
             Self::Keep(prior) => Outcome::Written(prior.object.clone()),
             Self::Delete(prior) => {

@@ -28,13 +28,14 @@ pub enum Event {
     Stopping,
 }
 
-/// The first three are in the order of a change's `timeouts`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     Create,
     Update,
     Delete,
     Read,
+    Prepare,
+    Await,
 }
 
 impl Verb {
@@ -45,6 +46,8 @@ impl Verb {
             Self::Update => ["update", "updating", "updated"],
             Self::Delete => ["delete", "deleting", "deleted"],
             Self::Read => ["read", "reading", "read"],
+            Self::Prepare => ["prepare", "preparing", "prepared"],
+            Self::Await => ["finish", "getting ready", "ready"],
         }
     }
 }

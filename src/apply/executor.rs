@@ -9,7 +9,7 @@ use futures::future::LocalBoxFuture;
 use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 
-use super::call::{Line, Note, Outcome};
+use super::call::{Limit, Line, Note, Outcome};
 use super::prepare::prepare;
 use super::schedule::Schedule;
 use super::settle::{Books, Job};
@@ -17,7 +17,7 @@ use super::{Connections, Controls, Event, Report, Verb};
 use crate::graph::Phase;
 use crate::lang::{Diagnostic, Diagnostics};
 use crate::plan::{Action, Counts, Plan, Secrets};
-use crate::providers::{Attributes, Marker, Operation};
+use crate::providers::{Attributes, Inventory, Marker, Operation};
 use crate::state::{Pin, Store, random_id};
 
 type Running<'a> = LocalBoxFuture<'a, (usize, Outcome)>;
@@ -26,11 +26,14 @@ struct Executor<'a> {
     plan: &'a Plan,
     pins: &'a BTreeMap<String, Pin>,
     connections: &'a Connections,
+    inventory: &'a Inventory,
     store: &'a mut Store,
     controls: Controls,
     schedule: Schedule<'a>,
     books: Books<'a>,
     jobs: HashMap<usize, Job>,
+    /// The jobs that do more than wait for something to become ready. Only these take up room.
+    working: usize,
     notes: mpsc::UnboundedSender<Note>,
     /// Those who wait for the next commit.
     unconfirmed: Vec<oneshot::Sender<()>>,
@@ -46,6 +49,7 @@ pub async fn apply(
     plan: &Plan,
     pins: &BTreeMap<String, Pin>,
     connections: &Connections,
+    inventory: &Inventory,
     store: &mut Store,
     controls: Controls,
 ) -> Report {
@@ -56,11 +60,13 @@ pub async fn apply(
         plan,
         pins,
         connections,
+        inventory,
         store,
         controls,
         schedule: Schedule::new(&plan.order.steps),
         books,
         jobs: HashMap::new(),
+        working: 0,
         notes,
         unconfirmed: Vec::new(),
         failed: vec![false; plan.changes.len()],
@@ -81,11 +87,13 @@ impl<'a> Executor<'a> {
             if *stop.borrow() {
                 self.stop();
             }
-            let starting = self.prepare_ready(self.controls.parallelism.saturating_sub(running.len()));
-            if self.commit() {
-                running.extend(starting);
+            let starting = self.prepare_ready();
+            match self.commit() {
+                true => running.extend(starting.into_iter().map(|(_, call)| call)),
+                false => starting.into_iter().for_each(|(step, _)| drop(self.take_job(step))),
             }
-            if running.is_empty() {
+            // What has failed may be what the rest is waiting for. The next apply waits again.
+            if running.is_empty() || (self.working == 0 && (self.stopping || self.faults.has_errors())) {
                 return;
             }
             tokio::select! {
@@ -113,14 +121,14 @@ impl<'a> Executor<'a> {
         }
     }
 
-    fn prepare_ready(&mut self, room: usize) -> Vec<Running<'a>> {
+    fn prepare_ready(&mut self) -> Vec<(usize, Running<'a>)> {
         let mut starting = Vec::new();
         while !self.stopping
-            && starting.len() < room
+            && self.working < self.controls.parallelism
             && let Some(step) = self.schedule.next()
         {
             match self.launch(step) {
-                Ok(running) => starting.push(running),
+                Ok(running) => starting.push((step, running)),
                 Err(faults) => {
                     self.failed[self.plan.order.steps[step].item] = true;
                     self.faults.append(faults);
@@ -137,9 +145,10 @@ impl<'a> Executor<'a> {
         let connection = self.connections.get(&change.provider);
         let connection =
             connection.ok_or_else(|| Diagnostic::error(format!("{} is not connected", change.provider)))?;
-        let (call, planned) = prepare(plan, self.pins, &plan.order.steps[step])?;
+        let (call, planned) =
+            prepare(plan, self.pins, &plan.order.steps[step], self.books.awaited.get(&position).cloned())?;
         let verb = call.verb();
-        let limit = change.timeouts.get(verb as usize).copied().flatten().unwrap_or(change.schema.timeout);
+        let limit = Limit::of(change, verb);
         let line = Arc::new(Line {
             step,
             secrets: Secrets::of(change.before.iter().chain([&planned])),
@@ -153,6 +162,7 @@ impl<'a> Executor<'a> {
         let job = Job { change: position, verb, planned, intent };
         self.books.intend(&job, Attributes::new());
         self.jobs.insert(step, job);
+        self.working += usize::from(verb != Verb::Await);
         let operation =
             Operation { marker, destroying: plan.destroy && !plan.partial, reporter: line.clone() };
         Ok(Box::pin(async move {
@@ -166,7 +176,7 @@ impl<'a> Executor<'a> {
         let waiting = std::mem::take(&mut self.unconfirmed);
         match self.store.commit(self.books.pending.clone()) {
             Ok(()) => {
-                self.books.pending.clear();
+                self.inventory.follow(&std::mem::take(&mut self.books.pending));
                 waiting.into_iter().for_each(|stored| _ = stored.send(()));
                 true
             }
@@ -187,8 +197,12 @@ impl<'a> Executor<'a> {
         }
     }
 
+    fn take_job(&mut self, step: usize) -> Option<Job> {
+        self.jobs.remove(&step).inspect(|job| self.working -= usize::from(job.verb != Verb::Await))
+    }
+
     fn settle(&mut self, step: usize, outcome: Outcome) {
-        let Some(job) = self.jobs.remove(&step) else { return };
+        let Some(job) = self.take_job(step) else { return };
         match self.books.settle(&job, outcome) {
             Ok(id) => {
                 self.schedule.succeed(step);
@@ -210,6 +224,7 @@ impl<'a> Executor<'a> {
         for (at, step) in self.plan.order.steps.iter().enumerate().filter(|(_, step)| !step.barrier) {
             finished[step.item] &= self.schedule.has_succeeded(at);
             usable[step.item] &= self.schedule.has_succeeded(at)
+                || step.phase == Phase::Await
                 || (step.phase == Phase::Delete && changes[step.item].create_first);
         }
         let faults = self.books.write_outputs(&usable);

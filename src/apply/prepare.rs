@@ -1,20 +1,23 @@
 //! Plans a step again, now that its inputs exist, and holds it to what was reviewed.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::call::Call;
 use crate::graph::{Phase, Step};
 use crate::lang::{Diagnostic, Diagnostics, Path, Severity, Value};
 use crate::plan::contract::contradiction;
-use crate::plan::{Action, Plan, Secrets, ignoring, pin_use, propose};
+use crate::plan::{Action, Plan, Secrets, ignoring, laid_over, pin_use, propose, value_of};
 use crate::providers::Problem;
-use crate::state::Pin;
+use crate::state::{Pin, Record};
 
 /// The call to make, and the value that it should leave: the query for a read, null for a delete.
+/// `made` is what this apply has written for the change so far.
 pub(super) fn prepare(
     plan: &Plan,
     pins: &BTreeMap<String, Pin>,
     step: &Step,
+    made: Option<Arc<Record>>,
 ) -> Result<(Call, Value), Diagnostics> {
     let change = &plan.changes[step.item];
     let (schema, address) = (change.schema, change.address());
@@ -23,11 +26,16 @@ pub(super) fn prepare(
     if step.phase == Phase::Delete {
         return Ok((Call::Delete(prior()?), Value::NULL.clone()));
     }
+    if step.phase == Phase::Await {
+        let made = made.ok_or_else(|| lacks("result"))?;
+        return Ok((Call::Await(made.clone()), value_of(schema, &made)));
+    }
     let instance = plan.instance(step.item).ok_or_else(|| lacks("config"))?;
     let mut config = plan
         .evaluation
         .final_config(&instance)
         .map_err(|faults| faults.within(format!("while applying {address}")))?;
+    config = laid_over(&config, change.looked_up.as_ref());
     let before = change.before.as_ref().filter(|_| change.action == Action::Update);
     if let Some(before) = before {
         config = ignoring(&instance.resource.lifecycle.ignore_changes, &config, before);
@@ -45,7 +53,10 @@ pub(super) fn prepare(
     if change.action == Action::Read {
         return Ok((Call::Read(config.to_stored_map(), pin_use(pins, address, schema, &config)), config));
     }
-    let proposal = propose(schema, address, &config, before).map_err(refuse)?;
+    let mut proposal = propose(schema, address, &config, before).map_err(refuse)?;
+    if before.is_some() && prior()?.unfinished {
+        proposal = proposal.resumed(schema, address);
+    }
     if let Some(path) = proposal.replace.first() {
         return Err(refuse(vec![departure(path.clone(), "has turned out to need a replacement")]));
     }
@@ -58,6 +69,7 @@ pub(super) fn prepare(
         return Err(refuse(vec![departure(Path::default(), "would disrupt more than the plan showed")]));
     }
     let call = match before {
+        None if step.phase == Phase::Prepare => Call::Prepare(proposal.planned.to_stored_map()),
         None => Call::Create(proposal.planned.to_stored_map()),
         Some(_) if proposal.changed => Call::Update(prior()?, proposal.planned.to_stored_map()),
         Some(_) => Call::Keep(prior()?),

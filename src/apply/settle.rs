@@ -28,6 +28,8 @@ pub(super) struct Books<'a> {
     pub pins: BTreeMap<String, Pin>,
     /// Where a change's old object has gone: aside, or away.
     displaced: HashMap<usize, Option<ObjectKey>>,
+    /// The records of the objects that have yet to become ready.
+    pub awaited: HashMap<usize, Arc<Record>>,
     /// The replacements that each change triggers.
     triggered: HashMap<usize, Vec<usize>>,
 }
@@ -41,7 +43,14 @@ impl<'a> Books<'a> {
                 .into_iter()
                 .for_each(|trigger| triggered.entry(trigger).or_default().push(position));
         }
-        Self { plan, pending: Vec::new(), pins: BTreeMap::new(), displaced: HashMap::new(), triggered }
+        Self {
+            plan,
+            pending: Vec::new(),
+            pins: BTreeMap::new(),
+            displaced: HashMap::new(),
+            awaited: HashMap::new(),
+            triggered,
+        }
     }
 
     pub fn intend(&mut self, job: &Job, notes: Attributes) {
@@ -49,6 +58,7 @@ impl<'a> Books<'a> {
         let change = &self.plan.changes[job.change];
         let record =
             change.record(Object { attributes: job.planned.to_stored_map(), private: notes }, &job.planned);
+        let record = Record { unfinished: change.schema.resumable, ..record };
         self.pending.push(Mutation::Intent(
             token.clone(),
             Some(Intent { address: change.address().clone(), record }),
@@ -68,6 +78,13 @@ impl<'a> Books<'a> {
                 self.pins.extend(pin.map(|pin| (change.address().to_string(), pin)));
                 answered(change.schema, &job.planned, &answer)
             }
+            Outcome::Prepared => return Ok(None),
+            Outcome::Ready => {
+                if let Some(record) = self.awaited.remove(&job.change) {
+                    self.store(change.key.clone(), Record { unfinished: false, ..(*record).clone() });
+                }
+                return Ok(None);
+            }
             Outcome::Deleted => {
                 let key =
                     self.displaced.insert(job.change, None).flatten().unwrap_or_else(|| change.key.clone());
@@ -86,10 +103,14 @@ impl<'a> Books<'a> {
                     &job.planned,
                     &change.schema.value_of(&found.object.attributes),
                 );
-                let tainted = found.broken.or_else(|| Some("its creation did not finish".to_owned()));
-                self.store(key, Record { tainted, ..change.record(found.object, &value) });
+                let unfinished = change.schema.resumable;
+                let tainted =
+                    found.broken.or_else(|| (!unfinished).then(|| "its creation did not finish".to_owned()));
+                let next =
+                    if tainted.is_none() && key.deposed.is_none() { "goes on with" } else { "replaces" };
+                self.store(key, Record { tainted, unfinished, ..change.record(found.object, &value) });
                 let mut fault = self.failure(job, &error);
-                fault.trace.push("What was made is recorded, and the next apply replaces it.".to_owned());
+                fault.trace.push(format!("What was made is recorded, and the next apply {next} it."));
                 return Err(fault);
             }
         };
@@ -110,7 +131,9 @@ impl<'a> Books<'a> {
             self.pending.push(Mutation::Object(aside.clone(), Some(old.clone())));
             self.displaced.insert(job.change, Some(aside));
         }
-        self.store(change.key.clone(), change.record(object, &value));
+        let record = Record { unfinished: change.schema.staged, ..change.record(object, &value) };
+        self.awaited.extend(record.unfinished.then(|| (job.change, Arc::new(record.clone()))));
+        self.store(change.key.clone(), record);
         self.remember_triggers(job.change);
         match contradiction(&change.schema.block, &job.planned, &result) {
             None => Ok(value),

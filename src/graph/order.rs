@@ -3,9 +3,9 @@
 //! Each item has two nodes: one that creates or updates it, and one that deletes its old object.
 //! A node with nothing to do stays as a barrier, so that order passes through what does not change.
 
+use petgraph::Direction;
 use petgraph::algo::{DfsSpace, has_path_connecting, kosaraju_scc, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::{Direction, visit::EdgeRef};
 
 /// What a plan does to one object. All positions are in the same slice of items.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,10 @@ pub struct Item {
     /// An old object is deleted. With `applies`, this is a replacement.
     pub deletes: bool,
     pub create_first: bool,
+    /// Part of its creation need not wait for what is merely `implied`.
+    pub prepares: bool,
+    /// Once applied, it is waited for until it is ready. Nothing else waits for that.
+    pub awaited: bool,
     /// What its config is computed from. These must form no cycle.
     pub needs: Vec<usize>,
     /// What its provider says must exist first.
@@ -29,7 +33,9 @@ pub struct Item {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
+    Prepare,
     Apply,
+    Await,
     Delete,
 }
 
@@ -165,19 +171,32 @@ pub fn order(items: &[Item]) -> Order {
     let graph = untangle(items.len(), &edges(items), &mut unmet);
     let sorted = toposort(&graph, None).expect("untangle leaves no cycle");
     let mut position = vec![0; sorted.len()];
-    sorted.iter().enumerate().for_each(|(at, node)| position[node.index()] = at);
-    let step = |&node: &NodeIndex| {
-        let item = node.index() / 2;
-        let (phase, acts) = if node == apply(item) {
-            (Phase::Apply, items[item].applies)
+    let mut steps = Vec::with_capacity(sorted.len());
+    for node in sorted {
+        let (at, item) = (node.index() / 2, &items[node.index() / 2]);
+        let step = |phase, acts: bool, after| Step { item: at, phase, barrier: !acts, after };
+        let earlier = || graph.neighbors_directed(node, Direction::Incoming);
+        let mut after: Vec<_> = earlier().map(|other| position[other.index()]).collect();
+        let applying = node == apply(at);
+        if applying && item.prepares {
+            let merely_implied = |other: NodeIndex| {
+                item.implied.iter().any(|&one| apply(one) == other && !item.needs.contains(&one))
+            };
+            after.push(steps.len());
+            let inputs = earlier().filter(|&other| !merely_implied(other));
+            steps.push(step(Phase::Prepare, true, inputs.map(|other| position[other.index()]).collect()));
+        }
+        position[node.index()] = steps.len();
+        steps.push(if applying {
+            step(Phase::Apply, item.applies, after)
         } else {
-            (Phase::Delete, items[item].deletes)
-        };
-        let after =
-            graph.edges_directed(node, Direction::Incoming).map(|edge| position[edge.source().index()]);
-        Step { item, phase, barrier: !acts, after: after.collect() }
-    };
-    Order { steps: sorted.iter().map(step).collect(), unmet }
+            step(Phase::Delete, item.deletes, after)
+        });
+        if applying && item.awaited {
+            steps.push(step(Phase::Await, true, vec![position[node.index()]]));
+        }
+    }
+    Order { steps, unmet }
 }
 
 #[cfg(test)]
@@ -217,6 +236,28 @@ mod tests {
             order(&[item(true, false, &[], &[]), item(true, false, &[], &[]), item(true, false, &[0], &[])]);
         assert!(precedes(&order, (0, Apply), (2, Apply)));
         assert!(!precedes(&order, (1, Apply), (2, Apply)));
+    }
+
+    #[test]
+    fn preparing_skips_implied_edges_and_nothing_waits_for_ready() {
+        let staged = |implied: &[usize]| Item {
+            prepares: true,
+            awaited: true,
+            implied: implied.to_vec(),
+            ..item(true, false, &[0], &[])
+        };
+        let order = order(&[item(true, false, &[], &[]), staged(&[]), staged(&[1])]);
+        assert!(
+            precedes(&order, (0, Apply), (2, Phase::Prepare))
+                && !precedes(&order, (1, Apply), (2, Phase::Prepare))
+        );
+        assert!(
+            precedes(&order, (1, Apply), (2, Apply)) && precedes(&order, (2, Phase::Prepare), (2, Apply))
+        );
+        assert!(
+            precedes(&order, (2, Apply), (2, Phase::Await))
+                && !precedes(&order, (1, Phase::Await), (2, Apply))
+        );
     }
 
     #[test]

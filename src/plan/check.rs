@@ -80,7 +80,7 @@ impl Config {
 }
 
 /// Gives each instance the value that it has in state.
-struct Stored<'a>(&'a crate::state::State);
+pub(super) struct Stored<'a>(pub &'a crate::state::State);
 
 impl Visitor for Stored<'_> {
     fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {

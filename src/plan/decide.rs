@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::inputs::selects;
-use super::look_up::{answered, derived_marks, find_pin, pin_after, pin_use};
+use super::look_up::{answered, derived_marks, find_pin, laid_over, own_query, pin_after, pin_use};
 use super::prior::{Prior, value_of};
 use super::propose::{Proposal, ignoring, propose};
-use super::walk::{Visit, Visitor};
+use super::walk::{Purpose, Visit, Visitor};
 use super::{Action, Change, Inputs, PinUse, Question, Secrets, Subject};
 use crate::graph::{Address, Mode};
 use crate::lang::{Diagnostic, Diagnostics, PathStep, Severity, Span, Value};
-use crate::providers::Problem;
+use crate::providers::{Answer, Problem};
 use crate::state::{ObjectKey, Pin, Record};
 
 pub(super) struct Decider<'a> {
+    purpose: Purpose,
     inputs: &'a Inputs,
     pub prior: Prior,
     pub imports: BTreeMap<Address, (String, Span)>,
@@ -50,7 +51,11 @@ impl Visitor for Decider<'_> {
             pin_moved: false,
         };
         let value = match instance.address.mode {
-            Mode::Managed => self.managed(visit, &mut change, &mut traits),
+            Mode::Managed => {
+                change.looked_up = self.own_look_up(visit, &mut change, &mut traits)?;
+                let config = &laid_over(visit.config, change.looked_up.as_ref());
+                self.managed(&Visit { config, ..*visit }, &mut change, &mut traits)
+            }
             Mode::Data => self.data(visit, &mut change, &mut traits),
         }?;
         change.after = Some(value.clone());
@@ -72,9 +77,18 @@ fn proposal(visit: &Visit<'_>, config: &Value, prior: Option<&Value>) -> Result<
 }
 
 impl<'a> Decider<'a> {
-    pub fn new(inputs: &'a Inputs, prior: Prior) -> Self {
+    pub fn new(purpose: Purpose, inputs: &'a Inputs, prior: Prior) -> Self {
         let (imports, pins) = (BTreeMap::new(), BTreeMap::new());
-        Self { inputs, prior, imports, changes: Vec::new(), traits: Vec::new(), questions: Vec::new(), pins }
+        Self {
+            purpose,
+            inputs,
+            prior,
+            imports,
+            changes: Vec::new(),
+            traits: Vec::new(),
+            questions: Vec::new(),
+            pins,
+        }
     }
 
     /// A question waits until all that its config rests on has been answered.
@@ -99,7 +113,7 @@ impl<'a> Decider<'a> {
                 if child.is_unknown() { child.clone().marked(&derived) } else { child.clone() }
             }))
         };
-        let used = config.is_wholly_known().then(|| self.pin_use(visit));
+        let used = config.is_wholly_known().then(|| self.pin_use(visit, config));
         // A pure answer cannot go stale, and a pinned one must not move.
         let settled = schema.state_only
             || (schema.pinned && self.inputs.options.repin.is_some())
@@ -122,6 +136,40 @@ impl<'a> Decider<'a> {
             );
             return not_yet();
         };
+        match self.answer(visit, config, used, change, traits)? {
+            Some(answer) => Ok(answered(schema, config, answer)),
+            None => not_yet(),
+        }
+    }
+
+    fn own_look_up(
+        &mut self,
+        visit: &Visit<'_>,
+        change: &mut Change,
+        traits: &mut Traits,
+    ) -> Result<Option<Value>, Diagnostics> {
+        let Some(query) = own_query(change.schema, visit.config) else { return Ok(None) };
+        if let Some(name) = change.schema.pinned_by.iter().find(|name| !query.field(name).is_wholly_known()) {
+            let problem = Problem::new(
+                *name,
+                format!("`{name}` must be known when planning, since its answer is pinned"),
+            );
+            return if self.purpose == Purpose::Plan { Err(refuse(visit, [problem])) } else { Ok(None) };
+        }
+        let answer = self.answer(visit, &query, self.pin_use(visit, &query), change, traits)?;
+        Ok(answer.map(|answer| change.schema.value_of(&answer.attributes)))
+    }
+
+    /// `None` while the question is open. Keeps the answer's pin and notes.
+    fn answer(
+        &mut self,
+        visit: &Visit<'_>,
+        query: &Value,
+        used: PinUse,
+        change: &mut Change,
+        traits: &mut Traits,
+    ) -> Result<Option<&'a Answer>, Diagnostics> {
+        let address = &visit.instance.address;
         let answer = match self.inputs.observations.answers.get(address) {
             Some(Ok(answer)) => answer,
             Some(Err(error)) => {
@@ -131,23 +179,22 @@ impl<'a> Decider<'a> {
                 ));
             }
             None => {
-                self.ask(visit, traits, Subject::LookUp(used));
-                return not_yet();
+                self.ask(&Visit { config: query, ..*visit }, traits, Subject::LookUp(used));
+                return Ok(None);
             }
         };
-        if let Some(pin) = pin_after(schema, config, &used, answer) {
+        if let Some(pin) = pin_after(change.schema, query, &used, answer) {
             let name = address.to_string();
             traits.pin_moved =
                 self.inputs.state.pins.get(&name).is_some_and(|applied| applied.answer != pin.answer);
             self.pins.insert(name, pin);
         }
         change.history.notes.clone_from(&answer.notes);
-        Ok(answered(schema, config, answer))
+        Ok(Some(answer))
     }
 
-    fn pin_use(&self, visit: &Visit<'_>) -> PinUse {
-        let (address, schema, config) =
-            (&visit.instance.address, visit.instance.resource.schema, visit.config);
+    fn pin_use(&self, visit: &Visit<'_>, config: &Value) -> PinUse {
+        let (address, schema) = (&visit.instance.address, visit.instance.resource.schema);
         let repin = self
             .inputs
             .options
@@ -172,7 +219,9 @@ impl<'a> Decider<'a> {
         change: &mut Change,
         traits: &mut Traits,
     ) -> Result<Value, Diagnostics> {
+        let notes = std::mem::take(&mut change.history.notes);
         change.history = self.prior.history.remove(&change.key).unwrap_or_default();
+        change.history.notes.extend(notes);
         if !self.prior.state.objects.contains_key(&change.key) && !change.history.gone {
             self.import(visit, change, traits)?;
         }
@@ -186,8 +235,15 @@ impl<'a> Decider<'a> {
         change.causes = self.reasons_to_replace(change, record, &before);
         if change.causes.is_empty() {
             let config = ignoring(&visit.instance.resource.lifecycle.ignore_changes, visit.config, &before);
-            let update = proposal(visit, &config, Some(&before))?;
+            let mut update = proposal(visit, &config, Some(&before))?;
             if update.replace.is_empty() {
+                if record.unfinished {
+                    update = update.resumed(change.schema, change.address());
+                    change.causes.push("an earlier apply did not see it through".to_owned());
+                }
+                change
+                    .causes
+                    .extend((traits.pin_moved && update.changed).then(|| "its pin has moved".to_owned()));
                 change.action = if update.changed { Action::Update } else { Action::Nothing };
                 change.disruption = update.disruption;
                 change.before = Some(before);

@@ -43,7 +43,7 @@ pub(super) fn find_pin<'a>(
     schema: &Schema,
     config: &Value,
 ) -> Option<&'a Pin> {
-    let query = schema.pinned.then(|| pinned_query(schema, config))?;
+    let query = (schema.pinned || !schema.pinned_by.is_empty()).then(|| pinned_query(schema, config))?;
     let fits = |pin: &&Pin| pin.kind == schema.name && pin.query == query;
     pins.get(&address.to_string()).filter(fits).or_else(|| pins.values().find(fits))
 }
@@ -68,6 +68,25 @@ pub fn answered(schema: &Schema, config: &Value, answer: &Answer) -> Value {
         _ => given.clone(),
     });
     marked_by_schema(&schema.block, &value)
+}
+
+/// The part of a resource's config that its own look-up asks, if it has one.
+pub(super) fn own_query(schema: &Schema, config: &Value) -> Option<Value> {
+    let is_asked = |name: &str| schema.pinned_by.contains(&name);
+    let query = || {
+        config.map_children(|at, value| {
+            if at.key().is_some_and(is_asked) { value.clone() } else { Value::null(value.ty()) }
+        })
+    };
+    (!config.field(schema.pinned_by.first()?).is_null()).then(query)
+}
+
+/// `config`, with what it leaves null taken from `answer`.
+pub fn laid_over(config: &Value, answer: Option<&Value>) -> Value {
+    let Some(answer) = answer else { return config.clone() };
+    config.map_children(|at, given| {
+        at.key().filter(|_| given.is_null()).map_or(given, |name| answer.field(name)).clone()
+    })
 }
 
 /// What is computed from the config alone is as sensitive as that is.

@@ -6,6 +6,7 @@ pub mod contract;
 mod decide;
 pub mod duration;
 mod inputs;
+mod logins;
 mod look_up;
 mod model;
 mod moves;
@@ -20,7 +21,7 @@ mod walk;
 
 pub use check::tidy;
 pub use inputs::{Config, Inputs, Observations, Options, PinUse, Question, Repin, Subject};
-pub use look_up::{answered, pin_after, pin_use};
+pub use look_up::{answered, laid_over, pin_after, pin_use};
 pub use model::{Action, Change, Counts, OutputChange, Plan};
 pub use planner::{Outcome, plan};
 pub use prior::{History, schema_of, upgraded, value_of};

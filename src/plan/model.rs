@@ -1,15 +1,15 @@
 //! A plan: what will be done, in which order, and why.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::walk::{Evaluation, Instance};
 use super::{History, Secrets};
-use crate::graph::{Address, Order};
+use crate::graph::{Address, Mode, Order};
 use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
-use crate::providers::{Disruption, Peer, Problem, Schema};
+use crate::providers::{Catalog, Disruption, Peer, Problem, Schema};
 use crate::state::{ObjectKey, Pin, Record, State};
 
 pub struct Plan {
@@ -68,6 +68,8 @@ pub struct Change {
     pub dependencies: Vec<Address>,
     /// For create, update and delete, where the config sets them.
     pub timeouts: [Option<Duration>; 3],
+    /// What a resource's own pinned look-up adds to its config.
+    pub looked_up: Option<Value>,
 }
 
 pub struct OutputChange {
@@ -132,6 +134,7 @@ impl Change {
             triggered_by: None,
             dependencies: Vec::new(),
             timeouts: [None; 3],
+            looked_up: None,
         }
     }
 
@@ -157,6 +160,7 @@ impl Change {
             sensitive: value.sensitive_paths(),
             dependencies: self.dependencies.clone(),
             tainted: None,
+            unfinished: false,
             delete_timeout: self.timeouts[2].map(|limit| limit.as_secs().max(1)),
         }
     }
@@ -184,26 +188,46 @@ impl Plan {
         self.evaluation.instance(Origin(change as u32))
     }
 
-    /// The managed objects of each provider configuration, with the positions of their changes.
-    pub fn peers(&self) -> BTreeMap<&str, (Vec<usize>, Vec<Peer<'_>>)> {
-        let mut all: BTreeMap<_, (Vec<_>, Vec<_>)> = BTreeMap::new();
-        let managed = |change: &Change| {
-            change.address().mode == crate::graph::Mode::Managed && change.action != Action::Forget
+    /// The managed objects that each provider configuration sees, with the positions of their changes.
+    pub fn peers(&self, catalog: &Catalog) -> BTreeMap<&str, (Vec<usize>, Vec<Peer<'_>>)> {
+        let is_peer = |change: &Change| {
+            change.address().mode == Mode::Managed
+                && change.action != Action::Forget
+                && (change.before.is_some() || change.after.is_some())
         };
-        for (position, change) in self.changes.iter().enumerate().filter(|(_, change)| managed(change)) {
-            let (positions, peers) = all.entry(change.provider.as_str()).or_default();
-            if change.before.is_some() || change.after.is_some() {
-                positions.push(position);
-                peers.push(Peer {
-                    address: change.address(),
-                    prior: change.before.as_ref(),
-                    planned: change.after.as_ref(),
-                    replaced: change.action == Action::Replace,
-                    create_first: change.create_first,
-                });
-            }
+        let managed: Vec<_> =
+            (0..self.changes.len()).filter(|&position| is_peer(&self.changes[position])).collect();
+        let names: BTreeSet<_> =
+            managed.iter().map(|&position| self.changes[position].provider.as_str()).collect();
+        let seen_by = |name| {
+            let sees_all = catalog.provider(name).is_some_and(|provider| provider.sees_all);
+            let positions: Vec<_> = managed
+                .iter()
+                .copied()
+                .filter(|&position| sees_all || self.changes[position].provider == name)
+                .collect();
+            let peers =
+                positions.iter().map(|&position| self.peer(&self.changes[position], &positions)).collect();
+            (name, (positions, peers))
+        };
+        names.into_iter().map(seen_by).collect()
+    }
+
+    fn peer<'a>(&self, change: &'a Change, among: &[usize]) -> Peer<'a> {
+        Peer {
+            address: change.address(),
+            prior: change.before.as_ref(),
+            planned: change.after.as_ref(),
+            replaced: change.action == Action::Replace,
+            create_first: change.create_first,
+            unfinished: self.baseline.objects.get(&change.key).is_some_and(|record| record.unfinished),
+            needs: change.needs.iter().filter_map(|other| among.binary_search(other).ok()).collect(),
         }
-        all
+    }
+
+    /// The objects that it deletes or replaces.
+    pub fn doomed(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.changes.iter().filter(|change| change.action.deletes()).map(|change| &change.key)
     }
 
     /// What a provider says of a change, without secrets and placed in the source if it has one.

@@ -27,7 +27,7 @@ pub fn plan(inputs: &Inputs) -> Result<Outcome, Diagnostics> {
 pub(super) fn plan_for(purpose: Purpose, inputs: &Inputs) -> Result<Outcome, Diagnostics> {
     let (config, options) = (&inputs.config, &inputs.options);
     let evaluation = config.evaluation(purpose);
-    let decider = RefCell::new(Decider::new(inputs, Prior::new(inputs)?));
+    let decider = RefCell::new(Decider::new(purpose, inputs, Prior::new(inputs)?));
     let outputs = evaluate(&evaluation, &decider, inputs);
     let Decider { mut prior, imports, mut changes, traits, questions, pins, .. } = decider.into_inner();
     // A fault may come of an answer that is missing. One that does not will come again.
@@ -249,6 +249,7 @@ fn update_baseline(plan: &mut Plan, skipped: &[bool]) {
             *record = Arc::new(Record {
                 object: record.object.clone(),
                 tainted: record.tainted.clone(),
+                unfinished: record.unfinished,
                 ..updated
             });
         }

@@ -43,6 +43,22 @@ pub fn propose(
     Ok(Proposal { planned, replace, disruption, changed })
 }
 
+impl Proposal {
+    /// For an object whose creation did not finish: what it lacks is still to come.
+    #[must_use]
+    pub fn resumed(self, schema: &Schema, address: &Address) -> Self {
+        let planned = self.planned.map_children(|at, value| {
+            match at.key().and_then(|name| schema.block.attribute(name)) {
+                Some(attribute) if attribute.is_computed() && value.is_null() => {
+                    Value::symbol(attribute.ty(), format!("{address}.{}", attribute.name))
+                }
+                _ => value.clone(),
+            }
+        });
+        Self { planned: marked_by_schema(&schema.block, &planned), changed: true, ..self }
+    }
+}
+
 fn merge(block: &Block, config: &Value, prior: Option<&Value>) -> Value {
     let prior = prior.filter(|prior| !prior.is_null());
     config.map_children(|at, given| {

@@ -58,6 +58,8 @@ fn items(plan: &Plan) -> Vec<Item> {
         applies: change.action.applies(),
         deletes: change.action.deletes(),
         create_first: change.create_first,
+        prepares: change.schema.staged && change.action.creates(),
+        awaited: change.schema.staged && change.action.applies(),
         needs: change.needs.clone(),
         needed: plan
             .baseline
@@ -77,7 +79,7 @@ fn items(plan: &Plan) -> Vec<Item> {
 }
 
 fn add_implied_edges(plan: &Plan, inputs: &Inputs, items: &mut [Item]) {
-    for (name, (positions, peers)) in plan.peers() {
+    for (name, (positions, peers)) in plan.peers(inputs.config.catalog) {
         let edges = inputs.config.catalog.provider(name).map(|provider| (provider.implied_edges)(&peers));
         for (dependent, dependency) in edges.unwrap_or_default() {
             let item = &mut items[positions[dependent]];

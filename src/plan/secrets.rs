@@ -88,12 +88,15 @@ pub fn without_login(block: &Block, value: &Value) -> Value {
 
 type Selected = fn(&crate::providers::Attribute) -> bool;
 
+/// Whether any attribute, at any depth, is selected.
+pub(super) fn reaches(block: &Block, selected: Selected) -> bool {
+    block
+        .attributes
+        .iter()
+        .any(|one| selected(one) || matches!(&one.shape, Shape::Block(_, inner) if reaches(inner, selected)))
+}
+
 fn rewrite(block: &Block, value: &Value, selected: Selected, change: &dyn Fn(&Value) -> Value) -> Value {
-    fn reaches(block: &Block, selected: Selected) -> bool {
-        block.attributes.iter().any(|one| {
-            selected(one) || matches!(&one.shape, Shape::Block(_, inner) if reaches(inner, selected))
-        })
-    }
     if !reaches(block, selected) {
         return value.clone();
     }

@@ -14,6 +14,8 @@ pub struct Provider {
     /// The edges that no attribute shows, as `(dependent, dependency)` positions among the
     /// instances of one configuration of this provider. Deletes run against them.
     pub implied_edges: fn(&[Peer<'_>]) -> Vec<(usize, usize)>,
+    /// The peers given to `implied_edges` and `check` are those of every provider.
+    pub sees_all: bool,
     pub connector: Box<dyn Connector>,
 }
 

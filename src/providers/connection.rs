@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Attributes, Finding, Object, Peer, Tenancy};
+use super::{Attributes, Finding, Inventory, Object, Peer, Tenancy, kubernetes};
 use crate::lang::Path;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -25,6 +25,7 @@ pub struct Environment {
     /// credentials and writes nothing outside `data_folder`.
     pub sandbox: Option<String>,
     pub stack_id: String,
+    pub inventory: Arc<Inventory>,
 }
 
 #[async_trait]
@@ -67,6 +68,23 @@ pub trait Connection: Send + Sync {
     /// Checks a plan against the real world before it is shown. It changes nothing.
     async fn check(&self, _peers: &[Peer<'_>]) -> Vec<Finding> {
         Vec::new()
+    }
+
+    /// For a staged type: the part of a create that waits for no implied edge. It must leave nothing
+    /// that needs a record.
+    async fn prepare(&self, _kind: &str, _planned: &Attributes, _operation: &Operation) -> Result<()> {
+        Ok(())
+    }
+
+    /// For a staged type: returns once the object serves. Its dependents do not wait for this, since
+    /// it may be waiting for them. It changes nothing.
+    async fn await_ready(&self, _kind: &str, _object: &Object, _operation: &Operation) -> Result<()> {
+        Ok(())
+    }
+
+    /// A way into the API of a cluster, as its administrator.
+    async fn access(&self, kind: &str, _cluster: &Object) -> Result<kubernetes::Access> {
+        Err(Error::new(format!("{kind} is not a Kubernetes cluster")))
     }
 
     /// After an error, the engine calls `recover`, and keeps whatever that finds as tainted.

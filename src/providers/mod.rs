@@ -3,18 +3,21 @@
 
 mod catalog;
 mod connection;
+mod inventory;
 pub mod kubernetes;
 pub mod local;
 pub mod openstack;
 mod peer;
 pub mod reference;
 mod schema;
+pub mod simulated;
 
 pub use catalog::{Catalog, Provider};
 pub use connection::{
     Answer, Connection, Connector, Environment, Error, Marker, Observed, Operation, Pinning, Progress,
     Reporter, Result,
 };
+pub use inventory::{Inventory, Neighbour};
 pub use peer::{Finding, Peer, identity};
 pub use schema::{
     Attribute, Block, Claim, Disruption, Draft, Fields, Nesting, Presence, Problem, Schema, Shape,

@@ -30,6 +30,13 @@ pub struct Schema {
     pub state_only: bool,
     /// A data source whose answer is kept in the lock file.
     pub pinned: bool,
+    /// For a resource, the attributes that form a pinned look-up, unless the first is null. The
+    /// answer fills in what the config leaves null.
+    pub pinned_by: &'static [&'static str],
+    /// A create that did not finish is finished by an update, and not replaced.
+    pub resumable: bool,
+    /// A create is preceded by `prepare`; it and an update are followed by `await_ready`.
+    pub staged: bool,
     /// The limit for a create, update or delete, unless `timeouts` gives another.
     pub timeout: Duration,
     /// What an `import` block's `id` looks like. `None` if the type cannot be imported.
@@ -176,6 +183,9 @@ impl Schema {
             create_first: false,
             state_only: false,
             pinned: false,
+            pinned_by: &[],
+            resumable: false,
+            staged: false,
             timeout: Duration::from_secs(600),
             import_id: None,
             adjust: None,

@@ -12,7 +12,9 @@ impl Stack {
         plan.diagnostics.clone().or(())?;
         // First, so that even a killed run leaves the guard against other credentials and lost state.
         self.record_in_lock(planned, &plan.baseline, false)?;
-        let mut report = apply::apply(plan, &inputs.pins, links.all(), store, controls).await;
+        links.inventory().load(&plan.baseline, plan.doomed());
+        let mut report =
+            apply::apply(plan, &inputs.pins, links.all(), links.inventory(), store, controls).await;
         let finished = self.finish(planned, store, &report);
         report.faults.keep(finished);
         report.faults = tidy(report.faults);

@@ -9,7 +9,7 @@ use super::{Result, Stack, guards};
 use crate::apply::Connections;
 use crate::lang::{Diagnostic, Diagnostics, Value};
 use crate::plan::{Config, Secrets, tidy};
-use crate::providers::{Connection, Environment, Tenancy};
+use crate::providers::{Connection, Environment, Inventory, Tenancy};
 use crate::sandbox::{self, Sandbox};
 use crate::state::{StackLock, State};
 
@@ -53,6 +53,7 @@ impl Stack {
                 variables: self.settings.environment.clone(),
                 sandbox: sandbox.as_ref().map(Sandbox::clouds_yaml),
                 stack_id: stack_id.to_owned(),
+                ..Environment::default()
             },
             expected: stored
                 .chain(&lock.tenancies)
@@ -69,6 +70,7 @@ impl Stack {
         self.check_declarations(&loaded)?;
         let stack_id = state.stack_id.clone().unwrap_or_default();
         let mut links = self.links(&loaded.config, state, &self.read_lock()?, &stack_id).await?;
+        links.inventory().load(&loaded.config.with_logins(state.clone()), []);
         links.open([provider]).await?;
         Ok(links)
     }
@@ -81,6 +83,11 @@ impl Links {
             .get(provider)
             .ok_or_else(|| Diagnostic::error(format!("{provider} is not connected")))?;
         Ok(&**connection)
+    }
+
+    /// The stored objects, with today's logins.
+    pub fn inventory(&self) -> &Inventory {
+        &self.environment.inventory
     }
 
     pub(super) fn all(&self) -> &Connections {
@@ -142,6 +149,7 @@ impl Links {
                 guards::same_tenancy(&self.config.stack, name, expected, &found)
             })?;
         }
+        self.inventory().add_connection(name, &connection);
         Ok(connection)
     }
 }

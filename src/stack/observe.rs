@@ -108,7 +108,7 @@ pub(super) async fn answer(
 
 /// What providers find wrong with a plan.
 pub(super) async fn check(links: &Links, plan: &Plan) -> Diagnostics {
-    let peers = plan.peers();
+    let peers = plan.peers(catalog());
     let connected = peers.iter().filter_map(|(provider, peers)| Some((links.get(provider).ok()?, peers)));
     let found = join_all(connected.map(|(connection, (positions, peers))| async move {
         let diagnose =

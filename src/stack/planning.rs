@@ -41,6 +41,7 @@ impl Stack {
         let held = pins::in_force(&lock, &state);
         let mut planned =
             self.draft(upgraded(state, catalog())?, &mut lock, held, request, Depth::Full).await?;
+        planned.links.inventory().load(&planned.plan.baseline, planned.plan.doomed());
         let findings = observe::check(&planned.links, &planned.plan).await;
         planned.plan.diagnostics.append(findings);
         planned.plan.diagnostics = tidy(std::mem::take(&mut planned.plan.diagnostics));
@@ -67,6 +68,8 @@ impl Stack {
         let Loaded { config, sources, module_pins, .. } = loaded;
         let stack_id = guards::stack_id(self.name(), &state, lock)?.unwrap_or_else(random_id);
         let mut links = self.links(&config, &state, lock, &stack_id).await?;
+        let state = config.with_logins(state);
+        links.inventory().load(&state, []);
         links.open(state.providers()).await?;
         let mut observations = Observations::default();
         if depth == Depth::Full {

@@ -68,6 +68,9 @@ pub struct Record {
     /// Why the object is unfit, if it is. The next apply replaces it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tainted: Option<String>,
+    /// Its creation did not finish, or it has not been seen ready. The next apply goes on with it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unfinished: bool,
     /// The user's limit for a delete, in seconds, which outlives the block.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delete_timeout: Option<u64>,
@@ -189,6 +192,13 @@ impl State {
         let key = |number| ObjectKey { address: address.clone(), deposed: Some(number) };
         let last = self.objects.range(key(0)..=key(u32::MAX)).next_back().and_then(|(key, _)| key.deposed);
         key(last.map_or(1, |number| number.saturating_add(1)))
+    }
+}
+
+impl Object {
+    /// Empty while it has none.
+    pub fn id(&self) -> &str {
+        self.attributes.get("id").and_then(serde_json::Value::as_str).unwrap_or_default()
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use async_trait::async_trait;
 use serde_json::Value as Json;
 
-use super::api::{Cloud, Collection, Lookup, Service};
+use super::api::{Cloud, Collection, Service};
 use super::checks::Usage;
 use super::lifecycle;
 use super::mapping::Mapping;

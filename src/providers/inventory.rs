@@ -1,0 +1,89 @@
+//! The stack's other objects, for a type that works through them, as a node does through its
+//! cluster's control planes. The engine keeps it current.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
+
+use super::{Connection, Object};
+use crate::graph::Address;
+use crate::state::{Mutation, ObjectKey, Record, State};
+
+#[derive(Default)]
+pub struct Inventory(RwLock<Contents>);
+
+#[derive(Default)]
+struct Contents {
+    objects: BTreeMap<ObjectKey, Arc<Record>>,
+    /// By type and id, which stay the same when an object is set aside.
+    doomed: BTreeSet<(Arc<str>, String)>,
+    /// Weak, since connections hold the inventory.
+    connections: BTreeMap<String, Weak<dyn Connection>>,
+}
+
+#[derive(Clone)]
+pub struct Neighbour {
+    pub address: Address,
+    pub record: Arc<Record>,
+    /// The plan at hand deletes or replaces it. Never so during a refresh.
+    pub doomed: bool,
+}
+
+impl Inventory {
+    /// In the order of their addresses.
+    pub fn of_kind(&self, kind: &str) -> Vec<Neighbour> {
+        let contents = self.read();
+        let found = contents.objects.iter().filter(|(key, _)| &*key.address.kind == kind);
+        let neighbour = |(key, record): (&ObjectKey, &Arc<Record>)| Neighbour {
+            address: key.address.clone(),
+            record: record.clone(),
+            doomed: contents.doomed.contains(&identify(key, &record.object)),
+        };
+        found.map(neighbour).collect()
+    }
+
+    pub fn find(&self, kind: &str, id: &str) -> Option<Neighbour> {
+        self.of_kind(kind).into_iter().find(|one| one.record.object.id() == id)
+    }
+
+    /// The connection of a record's `provider`.
+    pub fn connection(&self, provider: &str) -> Option<Arc<dyn Connection>> {
+        self.read().connections.get(provider)?.upgrade()
+    }
+
+    pub fn add_connection(&self, provider: &str, connection: &Arc<dyn Connection>) {
+        self.write().connections.insert(provider.to_owned(), Arc::downgrade(connection));
+    }
+
+    /// Starts afresh from `state`, of which a plan deletes the objects at `doomed`.
+    pub fn load<'a>(&self, state: &State, doomed: impl IntoIterator<Item = &'a ObjectKey>) {
+        let mut contents = self.write();
+        contents.objects = state.objects.clone();
+        contents.doomed = doomed
+            .into_iter()
+            .filter_map(|key| Some(identify(key, &state.objects.get(key)?.object)))
+            .collect();
+    }
+
+    pub fn follow(&self, mutations: &[Mutation]) {
+        let objects = &mut self.write().objects;
+        for mutation in mutations {
+            match mutation {
+                Mutation::Object(key, Some(record)) => drop(objects.insert(key.clone(), record.clone())),
+                Mutation::Object(key, None) => drop(objects.remove(key)),
+                _ => {}
+            }
+        }
+    }
+
+    fn read(&self) -> RwLockReadGuard<'_, Contents> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Contents> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn identify(key: &ObjectKey, object: &Object) -> (Arc<str>, String) {
+    (key.address.kind.clone(), object.id().to_owned())
+}
