@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use futures::future::BoxFuture;
 use serde_json::{Value as Json, json};
 use url::form_urlencoded;
 
@@ -115,27 +116,33 @@ pub fn escape(text: &str) -> String {
 
 impl Cloud {
     /// Every page of a list. A service may ignore a filter, so check what comes back.
-    pub async fn list(&self, collection: &Collection, query: &[(&str, &str)]) -> Result<Vec<Json>> {
-        let mut query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
-        let (mut documents, mut asked) = (Vec::new(), HashSet::new());
-        while asked.insert(query.clone()) {
-            let separator = if query.is_empty() { "" } else { "?" };
-            let path = format!("{}{}{separator}{query}", collection.path, collection.detail);
-            let mut page = self.get(collection.service, path).send().await?;
-            let next = next_query(&page, collection.many);
-            let Some(Json::Array(items)) = page.get_mut(collection.many).map(Json::take) else {
-                return Err(collection.unexpected());
-            };
-            let more = next.filter(|_| !items.is_empty());
-            documents.extend(items);
-            let Some(next) = more else { return Ok(documents) };
-            query = next;
-        }
-        Err(Error::new(format!(
-            "{}'s list of {} goes round in a circle",
-            collection.service.name(),
-            collection.many
-        )))
+    pub fn list<'a>(
+        &'a self,
+        collection: &'a Collection,
+        query: &'a [(&str, &str)],
+    ) -> BoxFuture<'a, Result<Vec<Json>>> {
+        Box::pin(async move {
+            let mut query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+            let (mut documents, mut asked) = (Vec::new(), HashSet::new());
+            while asked.insert(query.clone()) {
+                let separator = if query.is_empty() { "" } else { "?" };
+                let path = format!("{}{}{separator}{query}", collection.path, collection.detail);
+                let mut page = self.get(collection.service, path).send().await?;
+                let next = next_query(&page, collection.many);
+                let Some(Json::Array(items)) = page.get_mut(collection.many).map(Json::take) else {
+                    return Err(collection.unexpected());
+                };
+                let more = next.filter(|_| !items.is_empty());
+                documents.extend(items);
+                let Some(next) = more else { return Ok(documents) };
+                query = next;
+            }
+            Err(Error::new(format!(
+                "{}'s list of {} goes round in a circle",
+                collection.service.name(),
+                collection.many
+            )))
+        })
     }
 
     /// The documents whose fields have these values, whether or not the service can filter by them.

@@ -1,4 +1,7 @@
 //! Talks to OpenStack's services. It knows collections of JSON documents, and no resource type.
+//!
+//! The futures that everything else awaits are boxed. Otherwise the compiler proves anew, for every
+//! method of every type, that the SDK's huge ones are `Send`.
 
 mod collection;
 mod failure;

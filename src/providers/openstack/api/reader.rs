@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use futures::future::{join_all, try_join_all};
 use serde_json::Value as Json;
 use tokio::sync::{Notify, oneshot};
@@ -135,28 +136,35 @@ impl Cloud {
     }
 
     /// Reads after `delay`, or sooner if someone else reads the collection anyway.
-    async fn read_within(&self, collection: &Collection, id: &str, delay: Duration) -> Result<Option<Json>> {
-        if id.is_empty() {
-            return Ok(None);
-        }
-        if collection.batching == Batching::None {
-            sleep(delay).await;
-            return self.read_alone(collection, id).await;
-        }
-        let (reply, answer) = oneshot::channel();
-        let queue = self.0.readers.entry(&collection.key());
-        let was_served = {
-            let mut state = locked(&queue.state);
-            state.waiting.push(Waiter { id: id.to_owned(), due: Instant::now() + delay, reply });
-            std::mem::replace(&mut state.served, true)
-        };
-        if was_served {
-            queue.joined.notify_one();
-        } else {
-            // A task of its own, since any caller may be dropped while others wait.
-            tokio::spawn(self.clone().serve(collection.clone(), queue));
-        }
-        answer.await.unwrap_or_else(|_| Err(Error::new("the read was interrupted")))
+    fn read_within<'a>(
+        &'a self,
+        collection: &'a Collection,
+        id: &'a str,
+        delay: Duration,
+    ) -> BoxFuture<'a, Result<Option<Json>>> {
+        Box::pin(async move {
+            if id.is_empty() {
+                return Ok(None);
+            }
+            if collection.batching == Batching::None {
+                sleep(delay).await;
+                return self.read_alone(collection, id).await;
+            }
+            let (reply, answer) = oneshot::channel();
+            let queue = self.0.readers.entry(&collection.key());
+            let was_served = {
+                let mut state = locked(&queue.state);
+                state.waiting.push(Waiter { id: id.to_owned(), due: Instant::now() + delay, reply });
+                std::mem::replace(&mut state.served, true)
+            };
+            if was_served {
+                queue.joined.notify_one();
+            } else {
+                // A task of its own, since any caller may be dropped while others wait.
+                tokio::spawn(self.clone().serve(collection.clone(), queue));
+            }
+            answer.await.unwrap_or_else(|_| Err(Error::new("the read was interrupted")))
+        })
     }
 
     async fn serve(self, collection: Collection, queue: Arc<Queue>) {

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::Method;
 use openstack_sdk::api::AsyncClient;
 use serde_json::Value as Json;
@@ -139,48 +140,54 @@ impl Request<'_> {
     }
 
     /// The whole of a successful answer.
-    pub async fn response(&self) -> Result<http::Response<Bytes>, Failure> {
-        let url = format!("{}/{}", self.cloud.session().endpoint(self.service)?, self.path);
-        let [mut outage, mut busy, mut in_use] = [PATIENCE, BUSY_PATIENCE, IN_USE_PATIENCE].map(Backoff::new);
-        loop {
-            let failure = match self.attempt(&url).await {
-                Ok(response) => return Ok(response),
-                Err(failure) => failure,
-            };
-            let again = if failure.is_busy() || failure.is(429) {
-                busy.wait_at_least(failure.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER)).await
-            } else if failure.is_transient() && (self.repeatable || !failure.is_uncertain()) {
-                outage.wait_at_least(failure.retry_after.unwrap_or_default().min(PATIENCE)).await
-            } else {
-                failure.is(409) && self.method == Method::DELETE && in_use.wait().await
-            };
-            if !again {
-                return Err(failure);
+    pub fn response<'a>(&'a self) -> BoxFuture<'a, Result<http::Response<Bytes>, Failure>> {
+        Box::pin(async move {
+            let url = format!("{}/{}", self.cloud.session().endpoint(self.service)?, self.path);
+            let [mut outage, mut busy, mut in_use] =
+                [PATIENCE, BUSY_PATIENCE, IN_USE_PATIENCE].map(Backoff::new);
+            loop {
+                let failure = match self.attempt(&url).await {
+                    Ok(response) => return Ok(response),
+                    Err(failure) => failure,
+                };
+                let again = if failure.is_busy() || failure.is(429) {
+                    busy.wait_at_least(failure.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER)).await
+                } else if failure.is_transient() && (self.repeatable || !failure.is_uncertain()) {
+                    outage.wait_at_least(failure.retry_after.unwrap_or_default().min(PATIENCE)).await
+                } else {
+                    failure.is(409) && self.method == Method::DELETE && in_use.wait().await
+                };
+                if !again {
+                    return Err(failure);
+                }
             }
-        }
+        })
     }
 
-    async fn attempt(&self, url: &str) -> Result<http::Response<Bytes>, Failure> {
-        let slots = self.cloud.0.slots.entry(self.service.name());
-        let _slot = slots.acquire().await;
-        let mut request = http::Request::builder().method(self.method.clone()).uri(url);
-        for (name, value) in &self.headers {
-            request = request.header(*name, value);
-        }
-        if request.headers_ref().is_none() {
-            return Err(Error::new(format!("cannot make a request for {url}")).into());
-        }
-        let sdk = self.cloud.session().sdk().await;
-        let started = Instant::now();
-        let result = match tokio::time::timeout(TIMEOUT, sdk.rest_async(request, self.body.clone())).await {
-            Ok(Ok(response)) if response.status().is_success() => Ok(response),
-            Ok(Ok(response)) => Err(Failure::from_response(self.service, &response)),
-            Ok(Err(error)) => Err(Failure::unanswered(self.service, url, &error)),
-            Err(_) => Err(Failure::timed_out(self.service, url, TIMEOUT)),
-        };
-        let outcome =
-            result.as_ref().map_or_else(Failure::outcome, |response| response.status().as_str().into());
-        tracing::debug!("{} {url} {outcome} ({} ms)", self.method, started.elapsed().as_millis());
-        result
+    fn attempt<'a>(&'a self, url: &'a str) -> BoxFuture<'a, Result<http::Response<Bytes>, Failure>> {
+        Box::pin(async move {
+            let slots = self.cloud.0.slots.entry(self.service.name());
+            let _slot = slots.acquire().await;
+            let mut request = http::Request::builder().method(self.method.clone()).uri(url);
+            for (name, value) in &self.headers {
+                request = request.header(*name, value);
+            }
+            if request.headers_ref().is_none() {
+                return Err(Error::new(format!("cannot make a request for {url}")).into());
+            }
+            let sdk = self.cloud.session().sdk().await;
+            let started = Instant::now();
+            let result = match tokio::time::timeout(TIMEOUT, sdk.rest_async(request, self.body.clone())).await
+            {
+                Ok(Ok(response)) if response.status().is_success() => Ok(response),
+                Ok(Ok(response)) => Err(Failure::from_response(self.service, &response)),
+                Ok(Err(error)) => Err(Failure::unanswered(self.service, url, &error)),
+                Err(_) => Err(Failure::timed_out(self.service, url, TIMEOUT)),
+            };
+            let outcome =
+                result.as_ref().map_or_else(Failure::outcome, |response| response.status().as_str().into());
+            tracing::debug!("{} {url} {outcome} ({} ms)", self.method, started.elapsed().as_millis());
+            result
+        })
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use openstack_sdk::config::CloudConfig;
 use openstack_sdk::{AsyncOpenStack, AuthError, OpenStackError};
 // A login method is found at run time, and only if its crate is linked.
+use futures::future::BoxFuture;
 use openstack_sdk_auth_applicationcredential as _;
 use openstack_sdk_auth_oidcaccesstoken as _;
 use openstack_sdk_auth_oidcclientcredentials as _;
@@ -106,28 +107,31 @@ impl Session {
 }
 
 impl Login {
-    async fn new(credentials: &Credentials) -> Result<Self> {
-        let config: CloudConfig = serde_json::from_value(credentials.sdk_config()?)
-            .map_err(|_| Error::new(format!("{} cannot be used to log in", credentials.source)))?;
-        let url = format!("{}auth/tokens", credentials.identity_url()?);
-        let mut backoff = Backoff::new(LOGIN_PATIENCE);
-        loop {
-            let builder = AsyncOpenStack::builder(&config).disable_auth_cache(true).http_timeout(SDK_TIMEOUT);
-            let failure = match tokio::time::timeout(LOGIN_TIMEOUT, builder.connect()).await {
-                Ok(Ok(sdk)) => {
-                    tracing::debug!("POST {url} 201");
-                    // A token cannot be traded for one that lasts longer.
-                    let renew_at = renewal_time(&sdk).filter(|_| credentials.auth_type() != "v3token");
-                    return Ok(Self { sdk, renew_at });
+    fn new<'a>(credentials: &'a Credentials) -> BoxFuture<'a, Result<Self>> {
+        Box::pin(async move {
+            let config: CloudConfig = serde_json::from_value(credentials.sdk_config()?)
+                .map_err(|_| Error::new(format!("{} cannot be used to log in", credentials.source)))?;
+            let url = format!("{}auth/tokens", credentials.identity_url()?);
+            let mut backoff = Backoff::new(LOGIN_PATIENCE);
+            loop {
+                let builder =
+                    AsyncOpenStack::builder(&config).disable_auth_cache(true).http_timeout(SDK_TIMEOUT);
+                let failure = match tokio::time::timeout(LOGIN_TIMEOUT, builder.connect()).await {
+                    Ok(Ok(sdk)) => {
+                        tracing::debug!("POST {url} 201");
+                        // A token cannot be traded for one that lasts longer.
+                        let renew_at = renewal_time(&sdk).filter(|_| credentials.auth_type() != "v3token");
+                        return Ok(Self { sdk, renew_at });
+                    }
+                    Ok(Err(error)) => login_failure(&error, &url, credentials)?,
+                    Err(_) => Failure::timed_out(Service::Identity, &url, LOGIN_TIMEOUT),
+                };
+                tracing::debug!("POST {url} {}", failure.outcome());
+                if !(failure.is_transient() && backoff.wait().await) {
+                    return Err(explain(failure, credentials));
                 }
-                Ok(Err(error)) => login_failure(&error, &url, credentials)?,
-                Err(_) => Failure::timed_out(Service::Identity, &url, LOGIN_TIMEOUT),
-            };
-            tracing::debug!("POST {url} {}", failure.outcome());
-            if !(failure.is_transient() && backoff.wait().await) {
-                return Err(explain(failure, credentials));
             }
-        }
+        })
     }
 }
 
