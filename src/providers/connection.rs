@@ -26,6 +26,8 @@ pub struct Environment {
     pub sandbox: Option<String>,
     pub stack_id: String,
     pub inventory: Arc<Inventory>,
+    /// The SSH connections, which all providers of a run share.
+    pub hosts: Arc<super::ssh::Hosts>,
 }
 
 #[async_trait]

@@ -11,6 +11,8 @@ mod peer;
 pub mod reference;
 mod schema;
 pub mod simulated;
+pub mod ssh;
+pub mod tls;
 
 pub use catalog::{Catalog, Provider};
 pub use connection::{

@@ -113,37 +113,37 @@ impl Connection for Local {
     }
 }
 
-fn object(attributes: Attributes) -> Object {
+pub(super) fn object(attributes: Attributes) -> Object {
     Object { attributes, ..Object::default() }
 }
 
-fn observed(attributes: Attributes) -> Observed {
+pub(super) fn observed(attributes: Attributes) -> Observed {
     object(attributes).into()
 }
 
 /// `base` with these attributes set.
-fn with<const N: usize>(base: &Attributes, entries: [(&str, Json); N]) -> Attributes {
+pub(super) fn with<const N: usize>(base: &Attributes, entries: [(&str, Json); N]) -> Attributes {
     base.clone().into_iter().chain(entries.map(|(name, value)| (name.to_owned(), value))).collect()
 }
 
-fn text<'a>(attributes: &'a Attributes, name: &str) -> Option<&'a str> {
+pub(super) fn text<'a>(attributes: &'a Attributes, name: &str) -> Option<&'a str> {
     attributes.get(name)?.as_str()
 }
 
-fn field(fields: &Fields, name: &str) -> Value {
+pub(super) fn field(fields: &Fields, name: &str) -> Value {
     fields.get(name).cloned().unwrap_or_else(|| Value::null(Type::Any))
 }
 
-fn sensitive_if(secret: bool, value: Value) -> Value {
+pub(super) fn sensitive_if(secret: bool, value: Value) -> Value {
     value.marked(if secret { &Marks::SENSITIVE } else { &Marks::NONE })
 }
 
-fn sha256(bytes: &[u8]) -> String {
+pub(super) fn sha256(bytes: &[u8]) -> String {
     hex::encode(digest(&SHA256, bytes))
 }
 
 /// A canonical form for a whole number from `MIN` to `MAX`.
-fn between<const MIN: i64, const MAX: i64>(value: &Value) -> std::result::Result<Value, String> {
+pub(super) fn between<const MIN: i64, const MAX: i64>(value: &Value) -> std::result::Result<Value, String> {
     match value.as_i64() {
         Some(number) if (MIN..=MAX).contains(&number) => Ok(value.clone()),
         _ => Err(format!("It must be a whole number from {MIN} to {MAX}.")),

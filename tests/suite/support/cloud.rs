@@ -169,6 +169,5 @@ fn runtime() -> Arc<Runtime> {
 }
 
 fn lab_clouds_file() -> PathBuf {
-    let lab = std::env::var_os("KPLAN_LAB").filter(|folder| !folder.is_empty());
-    lab.map_or("/var/lib/kplan-lab".into(), PathBuf::from).join("cloud/clouds.yaml")
+    super::lab_folder().join("cloud/clouds.yaml")
 }

@@ -55,6 +55,9 @@
 //! `request(method, service, path, body)` gives the status too and may fail. There are also
 //! `exists(service, path)`, `wait_for_status(service, path, "ACTIVE")`, `wait_until_gone`,
 //! `upload_image(name, properties)` and `project_id`. [`eventually`] waits for anything else.
+//!
+//! **[`Hosts`]** gives one test at a time the lab's bare hosts: `Hosts::up(2)`, then `address(1)`,
+//! `user()`, `key_path()`, `exec(1, script)`, `stop(1)`, `start_stopped()` and the mirror's settings.
 
 // Every test module takes a different part of this.
 #![allow(dead_code, unused_imports, unused_macros)]
@@ -62,6 +65,7 @@
 mod api;
 mod cloud;
 mod env;
+mod hosts;
 mod inventory;
 mod run;
 
@@ -70,6 +74,7 @@ use std::time::{Duration, Instant};
 pub use api::Api;
 pub use cloud::{Account, Cloud};
 pub use env::TestEnv;
+pub use hosts::Hosts;
 pub use run::{Run, Running};
 pub use serde_json::{Value as Json, json};
 
@@ -103,6 +108,11 @@ pub(crate) use contract;
 #[track_caller]
 pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
     assert!(holds_within(PATIENCE, condition), "gave up waiting for {what}");
+}
+
+fn lab_folder() -> std::path::PathBuf {
+    let lab = std::env::var_os("KPLAN_LAB").filter(|folder| !folder.is_empty());
+    lab.map_or("/var/lib/kplan-lab".into(), Into::into)
 }
 
 fn holds_within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
