@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Attributes, Finding, Inventory, Object, Peer, Tenancy, kubernetes};
+use super::{Attributes, Finding, Inventory, Object, Peer, Shared, Tenancy, kubernetes};
 use crate::lang::Path;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -25,9 +25,9 @@ pub struct Environment {
     /// credentials and writes nothing outside `data_folder`.
     pub sandbox: Option<String>,
     pub stack_id: String,
-    pub inventory: Arc<Inventory>,
+    pub inventory: Shared<Inventory>,
     /// The SSH connections, which all providers of a run share.
-    pub hosts: Arc<super::ssh::Hosts>,
+    pub hosts: Shared<super::ssh::Hosts>,
 }
 
 #[async_trait]

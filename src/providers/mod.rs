@@ -10,6 +10,7 @@ pub mod openstack;
 mod peer;
 pub mod reference;
 mod schema;
+mod shared;
 pub mod simulated;
 pub mod ssh;
 pub mod tls;
@@ -24,6 +25,8 @@ pub use peer::{Finding, Peer, identity};
 pub use schema::{
     Attribute, Block, Claim, Disruption, Draft, Fields, Nesting, Presence, Problem, Schema, Shape,
 };
+
+pub use shared::Shared;
 
 pub use crate::state::{Attributes, Object, Tenancy};
 

@@ -10,7 +10,7 @@ use url::{Host, Url};
 
 use super::Access;
 use crate::providers::local::fetch::{builder, root_cause};
-use crate::providers::{Environment, Error, Result};
+use crate::providers::{Environment, Error, Result, Shared};
 
 pub(super) const JSON: &str = "application/json";
 /// A little over the API server's own limit, so that its explanation gets through.
@@ -19,7 +19,7 @@ const LONGEST_QUOTE: usize = 300;
 
 #[derive(Clone)]
 pub struct Client {
-    http: reqwest::Client,
+    http: Shared<reqwest::Client>,
     base: String,
     access: Arc<Access>,
 }
@@ -49,7 +49,11 @@ impl Client {
             http = http.resolve_to_addrs(url.domain().unwrap_or(name), &addresses);
         }
         let http = http.build().map_err(|error| unfit(&root_cause(error)))?;
-        Ok(Self { http, base: url.as_str().trim_end_matches('/').to_owned(), access: Arc::new(access) })
+        Ok(Self {
+            http: Shared::new(http),
+            base: url.as_str().trim_end_matches('/').to_owned(),
+            access: Arc::new(access),
+        })
     }
 
     /// `None` when there is no such object.

@@ -12,10 +12,10 @@ use super::resource::{Context, DataSource, Resource};
 use super::{checks, data_sources, neutron, resources};
 use crate::providers::{
     Answer, Attributes, Connection, Connector, Environment, Error, Finding, Marker, Object, Observed,
-    Operation, Peer, Pinning, Result, Schema, Tenancy,
+    Operation, Peer, Pinning, Result, Schema, Shared, Tenancy,
 };
 
-type Types<T> = LazyLock<BTreeMap<&'static str, (&'static T, Schema)>>;
+type Types<T> = LazyLock<BTreeMap<&'static str, (&'static T, Shared<Schema>)>>;
 
 static RESOURCES: Types<dyn Resource> = LazyLock::new(|| by_name(resources(), Resource::schema));
 static DATA_SOURCES: Types<dyn DataSource> = LazyLock::new(|| by_name(data_sources(), DataSource::schema));
@@ -23,8 +23,8 @@ static DATA_SOURCES: Types<dyn DataSource> = LazyLock::new(|| by_name(data_sourc
 fn by_name<T: ?Sized>(
     types: Vec<&'static T>,
     schema: fn(&T) -> Schema,
-) -> BTreeMap<&'static str, (&'static T, Schema)> {
-    types.into_iter().map(|one| (one, schema(one))).map(|entry| (entry.1.name, entry)).collect()
+) -> BTreeMap<&'static str, (&'static T, Shared<Schema>)> {
+    types.into_iter().map(|one| (one, Shared::new(schema(one)))).map(|entry| (entry.1.name, entry)).collect()
 }
 
 pub struct Login;

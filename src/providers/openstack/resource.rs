@@ -14,14 +14,14 @@ use super::mapping::Mapping;
 use crate::lang::{Severity, Value};
 use crate::providers::{
     Answer, Attributes, Environment, Marker, Object, Observed, Operation, Peer, Pinning, Problem, Result,
-    Schema,
+    Schema, Shared,
 };
 
 /// The cloud, as one type sees it.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub cloud: &'a Cloud,
-    pub schema: &'a Schema,
+    pub schema: &'a Shared<Schema>,
     pub environment: &'a Environment,
     /// The ids of the objects that this run has been asked to refresh or import.
     pub managed: &'a Mutex<BTreeSet<String>>,

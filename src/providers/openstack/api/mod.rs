@@ -29,16 +29,16 @@ pub use service::Service;
 pub use session::{Scope, Session};
 
 use super::credentials::Credentials;
-use crate::providers::Result;
+use crate::providers::{Result, Shared};
 
 /// The most requests that one service is sent at a time.
 const CONCURRENCY: usize = 16;
 
 /// A logged-in cloud. Clones share everything.
 #[derive(Clone)]
-pub struct Cloud(Arc<Shared>);
+pub struct Cloud(Shared<Inner>);
 
-struct Shared {
+struct Inner {
     session: Session,
     stack_id: String,
     slots: Registry<Semaphore>,
@@ -49,7 +49,7 @@ struct Shared {
 
 impl Cloud {
     pub async fn connect(credentials: Credentials, stack_id: &str) -> Result<Self> {
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Shared::new(Inner {
             session: Session::open(credentials).await?,
             stack_id: stack_id.to_owned(),
             slots: Registry::new(|| Semaphore::new(CONCURRENCY)),
