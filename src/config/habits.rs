@@ -7,8 +7,8 @@ pub(super) fn hint(name: &str) -> Option<String> {
             "Delete the `terraform` block: kplan's providers are built in, and state is kept in `.kplan/`."
         }
         "provisioner" | "connection" => {
-            "kplan has no provisioners. Set a server up through `user_data`, for example with the \
-             `cloudinit_config` data source."
+            "kplan has no provisioners. Set a server up through `user_data`, or with the resources \
+             `ssh_file` and `ssh_command`."
         }
         "precondition" | "postcondition" | "check" => {
             "Check inputs with a `validation` block in a `variable`; its condition may refer to anything \

@@ -6,6 +6,7 @@ mod convert;
 mod decode;
 mod describe;
 mod diagnostic;
+pub mod duration;
 mod eval;
 mod format;
 mod functions;

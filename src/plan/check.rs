@@ -98,7 +98,8 @@ pub fn tidy(faults: Diagnostics) -> Diagnostics {
     for (position, fault) in faults.0.into_iter().enumerate() {
         let place = fault.span().map(|span| (span.file.name.clone(), span.range().start));
         // Those with no place keep their order.
-        let key = (place.is_none().then_some(position), place, fault.headline.clone());
+        let headline = fault.headline.replace(|c: char| c.is_ascii_digit() && !fault.trace.is_empty(), "");
+        let key = (place.is_none().then_some(position), place, headline);
         let trace = fault.trace.clone();
         let (first, traces) = folded.entry(key).or_insert_with(|| (fault.clone(), Default::default()));
         // A fault found with real values says more than the same one found while checking.

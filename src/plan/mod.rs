@@ -4,7 +4,7 @@ mod check;
 mod conform;
 pub mod contract;
 mod decide;
-pub mod duration;
+
 mod inputs;
 mod logins;
 mod look_up;
@@ -26,5 +26,8 @@ pub use model::{Action, Change, Counts, OutputChange, Plan};
 pub use planner::{Outcome, plan};
 pub use prior::{History, schema_of, upgraded, value_of};
 pub use propose::{Proposal, equivalent, ignoring, propose};
-pub use secrets::{Secrets, marked_by_schema, without_login};
+pub use secrets::{marked_by_schema, without_login};
 pub use walk::{Evaluation, Instance};
+
+pub use crate::lang::duration;
+pub use crate::providers::Secrets;

@@ -10,6 +10,7 @@ pub mod openstack;
 mod peer;
 pub mod reference;
 mod schema;
+mod secrets;
 mod shared;
 pub mod simulated;
 pub mod ssh;
@@ -26,6 +27,7 @@ pub use schema::{
     Attribute, Block, Claim, Disruption, Draft, Fields, Nesting, Presence, Problem, Schema, Shape,
 };
 
+pub use secrets::Secrets;
 pub use shared::Shared;
 
 pub use crate::state::{Attributes, Object, Tenancy};

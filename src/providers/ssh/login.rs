@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::host_keys;
 use crate::lang::Value;
-use crate::plan::duration;
+use crate::lang::duration;
 use crate::providers::local::{between, field};
 use crate::providers::{Attribute, Block, Error, Fields, Nesting, Problem, Result};
 

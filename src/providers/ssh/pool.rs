@@ -10,7 +10,7 @@ use super::credentials::{Credentials, Keyring};
 use super::link::{Failure, Link, unreachable_hint};
 use super::login::{Address, Hop, Identity};
 use super::{Host, KnownKeys, Login, Script};
-use crate::plan::duration;
+use crate::lang::duration;
 use crate::providers::{Environment, Error, Operation, Result};
 
 const BRIEF_ATTEMPT: Duration = Duration::from_secs(10);

@@ -1,7 +1,7 @@
 //! Shell scripts and their variables, as they travel on a command's stdin.
 
 use crate::lang::{Marks, Value};
-use crate::plan::Secrets;
+use crate::providers::Secrets;
 use crate::providers::{Error, Result};
 
 /// The first output of every script. It tells a script that failed from one that never ran, and

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-/// A week, which keeps every deadline far from overflow.
-const LONGEST_SECONDS: f64 = 604_800.0;
+/// A century, which keeps every deadline far from overflow.
+const LONGEST_SECONDS: f64 = 3_155_760_000.0;
 
 /// Reads `90s`, `1.5h` or `1h30m`.
 pub fn parse(mut text: &str) -> Option<Duration> {

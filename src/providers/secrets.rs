@@ -1,0 +1,74 @@
+//! Keeps secrets out of what providers and clouds say, which carries no marks.
+
+use super::{Error, Problem};
+use crate::lang::{Marks, Value};
+
+/// Shorter texts turn up in messages by chance, and hiding them there would give them away.
+const SHORTEST_HIDDEN: usize = 3;
+/// A result that holds a secret of this length is taken to be made from it.
+const SHORTEST_TRACED: usize = 8;
+
+/// The sensitive texts inside some values, longest first.
+#[derive(Clone, Default)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub fn of<'a>(values: impl IntoIterator<Item = &'a Value>) -> Self {
+        let mut pending: Vec<_> = values.into_iter().map(|value| (value, false)).collect();
+        let mut texts = Vec::new();
+        while let Some((value, inherited)) = pending.pop() {
+            let sensitive = inherited || value.marks.sensitive;
+            if sensitive || value.holds_sensitive() {
+                pending.extend(value.children().map(|child| (child, sensitive)));
+                texts.extend(value.as_number().map(ToString::to_string));
+                // A cloud may quote it with escapes, or cut it at a line.
+                let spellings = |text: &str| {
+                    let escaped = serde_json::Value::from(text).to_string().trim_matches('"').to_owned();
+                    text.lines()
+                        .map(|line| line.trim().to_owned())
+                        .chain([text.to_owned(), escaped])
+                        .collect::<Vec<_>>()
+                };
+                texts.extend(value.as_str().into_iter().flat_map(spellings));
+            }
+        }
+        texts.retain(|text| text.len() >= SHORTEST_HIDDEN);
+        texts.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        texts.dedup();
+        Self(texts)
+    }
+
+    pub fn hide(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "(sensitive)"))
+    }
+
+    pub fn hide_in_problem(&self, problem: Problem) -> Problem {
+        let hide = |text: Option<String>| text.map(|text| self.hide(&text));
+        Problem {
+            headline: self.hide(&problem.headline),
+            detail: hide(problem.detail),
+            hint: hide(problem.hint),
+            ..problem
+        }
+    }
+
+    /// A provider's error as a problem with this headline.
+    pub fn explain(&self, headline: String, error: &Error) -> Problem {
+        let problem = Problem::new(error.path.clone().unwrap_or_default(), "")
+            .detail(&error.message)
+            .hint(error.hint.clone());
+        Problem { headline, ..self.hide_in_problem(problem) }
+    }
+
+    /// Marks each string in `value` that holds a secret.
+    pub fn trace(&self, value: &Value) -> Value {
+        let mut traced = self.0.iter().take_while(|secret| secret.len() >= SHORTEST_TRACED).peekable();
+        match value.as_str() {
+            _ if traced.peek().is_none() => value.clone(),
+            Some(text) if traced.any(|secret| text.contains(secret)) => {
+                value.clone().marked(&Marks::SENSITIVE)
+            }
+            _ => value.map_children(|_, child| self.trace(child)),
+        }
+    }
+}
