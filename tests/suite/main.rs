@@ -1,4 +1,19 @@
 //! The integration tests, in one binary so that they are linked once.
 
+mod commands;
+mod diagnostics;
+mod docs;
+mod guards;
 mod harness;
+mod http;
+mod lifecycle;
+mod limits;
+mod local;
+mod modules;
+mod refactoring;
+mod saved_files;
+mod saved_plans;
+mod secrets;
+mod state;
 mod support;
+mod variables;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use super::{Account, Cloud, Json, PATIENCE, Run, Running};
+use super::{Account, Cloud, Json, PATIENCE, Run, Running, project_path};
 
 const LAB_DEADLINE: Duration = Duration::from_secs(900);
 
@@ -31,6 +31,12 @@ impl TestEnv {
         env.set_env("HOME", env.home().to_str().unwrap());
         env.set_env("TMPDIR", temporary.to_str().unwrap());
         env.set_env("PATH", &std::env::var("PATH").unwrap());
+        env
+    }
+
+    pub fn with_config(text: impl AsRef<str>) -> Self {
+        let env = Self::new();
+        env.config(text);
         env
     }
 
@@ -122,11 +128,11 @@ impl TestEnv {
     }
 
     pub fn copy_case(&self, name: &str) {
-        copy_sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases").join(name), &self.folder());
+        copy_sources(&project_path("tests/cases").join(name), &self.folder());
     }
 
     pub fn copy_example(&self, name: &str) {
-        copy_sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name), &self.folder());
+        copy_sources(&project_path("examples").join(name), &self.folder());
     }
 
     fn with_prefix(&self, text: &str) -> String {

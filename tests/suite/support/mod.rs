@@ -27,7 +27,7 @@
 //!
 //! | | |
 //! | --- | --- |
-//! | `new()`, `on(cloud)`, `on_as(cloud, Account::Small)` | On a cloud, `@prefix@` in written text becomes the test's prefix. |
+//! | `new()`, `with_config(text)`, `on(cloud)`, `on_as(cloud, Account::Small)` | On a cloud, `@prefix@` in written text becomes the test's prefix. |
 //! | `config(text)`, `write(name, text)`, `write_bytes`, `edit(name, from, to)`, `read`, `remove`, `path` | Files. `config` writes `main.kp`. |
 //! | `copy_case("infra")`, `copy_example("quickstart")` | From `tests/cases/` and `examples/`. |
 //! | `var(name, value)`, `set_env`, `unset_env`, `use_account`, `set_deadline` | For all later runs. |
@@ -113,6 +113,21 @@ pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
 fn lab_folder() -> std::path::PathBuf {
     let lab = std::env::var_os("KPLAN_LAB").filter(|folder| !folder.is_empty());
     lab.map_or("/var/lib/kplan-lab".into(), Into::into)
+}
+
+pub fn project_path(name: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+}
+
+/// Compares a file of the project with what it should hold, or rewrites it under KPLAN_UPDATE_DOCS=1.
+#[track_caller]
+pub fn assert_current(name: &str, wanted: &str) {
+    if std::env::var_os("KPLAN_UPDATE_DOCS").is_some() {
+        std::fs::write(project_path(name), wanted).unwrap();
+    }
+    let stored = std::fs::read_to_string(project_path(name)).unwrap();
+    let diff = similar::TextDiff::from_lines(stored.as_str(), wanted).unified_diff().to_string();
+    assert!(stored == wanted, "{name} is not current; KPLAN_UPDATE_DOCS=1 rewrites it\n{diff}");
 }
 
 fn holds_within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {

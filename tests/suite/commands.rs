@@ -1,0 +1,176 @@
+//! The command line: flags, exit statuses, streams, and the commands that need no cloud.
+
+use crate::support::*;
+
+const GREETING: &str = r#"
+    variable "who" { default = "world" }
+    resource "local_value" "a" { input = "hello ${var.who}" }
+    output "text" { value = local_value.a.output }
+    output "list" { value = [1, 0.5] }
+    output "hidden" {
+      value     = "hunter2"
+      sensitive = true
+    }
+"#;
+
+#[test]
+fn the_exit_status_is_2_only_for_changes() {
+    let env = TestEnv::with_config(GREETING);
+    env.run(&["plan"]).succeeds();
+    env.plan().has_changes();
+    for usage in [
+        &["plna"][..],
+        &["plan", "--nope"],
+        &[],
+        &["state"],
+        &["apply", "--parallelism", "0"],
+        &["plan", "--target", "x"],
+    ] {
+        env.run(usage).fails();
+    }
+    env.run(&["--help"]).succeeds().says("Usage");
+    env.run(&["-version"]).succeeds().says(env!("CARGO_PKG_VERSION"));
+    env.apply();
+    assert!(env.plan().has_no_changes().stdout.starts_with("No changes."));
+}
+
+#[test]
+fn terraform_s_command_lines_work() {
+    let env = TestEnv::new();
+    env.write("sub/main.kp", GREETING);
+    env.write("sub/a.tfvars", "who = \"file\"");
+    env.run(&["-chdir=sub", "init", "-upgrade"]).succeeds().says("not needed");
+    env.run(&[
+        "-chdir=sub",
+        "plan",
+        "-input=false",
+        "-no-color",
+        "-var-file=a.tfvars",
+        "-out=p",
+        "-detailed-exitcode",
+    ])
+    .has_changes();
+    env.run(&["-chdir=sub", "apply", "-auto-approve", "-parallelism=2", "p"]).succeeds();
+    assert_eq!(env.run(&["-C", "sub", "output", "-raw", "text"]).succeeds().stdout, "hello file");
+    env.run(&["-chdir=nowhere", "plan"]).fails().says("cannot enter `nowhere`");
+}
+
+#[test]
+fn without_a_terminal_apply_refuses_instead_of_waiting() {
+    let env = TestEnv::with_config(GREETING);
+    env.run_with_stdin(&["apply"], "yes\n").fails().says("will be created").says("--auto-approve");
+    assert!(env.state_list().is_empty());
+    env.apply();
+    env.run(&["apply"]).succeeds().says("No changes.");
+}
+
+#[test]
+fn results_go_to_stdout_and_progress_to_stderr_without_colour() {
+    let env = TestEnv::with_config(GREETING);
+    env.set_env("CLICOLOR_FORCE", "1");
+    env.plan().says("\u{1b}[32m");
+    env.plan_with(&["--no-color"]).never_says("\u{1b}");
+    env.set_env("NO_COLOR", "1");
+    let apply = env.apply();
+    apply.never_says("\u{1b}");
+    assert!(apply.stdout.contains("Apply complete: 1 created") && !apply.stdout.contains("creating"));
+    assert!(apply.stderr.contains("local_value.a: created in"));
+    assert_eq!(env.read(".kplan/.gitignore"), "*\n");
+}
+
+#[test]
+fn a_closed_pipe_does_not_end_an_apply() {
+    let env = TestEnv::new();
+    env.copy_case("scale");
+    let mut piped = env.command("sh");
+    piped.args(["-c", r#""$0" apply --auto-approve 2>&1 | head -n 1"#, env!("CARGO_BIN_EXE_kplan")]);
+    env.start(piped).wait().succeeds();
+    assert_eq!(env.state_list().len(), 1000);
+    env.plan().has_no_changes();
+}
+
+#[test]
+fn an_output_is_secret_until_it_is_asked_for_by_name_and_form() {
+    let env = TestEnv::with_config(GREETING);
+    env.apply().never_says("hunter2");
+    for arguments in [&["output"][..], &["output", "--json"], &["output", "hidden"]] {
+        env.run(arguments).succeeds().never_says("hunter2");
+    }
+    assert_eq!(env.run(&["output", "hidden", "--raw"]).succeeds().stdout, "hunter2");
+    assert_eq!(env.run(&["output", "--json"]).json()["list"], json!({"sensitive": false, "value": [1, 0.5]}));
+    env.run(&["output", "list", "--raw"]).fails().says("--json");
+    env.run(&["output", "txet"]).fails().says("Did you mean `text`?");
+    env.destroy();
+    assert_eq!(env.run(&["output", "--json"]).json(), json!({}));
+}
+
+#[test]
+fn eval_works_with_or_without_a_config() {
+    let env = TestEnv::new();
+    assert_eq!(env.run(&["eval", "-7 % 3"]).json(), json!(-1));
+    assert_eq!(env.run_with_stdin(&["eval", "-"], "<<EOT\r\n${1 + 1}\r\nEOT\r\n").json(), json!("2\n"));
+    assert_eq!(env.run(&["eval", "[sensitive(1), 2]"]).json(), json!(["(sensitive)", 2]));
+    env.run(&["eval", "try(var.who, 1)"]).fails().says("`var.who` is not declared");
+    assert!(!env.path(".kplan").exists());
+
+    env.config(GREETING);
+    assert_eq!(env.run(&["eval", "upper(var.who)", "--var", "who=me"]).json(), json!("ME"));
+    env.run(&["eval", "local_value.a.output"]).fails().says("no value yet");
+    env.apply();
+    assert_eq!(env.run(&["eval", "local_value.a.output"]).json(), json!("hello world"));
+    env.config("this is { broken");
+    assert_eq!(env.run(&["eval", "1 + 1"]).json(), json!(2));
+}
+
+#[test]
+fn fmt_rewrites_checks_and_filters() {
+    let (messy, tidy) = ("a=1 # kept\nlong   = [1,2]\n", "a    = 1 # kept\nlong = [1, 2]\n");
+    let env = TestEnv::new();
+    assert_eq!(env.run_with_stdin(&["fmt", "-"], messy).succeeds().stdout, tidy);
+    env.run_with_stdin(&["fmt", "--check", "-"], messy).fails();
+    env.run_with_stdin(&["fmt", "--check", "-"], tidy).succeeds();
+    for name in ["a.kp", "b.kpvars", "c.tf", "sub/d.kp", ".kplan/e.kp"] {
+        env.write(name, messy);
+    }
+    env.write("broken.kp", "a = [");
+    env.run(&["fmt", "-check", "-diff"])
+        .fails()
+        .says("2 files are not formatted")
+        .says("+long = [1, 2]")
+        .says("broken.kp");
+    assert_eq!(env.read("a.kp"), messy);
+    env.remove("broken.kp");
+    assert_eq!(env.run(&["fmt"]).succeeds().stdout, "a.kp\nb.kpvars\n");
+    assert_eq!(env.run(&["fmt", "--recursive"]).succeeds().stdout, "sub/d.kp\n");
+    assert_eq!([env.read("a.kp"), env.read("c.tf"), env.read(".kplan/e.kp")], [tidy, messy, messy]);
+}
+
+#[test]
+fn schema_and_completions_describe_the_product() {
+    let env = TestEnv::new();
+    env.run(&["schema"]).succeeds().says("local_file").says("data.http");
+    env.run(&["schema", "local_file"]).succeeds().says("`filename` (string; required; a change replaces)");
+    env.run(&["schema", "openstack"]).succeeds().says("auth_url");
+    env.run(&["schema", "openstack_networking_network_v2"]).fails().says("`openstack_network`");
+    for shell in ["bash", "zsh", "fish"] {
+        env.run(&["completions", shell]).succeeds().says("auto-approve");
+    }
+}
+
+#[test]
+fn the_sandbox_keeps_its_own_state_and_cloud_and_says_what_it_is() {
+    let env = TestEnv::with_config(r#"resource "openstack_network" "a" { name = "rehearsal" }"#);
+    env.set_env("OS_CLOUD", "no-such-cloud");
+    env.apply_with(&["--sandbox"]).says("simulation");
+    assert!(env.state_list().is_empty() && !env.path("kplan.lock").exists());
+
+    let mut serving = env.spawn(&["sandbox", "serve", "--sandbox"]);
+    serving.wait_until("its clouds.yaml", |run| run.printed().contains("Ctrl-C"));
+    let printed = serving.printed();
+    let client = TestEnv::with_config(r#"data "openstack_network" "a" { name = "rehearsal" }"#);
+    client.write("clouds.yaml", printed.split("A simulated").next().unwrap());
+    client.set_env("OS_CLOUD", "sandbox");
+    client.plan().has_no_changes();
+    serving.signal("INT");
+    serving.wait().succeeds();
+}
