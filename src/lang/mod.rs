@@ -37,7 +37,7 @@ pub use number::{ArithmeticError, Number};
 pub use path::{Path, PathStep};
 pub use scope::{Files, Key, Reference, Resolved, Scope, Step};
 pub use source::{SourceFile, Span};
-pub use syntax::{parse_expression, parse_file, parse_template};
+pub use syntax::{lookalike, parse_expression, parse_file, parse_template};
 pub use types::Type;
 pub use unify::unify;
 pub use value::{Data, Mapping, MappingKind, PathStepRef, Sequence, SequenceKind, Unknown, Value};

@@ -11,6 +11,8 @@ pub(super) mod tests;
 mod text;
 pub(super) mod tokens;
 
+pub use errors::lookalike;
+
 use std::sync::Arc;
 
 use self::builder::{Builder, Built};

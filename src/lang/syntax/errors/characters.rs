@@ -46,34 +46,39 @@ impl Fault<'_> {
 
     /// Names a character that cannot be seen, or that passes for another.
     pub(super) fn lookalike_at(&self, at: usize) -> Option<Diagnostic> {
-        const QUOTE: &str = "Replace it with a straight double quote: `\"`.";
-        const SPACE: &str = "Replace it with an ordinary space.";
-        const HYPHEN: &str = "Replace it with a hyphen: `-`.";
-        const DELETE: &str = "It is invisible. Delete it, or type the line again.";
         let character = self.file.text[at..].chars().next()?;
-        let (name, hint) = match character {
-            '\n' | '\t' | ' ' => return None,
-            '‘'..='‟' => ("a curly quote", QUOTE),
-            '«' | '»' | '″' | '′' | '´' | '＂' => ("a typographic quote", QUOTE),
-            '\u{A0}' | '\u{2007}' | '\u{202F}' => ("a non-breaking space", SPACE),
-            '\u{200B}' | '\u{2060}' => ("a zero-width space", DELETE),
-            '\u{FEFF}' => ("a byte-order mark", DELETE),
-            '\u{AD}' => ("a soft hyphen", DELETE),
-            '\u{200C}'..='\u{200F}' | '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' => {
-                ("a text-formatting mark", DELETE)
-            }
-            '–' => ("an en dash", HYPHEN),
-            '—' => ("an em dash", HYPHEN),
-            '‐'..='‒' | '−' => ("a typographic dash", HYPHEN),
-            '…' => ("an ellipsis character", "Replace it with three dots: `...`."),
-            '！'..='～' => ("a full-width character", "Replace it with its ASCII form."),
-            '\r' => ("a carriage return without a line feed", "Save the file with LF or CRLF line ends."),
-            '\0' => ("a zero byte", "If this is a text file, save it as UTF-8."),
-            _ if character.is_control() => ("a control character", DELETE),
-            _ if character.is_whitespace() => ("an unusual kind of space", SPACE),
-            _ => return None,
-        };
+        let (name, hint) = lookalike(character)?;
         let headline = format!("found {name} (U+{:04X})", u32::from(character));
         Some(Diagnostic::error(headline).at(&self.span(at, character.len_utf8())).hint(hint))
     }
+}
+
+/// What to call a character that cannot be seen or that passes for another, and what to do about it.
+pub fn lookalike(character: char) -> Option<(&'static str, &'static str)> {
+    const QUOTE: &str = "Replace it with a straight double quote: `\"`.";
+    const SPACE: &str = "Replace it with an ordinary space.";
+    const HYPHEN: &str = "Replace it with a hyphen: `-`.";
+    const DELETE: &str = "It is invisible. Delete it, or type the line again.";
+    Some(match character {
+        '\n' | '\t' | ' ' => return None,
+        '‘'..='‟' => ("a curly quote", QUOTE),
+        '«' | '»' | '″' | '′' | '´' | '＂' => ("a typographic quote", QUOTE),
+        '\u{A0}' | '\u{2007}' | '\u{202F}' => ("a non-breaking space", SPACE),
+        '\u{200B}' | '\u{2060}' => ("a zero-width space", DELETE),
+        '\u{FEFF}' => ("a byte-order mark", DELETE),
+        '\u{AD}' => ("a soft hyphen", DELETE),
+        '\u{200C}'..='\u{200F}' | '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' => {
+            ("a text-formatting mark", DELETE)
+        }
+        '–' => ("an en dash", HYPHEN),
+        '—' => ("an em dash", HYPHEN),
+        '‐'..='‒' | '−' => ("a typographic dash", HYPHEN),
+        '…' => ("an ellipsis character", "Replace it with three dots: `...`."),
+        '！'..='～' => ("a full-width character", "Replace it with its ASCII form."),
+        '\r' => ("a carriage return without a line feed", "Save the file with LF or CRLF line ends."),
+        '\0' => ("a zero byte", "If this is a text file, save it as UTF-8."),
+        _ if character.is_control() => ("a control character", DELETE),
+        _ if character.is_whitespace() => ("an unusual kind of space", SPACE),
+        _ => return None,
+    })
 }

@@ -8,6 +8,8 @@ mod resume;
 #[cfg(test)]
 mod tests;
 
+pub use characters::lookalike;
+
 use std::sync::Arc;
 
 use pest::Token;

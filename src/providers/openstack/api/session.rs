@@ -172,10 +172,12 @@ fn explain(failure: Failure, credentials: &Credentials) -> Error {
         (Some(300..=499), _) => Some("Check that `auth_url` is Keystone's address."),
         _ => None,
     };
+    let pasted = credentials.pasted_secret().filter(|_| failure.is(401));
+    let pasted = pasted.map(|error| format!("kplan {}. {}", error.message, error.hint.unwrap_or_default()));
     let error = Error::from(failure);
     Error {
         message: format!("cannot log in with {}: {}", credentials.source, error.message),
-        hint: hint.map(str::to_owned).or(error.hint),
+        hint: pasted.or(hint.map(str::to_owned)).or(error.hint),
         ..error
     }
 }

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Credentials;
 use super::yaml::{self, Listing};
+use super::{Credentials, characters};
 use crate::lang::{decode_text, did_you_mean};
 use crate::providers::{Environment, Error, Result};
 
@@ -18,7 +18,8 @@ impl File {
         let set = |name: &str| environment.variables.get(name).filter(|value| !value.is_empty());
         if let Some(path) = set(variable) {
             let hint = format!("{variable} names this file.");
-            return Self::read(&resolve(path, environment)).map(Some).map_err(|error| error.hint(hint));
+            let explain = |error: Error| Error { hint: error.hint.or(Some(hint)), ..error };
+            return Self::read(&resolve(path, environment)).map(Some).map_err(explain);
         }
         let folders = [
             Some(environment.folder.clone()),
@@ -36,15 +37,16 @@ impl File {
         let unreadable = |why: String| Error::new(format!("cannot read {name}: {why}"));
         let bytes = std::fs::read(path).map_err(|error| unreadable(error.to_string()))?;
         let text = decode_text(&bytes).map_err(unreadable)?;
-        Ok(Self { name, text })
+        characters::in_layout(&text, &name).map_or(Ok(Self { name, text }), Err)
     }
 
     fn listing(&self, section: &str, wanted: Option<&str>) -> Result<Listing> {
         let listing = yaml::read(&self.text, section, wanted).map_err(|place| {
-            Error::new(format!("{} is not valid{place}", self.name)).hint(
-                "Indent with spaces, give each key once, and put quotes around a value with any of `:#*&!{[@` in it."
-                    .to_owned(),
-            )
+            let hint =
+                "Line keys up, give each once, and put quotes around a value with any of `:#*&!{[@` in it.";
+            characters::tab_in_indentation(&self.text, &self.name).unwrap_or_else(|| {
+                Error::new(format!("{} is not valid{place}", self.name)).hint(hint.to_owned())
+            })
         })?;
         match &listing.misplaced {
             Some(key) => Err(Error::new(format!("`{key}` is under `auth` in {}", self.name))

@@ -1,5 +1,6 @@
 //! Finds out how to log in, from the `provider` block, `clouds.yaml` and the `OS_*` variables.
 
+mod characters;
 mod files;
 mod settings;
 #[cfg(test)]
@@ -55,6 +56,9 @@ const CLOUD_KEYS: &[&str] =
 const ALIASES: &[(&str, &str)] =
     &[("tenant_id", "project_id"), ("tenant_name", "project_name"), ("endpoint_type", "interface")];
 
+const SECRETS: &[&str] =
+    &["password", "token", "application_credential_secret", "access_token", "client_secret"];
+
 const ENDPOINT_OVERRIDE: &str = "_endpoint_override";
 
 /// Settings by their key in `clouds.yaml`, as typed. It holds secrets, so it has no `Debug`.
@@ -86,10 +90,24 @@ impl Credentials {
             found.source = "the provider block".into();
         }
         found.overlay(stated);
+        if let Some(error) = found.pasted(|key| !SECRETS.contains(&key)) {
+            return Err(error);
+        }
         if let Some(path) = found.get("cacert").map(|path| files::resolve(path, environment)) {
             found.set("cacert", &path.to_string_lossy());
         }
         Ok(found)
+    }
+
+    fn pasted(&self, is_suspect: impl Fn(&str) -> bool) -> Option<Error> {
+        let mut suspects = self.values.iter().filter(|(key, _)| is_suspect(key));
+        suspects
+            .find_map(|(key, value)| characters::around(value, &format!("around `{key}` in {}", self.source)))
+    }
+
+    /// A secret may hold any character, so this is only for one that has been refused.
+    pub fn pasted_secret(&self) -> Option<Error> {
+        self.pasted(|key| SECRETS.contains(&key))
     }
 
     fn from_variables(variables: &BTreeMap<String, String>) -> Self {
@@ -278,9 +296,8 @@ impl Credentials {
     pub fn redact(&self, text: &str) -> String {
         // Blanking a very short secret wherever it occurs would spell it out.
         const SHORTEST: usize = 6;
-        let secrets = ["password", "token", "application_credential_secret", "access_token", "client_secret"];
         let secrets =
-            secrets.iter().filter_map(|key| self.get(key)).filter(|secret| secret.len() >= SHORTEST);
+            SECRETS.iter().filter_map(|key| self.get(key)).filter(|secret| secret.len() >= SHORTEST);
         secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "(secret)"))
     }
 }

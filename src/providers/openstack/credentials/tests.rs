@@ -35,7 +35,8 @@ fn complaint(result: Result<Json>) -> String {
 
 #[test]
 fn values_stay_as_typed() {
-    for typed in ["0123", "1e10", "0x1F", "1.10", "yes", "1_000", "12345678901234567890123456789012"] {
+    for typed in ["0123", "1e10", "0x1F", "1.10", "yes", "1_000", "“odd”", "12345678901234567890123456789012"]
+    {
         let auth = &prod(&CLOUDS.replace("0123", typed)).unwrap()["auth"];
         assert_eq!((auth.string("password"), auth.string("project_id")), (typed, "1e10"));
     }
@@ -101,6 +102,11 @@ fn mistakes_are_named_and_secrets_are_not() {
         ("hunter2", "*hunter2", "is not valid at line 8"),
         ("password: hunter2", "password hunter2", "is not valid"),
         ("https://", "https://ada:hunter2@", "not a plain http or https URL"),
+        ("      username", "\t\t\tusername", "found a tab at line 7"),
+        ("      username", "\u{a0} \u{a0} \u{a0} username", "a non-breaking space (U+00A0) at line 7"),
+        ("password: ", "password:\u{a0}", "a non-breaking space (U+00A0) at line 8"),
+        ("ada", "“ada”", "a curly quote (U+201C) around `username`"),
+        ("north\n", "north\u{200b}\n", "a zero-width space (U+200B) around `region_name`"),
         ("project_id", "nothing", "no `project_name` in the cloud `prod`"),
     ] {
         let said = complaint(prod(&clouds.replace(from, to)));
