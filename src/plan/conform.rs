@@ -1,5 +1,7 @@
 //! From what a user wrote to a config: checked, converted, with defaults, in canonical form.
 
+use std::collections::BTreeMap;
+
 use super::Secrets;
 use crate::config::Arguments;
 use crate::lang::{Diagnostic, Diagnostics, Marks, Path, PathStep, Type, Value, convert, did_you_mean};
@@ -210,6 +212,15 @@ impl Conformer<'_> {
         }
     }
 
+    /// A set would swallow the second, which was most likely meant to say something else.
+    fn repeated(&mut self, set: &Path, first: usize, second: usize) {
+        let [first, second] = [first, second].map(|place| self.arguments.value_span(&set.index(place)));
+        let fault = Diagnostic::error(format!("the same `{set}` is given twice")).label(second, "again");
+        let fault = if first.range() == second.range() { fault } else { fault.label(first, "first") };
+        self.faults
+            .push(fault.hint("Keep one of the two. They may be spelt differently, but mean the same."));
+    }
+
     fn blocks(&mut self, nesting: Nesting, block: &Block, given: &Value, path: &Path) -> Value {
         let element = block.ty().clone();
         let ty =
@@ -233,7 +244,14 @@ impl Conformer<'_> {
             return Value::list(element, items).marked(&given.marks);
         }
         let set = Value::set(element, items.iter().cloned());
-        let order = set.children().filter_map(|member| items.iter().position(|item| item == member));
+        let mut first_places = BTreeMap::new();
+        for (place, item) in items.iter().enumerate() {
+            let first = *first_places.entry(item).or_insert(place);
+            if first != place && item.same_as(&items[first]) {
+                self.repeated(path, first, place);
+            }
+        }
+        let order = set.children().filter_map(|member| first_places.get(member).copied());
         self.set_orders.0.push((path.clone(), order.collect()));
         set.marked(&given.marks)
     }
