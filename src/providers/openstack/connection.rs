@@ -92,11 +92,11 @@ impl Connection for OpenStack {
 
     async fn refresh(&self, objects: &[(&str, &Object)]) -> Vec<Result<Option<Observed>>> {
         locked(&self.managed).extend(objects.iter().map(|(_, object)| object.id().to_owned()));
-        join_all(objects.iter().map(|(kind, object)| async move {
+        let reads = objects.iter().map(|(kind, object)| async move {
             let (resource, cx) = self.resource(kind)?;
             resource.read(cx, object).await
-        }))
-        .await
+        });
+        self.cloud.together(join_all(reads)).await
     }
 
     async fn recover(&self, kind: &str, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {

@@ -43,6 +43,7 @@ struct Inner {
     stack_id: String,
     slots: Registry<Semaphore>,
     readers: Registry<reader::Queue>,
+    crowd: reader::Crowd,
     lists: Registry<OnceCell<Arc<[Json]>>>,
     locks: Registry<tokio::sync::Mutex<()>>,
 }
@@ -54,6 +55,7 @@ impl Cloud {
             stack_id: stack_id.to_owned(),
             slots: Registry::new(|| Semaphore::new(CONCURRENCY)),
             readers: Registry::new(Default::default),
+            crowd: Mutex::default(),
             lists: Registry::new(OnceCell::new),
             locks: Registry::new(Default::default),
         })))

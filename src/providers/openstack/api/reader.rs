@@ -1,13 +1,15 @@
 //! Reads by id and polling. All who wait on one collection are served by the same list request.
 
 use std::collections::{BTreeSet, HashMap};
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::future::{join_all, try_join_all};
 use serde_json::Value as Json;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Batching, Cloud, Collection, Lookup, Service, locked};
@@ -18,6 +20,9 @@ const IDS_PER_REQUEST: usize = 150;
 /// A batch leaves once nobody has joined it for this long.
 const GATHERING: Duration = Duration::from_millis(3);
 const MOST_GATHERINGS: usize = 20;
+
+/// Where a batch asks to leave, while [`Cloud::together`] runs.
+pub(super) type Crowd = Mutex<Option<mpsc::UnboundedSender<oneshot::Sender<()>>>>;
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -39,7 +44,7 @@ struct Waiter {
 
 impl Queue {
     /// Everyone who waits, as soon as one of them is due. `None` ends the serving task.
-    async fn next_batch(&self) -> Option<Vec<Waiter>> {
+    async fn next_batch(&self, cloud: &Cloud) -> Option<Vec<Waiter>> {
         loop {
             let due = {
                 let mut state = locked(&self.state);
@@ -54,6 +59,7 @@ impl Queue {
         for _ in 0..MOST_GATHERINGS {
             let before = locked(&self.state).waiting.len();
             sleep(GATHERING).await;
+            cloud.catch_up().await;
             if locked(&self.state).waiting.len() == before {
                 break;
             }
@@ -69,6 +75,31 @@ fn poll_interval(waited: Duration) -> Duration {
 }
 
 impl Cloud {
+    /// Runs many readers as one future. No batch leaves while one of them can still get to it, so
+    /// the number of requests does not depend on how busy the machine is.
+    pub async fn together<T>(&self, readers: impl Future<Output = T>) -> T {
+        let (crowd, mut batches) = mpsc::unbounded_channel();
+        *locked(&self.0.crowd) = Some(crowd);
+        let mut readers = pin!(unconstrained(readers));
+        loop {
+            tokio::select! {
+                biased;
+                result = &mut readers => return result,
+                Some(held) = batches.recv() => drop(held),
+            }
+        }
+    }
+
+    /// Returns once the readers of [`Cloud::together`], if there are any, are all waiting.
+    async fn catch_up(&self) {
+        let (held, released) = oneshot::channel();
+        let is_held = locked(&self.0.crowd).as_ref().is_some_and(|crowd| crowd.send(held).is_ok());
+        if is_held {
+            // Nothing is ever sent: the answer is that the sender is dropped.
+            let _ = released.await;
+        }
+    }
+
     /// `None` only when the service said 404 for this very id.
     pub async fn read(&self, collection: &Collection, id: &str) -> Result<Option<Json>> {
         self.read_within(collection, id, Duration::ZERO).await
@@ -168,13 +199,16 @@ impl Cloud {
     }
 
     async fn serve(self, collection: Collection, queue: Arc<Queue>) {
-        while let Some(batch) = queue.next_batch().await {
+        while let Some(batch) = queue.next_batch(&self).await {
             let ids: BTreeSet<&str> = batch.iter().map(|waiter| waiter.id.as_str()).collect();
             let found = self.read_all(&collection, Vec::from_iter(ids)).await;
-            for waiter in batch {
-                let result = found.as_ref().map_err(Error::clone).and_then(|found| {
-                    found.get(&waiter.id).cloned().unwrap_or_else(|| Err(collection.vanished(&waiter.id)))
-                });
+            let result = |waiter: &Waiter| {
+                let found = found.as_ref().map_err(Error::clone)?;
+                found.get(&waiter.id).cloned().unwrap_or_else(|| Err(collection.vanished(&waiter.id)))
+            };
+            // All are answered at once, so that they come to their next read at once.
+            let results: Vec<_> = batch.iter().map(result).collect();
+            for (waiter, result) in batch.into_iter().zip(results) {
                 // The caller may have been dropped.
                 let _ = waiter.reply.send(result);
             }
