@@ -116,6 +116,11 @@ pub trait Resource: Send + Sync {
         Ok(Usage::new())
     }
 
+    /// What of a prior value an update gives up only after it has added the rest.
+    fn freed_last(&self, _prior: &Value, _planned: &Value) -> Usage {
+        Usage::new()
+    }
+
     /// Checks an object that is to be created or updated. An error becomes a warning that the check
     /// could not be made.
     async fn check(&self, _cx: Context<'_>, _peer: &Peer<'_>) -> Result<Vec<Problem>> {

@@ -101,8 +101,14 @@ fn set_gateway(
         return Err(disallowed(&format!("{action}_router:{GATEWAY_INFO}:{key}")));
     }
     let (id, current) = (router.id(), &router[GATEWAY_INFO]);
+    let info = |port: &Value| {
+        let snat = wanted["enable_snat"] != false;
+        json!({"network_id": port["network_id"], "enable_snat": snat, "external_fixed_ips": port["fixed_ips"]})
+    };
     if current["network_id"] == wanted["network_id"] {
-        return Ok(current.clone().with(&wanted.pick(&["enable_snat"])));
+        let Some(port) = ports_of(cloud, id, GATEWAY).pop() else { return Ok(Value::Null) };
+        let addresses = json!({"fixed_ips": wanted.get("external_fixed_ips").unwrap_or(&port["fixed_ips"])});
+        return Ok(info(&*super::update(cloud, &Caller::service(""), &PORTS, &port, &addresses)?));
     }
     if cloud.count(Kind::FloatingIp, "router_id", id) > 0 {
         refuse!(
@@ -123,9 +129,7 @@ fn set_gateway(
     let port = json!({
         "network_id": network, "device_id": id, "device_owner": GATEWAY, "fixed_ips": wanted["external_fixed_ips"],
     });
-    let port = super::create(cloud, &Caller::service(""), &PORTS, port)?;
-    let snat = wanted["enable_snat"] != false;
-    Ok(json!({"network_id": network, "enable_snat": snat, "external_fixed_ips": port["fixed_ips"]}))
+    Ok(info(&*super::create(cloud, &Caller::service(""), &PORTS, port)?))
 }
 
 fn check_routes(cloud: &Cloud, router: &str, routes: &[Value]) -> Result<()> {

@@ -114,7 +114,15 @@ pub(super) async fn check(
     let mut members: BTreeMap<String, Demand> = BTreeMap::new();
     let usages = changing.iter().map(|&(position, resource, cx)| async move {
         let peer = &peers[position];
-        (position, futures::try_join!(usage(resource, cx, peer.prior), usage(resource, cx, peer.planned)))
+        let mut both = futures::try_join!(usage(resource, cx, peer.prior), usage(resource, cx, peer.planned));
+        if let (Ok((before, _)), Some((prior, planned)), false) =
+            (&mut both, peer.prior.zip(peer.planned), peer.replaced)
+        {
+            for (quota, amount) in resource.freed_last(prior, planned) {
+                before.entry(quota).and_modify(|held| *held = held.saturating_sub(amount));
+            }
+        }
+        (position, both)
     });
     for (position, usage) in join_all(usages).await {
         let peer = &peers[position];

@@ -6,10 +6,11 @@ use futures::future::join_all;
 use ipnet::IpNet;
 use serde_json::Value as Json;
 
+use super::edges::loses_gateway;
 use super::group::{NO_DEFAULTS, RULE};
 use super::group_rule::GROUP;
 use super::subnet::{is_host, outside};
-use super::topology::{BALANCER, INTERFACE, PORT, SERVER, SUBNET, Topology};
+use super::topology::{BALANCER, INTERFACE, Member, PORT, ROUTER, SERVER, SUBNET, Topology};
 use super::{rule, security_groups, subnets};
 use crate::lang::{Path, Severity, Value};
 use crate::providers::openstack::api::{Cloud, Lookup};
@@ -45,7 +46,12 @@ pub async fn check(cloud: &Cloud, peers: &[Peer<'_>]) -> Vec<Finding> {
         };
         problems.into_iter().map(move |problem| (position, problem))
     });
-    let found = join_all(each).await.into_iter().flatten().chain(plan.stranded_ports());
+    let found = join_all(each)
+        .await
+        .into_iter()
+        .flatten()
+        .chain(plan.stranded_ports())
+        .chain(plan.stranded_floating_ips());
     found.map(|(peer, problem)| Finding { severity: Severity::Error, peer: Some(peer), problem }).collect()
 }
 
@@ -150,6 +156,31 @@ impl<'a> Plan<'a> {
             || blocks.into_iter().any(|block| rule::key(&block.to_stored(), group_id) == key);
         let hint = format!("To manage it here, add an `import` block with the id `{}`.", twin.id());
         (!was_ours).then(|| problem.hint(hint))
+    }
+
+    /// Floating IPs that are to stay on their ports, while every way there goes.
+    fn stranded_floating_ips(&self) -> impl Iterator<Item = (usize, Problem)> {
+        self.before.floating().filter_map(|(position, ip)| {
+            let peer = &self.peers[position];
+            peer.planned
+                .filter(|planned| !peer.replaced && planned.field("port_id") == ip.field("port_id"))?;
+            let cut = |(interface, value): Member<'a>| {
+                let router =
+                    self.before.find(ROUTER, value.field("router_id")).map(|(router, _)| &self.peers[router]);
+                Some(&self.peers[interface])
+                    .filter(|one| one.deletes())
+                    .or(router.filter(|router| loses_gateway(router)))
+            };
+            let ways = self.before.interfaces_of(self.before.plug(ip.field("port_id"))?);
+            let cause = ways.into_iter().map(cut).collect::<Option<Vec<_>>>()?.pop()?;
+            let problem = Problem::new(
+                "port_id",
+                format!("{} stands in the way of the change to {}", peer.address, cause.address),
+            )
+            .detail("Neutron keeps the router interface and the gateway that a floating IP uses.")
+            .hint("Take the floating IP off its port in this apply, and put it back in the next.".to_owned());
+            Some((position, problem))
+        })
     }
 
     /// Ports that are to stay, while what they stand on goes.

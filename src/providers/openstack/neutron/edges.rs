@@ -22,18 +22,21 @@ pub fn implied_edges(peers: &[Peer<'_>]) -> Vec<Edge> {
         }
     }
     // Deleting a port frees its floating IP, which would keep the interface from being deleted.
-    let plugs = before.floating().filter_map(|(_, ip)| before.plug(ip.field("port_id")));
+    let plugs = before
+        .floating()
+        .filter(|(ip, _)| !peers[*ip].deletes())
+        .filter_map(|(_, ip)| before.plug(ip.field("port_id")));
     for plug in plugs.filter(|plug| peers[plug.holder].deletes()) {
         edges.extend(before.interfaces_of(plug).into_iter().map(|(interface, _)| (plug.holder, interface)));
     }
     edges.into_iter().collect()
 }
 
-fn loses_gateway(peer: &Peer<'_>) -> bool {
-    let differs = |(prior, planned): (&crate::lang::Value, &crate::lang::Value)| {
-        prior.field(NETWORK) != planned.field(NETWORK)
-    };
-    peer.kind() == ROUTER && peer.prior.zip(peer.planned).is_some_and(differs)
+/// Whether it is a router whose external network is taken away or exchanged.
+pub fn loses_gateway(peer: &Peer<'_>) -> bool {
+    let (Some(prior), Some(planned)) = (peer.prior, peer.planned) else { return false };
+    let (old, new) = (prior.field(NETWORK), planned.field(NETWORK));
+    peer.kind() == ROUTER && !old.is_null() && !new.is_unknown() && old != new
 }
 
 fn needs<'a>(peers: &[Peer<'a>], topology: &Topology<'a>) -> Vec<Edge> {

@@ -40,14 +40,15 @@ fn fulfils(wanted: &Json, entry: &Json) -> bool {
 /// For each wanted entry, the position of an actual one that fits it. None is used twice.
 fn pair(wanted: &[Json], actual: &[Json], fits: fn(&Json, &Json) -> bool) -> Vec<Option<usize>> {
     let mut paired = vec![None; wanted.len()];
-    // One that names its address goes first, lest one that would take any should take that.
-    for exact in [true, false] {
+    // One that would take any address goes last, and keeps its position if it can.
+    for round in 0..3 {
         for (position, one) in wanted.iter().enumerate() {
-            let suits = |entry: &Json| match exact {
-                true => !one["ip_address"].is_null() && fulfils(one, entry),
-                false => fits(one, entry),
+            let suits = |at: usize| match round {
+                0 => !one["ip_address"].is_null() && fulfils(one, &actual[at]),
+                1 => at == position && fits(one, &actual[at]),
+                _ => fits(one, &actual[at]),
             };
-            let free = (0..actual.len()).find(|&at| !paired.contains(&Some(at)) && suits(&actual[at]));
+            let free = (0..actual.len()).find(|&at| !paired.contains(&Some(at)) && suits(at));
             paired[position] = paired[position].or(free);
         }
     }

@@ -27,7 +27,10 @@ pub const RULE: &str = "rule";
 pub const NO_DEFAULTS: &str = "delete_default_rules";
 /// A private note: the rules that the group came with, which the cloud's operator chooses.
 const DEFAULTS: &str = "default_rules";
-/// How many those are on most clouds.
+/// A private note: the ids of the group's rule resources that were imported, and so have no marker.
+/// Only a refresh can tell them, and a saved plan is applied without one.
+const IMPORTED: &str = "imported_rules";
+/// How many default rules a group has on most clouds.
 const USUAL_DEFAULTS: u64 = 2;
 
 pub struct Group;
@@ -72,11 +75,13 @@ impl Resource for Group {
         known: &Object,
         observed: &mut Observed,
     ) -> Result<()> {
-        let held = Held::all(cx, group, mark_of(&observed.object).as_ref());
+        let held = Held::all(cx, group, mark_of(&observed.object).as_ref(), known);
+        let imported = held.iter().filter(|one| one.kind == Kind::Imported).map(|one| one.id);
+        observed.object.private.insert(IMPORTED.into(), Json::from_iter(BTreeSet::from_iter(imported)));
         // Of an imported or recovered group, they can only be guessed.
         let guessed = || {
             held.iter()
-                .filter(|one| one.is_unclaimed() && rule::is_open_egress(&one.rule))
+                .filter(|one| one.kind == Kind::Unclaimed && rule::is_open_egress(&one.rule))
                 .map(|one| &one.rule)
                 .cloned()
                 .collect()
@@ -88,11 +93,11 @@ impl Resource for Group {
             by_key(observed.object.private.items(DEFAULTS), group.id()),
         );
         let (mut ours, mut theirs, mut has_defaults) = (Vec::new(), Vec::new(), false);
-        for one in held.iter().filter(|one| !one.is_resource) {
+        for one in held.iter().filter(|one| !one.is_resource()) {
             match listed.get(&one.key) {
                 Some(known) => ours.push(rule::spelt_as(&one.rule, *known)),
                 None if defaults.contains_key(&one.key) => has_defaults = true,
-                None if one.is_block || known.flag(EXCLUSIVE) => ours.push(one.rule.clone()),
+                None if one.kind == Kind::Block || known.flag(EXCLUSIVE) => ours.push(one.rule.clone()),
                 None => theirs.push(rule::describe(&one.rule)),
             }
         }
@@ -137,6 +142,11 @@ impl Resource for Group {
         ])
     }
 
+    fn freed_last(&self, prior: &Value, planned: &Value) -> Usage {
+        let kept: BTreeSet<_> = claims(planned).into_iter().map(|claim| claim.key).collect();
+        vec![(Quota::RULES, claims(prior).iter().filter(|claim| !kept.contains(&claim.key)).count() as u64)]
+    }
+
     async fn check(&self, _: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
         let is_taken = peer
             .newly("name")
@@ -158,7 +168,7 @@ impl Group {
         planned: &Attributes,
     ) -> Result<Object> {
         let (id, mark) = (group.id(), Marking::Description.find(&group).or_else(|| mark_of(prior)));
-        let held = Held::all(cx, &group, mark.as_ref());
+        let held = Held::all(cx, &group, mark.as_ref(), prior);
         let [before, listed, defaults] =
             [prior.items(RULE), planned.items(RULE), prior.private.items(DEFAULTS)]
                 .map(|rules| by_key(rules, id));
@@ -166,10 +176,10 @@ impl Group {
         wanted.extend(listed.clone());
         let (mut redescribed, mut obsolete) = (Vec::new(), Vec::new());
         for one in &held {
-            let is_ours = one.is_block || before.contains_key(&one.key) || defaults.contains_key(&one.key);
+            let is_ours =
+                one.kind == Kind::Block || before.contains_key(&one.key) || defaults.contains_key(&one.key);
             match wanted.remove(&one.key) {
-                // One that another resource has only just let go of is gone by now.
-                Some(_) if one.is_resource && listed.contains_key(&one.key) => {
+                Some(_) if one.is_resource() && listed.contains_key(&one.key) => {
                     return Err(Problem::new(
                         RULE,
                         format!("the rule `{}` belongs to another resource", rule::describe(&one.rule)),
@@ -181,7 +191,7 @@ impl Group {
                 {
                     redescribed.push((one.id, rule))
                 }
-                None if !one.is_resource && (is_ours || planned.flag(EXCLUSIVE)) => obsolete.push(one.id),
+                None if !one.is_resource() && (is_ours || planned.flag(EXCLUSIVE)) => obsolete.push(one.id),
                 _ => {}
             }
         }
@@ -203,28 +213,39 @@ struct Held<'a> {
     id: &'a str,
     rule: Json,
     key: String,
+    kind: Kind,
+}
+
+#[derive(PartialEq)]
+enum Kind {
     /// It was made for a `rule` block, even if a crash kept that from state.
-    is_block: bool,
-    /// It is an `openstack_security_group_rule` of this stack.
-    is_resource: bool,
+    Block,
+    /// An `openstack_security_group_rule` of this stack.
+    Resource,
+    /// The same, without a marker.
+    Imported,
+    Unclaimed,
 }
 
 impl<'a> Held<'a> {
-    fn all(cx: Context<'_>, group: &'a Json, own: Option<&Mark>) -> Vec<Self> {
+    fn all(cx: Context<'_>, group: &'a Json, own: Option<&Mark>, known: &Object) -> Vec<Self> {
+        let imported = known.private.strings(IMPORTED);
         let held = |document: &'a Json| {
-            let mut unmarked = document.clone();
-            let mark = Marking::Description.take(&mut unmarked);
-            let (id, rule) = (document.id(), rule::decode(&unmarked));
-            let is_block = own.is_some() && mark.as_ref() == own;
-            let is_marked = !is_block && mark.is_some_and(|mark| mark.stack_id() == cx.stack_id());
-            let is_resource = is_marked || locked(cx.managed).contains(id);
-            Self { id, key: rule::key(&rule, group.id()), rule, is_block, is_resource }
+            let (id, mut unmarked) = (document.id(), document.clone());
+            let kind = match Marking::Description.take(&mut unmarked) {
+                Some(mark) if Some(&mark) == own => Kind::Block,
+                Some(mark) if mark.stack_id() == cx.stack_id() => Kind::Resource,
+                _ if imported.contains(id) || locked(cx.managed).contains(id) => Kind::Imported,
+                _ => Kind::Unclaimed,
+            };
+            let rule = rule::decode(&unmarked);
+            Self { id, key: rule::key(&rule, group.id()), rule, kind }
         };
         group.items("security_group_rules").iter().map(held).collect()
     }
 
-    fn is_unclaimed(&self) -> bool {
-        !self.is_block && !self.is_resource
+    fn is_resource(&self) -> bool {
+        matches!(self.kind, Kind::Resource | Kind::Imported)
     }
 }
 
@@ -244,7 +265,11 @@ async fn add(cx: Context<'_>, group_id: &str, new: Vec<&Json>, mark: Option<&Mar
     let body = json!({ collection.many: Vec::from_iter(new.iter().map(marked)) });
     let added = || async {
         let group = cx.require(&security_groups(), group_id).await?;
-        let keys: BTreeSet<_> = Held::all(cx, &group, mark).into_iter().map(|one| one.key).collect();
+        let keys: BTreeSet<_> = group
+            .items("security_group_rules")
+            .iter()
+            .map(|one| rule::key(&rule::decode(one), group_id))
+            .collect();
         Ok(keys.contains(&first).then_some(Json::Null))
     };
     cx.send_once(|| cx.post(collection.service, &collection.path, &body), added).await.map(drop)
