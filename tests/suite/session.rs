@@ -1,0 +1,263 @@
+//! Logging in to OpenStack and staying logged in, in every way that people do.
+
+use std::io::Read;
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kplan::sandbox::Options;
+use tokio::net::TcpStream;
+use tokio::runtime::Runtime;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
+
+use crate::support::*;
+
+const CONFIG: &str = r#"
+data "openstack_security_group" "own" { name = "default" }
+output "project" { value = data.openstack_security_group.own.project_id }
+"#;
+
+/// A folder with a config that prints the project, and no credentials yet.
+fn bare() -> TestEnv {
+    let env = TestEnv::new();
+    env.config(CONFIG);
+    env
+}
+
+/// A `clouds.yaml` with one cloud. `rest` goes beside `auth`.
+fn clouds(auth: &Json, rest: &str) -> String {
+    let line = |(key, value): (&String, &Json)| format!("      {key}: {}\n", value.as_str().unwrap());
+    format!(
+        "clouds:\n  mine:\n    {rest}\n    auth:\n{}",
+        auth.as_object().unwrap().iter().map(line).collect::<String>()
+    )
+}
+
+fn with(auth: &Json, key: &str, value: &str) -> Json {
+    let mut auth = auth.clone();
+    auth[key] = value.into();
+    auth
+}
+
+#[track_caller]
+fn assert_logs_in(env: &TestEnv, cloud: &Cloud) {
+    env.plan().has_changes().says(&cloud.api().project_id);
+}
+
+contract!(every_source_of_credentials_logs_in, |cloud| {
+    let (api, auth) = (cloud.api(), cloud.auth(Account::Member));
+    let env = bare();
+    env.plan().fails().says("no OpenStack credentials").says("--sandbox");
+
+    let folder = env.home().join(".config/openstack");
+    env.write(folder.join("clouds.yaml"), clouds(&with(&auth, "password", "stale"), ""));
+    env.write(folder.join("secure.yaml"), clouds(&json!({"password": auth["password"]}), ""));
+    assert_logs_in(&env, cloud);
+
+    let env = bare();
+    for (key, value) in auth.as_object().unwrap() {
+        env.set_env(&format!("OS_{}", key.to_uppercase()), value.as_str().unwrap());
+    }
+    env.set_env("OS_REGION_NAME", "RegionOne");
+    assert_logs_in(&env, cloud);
+    env.set_env("OS_REGION_NAME", "RegionOme");
+    env.plan().fails().says("no region `RegionOme`").says("Did you mean `RegionOne`?");
+
+    let path = format!("users/{}/application_credentials", api.user_id);
+    let credential = json!({"application_credential": {"name": cloud.name("ci"), "secret": "0012345e10"}});
+    let id = api.post("identity", &path, credential)["application_credential"]["id"].take();
+    let auth = json!({
+        "auth_url": auth["auth_url"], "project_name": "left-over",
+        "application_credential_id": id, "application_credential_secret": "0012345e10",
+    });
+    let env = bare();
+    env.write("clouds.yaml", clouds(&auth, "auth_type: v3applicationcredential"));
+    assert_logs_in(&env, cloud);
+    api.delete("identity", &format!("{path}/{}", id.as_str().unwrap()));
+    env.plan().fails().says("Check the application credential").never_says("0012345e10");
+});
+
+contract!(a_failed_login_says_why_and_keeps_the_secret, |cloud| {
+    let auth = with(&cloud.auth(Account::Member), "password", "hunter2-wrong");
+    // A port of our own, which hangs up on every caller.
+    let rude = TcpListener::bind("127.0.0.1:0").unwrap();
+    let origin = format!("http://{}", rude.local_addr().unwrap());
+    std::thread::spawn(move || {
+        rude.incoming().flatten().for_each(|mut caller| drop(caller.read(&mut [0; 1])))
+    });
+    let env = bare();
+    for (text, words) in [
+        (clouds(&auth, ""), "Check the user name and password"),
+        (clouds(&with(&auth, "password", "“hunter2-wrong”"), ""), "a curly quote (U+201C) around `password`"),
+        (clouds(&with(&auth, "auth_url", &origin), ""), &format!("no answer from Keystone at {origin}")),
+        (clouds(&with(&auth, "region_name", "RegionOne"), ""), "`region_name` is under `auth`"),
+        (clouds(&auth, "").replace("password:", "pasword:"), "Did you mean `password`?"),
+        (clouds(&auth, "cacert: missing.pem"), "missing.pem"),
+    ] {
+        env.write("clouds.yaml", text);
+        env.run(&["plan", "-v"]).fails().says(words).never_says("hunter2");
+    }
+});
+
+#[test]
+fn clouds_yaml_is_read_as_people_save_it() {
+    let cloud = &Cloud::sandbox();
+    let text = clouds(&cloud.auth(Account::Member), "region_name: \"RegionOne\"");
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let env = bare();
+    for bytes in
+        [windows.as_bytes(), &utf16, text.trim_end().as_bytes(), text.replace(": ", ":\t").as_bytes()]
+    {
+        env.write_bytes("clouds.yaml", bytes);
+        assert_logs_in(&env, cloud);
+    }
+    for (from, to, words) in [
+        ("clouds:", "```yaml\nclouds:", "found a Markdown code fence at line 1"),
+        ("  ", "\t", "found a tab at line 2"),
+        ("  ", "\u{a0} ", "found a non-breaking space (U+00A0) at line 2"),
+        ("\"RegionOne\"", "“RegionOne”", "found a curly quote (U+201C) around `region_name`"),
+    ] {
+        env.write("clouds.yaml", text.replace(from, to));
+        env.plan().fails().says(words);
+    }
+}
+
+#[test]
+fn the_interface_is_one_that_the_catalog_has() {
+    let env = bare();
+    // Not the lab, whose internal addresses mean something else outside it.
+    let cloud = Cloud::sandbox();
+    env.write("clouds.yaml", clouds(&cloud.auth(Account::Member), "interface: internal"));
+    assert_logs_in(&env, &cloud);
+    env.write("clouds.yaml", clouds(&cloud.auth(Account::Member), "interface: admin"));
+    env.plan().fails().says("lists no admin endpoint of type `network`");
+}
+
+/// Serves the sandbox over TLS, and gives the origin and the certificate of its authority.
+fn behind_tls(cloud: &Cloud, runtime: &Runtime) -> (String, String) {
+    let mut authority = rcgen::CertificateParams::default();
+    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(rcgen::DnType::CommonName, "a test's authority");
+    let authority =
+        rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
+    let key = rcgen::KeyPair::generate().unwrap();
+    let own =
+        rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+    let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
+    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let config = config
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![own.der().clone()], key);
+    let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let origin = format!("https://{}", listener.local_addr().unwrap());
+    let sandbox = url::Url::parse(&cloud.simulation().auth_url()).unwrap().socket_addrs(|| None).unwrap()[0];
+    runtime.spawn(async move {
+        while let Ok((caller, _)) = listener.accept().await {
+            let handshake = acceptor.accept(caller);
+            tokio::spawn(async move {
+                let (mut caller, mut behind) = (handshake.await?, TcpStream::connect(sandbox).await?);
+                tokio::io::copy_bidirectional(&mut caller, &mut behind).await
+            });
+        }
+    });
+    (origin, authority.pem())
+}
+
+#[test]
+fn a_private_authority_is_trusted_only_when_named() {
+    let (cloud, runtime) = (&Cloud::sandbox(), Runtime::new().unwrap());
+    let (origin, authority) = behind_tls(cloud, &runtime);
+    let auth = with(&cloud.auth(Account::Member), "auth_url", &format!("{origin}/identity"));
+    let trusting = |line: &str| {
+        let env = bare();
+        env.write("ca.pem", &authority);
+        env.write(
+            "clouds.yaml",
+            clouds(&auth, &format!("network_endpoint_override: {origin}/network\n    {line}")),
+        );
+        env
+    };
+    trusting("").plan().fails().says("certificate").says("`cacert`");
+    assert_eq!(cloud.requests(), []);
+    assert_logs_in(&trusting("cacert: ca.pem"), cloud);
+    assert_logs_in(&trusting("verify: false"), cloud);
+}
+
+const NETWORKS: &str = r#"
+resource "openstack_network" "n" {
+  count = 7
+  name  = "@prefix@-${count.index}"
+}
+"#;
+
+#[test]
+fn every_page_of_a_list_is_read() {
+    let cloud = &Cloud::sandbox_with(Options { page_size: 2, ..Options::default() });
+    let env = TestEnv::on(cloud);
+    env.config(NETWORKS);
+    env.apply();
+    let earlier = cloud.requests().len();
+    env.plan().has_no_changes();
+    let reads = cloud.requests().split_off(earlier).into_iter().filter(|one| one.path.contains("/networks"));
+    assert_eq!(Vec::from_iter(reads.map(|one| one.path.contains("marker="))), [false, true, true, true]);
+    env.write("all.kp", "data \"openstack_network\" \"inner\" { external = false }");
+    env.plan().fails().says("7 networks fit");
+}
+
+#[test]
+fn a_run_outlasts_its_token() {
+    let (latency, token_lifetime) = (Duration::from_millis(600), Duration::from_secs(3));
+    let cloud = &Cloud::sandbox_with(Options { latency, token_lifetime, ..Options::default() });
+    let env = TestEnv::on(cloud);
+    env.config(NETWORKS);
+    env.run(&["apply", "--auto-approve", "--parallelism", "1"]).succeeds();
+    let posts = |path: &str| {
+        cloud.requests().iter().filter(|one| one.status == 201 && one.path.ends_with(path)).count()
+    };
+    assert_eq!(posts("/networks"), 7);
+    assert!(posts("/auth/tokens") > 1);
+}
+
+contract!(one_stack_builds_in_two_projects, |cloud| {
+    let env = TestEnv::on(cloud);
+    env.config(
+        r#"
+        provider "openstack" {
+          alias = "small"
+          cloud = "@small@"
+        }
+        resource "openstack_network" "here" { name = "@prefix@-here" }
+        resource "openstack_network" "there" {
+          provider    = openstack.small
+          name        = "@prefix@-there"
+          description = openstack_network.here.id
+        }
+        "#
+        .replace("@small@", &cloud.entry_name(Account::Small)),
+    );
+    env.apply();
+    let count = |account, name| {
+        let found = cloud.api_as(account).get("network", &format!("networks?name={}", cloud.name(name)));
+        found["networks"].as_array().unwrap().len()
+    };
+    let places = |name| [count(Account::Member, name), count(Account::Small, name)];
+    assert_eq!([places("here"), places("there")], [[1, 0], [0, 1]]);
+
+    env.edit("main.kp", &cloud.entry_name(Account::Small), &cloud.entry_name(Account::Member));
+    let crossed = env.plan();
+    env.edit(
+        "main.kp",
+        &format!("\"{}\"", cloud.entry_name(Account::Member)),
+        &format!("\"{}\"", cloud.entry_name(Account::Small)),
+    );
+    crossed.fails().says("openstack.small").says("lab-small");
+    env.destroy();
+    cloud.assert_empty();
+});
