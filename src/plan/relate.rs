@@ -15,6 +15,11 @@ pub(super) fn relate(plan: &mut Plan, inputs: &Inputs, traits: &[Traits]) -> Res
     let self_claims = add_handovers(plan, inputs, &mut items)?;
     let insists = |change: usize| traits.get(change).is_some_and(|traits| traits.wants_create_first);
     self_claims.iter().for_each(|(change, _)| items[*change].create_first &= insists(*change));
+    for change in (0..items.len()).filter(|&change| plan.changes[change].schema.create_first_yields) {
+        let goes_first =
+            |&other: &usize| items[other].applies && items[other].deletes && !items[other].create_first;
+        items[change].create_first &= insists(change) || !items[change].needed.iter().any(goes_first);
+    }
     for (change, blamed) in graph::spread_create_first(&mut items) {
         let note = format!(
             "It is created before the old one is deleted, because {} is and depends on it.",

@@ -26,6 +26,8 @@ pub struct Schema {
     pub protected: bool,
     /// A replacement is created first, unless `lifecycle` says otherwise.
     pub create_first: bool,
+    /// `create_first` gives way, rather than spread, to something it was made from that is deleted first.
+    pub create_first_yields: bool,
     /// It exists in state alone: nothing to refresh, and no create can leave an orphan.
     pub state_only: bool,
     /// A data source whose answer is kept in the lock file.
@@ -181,6 +183,7 @@ impl Schema {
             loss: Disruption::Nothing,
             protected: false,
             create_first: false,
+            create_first_yields: false,
             state_only: false,
             pinned: false,
             pinned_by: &[],

@@ -226,3 +226,17 @@ fn a_saved_plan_for_an_exclusive_group_spares_an_imported_rule() {
     env.run(&["apply", "saved"]).succeeds();
     assert_eq!((imported.exists(), stray.exists()), (true, false));
 }
+
+#[test]
+fn a_rule_that_names_a_subnet_does_not_keep_it_from_growing() {
+    let cloud = &Cloud::sandbox();
+    let env = TestEnv::on(cloud);
+    env.config(
+        NETWORK.to_owned()
+            + &ALONE.replace("\"tcp\"", "\"tcp\"\n remote_ip_prefix = openstack_subnet.s.cidr"),
+    );
+    env.apply();
+    edit(&env, &[("64.0/24", "64.0/22")]);
+    env.apply();
+    assert_eq!(rules_of(&named(cloud, "security_group", "g"))[2..], ["ingress IPv4 tcp - - 198.18.64.0/22"]);
+}

@@ -81,7 +81,7 @@ impl Resource for Group {
         // Of an imported or recovered group, they can only be guessed.
         let guessed = || {
             held.iter()
-                .filter(|one| one.kind == Kind::Unclaimed && rule::is_open_egress(&one.rule))
+                .filter(|one| !one.is_resource() && rule::is_open_egress(&one.rule))
                 .map(|one| &one.rule)
                 .cloned()
                 .collect()

@@ -25,6 +25,7 @@ impl Resource for GroupRule {
             importable("openstack_security_group_rule", docs, attributes.map(Attribute::replaces).collect());
         Schema {
             create_first: true,
+            create_first_yields: true,
             claims: Some(|one| Vec::from_iter(rule::claim_of(one, one.field(GROUP), Path::default()))),
             ..schema.refined_by(rule::refine)
         }

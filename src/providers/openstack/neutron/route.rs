@@ -52,6 +52,7 @@ impl Resource for Route {
         Schema {
             import_id: Some("<router id>-route-<destination>-<next hop>"),
             create_first: true,
+            create_first_yields: true,
             claims: Some(|route| {
                 let parts = ["router_id", "destination_cidr", "next_hop"].map(|name| route.field(name));
                 Vec::from_iter(claim("route", &parts, "destination_cidr", "one route"))
