@@ -110,6 +110,11 @@ pub enum Command {
         #[arg(value_name = "TYPE")]
         kind: Option<String>,
     },
+    /// Open a shell on a node, or run a command there
+    #[command(
+        after_help = "Examples:\n  kplan ssh worker-1\n  kplan ssh worker-1 -- sudo journalctl -u kubelet"
+    )]
+    Ssh(SshArgs),
     /// Look at state, or edit it
     #[command(subcommand, after_help = "Example:\n  kplan state list module.pool")]
     State(StateCommand),
@@ -125,6 +130,18 @@ pub enum Command {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         ignored: Vec<String>,
     },
+}
+
+#[derive(Args)]
+pub struct SshArgs {
+    /// A node's name, or the address of any resource that has an `ssh` block
+    pub node: String,
+    /// Give the command a terminal
+    #[arg(short, long)]
+    pub tty: bool,
+    /// The command; a shell when left out
+    #[arg(last = true)]
+    pub command: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

@@ -11,6 +11,7 @@ mod progress;
 mod serve;
 mod signals;
 mod spelling;
+mod ssh;
 mod terminal;
 
 use std::fs::File;
@@ -29,8 +30,10 @@ const STACK_BYTES: usize = 64 << 20;
 /// How a command has ended without an error.
 #[derive(Clone, Copy)]
 enum Exit {
-    Done = 0,
-    Changes = 2,
+    Done,
+    Changes,
+    /// With the status of a command on a host.
+    Remote(u8),
 }
 
 /// What every command works with.
@@ -66,7 +69,9 @@ pub fn main() -> ExitCode {
         result
     });
     match result {
-        Ok(exit) => ExitCode::from(exit as u8),
+        Ok(Exit::Done) => ExitCode::SUCCESS,
+        Ok(Exit::Changes) => ExitCode::from(2),
+        Ok(Exit::Remote(status)) => ExitCode::from(status),
         Err(faults) => {
             terminal.report(&faults);
             ExitCode::FAILURE
@@ -112,6 +117,7 @@ impl Context {
             Command::Destroy(apply) => {
                 return self.on_stack(async |stack| self.apply(stack, apply, true).await).await;
             }
+            Command::Ssh(args) => return self.on_stack(async |stack| self.ssh(stack, args).await).await,
             Command::Show { file, format } => self.show(&file, format),
             Command::Output(args) => self.on_stack(async |stack| self.output(stack, &args)).await,
             Command::Update { addresses, from } => {

@@ -5,13 +5,13 @@ use std::time::Duration;
 /// A century, which keeps every deadline far from overflow.
 const LONGEST_SECONDS: f64 = 3_155_760_000.0;
 
-/// Reads `90s`, `1.5h` or `1h30m`.
+/// Reads `90s`, `1.5h`, `1h30m` or `90d`.
 pub fn parse(mut text: &str) -> Option<Duration> {
     let mut seconds = 0.0;
     while !text.is_empty() {
         let (number, rest) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic())?);
         let (unit, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(rest.len()));
-        let (_, factor) = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)]
+        let (_, factor) = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0)]
             .into_iter()
             .find(|(name, _)| *name == unit)?;
         seconds += number.parse::<f64>().ok().filter(|number| *number >= 0.0)? * factor;
@@ -37,6 +37,7 @@ mod tests {
     fn durations_are_sums_of_units() {
         assert_eq!(parse("1h30m"), Some(Duration::from_secs(5400)));
         assert_eq!(parse("1.5s"), Some(Duration::from_millis(1500)));
+        assert_eq!(parse("30d12h"), Some(Duration::from_secs(732 * 3600)));
         for text in ["", "10", "m", "0s", "-5m", "5 min", "1e9s", "é5s"] {
             assert_eq!(parse(text), None, "{text}");
         }

@@ -35,6 +35,12 @@ pub use crate::state::{Attributes, Object, Tenancy};
 /// Every provider that kplan has.
 pub fn catalog() -> &'static Catalog {
     static CATALOG: std::sync::OnceLock<Catalog> = std::sync::OnceLock::new();
-    CATALOG
-        .get_or_init(|| Catalog::new([openstack::provider()].into_iter().chain(local::providers()).collect()))
+    CATALOG.get_or_init(|| {
+        Catalog::new(
+            [openstack::provider(), ssh::provider(), tls::provider()]
+                .into_iter()
+                .chain(local::providers())
+                .collect(),
+        )
+    })
 }

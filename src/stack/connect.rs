@@ -90,6 +90,10 @@ impl Links {
         &self.environment.inventory
     }
 
+    pub(super) fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
     pub(super) fn all(&self) -> &Connections {
         &self.open
     }

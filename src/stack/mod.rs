@@ -6,6 +6,7 @@ mod connect;
 mod disk;
 mod git;
 mod guards;
+mod hosts;
 mod load;
 mod observe;
 mod pins;

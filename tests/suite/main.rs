@@ -16,6 +16,8 @@ mod saved_files;
 mod saved_plans;
 mod secrets;
 mod session;
+mod ssh;
 mod state;
 mod support;
+mod tls;
 mod variables;

@@ -9,19 +9,16 @@ use std::path::{Component, Path, PathBuf};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
-use super::{field, sensitive_if, sha256, text, with};
-use crate::lang::{self, Type, Value};
-use crate::providers::{
-    Attribute, Attributes, Claim, Draft, Environment, Error, Fields, Problem, Result, Schema, identity,
-};
+use super::{content, field, sha256, text, with};
+use crate::lang::Value;
+use crate::providers::{Attribute, Attributes, Claim, Draft, Environment, Error, Result, Schema, identity};
 use crate::state::{create_private_folder, write_atomically};
 
 pub const KIND: &str = "local_file";
-const CONTENTS: [&str; 3] = ["content", "sensitive_content", "content_base64"];
 const DIRECTORY_PERMISSION: &str = "0755";
 
 pub fn schema() -> Schema {
-    let attributes = vec![
+    let mut attributes = vec![
         Attribute::string(
             "filename",
             "The path, relative to the root module's folder. A file there is overwritten.",
@@ -30,11 +27,6 @@ pub fn schema() -> Schema {
         .canonical(filename)
         .equivalent(|stored, config| stored.as_str().map(tidy) == config.as_str().map(tidy))
         .replaces(),
-        Attribute::string("content", "The text. Give exactly one of the three content attributes."),
-        Attribute::string("sensitive_content", "Text that is never shown.").sensitive(),
-        Attribute::string("content_base64", "Any bytes, in Base64.")
-            .canonical(base64)
-            .mistaken_for(&["source"]),
         Attribute::string(
             "file_permission",
             "In octal, whatever the umask. `0644` when left out, or `0600` with `sensitive_content`.",
@@ -49,13 +41,14 @@ pub fn schema() -> Schema {
         Attribute::string("content_sha256", "The SHA-256 of the file, in hex.").computed(),
         Attribute::string("id", "The same as `filename`.").computed(),
     ];
+    attributes.splice(1..1, content::attributes());
     let docs =
         "A file on the machine that runs kplan. With the sandbox it goes under `.kplan/`, whatever its path.";
     Schema {
         import_id: Some("the filename"),
-        adjust: Some(plan_digest),
+        adjust: Some(adjust),
         claims: Some(claims),
-        ..Schema::new(KIND, docs, attributes).refined_by(refine)
+        ..Schema::new(KIND, docs, attributes).refined_by(|fields| content::refine(fields, "file_permission"))
     }
 }
 
@@ -68,11 +61,6 @@ fn filename(value: &Value) -> std::result::Result<Value, String> {
         return Err("`~` is not expanded here. Write `pathexpand(\"~/…\")`.".into());
     }
     Ok(value.clone())
-}
-
-fn base64(value: &Value) -> std::result::Result<Value, String> {
-    let packed: String = value.as_str().unwrap_or_default().split_ascii_whitespace().collect();
-    BASE64.decode(&packed).map(|_| packed.into()).map_err(|_| "It is not valid Base64.".into())
 }
 
 /// `NEEDED` is what kplan itself must be allowed, to read the file back.
@@ -88,34 +76,8 @@ fn mode(octal: &str) -> Option<u32> {
     u32::from_str_radix(octal, 8).ok()
 }
 
-fn refine(fields: &mut Fields) -> Vec<Problem> {
-    let possible: Vec<_> = CONTENTS.into_iter().filter(|name| !field(fields, name).is_null()).collect();
-    let certain: Vec<_> = possible.iter().filter(|name| !field(fields, name).is_unknown()).collect();
-    if field(fields, "file_permission").is_null() {
-        let default = match possible[..] {
-            ["sensitive_content"] => "0600".into(),
-            _ if possible.contains(&"sensitive_content") => Value::unknown(Type::String),
-            _ => "0644".into(),
-        };
-        fields.insert("file_permission".into(), default);
-    }
-    let problem = match certain[..] {
-        [_, second, ..] => Problem::new(*second, "the file has more than one content"),
-        _ if possible.is_empty() => Problem::new(lang::Path::default(), "the file has no content"),
-        _ => return Vec::new(),
-    };
-    vec![problem.hint("Set exactly one of `content`, `sensitive_content` and `content_base64`.".to_owned())]
-}
-
-fn plan_digest(draft: &mut Draft<'_>) {
-    let contents = Value::object(CONTENTS.map(|name| (name, field(&draft.planned, name))));
-    let digest = match content(&contents.to_stored_map()) {
-        Some(bytes) if contents.is_wholly_known() => sha256(&bytes).into(),
-        _ => Value::unknown(Type::String),
-    };
-    // The digest of a short secret gives the secret away.
-    let secret = contents.holds_sensitive() || !contents.field("sensitive_content").is_null();
-    draft.planned.insert("content_sha256".into(), sensitive_if(secret, digest));
+fn adjust(draft: &mut Draft<'_>) {
+    content::plan_digest(draft);
     draft.planned.insert("id".into(), field(&draft.planned, "filename"));
 }
 
@@ -146,11 +108,6 @@ fn location(environment: &Environment, attributes: &Attributes) -> PathBuf {
     environment.data_folder.join("files").join(confined.collect::<PathBuf>())
 }
 
-fn content(attributes: &Attributes) -> Option<Vec<u8>> {
-    let plain = text(attributes, "content").or_else(|| text(attributes, "sensitive_content"));
-    plain.map(Vec::from).or_else(|| BASE64.decode(text(attributes, "content_base64")?).ok())
-}
-
 fn failed(action: &str, attributes: &Attributes, cause: impl ToString) -> Error {
     let name = text(attributes, "filename").unwrap_or_default();
     Error::new(format!("cannot {action} {name}: {}", cause.to_string())).at("filename")
@@ -174,7 +131,8 @@ pub fn read(environment: &Environment, known: &Attributes) -> Result<Option<Attr
     };
     let bytes = fs::read(&path).map_err(|cause| failed("read", known, cause))?;
     // With no attribute to go by, nothing says that the text is fit to show.
-    let used = CONTENTS.into_iter().find(|name| text(known, name).is_some()).unwrap_or("sensitive_content");
+    let used =
+        content::NAMES.into_iter().find(|name| text(known, name).is_some()).unwrap_or("sensitive_content");
     let content =
         if used == "content_base64" { BASE64.encode(&bytes) } else { String::from_utf8_lossy(&bytes).into() };
     let read = [
@@ -187,7 +145,7 @@ pub fn read(environment: &Environment, known: &Attributes) -> Result<Option<Attr
 }
 
 pub fn write(environment: &Environment, planned: &Attributes) -> Result<Attributes> {
-    let bytes = content(planned).ok_or_else(|| failed("write", planned, "it has no content"))?;
+    let bytes = content::bytes(planned).ok_or_else(|| failed("write", planned, "it has no content"))?;
     let permission = |name, fallback| text(planned, name).and_then(mode).unwrap_or(fallback);
     let path = location(environment, planned);
     let write = || {
@@ -206,7 +164,7 @@ pub fn write(environment: &Environment, planned: &Attributes) -> Result<Attribut
 
 /// A write is atomic, so anything with other content is not ours.
 pub fn recover(environment: &Environment, planned: &Attributes) -> Option<Attributes> {
-    let digest = sha256(&content(planned)?);
+    let digest = sha256(&content::bytes(planned)?);
     read(environment, planned).ok()?.filter(|found| text(found, "content_sha256") == Some(&digest))
 }
 

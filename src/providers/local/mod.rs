@@ -1,6 +1,7 @@
 //! The small providers that need no account: `local`, `random`, `http` and `cloudinit`.
 
 mod cloudinit;
+pub(super) mod content;
 pub(super) mod fetch;
 mod file;
 mod http;

@@ -1,17 +1,24 @@
-//! Hosts that answer SSH: logging in, running scripts and forwarding ports.
+//! Hosts that answer SSH: logging in, running scripts and forwarding ports, for every provider,
+//! and the types `ssh_file` and `ssh_command`.
 
+mod command;
 mod credentials;
+mod file;
 mod host;
 mod host_keys;
 mod link;
 mod login;
 mod pool;
+mod provider;
 mod script;
+mod shell;
 mod tunnel;
 
 pub use host::{Finished, Host};
 pub use host_keys::KnownKeys;
 pub use login::{Login, login_attribute};
 pub use pool::{Hosts, Patience};
+pub use provider::{PROVIDER, host_of, provider};
 pub use script::Script;
+pub use shell::{Streams, Window};
 pub use tunnel::Tunnel;

@@ -58,6 +58,7 @@
 //!
 //! **[`Hosts`]** gives one test at a time the lab's bare hosts: `Hosts::up(2)`, then `address(1)`,
 //! `user()`, `key_path()`, `exec(1, script)`, `stop(1)`, `start_stopped()` and the mirror's settings.
+//! **[`Sshd`]** is an SSH server on loopback, for tests that need no real host.
 
 // Every test module takes a different part of this.
 #![allow(dead_code, unused_imports, unused_macros)]
@@ -68,6 +69,7 @@ mod env;
 mod hosts;
 mod inventory;
 mod run;
+mod sshd;
 
 use std::time::{Duration, Instant};
 
@@ -77,6 +79,7 @@ pub use env::TestEnv;
 pub use hosts::Hosts;
 pub use run::{Run, Running};
 pub use serde_json::{Value as Json, json};
+pub use sshd::Sshd;
 
 /// Long enough for a busy lab. Only a failing test waits for all of it.
 const PATIENCE: Duration = Duration::from_secs(180);

@@ -1,0 +1,62 @@
+//! What files have in common, here or on a host: a content in one of three attributes, and a mode.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+
+use super::{field, sensitive_if, sha256, text};
+use crate::lang::{Path, Type, Value};
+use crate::providers::{Attribute, Attributes, Draft, Fields, Problem};
+
+pub const NAMES: [&str; 3] = ["content", "sensitive_content", "content_base64"];
+
+pub fn attributes() -> [Attribute; 3] {
+    [
+        Attribute::string("content", "The text. Give exactly one of the three content attributes."),
+        Attribute::string("sensitive_content", "Text that is never shown.").sensitive(),
+        Attribute::string("content_base64", "Any bytes, in Base64.")
+            .canonical(base64)
+            .mistaken_for(&["source"]),
+    ]
+}
+
+fn base64(value: &Value) -> Result<Value, String> {
+    let packed: String = value.as_str().unwrap_or_default().split_ascii_whitespace().collect();
+    BASE64.decode(&packed).map(|_| packed.into()).map_err(|_| "It is not valid Base64.".into())
+}
+
+/// Checks that there is one content, and gives the attribute `mode` the default that suits it.
+pub fn refine(fields: &mut Fields, mode: &str) -> Vec<Problem> {
+    let possible: Vec<_> = NAMES.into_iter().filter(|name| !field(fields, name).is_null()).collect();
+    let certain: Vec<_> = possible.iter().filter(|name| !field(fields, name).is_unknown()).collect();
+    if field(fields, mode).is_null() {
+        let default = match possible[..] {
+            ["sensitive_content"] => "0600".into(),
+            _ if possible.contains(&"sensitive_content") => Value::unknown(Type::String),
+            _ => "0644".into(),
+        };
+        fields.insert(mode.into(), default);
+    }
+    let problem = match certain[..] {
+        [_, second, ..] => Problem::new(*second, "the file has more than one content"),
+        _ if possible.is_empty() => Problem::new(Path::default(), "the file has no content"),
+        _ => return Vec::new(),
+    };
+    vec![problem.hint("Set exactly one of `content`, `sensitive_content` and `content_base64`.".to_owned())]
+}
+
+/// Plans `content_sha256`.
+pub fn plan_digest(draft: &mut Draft<'_>) {
+    let contents = Value::object(NAMES.map(|name| (name, field(&draft.planned, name))));
+    let digest = match bytes(&contents.to_stored_map()) {
+        Some(bytes) if contents.is_wholly_known() => sha256(&bytes).into(),
+        _ => Value::unknown(Type::String),
+    };
+    // The digest of a short secret gives the secret away.
+    let secret = contents.holds_sensitive() || !contents.field("sensitive_content").is_null();
+    draft.planned.insert("content_sha256".into(), sensitive_if(secret, digest));
+}
+
+pub fn bytes(attributes: &Attributes) -> Option<Vec<u8>> {
+    let plain = text(attributes, "content").or_else(|| text(attributes, "sensitive_content"));
+    plain.map(Vec::from).or_else(|| BASE64.decode(text(attributes, "content_base64")?).ok())
+}

@@ -1,0 +1,159 @@
+//! `ssh_file`: a file on a host.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+
+use super::{Host, Script, login_attribute};
+use crate::lang::Value;
+use crate::providers::local::{content, field, text, with};
+use crate::providers::{Attribute, Attributes, Claim, Draft, Error, Result, Schema, identity};
+
+pub const KIND: &str = "ssh_file";
+
+const READ: &str = r#"set -eu
+[ -f "$path" ] || exit 0
+sha256sum <"$path"
+stat -L -c '%a
+%u
+%U
+%g
+%G' "$path""#;
+
+/// The new file is private until it is complete. `chown` clears set-id bits, so it comes first.
+const WRITE: &str = r#"set -eu
+if [ -e "$path" ] && [ ! -f "$path" ]; then echo 'it is not a regular file' >&2; exit 1; fi
+umask 022
+folder=${path%/*}/
+mkdir -p "$folder"
+new=$(mktemp "$folder.kplan-XXXXXX")
+trap 'rm -f "$new"' EXIT
+printf %s "$content" | base64 -d >"$new"
+[ -z "$owner" ] || chown "$owner" "$new"
+[ -z "$group" ] || chgrp "$group" "$new"
+chmod "$mode" "$new"
+sync "$new" 2>/dev/null || sync
+mv -f "$new" "$path""#;
+
+const DELETE: &str = r#"[ ! -f "$path" ] || rm -f "$path""#;
+
+pub fn schema() -> Schema {
+    let path = Attribute::string(
+        "path",
+        "The absolute path. A file there is overwritten, and missing folders are made.",
+    )
+    .required()
+    .canonical(path)
+    .replaces()
+    .mistaken_for(&["destination", "filename"]);
+    let rest = [
+        Attribute::string(
+            "owner",
+            "A user's name or number. By default it is whoever writes: root, under sudo.",
+        )
+        .canonical(account),
+        Attribute::string("group", "A group's name or number. By default that of whoever writes.")
+            .canonical(account),
+        Attribute::string("mode", "In octal. `0644` when left out, or `0600` with `sensitive_content`.")
+            .canonical(mode)
+            .mistaken_for(&["file_permission", "permissions"]),
+        login_attribute(true),
+        Attribute::string("content_sha256", "The SHA-256 of the file, in hex.").computed(),
+        Attribute::string("id", "The same as `path`.").computed(),
+    ];
+    let attributes = [path].into_iter().chain(content::attributes()).chain(rest).collect();
+    let docs = "A file on a host, written atomically over SSH, and written again when it has been changed.";
+    Schema {
+        import_id: Some("the path"),
+        adjust: Some(adjust),
+        claims: Some(claims),
+        ..Schema::new(KIND, docs, attributes).refined_by(|fields| content::refine(fields, "mode"))
+    }
+}
+
+fn path(value: &Value) -> std::result::Result<Value, String> {
+    let text = value.as_str().unwrap_or_default();
+    if !text.starts_with('/')
+        || text.contains('\0')
+        || matches!(text.rsplit('/').next(), Some("" | "." | ".."))
+    {
+        return Err("It must be the absolute path of a file.".into());
+    }
+    let parts = text.split('/').filter(|part| !matches!(*part, "" | "."));
+    Ok(parts.flat_map(|part| ["/", part]).collect::<String>().into())
+}
+
+fn account(value: &Value) -> std::result::Result<Value, String> {
+    let text = value.as_str().unwrap_or_default();
+    if text.is_empty() || text.starts_with('-') || text.contains(|c: char| c == ':' || c.is_control()) {
+        return Err("It must be one name or number. `owner` and `group` are given apart.".into());
+    }
+    Ok(text.parse::<u32>().map_or_else(|_| value.clone(), |number| number.to_string().into()))
+}
+
+fn mode(value: &Value) -> std::result::Result<Value, String> {
+    match value.as_str().and_then(|text| u32::from_str_radix(text, 8).ok()) {
+        Some(mode) if mode <= 0o7777 => Ok(format!("{mode:04o}").into()),
+        _ => Err("It must be three or four octal digits, as in \"0644\".".into()),
+    }
+}
+
+fn adjust(draft: &mut Draft<'_>) {
+    content::plan_digest(draft);
+    draft.planned.insert("id".into(), field(&draft.planned, "path"));
+}
+
+/// One private address can be several hosts, behind different bastions.
+fn claims(file: &Value) -> Vec<Claim> {
+    let login = file.field("ssh");
+    let key = || {
+        let bastion = login.field("bastion");
+        let via = if bastion.is_null() { "".into() } else { identity(bastion.field("host"))? };
+        let (host, port) = (identity(login.field("host"))?, login.field("port").as_i64()?);
+        Some(format!("{KIND} {via} {host} {port} {}", identity(file.field("path"))?))
+    };
+    Vec::from_iter(key().map(|key| Claim { key, path: "path".into(), what: "this file" }))
+}
+
+fn script(verb: &str, body: &str, attributes: &Attributes) -> Script {
+    let path = text(attributes, "path").unwrap_or_default();
+    Script::new(&format!("{verb} {path}"), body).var("path", path)
+}
+
+/// The file as it is now. Its content stays on the host: a change shows in the digest.
+pub async fn read(host: &Host, known: &Attributes) -> Result<Option<Attributes>> {
+    let printed = host.run(&script("read", READ, known)).await?;
+    let (digest, mode, owner, group) = match printed.lines().collect::<Vec<_>>()[..] {
+        [] => return Ok(None),
+        [digest, mode, uid, user, gid, group] => (digest, mode, [uid, user], [gid, group]),
+        _ => {
+            return Err(Error::new("the host's `stat` or `sha256sum` gave an answer that kplan cannot read"));
+        }
+    };
+    // In the config's spelling, and only if the config cares.
+    let spelt = |name, [number, word]: [&str; 2]| {
+        let by_number = |given: &str| given.parse::<u32>().is_ok() || word == "UNKNOWN";
+        text(known, name).map(|given| if by_number(given) { number } else { word }).into()
+    };
+    let found = [
+        ("content_sha256", digest.split(' ').next().into()),
+        ("mode", format!("{mode:0>4}").into()),
+        ("owner", spelt("owner", owner)),
+        ("group", spelt("group", group)),
+        ("id", text(known, "path").into()),
+    ];
+    Ok(Some(with(known, found)))
+}
+
+pub async fn write(host: &Host, planned: &Attributes) -> Result<Attributes> {
+    let bytes = content::bytes(planned).ok_or_else(|| Error::new("the file has no content"))?;
+    let script =
+        ["owner", "group", "mode"].into_iter().fold(script("write", WRITE, planned), |script, name| {
+            script.var(name, text(planned, name).unwrap_or_default())
+        });
+    host.run(&script.secret("content", BASE64.encode(bytes))).await?;
+    read(host, planned).await?.ok_or_else(|| Error::new("the file was written, and removed at once"))
+}
+
+pub fn delete_script(prior: &Attributes) -> Script {
+    script("delete", DELETE, prior)
+}

@@ -1,0 +1,82 @@
+//! `tls_private_key`: made once, then kept in state.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use md5::{Digest, Md5};
+use russh::keys::ssh_key::LineEnding;
+use russh::keys::{HashAlg, PublicKey, decode_secret_key};
+
+use super::pki::{self, Algorithm};
+use crate::lang::Value;
+use crate::providers::local::{sha256, text, with};
+use crate::providers::{Attribute, Attributes, Schema};
+
+pub const KIND: &str = "tls_private_key";
+
+pub fn schema() -> Schema {
+    let computed = |name, docs| Attribute::string(name, docs).computed();
+    let attributes = vec![
+        Attribute::string("algorithm", "The kind of key.")
+            .required()
+            .one_of(&["ED25519", "ECDSA", "RSA"])
+            .replaces(),
+        Attribute::number("rsa_bits", "The size of an RSA key: 2048, 3072 or 4096.")
+            .default(2048)
+            .canonical(rsa_bits)
+            .replaces(),
+        Attribute::string("ecdsa_curve", "The curve of an ECDSA key.")
+            .default("P256")
+            .one_of(&["P256", "P384"])
+            .replaces(),
+        computed("private_key_pem", "The private key, in PKCS#8.").sensitive(),
+        computed("private_key_pem_pkcs8", "The same as `private_key_pem`.").sensitive(),
+        computed("private_key_openssh", "The private key, in OpenSSH's form.").sensitive(),
+        computed("public_key_pem", "The public key, in PEM."),
+        computed("public_key_openssh", "The public key as a line of `authorized_keys`, with its line end."),
+        computed("public_key_fingerprint_md5", "As in `aa:bb:cc:…`, which is how Nova shows it."),
+        computed("public_key_fingerprint_sha256", "As in `SHA256:…`, which is how OpenSSH shows it."),
+        computed("id", "The SHA-256 of `public_key_pem`, in hex."),
+    ];
+    let docs = "A private key, for SSH or for a certificate. It is kept in state.";
+    Schema { state_only: true, ..Schema::new(KIND, docs, attributes) }
+}
+
+fn rsa_bits(value: &Value) -> Result<Value, String> {
+    match value.as_i64() {
+        Some(2048 | 3072 | 4096) => Ok(value.clone()),
+        _ => Err("It must be 2048, 3072 or 4096.".into()),
+    }
+}
+
+pub fn create(planned: &Attributes) -> Result<Attributes, String> {
+    let bits = planned.get("rsa_bits").and_then(serde_json::Value::as_u64);
+    let private =
+        pki::generate_key(match (text(planned, "algorithm"), text(planned, "ecdsa_curve"), bits) {
+            (Some("ED25519"), ..) => Algorithm::Ed25519,
+            (Some("ECDSA"), Some("P384"), _) => Algorithm::EcdsaP384,
+            (Some("ECDSA"), ..) => Algorithm::EcdsaP256,
+            (.., Some(4096)) => Algorithm::Rsa4096,
+            (.., Some(3072)) => Algorithm::Rsa3072,
+            _ => Algorithm::Rsa2048,
+        })?;
+    let public = pki::public_key_pem(&private)?;
+    let (openssh, ssh_public) = openssh_forms(&private).ok_or("The key has no OpenSSH form.")?;
+    let blob = ssh_public.to_bytes().map_err(|cause| cause.to_string())?;
+    let md5: Vec<_> = Md5::digest(&blob).iter().map(|byte| format!("{byte:02x}")).collect();
+    let forms = [
+        ("id", sha256(public.as_bytes())),
+        ("private_key_pem", private.clone()),
+        ("private_key_pem_pkcs8", private),
+        ("private_key_openssh", openssh),
+        ("public_key_pem", public),
+        ("public_key_openssh", format!("{} {}\n", ssh_public.algorithm(), BASE64.encode(&blob))),
+        ("public_key_fingerprint_md5", md5.join(":")),
+        ("public_key_fingerprint_sha256", ssh_public.fingerprint(HashAlg::Sha256).to_string()),
+    ];
+    Ok(with(planned, forms.map(|(name, form)| (name, form.into()))))
+}
+
+fn openssh_forms(key_pem: &str) -> Option<(String, PublicKey)> {
+    let key = decode_secret_key(key_pem, None).ok()?;
+    Some((key.to_openssh(LineEnding::LF).ok()?.to_string(), key.public_key().clone()))
+}

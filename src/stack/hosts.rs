@@ -1,0 +1,69 @@
+//! Logs in to the host of a stored object.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use super::{Result, Stack};
+use crate::graph::Selector;
+use crate::lang::{Diagnostic, did_you_mean};
+use crate::plan::{Secrets, schema_of, value_of};
+use crate::providers::catalog;
+use crate::providers::ssh::{self, Host, Patience};
+use crate::state::{ObjectKey, Record, State};
+
+/// How many names a hint lists.
+const LISTED: usize = 12;
+
+impl Stack {
+    /// `node` is the address or the `name` of an object that has an `ssh` block.
+    pub async fn host(&self, node: &str) -> Result<Arc<Host>> {
+        let state = self.read_state()?;
+        let (key, record) = find(&state, node)?;
+        let links = self.connect(&state, ssh::PROVIDER).await?;
+        let today =
+            links.inventory().of_kind(&key.address.kind).into_iter().find(|one| one.address == key.address);
+        let record = today.as_ref().map_or(record, |today| &today.record);
+        let secrets = Secrets::of([&value_of(schema_of(catalog(), &key.address)?, record)]);
+        let host = ssh::host_of(links.environment(), &record.object, Patience::Brief).await;
+        Ok(host
+            .map_err(|error| Diagnostic::from(secrets.explain(format!("cannot log in to {key}"), &error)))?)
+    }
+}
+
+fn find<'a>(state: &'a State, node: &str) -> Result<(&'a ObjectKey, &'a Record)> {
+    let name = |record: &'a Record| record.object.attributes.get("name").and_then(Json::as_str);
+    let all = state.objects.iter().map(|(key, record)| (key, &**record)).filter(|(key, record)| {
+        key.deposed.is_none()
+            && record.object.attributes.get("ssh").is_some_and(|login| login["host"].is_string())
+    });
+    let selector = node.parse::<Selector>().ok();
+    let mut found: Vec<_> = all.clone().filter(|(_, record)| name(record) == Some(node)).collect();
+    if found.is_empty() {
+        found.extend(
+            all.clone().filter(|(key, _)| selector.as_ref().is_some_and(|one| one.contains(&key.address))),
+        );
+    }
+    let fault = match found[..] {
+        [only] => return Ok(only),
+        [] => {
+            let names: BTreeSet<_> =
+                all.map(|(key, record)| name(record).map_or_else(|| key.to_string(), String::from)).collect();
+            let hint = did_you_mean(node, &names).unwrap_or_else(|| match names.len() {
+                0 => "Nothing that has been applied has an `ssh` block.".into(),
+                _ => format!("It has {}.", listed(names.into_iter())),
+            });
+            Diagnostic::error(format!("state has no node `{node}`")).hint(hint)
+        }
+        _ => Diagnostic::error(format!("`{node}` names more than one node"))
+            .hint(format!("Give one of {}.", listed(found.iter().map(|(key, _)| key.to_string())))),
+    };
+    Err(fault.into())
+}
+
+fn listed(names: impl ExactSizeIterator<Item = String>) -> String {
+    let more = names.len().saturating_sub(LISTED);
+    let names: Vec<_> = names.take(LISTED).chain((more > 0).then(|| format!("and {more} more"))).collect();
+    names.join(", ")
+}
