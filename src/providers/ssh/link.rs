@@ -18,6 +18,8 @@ use crate::providers::{Error, Result};
 
 /// sshd allows ten. Forwarded connections do not count.
 const SESSIONS: usize = 8;
+const SESSION_TRIES: usize = 20;
+const SESSION_PAUSE: Duration = Duration::from_millis(150);
 const KEEPALIVE: Duration = Duration::from_secs(15);
 const KEEPALIVES_MISSED: usize = 4;
 const PING_TIMEOUT: Duration = Duration::from_secs(4);
@@ -31,6 +33,8 @@ pub(super) struct Link {
     pub booted: OnceCell<()>,
     handle: Handle<KeyCheck>,
     sessions: Arc<Semaphore>,
+    /// Each open session holds a clone.
+    open: Arc<()>,
 }
 
 pub(super) enum Failure {
@@ -44,6 +48,7 @@ pub(super) struct Session {
     pub output: ChannelReadHalf,
     pub input: Arc<ChannelWriteHalf<Msg>>,
     permit: Option<OwnedSemaphorePermit>,
+    _open: Arc<()>,
 }
 
 struct KeyCheck {
@@ -100,7 +105,15 @@ impl Link {
             )
         })?;
         let sessions = Semaphore::new(SESSIONS).into();
-        Ok(Self { address: hop.address.clone(), key, via, booted: OnceCell::new(), handle, sessions })
+        Ok(Self {
+            address: hop.address.clone(),
+            key,
+            via,
+            booted: OnceCell::new(),
+            handle,
+            sessions,
+            open: Arc::default(),
+        })
     }
 
     /// Asks the other end, since a host that was switched off has closed nothing.
@@ -109,17 +122,25 @@ impl Link {
         matches!(answer, Ok(Ok(()))) && !self.handle.is_closed()
     }
 
+    /// A refusal means "not yet" while another session is open, as the host may allow fewer than
+    /// we ask for, and for a moment afterwards, as sshd is late in counting one as closed.
     pub async fn session(&self) -> Result<Session> {
         let permit = self.sessions.clone().acquire_owned().await.ok();
-        let channel = self.handle.channel_open_session().await.map_err(|cause| match cause {
-            russh::Error::ChannelOpenFailure(_) => {
-                Error::new(format!("{} allows no further session", self.address))
-                    .hint(format!("kplan needs `MaxSessions {SESSIONS}` or more in its sshd_config."))
+        let mut tries_left = SESSION_TRIES;
+        while tries_left > 0 {
+            match self.handle.channel_open_session().await {
+                Ok(channel) => {
+                    let (output, input) = channel.split();
+                    return Ok(Session { output, input: input.into(), permit, _open: self.open.clone() });
+                }
+                Err(russh::Error::ChannelOpenFailure(_)) => {}
+                Err(_) => return Err(self.lost()),
             }
-            _ => self.lost(),
-        })?;
-        let (output, input) = channel.split();
-        Ok(Session { output, input: input.into(), permit })
+            tries_left = if Arc::strong_count(&self.open) > 1 { SESSION_TRIES } else { tries_left - 1 };
+            tokio::time::sleep(SESSION_PAUSE).await;
+        }
+        let hint = "Check `MaxSessions` in its sshd_config.".to_owned();
+        Err(Error::new(format!("{} allows no session", self.address)).hint(hint))
     }
 
     /// A TCP connection made from the other end.

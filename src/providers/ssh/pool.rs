@@ -133,16 +133,21 @@ impl Hosts {
         };
         let expected = known.expected(hop);
         let slot = self.links().entry(route).or_default().clone();
-        let mut slot = slot.lock().await;
-        let bastion_key = |via: &Option<Arc<Link>>| via.as_ref().map(|bastion| bastion.key.clone());
-        if let Some(link) = slot.clone()
-            && expected.allows(&link.key)
-            && bastion_key(&link.via) == bastion_key(&via)
+        let fits = |link: &Arc<Link>| {
+            let [old, new] = [&link.via, &via].map(|via| via.as_ref().map(|bastion| &bastion.key));
+            expected.allows(&link.key) && old == new
+        };
+        // Asked without the lock, or hundreds of callers would wait a round trip each.
+        let cached = slot.lock().await.clone().filter(fits);
+        if let Some(link) = &cached
+            && link.is_alive().await
         {
-            if link.is_alive().await {
-                return Ok(link);
-            }
-            *slot = None;
+            return Ok(link.clone());
+        }
+        let mut slot = slot.lock().await;
+        slot.take_if(|link| cached.is_some_and(|dead| Arc::ptr_eq(link, &dead)));
+        if let Some(newer) = slot.clone().filter(fits) {
+            return Ok(newer);
         }
         Ok(slot.insert(Link::open(hop, credentials, &expected, via).await?.into()).clone())
     }

@@ -88,7 +88,9 @@ fn hosts_behind_a_bastion_are_awaited_managed_and_entered() {
     env.plan().has_no_changes().never_says("could not be read");
 
     hosts.exec(2, "chown root: /home/deploy/.ssh/authorized_keys; echo more >>/etc/many/3");
-    env.apply();
+    // As on a hardened host.
+    hosts.exec(2, "echo 'MaxSessions 2' >/etc/ssh/sshd_config.d/few.conf; systemctl restart ssh");
+    env.apply().never_says("could not be read");
     let repaired = hosts.exec(2, "stat -c '%U %g %a' /home/deploy/.ssh/authorized_keys; cat /etc/many/3");
     assert_eq!(repaired, "deploy 4242 600\n3");
 
