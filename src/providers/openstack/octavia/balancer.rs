@@ -1,7 +1,5 @@
 //! `openstack_load_balancer`.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 
 use super::turn::{self, Turn};
@@ -9,7 +7,7 @@ use super::{balancers, claim};
 use crate::lang::Value;
 use crate::providers::openstack::api::{Collection, Lookup, Service};
 use crate::providers::openstack::attributes::{
-    admin_state_up, at_least_one_of, description, importable, ip_address, name, tags,
+    admin_state_up, at_least_one_of, description, ip_address, name, tags,
 };
 use crate::providers::openstack::checks::{Quota, Usage, unknown_name};
 use crate::providers::openstack::mapping::Mapping;
@@ -46,12 +44,7 @@ impl Resource for Balancer {
             fixed("availability_zone", "The name of an Octavia availability zone."),
         ];
         let docs = "An Octavia load balancer. Deleting it deletes all that it holds.";
-        Schema {
-            timeout: Duration::from_secs(1200),
-            claims: Some(claims),
-            ..importable(KIND, docs, attributes)
-        }
-        .refined_by(|fields| {
+        Schema { claims: Some(claims), ..super::schema(KIND, docs, attributes) }.refined_by(|fields| {
             Vec::from_iter(at_least_one_of(fields, &["vip_subnet_id", "vip_network_id", "vip_port_id"]))
         })
     }

@@ -7,7 +7,7 @@ use super::{claim, claim_default_pool, listeners, parent, port, turn};
 use crate::lang::Value;
 use crate::providers::openstack::api::{Collection, Lookup};
 use crate::providers::openstack::attributes::{
-    admin_state_up, description, each, importable, is_stated, name, prefix, tags, whole_number,
+    admin_state_up, description, each, is_stated, name, prefix, tags, whole_number,
 };
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::resource::{Context, Resource};
@@ -83,7 +83,7 @@ impl Resource for Listener {
         ];
         Schema {
             claims: Some(claims),
-            ..importable(KIND, "A port on which a load balancer listens.", attributes)
+            ..super::schema(KIND, "A port on which a load balancer listens.", attributes)
         }
         .refined_by(refine)
     }

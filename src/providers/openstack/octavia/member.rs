@@ -50,7 +50,7 @@ impl Resource for Member {
             port("monitor_port", "The port that the monitor checks, if not `protocol_port`."),
         ];
         let docs = "An address and port in a pool. Members that others add to the pool are left alone.";
-        Schema { import_id: Some(IMPORT_ID), claims: Some(claims), ..Schema::new(KIND, docs, attributes) }
+        Schema { import_id: Some(IMPORT_ID), claims: Some(claims), ..super::schema(KIND, docs, attributes) }
     }
 
     fn collection(&self, member: &Attributes) -> Collection {

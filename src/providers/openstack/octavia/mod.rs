@@ -9,13 +9,15 @@ mod monitor;
 mod pool;
 mod turn;
 
+use std::time::Duration;
+
 use serde_json::Value as Json;
 
 use super::api::{Batching, Collection, Lookup, Marking, Phases, Service, escape};
-use super::attributes::whole_number;
+use super::attributes::{importable, whole_number};
 use super::resource::Resource;
 use crate::lang::Value;
-use crate::providers::{Attribute, Claim, identity};
+use crate::providers::{Attribute, Claim, Schema, identity};
 
 pub use fit::check;
 
@@ -58,6 +60,11 @@ fn members(pool: &str) -> Collection {
 /// A document names its parent in a list, as in `"pools": [{"id": …}]`.
 fn parent<'a>(document: &'a Json, list: &str) -> &'a str {
     document.items(list).first().map_or("", Lookup::id)
+}
+
+/// The time limit includes the wait for a turn, behind every other part of a large balancer.
+fn schema(kind: &'static str, docs: &'static str, attributes: Vec<Attribute>) -> Schema {
+    Schema { timeout: Duration::from_secs(3600), ..importable(kind, docs, attributes) }
 }
 
 fn port(name: &'static str, docs: &'static str) -> Attribute {

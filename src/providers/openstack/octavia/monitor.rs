@@ -7,7 +7,7 @@ use super::{claim, monitors, parent, turn};
 use crate::lang::{Type, Value};
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{
-    admin_state_up, importable, is_stated, name, positive, tags, whole_number,
+    admin_state_up, is_stated, name, positive, tags, whole_number,
 };
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::resource::{Context, Resource};
@@ -51,7 +51,7 @@ impl Resource for Monitor {
             claims: Some(|monitor| {
                 Vec::from_iter(claim("the health check of this pool", "pool_id", &[monitor.field("pool_id")]))
             }),
-            ..importable(KIND, "The health check of a pool's members.", attributes)
+            ..super::schema(KIND, "The health check of a pool's members.", attributes)
         }
         .refined_by(refine)
     }

@@ -8,7 +8,7 @@ use super::{claim_default_pool, listeners, parent, pools};
 use crate::lang::{Path, Value};
 use crate::providers::openstack::api::{Collection, Lookup, entries};
 use crate::providers::openstack::attributes::{
-    admin_state_up, at_least_one_of, description, importable, is_stated, name, tags,
+    admin_state_up, at_least_one_of, description, is_stated, name, tags,
 };
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::mapping::Mapping;
@@ -70,7 +70,7 @@ impl Resource for Pool {
         Schema {
             adjust: Some(adjust),
             claims: Some(|pool| Vec::from_iter(claim_default_pool(LISTENER, pool.field(LISTENER)))),
-            ..importable(
+            ..super::schema(
                 KIND,
                 "A group of members, among which a load balancer shares connections.",
                 attributes,
