@@ -6,6 +6,7 @@
 mod cinder;
 mod cloud;
 mod events;
+mod extras;
 mod fields;
 mod glance;
 mod journal;

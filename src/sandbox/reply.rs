@@ -54,7 +54,7 @@ impl Fault {
     }
 
     pub fn no_route() -> Self {
-        Self::new(404, "The resource could not be found.")
+        Self::new(404, "The resource could not be found. The sandbox may not simulate this part of the API.")
     }
 
     pub fn unauthorized() -> Self {

@@ -6,7 +6,7 @@ use super::cloud::Cloud;
 use super::json::Json;
 use super::reply::{Fault, Reply, Result, refuse};
 use super::request::Request;
-use super::{cinder, glance, keystone, magnum, neutron, nova, octavia};
+use super::{cinder, extras, glance, keystone, magnum, neutron, nova, octavia};
 
 pub const SERVICES: [&Service; 7] = [
     &keystone::SERVICE,
@@ -47,10 +47,15 @@ impl Service {
         if request.caller.project.is_empty() && self.prefix != keystone::SERVICE.prefix {
             return Err(Fault::unauthorized());
         }
-        let Some(versions) = &self.microversions else { return (self.handle)(cloud, request, path) };
+        let Some(versions) = &self.microversions else { return self.route(cloud, request, path) };
         request.minor = self.negotiate(versions, request)?;
         let version = format!("{} {}.{}", self.prefix, versions.major, request.minor);
-        Ok((self.handle)(cloud, request, path)?.header("openstack-api-version", version))
+        Ok(self.route(cloud, request, path)?.header("openstack-api-version", version))
+    }
+
+    fn route(&self, cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
+        extras::answer(self.prefix, cloud, request, path)
+            .map_or_else(|| (self.handle)(cloud, request, path), Ok)
     }
 
     fn negotiate(&self, versions: &Microversions, request: &Request) -> Result<u32> {

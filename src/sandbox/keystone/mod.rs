@@ -84,6 +84,7 @@ fn project(account: &Account) -> Value {
     json!({
         "id": account.project_id(), "name": account.name, "description": "", "domain_id": "default",
         "parent_id": "default", "enabled": true, "is_domain": false, "tags": [], "options": {},
+        "links": {},
     })
 }
 
