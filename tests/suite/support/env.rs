@@ -200,6 +200,22 @@ impl TestEnv {
     }
 
     #[track_caller]
+    pub fn import_again(&self, objects: &[(&str, String)]) {
+        let mut blocks = String::new();
+        for (address, id) in objects {
+            self.run(&["state", "rm", address]).succeeds();
+            blocks += &format!("import {{\n  to = {address}\n  id = \"{id}\"\n}}\n");
+        }
+        self.write("imports.kp", blocks);
+        self.plan().says(&format!(
+            "0 to create, 0 to update, 0 to replace, 0 to delete, {} to import",
+            objects.len()
+        ));
+        self.apply();
+        self.remove("imports.kp");
+    }
+
+    #[track_caller]
     pub fn destroy(&self) -> Applied {
         let run = self.run(&["destroy", "--auto-approve"]);
         run.succeeds();

@@ -34,6 +34,7 @@
 //! | `run(&["state", "list"])`, `run_with_stdin(args, text)` | Any command, as a [`Run`]. |
 //! | `plan()`, `plan_with(args)` | `plan --detailed-exitcode`, as a [`Run`]. |
 //! | `apply()`, `apply_with(args)` | Must succeed, and the next plan must be empty. |
+//! | `import_again(&[(address, id)])` | Drops them from state and imports them, which must change nothing. |
 //! | `try_apply()` | `apply --auto-approve`, as a [`Run`]. |
 //! | `destroy()`, `output(name)`, `output_str(name)`, `state_list()` | Must succeed. |
 //! | `spawn(args)` | A [`Running`]: `wait_until(what, condition)`, `printed()`, `send(text)`, `signal("INT")`, `kill()`, `wait()`. |
@@ -54,7 +55,8 @@
 //! `load-balancer`, `container-infra`) and a path below its version, must succeed, and give JSON.
 //! `request(method, service, path, body)` gives the status too and may fail. There are also
 //! `exists(service, path)`, `wait_for_status(service, path, "ACTIVE")`, `wait_until_gone`,
-//! `upload_image(name, properties)` and `project_id`. [`eventually`] waits for anything else.
+//! `upload_image(name, properties)` and `project_id`. [`eventually`] waits for anything else, and
+//! [`assert_fields`] checks part of an answer.
 //!
 //! **[`Hosts`]** gives one test at a time the lab's bare hosts: `Hosts::up(2)`, then `address(1)`,
 //! `user()`, `key_path()`, `exec(1, script)`, `stop(1)`, `start_stopped()` and the mirror's settings.
@@ -113,7 +115,7 @@ pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
     assert!(holds_within(PATIENCE, condition), "gave up waiting for {what}");
 }
 
-fn lab_folder() -> std::path::PathBuf {
+pub fn lab_folder() -> std::path::PathBuf {
     let lab = std::env::var_os("KPLAN_LAB").filter(|folder| !folder.is_empty());
     lab.map_or("/var/lib/kplan-lab".into(), Into::into)
 }
@@ -131,6 +133,14 @@ pub fn assert_current(name: &str, wanted: &str) {
     let stored = std::fs::read_to_string(project_path(name)).unwrap();
     let diff = similar::TextDiff::from_lines(stored.as_str(), wanted).unified_diff().to_string();
     assert!(stored == wanted, "{name} is not current; KPLAN_UPDATE_DOCS=1 rewrites it\n{diff}");
+}
+
+/// Checks some of an object's fields. One that it lacks counts as null.
+#[track_caller]
+pub fn assert_fields(object: &Json, expected: Json) {
+    let found: Json =
+        expected.as_object().unwrap().keys().map(|key| (key.clone(), object[key].clone())).collect();
+    assert_eq!(found, expected, "in {object}");
 }
 
 fn holds_within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
