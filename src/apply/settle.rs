@@ -54,8 +54,17 @@ impl<'a> Books<'a> {
     }
 
     pub fn intend(&mut self, job: &Job, notes: Attributes) {
-        let Some(token) = &job.intent else { return };
         let change = &self.plan.changes[job.change];
+        if job.verb == Verb::Update
+            && change.schema.resumable
+            && !notes.is_empty()
+            && let Some(prior) = self.plan.baseline.objects.get(&change.key)
+        {
+            let mut record = Record { unfinished: true, ..(**prior).clone() };
+            record.object.private.extend(notes);
+            return self.store(change.key.clone(), record);
+        }
+        let Some(token) = &job.intent else { return };
         let record =
             change.record(Object { attributes: job.planned.to_stored_map(), private: notes }, &job.planned);
         let record = Record { unfinished: change.schema.resumable, ..record };

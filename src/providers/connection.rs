@@ -169,7 +169,8 @@ impl Operation {
         self.reporter.progress(Progress::Waiting(what.into()));
     }
 
-    /// Makes `notes` durable for `recover`, in place of earlier ones. Only a create has notes.
+    /// Makes `notes` durable for `recover`, in place of earlier ones. In an update, only a resumable
+    /// type has notes: they join the stored object's `private`, and it is unfinished until the update ends.
     pub async fn note(&self, notes: Attributes) -> Result<()> {
         self.reporter.note(notes).await
     }
