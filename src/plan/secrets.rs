@@ -11,9 +11,11 @@ pub fn marked_by_schema(block: &Block, value: &Value) -> Value {
     })
 }
 
-/// Blanks the attributes that say how we log in.
+/// Blanks the attributes that say how we log in, and those that others summarise.
 pub fn without_login(block: &Block, value: &Value) -> Value {
-    rewrite(block, value, |attribute| attribute.login, &|value| Value::null(value.ty()))
+    rewrite(block, value, |attribute| attribute.login || attribute.summarised, &|value| {
+        Value::null(value.ty())
+    })
 }
 
 type Selected = fn(&crate::providers::Attribute) -> bool;

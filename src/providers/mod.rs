@@ -37,7 +37,7 @@ pub fn catalog() -> &'static Catalog {
     static CATALOG: std::sync::OnceLock<Catalog> = std::sync::OnceLock::new();
     CATALOG.get_or_init(|| {
         Catalog::new(
-            [openstack::provider(), ssh::provider(), tls::provider()]
+            [openstack::provider(), kubernetes::provider(), ssh::provider(), tls::provider()]
                 .into_iter()
                 .chain(local::providers())
                 .collect(),

@@ -78,6 +78,8 @@ pub struct Attribute {
     pub disruption: Disruption,
     /// It says how we log in, so it is never diffed, printed or digested.
     pub login: bool,
+    /// Computed attributes stand for it, so it is itself never diffed, printed or digested.
+    pub summarised: bool,
     /// Checks a wholly known, non-null config value and gives the spelling that the cloud would.
     /// The error is a sentence.
     pub canonical: Option<Canonical>,
@@ -259,6 +261,7 @@ impl Attribute {
             forces_replacement: false,
             disruption: Disruption::Nothing,
             login: false,
+            summarised: false,
             canonical: None,
             equivalent: None,
             choices: &[],
@@ -330,6 +333,10 @@ impl Attribute {
 
     pub fn login(self) -> Self {
         Self { login: true, ..self }
+    }
+
+    pub fn summarised(self) -> Self {
+        Self { summarised: true, ..self }
     }
 
     pub fn canonical(self, canonical: Canonical) -> Self {

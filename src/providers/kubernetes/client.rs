@@ -90,7 +90,7 @@ impl Client {
     ) -> Result<(u16, Json)> {
         let mut request = self.http.request(method, format!("{}{path}", self.base)).header(ACCEPT, JSON);
         if let Some(body) = body {
-            request = request.header(CONTENT_TYPE, content_type).body(encode(body));
+            request = request.header(CONTENT_TYPE, content_type).body(yaml_safe(&body.to_string()));
         }
         let silent = |error| {
             let place =
@@ -107,10 +107,10 @@ impl Client {
     }
 }
 
-/// JSON that is YAML too: the server reads an apply as YAML, which bars or folds these characters.
-fn encode(body: &Json) -> String {
+/// Escapes what YAML bars or folds, since the server and Helm read JSON as YAML.
+pub fn yaml_safe(json: &str) -> String {
     let mut text = String::new();
-    for character in body.to_string().chars() {
+    for character in json.chars() {
         match character {
             '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
                 text.push_str(&format!("\\u{:04x}", u32::from(character)));

@@ -187,6 +187,7 @@ fn tidy(written: &ObjectRef, body: &mut Json) -> Result<(), String> {
         remove(body, "/metadata", field);
     }
     remove(body, "/metadata/annotations", CREATED);
+    remove(body, "/metadata/annotations", "kubectl.kubernetes.io/last-applied-configuration");
     remove(body, "", "status");
     if written.is("rbac.authorization.k8s.io", "ClusterRole") && body["aggregationRule"].is_object() {
         remove(body, "", "rules");

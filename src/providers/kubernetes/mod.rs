@@ -1,13 +1,65 @@
-//! The Kubernetes API, and what is put into a cluster through it.
+//! The Kubernetes API, and what is put into a cluster through it: manifests and charts.
 
 mod access;
 mod apply;
 mod client;
+mod cluster;
+mod connection;
 mod discovery;
 mod documents;
+mod helm;
+mod manifest;
 mod prune;
+mod workloads;
 
 pub use access::Access;
 pub use apply::apply_documents;
 pub use client::{Client, accepted, segment};
 pub use documents::{ObjectRef, check_documents};
+
+use super::{Attribute, Attributes, Provider, Schema};
+use crate::lang::Value;
+
+const NAME: &str = "kubernetes";
+
+pub fn provider() -> Provider {
+    Provider {
+        name: NAME,
+        settings: Schema::without_id(NAME, "This provider has no settings.", Vec::new()),
+        resources: vec![manifest::schema(), helm::schema()],
+        data_sources: Vec::new(),
+        implied_edges: manifest::handover_edges,
+        sees_all: false,
+        connector: Box::new(connection::KubernetesConnector),
+    }
+}
+
+fn cluster_id() -> Attribute {
+    Attribute::string("cluster_id", "The id of a `kubeadm_cluster` or `magnum_cluster` of this stack.")
+        .required()
+        .replaces()
+}
+
+fn namespace(docs: &'static str) -> Attribute {
+    Attribute::string("namespace", docs).default("default").canonical(dns_label::<63>)
+}
+
+fn dns_label<const LONGEST: usize>(value: &Value) -> Result<Value, String> {
+    let name = value.as_str().unwrap_or_default();
+    let fits = (1..=LONGEST).contains(&name.len())
+        && name.trim_matches('-') == name
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    let rule = || {
+        format!("It must be 1 to {LONGEST} lower-case letters, digits and `-`, with no `-` at either end.")
+    };
+    fits.then(|| value.clone()).ok_or_else(rule)
+}
+
+/// Empty when it is not set.
+fn text<'a>(attributes: &'a Attributes, name: &str) -> &'a str {
+    attributes.get(name).and_then(serde_json::Value::as_str).unwrap_or_default()
+}
+
+fn flag(attributes: &Attributes, name: &str) -> bool {
+    attributes.get(name).is_some_and(|value| value == true)
+}

@@ -18,7 +18,7 @@ pub fn schema() -> Schema {
     let attributes = vec![
         Attribute::string("url", "An `http` or `https` URL. It is written to the lock file.")
             .required()
-            .canonical(|url| parse_url(url.as_str().unwrap_or_default()).map(|_| url.clone())),
+            .canonical(url),
         Attribute::string(
             "sha256",
             "The body's SHA-256, in hex. When it is set, any other body is an error.",
@@ -47,11 +47,15 @@ pub fn schema() -> Schema {
     Schema { pinned: true, ..Schema::new(KIND, docs, attributes) }
 }
 
-fn is_digest(text: &str) -> bool {
+pub fn url(value: &Value) -> std::result::Result<Value, String> {
+    parse_url(value.as_str().unwrap_or_default()).map(|_| value.clone())
+}
+
+pub fn is_digest(text: &str) -> bool {
     text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-fn digest(value: &Value) -> std::result::Result<Value, String> {
+pub fn digest(value: &Value) -> std::result::Result<Value, String> {
     let digest = value.as_str().filter(|text| is_digest(text));
     digest.map(|text| text.to_ascii_lowercase().into()).ok_or_else(|| "A SHA-256 is 64 hex digits.".into())
 }

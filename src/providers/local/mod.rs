@@ -4,7 +4,7 @@ mod cloudinit;
 pub(super) mod content;
 pub(super) mod fetch;
 mod file;
-mod http;
+pub(super) mod http;
 mod random;
 mod value;
 

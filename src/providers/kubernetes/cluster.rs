@@ -1,0 +1,41 @@
+//! From a `cluster_id` to an API that answers.
+
+use std::time::Duration;
+
+use super::discovery::Api;
+use super::{Access, Client};
+use crate::providers::{Environment, Error, Neighbour, Result};
+
+const KINDS: [&str; 2] = ["kubeadm_cluster", "magnum_cluster"];
+/// For the login, which may go through a bastion, and the first answer.
+const PROBE_LIMIT: Duration = Duration::from_secs(30);
+
+pub struct Cluster {
+    pub access: Access,
+    pub api: Api,
+}
+
+pub fn find(environment: &Environment, id: &str) -> Result<Neighbour> {
+    KINDS.iter().find_map(|kind| environment.inventory.find(kind, id)).ok_or_else(|| {
+        Error::new(format!("this stack has no cluster with the id `{id}`"))
+            .hint("Refer to one, as in `cluster_id = kubeadm_cluster.main.id`.".to_owned())
+            .at("cluster_id")
+    })
+}
+
+/// Each operation opens its own, since the host behind an earlier tunnel may have been replaced.
+pub async fn open(environment: &Environment, id: &str) -> Result<Cluster> {
+    let Neighbour { address, record, .. } = find(environment, id)?;
+    let connection = environment.inventory.connection(&record.provider);
+    let connection = connection.ok_or_else(|| Error::new(format!("{} is not connected", record.provider)))?;
+    let reach = async {
+        // The attribute that the cluster's provider blames is not one of ours.
+        let access = connection.access(&address.kind, &record.object).await;
+        let access = access.map_err(|error| Error { path: None, ..error })?;
+        let client = Client::new(access.clone(), environment)?;
+        client.get("/api").await?;
+        Ok(Cluster { access, api: Api::new(client) })
+    };
+    let silent = || Err(Error::new(format!("the API of {address} does not answer")));
+    tokio::time::timeout(PROBE_LIMIT, reach).await.unwrap_or_else(|_| silent())
+}

@@ -1,0 +1,157 @@
+//! `helm_release`: a chart, installed by the `helm` program and read back from its Secrets.
+
+mod chart;
+mod program;
+mod release;
+mod schema;
+mod values;
+
+use std::convert::Infallible;
+
+use serde_json::Value as Json;
+use tokio::time::sleep;
+
+pub use chart::look_up;
+pub use program::Helm;
+pub use schema::{KIND, schema};
+
+use self::release::Release;
+use super::apply::{POLL, patiently};
+use super::cluster::Cluster;
+use super::discovery::Api;
+use super::documents::parse;
+use super::workloads::{Rollout, inspect, is_workload};
+use super::{flag, text};
+use crate::providers::{Attributes, Environment, Error, Object, Observed, Operation, Result};
+
+const DEPLOYED: &str = "deployed";
+/// The engine enforces the real limit.
+const NO_TIMEOUT: &str = "--timeout=6h";
+
+fn id_of(attributes: &Attributes) -> String {
+    format!("{}/{}", text(attributes, "namespace"), text(attributes, "name"))
+}
+
+pub async fn observe(api: &Api, prior: &Object) -> Result<Option<Observed>> {
+    let Some(release) = Release::latest(api, &prior.attributes).await? else { return Ok(None) };
+    let mut attributes = prior.attributes.clone();
+    // The cluster does not keep the archive. Its name and version vouch for the digest, unless an
+    // apply has left its note, and so was not seen to end.
+    let recorded = (text(&attributes, "chart_name"), text(&attributes, "chart_version"));
+    if release.chart() != recorded || prior.private.contains_key("id") {
+        attributes.insert("chart_digest".into(), Json::Null);
+    }
+    if !values::same(attributes.get("values").unwrap_or(&Json::Null), release.values()) {
+        attributes.insert("values".into(), release.values().clone());
+    }
+    let (name, version) = release.chart();
+    let id = id_of(&attributes);
+    let read = [("chart_name", name), ("chart_version", version), ("status", release.status()), ("id", &id)];
+    attributes.extend(read.map(|(name, value)| (name.to_owned(), value.into())));
+    let private = Attributes::from_iter([("revision".to_owned(), release.revision().into())]);
+    let note =
+        "an operation of Helm's has not ended; apply takes it to be dead, so first see that none is running";
+    let notes = Vec::from_iter(release.is_pending().then(|| note.to_owned()));
+    Ok(Some(Observed { object: Object { attributes, private }, broken: None, notes }))
+}
+
+pub async fn import(api: &Api, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+    let (namespace, name) = id.split_once('/').ok_or_else(|| Error::new("the id must be NAMESPACE/NAME"))?;
+    let mut attributes = config.clone();
+    attributes.extend([("namespace".to_owned(), namespace.into()), ("name".to_owned(), name.into())]);
+    observe(api, &Object { attributes, ..Object::default() }).await
+}
+
+pub async fn write(
+    environment: &Environment,
+    cluster: &Cluster,
+    prior: Option<&Object>,
+    planned: &Attributes,
+    operation: &Operation,
+) -> Result<Object> {
+    let (api, id) = (&cluster.api, id_of(planned));
+    let found = patiently(operation, || Release::latest(api, planned)).await?;
+    let absent = found.is_none();
+    match (prior, found) {
+        (None, Some(_)) => {
+            let hint = format!("To manage it, add an `import` block with `id = \"{id}\"`.");
+            let error = Error::new(format!("the release {id} exists already")).hint(hint);
+            return Err(Error { refused: true, ..error });
+        }
+        // Only the revision that the plan showed: a later one is somebody's work in progress.
+        (Some(prior), Some(release))
+            if release.is_pending() && prior.private.get("revision") == Some(&release.revision().into()) =>
+        {
+            release.mark_failed(api).await?;
+        }
+        _ => {}
+    }
+    let changes = |name: &str| prior.and_then(|prior| prior.attributes.get(name)) != planned.get(name);
+    if absent || ["chart_digest", "values", "status"].into_iter().any(changes) {
+        operation.note(Attributes::from_iter([("id".to_owned(), id.as_str().into())])).await?;
+        tokio::select! {
+            done = upgrade(environment, cluster, planned) => done?,
+            never = report_progress(api, planned, operation) => match never {},
+        }
+    }
+    let written = Object { attributes: planned.clone(), ..Object::default() };
+    let read = patiently(operation, || observe(api, &written)).await?;
+    Ok(read.ok_or_else(|| Error::new(format!("helm has succeeded, but there is no release {id}")))?.object)
+}
+
+async fn upgrade(environment: &Environment, cluster: &Cluster, planned: &Attributes) -> Result<()> {
+    let helm = Helm::find(environment).await?;
+    let chart = chart::planned_path(&helm, planned).await?;
+    let mut options = helm.cluster_options(&cluster.access, text(planned, "namespace"))?;
+    options.extend(["--install", "--reset-values", "--values=-", NO_TIMEOUT].map(String::from));
+    let switches = [
+        ("--wait", flag(planned, "wait")),
+        ("--create-namespace", flag(planned, "create_namespace")),
+        ("--skip-crds", flag(planned, "skip_crds")),
+        // As Helm 3 does, so that colleagues with either can take turns on one release.
+        ("--server-side=false", helm.major >= 4),
+    ];
+    options.extend(switches.iter().filter(|(_, on)| *on).map(|(switch, _)| (*switch).to_owned()));
+    let values = values::as_input(planned.get("values").unwrap_or(&Json::Null));
+    let operands = [text(planned, "name").as_ref(), chart.as_os_str()];
+    helm.run(&["upgrade"], &options, &operands, &values).await.map(drop)
+}
+
+/// Helm waits in silence, so this looks at the workloads of the revision that it is at.
+async fn report_progress(api: &Api, planned: &Attributes, operation: &Operation) -> Infallible {
+    let mut what = None;
+    loop {
+        operation.waiting_for(what.unwrap_or_else(|| "helm".to_owned()));
+        sleep(POLL * 4).await;
+        what = first_unready(api, planned).await;
+    }
+}
+
+async fn first_unready(api: &Api, planned: &Attributes) -> Option<String> {
+    let mut documents = parse(Release::latest(api, planned).await.ok()??.manifest()).ok()?;
+    documents.retain(|document| is_workload(&document.written));
+    for document in documents {
+        let place = api.place(&document.reference(text(planned, "namespace"))).await.ok()??;
+        if let Rollout::Going(what) | Rollout::Failed(what) = inspect(api, &place).await.ok()? {
+            return Some(what);
+        }
+    }
+    None
+}
+
+pub async fn delete(
+    environment: &Environment,
+    cluster: &Cluster,
+    prior: &Object,
+    operation: &Operation,
+) -> Result<()> {
+    let attributes = &prior.attributes;
+    if patiently(operation, || Release::latest(&cluster.api, attributes)).await?.is_none() {
+        return Ok(());
+    }
+    let helm = Helm::find(environment).await?;
+    let mut options = helm.cluster_options(&cluster.access, text(attributes, "namespace"))?;
+    options.extend(["--wait", NO_TIMEOUT].map(String::from));
+    operation.waiting_for("helm to uninstall it");
+    helm.run(&["uninstall"], &options, &[text(attributes, "name").as_ref()], "").await.map(drop)
+}

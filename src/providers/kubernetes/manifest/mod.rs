@@ -1,0 +1,121 @@
+//! `kubernetes_manifest`: the objects of one YAML text.
+
+mod drift;
+mod overlap;
+mod schema;
+mod view;
+
+use futures::stream::{self, StreamExt, TryStreamExt};
+use serde_json::{Value as Json, json};
+
+pub use overlap::{check, handover_edges};
+pub use schema::{KIND, schema};
+
+use super::apply::{Applier, MANAGER_PREFIX, patiently};
+use super::discovery::{Api, items};
+use super::documents::{Document, parse};
+use super::workloads::await_workloads;
+use super::{ObjectRef, flag, text};
+use crate::providers::local::http;
+use crate::providers::{
+    Answer, Attributes, Environment, Error, Object, Observed, Operation, Pinning, Result,
+};
+
+const READS_AT_ONCE: usize = 8;
+
+pub async fn look_up(environment: &Environment, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
+    let Answer { mut attributes, pin, notes } = http::look_up(environment, query, pinning).await?;
+    let body = attributes.remove("response_body").filter(Json::is_string);
+    let body = body.ok_or_else(|| Error::new("what is at the URL is not text").at("url"))?;
+    let found = [("content", body), ("sha256", text(&attributes, "sha256").into())];
+    Ok(Answer {
+        attributes: found.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+        pin,
+        notes,
+    })
+}
+
+fn applier<'a>(api: &'a Api, attributes: &'a Attributes) -> Applier<'a> {
+    let ignored = attributes.get("ignore_fields").map_or(&[][..], items);
+    Applier {
+        api,
+        manager: format!("{MANAGER_PREFIX}{}", text(attributes, "id")),
+        default_namespace: text(attributes, "namespace"),
+        ignored: ignored.iter().filter_map(Json::as_str).collect(),
+    }
+}
+
+fn documents(attributes: &Attributes) -> Result<Vec<Document>> {
+    parse(text(attributes, "content")).map_err(Error::new)
+}
+
+fn references(attributes: &Attributes, documents: &[Document]) -> Vec<ObjectRef> {
+    documents.iter().map(|document| document.reference(text(attributes, "namespace"))).collect()
+}
+
+/// Every object that it may have applied: those of its text, and those of an apply that was cut short.
+fn holdings(manifest: &Object) -> Result<Vec<ObjectRef>> {
+    let mut held = references(&manifest.attributes, &documents(&manifest.attributes)?);
+    let noted = manifest.private.get("touched").map_or(&[][..], items);
+    let noted = noted.iter().filter_map(|object| serde_json::from_value(object.clone()).ok());
+    let strays: Vec<_> = noted.filter(|object| !held.contains(object)).collect();
+    held.extend(strays);
+    Ok(held)
+}
+
+pub async fn write(
+    api: &Api,
+    prior: Option<&Object>,
+    planned: &Attributes,
+    operation: &Operation,
+) -> Result<Object> {
+    let mut manifest = Object { attributes: planned.clone(), ..Object::default() };
+    let id = prior.map_or(operation.marker.token.as_str(), Object::id);
+    manifest.attributes.insert("id".into(), id.into());
+    let (documents, previous) = (documents(planned)?, prior.map(holdings).transpose()?.unwrap_or_default());
+    let mut touched = references(planned, &documents);
+    touched.retain(|object| !previous.contains(object));
+    touched.extend_from_slice(&previous);
+    operation
+        .note(Attributes::from_iter([("id".into(), id.into()), ("touched".into(), json!(touched))]))
+        .await?;
+
+    let applier = applier(api, &manifest.attributes);
+    let places = applier.apply(&documents, operation).await?;
+    applier.prune(&previous, &places, operation).await?;
+    if flag(planned, "wait") {
+        await_workloads(api, &places, operation).await?;
+    }
+    let seen = patiently(operation, || read(api, &manifest, &documents)).await?;
+    for (document, seen) in documents.iter().zip(seen) {
+        drift::require_as_written(document, seen.as_ref())?;
+    }
+    Ok(manifest)
+}
+
+/// Each document with the values that the cluster has for its fields; `None` for a missing object.
+async fn read(api: &Api, manifest: &Object, documents: &[Document]) -> Result<Vec<Option<Json>>> {
+    let applier = applier(api, &manifest.attributes);
+    let reads: Vec<_> = documents.iter().map(|document| drift::read(&applier, document)).collect();
+    stream::iter(reads).buffered(READS_AT_ONCE).try_collect().await
+}
+
+pub async fn observe(api: &Api, prior: &Object) -> Result<Observed> {
+    let documents = documents(&prior.attributes)?;
+    let seen = read(api, prior, &documents).await?;
+    let strays = holdings(prior)?.split_off(documents.len());
+    let found =
+        documents.into_iter().zip(seen).filter_map(|(one, body)| Some(Document { body: body?, ..one }));
+    let view = view::of(&found.collect::<Vec<_>>());
+    let mut observed = Observed::from(prior.clone());
+    observed.object.attributes.insert("objects".into(), json!(view.objects));
+    observed.object.attributes.insert("secret_data".into(), json!(view.secret_data));
+    let stray_note =
+        |object| format!("an unfinished apply may have made {object}, which goes unless the text has it");
+    observed.notes.extend(strays.iter().map(stray_note));
+    Ok(observed)
+}
+
+pub async fn delete(api: &Api, prior: &Object, operation: &Operation) -> Result<()> {
+    applier(api, &prior.attributes).prune(&holdings(prior)?, &[], operation).await
+}

@@ -1,0 +1,106 @@
+//! Objects that are in two manifests, or that move from one to another.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value as Json;
+
+use super::KIND;
+use crate::lang::{Path, Severity, Value};
+use crate::providers::kubernetes::ObjectRef;
+use crate::providers::kubernetes::documents::{Document, parse};
+use crate::providers::{Finding, Peer, Problem, identity};
+
+/// The manifests that have each object, by its cluster, kind and name.
+type Holders = BTreeMap<(String, String), Vec<Holder>>;
+
+struct Holder {
+    peer: usize,
+    document: Document,
+    object: ObjectRef,
+}
+
+impl Holder {
+    /// Without the cluster, nothing says whether a kind has namespaces, but for the commonest.
+    fn shares_with(&self, other: &Self) -> bool {
+        let kind = &self.object.kind;
+        let global = self.object.is_definition() || kind == "Namespace" || kind.starts_with("ClusterRole");
+        self.peer != other.peer && (global || self.object.namespace == other.object.namespace)
+    }
+}
+
+fn holders<'a>(peers: &[Peer<'a>], stage: fn(&Peer<'a>) -> Option<&'a Value>) -> Holders {
+    let mut holders = Holders::new();
+    for (peer, manifest) in peers.iter().enumerate().filter(|(_, peer)| peer.kind() == KIND) {
+        let Some(manifest) = stage(manifest) else { continue };
+        let [cluster, namespace] = ["cluster_id", "namespace"].map(|name| identity(manifest.field(name)));
+        let Some((cluster, namespace)) = cluster.zip(namespace) else { continue };
+        for document in parse(manifest.field("content").as_str().unwrap_or_default()).unwrap_or_default() {
+            let object = document.reference(&namespace);
+            let name = ObjectRef { namespace: None, ..object.clone() }.to_string();
+            holders.entry((cluster.to_string(), name)).or_default().push(Holder { peer, document, object });
+        }
+    }
+    holders
+}
+
+/// Each object that one manifest gives up and another takes anew: the giver, the taker and its name.
+fn handovers(peers: &[Peer<'_>], after: &Holders) -> Vec<(usize, usize, String)> {
+    let before = holders(peers, |peer| peer.prior);
+    let mut moves = Vec::new();
+    for (old, new) in before.iter().filter_map(|(key, old)| Some((old, after.get(key)?))) {
+        let outside = |all: &[Holder], one: &Holder| all.iter().all(|other| other.peer != one.peer);
+        for giver in old.iter().filter(|giver| outside(new, giver)) {
+            let takers = new.iter().filter(|taker| outside(old, taker) && taker.shares_with(giver));
+            moves.extend(takers.map(|taker| (giver.peer, taker.peer, taker.document.written.to_string())));
+        }
+    }
+    moves
+}
+
+/// The taker goes first, so that the giver finds the object taken, and leaves it.
+pub fn handover_edges(peers: &[Peer<'_>]) -> Vec<(usize, usize)> {
+    if peers.iter().all(|peer| peer.prior.is_none() || peer.prior == peer.planned) {
+        return Vec::new();
+    }
+    let moves = handovers(peers, &holders(peers, |peer| peer.planned)).into_iter();
+    moves.filter(|&(giver, ..)| !peers[giver].deletes()).map(|(giver, taker, _)| (giver, taker)).collect()
+}
+
+pub fn check(peers: &[Peer<'_>]) -> Vec<Finding> {
+    let after = holders(peers, |peer| peer.planned);
+    let mut findings = Vec::new();
+    let mut moves = handovers(peers, &after);
+    moves.sort();
+    moves.dedup_by_key(|(giver, taker, _)| (*giver, *taker));
+    for (giver, taker, object) in moves.into_iter().filter(|&(giver, ..)| peers[giver].deletes()) {
+        let headline = format!("{object} may be deleted with {}, and then made anew", peers[giver].address);
+        let hint = "For a renamed block, write a `moved` block. Otherwise apply this one first, and remove that one later.";
+        let problem = Problem::new(Path::default(), headline).hint(hint.to_owned());
+        findings.push(Finding { severity: Severity::Warning, peer: Some(taker), problem });
+    }
+    for all in after.values() {
+        let pairs =
+            all.iter().enumerate().flat_map(|(at, one)| all[..at].iter().map(move |other| (one, other)));
+        for (one, other) in pairs.filter(|(one, other)| one.shares_with(other)) {
+            let fields =
+                one.document.body.as_object().into_iter().flatten().filter(|(key, _)| *key != "apiVersion");
+            let Some(field) = conflict(fields, &other.document.body) else { continue };
+            let headline = format!("two manifests disagree on `{field}` of {}", one.document.written);
+            let problem = Problem::new(Path::default(), headline).detail(format!(
+                "The other is {}. Each apply would undo the other's.",
+                peers[other.peer].address
+            ));
+            findings.push(Finding { severity: Severity::Error, peer: Some(one.peer), problem });
+        }
+    }
+    findings
+}
+
+/// A scalar that both state, with different values. Lists are passed over, since they may merge.
+fn conflict<'a>(fields: impl IntoIterator<Item = (&'a String, &'a Json)>, other: &Json) -> Option<String> {
+    fields.into_iter().find_map(|(key, value)| match (value, &other[key]) {
+        (Json::Object(fields), other) => Some(format!("{key}.{}", conflict(fields, other)?)),
+        (Json::Array(_) | Json::Null, _) | (_, Json::Null) => None,
+        (value, other) => (value != other).then(|| key.clone()),
+    })
+}
