@@ -26,6 +26,7 @@ pub(super) fn expected(serial: u64) -> State {
         sensitive: vec![lang::Path::from("keys").index(0)],
         dependencies: vec!["openstack_port.a[0]".parse().unwrap()],
         tainted: Some("it is in ERROR".into()),
+        unfinished: false,
         delete_timeout: Some(90),
     };
     let address = r#"module.pool["gpu"].openstack_server.node[2]"#.parse().unwrap();
