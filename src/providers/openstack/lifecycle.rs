@@ -199,10 +199,13 @@ async fn retag(
     prior: &Attributes,
     planned: &Attributes,
 ) -> Result<Json> {
-    let change = |document: &Json| Some(json!({ "tags": TAGS.merged(document, prior, planned)? }));
-    if !shares_tags(cx, collection) || change(&document).is_none() {
+    let Some(tags) = TAGS.merged(&document, prior, planned).filter(|_| shares_tags(cx, collection)) else {
         return Ok(document);
-    }
+    };
     let id = collection.id_of(&document);
-    cx.modify_part(collection, id, "/tags", change).await?.ok_or_else(|| collection.vanished(id))
+    // Neutron answers 500 to `If-Match` here, so a fresh document is all that guards others' tags.
+    cx.put(collection.service, format!("{}/tags", collection.member(id)), &json!({ "tags": tags }))
+        .send()
+        .await?;
+    cx.require(collection, id).await
 }

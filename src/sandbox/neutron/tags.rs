@@ -16,6 +16,9 @@ pub fn handle(
     object: &Value,
     path: &[&str],
 ) -> Result<Reply> {
+    if request.header("if-match").is_some() {
+        refuse!(500, "Request Failed: internal server error while processing your request.");
+    }
     let held = || object.texts("tags");
     let (tags, reply) = match (request.method.as_str(), path) {
         ("GET", []) => return Ok(Reply::ok(object.pick(&["tags"]))),

@@ -79,27 +79,16 @@ impl Cloud {
         id: &str,
         change: impl Fn(&Json) -> Attributes,
     ) -> Result<Option<Json>> {
-        let change = |document: &Json| {
-            Some(change(document)).filter(|body| !body.is_empty()).map(|body| collection.wrap(body))
-        };
-        self.modify_part(collection, id, "", change).await
-    }
-
-    /// [`Cloud::modify`] with a whole body, for the object's path and `suffix`.
-    pub async fn modify_part(
-        &self,
-        collection: &Collection,
-        id: &str,
-        suffix: &str,
-        change: impl Fn(&Json) -> Option<Json>,
-    ) -> Result<Option<Json>> {
         let path = collection.member(id);
         let _turn = self.lock(&path).await;
         let mut backoff = Backoff::new(PATIENCE);
         loop {
             let Some(document) = self.read(collection, id).await? else { return Ok(None) };
-            let Some(body) = change(&document) else { return Ok(Some(document)) };
-            let mut request = self.put(collection.service, format!("{path}{suffix}"), &body);
+            let body = change(&document);
+            if body.is_empty() {
+                return Ok(Some(document));
+            }
+            let mut request = self.put(collection.service, &path, &collection.wrap(body));
             if let Some(revision) = document["revision_number"].as_u64() {
                 request = request.header("if-match", format!("revision_number={revision}"));
             }
