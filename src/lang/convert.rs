@@ -151,15 +151,28 @@ fn elements(collection: &Value, wanted: &Type) -> Result<Option<(Type, Vec<Value
     if !wanted.is_open() {
         return Ok(Some((wanted.clone(), items)));
     }
-    let types: Vec<_> = items.iter().map(Value::ty).collect();
-    if let Some(common) = common_element(types.iter().collect()) {
-        let items = convert_children(collection, items.iter().map(|item| (item, &common)))?;
-        let settled = items.iter().map(Value::ty).collect::<Vec<_>>();
-        if !common.is_open() || settled.iter().all(|ty| *ty == settled[0]) {
+    let types_of = |items: &[Value]| items.iter().map(Value::ty).collect::<Vec<_>>();
+    let types = types_of(&items);
+    let mut common = common_element(types.iter().collect());
+    if collection.as_entries().is_some() && common.is_none() {
+        // A map, unlike a list, may have a bare null beside collections that are of one type already.
+        let mut typed = items.iter().zip(&types).filter(|(item, ty)| !item.is_null() || **ty != Type::Any);
+        common = typed
+            .next()
+            .map(|(_, ty)| ty.clone())
+            .filter(|first| *first != Type::Any && typed.all(|(_, ty)| ty == first));
+    }
+    // Empty collections learn their element type from the others only in a second round.
+    for _ in 0..2 {
+        let Some(ty) = common else { break };
+        let items = convert_children(collection, items.iter().map(|item| (item, &ty)))?;
+        let settled = types_of(&items);
+        if !ty.is_open() || settled.iter().all(|ty| *ty == settled[0]) {
             return Ok(Some((settled[0].clone(), items)));
         }
+        common = common_element(settled.iter().collect()).filter(|_| !collection.holds_untyped_unknown());
     }
-    if !collection.is_wholly_known() && unify(&types).is_some_and(|ty| ty.is_open()) {
+    if collection.holds_untyped_unknown() {
         return Ok(None);
     }
     Err(ConvertError::new("all elements must have the same type"))

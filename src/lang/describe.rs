@@ -119,6 +119,14 @@ impl Value {
         }
     }
 
+    /// Whether an unknown in it leaves the type open.
+    pub(super) fn holds_untyped_unknown(&self) -> bool {
+        match &self.data {
+            Data::Unknown(unknown) => unknown.ty.is_open(),
+            _ => !self.is_wholly_known() && self.children().any(Value::holds_untyped_unknown),
+        }
+    }
+
     /// Unknown, or a set that may yet shrink or reorder.
     pub(super) fn has_unknown_shape(&self) -> bool {
         self.is_unknown() || (self.is_set() && !self.is_wholly_known())

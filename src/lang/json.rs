@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use serde_json::value::RawValue;
+use unicode_normalization::UnicodeNormalization;
 
 use super::describe::composed;
 use super::eval::budget::{Limit, MAX_DEPTH, Tally, check_text};
@@ -132,7 +133,8 @@ fn read(raw: &RawValue, depth: u32, tally: &mut Tally) -> Result<Value, String> 
         }
         Some(b'{') => {
             let entries = parse::<BTreeMap<String, &RawValue>>(text)?.into_iter();
-            let entries = entries.map(|(key, value)| Ok((key, read(value, depth + 1, tally)?)));
+            let entries = entries
+                .map(|(key, value)| Ok((key.nfc().collect::<String>(), read(value, depth + 1, tally)?)));
             Value::object(entries.collect::<Result<Vec<_>, String>>()?)
         }
         Some(b'"') => composed(&parse::<String>(text)?),

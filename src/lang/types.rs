@@ -52,6 +52,15 @@ impl Type {
         }
     }
 
+    /// How many types are inside, at any depth.
+    pub(super) fn inner_count(&self) -> u64 {
+        match self {
+            Self::Tuple(elements) => elements.iter().map(|ty| 1 + ty.inner_count()).sum(),
+            Self::Object(attributes) => attributes.values().map(|ty| 1 + ty.inner_count()).sum(),
+            other => other.element().map_or(0, |ty| 1 + ty.inner_count()),
+        }
+    }
+
     pub fn is_sequence(&self) -> bool {
         matches!(self, Self::List(_) | Self::Set(_) | Self::Tuple(_))
     }

@@ -100,7 +100,10 @@ pub(super) fn is_convertible(from: &Type, to: &Type) -> bool {
         | (Type::Object(_), Type::Map(element)) => {
             let members = from.children();
             match **element {
-                Type::Any => members.is_empty() || common_element(members).is_some(),
+                Type::Any if members.is_empty() => true,
+                // A map may have a bare null beside collections.
+                Type::Any if matches!(from, Type::Object(_)) => unify_all(members).is_some(),
+                Type::Any => common_element(members).is_some(),
                 _ => members.iter().all(|member| is_convertible(member, element)),
             }
         }

@@ -77,6 +77,11 @@ struct Summary {
 pub(super) const VALUE_SIZE: u64 = 32;
 
 impl Summary {
+    /// Where there are no elements to count, the type counts, or it could double unnoticed.
+    fn of_type(ty: &Type) -> Self {
+        Self { size: VALUE_SIZE * (1 + ty.inner_count()), ..Self::default() }
+    }
+
     fn of<'a>(values: impl Iterator<Item = &'a Value>) -> Self {
         values.map(Value::summary).fold(Self { depth: 1, size: VALUE_SIZE, ..Self::default() }, |all, one| {
             Self {
@@ -146,7 +151,10 @@ impl Value {
             items = items.iter().map(Value::unmarked).collect();
             super::set_order::arrange(&mut items);
         }
-        let summary = Summary::of(items.iter());
+        let mut summary = Summary::of(items.iter());
+        if let (SequenceKind::List(element) | SequenceKind::Set(element), []) = (&kind, &items[..]) {
+            summary.size = Summary::of_type(element).size;
+        }
         Self { data: Data::Sequence(Arc::new(Sequence { kind, items, summary })), marks }
     }
 
@@ -170,6 +178,9 @@ impl Value {
         }
         let mut summary = Summary::of(entries.iter().map(|(_, value)| value));
         summary.size = summary.size.saturating_add(entries.iter().map(|(key, _)| key.len() as u64).sum());
+        if let (MappingKind::Map(element), []) = (&kind, &entries[..]) {
+            summary.size = Summary::of_type(element).size;
+        }
         Data::Mapping(Arc::new(Mapping { kind, entries, summary })).into()
     }
 
@@ -232,9 +243,9 @@ impl Value {
             Data::Mapping(mapping) => mapping.summary,
             Data::String(text) => Summary { size: VALUE_SIZE + text.len() as u64, ..Summary::default() },
             Data::Number(number) => Summary { size: VALUE_SIZE + number.size(), ..Summary::default() },
-            other => {
-                Summary { unknown: matches!(other, Data::Unknown(_)), size: VALUE_SIZE, ..Summary::default() }
-            }
+            Data::Bool(_) => Summary::of_type(&Type::Bool),
+            Data::Null(ty) => Summary::of_type(ty),
+            Data::Unknown(unknown) => Summary { unknown: true, ..Summary::of_type(&unknown.ty) },
         };
         Summary {
             marked: inner.marked || !self.marks.is_empty(),

@@ -109,7 +109,9 @@ impl Evaluator<'_> {
             (None, _) => Value::tuple(results),
             (Some(_), Some(first)) => Value::list(first.ty(), results),
             (Some(element), None) => {
-                Value::list(self.follow(Value::unknown(element.clone()), each)?.ty(), [])
+                // The type's attributes may have been named by secrets that are no longer in the list.
+                let sample = self.quietly(|this| this.follow(Value::unknown(element.clone()), each))?;
+                Value::list(sample.ty(), [])
             }
         };
         Ok(result.marked(&source.marks))
@@ -189,13 +191,14 @@ impl Evaluator<'_> {
             (_, Some(entries)) => entries.iter().map(|(key, _)| &**key).collect(),
             (Type::Object(attributes), _) => match attributes.get(name) {
                 Some(ty) => return Ok(Value::unknown(ty.clone())),
+                None if self.quiet => Vec::new(),
                 None => attributes.keys().map(|key| &**key).collect(),
             },
             _ => return Ok(Value::unknown(ty.element().cloned().unwrap_or(Type::Any))),
         };
         let part = if matches!(ty, Type::Map(_)) { "key" } else { "attribute" };
         let fault = Diagnostic::error(format!("there is no {part} {}", quote_short(name))).at(span);
-        Err(fault.hint(other_keys(name, &keys)).into())
+        Err(fault.maybe_hint((!self.quiet).then(|| other_keys(name, &keys))).into())
     }
 }
 

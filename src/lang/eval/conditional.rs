@@ -34,13 +34,16 @@ impl Evaluator<'_> {
         let untyped = |value: &Value| value.outer_type() == Type::Any;
         let nothing_to_agree_with = [&yes, &no].into_iter().any(|value| value.is_unknown() && untyped(value))
             || decision.is_some_and(|first| untyped(if first { &no } else { &yes }));
+        let undecided = yes.holds_untyped_unknown() || no.holds_untyped_unknown();
         let ty = if nothing_to_agree_with {
             Type::Any
         } else {
             within(self.budget.spend_on_scan(yes.size().saturating_add(no.size())), &then.span)?;
             match (yes.ty(), no.ty()) {
                 (Type::Any, ty) | (ty, Type::Any) => ty,
-                (a, b) => unify(&[a, b]).ok_or_else(|| mismatch("Both must convert to one type.".into()))?,
+                (a, b) => unify(&[a, b])
+                    .or(undecided.then_some(Type::Any))
+                    .ok_or_else(|| mismatch("Both must convert to one type.".into()))?,
             }
         };
         let (taken, other) = match decision {
@@ -51,10 +54,12 @@ impl Evaluator<'_> {
                 return Ok(Value::unknown(ty).marked(&Value::deep_marks_of([&yes, &no])));
             }
         };
-        let converted = convert(taken, &ty).map_err(|error| match other.holds_sensitive() {
-            true => mismatch("Both must convert to one type.".into()),
-            false => mismatch(format!("Both must convert to one type, but {error}.")),
-        })?;
+        let converted = convert(taken, &ty)
+            .or_else(|error| if undecided { Ok(taken.clone()) } else { Err(error) })
+            .map_err(|error| match other.holds_sensitive() {
+                true => mismatch("Both must convert to one type.".into()),
+                false => mismatch(format!("Both must convert to one type, but {error}.")),
+            })?;
         Ok(converted.marked(&other.marks.sensitivity()))
     }
 

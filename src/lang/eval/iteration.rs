@@ -30,6 +30,11 @@ impl Evaluator<'_> {
             self.with_unknown_element(&expression.iteration, &collection, |this| {
                 this.note(&parts, &mut gathered)
             })
+        } else if let (None, Some(condition)) = (collection.children().next(), &expression.condition) {
+            // A condition that no element could satisfy is an error even without elements.
+            self.with_unknown_element(&expression.iteration, &collection, |this| {
+                this.eval_as(condition, &Type::Bool, "condition").map(drop)
+            })
         } else {
             self.each_element(&expression.iteration, &collection, |this| {
                 this.gather(expression, &mut gathered)

@@ -12,6 +12,8 @@ pub(super) mod failure;
 mod iteration;
 pub(super) mod operators;
 mod template;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -4,7 +4,7 @@ use super::budget::Limit;
 use super::failure::{Evaluated, Failure, Gravity, both};
 use super::{Evaluator, required, within};
 use crate::lang::ast::{BinaryOp, Expr, UnaryOp};
-use crate::lang::{ArithmeticError, Data, Diagnostic, Marks, Number, Span, Type, Value};
+use crate::lang::{ArithmeticError, Data, Diagnostic, Marks, Number, Span, Type, Value, convert};
 
 impl Evaluator<'_> {
     pub(super) fn unary(&mut self, operator: UnaryOp, operand: &Expr) -> Evaluated {
@@ -49,7 +49,11 @@ impl Evaluator<'_> {
     /// One operand that is `decisive` settles the result, even when the other has no value.
     fn logic(&mut self, decisive: bool, left: Evaluated, left_span: &Span, right: &Expr) -> Evaluated {
         let operand = |value: Evaluated, span: &Span| match value {
-            Ok(value) if value.is_null() => Ok(required(&value, &Type::Bool, "operand", span)),
+            Ok(value) if value.is_null() && convert(&value, &Type::Bool).is_ok() => Ok(match decisive {
+                true => required(&value, &Type::Bool, "operand", span),
+                // As in Terraform, `&&` takes null for false.
+                false => Ok(Value::from(false).marked(&value.marks)),
+            }),
             Ok(value) => required(&value, &Type::Bool, "operand", span).map(Ok),
             Err(failure) if failure.gravity == Gravity::Undeclared => Err(failure),
             Err(failure) => Ok(Err(failure)),

@@ -49,11 +49,12 @@ fn to(a: &Arguments<'_>, ty: Type) -> Outcome {
 fn coalesce(a: &Arguments<'_>) -> Outcome {
     a.evaluator.budget.spend_on_scan(a.iter().map(Value::size).sum())?;
     let types: Vec<_> = a.iter().map(Value::ty).collect();
-    let ty = unify(&types).ok_or_else(|| invalid_call("all the values must have one type"))?;
+    let untyped = a.iter().any(Value::holds_untyped_unknown);
+    let ty = unify(&types).or(untyped.then_some(Type::Any));
+    let ty = ty.ok_or_else(|| invalid_call("all the values must have one type"))?;
     let at = a.iter().position(|value| !value.is_null() && value.as_str() != Some(""));
     let at = at.ok_or_else(|| invalid_call("every value is null or empty"))?;
     if a[at].is_unknown() {
-        let untyped = a.iter().any(|value| value.is_unknown() && value.ty() == Type::Any);
         return undecided(if ty.is_open() || untyped { Type::Any } else { ty }, a);
     }
     let passed_over = a[..at].iter().map(|value| &value.marks).collect();

@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 
 use base64::engine::general_purpose::{GeneralPurpose, GeneralPurposeConfig, STANDARD};
 use base64::{Engine, alphabet};
+use encoding_rs::Encoding;
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::DeflateEncoder;
@@ -133,6 +134,7 @@ enum Charset {
     Bytes {
         highest: u8,
     },
+    Legacy(&'static Encoding),
 }
 
 impl Charset {
@@ -144,34 +146,39 @@ impl Charset {
             "UTF-16LE" => Self::Utf16 { big_endian: false, marked: false },
             "ISO-8859-1" | "ISO_8859-1" | "LATIN1" | "L1" => Self::Bytes { highest: 0xff },
             "US-ASCII" => Self::Bytes { highest: 0x7f },
-            _ => {
-                return Err(invalid(
-                    1,
-                    "the encodings are UTF-8, UTF-16, UTF-16LE, UTF-16BE, ISO-8859-1 and US-ASCII",
-                ));
-            }
+            // Only by its own name: on the web, many names stand for a similar encoding.
+            name => Encoding::for_label_no_replacement(name.as_bytes())
+                .filter(|encoding| encoding.name().eq_ignore_ascii_case(name))
+                .map(Self::Legacy)
+                .ok_or_else(|| {
+                    invalid(1, "an encoding such as UTF-16LE, ISO-8859-1 or windows-1252 is required")
+                })?,
         })
     }
 
     fn encode(self, text: &str) -> Outcome<Vec<u8>> {
-        match self {
-            Self::Utf8 => Ok(text.into()),
+        let encoded = match self {
+            Self::Utf8 => Some(text.into()),
             Self::Utf16 { big_endian, marked } => {
-                let units =
-                    (marked && !text.is_empty()).then_some(0xfeff).into_iter().chain(text.encode_utf16());
-                Ok(units.flat_map(if big_endian { u16::to_be_bytes } else { u16::to_le_bytes }).collect())
+                let units = marked.then_some(0xfeff).into_iter().chain(text.encode_utf16());
+                Some(units.flat_map(if big_endian { u16::to_be_bytes } else { u16::to_le_bytes }).collect())
             }
             Self::Bytes { highest } => {
-                let bytes = text.chars().map(|c| u8::try_from(c).ok().filter(|byte| *byte <= highest));
-                bytes
-                    .collect::<Option<_>>()
-                    .ok_or_else(|| invalid(0, "the encoding lacks one of these characters"))
+                text.chars().map(|c| u8::try_from(c).ok().filter(|byte| *byte <= highest)).collect()
             }
-        }
+            Self::Legacy(encoding) => {
+                let (bytes, _, lossy) = encoding.encode(text);
+                (!lossy).then(|| bytes.into())
+            }
+        };
+        encoded.ok_or_else(|| invalid(0, "the encoding lacks one of these characters"))
     }
 
     fn decode(self, bytes: &[u8]) -> Outcome<String> {
         let decoded = match (self, bytes) {
+            (Self::Legacy(encoding), _) => {
+                encoding.decode_without_bom_handling_and_without_replacement(bytes).map(String::from)
+            }
             (Self::Utf8, _) => String::from_utf8(bytes.into()).ok(),
             (
                 Self::Utf16 { marked: true, .. },

@@ -25,7 +25,7 @@ pub const FUNCTIONS: &[Function] = &[
         |a| Ok(strings(a.items(0).iter().filter_map(Value::as_str).filter(|text| !text.is_empty())))),
     function("concat", &[("lists", Kind::Ordered)], Kind::Any,
         "The elements of all the lists, in order.", concat).at_least(1).flow(Flow::Moves),
-    function("contains", &[("list", Kind::Sequence), ("value", Kind::Nullable)], Kind::Bool,
+    function("contains", &[("list", Kind::Sequence), ("value", Kind::Any)], Kind::Bool,
         "Whether the list or set has an element equal to the value.",
         |a| Ok(flag(any(a.items(0).iter().map(|item| equal(item, &a[1])))))).flow(Flow::Searches),
     function("distinct", &[("list", Kind::List)], Kind::List, "The list without repeats, in its order.", distinct),

@@ -7,6 +7,8 @@ mod encoding;
 mod files;
 mod format;
 mod list;
+#[cfg(test)]
+mod manual;
 mod network;
 mod numeric;
 mod pattern;
@@ -24,6 +26,7 @@ use std::sync::LazyLock;
 
 use self::signature::Function;
 use super::ast::Name;
+use super::eval::failure::{Evaluated, Failure, Gravity};
 use super::{Diagnostic, did_you_mean};
 
 /// The tables, under the headings that they have in the manual.
@@ -51,18 +54,23 @@ pub fn function_names() -> Vec<&'static str> {
     BY_NAME.keys().copied().collect()
 }
 
-pub(super) fn find(name: &Name) -> Result<&'static Function, Diagnostic> {
+pub(super) fn find(name: &Name) -> Evaluated<&'static Function> {
     let text = name.text.strip_prefix("core::").unwrap_or(&name.text);
-    BY_NAME.get(text).copied().ok_or_else(|| {
-        let fault = Diagnostic::error(format!("there is no function `{text}`")).at(&name.span);
-        match text {
-            "timestamp" | "plantimestamp" | "uuid" | "bcrypt" => fault
+    if let Some(function) = BY_NAME.get(text) {
+        return Ok(function);
+    }
+    let fault = Diagnostic::error(format!("there is no function `{text}`")).at(&name.span);
+    Err(match text {
+        "timestamp" | "plantimestamp" | "uuid" | "bcrypt" => {
+            let fault = fault
                 .detail("It would give another value on every run, so no plan would ever be empty.")
-                .hint("For a value that is made once and then kept, use a `random_string` resource."),
-            "list" => fault.hint("Write `[a, b]`, or `tolist([a, b])` where the type matters."),
-            "map" => fault.hint("Write `{ a = b }`, or `tomap({ a = b })` where the type matters."),
-            _ if text.contains("::") => fault.detail("Providers bring no functions of their own."),
-            _ => fault.maybe_hint(did_you_mean(text, function_names())),
+                .hint("For a value that is made once and then kept, use a `random_string` resource.");
+            // These work in Terraform, so a `try` around them must not quietly give its fallback.
+            Failure { gravity: Gravity::Uncatchable, ..fault.into() }
         }
+        "list" => fault.hint("Write `[a, b]`, or `tolist([a, b])` where the type matters.").into(),
+        "map" => fault.hint("Write `{ a = b }`, or `tomap({ a = b })` where the type matters.").into(),
+        _ if text.contains("::") => fault.detail("Providers bring no functions of their own.").into(),
+        _ => fault.maybe_hint(did_you_mean(text, function_names())).into(),
     })
 }

@@ -1,4 +1,4 @@
-//! Functions on numbers.
+//! Functions on numbers. Floats go through `libm`, whose last digit is the same on every machine.
 
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, Pow};
@@ -23,7 +23,7 @@ pub const FUNCTIONS: &[Function] = &[
         |a| Ok(a.number(0)?.floor().into())),
     function("log", &[("number", Kind::Number), ("base", Kind::Number)], Kind::Number,
         "The logarithm, to about 16 digits.",
-        |a| from_float(a.number(0)?.to_f64().ln() / a.number(1)?.to_f64().ln())),
+        |a| from_float(libm::log(a.number(0)?.to_f64()) / libm::log(a.number(1)?.to_f64()))),
     function("max", NUMBERS, Kind::Number, "The greatest of the numbers.",
         |a| Ok(a.iter().fold(&a[0], Ord::max).clone())).at_least(1),
     function("min", NUMBERS, Kind::Number, "The least of the numbers.",
@@ -76,10 +76,11 @@ fn float_power(base: f64, exponent: f64) -> f64 {
     let power = if magnitude == 0.5 {
         base.sqrt()
     } else if base == 0.0 || magnitude > f64::from(u32::MAX) {
-        base.powf(magnitude)
+        libm::pow(base, magnitude)
     } else {
         let whole = if magnitude.fract() > 0.5 { magnitude.ceil() } else { magnitude.floor() };
-        let mut power = if whole == magnitude { 1.0 } else { ((magnitude - whole) * base.ln()).exp() };
+        let mut power =
+            if whole == magnitude { 1.0 } else { libm::exp((magnitude - whole) * libm::log(base)) };
         let (mut square, mut bits) = (base, whole as u64);
         while bits != 0 {
             power *= if bits & 1 == 1 { square } else { 1.0 };

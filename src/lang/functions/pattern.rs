@@ -60,13 +60,35 @@ fn replace(a: &Arguments<'_>) -> Outcome {
         let found = found?;
         let whole = found.get_match();
         append(&mut out, &original[done..whole.start()])?;
-        check_text(groups.saturating_mul(whole.len()).saturating_add(out.len() + replacement.len()))?;
+
         a.evaluator.budget.spend(groups as u64)?;
-        found.expand(replacement, &mut out);
+        expand(replacement, &found, &mut out)?;
         done = whole.end();
     }
     append(&mut out, &original[done..])?;
     text(out)
+}
+
+/// `$1`, `$name` and `${name}` are groups, and `$$` is a `$`. So is a `$` before anything else.
+fn expand(mut replacement: &str, found: &Captures<'_>, out: &mut String) -> Outcome<()> {
+    while let Some((plain, rest)) = replacement.split_once('$') {
+        append(out, plain)?;
+        let braced = rest.strip_prefix('{');
+        let from_name = braced.unwrap_or(rest);
+        let after_name = from_name.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
+        let name = &from_name[..from_name.len() - after_name.len()];
+        let after = if braced.is_some() { after_name.strip_prefix('}') } else { Some(after_name) };
+        let Some(after) = after.filter(|_| !name.is_empty()) else {
+            out.push('$');
+            replacement = rest.strip_prefix('$').unwrap_or(rest);
+            continue;
+        };
+        let number = name.parse().ok().filter(|_| name == "0" || !name.starts_with('0'));
+        let group = number.map_or_else(|| found.name(name), |number| found.get(number));
+        append(out, group.map_or("", |group| group.as_str()))?;
+        replacement = after;
+    }
+    append(out, replacement)
 }
 
 fn matches<'a>(
@@ -159,18 +181,23 @@ fn translate(pattern: &str) -> Result<(String, u64), &'static str> {
             '[' | '&' | '~' if in_class => (format!("\\{c}"), 1),
             '-' if in_class && out.ends_with('-') => ("\\-".into(), 1),
             '-' if in_class && out.ends_with(":]") => ("\\-".into(), 1),
-            '{' if !in_class => match repetition(after) {
-                Some((most, _)) if most > MAX_REPETITIONS => {
+            '{' if !in_class && repetition(rest).is_none() => ("\\{".into(), 1),
+            '(' if !in_class && after.starts_with('?') => {
+                let flags = after[1..].trim_start_matches(['i', 'm', 's', 'U', '-']);
+                if flags.starts_with(['x', 'u', 'R']) {
+                    return Err("the flags of a pattern are `i`, `m`, `s` and `U`");
+                }
+                verbatim(2)
+            }
+            _ if !in_class && let Some((most, length)) = repetition(rest) => {
+                if most > MAX_REPETITIONS {
                     return Err("a pattern may repeat at most 1000 times");
                 }
-                Some((most, length)) => {
-                    weight += u64::from(most);
-                    verbatim(length + 2)
+                if repetition(&rest[length..]).is_some() {
+                    return Err("a repetition cannot be repeated");
                 }
-                None => ("\\{".into(), 1),
-            },
-            '*' | '+' if !in_class && after.starts_with(['*', '+']) => {
-                return Err("a repetition cannot be repeated");
+                weight += u64::from(most);
+                verbatim(length)
             }
             _ => verbatim(c.len_utf8()),
         };
@@ -200,8 +227,10 @@ fn escape(text: &str, in_class: bool) -> Result<(String, usize), &'static str> {
         }
         'p' | 'P' | 'x' if text[2..].starts_with('{') => {
             let length = text.find('}').map_or(text.len(), |end| end + 1);
-            return Ok((text[..length].into(), length));
+            let negated = text[..length].replacen(r"\p{^", r"\P{", 1);
+            return Ok((if c == 'P' { negated.replacen(r"\P{^", r"\p{", 1) } else { negated }, length));
         }
+        'u' | 'U' => return Err(r"a pattern spells a character's code as `\x{…}`"),
         '1'..='9' if !text[2..].starts_with(|c: char| c.is_digit(8)) => {
             return Err("a pattern cannot refer back to a group");
         }
@@ -210,11 +239,19 @@ fn escape(text: &str, in_class: bool) -> Result<(String, usize), &'static str> {
     Ok((piece, length))
 }
 
-/// For the text after a `{` that starts a repetition: the larger bound and the length up to `}`.
+/// The larger bound and the length of a repetition, such as `+?` or `{2,5}`, at the start of `text`.
 fn repetition(text: &str) -> Option<(u32, usize)> {
-    let length = text.bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b',').count();
-    let bounds = text[length..].starts_with('}').then(|| &text[..length])?;
-    let (least, most) = bounds.split_once(',').unwrap_or((bounds, ""));
-    let bound = |digits: &str| digits.parse().unwrap_or(if digits.is_empty() { 0 } else { u32::MAX });
-    (!least.is_empty() && !most.contains(',')).then(|| (bound(least).max(bound(most)), length))
+    let (most, rest) = match text.strip_prefix(['*', '+', '?']) {
+        Some(rest) => (1, rest),
+        None => {
+            let inside = text.strip_prefix('{')?;
+            let rest = inside.trim_start_matches(|c: char| c.is_ascii_digit() || c == ',');
+            let bounds = &inside[..inside.len() - rest.len()];
+            let (least, most) = bounds.split_once(',').unwrap_or((bounds, ""));
+            let bound = |digits: &str| digits.parse().unwrap_or(if digits.is_empty() { 0 } else { u32::MAX });
+            let rest = rest.strip_prefix('}').filter(|_| !least.is_empty() && !most.contains(','))?;
+            (bound(least).max(bound(most)), rest)
+        }
+    };
+    Some((most, text.len() - rest.strip_prefix('?').unwrap_or(rest).len()))
 }

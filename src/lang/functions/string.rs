@@ -53,7 +53,25 @@ pub fn character_count(text: &str) -> usize {
 /// One character for one: `ß` stays as it is.
 fn capital(c: char) -> char {
     let mut upper = c.to_uppercase();
-    if upper.len() == 1 { upper.next().unwrap_or(c) } else { c }
+    match c {
+        _ if upper.len() == 1 => upper.next(),
+        'ᾀ'..='ᾇ' | 'ᾐ'..='ᾗ' | 'ᾠ'..='ᾧ' => char::from_u32(u32::from(c) + 8),
+        'ᾳ' | 'ῃ' | 'ῳ' => char::from_u32(u32::from(c) + 9),
+        _ => None,
+    }
+    .unwrap_or(c)
+}
+
+/// Georgian words start with no capital, and a digraph capitalises only its first half.
+fn initial(c: char) -> char {
+    match c {
+        'ა'..='ჿ' => c,
+        'Ǆ'..='ǆ' => 'ǅ',
+        'Ǉ'..='ǉ' => 'ǈ',
+        'Ǌ'..='ǌ' => 'ǋ',
+        'Ǳ'..='ǳ' => 'ǲ',
+        _ => capital(c),
+    }
 }
 
 fn indent(a: &Arguments<'_>) -> Outcome {
@@ -96,7 +114,7 @@ fn title(a: &Arguments<'_>) -> Outcome {
     let separates =
         |c: char| if c.is_ascii() { !c.is_ascii_alphanumeric() && c != '_' } else { c.is_whitespace() };
     let pairs = std::iter::once(' ').chain(a.text(0).chars()).zip(a.text(0).chars());
-    text(pairs.map(|(before, c)| if separates(before) { capital(c) } else { c }).collect::<String>())
+    text(pairs.map(|(before, c)| if separates(before) { initial(c) } else { c }).collect::<String>())
 }
 
 fn trim(a: &Arguments<'_>) -> Outcome {

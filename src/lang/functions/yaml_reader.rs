@@ -19,11 +19,23 @@ struct Reader<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> {
     /// Counts what an alias stands for each time, so a short text cannot grow into a vast value.
     tally: Tally,
     line: usize,
+    /// The count of characters, if the last line has content and no line break.
+    open_end: Option<usize>,
+    at_open_end: bool,
 }
 
 pub fn read(text: &str) -> Outcome {
-    let events = Parser::new_from_str(text.strip_prefix('\u{feff}').unwrap_or(text));
-    let mut reader = Reader { events, anchors: HashMap::new(), tally: Tally::default(), line: 1 };
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let open_end = (!text.trim_end_matches(' ').ends_with(['\n', '\r'])).then(|| text.chars().count());
+    let events = Parser::new_from_str(text);
+    let mut reader = Reader {
+        events,
+        anchors: HashMap::new(),
+        tally: Tally::default(),
+        line: 1,
+        open_end,
+        at_open_end: false,
+    };
     let first = reader.next()?.ok_or_else(|| invalid(0, "this holds no YAML document"))?;
     let value = reader.node(first, 0)?;
     match reader.next()? {
@@ -42,6 +54,7 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<'a, I>
         for item in self.events.by_ref() {
             let (event, span) = item.map_err(|error| invalid(0, format!("this is not YAML: {error}")))?;
             self.line = span.start.line();
+            self.at_open_end = self.open_end == Some(span.end.index());
             match event {
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
                 _ if event.is_node() => return Ok(Some(event)),
@@ -58,9 +71,11 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<'a, I>
         let tag = event.tag().map(Tag::core_suffix);
         let value = match (&event, tag) {
             (Event::Scalar { value, style, .. }, _) => {
-                let quoted =
-                    matches!(style, ScalarStyle::SingleQuoted { .. } | ScalarStyle::DoubleQuoted { .. });
-                scalar(value, quoted, event.tag()).map_err(|reason| self.fault(reason))?
+                let block = matches!(style, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. });
+                // The parser makes up a line break for a block whose last line ends the text without one.
+                let cut = value.strip_suffix('\n').filter(|_| block && self.at_open_end);
+                let plain = matches!(style, ScalarStyle::Plain { .. });
+                scalar(cut.unwrap_or(value), plain, event.tag()).map_err(|reason| self.fault(reason))?
             }
             (Event::SequenceStart { .. }, None | Some(Some("seq"))) => self.sequence(depth + 1)?,
             (Event::MappingStart { .. }, None | Some(Some("map"))) => self.mapping(depth + 1)?,
@@ -102,32 +117,29 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<'a, I>
             match key.map(|key| convert(&key, &Type::String).map(|key| key.data)) {
                 Some(Ok(Data::String(key))) => entries.push((key, value)),
                 Some(_) => return Err(self.fault("a key must be a string")),
-                None => {
-                    for merged in value.as_items().unwrap_or(std::slice::from_ref(&value)) {
-                        let more =
-                            merged.as_entries().ok_or_else(|| self.fault("`<<` merges only mappings"))?;
-                        entries.extend_from_slice(more);
-                    }
-                }
+                None => entries.extend_from_slice(
+                    value.as_entries().ok_or_else(|| self.fault("`<<` merges only one mapping"))?,
+                ),
             }
         }
         Ok(Value::object(entries))
     }
 }
 
-fn scalar(text: &str, quoted: bool, tag: Option<&Tag>) -> Result<Value, &'static str> {
+fn scalar(text: &str, plain: bool, tag: Option<&Tag>) -> Result<Value, &'static str> {
     let original = tag.map(Tag::original);
     let tagged = match original
         .as_deref()
         .map(|tag| tag.trim_start_matches("!<tag:yaml.org,2002:").trim_end_matches('>'))
     {
-        None if quoted => return Ok(composed(text)),
+        None if !plain => return Ok(composed(text)),
         None => return Ok(implicit(text)?.unwrap_or_else(|| composed(text))),
         Some(tag) => tag.trim_start_matches("!!"),
     };
     let value = match tagged {
         "str" => Some(composed(text)),
         "binary" => from_base64(text).ok().map(|_| text.into()),
+        "null" | "bool" | "int" | "float" | "timestamp" if !plain => Some(composed(text)),
         "null" => Some(Value::null(Type::Any)),
         "bool" => implicit(text)?.filter(|value| value.as_bool().is_some()),
         "int" | "float" => number(&text.replace('_', "")),

@@ -31,9 +31,7 @@ pub fn write(value: &Value) -> Result<String, Limit> {
     let mut writer = Writer::default();
     writer.node(value, 0, Place::Document)?;
     writer.start_line(0)?;
-    if matches!(value.data, Data::Null(_) | Data::Bool(_) | Data::Number(_))
-        || value.as_str().is_some_and(is_open_ended)
-    {
+    if matches!(value.data, Data::Null(_) | Data::Bool(_) | Data::Number(_)) {
         writer.text.push_str("...\n");
     }
     Ok(writer.text)
@@ -173,8 +171,7 @@ fn is_literal(text: &str) -> bool {
         && !text.split(is_break).any(|line| line.ends_with(' '))
 }
 
-/// Whether the text goes in a block that ends in an empty line.
+/// Whether the text ends in an empty line.
 fn is_open_ended(text: &str) -> bool {
-    is_literal(text)
-        && text.strip_suffix(is_break).is_some_and(|rest| rest.is_empty() || rest.ends_with(is_break))
+    text.strip_suffix(is_break).is_some_and(|rest| rest.is_empty() || rest.ends_with(is_break))
 }

@@ -1,0 +1,80 @@
+//! What would take without end, or all memory, is an error that `try` does not hide.
+
+use super::*;
+
+#[test]
+fn vast_results_are_refused_before_they_are_made() {
+    let world = World::default()
+        .with("thousand", Value::list(Type::Number, (0..1_000).map(Value::from)))
+        .with("mega", "x".repeat(1 << 20).into())
+        .with(
+            "laughs",
+            (1..30)
+                .fold("a0: &a0 [1, 1]\n".to_owned(), |yaml, n| {
+                    yaml + &format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)
+                })
+                .into(),
+        )
+        .with("deep", ("[".repeat(250) + &"]".repeat(250)).into())
+        .with_file("again", r#"${templatefile("again", {})}${templatefile("again", {})}"#);
+    let cases = [
+        ("range(1e15)", "256 MiB"),
+        ("range(0, 1, 1e-900)", "256 MiB"),
+        ("setproduct(thousand, thousand, thousand)", "256 MiB"),
+        ("setproduct([for x in range(70) : [1, 2]]...)", "256 MiB"),
+        ("[for x in thousand : mega]", "256 MiB"),
+        ("yamldecode(laughs)", "256 MiB"),
+        ("yamldecode(deep)", "200 levels"),
+        (r#"format("%99999999999999999999d", 1)"#, "64 MiB"),
+        (r#"format("%.999999999f", 1)"#, "1000 digits"),
+        (r#"indent(1e15, "a\nb")"#, "64 MiB"),
+        (r#"replace(mega, "x", mega)"#, "64 MiB"),
+        (r#"replace(mega, "/x/", mega)"#, "64 MiB"),
+        ("join(mega, thousand)", "64 MiB"),
+        (r#""%{ for x in thousand }${mega}%{ endfor }""#, "64 MiB"),
+        ("1e999 * 1e999", "1000 digits"),
+        ("parseint(mega, 36)", "1000 digits"),
+        (r#"templatefile("again", {})"#, "64 levels"),
+    ];
+    for (text, limit) in cases {
+        let error = world.error(&format!("try({text}, 0)"));
+        assert!(error.contains("computes too much") && error.contains(limit), "{text}\n{error}");
+    }
+}
+
+#[test]
+fn long_work_is_cut_off() {
+    let world = World::default().with("l", Value::list(Type::Number, (0..1_000).map(Value::from)));
+    let cases = [
+        "[for a in l : [for b in l : [for c in l : 1 if false]]]",
+        "[for a in l : [for b in l : contains(l, -1)]]",
+        r#""%{ for a in l }%{ for b in l }%{ for c in l }%{ endfor }%{ endfor }%{ endfor }""#,
+        "true ? 1 : length([for a in l : [for b in l : length(reverse(l))]])",
+    ];
+    for text in cases {
+        let errors = evaluate_within(&parse(text).unwrap(), &world, 100_000).unwrap_err();
+        assert!(told(&errors).contains("million steps"), "{text}\n{errors}");
+    }
+}
+
+#[test]
+fn a_type_cannot_grow_without_bound_in_a_value_that_is_empty() {
+    for doubling in ["true ? null : [x, x]", "slice(tolist([[x, x]]), 0, 0)"] {
+        let text = (0..40).fold("[1]".to_owned(), |inner, _| format!("[for x in {inner} : {doubling}]"));
+        let errors = evaluate_within(&parse(&text).unwrap(), &NoScope, 10_000).unwrap_err();
+        assert!(told(&errors).contains("million steps"), "{doubling}\n{errors}");
+    }
+}
+
+#[test]
+fn picking_from_a_collection_costs_the_same_at_any_size() {
+    let items =
+        || (0..50_000).map(|at| Value::from(at).marked(&Marks::origin(crate::lang::Origin(at as u32))));
+    let world = World::default()
+        .with("list", Value::tuple(items()))
+        .with("map", Value::object(items().map(|item| (item.to_json_text(), item))));
+    for text in ["element(list, 7)", "list[7]", "lookup(map, 7, 0)", "length(list)", "try(map[7], 0)"] {
+        let value = evaluate_within(&parse(text).unwrap(), &world, 20).unwrap();
+        assert!(value.marks.origins().len() <= 1, "{text}");
+    }
+}
