@@ -45,7 +45,7 @@ pub fn named(api: &Api, prefix: &str) -> Vec<Found> {
     for (service, collection, kind) in COLLECTIONS.into_iter().filter(|(service, ..)| api.has(service)) {
         let collection = collection.replace("@user@", &api.user_id);
         for listed in list(api, service, &collection, kind) {
-            let object = listed.get("keypair").unwrap_or(&listed);
+            let object = listed.get("keypair").filter(|inner| inner.is_object()).unwrap_or(&listed);
             let first = |keys: &[&str]| {
                 keys.iter().find_map(|&key| object[key].as_str()).unwrap_or_default().to_owned()
             };
