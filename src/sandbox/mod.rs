@@ -49,6 +49,8 @@ pub struct Options {
     /// The most objects in one page of a list.
     pub page_size: usize,
     pub token_lifetime: Duration,
+    /// The services, by catalog type, that this cloud does not list.
+    pub missing_services: &'static [&'static str],
 }
 
 impl Default for Options {
@@ -60,6 +62,7 @@ impl Default for Options {
             build_time: Duration::from_millis(100),
             page_size: 1000,
             token_lifetime: Duration::from_secs(3600),
+            missing_services: &[],
         }
     }
 }

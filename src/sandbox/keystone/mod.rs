@@ -45,7 +45,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
     match (request.method.as_str(), path) {
         ("GET" | "HEAD", ["v3", "auth", "tokens"]) => tokens::validate(cloud, request),
         ("GET", ["v3", "auth", "catalog"]) => {
-            Ok(Reply::wrapped(200, "catalog", tokens::catalog(request, &caller.project)))
+            Ok(Reply::wrapped(200, "catalog", tokens::catalog(cloud, request, &caller.project)))
         }
         ("GET", ["v3", "projects"]) if !caller.admin => Err(forbidden("list_projects")),
         ("GET", ["v3", "projects"] | ["v3", "auth", "projects"] | ["v3", "users", _, "projects"]) => {

@@ -59,7 +59,7 @@ impl Token {
         }
     }
 
-    fn reply(&self, request: &Request, status: u16) -> Reply {
+    fn reply(&self, cloud: &Cloud, request: &Request, status: u16) -> Reply {
         let Self { claims, account, credential } = self;
         let time = |micros| {
             DateTime::from_timestamp_micros(micros)
@@ -76,7 +76,7 @@ impl Token {
         if claims.scoped {
             token.merge(&json!({
                 "project": {"id": account.project_id(), "name": account.name, "domain": domain},
-                "is_domain": false, "roles": self.roles(), "catalog": catalog(request, &account.project_id()),
+                "is_domain": false, "roles": self.roles(), "catalog": catalog(cloud, request, &account.project_id()),
             }));
         }
         if claims.credential.is_some() {
@@ -103,7 +103,7 @@ pub fn validate(cloud: &Cloud, request: &Request) -> Result<Reply> {
     let Some(token) = Token::read(cloud, request.header("x-subject-token")) else {
         refuse!(404, "Failed to validate token")
     };
-    Ok(token.reply(request, 200))
+    Ok(token.reply(cloud, request, 200))
 }
 
 pub fn issue(cloud: &Cloud, request: &Request) -> Result<Reply> {
@@ -157,7 +157,7 @@ pub fn issue(cloud: &Cloud, request: &Request) -> Result<Reply> {
         expires,
         audit: new_hex(),
     };
-    Ok(Token::from_claims(cloud, claims).ok_or_else(Fault::unauthorized)?.reply(request, 201))
+    Ok(Token::from_claims(cloud, claims).ok_or_else(Fault::unauthorized)?.reply(cloud, request, 201))
 }
 
 /// The account of a user or project that is given by id, or by name and domain.
@@ -178,9 +178,12 @@ fn named(reference: &Value, what: &str, id_of: fn(&Account) -> String) -> Result
     Ok(accounts.find(|account| in_default && reference["name"] == account.name))
 }
 
-pub fn catalog(request: &Request, project: &str) -> Value {
+pub fn catalog(cloud: &Cloud, request: &Request, project: &str) -> Value {
     let origin = request.root.trim_end_matches(SERVICE.prefix);
-    let entries = SERVICES.map(|service| {
+    let listed = SERVICES
+        .into_iter()
+        .filter(|service| !cloud.options.missing_services.contains(&service.catalog_type));
+    let entries = listed.map(|service| {
         let url = format!("{origin}{}{}", service.prefix, service.catalog_path.replace("{project}", project));
         let id = |kind| fixed_id(kind, service.name).simple().to_string();
         let endpoints = ["public", "internal"].map(|interface| {
@@ -188,5 +191,5 @@ pub fn catalog(request: &Request, project: &str) -> Value {
         });
         json!({"id": id("service"), "name": service.name, "type": service.catalog_type, "endpoints": endpoints})
     });
-    json!(entries)
+    entries.collect()
 }

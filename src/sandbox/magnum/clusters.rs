@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::conductor::{self, Job};
 use super::node_groups::{self, DEFAULT_WORKER};
 use super::{
-    LABELS, certificates, check_flavors, choose, inherit_labels, label_differences, list, patched_fields,
-    present, require_version, save, templates, timestamps, visible,
+    LABELS, SERVICE, certificates, check_flavors, choose, inherit_labels, label_differences, list,
+    patched_fields, present, require_version, save, templates, timestamps, visible,
 };
 use crate::sandbox::cloud::{Cloud, Kind, Object, new_id};
 use crate::sandbox::fields::{COUNT, Field, Mode, POSITIVE, TEXT, Type, by_wsme, field};
@@ -97,7 +97,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
         _ => return Err(Fault::no_route()),
     };
     match (request.method.as_str(), rest) {
-        ("GET", []) => return Ok(Reply::ok(view(cloud, request, &cluster))),
+        ("GET", []) => return Ok(Reply::ok(view(cloud, request, &cluster).with(&faults(cloud, &cluster)))),
         (_, ["nodegroups", rest @ ..]) => return node_groups::handle(cloud, request, &cluster, rest),
         ("DELETE", []) => {
             conductor::enqueue(cloud, cluster.id(), Job::Delete);
@@ -111,7 +111,9 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
         ("POST", ["actions", "upgrade"]) => {
             require_version(request, 8, "upgrade")?;
             let given = by_wsme(UPGRADE, &request.body, "cluster_upgrade_req", Mode::Create)?;
-            upgrade(cloud, &request.caller, &cluster, &given)?;
+            if let Some(failure) = upgrade(cloud, &request.caller, &cluster, &given)? {
+                return Ok(Reply::new(failure.status, (SERVICE.error_body)(&failure)));
+            }
         }
         _ => return Err(Fault::no_route()),
     }
@@ -129,6 +131,15 @@ fn view(cloud: &Cloud, request: &Request, cluster: &Value) -> Value {
         "node_count": count(&workers), "master_count": count(&masters),
         "node_addresses": addresses(&workers), "master_addresses": addresses(&masters),
     }))
+}
+
+/// The reasons of a failed cluster's failed groups.
+fn faults(cloud: &Cloud, cluster: &Value) -> Value {
+    let has_failed = |object: &Value| object.text("status").ends_with("_FAILED");
+    let failed = node_groups::of(cloud, cluster.id()).into_iter().filter(|group| has_failed(group));
+    let faults: Value =
+        failed.map(|group| (group.text("name").to_owned(), group["status_reason"].clone())).collect();
+    if has_failed(cluster) { json!({"faults": faults}) } else { json!({}) }
 }
 
 fn create(cloud: &mut Cloud, request: &Request) -> Result<String> {
@@ -203,7 +214,8 @@ fn patch(cloud: &mut Cloud, request: &Request, cluster: &Value) -> Result<()> {
     Ok(())
 }
 
-/// There are no servers behind a cluster, so `nodes_to_remove` has nothing to choose between.
+/// A cluster has no servers of its own. So that `nodes_to_remove` can be rehearsed, any server whose
+/// name starts with the cluster's counts as a node.
 fn resize(cloud: &mut Cloud, cluster: &Value, given: &Value) -> Result<()> {
     let group = node_groups::find(cloud, cluster, given.given("nodegroup").unwrap_or(DEFAULT_WORKER))?;
     if group["role"] == "master" {
@@ -220,11 +232,19 @@ fn resize(cloud: &mut Cloud, cluster: &Value, given: &Value) -> Result<()> {
         );
     }
     conductor::enqueue_change(cloud, &group, cluster.text("status"), json!({"node_count": count}));
+    let is_node = |server: &Object| {
+        server.project() == cluster.project() && server.text("name").starts_with(cluster.text("name"))
+    };
+    let named = given.texts("nodes_to_remove").filter_map(|id| cloud.get(Kind::Server, id));
+    for server in named.filter(is_node).collect::<Vec<_>>() {
+        nova::begin(cloud, &server, nova::Transition::Delete);
+    }
     Ok(())
 }
 
 /// As in the lab, only `kube_tag` changes, and other node groups need upgrades of their own.
-fn upgrade(cloud: &mut Cloud, caller: &Caller, cluster: &Value, given: &Value) -> Result<()> {
+/// Gives the driver's failure, which unlike a refusal leaves its mark.
+fn upgrade(cloud: &mut Cloud, caller: &Caller, cluster: &Value, given: &Value) -> Result<Option<Fault>> {
     const INVALID: &str = "Cluster Template is not valid for upgrade:";
     let template = templates::find(cloud, caller, given.text("cluster_template"))?;
     let group = node_groups::find(cloud, cluster, given.given("nodegroup").unwrap_or(DEFAULT_WORKER))?;
@@ -245,7 +265,11 @@ fn upgrade(cloud: &mut Cloud, caller: &Caller, cluster: &Value, given: &Value) -
         refuse!(400, "Upgrading a cluster when status is {} is not supported.", cluster["status"]);
     }
     let Some(version) = template["labels"].given("kube_tag") else {
-        refuse!(409, "{INVALID} it has no kube_tag label")
+        let reason = format!("{INVALID} it has no kube_tag label");
+        let failed = json!({"status": "UPDATE_FAILED", "status_reason": reason});
+        save(cloud, Kind::NodeGroup, group.id(), failed.clone());
+        save(cloud, Kind::Cluster, cluster.id(), failed);
+        return Ok(Some(Fault::new(409, reason)));
     };
     let labels = json!({"labels": group["labels"].clone().with(&json!({"kube_tag": version}))});
     if group.flag("is_default") {
@@ -259,5 +283,5 @@ fn upgrade(cloud: &mut Cloud, caller: &Caller, cluster: &Value, given: &Value) -
         }
     }
     conductor::run(cloud, cluster.id(), Job::ChangeGroup { group: group.id().to_owned(), changes: labels });
-    Ok(())
+    Ok(None)
 }

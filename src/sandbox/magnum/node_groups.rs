@@ -35,8 +35,6 @@ const SUMMARY: &[&str] = &[
     "image_id",
     "node_count",
     "role",
-    "min_node_count",
-    "max_node_count",
     "is_default",
     "stack_id",
     "status",
@@ -81,7 +79,9 @@ pub fn handle(cloud: &mut Cloud, request: &Request, cluster: &Value, path: &[&st
         ("GET", []) => {
             let mut groups = of(cloud, cluster.id());
             listing::filter(request, &mut groups, |key| key == "role");
-            list(cloud, request, "nodegroups", groups, |group| view(group).pick(SUMMARY))
+            // A list shows these defaults, whatever the group has.
+            let unbounded = json!({"min_node_count": 0, "max_node_count": null});
+            list(cloud, request, "nodegroups", groups, |group| view(group).pick(SUMMARY).with(&unbounded))
         }
         ("GET", [id]) => Ok(Reply::ok(view(&*find(cloud, cluster, id)?))),
         ("PATCH", [id]) => {
@@ -123,11 +123,10 @@ fn new_group(cloud: &Cloud, cluster: &Value, template: &Value) -> Value {
     }))
 }
 
-/// The two groups of a new cluster. The autoscaler's labels give their bounds.
+/// The two groups of a new cluster. The label `min_node_count` gives their minimum.
 pub fn defaults(cloud: &Cloud, cluster: &Value, template: &Value) -> Vec<Value> {
-    let bound = |key: &&str| Some((key.to_string(), cluster["labels"].text(key).parse::<i32>().ok()?));
-    let common =
-        cluster.pick(&["docker_volume_size", "stack_id"]).with(&BOUNDS.iter().filter_map(bound).collect());
+    let least = cluster["labels"].text("min_node_count").parse::<i32>().unwrap_or_default();
+    let common = cluster.pick(&["docker_volume_size", "stack_id"]).with(&json!({"min_node_count": least}));
     let master = json!({
         "name": "default-master", "role": "master", "is_default": true,
         "node_count": cluster["master_count"], "flavor_id": cluster["master_flavor_id"],

@@ -14,8 +14,6 @@ use crate::sandbox::request::{Caller, Request};
 
 const ARGUMENT: &str = "cluster_template";
 const DISTRIBUTION: &str = "fedora-coreos";
-/// What may still change once a cluster uses the template.
-const ALWAYS_EDITABLE: [&str; 4] = ["name", "public", "hidden", "tags"];
 
 const fn optional(name: &'static str) -> Field {
     field(name, Type::Name).nullable()
@@ -72,10 +70,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
             let old = find(cloud, caller, id)?;
             let changes = by_wsme(FIELDS, &patched_fields(&old, &request.body)?, ARGUMENT, Mode::Update)?;
             let new = check(cloud, caller, Value::clone(&old).with(&changes))?;
-            let is_frozen = |(key, value): (&String, &Value)| {
-                old[key] != *value && !ALWAYS_EDITABLE.contains(&key.as_str())
-            };
-            check_writable(cloud, caller, &old, new.entries().any(is_frozen))?;
+            check_writable(cloud, caller, &old, !is_allowed_in_use(&old, &new))?;
             save(cloud, Kind::Template, old.id(), new);
             Ok(Reply::ok(view(&*find(cloud, caller, old.id())?)))
         }
@@ -86,6 +81,19 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
             Ok(Reply::empty(204))
         }
         _ => Err(Fault::no_route()),
+    }
+}
+
+/// A template that a cluster uses takes exactly one of these changes at a time.
+fn is_allowed_in_use(old: &Value, new: &Value) -> bool {
+    match new.entries().filter(|(key, value)| old[key] != **value).collect::<Vec<_>>().as_slice() {
+        [(key, value)] => match key.as_str() {
+            "name" | "hidden" => true,
+            "public" => **value == true,
+            "tags" => !value.is_null(),
+            _ => false,
+        },
+        _ => false,
     }
 }
 

@@ -25,7 +25,7 @@ use super::service::{Microversions, Service, keyed_error, links, version};
 
 pub use interfaces::finish_detach;
 pub use keypairs::find as find_keypair;
-pub use transitions::{Transition, finish};
+pub use transitions::{Transition, begin, finish};
 
 pub const SERVICE: Service = Service {
     prefix: "compute",
