@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::call::Call;
 use crate::graph::{Phase, Step};
-use crate::lang::{Diagnostic, Diagnostics, Path, Severity, Value};
+use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
 use crate::plan::contract::contradiction;
 use crate::plan::{Action, Plan, Secrets, ignoring, laid_over, pin_use, propose, value_of};
 use crate::providers::Problem;
@@ -53,7 +53,9 @@ pub(super) fn prepare(
     if change.action == Action::Read {
         return Ok((Call::Read(config.to_stored_map(), pin_use(pins, address, schema, &config)), config));
     }
-    let mut proposal = propose(schema, address, &config, before).map_err(refuse)?;
+    let upstream: Vec<_> =
+        change.needs.iter().filter_map(|&other| plan.evaluation.value(Origin(other as u32))).collect();
+    let mut proposal = propose(schema, address, &config, before, &upstream).map_err(refuse)?;
     if before.is_some() && prior()?.unfinished {
         proposal = proposal.resumed(schema, address);
     }

@@ -71,11 +71,6 @@ fn refuse(visit: &Visit<'_>, problems: impl IntoIterator<Item = Problem>) -> Dia
     Diagnostics(problems.into_iter().map(diagnose).collect())
 }
 
-fn proposal(visit: &Visit<'_>, config: &Value, prior: Option<&Value>) -> Result<Proposal, Diagnostics> {
-    propose(visit.instance.resource.schema, &visit.instance.address, config, prior)
-        .map_err(|problems| refuse(visit, problems))
-}
-
 impl<'a> Decider<'a> {
     pub fn new(purpose: Purpose, inputs: &'a Inputs, prior: Prior) -> Self {
         let (imports, pins) = (BTreeMap::new(), BTreeMap::new());
@@ -89,6 +84,18 @@ impl<'a> Decider<'a> {
             questions: Vec::new(),
             pins,
         }
+    }
+
+    fn proposal(
+        &self,
+        visit: &Visit<'_>,
+        config: &Value,
+        prior: Option<&Value>,
+    ) -> Result<Proposal, Diagnostics> {
+        let upstream: Vec<_> =
+            visit.needs.iter().filter_map(|origin| self.changes[origin.0 as usize].after.clone()).collect();
+        propose(visit.instance.resource.schema, &visit.instance.address, config, prior, &upstream)
+            .map_err(|problems| refuse(visit, problems))
     }
 
     /// A question waits until all that its config rests on has been answered.
@@ -106,9 +113,9 @@ impl<'a> Decider<'a> {
         traits: &mut Traits,
     ) -> Result<Value, Diagnostics> {
         let (address, schema, config) = (&visit.instance.address, change.schema, visit.config);
-        let not_yet = || {
+        let not_yet = |decider: &Self| {
             let derived = derived_marks(schema, config);
-            let planned = proposal(visit, config, None)?.planned;
+            let planned = decider.proposal(visit, config, None)?.planned;
             Ok(planned.map_children(|_, child| {
                 if child.is_unknown() { child.clone().marked(&derived) } else { child.clone() }
             }))
@@ -134,11 +141,11 @@ impl<'a> Decider<'a> {
                     .get_key_value(&address.to_string())
                     .map(|(name, pin)| (name.clone(), pin.clone())),
             );
-            return not_yet();
+            return not_yet(self);
         };
         match self.answer(visit, config, used, change, traits)? {
             Some(answer) => Ok(answered(schema, config, answer)),
-            None => not_yet(),
+            None => not_yet(self),
         }
     }
 
@@ -228,14 +235,14 @@ impl<'a> Decider<'a> {
         let Some(record) = self.prior.state.objects.get(&change.key) else {
             change.action = Action::Create;
             change.causes.extend(change.history.gone.then(|| "it was deleted outside kplan".to_owned()));
-            return Ok(proposal(visit, visit.config, None)?.planned);
+            return Ok(self.proposal(visit, visit.config, None)?.planned);
         };
         let before = value_of(change.schema, record);
         change.triggered_by = self.trigger(visit);
         change.causes = self.reasons_to_replace(change, record, &before);
         if change.causes.is_empty() {
             let config = ignoring(&visit.instance.resource.lifecycle.ignore_changes, visit.config, &before);
-            let mut update = proposal(visit, &config, Some(&before))?;
+            let mut update = self.proposal(visit, &config, Some(&before))?;
             if update.replace.is_empty() {
                 if record.unfinished {
                     update = update.resumed(change.schema, change.address());
@@ -256,7 +263,7 @@ impl<'a> Decider<'a> {
         change.create_first = visit.settings.create_before_destroy.unwrap_or(change.schema.create_first);
         change.disruption = change.schema.loss;
         change.before = Some(before);
-        Ok(proposal(visit, visit.config, None)?.planned)
+        Ok(self.proposal(visit, visit.config, None)?.planned)
     }
 
     fn import(

@@ -102,7 +102,7 @@ impl Prior {
                 .block
                 .attributes
                 .iter()
-                .filter(|one| !one.login && old.field(one.name) != new.field(one.name));
+                .filter(|one| !one.login && !one.volatile && old.field(one.name) != new.field(one.name));
             history.drifted = changed.map(|attribute| attribute.name.to_owned()).collect();
             history.notes.clone_from(&observed.notes);
             self.state.objects.insert(key.clone(), Arc::new(seen_as(&record, observed)));

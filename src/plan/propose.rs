@@ -18,6 +18,7 @@ pub fn propose(
     address: &Address,
     config: &Value,
     prior: Option<&Value>,
+    upstream: &[Value],
 ) -> Result<Proposal, Vec<Problem>> {
     let block = &schema.block;
     let merged = merge(block, config, prior);
@@ -28,7 +29,8 @@ pub fn propose(
     let mut planned = merged;
     if let Some(adjust) = schema.adjust {
         let fields: Fields = planned.as_entries().unwrap_or_default().iter().cloned().collect();
-        let mut draft = Draft { prior, config, planned: fields, replace, disruption, problems: Vec::new() };
+        let mut draft =
+            Draft { prior, config, upstream, planned: fields, replace, disruption, problems: Vec::new() };
         adjust(&mut draft);
         if !draft.problems.is_empty() {
             return Err(draft.problems);

@@ -30,6 +30,8 @@ pub struct Schema {
     pub create_first_yields: bool,
     /// It exists in state alone: nothing to refresh, and no create can leave an orphan.
     pub state_only: bool,
+    /// It is a Kubernetes cluster, to which its connection gives `access`.
+    pub cluster: bool,
     /// A data source whose answer is kept in the lock file.
     pub pinned: bool,
     /// For a resource, the attributes that form a pinned look-up, unless the first is null. The
@@ -80,6 +82,8 @@ pub struct Attribute {
     pub login: bool,
     /// Computed attributes stand for it, so it is itself never diffed, printed or digested.
     pub summarised: bool,
+    /// It changes by itself, as a status does, which is not reported as drift.
+    pub volatile: bool,
     /// Checks a wholly known, non-null config value and gives the spelling that the cloud would.
     /// The error is a sentence.
     pub canonical: Option<Canonical>,
@@ -156,6 +160,8 @@ pub struct Draft<'a> {
     /// `None` for a create, and for the second pass over a replacement.
     pub prior: Option<&'a Value>,
     pub config: &'a Value,
+    /// The resources and data sources that the config is computed from: as planned, or at apply, as made.
+    pub upstream: &'a [Value],
     /// Only what the config leaves to the provider may be changed. An unknown put here gets its
     /// symbol afterwards.
     pub planned: Fields,
@@ -164,6 +170,14 @@ pub struct Draft<'a> {
     /// What the update disrupts, first filled from the attributes that change.
     pub disruption: Disruption,
     pub problems: Vec<Problem>,
+}
+
+impl<'a> Draft<'a> {
+    /// The object whose `id` this attribute holds, if the config refers to it.
+    pub fn referent(&self, attribute: &str) -> Option<&'a Value> {
+        let id = super::identity(self.config.field(attribute))?;
+        self.upstream.iter().find(|other| super::identity(other.field("id")).is_some_and(|other| other == id))
+    }
 }
 
 impl Schema {
@@ -187,6 +201,7 @@ impl Schema {
             create_first: false,
             create_first_yields: false,
             state_only: false,
+            cluster: false,
             pinned: false,
             pinned_by: &[],
             resumable: false,
@@ -262,6 +277,7 @@ impl Attribute {
             disruption: Disruption::Nothing,
             login: false,
             summarised: false,
+            volatile: false,
             canonical: None,
             equivalent: None,
             choices: &[],
@@ -317,6 +333,11 @@ impl Attribute {
 
     pub fn computed(self) -> Self {
         Self { presence: Presence::Computed, ..self }
+    }
+
+    /// Computed, and apt to change by itself.
+    pub fn volatile(self) -> Self {
+        Self { volatile: true, ..self.computed() }
     }
 
     pub fn sensitive(self) -> Self {

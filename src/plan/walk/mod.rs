@@ -147,6 +147,11 @@ impl Evaluation {
         self.instances.borrow().get(origin.0 as usize).map(|(instance, _)| instance.clone())
     }
 
+    /// An instance's value: as planned, until it is published.
+    pub fn value(&self, origin: Origin) -> Option<Value> {
+        self.instances.borrow().get(origin.0 as usize).map(|(_, value)| value.clone())
+    }
+
     /// The faults found since the last call.
     pub fn take_faults(&self) -> Diagnostics {
         self.faults.take()
