@@ -9,7 +9,8 @@ use futures::future::{join_all, try_join_all};
 use super::api::{Cloud, Collection, Lookup, locked};
 use super::credentials::Credentials;
 use super::resource::{Context, DataSource, Resource};
-use super::{checks, data_sources, neutron, resources};
+use super::{checks, data_sources, magnum, neutron, resources};
+use crate::providers::kubernetes::Access;
 use crate::providers::{
     Answer, Attributes, Connection, Connector, Environment, Error, Finding, Marker, Object, Observed,
     Operation, Peer, Pinning, Result, Schema, Shared, Tenancy,
@@ -141,5 +142,9 @@ impl Connection for OpenStack {
     async fn delete(&self, kind: &str, prior: &Object, operation: &Operation) -> Result<()> {
         let (resource, cx) = self.resource(kind)?;
         resource.delete(cx, prior, operation).await
+    }
+
+    async fn access(&self, _: &str, cluster: &Object) -> Result<Access> {
+        magnum::access(&self.cloud, cluster.id()).await
     }
 }

@@ -10,6 +10,7 @@ pub mod credentials;
 pub mod glance;
 pub mod keystone;
 pub mod lifecycle;
+pub mod magnum;
 pub mod mapping;
 pub mod metadata;
 pub mod neutron;
@@ -42,10 +43,11 @@ fn resources() -> Vec<&'static dyn Resource> {
         glance::RESOURCES,
         keystone::RESOURCES,
         octavia::RESOURCES,
+        magnum::RESOURCES,
     ]
     .concat()
 }
 
 fn data_sources() -> Vec<&'static dyn DataSource> {
-    [neutron::DATA_SOURCES, nova::DATA_SOURCES].concat()
+    [neutron::DATA_SOURCES, nova::DATA_SOURCES, magnum::DATA_SOURCES].concat()
 }

@@ -112,7 +112,7 @@ fn respelt(text: &Json, canonical: fn(&Value) -> std::result::Result<Value, Stri
 }
 
 /// The external network with this name or id, or without one, the only one.
-async fn external_network(
+pub async fn external_network(
     cloud: &Cloud,
     wanted: Option<&str>,
     attribute: &str,

@@ -1,7 +1,7 @@
 //! Nova: servers, and the look-ups that go into one.
 
 mod auth_scope;
-mod flavor;
+pub mod flavor;
 mod image;
 mod keypair;
 mod server;

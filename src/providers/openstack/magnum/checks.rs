@@ -1,0 +1,94 @@
+//! What Magnum's objects name in other services, and what their nodes count for in Nova's quotas.
+
+use serde_json::Value as Json;
+
+use crate::lang::Value;
+use crate::providers::openstack::api::{Cloud, Collection, Lookup};
+use crate::providers::openstack::checks::{Quota, Usage};
+use crate::providers::openstack::glance::images;
+use crate::providers::openstack::nova::flavor;
+use crate::providers::{Peer, Problem, Result};
+
+/// Magnum takes a name or an id for a flavor or an image.
+async fn find_flavor(cloud: &Cloud, wanted: Option<&str>) -> Result<Option<Json>> {
+    match flavor::find(cloud, "id", wanted).await? {
+        None => flavor::find(cloud, "name", wanted).await,
+        found => Ok(found),
+    }
+}
+
+pub async fn find_images(cloud: &Cloud, wanted: &str) -> Result<Vec<Json>> {
+    match uuid::Uuid::try_parse(wanted) {
+        Ok(_) => Ok(cloud.read(&images(), wanted).await?.into_iter().collect()),
+        Err(_) => cloud.list_where(&images(), &[("name", wanted)]).await,
+    }
+}
+
+pub async fn flavors(cloud: &Cloud, peer: &Peer<'_>, attributes: &[&str]) -> Result<Vec<Problem>> {
+    let mut problems = Vec::new();
+    for attribute in attributes {
+        if let Some(wanted) = peer.newly(attribute).and_then(Value::as_str)
+            && find_flavor(cloud, Some(wanted)).await?.is_none()
+        {
+            problems.push(flavor::unknown(cloud, attribute, wanted).await?);
+        }
+    }
+    Ok(problems)
+}
+
+/// Glance does not yet show such an image as it will be.
+fn is_being_written(image: &str, plan: &[Peer<'_>]) -> bool {
+    let ours = plan.iter().filter(|other| other.kind() == "openstack_image" && other.prior != other.planned);
+    ours.filter_map(|other| other.planned)
+        .any(|planned| ["id", "name"].iter().any(|field| planned.field(field).as_str() == Some(image)))
+}
+
+/// For each of these faults, Magnum says only that the cluster type is not supported.
+pub async fn image(
+    cloud: &Cloud,
+    peer: &Peer<'_>,
+    attribute: &str,
+    plan: &[Peer<'_>],
+) -> Result<Option<Problem>> {
+    let Some(wanted) = peer.newly(attribute).and_then(Value::as_str) else { return Ok(None) };
+    if is_being_written(wanted, plan) {
+        return Ok(None);
+    }
+    let (headline, hint) = match find_images(cloud, wanted).await?.as_slice() {
+        [image] if image.text("os_distro").is_some() => return Ok(None),
+        [_] => (
+            format!("the image `{wanted}` has no `os_distro`"),
+            "Magnum chooses its driver by that property.",
+        ),
+        [] => (format!("no image `{wanted}`"), "Give the id or the name of an image that this project sees."),
+        _ => (
+            format!("several images are named `{wanted}`"),
+            "Give an id, as from `data \"openstack_image\"`.",
+        ),
+    };
+    Ok(Some(Problem::new(attribute, headline).hint(hint.to_owned())))
+}
+
+/// Whether an id that the plan sets, and knows, is that of nothing.
+pub async fn parent(
+    cloud: &Cloud,
+    peer: &Peer<'_>,
+    attribute: &str,
+    collection: &Collection,
+) -> Result<Option<Problem>> {
+    let Some(id) = peer.newly(attribute).and_then(Value::as_str) else { return Ok(None) };
+    Ok(cloud.read(collection, id).await?.is_none().then(|| collection.vanished(id).at(attribute).into()))
+}
+
+/// `groups` has the attributes that give each group's count and flavor.
+pub async fn usage(cloud: &Cloud, value: &Value, groups: &[(&str, &str)]) -> Result<Usage> {
+    let mut usage = Usage::new();
+    for (count, flavor) in groups {
+        let count = value.field(count).as_i64().unwrap_or_default().unsigned_abs();
+        let flavor = find_flavor(cloud, value.field(flavor).as_str()).await?.unwrap_or_default();
+        let each =
+            [(Quota::SERVERS, 1), (Quota::CORES, flavor.count("vcpus")), (Quota::RAM, flavor.count("ram"))];
+        usage.extend(each.map(|(quota, amount)| (quota, amount.saturating_mul(count))));
+    }
+    Ok(usage)
+}

@@ -1,0 +1,339 @@
+//! `magnum_cluster`.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::Value as Json;
+
+use super::group::{self, DEFAULT_GROUPS, DEFAULT_WORKER, Group};
+use super::status::{self, QUEUE_GRACE, has_failed, is_beyond_repair, is_busy, look_for};
+use super::upgrade::{self, IGNORED, TEMPLATE};
+use super::{checks, clusters, inherit, labels, node_groups, scaling, templates, uuid};
+use crate::lang::{Severity, Type, Value};
+use crate::providers::openstack::api::{Collection, Lookup, Mark, Service};
+use crate::providers::openstack::attributes::{changes, importable, positive, recompute, whole_number};
+use crate::providers::openstack::checks::Usage;
+use crate::providers::openstack::lifecycle;
+use crate::providers::openstack::mapping::Mapping;
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{
+    Attribute, Attributes, Disruption, Draft, Marker, Object, Observed, Operation, Peer, Problem, Result,
+    Schema, identity,
+};
+
+/// The attributes that default to the template's, and their names there.
+pub const INHERITED: [(&str, &str); 8] = [
+    ("flavor", "flavor"),
+    ("master_flavor", "master_flavor"),
+    ("keypair", "keypair_id"),
+    ("docker_volume_size", "docker_volume_size"),
+    ("fixed_network", "fixed_network"),
+    ("fixed_subnet", "fixed_subnet"),
+    ("floating_ip_enabled", "floating_ip_enabled"),
+    ("master_lb_enabled", "master_lb_enabled"),
+];
+/// An upgrade of many nodes, one at a time, takes hours.
+pub const TIMEOUT: Duration = Duration::from_secs(4 * 3600);
+
+pub struct Cluster;
+
+fn attributes() -> Vec<Attribute> {
+    let inherited = [
+        Attribute::string("flavor", "The workers' flavor, if not the template's.")
+            .mistaken_for(&["flavor_id"]),
+        Attribute::string("master_flavor", "The control plane's flavor, if not the template's.")
+            .mistaken_for(&["master_flavor_id"]),
+        Attribute::string("keypair", "The nodes' key pair, if not the template's.")
+            .mistaken_for(&["keypair_id"]),
+        Attribute::number("docker_volume_size", "GiB for container images, if not as in the template.")
+            .canonical(positive),
+        Attribute::string("fixed_network", "The nodes' network, if not the template's."),
+        Attribute::string("fixed_subnet", "The nodes' subnet, if not the template's."),
+        Attribute::bool(
+            "floating_ip_enabled",
+            "Whether it is reached by floating IPs, if not as in the template.",
+        ),
+        Attribute::bool(
+            "master_lb_enabled",
+            "Whether the control plane has a load balancer, if not as in the template.",
+        ),
+        Attribute::string("discovery_url", "etcd's discovery service, with the Heat driver."),
+    ];
+    let results = [
+        Attribute::string("api_address", "The URL of the Kubernetes API."),
+        Attribute::string("coe_version", "The Kubernetes version that Magnum reports."),
+        Attribute::string("container_version", "The container runtime's version."),
+        Attribute::string_list(
+            "master_addresses",
+            "The control plane's addresses, if the driver reports them.",
+        ),
+        Attribute::string("health_status", "`HEALTHY`, `UNHEALTHY` or `UNKNOWN`."),
+        Attribute::string_map("health_status_reason", "What the health check found, by node."),
+        Attribute::string("stack_id", "Its Heat stack, or its name in Cluster API."),
+    ];
+    let mut all = vec![
+        Attribute::string("name", "The name: a letter, then letters, digits, `_`, `.` and `-`.")
+            .required()
+            .canonical(name)
+            .replaces(),
+        Attribute::string(TEMPLATE, "The template's id. Another one upgrades the cluster.")
+            .required()
+            .canonical(uuid)
+            .disrupts(Disruption::Node),
+        Attribute::string_set(
+            IGNORED,
+            "Changes to the template that an upgrade may leave out, such as `flavor` or `labels.calico_tag`.",
+        )
+        .default_empty(),
+        Attribute::number("master_count", "The number of control plane nodes.")
+            .default(1)
+            .canonical(positive)
+            .replaces(),
+        Attribute::number(
+            "create_timeout",
+            "The minutes after which Magnum gives up creating it; 0 for never.",
+        )
+        .default(60)
+        .canonical(|minutes| whole_number(minutes, 0, i32::MAX.into())),
+    ];
+    all.extend(scaling::attributes());
+    all.extend(scaling::bounds().map(Attribute::optional_computed));
+    all.extend(labels::attributes(
+        "The driver's settings, beside the template's. Only these keys are compared.",
+    ));
+    all.extend(inherited.map(|one| one.optional_computed().replaces()));
+    all.extend(results.map(Attribute::volatile));
+    all.extend(status::attributes());
+    all
+}
+
+fn name(name: &Value) -> std::result::Result<Value, String> {
+    let text = name.as_str().unwrap_or_default();
+    let fits = text.len() <= 242
+        && text.starts_with(|first: char| first.is_ascii_alphabetic())
+        && text.chars().all(|one| one.is_ascii_alphanumeric() || "_.-".contains(one));
+    fits.then(|| name.clone())
+        .ok_or("It starts with a letter, and has at most 242 letters, digits, `_`, `.` and `-`.".into())
+}
+
+fn plan(draft: &mut Draft<'_>) {
+    let template = draft.referent(TEMPLATE);
+    let inherited_labels = template.map(|template| template.field("labels"));
+    let upgrades = changes(draft, TEMPLATE);
+    let new_version = inherited_labels.map_or_else(|| Some(Value::unknown(Type::String)), labels::version);
+    labels::plan(draft, inherited_labels, new_version.filter(|_| upgrades));
+    if draft.prior.is_none() {
+        plan_creation(draft, template);
+    }
+    scaling::plan(draft);
+    let is_new =
+        draft.prior.is_some_and(|prior| prior.field("status").as_str() == Some("CREATE_IN_PROGRESS"));
+    let is_unfinished = draft.prior.is_some_and(|prior| !prior.field("unfinished").is_null());
+    if upgrades || is_unfinished {
+        ["coe_version", "container_version", "master_addresses"]
+            .iter()
+            .for_each(|name| recompute(draft, name));
+    }
+    if is_new {
+        ["api_address", "stack_id", "discovery_url"].iter().for_each(|name| recompute(draft, name));
+    }
+    scaling::plan_results(draft, &["health_status", "health_status_reason"]);
+}
+
+fn plan_creation(draft: &mut Draft<'_>, template: Option<&Value>) {
+    for (own, source) in INHERITED {
+        inherit(draft, own, template.map(|template| template.field(source)));
+    }
+    let has_balancer = draft.planned.get("master_lb_enabled").and_then(Value::as_bool);
+    if draft.config.field("master_count").as_i64() > Some(1) && has_balancer == Some(false) {
+        let problem = Problem::new("master_count", "several control plane nodes need a load balancer");
+        draft
+            .problems
+            .push(problem.hint("Set `master_lb_enabled = true`, here or in the template.".to_owned()));
+    }
+}
+
+/// A cluster also fails when one of its added groups does, and that is the group's to mend.
+fn has_failed_itself(cluster: &Json) -> bool {
+    let blamed = cluster["faults"].as_object().filter(|faults| !faults.is_empty());
+    has_failed(cluster)
+        && blamed.is_none_or(|faults| DEFAULT_GROUPS.iter().any(|name| faults.contains_key(*name)))
+}
+
+async fn find_marked(cx: Context<'_>, mark: &Mark) -> Result<Option<Json>> {
+    Ok(cx.list_marked(&clusters(), mark, "").await?.pop())
+}
+
+impl Cluster {
+    async fn read_back(
+        &self,
+        cx: Context<'_>,
+        id: &str,
+        prior: Option<&Object>,
+        planned: &Attributes,
+    ) -> Result<Object> {
+        let document = cx.require(&clusters(), id).await?;
+        if has_failed_itself(&document) {
+            return Err(status::failure("cluster", &document));
+        }
+        let mut object =
+            lifecycle::observe(self, cx, document, &lifecycle::expected(prior, planned)).await?.object;
+        labels::keep_as_planned(prior, planned, &mut object);
+        Ok(object)
+    }
+}
+
+#[async_trait]
+impl Resource for Cluster {
+    fn schema(&self) -> Schema {
+        let docs = "A Kubernetes cluster that Magnum builds, with its default group of workers.";
+        Schema {
+            loss: Disruption::Data,
+            protected: true,
+            cluster: true,
+            resumable: true,
+            timeout: TIMEOUT,
+            adjust: Some(plan),
+            ..importable("magnum_cluster", docs, attributes())
+        }
+    }
+
+    fn collection(&self, _: &Attributes) -> Collection {
+        clusters()
+    }
+
+    fn mapping(&self) -> Mapping {
+        Mapping {
+            renamed: &[("flavor", "flavor_id"), ("master_flavor", "master_flavor_id")],
+            local: &[
+                IGNORED,
+                "create_timeout",
+                "merge_labels",
+                "min_node_count",
+                "max_node_count",
+                "nodes_to_remove",
+                "max_batch_size",
+            ],
+        }
+    }
+
+    async fn decode(
+        &self,
+        cx: Context<'_>,
+        document: &Json,
+        known: &Object,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        // The cluster's own `node_count` is the sum of all its groups.
+        let workers = cx.read(&node_groups(document.string("uuid")), DEFAULT_WORKER).await?;
+        let autoscaled = labels::autoscaler_is_on(document);
+        let attributes = &mut observed.object.attributes;
+        scaling::decode(workers.as_ref().unwrap_or(document), autoscaled, known, attributes);
+        labels::decode(document, known, attributes);
+        let whole = || status::describe("cluster", document);
+        let unfinished = match workers {
+            _ if is_beyond_repair(document) => None,
+            _ if has_failed_itself(document) || document["status"] == "CREATE_IN_PROGRESS" => Some(whole()),
+            Some(workers) if is_busy(&workers) && !autoscaled => Some(group::describe(&workers, document)),
+            _ => None,
+        };
+        attributes.insert("unfinished".into(), unfinished.into());
+        observed.broken = is_beyond_repair(document).then(whole);
+        Ok(())
+    }
+
+    async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let (collection, mark) = (clusters(), Mark::from(&operation.marker));
+        let mut body = lifecycle::body(self, cx, None, planned).await?;
+        body.extend(
+            ["create_timeout", "merge_labels"].map(|name| (name.to_owned(), planned.at(name).clone())),
+        );
+        collection.marking.put(&mut body, &mark);
+        let body = collection.wrap(body);
+        let request = || cx.post(Service::ContainerInfra, &collection.path, &body);
+        let answer = cx.send_once(request, || look_for(QUEUE_GRACE, || find_marked(cx, &mark))).await?;
+        let answer = collection.open(answer)?;
+        let id = collection.id_of(&answer);
+        let workers = Group::new(&cx, id, DEFAULT_WORKER, operation);
+        status::note_queued(operation).await?;
+        workers.cluster.created().await?;
+        // Bounds cannot be given at creation, and no server that is named can be one of the new nodes.
+        workers.scale(&lifecycle::expected(None, planned), planned, false).await?;
+        self.read_back(cx, id, None, planned).await
+    }
+
+    async fn update(
+        &self,
+        cx: Context<'_>,
+        prior: &Object,
+        planned: &Attributes,
+        operation: &Operation,
+    ) -> Result<Object> {
+        let _turn = cx.lock(prior.id()).await;
+        let workers = Group::new(&cx, prior.id(), DEFAULT_WORKER, operation);
+        let template_id = planned.string(TEMPLATE);
+        let upgrades = template_id != prior.string(TEMPLATE);
+        if upgrades {
+            // The plan may have seen only part of the template.
+            let [before, after] =
+                [&prior.attributes, planned].map(|attributes| cx.schema.value_of(attributes));
+            if let Some(objection) = upgrade::objections(&cx, &before, &after, None).await?.into_iter().next()
+            {
+                return Err(objection.into());
+            }
+        }
+        let group = workers.scale(prior, planned, prior.flag("autoscaled")).await?;
+        if upgrades {
+            workers.upgrade(template_id, planned).await?;
+        } else if has_failed_itself(&workers.cluster.read().await?) {
+            workers.resize(group.count("node_count"), &[]).await?;
+        }
+        self.read_back(cx, prior.id(), Some(prior), planned).await
+    }
+
+    async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+        let _turn = cx.lock(prior.id()).await;
+        Group::new(&cx, prior.id(), DEFAULT_WORKER, operation).cluster.delete().await
+    }
+
+    async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+        let mark = Mark::from(marker);
+        match look_for(status::time_left_in_queue(attempt), || find_marked(cx, &mark)).await? {
+            Some(summary) => {
+                self.read(cx, &lifecycle::stub(summary.string("uuid"), &attempt.attributes)).await
+            }
+            None => Ok(None),
+        }
+    }
+
+    async fn usage(&self, cx: Context<'_>, value: &Value) -> Result<Usage> {
+        checks::usage(&cx, value, &[("master_count", "master_flavor"), ("node_count", "flavor")]).await
+    }
+
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+        let mut problems = checks::flavors(&cx, peer, &["flavor", "master_flavor"]).await?;
+        if peer.creates() {
+            problems.extend(checks::parent(&cx, peer, TEMPLATE, &templates()).await?);
+        }
+        Ok(problems)
+    }
+
+    async fn review(
+        &self,
+        cx: Context<'_>,
+        peer: &Peer<'_>,
+        peers: &[Peer<'_>],
+    ) -> Result<Vec<(Severity, Problem)>> {
+        let Some((prior, planned)) = peer.prior.zip(peer.planned).filter(|_| !peer.replaced) else {
+            return Ok(Vec::new());
+        };
+        let mut findings = scaling::review(&cx, prior, planned).await?;
+        if let Some(id) = peer.newly(TEMPLATE) {
+            let mut new = peers.iter().filter(|other| other.creates()).filter_map(|other| other.planned);
+            let new = new.find(|other| identity(id).is_some() && identity(other.field("id")) == identity(id));
+            let objections = upgrade::objections(&cx, prior, planned, new).await?;
+            findings.extend(objections.into_iter().map(|problem| (Severity::Error, problem)));
+        }
+        Ok(findings)
+    }
+}

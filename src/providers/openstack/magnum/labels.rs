@@ -1,0 +1,133 @@
+//! Labels. A cluster's are merged with its template's and a node group's with its cluster's, once,
+//! at creation. `labels` holds the declared ones and `all_labels` the result.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use crate::lang::{Path, Type, Value};
+use crate::providers::openstack::api::{Lookup, entries};
+use crate::providers::{Attribute, Attributes, Draft, Object};
+
+/// The label that holds the Kubernetes version, and the only one that an upgrade rewrites.
+pub const VERSION: &str = "kube_tag";
+const ALL: &str = "all_labels";
+
+type Labels = BTreeMap<Arc<str>, Value>;
+
+pub fn declared(docs: &'static str) -> Attribute {
+    Attribute::string_map("labels", docs).default_empty().canonical(|labels| {
+        match ["kplan_stack", "kplan_marker"].iter().find(|key| labels.get(key).is_some()) {
+            Some(key) => Err(format!("kplan keeps the label `{key}` for itself.")),
+            None => Ok(labels.clone()),
+        }
+    })
+}
+
+pub fn attributes(docs: &'static str) -> [Attribute; 3] {
+    [
+        declared(docs),
+        Attribute::bool(
+            "merge_labels",
+            "Whether `labels` are added to the inherited ones, or are all there is.",
+        )
+        .default(true)
+        .replaces(),
+        Attribute::string_map(ALL, "The labels in effect, inherited ones included.").computed(),
+    ]
+}
+
+/// Each label with the sensitivity of the whole. `None` while the keys are unknown.
+fn split(labels: &Value) -> Option<Labels> {
+    let marked = |(key, value): &(Arc<str>, Value)| {
+        (key.clone(), value.clone().marked(&labels.marks).without_origins())
+    };
+    Some(labels.as_entries()?.iter().map(marked).collect())
+}
+
+/// The `kube_tag` among planned labels, if they have one or may.
+pub fn version(labels: &Value) -> Option<Value> {
+    match split(labels) {
+        Some(mut labels) => labels.remove(VERSION),
+        None => Some(Value::unknown(Type::String)),
+    }
+}
+
+/// Plans `all_labels`, and a replacement if they would differ. `inherited` is `None` when the
+/// config does not show the parent. `new_version` is what an upgrade is to make of `kube_tag`.
+pub fn plan(draft: &mut Draft<'_>, inherited: Option<&Value>, new_version: Option<Value>) {
+    let own = split(draft.config.field("labels"));
+    let parents = match draft.config.field("merge_labels").as_bool() {
+        Some(true) => inherited.and_then(split),
+        Some(false) => Some(Labels::new()),
+        None => None,
+    };
+    let all = match draft.prior {
+        None => parents.zip(own).map(|(parents, own)| parents.into_iter().chain(own).collect()),
+        Some(prior) => {
+            let mut all = split(prior.field(ALL)).unwrap_or_default();
+            let is_upgraded = |key: &str| key == VERSION && new_version.is_some();
+            match &own {
+                Some(own) => {
+                    let changed = changed_keys(prior.field("labels"), &all, own, parents.as_ref());
+                    draft.replace.extend(
+                        changed.filter(|key| !is_upgraded(key)).map(|key| Path::from("labels").key(key)),
+                    );
+                }
+                None => draft.replace.push("labels".into()),
+            }
+            // A secret in a template is still one in the cluster.
+            for (key, source) in parents.iter().chain(&own).flatten() {
+                all.entry(key.clone()).and_modify(|label| label.marks.add(&source.marks));
+            }
+            // Whether an upgrade adds the label where there was none is up to the driver.
+            let is_foreseeable =
+                new_version.is_none_or(|version| all.insert(VERSION.into(), version).is_some());
+            is_foreseeable.then_some(all)
+        }
+    };
+    let unknown = || {
+        let marks = Value::deep_marks_of(inherited.into_iter().chain([draft.config.field("labels")]));
+        Value::unknown(Type::map(Type::String)).marked(&marks.sensitivity())
+    };
+    let all = all.map_or_else(unknown, |all| Value::map(Type::String, all));
+    draft.planned.insert(ALL.into(), all);
+}
+
+/// Declaring a label that is in effect changes nothing, nor does dropping one that is inherited.
+fn changed_keys<'a>(
+    declared_before: &'a Value,
+    in_effect: &'a Labels,
+    own: &'a Labels,
+    parents: Option<&'a Labels>,
+) -> impl Iterator<Item = &'a str> {
+    let keys = declared_before.as_entries().unwrap_or_default().iter().map(|(key, _)| key);
+    let dropped = keys.filter(|key| !own.contains_key(*key));
+    let differs = move |key: &&Arc<str>| own.get(*key).or_else(|| parents?.get(*key)) != in_effect.get(*key);
+    own.keys().chain(dropped).filter(differs).map(|key| &**key)
+}
+
+pub fn decode(document: &Json, known: &Object, attributes: &mut Attributes) {
+    let all = entries(document["labels"].clone());
+    let declared = all.iter().filter(|(key, _)| known.at("labels").get(key).is_some());
+    attributes.insert("labels".into(), declared.map(|(key, value)| (key.clone(), value.clone())).collect());
+    attributes.insert(ALL.into(), all.into());
+}
+
+/// Drivers may add labels of their own, and not all rewrite `kube_tag`. Neither is a failed write,
+/// so it is left for the next refresh to learn. Declared labels are still held to the plan.
+pub fn keep_as_planned(prior: Option<&Object>, planned: &Attributes, result: &mut Object) {
+    let Some(mut all) = planned.get(ALL).cloned().map(entries) else { return };
+    if prior.is_some_and(|prior| prior.at(ALL).get(VERSION).is_some()) {
+        // It is missing from the plan when that could not see the new template.
+        all.entry(VERSION).or_insert_with(|| result.at(ALL)[VERSION].clone());
+    }
+    result.attributes.insert(ALL.into(), all.into());
+}
+
+/// Whether this cluster's labels turn the autoscaler on, read as Magnum reads a boolean.
+pub fn autoscaler_is_on(cluster: &Json) -> bool {
+    let label = cluster["labels"].string("auto_scaling_enabled").trim().to_lowercase();
+    ["true", "t", "yes", "y", "on", "1"].contains(&label.as_str())
+}

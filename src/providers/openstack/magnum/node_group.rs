@@ -1,0 +1,325 @@
+//! `magnum_node_group`.
+
+use async_trait::async_trait;
+use serde_json::Value as Json;
+
+use super::cluster::TIMEOUT;
+use super::group::{self, DEFAULT_GROUPS, Group};
+use super::labels::{self, VERSION};
+use super::status::{self, QUEUE_GRACE, has_failed, is_beyond_repair, is_busy, look_for};
+use super::upgrade::{TEMPLATE, Version};
+use super::{checks, clusters, inherit, node_groups, scaling, uuid};
+use crate::lang::{Severity, Value};
+use crate::providers::openstack::api::{Collection, Lookup, Mark, Service};
+use crate::providers::openstack::attributes::{at_most, changes, positive, recompute};
+use crate::providers::openstack::checks::Usage;
+use crate::providers::openstack::lifecycle;
+use crate::providers::openstack::mapping::Mapping;
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{
+    Attribute, Attributes, Block, Claim, Disruption, Draft, Error, Marker, Nesting, Object, Observed,
+    Operation, Peer, Problem, Result, Schema, identity,
+};
+
+const CLUSTER: &str = "cluster_id";
+
+pub struct NodeGroup;
+
+fn attributes() -> Vec<Attribute> {
+    let taint =
+        Block::new(vec![
+            Attribute::string("key", "The taint's key.").required(),
+            Attribute::string("value", "Its value.").default(""),
+            Attribute::string("effect", "What it does to pods that do not tolerate it.")
+                .required()
+                .one_of(&["NoSchedule", "PreferNoSchedule", "NoExecute"]),
+        ]);
+    let fixed = [
+        Attribute::string(CLUSTER, "The cluster's id.").required().canonical(uuid),
+        Attribute::string("name", "The name, unique in the cluster.").required().canonical(name),
+        Attribute::string("role", "A word for what its nodes do.").default("worker").canonical(role),
+        Attribute::string("flavor_id", "The flavor, by name or id, if not that of the cluster's workers.")
+            .optional_computed()
+            .mistaken_for(&["flavor"]),
+        Attribute::string("image_id", "The image, by id or name, if not the template's.")
+            .optional_computed()
+            .mistaken_for(&["image"]),
+        Attribute::number("docker_volume_size", "GiB of a volume on each node for container images.")
+            .optional_computed()
+            .canonical(positive),
+    ];
+    let [least, most] = scaling::bounds();
+    let mut all = Vec::from(fixed.map(Attribute::replaces));
+    all.extend(scaling::attributes());
+    all.extend([least.default(0), most]);
+    all.extend(labels::attributes(
+        "The driver's settings, beside the cluster's. Only these keys are compared.",
+    ));
+    all.extend([
+        Attribute::string_map("node_labels", "Kubernetes labels of its nodes. Needs Magnum's API 1.14.")
+            .default_empty()
+            .disrupts(Disruption::Node),
+        Attribute::block(
+            "node_taints",
+            Nesting::Set,
+            taint,
+            "Kubernetes taints of its nodes. Needs Magnum's API 1.14.",
+        )
+        .disrupts(Disruption::Node),
+        Attribute::string("stack_id", "Its Heat stack, with that driver.").computed(),
+    ]);
+    all.extend(status::attributes());
+    all
+}
+
+fn name(name: &Value) -> std::result::Result<Value, String> {
+    match name.as_str().unwrap_or_default() {
+        "" => Err("It cannot be empty.".into()),
+        text if DEFAULT_GROUPS.contains(&text) => {
+            Err("That group is part of `magnum_cluster`; size it there.".into())
+        }
+        _ => at_most(255, name),
+    }
+}
+
+fn role(role: &Value) -> std::result::Result<Value, String> {
+    match role.as_str().unwrap_or_default() {
+        "" | "master" => Err("It can be any word but `master`: Magnum adds only workers.".into()),
+        _ => at_most(255, role),
+    }
+}
+
+fn claims(group: &Value) -> Vec<Claim> {
+    let names = identity(group.field(CLUSTER)).zip(identity(group.field("name")));
+    let key = names.map(|(cluster, name)| format!("node group {cluster}/{name}"));
+    key.map(|key| Claim { key, path: "name".into(), what: "this name in the cluster" }).into_iter().collect()
+}
+
+/// Whether a group has missed an upgrade, by its `kube_tag` and its cluster's.
+fn is_behind(own: Option<&str>, clusters: Option<&str>) -> bool {
+    clusters
+        .and_then(Version::parse)
+        .is_some_and(|clusters| own.is_none_or(|own| Version::parse(own).is_some_and(|own| own < clusters)))
+}
+
+/// The Heat driver upgrades each group on its own. One that declares its version keeps it, and so
+/// does one that has chosen not to inherit any.
+fn awaits_upgrade(group: &Json, cluster: &Json, attributes: &Attributes) -> bool {
+    attributes.at("labels").get(VERSION).is_none()
+        && attributes.flag("merge_labels")
+        && is_behind(group["labels"].text(VERSION), cluster["labels"].text(VERSION))
+}
+
+/// The version that this plan gives the group by way of its cluster, if that is another.
+fn new_version(draft: &Draft<'_>, inherited: &Value) -> Option<Value> {
+    let own = draft.prior?.field("all_labels").field(VERSION).as_str();
+    let follows = draft.config.field("labels").get(VERSION).is_none()
+        && draft.config.field("merge_labels").as_bool() == Some(true);
+    let new = labels::version(inherited)?;
+    (follows && (new.is_unknown() || is_behind(own, new.as_str()))).then_some(new)
+}
+
+/// Autoscalers leave a group alone unless it has a maximum.
+fn is_autoscaled(cluster: &Json, group: &impl Lookup) -> bool {
+    labels::autoscaler_is_on(cluster) && group.count("max_node_count") > 0
+}
+
+fn plan(draft: &mut Draft<'_>) {
+    let cluster = draft.referent(CLUSTER);
+    if draft.prior.is_none() {
+        inherit(draft, "flavor_id", cluster.map(|cluster| cluster.field("flavor")));
+    }
+    let inherited = cluster.map(|cluster| cluster.field("all_labels"));
+    let new_version = inherited.and_then(|inherited| new_version(draft, inherited));
+    if new_version.is_some() {
+        draft.disruption = Disruption::Node;
+    }
+    labels::plan(draft, inherited, new_version);
+    scaling::plan(draft);
+    if changes(draft, "max_node_count") {
+        let before = draft.prior.map(|prior| prior.field("max_node_count").is_null());
+        let after = draft.config.field("max_node_count");
+        if after.is_unknown() || before != Some(after.is_null()) {
+            recompute(draft, "autoscaled");
+        }
+    }
+    // A Cluster API driver gives every group the image of an upgrade.
+    scaling::plan_results(draft, &["image_id", "stack_id"]);
+}
+
+/// A list shows no labels, but names are unique.
+async fn find_marked(cx: Context<'_>, attributes: &Attributes, mark: &Mark) -> Result<Option<Json>> {
+    let collection = node_groups(attributes.string(CLUSTER));
+    let named = cx.read(&collection, attributes.string("name")).await?;
+    Ok(named.filter(|group| collection.marking.find(group).as_ref() == Some(mark)))
+}
+
+impl NodeGroup {
+    async fn read_back(
+        &self,
+        cx: Context<'_>,
+        group: Json,
+        prior: Option<&Object>,
+        planned: &Attributes,
+    ) -> Result<Object> {
+        let mut object =
+            lifecycle::observe(self, cx, group, &lifecycle::expected(prior, planned)).await?.object;
+        labels::keep_as_planned(prior, planned, &mut object);
+        Ok(object)
+    }
+}
+
+#[async_trait]
+impl Resource for NodeGroup {
+    fn schema(&self) -> Schema {
+        let docs = "More workers for a Magnum cluster, with a flavor, size and labels of their own.";
+        Schema {
+            loss: Disruption::Node,
+            resumable: true,
+            timeout: TIMEOUT,
+            import_id: Some("<cluster id>/<id or name>"),
+            adjust: Some(plan),
+            claims: Some(claims),
+            ..Schema::new("magnum_node_group", docs, attributes())
+        }
+    }
+
+    fn collection(&self, attributes: &Attributes) -> Collection {
+        node_groups(attributes.string(CLUSTER))
+    }
+
+    fn mapping(&self) -> Mapping {
+        Mapping { renamed: &[], local: &["merge_labels", "nodes_to_remove", "max_batch_size"] }
+    }
+
+    fn marked_in(&self) -> Option<Collection> {
+        None
+    }
+
+    async fn decode(
+        &self,
+        cx: Context<'_>,
+        document: &Json,
+        known: &Object,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        let cluster = cx.read(&clusters(), document.string(CLUSTER)).await?.unwrap_or_default();
+        let autoscaled = is_autoscaled(&cluster, document);
+        let attributes = &mut observed.object.attributes;
+        scaling::decode(document, autoscaled, known, attributes);
+        labels::decode(document, known, attributes);
+        let taints = attributes.get_mut("node_taints").and_then(Json::as_array_mut);
+        for taint in taints.into_iter().flatten().filter_map(Json::as_object_mut) {
+            taint.entry("value").or_insert("".into());
+        }
+        let described = || group::describe(document, &cluster);
+        let is_scaling_itself = autoscaled && document["status"] == "UPDATE_IN_PROGRESS";
+        let unfinished = match document {
+            _ if is_beyond_repair(document) => None,
+            _ if awaits_upgrade(document, &cluster, attributes) => {
+                Some(format!("it has yet to be upgraded to {}", cluster["labels"].string(VERSION)))
+            }
+            _ => (has_failed(document) || (is_busy(document) && !is_scaling_itself)).then(described),
+        };
+        attributes.insert("unfinished".into(), unfinished.into());
+        observed.broken = is_beyond_repair(document).then(described);
+        Ok(())
+    }
+
+    async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let _turn = cx.lock(planned.string(CLUSTER)).await;
+        let group = Group::new(&cx, planned.string(CLUSTER), planned.string("name"), operation);
+        group.cluster.established().await?;
+        let (collection, mark) = (&group.own.collection, Mark::from(&operation.marker));
+        let mut body = lifecycle::body(self, cx, None, planned).await?;
+        body.remove(CLUSTER);
+        body.insert("merge_labels".into(), planned.at("merge_labels").clone());
+        collection.marking.put(&mut body, &mark);
+        let body = collection.wrap(body);
+        let request = || cx.post(Service::ContainerInfra, &collection.path, &body);
+        cx.send_once(request, || look_for(QUEUE_GRACE, || find_marked(cx, planned, &mark))).await?;
+        status::note_queued(operation).await?;
+        group.own.taken_up(|document| document.is_some()).await?;
+        self.read_back(cx, group.completed().await?, None, planned).await
+    }
+
+    async fn update(
+        &self,
+        cx: Context<'_>,
+        prior: &Object,
+        planned: &Attributes,
+        operation: &Operation,
+    ) -> Result<Object> {
+        let _turn = cx.lock(prior.string(CLUSTER)).await;
+        let group = Group::new(&cx, prior.string(CLUSTER), prior.id(), operation);
+        let cluster = group.cluster.read().await?;
+        let document =
+            group.scale(prior, planned, prior.flag("autoscaled") && is_autoscaled(&cluster, planned)).await?;
+        let edited =
+            ["node_labels", "node_taints"].into_iter().filter(|name| prior.at(name) != planned.at(name));
+        let mut document =
+            group.edit(document, &edited.map(|name| (name, planned.at(name))).collect::<Vec<_>>()).await?;
+        if awaits_upgrade(&document, &cluster, planned) {
+            group.upgrade(cluster.string(TEMPLATE), planned).await?;
+            document = group.own.read().await?;
+        }
+        self.read_back(cx, document, Some(prior), planned).await
+    }
+
+    async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+        let _turn = cx.lock(prior.string(CLUSTER)).await;
+        let group = Group::new(&cx, prior.string(CLUSTER), prior.id(), operation);
+        group.own.delete().await?;
+        group.cluster.catch_up().await
+    }
+
+    async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+        let mark = Mark::from(marker);
+        match look_for(status::time_left_in_queue(attempt), || find_marked(cx, &attempt.attributes, &mark))
+            .await?
+        {
+            Some(document) => {
+                lifecycle::observe(self, cx, document, &lifecycle::expected(None, &attempt.attributes))
+                    .await
+                    .map(Some)
+            }
+            None => Ok(None),
+        }
+    }
+
+    async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+        let Some((cluster_id, id)) = id.split_once('/') else {
+            return Err(Error::new("a node group's id has two parts")
+                .hint("Write `<cluster id>/<id or name>`.".to_owned()));
+        };
+        match cx.read(&node_groups(cluster_id), id).await? {
+            Some(document) if document.flag("is_default") => {
+                Err(Error::new("this is one of the cluster's default groups")
+                    .hint("They are part of `magnum_cluster`. Import that.".to_owned()))
+            }
+            Some(document) => {
+                lifecycle::observe(self, cx, document, &lifecycle::stub(id, config)).await.map(Some)
+            }
+            None => Ok(None),
+        }
+    }
+
+    async fn usage(&self, cx: Context<'_>, value: &Value) -> Result<Usage> {
+        checks::usage(&cx, value, &[("node_count", "flavor_id")]).await
+    }
+
+    async fn review(
+        &self,
+        cx: Context<'_>,
+        peer: &Peer<'_>,
+        plan: &[Peer<'_>],
+    ) -> Result<Vec<(Severity, Problem)>> {
+        if let Some((prior, planned)) = peer.prior.zip(peer.planned).filter(|_| !peer.replaced) {
+            return scaling::review(&cx, prior, planned).await;
+        }
+        let mut problems = checks::flavors(&cx, peer, &["flavor_id"]).await?;
+        problems.extend(checks::image(&cx, peer, "image_id", plan).await?);
+        problems.extend(checks::parent(&cx, peer, CLUSTER, &clusters()).await?);
+        Ok(problems.into_iter().map(|problem| (Severity::Error, problem)).collect())
+    }
+}

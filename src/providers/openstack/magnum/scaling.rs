@@ -1,0 +1,149 @@
+//! The size of a cluster's default workers or of a node group: its attributes, plan and checks.
+
+use serde_json::Value as Json;
+
+use super::group::{existing, newly_named};
+use super::uuid;
+use crate::lang::{Severity, Type, Value};
+use crate::providers::openstack::api::{Cloud, Lookup};
+use crate::providers::openstack::attributes::{changes, each, positive, recompute, whole_number};
+use crate::providers::{Attribute, Attributes, Disruption, Draft, Object, Problem, Result};
+
+const COUNT: &str = "node_count";
+const LEAST: &str = "min_node_count";
+const MOST: &str = "max_node_count";
+const NAMED: &str = "nodes_to_remove";
+
+pub fn attributes() -> [Attribute; 5] {
+    [
+        Attribute::number(
+            COUNT,
+            "The number of workers; under the autoscaler, only the number to start with. Left out, it starts as \
+             1 or `min_node_count`, and is then left alone.",
+        )
+        .optional_computed()
+        .canonical(count),
+        Attribute::string_set(NAMED, "Nova servers, by id, that are to go. Add them while lowering `node_count`.")
+            .default_empty()
+            .canonical(|ids| each(ids, uuid)),
+        Attribute::number("max_batch_size", "How many nodes an upgrade takes at a time, with the Heat driver.")
+            .default(1)
+            .canonical(positive),
+        Attribute::bool("autoscaled", "Whether the autoscaler owns the number of workers.").computed(),
+        Attribute::string_list("node_addresses", "The workers' addresses, if the driver reports them.").volatile(),
+    ]
+}
+
+pub fn bounds() -> [Attribute; 2] {
+    [
+        Attribute::number(LEAST, "The fewest workers, for the autoscaler and for any resize.")
+            .canonical(count),
+        Attribute::number(MOST, "The most workers, for the autoscaler and for any resize.")
+            .canonical(positive),
+    ]
+}
+
+fn count(number: &Value) -> std::result::Result<Value, String> {
+    whole_number(number, 0, i32::MAX.into())
+}
+
+fn number(draft: &Draft<'_>, name: &str) -> Option<i64> {
+    draft.planned.get(name)?.as_i64()
+}
+
+pub fn plan(draft: &mut Draft<'_>) {
+    let is_resized = |draft: &Draft<'_>| {
+        draft.prior.is_none() || [COUNT, LEAST, MOST].iter().any(|name| changes(draft, name))
+    };
+    if draft.config.field(COUNT).is_null() && is_resized(draft) {
+        let start = draft.prior.and_then(|prior| prior.field(COUNT).as_i64()).unwrap_or(1);
+        let within = start.min(number(draft, MOST).unwrap_or(start)).max(number(draft, LEAST).unwrap_or(0));
+        let is_open = [LEAST, MOST].iter().any(|name| draft.config.field(name).is_unknown());
+        draft
+            .planned
+            .insert(COUNT.into(), if is_open { Value::unknown(Type::Number) } else { within.into() });
+    }
+    if is_resized(draft) {
+        let pairs = [(LEAST, MOST), (LEAST, COUNT), (COUNT, MOST)];
+        let disorder = pairs.into_iter().find_map(|(low, high)| {
+            let (small, large) =
+                number(draft, low).zip(number(draft, high)).filter(|(small, large)| small > large)?;
+            let blamed = if draft.config.field(low).is_null() { high } else { low };
+            Some(Problem::new(blamed, format!("`{low}` ({small}) is above `{high}` ({large})")))
+        });
+        draft.problems.extend(disorder);
+    }
+    let Some(prior) = draft.prior else { return };
+    let is_lowered = |name: &str| {
+        let (before, after) =
+            (prior.field(name).as_i64(), draft.planned.get(name).unwrap_or(prior.field(name)));
+        after.is_unknown() || after.as_i64().is_some_and(|after| before.is_none_or(|before| after < before))
+    };
+    let named = draft.config.field(NAMED);
+    let is_new = |id: &Value| !prior.field(NAMED).children().any(|old| old == id);
+    let shrinks = match prior.field("autoscaled").as_bool() {
+        // A group without a maximum is ours again, at whatever size the autoscaler left it.
+        Some(true) => is_lowered(MOST) || (changes(draft, MOST) && number(draft, MOST).is_none()),
+        _ => is_lowered(COUNT),
+    };
+    if shrinks || named.is_unknown() || named.children().any(is_new) {
+        draft.disruption = draft.disruption.max(Disruption::Node);
+    }
+}
+
+/// Plans that nothing stays unfinished, and leaves it to any update to tell the `volatile` results.
+pub fn plan_results(draft: &mut Draft<'_>, volatile: &[&str]) {
+    draft.planned.insert("unfinished".into(), Value::null(Type::String));
+    if changes(draft, "unfinished") {
+        draft.disruption = draft.disruption.max(Disruption::Node);
+    }
+    if draft.planned.keys().any(|name| changes(draft, name)) {
+        let common = ["status", "status_reason", "node_addresses"];
+        common.iter().chain(volatile).for_each(|name| recompute(draft, name));
+    }
+}
+
+pub fn decode(group: &Json, autoscaled: bool, known: &Object, attributes: &mut Attributes) {
+    let kept = Some(known.at(COUNT)).filter(|count| autoscaled && !count.is_null());
+    let most = Some(group.count(MOST)).filter(|&most| most > 0);
+    attributes.extend([
+        (COUNT.into(), kept.unwrap_or(&group[COUNT]).clone()),
+        (LEAST.into(), group.count(LEAST).into()),
+        (MOST.into(), most.into()),
+        ("autoscaled".into(), autoscaled.into()),
+        ("node_addresses".into(), group.items("node_addresses").into()),
+    ]);
+}
+
+/// Checks an update of the size.
+pub async fn review(cloud: &Cloud, prior: &Value, planned: &Value) -> Result<Vec<(Severity, Problem)>> {
+    let (before, after) = (prior.to_stored_map(), planned.to_stored_map());
+    let autoscaled = before.flag("autoscaled") && after.flag("autoscaled");
+    let mut findings = Vec::new();
+    if autoscaled && before.at(COUNT) != after.at(COUNT) {
+        let problem = Problem::new(COUNT, "the autoscaler owns the number of nodes")
+            .detail("The new `node_count` is recorded, and used only if the nodes are created anew.")
+            .hint("To steer the autoscaler, set `min_node_count` and `max_node_count`.".to_owned());
+        findings.push((Severity::Warning, problem));
+    }
+    let named = newly_named(&before, &after);
+    let found = existing(cloud, named.clone()).await?;
+    let fewer = after.at(COUNT).as_u64().map(|count| before.count(COUNT).saturating_sub(count));
+    // Once the count is down, a server that is gone is what was asked for.
+    let missing = named.iter().find(|id| !found.contains(id)).filter(|_| autoscaled || fewer != Some(0));
+    if let Some(id) = missing {
+        let problem = Problem::new(NAMED, format!("there is no server {id}"))
+            .detail("Magnum would remove a node of its own choice.")
+            .hint("Correct the id, or take it out.".to_owned());
+        findings.push((Severity::Error, problem));
+    } else if let Some(fewer) = fewer.filter(|&fewer| !autoscaled && fewer < found.len() as u64) {
+        let problem = Problem::new(NAMED, "more servers are named than nodes are removed")
+            .detail(format!("`node_count` goes down by {fewer}, and these are to go: {}.", found.join(", ")))
+            .hint(
+                "Lower `node_count` by one for each. To replace a node, raise it again afterwards."
+                    .to_owned(),
+            );
+        findings.push((Severity::Error, problem));
+    }
+    Ok(findings)
+}

@@ -1,0 +1,151 @@
+//! `magnum_cluster_template`.
+
+use std::net::Ipv4Addr;
+use std::sync::LazyLock;
+
+use async_trait::async_trait;
+use serde_json::Value as Json;
+
+use super::{checks, labels, patch, templates};
+use crate::lang::{Severity, Value};
+use crate::providers::openstack::api::{Cloud, Collection};
+use crate::providers::openstack::attributes::{at_most, importable, name, positive, whole_number};
+use crate::providers::openstack::lifecycle;
+use crate::providers::openstack::mapping::Mapping;
+use crate::providers::openstack::neutron::external_network;
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{Attribute, Attributes, Object, Operation, Peer, Problem, Result, Schema};
+
+pub const KIND: &str = "magnum_cluster_template";
+/// What Magnum lets change while a cluster uses the template.
+const EDITABLE: [&str; 4] = ["name", "tags", "public", "hidden"];
+
+const MAPPING: Mapping = Mapping {
+    renamed: &[("image", "image_id"), ("flavor", "flavor_id"), ("master_flavor", "master_flavor_id")],
+    local: &[],
+};
+
+pub static SCHEMA: LazyLock<Schema> = LazyLock::new(|| Template.schema());
+
+pub struct Template;
+
+pub fn attributes() -> Vec<Attribute> {
+    let text = |name, docs| Attribute::string(name, docs).canonical(|text| at_most(255, text));
+    let all = [
+        name().required(),
+        text("tags", "Tags, separated by commas."),
+        Attribute::bool("public", "For operators: whether every project may use it.").default(false),
+        Attribute::bool("hidden", "For operators: whether lists leave it out.").default(false),
+        text("coe", "The container orchestration engine.").default("kubernetes"),
+        text("image", "The nodes' image, by id or name. Its `os_distro` chooses Magnum's driver.")
+            .required()
+            .mistaken_for(&["image_id"]),
+        text("driver", "Magnum's driver, on clouds that let it be named.").optional_computed(),
+        Attribute::string("server_type", "What the nodes are.").one_of(&["vm", "bm"]).default("vm"),
+        text("flavor", "The workers' flavor, by name or id.").mistaken_for(&["flavor_id"]),
+        text("master_flavor", "The control plane's flavor, by name or id.")
+            .mistaken_for(&["master_flavor_id"]),
+        text("keypair_id", "The name of the nodes' key pair.").mistaken_for(&["keypair"]),
+        text("external_network_id", "The external network, by id or name.").optional_computed(),
+        text("fixed_network", "The nodes' network, by id or name. Left out, each cluster gets its own."),
+        text("fixed_subnet", "The subnet in `fixed_network`, by id or name."),
+        text("network_driver", "The pod network, such as `calico` or `flannel`.").optional_computed(),
+        Attribute::string("dns_nameserver", "The nodes' DNS servers: IPv4 addresses, separated by commas.")
+            .canonical(name_servers),
+        Attribute::bool("floating_ip_enabled", "Whether the cluster is reached by floating IPs.")
+            .default(true),
+        Attribute::bool("master_lb_enabled", "Whether a load balancer fronts the control plane.")
+            .default(false),
+        Attribute::number("apiserver_port", "The port of the Kubernetes API.")
+            .canonical(|port| whole_number(port, 1024, 65535)),
+        Attribute::bool("tls_disabled", "Whether the Kubernetes API goes without TLS.").default(false),
+        text("volume_driver", "`cinder`, for persistent volumes."),
+        Attribute::number("docker_volume_size", "GiB of a volume on each node for container images.")
+            .canonical(positive),
+        text("docker_storage_driver", "The container runtime's storage driver, such as `overlay2`."),
+        Attribute::bool("registry_enabled", "Whether the cluster runs an image registry.").default(false),
+        text("insecure_registry", "A registry that nodes may use without TLS, as `host:port`."),
+        text("http_proxy", "The nodes' proxy for HTTP."),
+        text("https_proxy", "The nodes' proxy for HTTPS."),
+        text("no_proxy", "Hosts that are reached without a proxy, separated by commas."),
+        labels::declared(
+            "The driver's settings, which clusters inherit. `kube_tag` is the Kubernetes version.",
+        ),
+    ];
+    let frozen = |one: Attribute| if EDITABLE.contains(&one.name) { one } else { one.replaces() };
+    let distribution = Attribute::string("cluster_distro", "The image's `os_distro`.").computed();
+    all.into_iter().map(frozen).chain([distribution]).collect()
+}
+
+fn name_servers(list: &Value) -> std::result::Result<Value, String> {
+    let mut addresses = list.as_str().unwrap_or_default().split(',');
+    match addresses.all(|address| address.trim().parse::<Ipv4Addr>().is_ok()) {
+        true => Ok(list.clone()),
+        false => {
+            Err("This must be IPv4 addresses separated by commas, as in \"192.0.2.1,192.0.2.2\".".into())
+        }
+    }
+}
+
+pub fn attributes_of(mut document: Json) -> Attributes {
+    let collection = templates();
+    collection.marking.take(&mut document);
+    let mut attributes = MAPPING.decode(&SCHEMA, &document, &Attributes::new());
+    attributes.insert("id".into(), collection.id_of(&document).into());
+    attributes
+}
+
+/// Any template, ours or not, as a value of this type.
+pub async fn fetch(cloud: &Cloud, id: &str) -> Result<Option<Value>> {
+    let document = cloud.read(&templates(), id).await?;
+    Ok(document.map(|document| SCHEMA.value_of(&attributes_of(document))))
+}
+
+#[async_trait]
+impl Resource for Template {
+    fn schema(&self) -> Schema {
+        let docs =
+            "A Magnum cluster template. Most edits make a new one, upgrade its clusters, and delete the old.";
+        Schema { create_first: true, ..importable(KIND, docs, attributes()) }
+    }
+
+    fn collection(&self, _: &Attributes) -> Collection {
+        templates()
+    }
+
+    fn mapping(&self) -> Mapping {
+        MAPPING
+    }
+
+    async fn update(
+        &self,
+        cx: Context<'_>,
+        prior: &Object,
+        planned: &Attributes,
+        _: &Operation,
+    ) -> Result<Object> {
+        let mut document = cx.require(&templates(), prior.id()).await?;
+        // A template in use takes one field at a time, and refuses a patch that changes nothing.
+        for (field, value) in lifecycle::body(self, cx, Some(prior), planned).await? {
+            if document[&field] != value {
+                let answer = patch(&cx, templates().member(prior.id()), &[(&field, &value)]).send().await?;
+                document = templates().open(answer)?;
+            }
+        }
+        Ok(lifecycle::observe(self, cx, document, &lifecycle::expected(Some(prior), planned)).await?.object)
+    }
+
+    async fn review(
+        &self,
+        cx: Context<'_>,
+        peer: &Peer<'_>,
+        plan: &[Peer<'_>],
+    ) -> Result<Vec<(Severity, Problem)>> {
+        let mut problems = checks::flavors(&cx, peer, &["flavor", "master_flavor"]).await?;
+        problems.extend(checks::image(&cx, peer, "image", plan).await?);
+        if let Some(network) = peer.newly("external_network_id").and_then(Value::as_str) {
+            problems.extend(external_network(&cx, Some(network), "external_network_id").await?.err());
+        }
+        Ok(problems.into_iter().map(|problem| (Severity::Error, problem)).collect())
+    }
+}
