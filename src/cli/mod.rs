@@ -6,6 +6,7 @@ mod diagnostics;
 mod excerpt;
 mod fmt;
 mod inspect;
+mod kubeconfig;
 mod language;
 mod progress;
 mod serve;
@@ -120,6 +121,9 @@ impl Context {
             Command::Ssh(args) => return self.on_stack(async |stack| self.ssh(stack, args).await).await,
             Command::Show { file, format } => self.show(&file, format),
             Command::Output(args) => self.on_stack(async |stack| self.output(stack, &args)).await,
+            Command::Kubeconfig { address, out } => {
+                self.on_stack(async |stack| self.kubeconfig(stack, address, out.as_deref()).await).await
+            }
             Command::Update { addresses, from } => {
                 self.on_stack(async |stack| self.update(stack, addresses, from.as_deref()).await).await
             }

@@ -2,6 +2,7 @@
 //! the command line calls.
 
 mod applying;
+mod cluster;
 mod connect;
 mod disk;
 mod git;

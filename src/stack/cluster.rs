@@ -1,0 +1,50 @@
+//! Reaching a running cluster. It takes no lock and changes no state.
+
+use super::{Result, Stack, matching};
+use crate::graph::{Address, Selector};
+use crate::lang::Diagnostic;
+use crate::plan::{Secrets, schema_of, value_of};
+use crate::providers::catalog;
+use crate::state::{Record, State};
+
+impl Stack {
+    /// A kubeconfig with new credentials for the one cluster under `selector`, or in the stack.
+    pub async fn kubeconfig(&self, selector: Option<Selector>) -> Result<String> {
+        let state = self.read_state()?;
+        let (address, record) = self.choose_cluster(&state, selector)?;
+        let links = self.connect(&state, &record.provider).await?;
+        let secrets = Secrets::of([&value_of(schema_of(catalog(), address)?, record)]);
+        let access =
+            links.get(&record.provider)?.access(&address.kind, &record.object).await.map_err(|error| {
+                Diagnostic::from(secrets.explain(format!("cannot get a kubeconfig for {address}"), &error))
+            })?;
+        let name = record.object.attributes.get("name").and_then(|name| name.as_str());
+        Ok(access.kubeconfig(name.unwrap_or(self.name())))
+    }
+
+    fn choose_cluster<'a>(
+        &self,
+        state: &'a State,
+        selector: Option<Selector>,
+    ) -> Result<(&'a Address, &'a Record)> {
+        let current = state.objects.iter().filter(|(key, _)| key.deposed.is_none());
+        let all: Vec<_> = current
+            .map(|(key, record)| (&key.address, &**record))
+            .filter(|(address, _)| schema_of(catalog(), address).is_ok_and(|schema| schema.cluster))
+            .collect();
+        let selected = matching(state, selector.as_slice())?;
+        let chosen: Vec<_> = all.iter().copied().filter(|(address, _)| selected.contains(address)).collect();
+        let choose = |headline: String, among: &[(&Address, &Record)]| {
+            let commands = among.iter().map(|(address, _)| format!("\nkplan kubeconfig '{address}'"));
+            Diagnostic::error(headline).hint(format!("Name one:{}", commands.collect::<String>()))
+        };
+        Err(match (chosen.as_slice(), selector) {
+            ([only], _) => return Ok(*only),
+            ([], Some(selector)) if !all.is_empty() => choose(format!("`{selector}` is not a cluster"), &all),
+            ([], _) => Diagnostic::error(format!("the stack \"{}\" has no cluster", self.name()))
+                .hint("A cluster is there once it is applied."),
+            (several, _) => choose(format!("there are {} clusters", several.len()), several),
+        }
+        .into())
+    }
+}
