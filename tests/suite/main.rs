@@ -12,6 +12,7 @@ mod kubernetes;
 mod lifecycle;
 mod limits;
 mod local;
+mod magnum;
 mod modules;
 mod neutron;
 mod octavia;
