@@ -82,6 +82,9 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
     let (cluster, rest) = match (request.method.as_str(), path) {
         ("POST", []) => return create(cloud, request).map(|id| accepted(&id)),
         ("GET", [] | ["detail"]) => {
+            visible(cloud, &request.caller, Kind::Cluster)
+                .iter()
+                .try_for_each(|cluster| check_showable(cloud, cluster))?;
             return list(
                 cloud,
                 request,
@@ -97,7 +100,10 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
         _ => return Err(Fault::no_route()),
     };
     match (request.method.as_str(), rest) {
-        ("GET", []) => return Ok(Reply::ok(view(cloud, request, &cluster).with(&faults(cloud, &cluster)))),
+        ("GET", []) => {
+            check_showable(cloud, &cluster)?;
+            return Ok(Reply::ok(view(cloud, request, &cluster).with(&faults(cloud, &cluster))));
+        }
         (_, ["nodegroups", rest @ ..]) => return node_groups::handle(cloud, request, &cluster, rest),
         ("DELETE", []) => {
             conductor::enqueue(cloud, cluster.id(), Job::Delete);
@@ -118,6 +124,17 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
         _ => return Err(Fault::no_route()),
     }
     Ok(accepted(cluster.id()))
+}
+
+/// Magnum validates its own answers, and a cluster whose groups are gone fails that.
+fn check_showable(cloud: &Cloud, cluster: &Value) -> Result<()> {
+    if node_groups::of(cloud, cluster.id()).is_empty() {
+        refuse!(
+            400,
+            "Invalid input for field/attribute master_count. Value: '0'. Value should be greater or equal to 1"
+        );
+    }
+    Ok(())
 }
 
 fn view(cloud: &Cloud, request: &Request, cluster: &Value) -> Value {

@@ -33,6 +33,8 @@ pub enum Job {
     Delete,
     /// Ends whatever is in progress.
     Complete,
+    /// Drops a deleted cluster's record, which outlives its groups.
+    Forget,
 }
 
 pub fn enqueue(cloud: &mut Cloud, cluster: &str, job: Job) {
@@ -54,6 +56,7 @@ pub fn run(cloud: &mut Cloud, id: &str, job: Job) {
             groups.into_iter().for_each(|group| drop(cloud.put(Kind::NodeGroup, group)));
             return schedule(cloud, id, Event::Cluster(Job::Complete));
         }
+        Job::Forget => return cloud.remove(Kind::Cluster, id),
         Job::Complete => return complete(cloud, &current),
         _ if current.is_null() || current["status"] == "DELETE_IN_PROGRESS" => return,
         Job::AddGroup { group } => {
@@ -83,7 +86,12 @@ fn complete(cloud: &mut Cloud, cluster: &Value) {
     let Some(status) = outcome(cluster, cluster) else { return };
     if status == "DELETE_COMPLETE" {
         cloud.remove_referring(Kind::NodeGroup, "cluster_id", cluster.id());
-        return cloud.remove(Kind::Cluster, cluster.id());
+        return schedule_after(
+            cloud,
+            cloud.options.build_time / 2,
+            cluster.id(),
+            Event::Cluster(Job::Forget),
+        );
     }
     for group in node_groups::of(cloud, cluster.id()) {
         match outcome(cluster, &group).as_deref() {

@@ -105,6 +105,8 @@ fn what_a_killed_run_had_queued_is_found_and_seen_through() {
     assert_eq!(group(cloud, &id, "g")["labels"]["kube_tag"], "v1.28.9");
     assert_eq!(["/clusters", "/nodegroups", "/clustertemplates", "/upgrade"].map(posts), [1, 1, 2, 2]);
     env.destroy();
+    // The destroy has met the moment in which the cluster cannot be shown.
+    assert!(cloud.requests().iter().any(|one| one.status == 400 && one.path.ends_with(&id)));
     cloud.assert_empty();
 }
 

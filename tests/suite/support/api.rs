@@ -109,9 +109,20 @@ impl Api {
         })
     }
 
+    /// Magnum answers 400 for a moment while a cluster, even another test's, has no node groups.
+    #[track_caller]
+    fn settled(&self, method: &str, service: &str, path: &str, body: &Json) -> (u16, Json) {
+        let mut reply = (0, Json::Null);
+        eventually("Magnum to show its clusters", || {
+            reply = self.request(method, service, path, body.clone());
+            reply.0 != 400 || !reply.1.to_string().contains("master_count. Value: '0'")
+        });
+        reply
+    }
+
     #[track_caller]
     fn must(&self, method: &str, service: &str, path: &str, body: Json) -> Json {
-        let (status, answer) = self.request(method, service, path, body);
+        let (status, answer) = self.settled(method, service, path, &body);
         assert!((200..300).contains(&status), "{method} {service} {path}: {status} {answer}");
         answer
     }
@@ -143,7 +154,7 @@ impl Api {
 
     #[track_caller]
     pub fn exists(&self, service: &str, path: &str) -> bool {
-        let (status, answer) = self.request("GET", service, path, Json::Null);
+        let (status, answer) = self.settled("GET", service, path, &Json::Null);
         assert!([200, 404].contains(&status), "GET {service} {path}: {status} {answer}");
         status == 200
     }

@@ -95,7 +95,10 @@ impl Failure {
     /// The object is in the middle of another change.
     pub(super) fn is_busy(&self) -> bool {
         let signs = ["immutable", "PENDING_", "task_state", "vm_state building", "oncurrent"];
-        self.is(409) && signs.iter().any(|sign| self.message.contains(sign))
+        // Magnum cannot show a cluster, or any list that holds it, just before its node groups are
+        // stored and just after they are deleted.
+        let lacks_groups = self.is(400) && self.message.contains("master_count. Value: '0'");
+        lacks_groups || (self.is(409) && signs.iter().any(|sign| self.message.contains(sign)))
     }
 
     /// For a log line.
