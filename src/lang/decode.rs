@@ -16,7 +16,8 @@ pub fn decode(name: &str, bytes: &[u8]) -> Result<Arc<SourceFile>, Diagnostics> 
     let text = decode_text(bytes).map_err(|reason| {
         Diagnostic::error(format!("cannot read `{name}` as text: {reason}")).hint("Save the file as UTF-8.")
     })?;
-    Ok(SourceFile::new(name, text))
+    // With carriage returns alone, a first comment would swallow the file, and a plan delete everything.
+    Ok(SourceFile::new(name, if text.contains('\n') { text } else { text.replace('\r', "\n") }))
 }
 
 /// Reads UTF-8 or UTF-16, drops a byte-order mark and turns CRLF into LF. The error is a clause

@@ -34,7 +34,8 @@ fn no_way_of_saving_changes_a_plan() {
     ] {
         env.write_bytes(name, b"\xff{ not a config");
     }
-    let ways: [fn(&str, &str) -> Vec<u8>; 5] = [
+    let ways: [fn(&str, &str) -> Vec<u8>; 6] = [
+        |name, text| if name == "t.tpl" { text.into() } else { text.replace('\n', "\r").into() },
         |_, text| text.replace('\n', "\r\n").into(),
         |_, text| format!("\u{feff}{text}").into(),
         |_, text| utf16(text, u16::to_le_bytes),
