@@ -13,7 +13,12 @@ pub fn contradiction(block: &Block, planned: &Value, later: &Value) -> Option<Pa
 fn within(block: &Block, planned: &Value, later: &Value, path: &Path) -> Option<Path> {
     block.attributes.iter().filter(|attribute| !attribute.login).find_map(|attribute| {
         let (planned, later) = (planned.field(attribute.name), later.field(attribute.name));
-        if fits(planned, later) || (later.is_wholly_known() && equivalent(attribute, later, planned)) {
+        // Only a wholly known value has been put into its canonical form, which may look quite different.
+        let respelt = attribute.canonical.is_some() && !planned.is_wholly_known();
+        if respelt
+            || fits(planned, later)
+            || (later.is_wholly_known() && equivalent(attribute, later, planned))
+        {
             return None;
         }
         let path = path.key(attribute.name);
