@@ -89,6 +89,11 @@ pub trait Connection: Send + Sync {
         Err(Error::new(format!("{kind} is not a Kubernetes cluster")))
     }
 
+    /// The same for a person: it works without kplan, and so through no tunnel.
+    async fn user_access(&self, kind: &str, cluster: &Object) -> Result<kubernetes::Access> {
+        self.access(kind, cluster).await
+    }
+
     /// After an error, the engine calls `recover`, and keeps whatever that finds as tainted.
     async fn create(&self, kind: &str, planned: &Attributes, operation: &Operation) -> Result<Object>;
 

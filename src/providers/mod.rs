@@ -4,6 +4,7 @@
 mod catalog;
 mod connection;
 mod inventory;
+pub mod kubeadm;
 pub mod kubernetes;
 pub mod local;
 pub mod openstack;
@@ -37,10 +38,16 @@ pub fn catalog() -> &'static Catalog {
     static CATALOG: std::sync::OnceLock<Catalog> = std::sync::OnceLock::new();
     CATALOG.get_or_init(|| {
         Catalog::new(
-            [openstack::provider(), kubernetes::provider(), ssh::provider(), tls::provider()]
-                .into_iter()
-                .chain(local::providers())
-                .collect(),
+            [
+                openstack::provider(),
+                kubeadm::provider(),
+                kubernetes::provider(),
+                ssh::provider(),
+                tls::provider(),
+            ]
+            .into_iter()
+            .chain(local::providers())
+            .collect(),
         )
     })
 }

@@ -14,10 +14,11 @@ impl Stack {
         let (address, record) = self.choose_cluster(&state, selector)?;
         let links = self.connect(&state, &record.provider).await?;
         let secrets = Secrets::of([&value_of(schema_of(catalog(), address)?, record)]);
-        let access =
-            links.get(&record.provider)?.access(&address.kind, &record.object).await.map_err(|error| {
+        let access = links.get(&record.provider)?.user_access(&address.kind, &record.object).await.map_err(
+            |error| {
                 Diagnostic::from(secrets.explain(format!("cannot get a kubeconfig for {address}"), &error))
-            })?;
+            },
+        )?;
         let name = record.object.attributes.get("name").and_then(|name| name.as_str());
         Ok(access.kubeconfig(name.unwrap_or(self.name())))
     }

@@ -1,0 +1,105 @@
+//! The way to a cluster's API: through SSH to a control plane, or else straight to its endpoint.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::select_ok;
+use tokio::time::{sleep, timeout};
+
+use super::API_PORT;
+use super::cluster::{Cluster, no_control_plane};
+use super::node::Node;
+use crate::providers::kubernetes::{Access, Client};
+use crate::providers::ssh::{self, Patience};
+use crate::providers::tls::pki::Authority;
+use crate::providers::{Environment, Error, Operation, Result};
+
+/// Longer than any apply.
+const VALIDITY: Duration = Duration::from_secs(24 * 3600);
+const ANSWER_LIMIT: Duration = Duration::from_secs(15);
+/// The head start of each way over the next.
+const STAGGER: Duration = Duration::from_secs(2);
+/// How long an apply waits for an API or etcd that is restarting or electing a leader.
+const PATIENCE: Duration = Duration::from_secs(120);
+pub const POLL: Duration = Duration::from_secs(1);
+
+/// An administrator's access to `server`, which `authority` signs for.
+fn access(authority: &Authority, server: String) -> Result<Access> {
+    let issued = authority.issue_client("kplan", "system:masters", VALIDITY).map_err(Error::new)?;
+    Ok(Access {
+        server,
+        ca_pem: authority.cert_pem.clone(),
+        cert_pem: issued.cert_pem,
+        key_pem: issued.key_pem,
+        ..Access::default()
+    })
+}
+
+/// Access to a port on the loopback of a control plane, whose certificate there has `name`.
+pub async fn tunnel(
+    environment: &Environment,
+    node: &Node,
+    authority: &Authority,
+    port: u16,
+    name: &str,
+) -> Result<Access> {
+    let tunnel =
+        ssh::host_of(environment, &node.object, Patience::Brief).await?.forward("127.0.0.1", port).await?;
+    let access = access(authority, format!("https://{}", tunnel.address()))?;
+    Ok(Access { server_name: Some(name.into()), keep: Some(Arc::new(tunnel)), ..access })
+}
+
+async fn answering(environment: &Environment, access: Access) -> Result<Access> {
+    let client = Client::new(access.clone(), environment)?;
+    let silent = |_| Error::new("the Kubernetes API did not answer in time");
+    timeout(ANSWER_LIMIT, client.get("/readyz")).await.map_err(silent)??;
+    Ok(access)
+}
+
+/// The first way that answers. `through` are control planes, the best first.
+pub async fn reach(environment: &Environment, cluster: &Cluster, through: &[Node]) -> Result<Access> {
+    let first = through.first().ok_or_else(no_control_plane)?;
+    let (authority, url) = (&cluster.ca(), &cluster.url_through(first));
+    let first_fault = &std::sync::OnceLock::new();
+    let ways = (0..=through.len()).map(|position| {
+        Box::pin(async move {
+            sleep(STAGGER * position as u32).await;
+            let way = match through.get(position) {
+                Some(node) => tunnel(environment, node, authority, API_PORT, "kubernetes").await,
+                None => access(authority, url.clone()),
+            };
+            let result = async { answering(environment, way?).await }.await;
+            result.inspect_err(|error| drop((position == 0).then(|| first_fault.set(error.clone()))))
+        })
+    });
+    // The fault of the first way is the same in every plan, and is the one to mend.
+    select_ok(ways).await.map(|(access, _)| access).map_err(|last| first_fault.get().cloned().unwrap_or(last))
+}
+
+/// For an apply, which can afford to wait.
+pub async fn client(
+    environment: &Environment,
+    cluster: &Cluster,
+    through: &[Node],
+    operation: &Operation,
+) -> Result<Client> {
+    through.first().ok_or_else(no_control_plane)?;
+    Client::new(insist(operation, || reach(environment, cluster, through)).await?, environment)
+}
+
+/// Repeats a request that may be repeated, until it is answered or refused.
+pub async fn insist<T, F: Future<Output = Result<T>>>(
+    operation: &Operation,
+    request: impl Fn() -> F,
+) -> Result<T> {
+    let began = Instant::now();
+    loop {
+        match request().await {
+            Err(error) if !error.refused && began.elapsed() < PATIENCE => {
+                operation.waiting_for(format!("another try, since {error}"))
+            }
+            result => return result,
+        }
+        sleep(POLL).await;
+    }
+}

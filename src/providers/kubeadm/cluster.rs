@@ -1,0 +1,176 @@
+//! A stored `kubeadm_cluster`: its settings, its keys and its nodes.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::cluster_schema::{AUTHORITIES, SERVICE_ACCOUNT_KEY};
+use super::node::Node;
+use super::{API_PORT, CLUSTER, NODE, read, with_port};
+use crate::providers::local::text;
+use crate::providers::tls::pki::{Algorithm, Authority, generate_key};
+use crate::providers::{Attributes, Error, Inventory, Marker, Object, Result};
+
+/// What kubeadm gives its own.
+const CA_VALIDITY: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+pub type Flags = BTreeMap<String, String>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Cluster {
+    pub id: String,
+    pub name: String,
+    pub version: String,
+    pub endpoint: Option<String>,
+    pub public_endpoint: Option<String>,
+    pub extra_names: Vec<String>,
+    pub pod_subnet: String,
+    pub service_subnet: String,
+    pub dns_domain: String,
+    pub image_repository: String,
+    pub cni_manifest: Option<String>,
+    pub package_repository: String,
+    pub insecure_registries: Vec<String>,
+    pub registry_mirrors: BTreeMap<String, Vec<String>>,
+    pub ca_bundle: Option<String>,
+    pub http_proxy: Option<String>,
+    pub https_proxy: Option<String>,
+    pub no_proxy: Vec<String>,
+    pub kubelet_args: Flags,
+    pub proxy_mode: String,
+    pub external_cloud_provider: bool,
+    pub external_etcd: Option<ExternalEtcd>,
+    pub oidc: Vec<Oidc>,
+    pub webhook_authentication: Option<Webhook>,
+    pub api_server_args: Flags,
+    pub controller_manager_args: Flags,
+    pub scheduler_args: Flags,
+    pub etcd_args: Flags,
+    pub patches: BTreeMap<String, String>,
+    pub ca_cert_hash: String,
+    /// With its nulls, which mean something.
+    #[serde(skip)]
+    pub config_patches: Json,
+    #[serde(skip)]
+    object: Object,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ExternalEtcd {
+    pub endpoints: Vec<String>,
+    pub ca_cert_pem: Option<String>,
+    pub cert_pem: Option<String>,
+    pub key_pem: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Oidc {
+    pub issuer_url: String,
+    pub client_id: String,
+    pub username_claim: String,
+    pub username_prefix: String,
+    pub groups_claim: Option<String>,
+    pub groups_prefix: String,
+    pub ca_cert_pem: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Webhook {
+    pub url: String,
+    pub version: String,
+    pub ca_cert_pem: Option<String>,
+}
+
+impl Cluster {
+    pub fn of(object: &Object) -> Result<Self> {
+        let config_patches = object.attributes.get("config_patches").cloned().unwrap_or_default();
+        Ok(Self { config_patches, object: object.clone(), ..read(&object.attributes)? })
+    }
+
+    pub fn find(inventory: &Inventory, id: &str) -> Result<Self> {
+        let found = inventory
+            .find(CLUSTER, id)
+            .ok_or_else(|| Error::new("this stack has no such `kubeadm_cluster`").at("cluster_id"))?;
+        Self::of(&found.record.object)
+    }
+
+    /// A key or certificate, supplied or generated.
+    pub fn pem(&self, name: &str) -> &str {
+        text(&self.object.attributes, name).or_else(|| text(&self.object.private, name)).unwrap_or_default()
+    }
+
+    pub fn ca(&self) -> Authority {
+        self.authority(AUTHORITIES[0])
+    }
+
+    pub fn etcd_ca(&self) -> Authority {
+        self.authority(AUTHORITIES[1])
+    }
+
+    fn authority(&self, [certificate, key, ..]: [&str; 4]) -> Authority {
+        Authority { cert_pem: self.pem(certificate).into(), key_pem: self.pem(key).into() }
+    }
+
+    pub fn nodes(&self, inventory: &Inventory) -> Vec<Node> {
+        let read = inventory
+            .of_kind(NODE)
+            .into_iter()
+            .filter_map(|one| Some(Node { doomed: one.doomed, ..Node::of(&one.record.object).ok()? }));
+        read.filter(|node| node.cluster_id == self.id).collect()
+    }
+
+    /// Those that have joined, the ones that stay first.
+    pub fn control_planes(&self, inventory: &Inventory) -> Vec<Node> {
+        let mut nodes = self.nodes(inventory);
+        nodes.retain(|node| node.is_control_plane() && node.has_joined());
+        nodes.sort_by_key(|node| node.doomed);
+        nodes
+    }
+
+    /// Where other nodes find the API.
+    pub fn join_endpoint(&self, inventory: &Inventory) -> Result<String> {
+        let sole = || self.control_planes(inventory).first().map(|node| with_port(&node.address, API_PORT));
+        self.endpoint.clone().or_else(sole).ok_or_else(no_control_plane)
+    }
+
+    /// Where users find it, given one of its control planes.
+    pub fn url_through(&self, node: &Node) -> String {
+        format!(
+            "https://{}",
+            self.public_endpoint
+                .clone()
+                .or(self.endpoint.clone())
+                .unwrap_or_else(|| with_port(node.host(), API_PORT))
+        )
+    }
+}
+
+pub fn no_control_plane() -> Error {
+    Error::new("the cluster has no control plane that has joined")
+}
+
+/// Generates the keys that `planned` does not supply. It may take seconds.
+pub fn create(planned: Attributes, marker: &Marker) -> std::result::Result<Object, String> {
+    let mut object = Object { attributes: planned, private: Attributes::new() };
+    for [certificate, key, common_name, _] in AUTHORITIES {
+        if text(&object.attributes, key).is_none() {
+            let authority = Authority::generate(common_name, Algorithm::Rsa2048, CA_VALIDITY)?;
+            object.attributes.insert(certificate.into(), authority.cert_pem.into());
+            object.private.insert(key.into(), authority.key_pem.into());
+        }
+    }
+    if text(&object.attributes, SERVICE_ACCOUNT_KEY).is_none() {
+        object.private.insert(SERVICE_ACCOUNT_KEY.into(), generate_key(Algorithm::Rsa2048)?.into());
+    }
+    let hash = Cluster::of(&object).map_err(|error| error.message)?.ca().public_key_hash()?;
+    object
+        .attributes
+        .extend([("ca_cert_hash".into(), hash.into()), ("id".into(), marker.token.as_str().into())]);
+    Ok(object)
+}

@@ -1,0 +1,216 @@
+//! kubeadm's configuration, and the files that it refers to. All are JSON, which is YAML too.
+
+use serde_json::{Value as Json, json};
+
+use super::cluster::{Cluster, Flags};
+use super::cluster_schema::{AUTHORITIES, SERVICE_ACCOUNT_KEY};
+use super::node::Node;
+use super::registration::taint_objects;
+use super::version::Version;
+use super::{API_PORT, without_port};
+use crate::providers::tls::pki::public_key_pem;
+use crate::providers::{Error, Result};
+
+const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
+const PKI: &str = "/etc/kubernetes/pki";
+/// kubeadm mounts `pki` into the API server, so what is under it needs no volume of its own.
+const EXTRAS: &str = "/etc/kubernetes/pki/kplan";
+const PATCHES: &str = "/etc/kubernetes/kplan/patches";
+
+/// By path.
+pub type Files = Vec<(String, String)>;
+
+pub fn init(cluster: &Cluster, node: &Node, token: &str) -> String {
+    let init = json!({
+        // Without one, kubeadm makes a token that lasts a day.
+        "bootstrapTokens": [{"token": token, "ttl": "1m"}],
+        "localAPIEndpoint": local_endpoint(node),
+        "nodeRegistration": registration(cluster, Some(node)),
+        "patches": {"directory": PATCHES},
+    });
+    let proxy = (cluster.proxy_mode != "none").then(|| {
+        document(
+            cluster,
+            "kubeproxy.config.k8s.io/v1alpha1",
+            "KubeProxyConfiguration",
+            json!({"mode": cluster.proxy_mode}),
+        )
+    });
+    let documents = [
+        document(cluster, API_VERSION, "InitConfiguration", init),
+        document(cluster, API_VERSION, "ClusterConfiguration", cluster_configuration(cluster, node)),
+        document(
+            cluster,
+            "kubelet.config.k8s.io/v1beta1",
+            "KubeletConfiguration",
+            json!({"cgroupDriver": "systemd"}),
+        ),
+    ];
+    Vec::from_iter(documents.into_iter().chain(proxy)).join("\n")
+}
+
+/// With no `node`, it is for a worker that takes its name and address from its host.
+pub fn join(cluster: &Cluster, node: Option<&Node>, endpoint: &str, token: &str) -> String {
+    let join = json!({
+        "discovery": {"bootstrapToken": {"apiServerEndpoint": endpoint, "token": token, "caCertHashes": [cluster.ca_cert_hash]}},
+        "controlPlane": node.filter(|node| node.is_control_plane()).map(|node| json!({"localAPIEndpoint": local_endpoint(node)})),
+        "nodeRegistration": registration(cluster, node),
+        "patches": {"directory": PATCHES},
+    });
+    document(cluster, API_VERSION, "JoinConfiguration", join)
+}
+
+fn local_endpoint(node: &Node) -> Json {
+    json!({"advertiseAddress": node.address, "bindPort": API_PORT})
+}
+
+fn registration(cluster: &Cluster, node: Option<&Node>) -> Json {
+    let mut flags = Flags::from_iter(node.map(|node| ("node-ip".to_owned(), node.address.clone())));
+    if cluster.external_cloud_provider {
+        flags.insert("cloud-provider".into(), "external".into());
+        flags.extend(
+            node.and_then(|node| node.server_id.as_ref())
+                .map(|id| ("provider-id".to_owned(), format!("openstack:///{id}"))),
+        );
+    }
+    json!({"name": node.map(|node| &node.name), "taints": node.map(|node| taint_objects(&node.taints)), "kubeletExtraArgs": arguments(&flags)})
+}
+
+fn arguments(flags: &Flags) -> Json {
+    flags.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
+}
+
+fn cluster_configuration(cluster: &Cluster, first: &Node) -> Json {
+    let mut api_flags = Flags::new();
+    if !cluster.oidc.is_empty() {
+        api_flags.insert("authentication-config".into(), format!("{EXTRAS}/authentication.json"));
+    }
+    if let Some(webhook) = &cluster.webhook_authentication {
+        api_flags.insert("authentication-token-webhook-config-file".into(), format!("{EXTRAS}/webhook.json"));
+        api_flags.insert("authentication-token-webhook-version".into(), webhook.version.clone());
+    }
+    api_flags.extend(cluster.api_server_args.clone());
+    let mut controller_flags = Flags::from_iter(
+        cluster.external_cloud_provider.then(|| ("cloud-provider".into(), "external".into())),
+    );
+    controller_flags.extend(cluster.controller_manager_args.clone());
+    let outside = cluster
+        .public_endpoint
+        .as_deref()
+        .or(cluster.endpoint.as_deref())
+        .map_or(first.host(), without_port)
+        .to_lowercase();
+    // Loopback is for users who come through a tunnel.
+    let names = [outside.as_str(), "localhost", "127.0.0.1"]
+        .into_iter()
+        .chain(cluster.extra_names.iter().map(String::as_str));
+    let etcd = match &cluster.external_etcd {
+        None => json!({"local": {"extraArgs": arguments(&cluster.etcd_args)}}),
+        Some(etcd) => {
+            let file = |text: &Option<String>, name: &str| text.as_ref().map(|_| format!("{EXTRAS}/{name}"));
+            json!({"external": {
+                "endpoints": etcd.endpoints,
+                "caFile": file(&etcd.ca_cert_pem, "etcd-ca.crt"),
+                "certFile": file(&etcd.cert_pem, "etcd.crt"),
+                "keyFile": file(&etcd.key_pem, "etcd.key"),
+            }})
+        }
+    };
+    json!({
+        "clusterName": cluster.name,
+        "kubernetesVersion": format!("v{}", cluster.version),
+        "controlPlaneEndpoint": cluster.endpoint,
+        "imageRepository": cluster.image_repository,
+        "networking": {"podSubnet": cluster.pod_subnet, "serviceSubnet": cluster.service_subnet, "dnsDomain": cluster.dns_domain},
+        "apiServer": {"certSANs": Vec::from_iter(names), "extraArgs": arguments(&api_flags)},
+        "controllerManager": {"extraArgs": arguments(&controller_flags)},
+        "scheduler": {"extraArgs": arguments(&cluster.scheduler_args)},
+        "etcd": etcd,
+        "proxy": {"disabled": cluster.proxy_mode == "none"},
+    })
+}
+
+fn document(cluster: &Cluster, api_version: &str, kind: &str, body: Json) -> String {
+    let mut document = json!({"apiVersion": api_version, "kind": kind});
+    merge(&mut document, &body);
+    cluster.config_patches.get(kind).into_iter().for_each(|patch| merge(&mut document, patch));
+    format!("---\n{document}")
+}
+
+/// A JSON merge patch: objects are merged, a null removes, and anything else replaces.
+fn merge(target: &mut Json, patch: &Json) {
+    let Json::Object(changes) = patch else { return target.clone_from(patch) };
+    let mut entries = if let Json::Object(entries) = target.take() { entries } else { Default::default() };
+    for (key, change) in changes {
+        match change {
+            Json::Null => drop(entries.remove(key)),
+            _ => merge(entries.entry(key).or_insert(Json::Null), change),
+        }
+    }
+    *target = Json::Object(entries);
+}
+
+/// What must be on a host before kubeadm runs.
+pub fn files(cluster: &Cluster, control_plane: bool) -> Result<Files> {
+    let mut files = Files::from_iter(
+        cluster.patches.iter().map(|(name, text)| (format!("{PATCHES}/{name}"), text.clone())),
+    );
+    if !control_plane {
+        return Ok(files);
+    }
+    for [certificate, key, _, place] in AUTHORITIES {
+        files.push((format!("{PKI}/{place}.crt"), cluster.pem(certificate).into()));
+        files.push((format!("{PKI}/{place}.key"), cluster.pem(key).into()));
+    }
+    let key = cluster.pem(SERVICE_ACCOUNT_KEY);
+    files.extend([
+        (format!("{PKI}/sa.key"), key.into()),
+        (format!("{PKI}/sa.pub"), public_key_pem(key).map_err(Error::new)?),
+    ]);
+    let (etcd, webhook) = (cluster.external_etcd.as_ref(), cluster.webhook_authentication.as_ref());
+    let extras = [
+        ("authentication.json", (!cluster.oidc.is_empty()).then(|| authentication(cluster))),
+        (
+            "webhook.json",
+            webhook.map(|webhook| webhook_kubeconfig(&webhook.url, webhook.ca_cert_pem.is_some())),
+        ),
+        ("webhook-ca.crt", webhook.and_then(|webhook| webhook.ca_cert_pem.clone())),
+        ("etcd-ca.crt", etcd.and_then(|etcd| etcd.ca_cert_pem.clone())),
+        ("etcd.crt", etcd.and_then(|etcd| etcd.cert_pem.clone())),
+        ("etcd.key", etcd.and_then(|etcd| etcd.key_pem.clone())),
+    ];
+    files.extend(extras.into_iter().filter_map(|(name, text)| Some((format!("{EXTRAS}/{name}"), text?))));
+    Ok(files)
+}
+
+fn authentication(cluster: &Cluster) -> String {
+    let issuers = cluster.oidc.iter().map(|oidc| {
+        json!({
+            "issuer": {"url": oidc.issuer_url, "audiences": [oidc.client_id], "certificateAuthority": oidc.ca_cert_pem},
+            "claimMappings": {
+                "username": {"claim": oidc.username_claim, "prefix": oidc.username_prefix},
+                "groups": oidc.groups_claim.as_ref().map(|claim| json!({"claim": claim, "prefix": oidc.groups_prefix})),
+            },
+        })
+    });
+    let version = if Version::parse(&cluster.version).is_some_and(|version| version.minor >= 34) {
+        "v1"
+    } else {
+        "v1beta1"
+    };
+    json!({"apiVersion": format!("apiserver.config.k8s.io/{version}"), "kind": "AuthenticationConfiguration", "jwt": Json::from_iter(issuers)}).to_string()
+}
+
+fn webhook_kubeconfig(url: &str, has_ca: bool) -> String {
+    let server =
+        json!({"server": url, "certificate-authority": has_ca.then(|| format!("{EXTRAS}/webhook-ca.crt"))});
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "webhook", "cluster": server}],
+        "users": [{"name": "webhook", "user": {}}],
+        "contexts": [{"name": "webhook", "context": {"cluster": "webhook", "user": "webhook"}}],
+        "current-context": "webhook",
+    })
+    .to_string()
+}

@@ -1,0 +1,149 @@
+//! What is done on a node's host.
+
+use std::sync::Arc;
+
+use super::cluster::Cluster;
+use super::config::Files;
+use super::node::Node;
+use super::setup::{self, Inputs};
+use crate::providers::ssh::{self, Host, Patience};
+use crate::providers::{Environment, Error, Object, Operation, Result};
+
+pub struct Machine<'a> {
+    host: Arc<Host>,
+    operation: &'a Operation,
+}
+
+/// What a host says of itself.
+#[derive(Default)]
+pub struct Facts {
+    addresses: Vec<String>,
+    default_address: String,
+    /// The id of the cluster that has run kubeadm here.
+    pub owner: String,
+    /// What [`Machine::enter`] was given, once it has succeeded.
+    pub membership: String,
+    /// A file that kubeadm has left.
+    used: Option<String>,
+}
+
+impl Facts {
+    /// Refuses a host that holds any cluster but this one.
+    pub fn require_free(&self, cluster: &Cluster, node: &Node) -> Result<()> {
+        let Some(file) = self.used.as_ref().filter(|_| self.owner != cluster.id) else { return Ok(()) };
+        let error =
+            Error::new(format!("{} is part of another cluster: it has {file}", node.host())).at("ssh");
+        Err(error.hint(
+            "kplan never resets such a host. If that cluster is of no use, run `kubeadm reset` there."
+                .to_owned(),
+        ))
+    }
+
+    pub fn address(&self, node: &Node) -> Result<String> {
+        let choices = if node.address.is_empty() {
+            vec![node.host(), &self.default_address]
+        } else {
+            vec![node.address.as_str()]
+        };
+        let found = choices.into_iter().find(|choice| self.addresses.iter().any(|own| own == choice));
+        let lacks = || {
+            Error::new(format!("{} has only these addresses: {}", node.host(), self.addresses.join(", ")))
+                .at("address")
+        };
+        found.map(String::from).ok_or_else(lacks)
+    }
+}
+
+impl<'a> Machine<'a> {
+    pub async fn connect(
+        environment: &Environment,
+        node: &Node,
+        operation: &'a Operation,
+        patience: Patience<'_>,
+    ) -> Result<Self> {
+        Ok(Self { host: ssh::host_of(environment, &node.object, patience).await?, operation })
+    }
+
+    pub fn record_keys(&self, object: &mut Object) {
+        self.host.known_keys().record_in(object);
+    }
+
+    /// `what` completes "cannot …".
+    async fn step(&self, what: &str, function: &str, inputs: &Inputs) -> Result<()> {
+        self.operation.waiting_for(format!("the host to {what}"));
+        self.host.run(&inputs.script(what, &format!("step {function}"))).await.map(drop)
+    }
+
+    /// Waits for a step that a killed run has left running.
+    pub async fn probe(&self) -> Result<Facts> {
+        self.operation.waiting_for("the host to be idle");
+        let mut facts = Facts::default();
+        for line in self.host.run(&Inputs::default().script("look at the host", "probe")).await?.lines() {
+            match line.split_once('=') {
+                Some(("addresses", list)) => {
+                    facts.addresses = list.split_whitespace().map(String::from).collect()
+                }
+                Some(("default", address)) => facts.default_address = address.into(),
+                Some(("owner", id)) => facts.owner = id.into(),
+                Some(("joined", membership)) => facts.membership = membership.into(),
+                Some(("used", file)) => facts.used = Some(file.into()),
+                _ => {}
+            }
+        }
+        Ok(facts)
+    }
+
+    pub async fn set_up(&self, cluster: &Cluster, node: &Node) -> Result<()> {
+        let inputs =
+            setup::set_up(cluster, &node.version, &node.kubelet_args, node.install_script.as_deref());
+        self.step(&format!("install and set up Kubernetes {}", node.version), "set_up", &inputs).await?;
+        if node.is_control_plane() && !node.has_joined() {
+            self.step("pull the control plane's images", "pull_images", &inputs).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn authorize(&self, keys: &[String]) -> Result<()> {
+        self.step(
+            "write the authorized keys",
+            "authorize_keys",
+            &Inputs::default().var("keys", keys.join("\n")),
+        )
+        .await
+    }
+
+    pub async fn reset(&self, cluster_id: &str) -> Result<()> {
+        self.step("run `kubeadm reset`", "reset", &Inputs::default().var("owner", cluster_id)).await
+    }
+
+    pub async fn enter(&self, entry: Entry<'_>) -> Result<()> {
+        self.step(
+            &format!("run `kubeadm {}`", if entry.founds { "init" } else { "join" }),
+            "enter",
+            &entry.inputs(),
+        )
+        .await
+    }
+}
+
+/// A run of `kubeadm init` or `kubeadm join`.
+pub struct Entry<'a> {
+    pub cluster_id: &'a str,
+    pub founds: bool,
+    pub membership: &'a str,
+    pub config: String,
+    pub token: &'a str,
+    pub files: Files,
+}
+
+impl Entry<'_> {
+    pub fn inputs(self) -> Inputs {
+        Inputs::default()
+            .var("owner", self.cluster_id)
+            .var("action", if self.founds { "init --skip-token-print" } else { "join" })
+            .var("membership", self.membership)
+            .var("config", self.config)
+            .secret("token", self.token)
+            .files(self.files)
+    }
+}

@@ -1,0 +1,198 @@
+# The steps that kplan runs on a node, as root. Each is a function that looks before it acts, so
+# running it again does only what is missing. kplan sets the variables, and appends one call.
+# shellcheck shell=bash disable=SC2154
+
+OWN=/etc/kubernetes/kplan
+LOG=/var/log/kplan.log
+export PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin:/opt/bin DEBIAN_FRONTEND=noninteractive
+
+has() { command -v "$1" >/dev/null; }
+
+die() {
+  echo "$1" >&2
+  exit 1
+}
+
+# step FUNCTION: runs it to its end even if kplan goes away, and only after an earlier one has ended.
+step() {
+  exec 9>/run/kplan.lock
+  flock 9
+  trap '' HUP
+  install -m 600 /dev/null "$LOG"
+  trap '[[ $? == 0 ]] || tail -n 20 "$LOG" >&2' EXIT
+  ("$1") >>"$LOG" 2>&1 9>&-
+}
+
+# put MODE PATH TEXT: fails if the file had that text already. No text removes the file.
+put() {
+  if [[ -z $3 ]]; then
+    [[ -e $2 ]] && rm "$2"
+    return
+  fi
+  [[ ! -e $2 || $(<"$2") != "${3%$'\n'}" ]] || return 1
+  mkdir -p "${2%/*}" && install -m "$1" /dev/null "$2.new" && printf '%s\n' "${3%$'\n'}" >"$2.new" && mv "$2.new" "$2" && return
+  die "cannot write $2"
+}
+
+# Writes file_N_text to file_N_path, for each N.
+put_files() {
+  local number path text
+  for ((number = 0; number < file_count; number++)); do
+    path=file_${number}_path text=file_${number}_text
+    put 600 "${!path}" "${!text}" || true
+  done
+}
+
+retry() {
+  "$@" || { sleep 3 && "$@"; } || { sleep 10 && "$@"; }
+}
+
+probe() {
+  local addresses default file
+  exec 9>/run/kplan.lock
+  flock 9
+  addresses=$(ip -o address show scope global | awk '{ sub("/.*", "", $4); print $4 }')
+  default=$({ ip -o route show default && ip -o -6 route show default; } | sed -n 's/.* dev \([^ ]*\).*/\1/p' | sed -n 1p)
+  echo "addresses=${addresses//$'\n'/ }"
+  echo "default=$(ip -o address show ${default:+dev "$default"} scope global | awk 'NR == 1 { sub("/.*", "", $4); print $4 }')"
+  echo "owner=$(cat $OWN/owner 2>/dev/null || true)"
+  echo "joined=$(cat $OWN/joined 2>/dev/null || true)"
+  for file in /etc/kubernetes/{kubelet.conf,pki/ca.crt,manifests/kube-apiserver.yaml} /var/lib/etcd/member; do
+    [[ ! -e $file ]] || echo "used=$file"
+  done
+}
+
+trust_certificates() {
+  local file=/etc/ssl/certs/kplan.pem update=update-ca-certificates
+  if [[ -d /etc/pki/ca-trust/source/anchors ]]; then
+    file=/etc/pki/ca-trust/source/anchors/kplan.crt update=update-ca-trust
+  elif has dpkg; then
+    file=/usr/local/share/ca-certificates/kplan.crt
+  fi
+  if put 644 "$file" "$ca_bundle"; then
+    touch /run/kplan-restart-containerd
+    "$update" || { rm -f "$file" && false; }
+  fi
+}
+
+prepare_kernel() {
+  swapoff -a
+  [[ ! -e /etc/fstab ]] || sed -i -E 's/^([^#[:space:]]+[[:space:]]+[^[:space:]]+[[:space:]]+swap[[:space:]])/#\1/' /etc/fstab
+  put 644 /etc/modules-load.d/kubernetes.conf "${modules// /$'\n'}" || true
+  # shellcheck disable=SC2086
+  modprobe -a $modules
+  put 644 /etc/sysctl.d/99-kubernetes.conf "$sysctls" || true
+  sysctl -p /etc/sysctl.d/99-kubernetes.conf
+}
+
+is_installed() {
+  has kubeadm && has kubelet && [[ $(kubeadm version -o short) == "v$version" && $(kubelet --version) == *" v$version" ]]
+}
+
+apt_get() { retry apt-get -q -o DPkg::Lock::Timeout=300 -o APT::Update::Error-Mode=any "$@"; }
+
+install_packages() {
+  local url=$package_repository/core:/stable:/v${version%.*}/deb key=/etc/apt/keyrings/kubernetes.asc text
+  local install=(apt_get install -y --no-install-recommends --allow-change-held-packages --allow-downgrades)
+  # An earlier try may have left a wrong repository, or been cut off.
+  rm -f /etc/apt/sources.list.d/kubernetes.list
+  dpkg --configure -a || true
+  if ! has curl; then
+    apt_get update
+    "${install[@]}" curl ca-certificates
+  fi
+  text=$(retry curl -fsSL --max-time 60 --config - <<<"url = \"$url/Release.key\"")
+  put 644 "$key" "$text" || true
+  put 644 /etc/apt/sources.list.d/kubernetes.list "deb [signed-by=$key] $url/ /"
+  apt_get update
+  has containerd || install+=(containerd)
+  "${install[@]}" {kubeadm,kubelet,kubectl}="$version-*"
+}
+
+install_programs() {
+  local line
+  while IFS= read -r line; do [[ -z $line ]] || export "${line?}"; done <<<"$proxy"
+  if [[ -n $install_script ]]; then
+    is_installed || KUBERNETES_VERSION=$version bash -euo pipefail <(printf '%s\n' "$install_script")
+  elif has apt-get; then
+    { is_installed && has containerd; } || install_packages
+    ! dpkg -s kubeadm kubelet kubectl >/dev/null 2>&1 || apt-mark hold kubeadm kubelet kubectl
+  fi
+  is_installed || die "The host does not have kubeadm and kubelet $version. Use an image that has them, or set install_script."
+}
+
+# With another runtime, the image's own settings apply.
+configure_containerd() {
+  local pause restart=/run/kplan-restart-containerd
+  has containerd || return 0
+  pause=$(kubeadm config images list --kubernetes-version "v$version" --image-repository "$image_repository" | grep /pause:)
+  rm -rf /etc/containerd/kplan.d
+  put_files
+  ! put 644 /etc/containerd/config.toml "${containerd_config/@PAUSE@/$pause}" || touch $restart
+  ! put 600 $OWN/proxy.env "$proxy" || touch $restart
+  ! put 644 /etc/systemd/system/containerd.service.d/kplan.conf "[Service]"$'\n'"EnvironmentFile=-$OWN/proxy.env" || touch $restart
+  if [[ -e $restart ]]; then
+    systemctl daemon-reload
+    systemctl restart containerd
+    rm $restart
+  fi
+  systemctl enable --now containerd
+}
+
+configure_kubelet() {
+  local restart=/run/kplan-restart-kubelet
+  ! put 600 $OWN/kubelet.env "${kubelet_args:+KUBELET_EXTRA_ARGS=$kubelet_args}" || touch $restart
+  ! put 644 /etc/systemd/system/kubelet.service.d/50-kplan.conf "[Service]"$'\n'"EnvironmentFile=-$OWN/kubelet.env" || touch $restart
+  if [[ -e $restart ]]; then
+    systemctl daemon-reload
+    [[ ! -e /etc/kubernetes/kubelet.conf ]] || systemctl restart kubelet
+    rm $restart
+  fi
+  systemctl enable kubelet
+}
+
+set_up() {
+  trust_certificates
+  prepare_kernel
+  install_programs
+  configure_containerd
+  configure_kubelet
+}
+
+pull_images() {
+  retry kubeadm config images pull --kubernetes-version "v$version" --image-repository "$image_repository"
+}
+
+# Keeps kplan's keys between two marks in the file of the user who has logged in.
+authorize_keys() {
+  local user=${SUDO_USER:-$(id -un)} file others=''
+  file=$(getent passwd "$user" | cut -d: -f6)/.ssh/authorized_keys
+  [[ ! -e $file ]] || others=$(sed '/^# begin kplan$/,/^# end kplan$/d' "$file")
+  [[ -n $keys ]] || grep -qsx '# begin kplan' "$file" || return 0
+  install -d -m 700 -o "$user" "${file%/*}"
+  install -m 600 -o "$user" /dev/null "$file.new"
+  printf '%s\n' ${others:+"$others"} ${keys:+'# begin kplan' "$keys" '# end kplan'} >"$file.new"
+  mv "$file.new" "$file"
+}
+
+# Only a host that this cluster has claimed is ever reset.
+reset() {
+  [[ -e $OWN/owner && $(<$OWN/owner) == "$owner" ]] || return 0
+  # With these, kubeadm would wait for an API that may be gone.
+  rm -f $OWN/joined /etc/kubernetes/{admin,super-admin}.conf
+  kubeadm reset --force --skip-phases remove-etcd-member
+  rm -rf /var/lib/etcd/member /etc/cni/net.d/* $OWN/{patches,kubeadm.yaml,owner}
+}
+
+# Runs `kubeadm init` or `kubeadm join`. The config holds a token, so it does not stay.
+enter() {
+  put 644 $OWN/owner "$owner" || true
+  rm -rf $OWN/patches
+  mkdir -p $OWN/patches
+  put_files
+  trap 'rm -f $OWN/kubeadm.yaml' EXIT
+  put 600 $OWN/kubeadm.yaml "$config" || true
+  # shellcheck disable=SC2086
+  kubeadm $action --config $OWN/kubeadm.yaml
+  put 644 $OWN/joined "$membership" || true
+}

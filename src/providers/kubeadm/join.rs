@@ -1,0 +1,110 @@
+//! `kubeadm_join`: a token, and a script, for machines that join without kplan.
+
+use serde_json::json;
+
+use super::cluster::{Cluster, Flags};
+use super::host::Entry;
+use super::node_schema::cluster_of;
+use super::{JOIN, api, config, setup, token};
+use crate::lang::{Value, duration};
+use crate::providers::kubernetes::Client;
+use crate::providers::local::{object, text, with};
+use crate::providers::{Attribute, Attributes, Environment, Error, Object, Operation, Result, Schema};
+
+const SCRIPT: &str = "/run/kplan-join.sh";
+
+pub fn schema() -> Schema {
+    let attributes = vec![
+        Attribute::string("cluster_id", "The `id` of a `kubeadm_cluster` of this stack.")
+            .required()
+            .replaces(),
+        Attribute::string("ttl", "How long the token works, such as `2h`.")
+            .required()
+            .canonical(ttl)
+            .replaces(),
+        Attribute::string("token", "The bootstrap token.").computed().sensitive(),
+        Attribute::string("expires_at", "In RFC 3339.").computed(),
+        Attribute::string("command", "`kubeadm join` with its arguments, for a machine that has kubeadm.")
+            .computed()
+            .sensitive(),
+        Attribute::string(
+            "cloud_init",
+            "User data that installs Kubernetes and joins as a worker, under the host's name.",
+        )
+        .computed()
+        .sensitive(),
+    ];
+    let docs = "A token for machines that join without kplan, with the CA's hash pinned. An expired one is noted and \
+                kept, so that no server is replaced by the clock; `--replace` makes a new one.";
+    Schema { adjust: Some(|draft| _ = cluster_of(draft)), ..Schema::new(JOIN, docs, attributes) }
+}
+
+fn ttl(value: &Value) -> std::result::Result<Value, String> {
+    value
+        .as_str()
+        .and_then(duration::parse)
+        .map(|_| value.clone())
+        .ok_or_else(|| "It must be a duration, such as \"30m\" or \"24h\".".into())
+}
+
+pub fn cluster(environment: &Environment, attributes: &Attributes) -> Result<Cluster> {
+    Cluster::find(&environment.inventory, text(attributes, "cluster_id").unwrap_or_default())
+}
+
+async fn client(environment: &Environment, cluster: &Cluster, operation: &Operation) -> Result<Client> {
+    api::client(environment, cluster, &cluster.control_planes(&environment.inventory), operation).await
+}
+
+pub async fn create(
+    environment: &Environment,
+    planned: &Attributes,
+    operation: &Operation,
+) -> Result<Object> {
+    let (cluster, token) = (cluster(environment, planned)?, token::generate());
+    let (client, endpoint) =
+        (client(environment, &cluster, operation).await?, cluster.join_endpoint(&environment.inventory)?);
+    let expiry = token::expiry(text(planned, "ttl").and_then(duration::parse).unwrap_or_default());
+    let words = [
+        "kubeadm",
+        "join",
+        &endpoint,
+        "--token",
+        &token,
+        "--discovery-token-ca-cert-hash",
+        &cluster.ca_cert_hash,
+    ];
+    let results = [
+        ("id", operation.marker.token.as_str().into()),
+        ("token", token.as_str().into()),
+        ("expires_at", expiry.as_str().into()),
+        ("command", shlex::try_join(words).map_err(|cause| Error::new(cause.to_string()))?.into()),
+        ("cloud_init", cloud_init(&cluster, &endpoint, &token)?.into()),
+    ];
+    let attributes = with(planned, results);
+    operation.note(attributes.clone()).await?;
+    token::register(&client, &token, &expiry, operation).await?;
+    Ok(object(attributes))
+}
+
+fn cloud_init(cluster: &Cluster, endpoint: &str, token: &str) -> Result<String> {
+    let (config, files) = (config::join(cluster, None, endpoint, token), config::files(cluster, false)?);
+    let entry = Entry { cluster_id: &cluster.id, founds: false, membership: "", config, token, files };
+    let steps = [
+        ("set_up", setup::set_up(cluster, &cluster.version, &Flags::new(), None)),
+        ("enter", entry.inputs()),
+    ];
+    let script = setup::standalone(&steps)
+        .ok_or_else(|| Error::new("a setting of the cluster holds a NUL character"))?;
+    let content = base64::Engine::encode(&base64::engine::general_purpose::STANDARD, script);
+    let file = json!({"path": SCRIPT, "permissions": "0600", "encoding": "b64", "content": content});
+    Ok(format!("#cloud-config\n{:#}\n", json!({"write_files": [file], "runcmd": [["bash", SCRIPT]]})))
+}
+
+pub async fn delete(environment: &Environment, prior: &Object, operation: &Operation) -> Result<()> {
+    let id = text(&prior.attributes, "cluster_id").unwrap_or_default();
+    if environment.inventory.find(super::CLUSTER, id).is_none_or(|cluster| cluster.doomed) {
+        return Ok(());
+    }
+    let client = client(environment, &cluster(environment, &prior.attributes)?, operation).await?;
+    token::revoke(&client, text(&prior.attributes, "token").unwrap_or_default(), operation).await
+}

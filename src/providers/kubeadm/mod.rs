@@ -1,0 +1,75 @@
+//! Kubernetes clusters, made with kubeadm on hosts that answer SSH.
+//!
+//! A `kubeadm_cluster` is settings and keys. The first control plane that is created initialises it,
+//! and from then on every control plane is a way to its API.
+
+mod api;
+mod checks;
+mod cluster;
+mod cluster_schema;
+mod config;
+mod connection;
+mod drain;
+mod edges;
+mod etcd;
+mod host;
+mod join;
+mod leave;
+mod node;
+mod node_schema;
+mod registration;
+mod setup;
+mod token;
+mod version;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
+
+use super::{Attributes, Error, Provider, Result, Schema};
+
+const PROVIDER: &str = "kubeadm";
+const CLUSTER: &str = "kubeadm_cluster";
+const NODE: &str = "kubeadm_node";
+const JOIN: &str = "kubeadm_join";
+const CONTROL_PLANE: &str = "control_plane";
+const API_PORT: u16 = 6443;
+
+pub fn provider() -> Provider {
+    Provider {
+        name: PROVIDER,
+        settings: Schema::without_id(PROVIDER, "This provider has no settings.", Vec::new()),
+        resources: vec![cluster_schema::schema(), node_schema::schema(), join::schema()],
+        data_sources: Vec::new(),
+        implied_edges: edges::implied,
+        sees_all: true,
+        connector: Box::new(connection::KubeadmConnector),
+    }
+}
+
+/// Reads attributes into a struct whose defaults stand for null.
+fn read<T: DeserializeOwned>(attributes: &Attributes) -> Result<T> {
+    fn stated(json: &Json) -> Json {
+        match json {
+            Json::Object(entries) => entries
+                .iter()
+                .filter(|(_, value)| !value.is_null())
+                .map(|(key, value)| (key.clone(), stated(value)))
+                .collect(),
+            Json::Array(items) => items.iter().filter(|item| !item.is_null()).map(stated).collect(),
+            other => other.clone(),
+        }
+    }
+    // The parser's own words could quote a key.
+    serde_json::from_value(stated(&Json::Object(attributes.clone())))
+        .map_err(|_| Error::new("its record in state is not valid"))
+}
+
+/// As in `10.0.0.1:6443` and `[fd00::1]:6443`.
+fn with_port(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
+/// The host of what [`with_port`] gives.
+fn without_port(endpoint: &str) -> &str {
+    endpoint.rsplit_once(':').map_or(endpoint, |(host, _)| host).trim_matches(['[', ']'])
+}

@@ -1,0 +1,282 @@
+//! Brings a node into its cluster. Every step looks first, so the same code finishes a join that an
+//! earlier run began.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::cluster::{Cluster, Flags};
+use super::host::{Entry, Facts, Machine};
+use super::{CONTROL_PLANE, api, config, etcd, read, registration, token};
+use crate::providers::kubernetes::{Client, ObjectRef, apply_documents};
+use crate::providers::local::sha256;
+use crate::providers::ssh::{Login, Patience};
+use crate::providers::{Attributes, Environment, Error, Object, Operation, Result};
+
+/// In `private`: it has been through all of [`enter`].
+const JOINED: &str = "joined";
+/// In `private`: it is the one to run `kubeadm init`.
+const FOUNDER: &str = "founder";
+/// In the notes of a create: its address.
+pub const ADDRESS: &str = "address";
+/// A token is revoked after its join. This is for when kplan is killed first.
+const TOKEN_TTL: Duration = Duration::from_secs(3600);
+const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
+/// Lists the objects of `cni_manifest`, for pruning.
+const CNI_RECORD: &str = "kplan-cni-manifest";
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub id: String,
+    pub cluster_id: String,
+    pub role: String,
+    pub name: String,
+    pub server_id: Option<String>,
+    /// Empty until it is chosen.
+    pub address: String,
+    pub version: String,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<String>,
+    pub kubelet_args: Flags,
+    pub authorized_keys: Vec<String>,
+    pub install_script: Option<String>,
+    pub wait_for_ready: bool,
+    pub host_settings: String,
+    #[serde(skip)]
+    pub object: Object,
+    #[serde(skip)]
+    pub doomed: bool,
+}
+
+impl Node {
+    pub fn of(object: &Object) -> Result<Self> {
+        Ok(Self { object: object.clone(), ..read(&object.attributes)? })
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        self.role == CONTROL_PLANE
+    }
+
+    pub fn has_joined(&self) -> bool {
+        self.object.private.contains_key(JOINED) || self.object.private.contains_key("simulated")
+    }
+
+    pub fn is_founder(&self) -> bool {
+        self.object.private.contains_key(FOUNDER)
+    }
+
+    fn ssh(&self) -> &serde_json::Value {
+        self.object.attributes.get("ssh").unwrap_or(&serde_json::Value::Null)
+    }
+
+    pub fn host(&self) -> &str {
+        self.ssh()["host"].as_str().unwrap_or_default()
+    }
+}
+
+fn planned_node(planned: &Attributes, private: Attributes) -> Result<Node> {
+    Node::of(&Object { attributes: planned.clone(), private })
+}
+
+/// Installs the software, which all hosts do at once.
+pub async fn prepare(environment: &Environment, planned: &Attributes, operation: &Operation) -> Result<()> {
+    let node = planned_node(planned, Attributes::new())?;
+    let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
+    // What answered at this address before may have been another server.
+    environment.hosts.forget(&Login::from_block(node.ssh())?);
+    let machine = Machine::connect(environment, &node, operation, Patience::Boot(operation)).await?;
+    let facts = machine.probe().await?;
+    facts.require_free(&cluster, &node)?;
+    facts.address(&node)?;
+    machine.set_up(&cluster, &node).await
+}
+
+pub async fn create(
+    environment: &Environment,
+    planned: &Attributes,
+    operation: &Operation,
+) -> Result<Object> {
+    let mut node = planned_node(planned, Attributes::new())?;
+    let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
+    let machine = Machine::connect(environment, &node, operation, Patience::Boot(operation)).await?;
+    let facts = machine.probe().await?;
+    let address = facts.address(&node)?;
+    // A cluster is initialised once, so any other node rules that out, even one that has not joined.
+    if node.is_control_plane() && cluster.nodes(&environment.inventory).is_empty() {
+        node.object.private.insert(FOUNDER.into(), true.into());
+    }
+    machine.record_keys(&mut node.object);
+    operation
+        .note(
+            node.object
+                .private
+                .clone()
+                .into_iter()
+                .chain([(ADDRESS.into(), address.as_str().into())])
+                .collect(),
+        )
+        .await?;
+    node.object
+        .attributes
+        .extend([(ADDRESS.into(), address.into()), ("id".into(), operation.marker.token.as_str().into())]);
+    enter(environment, &cluster, &machine, &facts, Node::of(&node.object)?, operation).await
+}
+
+pub async fn update(
+    environment: &Environment,
+    prior: &Object,
+    planned: &Attributes,
+    operation: &Operation,
+) -> Result<Object> {
+    let (prior, mut node) = (Node::of(prior)?, planned_node(planned, prior.private.clone())?);
+    let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
+    let on_host = |node: &Node| {
+        (
+            node.host_settings.clone(),
+            node.kubelet_args.clone(),
+            node.authorized_keys.clone(),
+            node.ssh().clone(),
+        )
+    };
+    if !node.has_joined() || on_host(&prior) != on_host(&node) {
+        let machine = Machine::connect(environment, &node, operation, Patience::Boot(operation)).await?;
+        machine.record_keys(&mut node.object);
+        let facts = machine.probe().await?;
+        facts.require_free(&cluster, &node)?;
+        machine.set_up(&cluster, &node).await?;
+        if !node.has_joined() {
+            return enter(environment, &cluster, &machine, &facts, node, operation).await;
+        }
+        machine.authorize(&node.authorized_keys).await?;
+    }
+    let client =
+        api::client(environment, &cluster, &cluster.control_planes(&environment.inventory), operation)
+            .await?;
+    registration::label_and_taint(&client, Some(&prior), &node, operation).await?;
+    Ok(node.object)
+}
+
+async fn enter(
+    environment: &Environment,
+    cluster: &Cluster,
+    machine: &Machine<'_>,
+    facts: &Facts,
+    mut node: Node,
+    operation: &Operation,
+) -> Result<Object> {
+    facts.require_free(cluster, &node)?;
+    let others = cluster.control_planes(&environment.inventory);
+    let client = match node.is_founder() && others.is_empty() {
+        true => found(environment, cluster, machine, facts, &node, operation).await?,
+        false => join(environment, cluster, machine, facts, &node, operation).await?,
+    };
+    if !node.authorized_keys.is_empty() {
+        machine.authorize(&node.authorized_keys).await?;
+    }
+    registration::label_and_taint(&client, None, &node, operation).await?;
+    node.object.private.insert(JOINED.into(), true.into());
+    Ok(node.object)
+}
+
+async fn found(
+    environment: &Environment,
+    cluster: &Cluster,
+    machine: &Machine<'_>,
+    facts: &Facts,
+    node: &Node,
+    operation: &Operation,
+) -> Result<Client> {
+    let (token, files) = (token::generate(), config::files(cluster, true)?);
+    // Until a node has joined, the settings may change, and then an earlier init is of no use.
+    let settings = sha256(format!("{}{files:?}", config::init(cluster, node, "")).as_bytes());
+    let membership = &format!("{} {} {settings}", node.name, node.id);
+    if facts.membership != *membership {
+        if !facts.membership.is_empty()
+            && !facts.membership.starts_with(&format!("{} {}", node.name, node.id))
+        {
+            return Err(taken(node, facts));
+        }
+        machine.reset(&cluster.id).await?;
+        let config = config::init(cluster, node, &token);
+        machine
+            .enter(Entry { cluster_id: &cluster.id, founds: true, membership, config, token: &token, files })
+            .await?;
+    }
+    let client = api::client(environment, cluster, std::slice::from_ref(node), operation).await?;
+    token::revoke(&client, &token, operation).await?;
+    apply_cni(&client, cluster, operation).await?;
+    Ok(client)
+}
+
+async fn join(
+    environment: &Environment,
+    cluster: &Cluster,
+    machine: &Machine<'_>,
+    facts: &Facts,
+    node: &Node,
+    operation: &Operation,
+) -> Result<Client> {
+    let others = cluster.control_planes(&environment.inventory);
+    let client = api::client(environment, cluster, &others, operation).await?;
+    let membership = &format!("{} {}", node.name, node.id);
+    if facts.membership == *membership {
+        return Ok(client);
+    }
+    let earlier = registration::path(
+        facts.membership.split(' ').next().filter(|name| !name.is_empty()).unwrap_or(&node.name),
+    );
+    if !facts.membership.is_empty() && api::insist(operation, || client.get(&earlier)).await?.is_some() {
+        return Err(taken(node, facts));
+    }
+    if facts.owner == cluster.id {
+        // What a failed join leaves would fail the next one.
+        if node.is_control_plane() && cluster.external_etcd.is_none() {
+            etcd::remove_member(environment, cluster, &others, node, operation).await?;
+        }
+        machine.reset(&cluster.id).await?;
+        api::insist(operation, || client.delete(&earlier)).await?;
+    }
+    let (token, files) = (token::generate(), config::files(cluster, node.is_control_plane())?);
+    let config = config::join(cluster, Some(node), &cluster.join_endpoint(&environment.inventory)?, &token);
+    token::register(&client, &token, &token::expiry(TOKEN_TTL), operation).await?;
+    let entered = machine
+        .enter(Entry { cluster_id: &cluster.id, founds: false, membership, config, token: &token, files })
+        .await;
+    let revoked = token::revoke(&client, &token, operation).await;
+    entered.and(revoked).map(|()| client)
+}
+
+fn taken(node: &Node, facts: &Facts) -> Error {
+    let name = facts.membership.split(' ').next().unwrap_or_default();
+    Error::new(format!("{} is the node {name} of this cluster already, but not in state as this one", node.host()))
+        .at("ssh")
+        .hint("To rename a block, use `moved`. To make the node anew, drain and delete it with kubectl, and stop its kubelet.".to_owned())
+}
+
+/// Applies `cni_manifest`, and deletes what only an earlier one had.
+pub async fn apply_cni(client: &Client, cluster: &Cluster, operation: &Operation) -> Result<()> {
+    let path = format!("{CONFIG_MAPS}/{CNI_RECORD}");
+    let record = api::insist(operation, || client.get(&path)).await?;
+    let previous = record
+        .as_ref()
+        .and_then(|record| serde_json::from_str::<Vec<ObjectRef>>(record["data"]["objects"].as_str()?).ok());
+    // Without a manifest the objects are let go, not deleted: a chart may be taking them over.
+    let Some(manifest) = &cluster.cni_manifest else { return client.delete(&path).await };
+    let objects = apply_documents(client, manifest, &previous.unwrap_or_default(), operation).await.map_err(
+        |error| Error {
+            message: format!("cannot apply the cluster's `cni_manifest`: {error}"),
+            path: None,
+            ..error
+        },
+    )?;
+    let body = json!({"metadata": {"name": CNI_RECORD}, "data": {"objects": json!(objects).to_string()}});
+    if record.is_some() {
+        client.merge_patch(&path, &body).await
+    } else {
+        client.post(CONFIG_MAPS, &body).await
+    }
+    .map(drop)
+}

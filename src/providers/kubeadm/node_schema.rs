@@ -1,0 +1,231 @@
+//! The attributes of `kubeadm_node`.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use super::cluster_schema::{HOST_SETTINGS, domain, is_domain, is_label, kubelet_flags, networks, overlap};
+use super::version::{self, MOST_LAG, Version};
+use super::{CONTROL_PLANE, NODE};
+use crate::lang::{Path, Type, Value};
+use crate::providers::local::{field, sensitive_if, sha256};
+use crate::providers::ssh::login_attribute;
+use crate::providers::{Attribute, Claim, Disruption, Draft, Fields, Problem, Schema, identity};
+
+const CONTROL_PLANE_TAINT: &str = "node-role.kubernetes.io/control-plane:NoSchedule";
+const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+
+pub fn schema() -> Schema {
+    let attributes = vec![
+        Attribute::string("cluster_id", "The `id` of a `kubeadm_cluster` of this stack.").required().replaces(),
+        Attribute::string("role", "What it runs.").required().one_of(&[CONTROL_PLANE, "worker"]).replaces(),
+        Attribute::string("name", "The Node's name.").required().canonical(domain).replaces(),
+        login_attribute(false),
+        Attribute::string("server_id", "The server under it. A new server is a new node, even at the same address.").replaces(),
+        Attribute::string("address", "Its address inside the cluster. By default `ssh.host` if the host has that, else that of its default route.")
+            .optional_computed()
+            .canonical(address)
+            .replaces(),
+        Attribute::string("version", "Of kubeadm, kubelet and kubectl. By default the cluster's.").optional_computed().canonical(version::canonical),
+        Attribute::string_map("labels", "Labels of the Node. Those of others are left alone.").default_empty().canonical(labels),
+        Attribute::string_set("taints", "Each is `KEY[=VALUE]:EFFECT`. By default a control plane has the usual one; `[]` lets it run workloads.").canonical(taints),
+        Attribute::string_map("kubelet_args", "Flags for its kubelet, without `--`. They win over the cluster's.").default_empty().canonical(kubelet_flags),
+        Attribute::string_set("authorized_keys", "More public keys for `ssh.user`. Other keys of that user are left alone.").default_empty().canonical(keys),
+        Attribute::string(
+            "install_script",
+            "Bash that installs a container runtime, kubeadm and the kubelet, given `KUBERNETES_VERSION`. It runs if they are missing.",
+        ),
+        Attribute::bool("wait_for_ready", "Whether apply waits until the Node is Ready.").default(true),
+        Attribute::string("host_settings", "A digest of the cluster's settings for hosts.").computed(),
+    ];
+    let docs = "A node of a `kubeadm_cluster`, on any host that answers SSH. Deleting it drains the node, takes it \
+                out of etcd and resets the host.";
+    Schema {
+        loss: Disruption::Node,
+        staged: true,
+        resumable: true,
+        timeout: Duration::from_secs(20 * 60),
+        adjust: Some(adjust),
+        claims: Some(claims),
+        ..Schema::new(NODE, docs, attributes).refined_by(refine)
+    }
+}
+
+fn refine(fields: &mut Fields) -> Vec<Problem> {
+    if field(fields, "taints").is_null() {
+        let default = match field(fields, "role").as_str() {
+            Some(role) => {
+                Value::set(Type::String, (role == CONTROL_PLANE).then(|| CONTROL_PLANE_TAINT.into()))
+            }
+            None => Value::unknown(Type::set(Type::String)),
+        };
+        fields.insert("taints".into(), default);
+    }
+    let renamed = !field(fields, "server_id").is_null()
+        && field(fields, "name").as_str().is_some_and(|name| !is_label(name));
+    let problem = Problem::new("name", "Nova would turn this name into another hostname")
+        .detail("The cloud controller finds a node's server by name, so it must have no dot and at most 63 characters.");
+    Vec::from_iter(renamed.then_some(problem))
+}
+
+/// The cluster that `cluster_id` refers to. A wrong reference is added to the draft's problems.
+pub fn cluster_of<'a>(draft: &mut Draft<'a>) -> Option<&'a Value> {
+    let cluster = draft.referent("cluster_id").filter(|cluster| cluster.get("ca_cert_hash").is_some());
+    if cluster.is_none() && identity(draft.config.field("cluster_id")).is_some() {
+        let hint = "Write `cluster_id = kubeadm_cluster.NAME.id`, or pass that through locals and variables."
+            .to_owned();
+        draft
+            .problems
+            .push(Problem::new("cluster_id", "this does not refer to a `kubeadm_cluster`").hint(hint));
+    }
+    cluster
+}
+
+fn adjust(draft: &mut Draft<'_>) {
+    let config = draft.config;
+    let host = config.field("ssh").get("host").unwrap_or(config.field("ssh"));
+    // With a server to go by, another address may lead to the same host.
+    if draft
+        .prior
+        .is_some_and(|prior| config.field("server_id").is_null() && prior.field("ssh").field("host") != host)
+    {
+        draft.replace.push(Path::from("ssh").key("host"));
+    }
+    let Some(cluster) = cluster_of(draft) else { return };
+    if config.field("version").is_null() {
+        draft.planned.insert("version".into(), cluster.field("version").without_origins());
+    }
+    draft.planned.insert("host_settings".into(), digest(cluster));
+    draft.problems.extend(skew(config, cluster));
+    for (path, address) in
+        [(Path::from("address"), config.field("address")), (Path::from("ssh").key("host"), host)]
+    {
+        draft.problems.extend(clash(cluster, address).map(|(range, whose)| {
+            Problem::new(path, format!("this address is in the {whose} range, {range}"))
+        }));
+    }
+}
+
+/// The range of the cluster that has addresses in common with `addresses`, and whose it is.
+pub fn clash(cluster: &Value, addresses: &Value) -> Option<(ipnet::IpNet, &'static str)> {
+    let ranges = [("pod_subnet", "pods'"), ("service_subnet", "Services'")];
+    ranges
+        .into_iter()
+        .find_map(|(name, whose)| Some((overlap(cluster.field(name), &networks(addresses))?.0, whose)))
+}
+
+/// What is not set is left out, so that a new setting changes no plan.
+fn digest(cluster: &Value) -> Value {
+    let is_set =
+        |value: &Value| !value.is_null() && (value.depth() == 0 || value.children().next().is_some());
+    let settings = Value::object(
+        HOST_SETTINGS
+            .map(|name| (name, cluster.field(name).clone()))
+            .into_iter()
+            .filter(|(_, value)| is_set(value)),
+    );
+    let digest = match settings.is_wholly_known() {
+        true => sha256(settings.to_json_text().as_bytes())[..16].into(),
+        false => Value::unknown(Type::String),
+    };
+    sensitive_if(settings.holds_sensitive(), digest)
+}
+
+fn skew(node: &Value, cluster: &Value) -> Option<Problem> {
+    let [own, wanted] = [node, cluster].map(|one| one.field("version").as_str().and_then(Version::parse));
+    let (own, wanted) = own.zip(wanted)?;
+    let headline = match node.field("role").as_str()? {
+        CONTROL_PLANE if own != wanted => "a control plane must have the cluster's version".to_owned(),
+        _ if own > wanted => "a node cannot be newer than its cluster".to_owned(),
+        _ if wanted.minor - own.minor > MOST_LAG => {
+            format!("a node can be at most {MOST_LAG} minor versions behind its cluster")
+        }
+        _ => return None,
+    };
+    Some(
+        Problem::new("version", headline)
+            .detail(format!("The cluster's is {}.", cluster.field("version").describe())),
+    )
+}
+
+fn claims(node: &Value) -> Vec<Claim> {
+    let claim = |value: &Value, path: Path, what| {
+        Some(Claim {
+            key: format!("{what} {} {}", identity(node.field("cluster_id"))?, identity(value)?),
+            path,
+            what,
+        })
+    };
+    let ssh = node.field("ssh");
+    let port = ssh.field("port").as_i64().unwrap_or_default();
+    let host =
+        identity(ssh.field("host")).map_or(Value::NULL.clone(), |host| format!("{host} {port}").into());
+    let claims = [
+        claim(node.field("name"), "name".into(), "this name in the cluster"),
+        claim(&host, Path::from("ssh").key("host"), "this host"),
+    ];
+    claims.into_iter().flatten().collect()
+}
+
+fn address(value: &Value) -> Result<Value, String> {
+    let parsed = value.as_str().and_then(|text| text.parse::<IpAddr>().ok());
+    parsed.map(|address| address.to_string().into()).ok_or_else(|| "It must be an IP address.".into())
+}
+
+fn is_label_value(text: &str) -> bool {
+    let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    plain && text.len() <= 63 && text.trim_matches(['-', '_', '.']) == text
+}
+
+fn check_pair(key: &str, value: &str) -> Result<(), String> {
+    let name = key.split_once('/').filter(|(prefix, _)| is_domain(prefix)).map_or(key, |(_, name)| name);
+    match !name.is_empty() && is_label_value(name) && is_label_value(value) {
+        true => Ok(()),
+        false => Err("A key is `[DOMAIN/]NAME`. A name or value has up to 63 letters, digits, `-`, `_` and `.`, and a letter or digit at each end.".into()),
+    }
+}
+
+fn labels(map: &Value) -> Result<Value, String> {
+    let check = |(key, value): &(std::sync::Arc<str>, Value)| {
+        check_pair(key, value.as_str().ok_or("A label cannot be null.")?)
+    };
+    map.as_entries().unwrap_or_default().iter().try_for_each(check).map(|()| map.clone())
+}
+
+/// The key, value and effect.
+pub fn parse_taint(text: &str) -> Option<[&str; 3]> {
+    let (pair, effect) = text.rsplit_once(':').filter(|(_, effect)| EFFECTS.contains(effect))?;
+    let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+    Some([key, value, effect])
+}
+
+pub fn spell_taint([key, value, effect]: [&str; 3]) -> String {
+    format!("{key}{}{value}:{effect}", if value.is_empty() { "" } else { "=" })
+}
+
+fn taints(set: &Value) -> Result<Value, String> {
+    let mut spelt = std::collections::BTreeMap::new();
+    for taint in set.children() {
+        let parsed = taint.as_str().and_then(parse_taint);
+        let [key, value, effect] = parsed
+            .ok_or_else(|| format!("A taint is `KEY[=VALUE]:EFFECT`, with one of {}.", EFFECTS.join(", ")))?;
+        check_pair(key, value)?;
+        if spelt.insert((key, effect), spell_taint([key, value, effect])).is_some() {
+            return Err("Two taints have the same key and effect.".into());
+        }
+    }
+    Ok(Value::set(Type::String, spelt.into_values().map(Value::from)))
+}
+
+fn keys(set: &Value) -> Result<Value, String> {
+    let line = |key: &Value| {
+        let text = key.as_str().unwrap_or_default().trim();
+        let parsed = text
+            .parse::<russh::keys::ssh_key::authorized_keys::Entry>()
+            .ok()
+            .filter(|_| !text.contains(char::is_control));
+        parsed.map(|_| Value::from(text)).ok_or_else(|| {
+            "Each must be one line of `authorized_keys`, such as \"ssh-ed25519 AAAA…\".".to_owned()
+        })
+    };
+    Ok(Value::set(Type::String, set.children().map(line).collect::<Result<Vec<_>, _>>()?))
+}

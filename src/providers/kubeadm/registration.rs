@@ -1,0 +1,114 @@
+//! A node's Node object: its labels, its taints and whether it is Ready.
+
+use serde_json::{Value as Json, json};
+use tokio::time::sleep;
+
+use super::api::{POLL, insist};
+use super::node::Node;
+use super::node_schema::{parse_taint, spell_taint};
+use crate::providers::kubernetes::{Client, segment};
+use crate::providers::{Error, Observed, Operation, Result};
+
+pub fn path(name: &str) -> String {
+    format!("/api/v1/nodes/{}", segment(name))
+}
+
+pub fn items<'a>(json: &'a Json, pointer: &str) -> &'a [Json] {
+    json.pointer(pointer).and_then(Json::as_array).map_or(&[], Vec::as_slice)
+}
+
+pub fn taint_objects(taints: &[String]) -> Vec<Json> {
+    let object = |[key, value, effect]: [&str; 3]| json!({"key": key, "value": value, "effect": effect});
+    taints.iter().filter_map(|taint| parse_taint(taint)).map(object).collect()
+}
+
+/// Whether one of `taints` has the key and effect of `live`.
+fn declares(taints: &[String], live: &Json) -> bool {
+    taints
+        .iter()
+        .filter_map(|taint| parse_taint(taint))
+        .any(|[key, _, effect]| live["key"] == key && live["effect"] == effect)
+}
+
+/// Why the Node is not Ready, in the kubelet's words.
+pub fn unready(live: &Json) -> Option<&str> {
+    let condition = items(live, "/status/conditions")
+        .iter()
+        .find(|condition| condition["type"] == "Ready")
+        .unwrap_or(&Json::Null);
+    (condition["status"] != "True").then(|| {
+        condition["message"].as_str().unwrap_or("the kubelet has not reported").trim_end_matches('.')
+    })
+}
+
+/// Sets what `node` declares, and removes what only `prior` did.
+pub async fn label_and_taint(
+    client: &Client,
+    prior: Option<&Node>,
+    node: &Node,
+    operation: &Operation,
+) -> Result<()> {
+    let path = path(&node.name);
+    let dropped = prior.iter().flat_map(|prior| prior.labels.keys()).map(|key| (key.clone(), Json::Null));
+    let labels: Json =
+        dropped.chain(node.labels.iter().map(|(key, value)| (key.clone(), value.as_str().into()))).collect();
+    let attempt = || async {
+        let live = client
+            .get(&path)
+            .await?
+            .ok_or_else(|| Error::new(format!("the Node {} is not registered", node.name)))?;
+        let is_foreign = |taint: &&Json| {
+            !declares(&node.taints, taint) && !prior.is_some_and(|prior| declares(&prior.taints, taint))
+        };
+        let taints: Json = items(&live, "/spec/taints")
+            .iter()
+            .filter(is_foreign)
+            .cloned()
+            .chain(taint_objects(&node.taints))
+            .collect();
+        // Controllers write the same list, so the patch holds only for the version that was read.
+        let patch = json!({"metadata": {"labels": labels, "resourceVersion": live["metadata"]["resourceVersion"]}, "spec": {"taints": taints}});
+        client
+            .merge_patch(&path, &patch)
+            .await
+            .map_err(|error| Error { refused: error.refused && !error.message.contains("409"), ..error })
+    };
+    insist(operation, attempt).await.map(drop)
+}
+
+/// `node`, with what has become of the labels and taints that it declares.
+pub fn observe(node: &Node, live: &Json) -> Observed {
+    let labels = node
+        .labels
+        .keys()
+        .filter_map(|key| Some((key.clone(), live["metadata"]["labels"].get(key)?.clone())));
+    let own = items(live, "/spec/taints").iter().filter(|taint| declares(&node.taints, taint));
+    let mut taints: Vec<_> = own
+        .map(|taint| {
+            spell_taint(["key", "value", "effect"].map(|part| taint[part].as_str().unwrap_or_default()))
+        })
+        .collect();
+    taints.sort();
+    let mut observed = Observed::from(node.object.clone());
+    observed
+        .object
+        .attributes
+        .extend([("labels".into(), labels.collect()), ("taints".into(), taints.into())]);
+    observed.notes.extend(unready(live).map(|why| format!("It is not Ready: {why}.")));
+    let running =
+        live["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap_or_default().trim_start_matches('v');
+    observed.notes.extend(
+        (running != node.version).then(|| format!("Its kubelet is {running}, and not {}.", node.version)),
+    );
+    observed
+}
+
+pub async fn await_ready(client: &Client, name: &str, operation: &Operation) -> Result<()> {
+    let path = path(name);
+    loop {
+        let live = insist(operation, || client.get(&path)).await?.unwrap_or_default();
+        let Some(why) = unready(&live) else { return Ok(()) };
+        operation.waiting_for(format!("the node to be Ready ({why})"));
+        sleep(POLL).await;
+    }
+}

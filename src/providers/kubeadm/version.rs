@@ -1,0 +1,36 @@
+//! Kubernetes versions.
+
+use std::ops::RangeInclusive;
+
+use crate::lang::Value;
+
+/// From the first whose kubeadm reads `v1beta4`, to the newest known to.
+const MINORS: RangeInclusive<u32> = 31..=38;
+/// How many minor versions a kubelet may be behind the control plane.
+pub const MOST_LAG: u32 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version {
+    pub minor: u32,
+    patch: u32,
+}
+
+impl Version {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (minor, patch) = text.strip_prefix("1.")?.split_once('.')?;
+        let version = Self { minor: minor.parse().ok()?, patch: patch.parse().ok()? };
+        (format!("1.{}.{}", version.minor, version.patch) == text).then_some(version)
+    }
+}
+
+pub fn canonical(value: &Value) -> Result<Value, String> {
+    let text = value.as_str().unwrap_or_default();
+    let text = text.strip_prefix('v').unwrap_or(text);
+    match Version::parse(text) {
+        Some(version) if MINORS.contains(&version.minor) => Ok(text.into()),
+        Some(_) => Err(format!("This kplan supports Kubernetes 1.{} to 1.{}.", MINORS.start(), MINORS.end())),
+        None => {
+            Err("It must be an exact version, such as \"1.33.4\", so that every node gets the same.".into())
+        }
+    }
+}
