@@ -52,6 +52,12 @@ pub struct Common {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a commented starter into this folder
+    #[command(after_help = "Example:\n  mkdir prod && kplan -C prod new")]
+    New {
+        #[arg(value_enum, default_value_t)]
+        template: Template,
+    },
     /// Show what apply would change
     #[command(after_help = "Example:\n  kplan plan --stack prod --out prod.plan")]
     Plan(PlanArgs),
@@ -157,6 +163,17 @@ pub struct SshArgs {
 pub enum Format {
     #[default]
     Text,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Template {
+    /// A highly available cluster on OpenStack
+    #[default]
+    Cluster,
+    /// A cluster on hosts that exist already
+    ExistingHosts,
+    /// A network and servers, without Kubernetes
+    Servers,
 }
 
 /// What decides a plan.

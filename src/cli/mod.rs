@@ -8,6 +8,7 @@ mod fmt;
 mod inspect;
 mod kubeconfig;
 mod language;
+mod new;
 mod progress;
 mod serve;
 mod signals;
@@ -128,6 +129,7 @@ impl Context {
                 self.on_stack(async |stack| self.update(stack, addresses, from.as_deref()).await).await
             }
             Command::Validate => self.on_stack(async |stack| self.validate(stack)).await,
+            Command::New { template } => self.write_starter(template),
             Command::Fmt(args) => self.fmt(&args),
             Command::Eval { expression } => self.on_stack(async |stack| self.eval(stack, &expression)).await,
             Command::Schema { kind } => self.schema(kind.as_deref()),

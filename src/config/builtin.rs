@@ -6,9 +6,23 @@ use crate::lang::Files;
 
 const ROOT: &str = "<kplan>";
 
+macro_rules! embedded {
+    ($module:literal, $name:literal) => {
+        (concat!("kplan/", $module), $name, include_str!(concat!("../../modules/", $module, "/", $name)))
+    };
+}
+
 /// Each module's source, the name of one of its files, and that file's text.
-const FILES: &[(&str, &str, &str)] =
-    &[("kplan/openstack-network/v1", "main.kp", include_str!("../../modules/openstack-network/v1/main.kp"))];
+const FILES: &[(&str, &str, &str)] = &[
+    embedded!("openstack-cluster/v1", "add-ons.kp"),
+    embedded!("openstack-cluster/v1", "api.kp"),
+    embedded!("openstack-cluster/v1", "login.kp"),
+    embedded!("openstack-cluster/v1", "main.kp"),
+    embedded!("openstack-cluster/v1", "network.kp"),
+    embedded!("openstack-cluster/v1", "outputs.kp"),
+    embedded!("openstack-cluster/v1", "variables.kp"),
+    embedded!("openstack-network/v1", "main.kp"),
+];
 
 pub(super) fn names() -> Vec<&'static str> {
     let mut names: Vec<_> = FILES.iter().map(|(module, ..)| *module).collect();

@@ -1,0 +1,35 @@
+//! `kplan new`.
+
+use std::fs;
+use std::io::Write;
+
+use super::Context;
+use super::args::Template;
+use crate::config::is_source_file;
+use crate::lang::Diagnostic;
+use crate::stack::Result;
+
+const FILE: &str = "main.kp";
+
+impl Context {
+    pub(super) fn write_starter(&self, template: Template) -> Result<()> {
+        let text = match template {
+            Template::Cluster => include_str!("../../templates/cluster.kp"),
+            Template::ExistingHosts => include_str!("../../examples/existing-hosts/main.kp"),
+            Template::Servers => include_str!("../../examples/quickstart/main.kp"),
+        };
+        let mut names = fs::read_dir(".")
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.file_name().to_string_lossy().into_owned());
+        if let Some(name) = names.find(|name| is_source_file(name, ".kp")) {
+            return Err(Diagnostic::error(format!("this folder has a config already: `{name}`"))
+                .hint("Start in an empty folder.")
+                .into());
+        }
+        let written = fs::File::create_new(FILE).and_then(|mut file| file.write_all(text.as_bytes()));
+        written.map_err(|cause| Diagnostic::error(format!("cannot write `{FILE}`: {cause}")))?;
+        self.terminal.print(&format!("Wrote {FILE}. Edit it, then rehearse with:\n  kplan plan --sandbox\n"))
+    }
+}
