@@ -8,6 +8,7 @@ mod guards;
 mod harness;
 mod http;
 mod image;
+mod kubeadm;
 mod kubernetes;
 mod lifecycle;
 mod limits;

@@ -1,0 +1,138 @@
+//! What a plan refuses, and the order that it keeps. The sandbox runs no host.
+
+use crate::support::*;
+
+const CLUSTER: &str = r#"
+    variable "control_planes" { default = 1 }
+    variable "first_host" { default = 10 }
+    resource "kubeadm_cluster" "c" {
+      name    = "c"
+      version = "1.33.4"
+      # cluster
+    }
+    resource "kubeadm_node" "cp" {
+      count      = var.control_planes
+      cluster_id = kubeadm_cluster.c.id
+      role       = "control_plane"
+      name       = "cp${count.index}"
+      ssh        = { host = "192.0.2.${var.first_host + count.index}", user = "u" }
+    }
+    resource "kubeadm_node" "w" {
+      count      = 2
+      cluster_id = kubeadm_cluster.c.id
+      role       = "worker"
+      name       = "w${count.index}"
+      ssh        = { host = "198.51.100.${count.index}", user = "u" }
+      # worker
+    }
+"#;
+
+fn cluster(cluster: &str, worker: &str) -> TestEnv {
+    TestEnv::with_config(CLUSTER.replace("# cluster", cluster).replace("# worker", worker))
+}
+
+fn plan(env: &TestEnv) -> Run {
+    env.plan_with(&["--sandbox"])
+}
+
+#[test]
+fn a_cluster_that_could_not_work_is_refused_at_its_line() {
+    for (settings, worker, message) in [
+        (r#"pod_subnet = "10.96.0.0/16""#, "", "overlaps the Services' range"),
+        (r#"pod_subnet = "198.51.100.0/24""#, "", "this address is in the pods' range"),
+        (r#"endpoint = "https://api""#, "", "no `https://`"),
+        (r#"ca_cert_pem = "x""#, "", "Give both"),
+        ("ca_cert_pem = \"x\"\nca_key_pem = \"y\"", "", "this CA cannot be used"),
+        (r#"api_server_args = { "--v" = 2 }"#, "", "without `--`"),
+        (
+            "oidc = [{ issuer_url = \"https://i\", client_id = \"c\" }]\napi_server_args = { oidc-client-id = \"c\" }",
+            "",
+            "beside `oidc`",
+        ),
+        (r#"insecure_registries = ["../../etc"]"#, "", "`HOST` or `HOST:PORT`"),
+        (r#"patches = { "../etcd.yaml" = "" }"#, "", "one of these targets"),
+        ("config_patches = { Kubelet = {} }", "", "KubeletConfiguration"),
+        ("", r#"version = "1.33""#, "an exact version"),
+        ("", r#"version = "1.29.1""#, "supports Kubernetes 1.31"),
+        ("", r#"version = "1.34.0""#, "newer than its cluster"),
+        ("", r#"taints = ["a=b"]"#, "KEY[=VALUE]:EFFECT"),
+        ("", r#"labels = { a = "b c" }"#, "up to 63"),
+        ("", r#"kubelet_args = { a = "b c" }"#, "space"),
+        ("", r#"authorized_keys = ["nope"]"#, "one line of `authorized_keys`"),
+    ] {
+        plan(&cluster(settings, worker)).fails().says(message).says("main.kp:");
+    }
+    for (from, to, message) in [
+        ("default = 1 ", "default = 3 ", "several control planes need a stable `endpoint`"),
+        ("default = 1 ", "default = 0 ", "has no control plane"),
+        ("\"w${count.index}\"", "\"w\"", "both claim this name"),
+        ("100.${count.index}", "100.1", "both claim this host"),
+        ("\"w${count.index}\"", "\"w.${count.index}\"\nserver_id = count.index", "Nova would turn this name"),
+        ("kubeadm_cluster.c.id", "\"c\"", "does not refer to a `kubeadm_cluster`"),
+    ] {
+        let env = cluster("", "");
+        env.edit("main.kp", from, to);
+        plan(&env).fails().says(message).says("main.kp:");
+    }
+}
+
+#[test]
+fn the_subnet_under_a_node_is_found_by_its_edges() {
+    let env = cluster("", "server_id = openstack_port.p[count.index].id");
+    env.write(
+        "network.kp",
+        r#"
+        resource "openstack_network" "n" {}
+        resource "openstack_subnet" "s" {
+          network_id = openstack_network.n.id
+          cidr       = "10.100.0.0/24"
+        }
+        resource "openstack_port" "p" {
+          count      = 2
+          network_id = openstack_subnet.s.network_id
+        }
+        "#,
+    );
+    plan(&env).fails().says("overlaps the nodes' range 10.100.0.0/24").says("openstack_subnet.s");
+}
+
+#[test]
+fn hosts_install_at_once_control_planes_join_in_turn_and_the_sandbox_says_it_ran_nothing() {
+    let env = cluster(r#"endpoint = "api.example.org""#, "");
+    env.var("control_planes", 3);
+    let apply = env.apply_with(&["--sandbox"]);
+    apply
+        .says("not run in the sandbox")
+        .says("no node becomes Ready without a pod network")
+        .never_says("PRIVATE KEY");
+    let at = |line: &str| apply.stderr.find(&format!("kubeadm_node.{line}")).unwrap();
+    assert!(at("w[1]: preparing") < at("cp[0]: created") && at("cp[2]: preparing") < at("cp[0]: created"));
+    assert!(at("cp[0]: created") < at("cp[1]: creating") && at("cp[1]: created") < at("cp[2]: creating"));
+    assert!(at("cp[0]: created") < at("w[0]: creating") && at("w[0]: creating") < at("cp[2]: creating"));
+    assert!(at("w[0]: created") < at("w[0]: ready"));
+    assert!(env.run(&["kubeconfig", "--sandbox"]).succeeds().stdout.contains("https://api.example.org:6443"));
+}
+
+#[test]
+fn a_running_cluster_is_never_lost_or_silently_left_behind_its_config() {
+    let env = cluster("dns_domain = \"one.local\"", "server_id = \"old-${count.index}\"");
+    env.apply_with(&["--sandbox"]);
+    let applied = env.read("main.kp");
+    for (from, to, message) in [
+        ("one.local", "two.local", "`dns_domain` cannot be changed on a running cluster"),
+        ("default = 10", "default = 11", "would be left with no control plane"),
+        ("old-", "new-", "2 nodes of kubeadm_cluster.c would be replaced at once"),
+        ("server_id", "version = \"1.32.1\"\nserver_id", "the version of a running node cannot be changed"),
+        (&applied, "", "all that it holds would be lost"),
+    ] {
+        env.config(applied.replace(from, to));
+        plan(&env).fails().says(message);
+    }
+    env.config(applied.replace("old-", "new-"));
+    env.apply_with(&["--sandbox", "--target", "kubeadm_node.w[0]"]);
+    env.apply_with(&["--sandbox"]).says("1 replaced");
+    env.edit("main.kp", "dns_domain", "insecure_registries = [\"registry.example.org\"]\ndns_domain");
+    env.apply_with(&["--sandbox"]).says("4 updated");
+    env.edit("main.kp", "one.local", "two.local");
+    env.apply_with(&["--sandbox", "--replace", "kubeadm_cluster.c"]).says("4 replaced");
+}
