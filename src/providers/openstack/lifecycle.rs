@@ -8,7 +8,7 @@ use super::shared::TAGS;
 use crate::providers::{Attributes, Marker, Object, Observed, Operation, Result};
 
 /// The key of the object's marker among the private notes.
-const MARK: &str = "marker";
+pub const MARK: &str = "marker";
 
 pub async fn create<R: Resource + ?Sized>(
     resource: &R,

@@ -23,7 +23,11 @@ pub fn volumes() -> Collection {
         detail: "/detail",
         marking: Marking::Map("metadata"),
         batching: Batching::Stack,
-        phases: Some(Phases { field: "status", ready: &["available", "in-use"], failed: &["error"] }),
+        phases: Some(Phases {
+            field: "status",
+            ready: &["available", "in-use", "error_extending"],
+            failed: &["error"],
+        }),
         ..Collection::new(Service::Volume, "volumes", "volume", "volume")
     }
 }

@@ -27,11 +27,19 @@ pub async fn create(cx: Context<'_>, planned: &Attributes, operation: &Operation
 /// The planned server, with the ids of whatever was made for it under this marker.
 pub async fn remains(cx: Context<'_>, marker: &Marker, planned: &Attributes) -> Result<Object> {
     let mut server = named(planned, marker);
-    let found = cx.list_marked(&servers(), &marker.into(), "").await?.pop();
-    server.attributes.insert("id".into(), found.as_ref().map_or("", Lookup::id).into());
+    server.private.insert(lifecycle::MARK.into(), Mark::from(marker).as_str().into());
+    server.attributes.insert("id".into(), id_of(cx, &server).await?.into());
     let parts = futures::try_join!(ports::find(cx, &server, marker), volumes::find(cx, &server, marker))?;
     server.attributes.extend(parts.0.into_iter().chain(parts.1));
     Ok(server)
+}
+
+/// Empty if there is no server. One that was recorded without an id may have been made late.
+pub async fn id_of(cx: Context<'_>, server: &Object) -> Result<String> {
+    let Some(mark) = lifecycle::mark_of(server).filter(|_| server.id().is_empty()) else {
+        return Ok(server.id().to_owned());
+    };
+    Ok(cx.list_marked(&servers(), &mark, "").await?.first().map_or("", Lookup::id).to_owned())
 }
 
 /// The suffix comes from the marker, so that `recover` arrives at the same name.

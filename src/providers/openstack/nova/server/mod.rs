@@ -92,6 +92,7 @@ impl Resource for Server {
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+        let prior = &lifecycle::stub(&create::id_of(cx, prior).await?, &prior.attributes);
         power::terminate(&cx, prior.id(), operation).await?;
         let (ports, volumes) =
             futures::join!(ports::release(cx, prior, operation), volumes::release(cx, prior, operation));

@@ -17,11 +17,14 @@ pub async fn read(cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
         ports::read(cx, known),
         volumes::read(cx, known)
     )?;
-    let Some(document) = document.filter(|document| !power::is_going(document)) else {
+    let Some(document) = document else {
         let has_left = ports::any_owned(known, &ports) || volumes::any_doomed(known, &volumes);
         return Ok(has_left.then(|| leftovers(cx, known)));
     };
     let mut observed = lifecycle::observe(&Server, cx, document.clone(), known).await?;
+    if power::is_going(&document) {
+        observed.broken = Some("the server is being deleted outside kplan".to_owned());
+    }
     observed.object.attributes.extend(own_fields(cx, &document, known).await?);
     ports::observe(&document, known, &ports, &mut observed);
     groups::observe(cx, known, &ports, &mut observed).await?;

@@ -20,7 +20,7 @@ pub fn state(server: &Json) -> Option<String> {
 
 /// Whether someone has deleted it, though Nova still shows it.
 pub fn is_going(server: &Json) -> bool {
-    ["DELETED", "SOFT_DELETED"].contains(&server.string("status"))
+    server[TASK] == "deleting" || ["DELETED", "SOFT_DELETED"].contains(&server.string("status"))
 }
 
 fn is_idle(server: &Json) -> bool {

@@ -12,7 +12,9 @@ use crate::providers::openstack::attributes::{
 use crate::providers::openstack::metadata;
 use crate::providers::openstack::neutron::{claim, port_groups};
 use crate::providers::openstack::nova::volume_attachment;
-use crate::providers::{Attribute, Block, Claim, Disruption, Draft, Fields, Nesting, Problem, Schema};
+use crate::providers::{
+    Attribute, Block, Claim, Disruption, Draft, Fields, Nesting, Problem, Schema, identity,
+};
 
 /// The number of characters that follow a `name_prefix`.
 pub const SUFFIX_LENGTH: usize = 6;
@@ -177,7 +179,7 @@ fn refine(fields: &mut Fields) -> Vec<Problem> {
             Problem::new("image_id", "`image_id` is required")
                 .detail("Only a given `boot_volume` needs none."),
         ),
-        false if is_given && !field("image_id").is_unknown() => {
+        false if is_given && identity(&field("image_id")).is_some() => {
             Some(Problem::new("image_id", "`image_id` and `boot_volume.volume_id` exclude each other"))
         }
         _ => None,
