@@ -1,6 +1,6 @@
 //! `kill -9` just after each request that changes something.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kplan::sandbox::Options;
 
@@ -13,10 +13,12 @@ fn slow_sandbox() -> Cloud {
 /// Kills an apply once the sandbox has answered a POST to a path with this end.
 fn kill_after(cloud: &Cloud, env: &TestEnv, end: &str) {
     let before = cloud.requests().len();
-    let mut running = env.spawn(&["apply", "--auto-approve"]);
-    running.wait_until(end, |_| {
-        cloud.requests()[before..].iter().any(|one| one.method == "POST" && one.path.ends_with(end))
-    });
+    let (running, started) = (env.spawn(&["apply", "--auto-approve"]), Instant::now());
+    // The harness's waits slow down with time, and the last step of an apply is short.
+    while !cloud.requests()[before..].iter().any(|one| one.method == "POST" && one.path.ends_with(end)) {
+        assert!(started.elapsed() < Duration::from_secs(180), "no POST to {end}\n{}", running.printed());
+        std::thread::sleep(Duration::from_millis(2));
+    }
     assert_eq!(running.kill().status, None, "the apply was over before the kill");
 }
 
