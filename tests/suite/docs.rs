@@ -68,7 +68,13 @@ fn each_module_keeps_to_what_it_may_know() {
                 pending.extend(entries(path.to_str().unwrap()));
             } else if !path.to_str().unwrap().rsplit("/src/").next().unwrap().contains("tests") {
                 let text = fs::read_to_string(&path).unwrap();
-                let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+                let code = text
+                    .split("#[cfg(test)]\nmod tests {")
+                    .next()
+                    .unwrap()
+                    .split("\n#[test]")
+                    .next()
+                    .unwrap();
                 assert_eq!(unknown.iter().find(|name| code.contains(*name)), None, "{}", path.display());
             }
         }

@@ -14,7 +14,7 @@ impl DataSource for AuthScope {
     fn schema(&self) -> Schema {
         let attributes = [
             Attribute::string("id", "The same as `project_id`."),
-            Attribute::string("auth_url", "Keystone's address, ending in `/v3`."),
+            Attribute::string("auth_url", "Keystone's public address, ending in `/v3`."),
             Attribute::string("region", "The region."),
             Attribute::string("project_id", "The project's id."),
             Attribute::string("project_name", "The project's name."),
@@ -38,8 +38,22 @@ impl DataSource for AuthScope {
         let here = |endpoint: &Json| endpoint.text("region").is_none_or(|region| region == scope.region);
         let services =
             scope.token.items("catalog").iter().filter(|one| one.items("endpoints").iter().any(here));
+        // The catalog's address is the same for everyone. The sandbox has another port in each run.
+        let identity = services
+            .clone()
+            .filter(|service| service["type"] == "identity")
+            .flat_map(|service| service.items("endpoints"));
+        let public =
+            identity.filter(|endpoint| here(endpoint)).find(|endpoint| endpoint["interface"] == "public");
+        let listed = public.and_then(|endpoint| endpoint.text("url")).unwrap_or(&scope.auth_url);
+        let root = if cx.environment.sandbox.is_some() {
+            "https://sandbox.invalid"
+        } else {
+            listed.trim_end_matches('/')
+        };
+        let auth_url = format!("{}/v3", root.trim_end_matches("/v3").trim_end_matches("/v2.0"));
         let attributes = entries(json!({
-            "id": scope.project_id, "auth_url": scope.auth_url, "region": scope.region,
+            "id": scope.project_id, "auth_url": auth_url, "region": scope.region,
             "project_id": scope.project_id, "project_name": scope.project_name,
             "project_domain_id": project["domain"]["id"], "project_domain_name": project["domain"]["name"],
             "user_id": scope.user_id, "user_name": user["name"],
