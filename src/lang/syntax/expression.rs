@@ -77,7 +77,7 @@ impl Builder<'_> {
     /// `parts` are unary operators, a term and accessors; `whole` ends where they do.
     fn operand(&mut self, whole: Span, mut parts: Pairs) -> Built<Expr> {
         let first = self.child(&mut parts)?;
-        if parts.len() == 0 {
+        if parts.peek().is_none() {
             return self.term(first);
         }
         let span = self.span(&first).to(&whole);

@@ -10,7 +10,7 @@ use futures::future::join_all;
 use super::apply::patiently;
 use super::cluster::{self, Cluster};
 use super::{NAME, helm, manifest, text};
-use crate::lang::{Path, Severity};
+use crate::lang::Severity;
 use crate::providers::{
     Answer, Attributes, Connection, Connector, Environment, Error, Finding, Marker, Object, Observed,
     Operation, Peer, Pinning, Problem, Result, simulated,
@@ -130,8 +130,7 @@ impl Connection for Kubernetes {
 
     async fn check(&self, peers: &[Peer<'_>]) -> Vec<Finding> {
         let refusal = |position, error: Error| {
-            let problem =
-                Problem::new(error.path.unwrap_or_else(Path::default), error.message).hint(error.hint);
+            let problem = Problem::new(error.path.unwrap_or_default(), error.message).hint(error.hint);
             Finding { severity: Severity::Error, peer: Some(position), problem }
         };
         let mut findings = manifest::check(peers);

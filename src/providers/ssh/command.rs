@@ -57,7 +57,7 @@ fn check(fields: &mut Fields) -> Vec<Problem> {
     let mut problems = Vec::new();
     for (attribute, variables) in [("environment", &plain), ("sensitive_environment", &secret)] {
         for (name, _) in variables.as_entries().unwrap_or_default() {
-            let path = Path::from(attribute).key(&**name);
+            let path = Path::from(attribute).key(name);
             if !is_variable_name(name) {
                 let hint = "A name has letters, digits and `_`, and starts with no digit.".to_owned();
                 problems.push(Problem::new(path, "this cannot be the name of a variable").hint(hint));

@@ -19,7 +19,10 @@ const AGENT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Decoded keys by text and passphrase, since decrypting one is slow by design.
 #[derive(Default)]
-pub(super) struct Keyring(Mutex<HashMap<(String, Option<String>), Arc<PrivateKey>>>);
+pub(super) struct Keyring(Mutex<HashMap<LockedKey, Arc<PrivateKey>>>);
+
+/// A key's text, and its passphrase.
+type LockedKey = (String, Option<String>);
 
 /// What to offer, in order. It is never empty.
 pub(super) struct Credentials(Vec<Offer>);

@@ -151,7 +151,8 @@ fn pair_up(
     suits: impl Fn(&Json, &Json) -> bool,
 ) -> Vec<(Json, Json)> {
     let is_named = |block: &Json, one: &Json| block[id] == one["id"];
-    let rounds: [&dyn Fn(&Json, &Json) -> bool; 3] = [&is_named, &suits, &|_, _| true];
+    type Fits<'a> = &'a dyn Fn(&Json, &Json) -> bool;
+    let rounds: [Fits<'_>; 3] = [&is_named, &suits, &|_, _| true];
     let mut partners = vec![None; blocks.len()];
     for fits in rounds {
         for (block, partner) in blocks.iter().zip(&mut partners).filter(|(_, partner)| partner.is_none()) {
