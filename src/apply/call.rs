@@ -7,9 +7,10 @@ use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Event, Verb};
-use crate::plan::{Change, PinUse, Secrets, duration};
+use crate::lang::duration;
+use crate::plan::{Change, PinUse};
 use crate::providers::{
-    Answer, Attributes, Connection, Error, Object, Observed, Operation, Progress, Reporter, Result,
+    Answer, Attributes, Connection, Error, Object, Observed, Operation, Progress, Reporter, Result, Secrets,
 };
 use crate::state::Record;
 

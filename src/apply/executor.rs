@@ -16,8 +16,8 @@ use super::settle::{Books, Job};
 use super::{Connections, Controls, Event, Report, Verb};
 use crate::graph::Phase;
 use crate::lang::{Diagnostic, Diagnostics};
-use crate::plan::{Action, Counts, Plan, Secrets};
-use crate::providers::{Attributes, Inventory, Marker, Operation};
+use crate::plan::{Action, Counts, Plan};
+use crate::providers::{Attributes, Inventory, Marker, Operation, Secrets};
 use crate::state::{Pin, Store, random_id};
 
 type Running<'a> = LocalBoxFuture<'a, (usize, Outcome)>;

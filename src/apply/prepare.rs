@@ -7,8 +7,8 @@ use super::call::Call;
 use crate::graph::{Phase, Step};
 use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
 use crate::plan::contract::contradiction;
-use crate::plan::{Action, Plan, Secrets, ignoring, laid_over, pin_use, propose, value_of};
-use crate::providers::Problem;
+use crate::plan::{Action, Plan, ignoring, laid_over, pin_use, propose, value_of};
+use crate::providers::{Problem, Secrets};
 use crate::state::{Pin, Record};
 
 /// The call to make, and the value that it should leave: the query for a read, null for a delete.

@@ -8,8 +8,8 @@ use super::call::Outcome;
 use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
 use crate::plan::contract::{completed, contradiction};
 use crate::plan::text::inline;
-use crate::plan::{Change, Plan, Secrets, answered, pin_after};
-use crate::providers::{Attributes, Error, Object, Problem};
+use crate::plan::{Change, Plan, answered, pin_after};
+use crate::providers::{Attributes, Error, Object, Problem, Secrets};
 use crate::state::{Intent, Mutation, ObjectKey, Output, Pin, Record};
 
 /// An operation that has been started.

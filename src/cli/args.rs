@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::graph::Selector;
-use crate::plan::duration;
+use crate::lang::duration;
 
 /// Builds and operates Kubernetes clusters on OpenStack: plan, review, apply.
 #[derive(Parser)]

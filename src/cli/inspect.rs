@@ -4,8 +4,7 @@ use super::Context;
 use super::args::{OutputArgs, StateCommand};
 use super::change::with_store;
 use crate::graph::Selector;
-use crate::lang::{Data, Diagnostic, did_you_mean, printable};
-use crate::lang::{Type, Value};
+use crate::lang::{Data, Diagnostic, Type, Value, did_you_mean, printable};
 use crate::plan::text::{render_value, render_values};
 use crate::plan::{schema_of, value_of, without_login};
 use crate::providers::catalog;
@@ -114,7 +113,7 @@ fn describe(state: &State, selector: Selector) -> Result<String> {
     for (key, record) in state.objects.iter().filter(|(key, _)| selector.contains(&key.address)) {
         let schema = schema_of(catalog(), &key.address)?;
         let value = without_login(&schema.block, &value_of(schema, record));
-        let secrets = crate::plan::Secrets::of([&value]);
+        let secrets = crate::providers::Secrets::of([&value]);
         let tainted =
             record.tainted.as_ref().map(|why| format!("  # to be replaced, because {}", secrets.hide(why)));
         let entries = value.as_entries().unwrap_or_default().iter().filter(|(_, value)| !value.is_null());

@@ -9,8 +9,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::terminal::Terminal;
 use crate::apply::{Event, Verb};
-use crate::lang::printable;
-use crate::plan::duration;
+use crate::lang::{duration, printable};
 use crate::providers::Progress;
 use crate::state::ObjectKey;
 

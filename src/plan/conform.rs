@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Secrets;
 use crate::config::Arguments;
 use crate::lang::{Diagnostic, Diagnostics, Marks, Path, PathStep, Type, Value, convert, did_you_mean};
-use crate::providers::{Attribute, Block, Fields, Nesting, Presence, Problem, Schema, Shape};
+use crate::providers::{Attribute, Block, Fields, Nesting, Presence, Problem, Schema, Secrets, Shape};
 
 pub struct Conformed {
     pub value: Value,

@@ -1,9 +1,9 @@
 //! What a later stage of a value owes to an earlier one: all that was known stays as it was.
 
+use super::marked_by_schema;
 use super::propose::equivalent;
-use super::{Secrets, marked_by_schema};
 use crate::lang::{Path, PathStep, Value};
-use crate::providers::{Block, Nesting, Shape};
+use crate::providers::{Block, Nesting, Secrets, Shape};
 
 /// The first attribute at which `later` contradicts `planned`.
 pub fn contradiction(block: &Block, planned: &Value, later: &Value) -> Option<Path> {

@@ -8,10 +8,10 @@ use super::look_up::{answered, derived_marks, find_pin, laid_over, own_query, pi
 use super::prior::{Prior, value_of};
 use super::propose::{Proposal, ignoring, propose};
 use super::walk::{Purpose, Visit, Visitor};
-use super::{Action, Change, Inputs, PinUse, Question, Secrets, Subject};
+use super::{Action, Change, Inputs, PinUse, Question, Subject};
 use crate::graph::{Address, Mode};
 use crate::lang::{Diagnostic, Diagnostics, PathStep, Severity, Span, Value};
-use crate::providers::{Answer, Problem};
+use crate::providers::{Answer, Problem, Secrets};
 use crate::state::{ObjectKey, Pin, Record};
 
 pub(super) struct Decider<'a> {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::PinUse;
 use super::secrets::marked_by_schema;
-use super::{PinUse, Secrets};
 use crate::graph::Address;
 use crate::lang::{Marks, Value};
-use crate::providers::{Answer, Attributes, Presence, Schema};
+use crate::providers::{Answer, Attributes, Presence, Schema, Secrets};
 use crate::state::Pin;
 
 /// The part of a config whose edit moves a pin. Defaults are left out, so that a kplan with more

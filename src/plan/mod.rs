@@ -28,6 +28,3 @@ pub use prior::{History, schema_of, upgraded, value_of};
 pub use propose::{Proposal, equivalent, ignoring, propose};
 pub use secrets::{marked_by_schema, without_login};
 pub use walk::{Evaluation, Instance};
-
-pub use crate::lang::duration;
-pub use crate::providers::Secrets;

@@ -5,11 +5,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::History;
 use super::walk::{Evaluation, Instance};
-use super::{History, Secrets};
 use crate::graph::{Address, Mode, Order};
 use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
-use crate::providers::{Catalog, Disruption, Peer, Problem, Schema};
+use crate::providers::{Catalog, Disruption, Peer, Problem, Schema, Secrets};
 use crate::state::{ObjectKey, Pin, Record, State};
 
 pub struct Plan {

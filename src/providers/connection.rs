@@ -62,10 +62,14 @@ pub trait Connection: Send + Sync {
 
     /// Reads an object that something else made. `config` has the known part of its block, from
     /// which to take what cannot be read, and the spelling where there is a choice.
-    async fn import(&self, kind: &str, id: &str, config: &Attributes) -> Result<Option<Observed>>;
+    async fn import(&self, kind: &str, _id: &str, _config: &Attributes) -> Result<Option<Observed>> {
+        Err(Error::new(format!("{kind} cannot be imported")))
+    }
 
     /// Reads a data source. The engine keeps what `query` sets, whatever the answer says of it.
-    async fn look_up(&self, kind: &str, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer>;
+    async fn look_up(&self, kind: &str, _query: &Attributes, _pinning: Pinning<'_>) -> Result<Answer> {
+        Err(Error::new(format!("{kind} is not a data source")))
+    }
 
     /// Checks a plan against the real world before it is shown. It changes nothing.
     async fn check(&self, _peers: &[Peer<'_>]) -> Vec<Finding> {

@@ -3,8 +3,8 @@
 use super::{Result, Stack, matching};
 use crate::graph::{Address, Selector};
 use crate::lang::Diagnostic;
-use crate::plan::{Secrets, schema_of, value_of};
-use crate::providers::catalog;
+use crate::plan::{schema_of, value_of};
+use crate::providers::{Secrets, catalog};
 use crate::state::{Record, State};
 
 impl Stack {

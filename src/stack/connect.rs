@@ -8,8 +8,8 @@ use futures::future::join_all;
 use super::{Result, Stack, guards};
 use crate::apply::Connections;
 use crate::lang::{Diagnostic, Diagnostics, Value};
-use crate::plan::{Config, Secrets, tidy};
-use crate::providers::{Connection, Environment, Inventory, Tenancy};
+use crate::plan::{Config, tidy};
+use crate::providers::{Connection, Environment, Inventory, Secrets, Tenancy};
 use crate::sandbox::{self, Sandbox};
 use crate::state::{StackLock, State};
 

@@ -8,9 +8,9 @@ use serde_json::Value as Json;
 use super::{Result, Stack};
 use crate::graph::Selector;
 use crate::lang::{Diagnostic, did_you_mean};
-use crate::plan::{Secrets, schema_of, value_of};
-use crate::providers::catalog;
+use crate::plan::{schema_of, value_of};
 use crate::providers::ssh::{self, Host, Patience};
+use crate::providers::{Secrets, catalog};
 use crate::state::{ObjectKey, Record, State};
 
 /// How many names a hint lists.

@@ -6,8 +6,8 @@ use futures::future::{join_all, try_join_all};
 
 use super::{Links, Result};
 use crate::lang::{Diagnostic, Diagnostics};
-use crate::plan::{Observations, Plan, Question, Secrets, Subject, schema_of, value_of};
-use crate::providers::{Error, Marker, Observed, catalog};
+use crate::plan::{Observations, Plan, Question, Subject, schema_of, value_of};
+use crate::providers::{Error, Marker, Observed, Secrets, catalog};
 use crate::state::{ObjectKey, Record, State};
 
 /// Failures with one cause, such as a service that is down, are one error.

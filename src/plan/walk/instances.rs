@@ -13,10 +13,9 @@ use crate::graph::{Address, InstanceKey, Mode, Selector};
 use crate::lang::ast::{Expr, Name};
 use crate::lang::{
     Diagnostic, Diagnostics, Files, Key, Marks, Origin, Path, Reference, Resolved, Scope, Severity, Span,
-    Type, Value, convert, did_you_mean, evaluate,
+    Type, Value, convert, did_you_mean, duration, evaluate,
 };
 use crate::plan::conform::{Conformed, SetOrders, conform};
-use crate::plan::duration;
 use crate::providers::{Problem, Schema};
 
 pub struct Instance {

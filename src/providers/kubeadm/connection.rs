@@ -13,8 +13,8 @@ use super::{CLUSTER, JOIN, NODE, PROVIDER, api, checks, join, leave, registratio
 use crate::providers::kubernetes::{Access, Client};
 use crate::providers::local::{object, text, with};
 use crate::providers::{
-    Answer, Attributes, Connection, Connector, Environment, Error, Finding, Marker, Object, Observed,
-    Operation, Peer, Pinning, Result, simulated,
+    Attributes, Connection, Connector, Environment, Error, Finding, Marker, Object, Observed, Operation,
+    Peer, Result, simulated,
 };
 
 const KUBECONFIG_VALIDITY: Duration = Duration::from_secs(12 * 3600);
@@ -123,14 +123,6 @@ impl Connection for Kubeadm {
         }
         let broken = Some("its token may not have been registered".to_owned());
         Ok((kind == JOIN && !private.is_empty()).then(|| Observed { broken, ..object(private).into() }))
-    }
-
-    async fn import(&self, kind: &str, _id: &str, _config: &Attributes) -> Result<Option<Observed>> {
-        Err(Error::new(format!("{kind} cannot be imported")))
-    }
-
-    async fn look_up(&self, kind: &str, _query: &Attributes, _pinning: Pinning<'_>) -> Result<Answer> {
-        Err(Error::new(format!("{kind} is not a data source")))
     }
 
     async fn check(&self, peers: &[Peer<'_>]) -> Vec<Finding> {

@@ -9,8 +9,8 @@ use serde_json::Value as Json;
 use super::{Host, KnownKeys, Login, Patience, command, file};
 use crate::providers::local::{content, object, sha256, text, with};
 use crate::providers::{
-    Answer, Attributes, Connection, Connector, Environment, Error, Marker, Object, Observed, Operation,
-    Pinning, Provider, Result, Schema, simulated,
+    Attributes, Connection, Connector, Environment, Error, Marker, Object, Observed, Operation, Provider,
+    Result, Schema, simulated,
 };
 
 pub const PROVIDER: &str = "ssh";
@@ -107,10 +107,6 @@ impl Connection for Ssh {
             return Err(Error::new("the id must be the absolute path of the file"));
         }
         self.read_file(&object(with(config, [("path", id.into())]))).await
-    }
-
-    async fn look_up(&self, kind: &str, _query: &Attributes, _pinning: Pinning<'_>) -> Result<Answer> {
-        Err(Error::new(format!("{kind} is not a data source")))
     }
 
     async fn create(&self, kind: &str, planned: &Attributes, operation: &Operation) -> Result<Object> {

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use super::{certificate, key};
 use crate::providers::local::object;
 use crate::providers::{
-    Answer, Attributes, Connection, Connector, Environment, Error, Marker, Object, Observed, Operation,
-    Pinning, Provider, Result, Schema,
+    Attributes, Connection, Connector, Environment, Error, Marker, Object, Observed, Operation, Provider,
+    Result, Schema,
 };
 
 pub fn provider() -> Provider {
@@ -45,14 +45,6 @@ impl Connection for Tls {
 
     async fn recover(&self, _kind: &str, _marker: &Marker, _attempt: &Object) -> Result<Option<Observed>> {
         Ok(None)
-    }
-
-    async fn import(&self, kind: &str, _id: &str, _config: &Attributes) -> Result<Option<Observed>> {
-        Err(Error::new(format!("{kind} cannot be imported")))
-    }
-
-    async fn look_up(&self, kind: &str, _query: &Attributes, _pinning: Pinning<'_>) -> Result<Answer> {
-        Err(Error::new(format!("{kind} is not a data source")))
     }
 
     async fn create(&self, kind: &str, planned: &Attributes, _: &Operation) -> Result<Object> {

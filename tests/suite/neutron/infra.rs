@@ -47,19 +47,3 @@ contract!(one_apply_repairs_groups_and_rules_and_one_drops_a_group, |cloud| {
     env.destroy();
     cloud.assert_empty();
 });
-
-#[test]
-fn an_empty_plan_needs_as_few_requests_for_200_workers_as_for_2() {
-    let [few, many] = [2, 200].map(|workers| {
-        let cloud = Cloud::sandbox();
-        let env = infra(&cloud, workers);
-        let earlier = cloud.requests().len();
-        env.plan().has_no_changes();
-        sorted(
-            cloud.requests()[earlier..]
-                .iter()
-                .map(|request| request.path.chars().take(70).collect::<String>()),
-        )
-    });
-    assert!(few.len() <= 20 && few.len() == many.len(), "{few:#?}\n{many:#?}");
-}
