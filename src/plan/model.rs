@@ -197,10 +197,13 @@ impl Plan {
         };
         let managed: Vec<_> =
             (0..self.changes.len()).filter(|&position| is_peer(&self.changes[position])).collect();
-        let names: BTreeSet<_> =
+        let sees_all = |name: &str| catalog.provider(name).is_some_and(|provider| provider.sees_all);
+        let mut names: BTreeSet<_> =
             managed.iter().map(|&position| self.changes[position].provider.as_str()).collect();
+        // Its objects may rest on those that change, though `--target` leaves them out.
+        names.extend(self.baseline.providers().into_iter().filter(|name| sees_all(name)));
         let seen_by = |name| {
-            let sees_all = catalog.provider(name).is_some_and(|provider| provider.sees_all);
+            let sees_all = sees_all(name);
             let positions: Vec<_> = managed
                 .iter()
                 .copied()

@@ -7,7 +7,8 @@ use super::cluster_schema::HOST_SETTINGS;
 use super::edges::{Family, families};
 use super::node::Node;
 use super::node_schema::clash;
-use super::{CLUSTER, CONTROL_PLANE, without_port};
+use super::{CLUSTER, CONTROL_PLANE, NODE, etcd, without_port};
+use crate::graph::Address;
 use crate::lang::{Path, Severity, Value};
 use crate::providers::{Finding, Inventory, Peer, Problem};
 
@@ -33,10 +34,52 @@ pub fn run(inventory: &Inventory, peers: &[Peer<'_>]) -> Vec<Finding> {
         checker.shape();
         checker.ranges();
         checker.settings_of_a_running_cluster();
-        checker.losses();
+        checker.replacements();
         Some(checker.findings)
     };
-    families(peers).into_iter().filter_map(check).flatten().collect()
+    let findings = families(peers).into_iter().filter_map(check).flatten();
+    findings.chain(survival(inventory, peers)).collect()
+}
+
+/// Goes by what is stored, since `--target` or `removed` may have left the cluster out of the plan.
+fn survival(inventory: &Inventory, peers: &[Peer<'_>]) -> Vec<Finding> {
+    let refusal = |address: &Address, problem| Finding {
+        severity: Severity::Error,
+        peer: peers.iter().position(|peer| peer.address == address),
+        problem,
+    };
+    let mut findings = Vec::new();
+    for stored in inventory.of_kind(CLUSTER).into_iter().filter(|cluster| !cluster.doomed) {
+        let mut nodes = Cluster::of(&stored.record.object)
+            .map(|cluster| cluster.control_planes(inventory))
+            .unwrap_or_default();
+        let existed = !nodes.is_empty();
+        nodes.retain(|node| !node.doomed);
+        let keeps_server = |node: &&Node| {
+            node.server_id
+                .as_ref()
+                .and_then(|id| inventory.find("openstack_server", id))
+                .is_none_or(|server| !server.doomed)
+        };
+        // A node that is deleted leaves etcd first. One whose server goes from under it does not.
+        if existed && !etcd::keeps_quorum(nodes.len(), nodes.iter().filter(keeps_server).count()) {
+            let problem = Problem::new(Path::default(), format!("{} would be left with no control plane that works", stored.address))
+                .detail("A cluster is initialised once. Its data is on its control planes, and a new one can only join the old ones.")
+                .hint(format!("Change one of several control planes at a time. To lose the cluster and make a new one, pass:\n--replace '{}'", stored.address));
+            findings.push(refusal(&stored.address, problem));
+        }
+    }
+    let is_abandoned = |node: Node| node.has_joined() && inventory.find(CLUSTER, &node.cluster_id).is_none();
+    let mut doomed = inventory.of_kind(NODE).into_iter().filter(|node| node.doomed);
+    if let Some(node) = doomed.find(|node| Node::of(&node.record.object).is_ok_and(is_abandoned)) {
+        let problem = Problem::new(
+            Path::default(),
+            format!("{} would be reset, though its cluster is only forgotten", node.address),
+        )
+        .hint("Forget the nodes too, with `removed` blocks that say `destroy = false`.".to_owned());
+        findings.push(refusal(&node.address, problem));
+    }
+    findings
 }
 
 impl Checker<'_> {
@@ -205,15 +248,8 @@ impl Checker<'_> {
         }
     }
 
-    fn losses(&mut self) {
+    fn replacements(&mut self) {
         let (at, peers) = (self.family.cluster, self.peers);
-        if !self.joined.is_empty() && !self.joined.iter().any(|node| node.is_control_plane() && !node.doomed)
-        {
-            let problem = Problem::new(Path::default(), format!("{} would be left with no control plane", peers[at].address))
-                .detail("A cluster is initialised once. Its data is on its control planes, and a new one can only join an old one.")
-                .hint(format!("Change one control plane at a time, with `--target`. To lose the cluster and make a new one, pass:\n--replace '{}'", peers[at].address));
-            return self.add(Severity::Error, at, problem);
-        }
         let replaced: Vec<_> =
             self.nodes().filter(|&node| peers[node].replaced && self.has_joined(node)).collect();
         if let [first, _, ..] = replaced[..] {

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use super::{API_PORT, CLUSTER, version, with_port};
 use crate::lang::{Type, Value};
 use crate::providers::kubernetes::check_documents;
-use crate::providers::local::field;
+use crate::providers::local::{field, sensitive_if};
 use crate::providers::tls::pki::{self, Authority};
 use crate::providers::{Attribute, Block, Disruption, Fields, Nesting, Problem, Schema};
 
@@ -188,6 +188,16 @@ fn keys() -> Vec<Attribute> {
 }
 
 fn refine(fields: &mut Fields) -> Vec<Problem> {
+    for name in ["package_repository", "http_proxy", "https_proxy", "registry_mirrors"] {
+        let value = field(fields, name);
+        let has_login = value
+            .children()
+            .flat_map(Value::children)
+            .chain([&value])
+            .filter_map(Value::as_str)
+            .any(|url| login_in(url).is_some());
+        fields.insert(name.into(), sensitive_if(has_login, value));
+    }
     let mut problems = Vec::new();
     for [certificate, key, ..] in AUTHORITIES {
         let pair = [field(fields, certificate), field(fields, key)];
@@ -239,6 +249,11 @@ pub fn overlap(value: &Value, others: &[IpNet]) -> Option<(IpNet, IpNet)> {
         others.iter().find(|other| one.contains(*other) || other.contains(&one)).map(|other| (one, *other))
     };
     networks(value).into_iter().find_map(meets)
+}
+
+/// The `USER:PASSWORD` of a URL.
+pub fn login_in(url: &str) -> Option<&str> {
+    Some(url.split('/').nth(2)?.rsplit_once('@')?.0)
 }
 
 fn checked(value: &Value, holds: impl Fn(&str) -> bool, rule: &str) -> Checked {

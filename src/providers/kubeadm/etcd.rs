@@ -29,7 +29,7 @@ async fn survivor(environment: &Environment, cluster: &Cluster, node: &Node) -> 
 }
 
 /// Whether the `voters` that stay would have a quorum, with `healthy` of them answering.
-fn keeps_quorum(voters: usize, healthy: usize) -> bool {
+pub fn keeps_quorum(voters: usize, healthy: usize) -> bool {
     healthy > voters / 2
 }
 

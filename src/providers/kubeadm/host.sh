@@ -194,5 +194,5 @@ enter() {
   put 600 $OWN/kubeadm.yaml "$config" || true
   # shellcheck disable=SC2086
   kubeadm $action --config $OWN/kubeadm.yaml
-  put 644 $OWN/joined "$membership" || true
+  put 644 $OWN/joined "${membership:-$(uname -n | tr "[:upper:]" "[:lower:]")}" || true
 }

@@ -89,7 +89,7 @@ pub async fn prepare(environment: &Environment, planned: &Attributes, operation:
     environment.hosts.forget(&Login::from_block(node.ssh())?);
     let machine = Machine::connect(environment, &node, operation, Patience::Boot(operation)).await?;
     let facts = machine.probe().await?;
-    facts.require_free(&cluster, &node)?;
+    require_unclaimed(environment, &cluster, &facts, &node, operation).await?;
     facts.address(&node)?;
     machine.set_up(&cluster, &node).await
 }
@@ -103,6 +103,8 @@ pub async fn create(
     let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
     let machine = Machine::connect(environment, &node, operation, Patience::Boot(operation)).await?;
     let facts = machine.probe().await?;
+    // Before the note, since a node that is recorded may later be reset.
+    require_unclaimed(environment, &cluster, &facts, &node, operation).await?;
     let address = facts.address(&node)?;
     // A cluster is initialised once, so any other node rules that out, even one that has not joined.
     if node.is_control_plane() && cluster.nodes(&environment.inventory).is_empty() {
@@ -145,7 +147,7 @@ pub async fn update(
         let machine = Machine::connect(environment, &node, operation, Patience::Boot(operation)).await?;
         machine.record_keys(&mut node.object);
         let facts = machine.probe().await?;
-        facts.require_free(&cluster, &node)?;
+        require_unclaimed(environment, &cluster, &facts, &node, operation).await?;
         machine.set_up(&cluster, &node).await?;
         if !node.has_joined() {
             return enter(environment, &cluster, &machine, &facts, node, operation).await;
@@ -167,7 +169,6 @@ async fn enter(
     mut node: Node,
     operation: &Operation,
 ) -> Result<Object> {
-    facts.require_free(cluster, &node)?;
     let others = cluster.control_planes(&environment.inventory);
     let client = match node.is_founder() && others.is_empty() {
         true => found(environment, cluster, machine, facts, &node, operation).await?,
@@ -194,11 +195,6 @@ async fn found(
     let settings = sha256(format!("{}{files:?}", config::init(cluster, node, "")).as_bytes());
     let membership = &format!("{} {} {settings}", node.name, node.id);
     if facts.membership != *membership {
-        if !facts.membership.is_empty()
-            && !facts.membership.starts_with(&format!("{} {}", node.name, node.id))
-        {
-            return Err(taken(node, facts));
-        }
         machine.reset(&cluster.id).await?;
         let config = config::init(cluster, node, &token);
         machine
@@ -225,19 +221,14 @@ async fn join(
     if facts.membership == *membership {
         return Ok(client);
     }
-    let earlier = registration::path(
-        facts.membership.split(' ').next().filter(|name| !name.is_empty()).unwrap_or(&node.name),
-    );
-    if !facts.membership.is_empty() && api::insist(operation, || client.get(&earlier)).await?.is_some() {
-        return Err(taken(node, facts));
-    }
     if facts.owner == cluster.id {
         // What a failed join leaves would fail the next one.
         if node.is_control_plane() && cluster.external_etcd.is_none() {
             etcd::remove_member(environment, cluster, &others, node, operation).await?;
         }
         machine.reset(&cluster.id).await?;
-        api::insist(operation, || client.delete(&earlier)).await?;
+        let path = registration::path(&node.name);
+        api::insist(operation, || client.delete(&path)).await?;
     }
     let (token, files) = (token::generate(), config::files(cluster, node.is_control_plane())?);
     let config = config::join(cluster, Some(node), &cluster.join_endpoint(&environment.inventory)?, &token);
@@ -249,11 +240,29 @@ async fn join(
     entered.and(revoked).map(|()| client)
 }
 
-fn taken(node: &Node, facts: &Facts) -> Error {
-    let name = facts.membership.split(' ').next().unwrap_or_default();
-    Error::new(format!("{} is the node {name} of this cluster already, but not in state as this one", node.host()))
+/// Refuses a host that holds another cluster, or is another node of this one.
+async fn require_unclaimed(
+    environment: &Environment,
+    cluster: &Cluster,
+    facts: &Facts,
+    node: &Node,
+    operation: &Operation,
+) -> Result<()> {
+    facts.require_free(cluster, node)?;
+    let mut words = facts.membership.split_whitespace();
+    let Some(name) = words.next().filter(|_| words.next() != Some(&node.id)) else { return Ok(()) };
+    let others = cluster.control_planes(&environment.inventory);
+    if !others.is_empty() {
+        let (client, path) =
+            (api::client(environment, cluster, &others, operation).await?, registration::path(name));
+        // It was deleted while its host could not be reached.
+        if api::insist(operation, || client.get(&path)).await?.is_none() {
+            return Ok(());
+        }
+    }
+    Err(Error::new(format!("{} is the node {name} of this cluster already, but not in state as this one", node.host()))
         .at("ssh")
-        .hint("To rename a block, use `moved`. To make the node anew, drain and delete it with kubectl, and stop its kubelet.".to_owned())
+        .hint("To rename a block, use `moved`. To make the node anew, drain and delete it with kubectl, and stop its kubelet.".to_owned()))
 }
 
 /// Applies `cni_manifest`, and deletes what only an earlier one had.

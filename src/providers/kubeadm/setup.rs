@@ -3,6 +3,7 @@
 use serde_json::Value as Json;
 
 use super::cluster::{Cluster, Flags};
+use super::cluster_schema::login_in;
 use super::config::Files;
 use crate::providers::ssh::Script;
 
@@ -77,6 +78,13 @@ pub fn set_up(
     if cluster.pod_subnet.contains(':') {
         sysctls.extend(["net.ipv6.conf.all.forwarding", "net.bridge.bridge-nf-call-ip6tables"]);
     }
+    let urls = cluster
+        .registry_mirrors
+        .values()
+        .flatten()
+        .chain(&cluster.http_proxy)
+        .chain(&cluster.https_proxy)
+        .chain([&cluster.package_repository]);
     let ipvs =
         if cluster.proxy_mode == "ipvs" { " ip_vs ip_vs_rr ip_vs_wrr ip_vs_sh nf_conntrack" } else { "" };
     Inputs::default()
@@ -92,7 +100,8 @@ pub fn set_up(
             Vec::from_iter(flags.iter().map(|(name, value)| format!("--{name}={value}"))).join(" "),
         )
         .var("containerd_config", containerd_config())
-        .secret("proxy", proxy(cluster))
+        .var("proxy", proxy(cluster))
+        .secret("logins", Vec::from_iter(urls.filter_map(|url| login_in(url))).join("\n"))
         .files(registries(cluster))
 }
 

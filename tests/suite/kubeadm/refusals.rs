@@ -136,3 +136,43 @@ fn a_running_cluster_is_never_lost_or_silently_left_behind_its_config() {
     env.edit("main.kp", "one.local", "two.local");
     env.apply_with(&["--sandbox", "--replace", "kubeadm_cluster.c"]).says("4 replaced");
 }
+
+#[test]
+fn no_target_or_forgetting_gets_round_the_last_control_plane() {
+    let env = cluster("", "");
+    env.edit("main.kp", "\"control_plane\"", "\"control_plane\"\nserver_id = openstack_server.s.id");
+    let server = r#"
+        data "openstack_image" "i" { name = "fedora-coreos" }
+        resource "openstack_network" "n" {}
+        resource "openstack_subnet" "n" {
+          network_id = openstack_network.n.id
+          cidr       = "192.0.2.0/24"
+        }
+        resource "openstack_server" "s" {
+          name        = "s"
+          image_id    = data.openstack_image.i.id
+          flavor_name = "m1.medium"
+          network { subnet_id = openstack_subnet.n.id }
+        }
+    "#;
+    env.write("server.kp", server);
+    env.apply_with(&["--sandbox"]);
+    for arguments in [
+        ["--var", "control_planes=0", "--target", "kubeadm_node.cp[0]"],
+        ["--replace", "openstack_server.s", "--target", "openstack_server.s"],
+        ["--destroy", "--no-refresh", "--target", "openstack_subnet.n"],
+    ] {
+        env.plan_with(&[&["--sandbox"][..], &arguments].concat())
+            .fails()
+            .says("would be left with no control plane");
+    }
+    env.config("removed {\n  from = kubeadm_cluster.c\n  lifecycle { destroy = false }\n}\n");
+    plan(&env).fails().says("its cluster is only forgotten");
+}
+
+#[test]
+fn the_password_of_a_proxy_is_not_shown() {
+    let env = cluster("https_proxy = \"http://me:hunter2@proxy.example.org:3128\"", "");
+    env.apply_with(&["--sandbox"]).never_says("hunter2");
+    env.run(&["state", "show", "--sandbox", "kubeadm_cluster.c"]).says("https_proxy").never_says("hunter2");
+}

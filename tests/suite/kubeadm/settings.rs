@@ -91,6 +91,20 @@ fn settings_reach_the_components_and_a_machine_joins_by_itself() {
     hosts.exec(2, modules);
     eventually("the machine to be Ready", || kubectl.nodes() == ["host2 v1.34.3 True", "only v1.34.3 True"]);
 
+    // A block for a host that is a node already is refused, and leaves no record that could reset it.
+    let twin = r#"
+        resource "kubeadm_node" "twin" {
+          cluster_id = kubeadm_cluster.c.id
+          role       = "worker"
+          name       = "twin"
+          ssh        = { host = "198.18.1.12", user = "debian", private_key_file = var.ssh_key }
+        }
+    "#;
+    env.write("twin.kp", twin);
+    env.try_apply().fails().says("is the node host2 of this cluster already");
+    env.remove("twin.kp");
+    env.plan().has_no_changes();
+
     let tokens = || {
         kubectl.get("secrets -n kube-system --field-selector type=bootstrap.kubernetes.io/token")["items"]
             .as_array()
