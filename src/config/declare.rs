@@ -124,6 +124,8 @@ impl<'a> Declarer<'a> {
         }
         let constraint = fields.take("type").and_then(|expr| faults.keep(TypeConstraint::from_expr(&expr)));
         let nullable = fields.flag("nullable", faults).unwrap_or(true);
+        let (sensitive, header) =
+            (fields.flag("sensitive", faults).unwrap_or(false), fields.header().clone());
         let default = fields.take("default").map(|expr| {
             let value = constant("default", &expr, &Type::Any).and_then(|value| {
                 let refuse =
@@ -138,6 +140,11 @@ impl<'a> Declarer<'a> {
                     None => Ok(value),
                 }
             });
+            let unquoted = || {
+                Diagnostic::error("the default of this sensitive variable is not a constant of its type")
+                    .at(&header)
+            };
+            let value = value.map_err(|faults| if sensitive { unquoted().into() } else { faults });
             faults.keep(value).unwrap_or_else(|| crate::lang::Value::unknown(Type::Any))
         });
         let validations = fields.nested("validation", faults).into_iter().filter_map(|mut fields| {
@@ -148,9 +155,9 @@ impl<'a> Declarer<'a> {
         });
         let variable = Variable {
             validations: validations.collect(),
-            header: fields.header().clone(),
+            header,
             description: fields.text("description", faults),
-            sensitive: fields.flag("sensitive", faults).unwrap_or(false),
+            sensitive,
             constraint,
             default,
             nullable,

@@ -9,7 +9,8 @@ use super::inputs::selects;
 use super::prior::Prior;
 use super::walk::{Evaluation, Purpose};
 use super::{Action, Change, History, Inputs, OutputChange, Plan, Question, relate, removals};
-use crate::graph::{Address, Mode, Order, Selector};
+use crate::config::Trigger;
+use crate::graph::{Address, InstanceKey, Mode, Order, Selector};
 use crate::lang::{Diagnostic, Diagnostics, Span, Value, did_you_mean};
 use crate::state::{Output, Record, State};
 
@@ -60,6 +61,9 @@ pub(super) fn plan_for(purpose: Purpose, inputs: &Inputs) -> Result<Outcome, Dia
     })?;
     relate::relate(&mut plan, inputs, &traits)?;
     add_refusals(&mut plan, inputs, &traits);
+    if partial {
+        warn_of_missed_triggers(&mut plan, inputs);
+    }
     update_baseline(&mut plan, &skipped);
     plan.notes.sort();
     Ok(Outcome::Plan(Box::new(plan)))
@@ -120,8 +124,9 @@ fn check_addresses(
         .flat_map(|(flag, all)| all.iter().map(move |one| (flag, one)))
         .chain(repinned.map(|one| ("update", one)));
     for (flag, selector) in given {
-        let declared = inputs.config.root.declares(selector)
-            && (options.destroy || *selector.key() == Default::default());
+        let keys = selector.module().0.iter().map(|step| &step.key).chain([selector.key()]);
+        let declared =
+            inputs.config.root.declares(selector) && keys.into_iter().all(|key| *key == InstanceKey::None);
         // What was deleted once stays deleted, so its consent may be given again.
         if !declared
             && flag != "--allow-delete"
@@ -215,6 +220,30 @@ fn add_refusals(plan: &mut Plan, inputs: &Inputs, traits: &[Traits]) {
     let refusals =
         changes.filter_map(|(position, change)| removals::refusal(inputs, change, allowed(position)));
     plan.diagnostics.0.extend(refusals);
+}
+
+/// A trigger fires only in the plan that changes it.
+fn warn_of_missed_triggers(plan: &mut Plan, inputs: &Inputs) {
+    let changing = plan
+        .changes
+        .iter()
+        .enumerate()
+        .filter(|(_, change)| matches!(change.action, Action::Update | Action::Replace));
+    let fired: BTreeSet<_> = plan.changes.iter().filter_map(|change| change.triggered_by).collect();
+    for (_, change) in changing.filter(|(position, _)| !fired.contains(position)) {
+        let (address, root) = (change.address(), &inputs.config.root);
+        let blocks = root.descend(&address.module).into_iter().flat_map(|module| module.resources.values());
+        let names_it = |trigger: &&Trigger| {
+            let rest = trigger.target.span.text().strip_prefix(&format!("{}.{}", address.kind, address.name));
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        for trigger in blocks.flat_map(|block| &block.lifecycle.replace_triggered_by).filter(names_it) {
+            let headline =
+                format!("{address} changes, but `--target` may keep this trigger from ever firing");
+            plan.diagnostics
+                .push(Diagnostic::warning(headline).at(&trigger.target.span).hint("Target this block too."));
+        }
+    }
 }
 
 /// Writes what needs no provider: edges, sensitivity, timeouts, and what is to be forgotten.

@@ -4,6 +4,7 @@ use futures::future::try_join_all;
 
 use super::{LOCK_FILE, Links, Result};
 use crate::lang::Diagnostic;
+use crate::plan::{Action, Plan};
 use crate::state::{StackLock, State, Tenancy};
 
 const MOST_LISTED: usize = 10;
@@ -51,6 +52,16 @@ pub(super) fn stack_id(stack: &str, state: &State, lock: &StackLock) -> Result<O
     }
 }
 
+/// Whether the plan rebuilds lost state, and so can make no twin.
+pub(super) fn only_adopts(plan: &Plan, links: &Links) -> bool {
+    let tenancies = links.tenancies();
+    plan.counts().import > 0
+        && !plan
+            .changes
+            .iter()
+            .any(|change| change.action == Action::Create && tenancies.contains_key(&change.provider))
+}
+
 /// An error for a stack that has objects in the cloud and no state here.
 pub(super) async fn missing_state(
     stack: &str,
@@ -84,7 +95,7 @@ pub(super) async fn missing_state(
         lines.join("\n")
     ))
     .hint(
-        "Bring `.kplan/` from where the stack was applied, or adopt the objects with `import` blocks.\n\
+        "Bring `.kplan/` from where the stack was applied, or adopt all of the objects with `import` blocks.\n\
              For a second, separate deployment, create `NAME.kpvars` and pass `--stack NAME`.",
     );
     Ok(Some(fault))

@@ -82,13 +82,15 @@ impl Stack {
         let mut inputs = Inputs { config, state, pins: held, observations, options: request.options.clone() };
         let mut plan = converse(&mut inputs, &mut links).await.map_err(tidy)?;
         if depth == Depth::Full {
-            // A destroy has not evaluated the config, so it has not met the providers there.
-            links.open(lock.tenancies.keys().map(String::as_str).filter(|_| request.options.destroy)).await?;
+            // A destroy or `--target` may not have met the providers whose objects would show lost state.
+            links
+                .open(lock.tenancies.keys().map(String::as_str).filter(|_| lock.id != inputs.state.stack_id))
+                .await?;
             match guards::missing_state(self.name(), &inputs.state, lock, &links).await? {
-                Some(fault) if plan.counts().import == 0 => return Err(fault.into()),
+                Some(fault) if !guards::only_adopts(&plan, &links) => return Err(fault.into()),
                 Some(fault) => self.warn(
                     Diagnostic { severity: Severity::Warning, ..fault }
-                        .hint("Import all that is still in the config."),
+                        .hint("The plan imports, and creates nothing in the cloud, so it may go on."),
                 ),
                 None => {}
             }

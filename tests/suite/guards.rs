@@ -28,6 +28,8 @@ contract!(other_credentials_and_a_fresh_clone_give_errors_and_not_a_plan_to_crea
     for run in [clone.plan(), clone.try_apply(), clone.run(&["destroy", "--auto-approve"])] {
         run.fails().says("its state is missing").says(&env.output_str("id")).never_says("will be");
     }
+    clone.write("more.kp", "resource \"local_value\" \"z\" {}");
+    clone.run(&["apply", "--auto-approve", "--target", "local_value.z"]).fails().says("its state is missing");
     assert_eq!(cloud.objects().len(), 1);
     env.destroy();
     cloud.assert_empty();
@@ -63,6 +65,9 @@ fn lost_state_is_rebuilt_by_imports() {
         format!("import {{\n  to = openstack_network.a\n  id = {}\n}}\n", env.output("id")),
     );
     env.remove(".kplan");
+    env.write("more.kp", r#"resource "openstack_network" "perhaps_a_twin" {}"#);
+    env.plan().fails().says("its state is missing");
+    env.remove("more.kp");
     env.apply().says("Warning").says("0 created").says("1 imported");
 }
 

@@ -164,6 +164,9 @@ fn a_trigger_is_not_forgotten_when_the_apply_fails_after_it() {
     env.apply();
     let id = env.output("id");
     env.edit("main.kp", "v1", "v2");
+    env.plan_with(&["--target", "local_value.version"])
+        .has_changes()
+        .says("may keep this trigger from ever firing");
     env.write("v2", "");
     env.try_apply().fails();
     env.remove("v2");

@@ -79,6 +79,7 @@ fn edges_stay_per_instance_through_locals_inputs_and_outputs() {
         ["local_value.first[1]", "local_value.last[1]", "module.middle[1].module.inner.local_value.v"]
     );
     env.apply();
+    env.plan_with(&["--target", "module.middle[7].module.inner"]).fails().says("names nothing");
     env.run(&["destroy", "--auto-approve", "--target", "local_value.first[2]"]).succeeds().says("3 deleted");
     assert!(env.state_list().iter().all(|address| !address.contains("[2]")));
 }

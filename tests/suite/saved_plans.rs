@@ -48,6 +48,8 @@ fn a_plan_is_refused_where_it_would_mean_something_else() {
     env.run(&["apply", "p", "--sandbox"]).fails().says("not for the sandbox");
     env.run(&["apply", "p", "--target", "local_value.a"]).fails();
 
+    env.plan_with(&["--var", "flag=f", "--out", "main.kp"]).fails().says("a file of the config");
+
     let saved = env.read("p");
     for (text, message) in [
         (saved[..saved.len() / 2].to_owned(), "not a whole saved plan"),

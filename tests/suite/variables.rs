@@ -70,6 +70,9 @@ fn a_faulty_file_of_values_is_never_quoted() {
         env.write("default.kpvars", text);
         env.plan().fails().says("default.kpvars:1").never_says("hunter2");
     }
+    env.config("variable \"key\" {\n  type = number\n  default = \"hunter2\"\n  sensitive = true\n}\n");
+    env.remove("default.kpvars");
+    env.plan().fails().says("main.kp:1").never_says("hunter2");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use wire::{Document, FORMAT_VERSION};
 use super::load::{Loaded, Sources};
 use super::pins::Pins;
 use super::planning::settle_baseline;
-use super::{Planned, Result, Settings, Stack, guards};
+use super::{LOCK_FILE, Planned, Result, Settings, Stack, VALUES_EXTENSION, guards};
 use crate::lang::Diagnostic;
 use crate::plan::{self, Inputs, Outcome, Plan, tidy, upgraded};
 use crate::providers::catalog;
@@ -114,7 +114,7 @@ impl SavedPlan {
         // Another checkout may have applied the same first plan.
         if let Some(fault) = guards::missing_state(stack.name(), current, &lock, &links)
             .await?
-            .filter(|_| plan.counts().import == 0)
+            .filter(|_| !guards::only_adopts(&plan, &links))
         {
             return Err(fault.into());
         }
@@ -128,6 +128,10 @@ impl Stack {
         let failed = |cause: &dyn std::fmt::Display| {
             Diagnostic::error(format!("cannot write `{}`: {cause}", path.display()))
         };
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if [".kp", VALUES_EXTENSION, LOCK_FILE].iter().any(|ending| name.ends_with(ending)) {
+            return Err(failed(&"that is the name of a file of the config").into());
+        }
         let text = serde_json::to_string(&Document::new(planned, self.settings.sandbox))
             .map_err(|cause| failed(&cause))?
             + "\n";
