@@ -7,7 +7,11 @@ use kplan::sandbox::Options;
 use super::*;
 
 fn slow_sandbox() -> Cloud {
-    Cloud::sandbox_with(Options { latency: Duration::from_millis(20), ..Options::default() })
+    Cloud::sandbox_with(Options {
+        latency: Duration::from_millis(40),
+        build_time: Duration::from_millis(300),
+        ..Options::default()
+    })
 }
 
 /// Kills an apply once the sandbox has answered a POST to a path with this end.
