@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod cli;
 pub mod config;
+pub mod forge;
 pub mod graph;
 pub mod lang;
 pub mod plan;

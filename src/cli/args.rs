@@ -6,6 +6,11 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::comment::CommentArgs;
+use super::diff::DiffArgs;
+use super::etcd::EtcdCommand;
+use super::graph::GraphArgs;
+use super::state::StateCommand;
 use crate::graph::Selector;
 use crate::lang::duration;
 
@@ -83,6 +88,9 @@ pub enum Command {
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
+    Diff(DiffArgs),
+    Comment(CommentArgs),
+    Graph(GraphArgs),
     /// Print the outputs of the last apply
     #[command(after_help = "Example:\n  ssh \"debian@$(kplan output --raw master_ip)\"")]
     Output(OutputArgs),
@@ -130,6 +138,9 @@ pub enum Command {
         after_help = "Examples:\n  kplan ssh worker-1\n  kplan ssh worker-1 -- sudo journalctl -u kubelet"
     )]
     Ssh(SshArgs),
+    /// Save a cluster's data to a file, or bring it back
+    #[command(subcommand, after_help = "Example:\n  kplan etcd snapshot prod.db")]
+    Etcd(EtcdCommand),
     /// Look at state, or edit it
     #[command(subcommand, after_help = "Example:\n  kplan state list module.pool")]
     State(StateCommand),
@@ -138,7 +149,9 @@ pub enum Command {
     Sandbox(SandboxCommand),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(kplan completions bash)")]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        shell: clap_complete::Shell,
+    },
     /// Not needed: there is nothing to initialise
     #[command(hide = true)]
     Init {
@@ -253,25 +266,6 @@ pub struct FmtArgs {
     /// Go into subfolders too
     #[arg(long)]
     pub recursive: bool,
-}
-
-#[derive(Subcommand)]
-pub enum StateCommand {
-    /// Print one address a line
-    #[command(after_help = "Example:\n  kplan state list openstack_server.worker")]
-    List { addresses: Vec<Selector> },
-    /// Print the attributes of objects
-    #[command(after_help = "Example:\n  kplan state show 'openstack_server.worker[0]'")]
-    Show { address: Selector },
-    /// Give objects a new address. A `moved` block does the same under review
-    #[command(after_help = "Example:\n  kplan state mv openstack_network.a module.net.openstack_network.a")]
-    Mv { from: Selector, to: Selector },
-    /// Forget objects, and leave them in the cloud
-    #[command(after_help = "Example:\n  kplan state rm openstack_volume.data")]
-    Rm {
-        #[arg(required = true)]
-        addresses: Vec<Selector>,
-    },
 }
 
 #[derive(Subcommand)]

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::args::{ApplyArgs, Format, PlanArgs, Planning};
+use super::state::with_store;
 use super::{Context, Exit, progress, signals};
 use crate::apply::{Controls, DEFAULT_PARALLELISM, Report};
 use crate::graph::Selector;
@@ -146,18 +147,6 @@ impl Context {
         );
         self.terminal.print(&format!("Pins:\n{changes}\n`kplan plan` shows what this changes.\n"))
     }
-}
-
-/// Holds the stack's lock for the length of `work`.
-pub(super) async fn with_store<T>(
-    stack: &Stack,
-    command: &str,
-    work: impl AsyncFnOnce(&mut Store) -> Result<T>,
-) -> Result<T> {
-    let mut store = stack.open_store(command)?;
-    let result = work(&mut store).await;
-    let closed = store.close();
-    result.and_then(|value| Ok(closed.map(|()| value)?))
 }
 
 fn summary(plan: &Plan, report: &Report) -> String {

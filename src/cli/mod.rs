@@ -2,9 +2,13 @@
 
 mod args;
 mod change;
+mod comment;
 mod diagnostics;
+mod diff;
+mod etcd;
 mod excerpt;
 mod fmt;
+mod graph;
 mod inspect;
 mod kubeconfig;
 mod language;
@@ -14,6 +18,7 @@ mod serve;
 mod signals;
 mod spelling;
 mod ssh;
+mod state;
 mod terminal;
 
 use std::fs::File;
@@ -120,6 +125,10 @@ impl Context {
                 return self.on_stack(async |stack| self.apply(stack, apply, true).await).await;
             }
             Command::Ssh(args) => return self.on_stack(async |stack| self.ssh(stack, args).await).await,
+            Command::Diff(args) => return self.diff(args).await,
+            Command::Comment(args) => self.comment(args).await,
+            Command::Graph(args) => self.graph(args).await,
+            Command::Etcd(command) => self.on_stack(async |stack| self.etcd(stack, command).await).await,
             Command::Show { file, format } => self.show(&file, format),
             Command::Output(args) => self.on_stack(async |stack| self.output(stack, &args)).await,
             Command::Kubeconfig { address, out } => {

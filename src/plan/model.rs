@@ -20,6 +20,8 @@ pub struct Plan {
     /// One for each instance, at the position of its origin, and then those that have no config.
     pub changes: Vec<Change>,
     pub order: Order,
+    /// In the order in which they start.
+    pub rollouts: Vec<super::Rollout>,
     pub outputs: Vec<OutputChange>,
     /// State as it stands before the first operation: refreshed, with moves and imports made.
     pub baseline: State,

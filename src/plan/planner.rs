@@ -54,6 +54,7 @@ pub(super) fn plan_for(purpose: Purpose, inputs: &Inputs) -> Result<Outcome, Dia
         notes: notes(&changes, &prior.history),
         changes,
         order: Order::default(),
+        rollouts: Vec::new(),
         baseline: prior.state,
         pins,
         diagnostics: Diagnostics::default(),

@@ -3,8 +3,10 @@
 
 mod applying;
 mod cluster;
+pub mod comparison;
 mod connect;
 mod disk;
+pub mod etcd;
 mod git;
 mod guards;
 mod hosts;
@@ -12,6 +14,7 @@ mod load;
 mod observe;
 mod pins;
 mod planning;
+pub mod review;
 mod saved;
 mod surgery;
 

@@ -83,7 +83,7 @@ fn a_closed_pipe_does_not_end_an_apply() {
     let env = TestEnv::new();
     env.copy_case("scale");
     let mut piped = env.command("sh");
-    piped.args(["-c", r#""$0" apply --auto-approve 2>&1 | head -n 1"#, env!("CARGO_BIN_EXE_kplan")]);
+    piped.args(["-c", r#""$0" apply --auto-approve 2>&1 | head -n 1"#, &program()]);
     env.start(piped).wait().succeeds();
     assert_eq!(env.state_list().len(), 1000);
     env.plan().has_no_changes();

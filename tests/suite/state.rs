@@ -165,7 +165,7 @@ fn a_write_that_does_not_fit_fails_the_apply_and_loses_nothing() {
     // With the signal ignored, a write past the limit fails as it would on a full disk.
     let mut limited = env.command("sh");
     let script = r#"trap '' XFSZ; ulimit -f 2048; exec "$0" apply --auto-approve >/dev/null"#;
-    limited.args(["-c", script, env!("CARGO_BIN_EXE_kplan")]);
+    limited.args(["-c", script, &program()]);
     env.start(limited).wait().fails().says("journal.jsonl").says("File too large");
 
     assert_eq!(env.state_list().len(), 5);

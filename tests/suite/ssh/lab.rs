@@ -108,7 +108,7 @@ fn hosts_behind_a_bastion_are_awaited_managed_and_entered() {
 fn a_terminal_follows_its_window(env: &TestEnv) {
     let session = format!(
         "tty >tty; stty rows 30 cols 100; stty -g >before; {} ssh ssh_command.root; echo status $?; stty -g >after",
-        env!("CARGO_BIN_EXE_kplan")
+        program()
     );
     let mut command = env.command("script");
     command.args(["-qec", &session, "/dev/null"]);

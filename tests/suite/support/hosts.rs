@@ -103,7 +103,7 @@ impl Drop for Hosts {
 }
 
 fn lab(arguments: &[&str]) -> Output {
-    let program = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("lab/hosts");
+    let program = super::project_path("lab/hosts");
     Command::new(program).args(arguments).stdin(Stdio::null()).output().unwrap()
 }
 

@@ -121,7 +121,13 @@ pub fn lab_folder() -> std::path::PathBuf {
 }
 
 pub fn project_path(name: &str) -> std::path::PathBuf {
-    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+    let root = std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
+    std::path::Path::new(&root).join(name)
+}
+
+/// The path of kplan. The variable comes first, so that built tests can run from another folder.
+pub fn program() -> String {
+    std::env::var("CARGO_BIN_EXE_kplan").unwrap_or(env!("CARGO_BIN_EXE_kplan").into())
 }
 
 /// Compares a file of the project with what it should hold, or rewrites it under KPLAN_UPDATE_DOCS=1.

@@ -1,0 +1,1 @@
+//! Comments on pull requests, on GitHub and GitLab.

@@ -1,0 +1,1 @@
+//! What a reviewer has agreed to, in a form that can be compared.

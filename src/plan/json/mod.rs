@@ -1,0 +1,1 @@
+//! The plan in Terraform's JSON format.

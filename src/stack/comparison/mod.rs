@@ -1,0 +1,1 @@
+//! What the folder changes against a git revision.

@@ -1,0 +1,1 @@
+//! Holds an apply to the plan that was reviewed.

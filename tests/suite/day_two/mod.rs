@@ -1,0 +1,1 @@
+//! Live clusters that are replaced, upgraded, renewed and repaired.

@@ -1,0 +1,1 @@
+//! Kills, faults and a cloud that misbehaves.

@@ -1,0 +1,1 @@
+//! The settings of clusters that few users need.

@@ -1,0 +1,1 @@
+//! What reviewers and pipelines get: Markdown, JSON, digests and comments.

@@ -1,0 +1,1 @@
+//! Changes that are made a few at a time.

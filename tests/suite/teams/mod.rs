@@ -1,0 +1,1 @@
+//! Shared state, its locks, encryption and history.
