@@ -119,3 +119,43 @@ fn the_sandbox_runs_no_helm() {
     env.edit("main.kp", "size = 1", "size = 2");
     env.apply_with(&["--sandbox"]).says("size = 1 -> 2").never_says("hunter2");
 }
+
+#[test]
+fn patches_are_merged_over_the_text() {
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: ";
+    let env = manifest("content = file(\"app.yaml\")\npatches = file(\"patches.yaml\")");
+    env.write(
+        "app.yaml",
+        format!(
+            "{APP}---\n{pod}{{hostPID: true, tolerations: [{{key: old}}], containers: [\
+             {{name: a, image: kept, env: [{{name: A, value: old}}, {{name: B, value: kept}}]}}, {{name: b}}]}}}}"
+        ),
+    );
+    env.write(
+        "patches.yaml",
+        format!(
+            "{pod}{{hostPID: null, tolerations: [{{key: new}}], containers: [\
+             {{name: a, env: [{{name: C, value: added}}, {{name: A, value: new}}]}}]}}}}\n---\n\
+             {{apiVersion: v1, kind: Secret, metadata: {{name: db}}, stringData: {{more: hunter3}}}}"
+        ),
+    );
+    env.write(
+        "output.kp",
+        "output \"pod\" { value = yamldecode(kubernetes_manifest.app.objects[\"Pod web\"]) }",
+    );
+    env.apply_with(&["--sandbox"]).says("more: (sensitive)").says("login: (sensitive)").never_says("hunter");
+    let variables = [("A", "new"), ("B", "kept"), ("C", "added")]
+        .map(|(name, value)| json!({"name": name, "value": value}));
+    assert_eq!(
+        env.run(&["output", "--sandbox", "pod", "--json"]).json()["spec"],
+        json!({"tolerations": [{"key": "new"}], "containers": [{"name": "a", "image": "kept", "env": variables}, {"name": "b"}]})
+    );
+
+    env.edit("patches.yaml", "added", "changed");
+    env.plan_with(&["--sandbox"]).has_changes().says("value: changed");
+    env.remove("output.kp");
+    env.edit("main.kp", "file(\"patches.yaml\")", "sensitive(file(\"patches.yaml\"))");
+    env.plan().has_changes().says("Pod web").never_says("value: changed");
+    env.edit("patches.yaml", "name: web", "name: typo");
+    env.plan().fails().says("the patches cannot be applied").never_says("hunter");
+}

@@ -2,6 +2,7 @@
 
 mod drift;
 mod overlap;
+mod patches;
 mod schema;
 mod view;
 
@@ -46,7 +47,9 @@ fn applier<'a>(api: &'a Api, attributes: &'a Attributes) -> Applier<'a> {
 }
 
 fn documents(attributes: &Attributes) -> Result<Vec<Document>> {
-    parse(text(attributes, "content")).map_err(Error::new)
+    parse(text(attributes, "content"))
+        .and_then(|documents| patches::apply(documents, text(attributes, "patches")))
+        .map_err(Error::new)
 }
 
 fn references(attributes: &Attributes, documents: &[Document]) -> Vec<ObjectRef> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
-use super::KIND;
+use super::{KIND, patches};
 use crate::lang::{Path, Severity, Value};
 use crate::providers::kubernetes::ObjectRef;
 use crate::providers::kubernetes::documents::{Document, parse};
@@ -34,7 +34,11 @@ fn holders<'a>(peers: &[Peer<'a>], stage: fn(&Peer<'a>) -> Option<&'a Value>) ->
         let Some(manifest) = stage(manifest) else { continue };
         let [cluster, namespace] = ["cluster_id", "namespace"].map(|name| identity(manifest.field(name)));
         let Some((cluster, namespace)) = cluster.zip(namespace) else { continue };
-        for document in parse(manifest.field("content").as_str().unwrap_or_default()).unwrap_or_default() {
+        let [content, changes] =
+            ["content", "patches"].map(|name| manifest.field(name).as_str().unwrap_or_default());
+        for document in
+            parse(content).and_then(|documents| patches::apply(documents, changes)).unwrap_or_default()
+        {
             let object = document.reference(&namespace);
             let name = ObjectRef { namespace: None, ..object.clone() }.to_string();
             holders.entry((cluster.to_string(), name)).or_default().push(Holder { peer, document, object });

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::view;
-use crate::lang::{Marks, Path, Type, Value};
-use crate::providers::kubernetes::documents::parse;
+use super::{patches, view};
+use crate::lang::{Path, Type, Value};
+use crate::providers::kubernetes::documents::{Document, parse};
 use crate::providers::kubernetes::{cluster_id, namespace};
-use crate::providers::local::http;
+use crate::providers::local::{http, sensitive_if};
 use crate::providers::{Attribute, Draft, Fields, Problem, Schema};
 
 pub const KIND: &str = "kubernetes_manifest";
@@ -27,6 +27,11 @@ pub fn schema() -> Schema {
             "The SHA-256 of what is at `url`. When it is set, anything else is an error.",
         )
         .canonical(http::digest),
+        Attribute::string(
+            "patches",
+            "YAML with parts of objects, each merged over the object of that kind and name. Plans show the result.",
+        )
+        .summarised(),
         namespace("For the objects that need one and name none."),
         Attribute::bool("wait", "Wait for Deployments, StatefulSets, DaemonSets, Pods and Jobs.")
             .default(true)
@@ -74,26 +79,40 @@ fn one_source(fields: &mut Fields) -> Vec<Problem> {
 }
 
 fn plan_view(draft: &mut Draft<'_>) {
-    let (content, url) = (draft.config.field("content"), draft.config.field("url"));
-    let yaml = content.as_str().unwrap_or_default();
-    let view = match parse(yaml) {
+    let [content, url, changes] = ["content", "url", "patches"].map(|name| draft.config.field(name));
+    let view = match planned_documents(content, url, changes) {
         Ok(documents) => view::of(&documents),
-        Err(fault) => {
-            // An error shows the line that it points at.
-            let shown = if yaml.contains("Secret") { Path::default() } else { "content".into() };
-            let path = if url.is_null() { shown } else { "url".into() };
-            return draft.problems.push(Problem::new(path, "the manifest is not valid").detail(fault));
-        }
+        Err(problem) => return draft.problems.push(problem),
     };
-    let map =
-        |entries: BTreeMap<String, String>, marks: &Marks| match content.is_unknown() || url.is_unknown() {
-            true => Value::unknown(Type::map(Type::String)),
-            false => Value::map(
-                Type::String,
-                entries.into_iter().map(|(key, text)| (key, Value::from(text).marked(marks))),
-            ),
-        };
+    let is_unknown = [content, url, changes].iter().any(|value| value.is_unknown());
+    let map = |entries: BTreeMap<String, String>, is_sensitive: bool| match is_unknown {
+        true => Value::unknown(Type::map(Type::String)),
+        false => Value::map(
+            Type::String,
+            entries.into_iter().map(|(key, text)| (key, sensitive_if(is_sensitive, text.into()))),
+        ),
+    };
     // Nothing says where in a sensitive text the secret is.
-    draft.planned.insert("objects".into(), map(view.objects, &content.marks.sensitivity()));
-    draft.planned.insert("secret_data".into(), map(view.secret_data, &Marks::SENSITIVE));
+    draft
+        .planned
+        .insert("objects".into(), map(view.objects, content.holds_sensitive() || changes.holds_sensitive()));
+    draft.planned.insert("secret_data".into(), map(view.secret_data, true));
+}
+
+fn planned_documents(content: &Value, url: &Value, changes: &Value) -> Result<Vec<Document>, Problem> {
+    let [yaml, changes] = [content, changes].map(|value| value.as_str().unwrap_or_default());
+    // An error shows the line that it points at.
+    let place = |name: &str, text: &str| if text.contains("Secret") { Path::default() } else { name.into() };
+    let documents = parse(yaml).map_err(|fault| {
+        let path = if url.is_null() { place("content", yaml) } else { "url".into() };
+        Problem::new(path, "the manifest is not valid").detail(fault)
+    })?;
+    // Where the text is unknown or not fetched, the patches can only be checked by themselves.
+    let patched = match content.as_str() {
+        Some(_) => patches::apply(documents, changes),
+        None => parse(changes).map(|_| documents),
+    };
+    patched.map_err(|fault| {
+        Problem::new(place("patches", changes), "the patches cannot be applied").detail(fault)
+    })
 }
