@@ -60,6 +60,7 @@
 //!
 //! **[`Hosts`]** gives one test at a time the lab's bare hosts: `Hosts::up(2)`, then `address(1)`,
 //! `user()`, `key_path()`, `exec(1, script)`, `stop(1)`, `start_stopped()` and the mirror's settings.
+//! **[`Kubectl`]** looks at a cluster on them: `run(line)`, `get(what)` and `nodes()`.
 //! **[`Sshd`]** is an SSH server on loopback, for tests that need no real host.
 
 // Every test module takes a different part of this.
@@ -70,6 +71,7 @@ mod cloud;
 mod env;
 mod hosts;
 mod inventory;
+mod kubectl;
 mod run;
 mod sshd;
 
@@ -79,6 +81,7 @@ pub use api::Api;
 pub use cloud::{Account, Cloud};
 pub use env::TestEnv;
 pub use hosts::Hosts;
+pub use kubectl::Kubectl;
 pub use run::{Run, Running};
 pub use serde_json::{Value as Json, json};
 pub use sshd::Sshd;
