@@ -48,7 +48,7 @@ fn modules_nest_and_repeat_and_no_absolute_path_shows() {
     );
     let plan = env.plan();
     plan.has_changes().never_says(env.folder().to_str().unwrap());
-    let mut elsewhere = env.command(program());
+    let mut elsewhere = env.command(&program());
     elsewhere.current_dir(env.home()).args(["plan", "-C"]).arg(env.folder());
     assert_eq!(env.start(elsewhere).wait().succeeds().stdout, plan.stdout);
     env.apply();

@@ -147,7 +147,7 @@ impl TestEnv {
     }
 
     pub fn spawn(&self, arguments: &[&str]) -> Running {
-        let mut command = self.command(super::program());
+        let mut command = self.command(&super::program());
         command.args(arguments);
         self.start(command)
     }
