@@ -176,10 +176,7 @@ impl Cluster {
         if has_failed_itself(&document) {
             return Err(status::failure("cluster", &document));
         }
-        let mut object =
-            lifecycle::observe(self, cx, document, &lifecycle::expected(prior, planned)).await?.object;
-        labels::keep_as_planned(prior, planned, &mut object);
-        Ok(object)
+        labels::read_back(self, cx, document, prior, planned).await
     }
 }
 

@@ -8,7 +8,9 @@ use serde_json::Value as Json;
 
 use crate::lang::{Path, Type, Value};
 use crate::providers::openstack::api::{Lookup, entries};
-use crate::providers::{Attribute, Attributes, Draft, Object};
+use crate::providers::openstack::lifecycle;
+use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::{Attribute, Attributes, Draft, Object, Result};
 
 /// The label that holds the Kubernetes version, and the only one that an upgrade rewrites.
 pub const VERSION: &str = "kube_tag";
@@ -115,9 +117,23 @@ pub fn decode(document: &Json, known: &Object, attributes: &mut Attributes) {
     attributes.insert(ALL.into(), all.into());
 }
 
+/// The document of a cluster or node group just after a write, as the engine sees it.
+pub async fn read_back(
+    resource: &dyn Resource,
+    cx: Context<'_>,
+    document: Json,
+    prior: Option<&Object>,
+    planned: &Attributes,
+) -> Result<Object> {
+    let mut object =
+        lifecycle::observe(resource, cx, document, &lifecycle::expected(prior, planned)).await?.object;
+    keep_as_planned(prior, planned, &mut object);
+    Ok(object)
+}
+
 /// Drivers may add labels of their own, and not all rewrite `kube_tag`. Neither is a failed write,
 /// so it is left for the next refresh to learn. Declared labels are still held to the plan.
-pub fn keep_as_planned(prior: Option<&Object>, planned: &Attributes, result: &mut Object) {
+fn keep_as_planned(prior: Option<&Object>, planned: &Attributes, result: &mut Object) {
     let Some(mut all) = planned.get(ALL).cloned().map(entries) else { return };
     if prior.is_some_and(|prior| prior.at(ALL).get(VERSION).is_some()) {
         // It is missing from the plan when that could not see the new template.
@@ -130,4 +146,25 @@ pub fn keep_as_planned(prior: Option<&Object>, planned: &Attributes, result: &mu
 pub fn autoscaler_is_on(cluster: &Json) -> bool {
     let label = cluster["labels"].string("auto_scaling_enabled").trim().to_lowercase();
     ["true", "t", "yes", "y", "on", "1"].contains(&label.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_a_driver_does_to_labels_fails_no_write() {
+        let with = |all: Json| Object { attributes: entries(json!({ ALL: all })), ..Object::default() };
+        let read_back = |prior: Option<&Object>, planned: Json| {
+            let mut result = with(json!({"own": "1", "added": "by the driver", VERSION: "v2"}));
+            keep_as_planned(prior, &with(planned).attributes, &mut result);
+            result
+        };
+        let old = with(json!({"own": "1", VERSION: "v1"}));
+        assert_eq!(read_back(None, json!({"own": "1"})), with(json!({"own": "1"})));
+        assert_eq!(read_back(Some(&old), json!({VERSION: "v3"})), with(json!({VERSION: "v3"})));
+        assert_eq!(read_back(Some(&old), json!({"own": "1"})), with(json!({"own": "1", VERSION: "v2"})));
+    }
 }

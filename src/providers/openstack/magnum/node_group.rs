@@ -154,21 +154,6 @@ async fn find_marked(cx: Context<'_>, attributes: &Attributes, mark: &Mark) -> R
     Ok(named.filter(|group| collection.marking.find(group).as_ref() == Some(mark)))
 }
 
-impl NodeGroup {
-    async fn read_back(
-        &self,
-        cx: Context<'_>,
-        group: Json,
-        prior: Option<&Object>,
-        planned: &Attributes,
-    ) -> Result<Object> {
-        let mut object =
-            lifecycle::observe(self, cx, group, &lifecycle::expected(prior, planned)).await?.object;
-        labels::keep_as_planned(prior, planned, &mut object);
-        Ok(object)
-    }
-}
-
 #[async_trait]
 impl Resource for NodeGroup {
     fn schema(&self) -> Schema {
@@ -240,7 +225,7 @@ impl Resource for NodeGroup {
         cx.send_once(request, || look_for(QUEUE_GRACE, || find_marked(cx, planned, &mark))).await?;
         status::note_queued(operation).await?;
         group.own.taken_up(|document| document.is_some()).await?;
-        self.read_back(cx, group.completed().await?, None, planned).await
+        labels::read_back(self, cx, group.completed().await?, None, planned).await
     }
 
     async fn update(
@@ -263,7 +248,7 @@ impl Resource for NodeGroup {
             group.upgrade(cluster.string(TEMPLATE), planned).await?;
             document = group.own.read().await?;
         }
-        self.read_back(cx, document, Some(prior), planned).await
+        labels::read_back(self, cx, document, Some(prior), planned).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
