@@ -1,8 +1,8 @@
 //! Logging in to OpenStack and staying logged in, in every way that people do.
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
 use kplan::sandbox::Options;
@@ -261,3 +261,76 @@ contract!(one_stack_builds_in_two_projects, |cloud| {
     env.destroy();
     cloud.assert_empty();
 });
+
+/// Answers each request on a port of its own, given its path and its token. Gives the origin.
+fn serve(answer: impl Fn(&str, &str) -> (String, String) + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut caller in listener.incoming().flatten() {
+            let lines = BufReader::new(&caller).lines().map_while(Result::ok);
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let token = head.iter().find_map(|line| line.strip_prefix("x-auth-token: "));
+            let (status, body) = answer(head[0].split(' ').nth(1).unwrap(), token.unwrap_or_default());
+            let length = body.len();
+            write!(
+                caller,
+                "HTTP/1.1 {status}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{body}"
+            )
+            .unwrap();
+        }
+    });
+    origin
+}
+
+fn with_neutron_at(cloud: &Cloud, origin: &str) -> TestEnv {
+    let env = bare();
+    env.write(
+        "clouds.yaml",
+        clouds(&cloud.auth(Account::Member), &format!("network_endpoint_override: {origin}")),
+    );
+    env
+}
+
+fn redirect(target: String) -> (String, String) {
+    (format!("307 Temporary Redirect\r\nLocation: {target}"), String::new())
+}
+
+#[test]
+fn the_token_follows_a_redirect_to_no_other_server() {
+    let cloud = &Cloud::sandbox();
+    let (seen, tokens) = mpsc::channel();
+    let elsewhere = serve(move |_, token| {
+        seen.send(token.to_owned()).unwrap();
+        ("404 Not Found".into(), String::new())
+    });
+    let target = elsewhere.clone();
+    let env = with_neutron_at(cloud, &serve(move |path, _| redirect(format!("{target}{path}"))));
+    env.plan().fails().says("Neutron answered 307").says(&format!("It redirects to {elsewhere},"));
+    assert_eq!(tokens.try_recv().ok(), None);
+
+    let groups = cloud.api().get("network", "security-groups").to_string();
+    let moved = serve(move |path, token| match path.starts_with("/moved/") {
+        true if token.is_empty() => ("401 Unauthorized".into(), String::new()),
+        true => ("200 OK".into(), groups.clone()),
+        false => redirect(format!("/moved{path}")),
+    });
+    assert_logs_in(&with_neutron_at(cloud, &moved), cloud);
+}
+
+#[test]
+fn a_token_that_is_refused_is_replaced_once() {
+    let cloud = &Cloud::sandbox();
+    let (groups, revoked) = (cloud.api().get("network", "security-groups").to_string(), OnceLock::new());
+    let forgetful = serve(move |_, token| match revoked.get_or_init(|| token.to_owned()) == token {
+        true => ("401 Unauthorized".into(), String::new()),
+        false => ("200 OK".into(), groups.clone()),
+    });
+    assert_logs_in(&with_neutron_at(cloud, &forgetful), cloud);
+
+    let earlier = cloud.requests().len();
+    let env = with_neutron_at(cloud, &serve(|_, _| ("401 Unauthorized".into(), String::new())));
+    env.plan().fails().says("Neutron answered 401");
+    let later = cloud.requests().split_off(earlier);
+    assert_eq!(later.iter().filter(|one| one.method == "POST").count(), 2, "{later:#?}");
+}

@@ -51,6 +51,13 @@ impl Failure {
         if let Some(id) = header("x-openstack-request-id").or(header("x-compute-request-id")) {
             failure.message += &format!(" (request {id})");
         }
+        failure.hint = header("location").filter(|_| response.status().is_redirection()).map(|target| {
+            format!(
+                "It redirects to {}, and the token goes to no other server. If that is the cloud's, give it \
+                 as the service's endpoint override.",
+                origin(target)
+            )
+        });
         failure.kind = body["NeutronError"].string("type").to_owned();
         failure.retry_after = header("retry-after").and_then(delay);
         failure

@@ -11,6 +11,7 @@ mod reader;
 mod request;
 mod service;
 mod session;
+mod transport;
 mod upload;
 mod writer;
 

@@ -4,11 +4,10 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use http::Method;
-use openstack_sdk::api::AsyncClient;
+use http::{HeaderValue, Method, StatusCode};
 use serde_json::Value as Json;
 
-use super::{Cloud, Failure, Service};
+use super::{Cloud, Failure, Service, transport};
 use crate::providers::Error;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -168,19 +167,14 @@ impl Request<'_> {
         Box::pin(async move {
             let slots = self.cloud.0.slots.entry(self.service.name());
             let _slot = slots.acquire().await;
-            let mut request = http::Request::builder().method(self.method.clone()).uri(url);
-            for (name, value) in &self.headers {
-                request = request.header(*name, value);
-            }
-            if request.headers_ref().is_none() {
-                return Err(Error::new(format!("cannot make a request for {url}")).into());
-            }
-            let sdk = self.cloud.session().sdk().await;
+            let token = self.cloud.session().token().await?;
             let started = Instant::now();
-            let result = match tokio::time::timeout(TIMEOUT, sdk.rest_async(request, self.body.clone())).await
-            {
+            let result = match tokio::time::timeout(TIMEOUT, self.exchange(url, token)).await {
                 Ok(Ok(response)) if response.status().is_success() => Ok(response),
                 Ok(Ok(response)) => Err(Failure::from_response(self.service, &response)),
+                Ok(Err(error)) if error.is_builder() => {
+                    Err(Error::new(format!("cannot make a request for {url}")).into())
+                }
                 Ok(Err(error)) => Err(Failure::unanswered(self.service, url, &error)),
                 Err(_) => Err(Failure::timed_out(self.service, url, TIMEOUT)),
             };
@@ -189,5 +183,23 @@ impl Request<'_> {
             tracing::debug!("{} {url} {outcome} ({} ms)", self.method, started.elapsed().as_millis());
             result
         })
+    }
+
+    /// After a 401 it logs in again, once. If that fails, the 401 is the answer.
+    async fn exchange(&self, url: &str, token: HeaderValue) -> reqwest::Result<http::Response<Bytes>> {
+        let session = self.cloud.session();
+        let send = |token: HeaderValue| {
+            let request = session.http.request(self.method.clone(), url).header(transport::TOKEN, token);
+            let request =
+                self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
+            request.body(self.body.clone()).send()
+        };
+        let mut response = send(token.clone()).await?;
+        if response.status() == StatusCode::UNAUTHORIZED
+            && let Ok(fresh) = session.token_after(&token).await
+        {
+            response = send(fresh).await?;
+        }
+        transport::whole(response).await
     }
 }

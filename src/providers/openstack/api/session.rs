@@ -1,8 +1,9 @@
-//! Logging in and staying logged in, which is the SDK's part, and what the token tells.
+//! Logging in, which is the SDK's part, staying logged in, and what the token tells.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use http::HeaderValue;
 use openstack_sdk::config::CloudConfig;
 use openstack_sdk::{AsyncOpenStack, AuthError, OpenStackError};
 // A login method is found at run time, and only if its crate is linked.
@@ -14,18 +15,17 @@ use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
 use super::failure::Failure;
-use super::{Backoff, Lookup, Service};
+use super::{Backoff, Lookup, Service, transport};
 use crate::lang::did_you_mean;
 use crate::providers::openstack::credentials::Credentials;
 use crate::providers::{Error, Result};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
 const LOGIN_PATIENCE: Duration = Duration::from_secs(4);
-/// The SDK has one limit for all requests, uploads included. Ours are set per request.
-const SDK_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Session {
     pub(super) credentials: Credentials,
+    pub(super) http: reqwest::Client,
     login: Mutex<Login>,
     pub scope: Scope,
 }
@@ -63,12 +63,12 @@ impl Session {
             auth_url: credentials.identity_url()?.trim_end_matches('/').to_owned(),
             token,
         };
-        Ok(Self { credentials, login: Mutex::new(login), scope })
+        let http = transport::client(&credentials, transport::within_server())?;
+        Ok(Self { credentials, http, login: Mutex::new(login), scope })
     }
 
-    /// The SDK's client, with a token that has time left: Nova goes on using it during a build. The
-    /// SDK itself logs in again after a 401.
-    pub async fn sdk(&self) -> AsyncOpenStack {
+    /// A token that has time left: Nova goes on using it during a build.
+    pub(super) async fn token(&self) -> Result<HeaderValue> {
         let mut login = self.login.lock().await;
         if login.renew_at.is_some_and(|time| time <= Instant::now()) {
             match Login::new(&self.credentials).await {
@@ -77,7 +77,16 @@ impl Session {
                 Err(_) => login.renew_at = Some(Instant::now() + LOGIN_TIMEOUT),
             }
         }
-        login.sdk.clone()
+        login.token()
+    }
+
+    /// A token in the place of one that was refused. All who were refused share one login.
+    pub(super) async fn token_after(&self, refused: &HeaderValue) -> Result<HeaderValue> {
+        let mut login = self.login.lock().await;
+        if login.token()? == *refused {
+            *login = Login::new(&self.credentials).await?;
+        }
+        login.token()
     }
 
     /// The root of a service's API, without a final slash.
@@ -107,6 +116,12 @@ impl Session {
 }
 
 impl Login {
+    fn token(&self) -> Result<HeaderValue> {
+        transport::token_header(
+            &self.sdk.get_auth_token().ok_or_else(|| Error::new("the login has no token"))?,
+        )
+    }
+
     fn new<'a>(credentials: &'a Credentials) -> BoxFuture<'a, Result<Self>> {
         Box::pin(async move {
             let config: CloudConfig = serde_json::from_value(credentials.sdk_config()?)
@@ -115,7 +130,7 @@ impl Login {
             let mut backoff = Backoff::new(LOGIN_PATIENCE);
             loop {
                 let builder =
-                    AsyncOpenStack::builder(&config).disable_auth_cache(true).http_timeout(SDK_TIMEOUT);
+                    AsyncOpenStack::builder(&config).disable_auth_cache(true).http_timeout(2 * LOGIN_TIMEOUT);
                 let failure = match tokio::time::timeout(LOGIN_TIMEOUT, builder.connect()).await {
                     Ok(Ok(sdk)) => {
                         tracing::debug!("POST {url} 201");

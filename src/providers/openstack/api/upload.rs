@@ -1,17 +1,13 @@
 //! A request whose body is streamed.
 
 use std::io;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures::Stream;
-use reqwest::{Body, Certificate, Client, redirect};
-use secrecy::ExposeSecret;
+use reqwest::{Body, redirect};
 
-use super::{Cloud, Failure, Service};
+use super::{Cloud, Failure, Service, transport};
 use crate::providers::{Error, Result};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 impl Cloud {
     /// Sends one PUT, for as long as it takes. An error from `content` cuts the request short.
@@ -22,10 +18,9 @@ impl Cloud {
         content: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
     ) -> Result<()> {
         let url = format!("{}/{path}", self.session().endpoint(service)?);
-        let token = self.session().sdk().await.get_auth_token();
-        let token = token.ok_or_else(|| Error::new("the login has no token"))?;
-        let request = (self.upload_client()?.put(&url))
-            .header("x-auth-token", token.expose_secret())
+        // The content cannot be sent twice, so no redirect can be followed.
+        let request = (transport::client(&self.session().credentials, redirect::Policy::none())?.put(&url))
+            .header(transport::TOKEN, self.session().token().await?)
             .header("accept", "application/json")
             .header("content-type", "application/octet-stream")
             .body(Body::wrap_stream(content));
@@ -36,28 +31,10 @@ impl Cloud {
         if status.is_success() {
             return Ok(());
         }
-        let mut answer = http::Response::new(Bytes::new());
-        (*answer.status_mut(), *answer.headers_mut()) = (status, response.headers().clone());
-        *answer.body_mut() = response.bytes().await.unwrap_or_default();
+        let answer = transport::whole(response).await.map_err(unanswered)?;
         let hint =
             "An upload follows no redirect. Give the final address as the service's endpoint override.";
         let error = Error::from(Failure::from_response(service, &answer));
         Err(error.hint(status.is_redirection().then(|| hint.to_owned())))
-    }
-
-    /// The SDK's client would take the token along on a redirect.
-    fn upload_client(&self) -> Result<Client> {
-        let credentials = &self.session().credentials;
-        let failed = |cause: &dyn std::error::Error| Error::new(format!("cannot set up TLS: {cause}"));
-        let mut builder = Client::builder()
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .tls_danger_accept_invalid_certs(!credentials.verifies()?);
-        if let Some(path) = credentials.get("cacert") {
-            let bundle = std::fs::read(path).map_err(|cause| failed(&cause))?;
-            builder = builder
-                .tls_certs_merge(Certificate::from_pem_bundle(&bundle).map_err(|cause| failed(&cause))?);
-        }
-        builder.build().map_err(|cause| failed(&cause))
     }
 }
