@@ -1,0 +1,1 @@
+//! What deleted clusters leave in the cloud, as objects to delete.
