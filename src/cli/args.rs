@@ -13,6 +13,7 @@ use super::graph::GraphArgs;
 use super::state::StateCommand;
 use crate::graph::Selector;
 use crate::lang::duration;
+use crate::plan::digest::Digest;
 
 /// Builds and operates Kubernetes clusters on OpenStack: plan, review, apply.
 #[derive(Parser)]
@@ -172,10 +173,14 @@ pub struct SshArgs {
     pub command: Vec<String>,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub enum Format {
     #[default]
     Text,
+    /// For a pull request
+    Markdown,
+    /// Terraform's plan format
+    Json,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -190,7 +195,7 @@ pub enum Template {
 }
 
 /// What decides a plan.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Planning {
     /// Plan only this resource or module, and what it needs
     #[arg(long, value_name = "ADDRESS")]
@@ -232,11 +237,17 @@ pub struct PlanArgs {
     pub planning: Planning,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct ApplyArgs {
     /// Do not ask before making the changes
     #[arg(long)]
     pub auto_approve: bool,
+    /// Go on, with no prompt, only if the changes are those of the plan that had this digest
+    #[arg(long, value_name = "DIGEST")]
+    pub expect: Option<Digest>,
+    /// Print events on stdout, one JSON object a line, and all else on stderr
+    #[arg(long, conflicts_with = "format")]
+    pub json: bool,
     #[command(flatten)]
     pub planning: Planning,
 }

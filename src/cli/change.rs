@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::args::{ApplyArgs, Format, PlanArgs, Planning};
+use super::events::Event;
 use super::state::with_store;
 use super::{Context, Exit, progress, signals};
 use crate::apply::{Controls, DEFAULT_PARALLELISM, Report};
@@ -27,7 +28,8 @@ impl Planning {
 
 impl Context {
     pub(super) async fn plan(&self, stack: &Stack, args: PlanArgs) -> Result<Exit> {
-        let planned = stack.plan(stack.read_state()?, &args.planning.request(args.destroy)).await?;
+        let planned = async { stack.plan(stack.read_state()?, &args.planning.request(args.destroy)).await };
+        let planned = planned.await.inspect_err(|faults| self.print_failure(args.planning.format, faults))?;
         self.review(stack, &planned.plan, args.planning.format)?;
         if let Some(path) = &args.out {
             stack.save(&planned, path)?;
@@ -36,28 +38,10 @@ impl Context {
         Ok(args.planning.exit(&planned.plan))
     }
 
-    /// Prints the plan, and then fails if it may not be applied.
-    fn review(&self, stack: &Stack, plan: &Plan, format: Format) -> Result<()> {
-        self.terminal.report(&stack.take_warnings());
-        self.terminal.print(&match format {
-            Format::Text => text::render(plan, self.terminal.colors_stdout),
-        })?;
-        if stack.is_simulated() {
-            self.terminal.tell("\nThis is the sandbox, a simulation: nothing real is touched.\n");
-        }
-        plan.diagnostics.clone().or(())?;
-        self.terminal.report(&plan.diagnostics);
-        Ok(())
-    }
-
     pub(super) async fn apply(&self, stack: &Stack, args: ApplyArgs, destroy: bool) -> Result<Exit> {
         with_store(stack, if destroy { "destroy" } else { "apply" }, async |store| {
             let planned = stack.plan(store.state().clone(), &args.planning.request(destroy)).await?;
-            self.review(stack, &planned.plan, args.planning.format)?;
-            if planned.plan.has_changes() && !args.auto_approve {
-                self.terminal.confirm(if destroy { "Delete all of this?" } else { "Make these changes?" })?;
-            }
-            self.carry_out(stack, &planned, store, &args.planning).await
+            self.confirm_and_apply(stack, planned, store, &args).await
         })
         .await
     }
@@ -66,10 +50,30 @@ impl Context {
         let (saved, stack) = self.open_saved(file)?;
         with_store(&stack, "apply", async |store| {
             let planned = saved.resume(&stack, store.state(), args.planning.locked).await?;
-            self.review(&stack, &planned.plan, args.planning.format)?;
-            self.carry_out(&stack, &planned, store, &args.planning).await
+            self.confirm_and_apply(&stack, planned, store, &ApplyArgs { auto_approve: true, ..args }).await
         })
         .await
+    }
+
+    /// Shows the plan, and applies it if it is approved or is the expected one.
+    pub(super) async fn confirm_and_apply(
+        &self,
+        stack: &Stack,
+        mut planned: Planned,
+        store: &mut Store,
+        args: &ApplyArgs,
+    ) -> Result<Exit> {
+        self.review(stack, &planned.plan, args.planning.format)?;
+        self.hold_to_review(stack, &mut planned, args.expect.as_ref())?;
+        let plan = &planned.plan;
+        if plan.has_changes() && !args.auto_approve && args.expect.is_none() {
+            self.terminal.confirm(if plan.destroy {
+                "Delete all of this?"
+            } else {
+                "Make these changes?"
+            })?;
+        }
+        self.carry_out(stack, &planned, store, &args.planning).await
     }
 
     pub(super) fn show(&self, file: &Path, format: Format) -> Result<()> {
@@ -113,15 +117,23 @@ impl Context {
         let _ = progress.await;
         let report = report?;
         self.terminal.report(&report.faults);
+        self.terminal.emit(&Event::ended(&report, store.state()));
+        // In the other formats, stdout holds the plan alone.
+        let print = |text: String| {
+            if planning.format == Format::Text {
+                return self.terminal.print(&text);
+            }
+            self.terminal.tell(&text);
+            Ok(())
+        };
         if plan.has_changes() || !report.is_complete() {
-            self.terminal.print(&format!("\n{}\n", summary(plan, &report)))?;
+            print(format!("\n{}\n", summary(plan, &report)))?;
         }
         if !report.is_complete() {
             return Err(Diagnostics::already_reported());
         }
         if !store.state().outputs.is_empty() {
-            self.terminal
-                .print(&format!("\nOutputs:\n{}", super::inspect::list_outputs(store.state(), 1)))?;
+            print(format!("\nOutputs:\n{}", super::inspect::list_outputs(store.state(), 1)))?;
         }
         Ok(planning.exit(plan))
     }

@@ -1,15 +1,101 @@
 //! `comment`.
 
-use super::Context;
-use crate::lang::Diagnostic;
-use crate::stack::Result;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
-/// Not built yet
+use super::Context;
+use crate::forge::{Forge, Marker, Posted};
+use crate::lang::{Diagnostic, decode_text};
+use crate::plan::markdown::{code, read_header};
+use crate::stack::{Result, read_limited};
+
+/// Put a Markdown plan on the pull request, as the stack's one comment
 #[derive(clap::Args)]
-pub struct CommentArgs {}
+#[command(
+    after_help = "Examples:\n  kplan plan --format markdown > plan.md; kplan comment plan.md\n  kplan apply --expect \"$(kplan comment --digest)\""
+)]
+pub struct CommentArgs {
+    /// What `--format markdown` has printed [default: stdin]
+    file: Option<PathBuf>,
+    /// Post nothing, and print the digest in the comment on the pull request that this commit merges
+    #[arg(long, conflicts_with = "file")]
+    digest: bool,
+    /// The pull or merge request, if it is not the one that the CI's variables name
+    #[arg(long, value_name = "NUMBER", visible_alias = "merge-request")]
+    pull_request: Option<u64>,
+}
 
 impl Context {
-    pub(super) async fn comment(&self, _: CommentArgs) -> Result<()> {
-        Err(Diagnostic::error("`kplan comment` is not built yet").into())
+    pub(super) async fn comment(&self, args: CommentArgs) -> Result<()> {
+        let tell = |text: &str| self.terminal.tell(text);
+        let forge = Forge::new(&self.settings.environment, &tell)?;
+        if args.digest {
+            return self.print_reviewed_digest(&forge, args.pull_request).await;
+        }
+        let number = args.pull_request.map_or_else(|| forge.current_request(), Ok)?;
+        let page = self.read_page(args.file.as_deref())?;
+        let (stack, _) = read_header(&page).ok_or_else(|| {
+            Diagnostic::error(if page.trim().is_empty() {
+                "there is nothing to post"
+            } else {
+                "this is not a plan in Markdown"
+            })
+            .hint("Give it what `kplan plan --format markdown` prints. Text of your own may follow that.")
+        })?;
+        if self.named_stack && stack != self.settings.name {
+            let headline = format!("the plan is for the stack `{stack}`, not `{}`", self.settings.name);
+            return Err(Diagnostic::error(headline).into());
+        }
+        let folder = folder_in_repository();
+        let place =
+            if folder.is_empty() { String::new() } else { format!("\n\nIn the folder {}.", code(&folder)) };
+        let posted = forge
+            .post(number, &Marker::new(&folder, stack), &format!("{}{place}\n", page.trim_end()))
+            .await?;
+        let done = match posted {
+            Posted::Created => "has been made",
+            Posted::Edited => "has been brought up to date",
+            Posted::Unchanged => "is up to date",
+        };
+        self.terminal
+            .print_lines([format!("The comment for the stack \"{stack}\" on {} {done}.", forge.name(number))])
     }
+
+    async fn print_reviewed_digest(&self, forge: &Forge<'_>, number: Option<u64>) -> Result<()> {
+        let number = match number {
+            Some(number) => number,
+            None => forge.merged_request().await?,
+        };
+        let (stack, request) = (&self.settings.name, forge.name(number));
+        let page =
+            forge.read(number, &Marker::new(&folder_in_repository(), stack)).await?.ok_or_else(|| {
+                Diagnostic::error(format!(
+                    "{request} has no comment for the stack \"{stack}\" of this folder"
+                ))
+                .detail("Only a comment by the account of this job's token counts.")
+            })?;
+        let digest = read_header(&page).and_then(|(_, digest)| digest).ok_or_else(|| {
+            Diagnostic::error(format!("the comment on {request} has no digest"))
+                .detail("Its plan had errors, or it shows `kplan diff`, which has not looked at the cloud.")
+        })?;
+        self.terminal.print(&format!("{digest}\n"))
+    }
+
+    fn read_page(&self, file: Option<&Path>) -> Result<String> {
+        let bytes = match file.filter(|path| *path != Path::new("-")) {
+            None => self.terminal.read_stdin()?,
+            Some(path) => File::open(path)
+                .and_then(read_limited)
+                .map_err(|cause| Diagnostic::error(format!("cannot read `{}`: {cause}", path.display())))?,
+        };
+        decode_text(&bytes)
+            .map_err(|cause| Diagnostic::error(format!("the plan is not text: {cause}")).into())
+    }
+}
+
+/// Folders of one repository may have stacks of the same name. Empty for its top, and outside one.
+fn folder_in_repository() -> String {
+    let folder = std::env::current_dir().unwrap_or_default();
+    let top = folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or(&folder);
+    folder.strip_prefix(top).unwrap_or(&folder).to_string_lossy().into_owned()
 }

@@ -6,6 +6,7 @@ mod comment;
 mod diagnostics;
 mod diff;
 mod etcd;
+mod events;
 mod excerpt;
 mod fmt;
 mod graph;
@@ -14,6 +15,7 @@ mod kubeconfig;
 mod language;
 mod new;
 mod progress;
+mod review;
 mod serve;
 mod signals;
 mod spelling;
@@ -65,7 +67,12 @@ pub fn main() -> ExitCode {
             return ExitCode::from(u8::from(error.use_stderr()));
         }
     };
-    let terminal = Terminal::new(cli.common.no_color);
+    let terminal = match &cli.command {
+        Command::Apply { apply, .. } | Command::Destroy(apply) if apply.json => {
+            Terminal::new(cli.common.no_color).with_events()
+        }
+        _ => Terminal::new(cli.common.no_color),
+    };
     let result = stacker::grow(STACK_BYTES, || {
         let context = Context::new(terminal, &cli.common, &matches)?;
         let runtime = tokio::runtime::Runtime::new()

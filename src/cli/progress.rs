@@ -7,6 +7,7 @@ use console::{Style, Term};
 use indicatif::{HumanBytes, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use super::events::{self, Subject};
 use super::terminal::Terminal;
 use crate::apply::{Event, Verb};
 use crate::lang::{duration, printable};
@@ -65,6 +66,12 @@ pub async fn show(terminal: Terminal, mut events: UnboundedReceiver<Event>) {
 
 impl Board {
     fn take(&mut self, event: Event) {
+        if self.terminal.has_events {
+            let subject = |step| {
+                self.running.get(&step).map(|one| Subject::new(step, &one.key, one.verb, one.since.elapsed()))
+            };
+            events::Event::of(&event, subject).iter().for_each(|event| self.terminal.emit(event));
+        }
         match event {
             Event::Begun(total) => self.total = total,
             Event::Started { step, key, verb } => {

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use console::Style;
 
 use super::diagnostics;
+use super::events::Event;
 use crate::lang::{Diagnostic, Diagnostics};
 use crate::stack::{Result, read_limited};
 
@@ -14,6 +15,8 @@ pub struct Terminal {
     pub colors_stderr: bool,
     /// Lines on stderr can be redrawn.
     pub is_live: bool,
+    /// Stdout holds events alone, and results go to stderr.
+    pub has_events: bool,
 }
 
 impl Terminal {
@@ -28,11 +31,31 @@ impl Terminal {
             colors_stdout: colors(io::stdout().is_terminal()),
             colors_stderr: colors(io::stderr().is_terminal()),
             is_live: io::stderr().is_terminal() && !dumb && variable("TERM").is_some(),
+            has_events: false,
         }
     }
 
-    /// A reader that has gone, as `head` does, is no error.
+    pub fn with_events(self) -> Self {
+        Self { has_events: true, is_live: false, colors_stdout: self.colors_stderr, ..self }
+    }
+
+    /// An apply goes on whether or not its events can be written.
+    pub fn emit(&self, event: &Event<'_>) {
+        if self.has_events {
+            let _ = self.write_stdout(&event.line());
+        }
+    }
+
     pub fn print(&self, text: &str) -> Result<()> {
+        if self.has_events {
+            self.tell(text);
+            return Ok(());
+        }
+        self.write_stdout(text)
+    }
+
+    /// A reader that has gone, as `head` does, is no error.
+    fn write_stdout(&self, text: &str) -> Result<()> {
         let mut stdout = io::stdout().lock();
         match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
             Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
@@ -56,6 +79,7 @@ impl Terminal {
     }
 
     pub fn report(&self, faults: &Diagnostics) {
+        faults.0.iter().for_each(|fault| self.emit(&Event::Diagnostic(fault.into())));
         self.tell(&diagnostics::render(faults, *self));
     }
 

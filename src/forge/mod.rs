@@ -1,1 +1,186 @@
-//! Comments on pull requests, on GitHub and GitLab.
+//! A stack's one comment on a pull request of GitHub, or a merge request of GitLab.
+
+mod client;
+mod site;
+
+use std::collections::BTreeMap;
+
+use client::{ATTEMPTS, Client, Failure, pause};
+use reqwest::{Method, StatusCode};
+use serde_json::{Value as Json, json};
+use site::{Kind, Site};
+use url::Url;
+
+use crate::lang::Diagnostic;
+
+pub struct Forge<'a> {
+    site: Site<'a>,
+    client: Client<'a>,
+    repository: Vec<&'a str>,
+}
+
+/// What tells a stack's comment from all others: the first line, which readers do not see.
+pub struct Marker(String);
+
+#[derive(Clone, Copy)]
+pub enum Posted {
+    Created,
+    Edited,
+    Unchanged,
+}
+
+struct Comment {
+    id: u64,
+    /// What follows the marker.
+    page: String,
+}
+
+impl Marker {
+    /// `folder` is the root module's, within the repository.
+    pub fn new(folder: &str, stack: &str) -> Self {
+        let mut fields = url::form_urlencoded::Serializer::new(String::new());
+        Self(format!(
+            "<!-- kplan comment {} -->",
+            fields.append_pair("folder", folder).append_pair("stack", stack).finish()
+        ))
+    }
+}
+
+impl<'a> Forge<'a> {
+    /// `tell` hears of long waits.
+    pub fn new(variables: &'a BTreeMap<String, String>, tell: &'a dyn Fn(&str)) -> Result<Self, Diagnostic> {
+        let site = Site::detect(variables)?;
+        let (token, headers) = site.login()?;
+        let client = Client::new(variables, site.api()?, token, headers, tell)?;
+        Ok(Self { repository: site.repository()?, site, client })
+    }
+
+    /// As in "pull request 7".
+    pub fn name(&self, number: u64) -> String {
+        format!("{} request {number}", self.site.pick("pull", "merge"))
+    }
+
+    /// The one that this job runs for.
+    pub fn current_request(&self) -> Result<u64, Diagnostic> {
+        self.site.pull_request()
+    }
+
+    /// The one whose merge has made this job's commit.
+    pub async fn merged_request(&self) -> Result<u64, Diagnostic> {
+        let commit = self.site.commit()?;
+        let url = self.site.pick(
+            self.url(&["commits", commit, "pulls"]),
+            self.url(&["repository", "commits", commit, "merge_requests"]),
+        );
+        let requests = self.client.list(url).await;
+        let requests = requests
+            .map_err(|failure| self.fault(format!("cannot find what the commit {commit} merges"), failure))?;
+        let is_merged = |request: &&Json| request["merged_at"].is_string() || request["state"] == "merged";
+        // After a fast-forward, GitLab has no commit but the branch's own.
+        let made_it = |request: &&Json| {
+            ["merge_commit_sha", "squash_commit_sha", "sha"].iter().any(|key| request[key] == commit)
+        };
+        let number = requests
+            .iter()
+            .filter(is_merged)
+            .find(made_it)
+            .and_then(|one| one[self.site.pick("number", "iid")].as_u64());
+        number.ok_or_else(|| {
+            Diagnostic::error(format!(
+                "the commit {commit} is not the merge of a {} request",
+                self.site.pick("pull", "merge")
+            ))
+            .detail("So no plan of it was reviewed.")
+        })
+    }
+
+    /// The page in the comment that this token's own account has made. Anyone can write a marker.
+    pub async fn read(&self, number: u64, marker: &Marker) -> Result<Option<String>, Diagnostic> {
+        let comment = async { self.find(number, marker, &self.account().await?).await }.await;
+        let headline = format!("cannot read the comments on {}", self.name(number));
+        Ok(comment.map_err(|failure| self.fault(headline, failure))?.map(|comment| comment.page))
+    }
+
+    pub async fn post(&self, number: u64, marker: &Marker, page: &str) -> Result<Posted, Diagnostic> {
+        let posted = self.upsert(number, marker, page).await;
+        posted.map_err(|failure| self.fault(format!("cannot comment on {}", self.name(number)), failure))
+    }
+
+    async fn upsert(&self, number: u64, marker: &Marker, page: &str) -> Result<Posted, Failure> {
+        let account = self.account().await?;
+        let body = json!({ "body": format!("{}\n{page}", marker.0) });
+        let mut attempt = 1;
+        loop {
+            match self.find(number, marker, &account).await? {
+                Some(comment) if comment.page.lines().eq(page.trim_end().lines()) => {
+                    return Ok(if attempt == 1 { Posted::Unchanged } else { Posted::Created });
+                }
+                Some(comment) => {
+                    let (number, id) = (number.to_string(), comment.id.to_string());
+                    let (method, url) = self.site.pick(
+                        (Method::PATCH, self.url(&["issues", "comments", &id])),
+                        (Method::PUT, self.url(&["merge_requests", &number, "notes", &id])),
+                    );
+                    return self.client.send(method, url, Some(&body)).await.map(|_| Posted::Edited);
+                }
+                None => match self.client.send(Method::POST, self.comments(number), Some(&body)).await {
+                    // The comment may have been made, so look again before making it.
+                    Err(failure) if failure.in_doubt && attempt < ATTEMPTS => pause(attempt).await,
+                    result => return result.map(|_| Posted::Created),
+                },
+            }
+            attempt += 1;
+        }
+    }
+
+    async fn find(&self, number: u64, marker: &Marker, account: &str) -> Result<Option<Comment>, Failure> {
+        let (author, name) = self.site.pick(("user", "login"), ("author", "username"));
+        let own = |comment: &Json| {
+            let (first, page) = comment["body"].as_str()?.split_once('\n')?;
+            let id = comment["id"]
+                .as_u64()
+                .filter(|_| first.trim_end() == marker.0 && comment[author][name] == account)?;
+            Some(Comment { id, page: page.trim_end().to_owned() })
+        };
+        // Two jobs at once may each have made one. All later ones then agree on the newer.
+        Ok(self
+            .client
+            .list(self.comments(number))
+            .await?
+            .iter()
+            .filter_map(own)
+            .max_by_key(|comment| comment.id))
+    }
+
+    /// The name under which this token writes.
+    async fn account(&self) -> Result<String, Failure> {
+        let name = match self.client.send(Method::GET, self.client.url(&["user"]), None).await {
+            // The token of a workflow or an app is no user, and only GraphQL tells its name.
+            Err(failure)
+                if self.site.kind == Kind::GitHub && failure.status == Some(StatusCode::FORBIDDEN) =>
+            {
+                let mut url = self.client.url(&["graphql"]);
+                url.set_path(&url.path().replace("/api/v3/graphql", "/api/graphql"));
+                let query = json!({ "query": "query { viewer { login } }" });
+                self.client.send(Method::POST, url, Some(&query)).await?["data"]["viewer"]["login"].clone()
+            }
+            user => user?[self.site.pick("login", "username")].clone(),
+        };
+        name.as_str()
+            .map(str::to_owned)
+            .ok_or_else(|| Failure::new("The API does not tell whose the token is."))
+    }
+
+    fn url(&self, path: &[&str]) -> Url {
+        self.client.url(&[&self.repository[..], path].concat())
+    }
+
+    fn comments(&self, number: u64) -> Url {
+        let (requests, comments) = self.site.pick(("issues", "comments"), ("merge_requests", "notes"));
+        self.url(&[requests, &number.to_string(), comments])
+    }
+
+    fn fault(&self, headline: String, failure: Failure) -> Diagnostic {
+        failure.diagnose(headline, self.site.permissions())
+    }
+}

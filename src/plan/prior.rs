@@ -20,6 +20,8 @@ pub struct History {
     pub drifted: Vec<String>,
     /// Something else has deleted it.
     pub gone: bool,
+    /// What state had of it, if it has drifted or is gone.
+    pub recorded: Option<Arc<Record>>,
     /// A run that did not finish had made it.
     pub recovered: bool,
     pub notes: Vec<String>,
@@ -107,6 +109,7 @@ impl Prior {
             history.notes.clone_from(&observed.notes);
             self.state.objects.insert(key.clone(), Arc::new(seen_as(&record, observed)));
         }
+        history.recorded = (history.gone || !history.drifted.is_empty()).then_some(record);
         self.history.insert(key.clone(), history);
     }
 

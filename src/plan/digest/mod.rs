@@ -1,1 +1,179 @@
 //! What a reviewer has agreed to, in a form that can be compared.
+
+mod order;
+mod remainder;
+mod sketch;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::num::NonZeroU32;
+use std::str::FromStr;
+
+use aws_lc_rs::{digest, hmac, pbkdf2};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sketch::Sketch;
+
+use super::{Action, Change, Plan, without_login};
+use crate::lang::Value;
+
+/// Part of every digest, so that one made by other rules matches nothing.
+const RULES: &str = "kplan digest 1";
+const BYTES: usize = 20;
+const STRETCH: NonZeroU32 = NonZeroU32::new(600_000).unwrap();
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Digest(String);
+
+/// What keeps those who see a digest from testing guesses at the secrets in its plan.
+pub enum Key<'a> {
+    Random(&'a str),
+    /// It may be weak, or empty, so each guess is made slow.
+    Phrase(&'a str),
+}
+
+/// The changes of a plan, without what only explains them. It holds plain hashes of secrets, so it
+/// is as secret as state.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Changes {
+    destroy: bool,
+    /// By address.
+    objects: BTreeMap<String, Entry>,
+    /// `None` for one that is removed.
+    outputs: BTreeMap<String, Option<Sketch>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    action: String,
+    provider: String,
+    create_first: bool,
+    disruption: u8,
+    moved_from: Option<String>,
+    imported: Option<String>,
+    /// Of the object that is there.
+    id: Option<Sketch>,
+    /// The attributes that an update changes.
+    before: BTreeMap<String, Sketch>,
+    /// The same, or all that a new object is given.
+    after: BTreeMap<String, Sketch>,
+}
+
+impl Digest {
+    /// `key` plays a part only if [`holds_secrets`].
+    pub fn of(plan: &Plan, simulated: bool, key: Key<'_>) -> Self {
+        let places: BTreeSet<_> =
+            plan.baseline.tenancies.values().map(|one| (&one.project_id, &one.region)).collect();
+        let content = json!([RULES, plan.stack, simulated, places, Changes::of(plan), order::of(plan)]);
+        let mut bytes = hash(&content.to_string());
+        match key {
+            _ if !holds_secrets(plan) => {}
+            Key::Random(key) => {
+                bytes =
+                    hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()), &bytes).as_ref().to_vec();
+            }
+            Key::Phrase(phrase) => {
+                let secret = [bytes.as_slice(), phrase.as_bytes()].concat();
+                pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, STRETCH, RULES.as_bytes(), &secret, &mut bytes);
+            }
+        }
+        Self(hex::encode(&bytes[..BYTES]))
+    }
+}
+
+impl FromStr for Digest {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match hex::decode(text.trim()) {
+            Ok(bytes) if bytes.len() == BYTES => Ok(Self(hex::encode(bytes))),
+            _ => Err(format!(
+                "a digest is {} hex digits, as `kplan plan --format markdown` shows it",
+                2 * BYTES
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Whether a secret that is known already has a part in the changes.
+pub fn holds_secrets(plan: &Plan) -> bool {
+    fn is_secret(value: &Value) -> bool {
+        match value.marks.sensitive {
+            true => !value.is_unknown() && !value.is_null(),
+            false => value.holds_sensitive() && value.children().any(is_secret),
+        }
+    }
+    let in_change = |change: &Change| {
+        let mut sides = change.before.iter().chain(&change.after);
+        sides.any(|value| is_secret(&without_login(&change.schema.block, value)))
+    };
+    plan.shown().into_iter().any(in_change)
+        || plan.outputs.iter().filter_map(|output| output.after.as_ref()).any(is_secret)
+}
+
+impl Changes {
+    pub fn of(plan: &Plan) -> Self {
+        let outputs =
+            plan.outputs.iter().map(|one| (one.name.to_string(), one.after.as_ref().map(Sketch::of)));
+        Self {
+            destroy: plan.destroy,
+            objects: plan
+                .shown()
+                .into_iter()
+                .map(|change| (change.key.to_string(), Entry::of(change)))
+                .collect(),
+            outputs: outputs.collect(),
+        }
+    }
+}
+
+impl Entry {
+    fn of(change: &Change) -> Self {
+        let (mut before, mut after) = (BTreeMap::new(), BTreeMap::new());
+        for (name, old, new) in written(change) {
+            if change.action == Action::Update {
+                before.insert(name.to_owned(), Sketch::of(&old));
+            } else if new.is_null() {
+                continue;
+            }
+            after.insert(name.to_owned(), Sketch::of(&new));
+        }
+        Self {
+            action: change.action.name().to_owned(),
+            provider: change.provider.clone(),
+            create_first: change.create_first,
+            disruption: change.disruption as u8,
+            moved_from: change.history.moved_from.as_ref().map(ToString::to_string),
+            imported: change.history.imported.clone(),
+            id: id_of(change),
+            before,
+            after,
+        }
+    }
+}
+
+fn id_of(change: &Change) -> Option<Sketch> {
+    change.before.as_ref().map(|before| Sketch::of(before.field("id")))
+}
+
+/// The attributes that a change sets, each with its old and its new value.
+fn written(change: &Change) -> Vec<(&'static str, Value, Value)> {
+    let block = &change.schema.block;
+    let [before, after] = [&change.before, &change.after]
+        .map(|value| without_login(block, value.as_ref().unwrap_or(Value::NULL)));
+    let steady = block.attributes.iter().filter(|one| change.action.applies() && !one.volatile);
+    steady
+        .map(|one| (one.name, before.field(one.name).clone(), after.field(one.name).clone()))
+        .filter(|(_, old, new)| change.action != Action::Update || old != new)
+        .collect()
+}
+
+fn hash(text: &str) -> Vec<u8> {
+    digest::digest(&digest::SHA256, text.as_bytes()).as_ref().to_vec()
+}

@@ -1,1 +1,233 @@
-//! The plan as a comment on a pull request.
+//! The plan as a page for a pull request, with what matters most at the top.
+
+mod escape;
+pub(super) mod exposure;
+mod like;
+pub(super) mod origin;
+mod sheet;
+mod verdict;
+
+use std::cmp::Reverse;
+
+pub use escape::code;
+use escape::{clipped, fenced, prose};
+use like::Group;
+use sheet::{Frame, Sheet};
+
+use super::digest::Digest;
+use super::{Action, Change, Plan, Rollout, picture, text};
+use crate::lang::{Diagnostic, Diagnostics, Severity};
+use crate::providers::Disruption;
+
+const HEADER: [&str; 2] = ["<!-- kplan plan stack=", " -->"];
+const DIGEST: &str = " digest=";
+const ALL: usize = usize::MAX;
+const MOST_FAULTS: usize = 10;
+const MOST_NOTES: usize = 20;
+const MOST_BATCHES: usize = 20;
+/// The most bytes of one diff, when not all fit.
+const LONGEST_DIFF: usize = 3_000;
+
+pub fn render(plan: &Plan, digest: Option<&Digest>, caveat: Option<&str>) -> String {
+    let opened = verdict::opened(&exposure::openings(plan));
+    let mut sheet = Sheet::new(header(&plan.stack, digest) + &verdict::write(plan, &opened, digest, caveat));
+    let mut groups = like::groups(plan);
+    groups.sort_by_key(|group| (Reverse(group.example().disruption), rank(group.example().action)));
+    write_faults(&mut sheet, &plan.diagnostics, Severity::Error);
+
+    let destructive: Vec<_> = groups.iter().filter(|group| is_destructive(group.example())).collect();
+    let frame = Frame::open("Destructive changes", ["destructive change", "destructive changes"]);
+    sheet.section(frame, ALL, destructive.into_iter().map(|group| explained(plan, group)));
+    if !verdict::names_all(&opened) {
+        let frame = Frame::open("Newly open to the world", ["opening", "openings"]);
+        sheet.section(frame, ALL, opened.iter().map(|(what, _)| format!("- Opens {what}\n")));
+    }
+    let frame = Frame::open("Rollout order", ["rollout", "rollouts"]);
+    sheet.section(frame, ALL, plan.rollouts.iter().map(|rollout| batches(plan, rollout)));
+    sheet.section(Frame::open("Changed outside kplan", ["drift", "drifts"]), ALL, drift(plan).into_iter());
+    write_faults(&mut sheet, &plan.diagnostics, Severity::Warning);
+    let notes = plan.notes.iter().map(|(subject, note)| format!("- {}: {}\n", code(subject), prose(note)));
+    sheet.section(Frame::folded(&format!("Notes ({})", notes.len()), ["note", "notes"]), MOST_NOTES, notes);
+
+    let is_whole = write_diffs(&mut sheet, plan, &groups);
+    let picture = plan.has_changes().then(|| picture::mermaid(plan)).flatten();
+    let picture = picture.iter().map(|source| fenced("mermaid", source));
+    sheet.section(Frame::folded("Picture", ["picture", "pictures"]), usize::from(is_whole), picture);
+    sheet.finish()
+}
+
+/// The page of a plan that could not be made.
+pub fn failure(stack: &str, faults: &Diagnostics) -> String {
+    let mut sheet =
+        Sheet::new(format!("{}### {}: ❌ no plan could be made\n\n", header(stack, None), code(stack)));
+    write_faults(&mut sheet, faults, Severity::Error);
+    sheet.finish()
+}
+
+/// A first line that readers do not see. The name of a stack cannot end it.
+fn header(stack: &str, digest: Option<&Digest>) -> String {
+    let digest = digest.map(|digest| format!("{DIGEST}{digest}")).unwrap_or_default();
+    format!("{}{stack}{digest}{}\n", HEADER[0], HEADER[1])
+}
+
+/// The stack that a page is about, and its digest. Only the first line counts, which holds none
+/// of a config's text.
+pub fn read_header(page: &str) -> Option<(&str, Option<Digest>)> {
+    let fields = page.lines().next()?.strip_prefix(HEADER[0])?.strip_suffix(HEADER[1])?;
+    Some(fields.split_once(DIGEST).map_or((fields, None), |(stack, digest)| (stack, digest.parse().ok())))
+}
+
+fn rank(action: Action) -> usize {
+    [Action::Delete, Action::Replace, Action::Update, Action::Create]
+        .iter()
+        .position(|one| *one == action)
+        .unwrap_or(ALL)
+}
+
+fn is_destructive(change: &Change) -> bool {
+    change.action.deletes() || (change.action == Action::Update && change.disruption != Disruption::Nothing)
+}
+
+fn write_faults(sheet: &mut Sheet, faults: &Diagnostics, severity: Severity) {
+    let frame = match severity {
+        Severity::Error => Frame::open("Errors", ["error", "errors"]),
+        Severity::Warning => Frame::open("Warnings", ["warning", "warnings"]),
+    };
+    let item = |fault: &Diagnostic| {
+        let lines: Vec<_> =
+            fault.to_string().lines().map(|line| format!("  {}", crate::lang::printable(line))).collect();
+        fenced("text", &clipped(&lines.join("\n"), LONGEST_DIFF / 3))
+    };
+    let chosen: Vec<_> = faults.0.iter().filter(|fault| fault.severity == severity).collect();
+    sheet.section(frame, MOST_FAULTS, chosen.into_iter().map(item));
+}
+
+fn explained(plan: &Plan, group: &Group<'_>) -> String {
+    let change = group.example();
+    let verb = match change.action {
+        Action::Delete => "Delete",
+        Action::Replace => "Replace",
+        _ => "Update",
+    };
+    let loss = match change.disruption {
+        Disruption::Nothing => "",
+        Disruption::Reboot => " (reboots)",
+        Disruption::Node => " (loses a node)",
+        Disruption::Data => " (**loses data**)",
+    };
+    let lines = group.lines();
+    let causes: Vec<_> = lines.iter().filter_map(|line| line.strip_prefix("# because ")).collect();
+    let mut text = format!("- **{verb}** {}{loss}", code(&group.label()));
+    match origin::root_of(plan, change) {
+        None => text += &reason(plan, group.position, &causes),
+        Some(root) => {
+            let first = &plan.changes[root];
+            let its_causes: Vec<_> = first.causes.iter().map(String::as_str).collect();
+            text += &format!(", because {}\n", prose(&causes.join(", and ")));
+            text += &format!(
+                "  - It starts with {}{}",
+                code(&first.key.to_string()),
+                reason(plan, root, &its_causes)
+            );
+        }
+    }
+    text + "\n"
+}
+
+/// As in ", because `cidr` cannot be changed in place (`main.kp:12`)".
+fn reason(plan: &Plan, position: usize, causes: &[&str]) -> String {
+    let change = &plan.changes[position];
+    let causes = match causes {
+        [] if change.action == Action::Update => origin::updated(change)
+            .iter()
+            .map(|path| format!("`{path}` changes"))
+            .collect::<Vec<_>>()
+            .join(", and "),
+        _ => causes.join(", and "),
+    };
+    if causes.is_empty() {
+        return String::new();
+    }
+    let places: Vec<_> = origin::places(plan, position).iter().map(|place| code(place)).collect();
+    let places = if places.is_empty() { String::new() } else { format!(" ({})", places.join(", ")) };
+    format!(", because {}{places}", prose(&causes))
+}
+
+fn batches(plan: &Plan, rollout: &Rollout) -> String {
+    let Rollout { name, before, least, after, batches } = rollout;
+    let mut text =
+        format!("- Roll {}: {before} in service, never fewer than {least}, then {after}\n", prose(name));
+    for (number, units) in batches.iter().take(MOST_BATCHES).enumerate() {
+        let mut leads: Vec<_> = units.iter().map(|unit| &plan.changes[unit.lead]).collect();
+        leads.sort_by_key(|change| &change.key);
+        let names: Vec<_> = like::labels(leads).into_iter().map(|(label, _)| label).collect();
+        text += &format!("  {}. {}", number + 1, code(&names.join(", ")));
+        // The steps of the first stand for those of the others.
+        text.extend(
+            units
+                .first()
+                .filter(|_| number == 0)
+                .map(|unit| format!(": {}", prose(&unit.steps.join(", then ")))),
+        );
+        text += "\n";
+    }
+    if let Some(more) = batches.len().checked_sub(MOST_BATCHES).filter(|&more| more > 0) {
+        text += &format!("  {}. and {more} more, in the same way\n", MOST_BATCHES + 1);
+    }
+    text
+}
+
+/// Drift that leads to no change is among the notes.
+fn drift(plan: &Plan) -> Vec<String> {
+    let mut kinds = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for change in plan.shown().into_iter().filter(|change| change.action != Action::Nothing) {
+        let names: Vec<_> = change.history.drifted.iter().map(|name| code(name)).collect();
+        if change.history.gone || !names.is_empty() {
+            kinds
+                .entry(if names.is_empty() { "it was deleted".into() } else { names.join(", ") })
+                .or_default()
+                .push(change);
+        }
+    }
+    let items = kinds.into_iter().flat_map(|(what, changes)| {
+        like::labels(changes).into_iter().map(move |(label, _)| format!("- {}: {what}\n", code(&label)))
+    });
+    items.collect()
+}
+
+/// Returns whether none had to be shortened.
+fn write_diffs(sheet: &mut Sheet, plan: &Plan, groups: &[Group<'_>]) -> bool {
+    let folds = [
+        (Action::Delete, "To delete", ["diff of a deletion", "diffs of deletions"]),
+        (Action::Replace, "To replace", ["diff of a replacement", "diffs of replacements"]),
+        (Action::Update, "To update", ["diff of an update", "diffs of updates"]),
+        (Action::Create, "To create", ["diff of a creation", "diffs of creations"]),
+        (Action::Read, "To import, move, forget or read", ["other diff", "other diffs"]),
+    ];
+    let patches: Vec<_> = groups.iter().map(|group| (group, group.lines().join("\n"))).collect();
+    let outputs =
+        plan.outputs.iter().map(|output| (&*output.name, output.before.as_ref(), output.after.as_ref()));
+    let outputs = text::render_changes(outputs, false);
+    let fences = 20 * patches.len() + 600;
+    let is_whole =
+        patches.iter().map(|(_, patch)| patch.len()).sum::<usize>() + outputs.len() + fences <= sheet.room();
+    let mut shortened = 0;
+    let mut block = |language, patch: &str| {
+        let shown = clipped(patch, if is_whole { ALL } else { LONGEST_DIFF });
+        shortened += usize::from(shown != patch);
+        fenced(language, &shown)
+    };
+    for (action, title, nouns) in folds {
+        let own: Vec<_> =
+            patches.iter().filter(|(group, _)| rank(group.example().action) == rank(action)).collect();
+        let count: usize = own.iter().map(|(group, _)| group.members.len()).sum();
+        let frame = Frame::folded(&format!("{title} ({count})"), nouns);
+        sheet.section(frame, ALL, own.iter().map(|(_, patch)| block("diff", patch)));
+    }
+    let frame = Frame::folded(&format!("Outputs ({})", plan.outputs.len()), ["diff of the outputs"; 2]);
+    sheet.section(frame, ALL, (!outputs.is_empty()).then(|| block("text", &outputs)).into_iter());
+    if shortened > 0 {
+        sheet.omit("the ends of long diffs".into());
+    }
+    shortened == 0
+}

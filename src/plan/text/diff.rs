@@ -7,6 +7,7 @@ use similar::{Algorithm, ChangeTag, TextDiff};
 
 use super::page::{Page, Sign};
 use crate::lang::{Data, Path, Value, quote};
+use crate::plan::Change;
 
 /// A collection that is no longer than this goes on one line.
 const INLINE_WIDTH: usize = 72;
@@ -285,6 +286,15 @@ impl<'a> Diff<'a> {
             }
             _ => value.to_json_text(),
         }
+    }
+}
+
+impl Change {
+    /// What a plan shows of it, with each line's sign first.
+    pub(in crate::plan) fn as_patch(&self) -> Vec<String> {
+        let mut page = Page::patch();
+        super::write_change(&mut page, self);
+        page.finish().lines().filter(|line| !line.is_empty()).map(str::to_owned).collect()
     }
 }
 

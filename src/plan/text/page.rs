@@ -17,6 +17,8 @@ pub(super) enum Sign {
 pub(super) struct Page {
     text: String,
     color: bool,
+    /// Each line starts with its sign, as in a patch, so that a forge colours it.
+    patch: bool,
 }
 
 impl Sign {
@@ -39,6 +41,15 @@ impl Sign {
         }
     }
 
+    fn in_patch(self) -> char {
+        match self {
+            Self::Add => '+',
+            Self::Remove => '-',
+            Self::Change => '!',
+            Self::Same | Self::Bare => ' ',
+        }
+    }
+
     /// The sign for the lines inside, or at the end of, a value that has this one.
     pub fn quiet(self) -> Sign {
         if self == Self::Bare { self } else { Self::Same }
@@ -47,7 +58,16 @@ impl Sign {
 
 impl Page {
     pub fn new(color: bool) -> Self {
-        Self { text: String::new(), color }
+        Self { text: String::new(), color, patch: false }
+    }
+
+    pub fn patch() -> Self {
+        Self { patch: true, ..Self::new(false) }
+    }
+
+    fn patch_line(&mut self, sign: char, depth: usize, text: &str) {
+        let indent = "  ".repeat(depth.saturating_sub(1));
+        self.write(&[(&format!("{sign} {indent}{text}"), Style::new())]);
     }
 
     pub fn finish(self) -> String {
@@ -77,6 +97,9 @@ impl Page {
     }
 
     pub fn title(&mut self, symbol: &str, sign: Sign, subject: &str, fate: &str) {
+        if self.patch {
+            return self.heading(&format!("@@ {subject} {fate} @@"));
+        }
         let (symbol, fate) = (format!("{symbol:>3} "), format!(" {fate}"));
         self.write(&[(&symbol, sign.style().bold()), (subject, Style::new().bold()), (&fate, sign.style())]);
     }
@@ -88,11 +111,17 @@ impl Page {
     }
 
     pub fn comment(&mut self, depth: usize, text: &str) {
+        if self.patch {
+            return self.patch_line('#', depth, text);
+        }
         self.write(&[(&format!("{}  # {text}", "    ".repeat(depth)), Style::new().dim())]);
     }
 
     /// `warning` follows the text, and stands out.
     pub fn line(&mut self, sign: Sign, depth: usize, text: &str, warning: &str) {
+        if self.patch {
+            return self.patch_line(sign.in_patch(), depth, &format!("{text}{warning}"));
+        }
         let indent = if sign == Sign::Bare { "  " } else { "    " }.repeat(depth);
         let body = if matches!(sign, Sign::Add | Sign::Remove) { sign.style() } else { Style::new() };
         self.write(&[

@@ -23,7 +23,7 @@ pub struct Instance {
     pub resource: Arc<Resource>,
     /// The provider configuration, by its name in the root module.
     pub provider: String,
-    frame: Rc<Frame>,
+    pub(super) frame: Rc<Frame>,
     set_orders: SetOrders,
 }
 

@@ -7,6 +7,7 @@ mod instances;
 mod named;
 mod repetition;
 mod scope;
+mod trail;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};

@@ -132,6 +132,13 @@ pub fn failed(url: &Url, cause: &str) -> Error {
     Error::new(format!("cannot fetch from {}: {cause}", url.origin().ascii_serialization())).at("url")
 }
 
+/// `Retry-After` is seconds or a date.
+pub fn retry_after(header: &str) -> Option<Duration> {
+    header.trim().parse().map(Duration::from_secs).ok().or_else(|| {
+        (chrono::DateTime::parse_from_rfc2822(header).ok()?.to_utc() - chrono::Utc::now()).to_std().ok()
+    })
+}
+
 pub fn root_cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());

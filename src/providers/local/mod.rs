@@ -2,7 +2,7 @@
 
 mod cloudinit;
 pub(super) mod content;
-pub(super) mod fetch;
+pub(crate) mod fetch;
 mod file;
 pub(super) mod http;
 mod random;

@@ -1,0 +1,125 @@
+//! Which forge a CI job belongs to, from the variables that it sets.
+
+use std::collections::BTreeMap;
+
+use reqwest::header::{HeaderMap, HeaderValue};
+use serde_json::Value as Json;
+use url::Url;
+
+use crate::lang::Diagnostic;
+use crate::providers::local::fetch::parse_url;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    GitHub,
+    GitLab,
+}
+
+pub(super) struct Site<'a> {
+    pub kind: Kind,
+    variables: &'a BTreeMap<String, String>,
+}
+
+impl<'a> Site<'a> {
+    pub fn detect(variables: &'a BTreeMap<String, String>) -> Result<Self, Diagnostic> {
+        let kinds = [(Kind::GitLab, "CI_PROJECT_ID"), (Kind::GitHub, "GITHUB_REPOSITORY")];
+        let site = kinds.into_iter().find_map(|(kind, name)| {
+            let site = Self { kind, variables };
+            site.first(&[name]).map(|_| site)
+        });
+        site.ok_or_else(|| {
+            Diagnostic::error("this is not a job of GitHub Actions or GitLab CI").hint(
+                "Elsewhere, set GITHUB_API_URL, GITHUB_REPOSITORY and GITHUB_TOKEN,\n\
+                 or CI_API_V4_URL, CI_PROJECT_ID and GITLAB_TOKEN.",
+            )
+        })
+    }
+
+    /// GitHub's answer, or GitLab's.
+    pub fn pick<T>(&self, github: T, gitlab: T) -> T {
+        if self.kind == Kind::GitHub { github } else { gitlab }
+    }
+
+    fn first(&self, names: &[&str]) -> Option<&'a str> {
+        names
+            .iter()
+            .filter_map(|name| self.variables.get(*name))
+            .map(|value| value.trim())
+            .find(|value| !value.is_empty())
+    }
+
+    fn required(&self, names: &[&str]) -> Result<&'a str, Diagnostic> {
+        self.first(names).ok_or_else(|| Diagnostic::error(format!("{} is not set", names[0])))
+    }
+
+    /// It has no default, so that a token never goes to a server that it is not for.
+    pub fn api(&self) -> Result<Url, Diagnostic> {
+        let name = self.pick("GITHUB_API_URL", "CI_API_V4_URL");
+        parse_url(self.required(&[name])?)
+            .map_err(|_| Diagnostic::error(format!("{name} is not the URL of an API")))
+    }
+
+    pub fn permissions(&self) -> &'static str {
+        self.pick(
+            "Give the step `GITHUB_TOKEN: ${{ github.token }}`, and the job `pull-requests: write`, or `read` for `--digest`.\n\
+             A pull request from a fork cannot be commented on.",
+            "GITLAB_TOKEN must be an access token with the scope `api`. CI_JOB_TOKEN cannot write comments.",
+        )
+    }
+
+    /// The token, and the headers of every request.
+    pub fn login(&self) -> Result<(&'a str, HeaderMap), Diagnostic> {
+        let names = self.pick(&["GITHUB_TOKEN", "GH_TOKEN"][..], &["GITLAB_TOKEN"]);
+        let token = self.required(names).map_err(|fault| fault.hint(self.permissions()))?;
+        let mut secret = HeaderValue::try_from(format!("{}{token}", self.pick("Bearer ", "")))
+            .map_err(|_| Diagnostic::error(format!("{} holds a character that no token has", names[0])))?;
+        secret.set_sensitive(true);
+        let mut headers = HeaderMap::new();
+        headers.insert(self.pick("authorization", "private-token"), secret);
+        if self.kind == Kind::GitHub {
+            headers.insert("accept", HeaderValue::from_static("application/vnd.github+json"));
+            headers.insert("x-github-api-version", HeaderValue::from_static("2022-11-28"));
+        }
+        Ok((token, headers))
+    }
+
+    /// The path of the repository in the API.
+    pub fn repository(&self) -> Result<Vec<&'a str>, Diagnostic> {
+        Ok(match self.kind {
+            Kind::GitHub => {
+                ["repos"].into_iter().chain(self.required(&["GITHUB_REPOSITORY"])?.split('/')).collect()
+            }
+            Kind::GitLab => {
+                vec!["projects", self.required(&["CI_MERGE_REQUEST_PROJECT_ID", "CI_PROJECT_ID"])?]
+            }
+        })
+    }
+
+    pub fn commit(&self) -> Result<&'a str, Diagnostic> {
+        self.required(&[self.pick("GITHUB_SHA", "CI_COMMIT_SHA")])
+    }
+
+    /// The pull request that the job runs for.
+    pub fn pull_request(&self) -> Result<u64, Diagnostic> {
+        let in_event = || {
+            let event: Json =
+                serde_json::from_slice(&std::fs::read(self.first(&["GITHUB_EVENT_PATH"])?).ok()?).ok()?;
+            let commented =
+                event["issue"]["number"].as_u64().filter(|_| event["issue"]["pull_request"].is_object());
+            event["pull_request"]["number"].as_u64().or(commented)
+        };
+        let in_ref =
+            || self.first(&["GITHUB_REF"])?.strip_prefix("refs/pull/")?.split('/').next()?.parse().ok();
+        let number = match self.kind {
+            Kind::GitHub => in_event().or_else(in_ref),
+            Kind::GitLab => self.first(&["CI_MERGE_REQUEST_IID"]).and_then(|number| number.parse().ok()),
+        };
+        number.ok_or_else(|| {
+            Diagnostic::error(format!(
+                "this job does not run for a {}",
+                self.pick("pull request", "merge request")
+            ))
+            .hint("Name one with `--pull-request NUMBER`.")
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! Whether a plan does no more than finish one that was reviewed.
+
+use super::{Changes, Entry, id_of, written};
+use crate::lang::Value;
+use crate::plan::{Action, Change, Plan};
+
+impl Changes {
+    /// What `plan` would do beyond the rest of these changes, each in a few words. The order is not
+    /// compared: a rollout that was cut short starts again from another place.
+    pub fn exceeded_by(&self, plan: &Plan) -> Vec<String> {
+        let changes = plan.shown().into_iter().filter(|change| change.action != Action::Read);
+        let objects = changes.filter_map(|change| {
+            Some(format!("{} {}: {}", change.action.name(), change.key, self.objection(plan, change)?))
+        });
+        let outputs =
+            plan.outputs.iter().filter(|output| match (self.outputs.get(&*output.name), &output.after) {
+                (Some(Some(reviewed)), Some(after)) => !reviewed.admits(after),
+                (Some(None), None) => false,
+                _ => true,
+            });
+        objects
+            .chain(outputs.map(|output| format!("output {}: this value was not reviewed", output.name)))
+            .collect()
+    }
+
+    fn objection(&self, plan: &Plan, change: &Change) -> Option<String> {
+        let record = plan.baseline.objects.get(&change.key);
+        let half_made = record.is_some_and(|record| record.unfinished || record.tainted.is_some());
+        // An object that a replacement has set aside has a key that it did not have at the review.
+        let entries = [change.key.to_string(), change.address().to_string()];
+        let mut entries = entries.iter().filter_map(|key| self.objects.get(key));
+        // Moves and imports are made in the first commit, so none remains.
+        let is_settled = change.history.moved_from.is_none() && change.history.imported.is_none();
+        let Some(entry) = entries
+            .find(|entry| is_settled && self.destroy == plan.destroy && entry.leads_to(change, half_made))
+        else {
+            return Some("it was not reviewed".into());
+        };
+        let is_admitted = |name: &str, new: &Value| match entry.after.get(name) {
+            Some(reviewed) => reviewed.admits(new),
+            None if half_made && new.is_unknown() => {
+                change.schema.block.attribute(name).is_some_and(|attribute| attribute.is_computed())
+            }
+            None => new.is_null() && !entry.is(Action::Update),
+        };
+        let (name, ..) = written(change).into_iter().find(|(name, _, new)| !is_admitted(name, new))?;
+        Some(format!("this `{name}` was not reviewed"))
+    }
+}
+
+impl Entry {
+    fn is(&self, action: Action) -> bool {
+        self.action == action.name()
+    }
+
+    /// Whether `change` is this one, or what is left of it.
+    fn leads_to(&self, change: &Change, half_made: bool) -> bool {
+        let is_same = id_of(change) == self.id;
+        let creates = self.is(Action::Create) || self.is(Action::Replace);
+        let is_own_debris = creates && half_made && !is_same;
+        let replaces_it = self.is(Action::Replace) && is_same;
+        let allowed = match change.action {
+            Action::Create => creates,
+            Action::Update => {
+                (creates || (self.is(Action::Update) && is_same))
+                    && (is_own_debris || change.disruption as u8 <= self.disruption)
+            }
+            Action::Replace => is_own_debris || (replaces_it && self.create_first == change.create_first),
+            Action::Delete => {
+                (self.is(Action::Delete) && is_same)
+                    || (change.key.deposed.is_some() && (replaces_it || is_own_debris))
+            }
+            Action::Nothing | Action::Read | Action::Forget => false,
+        };
+        allowed && (change.action == Action::Delete || self.provider == change.provider)
+    }
+}

@@ -1,0 +1,112 @@
+//! The first lines: counts, and what is lost, rebooted or newly open. They are never cut.
+
+use std::collections::BTreeMap;
+
+use super::escape::{clipped, code, prose};
+use super::like::labels;
+use crate::plan::digest::Digest;
+use crate::plan::{Action, Change, Plan};
+use crate::providers::Disruption;
+
+const MOST_NAMED: usize = 4;
+
+/// One item for each block and each kind of opening.
+pub(super) fn opened(openings: &[(&Change, String)]) -> Vec<(String, usize)> {
+    let mut kinds: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    openings.iter().for_each(|(change, what)| kinds.entry(what).or_default().push(*change));
+    // Ports come first: they say more than an address does.
+    let mut kinds = Vec::from_iter(kinds);
+    kinds.sort_by_key(|(what, _)| what.starts_with("a "));
+    let items = kinds.into_iter().flat_map(|(what, changes)| {
+        labels(changes)
+            .into_iter()
+            .map(move |(label, count)| (format!("{} ({})", prose(what), code(&label)), count))
+    });
+    items.collect()
+}
+
+pub(super) fn names_all(items: &[(String, usize)]) -> bool {
+    items.len() <= MOST_NAMED
+}
+
+pub(super) fn write(
+    plan: &Plan,
+    opened: &[(String, usize)],
+    digest: Option<&Digest>,
+    caveat: Option<&str>,
+) -> String {
+    let mut text = format!("### {}: {}\n\n", code(&plan.stack), counts(plan));
+    if plan.diagnostics.has_errors() {
+        text += "❌ **This plan cannot be applied.** The errors are below.\n\n";
+    }
+    let shown = plan.shown();
+    let named = |disruption: Disruption, action: Option<Action>| {
+        let is_hit = |change: &&Change| {
+            change.action != Action::Nothing
+                && change.disruption == disruption
+                && action.is_none_or(|one| one == change.action)
+        };
+        let names = labels(shown.iter().copied().filter(is_hit)).into_iter();
+        names.map(|(label, count)| (code(&label), count)).collect::<Vec<_>>()
+    };
+    let alarms = [
+        ("🛑 **Loses data:**", named(Disruption::Data, None)),
+        ("🔥 **Loses nodes:**", named(Disruption::Node, None)),
+        ("🔁 **Reboots:**", named(Disruption::Reboot, None)),
+        ("🌐 **Newly open to the world:**", opened.to_vec()),
+        ("➖ **Deletes:**", named(Disruption::Nothing, Some(Action::Delete))),
+        ("♻️ **Replaces:**", named(Disruption::Nothing, Some(Action::Replace))),
+    ];
+    let lines: String = alarms
+        .iter()
+        .filter(|(_, items)| !items.is_empty())
+        .map(|(title, items)| alarm(title, items))
+        .collect();
+    if !lines.is_empty() {
+        text += &(lines + "\n");
+    } else if plan.has_changes() {
+        text += "✅ Nothing is lost, rebooted or newly open to the world.\n\n";
+    }
+    if plan.partial {
+        text += "⚠️ Only what `--target` names, and what that needs, has been planned.\n\n";
+    }
+    text.extend(caveat.map(|caveat| format!("ℹ️ {}\n\n", prose(caveat))));
+    let mut facts: Vec<_> = (plan.baseline.tenancies.values())
+        .map(|one| {
+            format!(
+                "Project {} in {}",
+                code(&clipped(&one.project_name, 64)),
+                code(&clipped(&one.region, 64))
+            )
+        })
+        .collect();
+    facts.sort();
+    facts.dedup();
+    facts.truncate(MOST_NAMED);
+    facts.extend(digest.map(|digest| format!("Digest `{digest}`")));
+    if !facts.is_empty() {
+        text += &format!("{}\n\n", facts.join(" · "));
+    }
+    text
+}
+
+fn counts(plan: &Plan) -> String {
+    if !plan.has_changes() {
+        return "No changes.".into();
+    }
+    let words = ["to create", "to update", "to replace", "to delete", "to import", "to move", "to forget"];
+    let all = plan.counts().sentence(words);
+    let stated: Vec<_> = all.split(", ").filter(|part| !part.starts_with("0 ")).collect();
+    match stated.join(", ") {
+        none if none.is_empty() => "only outputs change".into(),
+        counts if plan.destroy => format!("destroy, {counts}"),
+        counts => counts,
+    }
+}
+
+fn alarm(title: &str, items: &[(String, usize)]) -> String {
+    let mut names: Vec<_> = items.iter().take(MOST_NAMED).map(|(name, _)| name.clone()).collect();
+    let more: usize = items.iter().skip(MOST_NAMED).map(|(_, count)| count).sum();
+    names.extend((more > 0).then(|| format!("and {more} more")));
+    format!("- {title} {}\n", names.join(", "))
+}
