@@ -132,7 +132,7 @@ fn the_controller_and_the_driver_find_their_settings_and_restart_with_them() {
     );
 
     env.edit("main.kp", "\"first\"", "\"second\"");
-    env.apply_with(SANDBOX).says("3 updated").says("CLOUD_CONFIG_REVISION");
+    env.apply_with(SANDBOX).says("3 updated").never_says("~ values = (sensitive)");
     let [new_controller, new_driver, _] = releases();
     assert_ne!(new_controller["values"]["extraEnv"], controller["extraEnv"]);
     assert_eq!(new_controller["values"]["extraEnv"], new_driver["values"]["csi"]["plugin"]["extraEnv"]);

@@ -100,16 +100,25 @@ fn nodes_on_an_existing_subnet_have_zones_volumes_floating_ips_and_routed_pods()
     }
     ssh(&env, "second", &near, "true").exits(255).says("Permission denied");
 
-    // A pod's address passes port security and the groups. Another does not.
-    let beyond = address(&cloud, &worker, "fixed");
-    let reaches_from = |source: &str| {
-        let back = format!("sudo ip route add {source} via {}", address(&cloud, &control, "fixed"));
-        ssh(&env, "first", &far, &back).succeeds();
-        let dial = format!("import socket; socket.create_connection(('{beyond}', 22), 3, ('{source}', 0))");
-        ssh(&env, "first", &near, &format!("sudo ip address add {source} dev lo && python3 -c \"{dial}\""))
-    };
-    reaches_from("198.18.128.5").succeeds();
-    reaches_from("198.18.224.5").exits(1).says("timed out");
+    // Each node gets a pod's address, and the first also one that is nobody's.
+    let (pod, stranger, far_pod) = ("198.18.128.5", "198.18.224.5", "198.18.129.5");
+    let [node, far_node] = [&control, &worker].map(|one| address(&cloud, one, "fixed"));
+    for (host, own, theirs, via) in [
+        (&near, format!("{pod} {stranger}"), far_pod.into(), &far_node),
+        (&far, far_pod.into(), format!("{pod} {stranger}"), &node),
+    ] {
+        let script = format!(
+            "for a in {own}; do sudo ip address add $a dev lo; done; for a in {theirs}; do sudo ip route add $a via {via}; done"
+        );
+        ssh(&env, "first", host, &script).succeeds();
+    }
+    // Nothing listens, so a refusal shows that the packet has passed port security and the groups.
+    let answers = [pod, &node, stranger].map(|source| {
+        let dial =
+            format!("import socket; socket.create_connection(('{far_pod}', 9443), 3, ('{source}', 0))");
+        ssh(&env, "first", &near, &format!("python3 -c \"{dial}\"")).exits(1).stderr.contains("refused")
+    });
+    assert_eq!(answers, [true, true, false], "from a pod, a node and a stranger");
 
     env.destroy();
     cloud.assert_empty();
