@@ -155,17 +155,19 @@ fn check_registries(checks: &mut Checks, kubectl: &Kubectl<'_>) {
         ("a registry may have plain HTTP", "plain.test", "running"),
         ("a registry may have any certificate", "misnamed.test", "running"),
         ("a mirror may have a login", "registry.invalid", "running"),
+        ("`no_proxy` is reached directly", "198.18.1.1:8443", "running"),
         ("other registries are verified", "unlisted.test", "x509"),
     ];
     checks.that("pods are made", || {
-        for (_, registry, _) in cases {
-            kubectl.run(&format!("run {registry} --image {registry}/lab/web:1")).succeeds();
+        for (number, (_, registry, _)) in cases.iter().enumerate() {
+            kubectl.run(&format!("run pull-{number} --image {registry}/lab/web:1")).succeeds();
         }
     });
-    for (what, registry, outcome) in cases {
+    for (number, (what, _, outcome)) in cases.into_iter().enumerate() {
         checks.that(what, || {
             let state = || {
-                kubectl.get(&format!("pod {registry}"))["status"]["containerStatuses"][0]["state"].to_string()
+                kubectl.get(&format!("pod pull-{number}"))["status"]["containerStatuses"][0]["state"]
+                    .to_string()
             };
             eventually("the pull to end", || state().contains("running") || state().contains("Pull"));
             assert!(state().contains(outcome), "{}", state());
