@@ -6,6 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
 
+use super::health::{self, Witnesses};
 use super::{Event, Verb};
 use crate::lang::duration;
 use crate::plan::{Change, PinUse};
@@ -16,6 +17,8 @@ use crate::state::Record;
 
 /// For the search after a failed create.
 const RECOVERY_LIMIT: Duration = Duration::from_secs(120);
+/// For a balancer to find a server healthy.
+const HEALTH_LIMIT: Duration = Duration::from_secs(600);
 
 pub(super) enum Call {
     Prepare(Attributes),
@@ -26,12 +29,15 @@ pub(super) enum Call {
     Delete(Arc<Record>),
     Read(Attributes, PinUse),
     Await(Arc<Record>),
+    Check(Vec<Witnesses>),
+    Withdraw(Arc<Record>),
 }
 
 pub(super) enum Outcome {
     Written(Object),
     Deleted,
-    Prepared,
+    /// There is nothing to record.
+    Done,
     Ready,
     Answered(Answer, PinUse),
     Failed(Error),
@@ -92,10 +98,15 @@ impl Limit {
         let (given, setting) = match verb {
             Verb::Read => (None, None),
             Verb::Delete => (delete, Some("delete")),
+            Verb::Check | Verb::Withdraw if change.action.deletes() => (delete, Some("delete")),
             _ if change.action.creates() => (create, Some("create")),
             _ => (update, Some("update")),
         };
-        Self { time: given.unwrap_or(change.schema.timeout), setting }
+        let usual = match verb.only_waits() && !change.schema.staged {
+            true => HEALTH_LIMIT,
+            false => change.schema.timeout,
+        };
+        Self { time: given.unwrap_or(usual), setting }
     }
 }
 
@@ -126,6 +137,8 @@ impl Call {
             Self::Read(..) => Verb::Read,
             Self::Prepare(_) => Verb::Prepare,
             Self::Await(_) => Verb::Await,
+            Self::Check(_) => Verb::Check,
+            Self::Withdraw(_) => Verb::Withdraw,
         }
     }
 
@@ -161,10 +174,17 @@ impl Call {
                 Outcome::Written(connection.update(kind, &prior.object, planned, operation).await?)
             }
             Self::Prepare(planned) => {
-                connection.prepare(kind, planned, operation).await.map(|()| Outcome::Prepared)?
+                connection.prepare(kind, planned, operation).await.map(|()| Outcome::Done)?
             }
             Self::Await(made) => {
                 connection.await_ready(kind, &made.object, operation).await.map(|()| Outcome::Ready)?
+            }
+            Self::Check(witnesses) => {
+                health::await_all(witnesses, operation).await;
+                Outcome::Done
+            }
+            Self::Withdraw(prior) => {
+                connection.withdraw(kind, &prior.object, operation).await.map(|()| Outcome::Done)?
             }
             Self::Keep(prior) => Outcome::Written(prior.object.clone()),
             Self::Delete(prior) => {

@@ -36,6 +36,8 @@ pub enum Verb {
     Read,
     Prepare,
     Await,
+    Check,
+    Withdraw,
 }
 
 impl Verb {
@@ -48,6 +50,13 @@ impl Verb {
             Self::Read => ["read", "reading", "read"],
             Self::Prepare => ["prepare", "preparing", "prepared"],
             Self::Await => ["finish", "getting ready", "ready"],
+            Self::Check => ["spare", "checking the others", "checked the others"],
+            Self::Withdraw => ["withdraw", "withdrawing", "withdrawn"],
         }
+    }
+
+    /// It changes nothing that another operation could be waiting for, and may be waiting for them.
+    pub(super) fn only_waits(self) -> bool {
+        matches!(self, Self::Await | Self::Check)
     }
 }

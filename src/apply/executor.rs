@@ -16,7 +16,7 @@ use super::settle::{Books, Job};
 use super::{Connections, Controls, Event, Report, Verb};
 use crate::graph::Phase;
 use crate::lang::{Diagnostic, Diagnostics};
-use crate::plan::{Action, Counts, Plan};
+use crate::plan::{Counts, Plan};
 use crate::providers::{Attributes, Inventory, Marker, Operation, Secrets};
 use crate::state::{Pin, Store, random_id};
 
@@ -146,7 +146,7 @@ impl<'a> Executor<'a> {
         let connection =
             connection.ok_or_else(|| Diagnostic::error(format!("{} is not connected", change.provider)))?;
         let (call, planned) =
-            prepare(plan, self.pins, &plan.order.steps[step], self.books.awaited.get(&position).cloned())?;
+            prepare(plan, self.pins, &plan.order.steps[step], &self.books, self.connections)?;
         let verb = call.verb();
         let limit = Limit::of(change, verb);
         let line = Arc::new(Line {
@@ -162,7 +162,7 @@ impl<'a> Executor<'a> {
         let job = Job { change: position, verb, planned, intent };
         self.books.intend(&job, Attributes::new());
         self.jobs.insert(step, job);
-        self.working += usize::from(verb != Verb::Await);
+        self.working += usize::from(!verb.only_waits());
         let operation =
             Operation { marker, destroying: plan.destroy && !plan.partial, reporter: line.clone() };
         Ok(Box::pin(async move {
@@ -198,7 +198,7 @@ impl<'a> Executor<'a> {
     }
 
     fn take_job(&mut self, step: usize) -> Option<Job> {
-        self.jobs.remove(&step).inspect(|job| self.working -= usize::from(job.verb != Verb::Await))
+        self.jobs.remove(&step).inspect(|job| self.working -= usize::from(!job.verb.only_waits()))
     }
 
     fn settle(&mut self, step: usize, outcome: Outcome) {
@@ -224,17 +224,14 @@ impl<'a> Executor<'a> {
         for (at, step) in self.plan.order.steps.iter().enumerate().filter(|(_, step)| !step.barrier) {
             finished[step.item] &= self.schedule.has_succeeded(at);
             usable[step.item] &= self.schedule.has_succeeded(at)
-                || step.phase == Phase::Await
+                || matches!(step.phase, Phase::Await | Phase::Check | Phase::Withdraw)
                 || (step.phase == Phase::Delete && changes[step.item].create_first);
         }
         let faults = self.books.write_outputs(&usable);
         self.faults.append(faults);
         self.commit();
         let failed = self.failed.iter().filter(|&&failed| failed).count();
-        let unfinished = changes
-            .iter()
-            .zip(&finished)
-            .filter(|(change, done)| !**done && change.action != Action::Nothing);
+        let unfinished = finished.iter().filter(|&&done| !done);
         Report {
             counts: Counts::of(
                 changes.iter().zip(&finished).filter(|(_, done)| **done).map(|(change, _)| change),

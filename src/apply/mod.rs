@@ -4,6 +4,7 @@
 mod call;
 mod event;
 mod executor;
+mod health;
 mod prepare;
 mod schedule;
 mod settle;

@@ -1,34 +1,41 @@
 //! Plans a step again, now that its inputs exist, and holds it to what was reviewed.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
+use super::Connections;
 use super::call::Call;
+use super::health::witnesses;
+use super::settle::Books;
 use crate::graph::{Phase, Step};
 use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
 use crate::plan::contract::contradiction;
 use crate::plan::{Action, Plan, ignoring, laid_over, pin_use, propose, value_of};
 use crate::providers::{Problem, Secrets};
-use crate::state::{Pin, Record};
+use crate::state::Pin;
 
 /// The call to make, and the value that it should leave: the query for a read, null for a delete.
-/// `made` is what this apply has written for the change so far.
 pub(super) fn prepare(
     plan: &Plan,
     pins: &BTreeMap<String, Pin>,
     step: &Step,
-    made: Option<Arc<Record>>,
+    books: &Books<'_>,
+    connections: &Connections,
 ) -> Result<(Call, Value), Diagnostics> {
     let change = &plan.changes[step.item];
     let (schema, address) = (change.schema, change.address());
     let lacks = |what: &str| Diagnostic::error(format!("the plan has no {what} for {}", change.key));
     let prior = || plan.baseline.objects.get(&change.key).cloned().ok_or_else(|| lacks("record"));
-    if step.phase == Phase::Delete {
-        return Ok((Call::Delete(prior()?), Value::NULL.clone()));
-    }
-    if step.phase == Phase::Await {
-        let made = made.ok_or_else(|| lacks("result"))?;
-        return Ok((Call::Await(made.clone()), value_of(schema, &made)));
+    match step.phase {
+        Phase::Delete => return Ok((Call::Delete(prior()?), Value::NULL.clone())),
+        Phase::Withdraw => return Ok((Call::Withdraw(prior()?), Value::NULL.clone())),
+        Phase::Check => {
+            return Ok((Call::Check(witnesses(plan, change, books, connections)), Value::NULL.clone()));
+        }
+        Phase::Await => {
+            let record = books.made.get(&step.item).cloned().map_or_else(prior, Ok)?;
+            return Ok((Call::Await(record.clone()), value_of(schema, &record)));
+        }
+        Phase::Prepare | Phase::Apply => {}
     }
     let instance = plan.instance(step.item).ok_or_else(|| lacks("config"))?;
     let mut config = plan
@@ -55,7 +62,8 @@ pub(super) fn prepare(
     }
     let upstream: Vec<_> =
         change.needs.iter().filter_map(|&other| plan.evaluation.value(Origin(other as u32))).collect();
-    let mut proposal = propose(schema, address, &config, before, &upstream).map_err(refuse)?;
+    let private = plan.baseline.objects.get(&change.key).map(|record| &record.object.private);
+    let mut proposal = propose(schema, address, &config, before.zip(private), &upstream).map_err(refuse)?;
     if before.is_some() && prior()?.unfinished {
         proposal = proposal.resumed(schema, address);
     }

@@ -1,10 +1,11 @@
 //! Turns the outcomes of calls into changes of state.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Verb;
 use super::call::Outcome;
+use crate::graph::Phase;
 use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
 use crate::plan::contract::{completed, contradiction};
 use crate::plan::text::inline;
@@ -28,8 +29,11 @@ pub(super) struct Books<'a> {
     pub pins: BTreeMap<String, Pin>,
     /// Where a change's old object has gone: aside, or away.
     displaced: HashMap<usize, Option<ObjectKey>>,
-    /// The records of the objects that have yet to become ready.
-    pub awaited: HashMap<usize, Arc<Record>>,
+    /// The changes whose object is waited for until it is ready, and the records made for them.
+    awaited: HashSet<usize>,
+    pub made: HashMap<usize, Arc<Record>>,
+    /// The old objects whose records have been changed.
+    amended: HashMap<usize, Record>,
     /// The replacements that each change triggers.
     triggered: HashMap<usize, Vec<usize>>,
 }
@@ -48,26 +52,35 @@ impl<'a> Books<'a> {
             pending: Vec::new(),
             pins: BTreeMap::new(),
             displaced: HashMap::new(),
-            awaited: HashMap::new(),
+            awaited: plan
+                .order
+                .steps
+                .iter()
+                .filter(|step| step.phase == Phase::Await)
+                .map(|step| step.item)
+                .collect(),
+            made: HashMap::new(),
+            amended: HashMap::new(),
             triggered,
         }
     }
 
     pub fn intend(&mut self, job: &Job, notes: Attributes) {
         let change = &self.plan.changes[job.change];
-        if job.verb == Verb::Update
-            && change.schema.resumable
-            && !notes.is_empty()
-            && let Some(prior) = self.plan.baseline.objects.get(&change.key)
-        {
-            let mut record = Record { unfinished: true, ..(**prior).clone() };
-            record.object.private.extend(notes);
-            return self.store(change.key.clone(), record);
+        let has_notes =
+            matches!(job.verb, Verb::Update | Verb::Delete) && change.schema.resumable && !notes.is_empty();
+        if has_notes || job.verb == Verb::Withdraw {
+            // Whatever happens now, the next apply sees that it goes or serves again.
+            return self.amend_old(job.change, |record| {
+                record.unfinished = true;
+                record.object.private.extend(notes);
+            });
         }
         let Some(token) = &job.intent else { return };
         let record =
             change.record(Object { attributes: job.planned.to_stored_map(), private: notes }, &job.planned);
-        let record = Record { unfinished: change.schema.resumable, ..record };
+        let record =
+            Record { unfinished: change.schema.resumable || self.awaited.contains(&job.change), ..record };
         self.pending.push(Mutation::Intent(
             token.clone(),
             Some(Intent { address: change.address().clone(), record }),
@@ -87,10 +100,13 @@ impl<'a> Books<'a> {
                 self.pins.extend(pin.map(|pin| (change.address().to_string(), pin)));
                 answered(change.schema, &job.planned, &answer)
             }
-            Outcome::Prepared => return Ok(None),
+            Outcome::Done => return Ok(None),
             Outcome::Ready => {
-                if let Some(record) = self.awaited.remove(&job.change) {
-                    self.store(change.key.clone(), Record { unfinished: false, ..(*record).clone() });
+                match self.made.get(&job.change).cloned() {
+                    Some(made) => {
+                        self.store(change.key.clone(), Record { unfinished: false, ..(*made).clone() })
+                    }
+                    None => self.amend_old(job.change, |record| record.unfinished = false),
                 }
                 return Ok(None);
             }
@@ -132,16 +148,13 @@ impl<'a> Books<'a> {
     fn written(&mut self, job: &Job, change: &Change, object: Object) -> Result<Value, Diagnostic> {
         let result = change.schema.value_of(&object.attributes);
         let value = completed(&change.schema.block, &job.planned, &result);
-        if job.verb == Verb::Create
-            && let Some(old) =
-                self.plan.baseline.objects.get(&change.key).filter(|_| self.is_in_place(job.change))
-        {
-            let aside = self.plan.baseline.free_deposed_key(change.address());
-            self.pending.push(Mutation::Object(aside.clone(), Some(old.clone())));
-            self.displaced.insert(job.change, Some(aside));
+        if job.verb == Verb::Create && self.is_in_place(job.change) {
+            self.displaced.insert(job.change, Some(self.plan.baseline.free_deposed_key(change.address())));
+            self.amend_old(job.change, |_| {});
         }
-        let record = Record { unfinished: change.schema.staged, ..change.record(object, &value) };
-        self.awaited.extend(record.unfinished.then(|| (job.change, Arc::new(record.clone()))));
+        let record =
+            Record { unfinished: self.awaited.contains(&job.change), ..change.record(object, &value) };
+        self.made.extend(record.unfinished.then(|| (job.change, Arc::new(record.clone()))));
         self.store(change.key.clone(), record);
         self.remember_triggers(job.change);
         match contradiction(&change.schema.block, &job.planned, &result) {
@@ -163,11 +176,21 @@ impl<'a> Books<'a> {
         let reason =
             format!("{} has changed, and `replace_triggered_by` names it", self.plan.changes[trigger].key);
         for position in self.triggered.remove(&trigger).unwrap_or_default() {
-            let key = &self.plan.changes[position].key;
-            if let Some(old) = self.plan.baseline.objects.get(key).filter(|_| self.is_in_place(position)) {
-                self.store(key.clone(), Record { tainted: Some(reason.clone()), ..(**old).clone() });
+            if self.is_in_place(position) {
+                self.amend_old(position, |record| record.tainted = Some(reason.clone()));
             }
         }
+    }
+
+    /// Writes the record of the object that a change has found, under the key that it has by now.
+    fn amend_old(&mut self, position: usize, edit: impl FnOnce(&mut Record)) {
+        let own = &self.plan.changes[position].key;
+        let key = self.displaced.get(&position).cloned().unwrap_or_else(|| Some(own.clone()));
+        let Some((key, found)) = key.zip(self.plan.baseline.objects.get(own)) else { return };
+        let record = self.amended.entry(position).or_insert_with(|| (**found).clone());
+        edit(record);
+        let record = record.clone();
+        self.store(key, record);
     }
 
     fn store(&mut self, key: ObjectKey, record: Record) {

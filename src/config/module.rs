@@ -72,6 +72,8 @@ pub struct Resource {
     pub lifecycle: Lifecycle,
     /// For create, update and delete.
     pub timeouts: [Option<Expr>; 3],
+    /// Its `max_surge` and `max_unavailable`.
+    pub rollout: Option<[Option<Expr>; 2]>,
 }
 
 #[derive(Default)]

@@ -29,6 +29,7 @@ pub(super) fn read(
     let managed = mode == Mode::Managed;
     let lifecycle = managed.then(|| fields.single("lifecycle", faults)).flatten();
     let timeouts = managed.then(|| fields.single("timeouts", faults)).flatten();
+    let rollout = managed.then(|| fields.single("rollout", faults)).flatten();
     Some(Resource {
         id: Resource::id_of(mode, &kind.text, &name.text).into(),
         mode,
@@ -41,7 +42,10 @@ pub(super) fn read(
         lifecycle: lifecycle
             .map(|fields| read_lifecycle(fields, schema, catalog, faults))
             .unwrap_or_default(),
-        timeouts: timeouts.map(|fields| read_timeouts(fields, faults)).unwrap_or_default(),
+        timeouts: timeouts
+            .map(|fields| read_all(fields, ["create", "update", "delete"], faults))
+            .unwrap_or_default(),
+        rollout: rollout.map(|fields| read_all(fields, ["max_surge", "max_unavailable"], faults)),
         arguments: Arguments::new(fields.rest(), &schema.block, &header, faults),
         header,
     })
@@ -88,10 +92,14 @@ pub(super) fn depends_on(fields: &mut Fields, faults: &mut Diagnostics) -> Vec<E
     listed
 }
 
-fn read_timeouts(mut fields: Fields, faults: &mut Diagnostics) -> [Option<Expr>; 3] {
-    let timeouts = ["create", "update", "delete"].map(|name| fields.take(name));
+fn read_all<const N: usize>(
+    mut fields: Fields,
+    names: [&'static str; N],
+    faults: &mut Diagnostics,
+) -> [Option<Expr>; N] {
+    let all = names.map(|name| fields.take(name));
     fields.finish(faults);
-    timeouts
+    all
 }
 
 fn read_lifecycle(

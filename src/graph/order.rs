@@ -2,10 +2,14 @@
 //!
 //! Each item has two nodes: one that creates or updates it, and one that deletes its old object.
 //! A node with nothing to do stays as a barrier, so that order passes through what does not change.
+//! A [`Link`] adds the steps of rollouts.
+
+use std::collections::BTreeMap;
 
 use petgraph::Direction;
 use petgraph::algo::{DfsSpace, has_path_connecting, kosaraju_scc, toposort};
-use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
+use petgraph::visit::EdgeRef;
 
 /// What a plan does to one object. All positions are in the same slice of items.
 #[derive(Clone, Debug, Default)]
@@ -17,7 +21,7 @@ pub struct Item {
     pub create_first: bool,
     /// Part of its creation need not wait for what is merely `implied`.
     pub prepares: bool,
-    /// Once applied, it is waited for until it is ready. Nothing else waits for that.
+    /// Once applied, it is waited for until it is ready. Only links wait for that.
     pub awaited: bool,
     /// What its config is computed from. These must form no cycle.
     pub needs: Vec<usize>,
@@ -31,13 +35,23 @@ pub struct Item {
     pub successor: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
     Prepare,
     Apply,
     Await,
+    /// Before its old object leaves service, the others of its rollout are seen to be healthy.
+    Check,
+    /// Its old object leaves service.
+    Withdraw,
     Delete,
 }
+
+/// One phase of an item.
+pub type Moment = (usize, Phase);
+
+/// The first moment is before the second. A wait, check or withdrawal that it names becomes a step.
+pub type Link = (Strength, Moment, Moment);
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -57,11 +71,15 @@ pub struct Order {
 }
 
 /// Which edge gives way when not all can hold.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Strength {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Strength {
     Required,
+    /// Without it, more would be out of service than a rollout allows.
+    Rolling,
     /// Without it, the cloud is likely to refuse an operation.
     Expected,
+    /// Without it, more replacements would exist at once than a rollout allows.
+    Pacing,
     Preferred,
 }
 
@@ -129,70 +147,106 @@ fn edges(items: &[Item]) -> Vec<Edge> {
         edges.extend(item.takes_from.iter().map(|&other| (Expected, release(other), apply(at))));
         edges.extend(item.successor.map(|other| (Preferred, apply(other), delete(at))));
     }
-    edges.retain(|(_, from, to)| from != to);
-    edges.sort_unstable();
-    edges.dedup();
     edges
 }
 
-fn graph_of<'a>(items: usize, edges: impl IntoIterator<Item = &'a Edge>) -> DiGraph<(), ()> {
-    let mut graph = DiGraph::new();
-    for _ in 0..2 * items {
-        graph.add_node(());
-    }
-    graph.extend_with_edges(edges.into_iter().map(|&(_, from, to)| (from, to)));
-    graph
+/// The moment that each node stands for: two for each item, and then those that links add.
+struct Nodes {
+    moments: Vec<Moment>,
+    added: BTreeMap<Moment, NodeIndex>,
 }
 
-/// Keeps as many edges as fit without a cycle, the strongest first.
-fn untangle(items: usize, edges: &[Edge], unmet: &mut Vec<(usize, usize)>) -> DiGraph<(), ()> {
-    let mut component = vec![0; 2 * items];
-    for (number, nodes) in kosaraju_scc(&graph_of(items, edges)).iter().enumerate() {
-        nodes.iter().for_each(|node| component[node.index()] = number);
+impl Nodes {
+    fn new(items: usize) -> Self {
+        let moments = (0..items).flat_map(|item| [(item, Phase::Apply), (item, Phase::Delete)]).collect();
+        Self { moments, added: BTreeMap::new() }
     }
-    let (safe, doubtful): (Vec<&Edge>, Vec<&Edge>) =
-        edges.iter().partition(|(_, from, to)| component[from.index()] != component[to.index()]);
-    // Only edges inside a component can close a cycle, so the others stay out of the searches.
-    let mut graph = graph_of(items, []);
-    let mut space = DfsSpace::new(&graph);
-    for &(strength, from, to) in doubtful {
-        if !has_path_connecting(&graph, to, from, Some(&mut space)) {
-            graph.add_edge(from, to, ());
-        } else if strength != Strength::Preferred {
-            unmet.push((from.index() / 2, to.index() / 2));
+
+    fn at(&mut self, moment: Moment) -> NodeIndex {
+        match moment {
+            (item, Phase::Prepare | Phase::Apply) => apply(item),
+            (item, Phase::Delete) => delete(item),
+            _ => *self.added.entry(moment).or_insert_with(|| {
+                self.moments.push(moment);
+                NodeIndex::new(self.moments.len() - 1)
+            }),
         }
     }
-    graph.extend_with_edges(safe.into_iter().map(|&(_, from, to)| (from, to)));
+}
+
+fn graph_of<'a>(nodes: usize, edges: impl IntoIterator<Item = &'a Edge>) -> DiGraph<(), Strength> {
+    let mut graph = DiGraph::new();
+    for _ in 0..nodes {
+        graph.add_node(());
+    }
+    graph.extend_with_edges(edges.into_iter().map(|&(strength, from, to)| (from, to, strength)));
     graph
 }
 
-pub fn order(items: &[Item]) -> Order {
-    let mut unmet = Vec::new();
-    let graph = untangle(items.len(), &edges(items), &mut unmet);
+/// Keeps as many edges as fit without a cycle, the strongest first. Returns the others too.
+fn untangle(nodes: usize, edges: &[Edge]) -> (DiGraph<(), Strength>, Vec<Edge>) {
+    let mut component = vec![0; nodes];
+    for (number, nodes) in kosaraju_scc(&graph_of(nodes, edges)).iter().enumerate() {
+        nodes.iter().for_each(|node| component[node.index()] = number);
+    }
+    let (safe, doubtful): (Vec<Edge>, Vec<Edge>) =
+        edges.iter().partition(|(_, from, to)| component[from.index()] != component[to.index()]);
+    // Only edges inside a component can close a cycle, so the others stay out of the searches.
+    let mut graph = graph_of(nodes, []);
+    let mut space = DfsSpace::new(&graph);
+    let mut dropped = Vec::new();
+    for (strength, from, to) in doubtful {
+        match has_path_connecting(&graph, to, from, Some(&mut space)) {
+            true => dropped.push((strength, from, to)),
+            false => drop(graph.add_edge(from, to, strength)),
+        }
+    }
+    graph.extend_with_edges(safe.into_iter().map(|(strength, from, to)| (from, to, strength)));
+    (graph, dropped)
+}
+
+/// What becomes of links that give way is for the reader of the order to judge.
+pub fn order(items: &[Item], links: &[Link]) -> Order {
+    let (mut nodes, mut edges) = (Nodes::new(items.len()), edges(items));
+    edges.extend(links.iter().map(|&(strength, from, to)| (strength, nodes.at(from), nodes.at(to))));
+    let waits = nodes.added.iter().filter(|((_, phase), _)| *phase == Phase::Await);
+    edges.extend(waits.map(|(&(item, _), &node)| (Strength::Required, apply(item), node)));
+    edges.retain(|(_, from, to)| from != to);
+    edges.sort_unstable();
+    edges.dedup();
+    let (graph, dropped) = untangle(nodes.moments.len(), &edges);
+    let item_of = |node: NodeIndex| nodes.moments[node.index()].0;
+    let missed = dropped
+        .into_iter()
+        .filter(|(strength, ..)| matches!(strength, Strength::Required | Strength::Expected));
+    let unmet = missed.map(|(_, from, to)| (item_of(from), item_of(to))).collect();
     let sorted = toposort(&graph, None).expect("untangle leaves no cycle");
     let mut position = vec![0; sorted.len()];
     let mut steps = Vec::with_capacity(sorted.len());
     for node in sorted {
-        let (at, item) = (node.index() / 2, &items[node.index() / 2]);
+        let (at, phase) = nodes.moments[node.index()];
+        let item = &items[at];
         let step = |phase, acts: bool, after| Step { item: at, phase, barrier: !acts, after };
-        let earlier = || graph.neighbors_directed(node, Direction::Incoming);
-        let mut after: Vec<_> = earlier().map(|other| position[other.index()]).collect();
-        let applying = node == apply(at);
-        if applying && item.prepares {
-            let merely_implied = |other: NodeIndex| {
-                item.implied.iter().any(|&one| apply(one) == other && !item.needs.contains(&one))
+        let earlier = || graph.edges_directed(node, Direction::Incoming);
+        let mut after: Vec<_> = earlier().map(|edge| position[edge.source().index()]).collect();
+        if phase == Phase::Apply && item.prepares {
+            let is_input = |edge: &EdgeReference<'_, Strength>| match edge.weight() {
+                Strength::Required => true,
+                Strength::Expected => !item.implied.iter().any(|&one| apply(one) == edge.source()),
+                _ => false,
             };
             after.push(steps.len());
-            let inputs = earlier().filter(|&other| !merely_implied(other));
-            steps.push(step(Phase::Prepare, true, inputs.map(|other| position[other.index()]).collect()));
+            let inputs = earlier().filter(is_input).map(|edge| position[edge.source().index()]);
+            steps.push(step(Phase::Prepare, true, inputs.collect()));
         }
         position[node.index()] = steps.len();
-        steps.push(if applying {
-            step(Phase::Apply, item.applies, after)
-        } else {
-            step(Phase::Delete, item.deletes, after)
-        });
-        if applying && item.awaited {
+        let acts = match phase {
+            Phase::Apply => item.applies,
+            Phase::Delete => item.deletes,
+            _ => true,
+        };
+        steps.push(step(phase, acts, after));
+        if phase == Phase::Apply && item.awaited && !nodes.added.contains_key(&(at, Phase::Await)) {
             steps.push(step(Phase::Await, true, vec![position[node.index()]]));
         }
     }
@@ -206,6 +260,10 @@ mod tests {
 
     use super::Phase::{Apply, Delete};
     use super::*;
+
+    fn order(items: &[Item]) -> Order {
+        super::order(items, &[])
+    }
 
     /// Whether `first` is sure to have ended when `second` starts.
     fn precedes(order: &Order, first: (usize, Phase), second: (usize, Phase)) -> bool {

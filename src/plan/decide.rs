@@ -9,9 +9,11 @@ use super::prior::{Prior, value_of};
 use super::propose::{Proposal, ignoring, propose};
 use super::walk::{Purpose, Visit, Visitor};
 use super::{Action, Change, Inputs, PinUse, Question, Subject};
+use crate::graph::rollout::Limits;
 use crate::graph::{Address, Mode};
 use crate::lang::{Diagnostic, Diagnostics, PathStep, Severity, Span, Value};
-use crate::providers::{Answer, Problem, Secrets};
+use crate::providers::service::is_down;
+use crate::providers::{Answer, Attributes, Problem, Secrets};
 use crate::state::{ObjectKey, Pin, Record};
 
 pub(super) struct Decider<'a> {
@@ -33,8 +35,9 @@ pub(super) struct Traits {
     provisional: bool,
     pin_moved: bool,
     pub allow_replace: bool,
-    /// The config itself asks to create first.
-    pub wants_create_first: bool,
+    /// What the config itself says of creating first.
+    pub create_first: Option<bool>,
+    pub rollout: Option<Limits>,
 }
 
 impl Visitor for Decider<'_> {
@@ -47,7 +50,8 @@ impl Visitor for Decider<'_> {
         let mut traits = Traits {
             provisional: change.needs.iter().any(|&other| self.traits[other].provisional),
             allow_replace: visit.settings.allow_replace,
-            wants_create_first: visit.settings.create_before_destroy == Some(true),
+            create_first: visit.settings.create_before_destroy,
+            rollout: visit.settings.rollout,
             pin_moved: false,
         };
         let value = match instance.address.mode {
@@ -90,7 +94,7 @@ impl<'a> Decider<'a> {
         &self,
         visit: &Visit<'_>,
         config: &Value,
-        prior: Option<&Value>,
+        prior: Option<(&Value, &Attributes)>,
     ) -> Result<Proposal, Diagnostics> {
         let upstream: Vec<_> =
             visit.needs.iter().filter_map(|origin| self.changes[origin.0 as usize].after.clone()).collect();
@@ -232,6 +236,7 @@ impl<'a> Decider<'a> {
         if !self.prior.state.objects.contains_key(&change.key) && !change.history.gone {
             self.import(visit, change, traits)?;
         }
+        self.reinstate(visit, change);
         let Some(record) = self.prior.state.objects.get(&change.key) else {
             change.action = Action::Create;
             change.causes.extend(change.history.gone.then(|| "it was deleted outside kplan".to_owned()));
@@ -241,9 +246,10 @@ impl<'a> Decider<'a> {
         change.triggered_by = self.trigger(visit);
         change.causes = self.reasons_to_replace(change, record, &before);
         if change.causes.is_empty() {
-            let config = ignoring(&visit.instance.resource.lifecycle.ignore_changes, visit.config, &before);
-            let mut update = self.proposal(visit, &config, Some(&before))?;
-            if update.replace.is_empty() {
+            let mut update = self.update(visit, record, &before)?;
+            if let Some(machine) = self.new_machine(visit, change).filter(|_| update.replace.is_empty()) {
+                change.causes.push(format!("{} is made anew under it", self.changes[machine].key));
+            } else if update.replace.is_empty() {
                 if record.unfinished {
                     update = update.resumed(change.schema, change.address());
                     change.causes.push("an earlier apply did not see it through".to_owned());
@@ -255,15 +261,62 @@ impl<'a> Decider<'a> {
                 change.disruption = update.disruption;
                 change.before = Some(before);
                 return Ok(update.planned);
+            } else {
+                change.forced_by = update.replace;
+                change.causes = self.causes(change, visit.config);
             }
-            change.forced_by = update.replace;
-            change.causes = self.causes(change, visit.config);
         }
         change.action = Action::Replace;
         change.create_first = visit.settings.create_before_destroy.unwrap_or(change.schema.create_first);
         change.disruption = change.schema.loss;
         change.before = Some(before);
         Ok(self.proposal(visit, visit.config, None)?.planned)
+    }
+
+    fn update(&self, visit: &Visit<'_>, record: &Record, before: &Value) -> Result<Proposal, Diagnostics> {
+        let config = ignoring(&visit.instance.resource.lifecycle.ignore_changes, visit.config, before);
+        self.proposal(visit, &config, Some((before, &record.object.private)))
+    }
+
+    /// Undoing the edit behind a replacement that did not finish brings back the object that it set aside.
+    fn reinstate(&mut self, visit: &Visit<'_>, change: &mut Change) {
+        let objects = &self.prior.state.objects;
+        let aside = |number| ObjectKey { address: change.address().clone(), deposed: Some(number) };
+        let fits = |record: &Record| {
+            let update = self.update(visit, record, &value_of(change.schema, record));
+            update.is_ok_and(|update| update.replace.is_empty())
+        };
+        let is_sound = |record: &Record| {
+            record.tainted.is_none()
+                && !(change.schema.is_node() && is_down(&record.object))
+                && self.same_place(&record.provider, &change.provider)
+        };
+        let earlier =
+            objects.range(aside(0)..=aside(u32::MAX)).find(|(_, record)| is_sound(record) && fits(record));
+        let Some(((key, earlier), current)) = earlier.zip(objects.get(&change.key)) else { return };
+        if fits(current) || selects(&self.inputs.options.replace, change.address()) {
+            return;
+        }
+        let (key, earlier, current) = (key.clone(), earlier.clone(), current.clone());
+        self.prior.state.objects.extend([(change.key.clone(), earlier), (key.clone(), current)]);
+        let moved_from = change.history.moved_from.clone();
+        std::mem::swap(&mut change.history, self.prior.history.entry(key).or_default());
+        change.history.moved_from = moved_from;
+        change
+            .history
+            .notes
+            .push("The object from before an unfinished replacement fits the config, so it stays.".into());
+    }
+
+    /// A node does not outlive its machine, even if none of its attributes tells.
+    fn new_machine(&self, visit: &Visit<'_>, change: &Change) -> Option<usize> {
+        let is_new = |&other: &usize| {
+            let other = &self.changes[other];
+            let bears_it =
+                other.after.as_ref().is_some_and(|after| change.schema.is_tied(visit.config, after));
+            other.schema.is_machine() && (other.action == Action::Replace || other.history.gone) && bears_it
+        };
+        change.needs.iter().copied().filter(|_| change.schema.is_node()).find(is_new)
     }
 
     fn import(

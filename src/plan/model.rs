@@ -72,6 +72,10 @@ pub struct Change {
     pub timeouts: [Option<Duration>; 3],
     /// What a resource's own pinned look-up adds to its config.
     pub looked_up: Option<Value>,
+    /// The numbers of the rollout and of the batch in which its old object goes, if the next batch waits for that.
+    pub batch: Option<(usize, usize)>,
+    /// What must be healthy before its old object leaves service.
+    pub witnesses: Arc<[super::Witness]>,
 }
 
 pub struct OutputChange {
@@ -137,6 +141,8 @@ impl Change {
             dependencies: Vec::new(),
             timeouts: [None; 3],
             looked_up: None,
+            batch: None,
+            witnesses: Arc::default(),
         }
     }
 
@@ -225,6 +231,7 @@ impl Plan {
             planned: change.after.as_ref(),
             replaced: change.action == Action::Replace,
             create_first: change.create_first,
+            batch: change.batch,
             unfinished: self.baseline.objects.get(&change.key).is_some_and(|record| record.unfinished),
             needs: change.needs.iter().filter_map(|other| among.binary_search(other).ok()).collect(),
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::decide::{Decider, Traits};
 use super::inputs::selects;
-use super::prior::Prior;
+use super::prior::{Prior, schema_of, value_of};
 use super::walk::{Evaluation, Purpose};
 use super::{Action, Change, History, Inputs, OutputChange, Plan, Question, relate, removals};
 use crate::config::Trigger;
@@ -45,6 +45,9 @@ pub(super) fn plan_for(purpose: Purpose, inputs: &Inputs) -> Result<Outcome, Dia
     changes.extend(removals::removals(inputs, &mut prior, &changes)?);
     if purpose == Purpose::Plan {
         check_addresses(inputs, &changes, &imports, &mut faults);
+    }
+    if partial {
+        changes.extend(bystanders(inputs, &prior.state, &changes)?);
     }
     let mut plan = faults.or(Plan {
         stack: config.stack.clone(),
@@ -104,6 +107,24 @@ fn skip_untargeted(changes: &mut [Change], targets: &[Selector]) -> Vec<bool> {
         }
     }
     skipped
+}
+
+/// The nodes that `--target` leaves out, which still count for a quorum and still use their servers.
+fn bystanders(inputs: &Inputs, state: &State, planned: &[Change]) -> Result<Vec<Change>, Diagnostics> {
+    let planned: BTreeSet<_> = planned.iter().map(|change| &change.key).collect();
+    let mut changes = Vec::new();
+    for (key, record) in state.objects.iter().filter(|(key, _)| !planned.contains(key)) {
+        let schema = schema_of(inputs.config.catalog, &key.address)?;
+        if schema.is_node() {
+            let value = Some(value_of(schema, record));
+            changes.push(Change {
+                before: value.clone(),
+                after: value,
+                ..Change::new(key.clone(), schema, &record.provider)
+            });
+        }
+    }
+    Ok(changes)
 }
 
 /// An address that names nothing is a slip, which must not pass for "no changes".

@@ -7,6 +7,7 @@ use super::secrets::marked_by_schema;
 use super::{Inputs, moves};
 use crate::graph::{Address, Mode};
 use crate::lang::{Diagnostic, Diagnostics, Value};
+use crate::providers::service::set_down;
 use crate::providers::{Catalog, Observed, Schema};
 use crate::state::{ObjectKey, Record, State};
 
@@ -90,6 +91,7 @@ impl Prior {
                 prior.recover(intent.address, &intent.record, found);
             }
         }
+        prior.condemn_stranded_nodes(inputs)?;
         prior.rename(&moves::destinations(&inputs.config.root, &prior.state, prior.history.keys())?);
         Ok(prior)
     }
@@ -111,6 +113,29 @@ impl Prior {
         }
         history.recorded = (history.gone || !history.drifted.is_empty()).then_some(record);
         self.history.insert(key.clone(), history);
+    }
+
+    /// It is written into their records, since the machine's own record is about to go.
+    fn condemn_stranded_nodes(&mut self, inputs: &Inputs) -> Result<(), Diagnostics> {
+        let catalog = inputs.config.catalog;
+        for (gone, _) in self.history.iter().filter(|(_, history)| history.gone) {
+            let schema = schema_of(catalog, &gone.address)?;
+            let Some(record) = inputs.state.objects.get(gone).filter(|_| schema.is_machine()) else {
+                continue;
+            };
+            let machine = value_of(schema, record);
+            let users =
+                self.state.objects.iter_mut().filter(|(_, user)| user.dependencies.contains(&gone.address));
+            for (key, user) in users {
+                let schema = schema_of(catalog, &key.address)?;
+                if schema.is_node() && schema.is_tied(&value_of(schema, user), &machine) {
+                    let node = Arc::make_mut(user);
+                    node.tainted = Some("the server under it is gone".into());
+                    set_down(&mut node.object, true);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn recover(&mut self, address: Address, record: &Record, found: &Observed) {

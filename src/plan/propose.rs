@@ -3,7 +3,9 @@
 use super::secrets::{marked_by_schema, without_login};
 use crate::graph::Address;
 use crate::lang::{Marks, Path, PathStep, Value};
-use crate::providers::{Attribute, Block, Disruption, Draft, Fields, Nesting, Problem, Schema, Shape};
+use crate::providers::{
+    Attribute, Attributes, Block, Disruption, Draft, Fields, Nesting, Problem, Schema, Shape,
+};
 
 pub struct Proposal {
     pub planned: Value,
@@ -17,9 +19,10 @@ pub fn propose(
     schema: &Schema,
     address: &Address,
     config: &Value,
-    prior: Option<&Value>,
+    prior: Option<(&Value, &Attributes)>,
     upstream: &[Value],
 ) -> Result<Proposal, Vec<Problem>> {
+    let (prior, private) = prior.unzip();
     let block = &schema.block;
     let merged = merge(block, config, prior);
     let (mut replace, mut disruption) = (Vec::new(), Disruption::Nothing);
@@ -29,8 +32,16 @@ pub fn propose(
     let mut planned = merged;
     if let Some(adjust) = schema.adjust {
         let fields: Fields = planned.as_entries().unwrap_or_default().iter().cloned().collect();
-        let mut draft =
-            Draft { prior, config, upstream, planned: fields, replace, disruption, problems: Vec::new() };
+        let mut draft = Draft {
+            prior,
+            private,
+            config,
+            upstream,
+            planned: fields,
+            replace,
+            disruption,
+            problems: Vec::new(),
+        };
         adjust(&mut draft);
         if !draft.problems.is_empty() {
             return Err(draft.problems);

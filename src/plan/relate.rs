@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::decide::Traits;
-use super::{Action, Inputs, Plan};
+use super::rollout::Arrangement;
+use super::{Action, Change, Inputs, Plan};
 use crate::graph::{self, Address, Item, Mode};
 use crate::lang::{Diagnostic, Diagnostics, Severity, Value};
+use crate::providers::service::holds;
 use crate::providers::{Claim, Problem};
 
 /// Sets the plan's order, and each change's dependencies.
@@ -13,7 +15,10 @@ pub(super) fn relate(plan: &mut Plan, inputs: &Inputs, traits: &[Traits]) -> Res
     let mut items = items(plan);
     add_implied_edges(plan, inputs, &mut items);
     let self_claims = add_handovers(plan, inputs, &mut items)?;
-    let insists = |change: usize| traits.get(change).is_some_and(|traits| traits.wants_create_first);
+    let dependencies = stored_dependencies(plan, &items);
+    let contested = self_claims.iter().map(|(change, _)| *change).collect();
+    let arrangement = Arrangement::new(plan, traits, &contested, &mut items);
+    let insists = |change: usize| traits.get(change).is_some_and(|traits| traits.create_first == Some(true));
     self_claims.iter().for_each(|(change, _)| items[*change].create_first &= insists(*change));
     for change in (0..items.len()).filter(|&change| plan.changes[change].schema.create_first_yields) {
         let goes_first =
@@ -38,7 +43,7 @@ pub(super) fn relate(plan: &mut Plan, inputs: &Inputs, traits: &[Traits]) -> Res
         );
         plan.diagnostics.push(plan.diagnose(change, Severity::Error, problem));
     }
-    plan.order = graph::order(&items);
+    plan.order = graph::order(&items, &arrangement.links);
     for &(first, second) in &plan.order.unmet {
         let (first, second) = (&plan.changes[first].key, &plan.changes[second].key);
         plan.diagnostics.push(
@@ -46,10 +51,10 @@ pub(super) fn relate(plan: &mut Plan, inputs: &Inputs, traits: &[Traits]) -> Res
                 .hint("If apply fails there, make these changes in two steps, or replace with `create_before_destroy`."),
         );
     }
-    let dependencies = stored_dependencies(plan, &items);
     for ((change, item), dependencies) in plan.changes.iter_mut().zip(&items).zip(dependencies) {
         (change.create_first, change.dependencies) = (item.create_first, dependencies);
     }
+    arrangement.conclude(plan, &items);
     Ok(())
 }
 
@@ -59,12 +64,16 @@ fn items(plan: &Plan) -> Vec<Item> {
         by_address.entry(change.address()).or_default().push(position);
     }
     let at = |address: &Address| by_address.get(address).into_iter().flatten().copied();
-    let item = |change: &super::Change| Item {
+    let item = |change: &Change| Item {
         applies: change.action.applies(),
         deletes: change.action.deletes(),
         create_first: change.create_first,
         prepares: change.schema.staged && change.action.creates(),
-        awaited: change.schema.staged && change.action.applies(),
+        awaited: change.action.applies()
+            && (change.schema.staged
+                || (change.schema.is_front()
+                    && !change.action.creates()
+                    && plan.baseline.objects.get(&change.key).is_some_and(|record| record.unfinished))),
         needs: change.needs.clone(),
         needed: plan
             .baseline
@@ -72,7 +81,7 @@ fn items(plan: &Plan) -> Vec<Item> {
             .get(&change.key)
             .iter()
             .flat_map(|record| &record.dependencies)
-            .flat_map(at)
+            .flat_map(|address| made_from(plan, change, at(address).collect()))
             .collect(),
         successor: change
             .key
@@ -81,6 +90,18 @@ fn items(plan: &Plan) -> Vec<Item> {
         ..Item::default()
     };
     plan.changes.iter().map(item).collect()
+}
+
+/// Of the objects at one address, the one that an old object mentions, or else all.
+fn made_from(plan: &Plan, user: &Change, objects: Vec<usize>) -> Vec<usize> {
+    let Some(user) = user.before.as_ref().filter(|_| objects.len() > 1) else { return objects };
+    let values = || objects.iter().filter_map(|&at| Some((at, plan.changes[at].before.as_ref()?)));
+    let is_mentioned = |(at, object): &(usize, &Value)| {
+        let is_its_own = |text: &&str| !values().any(|(other, value)| other != *at && holds(value, text));
+        object.children().filter_map(Value::as_str).filter(is_its_own).any(|text| holds(user, text))
+    };
+    let mentioned: Vec<_> = values().filter(is_mentioned).map(|(at, _)| at).collect();
+    if mentioned.is_empty() { objects } else { mentioned }
 }
 
 fn add_implied_edges(plan: &Plan, inputs: &Inputs, items: &mut [Item]) {

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Attributes, Finding, Inventory, Object, Peer, Shared, Tenancy, kubernetes};
+use super::leftovers::{Holdings, LeftBehind, Trace};
+use super::{Attributes, Finding, Inventory, Object, Peer, Progress, Shared, Tenancy, kubernetes};
 use crate::lang::Path;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -71,6 +72,11 @@ pub trait Connection: Send + Sync {
         Err(Error::new(format!("{kind} is not a data source")))
     }
 
+    /// What the controllers of a cluster that is being deleted have made here. It changes nothing.
+    async fn left_behind(&self, _trace: &Trace, _holdings: &Holdings) -> Result<LeftBehind> {
+        Ok(LeftBehind::default())
+    }
+
     /// Checks a plan against the real world before it is shown. It changes nothing.
     async fn check(&self, _peers: &[Peer<'_>]) -> Vec<Finding> {
         Vec::new()
@@ -82,8 +88,18 @@ pub trait Connection: Send + Sync {
         Ok(())
     }
 
-    /// For a staged type: returns once the object serves. Its dependents do not wait for this, since
-    /// it may be waiting for them. It changes nothing.
+    /// For a node or a front: why each of these does not serve, as in "it is not Ready".
+    async fn ailments(&self, _kind: &str, objects: &[&Object]) -> Result<Vec<Option<String>>> {
+        Ok(vec![None; objects.len()])
+    }
+
+    /// For a node or a front: takes the object out of service, in a way that `await_ready` undoes.
+    async fn withdraw(&self, _kind: &str, _object: &Object, _operation: &Operation) -> Result<()> {
+        Ok(())
+    }
+
+    /// For a staged type or a front: returns once the object serves. Its dependents do not wait for
+    /// this, since it may be waiting for them.
     async fn await_ready(&self, _kind: &str, _object: &Object, _operation: &Operation) -> Result<()> {
         Ok(())
     }
@@ -157,15 +173,6 @@ pub struct Operation {
     pub reporter: Arc<dyn Reporter>,
 }
 
-pub enum Progress {
-    /// Completes "waiting for …". It is shown live, and in the error after a timeout.
-    Waiting(String),
-    Transfer {
-        done: u64,
-        total: Option<u64>,
-    },
-}
-
 #[async_trait]
 pub trait Reporter: Send + Sync {
     fn progress(&self, progress: Progress);
@@ -178,8 +185,8 @@ impl Operation {
         self.reporter.progress(Progress::Waiting(what.into()));
     }
 
-    /// Makes `notes` durable for `recover`, in place of earlier ones. In an update, only a resumable
-    /// type has notes: they join the stored object's `private`, and it is unfinished until the update ends.
+    /// Makes `notes` durable for `recover`, in place of earlier ones. In an update or delete, only a resumable
+    /// type has notes: they join the stored object's `private`, and leave it unfinished.
     pub async fn note(&self, notes: Attributes) -> Result<()> {
         self.reporter.note(notes).await
     }

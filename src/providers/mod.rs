@@ -6,12 +6,15 @@ mod connection;
 mod inventory;
 pub mod kubeadm;
 pub mod kubernetes;
+pub mod leftovers;
 pub mod local;
 pub mod openstack;
 mod peer;
+mod progress;
 pub mod reference;
 mod schema;
 mod secrets;
+pub mod service;
 mod shared;
 pub mod simulated;
 pub mod ssh;
@@ -19,16 +22,17 @@ pub mod tls;
 
 pub use catalog::{Catalog, Provider};
 pub use connection::{
-    Answer, Connection, Connector, Environment, Error, Marker, Observed, Operation, Pinning, Progress,
-    Reporter, Result,
+    Answer, Connection, Connector, Environment, Error, Marker, Observed, Operation, Pinning, Reporter, Result,
 };
 pub use inventory::{Inventory, Neighbour};
 pub use peer::{Finding, Peer, identity};
+pub use progress::Progress;
 pub use schema::{
     Attribute, Block, Claim, Disruption, Draft, Fields, Nesting, Presence, Problem, Schema, Shape,
 };
 
 pub use secrets::Secrets;
+pub use service::{Role, Standing};
 pub use shared::Shared;
 
 pub use crate::state::{Attributes, Object, Tenancy};

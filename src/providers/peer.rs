@@ -18,6 +18,8 @@ pub struct Peer<'a> {
     /// The replacement is created first, so that both exist for a while. Not settled yet when
     /// implied edges are asked for.
     pub create_first: bool,
+    /// The numbers of the rollout and of the batch in which its old object goes, if the next batch waits for that.
+    pub batch: Option<(usize, usize)>,
     /// The prior object's creation did not finish, or it never became ready.
     pub unfinished: bool,
     /// The positions of the peers that its config is computed from.

@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::{Object, Result};
+use super::service::Place;
+use super::{Attributes, Object, Result};
 use crate::lang::{Diagnostic, Path, Span, Type, Value, near_miss};
 
 pub struct Schema {
@@ -41,6 +42,8 @@ pub struct Schema {
     pub resumable: bool,
     /// A create is preceded by `prepare`; it and an update are followed by `await_ready`.
     pub staged: bool,
+    /// Set on a type whose objects can be part of a rollout's unit.
+    pub place: Option<Place>,
     /// The limit for a create, update or delete, unless `timeouts` gives another.
     pub timeout: Duration,
     /// What an `import` block's `id` looks like. `None` if the type cannot be imported.
@@ -127,9 +130,27 @@ pub enum Presence {
 pub enum Disruption {
     #[default]
     Nothing,
+    /// A node's own services restart, and its pods keep running.
+    Restart,
+    /// A node's pods are moved off it.
+    Drain,
     Reboot,
     Node,
     Data,
+}
+
+impl Disruption {
+    /// Completes "this change …".
+    pub fn effect(self) -> &'static str {
+        match self {
+            Self::Nothing => "",
+            Self::Restart => "restarts",
+            Self::Drain => "drains",
+            Self::Reboot => "reboots",
+            Self::Node => "loses a node",
+            Self::Data => "loses data",
+        }
+    }
 }
 
 /// A fault in a config. The engine finds the source line from the path.
@@ -159,6 +180,8 @@ pub struct Claim {
 pub struct Draft<'a> {
     /// `None` for a create, and for the second pass over a replacement.
     pub prior: Option<&'a Value>,
+    /// The provider's own notes on the prior object.
+    pub private: Option<&'a Attributes>,
     pub config: &'a Value,
     /// The resources and data sources that the config is computed from: as planned, or at apply, as made.
     pub upstream: &'a [Value],
@@ -206,6 +229,7 @@ impl Schema {
             pinned_by: &[],
             resumable: false,
             staged: false,
+            place: None,
             timeout: Duration::from_secs(600),
             import_id: None,
             adjust: None,
@@ -219,7 +243,7 @@ impl Schema {
     }
 
     /// Stored attributes as a value of this type.
-    pub fn value_of(&self, attributes: &super::Attributes) -> Value {
+    pub fn value_of(&self, attributes: &Attributes) -> Value {
         Value::from_stored_map(attributes, self.block.ty())
     }
 }

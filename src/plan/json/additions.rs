@@ -86,6 +86,8 @@ impl<'a> Additions<'a> {
             address: change.key.to_string(),
             disruption: match change.disruption {
                 Disruption::Nothing => "nothing",
+                Disruption::Restart => "restart",
+                Disruption::Drain => "drain",
                 Disruption::Reboot => "reboot",
                 Disruption::Node => "node",
                 Disruption::Data => "data",

@@ -111,6 +111,8 @@ fn explained(plan: &Plan, group: &Group<'_>) -> String {
     };
     let loss = match change.disruption {
         Disruption::Nothing => "",
+        Disruption::Restart => " (restarts)",
+        Disruption::Drain => " (drains)",
         Disruption::Reboot => " (reboots)",
         Disruption::Node => " (loses a node)",
         Disruption::Data => " (**loses data**)",

@@ -5,7 +5,7 @@ mod page;
 
 use page::{Page, Sign};
 
-use super::{Action, Change, Plan, without_login};
+use super::{Action, Change, Plan, Rollout, without_login};
 use crate::lang::Value;
 use crate::providers::Disruption;
 
@@ -16,6 +16,7 @@ pub fn render(plan: &Plan, color: bool) -> String {
         page.heading(&format!("Changes to the stack \"{}\"{}:", plan.stack, places(plan)));
         plan.shown().into_iter().for_each(|change| write_change(&mut page, change));
         write_outputs(&mut page, plan);
+        write_rollouts(&mut page, plan);
     } else if plan.destroy {
         page.heading("No changes. There is nothing to destroy.");
     } else {
@@ -88,10 +89,8 @@ fn write_change(page: &mut Page, change: &Change) {
         Action::Nothing => ("->", Sign::Change, "has a new address"),
     };
     let disrupts = match change.disruption {
-        Disruption::Nothing => "",
-        Disruption::Reboot => " (reboots)",
-        Disruption::Node => " (loses a node)",
-        Disruption::Data => " (loses data)",
+        Disruption::Nothing => String::new(),
+        other => format!(" ({})", other.effect()),
     };
     page.blank();
     page.title(symbol, sign, &change.key.to_string(), &format!("{fate}{disrupts}"));
@@ -131,6 +130,33 @@ fn write_outputs(page: &mut Page, plan: &Plan) {
     diff::Diff::new(page, &[], None).changes(0, pairs);
 }
 
+fn write_rollouts(page: &mut Page, plan: &Plan) {
+    for rollout in &plan.rollouts {
+        page.blank();
+        let Rollout { name, before, least, after, .. } = rollout;
+        page.heading(&format!(
+            "Rollout of {name}: {before} in service, never fewer than {least}, {after} at the end."
+        ));
+        let mut previous = Vec::new();
+        for (number, batch) in rollout.batches.iter().enumerate() {
+            for unit in batch {
+                let lead = plan.changes[unit.lead].address();
+                let own_key = lead.key.to_string();
+                let pattern: Vec<_> = unit.steps.iter().map(|step| step.replace(&own_key, "")).collect();
+                let title = format!("Batch {}: {lead}", number + 1);
+                if pattern == previous && pattern.len() > 1 {
+                    page.paragraph(&format!("{title}, by the same steps"));
+                } else {
+                    let steps =
+                        unit.steps.iter().enumerate().map(|(at, step)| format!("\n{:>2}. {step}", at + 1));
+                    page.paragraph(&(title + &steps.collect::<String>()));
+                }
+                previous = pattern;
+            }
+        }
+    }
+}
+
 fn write_notes(page: &mut Page, plan: &Plan) {
     let partial =
         "Only what `--target` names, and what that needs, has been planned. Outputs stay as they are.";
@@ -149,6 +175,8 @@ fn write_disruptions(page: &mut Page, plan: &Plan) {
         (Disruption::Data, "Loses data"),
         (Disruption::Node, "Loses a node"),
         (Disruption::Reboot, "Reboots"),
+        (Disruption::Drain, "Drains"),
+        (Disruption::Restart, "Restarts"),
     ];
     for (disruption, label) in kinds {
         const NAMED: usize = 3;

@@ -9,6 +9,7 @@ use super::repetition::{Repeated, for_each_keys};
 use super::scope::{Place, all};
 use super::{Frame, Purpose, Walk};
 use crate::config::{Arguments, Import, Resource, segments};
+use crate::graph::rollout::{Amount, Limits};
 use crate::graph::{Address, InstanceKey, Mode, Selector};
 use crate::lang::ast::{Expr, Name};
 use crate::lang::{
@@ -35,7 +36,7 @@ pub struct Visit<'a> {
     pub settings: &'a Settings,
 }
 
-/// What `lifecycle` and `timeouts` come to for one instance.
+/// What `lifecycle`, `timeouts` and `rollout` come to for one instance.
 #[derive(Default)]
 pub struct Settings {
     pub create_before_destroy: Option<bool>,
@@ -43,6 +44,7 @@ pub struct Settings {
     /// For create, update and delete.
     pub timeouts: [Option<Duration>; 3],
     pub triggers: Vec<(Origin, Path)>,
+    pub rollout: Option<Limits>,
 }
 
 impl Instance {
@@ -333,5 +335,29 @@ fn settings(place: &Place<'_>, resource: &Resource) -> Result<Settings, Diagnost
         allow_replace: flags[1].as_bool().unwrap_or(false),
         timeouts: std::array::from_fn(|at| limits[at].as_str().and_then(duration::parse)),
         triggers: triggers.collect(),
+        rollout: resource.rollout.as_ref().map(|exprs| rollout(place, exprs)).transpose()?,
     })
+}
+
+fn rollout(place: &Place<'_>, exprs: &[Option<Expr>; 2]) -> Result<Limits, Diagnostics> {
+    let amount = |expr: &Option<Expr>| {
+        let Some(expr) = expr else { return Ok(None) };
+        let value = place.evaluate(expr)?;
+        if value.is_null() || (value.is_unknown() && place.walk.evaluation.purpose != Purpose::Plan) {
+            return Ok(None);
+        }
+        let text = convert(&value, &Type::String).ok().filter(|text| !text.marks.sensitive);
+        text.and_then(|text| Amount::parse(text.as_str()?)).map(Some).ok_or_else(|| {
+            Diagnostic::error("this must be a whole number, or a share such as \"25%\"")
+                .label(&expr.span, format!("this is {}", value.describe()))
+                .into()
+        })
+    };
+    let amounts = all(exprs.iter().map(amount))?;
+    if amounts.iter().all(|amount| amount.is_some_and(Amount::is_zero)) {
+        let fault = Diagnostic::error("`max_surge` and `max_unavailable` cannot both be 0")
+            .detail("Nothing could ever change.");
+        return Err(exprs.iter().flatten().fold(fault, |fault, expr| fault.at(&expr.span)).into());
+    }
+    Ok(Limits { surge: amounts[0], unavailable: amounts[1] })
 }

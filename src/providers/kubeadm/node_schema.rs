@@ -9,7 +9,9 @@ use super::{CONTROL_PLANE, NODE};
 use crate::lang::{Path, Type, Value};
 use crate::providers::local::{field, sensitive_if, sha256};
 use crate::providers::ssh::login_attribute;
-use crate::providers::{Attribute, Claim, Disruption, Draft, Fields, Problem, Schema, identity};
+use crate::providers::{
+    Attribute, Claim, Disruption, Draft, Fields, Problem, Role, Schema, Standing, identity,
+};
 
 const CONTROL_PLANE_TAINT: &str = "node-role.kubernetes.io/control-plane:NoSchedule";
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
@@ -46,7 +48,17 @@ pub fn schema() -> Schema {
         timeout: Duration::from_secs(20 * 60),
         adjust: Some(adjust),
         claims: Some(claims),
-        ..Schema::new(NODE, docs, attributes).refined_by(refine)
+        ..Schema::new(NODE, docs, attributes)
+            .in_unit(Role::Node(standing), &["server_id", "address", "ssh.host"])
+            .refined_by(refine)
+    }
+}
+
+fn standing(node: &Value, cluster: &Value) -> Standing {
+    match node.field("role").as_str() {
+        Some(CONTROL_PLANE) if cluster.field("external_etcd").is_null() => Standing::Voter,
+        Some(CONTROL_PLANE) => Standing::Leading,
+        _ => Standing::Worker,
     }
 }
 

@@ -123,6 +123,21 @@ impl Connection for OpenStack {
         findings
     }
 
+    async fn ailments(&self, kind: &str, objects: &[&Object]) -> Result<Vec<Option<String>>> {
+        let (resource, cx) = self.resource(kind)?;
+        try_join_all(objects.iter().map(|object| resource.ailment(cx, object))).await
+    }
+
+    async fn withdraw(&self, kind: &str, object: &Object, operation: &Operation) -> Result<()> {
+        let (resource, cx) = self.resource(kind)?;
+        resource.withdraw(cx, object, operation).await
+    }
+
+    async fn await_ready(&self, kind: &str, object: &Object, operation: &Operation) -> Result<()> {
+        let (resource, cx) = self.resource(kind)?;
+        resource.await_ready(cx, object, operation).await
+    }
+
     async fn create(&self, kind: &str, planned: &Attributes, operation: &Operation) -> Result<Object> {
         let (resource, cx) = self.resource(kind)?;
         resource.create(cx, planned, operation).await

@@ -93,6 +93,19 @@ pub trait Resource: Send + Sync {
         cx.remove(&self.collection(&prior.attributes), prior.id(), operation).await
     }
 
+    /// For a front: why it does not serve.
+    async fn ailment(&self, _cx: Context<'_>, _object: &Object) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    async fn withdraw(&self, _cx: Context<'_>, _object: &Object, _operation: &Operation) -> Result<()> {
+        Ok(())
+    }
+
+    async fn await_ready(&self, _cx: Context<'_>, _object: &Object, _operation: &Operation) -> Result<()> {
+        Ok(())
+    }
+
     async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
         lifecycle::recover(self, cx, marker, attempt).await
     }

@@ -6,7 +6,7 @@ use super::script::is_variable_name;
 use super::{Host, Script, login_attribute};
 use crate::lang::{Path, Type, Value};
 use crate::providers::local::{field, sensitive_if, text, with};
-use crate::providers::{Attribute, Attributes, Draft, Fields, Marker, Problem, Result, Schema};
+use crate::providers::{Attribute, Attributes, Draft, Fields, Marker, Problem, Result, Role, Schema};
 
 pub const KIND: &str = "ssh_command";
 const KEPT_BYTES: usize = 64 << 10;
@@ -48,7 +48,7 @@ pub fn schema() -> Schema {
     Schema {
         state_only: true,
         adjust: Some(mark_stdout),
-        ..Schema::new(KIND, docs, attributes).refined_by(check)
+        ..Schema::new(KIND, docs, attributes).in_unit(Role::Fitting, &["ssh.host"]).refined_by(check)
     }
 }
 

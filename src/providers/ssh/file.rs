@@ -6,7 +6,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use super::{Host, Script, login_attribute};
 use crate::lang::Value;
 use crate::providers::local::{content, field, text, with};
-use crate::providers::{Attribute, Attributes, Claim, Draft, Error, Result, Schema, identity};
+use crate::providers::{Attribute, Attributes, Claim, Draft, Error, Result, Role, Schema, identity};
 
 pub const KIND: &str = "ssh_file";
 
@@ -66,7 +66,9 @@ pub fn schema() -> Schema {
         import_id: Some("the path"),
         adjust: Some(adjust),
         claims: Some(claims),
-        ..Schema::new(KIND, docs, attributes).refined_by(|fields| content::refine(fields, "mode"))
+        ..Schema::new(KIND, docs, attributes)
+            .in_unit(Role::Fitting, &["ssh.host"])
+            .refined_by(|fields| content::refine(fields, "mode"))
     }
 }
 

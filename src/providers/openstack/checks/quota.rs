@@ -71,6 +71,8 @@ struct Demand {
     additions: Vec<(usize, u64)>,
     /// Some of it is only needed while an object and its replacement both exist.
     surges: bool,
+    /// By rollout and batch, what is needed only until that batch's old objects are deleted.
+    lent: BTreeMap<usize, BTreeMap<usize, u64>>,
 }
 
 impl Demand {
@@ -78,7 +80,18 @@ impl Demand {
     /// orders a delete before a create.
     fn add(&mut self, position: usize, peer: &Peer<'_>, before: u64, after: u64) {
         let surge = peer.replaced && peer.create_first;
-        let added = if surge { after } else { after.saturating_sub(before) };
+        let added = match peer.batch {
+            Some((rollout, batch)) if surge => {
+                // Each batch reuses the room that the one before it has given back.
+                let batches = self.lent.entry(rollout).or_default();
+                let peak = batches.values().max().copied().unwrap_or_default();
+                let lent = batches.entry(batch).or_default();
+                *lent = lent.saturating_add(before.min(after));
+                after.saturating_sub(before).saturating_add(lent.saturating_sub(peak))
+            }
+            _ if surge => after,
+            _ => after.saturating_sub(before),
+        };
         self.additions.extend((added > 0).then_some((position, added)));
         self.surges |= surge && added > 0;
     }

@@ -14,7 +14,8 @@ use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::{lifecycle, metadata};
 use crate::providers::{
-    Attribute, Attributes, Disruption, Draft, Object, Observed, Operation, Peer, Problem, Result, Schema,
+    Attribute, Attributes, Disruption, Draft, Object, Observed, Operation, Peer, Problem, Result, Role,
+    Schema,
 };
 
 const SOURCES: [&str; 3] = ["image_id", "snapshot_id", "source_vol_id"];
@@ -44,7 +45,7 @@ impl Resource for Volume {
             protected: true,
             timeout: Duration::from_secs(1800),
             adjust: Some(replace_to_shrink),
-            ..importable("openstack_volume", docs, attributes)
+            ..importable("openstack_volume", docs, attributes).in_unit(Role::Fitting, &[])
         }
         .refined_by(|fields| Vec::from_iter(at_most_one_of(fields, &SOURCES)))
     }

@@ -12,7 +12,7 @@ use crate::providers::openstack::attributes::ip_address;
 use crate::providers::openstack::lifecycle::expected;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Schema,
+    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Role, Schema,
 };
 
 pub const PORT: &str = "port_id";
@@ -34,6 +34,7 @@ impl Resource for Association {
             import_id: Some("<floating IP's id or address>"),
             claims: Some(|association| claims(association, &[IP])),
             ..Schema::new("openstack_floating_ip_association", docs, attributes)
+                .in_unit(Role::Fitting, &[IP, PORT])
         }
     }
 

@@ -15,7 +15,8 @@ use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Draft, Fields, Object, Observed, Operation, Peer, Problem, Result, Schema,
+    Attribute, Attributes, Claim, Draft, Fields, Object, Observed, Operation, Peer, Problem, Result, Role,
+    Schema,
 };
 
 const POOL: &str = "pool";
@@ -53,6 +54,7 @@ impl Resource for FloatingIp {
             "A public address. Replacing it loses the address.",
             attributes,
         );
+        let schema = schema.in_unit(Role::Fitting, &["port_id"]);
         Schema {
             import_id: Some("<id> or <address>"),
             adjust: Some(adjust),

@@ -16,7 +16,7 @@ use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared::{EXCLUSIVE, SharedList};
 use crate::providers::{
     Attribute, Attributes, Block, Claim, Draft, Fields, Nesting, Object, Observed, Operation, Problem,
-    Result, Schema,
+    Result, Role, Schema,
 };
 
 const GROUPS: &str = "security_group_ids";
@@ -81,6 +81,7 @@ impl Resource for Port {
         ];
         let schema = importable("openstack_port", "A port on a network, with its addresses.", attributes);
         Schema { adjust: Some(adjust), claims: Some(claims), ..schema.refined_by(refine) }
+            .in_unit(Role::Fitting, &[])
     }
 
     fn collection(&self, _: &Attributes) -> Collection {

@@ -9,7 +9,7 @@ use crate::providers::openstack::api::{Cloud, Collection, Lookup, Service, entri
 use crate::providers::openstack::cinder::{self, volumes};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Schema, identity,
+    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Role, Schema, identity,
 };
 
 /// The note that the volume was not attached when the create began.
@@ -42,6 +42,7 @@ impl Resource for VolumeAttachment {
             import_id: Some("<instance_id>/<volume_id>"),
             claims: Some(claims),
             ..Schema::new("openstack_volume_attachment", "Attaches a volume to a running server.", attributes)
+                .in_unit(Role::Fitting, &["instance_id", "volume_id"])
         }
     }
 

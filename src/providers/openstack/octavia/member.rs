@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use serde_json::Value as Json;
 
 use super::batch::{self, Outcome};
-use super::{claim, members, pools, port, turn};
+use super::{claim, members, pools, port, service, turn};
 use crate::lang::Value;
 use crate::providers::openstack::api::{Collection, Lookup, Mark};
 use crate::providers::openstack::attributes::{admin_state_up, ip_address, name, tags, whole_number};
@@ -12,8 +12,9 @@ use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::service::set_down;
 use crate::providers::{
-    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Schema,
+    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Role, Schema,
 };
 
 pub const KIND: &str = "openstack_lb_member";
@@ -51,6 +52,7 @@ impl Resource for Member {
         ];
         let docs = "An address and port in a pool. Members that others add to the pool are left alone.";
         Schema { import_id: Some(IMPORT_ID), claims: Some(claims), ..super::schema(KIND, docs, attributes) }
+            .in_unit(Role::Front, &["address"])
     }
 
     fn collection(&self, member: &Attributes) -> Collection {
@@ -77,7 +79,21 @@ impl Resource for Member {
                 observed.object.attributes.insert(name.into(), address.to_stored());
             }
         }
+        let is_down = ["ERROR", "OFFLINE"].contains(&document.string(service::HEALTH));
+        set_down(&mut observed.object, is_down);
         Ok(())
+    }
+
+    async fn ailment(&self, cx: Context<'_>, object: &Object) -> Result<Option<String>> {
+        service::ailment(cx, object).await
+    }
+
+    async fn withdraw(&self, cx: Context<'_>, object: &Object, operation: &Operation) -> Result<()> {
+        service::withdraw(cx, object, operation).await
+    }
+
+    async fn await_ready(&self, cx: Context<'_>, object: &Object, operation: &Operation) -> Result<()> {
+        service::await_ready(cx, object, operation).await
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {

@@ -7,6 +7,7 @@ mod listener;
 mod member;
 mod monitor;
 mod pool;
+mod service;
 mod turn;
 
 use std::time::Duration;

@@ -13,7 +13,7 @@ use crate::providers::openstack::metadata;
 use crate::providers::openstack::neutron::{claim, port_groups};
 use crate::providers::openstack::nova::volume_attachment;
 use crate::providers::{
-    Attribute, Block, Claim, Disruption, Draft, Fields, Nesting, Problem, Schema, identity,
+    Attribute, Block, Claim, Disruption, Draft, Fields, Nesting, Problem, Role, Schema, identity,
 };
 
 /// The number of characters that follow a `name_prefix`.
@@ -101,6 +101,7 @@ pub fn schema() -> Schema {
         ..importable("openstack_server", docs, attributes)
     }
     .refined_by(refine)
+    .in_unit(Role::Machine, &["network.port_id", "boot_volume.volume_id", "data_volume.volume_id"])
 }
 
 fn fixed(name: &'static str, docs: &'static str) -> Attribute {

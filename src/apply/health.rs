@@ -1,0 +1,64 @@
+//! Reads the health of a rollout's other units again, before one leaves service.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Connections;
+use super::settle::Books;
+use crate::plan::{Change, Plan};
+use crate::providers::{Connection, Operation};
+use crate::state::{ObjectKey, Record};
+
+const POLL: Duration = Duration::from_secs(2);
+
+/// Objects of one type, and the connection that knows how they are.
+pub(super) struct Witnesses {
+    connection: Arc<dyn Connection>,
+    objects: Vec<(ObjectKey, Arc<Record>)>,
+}
+
+pub(super) fn witnesses(
+    plan: &Plan,
+    change: &Change,
+    books: &Books<'_>,
+    connections: &Connections,
+) -> Vec<Witnesses> {
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for witness in &*change.witnesses {
+        let other = &plan.changes[witness.change];
+        let made = books.made.get(&witness.change).filter(|_| witness.renewed);
+        if let Some(record) = made.or(plan.baseline.objects.get(&other.key)) {
+            groups
+                .entry((&other.provider, other.schema.name))
+                .or_default()
+                .push((other.key.clone(), record.clone()));
+        }
+    }
+    let group = |((provider, _), objects)| {
+        Some(Witnesses { connection: connections.get(provider)?.clone(), objects })
+    };
+    groups.into_iter().filter_map(group).collect()
+}
+
+/// Returns once all are healthy in one reading. Not knowing counts as ill.
+pub(super) async fn await_all(groups: &[Witnesses], operation: &Operation) {
+    while let Some(obstacle) = first_obstacle(groups).await {
+        operation.waiting_for(obstacle);
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+async fn first_obstacle(groups: &[Witnesses]) -> Option<String> {
+    for Witnesses { connection, objects } in groups {
+        let stored: Vec<_> = objects.iter().map(|(_, record)| &record.object).collect();
+        let ailments = match connection.ailments(&objects[0].0.address.kind, &stored).await {
+            Ok(ailments) => ailments,
+            Err(error) => return Some(format!("the health of the others to be known ({error})")),
+        };
+        if let Some((key, why)) = objects.iter().zip(ailments).find_map(|((key, _), why)| Some((key, why?))) {
+            return Some(format!("{key} to be healthy ({why})"));
+        }
+    }
+    None
+}

@@ -1,0 +1,280 @@
+//! Finds the pools of a plan, and for each of their instances what belongs to it alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::graph::rollout::{Budget, Limits};
+use crate::graph::{Address, Item};
+use crate::lang::Value;
+use crate::plan::decide::Traits;
+use crate::plan::{Action, Change, Plan};
+use crate::providers::service::is_down;
+use crate::providers::{Disruption, Role, Standing, identity};
+
+/// The instances of one resource, or the control planes of one cluster.
+pub(super) struct Pool {
+    pub name: String,
+    /// Pools that have this in common change one after another.
+    pub chain: String,
+    /// For nodes.
+    pub standing: Option<Standing>,
+    pub cluster: Option<Address>,
+    pub budget: Budget,
+    /// The config asks for a surge in so many words.
+    pub wants_surge: bool,
+    pub members: Vec<Member>,
+}
+
+/// An instance. All positions are those of changes.
+pub(super) struct Member {
+    /// Its current object's, if it has one.
+    pub lead: usize,
+    /// With those that have been set aside.
+    pub leads: Vec<usize>,
+    /// The leads, and all that belongs to them.
+    pub items: Vec<usize>,
+    /// For each lead that has an object: the lead, and what that object is tied to.
+    pub generations: Vec<Vec<usize>>,
+    /// The generation that serves, or would if it were not down. Empty if there is none.
+    pub incumbent: Vec<usize>,
+    pub is_up: bool,
+    /// The nodes and fronts of the incumbent that serve.
+    pub healthy: Vec<usize>,
+}
+
+impl Plan {
+    pub(super) fn is_down(&self, change: usize) -> bool {
+        self.baseline.objects.get(&self.changes[change].key).is_some_and(|record| is_down(&record.object))
+    }
+
+    pub(super) fn is_unfinished(&self, change: usize) -> bool {
+        self.baseline.objects.get(&self.changes[change].key).is_some_and(|record| record.unfinished)
+    }
+}
+
+pub(super) fn disrupts_in_place(change: &Change) -> bool {
+    change.action == Action::Update && change.disruption != Disruption::Nothing
+}
+
+/// Which changes name each other: by their old objects, and by those or the planned ones.
+struct Ties {
+    old: Vec<Vec<usize>>,
+    any: Vec<Vec<usize>>,
+}
+
+pub(super) fn find(plan: &Plan, traits: &[Traits], items: &[Item]) -> Vec<Pool> {
+    let changes = &plan.changes;
+    let limits = |change: usize| traits.get(change).and_then(|traits| traits.rollout);
+    let rolling: BTreeSet<_> = (0..changes.len())
+        .filter(|&at| limits(at).is_some())
+        .map(|at| block(changes[at].address()))
+        .collect();
+    let leads_a_unit = |change: &Change| {
+        change.schema.is_node() || (!rolling.is_empty() && rolling.contains(&block(change.address())))
+    };
+    if (plan.destroy && !plan.partial) || !changes.iter().any(leads_a_unit) {
+        return Vec::new();
+    }
+    let mut objects: BTreeMap<&Address, Vec<usize>> = BTreeMap::new();
+    for (at, change) in changes.iter().enumerate().filter(|(_, change)| change.action != Action::Forget) {
+        objects.entry(change.address()).or_default().push(at);
+    }
+    let mut candidates: Vec<_> = objects.values().filter(|all| leads_a_unit(&changes[all[0]])).collect();
+    let precedence =
+        |all: &Vec<usize>| (!changes[all[0]].schema.is_node(), !changes[all[0]].schema.is_machine());
+    candidates.sort_by_key(|all| precedence(all));
+    let ties = Ties::new(plan, items, &objects, &candidates);
+    let mut taken = vec![false; changes.len()];
+    let mut grouped: BTreeMap<_, (Option<Address>, Vec<Member>)> = BTreeMap::new();
+    for round in candidates.chunk_by(|one, other| precedence(one) == precedence(other)) {
+        let round: Vec<_> = round.iter().copied().filter(|leads| !taken[leads[0]]).collect();
+        for (leads, items) in round.iter().zip(ties.share_out(&round, &mut taken)) {
+            let lead = &changes[leads[0]];
+            let (standing, cluster) = standing(plan, lead).unzip();
+            let cluster = cluster.flatten();
+            if cluster.is_some_and(|cluster| cluster.action.deletes() || cluster.action == Action::Create) {
+                continue;
+            }
+            let chain = standing.and_then(|_| cluster_id(lead)).unwrap_or_else(|| block(lead.address()));
+            let name = match (standing, cluster) {
+                (Some(Standing::Worker) | None, _) => block(lead.address()),
+                (_, Some(cluster)) => format!("the control planes of {}", cluster.address()),
+                (_, None) => "the control planes".to_owned(),
+            };
+            let pool = grouped.entry((chain, standing, name)).or_default();
+            pool.0 = cluster.map(|cluster| cluster.address().clone());
+            pool.1.push(member(plan, &ties, standing, leads, items));
+        }
+    }
+    let pool =
+        |((chain, standing, name), (cluster, members)): ((_, Option<Standing>, _), (_, Vec<Member>))| {
+            let size = members.iter().filter(|member| changes[member.lead].after.is_some()).count();
+            let one_by_one = standing.is_some_and(|standing| standing != Standing::Worker);
+            let stated: Vec<Limits> = members
+                .iter()
+                .filter_map(|member| member.items.iter().find_map(|&item| limits(item)))
+                .collect();
+            // Where instances differ, the most cautious wins.
+            let budgets = stated.iter().map(|limits| limits.budget(size, one_by_one));
+            let budget = budgets.min_by_key(|budget| (budget.unavailable.unwrap_or_default(), budget.surge));
+            let budget = budget.unwrap_or(Limits::default().budget(size, one_by_one));
+            let wants_surge = stated.iter().any(|limits| limits.surge.is_some());
+            Pool { name, chain, standing, cluster, budget, wants_surge, members }
+        };
+    grouped.into_iter().map(pool).collect()
+}
+
+/// The resource, without the keys of its modules and instances.
+fn block(address: &Address) -> String {
+    let modules: String = address.module.0.iter().map(|step| format!("module.{}.", step.name)).collect();
+    format!("{modules}{}.{}", address.kind, address.name)
+}
+
+fn values(change: &Change) -> impl Iterator<Item = &Value> {
+    change.before.iter().chain(&change.after)
+}
+
+fn cluster_id(node: &Change) -> Option<String> {
+    values(node).find_map(|value| Some(identity(value.field("cluster_id"))?.into_owned()))
+}
+
+/// For a node, with its cluster if the plan has that.
+fn standing<'a>(plan: &'a Plan, node: &Change) -> Option<(Standing, Option<&'a Change>)> {
+    let Some(Role::Node(standing)) = node.schema.role() else { return None };
+    let id = cluster_id(node);
+    let is_its_cluster = |other: &&Change| {
+        other.schema.cluster
+            && values(other).any(|value| identity(value.field("id")).as_deref() == id.as_deref())
+    };
+    let cluster = plan.changes.iter().find(is_its_cluster);
+    let settings = cluster.and_then(|cluster| values(cluster).next()).unwrap_or(Value::NULL);
+    Some((values(node).map(|value| standing(value, settings)).min()?, cluster))
+}
+
+fn member(
+    plan: &Plan,
+    ties: &Ties,
+    standing: Option<Standing>,
+    leads: &[usize],
+    items: Vec<usize>,
+) -> Member {
+    let changes = &plan.changes;
+    let generation = |&lead: &usize| {
+        let mut found = vec![lead];
+        let mut next = 0;
+        while let Some(&at) = found.get(next) {
+            let is_new =
+                |other: &usize| items.contains(other) && !leads.contains(other) && !found.contains(other);
+            let more: BTreeSet<_> = ties.old[at].iter().copied().filter(is_new).collect();
+            found.extend(more);
+            next += 1;
+        }
+        found
+    };
+    let generations: Vec<_> =
+        leads.iter().filter(|&&lead| changes[lead].before.is_some()).map(generation).collect();
+    let healthy = |generation: &[usize]| {
+        let serves = |&at: &usize| {
+            (changes[at].schema.is_node() || changes[at].schema.is_front()) && !plan.is_down(at)
+        };
+        Vec::from_iter(generation.iter().copied().filter(serves))
+    };
+    let is_up = |generation: &[usize]| match standing {
+        Some(_) => !plan.is_down(generation[0]),
+        None => {
+            !generation.iter().any(|&at| changes[at].schema.is_front()) || !healthy(generation).is_empty()
+        }
+    };
+    // Nothing is gained by keeping these until their successor serves, and etcd would admit none.
+    let is_dead = |generation: &[usize]| {
+        let lead = generation[0];
+        let is_unfit =
+            plan.baseline.objects.get(&changes[lead].key).is_some_and(|record| record.tainted.is_some());
+        let is_worker = standing == Some(Standing::Worker);
+        plan.is_down(lead)
+            && changes[lead].action.deletes()
+            && (is_unfit || plan.is_unfinished(lead) || !is_worker)
+    };
+    let merit = |generation: &&Vec<usize>| {
+        let is_whole = !generation.iter().any(|&at| plan.is_unfinished(at));
+        let is_disrupted = generation.iter().any(|&at| disrupts_in_place(&changes[at]));
+        (is_up(generation), is_whole, is_disrupted, changes[generation[0]].key.deposed.is_some())
+    };
+    let incumbent =
+        generations.iter().filter(|one| !is_dead(one)).max_by_key(merit).cloned().unwrap_or_default();
+    let is_up = !incumbent.is_empty() && is_up(&incumbent);
+    let healthy = if is_up { healthy(&incumbent) } else { Vec::new() };
+    Member { lead: leads[0], leads: leads.to_vec(), items, generations, incumbent, is_up, healthy }
+}
+
+impl Ties {
+    fn new(
+        plan: &Plan,
+        items: &[Item],
+        objects: &BTreeMap<&Address, Vec<usize>>,
+        leads: &[&Vec<usize>],
+    ) -> Self {
+        let changes = &plan.changes;
+        let mut ties = Self { old: vec![Vec::new(); items.len()], any: vec![Vec::new(); items.len()] };
+        let parts = || objects.values().flatten().copied().filter(|&at| changes[at].schema.place.is_some());
+        for at in parts() {
+            let edges = items[at].needs.iter().chain(&items[at].implied).chain(&items[at].needed);
+            edges.for_each(|&other| ties.add(changes, at, other));
+        }
+        // A member may repeat a host's address, with no edge between them.
+        for front in parts().filter(|&at| changes[at].schema.is_front()) {
+            if ties.any[front].is_empty() {
+                leads.iter().copied().flatten().for_each(|&lead| ties.add(changes, front, lead));
+            }
+        }
+        for pair in objects.values().flat_map(|all| all.windows(2)) {
+            ties.any[pair[0]].push(pair[1]);
+            ties.any[pair[1]].push(pair[0]);
+        }
+        ties
+    }
+
+    fn add(&mut self, changes: &[Change], at: usize, other: usize) {
+        let (own, theirs) = (&changes[at], &changes[other]);
+        let names = |value: &Option<Value>, named: &Option<Value>| {
+            let both = value.as_ref().zip(named.as_ref());
+            theirs.schema.place.is_some()
+                && theirs.action != Action::Forget
+                && both.is_some_and(|(value, named)| own.schema.is_tied(value, named))
+        };
+        let old = names(&own.before, &theirs.before);
+        for (lists, holds) in [(&mut self.old, old), (&mut self.any, old || names(&own.after, &theirs.after))]
+        {
+            if holds {
+                lists[at].push(other);
+                lists[other].push(at);
+            }
+        }
+    }
+
+    /// Gives each thing to the instance that it is nearest to, and to none if two are as near.
+    fn share_out(&self, instances: &[&Vec<usize>], taken: &mut [bool]) -> Vec<Vec<usize>> {
+        let mut shares: Vec<Vec<usize>> = instances.iter().map(|&leads| leads.clone()).collect();
+        let mut frontier: Vec<_> = shares
+            .iter()
+            .enumerate()
+            .flat_map(|(owner, leads)| leads.iter().map(move |&at| (owner, at)))
+            .collect();
+        frontier.iter().for_each(|&(_, at)| taken[at] = true);
+        while !frontier.is_empty() {
+            let mut reached: BTreeMap<usize, BTreeSet<usize>> = BTreeMap::new();
+            for (owner, at) in frontier.drain(..) {
+                for &other in self.any[at].iter().filter(|&&other| !taken[other]) {
+                    reached.entry(other).or_default().insert(owner);
+                }
+            }
+            for (at, owners) in reached {
+                taken[at] = true;
+                if let [owner] = Vec::from_iter(owners)[..] {
+                    shares[owner].push(at);
+                    frontier.push((owner, at));
+                }
+            }
+        }
+        shares
+    }
+}

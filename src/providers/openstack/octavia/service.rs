@@ -1,0 +1,66 @@
+//! A member in a rollout: whether it gets traffic, and taking that away for a while.
+
+use std::time::Duration;
+
+use serde_json::{Value as Json, json};
+
+use super::turn::Turn;
+use super::{members, pools};
+use crate::providers::openstack::api::{Lookup, entries};
+use crate::providers::openstack::resource::Context;
+use crate::providers::{Object, Operation, Result};
+
+pub const HEALTH: &str = "operating_status";
+const ENABLED: &str = "admin_state_up";
+const POLL: Duration = Duration::from_secs(1);
+
+fn gets_traffic(member: &Json) -> bool {
+    member[ENABLED] == true && ["ONLINE", "NO_MONITOR"].contains(&member.string(HEALTH))
+}
+
+pub async fn ailment(cx: Context<'_>, member: &Object) -> Result<Option<String>> {
+    let (pool, address) = (member.string("pool_id"), member.string("address"));
+    let Some(live) = cx.read(&members(pool), member.id()).await? else {
+        return Ok(Some(format!("the member at {address} is gone")));
+    };
+    let serves = match live.string(HEALTH) {
+        "ONLINE" | "DRAINING" => true,
+        // A new member says so until it is first checked.
+        "NO_MONITOR" => !is_monitored(cx, pool).await?,
+        _ => *member.at(ENABLED) == false,
+    };
+    Ok((!serves).then(|| format!("the member at {address} is {}", live.string(HEALTH))))
+}
+
+async fn is_monitored(cx: Context<'_>, pool: &str) -> Result<bool> {
+    let pool = cx.read(&pools(), pool).await?.unwrap_or_default();
+    let Some(monitor) = pool.text("healthmonitor_id") else { return Ok(false) };
+    Ok(cx.read(&super::monitors(), monitor).await?.is_some_and(|monitor| monitor[ENABLED] == true))
+}
+
+/// The last member that gets traffic keeps it, since there is no other place for it.
+pub async fn withdraw(cx: Context<'_>, member: &Object, operation: &Operation) -> Result<()> {
+    let listed = cx.list(&members(member.string("pool_id")), &[]).await?;
+    match listed.iter().any(|other| other.id() != member.id() && gets_traffic(other)) {
+        true => enable(cx, member, false, operation).await,
+        false => Ok(()),
+    }
+}
+
+pub async fn await_ready(cx: Context<'_>, member: &Object, operation: &Operation) -> Result<()> {
+    enable(cx, member, *member.at(ENABLED) != false, operation).await?;
+    while let Some(why) = ailment(cx, member).await? {
+        operation.waiting_for(format!("the balancer's health check to pass ({why})"));
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(())
+}
+
+async fn enable(cx: Context<'_>, member: &Object, wanted: bool, operation: &Operation) -> Result<()> {
+    let members = members(member.string("pool_id"));
+    if cx.read(&members, member.id()).await?.is_some_and(|live| live[ENABLED] != wanted) {
+        let turn = Turn::take(cx, &member.attributes, operation).await?;
+        turn.put(&members, member.id(), entries(json!({ ENABLED: wanted }))).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,10 @@
+//! What a running operation says of itself.
+
+pub enum Progress {
+    /// Completes "waiting for …". It is shown live, and in the error after a timeout.
+    Waiting(String),
+    Transfer {
+        done: u64,
+        total: Option<u64>,
+    },
+}
