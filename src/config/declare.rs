@@ -7,15 +7,17 @@ use super::fields::{Fields, constant, twice};
 use super::references::{not_a_reference, provider_name, segments, selector};
 use super::{
     Arguments, Call, GitSource, Import, Module, Moved, Output, ProviderBlock, Removed, Resource, Validation,
-    Variable, habits, resource,
+    Variable, habits, resource, state_block,
 };
 use crate::graph::{InstanceKey, Mode, Selector};
 use crate::lang::ast::{Block, Body, Expr, ExprKind, Name};
 use crate::lang::{Diagnostic, Diagnostics, Span, Type, TypeConstraint, did_you_mean, near_miss};
 use crate::providers::Catalog;
 
-const BLOCKS: &[&str] =
-    &["variable", "locals", "resource", "data", "output", "module", "provider", "moved", "import", "removed"];
+const BLOCKS: &[&str] = &[
+    "variable", "locals", "resource", "data", "output", "module", "provider", "moved", "import", "removed",
+    "state",
+];
 
 /// What a `module` block takes for itself, and so no variable can be called.
 const CALL_ARGUMENTS: &[&str] = &["source", "count", "for_each", "depends_on", "providers"];
@@ -54,7 +56,7 @@ impl<'a> Declarer<'a> {
 
     fn block(&mut self, block: Block) -> Option<()> {
         let kind = block.kind.clone();
-        if !self.is_root && matches!(&*kind.text, "provider" | "import") {
+        if !self.is_root && matches!(&*kind.text, "provider" | "import" | "state") {
             let hint = (&*kind.text == "provider").then(|| {
                 "A call passes one on with `providers = { openstack = openstack.east }`.".to_owned()
             });
@@ -72,6 +74,7 @@ impl<'a> Declarer<'a> {
             "moved" => self.moved(block),
             "import" => self.import(block),
             "removed" => self.removed(block),
+            "state" => self.state(block),
             other => {
                 let hint = habits::hint(other)
                     .or_else(|| did_you_mean(other, BLOCKS))
@@ -260,6 +263,13 @@ impl<'a> Declarer<'a> {
         self.declare(format!("provider.{key}"), &header)?;
         let arguments = Arguments::new(fields.rest(), &provider.settings.block, &header, &mut self.faults);
         self.module.providers.insert(key, ProviderBlock { header, schema: &provider.settings, arguments });
+        Some(())
+    }
+
+    fn state(&mut self, block: Block) -> Option<()> {
+        let ([kind], fields) = self.open(block, ["TYPE"])?;
+        self.declare("state".to_owned(), fields.header())?;
+        self.module.state = state_block::read(&kind, fields, &mut self.faults);
         Some(())
     }
 

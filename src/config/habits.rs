@@ -4,7 +4,7 @@
 pub(super) fn hint(name: &str) -> Option<String> {
     let hint = match name {
         "terraform" => {
-            "Delete the `terraform` block: kplan's providers are built in, and state is kept in `.kplan/`."
+            "Delete the `terraform` block: kplan's providers are built in, and a `state` block does the job of `backend`."
         }
         "provisioner" | "connection" => {
             "kplan has no provisioners. Set a server up through `user_data`, or with the resources \

@@ -10,6 +10,7 @@ mod module;
 mod references;
 mod resource;
 mod source;
+mod state_block;
 mod variables;
 
 pub use arguments::Arguments;

@@ -21,6 +21,8 @@ pub struct Module {
     pub calls: BTreeMap<Arc<str>, Arc<Call>>,
     /// By `openstack` or `openstack.alias`.
     pub providers: BTreeMap<String, ProviderBlock>,
+    /// The `state` block. Its label is the name of its schema.
+    pub state: Option<ProviderBlock>,
     pub moved: Vec<Moved>,
     pub imports: Vec<Import>,
     pub removed: Vec<Removed>,

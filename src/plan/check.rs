@@ -35,6 +35,7 @@ impl Config {
         walk.everything();
         walk.imports();
         walk.provider_settings();
+        walk.state_settings();
         evaluation.take_faults()
     }
 
@@ -47,11 +48,13 @@ impl Config {
             observations: Default::default(),
             options: Default::default(),
         };
-        match plan_for(Purpose::Validate, &inputs) {
+        let mut faults = match plan_for(Purpose::Validate, &inputs) {
             Ok(Outcome::Plan(plan)) => plan.diagnostics,
             Ok(Outcome::Questions(_)) => Diagnostics::default(),
             Err(faults) => faults,
-        }
+        };
+        faults.keep(self.state_settings_for(Purpose::Validate));
+        faults
     }
 
     /// The errors for the root's variables that have no value.
@@ -67,6 +70,17 @@ impl Config {
     pub fn provider_settings(&self) -> Result<BTreeMap<String, Value>, Diagnostics> {
         let evaluation = self.evaluation(Purpose::Plan);
         let settings = evaluation.walk(&RefCell::new(NoNewInstances)).provider_settings();
+        evaluation.take_faults().or(settings)
+    }
+
+    /// The value of the `state` block, if there is one.
+    pub fn state_settings(&self) -> Result<Option<Value>, Diagnostics> {
+        self.state_settings_for(Purpose::Plan)
+    }
+
+    fn state_settings_for(&self, purpose: Purpose) -> Result<Option<Value>, Diagnostics> {
+        let evaluation = self.evaluation(purpose);
+        let settings = evaluation.walk(&RefCell::new(Shapes)).state_settings();
         evaluation.take_faults().or(settings)
     }
 

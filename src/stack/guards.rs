@@ -29,9 +29,12 @@ pub(super) fn same_tenancy(stack: &str, provider: &str, expected: &Tenancy, foun
         .into())
 }
 
+pub(super) fn is_id(id: &str) -> bool {
+    id.len() == 16 && id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
 /// The stack's id, unless it has none yet.
 pub(super) fn stack_id(stack: &str, state: &State, lock: &StackLock) -> Result<Option<String>> {
-    let is_id = |id: &str| id.len() == 16 && id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
     match (&state.stack_id, &lock.id) {
         (_, Some(locked)) if !is_id(locked) => {
             let headline = format!("the id of the stack \"{stack}\" in {LOCK_FILE} is not 16 hex digits");
@@ -96,6 +99,7 @@ pub(super) async fn missing_state(
     ))
     .hint(
         "Bring `.kplan/` from where the stack was applied, or adopt all of the objects with `import` blocks.\n\
+             If it has a `state` block, check that this names the right place.\n\
              For a second, separate deployment, create `NAME.kpvars` and pass `--stack NAME`.",
     );
     Ok(Some(fault))

@@ -9,6 +9,7 @@ mod disk;
 pub mod etcd;
 mod git;
 mod guards;
+mod history;
 mod hosts;
 mod load;
 mod observe;
@@ -16,6 +17,7 @@ mod pins;
 mod planning;
 pub mod review;
 mod saved;
+mod shared;
 mod surgery;
 
 use std::cell::RefCell;
@@ -25,17 +27,17 @@ use std::path::{Path, PathBuf};
 
 pub use connect::Links;
 pub use disk::read_limited;
+pub use history::{Differences, HistoryEntry};
 pub use load::VariableSource;
 pub use pins::PinMove;
 pub use planning::{PlanRequest, Planned};
 pub use saved::SavedPlan;
+pub use shared::Migration;
 pub use surgery::{forget, matching, relocate};
 
 use crate::config::is_source_file;
 use crate::lang::{Diagnostic, Diagnostics, did_you_mean};
-use crate::plan::upgraded;
-use crate::providers::catalog;
-use crate::state::{self, LockFile, StackLock, State, Store};
+use crate::state::{self, LockFile, StackLock};
 
 pub const DEFAULT_STACK: &str = "default";
 const DATA_FOLDER: &str = ".kplan";
@@ -61,6 +63,7 @@ pub struct Settings {
 pub struct Stack {
     settings: Settings,
     warnings: RefCell<Diagnostics>,
+    sharing: shared::Sharing,
 }
 
 impl Stack {
@@ -97,7 +100,7 @@ impl Stack {
                 .detail(rule)
                 .into());
         }
-        Ok(Self { settings, warnings: RefCell::default() })
+        Ok(Self { settings, warnings: RefCell::default(), sharing: shared::Sharing::default() })
     }
 
     /// The stacks that have state, values or pins.
@@ -175,32 +178,7 @@ impl Stack {
         if self.settings.sandbox {
             self.prepare_data_folder()?;
         }
-        LockFile::update(&self.lock_path(), self.name(), entry)?;
+        LockFile::update(&self.lock_path(), self.name(), &self.sharing.recorded_in(entry))?;
         Ok(())
-    }
-
-    /// The state as of a recent commit, even while another command writes.
-    pub fn read_state(&self) -> Result<State> {
-        let folder = self.state_folder();
-        if !state::exists(&folder) {
-            return Ok(State::default());
-        }
-        if let Some(holder) = state::holder(&folder) {
-            self.warn(
-                Diagnostic::warning("the state is being changed")
-                    .detail(format!("It is locked by {holder}.")),
-            );
-        }
-        upgraded(state::read(&folder)?, catalog())
-    }
-
-    /// Takes the lock, in the name of `command`.
-    pub fn open_store(&self, command: &str) -> Result<Store> {
-        self.prepare_data_folder()?;
-        let store = Store::open(&self.state_folder(), command)?;
-        for repair in store.repairs() {
-            self.warn(Diagnostic::warning("the state has been repaired").detail(repair));
-        }
-        Ok(store)
     }
 }

@@ -39,6 +39,10 @@ pub enum Error {
 
     #[error("{} has an unresolved merge conflict at line {line}", path.display())]
     Conflict { path: PathBuf, line: usize },
+
+    /// A fault of an object store, a lease or a key, in the words of the place that met it.
+    #[error("{message}")]
+    Told { message: String, hint: Option<String> },
 }
 
 impl From<Error> for Diagnostics {
@@ -51,6 +55,10 @@ impl Error {
     /// For `map_err`. `action` completes "cannot … PATH".
     pub(super) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action, path: path.to_owned(), cause }
+    }
+
+    pub fn told(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self::Told { message: message.into(), hint: Some(hint.into()) }
     }
 
     pub fn hint(&self) -> Option<String> {
@@ -83,6 +91,7 @@ impl Error {
                 "Keep the pins that you want, delete the marker lines, and check the result with `kplan plan`."
                     .into()
             }
+            Self::Told { hint, .. } => return hint.clone(),
             Self::Invalid { .. } | Self::Unstorable { .. } => return None,
         })
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::files::{read_if_present, write_private};
 use super::seal::{seal, unseal};
 use super::wire::Change;
-use super::{Error, Result, State};
+use super::{Error, Mutation, Result, State};
 
 pub(super) const FILE: &str = "journal.jsonl";
 /// Occurs once in each commit's line, and so tells how many a damaged stretch held.
@@ -44,6 +44,16 @@ pub(super) struct Contents {
 }
 
 impl Commit {
+    pub fn after(state: &State, mutations: Vec<Mutation>) -> Result<Self> {
+        let serial = state.serial.checked_add(1).ok_or_else(|| Error::Unstorable {
+            what: "the state".into(),
+            cause: "its serial is at the highest possible number".into(),
+        })?;
+        let changes: Vec<_> = mutations.into_iter().map(Change::from).collect();
+        changes.iter().try_for_each(Change::check_readable)?;
+        Ok(Self { serial, changes })
+    }
+
     pub fn apply_to(self, state: &mut State) {
         state.serial = self.serial;
         self.changes.into_iter().for_each(|change| state.apply(change.into()));

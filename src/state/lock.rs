@@ -1,6 +1,7 @@
 //! One writer at a time. The lock is an `flock`, so it ends with its process; the file's text
 //! only says who that is.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -23,6 +24,33 @@ pub struct Holder {
     pub command: String,
     /// In RFC 3339.
     pub since: String,
+    /// The CI job that it is part of, whose user and host say little.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
+}
+
+/// Each CI system, with its variables for the job, for who started it and for the commit.
+const CI_SYSTEMS: [(&str, [&str; 3]); 2] = [
+    ("GitHub run", ["GITHUB_RUN_ID", "GITHUB_ACTOR", "GITHUB_SHA"]),
+    ("GitLab job", ["CI_JOB_ID", "GITLAB_USER_LOGIN", "CI_COMMIT_SHA"]),
+];
+
+impl Holder {
+    /// This process.
+    pub fn new(command: &str, environment: &BTreeMap<String, String>) -> Self {
+        let job = CI_SYSTEMS.iter().find_map(|(system, variables)| {
+            let [job, actor, commit] = variables.map(|name| environment.get(name));
+            Some(format!("{system} {} by {}, commit {:.10}", job?, actor?, commit?))
+        });
+        Self {
+            user: whoami::fallible::username().unwrap_or_else(|_| "an unknown user".into()),
+            host: whoami::fallible::hostname().unwrap_or_else(|_| "an unknown host".into()),
+            pid: std::process::id(),
+            command: command.into(),
+            since: now(),
+            job,
+        }
+    }
 }
 
 pub(super) struct Lock {
@@ -33,7 +61,7 @@ pub(super) struct Lock {
 }
 
 /// Who holds the lock at this moment.
-pub fn holder(folder: &Path) -> Option<Holder> {
+pub(super) fn holder(folder: &Path) -> Option<Holder> {
     match probe(folder)? {
         Trace::Running(holder) => Some(holder),
         Trace::Interrupted => None,
@@ -64,14 +92,7 @@ fn named_in(path: &Path) -> Option<Holder> {
 }
 
 impl Lock {
-    pub fn take(folder: &Path, command: &str) -> Result<Self> {
-        let holder = Holder {
-            user: whoami::fallible::username().unwrap_or_else(|_| "an unknown user".into()),
-            host: whoami::fallible::hostname().unwrap_or_else(|_| "an unknown host".into()),
-            pid: std::process::id(),
-            command: command.into(),
-            since: now(),
-        };
+    pub fn take(folder: &Path, holder: Holder) -> Result<Self> {
         let path = folder.join(FILE);
         let _turn = take_turn(folder).map_err(Error::io("lock", folder))?;
         let file = OpenOptions::new().write(true).create(true).truncate(false).mode(PRIVATE_FILE).open(&path);
@@ -104,10 +125,11 @@ pub(super) fn now() -> String {
 
 impl fmt::Display for Holder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { user, host, pid, command, since } = self;
+        let Self { user, host, pid, command, since, job } = self;
         if *pid == 0 {
             return f.write_str("another process");
         }
-        write!(f, "{user} on {host} (pid {pid}), running `{command}` since {since}")
+        write!(f, "{user} on {host} (pid {pid}), running `{command}` since {since}")?;
+        job.iter().try_for_each(|job| write!(f, " in {job}"))
     }
 }

@@ -9,11 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{folder_of, read_if_present, take_turn, write_atomically};
 use super::wire::Version;
-use super::{Error, Pin, Result, Tenancy};
+use super::{Error, Pin, Place, Result, Tenancy};
 use crate::lang::decode_text;
 
 const FORMAT_VERSION: u64 = 1;
-const REVISION: u64 = 0;
 const NEW_FILE_MODE: u32 = 0o644;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,6 +29,17 @@ pub struct StackLock {
     pub tenancies: BTreeMap<String, Tenancy>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub pins: BTreeMap<String, Pin>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<Whereabouts>,
+}
+
+/// Where a `state` block has put the state, so that any checkout finds it after the block is edited.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Whereabouts {
+    #[serde(flatten)]
+    pub place: Place,
+    /// Something has been seen there, so to find nothing is an error.
+    pub written: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,7 +77,9 @@ impl LockFile {
         if *entry != empty {
             stacks.insert(stack.into(), entry.clone());
         }
-        let stored = Stored { format_version: FORMAT_VERSION, revision: REVISION, stacks };
+        // Revision 1 adds `state`. A file without it stays as it was.
+        let revision = stacks.values().any(|entry| entry.state.is_some()).into();
+        let stored = Stored { format_version: FORMAT_VERSION, revision, stacks };
         let text = serde_json::to_string_pretty(&stored).map_err(|cause| invalid(path, cause))? + "\n";
         let mode = fs::metadata(path).map_or(NEW_FILE_MODE, |old| old.permissions().mode() & 0o777);
         write_atomically(path, text.as_bytes(), mode).map_err(Error::io("write", path))?;
@@ -86,7 +98,7 @@ mod tests {
 
     fn entry() -> StackLock {
         let state = expected(0);
-        StackLock { id: state.stack_id, tenancies: state.tenancies, pins: state.pins }
+        StackLock { id: state.stack_id, tenancies: state.tenancies, pins: state.pins, state: None }
     }
 
     fn read(bytes: impl AsRef<[u8]>) -> Result<LockFile> {

@@ -12,7 +12,7 @@ use super::wire::Document;
 use super::{Error, Holder, Result, State};
 
 pub(super) const FOLDER: &str = "snapshots";
-pub(super) const KEPT: usize = 20;
+pub const KEPT: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Snapshot {
@@ -22,12 +22,24 @@ pub(super) struct Snapshot {
     pub state: Document,
 }
 
+/// The state as a command left it.
+pub struct Revision {
+    pub state: State,
+    /// In RFC 3339.
+    pub written_at: String,
+    pub written_by: Holder,
+}
+
 pub(super) fn path(folder: &Path, serial: u64) -> PathBuf {
     folder.join(FOLDER).join(file_name(serial))
 }
 
-fn file_name(serial: u64) -> String {
+pub(super) fn file_name(serial: u64) -> String {
     format!("{serial:010}.json")
+}
+
+pub(super) fn number_in(name: &str) -> Option<u64> {
+    name.strip_suffix(".json")?.parse().ok().filter(|&number| name == file_name(number))
 }
 
 /// Oldest first.
@@ -37,8 +49,7 @@ pub(super) fn serials(folder: &Path) -> Result<Vec<u64>> {
     for entry in if_present(fs::read_dir(&folder)).map_err(Error::io("list", &folder))?.into_iter().flatten()
     {
         let name = entry.map_err(Error::io("list", &folder))?.file_name();
-        let serial = name.to_str().and_then(|name| name.strip_suffix(".json")?.parse().ok());
-        serials.extend(serial.filter(|&serial| name == *file_name(serial)));
+        serials.extend(name.to_str().and_then(number_in));
     }
     serials.sort_unstable();
     Ok(serials)
@@ -46,10 +57,23 @@ pub(super) fn serials(folder: &Path) -> Result<Vec<u64>> {
 
 /// `None` when it is damaged or gone.
 pub(super) fn read(folder: &Path, serial: u64) -> Result<Option<State>> {
+    Ok(revision(folder, serial)?.map(|revision| revision.state))
+}
+
+/// Those that are whole, oldest first.
+pub(super) fn history(folder: &Path) -> Result<Vec<Revision>> {
+    serials(folder)?.into_iter().filter_map(|serial| revision(folder, serial).transpose()).collect()
+}
+
+fn revision(folder: &Path, serial: u64) -> Result<Option<Revision>> {
     let path = path(folder, serial);
     let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
-    let state = unseal(&bytes, &path)?.map(|snapshot: Snapshot| State::from(snapshot.state));
-    Ok(state.filter(|state| state.serial == serial))
+    let revision = unseal(&bytes, &path)?.map(|Snapshot { written_at, written_by, state }| Revision {
+        state: state.into(),
+        written_at,
+        written_by,
+    });
+    Ok(revision.filter(|revision| revision.state.serial == serial))
 }
 
 pub(super) fn write(folder: &Path, state: &State, author: &Holder) -> Result<()> {

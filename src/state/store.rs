@@ -1,176 +1,114 @@
-//! A stack's state in a local folder: one writer, and any number of readers beside it.
+//! The one writer of a stack's state, wherever that is kept.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::database::{self, Database};
-use super::files::{create_private_folder, read_if_present, remove_temporaries, write_private};
-use super::journal::{self, Commit, Journal};
-use super::lock::{self, Lock, Trace};
-use super::recovery::{RESTORE, Source, Survey};
-use super::wire::Change;
-use super::{Error, Holder, Mutation, Result, State, snapshot};
+use super::journal::Commit;
+use super::local::Local;
+use super::shared::Writer;
+use super::{Error, Holder, Mutation, Result, State};
 
-/// Where damaged files are kept once they have been replaced.
-const DAMAGED: &str = "damaged";
+/// Dropping it without [`Store::close`] loses nothing that was committed.
+pub struct Store(pub(super) Backend);
 
-/// The writer. Dropping it without [`Store::close`] loses nothing that was committed.
-pub struct Store {
-    folder: PathBuf,
-    state: State,
-    repairs: Vec<String>,
-    /// Started by the first commit.
-    journal: Option<Journal>,
-    /// `None` before a new stack's first commit, and after sled has failed.
-    database: Option<Database>,
-    /// Last, so that it is dropped last.
-    lock: Lock,
-}
-
-/// Whether anything was ever committed in this folder.
-pub fn exists(folder: &Path) -> bool {
-    [journal::FILE, snapshot::FOLDER, database::FOLDER, RESTORE].iter().any(|name| folder.join(name).exists())
-}
-
-/// The state as of some recent commit. It neither waits for a writer nor changes the folder.
-pub fn read(folder: &Path) -> Result<State> {
-    let mut survey = Survey::of(folder)?;
-    // A look that overlaps a first commit, or the pruning of a snapshot, can seem like damage.
-    for _ in 0..2 {
-        if !survey.faults.is_empty() {
-            survey = Survey::of(folder)?;
-        }
-    }
-    let in_doubt = !survey.faults.is_empty() || matches!(lock::probe(folder), Some(Trace::Interrupted));
-    let sled = match in_doubt.then(|| Database::peek(folder)) {
-        // A second opinion that cannot be had is no reason to refuse a whole copy.
-        Some(Err(Error::Io { .. })) if survey.faults.is_empty() => None,
-        peeked => peeked.transpose()?.flatten(),
-    };
-    Ok(survey.decide(sled.as_ref())?.0)
+pub(super) enum Backend {
+    Local(Box<Local>),
+    Shared(Box<Writer>),
 }
 
 impl Store {
-    /// Takes the lock, in the name of `command`, and repairs whichever copy needs it.
+    /// Takes the lock of a local folder, in the name of `command`.
     pub fn open(folder: &Path, command: &str) -> Result<Self> {
-        create_private_folder(folder).map_err(Error::io("create", folder))?;
-        let lock = Lock::take(folder, command)?;
-        let mut survey = Survey::of(folder)?;
-        let (database, in_sled) = Database::open(folder)?.unzip();
-        let (state, source) = survey.decide(in_sled.as_ref())?;
-        let mut store =
-            Self { folder: folder.into(), state, repairs: Vec::new(), journal: None, database, lock };
-        remove_temporaries(folder);
-        remove_temporaries(&folder.join(snapshot::FOLDER));
-        // In this order, one whole copy exists at every moment.
-        store.repair_json(&survey, source)?;
-        store.repair_sled(in_sled.as_ref(), source)?;
-        Ok(store)
-    }
-
-    fn repair_json(&mut self, survey: &Survey, source: Source) -> Result<()> {
-        survey.damaged_files.iter().try_for_each(|path| self.keep_damaged(path))?;
-        if source != Source::Json || !survey.settled {
-            let interrupted = self.lock.interrupted.as_ref().filter(|_| source == Source::Json);
-            self.checkpoint(interrupted.unwrap_or(&self.lock.holder))?;
-        }
-        match source {
-            Source::Json if survey.torn => self.repairs.push(format!(
-                "The last line of {} was only partly written, and was dropped.",
-                journal::FILE
-            )),
-            Source::Json => {}
-            Source::Sled => self
-                .repairs
-                .push(format!("The state was recovered from sled, because {}.", survey.faults.join(" and "))),
-            Source::Restore => {
-                let path = self.folder.join(RESTORE);
-                fs::remove_file(&path).map_err(Error::io("remove", &path))?;
-                self.repairs.push(format!("The state was replaced with the snapshot in {RESTORE}."));
-            }
-        }
-        Ok(())
-    }
-
-    fn repair_sled(&mut self, in_sled: Option<&State>, source: Source) -> Result<()> {
-        let agrees = in_sled == Some(&self.state);
-        let is_new = self.state.serial == 0 && self.database.is_none();
-        if is_new || (agrees && !self.database.as_ref().is_some_and(Database::is_bloated)) {
-            return Ok(());
-        }
-        self.database = None;
-        self.database = Some(Database::create(&self.folder, &self.state)?);
-        // A kill between the journal's write and sled's is no damage.
-        let missed_one = in_sled.is_some_and(|sled| sled.serial.checked_add(1) == Some(self.state.serial));
-        if source == Source::Json && !agrees && !(missed_one && self.lock.interrupted.is_some()) {
-            self.repairs
-                .push("The sled database was missing or damaged, and was rebuilt from the JSON copy.".into());
-        }
-        Ok(())
-    }
-
-    fn keep_damaged(&self, path: &Path) -> Result<()> {
-        let (Some(bytes), Some(name)) = (read_if_present(path)?, path.file_name()) else { return Ok(()) };
-        let folder = self.folder.join(DAMAGED);
-        create_private_folder(&folder).map_err(Error::io("create", &folder))?;
-        write_private(&folder.join(name), &bytes)
+        Ok(Self(Backend::Local(Local::open(folder, Holder::new(command, &Default::default()))?.into())))
     }
 
     pub fn state(&self) -> &State {
-        &self.state
+        match &self.0 {
+            Backend::Local(local) => local.state(),
+            Backend::Shared(writer) => writer.state(),
+        }
     }
 
-    /// A sentence on each thing that [`Store::open`] repaired.
+    /// A sentence on each thing that was repaired on opening.
     pub fn repairs(&self) -> &[String] {
-        &self.repairs
+        match &self.0 {
+            Backend::Local(local) => local.repairs(),
+            Backend::Shared(_) => &[],
+        }
     }
 
-    /// Makes all of the mutations durable under the next serial, or none of them.
+    /// Makes all of the mutations durable under the next serial, or none of them. Success also shows
+    /// that the lock is still held, even with no mutations.
     pub fn commit(&mut self, mutations: Vec<Mutation>) -> Result<()> {
-        if mutations.is_empty() {
-            return Ok(());
+        match &mut self.0 {
+            Backend::Local(local) => local.commit(mutations),
+            Backend::Shared(writer) => writer.commit(mutations),
         }
-        let serial = self.state.serial.checked_add(1).ok_or_else(|| Error::Unstorable {
-            what: "the state".into(),
-            cause: "its serial is at the highest possible number".into(),
-        })?;
-        let commit = Commit { serial, changes: mutations.into_iter().map(Change::from).collect() };
-        commit.changes.iter().try_for_each(Change::check_readable)?;
-        let journal = match &mut self.journal {
-            Some(journal) => journal,
-            None => {
-                let journal = Journal::start(&self.folder, self.state.serial)?;
-                if self.database.is_none() {
-                    self.database = Some(Database::create(&self.folder, &self.state)?);
-                }
-                self.journal.insert(journal)
-            }
+    }
+
+    /// Puts another state in the place of this one, even if that had been retired. Its serial is raised
+    /// if need be: one that came twice would let a stale saved plan pass for current.
+    pub fn replace(&mut self, mut state: State) -> Result<()> {
+        let next = Commit::after(self.state(), self.state().mutations_to(&state))?;
+        if state != *self.state() {
+            state.serial = state.serial.max(next.serial);
+        }
+        match &mut self.0 {
+            Backend::Local(local) => local.replace(state),
+            Backend::Shared(writer) => writer.replace(state),
+        }
+    }
+
+    /// Leaves word for everyone who still looks here. The state itself stays, as a backup.
+    pub fn retire(&mut self, destination: &str) -> Result<()> {
+        match &mut self.0 {
+            Backend::Local(local) => local.retire(destination),
+            Backend::Shared(writer) => writer.retire(destination),
+        }
+    }
+
+    /// Where the state went, if it has been retired here.
+    pub fn moved_to(&self) -> Result<Option<String>> {
+        match &self.0 {
+            Backend::Local(local) => local.moved_to(),
+            Backend::Shared(writer) => Ok(writer.moved_to()),
+        }
+    }
+
+    /// Whether it is encrypted otherwise than the config and the environment say.
+    pub fn needs_rekey(&self) -> bool {
+        matches!(&self.0, Backend::Shared(writer) if writer.needs_rekey())
+    }
+
+    /// Encrypts the state and its history under a new key.
+    pub fn rekey(&mut self) -> Result<()> {
+        match &mut self.0 {
+            Backend::Local(_) => Err(Error::told(
+                "the state is not encrypted, so it has no key to change",
+                "To encrypt it where it is, add `state \"local\" {}` to the config.",
+            )),
+            Backend::Shared(writer) => writer.rekey(),
+        }
+    }
+
+    /// Ends once the lock is lost. It looks each time that it is polled.
+    pub fn lost(&self) -> impl Future<Output = Error> + use<> {
+        let lease = match &self.0 {
+            Backend::Local(_) => None,
+            Backend::Shared(writer) => Some(writer.lease()),
         };
-        journal.append(&commit)?;
-        // The commit is safe by now. If sled fails, the next open rebuilds it and says so.
-        if let Some(failed) = self.database.take_if(|database| database.write(&commit).is_err()) {
-            failed.discard();
+        async move {
+            match lease {
+                Some(lease) => lease.lost().await,
+                None => std::future::pending().await,
+            }
         }
-        commit.apply_to(&mut self.state);
-        Ok(())
     }
 
-    /// Writes a snapshot if anything was committed. After an error the journal still holds it all.
-    pub fn close(mut self) -> Result<()> {
-        if self.journal.take().is_some() {
-            self.checkpoint(&self.lock.holder)?;
+    /// Adds to the history if anything was committed, and frees the lock.
+    pub fn close(self) -> Result<()> {
+        match self.0 {
+            Backend::Local(local) => local.close(),
+            Backend::Shared(writer) => writer.close(),
         }
-        if let Some(database) = self.database.take() {
-            database.keep_private();
-        }
-        self.lock.release(&self.folder);
-        Ok(())
-    }
-
-    fn checkpoint(&self, author: &Holder) -> Result<()> {
-        snapshot::write(&self.folder, &self.state, author)?;
-        Journal::reset(&self.folder, self.state.serial)?;
-        snapshot::prune(&self.folder);
-        Ok(())
     }
 }

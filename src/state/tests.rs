@@ -267,11 +267,11 @@ fn a_value_too_deep_to_read_back_is_refused() {
 fn a_second_writer_is_told_who_holds_the_lock() {
     let folder = tempdir().unwrap();
     let store = Store::open(folder.path(), "kplan apply").unwrap();
-    let named = holder(folder.path()).unwrap();
+    let named = lock::holder(folder.path()).unwrap();
     assert_eq!((named.pid, &*named.command), (std::process::id(), "kplan apply"));
     assert!(Store::open(folder.path(), "other").err().unwrap().to_string().ends_with(&named.to_string()));
     drop(store);
-    assert_eq!(holder(folder.path()), None);
+    assert_eq!(lock::holder(folder.path()), None);
 }
 
 #[test]
@@ -289,7 +289,7 @@ fn readers_and_probes_run_beside_a_writer() {
         });
         let mut last = 0;
         while !writer.is_finished() {
-            assert!(holder(&folder).is_none_or(|holder| holder.command == "apply"));
+            assert!(lock::holder(&folder).is_none_or(|holder| holder.command == "apply"));
             let state = read(&folder).unwrap();
             assert!(state.serial >= last && state.objects.len() as u64 == state.serial);
             last = state.serial;

@@ -151,23 +151,32 @@ impl Walk<'_> {
 
     /// The settings of each `provider` block. Faults are kept in the evaluation.
     pub fn provider_settings(&self) -> BTreeMap<String, Value> {
+        let blocks = self.evaluation.root.module.providers.iter();
+        blocks
+            .filter_map(|(name, block)| Some((name.clone(), self.early(block, "a provider's settings")?)))
+            .collect()
+    }
+
+    /// The same for the `state` block.
+    pub fn state_settings(&self) -> Option<Value> {
+        self.early(self.evaluation.root.module.state.as_ref()?, "the `state` block")
+    }
+
+    /// The value of a block that is needed before any object can be read.
+    fn early(&self, block: &crate::config::ProviderBlock, what: &str) -> Option<Value> {
         let root = &self.evaluation.root;
-        let read = |block: &crate::config::ProviderBlock| {
-            let config = arguments(&Place::new(self, root), &block.arguments, block.schema)?;
+        let value = arguments(&Place::new(self, root), &block.arguments, block.schema).and_then(|config| {
             let mut entries = config.value.as_entries().unwrap_or_default().iter();
             match entries.find(|(_, value)| !value.deep_marks().origins().is_empty()) {
                 None => Ok(config.value),
                 Some((name, _)) => Err(Diagnostics::from(
-                    Diagnostic::error("a provider's settings cannot depend on a resource or data source")
+                    Diagnostic::error(format!("{what} cannot depend on a resource or data source"))
                         .at(block.arguments.value_span(&Path::from(&**name)))
                         .hint("Use variables and locals. They are needed before anything can be read."),
                 )),
             }
-        };
-        let settings = |(name, block): (&String, _)| {
-            Some((name.clone(), read(block).map_err(|faults| self.report(root, faults)).ok()?))
-        };
-        root.module.providers.iter().filter_map(settings).collect()
+        });
+        value.map_err(|faults| self.report(root, faults)).ok()
     }
 
     /// The id for each address that an `import` block names. Faults are kept in the evaluation.

@@ -3,6 +3,7 @@
 
 mod wire;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use wire::{Document, FORMAT_VERSION};
@@ -10,11 +11,11 @@ use wire::{Document, FORMAT_VERSION};
 use super::load::{Loaded, Sources};
 use super::pins::Pins;
 use super::planning::settle_baseline;
-use super::{LOCK_FILE, Planned, Result, Settings, Stack, VALUES_EXTENSION, guards};
+use super::{Planned, Result, Settings, Stack, guards};
 use crate::lang::Diagnostic;
 use crate::plan::{self, Inputs, Outcome, Plan, tidy, upgraded};
 use crate::providers::catalog;
-use crate::state::{State, Version, write_atomically};
+use crate::state::{Keyring, State, Version};
 
 pub struct SavedPlan {
     name: String,
@@ -23,9 +24,15 @@ pub struct SavedPlan {
 
 impl SavedPlan {
     pub fn read(path: &Path) -> Result<Self> {
+        Self::open(path, &Default::default())
+    }
+
+    /// `environment` has the keys, for a plan that is encrypted.
+    pub fn open(path: &Path, environment: &BTreeMap<String, String>) -> Result<Self> {
         let name = path.display().to_string();
         let bytes = std::fs::read(path)
             .map_err(|cause| Diagnostic::error(format!("cannot read `{name}`: {cause}")))?;
+        let bytes = Keyring::new(environment).decrypt(bytes, &format!("`{name}`"))?;
         // The parser's own words could quote a secret.
         let invalid = |_| {
             Diagnostic::error(format!("`{name}` is not a whole saved plan"))
@@ -46,11 +53,18 @@ impl SavedPlan {
 
     /// The stack that the plan is for, in the folder and environment of `settings`.
     pub fn stack(&self, settings: Settings) -> Result<Stack> {
-        Stack::unchecked(Settings {
+        let mut stack = Stack::unchecked(Settings {
             name: self.document.stack.clone(),
             sandbox: self.document.sandbox,
             ..settings
-        })
+        })?;
+        stack.sharing.saved_config = Some((self.sources(&stack)?, self.document.pins.clone()));
+        Ok(stack)
+    }
+
+    fn sources(&self, stack: &Stack) -> Result<Sources> {
+        let sources = self.document.sources(stack.settings.folder.clone());
+        Ok(sources.ok_or_else(|| self.damaged("A file in it is damaged."))?)
     }
 
     fn damaged(&self, why: impl Into<String>) -> Diagnostic {
@@ -66,10 +80,7 @@ impl SavedPlan {
 
     fn replan(&self, stack: &Stack) -> Result<(Box<Plan>, Inputs, Sources, Pins)> {
         let saved = &self.document;
-        let sources = saved
-            .sources(stack.settings.folder.clone())
-            .ok_or_else(|| self.damaged("A file in it is damaged."))?;
-        let loaded = stack.load(sources, &saved.pins)?;
+        let loaded = stack.load(self.sources(stack)?, &saved.pins)?;
         stack.check_declarations(&loaded)?;
         let Loaded { config, sources, module_pins, .. } = loaded;
         let inputs = Inputs {
@@ -123,18 +134,10 @@ impl SavedPlan {
 }
 
 impl Stack {
-    /// The file holds secrets, so only its owner may read it.
+    /// The file holds secrets, so it is encrypted as the state is, and only its owner may read it.
     pub fn save(&self, planned: &Planned, path: &Path) -> Result<()> {
-        let failed = |cause: &dyn std::fmt::Display| {
-            Diagnostic::error(format!("cannot write `{}`: {cause}", path.display()))
-        };
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if [".kp", VALUES_EXTENSION, LOCK_FILE].iter().any(|ending| name.ends_with(ending)) {
-            return Err(failed(&"that is the name of a file of the config").into());
-        }
         let text = serde_json::to_string(&Document::new(planned, self.settings.sandbox))
-            .map_err(|cause| failed(&cause))?
-            + "\n";
-        Ok(write_atomically(path, text.as_bytes(), 0o600).map_err(|cause| failed(&cause))?)
+            .map_err(|cause| Diagnostic::error(format!("cannot save the plan: {cause}")))?;
+        self.write_secrets(path, &self.encrypted((text + "\n").into_bytes())?)
     }
 }

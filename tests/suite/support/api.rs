@@ -9,7 +9,7 @@ use tokio::runtime::Runtime;
 use super::{Json, PATIENCE, eventually, json};
 
 /// Our name for each service, its type in the catalog, its version, and the microversion asked for.
-const SERVICES: [(&str, &str, &str, Option<&str>); 7] = [
+const SERVICES: [(&str, &str, &str, Option<&str>); 8] = [
     ("identity", "identity", "v3", None),
     ("network", "network", "v2.0", None),
     ("compute", "compute", "v2.1", Some("2.79")),
@@ -17,6 +17,7 @@ const SERVICES: [(&str, &str, &str, Option<&str>); 7] = [
     ("volume", "volumev3", "v3", Some("3.50")),
     ("load-balancer", "load-balancer", "v2", None),
     ("container-infra", "container-infra", "v1", Some("1.10")),
+    ("object-store", "object-store", "v1", None),
 ];
 
 pub struct Api {

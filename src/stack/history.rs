@@ -1,0 +1,123 @@
+//! Earlier states, and states from and to files.
+
+use std::path::Path;
+
+use super::{LOCK_FILE, Result, Stack};
+use crate::lang::{Diagnostic, Diagnostics};
+use crate::plan::upgraded;
+use crate::providers::catalog;
+use crate::state::{ObjectKey, REVISIONS_KEPT, Revision, State};
+
+/// Far beyond any real one, and far below the point where no further commit would have a number.
+const HIGHEST_SERIAL: u64 = 1 << 53;
+
+pub struct HistoryEntry {
+    pub revision: Revision,
+    /// `None` when the state before it is no longer kept.
+    pub differences: Option<Differences>,
+}
+
+/// Between the records of two states.
+#[derive(Default)]
+pub struct Differences {
+    pub added: Vec<ObjectKey>,
+    pub changed: Vec<ObjectKey>,
+    pub removed: Vec<ObjectKey>,
+}
+
+impl Differences {
+    pub fn between(old: &State, new: &State) -> Self {
+        let mut differences = Self::default();
+        for (key, record) in &new.objects {
+            match old.objects.get(key) {
+                None => differences.added.push(key.clone()),
+                Some(before) if before.object != record.object => differences.changed.push(key.clone()),
+                Some(_) => {}
+            }
+        }
+        differences.removed.extend(old.objects.keys().filter(|key| !new.objects.contains_key(key)).cloned());
+        differences
+    }
+}
+
+impl Stack {
+    /// Oldest first. It can be read even where the state itself is missing.
+    pub fn history(&self) -> Result<Vec<HistoryEntry>> {
+        let revisions = self.locate()?.current().history()?;
+        let mut before = (revisions.len() < REVISIONS_KEPT).then(State::default);
+        let entry = |revision: Revision| {
+            let old = before.replace(revision.state.clone());
+            HistoryEntry { differences: old.map(|old| Differences::between(&old, &revision.state)), revision }
+        };
+        Ok(revisions.into_iter().map(entry).collect())
+    }
+
+    pub fn history_entry(&self, serial: u64) -> Result<HistoryEntry> {
+        let found = self.history()?.into_iter().find(|entry| entry.revision.state.serial == serial);
+        found.ok_or_else(|| {
+            Diagnostic::error(format!("the history has no serial {serial}"))
+                .hint("`kplan state history` lists them.")
+                .into()
+        })
+    }
+
+    /// The state, or an earlier one, as a JSON document with its secrets in clear.
+    pub fn export(&self, serial: Option<u64>) -> Result<String> {
+        let state = match serial {
+            Some(serial) => self.history_entry(serial)?.revision.state,
+            None => self.read_state()?,
+        };
+        if state.serial == 0 {
+            return Err(
+                Diagnostic::error(format!("the stack \"{}\" has no state to export", self.name())).into()
+            );
+        }
+        Ok(format!("{:#}\n", state.to_document()))
+    }
+
+    /// What [`Stack::export`] gave, encrypted or not.
+    pub fn read_export(&self, path: &Path) -> Result<State> {
+        let name = format!("`{}`", path.display());
+        let bytes =
+            std::fs::read(path).map_err(|cause| Diagnostic::error(format!("cannot read {name}: {cause}")))?;
+        let invalid = || {
+            Diagnostic::error(format!("{name} is not a whole export of state"))
+                .hint("`kplan state export FILE` makes one.")
+        };
+        let document = serde_json::from_slice(&self.decrypted(bytes, &name)?).map_err(|_| invalid())?;
+        let state = State::from_document(document)
+            .map_err(|error| Diagnostics::from(error).within(format!("in {name}")))?;
+        if state.serial > HIGHEST_SERIAL || !state.stack_id.as_deref().is_some_and(super::guards::is_id) {
+            return Err(invalid().into());
+        }
+        Ok(state)
+    }
+
+    /// Makes `state` fit to take the place of `current`. Without `force`, it must be of this deployment.
+    pub fn successor(&self, current: &State, state: State, force: bool) -> Result<State> {
+        let own = current.stack_id.clone().or(self.read_lock()?.id);
+        if let Some((own, other)) =
+            own.zip(state.stack_id.as_ref()).filter(|(own, other)| own != *other && !force)
+        {
+            return Err(Diagnostic::error("that is the state of another deployment")
+                .detail(format!("It has the id {other}, and the stack \"{}\" has {own}.", self.name()))
+                .hint(format!(
+                    "Check `--stack`. `--force` takes it anyway, and writes its id into {LOCK_FILE}."
+                ))
+                .into());
+        }
+        let remembered = self.history()?.last().map_or(0, |entry| entry.revision.state.serial);
+        let serial = state.serial.max(current.serial).max(remembered).saturating_add(1);
+        upgraded(State { serial, ..state }, catalog())
+    }
+
+    /// Makes the lock file agree with a state that has been put in place.
+    pub fn adopt(&self, state: &State) -> Result<()> {
+        let mut lock = self.read_lock()?;
+        if lock.id != state.stack_id {
+            lock.id.clone_from(&state.stack_id);
+            lock.tenancies.clone_from(&state.tenancies);
+        }
+        self.write_lock(&lock)
+    }
+}

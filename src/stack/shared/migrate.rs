@@ -1,0 +1,104 @@
+//! Brings the state in line with the `state` block: to its place, and under its keys.
+
+use super::locate::{is_copy, moved, two_states};
+use crate::lang::Diagnostic;
+use crate::stack::{Result, Stack};
+use crate::state::{Place, Site, Store};
+
+/// What must be done before the state can be written to again.
+pub struct Migration {
+    /// In whole sentences.
+    pub description: String,
+    /// It would put shared state on this machine, which in CI is gone a moment later.
+    pub unshares: bool,
+    source: Option<Site>,
+    target: Site,
+}
+
+impl Stack {
+    pub fn pending_migration(&self) -> Result<Option<Migration>> {
+        let located = self.locate()?.present()?;
+        // Reading local state twice would cost time, and it has no key.
+        let has_key = matches!(located.site, Site::Shared(_));
+        let is_due = located.source.is_some() || (has_key && located.site.read()?.1);
+        is_due.then(|| self.migration(located.source, located.site)).transpose()
+    }
+
+    /// A change of the key that nothing has made due.
+    pub fn rotation(&self) -> Result<Migration> {
+        let located = self.locate()?.present()?;
+        self.migration(located.source, located.site)
+    }
+
+    pub(super) fn migration(&self, source: Option<Site>, target: Site) -> Result<Migration> {
+        let block = self.block()?;
+        let kept = &block.terms.encryption;
+        let description = match &source {
+            Some(source) => {
+                format!("The state is in {source}. It is to be moved to {target}, and kept {kept}.")
+            }
+            None => format!("The state in {target} and its history are to be written anew, and kept {kept}."),
+        };
+        let unshares = matches!(source, Some(Site::Shared(_)))
+            && matches!(block.place, None | Some(Place::Local { .. }));
+        Ok(Migration { description, unshares, source, target })
+    }
+
+    /// Returns what it has done, in whole sentences.
+    pub fn migrate(
+        &self,
+        Migration { source, target, .. }: &Migration,
+        announce: fn(&str),
+    ) -> Result<String> {
+        let Some(source) = source else {
+            self.with_lock(target, "state rekey", announce, |store| Ok(store.rekey()?))?;
+            return Ok(format!("The state in {target} has been written anew."));
+        };
+        let objects = self.with_lock(source, "state migrate", announce, |from| {
+            if let Some(destination) = from.moved_to()? {
+                return Err(moved(source, &destination).into());
+            }
+            self.with_lock(target, "state migrate", announce, |to| {
+                if to.state().serial > 0 && to.moved_to()?.is_none() && !is_copy(to.state(), from.state()) {
+                    return Err(two_states(source, target));
+                }
+                if to.needs_rekey() {
+                    to.rekey()?;
+                }
+                to.replace(from.state().clone())?;
+                if !is_copy(&target.read()?.0, from.state()) {
+                    to.retire(&source.to_string())?;
+                    let fault = Diagnostic::error(format!(
+                        "the copy in {target} does not read back as it was written"
+                    ));
+                    return Err(fault.detail(format!("The state stays in {source}.")).into());
+                }
+                from.retire(&target.to_string())?;
+                Ok(to.state().objects.len())
+            })
+        })?;
+        self.sharing.settle(self.block()?.place.as_ref(), true);
+        Ok(format!(
+            "The state, with {objects} objects, is now in {target}, and the copy has been checked.\n\
+             The old one and its history stay in {source} until you delete them. They hold secrets."
+        ))
+    }
+
+    /// Makes the lock file say where the state is.
+    pub fn record_whereabouts(&self) -> Result<()> {
+        self.write_lock(&self.read_lock()?)
+    }
+
+    fn with_lock<T>(
+        &self,
+        site: &Site,
+        command: &str,
+        announce: fn(&str),
+        work: impl FnOnce(&mut Store) -> Result<T>,
+    ) -> Result<T> {
+        let mut store = self.lock(site, command, None, announce)?;
+        let result = work(&mut store);
+        let closed = store.close();
+        result.and_then(|value| Ok(closed.map(|()| value)?))
+    }
+}

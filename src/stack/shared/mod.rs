@@ -1,0 +1,177 @@
+//! Reading and locking the state, wherever the `state` block puts it.
+
+mod block;
+mod locate;
+mod migrate;
+mod swift;
+
+use std::cell::{OnceCell, RefCell};
+use std::path::Path;
+
+pub use migrate::Migration;
+
+use super::load::Sources;
+use super::pins::Pins;
+use super::{LOCK_FILE, Result, Stack, VALUES_EXTENSION};
+use crate::lang::ast::Expr;
+use crate::lang::{Diagnostic, Value};
+use crate::plan::upgraded;
+use crate::providers::catalog;
+use crate::state::{Holder, Place, Site, StackLock, State, Store, Whereabouts, write_atomically};
+
+/// What a command has found out so far.
+#[derive(Default)]
+pub(super) struct Sharing {
+    /// That of a saved plan, which counts instead of the folder's.
+    pub saved_config: Option<(Sources, Pins)>,
+    block: OnceCell<block::Block>,
+    sites: RefCell<Vec<(Place, Site)>>,
+    /// What the lock file should say, once the state is known to be where the config wants it.
+    settled: RefCell<Option<Option<Whereabouts>>>,
+}
+
+impl Sharing {
+    fn settle(&self, place: Option<&Place>, written: bool) {
+        self.settled.replace(Some(place.map(|place| Whereabouts { place: place.clone(), written })));
+    }
+
+    pub fn recorded_in(&self, entry: &StackLock) -> StackLock {
+        StackLock {
+            state: self.settled.borrow().clone().unwrap_or_else(|| entry.state.clone()),
+            ..entry.clone()
+        }
+    }
+}
+
+impl Stack {
+    /// The state as of a recent commit, even while another command writes. It writes nothing.
+    pub fn read_state(&self) -> Result<State> {
+        let located = self.locate()?.present()?;
+        if let Some(holder) = &located.glance.holder {
+            self.warn_once(
+                Diagnostic::warning("the state is being changed")
+                    .detail(format!("It is locked by {holder}.")),
+            );
+        }
+        let (state, needs_rekey) = located.current().read()?;
+        if located.source.is_some() || needs_rekey {
+            self.warn_once(unmigrated(Diagnostic::warning, &self.migration(located.source, located.site)?));
+        }
+        upgraded(state, catalog())
+    }
+
+    /// Takes the lock, in the name of `command`. `announce` is told of any wait for it.
+    pub fn open_store(&self, command: &str, announce: fn(&str)) -> Result<Store> {
+        self.open_located(self.locate()?.present()?, command, false, announce)
+    }
+
+    /// The same for a command that replaces the state, which may therefore be missing. With `revive`,
+    /// it may even have been moved away.
+    pub fn open_to_replace(&self, command: &str, revive: bool, announce: fn(&str)) -> Result<Store> {
+        self.open_located(self.locate()?, command, revive, announce)
+    }
+
+    fn open_located(
+        &self,
+        located: locate::Located,
+        command: &str,
+        revive: bool,
+        announce: fn(&str),
+    ) -> Result<Store> {
+        let locate::Located { site, source, .. } = located;
+        if source.is_some() {
+            return Err(unmigrated(Diagnostic::error, &self.migration(source, site)?).into());
+        }
+        let store = self.lock(&site, command, None, announce)?;
+        // Either may have come about during the wait for the lock.
+        let fault = match store.moved_to()?.filter(|_| !revive) {
+            Some(destination) => locate::moved(&site, &destination),
+            None if store.needs_rekey() => unmigrated(Diagnostic::error, &self.migration(None, site)?),
+            None => {
+                self.sharing.settle(self.block()?.place.as_ref(), true);
+                return Ok(store);
+            }
+        };
+        store.close()?;
+        Err(fault.into())
+    }
+
+    fn lock(
+        &self,
+        site: &Site,
+        command: &str,
+        evicted: Option<&Holder>,
+        announce: fn(&str),
+    ) -> Result<Store> {
+        self.prepare_data_folder()?;
+        let store = site.open(Holder::new(command, &self.settings.environment), evicted, announce)?;
+        for repair in store.repairs() {
+            self.warn(Diagnostic::warning("the state has been repaired").detail(repair));
+        }
+        Ok(store)
+    }
+
+    /// Who has a lease that can be taken away. A local lock cannot be, and is an error.
+    pub fn lease_holder(&self) -> Result<Option<Holder>> {
+        let located = self.locate()?.present()?;
+        match (located.current(), located.glance.holder.clone()) {
+            (Site::Local(_), Some(holder)) => {
+                Err(Diagnostic::error(format!("the state is locked by {holder}"))
+                    .detail(
+                        "That process is alive: a local lock ends with its process, even one that is killed.",
+                    )
+                    .hint("Wait for it, or end it.")
+                    .into())
+            }
+            (_, holder) => Ok(holder),
+        }
+    }
+
+    /// Ends the lease of `holder`, and of nobody who has come since.
+    pub fn unlock(&self, holder: &Holder, announce: fn(&str)) -> Result<()> {
+        Ok(self.lock(self.locate()?.present()?.current(), "state unlock", Some(holder), announce)?.close()?)
+    }
+
+    /// The value of an expression that needs nothing from shared state, and so no credentials.
+    pub fn evaluate_unshared(&self, expr: &Expr) -> Option<Value> {
+        let config = self.has_state_block().then(|| self.early_config())?.ok()?;
+        config.evaluate(expr, &State::default()).ok().filter(Value::is_wholly_known)
+    }
+
+    /// `bytes` as an age file, if the state is encrypted.
+    pub fn encrypted(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        let block = self.block()?;
+        Ok(block.keys.encrypt(&block.terms.encryption, bytes)?)
+    }
+
+    pub(super) fn decrypted(&self, bytes: Vec<u8>, what: &str) -> Result<Vec<u8>> {
+        Ok(self.block()?.keys.decrypt(bytes, what)?)
+    }
+
+    /// Writes a file that only its owner may read.
+    pub fn write_secrets(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let failed = |cause: &dyn std::fmt::Display| {
+            Diagnostic::error(format!("cannot write `{}`: {cause}", path.display()))
+        };
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if [".kp", VALUES_EXTENSION, LOCK_FILE].iter().any(|ending| name.ends_with(ending)) {
+            return Err(failed(&"that is the name of a file of the config").into());
+        }
+        Ok(write_atomically(path, bytes, 0o600).map_err(|cause| failed(&cause))?)
+    }
+
+    fn warn_once(&self, warning: Diagnostic) {
+        if !self.warnings.borrow().0.contains(&warning) {
+            self.warn(warning);
+        }
+    }
+}
+
+fn unmigrated(severity: fn(String) -> Diagnostic, migration: &Migration) -> Diagnostic {
+    severity("the state is not yet kept as the config says".to_owned()).detail(&migration.description).hint(
+        match migration.unshares {
+            true => "Run `kplan state migrate`, or put the `state` block back as it was.",
+            false => "`kplan apply` does that first, and `kplan state migrate` does only that.",
+        },
+    )
+}

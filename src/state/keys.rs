@@ -1,0 +1,286 @@
+//! Encryption with age, and the keys for it, which come from the environment alone.
+
+// The crate would have new keys be post-quantum, but `age-keygen` makes X25519 keys by default.
+#![allow(deprecated)]
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::{Read, Write};
+use std::sync::{Mutex, PoisonError};
+use std::{fmt, fs, iter};
+
+use age::armor::ArmoredReader;
+use age::secrecy::{ExposeSecret, SecretString};
+use age::{DecryptError, Decryptor, Encryptor, Identity, Recipient, pq, scrypt, x25519};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{Error, Result};
+
+const PASSPHRASE: &str = "KPLAN_STATE_PASSPHRASE";
+const OLD_PASSPHRASE: &str = "KPLAN_STATE_OLD_PASSPHRASE";
+const KEY: &str = "KPLAN_STATE_KEY";
+const KEY_FILE: &str = "KPLAN_STATE_KEY_FILE";
+const SHORTEST_PASSPHRASE: usize = 12;
+/// age's own limit follows this machine's speed, and would refuse what a much faster one wrote.
+const MOST_SCRYPT_WORK: u8 = 22;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Encryption {
+    #[default]
+    None,
+    Passphrase,
+    Recipients(BTreeSet<String>),
+}
+
+/// It holds secrets, so it has no `Debug`.
+pub struct Keyring {
+    variables: BTreeMap<&'static str, String>,
+    /// By their wrapped form. A passphrase takes a second to try.
+    unwrapped: Mutex<HashMap<String, DataKey>>,
+}
+
+/// What encrypts the stored objects. Its public half is as secret as the rest.
+#[derive(Clone, Default)]
+pub(super) struct DataKey {
+    /// `None` for state that is kept in clear.
+    identity: Option<x25519::Identity>,
+    pub wrapped: Option<WrappedKey>,
+    /// Only the old passphrase opened it.
+    is_superseded: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct WrappedKey {
+    encryption: Encryption,
+    /// An age file, in Base64, that holds an age identity.
+    age: String,
+}
+
+/// Some JSON, as it is stored.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Body {
+    Clear(Box<RawValue>),
+    /// An age file, in Base64.
+    Age(String),
+}
+
+fn recipient(text: &str) -> std::result::Result<Box<dyn Recipient>, &'static str> {
+    match (text.parse::<x25519::Recipient>(), text.parse::<pq::Recipient>()) {
+        (Ok(key), _) => Ok(Box::new(key)),
+        (_, Ok(key)) => Ok(Box::new(key)),
+        _ => Err("Each must be a public age key, which starts with `age1`. `age-keygen` makes one."),
+    }
+}
+
+pub fn check_recipient(text: &str) -> std::result::Result<(), &'static str> {
+    recipient(text).map(drop)
+}
+
+fn unencryptable(cause: impl ToString) -> Error {
+    Error::Unstorable { what: "the state".into(), cause: cause.to_string() }
+}
+
+fn encrypt_to(recipients: &[Box<dyn Recipient>], bytes: &[u8]) -> Result<Vec<u8>> {
+    let encryptor = Encryptor::with_recipients(recipients.iter().map(|one| &**one)).map_err(unencryptable)?;
+    let mut writer = encryptor.wrap_output(Vec::new()).map_err(unencryptable)?;
+    writer.write_all(bytes).and_then(|()| writer.finish()).map_err(unencryptable)
+}
+
+fn decrypt_with(identity: &dyn Identity, bytes: &[u8]) -> std::result::Result<Vec<u8>, DecryptError> {
+    let mut clear = Vec::new();
+    Decryptor::new_buffered(ArmoredReader::new(bytes))?
+        .decrypt(iter::once(identity))?
+        .read_to_end(&mut clear)?;
+    Ok(clear)
+}
+
+fn damaged(what: &str) -> Error {
+    Error::Invalid { what: what.into(), cause: "it is damaged, and cannot be decrypted".into() }
+}
+
+impl Keyring {
+    pub fn new(environment: &BTreeMap<String, String>) -> Self {
+        let variables = [PASSPHRASE, OLD_PASSPHRASE, KEY, KEY_FILE].into_iter().filter_map(|name| {
+            let value = environment.get(name)?.trim_end_matches(['\r', '\n']);
+            (!value.is_empty()).then(|| (name, value.to_owned()))
+        });
+        Self { variables: variables.collect(), unwrapped: Mutex::default() }
+    }
+
+    /// An age file, unless `encryption` is none.
+    pub fn encrypt(&self, encryption: &Encryption, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        let recipients: Vec<Box<dyn Recipient>> = match encryption {
+            Encryption::None => return Ok(bytes),
+            Encryption::Passphrase => vec![Box::new(scrypt::Recipient::new(self.new_passphrase()?))],
+            Encryption::Recipients(keys) => {
+                keys.iter().map(|key| recipient(key).map_err(unencryptable)).collect::<Result<_>>()?
+            }
+        };
+        encrypt_to(&recipients, &bytes)
+    }
+
+    /// What is not an age file comes back as it is.
+    pub fn decrypt(&self, bytes: Vec<u8>, what: &str) -> Result<Vec<u8>> {
+        let is_age = bytes.starts_with(b"age-encryption.org/") || bytes.starts_with(b"-----BEGIN AGE");
+        if is_age { Ok(self.open(&bytes, what)?.0) } else { Ok(bytes) }
+    }
+
+    /// Also gives the variable whose key fitted.
+    fn open(&self, bytes: &[u8], what: &str) -> Result<(Vec<u8>, &'static str)> {
+        let header = Decryptor::new_buffered(ArmoredReader::new(bytes)).map_err(|_| damaged(what))?;
+        let identities = if header.is_scrypt() { self.passphrases() } else { self.secret_keys()? };
+        for (variable, identity) in &identities {
+            match decrypt_with(&**identity, bytes) {
+                Ok(clear) => return Ok((clear, variable)),
+                Err(
+                    DecryptError::NoMatchingKeys
+                    | DecryptError::DecryptionFailed
+                    | DecryptError::KeyDecryptionFailed,
+                ) => {}
+                Err(_) => return Err(damaged(what)),
+            }
+        }
+        let (cause, hint) = match (header.is_scrypt(), identities.is_empty()) {
+            (true, true) => ("it needs a passphrase", format!("Set {PASSPHRASE}.")),
+            (true, false) => (
+                "the passphrase is wrong",
+                format!("Check {PASSPHRASE}. While it is being changed, set {OLD_PASSPHRASE} as well."),
+            ),
+            (false, missing) => (
+                if missing { "it needs an age key" } else { "it is not encrypted to your key" },
+                format!(
+                    "Put the secret key of one of its recipients in {KEY}, or name its file in {KEY_FILE}."
+                ),
+            ),
+        };
+        Err(Error::told(format!("cannot decrypt {what}: {cause}"), hint))
+    }
+
+    fn new_passphrase(&self) -> Result<SecretString> {
+        match self.variables.get(PASSPHRASE) {
+            Some(text) if text.chars().count() >= SHORTEST_PASSPHRASE => Ok(text.clone().into()),
+            Some(_) => Err(Error::told(
+                format!("{PASSPHRASE} has fewer than {SHORTEST_PASSPHRASE} characters"),
+                "Whoever can read the stored objects can try passphrases at leisure. Use a long, random one.",
+            )),
+            None => Err(Error::told(
+                "state holds private keys and must be encrypted, but there is nothing to encrypt it with",
+                format!(
+                    "Set {PASSPHRASE}, or list `recipients` in the `state` block. \
+                     To keep every secret in clear, write `encryption = \"none\"` there."
+                ),
+            )),
+        }
+    }
+
+    fn passphrases(&self) -> Vec<(&'static str, Box<dyn Identity>)> {
+        let identity = |variable| {
+            let mut identity = scrypt::Identity::new(self.variables.get(variable)?.clone().into());
+            identity.set_max_work_factor(MOST_SCRYPT_WORK);
+            Some((variable, Box::new(identity) as Box<dyn Identity>))
+        };
+        [PASSPHRASE, OLD_PASSPHRASE].into_iter().filter_map(identity).collect()
+    }
+
+    fn secret_keys(&self) -> Result<Vec<(&'static str, Box<dyn Identity>)>> {
+        // The message leaves out the path, in case it is the key itself.
+        let unreadable =
+            |cause| Error::told(format!("cannot read the file in {KEY_FILE}: {cause}"), "Check its path.");
+        let file = self.variables.get(KEY_FILE).map(fs::read_to_string).transpose().map_err(unreadable)?;
+        let mut keys = Vec::<(_, Box<dyn Identity>)>::new();
+        for (variable, text) in [(KEY, self.variables.get(KEY)), (KEY_FILE, file.as_ref())] {
+            let lines = text.into_iter().flat_map(|text| text.lines()).map(str::trim);
+            for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
+                match (line.parse::<x25519::Identity>(), line.parse::<pq::Identity>()) {
+                    (Ok(key), _) => keys.push((variable, Box::new(key))),
+                    (_, Ok(key)) => keys.push((variable, Box::new(key))),
+                    _ => {
+                        let message = format!("{variable} gives something that is not a secret age key");
+                        return Err(Error::told(
+                            message,
+                            "Each line is a comment, or starts with AGE-SECRET-KEY-.",
+                        ));
+                    }
+                }
+            }
+        }
+        Ok(keys)
+    }
+
+    pub(super) fn new_data_key(&self, encryption: &Encryption) -> Result<DataKey> {
+        if *encryption == Encryption::None {
+            return Ok(DataKey::default());
+        }
+        let identity = x25519::Identity::generate();
+        let file =
+            self.encrypt(encryption, format!("{}\n", identity.to_string().expose_secret()).into_bytes())?;
+        if *encryption != Encryption::Passphrase {
+            // Or this command would lock its own user out.
+            self.open(&file, "what would be written")?;
+        }
+        let wrapped = WrappedKey { encryption: encryption.clone(), age: BASE64.encode(file) };
+        let key = DataKey { identity: Some(identity), wrapped: Some(wrapped.clone()), is_superseded: false };
+        self.unwrapped.lock().unwrap_or_else(PoisonError::into_inner).insert(wrapped.age, key.clone());
+        Ok(key)
+    }
+
+    pub(super) fn data_key(&self, wrapped: Option<&WrappedKey>, what: &str) -> Result<DataKey> {
+        let Some(wrapped) = wrapped else { return Ok(DataKey::default()) };
+        let mut known = self.unwrapped.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(key) = known.get(&wrapped.age) {
+            return Ok(key.clone());
+        }
+        let (text, variable) = self.open(&BASE64.decode(&wrapped.age).map_err(|_| damaged(what))?, what)?;
+        let identity = String::from_utf8_lossy(&text).trim().parse().map_err(|_| damaged(what))?;
+        let key = DataKey {
+            identity: Some(identity),
+            wrapped: Some(wrapped.clone()),
+            is_superseded: variable == OLD_PASSPHRASE,
+        };
+        known.insert(wrapped.age.clone(), key.clone());
+        Ok(key)
+    }
+}
+
+impl DataKey {
+    pub fn serves(&self, wanted: &Encryption) -> bool {
+        !self.is_superseded
+            && self.wrapped.as_ref().map_or(&Encryption::None, |key| &key.encryption) == wanted
+    }
+
+    pub fn wrap(&self, content: &impl Serialize) -> Result<Body> {
+        let json = to_raw_value(content).map_err(unencryptable)?;
+        let Some(identity) = &self.identity else { return Ok(Body::Clear(json)) };
+        Ok(Body::Age(BASE64.encode(encrypt_to(&[Box::new(identity.to_public())], json.get().as_bytes())?)))
+    }
+
+    /// `None` when it is damaged, or was not made with this key.
+    pub fn unwrap<T: DeserializeOwned>(&self, body: &Body) -> Option<T> {
+        match (body, &self.identity) {
+            (Body::Clear(json), None) => serde_json::from_str(json.get()).ok(),
+            (Body::Age(text), Some(identity)) => {
+                serde_json::from_slice(&decrypt_with(identity, &BASE64.decode(text).ok()?).ok()?).ok()
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Completes "kept …".
+impl fmt::Display for Encryption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => f.write_str("in clear, with every secret in it"),
+            Self::Passphrase => write!(f, "encrypted with the passphrase in {PASSPHRASE}"),
+            Self::Recipients(keys) => {
+                let starts: Vec<_> = keys.iter().map(|key| format!("{key:.62}")).collect();
+                write!(f, "encrypted to {}", starts.join(", "))
+            }
+        }
+    }
+}

@@ -1,0 +1,325 @@
+//! The log's entries, and reading the state from them.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::bucket::in_parallel;
+use super::{Bucket, Place};
+use crate::state::journal::Commit;
+use crate::state::keys::{Body, DataKey, WrappedKey};
+use crate::state::seal::{seal, unseal};
+use crate::state::snapshot::{file_name, number_in};
+use crate::state::wire::Document;
+use crate::state::{Encryption, Error, Glance, Holder, Keyring, Result, State};
+
+const ENTRIES: &str = "log/";
+/// Names an entry near the end, since a list may lag.
+const LATEST: &str = "latest.json";
+/// Written only to learn the store's time.
+const CLOCK: &str = "clock.json";
+/// A read that overlaps a writer's pruning can seem like damage.
+const TRIES: u32 = 3;
+/// A writer stores the whole state again once this many entries follow the last that has it.
+pub(super) const LONGEST_REPLAY: u64 = 100;
+
+/// The rest of a `state` block.
+#[derive(Clone)]
+pub struct Terms {
+    pub encryption: Encryption,
+    pub lease: Duration,
+    /// How long a holder that is alive is waited for.
+    pub patience: Duration,
+}
+
+#[derive(Clone)]
+pub struct Log {
+    /// For messages.
+    pub name: String,
+    root: String,
+    bucket: Arc<dyn Bucket>,
+    pub(super) keys: Arc<Keyring>,
+    pub(super) terms: Terms,
+}
+
+/// The clear part of an entry. That of the last one says all that is needed to go on.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Header {
+    /// Random, and the same in all entries.
+    pub log: String,
+    /// From 1, with no gaps.
+    pub position: u64,
+    /// Random, and the same in all entries of one command.
+    pub run: String,
+    /// `None` frees the lock.
+    pub holder: Option<Holder>,
+    pub lease_ms: u64,
+    /// The holder is not yet sure that it has won.
+    pub claim: bool,
+    pub serial: u64,
+    /// The positions of the last entry with a whole state and of the last with any data; 0 for none.
+    pub base: u64,
+    pub changed: u64,
+    pub moved_to: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub header: Header,
+    pub data: Option<Data>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Data {
+    /// Its key is also that of the commits after it.
+    Whole(Whole),
+    Commit(Body),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Whole {
+    key: Option<WrappedKey>,
+    state: Body,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Latest {
+    position: u64,
+}
+
+pub(super) struct Tip {
+    pub header: Header,
+    pub modified: Option<SystemTime>,
+}
+
+enum Found<T> {
+    Nothing,
+    Damaged,
+    Intact(T, Option<SystemTime>),
+}
+
+impl Whole {
+    pub fn new(state: &State, key: &DataKey) -> Result<Self> {
+        Ok(Self { key: key.wrapped.clone(), state: key.wrap(&Document::from(state))? })
+    }
+}
+
+fn entry_name(position: u64) -> String {
+    format!("{ENTRIES}{}", file_name(position))
+}
+
+impl Log {
+    pub fn new(
+        place: &Place,
+        stack: &str,
+        bucket: Arc<dyn Bucket>,
+        keys: Arc<Keyring>,
+        terms: Terms,
+    ) -> Self {
+        Self { name: place.name(stack), root: place.root(stack), bucket, keys, terms }
+    }
+
+    fn path(&self, name: &str) -> String {
+        format!("{}{name}", self.root)
+    }
+
+    fn find<T: DeserializeOwned>(&self, name: &str) -> Result<Found<T>> {
+        let Some(fetched) = self.bucket.get(&self.path(name))? else { return Ok(Found::Nothing) };
+        let content = unseal(&fetched.bytes, Path::new(&format!("{name} in {}", self.name)))?;
+        Ok(content.map_or(Found::Damaged, |content| Found::Intact(content, fetched.modified)))
+    }
+
+    /// `None` when it is missing or damaged.
+    pub(super) fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        Ok(match self.find(name)? {
+            Found::Intact(content, _) => Some(content),
+            Found::Nothing | Found::Damaged => None,
+        })
+    }
+
+    pub(super) fn put(&self, name: &str, content: &impl Serialize) -> Result<()> {
+        self.bucket.put(&self.path(name), &seal(content)?)
+    }
+
+    /// The numbered objects of a folder, lowest first.
+    pub(super) fn list(&self, folder: &str) -> Result<Vec<(u64, Option<SystemTime>)>> {
+        let found = self.bucket.list(&self.path(folder))?.into_iter();
+        let mut numbered: Vec<_> = found.filter_map(|(name, time)| Some((number_in(&name)?, time))).collect();
+        numbered.sort();
+        Ok(numbered)
+    }
+
+    pub(super) fn delete(&self, folder: &str, numbers: &[u64]) -> Result<()> {
+        in_parallel(numbers, |&number| {
+            self.bucket.delete(&self.path(&format!("{folder}{}", file_name(number))))
+        })
+        .map(drop)
+    }
+
+    pub(super) fn entry(&self, position: u64) -> Result<Option<Entry>> {
+        Ok(self.get::<Entry>(&entry_name(position))?.filter(|entry| entry.header.position == position))
+    }
+
+    /// False if another command has taken the entry's position.
+    pub(super) fn append(&self, entry: &Entry) -> Result<bool> {
+        let (name, bytes) = (self.path(&entry_name(entry.header.position)), seal(entry)?);
+        for _ in 0..TRIES {
+            if self.bucket.create(&name, &bytes)? {
+                return Ok(true);
+            }
+            // It is ours if an answer was lost. It is not there yet if two writes have collided.
+            if let Some(found) = self.bucket.get(&name)? {
+                return Ok(found.bytes == bytes);
+            }
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        Err(Error::told(
+            format!("{} refuses a new object, yet has none of its name", self.name),
+            "Try again.",
+        ))
+    }
+
+    /// Writes an entry a second time, which must be refused.
+    pub(super) fn check_conditions(&self, entry: &Entry) -> Result<()> {
+        if self.bucket.create(&self.path(&entry_name(entry.header.position)), &seal(entry)?)? {
+            return Err(Error::told(
+                format!("{} ignores `If-None-Match`, so it cannot keep two writers apart", self.name),
+                "Keep the state on a server that has conditional writes.",
+            ));
+        }
+        Ok(())
+    }
+
+    /// How long ago something was written, by the store's clock: those of two machines may differ.
+    pub(super) fn age(&self, modified: Option<SystemTime>) -> Result<Duration> {
+        self.put(CLOCK, &())?;
+        let now = self.bucket.get(&self.path(CLOCK))?.and_then(|clock| clock.modified);
+        Ok(now.zip(modified).and_then(|(now, then)| now.duration_since(then).ok()).unwrap_or_default())
+    }
+
+    fn damaged(&self, position: u64) -> Error {
+        Error::told(
+            format!(
+                "the state in {} is damaged: {} is missing or cannot be read",
+                self.name,
+                entry_name(position)
+            ),
+            format!(
+                "Put back a backup of that object. Or go on from an earlier state, which may lack later changes: \
+                 delete {LATEST} and all of {ENTRIES}, and use `kplan state history` and `kplan state restore`."
+            ),
+        )
+    }
+
+    /// The inner error is the position of an entry that should be there.
+    fn persevere<T>(&self, attempt: impl Fn() -> Result<std::result::Result<T, u64>>) -> Result<T> {
+        let mut outcome = attempt()?;
+        for _ in 1..TRIES {
+            if outcome.is_err() {
+                std::thread::sleep(Duration::from_millis(100));
+                outcome = attempt()?;
+            }
+        }
+        outcome.map_err(|position| self.damaged(position))
+    }
+
+    /// The last entry.
+    pub(super) fn tip(&self) -> Result<Option<Tip>> {
+        self.persevere(|| self.find_tip())
+    }
+
+    fn find_tip(&self) -> Result<std::result::Result<Option<Tip>, u64>> {
+        let listed = self.list(ENTRIES)?.last().map(|(position, _)| *position);
+        let known = listed.max(self.get::<Latest>(LATEST)?.map(|latest| latest.position));
+        let (mut tip, mut position) = (None, known.unwrap_or(1));
+        loop {
+            match self.find::<Entry>(&entry_name(position))? {
+                Found::Intact(Entry { header, .. }, modified)
+                    if header.position == position && position < u64::MAX =>
+                {
+                    tip = Some(Tip { header, modified });
+                }
+                Found::Nothing if Some(position) != known => return Ok(Ok(tip)),
+                _ => return Ok(Err(position)),
+            }
+            position += 1;
+        }
+    }
+
+    pub(in crate::state) fn glance(&self) -> Result<Glance> {
+        let Some(Tip { header, .. }) = self.tip()? else { return Ok(Glance::default()) };
+        let is_live = header.serial > 0 && header.moved_to.is_none();
+        Ok(Glance { id: Some(header.log), is_live, moved_to: header.moved_to, holder: header.holder })
+    }
+
+    /// There is no key before the first commit.
+    pub(in crate::state) fn read(&self) -> Result<(State, Option<DataKey>)> {
+        self.persevere(|| match self.find_tip()? {
+            Ok(tip) => self.replay(&tip.map(|tip| tip.header).unwrap_or_default()),
+            Err(position) => Ok(Err(position)),
+        })
+    }
+
+    /// For the holder of the lock, who knows the last entry.
+    pub(super) fn read_up_to(&self, last: &Header) -> Result<(State, Option<DataKey>)> {
+        self.persevere(|| self.replay(last))
+    }
+
+    fn replay(&self, last: &Header) -> Result<std::result::Result<(State, Option<DataKey>), u64>> {
+        if last.base == 0 {
+            return Ok(Ok((State::default(), None)));
+        }
+        let positions: Vec<_> = (last.base..=last.changed).take(LONGEST_REPLAY as usize + 1).collect();
+        let entries = in_parallel(&positions, |&position| self.entry(position))?;
+        let mut so_far: Option<(State, DataKey)> = None;
+        for (position, entry) in positions.into_iter().zip(entries) {
+            match (entry.filter(|entry| entry.header.log == last.log).map(|entry| entry.data), &mut so_far) {
+                (Some(Some(Data::Whole(whole))), _) => so_far = self.open(&whole)?,
+                (Some(Some(Data::Commit(body))), Some((state, key))) => match key.unwrap::<Commit>(&body) {
+                    Some(commit) if commit.serial.checked_sub(state.serial) == Some(1) => {
+                        commit.apply_to(state)
+                    }
+                    _ => return Ok(Err(position)),
+                },
+                (Some(None), Some(_)) => {}
+                _ => return Ok(Err(position)),
+            }
+        }
+        let complete = so_far.filter(|(state, _)| state.serial >= last.serial);
+        Ok(complete.map(|(state, key)| (state, Some(key))).ok_or(last.changed))
+    }
+
+    /// `None` when it is damaged.
+    pub(super) fn open(&self, whole: &Whole) -> Result<Option<(State, DataKey)>> {
+        let key = self.keys.data_key(whole.key.as_ref(), &format!("the state in {}", self.name))?;
+        Ok(key.unwrap::<Document>(&whole.state).map(|document| (document.into(), key)))
+    }
+
+    pub(in crate::state) fn outdates(&self, key: &DataKey) -> bool {
+        !key.serves(&self.terms.encryption)
+    }
+
+    /// Deletes the entries that no reader needs. A free position is one that a stale holder could
+    /// write to, so each stays until any lease that knew the one before it is long over.
+    pub(super) fn prune(&self, last: &Header) -> Result<()> {
+        self.put(LATEST, &Latest { position: last.position })?;
+        let listed = self.list(ENTRIES)?;
+        let now = listed.iter().filter_map(|(_, time)| *time).max();
+        let is_old = |time| now.zip(time).is_some_and(|(now, time)| time + self.terms.lease * 2 < now);
+        let is_idle = |position| position < last.position && !(last.base..=last.changed).contains(&position);
+        let spare = listed.into_iter().filter(|&(position, time)| is_idle(position) && is_old(time));
+        self.delete(ENTRIES, &spare.map(|(position, _)| position).collect::<Vec<_>>())
+    }
+
+    /// Empties the entries up to `last`, which an old key can read. Their positions stay taken.
+    pub(super) fn erase(&self, last: &Header) -> Result<()> {
+        let listed = self.list(ENTRIES)?.into_iter().map(|(position, _)| position);
+        let earlier = listed.filter(|&position| position < last.base);
+        let positions: Vec<_> = earlier.chain(last.base.max(1)..=last.changed).collect();
+        in_parallel(&positions, |&position| self.put(&entry_name(position), &())).map(drop)
+    }
+}

@@ -1,0 +1,21 @@
+//! State in an object store, which need offer no more than a write that fails if the name is taken.
+//!
+//! Everything is an entry of one numbered log: taking the lock, each commit, each renewal of the
+//! lease, the release. Whoever takes over a lock takes the next number, so the next write of the
+//! earlier holder is refused. The calls block, as those of a local folder do.
+
+mod bucket;
+mod folder;
+mod history;
+mod lease;
+mod log;
+mod place;
+mod s3;
+mod writer;
+
+pub use bucket::{Bucket, Fetched, wait};
+pub use folder::Folder;
+pub use log::{Log, Terms};
+pub use place::{Place, check_endpoint, check_name, check_prefix};
+pub use s3::S3;
+pub(super) use writer::Writer;

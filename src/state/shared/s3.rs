@@ -1,0 +1,163 @@
+//! A bucket of any server that speaks S3 and honours `If-None-Match`.
+
+use std::collections::BTreeMap;
+use std::path::Path as FilePath;
+use std::time::{Duration, SystemTime};
+
+use futures::TryStreamExt;
+use object_store::aws::AmazonS3Builder;
+use object_store::path::Path;
+use object_store::{Certificate, ClientOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+
+use super::{Bucket, Fetched, check_endpoint, check_name, wait};
+use crate::state::{Error, Result};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct S3 {
+    store: Box<dyn ObjectStore>,
+    bucket: String,
+}
+
+impl S3 {
+    pub fn connect(
+        bucket: &str,
+        region: Option<&str>,
+        endpoint: Option<&str>,
+        environment: &BTreeMap<String, String>,
+    ) -> Result<Self> {
+        let refuse =
+            |cause: &str, hint: &str| Error::told(format!("cannot use the bucket `{bucket}`: {cause}"), hint);
+        // These may come from kplan.lock, which nothing has checked.
+        let names = region.into_iter().chain([bucket]).try_for_each(check_name);
+        names
+            .and(endpoint.map_or(Ok(()), check_endpoint))
+            .map_err(|why| refuse("a setting is not valid", why))?;
+        let variable =
+            |name: &str| environment.get(name).map(|value| value.trim()).filter(|value| !value.is_empty());
+        let token = variable("AWS_SESSION_TOKEN");
+        // Left without a key, the client would ask the instance metadata address for one.
+        let (Some(id), Some(secret)) = (variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"))
+        else {
+            return Err(refuse(
+                "there are no credentials",
+                "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
+            ));
+        };
+        if !token.into_iter().chain([id]).flat_map(str::chars).all(|c| c.is_ascii_graphic()) {
+            return Err(refuse(
+                "the credentials have a stray character",
+                "Check AWS_ACCESS_KEY_ID and AWS_SESSION_TOKEN.",
+            ));
+        }
+        let is_plain_http = endpoint.is_some_and(|url| url.starts_with("http:"));
+        let mut options = ClientOptions::new()
+            .with_allow_http(is_plain_http)
+            .with_no_system_certificates(is_plain_http)
+            .with_timeout(REQUEST_TIMEOUT);
+        if let Some(path) = variable("AWS_CA_BUNDLE") {
+            let text = std::fs::read(path).map_err(Error::io("read", FilePath::new(path)))?;
+            let authorities = Certificate::from_pem_bundle(&text)
+                .map_err(|cause| refuse(&cause.to_string(), "AWS_CA_BUNDLE must name a PEM file."))?;
+            options = authorities.into_iter().fold(options, ClientOptions::with_root_certificate);
+        }
+        let builder = AmazonS3Builder::new()
+            .with_bucket_name(bucket)
+            .with_access_key_id(id)
+            .with_secret_access_key(secret)
+            .with_client_options(options)
+            .with_disable_bulk_delete(true)
+            .with_retry(RetryConfig { max_retries: 8, retry_timeout: PATIENCE, ..RetryConfig::default() });
+        let builder = token.into_iter().fold(builder, AmazonS3Builder::with_token);
+        let builder = region.into_iter().fold(builder, AmazonS3Builder::with_region);
+        let builder = endpoint.into_iter().fold(builder, AmazonS3Builder::with_endpoint);
+        let store =
+            builder.build().map_err(|cause| refuse(&cause.to_string(), "Check the `state` block."))?;
+        Ok(Self { store: Box::new(store), bucket: bucket.to_owned() })
+    }
+
+    /// `action` completes "cannot … NAME".
+    fn call<T: Send>(
+        &self,
+        action: &str,
+        name: &str,
+        request: impl AsyncFnOnce(Path) -> object_store::Result<T> + Send,
+    ) -> Result<T> {
+        let target = format!("s3://{}/{name}", self.bucket);
+        tracing::debug!("{action} {target}");
+        let path = Path::parse(name)
+            .map_err(|cause| Error::Invalid { what: target.clone(), cause: cause.to_string() })?;
+        wait(async move || {
+            request(path).await.map_err(|error| explain(&format!("{action} {target}"), &error))
+        })
+    }
+}
+
+/// Only the code and message of an answer: the rest may repeat the request, token included.
+fn explain(attempt: &str, error: &object_store::Error) -> Error {
+    let first: &dyn std::error::Error = error;
+    let cause =
+        std::iter::successors(Some(first), |error| error.source()).last().unwrap_or(first).to_string();
+    let element = |name: &str| Some(cause.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+    let words = match element("Code") {
+        Some(code) => format!("{code}: {}", element("Message").unwrap_or_default()),
+        None => cause.split('<').next().unwrap_or_default().to_owned(),
+    };
+    let hint = match element("Code") {
+        Some("NoSuchBucket") => "Create the bucket first.",
+        Some("AccessDenied") => {
+            "To read state, a key must get and list objects. To change it, also put and delete them."
+        }
+        Some(_) => "Check `region`, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
+        None => "Check `endpoint` and your network. AWS_CA_BUNDLE can name a certificate authority.",
+    };
+    Error::told(format!("cannot {attempt}: {words:.500}"), hint)
+}
+
+impl Bucket for S3 {
+    fn get(&self, name: &str) -> Result<Option<Fetched>> {
+        self.call("read", name, async |path| match self.store.get(&path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => {
+                let found = found?;
+                // The client's stand-in for a missing header.
+                let modified =
+                    Some(found.meta.last_modified.into()).filter(|time| *time != SystemTime::UNIX_EPOCH);
+                Ok(Some(Fetched { bytes: found.bytes().await?.into(), modified }))
+            }
+        })
+    }
+
+    fn create(&self, name: &str, bytes: &[u8]) -> Result<bool> {
+        self.call("write", name, async |path| {
+            match self.store.put_opts(&path, bytes.to_vec().into(), PutMode::Create.into()).await {
+                Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+                result => result.map(|_| true),
+            }
+        })
+    }
+
+    fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.call("write", name, async |path| self.store.put(&path, bytes.to_vec().into()).await.map(drop))
+    }
+
+    fn delete(&self, name: &str) -> Result<()> {
+        self.call("delete", name, async |path| match self.store.delete(&path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            result => result,
+        })
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<(String, Option<SystemTime>)>> {
+        let found: Vec<_> =
+            self.call("list", folder, async |path| self.store.list(Some(&path)).try_collect().await)?;
+        let describe = |object: object_store::ObjectMeta| {
+            Some((
+                object.location.as_ref().strip_prefix(folder)?.to_owned(),
+                Some(object.last_modified.into()),
+            ))
+        };
+        Ok(found.into_iter().filter_map(describe).collect())
+    }
+}

@@ -1,0 +1,188 @@
+//! The holder of the lock.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use super::Log;
+use super::bucket::no_thread;
+use super::lease::{Acquired, Lease, Moment, acquire};
+use super::log::{Data, Entry, Header, LONGEST_REPLAY, Whole};
+use crate::state::journal::Commit;
+use crate::state::keys::DataKey;
+use crate::state::{Holder, Mutation, Result, State};
+
+const RENEWALS_PER_LEASE: u32 = 4;
+
+pub(in crate::state) struct Writer {
+    tail: Arc<Tail>,
+    holder: Holder,
+    state: State,
+    key: DataKey,
+    /// The history lacks the state as it is now.
+    unremembered: bool,
+    /// Dropping it ends the renewals.
+    _renewing: mpsc::Sender<()>,
+}
+
+/// The end of the log, shared with the thread that renews the lease.
+struct Tail {
+    log: Log,
+    lease: Lease,
+    last: Mutex<Header>,
+}
+
+impl Tail {
+    fn last(&self) -> MutexGuard<'_, Header> {
+        self.last.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Any failure ends the lease, since nobody can tell whether the entry will yet arrive.
+    fn append(&self, last: &mut Header, data: Option<Data>, edit: impl FnOnce(&mut Header)) -> Result<()> {
+        self.lease.check()?;
+        let mut header = Header { position: last.position.saturating_add(1), claim: false, ..last.clone() };
+        match data {
+            Some(Data::Whole(_)) => (header.base, header.changed) = (header.position, header.position),
+            Some(Data::Commit(_)) => header.changed = header.position,
+            None => {}
+        }
+        edit(&mut header);
+        let (entry, sent) = (Entry { header, data }, Moment::now());
+        let outcome = match self.log.append(&entry) {
+            Ok(true) => Ok(sent),
+            Ok(false) => Err(match self.log.entry(entry.header.position) {
+                Ok(Some(Entry { header: Header { holder: Some(holder), .. }, .. })) => {
+                    format!("it was taken by {holder}")
+                }
+                _ => "it was taken by another command".to_owned(),
+            }),
+            Err(error) => Err(error.to_string()),
+        };
+        *last = entry.header;
+        self.lease.update(outcome)
+    }
+
+    /// False once there is no lock to renew.
+    fn renew(&self) -> bool {
+        let mut last = self.last();
+        last.holder.is_some() && self.append(&mut last, None, |_| {}).is_ok()
+    }
+
+    fn release(&self) -> Result<()> {
+        self.append(&mut self.last(), None, |header| header.holder = None)
+    }
+}
+
+impl Writer {
+    pub fn open(log: &Log, holder: Holder, evicted: Option<&Holder>, announce: fn(&str)) -> Result<Self> {
+        let Acquired { lease, before, last } = acquire(log, &holder, evicted, announce)?;
+        let tail = Arc::new(Tail { log: log.clone(), lease, last: Mutex::new(last) });
+        Self::start(tail.clone(), holder, &before).inspect_err(|_| drop(tail.release()))
+    }
+
+    fn start(tail: Arc<Tail>, holder: Holder, before: &Header) -> Result<Self> {
+        let (renewing, ended) = mpsc::channel();
+        let (renewed, pause) = (tail.clone(), tail.log.terms.lease / RENEWALS_PER_LEASE);
+        let renew =
+            move || while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) && renewed.renew() {};
+        thread::Builder::new().spawn(renew).map_err(|cause| no_thread(&cause))?;
+
+        let log = &tail.log;
+        let (state, key) = log.read_up_to(before)?;
+        let key = key.map_or_else(|| log.keys.new_data_key(&log.terms.encryption), Ok)?;
+        let writer = Self { tail, holder, state, key, unremembered: false, _renewing: renewing };
+        if let Some(interrupted) = before.holder.as_ref().filter(|_| writer.state.serial > 0) {
+            // After this, no reader looks at a position where a last write of theirs could still land.
+            writer.write_whole(&writer.state, &writer.key, |_| {})?;
+            if !writer.tail.log.remembers(writer.state.serial)? {
+                writer.tail.log.remember(&writer.state, interrupted, &writer.key)?;
+            }
+        }
+        Ok(writer)
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn lease(&self) -> Lease {
+        self.tail.lease.clone()
+    }
+
+    pub fn moved_to(&self) -> Option<String> {
+        self.tail.last().moved_to.clone()
+    }
+
+    pub fn needs_rekey(&self) -> bool {
+        self.tail.log.outdates(&self.key)
+    }
+
+    fn write_whole(&self, state: &State, key: &DataKey, edit: impl FnOnce(&mut Header)) -> Result<()> {
+        let data = Data::Whole(Whole::new(state, key)?);
+        self.tail.append(&mut self.tail.last(), Some(data), |header| {
+            header.serial = state.serial;
+            edit(header);
+        })
+    }
+
+    pub fn commit(&mut self, mutations: Vec<Mutation>) -> Result<()> {
+        if mutations.is_empty() {
+            return self.tail.append(&mut self.tail.last(), None, |_| {});
+        }
+        let commit = Commit::after(&self.state, mutations)?;
+        let data = Data::Commit(self.key.wrap(&commit)?);
+        let mut last = self.tail.last();
+        if last.base > 0 && last.position.saturating_sub(last.base) < LONGEST_REPLAY {
+            self.tail.append(&mut last, Some(data), |header| header.serial = commit.serial)?;
+            commit.apply_to(&mut self.state);
+        } else {
+            drop(last);
+            let mut state = self.state.clone();
+            commit.apply_to(&mut state);
+            self.write_whole(&state, &self.key, |_| {})?;
+            self.state = state;
+        }
+        self.unremembered = true;
+        Ok(())
+    }
+
+    pub fn replace(&mut self, state: State) -> Result<()> {
+        self.write_whole(&state, &self.key, |header| header.moved_to = None)?;
+        self.unremembered |= state != self.state;
+        self.state = state;
+        Ok(())
+    }
+
+    pub fn retire(&self, destination: &str) -> Result<()> {
+        self.tail.append(&mut self.tail.last(), None, |header| header.moved_to = Some(destination.to_owned()))
+    }
+
+    /// The history goes first: until the log has the new key, a rerun knows that there is work left.
+    pub fn rekey(&mut self) -> Result<()> {
+        let log = &self.tail.log;
+        let key = log.keys.new_data_key(&log.terms.encryption)?;
+        self.tail.lease.check()?;
+        log.rekey_history(&key)?;
+        let before = self.tail.last().clone();
+        self.write_whole(&self.state, &key, |_| {})?;
+        self.key = key;
+        log.erase(&before)
+    }
+
+    /// After an error the log still holds all that was committed.
+    pub fn close(self) -> Result<()> {
+        let remembered = if self.unremembered { self.remember() } else { self.tail.lease.check() };
+        if remembered.is_ok() {
+            let last = self.tail.last().clone();
+            // What cannot be deleted does no harm, and is tried again next time.
+            let _ = self.tail.log.prune(&last).and_then(|()| self.tail.log.prune_history());
+        }
+        let released = self.tail.release();
+        remembered.and(released)
+    }
+
+    fn remember(&self) -> Result<()> {
+        self.write_whole(&self.state, &self.key, |_| {})?;
+        self.tail.log.remember(&self.state, &self.holder, &self.key)
+    }
+}
