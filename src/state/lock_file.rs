@@ -52,8 +52,12 @@ struct Stored {
 impl LockFile {
     /// An empty one when there is no file.
     pub fn read(path: &Path) -> Result<Self> {
-        let Some(bytes) = read_if_present(path)? else { return Ok(Self::default()) };
-        let text = decode_text(&bytes).map_err(|cause| invalid(path, cause))?;
+        read_if_present(path)?.map_or(Ok(Self::default()), |bytes| Self::parse(path, &bytes))
+    }
+
+    /// `path` is for messages.
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
+        let text = decode_text(bytes).map_err(|cause| invalid(path, cause))?;
         let is_marker =
             |line: &str| ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|mark| line.starts_with(mark));
         if let Some(index) = text.lines().position(is_marker) {

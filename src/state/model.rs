@@ -26,6 +26,8 @@ pub struct State {
     pub outputs: BTreeMap<String, Output>,
     /// The pins of the last apply, for when there is no lock file.
     pub pins: BTreeMap<String, Pin>,
+    /// What holds an apply to its review, in a form of its own. It is as secret as the rest.
+    pub review: Option<Attributes>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +112,7 @@ pub enum Mutation {
     Intent(String, Option<Intent>),
     Output(String, Option<Output>),
     Pin(String, Option<Pin>),
+    Review(Option<Attributes>),
 }
 
 /// 16 hex digits, for a stack's id or an intent's token.
@@ -132,6 +135,7 @@ impl State {
             Mutation::Intent(token, intent) => set(&mut self.intents, token, intent),
             Mutation::Output(name, output) => set(&mut self.outputs, name, output),
             Mutation::Pin(name, pin) => set(&mut self.pins, name, pin),
+            Mutation::Review(review) => self.review = review,
         }
     }
 
@@ -153,6 +157,7 @@ impl State {
             .chain(differences(&self.intents, &target.intents, Mutation::Intent))
             .chain(differences(&self.outputs, &target.outputs, Mutation::Output))
             .chain(differences(&self.pins, &target.pins, Mutation::Pin))
+            .chain((self.review != target.review).then(|| Mutation::Review(target.review.clone())))
             .collect()
     }
 

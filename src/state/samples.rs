@@ -49,6 +49,7 @@ pub(super) fn expected(serial: u64) -> State {
         intents: [("fedcba9876543210".into(), intent)].into(),
         outputs: [("names".into(), Output { value: json!(["a", null]), sensitive: true })].into(),
         pins: [("data.openstack_image.os".into(), pin)].into(),
+        review: None,
     }
 }
 

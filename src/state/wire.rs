@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{Error, Intent, Mutation, ObjectKey, Output, Pin, Record, Result, State, Tenancy};
+use super::{Attributes, Error, Intent, Mutation, ObjectKey, Output, Pin, Record, Result, State, Tenancy};
 use crate::graph::Address;
 
 /// Raised for a change that an older kplan must not read.
@@ -35,6 +35,8 @@ pub(super) struct Document {
     intents: BTreeMap<String, Intent>,
     outputs: BTreeMap<String, Output>,
     pins: BTreeMap<String, Pin>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    review: Option<Attributes>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,6 +57,7 @@ pub(super) enum Change {
     Intent { token: String, value: Option<Intent> },
     Output { name: String, value: Option<Output> },
     Pin { name: String, value: Option<Pin> },
+    Review { value: Option<Attributes> },
 }
 
 impl Version {
@@ -103,17 +106,18 @@ impl From<&State> for Document {
             intents: state.intents.clone(),
             outputs: state.outputs.clone(),
             pins: state.pins.clone(),
+            review: state.review.clone(),
         }
     }
 }
 
 impl From<Document> for State {
     fn from(document: Document) -> Self {
-        let Document { stack_id, serial, tenancies, objects, intents, outputs, pins, .. } = document;
+        let Document { stack_id, serial, tenancies, objects, intents, outputs, pins, review, .. } = document;
         let objects = objects
             .into_iter()
             .map(|StoredObject { address, deposed, record }| (ObjectKey { address, deposed }, record));
-        Self { stack_id, serial, tenancies, objects: objects.collect(), intents, outputs, pins }
+        Self { stack_id, serial, tenancies, objects: objects.collect(), intents, outputs, pins, review }
     }
 }
 
@@ -127,6 +131,7 @@ impl Change {
             Self::Intent { token, .. } => format!("intent {token}"),
             Self::Output { name, .. } => format!("output {name}"),
             Self::Pin { name, .. } => format!("pin {name}"),
+            Self::Review { .. } => "review".into(),
         }
     }
 
@@ -138,6 +143,7 @@ impl Change {
                 | Self::Intent { value: None, .. }
                 | Self::Output { value: None, .. }
                 | Self::Pin { value: None, .. }
+                | Self::Review { value: None }
         )
     }
 
@@ -173,6 +179,7 @@ impl From<Mutation> for Change {
             Mutation::Intent(token, value) => Self::Intent { token, value },
             Mutation::Output(name, value) => Self::Output { name, value },
             Mutation::Pin(name, value) => Self::Pin { name, value },
+            Mutation::Review(value) => Self::Review { value },
         }
     }
 }
@@ -186,6 +193,7 @@ impl From<Change> for Mutation {
             Change::Intent { token, value } => Self::Intent(token, value),
             Change::Output { name, value } => Self::Output(name, value),
             Change::Pin { name, value } => Self::Pin(name, value),
+            Change::Review { value } => Self::Review(value),
         }
     }
 }
