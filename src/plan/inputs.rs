@@ -59,6 +59,8 @@ pub struct Observations {
     pub recovered: BTreeMap<String, Option<Observed>>,
     pub answers: BTreeMap<Address, Result<Answer, Error>>,
     pub imports: BTreeMap<Address, Result<Option<Observed>, Error>>,
+    /// What each cluster that the plan deletes would leave behind.
+    pub sweeps: Vec<super::leftovers::Sweep>,
 }
 
 /// Something that the planner must be told before it can finish.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::secrets::marked_by_schema;
-use super::{Inputs, moves};
+use super::{Inputs, leftovers, moves};
 use crate::graph::{Address, Mode};
 use crate::lang::{Diagnostic, Diagnostics, Value};
 use crate::providers::service::set_down;
@@ -25,6 +25,8 @@ pub struct History {
     pub recorded: Option<Arc<Record>>,
     /// A run that did not finish had made it.
     pub recovered: bool,
+    /// It was never in the config, and goes with a cluster. This completes "because …".
+    pub left_by: Option<String>,
     pub notes: Vec<String>,
 }
 
@@ -93,6 +95,7 @@ impl Prior {
         }
         prior.condemn_stranded_nodes(inputs)?;
         prior.rename(&moves::destinations(&inputs.config.root, &prior.state, prior.history.keys())?);
+        leftovers::adopt(&mut prior, &inputs.state, &inputs.observations.sweeps);
         Ok(prior)
     }
 

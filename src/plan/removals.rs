@@ -25,17 +25,22 @@ pub(super) fn removals(
             add_dependents(&prior.state, &mut leaving);
         }
     }
+    // What a cluster leaves goes with it, whatever the targets are.
+    let is_left = |key: &&ObjectKey| prior.history.get(key).is_some_and(|history| history.left_by.is_some());
+    leaving.extend(prior.state.objects.keys().filter(is_left));
     let root = &inputs.config.root;
     let removal = |key: &ObjectKey| {
         let record = &prior.state.objects[key];
         let schema = schema_of(inputs.config.catalog, &key.address)?;
         let forget = removed_by(root, &key.address).is_some_and(|removed| !removed.destroy);
+        let history = prior.history.remove(key).unwrap_or_default();
+        let cause = history.left_by.clone().or_else(|| (!options.destroy).then(|| cause(root, key)));
         Ok(Change {
             action: if forget { Action::Forget } else { Action::Delete },
             before: Some(value_of(schema, record)),
-            causes: (!options.destroy).then(|| cause(root, key)).into_iter().collect(),
+            causes: cause.into_iter().collect(),
             disruption: if forget { Default::default() } else { schema.loss },
-            history: prior.history.remove(key).unwrap_or_default(),
+            history,
             timeouts: [None, None, record.delete_timeout.map(std::time::Duration::from_secs)],
             ..Change::new(key.clone(), schema, &record.provider)
         })

@@ -1,5 +1,7 @@
 //! Asks providers what the planner needs to know.
 
+pub(super) mod leftovers;
+
 use std::collections::BTreeMap;
 
 use futures::future::{join_all, try_join_all};

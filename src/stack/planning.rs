@@ -82,6 +82,10 @@ impl Stack {
         let mut inputs = Inputs { config, state, pins: held, observations, options: request.options.clone() };
         let mut plan = converse(&mut inputs, &mut links).await.map_err(tidy)?;
         if depth == Depth::Full {
+            inputs.observations.sweeps = observe::leftovers::sweeps(&mut links, &inputs, &plan).await?;
+            if !inputs.observations.sweeps.is_empty() {
+                plan = converse(&mut inputs, &mut links).await.map_err(tidy)?;
+            }
             // A destroy or `--target` may not have met the providers whose objects would show lost state.
             links
                 .open(lock.tenancies.keys().map(String::as_str).filter(|_| lock.id != inputs.state.stack_id))

@@ -9,8 +9,9 @@ use futures::future::{join_all, try_join_all};
 use super::api::{Cloud, Collection, Lookup, locked};
 use super::credentials::Credentials;
 use super::resource::{Context, DataSource, Resource};
-use super::{checks, data_sources, magnum, neutron, resources};
+use super::{checks, data_sources, leftovers, magnum, neutron, resources};
 use crate::providers::kubernetes::Access;
+use crate::providers::leftovers::{Holdings, LeftBehind, Trace};
 use crate::providers::{
     Answer, Attributes, Connection, Connector, Environment, Error, Finding, Marker, Object, Observed,
     Operation, Peer, Pinning, Result, Schema, Shared, Tenancy,
@@ -136,6 +137,10 @@ impl Connection for OpenStack {
     async fn await_ready(&self, kind: &str, object: &Object, operation: &Operation) -> Result<()> {
         let (resource, cx) = self.resource(kind)?;
         resource.await_ready(cx, object, operation).await
+    }
+
+    async fn left_behind(&self, trace: &Trace, holdings: &Holdings) -> Result<LeftBehind> {
+        leftovers::find(self, trace, holdings).await
     }
 
     async fn create(&self, kind: &str, planned: &Attributes, operation: &Operation) -> Result<Object> {

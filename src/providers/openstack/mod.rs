@@ -9,6 +9,7 @@ mod connection;
 pub mod credentials;
 pub mod glance;
 pub mod keystone;
+mod leftovers;
 pub mod lifecycle;
 pub mod magnum;
 pub mod mapping;

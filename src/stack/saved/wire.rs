@@ -11,6 +11,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::{Deserialize, Serialize};
 
 use crate::graph::{Address, Selector};
+use crate::plan::leftovers::Sweep;
 use crate::plan::{Action, Observations, Options, Plan};
 use crate::providers::{Answer, Observed};
 use crate::stack::disk::{Disk, Seen};
@@ -48,6 +49,8 @@ pub(super) struct Document {
     recovered: BTreeMap<String, Option<Sighting>>,
     imports: BTreeMap<Address, Option<Sighting>>,
     answers: BTreeMap<Address, Reply>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    sweeps: Vec<Sweep>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -156,6 +159,7 @@ impl Document {
             pins,
             state: inputs.state.to_document(),
             tenancies: observations.tenancies.clone(),
+            sweeps: observations.sweeps.clone(),
             refreshed: observations
                 .refreshed
                 .iter()
@@ -228,6 +232,7 @@ impl Document {
         };
         Observations {
             tenancies: self.tenancies.clone(),
+            sweeps: self.sweeps.clone(),
             refreshed: self.refreshed.iter().map(|(key, seen)| (key.clone(), observed(seen))).collect(),
             recovered: self.recovered.iter().map(|(token, seen)| (token.clone(), observed(seen))).collect(),
             answers: self.answers.iter().map(|(at, reply)| (at.clone(), Ok(answer(reply)))).collect(),

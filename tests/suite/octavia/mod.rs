@@ -1,6 +1,7 @@
 //! Load balancers.
 
 mod failures;
+mod leftovers;
 mod lifecycle;
 mod refusals;
 mod together;

@@ -141,7 +141,7 @@ fn listing<'a>(documents: impl IntoIterator<Item = &'a Json>) -> String {
     lines.join(", ")
 }
 
-fn label(document: &Json) -> String {
+pub fn label(document: &Json) -> String {
     let id = document.id();
     document.text("name").map_or_else(|| id.to_owned(), |name| format!("{name} ({id})"))
 }

@@ -45,7 +45,7 @@ fn listeners() -> Collection {
     collection("lbaas/listeners", "listener", "listener")
 }
 
-fn pools() -> Collection {
+pub fn pools() -> Collection {
     collection("lbaas/pools", "pool", "pool")
 }
 
@@ -53,7 +53,7 @@ fn monitors() -> Collection {
     collection("lbaas/healthmonitors", "healthmonitor", "health monitor")
 }
 
-fn members(pool: &str) -> Collection {
+pub fn members(pool: &str) -> Collection {
     let path = format!("lbaas/pools/{}/members", escape(pool));
     Collection { path, batching: Batching::All, ..collection("members", "member", "member") }
 }

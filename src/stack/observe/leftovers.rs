@@ -1,0 +1,55 @@
+//! Asks the cloud what the clusters that a plan deletes would leave behind.
+
+use std::collections::BTreeSet;
+
+use crate::graph::Address;
+use crate::lang::Diagnostic;
+use crate::plan::leftovers::{Sweep, holdings, searches};
+use crate::plan::{Inputs, Plan};
+use crate::providers::kubernetes::Client;
+use crate::providers::leftovers::kept_addresses;
+use crate::stack::{Links, Result};
+use crate::state::Record;
+
+const UNASKED: &str = "Its Services could not be read, so a floating IP is deleted even if its Service asks to \
+                       keep it. To keep one, change its description.";
+
+/// Makes no request for a plan that deletes no cluster.
+pub async fn sweeps(links: &mut Links, inputs: &Inputs, plan: &Plan) -> Result<Vec<Sweep>> {
+    let (searches, mut sweeps) = (searches(inputs, plan), Vec::new());
+    if searches.is_empty() {
+        return Ok(sweeps);
+    }
+    links.open(searches.iter().map(|search| search.trace.provider.as_str())).await?;
+    let mut holdings = holdings(plan);
+    for mut search in searches {
+        let trace = &mut search.trace;
+        let mut left = links.get(&trace.provider)?.left_behind(trace, &holdings).await.map_err(|error| {
+            Diagnostic::error(format!("cannot look for what {} leaves in the cloud", trace.cluster))
+                .detail(error.message)
+                .maybe_hint(error.hint)
+        })?;
+        // Two clusters of one stack may both pass for the owner.
+        for ids in [&mut holdings.all, &mut holdings.doomed] {
+            ids.extend(left.objects.iter().map(|one| one.object.id().to_owned()));
+        }
+        let may_ask = links.environment().sandbox.is_none()
+            && left.objects.iter().any(|one| one.public_address().is_some());
+        if let Some((address, cluster)) = search.running.filter(|_| may_ask) {
+            match wishes(links, address, cluster).await {
+                Some(addresses) => trace.kept_addresses = addresses,
+                None => left.notes.push(UNASKED.to_owned()),
+            }
+        }
+        left.spare(&trace.kept_addresses);
+        sweeps.push(search.into_sweep(inputs, left)?);
+    }
+    Ok(sweeps)
+}
+
+/// `None` if the cluster does not answer, which must not keep it from being deleted.
+async fn wishes(links: &Links, address: &Address, cluster: &Record) -> Option<BTreeSet<String>> {
+    let access = links.get(&cluster.provider).ok()?.access(&address.kind, &cluster.object).await.ok()?;
+    let services = Client::new(access, links.environment()).ok()?.get("/api/v1/services").await.ok()??;
+    Some(kept_addresses(&services))
+}
