@@ -1,5 +1,7 @@
 //! The inputs of the steps in `host.sh`.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::Value as Json;
 
 use super::cluster::{Cluster, Flags};
@@ -143,16 +145,30 @@ fn proxy(cluster: &Cluster) -> String {
     lines.collect()
 }
 
+/// containerd ignores a login in a mirror's URL. This gives the URL without it, and a line of `hosts.toml`.
+fn login_as_header(url: &str) -> (String, String) {
+    let Some(login) = login_in(url) else { return (url.into(), String::new()) };
+    // The decoder is one for forms, in which these three have a meaning.
+    let form: String =
+        login.chars().map(|c| if "+&=".contains(c) { format!("%{:X}", c as u8) } else { c.into() }).collect();
+    let plain: String = url::form_urlencoded::parse(form.as_bytes()).map(|(text, _)| text).collect();
+    (
+        url.replacen(&format!("{login}@"), "", 1),
+        format!("header.Authorization = \"Basic {}\"\n", BASE64.encode(plain)),
+    )
+}
+
 /// A `hosts.toml` for each registry that has mirrors or is insecure.
 fn registries(cluster: &Cluster) -> Files {
     let is_insecure = |url: &str| {
         url.split('/').nth(2).is_some_and(|host| cluster.insecure_registries.iter().any(|one| one == host))
     };
     let host = |url: &str| {
+        let (url, header) = login_as_header(url);
         // containerd adds `/v2` unless the mirror has a path, which is then taken as it is.
         let (url, own_path) = (url.trim_end_matches('/'), url.trim_end_matches('/').split('/').count() > 3);
         format!(
-            "[host.{}]\ncapabilities = [\"pull\", \"resolve\"]\nskip_verify = {}\noverride_path = {own_path}\n",
+            "[host.{}]\ncapabilities = [\"pull\", \"resolve\"]\nskip_verify = {}\noverride_path = {own_path}\n{header}",
             Json::from(url),
             is_insecure(url)
         )
@@ -161,10 +177,12 @@ fn registries(cluster: &Cluster) -> Files {
         cluster.registry_mirrors.keys().chain(&cluster.insecure_registries).collect();
     let file = |name: &String| {
         let mirrors = cluster.registry_mirrors.get(name).cloned().unwrap_or_default();
+        let is_mirror =
+            |url: &str| mirrors.iter().any(|mirror| login_as_header(mirror).0.trim_end_matches('/') == url);
         let itself = ["https", "http"]
             .map(|scheme| format!("{scheme}://{name}"))
             .into_iter()
-            .filter(|url| is_insecure(url) && !mirrors.contains(url));
+            .filter(|url| is_insecure(url) && !is_mirror(url));
         (
             format!("{REGISTRIES}/{name}/hosts.toml"),
             mirrors.iter().cloned().chain(itself).map(|url| host(&url)).collect(),
