@@ -60,4 +60,8 @@ impl<F: Files> Files for WithBuiltIns<F> {
     fn home(&self) -> Result<String, String> {
         self.0.home()
     }
+
+    fn withholds(&self, path: &str) -> bool {
+        !path.starts_with(ROOT) && self.0.withholds(path)
+    }
 }

@@ -143,7 +143,7 @@ impl TypeConstraint {
                 && !matches!(own, Type::Bool | Type::Number | Type::String);
             let blank = if value.is_null() { Value::null } else { Value::unknown };
             return if fits || own == Type::Any {
-                blank(self.ty()).marked(&value.marks)
+                blank(self.ty()).marked(&value.marks).standing_for(value)
             } else {
                 value.clone()
             };

@@ -46,7 +46,7 @@ pub fn convert(value: &Value, ty: &Type) -> Converted {
         return Ok(value.clone());
     }
     match convert_data(value, ty) {
-        Ok(converted) => Ok(converted.marked(&value.marks)),
+        Ok(converted) => Ok(converted.marked(&value.marks).standing_for(value)),
         Err(_) if value.marks.sensitive => {
             Err(ConvertError::new(format!("{} is required, and this sensitive value is not one", wanted(ty))))
         }

@@ -34,6 +34,11 @@ pub trait Scope {
     fn resolve(&self, reference: &Reference<'_>) -> Result<Resolved, Diagnostics>;
 
     fn files(&self) -> &dyn Files;
+
+    /// Whether what is computed from terms is a term too.
+    fn has_terms(&self) -> bool {
+        false
+    }
 }
 
 /// The only way in which evaluation reaches the disk. Paths are as the user wrote them: relative
@@ -48,4 +53,9 @@ pub trait Files {
 
     /// The user's home folder, for `pathexpand`.
     fn home(&self) -> Result<String, String>;
+
+    /// Whether the file or folder may well exist, but is not to be read. What comes of it is unknown.
+    fn withholds(&self, _path: &str) -> bool {
+        false
+    }
 }

@@ -30,7 +30,8 @@ pub enum Data {
 pub struct Unknown {
     pub ty: Type,
     /// Names the value, as in `openstack_network.main.id`, while it is passed on unchanged.
-    /// Whatever computes with it gives an unknown without one.
+    /// Whatever computes with it gives an unknown without one, except in a comparison of files,
+    /// which has [terms](super::Recipe).
     pub symbol: Option<Arc<str>>,
 }
 
@@ -271,7 +272,8 @@ impl Value {
     }
 
     pub fn as_symbol(&self) -> Option<&str> {
-        if let Data::Unknown(unknown) = &self.data { unknown.symbol.as_deref() } else { None }
+        let Data::Unknown(unknown) = &self.data else { return None };
+        unknown.symbol.as_deref().filter(|symbol| super::term::has_identity(symbol))
     }
 
     /// The items of a tuple, list or set, without the collection's own marks.

@@ -22,6 +22,7 @@ impl Evaluator<'_> {
                 self.step(&value, step).inspect_err(|_| self.seen.push((span_after(done), value.clone())))?;
         }
         self.seen.push((span_after(steps.len()), value.clone()));
+        self.note_operand(|| value.clone());
         self.follow(value, &accessors[steps.len()..])
     }
 
@@ -124,7 +125,7 @@ impl Evaluator<'_> {
         };
         let marks = [&value.marks, key_marks];
         match found {
-            Ok(found) => Ok(marks.into_iter().fold(found, Value::marked)),
+            Ok(found) => Ok(marks.into_iter().fold(self.name_part(found, value, &step.key), Value::marked)),
             Err(_) if marks.iter().any(|marks| marks.sensitive) => {
                 let fault = Diagnostic::error("no such attribute or element")
                     .at(&step.span)

@@ -81,6 +81,12 @@ impl Evaluator<'_> {
             }
             _ => self.eval(expr),
         };
+        // Their parts have become operands one by one, which does not tell where they end.
+        match &expr.kind {
+            ExprKind::Tuple(items) => self.note_operand(|| format!("tuple of {}", items.len()).into()),
+            ExprKind::Object(entries) => self.note_operand(|| format!("object of {}", entries.len()).into()),
+            _ => {}
+        }
         let checked = result.and_then(|value| within(check_value(&value), &expr.span).map(|()| value));
         checked.or_else(|failure| match failure.gravity {
             Gravity::Undeclared => Err(failure),

@@ -139,8 +139,9 @@ impl Evaluator<'_> {
         collection: &Value,
         body: impl FnOnce(&mut Self) -> Evaluated<()>,
     ) -> Evaluated<()> {
-        let unknown = || Value::unknown(Type::Any).marked(&collection.marks.sensitivity());
-        self.with_element(iteration, unknown, unknown(), body)
+        let [key, value] = ["key", "value"]
+            .map(|role| self.any_element(collection, role).marked(&collection.marks.sensitivity()));
+        self.with_element(iteration, || key, value, body)
     }
 
     fn with_element(

@@ -10,6 +10,7 @@ mod call;
 mod conditional;
 pub(super) mod failure;
 mod iteration;
+mod naming;
 pub(super) mod operators;
 mod template;
 #[cfg(test)]
@@ -79,14 +80,21 @@ pub(super) struct Evaluator<'a> {
     seen: Vec<(Span, Value)>,
     /// Failures are likely to be dropped, so no effort goes into their hints.
     pub quiet: bool,
+    /// Only where the scope has terms.
+    naming: Option<naming::Naming>,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(scope: &'a dyn Scope, budget: &'a Budget, template_depth: u32) -> Self {
-        Self { scope, budget, template_depth, bindings: Vec::new(), seen: Vec::new(), quiet: false }
+        let naming = scope.has_terms().then(Default::default);
+        Self { scope, budget, template_depth, bindings: Vec::new(), seen: Vec::new(), quiet: false, naming }
     }
 
     pub fn eval(&mut self, expr: &Expr) -> Evaluated {
+        if self.naming.is_some() { self.eval_and_name(expr) } else { self.eval_unnamed(expr) }
+    }
+
+    fn eval_unnamed(&mut self, expr: &Expr) -> Evaluated {
         self.explaining(|this| {
             within(this.budget.spend(1), &expr.span)?;
             stacker::maybe_grow(512 << 10, 4 << 20, || this.eval_kind(expr))
@@ -184,7 +192,9 @@ impl<'a> Evaluator<'a> {
         mut work: impl FnMut(&mut Self, &Marks) -> Evaluated<T>,
     ) -> Evaluated<T> {
         let seen = self.seen.len();
+        let was_veiled = self.veil(|veiled| veiled || marks.sensitive);
         let mut result = self.explaining(|this| work(this, &Marks::NONE));
+        self.veil(|_| was_veiled);
         self.seen.truncate(seen);
         if result.is_err() && marks.sensitive {
             let repeated = self.explaining(|this| work(this, &Marks::SENSITIVE));

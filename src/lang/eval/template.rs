@@ -25,11 +25,20 @@ impl Output<'_> {
 
 impl Evaluator<'_> {
     pub(super) fn template(&mut self, parts: &[TemplatePart], span: &Span) -> Evaluated {
+        let (output, marks) = self.rendered(parts, span)?;
+        if !output.unknown {
+            return Ok(composed(&output.text).marked(&marks));
+        }
+        self.note_operand(|| output.text.into());
+        Ok(Value::unknown(Type::String).marked(&marks))
+    }
+
+    fn rendered<'s>(&mut self, parts: &[TemplatePart], span: &'s Span) -> Evaluated<(Output<'s>, Marks)> {
         let mut output = Output { span, text: String::new(), marks: Vec::new(), unknown: false };
         let outcome = self.render(parts, &mut output);
         let marks = output.marks.iter().collect();
         outcome.map_err(|failure| failure.marked(&marks))?;
-        Ok(if output.unknown { Value::unknown(Type::String) } else { composed(&output.text) }.marked(&marks))
+        Ok((output, marks))
     }
 
     fn render(&mut self, parts: &[TemplatePart], output: &mut Output<'_>) -> Evaluated<()> {
@@ -42,7 +51,7 @@ impl Evaluator<'_> {
             TemplatePart::Interpolation(expr) => {
                 let value = self.interpolation(expr)?;
                 output.depends_on(&value);
-                self.write(value.as_str().unwrap_or_default(), output)
+                self.write(value.as_str().or(value.term_text()).unwrap_or_default(), output)
             }
             TemplatePart::If { condition, then, otherwise } => {
                 let decision = self.eval_as(condition, &Type::Bool, "condition")?;
@@ -50,7 +59,9 @@ impl Evaluator<'_> {
                 match decision.as_bool() {
                     Some(first) => self.render(if first { then } else { otherwise }, output),
                     None => {
-                        [then, otherwise].into_iter().try_for_each(|parts| self.note_parts(parts, output))
+                        self.write_directive(|this| format!("if {}", this.spell(&decision)), output)?;
+                        self.note_parts(then, "else", output)?;
+                        self.note_parts(otherwise, "end", output)
                     }
                 }
             }
@@ -58,8 +69,12 @@ impl Evaluator<'_> {
                 let collection = self.collection(iteration)?;
                 output.depends_on(&collection);
                 match collection.has_unknown_shape() {
-                    true => self
-                        .with_unknown_element(iteration, &collection, |this| this.note_parts(body, output)),
+                    true => {
+                        self.write_directive(|this| format!("for … in {}", this.spell(&collection)), output)?;
+                        self.with_unknown_element(iteration, &collection, |this| {
+                            this.note_parts(body, "end", output)
+                        })
+                    }
                     false => self.each_element(iteration, &collection, |this| this.render(body, output)),
                 }
             }
@@ -81,10 +96,23 @@ impl Evaluator<'_> {
     }
 
     /// Keeps the marks of parts that an unknown makes us skip.
-    fn note_parts(&mut self, parts: &[TemplatePart], output: &mut Output<'_>) -> Evaluated<()> {
-        let marks = self.possible_marks(|this| Ok(this.template(parts, output.span)?.marks))?;
+    fn note_parts(&mut self, parts: &[TemplatePart], end: &str, output: &mut Output<'_>) -> Evaluated<()> {
+        let mut text = String::new();
+        let marks = self.possible_marks(|this| {
+            let (inner, marks) = this.rendered(parts, output.span)?;
+            text = inner.text;
+            Ok(marks)
+        })?;
         output.marks.push(marks);
-        Ok(())
+        if self.naming.is_some() {
+            self.write(&text, output)?;
+        }
+        self.write_directive(|_| end.to_owned(), output)
+    }
+
+    /// The text of a term shows what cannot be decided.
+    fn write_directive(&self, words: impl FnOnce(&Self) -> String, output: &mut Output<'_>) -> Evaluated<()> {
+        if self.naming.is_some() { self.write(&format!("‹{}›", words(self)), output) } else { Ok(()) }
     }
 
     fn write(&self, text: &str, output: &mut Output<'_>) -> Evaluated<()> {

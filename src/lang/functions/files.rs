@@ -5,9 +5,9 @@ use std::sync::Arc;
 use globset::GlobBuilder;
 
 use super::encoding::base64;
-use super::signature::{Arguments, Function, Kind, Outcome, function, invalid, text};
+use super::signature::{Arguments, Fault, Function, Kind, Outcome, function, invalid, text};
 use crate::lang::describe::{composed, quote_short};
-use crate::lang::{Type, Value, decode_text, near_miss};
+use crate::lang::{Files, Type, Value, decode_text, near_miss};
 
 pub const PATH: &[(&str, Kind)] = &[("path", Kind::String)];
 
@@ -32,8 +32,13 @@ pub const FUNCTIONS: &[Function] = &[
         pathexpand),
 ];
 
+/// The files, if `path` may be read.
+fn open_to<'a>(a: &Arguments<'a>, path: &str) -> Outcome<&'a dyn Files> {
+    Some(a.evaluator.scope.files()).filter(|files| !files.withholds(path)).ok_or(Fault::Withheld)
+}
+
 fn read_if_present(a: &Arguments<'_>) -> Outcome<Option<Arc<[u8]>>> {
-    let bytes = a.evaluator.scope.files().read(a.text(0)).map_err(|reason| invalid(0, reason))?;
+    let bytes = open_to(a, a.text(0))?.read(a.text(0)).map_err(|reason| invalid(0, reason))?;
     a.evaluator.budget.spend(STEPS_TO_READ)?;
     a.evaluator.budget.spend_on_scan(bytes.as_ref().map_or(0, |bytes| bytes.len() as u64))?;
     Ok(bytes)
@@ -78,7 +83,7 @@ fn fileset(a: &Arguments<'_>) -> Outcome {
 
     let depth = if wild.contains("**") { MAX_FOLDER_DEPTH } else { wild.matches('/').count() };
     let folder = clean(&format!("{}/{prefix}", clean(a.text(0))));
-    let files = a.evaluator.scope.files().list(&folder, depth).map_err(|reason| invalid(0, reason))?;
+    let files = open_to(a, &folder)?.list(&folder, depth).map_err(|reason| invalid(0, reason))?;
     a.evaluator.budget.spend(STEPS_TO_READ * (10 + files.len() as u64))?;
     let matching = files.iter().filter(|file| matcher.is_match(file));
     Ok(Value::set(Type::String, matching.map(|file| composed(&format!("{prefix}{file}")))))

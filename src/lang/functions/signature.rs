@@ -183,6 +183,8 @@ pub enum Fault {
     },
     Limit(Limit),
     Template(Failure),
+    /// It needs a file that is not to be read, so its result is unknown.
+    Withheld,
 }
 
 pub fn invalid(argument: usize, reason: impl Into<Cow<'static, str>>) -> Fault {

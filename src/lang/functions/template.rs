@@ -21,7 +21,7 @@ pub const FUNCTIONS: &[Function] = &[
 
 struct Variables<'a> {
     variables: &'a Value,
-    files: &'a dyn Files,
+    outer: &'a dyn Scope,
 }
 
 impl Scope for Variables<'_> {
@@ -42,7 +42,11 @@ impl Scope for Variables<'_> {
     }
 
     fn files(&self) -> &dyn Files {
-        self.files
+        self.outer.files()
+    }
+
+    fn has_terms(&self) -> bool {
+        self.outer.has_terms()
     }
 }
 
@@ -62,7 +66,7 @@ fn render(a: &Arguments<'_>, name: &str, source: &str) -> Outcome {
     outer.budget.spend(100 + source.len() as u64 / 4)?;
     let template =
         parse_template(&SourceFile::new(name, source)).map_err(|faults| Fault::Template(faults.into()))?;
-    let scope = Variables { variables: &a[1], files: outer.scope.files() };
+    let scope = Variables { variables: &a[1], outer: outer.scope };
     Evaluator::new(&scope, outer.budget, outer.template_depth + 1).eval(&template).map_err(|failure| {
         // To the caller, a missing variable is a matter of the values that it passed.
         let gravity =

@@ -63,7 +63,10 @@ impl Function {
         if handled().any(waits) {
             return undecided(self.returns.ty(), arguments);
         }
-        let result = (self.run)(arguments)?;
+        let result = match (self.run)(arguments) {
+            Err(Fault::Withheld) => return undecided(self.returns.ty(), arguments),
+            result => result?,
+        };
         match self.flow {
             Flow::Picks => {}
             Flow::Moves => budget.spend(width(&result) / 4)?,
@@ -87,6 +90,7 @@ impl Function {
         let name = self.name;
         match fault {
             Fault::Limit(limit) => Failure::limit(limit, span),
+            Fault::Withheld => Diagnostic::error("this file is not to be read").at(span).into(),
             Fault::Template(failure) if secret => {
                 let diagnostics = Diagnostic::error("the template has an error").label(span, WITHHELD).into();
                 Failure { diagnostics, ..failure }

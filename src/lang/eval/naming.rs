@@ -1,0 +1,190 @@
+//! Makes a term of each unknown that is computed from terms and known values alone.
+
+use super::Evaluator;
+use super::failure::Evaluated;
+use crate::lang::ast::{Accessor, AccessorKind, BinaryOp, Call, Expr, ExprKind, UnaryOp};
+use crate::lang::{Key, Marks, Recipe, Sort, Type, Value, functions};
+
+/// The functions whose result is best shown by running them on the texts of their terms.
+const WRITERS: [&str; 7] = ["chomp", "format", "indent", "join", "jsonencode", "trimspace", "yamlencode"];
+
+#[derive(Default)]
+pub(super) struct Naming {
+    /// The values of the parts of the expressions that are being evaluated, innermost last.
+    operands: Vec<Value>,
+    /// Any of them may be an element of a sensitive collection, which bears no mark.
+    veiled: bool,
+}
+
+impl Evaluator<'_> {
+    pub(super) fn eval_and_name(&mut self, expr: &Expr) -> Evaluated {
+        let start = self.naming.as_ref().map_or(0, |naming| naming.operands.len());
+        let result = self.eval_unnamed(expr);
+        let operands =
+            self.naming.as_mut().map(|naming| naming.operands.split_off(start)).unwrap_or_default();
+        let result = result.map(|value| match value.is_definite() {
+            true => value,
+            false => self.recipe(expr, operands).map_or(value.clone(), |recipe| recipe.fill(&value)),
+        });
+        self.note_operand(|| result.as_ref().map_or(Value::null(Type::Any), Value::clone));
+        result
+    }
+
+    /// For what goes into a result without being the value of an expression.
+    pub(super) fn note_operand(&mut self, operand: impl FnOnce() -> Value) {
+        if let Some(naming) = &mut self.naming {
+            naming.operands.push(operand());
+        }
+    }
+
+    /// Changes whether operands are spelt as secrets, and returns whether they were.
+    pub(super) fn veil(&mut self, change: impl FnOnce(bool) -> bool) -> bool {
+        self.naming.as_mut().is_some_and(|naming| {
+            let veiled = change(naming.veiled);
+            std::mem::replace(&mut naming.veiled, veiled)
+        })
+    }
+
+    /// `found` is what `key` picks from `whole`.
+    pub(super) fn name_part(&self, found: Value, whole: &Value, key: &Key) -> Value {
+        if self.naming.is_none() || found.is_definite() {
+            return found;
+        }
+        let key = match key {
+            Key::Attribute(name) => Value::from(&**name),
+            Key::Index(index) => index.clone(),
+        };
+        if !whole.is_definite() || !key.is_definite() {
+            return found;
+        }
+        let spelling = self.spell(&key);
+        let name = spelling.trim_matches('"');
+        let is_name = key.as_str().is_some() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let step = if is_name { format!(".{name}") } else { format!("[{spelling}]") };
+        Recipe::new(Sort::Expression, &(self.spell(whole) + &step), [whole, &key]).fill(&found)
+    }
+
+    /// The key or the value of any element of `collection`.
+    pub(super) fn any_element(&self, collection: &Value, role: &str) -> Value {
+        if self.naming.is_none() || !collection.is_definite() {
+            return Value::unknown(Type::Any);
+        }
+        // The depth tells the variables of two loops over one collection apart.
+        let depth = Value::from(self.bindings.len() as i64);
+        Recipe::new(Sort::Expression, role, [collection, &depth]).term(Type::Any)
+    }
+
+    pub(super) fn spell(&self, value: &Value) -> String {
+        let is_veiled = self.naming.as_ref().is_some_and(|naming| naming.veiled);
+        value.clone().marked(if is_veiled { &Marks::SENSITIVE } else { &Marks::NONE }).spelt()
+    }
+
+    /// `None` if the result waits for an apply.
+    fn recipe(&self, expr: &Expr, mut operands: Vec<Value>) -> Option<Recipe> {
+        if let ExprKind::Template(_) = expr.kind {
+            // What is known is in the text, however it came there.
+            let text = operands.pop()?;
+            operands.retain(Value::has_unknown_shape);
+            let is_definite = operands.iter().all(Value::is_definite);
+            return is_definite
+                .then(|| Recipe::new(Sort::Text, text.as_str().unwrap_or_default(), &operands));
+        }
+        if !operands.iter().all(Value::is_definite) {
+            return None;
+        }
+        let parts: Vec<_> = operands.iter().take(8).map(|operand| self.spell(operand)).collect();
+        let first = parts.first().map_or("", String::as_str);
+        let (sort, text) = match &expr.kind {
+            ExprKind::Call(call) => {
+                operands.extend(self.template_file(call, &operands));
+                let spread = if call.expand_last { "..." } else { "" };
+                let written = self.written(call, expr, &operands).map(|text| (Sort::Text, text));
+                written.unwrap_or((
+                    Sort::Expression,
+                    format!("{}({}{spread})", call.name.text, parts.join(", ")),
+                ))
+            }
+            other => (Sort::Expression, spelling(other, first, &parts)),
+        };
+        operands.push(form(&expr.kind).into());
+        Some(Recipe::new(sort, &text, &operands))
+    }
+
+    /// A template is not read while its variables are one term, but an edit of it must still count.
+    fn template_file(&self, call: &Call, arguments: &[Value]) -> Option<Value> {
+        let path = arguments.first().filter(|_| call.name.text.ends_with("templatefile"))?.as_str()?;
+        let bytes = self.scope.files().read(path).ok()??;
+        Some(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").into())
+    }
+
+    fn written(&self, call: &Call, expr: &Expr, arguments: &[Value]) -> Option<String> {
+        if call.expand_last || !WRITERS.contains(&&*call.name.text) {
+            return None;
+        }
+        let as_text = &mut |term: &Value| term.term_text().unwrap_or_default().into();
+        let arguments: Vec<_> = arguments.iter().map(|argument| argument.map_unknowns(as_text)).collect();
+        let result = functions::find(&call.name).ok()?.call(&arguments, call, &expr.span, self).ok()?;
+        result.as_str().map(str::to_owned)
+    }
+}
+
+fn spelling(kind: &ExprKind, first: &str, parts: &[String]) -> String {
+    match (kind, parts) {
+        (ExprKind::Unary(UnaryOp::Not, _), _) => format!("!({first})"),
+        (ExprKind::Unary(UnaryOp::Negate, _), _) => format!("-({first})"),
+        (ExprKind::Binary(_, rest), [_, others @ ..]) => {
+            let steps =
+                rest.iter().zip(others).map(|((operator, _), part)| format!(" {} {part}", sign(*operator)));
+            first.to_owned() + &steps.collect::<String>()
+        }
+        (ExprKind::Conditional(_), [condition, then, otherwise]) => {
+            format!("{condition} ? {then} : {otherwise}")
+        }
+        (ExprKind::Conditional(_), _) => format!("{first} ? … : …"),
+        (ExprKind::For(_), _) => format!("for … in {first}"),
+        (ExprKind::Traversal(..), _) => format!("{first}{}", form(kind)),
+        _ => format!("{{{}}}", parts.join(", ")),
+    }
+}
+
+/// What decides an expression's result beside its operands.
+fn form(kind: &ExprKind) -> String {
+    fn steps(accessors: &[Accessor]) -> String {
+        let step = |kind: &AccessorKind| match kind {
+            AccessorKind::Attribute(name) => format!(".{name}"),
+            AccessorKind::Index(_) => "[…]".to_owned(),
+            AccessorKind::Splat(each) => format!("[*]{}", steps(each)),
+        };
+        accessors.iter().map(|accessor| step(&accessor.kind)).collect()
+    }
+    match kind {
+        // A reference's steps before a splat have gone into an operand.
+        ExprKind::Traversal(base, accessors) => {
+            let splat = accessors.iter().position(|one| matches!(one.kind, AccessorKind::Splat(_)));
+            let splat = splat.filter(|_| matches!(base.kind, ExprKind::Variable(_)));
+            steps(&accessors[splat.unwrap_or_default()..])
+        }
+        ExprKind::Call(call) => format!("{} {}", call.name.text, call.expand_last),
+        ExprKind::Binary(_, rest) => rest.iter().map(|(operator, _)| sign(*operator)).collect(),
+        ExprKind::For(each) => format!("{:?}", (each.key.is_some(), each.grouped, each.condition.is_some())),
+        _ => String::new(),
+    }
+}
+
+fn sign(operator: BinaryOp) -> &'static str {
+    match operator {
+        BinaryOp::Or => "||",
+        BinaryOp::And => "&&",
+        BinaryOp::Equal => "==",
+        BinaryOp::NotEqual => "!=",
+        BinaryOp::Less => "<",
+        BinaryOp::LessOrEqual => "<=",
+        BinaryOp::Greater => ">",
+        BinaryOp::GreaterOrEqual => ">=",
+        BinaryOp::Add => "+",
+        BinaryOp::Subtract => "-",
+        BinaryOp::Multiply => "*",
+        BinaryOp::Divide => "/",
+        BinaryOp::Modulo => "%",
+    }
+}
