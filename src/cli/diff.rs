@@ -1,15 +1,41 @@
 //! `diff`.
 
-use super::Context;
-use crate::lang::Diagnostic;
+use super::args::Format;
+use super::{Context, Exit};
 use crate::stack::Result;
+use crate::stack::comparison::{Base, compare};
 
-/// Not built yet
+/// Show what the files change against a git revision, with no credentials, state or network
 #[derive(clap::Args)]
-pub struct DiffArgs {}
+#[command(
+    after_help = "Examples:\n  kplan diff HEAD\n  kplan diff --merge-base origin/main --format markdown"
+)]
+pub struct DiffArgs {
+    /// A commit, branch or tag
+    #[arg(value_name = "REV")]
+    revision: String,
+    /// The config's folder. Unlike that of -C, it may have been deleted
+    #[arg(default_value = ".")]
+    directory: String,
+    /// Compare with the last commit that REV and HEAD have in common
+    #[arg(long)]
+    merge_base: bool,
+    /// How to show the changes
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Exit with 2 if there are changes
+    #[arg(long)]
+    detailed_exitcode: bool,
+}
 
 impl Context {
-    pub(super) async fn diff(&self, _: DiffArgs) -> Result<super::Exit> {
-        Err(Diagnostic::error("`kplan diff` is not built yet").into())
+    pub(super) async fn diff(&self, args: DiffArgs) -> Result<Exit> {
+        let base = Base { revision: &args.revision, merge_base: args.merge_base, folder: &args.directory };
+        let compared = compare(self.settings.clone(), &base)
+            .inspect_err(|faults| self.print_failure(args.format, faults))?;
+        self.terminal.report(&compared.warnings);
+        self.print_plan(&compared.plan, args.format, None, Some(&compared.caveat))?;
+        self.terminal.report(&compared.plan.diagnostics);
+        Ok(if args.detailed_exitcode && compared.plan.has_changes() { Exit::Changes } else { Exit::Done })
     }
 }

@@ -2,14 +2,45 @@
 
 use super::Context;
 use crate::lang::Diagnostic;
-use crate::stack::Result;
+use crate::plan::picture;
+use crate::stack::comparison::{Base, compare};
+use crate::stack::{Result, Stack};
 
-/// Not built yet
+/// Draw the networks, servers and open ports as Mermaid, with planned changes coloured
 #[derive(clap::Args)]
-pub struct GraphArgs {}
+#[command(after_help = "Examples:\n  kplan graph > stack.mmd\n  kplan graph --deps | dot -Tsvg > stack.svg")]
+pub struct GraphArgs {
+    /// Draw the instances and what each waits for, as Graphviz's DOT
+    #[arg(long)]
+    deps: bool,
+    /// Draw the config alone, without reading the state or the cloud
+    #[arg(long)]
+    no_plan: bool,
+    /// Colour what `kplan diff REV` finds, and not what a plan does
+    #[arg(long, value_name = "REV", conflicts_with = "no_plan")]
+    diff: Option<String>,
+}
 
 impl Context {
-    pub(super) async fn graph(&self, _: GraphArgs) -> Result<()> {
-        Err(Diagnostic::error("`kplan graph` is not built yet").into())
+    pub(super) async fn graph(&self, args: GraphArgs) -> Result<()> {
+        let plan = match &args.diff {
+            Some(revision) => {
+                let compared =
+                    compare(self.settings.clone(), &Base { revision, merge_base: false, folder: "." })?;
+                self.terminal.report(&compared.warnings);
+                self.terminal.tell(&format!("{}\n", crate::lang::printable(&compared.caveat)));
+                compared.plan
+            }
+            None if args.no_plan => self.on_stack(async |stack| stack.outline()).await?,
+            None => self.on_stack(async |stack: &Stack| stack.preview().await).await?,
+        };
+        if args.deps {
+            return self.terminal.print(&picture::dependencies(&plan));
+        }
+        let nothing = || {
+            Diagnostic::error("the stack has no network, server or cluster to draw")
+                .hint("To draw what it has:\nkplan graph --deps")
+        };
+        self.terminal.print(&picture::mermaid(&plan).ok_or_else(nothing)?)
     }
 }

@@ -66,7 +66,7 @@ impl Conformer<'_> {
 
     fn block(&mut self, block: &Block, given: &Value, path: &Path) -> Value {
         if given.is_unknown() {
-            return Value::unknown(block.ty().clone()).marked(&given.marks);
+            return Value::unknown(block.ty().clone()).marked(&given.marks).standing_for(given);
         }
         let Some(entries) = given.as_entries() else {
             return self.wrong(
@@ -101,6 +101,12 @@ impl Conformer<'_> {
             for problem in refine(&mut fields) {
                 let inside = Path(path.0.iter().chain(&problem.path.0).cloned().collect());
                 self.refuse(Problem { path: self.set_orders.as_written(&inside), ..problem }, Type::Any);
+            }
+            // What a provider cannot compute from a term is a term too.
+            let open = || Value::tuple(before.values().filter(|old| !old.is_wholly_known()).cloned());
+            for (name, value) in fields.iter_mut().filter(|(_, value)| !value.is_definite()) {
+                let own = before.get(name).filter(|old| !old.is_wholly_known());
+                *value = value.clone().standing_for(&own.cloned().unwrap_or_else(open));
             }
             // What a provider rewrites is as sensitive as before, and has the same origins.
             for (name, value) in &mut fields {
@@ -226,7 +232,7 @@ impl Conformer<'_> {
             if nesting == Nesting::Set { Type::set(element.clone()) } else { Type::list(element.clone()) };
         // A set with unknowns has no positions yet.
         if given.is_unknown() || (nesting == Nesting::List && given.is_set() && !given.is_wholly_known()) {
-            return Value::unknown(ty).marked(&given.deep_marks());
+            return Value::unknown(ty).marked(&given.deep_marks()).standing_for(given);
         }
         let Some(items) = given.as_items() else {
             return self.wrong(

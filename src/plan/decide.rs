@@ -1,5 +1,7 @@
 //! Decides what to do about each instance, as evaluation comes to it.
 
+mod offline;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -55,6 +57,7 @@ impl Visitor for Decider<'_> {
             pin_moved: false,
         };
         let value = match instance.address.mode {
+            _ if self.purpose.has_terms() => self.offline(visit, &mut change, &mut traits),
             Mode::Managed => {
                 change.looked_up = self.own_look_up(visit, &mut change, &mut traits)?;
                 let config = &laid_over(visit.config, change.looked_up.as_ref());

@@ -21,6 +21,7 @@ mod relate;
 mod removals;
 mod rollout;
 mod secrets;
+pub mod sketch;
 pub mod text;
 mod walk;
 

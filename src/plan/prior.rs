@@ -46,7 +46,7 @@ fn from_the_future(address: &Address) -> Diagnostic {
 
 /// A record's attributes, with their sensitivity.
 pub fn value_of(schema: &Schema, record: &Record) -> Value {
-    marked_by_schema(&schema.block, &schema.value_of(&record.object.attributes))
+    marked_by_schema(&schema.block, &super::sketch::attributes_of(schema, record))
         .with_sensitive_paths(&record.sensitive)
 }
 

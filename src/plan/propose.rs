@@ -97,7 +97,9 @@ fn merge(block: &Block, config: &Value, prior: Option<&Value>) -> Value {
 }
 
 pub fn equivalent(attribute: &Attribute, stored: &Value, config: &Value) -> bool {
-    config.is_wholly_known() && attribute.equivalent.is_some_and(|equivalent| equivalent(stored, config))
+    stored.is_wholly_known()
+        && config.is_wholly_known()
+        && attribute.equivalent.is_some_and(|equivalent| equivalent(stored, config))
 }
 
 /// An unknown counts as changed.
@@ -151,7 +153,7 @@ fn compare(
 
 /// Gives a symbol to each unknown that the provider is to fill in.
 fn named(planned: &Value, config: &Value, name: &str) -> Value {
-    if planned.is_unknown() && planned.as_symbol().is_none() && config.is_null() {
+    if planned.is_unknown() && planned.as_symbol().or(planned.as_term()).is_none() && config.is_null() {
         return Value::symbol(planned.ty(), name).marked(&planned.marks);
     }
     if planned.is_wholly_known() || planned.is_set() || config.is_null() {

@@ -43,7 +43,7 @@ impl Checkouts for Git<'_> {
     }
 }
 
-fn folder_of(commit: &str) -> String {
+pub(super) fn folder_of(commit: &str) -> String {
     format!("{DATA_FOLDER}/modules/{commit}")
 }
 
@@ -51,7 +51,7 @@ fn is_commit(text: &str) -> bool {
     matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-fn commit_of<'a>(name: &str, pin: &'a Pin) -> Result<&'a str> {
+pub(super) fn commit_of<'a>(name: &str, pin: &'a Pin) -> Result<&'a str> {
     let commit =
         pin.answer.get("commit").and_then(|commit| commit.as_str()).filter(|commit| is_commit(commit));
     commit.ok_or_else(|| {

@@ -59,21 +59,29 @@ impl Stack {
         let git = Git { stack: self, held: pins, offline: sources.from_saved_plan, used: RefCell::default() };
         let (root, mut faults) = config::load(&*files, &git, catalog())?;
         sources.environment.retain(|name, _| Variables::is_set_by(&root, name));
-        let variables = self.variables(&root, &sources, &mut faults);
+        let variables =
+            self.variables(&root, &sources.disk, &sources.environment, &sources.variables, &mut faults);
         let config = Config { catalog: catalog(), root, stack: self.name().to_owned(), variables, files };
         Ok(Loaded { config, sources, module_pins: git.used.take(), faults })
     }
 
-    fn variables(&self, root: &Module, sources: &Sources, faults: &mut Diagnostics) -> Variables {
+    pub(super) fn variables(
+        &self,
+        root: &Module,
+        files: &dyn Files,
+        environment: &BTreeMap<String, String>,
+        given: &[VariableSource],
+        faults: &mut Diagnostics,
+    ) -> Variables {
         let mut variables = Variables::default();
-        faults.append(variables.read_environment(root, &sources.environment));
+        faults.append(variables.read_environment(root, environment));
         let own_file = format!("{}{VALUES_EXTENSION}", self.name());
-        match sources.disk.read(&own_file) {
+        match files.read(&own_file) {
             Ok(None) => {}
             Ok(Some(bytes)) => faults.append(variables.read_file(root, &own_file, &bytes)),
             Err(why) => faults.push(Diagnostic::error(format!("cannot read `{own_file}`: {why}"))),
         }
-        for source in &sources.variables {
+        for source in given {
             match source {
                 VariableSource::Assignment(text) => _ = faults.keep(variables.read_assignment(root, text)),
                 VariableSource::File { name, bytes } => faults.append(variables.read_file(root, name, bytes)),
@@ -142,6 +150,9 @@ impl Stack {
             Err(_) if has_config => {}
             // What refers to nothing does not need the config to be sound.
             result => return result,
+        }
+        if let Some(value) = self.evaluate_unshared(expr) {
+            return Ok(value);
         }
         let state = self.read_state()?;
         let loaded = self.load_for(&state)?;

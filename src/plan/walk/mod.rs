@@ -7,6 +7,7 @@ mod instances;
 mod named;
 mod repetition;
 mod scope;
+mod stand_ins;
 mod trail;
 
 use std::cell::{Cell, RefCell};
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 pub use instances::{Instance, Visit};
 use repetition::{Members, Repeated};
+pub use stand_ins::STUBS;
 
 use crate::config::{Call, Module, Variables};
 use crate::graph::{InstanceKey, ModulePath, Selector};
@@ -36,6 +38,17 @@ pub enum Purpose {
     /// What has no value yet is unknown, and a block whose keys are unknown is left out.
     Validate,
     Plan,
+    /// With no cloud, each instance is taken to exist as it is written. What only a cloud could
+    /// tell is a term, and one instance stands for those whose keys are terms.
+    Standing,
+    /// A plan with no cloud, whose state is a standing config.
+    Comparison,
+}
+
+impl Purpose {
+    pub fn has_terms(self) -> bool {
+        matches!(self, Self::Standing | Self::Comparison)
+    }
 }
 
 /// All that has been evaluated. Apply goes on with the one that planning leaves.

@@ -30,8 +30,9 @@ impl Walk<'_> {
             let (value, waits) = (place.evaluate(&output.value), place.depends_on(&output.depends_on));
             let mut marks = waits.map_err(|faults| self.report(frame, faults)).unwrap_or_default();
             let value = value?;
-            // While checking, an unknown is sensitive if anything that might go into it is.
-            let exposed = value.holds_sensitive() && self.evaluation.purpose != Purpose::Check;
+            // While checking or comparing, an unknown is sensitive if anything that might go into it is.
+            let purpose = self.evaluation.purpose;
+            let exposed = value.holds_sensitive() && purpose != Purpose::Check && !purpose.has_terms();
             if exposed && !output.sensitive && frame.path.is_root() {
                 return Err(Diagnostic::error(format!("the output `{name}` holds a sensitive value"))
                     .at(&output.value.span)

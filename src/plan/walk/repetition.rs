@@ -4,9 +4,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::scope::{Place, all};
-use super::{Caller, Facet, Frame, Purpose, Walk};
+use super::{Caller, Facet, Frame, Purpose, Walk, stand_ins};
 use crate::config::{Call, Repetition, Resource};
-use crate::graph::InstanceKey;
+use crate::graph::{InstanceKey, Mode};
 use crate::lang::ast::Expr;
 use crate::lang::{Diagnostic, Diagnostics, Marks, Origin, Span, Type, Value, convert, did_you_mean};
 
@@ -27,7 +27,7 @@ pub(super) enum Member {
 pub(super) struct Members {
     /// Sorted by key.
     entries: Vec<(InstanceKey, Member)>,
-    /// The keys are not known. When checking, one entry stands for them all.
+    /// The keys are not known. When checking or comparing, one entry stands for them all.
     undecided: bool,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Repeated<'a> {
     pub fn has_attribute(self, name: &str) -> bool {
         match self {
             Self::Resource(resource) => resource.schema.block.attribute(name).is_some(),
-            Self::Call(call) => call.module.outputs.contains_key(name),
+            Self::Call(call) => call.module.outputs.contains_key(name) || stand_ins::is_stub(&call.module),
         }
     }
 
@@ -88,11 +88,21 @@ impl Members {
         self.entries.iter().filter_map(|(_, member)| member.frame())
     }
 
+    /// What is seen at `index` of a value of the member that was picked for it.
+    pub fn seen_at(&self, index: Option<&Value>, value: Value) -> Value {
+        let stands_in = matches!(&self.entries[..], [(InstanceKey::Name(_), _)] if self.undecided);
+        match index.filter(|_| stands_in) {
+            Some(index) => stand_ins::at_index(value, index),
+            None => value,
+        }
+    }
+
     /// The member with this key, or the only one of a block that has no keys.
     pub fn pick(&self, index: Option<&Value>) -> Option<&Member> {
         let key = match index {
             None if self.undecided => return None,
-            Some(_) if self.undecided => InstanceKey::None,
+            Some(_) if self.undecided => return self.entries.first().map(|(_, member)| member),
+            Some(index) if index.as_term().is_some() => InstanceKey::Name(stand_ins::key_for(index)),
             None => InstanceKey::None,
             Some(index) => match index.as_str() {
                 Some(name) => InstanceKey::Name(name.into()),
@@ -124,6 +134,12 @@ impl Walk<'_> {
         key: &InstanceKey,
         wants_value: bool,
     ) -> Result<Value, Diagnostics> {
+        if let (InstanceKey::Name(name), true) = (key, self.evaluation.purpose.has_terms()) {
+            let keys = self.keys_value(frame, block)?;
+            if keys.is_unknown() || (keys.is_set() && !keys.is_wholly_known()) {
+                return Ok(stand_ins::element(block, &keys, name, wants_value));
+            }
+        }
         Ok(match (key, block.repetition()) {
             (InstanceKey::Index(index), _) => Value::from(*index as i64),
             (InstanceKey::Name(name), _) if wants_value => {
@@ -152,6 +168,10 @@ impl Walk<'_> {
         match self.evaluation.purpose {
             Purpose::Check => Ok(None),
             Purpose::Plan if keys.is_none() => Err(self.unknown_keys(word, &value, expr).into()),
+            purpose if purpose.has_terms() && keys.is_none() => {
+                Ok(stand_ins::keys_of_set(&value)
+                    .map(|keys| keys.into_iter().map(InstanceKey::Name).collect()))
+            }
             _ => Ok(keys),
         }
     }
@@ -184,10 +204,15 @@ impl Walk<'_> {
             || {
                 let keys = self.keys(frame, block)?;
                 let undecided = keys.is_none();
-                let stand_in = || {
-                    (evaluation.purpose == Purpose::Check).then_some(InstanceKey::None).into_iter().collect()
+                let keys = match keys {
+                    Some(keys) => keys,
+                    None if evaluation.purpose.has_terms() => {
+                        vec![InstanceKey::Name(stand_ins::key_for(&self.keys_value(frame, block)?))]
+                    }
+                    None => {
+                        Vec::from_iter((evaluation.purpose == Purpose::Check).then_some(InstanceKey::None))
+                    }
                 };
-                let keys = keys.unwrap_or_else(stand_in);
                 if keys.len() + evaluation.frames.get() - 1 + evaluation.instances.borrow().len()
                     > MAX_INSTANCES
                 {
@@ -221,7 +246,9 @@ impl Walk<'_> {
             Member::Instance(origin) => Ok(self.evaluation.instances.borrow()[origin.0 as usize].1.clone()),
             Member::Module(child) => {
                 let output = |name: &Arc<str>| Ok((name.clone(), self.output(child, name)?));
-                all(child.module.outputs.keys().map(output)).map(Value::object)
+                let outputs = Value::object(all(child.module.outputs.keys().map(output))?);
+                let is_stub = stand_ins::is_stub(&child.module);
+                Ok(if is_stub { stand_ins::outputs_of_stub(&child.path, &outputs) } else { outputs })
             }
         }
     }
@@ -234,7 +261,19 @@ impl Walk<'_> {
             if members.undecided {
                 let mut marks = Value::deep_marks_of(&values);
                 marks.sensitive = false;
-                return Ok(Value::unknown(Type::Any).marked(&marks));
+                let ([value], true) = (&values[..], self.evaluation.purpose.has_terms()) else {
+                    return Ok(Value::unknown(Type::Any).marked(&marks));
+                };
+                // An update in place leaves resources the same ones.
+                let (name, essence) = match block {
+                    Repeated::Resource(resource) if resource.mode == Mode::Managed => {
+                        (resource.id.to_string(), value.field("id"))
+                    }
+                    Repeated::Resource(resource) => (resource.id.to_string(), value),
+                    Repeated::Call(call) => (format!("module.{}", call.name), value),
+                };
+                let source = Value::tuple([self.keys_value(frame, block)?, essence.clone()]);
+                return Ok(stand_ins::term_of(&frame.path.qualify(name), Type::Any, &source).marked(&marks));
             }
             let names = members.entries.iter().filter_map(|(key, _)| match key {
                 InstanceKey::Name(name) => Some(name.clone()),

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::repetition::Repeated;
-use super::{Frame, Purpose, Walk};
+use super::{Frame, Purpose, Walk, stand_ins};
 use crate::config::{Repetition, Resource, kplan_type_for};
 use crate::graph::{InstanceKey, Mode};
 use crate::lang::ast::Expr;
@@ -192,7 +192,9 @@ impl<'a> Place<'a> {
                 format!("Write `{written}[0].{name}` for one, or `{written}[*].{name}` for all."),
             ),
             (_, [step @ Step { key: Key::Attribute(name), .. }, ..])
-                if block.has_attribute(name) && steps.len() == 1 =>
+                if block.has_attribute(name)
+                    && steps.len() == 1
+                    && !matches!(block, Repeated::Call(call) if stand_ins::is_stub(&call.module)) =>
             {
                 refuse(
                     format!("`{written}` has `for_each`, so it is a map of instances"),
@@ -238,12 +240,13 @@ impl<'a> Place<'a> {
             };
             let taken = taken + usize::from(index.is_some());
             // One output alone, so that a module's inputs may come from its other outputs.
-            Ok(match (member.frame(), attribute) {
-                (Some(child), Some(name)) => {
-                    Resolved { value: walk.output(child, name)?, steps_taken: taken + 1 }
+            let (value, steps_taken) = match (member.frame(), attribute) {
+                (Some(child), Some(name)) if !stand_ins::is_stub(&child.module) => {
+                    (walk.output(child, name)?, taken + 1)
                 }
-                _ => Resolved { value: walk.value_of(member)?, steps_taken: taken },
-            })
+                _ => (walk.value_of(member)?, taken),
+            };
+            Ok(Resolved { value: members.seen_at(index, value), steps_taken })
         })
     }
 
@@ -295,6 +298,10 @@ impl Scope for Place<'_> {
 
     fn files(&self) -> &dyn Files {
         &*self.walk.evaluation.files
+    }
+
+    fn has_terms(&self) -> bool {
+        self.walk.evaluation.purpose.has_terms()
     }
 }
 

@@ -1,1 +1,269 @@
-//! What the folder changes against a git revision.
+//! Plans for a reviewer who has the files and nothing else: against a git revision, or against nothing.
+
+mod repository;
+mod tree;
+mod unfetched;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use repository::Repository;
+use tree::Tree;
+use unfetched::{Offline, Unfetched};
+
+use super::pins::{Pins, in_force};
+use super::planning::Depth;
+use super::{
+    DEFAULT_STACK, LOCK_FILE, PlanRequest, Result, Settings, Stack, VALUES_EXTENSION, VariableSource,
+};
+use crate::config::{self, Module, WithBuiltIns, is_source_file};
+use crate::lang::{Diagnostic, Diagnostics, Files, Severity};
+use crate::plan::sketch::Side;
+use crate::plan::{Config, Plan, tidy};
+use crate::providers::catalog;
+use crate::state::{LockFile, StackLock, State};
+
+const MOST_NAMED: usize = 8;
+
+/// What the working tree is compared with.
+pub struct Base<'a> {
+    pub revision: &'a str,
+    /// Its last commit in common with `HEAD`, and not itself.
+    pub merge_base: bool,
+    /// The root module's, from that of the settings. It need not exist.
+    pub folder: &'a str,
+}
+
+pub struct Comparison {
+    pub plan: Box<Plan>,
+    /// What it is compared with, and all that has not been looked at, in one paragraph.
+    pub caveat: String,
+    /// Those of the config. The plan has its own.
+    pub warnings: Diagnostics,
+}
+
+/// The stack in one tree.
+struct Version {
+    tree: Tree,
+    lock: StackLock,
+    /// The folder has a config, and the stack is one of its.
+    exists: bool,
+}
+
+/// Reads the repository, and runs no program but git.
+pub fn compare(settings: Settings, base: &Base<'_>) -> Result<Comparison> {
+    let stack = Stack::unchecked(settings)?;
+    let repository = Rc::new(Repository::around(&stack.settings.folder, &stack.settings.environment)?);
+    let commit = repository.commit(base.revision, base.merge_base)?;
+    let short = &commit[..commit.len().min(12)];
+    let name = match base.merge_base {
+        true => format!("{short}, where this branch leaves {}", base.revision),
+        false if commit.starts_with(base.revision) => short.to_owned(),
+        false => format!("{} ({short})", base.revision),
+    };
+    let then = |faults: Diagnostics| faults.within(format!("in the files of {name}"));
+    let folder = from_top(&repository, base.folder)
+        .ok_or_else(|| Diagnostic::error(format!("`{}` is outside the repository", base.folder)))?;
+    let old =
+        stack.version(Tree::new(&repository, &folder, repository.entries_at(&commit)?)).map_err(then)?;
+    let new = stack.version(Tree::new(&repository, &folder, repository.working_entries()?))?;
+    if !old.exists && !new.exists {
+        return Err(stack.nothing_to_compare(&name).into());
+    }
+    // A side that lacks a pin would find the other's in state, or add it to the lock file.
+    let pins = |own: &Version, other: &Version| {
+        in_force(&own.lock, &State { pins: other.lock.pins.clone(), ..State::default() })
+    };
+    let (old_pins, new_pins) = (pins(&old, &new), pins(&new, &old));
+    let unfetched = Unfetched::default();
+    // A stub that one side turns out to need is the other's too.
+    let (old_root, new_root) = loop {
+        let known = unfetched.borrow().clone();
+        let roots = (old.root(&old_pins, &unfetched), new.root(&new_pins, &unfetched));
+        if *unfetched.borrow() == known {
+            break (roots.0.map_err(then)?, roots.1?);
+        }
+    };
+    let pair =
+        Pair { stack: &stack, repository: &repository, versions: [(&old, &old_root.0), (&new, &new_root.0)] };
+    let (mut before, _) = pair.side(&old, old_root.clone(), old_pins).map_err(then)?;
+    let (mut after, warnings) = pair.side(&new, new_root.clone(), new_pins)?;
+    let unset = [before.assume_variables(), after.assume_variables()].concat();
+    let plan = after.changes_since(&before.standing().map_err(then)?)?;
+
+    let (old_places, new_places) = (before.provider_settings(), after.provider_settings());
+    let providers = old_places.keys().chain(new_places.keys()).filter(|_| old.exists && new.exists);
+    let limits = [
+        listed("Variables with no value, and so shown as ‹symbols›", unset.iter().map(|name| &**name)),
+        listed(
+            "Files that are ignored or outside the repository, and so not read",
+            &(&old.tree.withheld() | &new.tree.withheld()),
+        ),
+        listed(
+            "Modules that are not fetched, and so compared by their source and inputs",
+            unfetched.borrow().keys(),
+        ),
+        listed(
+            "Providers whose settings differ",
+            providers.filter(|name| old_places.get(*name) != new_places.get(*name)),
+        ),
+    ];
+    let caveat =
+        format!("Compared with {name}. kplan has not looked at the cloud or the state.{}", limits.concat());
+    Ok(Comparison { plan, caveat, warnings })
+}
+
+/// The path from the top of the repository for one from the working directory.
+fn from_top(repository: &Repository, path: &str) -> Option<String> {
+    match Path::new(path).is_absolute() {
+        true => Some(Path::new(path).strip_prefix(&repository.top).ok()?.to_str()?.to_owned()),
+        false => Some(format!("{}{path}", repository.prefix)),
+    }
+}
+
+/// A sentence with a space before it, or nothing if there are no names.
+fn listed(what: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let names: BTreeSet<_> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    let mut shown: Vec<_> = names.iter().take(MOST_NAMED).cloned().collect();
+    shown.extend((names.len() > MOST_NAMED).then(|| format!("and {} more", names.len() - MOST_NAMED)));
+    if names.is_empty() { String::new() } else { format!(" {what}: {}.", shown.join(", ")) }
+}
+
+impl Version {
+    fn root(&self, pins: &Pins, unfetched: &Unfetched) -> Result<(Arc<Module>, Diagnostics)> {
+        if !self.exists {
+            return Ok((
+                Arc::new(Module { folder: ".".to_owned(), ..Module::default() }),
+                Diagnostics::default(),
+            ));
+        }
+        config::load(
+            &WithBuiltIns(self.tree.clone()),
+            &Offline { tree: &self.tree, pins, unfetched },
+            catalog(),
+        )
+    }
+}
+
+struct Pair<'a> {
+    stack: &'a Stack,
+    repository: &'a Repository,
+    versions: [(&'a Version, &'a Arc<Module>); 2],
+}
+
+impl Pair<'_> {
+    /// With its warnings.
+    fn side(
+        &self,
+        version: &Version,
+        (root, mut faults): (Arc<Module>, Diagnostics),
+        pins: Pins,
+    ) -> Result<(Side, Diagnostics)> {
+        let settings = &self.stack.settings;
+        let given =
+            settings.variables.iter().filter_map(|source| faults.keep(self.as_of(version, &root, source))?);
+        let given: Vec<_> = given.collect();
+        let variables = match version.exists {
+            true => self.stack.variables(&root, &version.tree, &settings.environment, &given, &mut faults),
+            false => Default::default(),
+        };
+        let files = Rc::new(WithBuiltIns(version.tree.clone()));
+        let config = Config { catalog: catalog(), root, stack: settings.name.clone(), variables, files };
+        let faults = tidy(faults);
+        faults.clone().or((Side { config, pins }, faults))
+    }
+
+    /// A `--var` is for the sides that have the variable, and a `--var-file` in the repository is each side's own.
+    fn as_of(
+        &self,
+        version: &Version,
+        root: &Module,
+        source: &VariableSource,
+    ) -> Result<Option<VariableSource>> {
+        match source {
+            VariableSource::Assignment(text) => {
+                let declares = |root: &Module| {
+                    root.variables.contains_key(text.split('=').next().unwrap_or_default().trim())
+                };
+                let is_others = !declares(root) && self.versions.iter().any(|(_, root)| declares(root));
+                Ok((!is_others).then(|| source.clone()))
+            }
+            VariableSource::File { name, .. } => {
+                let is_held = |path: &String| self.versions.iter().any(|(version, _)| version.tree.has(path));
+                let Some(path) = from_top(self.repository, name).filter(is_held) else {
+                    return Ok(Some(source.clone()));
+                };
+                let bytes = version.tree.read_from_top(&path).map_err(|why| unreadable(name, why))?;
+                Ok(bytes.map(|bytes| VariableSource::File { name: name.clone(), bytes }))
+            }
+        }
+    }
+}
+
+fn unreadable(name: &str, why: String) -> Diagnostic {
+    Diagnostic::error(format!("cannot read `{name}`")).detail(why)
+}
+
+impl Stack {
+    fn version(&self, tree: Tree) -> Result<Version> {
+        let read = |name: &str| tree.read(name).map_err(|why| unreadable(name, why));
+        let names = tree.list(".", 0).map_err(|why| unreadable(".", why))?;
+        let locks =
+            read(LOCK_FILE)?.map(|bytes| LockFile::parse(Path::new(LOCK_FILE), &bytes)).transpose()?;
+        let lock = locks.and_then(|mut locks| locks.stacks.remove(self.name()));
+        let values = format!("{}{VALUES_EXTENSION}", self.name());
+        let has_values = tree.withholds(&values) || read(&values)?.is_some();
+        let is_named = self.name() == DEFAULT_STACK || lock.is_some() || has_values;
+        let exists = is_named && names.iter().any(|name| is_source_file(name, ".kp"));
+        Ok(Version { tree, lock: lock.unwrap_or_default(), exists })
+    }
+
+    fn nothing_to_compare(&self, revision: &str) -> Diagnostic {
+        let name = self.name();
+        if name == DEFAULT_STACK {
+            return Diagnostic::error(format!("there is no `.kp` file in this folder, now or in {revision}"))
+                .detail("Files that git ignores do not count.")
+                .hint("Name another folder with `-C FOLDER`.");
+        }
+        Diagnostic::error(format!("there is no stack `{name}` in this folder, now or in {revision}")).detail(
+            format!("It would have `.kp` files, and `{name}{VALUES_EXTENSION}` or an entry in {LOCK_FILE}."),
+        )
+    }
+
+    /// Every instance of the config and no change, with no state, credentials or values needed.
+    pub fn outline(&self) -> Result<Box<Plan>> {
+        let loaded = self.load_for(&State::default())?;
+        self.check_declarations(&loaded)?;
+        let mut side = Side { config: loaded.config, pins: self.read_lock()?.pins };
+        side.assume_variables();
+        Ok(side.standing()?.into_plan())
+    }
+
+    /// The plan, if something has been applied and one can be made, and otherwise the outline.
+    /// It writes no pin.
+    pub async fn preview(&self) -> Result<Box<Plan>> {
+        let planned = async {
+            let (state, mut lock) = (self.read_state()?, self.read_lock()?);
+            if state.objects.is_empty() {
+                return Ok(None);
+            }
+            let held = in_force(&lock, &state);
+            let request = PlanRequest { options: Default::default(), refresh: true, locked: false };
+            Result::Ok(Some(self.draft(state, &mut lock, held, &request, Depth::Full).await?.plan))
+        };
+        let faults = match planned.await {
+            Ok(plan) => return plan.map_or_else(|| self.outline(), Ok),
+            Err(faults) => faults,
+        };
+        let outline = self.outline()?;
+        let cause = faults.0.iter().find(|fault| fault.severity == Severity::Error);
+        let warning = Diagnostic::warning("no plan could be made, so the picture shows no changes");
+        self.warn(
+            Diagnostic { detail: cause.map(|cause| cause.headline.clone()), ..warning }
+                .hint("`kplan plan` tells more."),
+        );
+        Ok(outline)
+    }
+}

@@ -1,0 +1,169 @@
+//! Decides about an instance with no provider to ask: pins answer what they can, and terms the rest.
+
+use super::{Decider, Traits};
+use crate::graph::{InstanceKey, Mode};
+use crate::lang::{Diagnostics, Files, Recipe, Sort, Type, Value};
+use crate::plan::look_up::{answered, derived_marks, find_pin, laid_over, own_query};
+use crate::plan::walk::{Purpose, Visit};
+use crate::plan::{Action, Change, marked_by_schema, without_login};
+use crate::providers::{Answer, Attributes, Presence, Schema};
+use crate::state::Pin;
+
+const CHART_DIGEST: &str = "chart_digest";
+const DEEPEST_CHART: usize = 32;
+
+impl Decider<'_> {
+    pub(super) fn offline(
+        &mut self,
+        visit: &Visit<'_>,
+        change: &mut Change,
+        traits: &mut Traits,
+    ) -> Result<Value, Diagnostics> {
+        let address = &visit.instance.address;
+        if address.mode == Mode::Data {
+            return self.look_up_offline(visit, change, traits);
+        }
+        let config = &laid_over(visit.config, self.own_answer(visit, traits).as_ref());
+        let planned = self.managed(&Visit { config, ..*visit }, change, traits)?;
+        let imported = self.imports.get(address).filter(|_| change.action == Action::Create);
+        if self.purpose == Purpose::Standing || imported.is_some() {
+            let standing = Recipe::new(Sort::Attribute, &address.to_string(), []).fill(&planned);
+            change.history.imported =
+                imported.filter(|_| self.purpose != Purpose::Standing).map(|(id, _)| id.clone());
+            (change.action, change.before) = (Action::Nothing, Some(standing.clone()));
+            return Ok(standing);
+        }
+        let before = change.before.as_ref().filter(|_| change.action == Action::Update);
+        let Some(unchanged) =
+            before.and_then(|before| without_new_results(change.schema, config, before, &planned))
+        else {
+            return Ok(planned);
+        };
+        (change.action, change.disruption, change.causes) = (Action::Nothing, Default::default(), Vec::new());
+        Ok(unchanged)
+    }
+
+    fn look_up_offline(
+        &mut self,
+        visit: &Visit<'_>,
+        change: &mut Change,
+        traits: &mut Traits,
+    ) -> Result<Value, Diagnostics> {
+        let (schema, config) = (change.schema, visit.config);
+        let waits = change.needs.iter().any(|&other| self.changes[other].action != Action::Nothing);
+        if !config.is_definite() || (waits && !schema.pinned && !schema.state_only) {
+            return self.data(visit, change, traits);
+        }
+        let query = without_login(&schema.block, config);
+        let pinned = self.held(visit, &query, traits).unwrap_or_default();
+        // With a term in the query, nothing tells which pin answers it. A move of any may be a change.
+        let block = visit.instance.address.with_key(InstanceKey::None).to_string();
+        let answers = |pins: &std::collections::BTreeMap<String, Pin>| {
+            let is_own = |name: &str| {
+                name.strip_prefix(&block).is_some_and(|key| key.is_empty() || key.starts_with('['))
+            };
+            let own = pins.iter().filter(|(name, _)| is_own(name) && !query.is_wholly_known());
+            Value::tuple(own.map(|(_, pin)| Value::from_stored_map(&pin.answer, &Type::Any)))
+        };
+        let possible = answers(&self.inputs.pins);
+        traits.pin_moved |= possible != answers(&self.inputs.state.pins);
+        let inputs = [
+            &query,
+            &possible,
+            &Value::from_stored_map(&pinned, &Type::Any),
+            &change.provider.as_str().into(),
+        ];
+        let result =
+            Recipe::new(Sort::Attribute, &format!("data.{}{}", schema.name, stated(schema, &query)), inputs);
+        let text =
+            query.lines().filter(|_| schema.state_only).map(|lines| Recipe::new(Sort::Text, &lines, inputs));
+        let known = answered(schema, config, &Answer { attributes: pinned.clone(), ..Answer::default() });
+        let value =
+            known.map_children(|at, value| match at.key().and_then(|name| schema.block.attribute(name)) {
+                Some(one) if one.is_computed() && value.is_null() && !pinned.contains_key(one.name) => {
+                    let term = match text.as_ref().filter(|_| one.name != "id") {
+                        Some(text) => text.term(one.ty()),
+                        None => result.at(one.ty(), &format!(".{}", one.name)),
+                    };
+                    term.marked(&derived_marks(schema, config))
+                }
+                _ => value.clone(),
+            });
+        Ok(marked_by_schema(&schema.block, &value))
+    }
+
+    /// The answer of the pin for `query`.
+    fn held(&self, visit: &Visit<'_>, query: &Value, traits: &mut Traits) -> Option<Attributes> {
+        let (address, schema) = (&visit.instance.address, visit.instance.resource.schema);
+        let pin = match query.is_wholly_known() {
+            true => find_pin(&self.inputs.pins, address, schema, query),
+            false => self.inputs.pins.get(&address.to_string()).filter(|_| address.mode == Mode::Managed),
+        }?;
+        let earlier = self.inputs.state.pins.get(&address.to_string());
+        traits.pin_moved = earlier.is_some_and(|earlier| earlier.answer != pin.answer);
+        Some(pin.answer.clone())
+    }
+
+    /// What a resource's own look-up would add to its config.
+    fn own_answer(&self, visit: &Visit<'_>, traits: &mut Traits) -> Option<Value> {
+        let (address, schema) = (&visit.instance.address, visit.instance.resource.schema);
+        let query = without_login(&schema.block, &own_query(schema, visit.config)?);
+        if let Some(files) = local_chart(&query, &*self.inputs.config.files) {
+            return Some(Value::object([(CHART_DIGEST, files)]));
+        }
+        if let Some(answer) = self.held(visit, &query, traits) {
+            return Some(schema.value_of(&answer));
+        }
+        // The query has changed and has no pin yet, so what the old pin said holds no more.
+        let stored = &self.prior.state.objects.get(&address.clone().into())?.object.attributes;
+        let earlier = &self.inputs.state.pins.get(&address.to_string())?.answer;
+        let stale = earlier.iter().filter(|(name, value)| stored.get(*name) == Some(*value));
+        Some(Value::object(stale.map(|(name, _)| (name.as_str(), Value::unknown(Type::String)))))
+    }
+}
+
+/// The arguments that are not defaults, in brief.
+fn stated(schema: &Schema, query: &Value) -> String {
+    let given = schema.block.attributes.iter().map(|one| (one, query.field(one.name)));
+    let given = given
+        .filter(|(one, value)| !matches!(&one.presence, Presence::Default(default) if default == *value));
+    Value::object(given.map(|(one, value)| (one.name, value.clone()))).spelt()
+}
+
+/// A term for the files of a chart that is in the repository, and so has no pin.
+fn local_chart(query: &Value, files: &dyn Files) -> Option<Value> {
+    let chart = query.field("chart");
+    let path = chart.as_str().filter(|path| query.field("repository").is_null() && !path.contains("://"))?;
+    let names =
+        if files.withholds(path) { Vec::new() } else { files.list(path, DEEPEST_CHART).unwrap_or_default() };
+    let paths = names.iter().map(|name| format!("{path}/{name}")).chain([path.to_owned()]);
+    let content = |path: String| Some(Value::from(hex::encode(files.read(&path).ok()??)));
+    let inputs: Vec<_> =
+        names.iter().map(|name| name.as_str().into()).chain(paths.filter_map(content)).collect();
+    Some(
+        Recipe::new(Sort::Expression, &format!("the files of {}", chart.spelt()), &inputs).term(Type::String),
+    )
+}
+
+/// A provider cannot compute with a term, and leaves the result to the apply. If that is all that
+/// makes `planned` differ from `before`, this is the value with the results that it had.
+fn without_new_results(schema: &Schema, config: &Value, before: &Value, planned: &Value) -> Option<Value> {
+    fn restored(before: &Value, planned: &Value) -> Value {
+        match planned {
+            _ if planned.is_definite() => planned.clone(),
+            _ if planned.is_unknown() && !before.is_wholly_known() => before.clone(),
+            _ => planned.map_children(|at, child| {
+                let old = at
+                    .key()
+                    .map_or(at.index().and_then(|at| before.children().nth(at)), |key| before.get(key));
+                restored(old.unwrap_or(Value::NULL), child)
+            }),
+        }
+    }
+    let (block, value) = (&schema.block, restored(before, planned));
+    let mut summarised = block.attributes.iter().filter(|one| one.summarised);
+    let is_same = without_login(block, config).is_definite()
+        && summarised.all(|one| before.field(one.name) == planned.field(one.name))
+        && without_login(block, before) == without_login(block, &value);
+    is_same.then_some(value)
+}

@@ -1,0 +1,179 @@
+//! Plans from files alone. One config is taken to stand as it is written, with a term for whatever
+//! only a cloud could tell, and the planner runs on another with that for its state.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::planner::plan_for;
+use super::walk::Purpose;
+pub use super::walk::STUBS;
+use super::{Config, Inputs, Outcome, Plan, tidy};
+use crate::config::Supplied;
+use crate::graph::Mode;
+use crate::lang::{Diagnostics, Recipe, Severity, Sort, Type, Value};
+use crate::providers::{Attributes, Object, Schema};
+use crate::state::{Output, Pin, Record, State};
+
+/// The private note of a record in which some strings stand for terms.
+const HOLDS_TERMS: &str = "kplan:terms";
+/// Starts such a string.
+const STORED_TERM: char = '\0';
+
+/// One version of a stack.
+pub struct Side {
+    pub config: Config,
+    pub pins: BTreeMap<String, Pin>,
+}
+
+/// What a side comes to once it is applied.
+pub struct Standing(Box<Plan>, BTreeMap<String, Pin>);
+
+impl Side {
+    /// Makes a term of each variable that has no value, and returns their names.
+    pub fn assume_variables(&mut self) -> Vec<Arc<str>> {
+        let Config { root, variables, .. } = &mut self.config;
+        let unset = root
+            .variables
+            .iter()
+            .filter(|(name, one)| one.default.is_none() && !variables.0.contains_key(*name));
+        let unset: Vec<_> = unset.map(|(name, _)| name.clone()).collect();
+        for name in &unset {
+            let value = Recipe::new(Sort::Expression, &format!("var.{name}"), []).term(Type::Any);
+            variables.0.insert(name.clone(), Supplied { value, source: "no one".to_owned() });
+        }
+        unset
+    }
+
+    pub fn provider_settings(&self) -> BTreeMap<String, Value> {
+        self.config.provider_settings_for(Purpose::Standing).unwrap_or_default()
+    }
+
+    pub fn standing(&self) -> Result<Standing, Diagnostics> {
+        let state = State { pins: self.pins.clone(), ..State::default() };
+        Ok(Standing(self.plan(Purpose::Standing, state)?, self.pins.clone()))
+    }
+
+    /// What applying this side after `earlier` would change. It has no terms, but their texts.
+    pub fn changes_since(&self, earlier: &Standing) -> Result<Box<Plan>, Diagnostics> {
+        let mut plan = self.plan(Purpose::Comparison, earlier.state())?;
+        plan.outputs
+            .iter_mut()
+            .for_each(|output| output.before = output.before.take().map(|old| revived(&old, &Type::Any)));
+        plan.outputs.retain(|output| {
+            let secrecy = |value: &Option<Value>| value.as_ref().map(Value::holds_sensitive);
+            output.before != output.after || secrecy(&output.before) != secrecy(&output.after)
+        });
+        // Consent may yet be given on the command line of the apply.
+        plan.diagnostics.0.iter_mut().for_each(|refusal| refusal.severity = Severity::Warning);
+        plan.diagnostics = tidy(std::mem::take(&mut plan.diagnostics));
+        Ok(spelt_out(plan))
+    }
+
+    fn plan(&self, purpose: Purpose, state: State) -> Result<Box<Plan>, Diagnostics> {
+        let (config, pins) = (self.config.clone(), self.pins.clone());
+        let inputs =
+            Inputs { config, state, pins, observations: Default::default(), options: Default::default() };
+        match plan_for(purpose, &inputs).map_err(tidy)? {
+            Outcome::Plan(plan) => Ok(plan),
+            Outcome::Questions(_) => unreachable!("only a plan against the cloud waits for answers"),
+        }
+    }
+}
+
+impl Standing {
+    /// A plan that has every instance, and changes none.
+    pub fn into_plan(self) -> Box<Plan> {
+        let mut plan = spelt_out(self.0);
+        plan.outputs.clear();
+        plan
+    }
+
+    fn state(&self) -> State {
+        let managed = self.0.changes.iter().filter(|change| change.address().mode == Mode::Managed);
+        let objects = managed.filter_map(|change| {
+            let value = change.after.as_ref()?;
+            let private = [(HOLDS_TERMS.to_owned(), true.into())].into_iter().collect();
+            let object = Object { attributes: stored_entries(value), private };
+            Some((change.key.clone(), Arc::new(change.record(object, value))))
+        });
+        let outputs = self.0.outputs.iter().filter_map(|output| {
+            let value = output.after.as_ref()?;
+            Some((
+                output.name.to_string(),
+                Output { value: stored(value), sensitive: value.holds_sensitive() },
+            ))
+        });
+        State {
+            objects: objects.collect(),
+            outputs: outputs.collect(),
+            pins: self.1.clone(),
+            ..State::default()
+        }
+    }
+}
+
+/// Sets keep their order, since nothing sorts those of an output again.
+fn stored(value: &Value) -> serde_json::Value {
+    match value.as_items() {
+        Some(items) => items.iter().map(stored).collect(),
+        None if value.as_entries().is_some() => stored_entries(value).into(),
+        None => {
+            value.as_term().map_or_else(|| value.to_stored(), |term| format!("{STORED_TERM}{term}").into())
+        }
+    }
+}
+
+fn stored_entries(value: &Value) -> Attributes {
+    value
+        .as_entries()
+        .unwrap_or_default()
+        .iter()
+        .map(|(key, value)| (key.to_string(), stored(value)))
+        .collect()
+}
+
+/// A record's attributes, with the terms that it may hold.
+pub(super) fn attributes_of(schema: &Schema, record: &Record) -> Value {
+    let value = schema.value_of(&record.object.attributes);
+    if record.object.private.contains_key(HOLDS_TERMS) { revived(&value, schema.block.ty()) } else { value }
+}
+
+fn revived(value: &Value, ty: &Type) -> Value {
+    if let Some(symbol) = value.as_str().and_then(|text| text.strip_prefix(STORED_TERM)) {
+        return Value::symbol(ty.clone(), symbol).marked(&value.marks);
+    }
+    value.map_children(|at, child| match (ty, at.key()) {
+        (Type::Object(attributes), Some(key)) => revived(child, attributes.get(key).unwrap_or(&Type::Any)),
+        _ => revived(child, ty.element().unwrap_or(&Type::Any)),
+    })
+}
+
+/// Puts its text in the place of each term, so that what is left unknown is what an apply will tell.
+fn spelt_out(mut plan: Box<Plan>) -> Box<Plan> {
+    let mut variants: HashMap<String, HashMap<String, usize>> = HashMap::new();
+    let mut spell = |unknown: &Value| {
+        let Some((symbol, text)) = unknown.as_term().zip(unknown.term_text()) else { return unknown.clone() };
+        let known = variants.entry(text.to_owned()).or_default();
+        let next = known.len() + 1;
+        match *known.entry(symbol.to_owned()).or_insert(next) {
+            1 => text.into(),
+            number => format!("{text} ‹variant {number}›").into(),
+        }
+    };
+    let Plan { changes, outputs, baseline, .. } = &mut *plan;
+    let changes_of = changes.iter_mut().map(|change| (&mut change.before, &mut change.after));
+    let (befores, afters): (Vec<_>, Vec<_>) =
+        changes_of.chain(outputs.iter_mut().map(|output| (&mut output.before, &mut output.after))).unzip();
+    for value in befores.into_iter().chain(afters).flatten() {
+        *value = value.map_unknowns(&mut spell);
+    }
+    for change in changes.iter() {
+        if let Some((record, before)) = baseline.objects.get_mut(&change.key).zip(change.before.as_ref()) {
+            Arc::make_mut(record).object = Object { attributes: before.to_stored_map(), ..Object::default() };
+        }
+    }
+    for output in baseline.outputs.values_mut() {
+        output.value = revived(&output.to_value(), &Type::Any).map_unknowns(&mut spell).to_stored();
+    }
+    plan
+}

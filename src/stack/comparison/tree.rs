@@ -1,0 +1,187 @@
+//! One version of a repository, as evaluation sees it. Paths are followed through its own entries,
+//! and never by the operating system, so none can lead out of it.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::repository::{Entries, Repository};
+use crate::lang::Files;
+use crate::stack::DATA_FOLDER;
+
+const MOST_LINKS: usize = 40;
+const OUTSIDE: &str = "It is outside the repository, and `kplan diff` reads nothing there.";
+
+#[derive(Clone)]
+pub(super) struct Tree(Rc<Contents>);
+
+struct Contents {
+    repository: Rc<Repository>,
+    /// From the top to the root module.
+    folder: String,
+    entries: RefCell<Entries>,
+    read: RefCell<BTreeMap<String, Arc<[u8]>>>,
+    /// Files that are made up, by the paths that evaluation uses.
+    invented: RefCell<BTreeMap<String, Arc<[u8]>>>,
+    /// The answers of [`Files::withholds`].
+    withheld: RefCell<BTreeMap<String, bool>>,
+}
+
+impl Tree {
+    pub fn new(repository: &Rc<Repository>, folder: &str, entries: Entries) -> Self {
+        Self(Rc::new(Contents {
+            repository: repository.clone(),
+            folder: folder.to_owned(),
+            entries: RefCell::new(entries),
+            read: RefCell::default(),
+            invented: RefCell::default(),
+            withheld: RefCell::default(),
+        }))
+    }
+
+    /// The path from the top that a config's `path` leads to. `None` if that is outside.
+    fn locate(&self, path: &str) -> Option<String> {
+        let is_absolute = path.starts_with('/') || path == "~" || path.starts_with("~/");
+        (!is_absolute).then(|| self.follow(&format!("{}/{path}", self.0.folder)))?
+    }
+
+    fn follow(&self, path: &str) -> Option<String> {
+        let steps = |path: &str| path.rsplit('/').map(str::to_owned).collect::<Vec<_>>();
+        let (mut pending, mut reached, mut links) = (steps(path), Vec::new(), 0);
+        while let Some(step) = pending.pop() {
+            match step.as_str() {
+                "" | "." => continue,
+                ".." => {
+                    reached.pop()?;
+                    continue;
+                }
+                // It may hold the token of a CI job.
+                name if name.eq_ignore_ascii_case(".git") => return None,
+                _ => reached.push(step),
+            }
+            let here = reached.join("/");
+            if self.0.entries.borrow().get(&here).is_some_and(|entry| entry.is_link) {
+                let target = String::from_utf8_lossy(&self.content(&here).ok()??).into_owned();
+                links += 1;
+                if target.starts_with('/') || links > MOST_LINKS {
+                    return None;
+                }
+                reached.pop();
+                pending.extend(steps(&target));
+            }
+        }
+        Some(reached.join("/"))
+    }
+
+    fn content(&self, path: &str) -> Result<Option<Arc<[u8]>>, String> {
+        let Some(entry) = self.0.entries.borrow().get(path).cloned() else { return Ok(None) };
+        if let Some(bytes) = self.0.read.borrow().get(path) {
+            return Ok(Some(bytes.clone()));
+        }
+        let bytes: Arc<[u8]> = self.0.repository.content(path, &entry)?.into();
+        self.0.read.borrow_mut().insert(path.to_owned(), bytes.clone());
+        Ok(Some(bytes))
+    }
+
+    /// The paths of the entries under a folder, from there.
+    fn under(&self, folder: &str) -> Vec<String> {
+        let start = if folder.is_empty() { String::new() } else { format!("{folder}/") };
+        let entries = self.0.entries.borrow();
+        entries
+            .range(start.clone()..)
+            .map_while(|(path, _)| Some(path.strip_prefix(&start)?.to_owned()))
+            .collect()
+    }
+
+    /// Whether this path from the top is a file or a link here.
+    pub fn has(&self, path: &str) -> bool {
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+        let path = self.follow(folder).map(|folder| format!("{folder}/{name}"));
+        path.is_some_and(|path| self.0.entries.borrow().contains_key(path.trim_start_matches('/')))
+    }
+
+    /// The file at this path from the top.
+    pub fn read_from_top(&self, path: &str) -> Result<Option<Arc<[u8]>>, String> {
+        self.content(&self.follow(path).ok_or(OUTSIDE)?)
+    }
+
+    /// Adds a folder of the disk that git ignores, and tells whether there is one.
+    pub fn admit(&self, folder: &str) -> bool {
+        let found = self.locate(folder).and_then(|path| self.0.repository.entries_under(&path));
+        found.map(|entries| self.0.entries.borrow_mut().extend(entries)).is_some()
+    }
+
+    /// Makes up a file. It is in `folder`, and in every folder under that.
+    pub fn invent(&self, folder: &str, text: &str) {
+        self.0.invented.borrow_mut().insert(folder.to_owned(), text.as_bytes().into());
+    }
+
+    fn invention(&self, path: &str) -> Option<Arc<[u8]>> {
+        let invented = self.0.invented.borrow();
+        invented.iter().find(|(folder, _)| path.starts_with(*folder)).map(|(_, bytes)| bytes.clone())
+    }
+
+    /// The source files that have been read, with their paths.
+    pub fn sources(&self) -> Vec<(String, Arc<[u8]>)> {
+        let read = self.0.read.borrow();
+        read.iter()
+            .filter(|(path, _)| path.ends_with(".kp"))
+            .map(|(path, bytes)| (path.clone(), bytes.clone()))
+            .collect()
+    }
+
+    pub fn withheld(&self) -> BTreeSet<String> {
+        self.0
+            .withheld
+            .borrow()
+            .iter()
+            .filter(|(_, withheld)| **withheld)
+            .map(|(path, _)| path.clone())
+            .collect()
+    }
+}
+
+impl Files for Tree {
+    fn read(&self, path: &str) -> Result<Option<Arc<[u8]>>, String> {
+        match self.invention(path) {
+            None => self.content(&self.locate(path).ok_or(OUTSIDE)?),
+            invention => Ok(invention),
+        }
+    }
+
+    fn list(&self, folder: &str, depth: usize) -> Result<Vec<String>, String> {
+        if self.invention(folder).is_some() {
+            return Ok(vec!["main.kp".to_owned()]);
+        }
+        let folder = self.locate(folder).ok_or(OUTSIDE)?;
+        let mut names = self.under(&folder);
+        names.retain(|name| {
+            // A link that leads outside may be to a file. Whoever reads it is told.
+            let is_file = || {
+                self.follow(&format!("{folder}/{name}"))
+                    .is_none_or(|path| self.0.entries.borrow().contains_key(&path))
+            };
+            name.matches('/').count() <= depth
+                && !name.split('/').any(|step| step == DATA_FOLDER)
+                && is_file()
+        });
+        Ok(names)
+    }
+
+    fn home(&self) -> Result<String, String> {
+        Ok("~".to_owned())
+    }
+
+    /// What git ignores is in no revision, and is often a secret, so it counts as outside.
+    fn withholds(&self, path: &str) -> bool {
+        let is_ignored = |path: String| {
+            let is_here = self.0.entries.borrow().contains_key(&path) || !self.under(&path).is_empty();
+            !is_here && self.0.repository.ignores(&path)
+        };
+        let known = self.0.withheld.borrow().get(path).copied();
+        let withheld = known.unwrap_or_else(|| self.locate(path).is_none_or(is_ignored));
+        self.0.withheld.borrow_mut().insert(path.to_owned(), withheld);
+        withheld
+    }
+}
