@@ -18,7 +18,8 @@ fn the_resource_reference_is_current() {
 
 #[test]
 fn every_example_is_valid_and_formatted() {
-    for example in entries("examples") {
+    // That folder has workflows, and no config.
+    for example in entries("examples").into_iter().filter(|example| !example.ends_with("ci")) {
         let env = TestEnv::new();
         env.copy_example(example.file_name().unwrap().to_str().unwrap());
         env.run(&["validate"]).succeeds();
