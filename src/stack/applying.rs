@@ -1,6 +1,6 @@
 //! What goes around an apply: the lock file before it, and pins and tenancies after.
 
-use super::{Planned, Result, Stack};
+use super::{Planned, Result, Stack, review};
 use crate::apply::{self, Controls, Report};
 use crate::plan::tidy;
 use crate::state::{State, Store};
@@ -30,6 +30,9 @@ impl Stack {
         let whole = report.is_complete() && !planned.plan.partial && !planned.plan.destroy;
         if whole {
             state.pins.clone_from(&planned.pins);
+        }
+        if report.is_complete() && !planned.plan.partial {
+            review::close(&mut state);
         }
         state.pins.extend(report.pins.clone());
         let in_use = store.state().providers();

@@ -1,9 +1,17 @@
-//! Holds an apply to the plan that was reviewed.
+//! Holds an apply to the plan that was reviewed, and keeps in state what that takes.
+
+use serde::{Deserialize, Serialize};
 
 use super::{Planned, Result, Stack};
 use crate::lang::Diagnostic;
 use crate::plan::Plan;
-use crate::plan::digest::{Digest, Key};
+use crate::plan::digest::{Changes, Digest, Key, holds_secrets};
+use crate::state::State;
+
+const FORMAT_VERSION: u64 = 1;
+/// Stands in for the key in state, until the first apply has made that.
+const KEY_VARIABLE: &str = "KPLAN_DIGEST_KEY";
+const MOST_LISTED: usize = 10;
 
 /// How a plan relates to the digest that was expected.
 #[derive(Clone, Copy, PartialEq)]
@@ -13,17 +21,118 @@ pub enum Match {
     Remainder,
 }
 
-impl Stack {
-    pub fn digest(&self, plan: &Plan) -> Digest {
-        let phrase = self.settings.environment.get("KPLAN_DIGEST_KEY").map_or("", String::as_str);
-        Digest::of(plan, self.is_simulated(), Key::Phrase(phrase))
+/// What [`State::review`] holds.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    format_version: u64,
+    key: String,
+    /// What the last apply was held to.
+    accepted: Option<Accepted>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Accepted {
+    digest: Digest,
+    /// Empty once they have all been made.
+    changes: Changes,
+}
+
+impl Stored {
+    /// One that cannot be read counts as none, which accepts nothing.
+    fn read(state: &State) -> Option<Self> {
+        let stored: Self = serde_json::from_value(state.review.clone()?.into()).ok()?;
+        (stored.format_version == FORMAT_VERSION).then_some(stored)
     }
 
-    /// Fails unless the plan is the expected one.
+    fn write(&self, state: &mut State) {
+        if let Ok(serde_json::Value::Object(stored)) = serde_json::to_value(self) {
+            state.review = Some(stored);
+        }
+    }
+}
+
+impl Stack {
+    fn key_phrase(&self) -> &str {
+        self.settings.environment.get(KEY_VARIABLE).map_or("", String::as_str)
+    }
+
+    pub fn digest(&self, plan: &Plan) -> Digest {
+        let stored = Stored::read(&plan.baseline);
+        if stored.is_none() && self.key_phrase().is_empty() && !self.is_simulated() && holds_secrets(plan) {
+            self.warn(
+                Diagnostic::warning("the digest covers secrets, and has no key")
+                    .detail("State has none until the first apply. Whoever sees the digest can test guesses at them, slowly.")
+                    .hint(format!("Set {KEY_VARIABLE} to the same secret text for the plan and for the apply.")),
+            );
+        }
+        let key = stored.as_ref().map_or(Key::Phrase(self.key_phrase()), |stored| Key::Random(&stored.key));
+        Digest::of(plan, self.is_simulated(), key)
+    }
+
+    /// Fails unless the plan is the expected one, or the rest of it. Adds to the plan's first commit
+    /// what later digests and applies need.
     pub fn accept(&self, planned: &mut Planned, expected: Option<&Digest>) -> Result<Match> {
-        if expected.is_some_and(|expected| *expected != self.digest(&planned.plan)) {
-            return Err(Diagnostic::error("these are not the changes that were reviewed").into());
+        let plan = &mut *planned.plan;
+        let mut stored = Stored::read(&plan.baseline).unwrap_or_else(|| Stored {
+            format_version: FORMAT_VERSION,
+            key: hex::encode(rand::random::<[u8; 32]>()),
+            accepted: None,
+        });
+        let begun = stored.accepted.take().filter(|accepted| Some(&accepted.digest) == expected);
+        if let Some(expected) = expected {
+            let found = self.digest(plan);
+            if found != *expected {
+                return match begun.map(|begun| begun.changes.exceeded_by(plan)) {
+                    Some(excess) if excess.is_empty() => Ok(Match::Remainder),
+                    excess => Err(self.refusal(plan, expected, &found, excess).into()),
+                };
+            }
+            stored.accepted = Some(Accepted { digest: found, changes: Changes::of(plan) });
+        }
+        if plan.has_changes() {
+            stored.write(&mut plan.baseline);
         }
         Ok(Match::Whole)
+    }
+
+    fn refusal(
+        &self,
+        plan: &Plan,
+        expected: &Digest,
+        found: &Digest,
+        excess: Option<Vec<String>>,
+    ) -> Diagnostic {
+        let mut lines = vec![format!("Reviewed: {expected}"), format!("Now:      {found}")];
+        if let Some(excess) = excess {
+            lines.push(
+                "An earlier apply began the reviewed plan, and this is more than the rest of it:".into(),
+            );
+            lines.extend(excess.iter().take(MOST_LISTED).map(|line| format!("  {line}")));
+            lines.extend(
+                (excess.len() > MOST_LISTED).then(|| format!("  and {} more", excess.len() - MOST_LISTED)),
+            );
+        } else {
+            lines.push(
+                "The config, a variable, a flag, a pin, state or the cloud differs from the review.".into(),
+            );
+            if plan.baseline.review.is_none() && holds_secrets(plan) {
+                lines.push(format!("Until the first apply, {KEY_VARIABLE} must be the same as well."));
+            }
+        }
+        let hint = format!(
+            "Nothing was changed in the stack \"{}\". Review the plan above, and if it is right, pass:\n--expect {found}",
+            self.name()
+        );
+        Diagnostic::error("these are not the changes that were reviewed").detail(lines.join("\n")).hint(hint)
+    }
+}
+
+/// Once all of the changes are made, their digest admits only an empty plan.
+pub(super) fn close(state: &mut State) {
+    if let Some(mut stored) = Stored::read(state)
+        && let Some(accepted) = &mut stored.accepted
+    {
+        accepted.changes = Changes::default();
+        stored.write(state);
     }
 }

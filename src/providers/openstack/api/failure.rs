@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 
 use super::{Lookup, Service};
 use crate::providers::Error;
+use crate::providers::local::fetch::retry_after;
 
 const LONGEST_MESSAGE: usize = 1000;
 
@@ -59,7 +60,7 @@ impl Failure {
             )
         });
         failure.kind = body["NeutronError"].string("type").to_owned();
-        failure.retry_after = header("retry-after").and_then(delay);
+        failure.retry_after = header("retry-after").and_then(retry_after);
         failure
     }
 
@@ -146,13 +147,6 @@ fn without_markup(body: &[u8]) -> String {
     let text = String::from_utf8_lossy(body);
     let pieces = text.split('<').map(|piece| piece.split_once('>').map_or(piece, |(_, after)| after));
     pieces.collect::<Vec<_>>().join(" ")
-}
-
-/// `Retry-After` is seconds or a date.
-fn delay(header: &str) -> Option<Duration> {
-    header.trim().parse().map(Duration::from_secs).ok().or_else(|| {
-        (chrono::DateTime::parse_from_rfc2822(header).ok()?.to_utc() - chrono::Utc::now()).to_std().ok()
-    })
 }
 
 #[cfg(test)]

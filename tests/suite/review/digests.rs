@@ -1,0 +1,186 @@
+//! The digest, and `apply --expect`.
+
+use super::{digest, markdown};
+use crate::support::*;
+
+const REFUSED: &str = "not the changes that were reviewed";
+const PAIR: &str = r#"
+    resource "local_value" "a" { input = "one" }
+    resource "local_value" "b" { input = "two" }
+"#;
+
+#[test]
+fn another_checkout_applies_the_reviewed_changes_and_no_others() {
+    let reviewed = digest(&TestEnv::with_config(PAIR), &[]);
+    let env = TestEnv::with_config(format!("# A comment changes nothing.\n{PAIR}"));
+    assert!(markdown(&env, &[]).contains(&format!("Digest `{reviewed}`")));
+    env.run(&["apply", "--expect", ""]).fails().says("40 hex digits");
+    env.edit("main.kp", "two", "three");
+    env.run(&["apply", "--auto-approve", "--expect", &reviewed]).fails().says(REFUSED);
+    assert!(env.state_list().is_empty());
+    env.edit("main.kp", "three", "two");
+    env.run(&["apply", "--expect", &reviewed]).succeeds().says("2 created");
+    env.run(&["apply", "--expect", &reviewed]).succeeds().says("made already");
+    env.run(&["state", "rm", "local_value.a"]).succeeds();
+    env.run(&["apply", "--expect", &reviewed]).fails().says(REFUSED);
+}
+
+#[test]
+fn it_covers_the_stack_the_operations_their_order_and_known_values() {
+    let env = TestEnv::with_config(PAIR);
+    env.write("prod.kpvars", "");
+    let mut all = vec![digest(&env, &[]), digest(&env, &["--stack", "prod"]), digest(&env, &["--sandbox"])];
+    for (from, to) in [
+        ("\"two\"", "2"),
+        ("\"two\"", "\"2\""),
+        ("\"b\"", "\"c\""),
+        ("input = \"two\"", "\ninput = \"two\"\ndepends_on = [local_value.a]\n"),
+        ("input = \"one\"", "\ninput = \"one\"\ndepends_on = [local_value.b]\n"),
+        ("\"two\"", "local_value.a.id"),
+        ("\"two\" }", "\"two\" }\noutput \"o\" { value = 1 }"),
+    ] {
+        env.config(PAIR.replace(from, to));
+        all.push(digest(&env, &[]));
+    }
+    assert_eq!(all.iter().collect::<std::collections::BTreeSet<_>>().len(), all.len(), "{all:#?}");
+}
+
+#[test]
+fn it_covers_the_project_and_the_object_but_no_note() {
+    let cloud = Cloud::sandbox();
+    let config = r#"
+        resource "openstack_network" "a" { name = "@prefix@" }
+        output "id" { value = openstack_network.a.id }
+    "#;
+    let (env, other) = (TestEnv::on(&cloud), TestEnv::on_as(&cloud, Account::Small));
+    env.config(config);
+    other.config(config);
+    assert_ne!(digest(&env, &[]), digest(&other, &[]));
+    env.apply();
+    env.config(format!("{config}{PAIR}"));
+    let (adding, destroying) = (digest(&env, &[]), digest(&env, &["--destroy"]));
+    let path = format!("networks/{}/tags/theirs", env.output_str("id"));
+    cloud.api().request("PUT", "network", &path, Json::Null);
+    env.plan().says("Notes:");
+    assert_eq!(digest(&env, &[]), adding);
+    env.config(config);
+    env.apply_with(&["--replace", "openstack_network.a"]);
+    env.run(&["destroy", "--expect", &destroying]).fails().says(REFUSED);
+}
+
+#[test]
+fn secrets_enter_through_a_key() {
+    let checkout = |key: &str| {
+        let env = TestEnv::with_config(
+            "variable \"s\" { sensitive = true }\nresource \"local_value\" \"a\" { input = var.s }",
+        );
+        env.set_env("KPLAN_DIGEST_KEY", key);
+        env.var("s", "hunter2");
+        env
+    };
+    let (planner, applier, stranger) = (checkout("k"), checkout("k"), checkout(""));
+    let reviewed = digest(&planner, &[]);
+    stranger.run(&["apply", "--expect", &reviewed]).fails().says("has no key").says(REFUSED);
+    applier.var("s", "other");
+    applier.run(&["apply", "--expect", &reviewed]).fails().says(REFUSED);
+    applier.var("s", "hunter2");
+    applier.run(&["apply", "--expect", &reviewed]).succeeds();
+
+    // From now on the key is in state. Only outputs change, so that no random id plays a part.
+    planner.apply();
+    for env in [&planner, &applier] {
+        env.config(env.read("main.kp") + "\noutput \"o\" {\n  value = var.s\n  sensitive = true\n}");
+    }
+    let reviewed = digest(&applier, &[]);
+    assert_ne!(digest(&planner, &[]), reviewed);
+    applier.unset_env("KPLAN_DIGEST_KEY");
+    applier.run(&["apply", "--expect", &reviewed]).succeeds().never_says("has no key");
+}
+
+/// Its file cannot be written while `folder` is a file.
+fn stopped_halfway() -> (TestEnv, String) {
+    let env = TestEnv::with_config(
+        r#"
+        variable "v" {}
+        resource "local_value" "first" {
+          triggers_replace = var.v
+          lifecycle { create_before_destroy = true }
+        }
+        resource "local_file" "f" {
+          count    = var.v == "new" ? 1 : 0
+          filename = "folder/f"
+          content  = local_value.first.id
+        }
+        resource "local_value" "last" {
+          input      = { id = local_value.first.id, size = "small" }
+          depends_on = [local_file.f]
+        }
+        resource "local_value" "bystander" { input = 1 }
+        output "o" { value = local_value.last.output }
+        "#,
+    );
+    env.var("v", "old");
+    env.apply();
+    env.var("v", "new");
+    env.write("folder", "");
+    let reviewed = digest(&env, &[]);
+    env.run(&["apply", "--expect", &reviewed]).fails().says("did not finish");
+    env.remove("folder");
+    (env, reviewed)
+}
+
+#[test]
+fn after_a_partial_apply_the_remainder_is_accepted() {
+    let (env, reviewed) = stopped_halfway();
+    env.plan().says("(deposed 1) will be deleted");
+    assert_ne!(digest(&env, &[]), reviewed);
+    env.run(&["apply", "--expect", &reviewed]).succeeds().says("the rest of the changes");
+    env.plan().has_no_changes();
+}
+
+#[test]
+fn nothing_slips_in_with_a_remainder() {
+    let (env, reviewed) = stopped_halfway();
+    let config = env.read("main.kp");
+    for (from, to, named) in [
+        ("\"small\"", "\"large\"", "update local_value.last: this `input`"),
+        ("folder/f", "folder/g", "create local_file.f[0]: this `filename`"),
+        ("input = 1", "input = 2", "update local_value.bystander"),
+        ("\"bystander\"", "\"other\"", "delete local_value.bystander"),
+        ("triggers_replace = var.v", "triggers_replace = 3", "replace local_value.first"),
+        ("value = local_value.last.output", "value = 1", "output o"),
+    ] {
+        env.config(config.replace(from, to));
+        env.run(&["apply", "--expect", &reviewed]).fails().says(REFUSED).says(named);
+    }
+    env.config(config);
+    env.run(&["destroy", "--expect", &reviewed]).fails().says(REFUSED);
+    env.run(&["apply", "--expect", &"0".repeat(40)]).fails().says(REFUSED);
+}
+
+#[test]
+fn the_remainder_is_accepted_wherever_an_apply_is_killed() {
+    for creates in [1, 4, 8] {
+        let latency = std::time::Duration::from_millis(10);
+        let cloud = Cloud::sandbox_with(kplan::sandbox::Options { latency, ..Default::default() });
+        let env = TestEnv::on(&cloud);
+        env.copy_example("quickstart");
+        let reviewed = digest(&env, &[]);
+        let mut running = env.spawn(&["apply", "--expect", &reviewed]);
+        running.wait_until("creates", |run| run.printed().matches(": creating").count() >= creates);
+        running.kill();
+        env.run(&["apply", "--expect", &reviewed]).succeeds().never_says("made already");
+        env.plan().has_no_changes();
+    }
+}
+
+#[test]
+fn a_saved_plan_is_refused_once_state_has_moved() {
+    let env = TestEnv::with_config(PAIR);
+    env.apply();
+    env.edit("main.kp", "one", "three");
+    let reviewed = digest(&env, &["--out", "p"]);
+    env.run(&["apply", "p", "--expect", &"0".repeat(40)]).fails().says(REFUSED);
+    env.run(&["state", "mv", "local_value.b", "local_value.c"]).succeeds();
+    env.run(&["apply", "p", "--expect", &reviewed]).fails().says("is stale");
+}

@@ -1,0 +1,266 @@
+//! `--format markdown`.
+
+use super::markdown;
+use crate::support::*;
+
+/// What a forge would interpret: all but kplan's own tags, fenced blocks and code spans.
+fn outside_code(page: &str) -> String {
+    let run_of = |text: &str| text.len() - text.trim_start_matches('`').len();
+    let (mut outside, mut fence) = (String::new(), 0);
+    for line in page.lines().skip(1) {
+        let run = run_of(line.trim_start());
+        if fence > 0 || run >= 3 {
+            fence = if fence == 0 {
+                run
+            } else if run >= fence {
+                0
+            } else {
+                fence
+            };
+            continue;
+        }
+        let mut rest = line;
+        while let Some(start) = rest.find('`') {
+            outside += &rest[..start];
+            let length = run_of(&rest[start..]);
+            rest = &rest[start + length..];
+            loop {
+                rest = &rest[rest.find('`').unwrap_or_else(|| panic!("a span is not closed in: {line}"))..];
+                let closing = run_of(rest);
+                rest = &rest[closing..];
+                if closing == length {
+                    break;
+                }
+            }
+        }
+        outside += rest;
+        outside.push('\n');
+    }
+    assert_eq!(fence, 0, "a fence is not closed");
+    ["<details><summary>", "</summary>", "</details>"].iter().fold(outside, |text, tag| text.replace(tag, ""))
+}
+
+#[track_caller]
+fn assert_in_order(page: &str, parts: &[&str]) {
+    parts.iter().fold(page, |rest, part| {
+        rest.split_once(part).unwrap_or_else(|| panic!("no {part:?} in its place in\n{page}")).1
+    });
+}
+
+#[test]
+fn losses_come_first_and_are_traced_to_their_line() {
+    let env = TestEnv::new();
+    env.copy_example("quickstart");
+    env.var("workers", 4);
+    let first = markdown(&env, &["--sandbox"]);
+    assert_in_order(
+        &first,
+        &["to create", "**Newly open to the world:** a public address", "a simulation", "```mermaid"],
+    );
+    assert_in_order(
+        &first,
+        &["@@ openstack_server.worker[0..3] will be created @@", "\"quickstart-worker-{0..3}\""],
+    );
+    env.apply_with(&["--sandbox"]);
+    assert!(markdown(&env, &["--sandbox"]).contains("### `default`: No changes."));
+
+    env.edit("main.kp", "198.18.64.0/24", "198.18.65.0/24");
+    env.edit("main.kp", "203.0.113.0/24", "0.0.0.0/0");
+    env.var("workers", 3);
+    let line = |text: &str| 1 + env.read("main.kp").lines().position(|line| line.contains(text)).unwrap();
+    assert_in_order(
+        &markdown(&env, &["--sandbox"]),
+        &[
+            "**Loses nodes:**",
+            "`openstack_server.worker[0..3]`",
+            "**Newly open to the world:** tcp 22 (`openstack_security_group.api`), tcp 6443",
+            "Digest `",
+            "#### Destructive changes",
+            "**Delete** `openstack_server.worker[3]` (loses a node), because `count` no longer reaches it",
+            &format!("(`main.kp:{}`)", line("= var.workers")),
+            "**Replace** `openstack_server.worker[0..2]`",
+            "It starts with `module.network.openstack_subnet",
+            &format!("because `cidr` cannot be changed in place (`main.kp:{}`)", line("198.18.65.0")),
+            "<details><summary>To delete (1)",
+        ],
+    );
+}
+
+#[test]
+fn reboots_drift_and_moved_pins_are_named() {
+    let cloud = Cloud::sandbox();
+    let env = TestEnv::on(&cloud);
+    let image = cloud.name("image");
+    cloud.api().upload_image(&image, json!({}));
+    env.config(
+        r#"
+        data "openstack_image" "a" {
+          name        = "@prefix@-image"
+          most_recent = true
+        }
+        resource "openstack_network" "a" { name = "@prefix@" }
+        resource "openstack_subnet" "a" {
+          network_id = openstack_network.a.id
+          cidr       = "198.18.0.0/24"
+        }
+        resource "openstack_server" "a" {
+          name        = "@prefix@"
+          image_id    = data.openstack_image.a.id
+          flavor_name = "m1.small"
+          network { subnet_id = openstack_subnet.a.id }
+        }
+        output "network" { value = openstack_network.a.id }
+        "#,
+    );
+    env.apply();
+    let path = format!("networks/{}", env.output_str("network"));
+    cloud.api().put("network", &path, json!({"network": {"name": "other"}}));
+    env.edit("main.kp", "m1.small", "m1.medium");
+    assert_in_order(
+        &markdown(&env, &[]),
+        &[
+            "**Reboots:** `openstack_server.a`",
+            "(reboots), because `flavor_name` changes (`main.kp:14`)",
+            "#### Changed outside kplan\n\n- `openstack_network.a`: `name`",
+        ],
+    );
+    // Images are dated to the second.
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    cloud.api().upload_image(&image, json!({}));
+    env.run(&["update"]).succeeds();
+    assert_in_order(
+        &markdown(&env, &[]),
+        &["because the pin of `data.openstack_image.a` has moved (`kplan.lock`)"],
+    );
+}
+
+#[test]
+fn only_changes_that_are_alike_are_shown_as_one() {
+    let env = TestEnv::with_config(
+        r#"
+        resource "local_value" "a" {
+          count = 50
+          input = { name = "w-${count.index}", net = "10.0.0.${count.index + 10}", size = count.index == 7 ? 17 : 10 }
+        }
+        resource "local_value" "b" {
+          for_each = { web = "x", api = "x", db = "odd" }
+          input    = "${each.key}-${each.value}"
+        }
+        "#,
+    );
+    assert_in_order(
+        &markdown(&env, &[]),
+        &[
+            "53 to create",
+            "Nothing is lost",
+            "@@ local_value.a[0..6, 8..49] will",
+            r#"name = "w-{0..49}", net = "10.0.0.{10..59}", size = 10"#,
+            "@@ local_value.a[7] will",
+            "size = 17",
+            r#"@@ local_value.b["api", "web"] will"#,
+            "\"{key}-x\"",
+            "\"db-odd\"",
+        ],
+    );
+}
+
+#[test]
+fn a_plan_of_5000_changes_fits_and_shows_its_one_lost_volume_first() {
+    let env = TestEnv::with_config(
+        "resource \"openstack_volume\" \"zz_data\" {\n  name = \"data\"\n  size = 1\n}\n",
+    );
+    env.apply_with(&["--sandbox"]);
+    env.config(
+        r#"
+        removed { from = openstack_volume.zz_data }
+        resource "local_value" "many" {
+          count = 4999
+          input = md5(count.index)
+        }
+        "#,
+    );
+    let page = markdown(&env, &["--sandbox"]);
+    assert!((50_000..60_000).contains(&page.len()), "{}", page.len());
+    assert_in_order(
+        &page[..300],
+        &["4999 to create, 1 to delete", "**Loses data:** `openstack_volume.zz_data`"],
+    );
+    assert_in_order(
+        &page,
+        &["**Delete** `openstack_volume.zz_data`", "To delete (1)", "Left out", "diffs of creations"],
+    );
+    outside_code(&page);
+}
+
+#[test]
+fn one_huge_value_does_not_crowd_out_the_others() {
+    let env = TestEnv::with_config(
+        r#"
+        resource "local_value" "a" { input = join("\n", [for n in range(1000) : "é${sha512(n)}"]) }
+        resource "local_value" "b" { input = "still here" }
+        "#,
+    );
+    let page = markdown(&env, &[]);
+    assert!(page.len() < 60_000);
+    assert_in_order(&page, &["still here", "the ends of long diffs"]);
+}
+
+#[test]
+fn names_and_values_stay_text() {
+    let config = |version: &str| {
+        format!(
+            r#"
+            locals {{
+              texts = ["`evil", "evil`` @evil |", "<img src=evil>", "x\n````\n@evil\n/evil\n</details>", "[evil](http://evil.test) #1 :evil: --> *evil*"]
+            }}
+            resource "local_value" "first" {{
+              for_each         = toset(local.texts)
+              triggers_replace = "${{each.key}}\n{version}${{md5(each.key)}}"
+            }}
+            resource "local_value" "second" {{
+              for_each         = toset(local.texts)
+              triggers_replace = [local_value.first[each.key].id, md5(each.key)]
+            }}
+            output "o" {{ value = "```\n@evil {version}\n" }}
+            "#
+        )
+    };
+    let env = TestEnv::with_config(config("one"));
+    let mut pages = vec![markdown(&env, &[])];
+    env.apply();
+    env.config(config("two"));
+    pages.push(markdown(&env, &[]));
+    env.config(config("one").replace("\"second\"", "\"renamed\""));
+    pages.push(markdown(&env, &[]));
+    env.config("output \"o\" { value = tonumber(\"```\\n@evil <b>\") }");
+    let failed = env.run(&["plan", "--format", "markdown"]);
+    pages.push(failed.fails().says("no plan could be made").stdout.clone());
+    for page in pages {
+        let outside = outside_code(&page);
+        assert!(page.contains("@evil"), "{page}");
+        assert!(!outside.contains("evil") && !outside.contains(['@', '<', '|', '[']), "{outside}\n{page}");
+        // GitLab takes such a line for a command.
+        assert!(!page.contains("\n/"), "{page}");
+    }
+}
+
+#[test]
+fn a_plan_that_may_not_be_applied_says_so_and_has_no_digest() {
+    let env =
+        TestEnv::with_config("resource \"local_value\" \"a\" {\n  lifecycle { prevent_destroy = true }\n}\n");
+    env.apply();
+    let run = env.run(&["plan", "--destroy", "--format", "markdown"]);
+    assert_in_order(
+        &run.fails().never_says("igest").stdout,
+        &["cannot be applied", "#### Errors", "main.kp:2"],
+    );
+}
+
+#[test]
+fn plan_show_and_apply_print_the_same_page() {
+    let env = TestEnv::with_config("resource \"local_value\" \"a\" {}\noutput \"o\" { value = 1 }");
+    let page = markdown(&env, &["--out", "p"]);
+    assert_eq!(env.run(&["show", "p", "--format", "markdown"]).succeeds().stdout, page);
+    let applied = env.run(&["apply", "p", "--format", "markdown"]);
+    assert_eq!(applied.succeeds().says("Apply complete").stdout, page);
+}
