@@ -39,6 +39,8 @@ impl Context {
     }
 
     pub(super) async fn apply(&self, stack: &Stack, args: ApplyArgs, destroy: bool) -> Result<Exit> {
+        // A digest does not cover a move of the state, so `--expect` is no consent to one.
+        self.migrate_if_due(stack, args.auto_approve)?;
         with_store(stack, if destroy { "destroy" } else { "apply" }, async |store| {
             let planned = stack.plan(store.state().clone(), &args.planning.request(destroy)).await?;
             self.confirm_and_apply(stack, planned, store, &args).await
@@ -48,6 +50,7 @@ impl Context {
 
     pub(super) async fn apply_saved(&self, file: &Path, args: ApplyArgs) -> Result<Exit> {
         let (saved, stack) = self.open_saved(file)?;
+        self.migrate_if_due(&stack, true)?;
         with_store(&stack, "apply", async |store| {
             let planned = saved.resume(&stack, store.state(), args.planning.locked).await?;
             self.confirm_and_apply(&stack, planned, store, &ApplyArgs { auto_approve: true, ..args }).await
@@ -83,7 +86,7 @@ impl Context {
 
     /// Flags that the plan would silently override are refused.
     fn open_saved(&self, file: &Path) -> Result<(SavedPlan, Stack)> {
-        let saved = SavedPlan::read(file)?;
+        let saved = SavedPlan::open(file, &self.settings.environment)?;
         let conflict = if !self.settings.variables.is_empty() {
             "holds the values of its variables, so it takes no `--var` or `--var-file`".to_owned()
         } else if self.named_stack && self.settings.name != saved.stack_name() {

@@ -31,6 +31,11 @@ pub enum Event<'a> {
         #[serde(rename = "for")]
         what: &'a str,
     },
+    Notice {
+        #[serde(flatten)]
+        subject: Subject,
+        text: &'a str,
+    },
     Transferring {
         #[serde(flatten)]
         subject: Subject,
@@ -97,6 +102,9 @@ impl<'a> Event<'a> {
             }
             apply::Event::Progress { step, progress: Progress::Waiting(what) } => {
                 Self::Waiting { subject: running(*step)?, what }
+            }
+            apply::Event::Progress { step, progress: Progress::Notice(text) } => {
+                Self::Notice { subject: running(*step)?, text }
             }
             apply::Event::Progress { step, progress: Progress::Transfer { done, total } } => {
                 Self::Transferring { subject: running(*step)?, bytes: *done, total: *total }

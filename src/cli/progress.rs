@@ -80,6 +80,10 @@ impl Board {
                 }
                 self.running.insert(step, Running { key, verb, since: Instant::now(), doing: String::new() });
             }
+            Event::Progress { step, progress: Progress::Notice(text) } => {
+                let subject = self.running.get(&step).map(|one| format!("{}: ", one.key)).unwrap_or_default();
+                self.line(&(subject + &text), Style::new());
+            }
             Event::Progress { step, progress } => {
                 self.running.entry(step).and_modify(|running| running.doing = describe(&progress));
             }
@@ -158,6 +162,7 @@ impl Board {
 fn describe(progress: &Progress) -> String {
     match *progress {
         Progress::Waiting(ref what) => format!(", waiting for {what}"),
+        Progress::Notice(_) => String::new(),
         Progress::Transfer { done, total: Some(total) } if total > 0 => {
             let filled = (u128::from(done.min(total)) * u128::from(BAR_WIDTH) / u128::from(total)) as usize;
             format!(

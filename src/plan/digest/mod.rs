@@ -119,13 +119,17 @@ pub fn holds_secrets(plan: &Plan) -> bool {
 
 impl Changes {
     pub fn of(plan: &Plan) -> Self {
+        // A rollout also drains and waits for objects that do not change.
+        let working =
+            plan.order.steps.iter().filter(|step| !step.barrier).map(|step| &plan.changes[step.item]);
+        let touched: BTreeMap<_, _> =
+            working.chain(plan.shown()).map(|change| (&change.key, change)).collect();
         let outputs =
             plan.outputs.iter().map(|one| (one.name.to_string(), one.after.as_ref().map(Sketch::of)));
         Self {
             destroy: plan.destroy,
-            objects: plan
-                .shown()
-                .into_iter()
+            objects: touched
+                .into_values()
                 .map(|change| (change.key.to_string(), Entry::of(change)))
                 .collect(),
             outputs: outputs.collect(),

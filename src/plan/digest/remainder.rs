@@ -41,7 +41,7 @@ impl Changes {
             None if half_made && new.is_unknown() => {
                 change.schema.block.attribute(name).is_some_and(|attribute| attribute.is_computed())
             }
-            None => new.is_null() && !entry.is(Action::Update),
+            None => new.is_null() && entry.creates(),
         };
         let (name, ..) = written(change).into_iter().find(|(name, _, new)| !is_admitted(name, new))?;
         Some(format!("this `{name}` was not reviewed"))
@@ -53,14 +53,20 @@ impl Entry {
         self.action == action.name()
     }
 
+    fn creates(&self) -> bool {
+        self.is(Action::Create) || self.is(Action::Replace)
+    }
+
     /// Whether `change` is this one, or what is left of it.
     fn leads_to(&self, change: &Change, half_made: bool) -> bool {
         let is_same = id_of(change) == self.id;
-        let creates = self.is(Action::Create) || self.is(Action::Replace);
+        let creates = self.creates();
         let is_own_debris = creates && half_made && !is_same;
         let replaces_it = self.is(Action::Replace) && is_same;
         let allowed = match change.action {
             Action::Create => creates,
+            // It was taken out of service for the sake of another change, and has to go back.
+            Action::Update if self.is(Action::Nothing) => is_same && half_made,
             Action::Update => {
                 (creates || (self.is(Action::Update) && is_same))
                     && (is_own_debris || change.disruption as u8 <= self.disruption)

@@ -110,12 +110,9 @@ fn explained(plan: &Plan, group: &Group<'_>) -> String {
         _ => "Update",
     };
     let loss = match change.disruption {
-        Disruption::Nothing => "",
-        Disruption::Restart => " (restarts)",
-        Disruption::Drain => " (drains)",
-        Disruption::Reboot => " (reboots)",
-        Disruption::Node => " (loses a node)",
-        Disruption::Data => " (**loses data**)",
+        Disruption::Nothing => String::new(),
+        Disruption::Data => format!(" (**{}**)", change.disruption.effect()),
+        other => format!(" ({})", other.effect()),
     };
     let lines = group.lines();
     let causes: Vec<_> = lines.iter().filter_map(|line| line.strip_prefix("# because ")).collect();

@@ -53,6 +53,8 @@ pub(super) fn write(
         ("🛑 **Loses data:**", named(Disruption::Data, None)),
         ("🔥 **Loses nodes:**", named(Disruption::Node, None)),
         ("🔁 **Reboots:**", named(Disruption::Reboot, None)),
+        ("⏏️ **Drains:**", named(Disruption::Drain, None)),
+        ("🔃 **Restarts:**", named(Disruption::Restart, None)),
         ("🌐 **Newly open to the world:**", opened.to_vec()),
         ("➖ **Deletes:**", named(Disruption::Nothing, Some(Action::Delete))),
         ("♻️ **Replaces:**", named(Disruption::Nothing, Some(Action::Replace))),

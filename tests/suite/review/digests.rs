@@ -1,6 +1,6 @@
 //! The digest, and `apply --expect`.
 
-use super::{digest, markdown};
+use super::{digest, markdown, plan_json};
 use crate::support::*;
 
 const REFUSED: &str = "not the changes that were reviewed";
@@ -158,19 +158,33 @@ fn nothing_slips_in_with_a_remainder() {
     env.run(&["apply", "--expect", &"0".repeat(40)]).fails().says(REFUSED);
 }
 
+/// Kills the apply once it has printed `word` so many times, and then runs it again.
+fn kill_and_finish(env: &TestEnv, word: &str, times: usize) {
+    let reviewed = digest(env, &[]);
+    let mut running = env.spawn(&["apply", "--expect", &reviewed]);
+    running.wait_until(word, |run| run.printed().matches(word).count() >= times);
+    running.kill();
+    env.run(&["apply", "--expect", &reviewed]).succeeds().never_says("made already");
+    env.plan().has_no_changes();
+}
+
 #[test]
-fn the_remainder_is_accepted_wherever_an_apply_is_killed() {
-    for creates in [1, 4, 8] {
-        let latency = std::time::Duration::from_millis(10);
+fn the_remainder_is_accepted_wherever_an_apply_or_a_rollout_is_killed() {
+    for (creates, word, times) in [(1, ": creating", 1), (4, ": deleting", 1), (8, ": creating", 2)] {
+        let latency = std::time::Duration::from_millis(20);
         let cloud = Cloud::sandbox_with(kplan::sandbox::Options { latency, ..Default::default() });
         let env = TestEnv::on(&cloud);
         env.copy_example("quickstart");
-        let reviewed = digest(&env, &[]);
-        let mut running = env.spawn(&["apply", "--expect", &reviewed]);
-        running.wait_until("creates", |run| run.printed().matches(": creating").count() >= creates);
-        running.kill();
-        env.run(&["apply", "--expect", &reviewed]).succeeds().never_says("made already");
-        env.plan().has_no_changes();
+        env.var("workers", 3);
+        kill_and_finish(&env, ": creating", creates);
+        env.edit("main.kp", "= var.workers", "= var.workers\nuser_data = \"new\"\nrollout { max_surge = 1 }");
+        let page = markdown(&env, &[]);
+        assert!(
+            page.contains("#### Rollout order") && page.contains("3. `openstack_server.worker[2]`"),
+            "{page}"
+        );
+        assert_eq!(plan_json(&env, &[])["kplan"]["rollouts"][0]["least"], 3);
+        kill_and_finish(&env, word, times);
     }
 }
 
