@@ -113,8 +113,10 @@ impl Limit {
 #[async_trait]
 impl Reporter for Line {
     fn progress(&self, mut progress: Progress) {
-        if let Progress::Waiting(what) = &mut progress {
-            *what = self.secrets.hide(what);
+        if let Progress::Waiting(text) | Progress::Notice(text) = &mut progress {
+            *text = self.secrets.hide(text);
+        }
+        if let Progress::Waiting(what) = &progress {
             self.latest().waiting_for = Some(what.clone());
         }
         let _ = self.events.send(Event::Progress { step: self.step, progress });

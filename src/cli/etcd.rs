@@ -1,17 +1,61 @@
 //! `etcd`.
 
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+
 use super::Context;
-use crate::lang::Diagnostic;
+use super::args::ApplyArgs;
+use super::state::with_store;
+use crate::graph::Selector;
 use crate::stack::{Result, Stack};
 
-#[derive(clap::Subcommand)]
+#[derive(Subcommand)]
 pub enum EtcdCommand {
-    /// Not built yet
-    Snapshot,
+    /// Save all of a cluster's objects to a file, which only you can read
+    #[command(after_help = "Example:\n  kplan etcd snapshot prod.db")]
+    Snapshot(Subject),
+    /// Make the control planes anew, with the objects of a snapshot
+    ///
+    /// It shows a plan and asks, as apply does. Servers that are gone are made again. All that was
+    /// written to the cluster since the snapshot is lost.
+    #[command(after_help = "Example:\n  kplan etcd restore prod.db")]
+    Restore {
+        #[command(flatten)]
+        subject: Subject,
+        /// Do not ask before making the changes
+        #[arg(long)]
+        auto_approve: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Subject {
+    file: PathBuf,
+    /// The cluster; it may be left out if there is only one
+    address: Option<Selector>,
 }
 
 impl Context {
-    pub(super) async fn etcd(&self, _: &Stack, _: EtcdCommand) -> Result<()> {
-        Err(Diagnostic::error("`kplan etcd` is not built yet").into())
+    pub(super) async fn etcd(&self, stack: &Stack, command: EtcdCommand) -> Result<()> {
+        match command {
+            EtcdCommand::Snapshot(Subject { file, address }) => {
+                let node = stack.snapshot_etcd(address, &file).await?;
+                let file = file.display();
+                self.terminal
+                    .tell(&format!("Wrote `{file}` from {node}. It holds every Secret: keep it safe.\n"));
+                Ok(())
+            }
+            EtcdCommand::Restore { subject: Subject { file, address }, auto_approve } => {
+                with_store(stack, "etcd restore", async |store| {
+                    let planned = stack.plan_restore(store.state().clone(), address, &file).await?;
+                    self.terminal
+                        .tell("All that was written to the cluster since this snapshot will be lost.\n\n");
+                    let args = ApplyArgs { auto_approve, ..Default::default() };
+                    self.confirm_and_apply(stack, planned, store, &args).await.map(drop)
+                })
+                .await
+            }
+        }
     }
 }

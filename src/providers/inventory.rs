@@ -2,6 +2,7 @@
 //! cluster's control planes. The engine keeps it current.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 use super::{Connection, Object};
@@ -16,6 +17,8 @@ struct Contents {
     objects: BTreeMap<ObjectKey, Arc<Record>>,
     /// By type and id, which stay the same when an object is set aside.
     doomed: BTreeSet<(Arc<str>, String)>,
+    /// The id of the cluster that this run restores, and the snapshot's file.
+    restore: Option<(String, PathBuf)>,
     /// Weak, since connections hold the inventory.
     connections: BTreeMap<String, Weak<dyn Connection>>,
 }
@@ -52,6 +55,15 @@ impl Inventory {
 
     pub fn add_connection(&self, provider: &str, connection: &Arc<dyn Connection>) {
         self.write().connections.insert(provider.to_owned(), Arc::downgrade(connection));
+    }
+
+    pub fn restore(&self, cluster_id: &str, snapshot: &Path) {
+        self.write().restore = Some((cluster_id.to_owned(), snapshot.to_owned()));
+    }
+
+    /// The file from which this run restores the cluster, if it does.
+    pub fn snapshot_for(&self, cluster_id: &str) -> Option<PathBuf> {
+        self.read().restore.clone().filter(|(id, _)| id == cluster_id).map(|(_, file)| file)
     }
 
     /// Starts afresh from `state`, of which a plan deletes the objects at `doomed`.

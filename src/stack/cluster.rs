@@ -11,7 +11,7 @@ impl Stack {
     /// A kubeconfig with new credentials for the one cluster under `selector`, or in the stack.
     pub async fn kubeconfig(&self, selector: Option<Selector>) -> Result<String> {
         let state = self.read_state()?;
-        let (address, record) = self.choose_cluster(&state, selector)?;
+        let (address, record) = self.choose_cluster(&state, selector, "kubeconfig")?;
         let links = self.connect(&state, &record.provider).await?;
         let secrets = Secrets::of([&value_of(schema_of(catalog(), address)?, record)]);
         let access = links.get(&record.provider)?.user_access(&address.kind, &record.object).await.map_err(
@@ -23,10 +23,12 @@ impl Stack {
         Ok(access.kubeconfig(name.unwrap_or(self.name())))
     }
 
-    fn choose_cluster<'a>(
+    /// `command` is for the hint.
+    pub(super) fn choose_cluster<'a>(
         &self,
         state: &'a State,
         selector: Option<Selector>,
+        command: &str,
     ) -> Result<(&'a Address, &'a Record)> {
         let current = state.objects.iter().filter(|(key, _)| key.deposed.is_none());
         let all: Vec<_> = current
@@ -36,7 +38,7 @@ impl Stack {
         let selected = matching(state, selector.as_slice())?;
         let chosen: Vec<_> = all.iter().copied().filter(|(address, _)| selected.contains(address)).collect();
         let choose = |headline: String, among: &[(&Address, &Record)]| {
-            let commands = among.iter().map(|(address, _)| format!("\nkplan kubeconfig '{address}'"));
+            let commands = among.iter().map(|(address, _)| format!("\nkplan {command} '{address}'"));
             Diagnostic::error(headline).hint(format!("Name one:{}", commands.collect::<String>()))
         };
         Err(match (chosen.as_slice(), selector) {

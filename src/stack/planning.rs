@@ -28,19 +28,29 @@ pub struct Planned {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Depth {
+pub(super) enum Depth<'a> {
     /// Only the answers to look-ups matter, so state need not be there or be current.
     PinsOnly,
     Full,
+    /// In full, and with the cluster of this id restored from this file.
+    Restoring(&'a str, &'a std::path::Path),
 }
 
 impl Stack {
     /// Changes nothing but the lock file, to which it adds the stack's id and missing pins.
     pub async fn plan(&self, state: State, request: &PlanRequest) -> Result<Planned> {
+        self.plan_at(state, request, Depth::Full).await
+    }
+
+    pub(super) async fn plan_at(
+        &self,
+        state: State,
+        request: &PlanRequest,
+        depth: Depth<'_>,
+    ) -> Result<Planned> {
         let mut lock = self.read_lock()?;
         let held = pins::in_force(&lock, &state);
-        let mut planned =
-            self.draft(upgraded(state, catalog())?, &mut lock, held, request, Depth::Full).await?;
+        let mut planned = self.draft(upgraded(state, catalog())?, &mut lock, held, request, depth).await?;
         planned.links.inventory().load(&planned.plan.baseline, planned.plan.doomed());
         let findings = observe::check(&planned.links, &planned.plan).await;
         planned.plan.diagnostics.append(findings);
@@ -61,7 +71,7 @@ impl Stack {
         lock: &mut StackLock,
         held: Pins,
         request: &PlanRequest,
-        depth: Depth,
+        depth: Depth<'_>,
     ) -> Result<Planned> {
         let loaded = self.load(self.sources(), &held)?;
         if request.options.destroy { self.check_declarations(&loaded) } else { self.check(&loaded) }?;
@@ -70,9 +80,12 @@ impl Stack {
         let mut links = self.links(&config, &state, lock, &stack_id).await?;
         let state = config.with_logins(state);
         links.inventory().load(&state, []);
+        if let Depth::Restoring(cluster_id, snapshot) = depth {
+            links.inventory().restore(cluster_id, snapshot);
+        }
         links.open(state.providers()).await?;
         let mut observations = Observations::default();
-        if depth == Depth::Full {
+        if depth != Depth::PinsOnly {
             let refresh = async {
                 if request.refresh { observe::refresh(&links, &state).await } else { Ok(Default::default()) }
             };
@@ -81,7 +94,7 @@ impl Stack {
         }
         let mut inputs = Inputs { config, state, pins: held, observations, options: request.options.clone() };
         let mut plan = converse(&mut inputs, &mut links).await.map_err(tidy)?;
-        if depth == Depth::Full {
+        if depth != Depth::PinsOnly {
             inputs.observations.sweeps = observe::leftovers::sweeps(&mut links, &inputs, &plan).await?;
             if !inputs.observations.sweeps.is_empty() {
                 plan = converse(&mut inputs, &mut links).await.map_err(tidy)?;

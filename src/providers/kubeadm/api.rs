@@ -56,6 +56,11 @@ async fn answering(environment: &Environment, access: Access) -> Result<Access> 
     Ok(access)
 }
 
+/// Access to the API server of this control plane, if that is ready.
+pub async fn reach_through(environment: &Environment, cluster: &Cluster, node: &Node) -> Result<Access> {
+    answering(environment, tunnel(environment, node, &cluster.ca(), API_PORT, "kubernetes").await?).await
+}
+
 /// The first way that answers. `through` are control planes, the best first.
 pub async fn reach(environment: &Environment, cluster: &Cluster, through: &[Node]) -> Result<Access> {
     let first = through.first().ok_or_else(no_control_plane)?;
@@ -64,11 +69,10 @@ pub async fn reach(environment: &Environment, cluster: &Cluster, through: &[Node
     let ways = (0..=through.len()).map(|position| {
         Box::pin(async move {
             sleep(STAGGER * position as u32).await;
-            let way = match through.get(position) {
-                Some(node) => tunnel(environment, node, authority, API_PORT, "kubernetes").await,
-                None => access(authority, url.clone()),
+            let result = match through.get(position) {
+                Some(node) => reach_through(environment, cluster, node).await,
+                None => async { answering(environment, access(authority, url.clone())?).await }.await,
             };
-            let result = async { answering(environment, way?).await }.await;
             result.inspect_err(|error| drop((position == 0).then(|| first_fault.set(error.clone()))))
         })
     });

@@ -3,25 +3,24 @@
 use std::collections::BTreeSet;
 
 use super::cluster::Cluster;
-use super::cluster_schema::HOST_SETTINGS;
 use super::edges::{Family, families};
 use super::node::Node;
 use super::node_schema::clash;
-use super::{CLUSTER, CONTROL_PLANE, NODE, etcd, without_port};
-use crate::graph::Address;
+use super::observe::Outages;
+use super::{CLUSTER, CONTROL_PLANE, running, without_port};
 use crate::lang::{Path, Severity, Value};
 use crate::providers::{Finding, Inventory, Peer, Problem};
 
-struct Checker<'a> {
-    peers: &'a [Peer<'a>],
-    family: Family,
-    cluster: &'a Value,
+pub(super) struct Checker<'a> {
+    pub peers: &'a [Peer<'a>],
+    pub family: Family,
+    pub cluster: &'a Value,
     /// The stored nodes that have joined, unless the cluster itself is replaced.
-    joined: Vec<Node>,
+    pub joined: Vec<Node>,
     findings: Vec<Finding>,
 }
 
-pub fn run(inventory: &Inventory, peers: &[Peer<'_>]) -> Vec<Finding> {
+pub fn run(inventory: &Inventory, outages: &Outages, peers: &[Peer<'_>]) -> Vec<Finding> {
     let check = |family: Family| {
         let peer = &peers[family.cluster];
         let stored = peer
@@ -33,68 +32,26 @@ pub fn run(inventory: &Inventory, peers: &[Peer<'_>]) -> Vec<Finding> {
         let mut checker = Checker { peers, cluster: peer.planned?, family, joined, findings: Vec::new() };
         checker.shape();
         checker.ranges();
-        checker.settings_of_a_running_cluster();
-        checker.replacements();
+        checker.running();
         Some(checker.findings)
     };
     let findings = families(peers).into_iter().filter_map(check).flatten();
-    findings.chain(survival(inventory, peers)).collect()
-}
-
-/// Goes by what is stored, since `--target` or `removed` may have left the cluster out of the plan.
-fn survival(inventory: &Inventory, peers: &[Peer<'_>]) -> Vec<Finding> {
-    let refusal = |address: &Address, problem| Finding {
-        severity: Severity::Error,
-        peer: peers.iter().position(|peer| peer.address == address),
-        problem,
-    };
-    let mut findings = Vec::new();
-    for stored in inventory.of_kind(CLUSTER).into_iter().filter(|cluster| !cluster.doomed) {
-        let mut nodes = Cluster::of(&stored.record.object)
-            .map(|cluster| cluster.control_planes(inventory))
-            .unwrap_or_default();
-        let existed = !nodes.is_empty();
-        nodes.retain(|node| !node.doomed);
-        let keeps_server = |node: &&Node| {
-            node.server_id
-                .as_ref()
-                .and_then(|id| inventory.find("openstack_server", id))
-                .is_none_or(|server| !server.doomed)
-        };
-        // A node that is deleted leaves etcd first. One whose server goes from under it does not.
-        if existed && !etcd::keeps_quorum(nodes.len(), nodes.iter().filter(keeps_server).count()) {
-            let problem = Problem::new(Path::default(), format!("{} would be left with no control plane that works", stored.address))
-                .detail("A cluster is initialised once. Its data is on its control planes, and a new one can only join the old ones.")
-                .hint(format!("Change one of several control planes at a time. To lose the cluster and make a new one, pass:\n--replace '{}'", stored.address));
-            findings.push(refusal(&stored.address, problem));
-        }
-    }
-    let is_abandoned = |node: Node| node.has_joined() && inventory.find(CLUSTER, &node.cluster_id).is_none();
-    let mut doomed = inventory.of_kind(NODE).into_iter().filter(|node| node.doomed);
-    if let Some(node) = doomed.find(|node| Node::of(&node.record.object).is_ok_and(is_abandoned)) {
-        let problem = Problem::new(
-            Path::default(),
-            format!("{} would be reset, though its cluster is only forgotten", node.address),
-        )
-        .hint("Forget the nodes too, with `removed` blocks that say `destroy = false`.".to_owned());
-        findings.push(refusal(&node.address, problem));
-    }
-    findings
+    findings.chain(running::survival(inventory, outages, peers)).collect()
 }
 
 impl Checker<'_> {
-    fn add(&mut self, severity: Severity, peer: usize, problem: Problem) {
+    pub fn add(&mut self, severity: Severity, peer: usize, problem: Problem) {
         self.findings.push(Finding { severity, peer: Some(peer), problem });
     }
 
-    fn nodes(&self) -> impl Iterator<Item = usize> + '_ {
+    pub fn nodes(&self) -> impl Iterator<Item = usize> + '_ {
         self.family.control_planes.iter().chain(&self.family.workers).copied()
     }
 
-    fn has_joined(&self, node: usize) -> bool {
-        self.peers[node]
-            .prior
-            .is_some_and(|prior| self.joined.iter().any(|one| prior.field("id").as_str() == Some(&one.id)))
+    /// The stored node of this peer, if it has joined.
+    pub fn stored(&self, node: usize) -> Option<&Node> {
+        let id = self.peers[node].prior?.field("id").as_str()?;
+        self.joined.iter().find(|one| one.id == id)
     }
 
     fn shape(&mut self) {
@@ -136,12 +93,28 @@ impl Checker<'_> {
         let remedy =
             "Set `endpoint` to a balancer, a virtual address or a DNS name that outlives any one node."
                 .to_owned();
-        if count > 1 && endpoint.is_null() {
+        let leaving = self
+            .family
+            .control_planes
+            .iter()
+            .filter(|&&node| peers[node].deletes() && self.stored(node).is_some());
+        let leaving: Vec<_> = leaving.filter_map(|&node| peers[node].prior).collect();
+        let surges =
+            self.family.control_planes.iter().any(|&node| peers[node].replaced && peers[node].create_first);
+        let moves = leaving.iter().any(|old| {
+            !planned.iter().any(|new| new.field("ssh").field("host") == old.field("ssh").field("host"))
+        });
+        if (count > 1 || surges || (moves && !planned.is_empty())) && endpoint.is_null() {
             self.add(
                 Severity::Error,
                 at,
                 Problem::new(Path::default(), "several control planes need a stable `endpoint`").hint(remedy),
             );
+        } else if !planned.is_empty() && leaving.iter().any(is_endpoint) && !planned.iter().any(is_endpoint) {
+            let problem = Problem::new("endpoint", "the control plane that is the endpoint would go")
+                .detail("Every node calls the API there, and a running cluster's endpoint cannot be changed.")
+                .hint("Give its replacement the same address.".to_owned());
+            self.add(Severity::Error, at, problem);
         } else if count > 1 && planned.iter().any(is_endpoint) {
             let problem = Problem::new(
                 "endpoint",
@@ -209,60 +182,6 @@ impl Checker<'_> {
                     Problem::new(path, headline).detail(format!("That is {}.", peer.address)),
                 );
             }
-        }
-    }
-
-    fn settings_of_a_running_cluster(&mut self) {
-        let (at, peers) = (self.family.cluster, self.peers);
-        let Some(prior) = peers[at].prior.filter(|_| !self.joined.is_empty()) else { return };
-        let is_fixed =
-            |name: &str| !["cni_manifest", "node_subnet"].contains(&name) && !HOST_SETTINGS.contains(&name);
-        let changed: Vec<_> = prior
-            .as_entries()
-            .unwrap_or_default()
-            .iter()
-            .filter(|(name, old)| is_fixed(name) && self.cluster.field(name) != old)
-            .collect();
-        for (name, _) in &changed {
-            let hint = format!(
-                "Undo the change. To lose the cluster and make a new one, pass:\n--replace '{}'",
-                peers[at].address
-            );
-            self.add(
-                Severity::Error,
-                at,
-                Problem::new(&**name, format!("`{name}` cannot be changed on a running cluster")).hint(hint),
-            );
-        }
-        let is_upgraded = |&node: &usize| {
-            self.has_joined(node) && !peers[node].replaced && peers[node].newly("version").is_some()
-        };
-        for node in Vec::from_iter(self.nodes().filter(is_upgraded).filter(|_| changed.is_empty())) {
-            let hint =
-                format!("To make the node anew at that version, pass:\n--replace '{}'", peers[node].address);
-            self.add(
-                Severity::Error,
-                node,
-                Problem::new("version", "the version of a running node cannot be changed").hint(hint),
-            );
-        }
-    }
-
-    fn replacements(&mut self) {
-        let (at, peers) = (self.family.cluster, self.peers);
-        let replaced: Vec<_> =
-            self.nodes().filter(|&node| peers[node].replaced && self.has_joined(node)).collect();
-        if let [first, _, ..] = replaced[..] {
-            let problem = Problem::new(
-                Path::default(),
-                format!("{} nodes of {} would be replaced at once", replaced.len(), peers[at].address),
-            )
-            .detail("The cluster could not be relied on to serve meanwhile.")
-            .hint(format!(
-                "Replace them one by one, starting with:\nkplan apply --target '{}'",
-                peers[first].address
-            ));
-            self.add(Severity::Error, at, problem);
         }
     }
 }

@@ -15,6 +15,8 @@ use crate::providers::{Attributes, Error, Inventory, Marker, Object, Result};
 
 /// What kubeadm gives its own.
 const CA_VALIDITY: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+/// In `private`, from a restore on.
+pub const INITIALISED: &str = "initialised";
 
 pub type Flags = BTreeMap<String, String>;
 
@@ -51,6 +53,7 @@ pub struct Cluster {
     pub etcd_args: Flags,
     pub patches: BTreeMap<String, String>,
     pub ca_cert_hash: String,
+    pub renew_before: Option<String>,
     /// With its nulls, which mean something.
     #[serde(skip)]
     pub config_patches: Json,
@@ -118,19 +121,38 @@ impl Cluster {
     }
 
     pub fn nodes(&self, inventory: &Inventory) -> Vec<Node> {
-        let read = inventory
-            .of_kind(NODE)
-            .into_iter()
-            .filter_map(|one| Some(Node { doomed: one.doomed, ..Node::of(&one.record.object).ok()? }));
+        let read = inventory.of_kind(NODE).into_iter().filter_map(|one| {
+            let node = Node::of(&one.record.object).ok()?;
+            Some(Node { doomed: one.doomed, lost: one.record.tainted.is_some() && node.is_down(), ..node })
+        });
         read.filter(|node| node.cluster_id == self.id).collect()
     }
 
-    /// Those that have joined, the ones that stay first.
+    /// Those that have joined: first the ones that answer, and of those the ones that stay.
     pub fn control_planes(&self, inventory: &Inventory) -> Vec<Node> {
         let mut nodes = self.nodes(inventory);
         nodes.retain(|node| node.is_control_plane() && node.has_joined());
-        nodes.sort_by_key(|node| node.doomed);
+        nodes.sort_by_key(|node| (node.is_down(), node.doomed));
         nodes
+    }
+
+    /// The same without `node`.
+    pub fn control_planes_beside(&self, inventory: &Inventory, node: &Node) -> Vec<Node> {
+        let mut others = self.control_planes(inventory);
+        others.retain(|other| other.id != node.id);
+        others
+    }
+
+    /// The ways to the API while `node` changes: itself only if no other will do.
+    pub fn ways_around(&self, inventory: &Inventory, node: &Node) -> Vec<Node> {
+        let mut ways = self.control_planes_beside(inventory, node);
+        ways.extend(node.is_control_plane().then(|| node.clone()));
+        ways
+    }
+
+    /// Whether it has run, though no node may be left to show it.
+    pub fn was_initialised(&self) -> bool {
+        self.object.private.contains_key(INITIALISED)
     }
 
     /// Where other nodes find the API.

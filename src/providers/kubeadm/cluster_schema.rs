@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{API_PORT, CLUSTER, version, with_port};
-use crate::lang::{Type, Value};
+use crate::lang::{Type, Value, duration};
 use crate::providers::kubernetes::check_documents;
 use crate::providers::local::{field, sensitive_if};
 use crate::providers::tls::pki::{self, Authority};
@@ -18,18 +18,6 @@ pub const AUTHORITIES: [[&str; 4]; 3] = [
     ["front_proxy_ca_cert_pem", "front_proxy_ca_key_pem", "front-proxy-ca", "front-proxy-ca"],
 ];
 pub const SERVICE_ACCOUNT_KEY: &str = "service_account_key_pem";
-
-/// What every host is set up from. A change of these updates each node in place.
-pub const HOST_SETTINGS: [&str; 8] = [
-    "package_repository",
-    "insecure_registries",
-    "registry_mirrors",
-    "ca_bundle",
-    "http_proxy",
-    "https_proxy",
-    "no_proxy",
-    "kubelet_args",
-];
 
 const CONFIG_KINDS: [&str; 5] = [
     "InitConfiguration",
@@ -50,8 +38,9 @@ const PATCH_TARGETS: [&str; 6] = [
 type Checked = Result<Value, String>;
 
 pub fn schema() -> Schema {
-    let docs = "A Kubernetes cluster's settings and keys. Its nodes are `kubeadm_node`s. Once it runs, only \
-                `cni_manifest` and the settings of hosts can be changed.";
+    let docs = "A Kubernetes cluster's settings and keys. Its nodes are `kubeadm_node`s. A new `version` \
+                or other settings roll through them. The name, endpoint, ranges, domain, proxy mode, cloud provider \
+                and keys of a running cluster cannot be changed.";
     let attributes = [identity(), hosts(), components(), keys()].into_iter().flatten().collect();
     Schema {
         loss: Disruption::Data,
@@ -182,6 +171,8 @@ fn keys() -> Vec<Attribute> {
         .sensitive()
         .replaces()
         .canonical(|key| pki::public_key_pem(key.as_str().unwrap_or_default()).map(|_| key.clone())),
+        Attribute::string("renew_before", "How long before the control planes' certificates expire a plan renews them. `30d` when left out.")
+            .canonical(|time| checked(time, |text| duration::parse(text).is_some(), "It must be a duration such as \"30d\" or \"720h\".")),
         Attribute::string("ca_cert_hash", "For `kubeadm join --discovery-token-ca-cert-hash`.").computed(),
     ];
     pairs.chain(others).collect()

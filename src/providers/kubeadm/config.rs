@@ -15,7 +15,7 @@ const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
 const PKI: &str = "/etc/kubernetes/pki";
 /// kubeadm mounts `pki` into the API server, so what is under it needs no volume of its own.
 const EXTRAS: &str = "/etc/kubernetes/pki/kplan";
-const PATCHES: &str = "/etc/kubernetes/kplan/patches";
+pub const PATCHES: &str = "/etc/kubernetes/kplan/patches";
 
 /// By path.
 pub type Files = Vec<(String, String)>;
@@ -28,6 +28,11 @@ pub fn init(cluster: &Cluster, node: &Node, token: &str) -> String {
         "nodeRegistration": registration(cluster, Some(node)),
         "patches": {"directory": PATCHES},
     });
+    format!("{}\n{}", document(cluster, API_VERSION, "InitConfiguration", init), shared(cluster, node))
+}
+
+/// The documents that the cluster keeps, for all its nodes.
+pub fn shared(cluster: &Cluster, node: &Node) -> String {
     let proxy = (cluster.proxy_mode != "none").then(|| {
         document(
             cluster,
@@ -37,7 +42,6 @@ pub fn init(cluster: &Cluster, node: &Node, token: &str) -> String {
         )
     });
     let documents = [
-        document(cluster, API_VERSION, "InitConfiguration", init),
         document(cluster, API_VERSION, "ClusterConfiguration", cluster_configuration(cluster, node)),
         document(
             cluster,
@@ -150,12 +154,14 @@ fn merge(target: &mut Json, patch: &Json) {
     *target = Json::Object(entries);
 }
 
+pub fn patches(cluster: &Cluster) -> Files {
+    cluster.patches.iter().map(|(name, text)| (format!("{PATCHES}/{name}"), text.clone())).collect()
+}
+
 /// What must be on a host before kubeadm runs.
-pub fn files(cluster: &Cluster, control_plane: bool) -> Result<Files> {
-    let mut files = Files::from_iter(
-        cluster.patches.iter().map(|(name, text)| (format!("{PATCHES}/{name}"), text.clone())),
-    );
-    if !control_plane {
+pub fn files(cluster: &Cluster, node: &Node) -> Result<Files> {
+    let mut files = patches(cluster);
+    if !node.is_control_plane() {
         return Ok(files);
     }
     for [certificate, key, _, place] in AUTHORITIES {
@@ -169,7 +175,7 @@ pub fn files(cluster: &Cluster, control_plane: bool) -> Result<Files> {
     ]);
     let (etcd, webhook) = (cluster.external_etcd.as_ref(), cluster.webhook_authentication.as_ref());
     let extras = [
-        ("authentication.json", (!cluster.oidc.is_empty()).then(|| authentication(cluster))),
+        ("authentication.json", (!cluster.oidc.is_empty()).then(|| authentication(cluster, node))),
         (
             "webhook.json",
             webhook.map(|webhook| webhook_kubeconfig(&webhook.url, webhook.ca_cert_pem.is_some())),
@@ -183,7 +189,7 @@ pub fn files(cluster: &Cluster, control_plane: bool) -> Result<Files> {
     Ok(files)
 }
 
-fn authentication(cluster: &Cluster) -> String {
+fn authentication(cluster: &Cluster, node: &Node) -> String {
     let issuers = cluster.oidc.iter().map(|oidc| {
         json!({
             "issuer": {"url": oidc.issuer_url, "audiences": [oidc.client_id], "certificateAuthority": oidc.ca_cert_pem},
@@ -193,7 +199,7 @@ fn authentication(cluster: &Cluster) -> String {
             },
         })
     });
-    let version = if Version::parse(&cluster.version).is_some_and(|version| version.minor >= 34) {
+    let version = if Version::parse(&node.version).is_some_and(|version| version.minor >= 34) {
         "v1"
     } else {
         "v1beta1"

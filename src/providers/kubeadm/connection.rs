@@ -1,17 +1,16 @@
 //! Hands each call of the engine to the type that it is about.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::join_all;
 
 use super::cluster::{self, Cluster, no_control_plane};
 use super::node::{self, ADDRESS, Node};
-use super::{CLUSTER, JOIN, NODE, PROVIDER, api, checks, join, leave, registration, token};
+use super::observe::{self, Outages};
+use super::{CLUSTER, JOIN, NODE, PROVIDER, api, backup, checks, health, join, leave};
 use crate::providers::kubernetes::{Access, Client};
-use crate::providers::local::{object, text, with};
+use crate::providers::local::{object, with};
 use crate::providers::{
     Attributes, Connection, Connector, Environment, Error, Finding, Marker, Object, Observed, Operation,
     Peer, Result, simulated,
@@ -25,6 +24,8 @@ struct Kubeadm {
     environment: Environment,
     /// In the sandbox, what stands in for all that needs a host.
     simulation: Option<Arc<dyn Connection>>,
+    /// What the refresh has found, for the checks to report.
+    outages: Mutex<Outages>,
 }
 
 #[async_trait]
@@ -35,82 +36,16 @@ impl Connector for KubeadmConnector {
         environment: &Environment,
     ) -> Result<Arc<dyn Connection>> {
         let simulation = environment.sandbox.as_ref().map(|_| simulated::connection(PROVIDER));
-        Ok(Arc::new(Kubeadm { environment: environment.clone(), simulation }))
+        Ok(Arc::new(Kubeadm { environment: environment.clone(), simulation, outages: Mutex::default() }))
     }
-}
-
-impl Kubeadm {
-    async fn reach(&self, cluster: &Cluster) -> Result<Access> {
-        api::reach(&self.environment, cluster, &cluster.control_planes(&self.environment.inventory)).await
-    }
-
-    async fn client(&self, cluster_id: &str) -> Result<Client> {
-        Client::new(
-            self.reach(&Cluster::find(&self.environment.inventory, cluster_id)?).await?,
-            &self.environment,
-        )
-    }
-
-    async fn patient_client(&self, cluster: &Cluster, operation: &Operation) -> Result<Client> {
-        api::client(
-            &self.environment,
-            cluster,
-            &cluster.control_planes(&self.environment.inventory),
-            operation,
-        )
-        .await
-    }
-}
-
-fn cluster_id(object: &Object) -> &str {
-    text(&object.attributes, "cluster_id").unwrap_or_default()
-}
-
-async fn observe(kind: &str, prior: &Object, client: &Result<Client>) -> Result<Observed> {
-    let mut observed = Observed::from(prior.clone());
-    if kind == JOIN {
-        let path = token::path(text(&prior.attributes, "token").unwrap_or_default());
-        if client.clone()?.get(&path).await?.is_none() {
-            observed.notes.push("Its token has expired or was revoked. `--replace` makes a new one.".into());
-        }
-        return Ok(observed);
-    }
-    let node = Node::of(prior)?;
-    if !node.has_joined() {
-        return Ok(observed);
-    }
-    Ok(match client.clone()?.get(&registration::path(&node.name)).await? {
-        Some(live) => registration::observe(&node, &live),
-        None => Observed { broken: Some("it is no longer in the cluster".into()), ..observed },
-    })
 }
 
 #[async_trait]
 impl Connection for Kubeadm {
     async fn refresh(&self, objects: &[(&str, &Object)]) -> Vec<Result<Option<Observed>>> {
-        if let Some(simulation) = &self.simulation {
-            return simulation.refresh(objects).await;
-        }
-        let ids: BTreeSet<_> = objects.iter().map(|(_, object)| cluster_id(object)).collect();
-        let clients: BTreeMap<_, _> =
-            ids.iter().copied().zip(join_all(ids.iter().map(|id| self.client(id))).await).collect();
-        let seen =
-            join_all(objects.iter().map(|(kind, prior)| observe(kind, prior, &clients[cluster_id(prior)])))
-                .await;
-        let mut warned = BTreeSet::new();
-        // Silence is never a reason to replace anything, and is worth one note for a cluster.
-        let settle = |(&(_, prior), seen): (&(&str, &Object), Result<Observed>)| {
-            Ok(Some(seen.unwrap_or_else(|error| {
-                let cause = Vec::from_iter(error.message.split_whitespace()).join(" ");
-                let note =
-                    format!("Its cluster could not be read, so the nodes are taken as recorded: {cause}.");
-                Observed {
-                    notes: Vec::from_iter(warned.insert(cluster_id(prior).to_owned()).then_some(note)),
-                    ..prior.clone().into()
-                }
-            })))
-        };
-        objects.iter().zip(seen).map(settle).collect()
+        let (seen, outages) = observe::refresh(&self.environment, objects, self.simulation.is_some()).await;
+        *self.outages.lock().unwrap_or_else(PoisonError::into_inner) = outages;
+        seen.into_iter().map(|seen| Ok(Some(seen))).collect()
     }
 
     /// Notes are made before kubeadm or the API is called, so without them nothing has happened.
@@ -126,7 +61,8 @@ impl Connection for Kubeadm {
     }
 
     async fn check(&self, peers: &[Peer<'_>]) -> Vec<Finding> {
-        let mut findings = checks::run(&self.environment.inventory, peers);
+        let outages = self.outages.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let mut findings = checks::run(&self.environment.inventory, &outages, peers);
         if let Some(simulation) = &self.simulation {
             findings.extend(simulation.check(peers).await);
         }
@@ -154,15 +90,31 @@ impl Connection for Kubeadm {
         }
     }
 
-    async fn await_ready(&self, _kind: &str, object: &Object, operation: &Operation) -> Result<()> {
-        let node = Node::of(object)?;
-        if self.simulation.is_some() || !node.wait_for_ready {
-            return Ok(());
+    async fn ailments(&self, _kind: &str, objects: &[&Object]) -> Result<Vec<Option<String>>> {
+        let nodes = objects.iter().map(|object| Node::of(object)).collect::<Result<Vec<_>>>()?;
+        let Some(first) = nodes.first().filter(|_| self.simulation.is_none()) else {
+            return Ok(vec![None; nodes.len()]);
+        };
+        health::ailments(
+            &self.environment,
+            &Cluster::find(&self.environment.inventory, &first.cluster_id)?,
+            &nodes,
+        )
+        .await
+    }
+
+    async fn withdraw(&self, _kind: &str, object: &Object, operation: &Operation) -> Result<()> {
+        match self.simulation {
+            Some(_) => Ok(()),
+            None => leave::withdraw(&self.environment, &Node::of(object)?, operation).await,
         }
-        let client = self
-            .patient_client(&Cluster::find(&self.environment.inventory, &node.cluster_id)?, operation)
-            .await?;
-        registration::await_ready(&client, &node.name, operation).await
+    }
+
+    async fn await_ready(&self, _kind: &str, object: &Object, operation: &Operation) -> Result<()> {
+        match self.simulation {
+            Some(_) => Ok(()),
+            None => health::return_to_service(&self.environment, &Node::of(object)?, operation).await,
+        }
     }
 
     async fn update(
@@ -173,14 +125,19 @@ impl Connection for Kubeadm {
         operation: &Operation,
     ) -> Result<Object> {
         let updated = Object { attributes: planned.clone(), private: prior.private.clone() };
-        match kind {
-            _ if self.simulation.is_some() => {}
-            NODE => return node::update(&self.environment, prior, planned, operation).await,
-            CLUSTER if prior.attributes.get("cni_manifest") != planned.get("cni_manifest") => {
-                let cluster = Cluster::of(&updated)?;
-                if !cluster.control_planes(&self.environment.inventory).is_empty() {
-                    node::apply_cni(&self.patient_client(&cluster, operation).await?, &cluster, operation)
-                        .await?;
+        let changes = |name: &str| prior.attributes.get(name) != planned.get(name);
+        match (kind, &self.simulation) {
+            (NODE, Some(simulation)) => return simulation.update(kind, prior, planned, operation).await,
+            (NODE, None) => return node::update(&self.environment, prior, planned, operation).await,
+            (CLUSTER, None) => {
+                let (cluster, inventory) = (Cluster::of(&updated)?, &self.environment.inventory);
+                if changes("version") {
+                    backup::before_upgrade(&self.environment, &cluster, operation).await?;
+                }
+                let ways = cluster.control_planes(inventory);
+                if changes("cni_manifest") && ways.iter().any(|node| !node.lost) {
+                    let client = api::client(&self.environment, &cluster, &ways, operation).await?;
+                    node::apply_cni(&client, &cluster, operation).await?;
                 }
             }
             _ => {}
@@ -198,7 +155,8 @@ impl Connection for Kubeadm {
     }
 
     async fn access(&self, _kind: &str, cluster: &Object) -> Result<Access> {
-        self.reach(&Cluster::of(cluster)?).await
+        let cluster = Cluster::of(cluster)?;
+        api::reach(&self.environment, &cluster, &cluster.control_planes(&self.environment.inventory)).await
     }
 
     async fn user_access(&self, _kind: &str, cluster: &Object) -> Result<Access> {

@@ -6,8 +6,11 @@ use tokio::time::sleep;
 
 use super::api::{POLL, insist};
 use super::registration::{self, items};
-use crate::providers::kubernetes::{Client, accepted, segment};
+use crate::providers::kubernetes::{Client, accepted};
 use crate::providers::{Operation, Result};
+
+/// An annotation of a Node that kplan has drained: `kplan`, or `user` if it was cordoned already.
+pub const CORDON_MARK: &str = "kplan/cordoned-by";
 
 /// What belongs to the node itself, or has ended, needs no other place.
 fn must_move(pod: &Json) -> bool {
@@ -17,19 +20,31 @@ fn must_move(pod: &Json) -> bool {
     !is_bound && pod["status"]["phase"] != "Succeeded" && pod["status"]["phase"] != "Failed"
 }
 
-/// Evicts, so that disruption budgets hold. Only a node that is `alive` can report its pods gone.
-pub async fn drain(client: &Client, name: &str, alive: bool, operation: &Operation) -> Result<()> {
-    let (node, cordon) = (registration::path(name), json!({"spec": {"unschedulable": true}}));
+/// Evicts, so that disruption budgets hold. A node that is not in the cluster has nothing to give up.
+pub async fn drain(client: &Client, name: &str, operation: &Operation) -> Result<()> {
+    let (node, query) = (registration::path(name), registration::pods_path(name));
+    let Some(live) = insist(operation, || client.get(&node)).await? else { return Ok(()) };
+    let by = if live["spec"]["unschedulable"] == true { "user" } else { "kplan" };
+    let by = live["metadata"]["annotations"][CORDON_MARK].as_str().unwrap_or(by);
+    let cordon = json!({"metadata": {"annotations": {CORDON_MARK: by}}, "spec": {"unschedulable": true}});
     insist(operation, || client.merge_patch(&node, &cordon)).await?;
-    let query = format!("/api/v1/pods?fieldSelector={}", segment(&format!("spec.nodeName={name}")));
+    let two = insist(operation, || client.get("/api/v1/nodes?limit=2")).await?.unwrap_or_default();
+    if items(&two, "/items").len() < 2 {
+        // The pods have no other place, and a budget would hold them for ever.
+        return Ok(());
+    }
     loop {
+        // Only a kubelet that reports can say that its pods have ended.
+        let alive = insist(operation, || client.get(&node))
+            .await?
+            .is_some_and(|live| !registration::is_silent(&live));
         let list = insist(operation, || client.get(&query)).await?.unwrap_or_default();
         let mut obstacles = Vec::new();
         for pod in items(&list, "/items").iter().filter(|pod| must_move(pod)) {
             let [namespace, name] =
                 ["namespace", "name"].map(|field| pod["metadata"][field].as_str().unwrap_or_default());
             let refusal = match pod["metadata"]["deletionTimestamp"].is_null() {
-                true => insist(operation, || evict(client, namespace, name)).await?,
+                true => insist(operation, || evict(client, pod)).await?,
                 false => None,
             };
             match refusal {
@@ -47,8 +62,9 @@ pub async fn drain(client: &Client, name: &str, alive: bool, operation: &Operati
 }
 
 /// Returns why not, if a budget forbids it for now.
-async fn evict(client: &Client, namespace: &str, name: &str) -> Result<Option<String>> {
-    let path = format!("/api/v1/namespaces/{}/pods/{}/eviction", segment(namespace), segment(name));
+async fn evict(client: &Client, pod: &Json) -> Result<Option<String>> {
+    let path = format!("{}/eviction", registration::pod_path(pod));
+    let (name, namespace) = (&pod["metadata"]["name"], &pod["metadata"]["namespace"]);
     let body = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name, "namespace": namespace}});
     match client.request(Method::POST, &path, "application/json", Some(&body)).await? {
         (404, _) => Ok(None),

@@ -57,7 +57,13 @@ pub fn families(peers: &[Peer<'_>]) -> Vec<Family> {
 
 pub fn implied(peers: &[Peer<'_>]) -> Vec<(usize, usize)> {
     let mut edges = Vec::new();
-    for Family { control_planes, workers, contents, .. } in families(peers) {
+    for Family { cluster, control_planes, workers, contents } in families(peers) {
+        // What follows the cluster's version may need it of every API server.
+        if peers[cluster].prior.is_some() && peers[cluster].newly("version").is_some() {
+            edges.extend(
+                contents.iter().flat_map(|&user| control_planes.iter().map(move |&node| (user, node))),
+            );
+        }
         // etcd takes one new member at a time, and so they also leave one by one.
         for (turn, &node) in control_planes.iter().enumerate() {
             edges.extend(control_planes[..turn].iter().map(|&earlier| (node, earlier)));

@@ -1,36 +1,141 @@
 //! etcd's members, through its JSON gateway on the control planes that stay.
 
+use std::time::Duration;
+
 use futures::future::join_all;
 use serde_json::{Value as Json, json};
+use tokio::time::timeout;
 
 use super::api::{self, insist};
 use super::cluster::Cluster;
 use super::node::Node;
-use super::registration::items;
+use super::registration::{self, items};
 use super::with_port;
 use crate::providers::kubernetes::Client;
 use crate::providers::{Environment, Error, Operation, Result};
 
 const CLIENT_PORT: u16 = 2379;
 const PEER_PORT: u16 = 2380;
+const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 
-/// A member that answers and has a leader.
-struct Survivor {
+/// A member that answers.
+struct Witness {
     client: Client,
     id: Json,
+    /// `None` while it has none.
+    leader: Option<Json>,
 }
 
-async fn survivor(environment: &Environment, cluster: &Cluster, node: &Node) -> Option<Survivor> {
+async fn ask(environment: &Environment, cluster: &Cluster, node: &Node) -> Option<Witness> {
     let access = api::tunnel(environment, node, &cluster.etcd_ca(), CLIENT_PORT, "localhost").await.ok()?;
     let client = Client::new(access, environment).ok()?;
-    let status = client.post("/v3/maintenance/status", &json!({})).await.ok()?;
-    (status["leader"].is_string() && status["leader"] != "0")
-        .then(|| Survivor { client, id: status["header"]["member_id"].clone() })
+    let status = timeout(ANSWER_LIMIT, client.post("/v3/maintenance/status", &json!({}))).await.ok()?.ok()?;
+    let leader = Some(status["leader"].clone()).filter(|leader| leader.is_string() && leader != "0");
+    Some(Witness { client, id: status["header"]["member_id"].clone(), leader })
+}
+
+async fn ask_all(environment: &Environment, cluster: &Cluster, nodes: &[Node]) -> Vec<Witness> {
+    join_all(nodes.iter().map(|node| ask(environment, cluster, node))).await.into_iter().flatten().collect()
+}
+
+pub async fn is_healthy(environment: &Environment, cluster: &Cluster, node: &Node) -> bool {
+    ask(environment, cluster, node).await.is_some_and(|witness| witness.leader.is_some())
+}
+
+/// Whether members say that they have no leader. Silence proves nothing.
+pub async fn has_lost_quorum(environment: &Environment, cluster: &Cluster, nodes: &[Node]) -> bool {
+    let answers = ask_all(environment, cluster, nodes).await;
+    !answers.is_empty() && answers.iter().all(|witness| witness.leader.is_none())
 }
 
 /// Whether the `voters` that stay would have a quorum, with `healthy` of them answering.
 pub fn keeps_quorum(voters: usize, healthy: usize) -> bool {
     healthy > voters / 2
+}
+
+pub fn peer_url(node: &Node) -> String {
+    format!("https://{}", with_port(&node.address, PEER_PORT))
+}
+
+/// A member that never started has no name yet.
+fn is_member_of(member: &Json, node: &Node) -> bool {
+    member["name"] == node.name.as_str() || items(member, "/peerURLs").contains(&peer_url(node).into())
+}
+
+/// etcd as the control planes that stay see it.
+struct View {
+    /// Those that have a leader. There is one at least.
+    survivors: Vec<Witness>,
+    members: Vec<Json>,
+}
+
+impl View {
+    async fn of(environment: &Environment, cluster: &Cluster, others: &[Node]) -> Result<Self> {
+        let mut survivors = ask_all(environment, cluster, others).await;
+        survivors.retain(|witness| witness.leader.is_some());
+        let first =
+            survivors.first().ok_or_else(|| Error::new("no other etcd member answers and has a leader"))?;
+        let list = first.client.post("/v3/cluster/member/list", &json!({})).await?;
+        Ok(Self { members: items(&list, "/members").to_vec(), survivors })
+    }
+
+    fn require_quorum_without(&self, member: &Json) -> Result<()> {
+        let staying =
+            self.members.iter().filter(|other| other["ID"] != member["ID"] && other["isLearner"] != true);
+        let answers = |other: &&Json| self.survivors.iter().any(|survivor| survivor.id == other["ID"]);
+        let (voters, healthy) = (staying.clone().count(), staying.filter(answers).count());
+        let message =
+            format!("etcd would lose its quorum: of the {voters} members that would stay, {healthy} answer");
+        let refusal =
+            Error::new(message).hint("Mend or replace the control planes that are down first.".to_owned());
+        if keeps_quorum(voters, healthy) { Ok(()) } else { Err(refusal) }
+    }
+
+    async fn remove(&self, member: &Json) -> Result<()> {
+        self.require_quorum_without(member)?;
+        self.survivors[0]
+            .client
+            .post("/v3/cluster/member/remove", &json!({"ID": member["ID"]}))
+            .await
+            .map(drop)
+    }
+}
+
+/// etcd refuses for a few seconds after any member has joined or left.
+async fn persist<F: Future<Output = Result<()>>>(
+    operation: &Operation,
+    attempt: impl Fn() -> F,
+) -> Result<()> {
+    insist(operation, || async { attempt().await.map_err(|error| Error { refused: false, ..error }) }).await
+}
+
+/// Makes sure that the others can do without `leaving`, and has it hand over if it leads.
+pub async fn prepare_removal(
+    environment: &Environment,
+    cluster: &Cluster,
+    others: &[Node],
+    leaving: &Node,
+    operation: &Operation,
+) -> Result<()> {
+    let attempt = || async {
+        let view = View::of(environment, cluster, others).await?;
+        let Some(member) = view.members.iter().find(|member| is_member_of(member, leaving)) else {
+            return Ok(());
+        };
+        view.require_quorum_without(member)?;
+        let heir = &view.survivors[0];
+        if heir.leader.as_ref() == Some(&member["ID"])
+            && let Some(leader) = ask(environment, cluster, leaving).await
+        {
+            // Without it there is an election, which only takes longer.
+            let _ = leader
+                .client
+                .post("/v3/maintenance/transfer-leadership", &json!({"targetID": heir.id}))
+                .await;
+        }
+        Ok(())
+    };
+    persist(operation, attempt).await
 }
 
 /// Takes the member of `leaving` out, if it has one and the others can do without it.
@@ -42,41 +147,37 @@ pub async fn remove_member(
     operation: &Operation,
 ) -> Result<()> {
     operation.waiting_for("etcd to let its member go");
-    // A member that never started has no name yet.
-    let peer_url = Json::from(format!("https://{}", with_port(&leaving.address, PEER_PORT)));
-    let is_leaving = |member: &&Json| {
-        member["name"] == leaving.name.as_str() || items(member, "/peerURLs").contains(&peer_url)
-    };
     let attempt = || async {
-        let survivors: Vec<_> = join_all(others.iter().map(|node| survivor(environment, cluster, node)))
-            .await
-            .into_iter()
-            .flatten()
-            .collect();
-        let first =
-            survivors.first().ok_or_else(|| Error::new("no other etcd member answers and has a leader"))?;
-        let list = first.client.post("/v3/cluster/member/list", &json!({})).await?;
-        let Some(member) = items(&list, "/members").iter().find(is_leaving) else { return Ok(()) };
-        let staying: Vec<_> = items(&list, "/members")
-            .iter()
-            .filter(|other| other["ID"] != member["ID"] && other["isLearner"] != true)
-            .collect();
-        let healthy = staying
-            .iter()
-            .filter(|other| survivors.iter().any(|survivor| survivor.id == other["ID"]))
-            .count();
-        if !keeps_quorum(staying.len(), healthy) {
-            let message = format!(
-                "etcd would lose its quorum: of the {} members that would stay, {healthy} answer",
-                staying.len()
-            );
-            return Err(Error::new(message)
-                .hint("Mend or replace the control planes that are down first.".to_owned()));
+        let view = View::of(environment, cluster, others).await?;
+        match view.members.iter().find(|member| is_member_of(member, leaving)) {
+            Some(member) => view.remove(member).await,
+            None => Ok(()),
         }
-        first.client.post("/v3/cluster/member/remove", &json!({"ID": member["ID"]})).await.map(drop)
     };
-    // etcd refuses for a few seconds after any member has joined or left.
-    insist(operation, || async { attempt().await.map_err(|error| Error { refused: false, ..error }) }).await
+    persist(operation, attempt).await
+}
+
+/// Takes out the members that neither state nor the cluster has a node for. They would fail a join.
+pub async fn remove_strays(
+    environment: &Environment,
+    client: &Client,
+    cluster: &Cluster,
+    others: &[Node],
+    operation: &Operation,
+) -> Result<()> {
+    let known = cluster.nodes(&environment.inventory);
+    let attempt = || async {
+        let view = View::of(environment, cluster, others).await?;
+        for member in
+            view.members.iter().filter(|member| !known.iter().any(|node| is_member_of(member, node)))
+        {
+            if client.get(&registration::path(member["name"].as_str().unwrap_or_default())).await?.is_none() {
+                view.remove(member).await?;
+            }
+        }
+        Ok(())
+    };
+    persist(operation, attempt).await
 }
 
 #[cfg(test)]

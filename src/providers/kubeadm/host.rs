@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use super::cluster::Cluster;
-use super::config::Files;
+use super::config::{self, Files};
 use super::node::Node;
 use super::setup::{self, Inputs};
+use super::token;
 use crate::providers::ssh::{self, Host, Patience};
 use crate::providers::{Environment, Error, Object, Operation, Result};
+
+const RUNNING_STEPS: &str = include_str!("running.sh");
 
 pub struct Machine<'a> {
     host: Arc<Host>,
@@ -54,6 +57,11 @@ impl Facts {
     }
 }
 
+/// Runs a line beside the steps, and gives its output. `what` completes "cannot …".
+pub async fn call(host: &Host, what: &str, line: &str, inputs: &Inputs) -> Result<String> {
+    host.run(&inputs.script(what, &format!("{RUNNING_STEPS}\n{line}"))).await
+}
+
 impl<'a> Machine<'a> {
     pub async fn connect(
         environment: &Environment,
@@ -69,9 +77,29 @@ impl<'a> Machine<'a> {
     }
 
     /// `what` completes "cannot …".
-    async fn step(&self, what: &str, function: &str, inputs: &Inputs) -> Result<()> {
+    pub async fn step(&self, what: &str, function: &str, inputs: &Inputs) -> Result<()> {
         self.operation.waiting_for(format!("the host to {what}"));
-        self.host.run(&inputs.script(what, &format!("step {function}"))).await.map(drop)
+        call(&self.host, what, &format!("step {function}"), inputs).await.map(drop)
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    /// A step that runs kubeadm with the cluster's configuration, and the files that this names.
+    pub async fn configured_step(
+        &self,
+        what: &str,
+        function: &str,
+        (cluster, node): (&Cluster, &Node),
+        more: impl FnOnce(Inputs, &mut Files) -> Inputs,
+    ) -> Result<()> {
+        let mut files = config::files(cluster, node)?;
+        let token = token::generate();
+        let inputs =
+            Inputs::default().var("config", config::init(cluster, node, &token)).secret("token", token);
+        let inputs = more(inputs, &mut files);
+        self.step(what, function, &inputs.files(files)).await
     }
 
     /// Waits for a step that a killed run has left running.
@@ -94,13 +122,18 @@ impl<'a> Machine<'a> {
     }
 
     pub async fn set_up(&self, cluster: &Cluster, node: &Node) -> Result<()> {
-        let inputs =
-            setup::set_up(cluster, &node.version, &node.kubelet_args, node.install_script.as_deref());
+        let inputs = set_up_inputs(cluster, node);
         self.step(&format!("install and set up Kubernetes {}", node.version), "set_up", &inputs).await?;
         if node.is_control_plane() && !node.has_joined() {
             self.step("pull the control plane's images", "pull_images", &inputs).await?;
         }
         Ok(())
+    }
+
+    /// What an upgrade needs, and leaves the kubelet as it is.
+    pub async fn install_kubeadm(&self, cluster: &Cluster, node: &Node) -> Result<()> {
+        let inputs = set_up_inputs(cluster, node);
+        self.step(&format!("install kubeadm {}", node.version), "install_kubeadm", &inputs).await
     }
 
     pub async fn authorize(&self, keys: &[String]) -> Result<()> {
@@ -118,7 +151,7 @@ impl<'a> Machine<'a> {
 
     pub async fn enter(&self, entry: Entry<'_>) -> Result<()> {
         self.step(
-            &format!("run `kubeadm {}`", if entry.founds { "init" } else { "join" }),
+            &format!("run `kubeadm {}`", entry.action.split(' ').next().unwrap_or_default()),
             "enter",
             &entry.inputs(),
         )
@@ -126,10 +159,15 @@ impl<'a> Machine<'a> {
     }
 }
 
+fn set_up_inputs(cluster: &Cluster, node: &Node) -> Inputs {
+    setup::set_up(cluster, &node.version, &node.kubelet_args, node.install_script.as_deref())
+}
+
 /// A run of `kubeadm init` or `kubeadm join`.
 pub struct Entry<'a> {
     pub cluster_id: &'a str,
-    pub founds: bool,
+    /// kubeadm's arguments, but for the config.
+    pub action: &'static str,
     pub membership: &'a str,
     pub config: String,
     pub token: &'a str,
@@ -140,7 +178,7 @@ impl Entry<'_> {
     pub fn inputs(self) -> Inputs {
         Inputs::default()
             .var("owner", self.cluster_id)
-            .var("action", if self.founds { "init --skip-token-print" } else { "join" })
+            .var("action", self.action)
             .var("membership", self.membership)
             .var("config", self.config)
             .secret("token", self.token)

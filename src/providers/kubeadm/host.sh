@@ -91,8 +91,9 @@ is_installed() {
 
 apt_get() { retry apt-get -q -o DPkg::Lock::Timeout=300 -o APT::Update::Error-Mode=any "$@"; }
 
+# install_packages PACKAGE...
 install_packages() {
-  local url=$package_repository/core:/stable:/v${version%.*}/deb key=/etc/apt/keyrings/kubernetes.asc text
+  local url=$package_repository/core:/stable:/v${version%.*}/deb key=/etc/apt/keyrings/kubernetes.asc text mode=644
   local install=(apt_get install -y --no-install-recommends --allow-change-held-packages --allow-downgrades)
   # An earlier try may have left a wrong repository, or been cut off.
   rm -f /etc/apt/sources.list.d/kubernetes.list
@@ -103,20 +104,26 @@ install_packages() {
   fi
   text=$(retry curl -fsSL --max-time 60 --config - <<<"url = \"$url/Release.key\"")
   put 644 "$key" "$text" || true
-  put 644 /etc/apt/sources.list.d/kubernetes.list "deb [signed-by=$key] $url/ /"
+  [[ $url != *@* ]] || mode=600
+  put $mode /etc/apt/sources.list.d/kubernetes.list "deb [signed-by=$key] $url/ /"
   apt_get update
   has containerd || install+=(containerd)
-  "${install[@]}" {kubeadm,kubelet,kubectl}="$version-*"
+  "${install[@]}" "${@/%/=$version-*}"
+}
+
+use_proxy() {
+  local line
+  while IFS= read -r line; do [[ -z $line ]] || export "${line?}"; done <<<"$proxy"
 }
 
 install_programs() {
-  local line
-  while IFS= read -r line; do [[ -z $line ]] || export "${line?}"; done <<<"$proxy"
+  local name
+  use_proxy
   if [[ -n $install_script ]]; then
     is_installed || KUBERNETES_VERSION=$version bash -euo pipefail <(printf '%s\n' "$install_script")
   elif has apt-get; then
-    { is_installed && has containerd; } || install_packages
-    ! dpkg -s kubeadm kubelet kubectl >/dev/null 2>&1 || apt-mark hold kubeadm kubelet kubectl
+    { is_installed && has containerd; } || install_packages kubeadm kubelet kubectl
+    for name in kubeadm kubelet kubectl; do ! dpkg -s $name >/dev/null 2>&1 || apt-mark hold $name; done
   fi
   is_installed || die "The host does not have kubeadm and kubelet $version. Use an image that has them, or set install_script."
 }
@@ -182,16 +189,23 @@ reset() {
   rm -f $OWN/joined /etc/kubernetes/{admin,super-admin}.conf
   kubeadm reset --force --skip-phases remove-etcd-member
   rm -rf /var/lib/etcd/member /etc/cni/net.d/* $OWN/{patches,kubeadm.yaml,owner}
+  # They have addresses of the pod range that the node had.
+  for link in cni0 flannel.1; do ip link delete $link 2>/dev/null || true; done
 }
 
-# Runs `kubeadm init` or `kubeadm join`. The config holds a token, so it does not stay.
-enter() {
-  put 644 $OWN/owner "$owner" || true
+# What kubeadm reads. The config holds a token, so it does not stay.
+write_settings() {
   rm -rf $OWN/patches
   mkdir -p $OWN/patches
   put_files
   trap 'rm -f $OWN/kubeadm.yaml' EXIT
   put 600 $OWN/kubeadm.yaml "$config" || true
+}
+
+# Runs `kubeadm init` or `kubeadm join`.
+enter() {
+  put 644 $OWN/owner "$owner" || true
+  write_settings
   # shellcheck disable=SC2086
   kubeadm $action --config $OWN/kubeadm.yaml
   put 644 $OWN/joined "${membership:-$(uname -n | tr "[:upper:]" "[:lower:]")}" || true

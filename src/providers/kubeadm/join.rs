@@ -87,8 +87,8 @@ pub async fn create(
 }
 
 fn cloud_init(cluster: &Cluster, endpoint: &str, token: &str) -> Result<String> {
-    let (config, files) = (config::join(cluster, None, endpoint, token), config::files(cluster, false)?);
-    let entry = Entry { cluster_id: &cluster.id, founds: false, membership: "", config, token, files };
+    let (config, files) = (config::join(cluster, None, endpoint, token), config::patches(cluster));
+    let entry = Entry { cluster_id: &cluster.id, action: "join", membership: "", config, token, files };
     let steps = [
         ("set_up", setup::set_up(cluster, &cluster.version, &Flags::new(), None)),
         ("enter", entry.inputs()),

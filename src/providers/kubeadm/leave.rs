@@ -1,21 +1,41 @@
-//! Takes a node out of its cluster.
+//! Takes a node out of service, and out of its cluster.
 
 use super::cluster::Cluster;
 use super::host::Machine;
 use super::node::Node;
-use super::{CLUSTER, api, drain, etcd, registration};
+use super::setup::Inputs;
+use super::{CLUSTER, api, backup, drain, etcd, publish, registration};
 use crate::providers::ssh::Patience;
-use crate::providers::{Environment, Error, Object, Operation, Result};
+use crate::providers::{Attributes, Environment, Error, Object, Operation, Result};
+
+/// In `private`: its removal has gone too far for it to serve again.
+pub const LEAVING: &str = "leaving";
+
+pub async fn withdraw(environment: &Environment, node: &Node, operation: &Operation) -> Result<()> {
+    let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
+    let ways = cluster.ways_around(&environment.inventory, node);
+    drain::drain(&api::client(environment, &cluster, &ways, operation).await?, &node.name, operation).await
+}
 
 pub async fn delete(environment: &Environment, prior: &Object, operation: &Operation) -> Result<()> {
     let (inventory, node) = (&environment.inventory, Node::of(prior)?);
     let staying = inventory.find(CLUSTER, &node.cluster_id).filter(|cluster| !cluster.doomed);
     let cluster = staying.map(|cluster| Cluster::of(&cluster.record.object)).transpose()?;
-    let mut others = cluster.as_ref().map(|cluster| cluster.control_planes(inventory)).unwrap_or_default();
-    others.retain(|other| other.id != node.id);
+    let others =
+        cluster.as_ref().map(|cluster| cluster.control_planes_beside(inventory, &node)).unwrap_or_default();
     let server = node.server_id.as_ref().and_then(|id| inventory.find("openstack_server", id));
     let connect = || Machine::connect(environment, &node, operation, Patience::Brief);
-    let Some(cluster) = cluster.filter(|_| !others.is_empty()) else {
+    if node.is_control_plane() && inventory.snapshot_for(&node.cluster_id).is_some() {
+        return match connect().await {
+            Ok(machine) => backup::make_way(&machine, &node, operation).await,
+            Err(_) => Ok(()),
+        };
+    }
+    let holds_data = |cluster: &Cluster| node.is_control_plane() && cluster.external_etcd.is_none();
+    if others.is_empty() && node.has_joined() && cluster.as_ref().is_some_and(holds_data) {
+        return Err(Error::new("it is the last control plane, and holds all the cluster's data"));
+    }
+    let Some(cluster) = cluster.filter(|_| others.iter().any(|other| !other.lost)) else {
         // Nothing is left to tell. A server that goes, or is gone, takes its disk along.
         return match (server, &node.server_id) {
             (Some(server), _) if server.doomed => Ok(()),
@@ -29,22 +49,34 @@ pub async fn delete(environment: &Environment, prior: &Object, operation: &Opera
     let client = api::client(environment, &cluster, &others, operation).await?;
     let path = registration::path(&node.name);
     let live = api::insist(operation, || client.get(&path)).await?;
-    let alive = live.as_ref().is_some_and(|live| registration::unready(live).is_none());
+    let alive = !node.is_down() && live.as_ref().is_some_and(|live| !registration::is_silent(live));
     // A kubelet that runs on would bring the node back, so a live host must be reached first.
     let machine = match connect().await {
         Err(error) if alive && !server.is_some_and(|server| server.doomed) => return Err(unreachable(error)),
         machine => machine.ok(),
     };
-    if live.is_some() {
-        drain::drain(&client, &node.name, alive, operation).await?;
+    // The pods of a dead node serve no one, though a budget may still count them.
+    if alive {
+        drain::drain(&client, &node.name, operation).await?;
     }
-    if node.is_control_plane() && cluster.external_etcd.is_none() {
+    if holds_data(&cluster) {
+        etcd::prepare_removal(environment, &cluster, &others, &node, operation).await?;
+    }
+    operation.note(Attributes::from_iter([(LEAVING.into(), true.into())])).await?;
+    if let Some(machine) = machine.as_ref().filter(|_| node.is_control_plane()) {
+        machine.step("stop its API server", "stop_api", &Inputs::default().var("owner", &cluster.id)).await?;
+    }
+    if holds_data(&cluster) {
         etcd::remove_member(environment, &cluster, &others, &node, operation).await?;
     }
     if let Some(machine) = machine {
         machine.reset(&node.cluster_id).await?;
     }
-    api::insist(operation, || client.delete(&path)).await
+    registration::delete(&client, &node.name, operation).await?;
+    match node.is_control_plane() {
+        true => publish::add_ons(environment, &client, &cluster, &others, operation).await,
+        false => Ok(()),
+    }
 }
 
 fn unreachable(error: Error) -> Error {

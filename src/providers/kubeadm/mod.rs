@@ -4,6 +4,8 @@
 //! and from then on every control plane is a way to its API.
 
 mod api;
+pub mod backup;
+mod certificates;
 mod checks;
 mod cluster;
 mod cluster_schema;
@@ -12,12 +14,18 @@ mod connection;
 mod drain;
 mod edges;
 mod etcd;
+mod health;
 mod host;
+mod in_place;
 mod join;
 mod leave;
 mod node;
 mod node_schema;
+mod observe;
+mod publish;
 mod registration;
+mod running;
+mod settings;
 mod setup;
 mod token;
 mod version;
@@ -28,7 +36,7 @@ use serde_json::Value as Json;
 use super::{Attributes, Error, Provider, Result, Schema};
 
 const PROVIDER: &str = "kubeadm";
-const CLUSTER: &str = "kubeadm_cluster";
+pub const CLUSTER: &str = "kubeadm_cluster";
 const NODE: &str = "kubeadm_node";
 const JOIN: &str = "kubeadm_join";
 const CONTROL_PLANE: &str = "control_plane";

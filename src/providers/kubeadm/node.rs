@@ -9,9 +9,12 @@ use serde_json::json;
 
 use super::cluster::{Cluster, Flags};
 use super::host::{Entry, Facts, Machine};
-use super::{CONTROL_PLANE, api, config, etcd, read, registration, token};
+use super::{
+    CONTROL_PLANE, api, backup, certificates, config, etcd, in_place, publish, read, registration, token,
+};
 use crate::providers::kubernetes::{Client, ObjectRef, apply_documents};
 use crate::providers::local::sha256;
+use crate::providers::service::{is_down, set_down};
 use crate::providers::ssh::{Login, Patience};
 use crate::providers::{Attributes, Environment, Error, Object, Operation, Result};
 
@@ -23,7 +26,6 @@ const FOUNDER: &str = "founder";
 pub const ADDRESS: &str = "address";
 /// A token is revoked after its join. This is for when kplan is killed first.
 const TOKEN_TTL: Duration = Duration::from_secs(3600);
-const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
 /// Lists the objects of `cni_manifest`, for pruning.
 const CNI_RECORD: &str = "kplan-cni-manifest";
 
@@ -45,10 +47,18 @@ pub struct Node {
     pub install_script: Option<String>,
     pub wait_for_ready: bool,
     pub host_settings: String,
+    pub kubeadm_settings: String,
     #[serde(skip)]
     pub object: Object,
     #[serde(skip)]
     pub doomed: bool,
+    /// Its server is gone, or it is no longer in the cluster.
+    #[serde(skip)]
+    pub lost: bool,
+}
+
+pub fn has_joined(private: &Attributes) -> bool {
+    private.contains_key(JOINED) || private.contains_key("simulated")
 }
 
 impl Node {
@@ -61,7 +71,11 @@ impl Node {
     }
 
     pub fn has_joined(&self) -> bool {
-        self.object.private.contains_key(JOINED) || self.object.private.contains_key("simulated")
+        has_joined(&self.object.private)
+    }
+
+    pub fn is_down(&self) -> bool {
+        is_down(&self.object)
     }
 
     pub fn is_founder(&self) -> bool {
@@ -107,7 +121,11 @@ pub async fn create(
     require_unclaimed(environment, &cluster, &facts, &node, operation).await?;
     let address = facts.address(&node)?;
     // A cluster is initialised once, so any other node rules that out, even one that has not joined.
-    if node.is_control_plane() && cluster.nodes(&environment.inventory).is_empty() {
+    let inventory = &environment.inventory;
+    let has_data_elsewhere = cluster.external_etcd.is_some() || inventory.snapshot_for(&cluster.id).is_some();
+    let others =
+        if has_data_elsewhere { cluster.control_planes(inventory) } else { cluster.nodes(inventory) };
+    if node.is_control_plane() && others.is_empty() {
         node.object.private.insert(FOUNDER.into(), true.into());
     }
     machine.record_keys(&mut node.object);
@@ -135,29 +153,30 @@ pub async fn update(
 ) -> Result<Object> {
     let (prior, mut node) = (Node::of(prior)?, planned_node(planned, prior.private.clone())?);
     let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
-    let on_host = |node: &Node| {
-        (
-            node.host_settings.clone(),
-            node.kubelet_args.clone(),
-            node.authorized_keys.clone(),
-            node.ssh().clone(),
-        )
-    };
-    if !node.has_joined() || on_host(&prior) != on_host(&node) {
+    set_down(&mut node.object, false);
+    let work = in_place::Work::between(&prior, &node);
+    if !node.has_joined()
+        || work.is_some()
+        || (&prior.authorized_keys, prior.ssh()) != (&node.authorized_keys, node.ssh())
+    {
         let machine = Machine::connect(environment, &node, operation, Patience::Boot(operation)).await?;
         machine.record_keys(&mut node.object);
         let facts = machine.probe().await?;
         require_unclaimed(environment, &cluster, &facts, &node, operation).await?;
-        machine.set_up(&cluster, &node).await?;
         if !node.has_joined() {
+            machine.set_up(&cluster, &node).await?;
             return enter(environment, &cluster, &machine, &facts, node, operation).await;
         }
         machine.authorize(&node.authorized_keys).await?;
+        if let Some(work) = work {
+            work.carry_out(environment, &cluster, &machine, &prior, &mut node, operation).await?;
+        }
     }
-    let client =
-        api::client(environment, &cluster, &cluster.control_planes(&environment.inventory), operation)
-            .await?;
-    registration::label_and_taint(&client, Some(&prior), &node, operation).await?;
+    if (&prior.labels, &prior.taints) != (&node.labels, &node.taints) {
+        let ways = cluster.ways_around(&environment.inventory, &node);
+        let client = api::client(environment, &cluster, &ways, operation).await?;
+        registration::label_and_taint(&client, Some(&prior), &node, operation).await?;
+    }
     Ok(node.object)
 }
 
@@ -178,6 +197,11 @@ async fn enter(
         machine.authorize(&node.authorized_keys).await?;
     }
     registration::label_and_taint(&client, None, &node, operation).await?;
+    if node.is_control_plane() {
+        certificates::record_new(machine.host(), cluster, &mut node.object).await?;
+        publish::add_ons(environment, &client, cluster, &[vec![node.clone()], others].concat(), operation)
+            .await?;
+    }
     node.object.private.insert(JOINED.into(), true.into());
     Ok(node.object)
 }
@@ -190,19 +214,30 @@ async fn found(
     node: &Node,
     operation: &Operation,
 ) -> Result<Client> {
-    let (token, files) = (token::generate(), config::files(cluster, true)?);
+    let (token, files) = (token::generate(), config::files(cluster, node)?);
     // Until a node has joined, the settings may change, and then an earlier init is of no use.
     let settings = sha256(format!("{}{files:?}", config::init(cluster, node, "")).as_bytes());
     let membership = &format!("{} {} {settings}", node.name, node.id);
     if facts.membership != *membership {
         machine.reset(&cluster.id).await?;
+        let action = match environment.inventory.snapshot_for(&cluster.id) {
+            Some(snapshot) => {
+                backup::unpack(machine, cluster, node, &snapshot, operation).await?;
+                "init --skip-token-print --ignore-preflight-errors DirAvailable--var-lib-etcd"
+            }
+            None => "init --skip-token-print",
+        };
         let config = config::init(cluster, node, &token);
         machine
-            .enter(Entry { cluster_id: &cluster.id, founds: true, membership, config, token: &token, files })
+            .enter(Entry { cluster_id: &cluster.id, action, membership, config, token: &token, files })
             .await?;
     }
     let client = api::client(environment, cluster, std::slice::from_ref(node), operation).await?;
     token::revoke(&client, &token, operation).await?;
+    if cluster.external_etcd.is_some() || environment.inventory.snapshot_for(&cluster.id).is_some() {
+        backup::reconcile_nodes(environment, &client, cluster, node, operation).await?;
+    }
+    publish::record_all(&client, cluster, node, operation).await?;
     apply_cni(&client, cluster, operation).await?;
     Ok(client)
 }
@@ -227,14 +262,19 @@ async fn join(
             etcd::remove_member(environment, cluster, &others, node, operation).await?;
         }
         machine.reset(&cluster.id).await?;
-        let path = registration::path(&node.name);
-        api::insist(operation, || client.delete(&path)).await?;
+        registration::delete(&client, &node.name, operation).await?;
     }
-    let (token, files) = (token::generate(), config::files(cluster, node.is_control_plane())?);
+    if let Some(other) = others.first().filter(|_| node.is_control_plane()) {
+        if cluster.external_etcd.is_none() {
+            etcd::remove_strays(environment, &client, cluster, &others, operation).await?;
+        }
+        publish::config(environment, &client, cluster, other, operation).await?;
+    }
+    let (token, files) = (token::generate(), config::files(cluster, node)?);
     let config = config::join(cluster, Some(node), &cluster.join_endpoint(&environment.inventory)?, &token);
     token::register(&client, &token, &token::expiry(TOKEN_TTL), operation).await?;
     let entered = machine
-        .enter(Entry { cluster_id: &cluster.id, founds: false, membership, config, token: &token, files })
+        .enter(Entry { cluster_id: &cluster.id, action: "join", membership, config, token: &token, files })
         .await;
     let revoked = token::revoke(&client, &token, operation).await;
     entered.and(revoked).map(|()| client)
@@ -267,13 +307,13 @@ async fn require_unclaimed(
 
 /// Applies `cni_manifest`, and deletes what only an earlier one had.
 pub async fn apply_cni(client: &Client, cluster: &Cluster, operation: &Operation) -> Result<()> {
-    let path = format!("{CONFIG_MAPS}/{CNI_RECORD}");
-    let record = api::insist(operation, || client.get(&path)).await?;
-    let previous = record
-        .as_ref()
-        .and_then(|record| serde_json::from_str::<Vec<ObjectRef>>(record["data"]["objects"].as_str()?).ok());
+    let record = publish::read_record(client, CNI_RECORD, operation).await?;
+    let previous =
+        record["objects"].as_str().and_then(|list| serde_json::from_str::<Vec<ObjectRef>>(list).ok());
     // Without a manifest the objects are let go, not deleted: a chart may be taking them over.
-    let Some(manifest) = &cluster.cni_manifest else { return client.delete(&path).await };
+    let Some(manifest) = &cluster.cni_manifest else {
+        return client.delete(&publish::record_path(CNI_RECORD)).await;
+    };
     let objects = apply_documents(client, manifest, &previous.unwrap_or_default(), operation).await.map_err(
         |error| Error {
             message: format!("cannot apply the cluster's `cni_manifest`: {error}"),
@@ -281,11 +321,5 @@ pub async fn apply_cni(client: &Client, cluster: &Cluster, operation: &Operation
             ..error
         },
     )?;
-    let body = json!({"metadata": {"name": CNI_RECORD}, "data": {"objects": json!(objects).to_string()}});
-    if record.is_some() {
-        client.merge_patch(&path, &body).await
-    } else {
-        client.post(CONFIG_MAPS, &body).await
-    }
-    .map(drop)
+    publish::write_record(client, CNI_RECORD, json!({"objects": json!(objects).to_string()}), operation).await
 }

@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::cluster_schema::{HOST_SETTINGS, domain, is_domain, is_label, kubelet_flags, networks, overlap};
+use super::cluster_schema::{domain, is_domain, is_label, kubelet_flags, networks, overlap};
 use super::version::{self, MOST_LAG, Version};
-use super::{CONTROL_PLANE, NODE};
+use super::{CONTROL_PLANE, NODE, certificates, in_place, settings};
 use crate::lang::{Path, Type, Value};
-use crate::providers::local::{field, sensitive_if, sha256};
+use crate::providers::local::field;
 use crate::providers::ssh::login_attribute;
 use crate::providers::{
     Attribute, Claim, Disruption, Draft, Fields, Problem, Role, Schema, Standing, identity,
@@ -27,7 +27,7 @@ pub fn schema() -> Schema {
             .optional_computed()
             .canonical(address)
             .replaces(),
-        Attribute::string("version", "Of kubeadm, kubelet and kubectl. By default the cluster's.").optional_computed().canonical(version::canonical),
+        Attribute::string("version", "Of kubeadm, kubelet and kubectl. By default the cluster's. A change upgrades it in place.").optional_computed().canonical(version::canonical),
         Attribute::string_map("labels", "Labels of the Node. Those of others are left alone.").default_empty().canonical(labels),
         Attribute::string_set("taints", "Each is `KEY[=VALUE]:EFFECT`. By default a control plane has the usual one; `[]` lets it run workloads.").canonical(taints),
         Attribute::string_map("kubelet_args", "Flags for its kubelet, without `--`. They win over the cluster's.").default_empty().canonical(kubelet_flags),
@@ -38,9 +38,11 @@ pub fn schema() -> Schema {
         ),
         Attribute::bool("wait_for_ready", "Whether apply waits until the Node is Ready.").default(true),
         Attribute::string("host_settings", "A digest of the cluster's settings for hosts.").computed(),
+        Attribute::string("kubeadm_settings", "A digest of the cluster's settings that kubeadm writes on it.").computed(),
+        Attribute::string("certificates_expire", "When the first of a control plane's certificates expires.").volatile(),
     ];
-    let docs = "A node of a `kubeadm_cluster`, on any host that answers SSH. Deleting it drains the node, takes it \
-                out of etcd and resets the host.";
+    let docs = "A node of a `kubeadm_cluster`, on any host that answers SSH. Its changes always roll. Deleting it \
+                drains the node, takes it out of etcd and resets the host.";
     Schema {
         loss: Disruption::Node,
         staged: true,
@@ -106,7 +108,19 @@ fn adjust(draft: &mut Draft<'_>) {
     if config.field("version").is_null() {
         draft.planned.insert("version".into(), cluster.field("version").without_origins());
     }
-    draft.planned.insert("host_settings".into(), digest(cluster));
+    let control_plane = config.field("role").as_str() != Some("worker");
+    draft.planned.insert("host_settings".into(), settings::host_digest(cluster));
+    let digest = match config.field("role").is_unknown() {
+        true => Value::unknown(Type::String),
+        false => settings::kubeadm_digest(cluster, control_plane),
+    };
+    draft.planned.insert("kubeadm_settings".into(), digest);
+    if control_plane {
+        plan_renewal(draft, cluster);
+    } else {
+        draft.planned.insert(certificates::EXPIRY.into(), Value::null(Type::String));
+    }
+    draft.disruption = disruption(draft);
     draft.problems.extend(skew(config, cluster));
     for (path, address) in
         [(Path::from("address"), config.field("address")), (Path::from("ssh").key("host"), host)]
@@ -117,29 +131,45 @@ fn adjust(draft: &mut Draft<'_>) {
     }
 }
 
+fn changes(draft: &Draft<'_>, name: &str) -> bool {
+    draft.prior.is_some_and(|prior| *prior.field(name) != field(&draft.planned, name))
+}
+
+/// Whatever restarts a control plane's pods gives them new certificates.
+fn plan_renewal(draft: &mut Draft<'_>, cluster: &Value) {
+    let Some(private) = draft.private else { return };
+    let renew_before = certificates::renew_before(cluster.field("renew_before").as_str());
+    let is_due = !cluster.field("renew_before").is_unknown() && certificates::is_due(private, renew_before);
+    if is_due
+        || in_place::was_cut_short(private)
+        || changes(draft, "version")
+        || changes(draft, "kubeadm_settings")
+    {
+        draft.planned.insert(certificates::EXPIRY.into(), Value::unknown(Type::String));
+    }
+}
+
+fn disruption(draft: &Draft<'_>) -> Disruption {
+    let restarting = ["host_settings", "kubelet_args", "kubeadm_settings", certificates::EXPIRY];
+    if !draft.private.is_some_and(super::node::has_joined) {
+        Disruption::Nothing
+    } else if changes(draft, "version") {
+        Disruption::Drain
+    } else if draft.private.is_some_and(in_place::was_cut_short)
+        || restarting.iter().any(|name| changes(draft, name))
+    {
+        Disruption::Restart
+    } else {
+        Disruption::Nothing
+    }
+}
+
 /// The range of the cluster that has addresses in common with `addresses`, and whose it is.
 pub fn clash(cluster: &Value, addresses: &Value) -> Option<(ipnet::IpNet, &'static str)> {
     let ranges = [("pod_subnet", "pods'"), ("service_subnet", "Services'")];
     ranges
         .into_iter()
         .find_map(|(name, whose)| Some((overlap(cluster.field(name), &networks(addresses))?.0, whose)))
-}
-
-/// What is not set is left out, so that a new setting changes no plan.
-fn digest(cluster: &Value) -> Value {
-    let is_set =
-        |value: &Value| !value.is_null() && (value.depth() == 0 || value.children().next().is_some());
-    let settings = Value::object(
-        HOST_SETTINGS
-            .map(|name| (name, cluster.field(name).clone()))
-            .into_iter()
-            .filter(|(_, value)| is_set(value)),
-    );
-    let digest = match settings.is_wholly_known() {
-        true => sha256(settings.to_json_text().as_bytes())[..16].into(),
-        false => Value::unknown(Type::String),
-    };
-    sensitive_if(settings.holds_sensitive(), digest)
 }
 
 fn skew(node: &Value, cluster: &Value) -> Option<Problem> {

@@ -1,13 +1,15 @@
 //! A node's Node object: its labels, its taints and whether it is Ready.
 
 use serde_json::{Value as Json, json};
-use tokio::time::sleep;
 
-use super::api::{POLL, insist};
+use super::api::insist;
 use super::node::Node;
 use super::node_schema::{parse_taint, spell_taint};
 use crate::providers::kubernetes::{Client, segment};
 use crate::providers::{Error, Observed, Operation, Result};
+
+/// An annotation of each Node that kplan has joined.
+pub const OWN_MARK: &str = "kplan/node";
 
 pub fn path(name: &str) -> String {
     format!("/api/v1/nodes/{}", segment(name))
@@ -30,12 +32,22 @@ fn declares(taints: &[String], live: &Json) -> bool {
         .any(|[key, _, effect]| live["key"] == key && live["effect"] == effect)
 }
 
+/// Of a Node or a pod; null if it has none of this type.
+pub fn condition<'a>(object: &'a Json, kind: &str) -> &'a Json {
+    items(object, "/status/conditions")
+        .iter()
+        .find(|condition| condition["type"] == kind)
+        .unwrap_or(&Json::Null)
+}
+
+/// Whether the cluster has given up hearing from its kubelet.
+pub fn is_silent(live: &Json) -> bool {
+    condition(live, "Ready")["status"] == "Unknown"
+}
+
 /// Why the Node is not Ready, in the kubelet's words.
 pub fn unready(live: &Json) -> Option<&str> {
-    let condition = items(live, "/status/conditions")
-        .iter()
-        .find(|condition| condition["type"] == "Ready")
-        .unwrap_or(&Json::Null);
+    let condition = condition(live, "Ready");
     (condition["status"] != "True").then(|| {
         condition["message"].as_str().unwrap_or("the kubelet has not reported").trim_end_matches('.')
     })
@@ -67,7 +79,7 @@ pub async fn label_and_taint(
             .chain(taint_objects(&node.taints))
             .collect();
         // Controllers write the same list, so the patch holds only for the version that was read.
-        let patch = json!({"metadata": {"labels": labels, "resourceVersion": live["metadata"]["resourceVersion"]}, "spec": {"taints": taints}});
+        let patch = json!({"metadata": {"labels": labels, "annotations": {OWN_MARK: node.id}, "resourceVersion": live["metadata"]["resourceVersion"]}, "spec": {"taints": taints}});
         client
             .merge_patch(&path, &patch)
             .await
@@ -94,7 +106,9 @@ pub fn observe(node: &Node, live: &Json) -> Observed {
         .object
         .attributes
         .extend([("labels".into(), labels.collect()), ("taints".into(), taints.into())]);
-    observed.notes.extend(unready(live).map(|why| format!("It is not Ready: {why}.")));
+    observed
+        .notes
+        .extend(unready(live).filter(|_| !is_silent(live)).map(|why| format!("It is not Ready: {why}.")));
     let running =
         live["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap_or_default().trim_start_matches('v');
     observed.notes.extend(
@@ -103,12 +117,25 @@ pub fn observe(node: &Node, live: &Json) -> Observed {
     observed
 }
 
-pub async fn await_ready(client: &Client, name: &str, operation: &Operation) -> Result<()> {
-    let path = path(name);
-    loop {
-        let live = insist(operation, || client.get(&path)).await?.unwrap_or_default();
-        let Some(why) = unready(&live) else { return Ok(()) };
-        operation.waiting_for(format!("the node to be Ready ({why})"));
-        sleep(POLL).await;
+pub fn pods_path(name: &str) -> String {
+    format!("/api/v1/pods?fieldSelector={}", segment(&format!("spec.nodeName={name}")))
+}
+
+pub fn pod_path(pod: &Json) -> String {
+    let [namespace, name] =
+        ["namespace", "name"].map(|field| segment(pod["metadata"][field].as_str().unwrap_or_default()));
+    format!("/api/v1/namespaces/{namespace}/pods/{name}")
+}
+
+/// Deletes the Node, and the records of its static pods: kubeadm would take those for a control plane.
+pub async fn delete(client: &Client, name: &str, operation: &Operation) -> Result<()> {
+    let (node, pods) = (path(name), pods_path(name));
+    insist(operation, || client.delete(&node)).await?;
+    let list = insist(operation, || client.get(&pods)).await?.unwrap_or_default();
+    let is_static = |pod: &&Json| pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_string();
+    for pod in items(&list, "/items").iter().filter(is_static) {
+        let path = format!("{}?gracePeriodSeconds=0", pod_path(pod));
+        insist(operation, || client.delete(&path)).await?;
     }
+    Ok(())
 }

@@ -1,0 +1,160 @@
+//! Whether a node serves, and putting one back into service.
+
+use serde_json::{Value as Json, json};
+use tokio::time::sleep;
+
+use super::api::{self, POLL, insist};
+use super::cluster::Cluster;
+use super::drain::CORDON_MARK;
+use super::node::Node;
+use super::registration::{self, condition, items, unready};
+use super::{certificates, etcd};
+use crate::providers::kubernetes::{Client, segment};
+use crate::providers::{Environment, Operation, Result};
+
+/// An annotation of the static pods, which is new at each restart.
+pub const RESTART_MARK: &str = "kplan/restart";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wanted<'a> {
+    /// It can take work. The pods of a new control plane need not have passed their probes yet.
+    Ready,
+    Healthy,
+    /// Its kubelet has reported since now, at its version, and its static pods have this mark.
+    Restarted(Option<&'a str>),
+}
+
+/// Why it is not as wanted. The cause comes before its symptoms.
+async fn ailment(
+    environment: &Environment,
+    cluster: &Cluster,
+    client: &Client,
+    node: &Node,
+    live: Option<&Json>,
+    wanted: Wanted<'_>,
+) -> Result<Option<String>> {
+    let Some(live) = live else { return Ok(Some("it is not in the cluster".into())) };
+    if registration::is_silent(live) {
+        return Ok(Some("its kubelet has stopped reporting".into()));
+    }
+    if node.is_control_plane() {
+        if cluster.external_etcd.is_none() && !etcd::is_healthy(environment, cluster, node).await {
+            return Ok(Some("its etcd does not answer, or has no leader".into()));
+        }
+        if let Err(error) = api::reach_through(environment, cluster, node).await {
+            return Ok(Some(format!("its API server is not ready: {error}")));
+        }
+        if wanted != Wanted::Ready
+            && let Some(why) = static_pod_ailment(client, node, wanted).await?
+        {
+            return Ok(Some(why));
+        }
+    }
+    let version = live["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap_or_default();
+    if matches!(wanted, Wanted::Restarted(_)) && version.trim_start_matches('v') != node.version {
+        return Ok(Some(format!("its kubelet is still {version}")));
+    }
+    Ok(unready(live).filter(|_| node.wait_for_ready).map(|why| format!("it is not Ready: {why}")))
+}
+
+async fn static_pod_ailment(client: &Client, node: &Node, wanted: Wanted<'_>) -> Result<Option<String>> {
+    let on_node = segment(&format!("spec.nodeName={}", node.name));
+    let query = format!(
+        "/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane&fieldSelector={on_node}"
+    );
+    let list = client.get(&query).await?.unwrap_or_default();
+    let ailment = |component: &str| {
+        let pod =
+            items(&list, "/items").iter().find(|pod| pod["metadata"]["labels"]["component"] == component);
+        let Some(pod) = pod else { return (component != "etcd").then(|| format!("it has no {component}")) };
+        if matches!(wanted, Wanted::Restarted(Some(mark)) if pod["metadata"]["annotations"][RESTART_MARK] != mark)
+        {
+            return Some(format!("its {component} has not restarted yet"));
+        }
+        let reason = pod["status"]["containerStatuses"][0]["state"]["waiting"]["reason"].as_str();
+        (condition(pod, "Ready")["status"] != "True")
+            .then(|| format!("its {component} is {}", reason.unwrap_or("not ready")))
+    };
+    Ok(["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"].into_iter().find_map(ailment))
+}
+
+/// For each of these nodes of one cluster.
+pub async fn ailments(
+    environment: &Environment,
+    cluster: &Cluster,
+    nodes: &[Node],
+) -> Result<Vec<Option<String>>> {
+    let access = api::reach(environment, cluster, &cluster.control_planes(&environment.inventory)).await?;
+    let client = Client::new(access, environment)?;
+    let list = client.get("/api/v1/nodes").await?.unwrap_or_default();
+    let each = nodes.iter().map(|node| {
+        let live = items(&list, "/items").iter().find(|live| live["metadata"]["name"] == node.name.as_str());
+        ailment(environment, cluster, &client, node, live, Wanted::Healthy)
+    });
+    futures::future::try_join_all(each).await
+}
+
+/// With most certificates expired, no API answers until enough control planes have been renewed.
+pub fn awaits_renewals(environment: &Environment, cluster: &Cluster, node: &Node) -> bool {
+    let others = cluster.control_planes_beside(&environment.inventory, node);
+    let valid = others.iter().filter(|other| !certificates::have_expired(&other.object.private)).count();
+    node.is_control_plane() && !etcd::keeps_quorum(others.len() + 1, valid + 1)
+}
+
+/// Waits through restarts of the API too. Returns a client that works, and the Node.
+pub async fn wait(
+    environment: &Environment,
+    cluster: &Cluster,
+    node: &Node,
+    wanted: Wanted<'_>,
+    operation: &Operation,
+) -> Result<(Client, Json)> {
+    let lease =
+        format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{}", segment(&node.name));
+    let (mut kept, mut first_report) = (None, None);
+    loop {
+        let look = async {
+            let client = match kept.take() {
+                Some(client) => client,
+                None => {
+                    let ways = cluster.ways_around(&environment.inventory, node);
+                    Client::new(api::reach(environment, cluster, &ways).await?, environment)?
+                }
+            };
+            let live = client.get(&registration::path(&node.name)).await?;
+            let mut why = ailment(environment, cluster, &client, node, live.as_ref(), wanted).await?;
+            // For most of a minute after a kubelet has stopped, its Node still says that it is Ready.
+            let was_away =
+                live.as_ref().is_some_and(|live| live["metadata"]["annotations"][CORDON_MARK].is_string());
+            if was_away || matches!(wanted, Wanted::Restarted(_)) {
+                let report = client.get(&lease).await?.unwrap_or_default()["spec"]["renewTime"].take();
+                let is_stale = *first_report.get_or_insert_with(|| report.clone()) == report;
+                why = why.or(is_stale.then(|| "its kubelet has not reported yet".to_owned()));
+            }
+            Result::Ok((client, live.unwrap_or_default(), why))
+        };
+        match look.await {
+            Ok((client, live, None)) => return Ok((client, live)),
+            Ok((client, _, Some(why))) => {
+                operation.waiting_for(format!("the node to be Ready ({why})"));
+                kept = Some(client);
+            }
+            Err(error) => operation.waiting_for(format!("the API ({error})")),
+        }
+        sleep(POLL).await;
+    }
+}
+
+/// Waits until it is Ready, and uncordons it if it was kplan that cordoned it.
+pub async fn return_to_service(environment: &Environment, node: &Node, operation: &Operation) -> Result<()> {
+    let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
+    if awaits_renewals(environment, &cluster, node) {
+        return Ok(());
+    }
+    let (client, live) = wait(environment, &cluster, node, Wanted::Ready, operation).await?;
+    let Some(mark) = live["metadata"]["annotations"][CORDON_MARK].as_str() else { return Ok(()) };
+    let patch =
+        json!({"metadata": {"annotations": {CORDON_MARK: null}}, "spec": {"unschedulable": mark != "kplan"}});
+    let path = registration::path(&node.name);
+    insist(operation, || client.merge_patch(&path, &patch)).await.map(drop)
+}

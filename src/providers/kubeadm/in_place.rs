@@ -1,0 +1,143 @@
+//! Changes a node that has joined: upgrades it, writes its settings anew, renews its certificates.
+
+use serde_json::json;
+
+use super::cluster::Cluster;
+use super::config::{Files, PATCHES};
+use super::health::{self, RESTART_MARK, Wanted};
+use super::host::Machine;
+use super::node::Node;
+use super::setup::Inputs;
+use super::{api, certificates, publish};
+use crate::providers::{Attributes, Environment, Operation, Result};
+
+/// In `private`: its host may be anywhere between the old settings and the new.
+const CHANGING: &str = "changing";
+const STATIC_PODS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+
+pub fn was_cut_short(private: &Attributes) -> bool {
+    private.contains_key(CHANGING)
+}
+
+/// What has to be done, beside setting the host up again.
+pub struct Work {
+    upgrades: bool,
+    /// kubeadm's settings have changed.
+    reconfigures: bool,
+    renews: bool,
+}
+
+impl Work {
+    pub fn between(prior: &Node, node: &Node) -> Option<Self> {
+        let work = Self {
+            upgrades: prior.version != node.version,
+            reconfigures: prior.kubeadm_settings != node.kubeadm_settings
+                || was_cut_short(&prior.object.private),
+            // The plan has left the date open. One that was never read is open too, which is no reason.
+            renews: node.is_control_plane()
+                && !node.object.attributes.contains_key(certificates::EXPIRY)
+                && prior.object.attributes.get(certificates::EXPIRY).is_some_and(|date| !date.is_null()),
+        };
+        let on_host =
+            (&prior.host_settings, &prior.kubelet_args) != (&node.host_settings, &node.kubelet_args);
+        (work.upgrades || work.reconfigures || work.renews || on_host).then_some(work)
+    }
+
+    pub async fn carry_out(
+        &self,
+        environment: &Environment,
+        cluster: &Cluster,
+        machine: &Machine<'_>,
+        prior: &Node,
+        node: &mut Node,
+        operation: &Operation,
+    ) -> Result<()> {
+        operation.note(Attributes::from_iter([(CHANGING.into(), true.into())])).await?;
+        if self.upgrades {
+            upgrade(environment, cluster, machine, prior, node, operation).await?;
+        }
+        machine.set_up(cluster, node).await?;
+        let mut mark = None;
+        if node.is_control_plane() {
+            if self.upgrades {
+                certificates::record_new(machine.host(), cluster, &mut node.object).await?;
+            }
+            // An upgrade renews the certificates of the pods that it changes, which may not be all.
+            let renew_before = certificates::renew_before(cluster.renew_before.as_deref());
+            let renews =
+                self.renews && (!self.upgrades || certificates::is_due(&node.object.private, renew_before));
+            if self.reconfigures || renews {
+                mark = Some(operation.marker.token.as_str());
+                let restarts = |inputs, files: &mut Files| {
+                    files.extend(restart_patches(&operation.marker.token));
+                    inputs
+                };
+                let what = "write the certificates and static pods";
+                machine.configured_step(what, "reconfigure", (cluster, &*node), restarts).await?;
+                certificates::record_new(machine.host(), cluster, &mut node.object).await?;
+            }
+        }
+        if !health::awaits_renewals(environment, cluster, node) {
+            health::wait(environment, cluster, node, Wanted::Restarted(mark), operation).await?;
+            self.finish(environment, cluster, machine, node, operation).await?;
+        }
+        node.object.private.remove(CHANGING);
+        Ok(())
+    }
+
+    /// What needs the API, which a bad setting may have taken away until now.
+    async fn finish(
+        &self,
+        environment: &Environment,
+        cluster: &Cluster,
+        machine: &Machine<'_>,
+        node: &Node,
+        operation: &Operation,
+    ) -> Result<()> {
+        if node.is_control_plane() && (self.upgrades || self.reconfigures || self.renews) {
+            machine.step("check the certificates that it serves", "check_served", &Inputs::default()).await?;
+            let mut all = cluster.ways_around(&environment.inventory, node);
+            let client = api::client(environment, cluster, &all, operation).await?;
+            publish::config(environment, &client, cluster, node, operation).await?;
+            all.reverse();
+            publish::add_ons(environment, &client, cluster, &all, operation).await?;
+        }
+        if self.reconfigures && !self.upgrades {
+            let what = "write the kubelet's configuration";
+            machine
+                .configured_step(what, "update_kubelet_config", (cluster, node), |inputs, _| inputs)
+                .await?;
+            health::wait(environment, cluster, node, Wanted::Restarted(None), operation).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn upgrade(
+    environment: &Environment,
+    cluster: &Cluster,
+    machine: &Machine<'_>,
+    prior: &Node,
+    node: &Node,
+    operation: &Operation,
+) -> Result<()> {
+    machine.install_kubeadm(cluster, node).await?;
+    let mut action = "node".to_owned();
+    if node.is_control_plane() {
+        let ways = cluster.ways_around(&environment.inventory, node);
+        let client = api::client(environment, cluster, &ways, operation).await?;
+        publish::config(environment, &client, cluster, node, operation).await?;
+        if !ways.iter().any(|other| other.id != node.id && other.version == node.version) {
+            action = format!("apply --yes v{}", node.version);
+        }
+    }
+    // The files are in the forms that the old version reads, since kubeadm may roll back to it.
+    let inputs = |inputs: Inputs, _: &mut Files| inputs.var("action", action);
+    machine.configured_step("run `kubeadm upgrade`", "upgrade", (cluster, prior), inputs).await
+}
+
+/// The kubelet restarts a static pod only when its manifest changes.
+fn restart_patches(mark: &str) -> Files {
+    let patch = json!({"metadata": {"annotations": {RESTART_MARK: mark}}}).to_string();
+    STATIC_PODS.iter().map(|pod| (format!("{PATCHES}/{pod}-kplan+merge.json"), patch.clone())).collect()
+}

@@ -1,0 +1,90 @@
+//! Which of a cluster's settings can change while it runs, and which nodes each change touches.
+
+use crate::lang::{Type, Value};
+use crate::providers::local::{sensitive_if, sha256};
+
+/// What every host is set up from.
+const HOSTS: [&str; 9] = [
+    "package_repository",
+    "image_repository",
+    "insecure_registries",
+    "registry_mirrors",
+    "ca_bundle",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+    "kubelet_args",
+];
+
+/// What the static pods and certificates are made from, beside the patches.
+const CONTROL_PLANES: [&str; 10] = [
+    "public_endpoint",
+    "extra_names",
+    "image_repository",
+    "external_etcd",
+    "oidc",
+    "webhook_authentication",
+    "api_server_args",
+    "controller_manager_args",
+    "scheduler_args",
+    "etcd_args",
+];
+
+const OTHERS: [&str; 6] =
+    ["version", "cni_manifest", "node_subnet", "renew_before", "patches", "config_patches"];
+
+/// Where `config_patches` could reach what kubeadm cannot change.
+const FIXED_FIELDS: [&str; 5] =
+    ["networking", "controlPlaneEndpoint", "clusterName", "certificatesDir", "kubernetesVersion"];
+
+/// The attributes of a running cluster that would change though they cannot.
+pub fn unchangeable<'a>(prior: &'a Value, planned: &Value) -> Vec<&'a str> {
+    let is_fixed = |name: &str| match name {
+        "external_etcd" => prior.field(name).is_null() != planned.field(name).is_null(),
+        "config_patches" => {
+            let [old, new] = [prior, planned].map(|one| one.field(name).field("ClusterConfiguration"));
+            new.is_wholly_known() && FIXED_FIELDS.iter().any(|field| old.field(field) != new.field(field))
+        }
+        _ => ![&HOSTS[..], &CONTROL_PLANES, &OTHERS].concat().contains(&name),
+    };
+    let changed =
+        prior.as_entries().unwrap_or_default().iter().filter(|(name, old)| planned.field(name) != old);
+    changed.map(|(name, _)| &**name).filter(|name| is_fixed(name)).collect()
+}
+
+pub fn host_digest(cluster: &Value) -> Value {
+    digest(HOSTS.map(|name| (name, cluster.field(name))))
+}
+
+/// Of what kubeadm writes on a node. For a worker that is the kubelet's configuration alone.
+pub fn kubeadm_digest(cluster: &Value, control_plane: bool) -> Value {
+    let parts = |name: &str, wanted: &dyn Fn(&str) -> bool| match cluster.field(name) {
+        patches if patches.is_unknown() => vec![(name.to_owned(), patches)],
+        patches => {
+            let entries = patches.as_entries().unwrap_or_default().iter().filter(|(key, _)| wanted(key));
+            entries.map(|(key, patch)| (format!("{name} {key}"), patch)).collect()
+        }
+    };
+    let mut all = parts("patches", &|name| control_plane || name.starts_with("kubeletconfiguration"));
+    all.extend(parts("config_patches", &|kind| match kind {
+        "InitConfiguration" | "JoinConfiguration" => false,
+        _ => control_plane || kind == "KubeletConfiguration",
+    }));
+    let own = CONTROL_PLANES.iter().filter(|_| control_plane);
+    all.extend(own.map(|&name| (name.to_owned(), cluster.field(name))));
+    let is_secret = ["patches", "config_patches"].iter().any(|name| cluster.field(name).holds_sensitive());
+    sensitive_if(is_secret, digest(all.iter().map(|(name, value)| (name.as_str(), *value))))
+}
+
+/// What is not set is left out, so that a new setting changes no plan.
+fn digest<'a>(settings: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Value {
+    let is_set =
+        |value: &Value| !value.is_null() && (value.depth() == 0 || value.children().next().is_some());
+    let settings = settings.into_iter().filter(|(_, value)| is_set(value));
+    let settings = Value::object(settings.map(|(name, value)| (name, value.clone())));
+    let digest = match settings.is_wholly_known() {
+        true => sha256(settings.to_json_text().as_bytes())[..16].into(),
+        false => Value::unknown(Type::String),
+    };
+    sensitive_if(settings.holds_sensitive(), digest)
+}
