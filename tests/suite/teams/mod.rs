@@ -1,1 +1,137 @@
-//! Shared state, its locks, encryption and history.
+//! State that several checkouts share: locks, moves, keys and history.
+
+mod block;
+mod encryption;
+mod faults;
+mod history;
+mod locking;
+mod moving;
+mod object_server;
+mod samples;
+mod seaweed;
+mod storage;
+
+use std::time::Duration;
+
+use age::secrecy::ExposeSecret;
+use kplan::sandbox::Options;
+use storage::Storage;
+
+use crate::support::*;
+
+/// One test of a body for each kind of store.
+macro_rules! on_every_store {
+    ($name:ident, |$storage:ident| $body:block) => {
+        mod $name {
+            use super::*;
+
+            fn check($storage: Storage) $body
+
+            #[test]
+            fn swift() {
+                check(Storage::swift());
+            }
+
+            #[test]
+            fn s3() {
+                check(Storage::s3());
+            }
+
+            #[test]
+            #[ignore = "needs the lab"]
+            fn lab() {
+                check(Storage::lab());
+            }
+
+            #[test]
+            #[ignore = "needs SeaweedFS"]
+            fn seaweedfs() {
+                check(Storage::seaweed());
+            }
+        }
+    };
+}
+use on_every_store;
+
+const NAMES: &str = r#"
+    variable "names" { default = 2 }
+    resource "random_string" "name" {
+      count  = var.names
+      length = 24
+    }
+    output "names" { value = random_string.name[*].result }
+"#;
+
+struct Key {
+    secret: String,
+    public: String,
+}
+
+impl Key {
+    #[allow(deprecated, reason = "it is the kind that age-keygen makes")]
+    fn new() -> Self {
+        let key = age::x25519::Identity::generate();
+        Self { secret: key.to_string().expose_secret().to_owned(), public: key.to_public().to_string() }
+    }
+
+    /// The line of a `state` block.
+    fn recipients(&self) -> String {
+        format!("recipients = [\"{}\"]", self.public)
+    }
+}
+
+/// What checkouts have in common.
+struct Team {
+    cloud: Cloud,
+    storage: Storage,
+    key: Key,
+    config: String,
+}
+
+impl Team {
+    fn new(storage: Storage, config: &str) -> Self {
+        Self::on(Options::default(), storage, config)
+    }
+
+    fn on(options: Options, storage: Storage, config: &str) -> Self {
+        Self { cloud: Cloud::sandbox_with(options), storage, key: Key::new(), config: config.to_owned() }
+    }
+
+    /// A fresh clone, with these lines added to its `state` block.
+    fn checkout_with(&self, lines: &str) -> TestEnv {
+        let env = TestEnv::on(&self.cloud);
+        env.config(&self.config);
+        env.write("state.kp", self.storage.block(&format!("{}\n{lines}", self.key.recipients())));
+        env.set_env("KPLAN_STATE_KEY", &self.key.secret);
+        self.storage.admit(&env, &self.cloud);
+        env
+    }
+
+    fn checkout(&self) -> TestEnv {
+        self.checkout_with("")
+    }
+
+    /// The requests that could have changed the cloud.
+    fn writes(&self) -> Vec<String> {
+        let requests = self.cloud.requests().into_iter();
+        let writes = requests.filter(|one| one.method != "GET" && !one.path.ends_with("/tokens"));
+        writes.map(|one| format!("{} {}", one.method, one.path)).collect()
+    }
+
+    /// The clear part of each entry of the log.
+    fn headers(&self) -> Vec<Json> {
+        let entries = self.storage.objects().into_iter().filter(|(name, _)| name.contains("/log/"));
+        entries
+            .map(|(_, text)| serde_json::from_str::<Json>(&text).unwrap()["content"]["header"].take())
+            .collect()
+    }
+}
+
+fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+fn assert_private(env: &TestEnv, name: &str) {
+    use std::os::unix::fs::PermissionsExt;
+    assert_eq!(std::fs::metadata(env.path(name)).unwrap().permissions().mode() & 0o777, 0o600, "{name}");
+}
