@@ -24,7 +24,9 @@ const OLD_PASSPHRASE: &str = "KPLAN_STATE_OLD_PASSPHRASE";
 const KEY: &str = "KPLAN_STATE_KEY";
 const KEY_FILE: &str = "KPLAN_STATE_KEY_FILE";
 const SHORTEST_PASSPHRASE: usize = 12;
-/// age's own limit follows this machine's speed, and would refuse what a much faster one wrote.
+/// That of the `age` program.
+const SCRYPT_WORK: u8 = 18;
+/// The crate's limit follows this machine's speed, and would refuse what a much faster one wrote.
 const MOST_SCRYPT_WORK: u8 = 22;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -116,7 +118,14 @@ impl Keyring {
     pub fn encrypt(&self, encryption: &Encryption, bytes: Vec<u8>) -> Result<Vec<u8>> {
         let recipients: Vec<Box<dyn Recipient>> = match encryption {
             Encryption::None => return Ok(bytes),
-            Encryption::Passphrase => vec![Box::new(scrypt::Recipient::new(self.new_passphrase()?))],
+            Encryption::Passphrase => {
+                let mut recipient = scrypt::Recipient::new(self.new_passphrase()?);
+                // The crate aims at a second, which on a busy machine is little work. Ours is too slow unoptimised.
+                if !cfg!(debug_assertions) {
+                    recipient.set_work_factor(SCRYPT_WORK);
+                }
+                vec![Box::new(recipient)]
+            }
             Encryption::Recipients(keys) => {
                 keys.iter().map(|key| recipient(key).map_err(unencryptable)).collect::<Result<_>>()?
             }

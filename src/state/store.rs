@@ -79,13 +79,10 @@ impl Store {
         matches!(&self.0, Backend::Shared(writer) if writer.needs_rekey())
     }
 
-    /// Encrypts the state and its history under a new key.
+    /// Encrypts the state and its history under a new key, if it has one.
     pub fn rekey(&mut self) -> Result<()> {
         match &mut self.0 {
-            Backend::Local(_) => Err(Error::told(
-                "the state is not encrypted, so it has no key to change",
-                "To encrypt it where it is, add `state \"local\" {}` to the config.",
-            )),
+            Backend::Local(_) => Ok(()),
             Backend::Shared(writer) => writer.rekey(),
         }
     }

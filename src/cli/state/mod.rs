@@ -173,7 +173,7 @@ impl Context {
 
     /// What an edit of the `state` block has made due, before an apply.
     pub fn migrate_if_due(&self, stack: &Stack, approved: bool) -> Result<()> {
-        let due = stack.pending_migration()?.filter(|migration| !migration.unshares);
+        let due = stack.pending_migration()?.filter(|migration| migration.is_routine);
         due.map_or(Ok(()), |migration| self.migrate(stack, &migration, approved))
     }
 

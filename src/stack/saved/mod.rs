@@ -23,10 +23,6 @@ pub struct SavedPlan {
 }
 
 impl SavedPlan {
-    pub fn read(path: &Path) -> Result<Self> {
-        Self::open(path, &Default::default())
-    }
-
     /// `environment` has the keys, for a plan that is encrypted.
     pub fn open(path: &Path, environment: &BTreeMap<String, String>) -> Result<Self> {
         let name = path.display().to_string();

@@ -9,8 +9,9 @@ use crate::state::{Place, Site, Store};
 pub struct Migration {
     /// In whole sentences.
     pub description: String,
-    /// It would put shared state on this machine, which in CI is gone a moment later.
-    pub unshares: bool,
+    /// An apply may do it on the way. It may not bring shared state onto this machine, which in CI is
+    /// gone a moment later, nor follow a saved plan, whose block may be older than the last migration.
+    pub is_routine: bool,
     source: Option<Site>,
     target: Site,
 }
@@ -27,6 +28,11 @@ impl Stack {
     /// A change of the key that nothing has made due.
     pub fn rotation(&self) -> Result<Migration> {
         let located = self.locate()?.present()?;
+        if matches!(located.site, Site::Local(_)) {
+            return Err(Diagnostic::error("without a `state` block, the state has no key to change")
+                .hint("To encrypt it on this machine, add `state \"local\" {}` to the config.")
+                .into());
+        }
         self.migration(located.source, located.site)
     }
 
@@ -41,7 +47,8 @@ impl Stack {
         };
         let unshares = matches!(source, Some(Site::Shared(_)))
             && matches!(block.place, None | Some(Place::Local { .. }));
-        Ok(Migration { description, unshares, source, target })
+        let is_routine = !unshares && self.sharing.saved_config.is_none();
+        Ok(Migration { description, is_routine, source, target })
     }
 
     /// Returns what it has done, in whole sentences.

@@ -169,9 +169,11 @@ impl Stack {
 
 fn unmigrated(severity: fn(String) -> Diagnostic, migration: &Migration) -> Diagnostic {
     severity("the state is not yet kept as the config says".to_owned()).detail(&migration.description).hint(
-        match migration.unshares {
-            true => "Run `kplan state migrate`, or put the `state` block back as it was.",
-            false => "`kplan apply` does that first, and `kplan state migrate` does only that.",
+        match migration.is_routine {
+            false => {
+                "Run `kplan state migrate`. If that is not wanted, correct the `state` block and plan again."
+            }
+            true => "`kplan apply` does that first, and `kplan state migrate` does only that.",
         },
     )
 }

@@ -303,10 +303,15 @@ impl Log {
         !key.serves(&self.terms.encryption)
     }
 
+    /// Comes before any earlier entry is deleted or emptied.
+    fn point_to(&self, position: u64) -> Result<()> {
+        self.put(LATEST, &Latest { position })
+    }
+
     /// Deletes the entries that no reader needs. A free position is one that a stale holder could
     /// write to, so each stays until any lease that knew the one before it is long over.
     pub(super) fn prune(&self, last: &Header) -> Result<()> {
-        self.put(LATEST, &Latest { position: last.position })?;
+        self.point_to(last.position)?;
         let listed = self.list(ENTRIES)?;
         let now = listed.iter().filter_map(|(_, time)| *time).max();
         let is_old = |time| now.zip(time).is_some_and(|(now, time)| time + self.terms.lease * 2 < now);
@@ -315,8 +320,10 @@ impl Log {
         self.delete(ENTRIES, &spare.map(|(position, _)| position).collect::<Vec<_>>())
     }
 
-    /// Empties the entries up to `last`, which an old key can read. Their positions stay taken.
-    pub(super) fn erase(&self, last: &Header) -> Result<()> {
+    /// Empties the entries up to `last`, which an old key can read, in favour of that at `successor`.
+    /// Their positions stay taken.
+    pub(super) fn erase(&self, last: &Header, successor: u64) -> Result<()> {
+        self.point_to(successor)?;
         let listed = self.list(ENTRIES)?.into_iter().map(|(position, _)| position);
         let earlier = listed.filter(|&position| position < last.base);
         let positions: Vec<_> = earlier.chain(last.base.max(1)..=last.changed).collect();

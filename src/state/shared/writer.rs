@@ -166,7 +166,8 @@ impl Writer {
         let before = self.tail.last().clone();
         self.write_whole(&self.state, &key, |_| {})?;
         self.key = key;
-        log.erase(&before)
+        let successor = self.tail.last().base;
+        log.erase(&before, successor)
     }
 
     /// After an error the log still holds all that was committed.
