@@ -78,6 +78,7 @@ fn a_recipient_is_exchanged_on_confirmation_and_the_history_with_it() {
     let env = team.checkout();
     env.apply();
     let (names, old_keys) = (env.output("names"), data_keys(&team.storage));
+    env.plan_with(&["--out", "p"]).has_no_changes();
     env.write("state.kp", team.storage.block(&new.recipients()));
     env.write("key.txt", format!("# created: today\r\n{}\r\n", new.secret));
     env.set_env("KPLAN_STATE_KEY_FILE", "key.txt");
@@ -85,6 +86,8 @@ fn a_recipient_is_exchanged_on_confirmation_and_the_history_with_it() {
     env.run(&["state", "rm", "random_string.name[0]"]).fails().says("kplan state migrate");
     env.run(&["apply"]).fails().says("need approval");
     env.apply();
+    // A plan from before must not let the old recipient back in.
+    env.run(&["apply", "p"]).fails().says("not yet kept as the config says");
 
     env.unset_env("KPLAN_STATE_KEY");
     assert_eq!(env.output("names"), names);

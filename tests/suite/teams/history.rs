@@ -44,7 +44,9 @@ fn tells_and_leads_back(env: &TestEnv) {
 
 #[test]
 fn local_state_has_a_history() {
-    tells_and_leads_back(&TestEnv::with_config(NAMES));
+    let env = TestEnv::with_config(NAMES);
+    tells_and_leads_back(&env);
+    env.run(&["state", "rekey"]).fails().says("no key to change");
 }
 
 on_every_store!(shared_state_has_a_history, |storage| {

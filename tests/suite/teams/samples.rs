@@ -1,5 +1,7 @@
 //! What the first release with shared state wrote. Every later kplan must read it, so it is never edited.
 
+use kplan::state::{LockFile, Place};
+
 use super::*;
 
 /// A killed run's log and its history, a saved plan and an export, with the key to them.
@@ -31,8 +33,23 @@ fn a_log_opens_in_each_kind_of_encryption() {
 #[test]
 fn an_encrypted_plan_and_an_export_open() {
     let env = sample();
-    env.run(&["show", "plan.age"]).succeeds().says("\"second\" → \"third\"");
+    env.run(&["show", "plan.age"]).succeeds().says("\"second\" -> \"third\"");
     env.remove("store/default");
     env.run(&["state", "import", "export.age", "--auto-approve"]).succeeds();
     assert_eq!(env.output("value"), "first");
+}
+
+#[test]
+fn the_lock_file_names_each_kind_of_place() {
+    let stacks = LockFile::read(&project_path("tests/samples/shared/kplan.lock")).unwrap().stacks;
+    let [prefix, cloud, region, endpoint] =
+        ["p", "c", "r", "http://127.0.0.1:1"].map(|text| Some(text.to_owned()));
+    let s3 = Place::S3 {
+        bucket: "b".into(),
+        prefix: prefix.clone(),
+        region: region.clone(),
+        endpoint: endpoint.clone(),
+    };
+    let swift = Place::Swift { container: "b".into(), prefix, cloud, region, endpoint };
+    assert_eq!(["s3", "swift"].map(|stack| stacks[stack].state.clone().unwrap().place), [s3, swift]);
 }
