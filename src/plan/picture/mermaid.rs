@@ -1,25 +1,19 @@
 //! A drawing as a Mermaid flowchart.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use super::drawing::{Drawing, Form, Item, Line, PAINTS};
+use super::drawing::{Drawing, Form, Item, Line};
 use super::openings::at_most;
 use crate::lang::printable;
 
 const LONGEST_LINE: usize = 64;
 const MOST_LABELS: usize = 4;
-/// Every colour is stated, so that the picture reads the same on a dark page.
-const INK: &str = "color:#1f2328";
-const PLAIN: [(&str, &str); 3] = [
-    ("network", "fill:#f6f8fa,stroke:#8c959f"),
-    ("subnet", "fill:#ddf4ff,stroke:#54aeff"),
-    ("plain", "fill:#ffffff,stroke:#57606a"),
-];
+const START: &str = "%%{init: {\"flowchart\": {\"wrappingWidth\": 320}}}%%\nflowchart TB\n";
 
 pub(super) fn write(drawing: &Drawing, limit: usize) -> String {
     let kept = drawing.most_telling(limit);
-    let mut text = String::from("flowchart TB\n");
+    let mut text = String::from(START);
     write_boxes(&mut text, drawing, &kept, None, 1);
     if kept.len() < drawing.boxes.len() {
         _ = writeln!(text, "  more[\"and {} more, which are not drawn\"]", drawing.boxes.len() - kept.len());
@@ -31,26 +25,29 @@ pub(super) fn write(drawing: &Drawing, limit: usize) -> String {
         let label = if label.is_empty() { label } else { format!("|\"{}\"|", escaped(&label)) };
         _ = writeln!(text, "  n{from} {arrow}{label} n{to}");
     }
-    let plain = PLAIN.iter().map(|(class, style)| (*class, (*style).to_owned()));
-    let painted = PAINTS.iter().map(|paint| {
-        (paint.action.name(), format!("fill:{},stroke:{},stroke-width:2px", paint.fill, paint.stroke))
-    });
-    for (name, style) in plain.chain(painted) {
-        let members: Vec<_> =
-            kept.iter().filter(|&&at| class(&drawing.boxes[at]) == name).map(|at| format!("n{at}")).collect();
-        if !members.is_empty() {
-            _ = writeln!(text, "  classDef {name} {style},{INK}\n  class {} {name}", members.join(","));
-        }
+    let mut classes: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    kept.iter().for_each(|&at| classes.entry(class(&drawing.boxes[at])).or_default().push(format!("n{at}")));
+    for ((name, style), members) in classes {
+        _ = writeln!(text, "  classDef {name} {style}\n  class {} {name}", members.join(","));
     }
     text
 }
 
-fn class(item: &Item) -> &'static str {
-    match (item.paint(), item.form) {
-        (Some(paint), _) => paint.action.name(),
-        (None, Form::Network) => "network",
-        (None, Form::Subnet | Form::Cluster) => "subnet",
-        (None, _) => "plain",
+/// Its name and style. A box has its own ink and a frame is a tint, so both read on a dark page too.
+fn class(item: &Item) -> (String, String) {
+    let solid = |fill: &str, stroke: &str| format!("fill:{fill},stroke:{stroke},color:#1f2328");
+    let tint = |color: &str| format!("fill:{color}22,stroke:{color}");
+    let is_frame = matches!(item.form, Form::Network | Form::Subnet | Form::Cluster);
+    match item.paint() {
+        Some(paint) if is_frame => {
+            (format!("{}Frame", paint.action.name()), tint(paint.stroke) + ",stroke-width:2px")
+        }
+        Some(paint) => {
+            (paint.action.name().to_owned(), solid(paint.fill, paint.stroke) + ",stroke-width:2px")
+        }
+        None if item.form == Form::Network => ("network".to_owned(), tint("#8c959f")),
+        None if is_frame => ("subnet".to_owned(), tint("#54aeff")),
+        None => ("plain".to_owned(), solid("#ffffff", "#57606a")),
     }
 }
 

@@ -84,7 +84,7 @@ impl<'a> Openings<'a> {
             let last = part("port_range_max").filter(|last| *last != first);
             (order, last.map_or(first.clone(), |last| format!("{first}-{last}")))
         });
-        let protocol = part("protocol").unwrap_or("all".to_owned());
+        let protocol = part("protocol").unwrap_or("traffic".to_owned());
         Some(Opening { from: from.unwrap_or(ANYWHERE.to_owned()), protocol, ports })
     }
 }
@@ -96,9 +96,13 @@ fn lines<'o>(verb: &str, openings: impl Iterator<Item = &'o Opening>) -> Vec<Str
         let key = (from != ANYWHERE, from, protocol, ports.is_some());
         grouped.entry(key).or_default().extend(ports.iter().map(|(_, range)| range.clone()));
     }
-    let line = |((_, from, protocol, _), ports): ((bool, &String, &String, bool), Vec<String>)| {
-        let what = format!("{protocol} {}", at_most(MOST_PORTS, ports).join(", "));
-        format!("{verb}: {} from {from}", what.trim_end())
+    let line = |((_, from, protocol, _), ports): ((bool, &String, &String, bool), Vec<String>)| match at_most(
+        MOST_PORTS, ports,
+    )
+    .join(", ")
+    {
+        ports if ports.is_empty() => format!("{verb}: all {protocol} from {from}"),
+        ports => format!("{verb}: {protocol} {ports} from {from}"),
     };
     at_most(MOST_LINES, grouped.into_iter().map(line).collect())
 }
