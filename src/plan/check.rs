@@ -68,14 +68,7 @@ impl Config {
 
     /// The value of each `provider` block, by the configuration's name.
     pub fn provider_settings(&self) -> Result<BTreeMap<String, Value>, Diagnostics> {
-        self.provider_settings_for(Purpose::Plan)
-    }
-
-    pub(super) fn provider_settings_for(
-        &self,
-        purpose: Purpose,
-    ) -> Result<BTreeMap<String, Value>, Diagnostics> {
-        let evaluation = self.evaluation(purpose);
+        let evaluation = self.evaluation(Purpose::Plan);
         let settings = evaluation.walk(&RefCell::new(NoNewInstances)).provider_settings();
         evaluation.take_faults().or(settings)
     }

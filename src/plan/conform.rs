@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::config::Arguments;
-use crate::lang::{Diagnostic, Diagnostics, Marks, Path, PathStep, Type, Value, convert, did_you_mean};
+use crate::lang::{
+    Diagnostic, Diagnostics, Marks, Path, PathStep, Recipe, Sort, Type, Value, convert, did_you_mean,
+};
 use crate::providers::{Attribute, Block, Fields, Nesting, Presence, Problem, Schema, Secrets, Shape};
 
 pub struct Conformed {
@@ -102,12 +104,7 @@ impl Conformer<'_> {
                 let inside = Path(path.0.iter().chain(&problem.path.0).cloned().collect());
                 self.refuse(Problem { path: self.set_orders.as_written(&inside), ..problem }, Type::Any);
             }
-            // What a provider cannot compute from a term is a term too.
-            let open = || Value::tuple(before.values().filter(|old| !old.is_wholly_known()).cloned());
-            for (name, value) in fields.iter_mut().filter(|(_, value)| !value.is_definite()) {
-                let own = before.get(name).filter(|old| !old.is_wholly_known());
-                *value = value.clone().standing_for(&own.cloned().unwrap_or_else(open));
-            }
+            name_derived(&before, &mut fields);
             // What a provider rewrites is as sensitive as before, and has the same origins.
             for (name, value) in &mut fields {
                 if let Some(old) = before
@@ -259,5 +256,17 @@ impl Conformer<'_> {
         let order = set.children().filter_map(|member| first_places.get(member).copied());
         self.set_orders.0.push((path.clone(), order.collect()));
         set.marked(&given.marks)
+    }
+}
+
+/// What a provider cannot compute from a term is a term too. One that follows from another attribute
+/// is always the same, since a change shows in that other.
+fn name_derived(given: &Fields, refined: &mut Fields) {
+    let has_terms = given.values().any(|value| !value.is_wholly_known() && value.is_definite());
+    for (name, value) in refined.iter_mut().filter(|(_, value)| has_terms && !value.is_definite()) {
+        *value = match given.get(name) {
+            Some(old) if !old.is_wholly_known() => value.clone().standing_for(old),
+            old => Recipe::new(Sort::Expression, name, old).fill(value),
+        };
     }
 }

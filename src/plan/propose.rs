@@ -48,6 +48,10 @@ pub fn propose(
         }
         (planned, replace, disruption) = (Value::object(draft.planned), draft.replace, draft.disruption);
     }
+    // A provider takes any unknown for a change, which a term that is as it was is not.
+    if let Some(prior) = prior.filter(|prior| !prior.is_wholly_known()) {
+        replace.retain(|path| prior.at(&path.0) != planned.at(&path.0));
+    }
     if !planned.is_wholly_known() {
         planned = named(&planned, config, &address.to_string());
     }

@@ -1,20 +1,20 @@
 //! Plans from files alone. One config is taken to stand as it is written, with a term for whatever
 //! only a cloud could tell, and the planner runs on another with that for its state.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::planner::plan_for;
-use super::walk::Purpose;
 pub use super::walk::STUBS;
+use super::walk::{NoNewInstances, Purpose};
 use super::{Config, Inputs, Outcome, Plan, tidy};
 use crate::config::Supplied;
-use crate::graph::Mode;
 use crate::lang::{Diagnostics, Recipe, Severity, Sort, Type, Value};
 use crate::providers::{Attributes, Object, Schema};
 use crate::state::{Output, Pin, Record, State};
 
-/// The private note of a record in which some strings stand for terms.
+/// The private note of a record in which some strings stand for terms. It is a digest of its config.
 const HOLDS_TERMS: &str = "kplan:terms";
 /// Starts such a string.
 const STORED_TERM: char = '\0';
@@ -44,8 +44,14 @@ impl Side {
         unset
     }
 
-    pub fn provider_settings(&self) -> BTreeMap<String, Value> {
-        self.config.provider_settings_for(Purpose::Standing).unwrap_or_default()
+    /// Those of its `provider` and `state` blocks, which no change shows.
+    pub fn settings(&self) -> BTreeMap<String, Value> {
+        let evaluation = self.config.evaluation(Purpose::Standing);
+        let visitor = RefCell::new(NoNewInstances);
+        let walk = evaluation.walk(&visitor);
+        let providers =
+            walk.provider_settings().into_iter().map(|(name, value)| (format!("provider {name}"), value));
+        providers.chain(walk.state_settings().map(|value| ("state".to_owned(), value))).collect()
     }
 
     pub fn standing(&self) -> Result<Standing, Diagnostics> {
@@ -89,13 +95,6 @@ impl Standing {
     }
 
     fn state(&self) -> State {
-        let managed = self.0.changes.iter().filter(|change| change.address().mode == Mode::Managed);
-        let objects = managed.filter_map(|change| {
-            let value = change.after.as_ref()?;
-            let private = [(HOLDS_TERMS.to_owned(), true.into())].into_iter().collect();
-            let object = Object { attributes: stored_entries(value), private };
-            Some((change.key.clone(), Arc::new(change.record(object, value))))
-        });
         let outputs = self.0.outputs.iter().filter_map(|output| {
             let value = output.after.as_ref()?;
             Some((
@@ -104,12 +103,28 @@ impl Standing {
             ))
         });
         State {
-            objects: objects.collect(),
+            objects: self.0.baseline.objects.clone(),
             outputs: outputs.collect(),
             pins: self.1.clone(),
             ..State::default()
         }
     }
+}
+
+/// The object of an instance that stands as `config` has it.
+pub(super) fn object_of(value: &Value, config: &Value) -> Object {
+    Object {
+        attributes: stored_entries(value),
+        private: Attributes::from_iter([(HOLDS_TERMS.to_owned(), digest(config))]),
+    }
+}
+
+pub(super) fn is_made_from(record: &Record, config: &Value) -> bool {
+    config.is_definite() && record.object.private.get(HOLDS_TERMS) == Some(&digest(config))
+}
+
+fn digest(config: &Value) -> serde_json::Value {
+    stored(&Recipe::new(Sort::Expression, "", [config]).term(Type::Any))
 }
 
 /// Sets keep their order, since nothing sorts those of an output again.

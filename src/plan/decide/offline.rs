@@ -1,11 +1,14 @@
 //! Decides about an instance with no provider to ask: pins answer what they can, and terms the rest.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use super::{Decider, Traits};
 use crate::graph::{InstanceKey, Mode};
 use crate::lang::{Diagnostics, Files, Recipe, Sort, Type, Value};
 use crate::plan::look_up::{answered, derived_marks, find_pin, laid_over, own_query};
 use crate::plan::walk::{Purpose, Visit};
-use crate::plan::{Action, Change, marked_by_schema, without_login};
+use crate::plan::{Action, Change, marked_by_schema, sketch, without_login};
 use crate::providers::{Answer, Attributes, Presence, Schema};
 use crate::state::Pin;
 
@@ -25,22 +28,33 @@ impl Decider<'_> {
         }
         let config = &laid_over(visit.config, self.own_answer(visit, traits).as_ref());
         let planned = self.managed(&Visit { config, ..*visit }, change, traits)?;
-        let imported = self.imports.get(address).filter(|_| change.action == Action::Create);
-        if self.purpose == Purpose::Standing || imported.is_some() {
-            let standing = Recipe::new(Sort::Attribute, &address.to_string(), []).fill(&planned);
-            change.history.imported =
-                imported.filter(|_| self.purpose != Purpose::Standing).map(|(id, _)| id.clone());
-            (change.action, change.before) = (Action::Nothing, Some(standing.clone()));
+        if self.purpose == Purpose::Standing {
+            let standing = stand(change, &planned);
+            let record = change.record(sketch::object_of(&standing, config), &standing);
+            self.prior.state.objects.insert(change.key.clone(), Arc::new(record));
             return Ok(standing);
         }
-        let before = change.before.as_ref().filter(|_| change.action == Action::Update);
-        let Some(unchanged) =
-            before.and_then(|before| without_new_results(change.schema, config, before, &planned))
+        let Some((record, before)) = self.prior.state.objects.get(&change.key).zip(change.before.as_ref())
         else {
-            return Ok(planned);
+            change.history.imported = self.imports.get(address).map(|(id, _)| id.clone());
+            return Ok(if change.history.imported.is_some() { stand(change, &planned) } else { planned });
         };
-        (change.action, change.disruption, change.causes) = (Action::Nothing, Default::default(), Vec::new());
-        Ok(unchanged)
+        // Providers take a term for something that may change, so they are overruled where nothing has.
+        let is_untouched = record.provider == change.provider
+            && sketch::is_made_from(record, config)
+            && change.needs.iter().all(|&other| self.changes[other].action == Action::Nothing);
+        let unchanged = match change.action {
+            Action::Nothing => None,
+            _ if is_untouched => Some(before.clone().with_sensitive_paths(&planned.sensitive_paths())),
+            Action::Update => without_new_results(change.schema, config, before, &planned),
+            _ => None,
+        };
+        if unchanged.is_some() {
+            (change.action, change.disruption, change.create_first) =
+                (Action::Nothing, Default::default(), false);
+            (change.causes, change.forced_by) = Default::default();
+        }
+        Ok(unchanged.unwrap_or(planned))
     }
 
     fn look_up_offline(
@@ -58,7 +72,7 @@ impl Decider<'_> {
         let pinned = self.held(visit, &query, traits).unwrap_or_default();
         // With a term in the query, nothing tells which pin answers it. A move of any may be a change.
         let block = visit.instance.address.with_key(InstanceKey::None).to_string();
-        let answers = |pins: &std::collections::BTreeMap<String, Pin>| {
+        let answers = |pins: &BTreeMap<String, Pin>| {
             let is_own = |name: &str| {
                 name.strip_prefix(&block).is_some_and(|key| key.is_empty() || key.starts_with('['))
             };
@@ -120,6 +134,13 @@ impl Decider<'_> {
         let stale = earlier.iter().filter(|(name, value)| stored.get(*name) == Some(*value));
         Some(Value::object(stale.map(|(name, _)| (name.as_str(), Value::unknown(Type::String)))))
     }
+}
+
+/// Turns a create into an object that is there already.
+fn stand(change: &mut Change, planned: &Value) -> Value {
+    let standing = Recipe::new(Sort::Attribute, &change.address().to_string(), []).fill(planned);
+    (change.action, change.before) = (Action::Nothing, Some(standing.clone()));
+    standing
 }
 
 /// The arguments that are not defaults, in brief.

@@ -93,8 +93,10 @@ pub fn compare(settings: Settings, base: &Base<'_>) -> Result<Comparison> {
     let unset = [before.assume_variables(), after.assume_variables()].concat();
     let plan = after.changes_since(&before.standing().map_err(then)?)?;
 
-    let (old_places, new_places) = (before.provider_settings(), after.provider_settings());
-    let providers = old_places.keys().chain(new_places.keys()).filter(|_| old.exists && new.exists);
+    let (old_blocks, new_blocks) = (before.settings(), after.settings());
+    let blocks = old_blocks.keys().chain(new_blocks.keys());
+    let differing =
+        blocks.filter(|name| old.exists && new.exists && old_blocks.get(*name) != new_blocks.get(*name));
     let limits = [
         listed("Variables with no value, and so shown as ‹symbols›", unset.iter().map(|name| &**name)),
         listed(
@@ -105,10 +107,7 @@ pub fn compare(settings: Settings, base: &Base<'_>) -> Result<Comparison> {
             "Modules that are not fetched, and so compared by their source and inputs",
             unfetched.borrow().keys(),
         ),
-        listed(
-            "Providers whose settings differ",
-            providers.filter(|name| old_places.get(*name) != new_places.get(*name)),
-        ),
+        listed("Blocks whose settings differ", differing),
     ];
     let caveat =
         format!("Compared with {name}. kplan has not looked at the cloud or the state.{}", limits.concat());
