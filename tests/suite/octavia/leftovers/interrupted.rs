@@ -19,7 +19,8 @@ fn a_killed_destroy_finds_them_again_and_keeps_the_order() {
     for last in ["/servers/", "/floatingips/", "/loadbalancers/"] {
         let cloud = &slow_cloud();
         let (env, node) = cluster(cloud);
-        record_node(&env, &node, 22, json!({}));
+        let ssh = own_port();
+        record_node(&env, &node, &ssh, json!({}));
         // With this name, nothing but the node shows whose they are.
         let made = Controller::on(cloud).expose("kubernetes", "web", &node);
         let since = cloud.requests().len();

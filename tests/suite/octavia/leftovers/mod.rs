@@ -4,6 +4,8 @@ mod controller;
 mod interrupted;
 mod wishes;
 
+use std::net::TcpListener;
+
 use kplan::sandbox::Options;
 use kplan::state::{Mutation, Object, Record, Store};
 
@@ -62,13 +64,14 @@ fn cluster(cloud: &Cloud) -> (TestEnv, Json) {
 }
 
 /// Records a control plane on the server with this port, as an apply would have.
-fn record_node(env: &TestEnv, port: &Json, ssh_port: u16, private: Json) {
+fn record_node(env: &TestEnv, port: &Json, ssh: &TcpListener, private: Json) {
     let mut store = Store::open(&env.path(STATE), "test").unwrap();
     let cluster =
         store.state().objects.iter().find(|(key, _)| &*key.address.kind == "kubeadm_cluster").unwrap();
     let attributes = json!({
         "id": "0123456789abcdef", "cluster_id": cluster.1.object.id(), "role": "control_plane", "name": "node",
-        "server_id": port["device_id"], "ssh": {"host": "127.0.0.1", "port": ssh_port, "user": "debian"},
+        "address": port["fixed_ips"][0]["ip_address"], "server_id": port["device_id"],
+        "ssh": {"host": "127.0.0.1", "port": ssh.local_addr().unwrap().port(), "user": "debian"},
     });
     let record = Record {
         provider: "kubeadm".into(),
@@ -82,6 +85,10 @@ fn record_node(env: &TestEnv, port: &Json, ssh_port: u16, private: Json) {
     let address: kplan::graph::Address = "kubeadm_node.n".parse().unwrap();
     store.commit(vec![Mutation::Object(address.into(), Some(record.into()))]).unwrap();
     store.close().unwrap();
+}
+
+fn own_port() -> TcpListener {
+    TcpListener::bind("127.0.0.1:0").unwrap()
 }
 
 #[track_caller]
@@ -264,6 +271,27 @@ fn only_the_deletion_of_a_cluster_leads_to_a_search() {
     ["main.kp", "server.kp"].into_iter().for_each(|file| env.remove(file));
     assert_eq!(listed(&env.apply_with(&["--allow-delete", "kubeadm_cluster.k"])), 3);
     assert_only_these_exist(cloud, &[], &made);
+}
+
+#[test]
+fn a_node_is_tied_to_its_server_by_address_and_every_format_shows_what_is_found() {
+    let cloud = &Cloud::sandbox();
+    let (env, mut node) = cluster(cloud);
+    let made = Controller::on(cloud).expose("kubernetes", "web", &node);
+    node["device_id"] = Json::Null;
+    let ssh = own_port();
+    record_node(&env, &node, &ssh, json!({}));
+    let shown = |format| env.run(&["plan", "--destroy", "--format", format]);
+    let changes = shown("json").json()["resource_changes"].take();
+    for one in &made {
+        let is_it = |change: &&Json| change["change"]["before"]["id"] == one.id();
+        let found = Vec::from_iter(changes.as_array().unwrap().iter().filter(is_it));
+        assert_eq!(
+            json!(Vec::from_iter(found.iter().map(|one| &one["change"]["actions"]))),
+            json!([["delete"]])
+        );
+    }
+    shown("markdown").succeeds().says(made[0].id()).says("made it, for the Service default/web");
 }
 
 #[test]

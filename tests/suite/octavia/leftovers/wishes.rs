@@ -1,7 +1,6 @@
 //! Floating IPs that only a Service's own text can save.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::sync::Arc;
 
 use tokio_rustls::rustls::crypto::aws_lc_rs;
@@ -48,7 +47,7 @@ fn an_address_that_a_service_names_or_asks_to_keep_stays_even_after_a_kill() {
         build_time: std::time::Duration::from_millis(400),
         ..Options::default()
     });
-    let (env, listener) = (site(cloud, "node"), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (env, listener) = (site(cloud, "node"), own_port());
     let api = listener.local_addr().unwrap();
     env.config(CLUSTER.replace("openstack_server.node.address", &format!("\"{api}\"")));
     env.apply();
@@ -74,8 +73,8 @@ fn an_address_that_a_service_names_or_asks_to_keep_stays_even_after_a_kill() {
         service("false", &named, json!({"ip": named}), &named),
         service("false", &plain, json!({"ip": plain}), &Json::Null),
     ];
+    record_node(&env, &node, &listener, json!({"joined": true}));
     serve(listener, &env, json!({"items": services}));
-    record_node(&env, &node, api.port(), json!({"joined": true}));
 
     let mut destroy = env.spawn(&["destroy", "--auto-approve"]);
     destroy
