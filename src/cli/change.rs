@@ -50,7 +50,6 @@ impl Context {
 
     pub(super) async fn apply_saved(&self, file: &Path, args: ApplyArgs) -> Result<Exit> {
         let (saved, stack) = self.open_saved(file)?;
-        self.migrate_if_due(&stack, true)?;
         with_store(&stack, "apply", async |store| {
             let planned = saved.resume(&stack, store.state(), args.planning.locked).await?;
             self.confirm_and_apply(&stack, planned, store, &ApplyArgs { auto_approve: true, ..args }).await

@@ -95,12 +95,12 @@ pub(super) fn groups(plan: &Plan) -> Vec<Group<'_>> {
     groups
 }
 
-/// A change's lines, without its address, its key, and the old values that nothing depends on.
+/// A change's lines, without its address, its key, and those old values that play no part in it.
 fn general(change: &Change, key: &InstanceKey, patch: &[String]) -> String {
     let goes = matches!(change.action, Action::Delete | Action::Forget | Action::Nothing);
     let is_kept = |line: &&String| match goes {
         true => line.starts_with("@@") || (line.starts_with("# ") && !line.starts_with("#  ")),
-        false => !line.starts_with("  id "),
+        false => !line.starts_with("  id ") && !line.starts_with("  name "),
     };
     let without_old = |line: &String| {
         let (label, values) = line.split_once(" = ").filter(|_| line.starts_with('!'))?;

@@ -15,8 +15,8 @@ use like::Group;
 use sheet::{Frame, Sheet};
 
 use super::digest::Digest;
-use super::{Action, Change, Plan, Rollout, picture, text};
-use crate::lang::{Diagnostic, Diagnostics, Severity};
+use super::{Action, Change, Plan, Rollout, Unit, picture, text};
+use crate::lang::{Diagnostic, Diagnostics, Severity, printable};
 use crate::providers::Disruption;
 
 const HEADER: [&str; 2] = ["<!-- kplan plan stack=", " -->"];
@@ -94,8 +94,9 @@ fn write_faults(sheet: &mut Sheet, faults: &Diagnostics, severity: Severity) {
         Severity::Warning => Frame::open("Warnings", ["warning", "warnings"]),
     };
     let item = |fault: &Diagnostic| {
-        let lines: Vec<_> =
-            fault.to_string().lines().map(|line| format!("  {}", crate::lang::printable(line))).collect();
+        let labels = fault.labels.iter().filter(|(_, words)| !words.is_empty());
+        let text = labels.fold(fault.to_string(), |text, (span, words)| format!("{text}\n{span}: {words}"));
+        let lines: Vec<_> = text.lines().map(|line| format!("  {}", printable(line))).collect();
         fenced("text", &clipped(&lines.join("\n"), LONGEST_DIFF / 3))
     };
     let chosen: Vec<_> = faults.0.iter().filter(|fault| fault.severity == severity).collect();
@@ -119,6 +120,9 @@ fn explained(plan: &Plan, group: &Group<'_>) -> String {
     let mut text = format!("- **{verb}** {}{loss}", code(&group.label()));
     match origin::root_of(plan, change) {
         None => text += &reason(plan, group.position, &causes),
+        Some(root) if causes == [format!("{} is replaced", plan.changes[root].key)] => {
+            text += &reason(plan, root, &causes);
+        }
         Some(root) => {
             let first = &plan.changes[root];
             let its_causes: Vec<_> = first.causes.iter().map(String::as_str).collect();
@@ -156,22 +160,21 @@ fn batches(plan: &Plan, rollout: &Rollout) -> String {
     let Rollout { name, before, least, after, batches } = rollout;
     let mut text =
         format!("- Roll {}: {before} in service, never fewer than {least}, then {after}\n", prose(name));
+    let verbs = |unit: &Unit| unit.steps.iter().filter_map(|step| step.split(' ').next()).collect::<String>();
+    let mut last = None;
     for (number, units) in batches.iter().take(MOST_BATCHES).enumerate() {
         let mut leads: Vec<_> = units.iter().map(|unit| &plan.changes[unit.lead]).collect();
         leads.sort_by_key(|change| &change.key);
         let names: Vec<_> = like::labels(leads).into_iter().map(|(label, _)| label).collect();
         text += &format!("  {}. {}", number + 1, code(&names.join(", ")));
-        // The steps of the first stand for those of the others.
-        text.extend(
-            units
-                .first()
-                .filter(|_| number == 0)
-                .map(|unit| format!(": {}", prose(&unit.steps.join(", then ")))),
-        );
+        // One unit's steps stand for those of the others, until a batch does something else.
+        if let Some(unit) = units.first().filter(|unit| last.replace(verbs(unit)) != Some(verbs(unit))) {
+            text += &format!(": {}", prose(&unit.steps.join(", then ")));
+        }
         text += "\n";
     }
     if let Some(more) = batches.len().checked_sub(MOST_BATCHES).filter(|&more| more > 0) {
-        text += &format!("  {}. and {more} more, in the same way\n", MOST_BATCHES + 1);
+        text += &format!("  {}. and {more} more\n", MOST_BATCHES + 1);
     }
     text
 }

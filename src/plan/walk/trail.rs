@@ -21,6 +21,11 @@ impl Instance {
             spans = inputs.filter_map(|name| Some(&caller.call.inputs.get(name)?.span)).collect();
             (frame, repetition) = (&*caller.frame, &caller.call.repetition);
         }
+        // `each.value.flavor` draws on all that makes up the collection, but means one field of it.
+        let field = span.text().rsplit('.').next().unwrap_or_default();
+        if spans.iter().any(|input| input.text().contains(field)) {
+            spans.retain(|input| input.text().contains(field));
+        }
         if self.frame.caller.is_some() { spans.into_iter().cloned().collect() } else { Vec::new() }
     }
 }

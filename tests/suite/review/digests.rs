@@ -163,7 +163,7 @@ fn kill_and_finish(env: &TestEnv, word: &str, times: usize) {
     let reviewed = digest(env, &[]);
     let mut running = env.spawn(&["apply", "--expect", &reviewed]);
     running.wait_until(word, |run| run.printed().matches(word).count() >= times);
-    running.kill();
+    assert_eq!(running.kill().status, None);
     env.run(&["apply", "--expect", &reviewed]).succeeds().never_says("made already");
     env.plan().has_no_changes();
 }

@@ -78,9 +78,11 @@ fn losses_come_first_and_are_traced_to_their_line() {
             "#### Destructive changes",
             "**Delete** `openstack_server.worker[3]` (loses a node), because `count` no longer reaches it",
             &format!("(`main.kp:{}`)", line("= var.workers")),
-            "**Replace** `openstack_server.worker[0..2]`",
+            "**Replace** `openstack_server.api`",
             "It starts with `module.network.openstack_subnet",
             &format!("because `cidr` cannot be changed in place (`main.kp:{}`)", line("198.18.65.0")),
+            "**Replace** `openstack_server.worker[0..2]`",
+            &format!("openstack_subnet.this` is replaced (`main.kp:{}`)", line("198.18.65.0")),
             "<details><summary>To delete (1)",
         ],
     );
@@ -232,7 +234,17 @@ fn names_and_values_stay_text() {
     pages.push(markdown(&env, &[]));
     env.config(config("one").replace("\"second\"", "\"renamed\""));
     pages.push(markdown(&env, &[]));
-    env.config("output \"o\" { value = tonumber(\"```\\n@evil <b>\") }");
+    env.config(
+        r#"
+        variable "x" {
+          default = 1
+          validation {
+            condition     = var.x == 2
+            error_message = "No.\n```\n@evil <b>"
+          }
+        }
+        "#,
+    );
     let failed = env.run(&["plan", "--format", "markdown"]);
     pages.push(failed.fails().says("no plan could be made").stdout.clone());
     for page in pages {
@@ -263,4 +275,23 @@ fn plan_show_and_apply_print_the_same_page() {
     assert_eq!(env.run(&["show", "p", "--format", "markdown"]).succeeds().stdout, page);
     let applied = env.run(&["apply", "p", "--format", "markdown"]);
     assert_eq!(applied.succeeds().says("Apply complete").stdout, page);
+}
+
+#[test]
+fn a_change_inside_a_module_is_traced_to_its_argument() {
+    let env = TestEnv::new();
+    env.copy_example("ha-cluster");
+    env.apply_with(&["--sandbox"]);
+    env.edit("main.kp", "count = 3, flavor = \"m1.medium\"", "count = 3, flavor = \"m1.large\"");
+    let line = 1 + env.read("main.kp").lines().position(|line| line.contains("m1.large")).unwrap();
+    assert_in_order(
+        &markdown(&env, &["--sandbox"]),
+        &[
+            r#"**Update** `module.cluster.openstack_server.node["control-0", "control-1", "control-2"]` (reboots)"#,
+            &format!("`main.kp:{line}`"),
+            "3 in service, never fewer than 2",
+            "drain",
+        ],
+    );
+    env.run(&["plan", "--sandbox", "--format", "json"]).succeeds().says("ca_cert").never_says("PRIVATE KEY");
 }

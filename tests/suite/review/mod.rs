@@ -52,8 +52,8 @@ fn no_secret_is_in_markdown_json_events_or_logs() {
     };
     let review = |extra: &[&str]| {
         for format in ["markdown", "json"] {
-            check(&[&["plan", "--out", "p", "--format", format], extra].concat()).says("visible");
-            check(&["show", "p", "--format", format]).says("visible");
+            check(&[&["plan", "--out", "p", "--format", format], extra].concat()).says("local_value.a");
+            check(&["show", "p", "--format", format]).says("local_value.a");
         }
     };
     for secret in ["zq7hunter2", "zq7swordfish"] {
@@ -68,5 +68,5 @@ fn no_secret_is_in_markdown_json_events_or_logs() {
     let path = format!("networks/{}", id.as_str().unwrap());
     cloud.api().put("network", &path, json!({"network": {"description": "zq7drifted"}}));
     review(&["--destroy"]);
-    check(&["destroy", "--format", "markdown", "--auto-approve"]);
+    check(&["destroy", "--format", "markdown", "--auto-approve"]).says("Destroy complete");
 }
