@@ -9,7 +9,7 @@ use super::cluster::{self, Cluster, no_control_plane};
 use super::node::{self, ADDRESS, Node};
 use super::observe::{self, Outages};
 use super::{CLUSTER, JOIN, NODE, PROVIDER, api, backup, checks, health, join, leave};
-use crate::providers::kubernetes::{Access, Client};
+use crate::providers::kubernetes::Access;
 use crate::providers::local::{object, with};
 use crate::providers::{
     Attributes, Connection, Connector, Environment, Error, Finding, Marker, Object, Observed, Operation,

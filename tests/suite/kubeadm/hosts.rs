@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Kubectl, all_answer};
+use super::all_answer;
 use crate::support::*;
 
 fn nodes_case(hosts: &Hosts) -> TestEnv {
@@ -69,9 +69,6 @@ fn bare_hosts_become_a_cluster_and_are_given_back() {
 
     let stranger = nodes_case(&hosts);
     stranger.try_apply().fails().says("is part of another cluster");
-    env.plan_with(&["--var", "kubernetes_version=1.34.3"])
-        .fails()
-        .says("cannot be changed on a running cluster");
 
     // A node that leaves is drained and reset, and can join again.
     env.apply_with(&["--var", "workers={}"]).says("1 deleted");

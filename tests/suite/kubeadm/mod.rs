@@ -8,45 +8,7 @@ mod settings;
 
 use crate::support::*;
 
-/// The real `kubectl`, with what `kplan kubeconfig` gives.
-struct Kubectl<'a> {
-    env: &'a TestEnv,
-    program: &'a str,
-}
-
-impl<'a> Kubectl<'a> {
-    fn new(env: &'a TestEnv, hosts: &'a Hosts) -> Self {
-        env.run(&["kubeconfig", "--out", "kubeconfig"]).succeeds();
-        Self { env, program: hosts.kubectl_path() }
-    }
-
-    /// The words of `line` are its arguments.
-    fn run(&self, line: &str) -> Run {
-        let mut command = self.env.command(self.program);
-        command.args(["--kubeconfig", "kubeconfig"]).args(line.split(' '));
-        self.env.start(command).wait()
-    }
-
-    fn get(&self, what: &str) -> Json {
-        self.run(&format!("get {what} -o json")).json()
-    }
-
-    /// As in `host1 v1.33.4 True`, where the last word is whether it is Ready.
-    fn nodes(&self) -> Vec<String> {
-        let describe = |node: &Json| {
-            let ready = node["status"]["conditions"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .find(|one| one["type"] == "Ready")
-                .unwrap();
-            [&node["metadata"]["name"], &node["status"]["nodeInfo"]["kubeletVersion"], &ready["status"]]
-                .map(|word| word.as_str().unwrap())
-                .join(" ")
-        };
-        self.get("nodes")["items"].as_array().unwrap().iter().map(describe).collect()
-    }
-
+impl Kubectl<'_> {
     /// Starts two pods on two nodes behind the NodePort 30080, and returns their names.
     fn start_web(&self) -> Vec<String> {
         self.env.write("web.yaml", include_str!("../../../lab/nodes/web.yaml"));
@@ -68,3 +30,40 @@ fn all_answer(pods: &[String], fetch: impl Fn() -> String) {
         silent.is_empty()
     });
 }
+
+/// What the cloud controller makes for a Service: it touches none of the cluster's groups.
+pub const SERVICE: &str = r#"
+    resource "openstack_load_balancer" "web" {
+      name          = "@prefix@-web"
+      vip_subnet_id = module.cluster.subnet_id
+    }
+    resource "openstack_lb_listener" "web" {
+      loadbalancer_id = openstack_load_balancer.web.id
+      protocol        = "TCP"
+      protocol_port   = 80
+    }
+    resource "openstack_lb_pool" "web" {
+      listener_id = openstack_lb_listener.web.id
+      protocol    = "TCP"
+      lb_method   = "ROUND_ROBIN"
+    }
+    resource "openstack_lb_monitor" "web" {
+      pool_id     = openstack_lb_pool.web.id
+      type        = "TCP"
+      delay       = 2
+      timeout     = 2
+      max_retries = 1
+    }
+    resource "openstack_lb_member" "web" {
+      for_each      = { for key, node in module.cluster.nodes : key => node if node.role == "worker" }
+      pool_id       = openstack_lb_pool.web.id
+      address       = each.value.address
+      protocol_port = 30080
+    }
+    resource "openstack_floating_ip" "web" {
+      description = "@prefix@-web"
+      pool        = "public"
+      port_id     = openstack_load_balancer.web.vip_port_id
+    }
+    output "web" { value = { address = openstack_floating_ip.web.address, pool = openstack_lb_pool.web.id } }
+"#;

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use super::{Kubectl, all_answer};
+use super::{SERVICE, all_answer};
 use crate::support::*;
 
 /// The body at port 80, or nothing.
@@ -18,43 +18,6 @@ fn fetch(address: &str) -> String {
         });
     page.rsplit("\r\n").next().unwrap_or_default().to_owned()
 }
-
-/// What the cloud controller makes for a Service: it touches none of the cluster's groups.
-const SERVICE: &str = r#"
-    resource "openstack_load_balancer" "web" {
-      name          = "@prefix@-web"
-      vip_subnet_id = module.cluster.subnet_id
-    }
-    resource "openstack_lb_listener" "web" {
-      loadbalancer_id = openstack_load_balancer.web.id
-      protocol        = "TCP"
-      protocol_port   = 80
-    }
-    resource "openstack_lb_pool" "web" {
-      listener_id = openstack_lb_listener.web.id
-      protocol    = "TCP"
-      lb_method   = "ROUND_ROBIN"
-    }
-    resource "openstack_lb_monitor" "web" {
-      pool_id     = openstack_lb_pool.web.id
-      type        = "TCP"
-      delay       = 2
-      timeout     = 2
-      max_retries = 1
-    }
-    resource "openstack_lb_member" "web" {
-      for_each      = { for key, node in module.cluster.nodes : key => node if node.role == "worker" }
-      pool_id       = openstack_lb_pool.web.id
-      address       = each.value.address
-      protocol_port = 30080
-    }
-    resource "openstack_floating_ip" "web" {
-      description = "@prefix@-web"
-      pool        = "public"
-      port_id     = openstack_load_balancer.web.vip_port_id
-    }
-    output "web" { value = { address = openstack_floating_ip.web.address, pool = openstack_lb_pool.web.id } }
-"#;
 
 #[test]
 #[ignore = "needs the lab"]

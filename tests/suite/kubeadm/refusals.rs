@@ -121,8 +121,14 @@ fn a_running_cluster_is_never_lost_or_silently_left_behind_its_config() {
     for (from, to, message) in [
         ("one.local", "two.local", "`dns_domain` cannot be changed on a running cluster"),
         ("default = 10", "default = 11", "would be left with no control plane"),
-        ("old-", "new-", "2 nodes of kubeadm_cluster.c would be replaced at once"),
-        ("server_id", "version = \"1.32.1\"\nserver_id", "the version of a running node cannot be changed"),
+        ("server_id", "version = \"1.32.1\"\nserver_id", "a running node cannot go back a minor version"),
+        ("1.33.4", "1.35.0", "cannot skip a minor version"),
+        ("1.33.4", "1.32.1", "cannot go back from 1.33 to 1.32"),
+        (
+            "dns_domain",
+            "config_patches = { ClusterConfiguration = { networking = {} } }\ndns_domain",
+            "`config_patches` cannot",
+        ),
         (&applied, "", "all that it holds would be lost"),
     ] {
         env.config(applied.replace(from, to));
@@ -159,13 +165,19 @@ fn no_target_or_forgetting_gets_round_the_last_control_plane() {
     env.apply_with(&["--sandbox"]);
     for arguments in [
         ["--var", "control_planes=0", "--target", "kubeadm_node.cp[0]"],
-        ["--replace", "openstack_server.s", "--target", "openstack_server.s"],
         ["--destroy", "--no-refresh", "--target", "openstack_subnet.n"],
     ] {
         env.plan_with(&[&["--sandbox"][..], &arguments].concat())
             .fails()
             .says("would be left with no control plane");
     }
+    for edit in ["flavor_name = \"m1.large\"", "flavor_name = \"m1.medium\"\nuser_data = \"new\""] {
+        env.write("server.kp", server.replace("flavor_name = \"m1.medium\"", edit));
+        env.plan_with(&["--sandbox", "--target", "openstack_server.s"])
+            .fails()
+            .says("while kubeadm_node.cp[0] still uses it");
+    }
+    env.write("server.kp", server);
     env.config("removed {\n  from = kubeadm_cluster.c\n  lifecycle { destroy = false }\n}\n");
     plan(&env).fails().says("its cluster is only forgotten");
 }

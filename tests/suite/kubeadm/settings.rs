@@ -5,7 +5,6 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
-use super::Kubectl;
 use crate::support::*;
 
 const TUNED: &str = r#"

@@ -11,7 +11,7 @@ pub struct Hosts {
     count: usize,
     /// What `lab/hosts up` printed.
     settings: BTreeMap<String, String>,
-    _lock: File,
+    _lock: Option<File>,
 }
 
 impl Hosts {
@@ -21,11 +21,18 @@ impl Hosts {
         fs::create_dir_all(&folder).unwrap();
         let lock = File::create(folder.join("hosts-in-use")).unwrap();
         lock.lock().unwrap();
-        let mut hosts = Self { count, settings: BTreeMap::new(), _lock: lock };
+        let mut hosts = Self { count, settings: BTreeMap::new(), _lock: Some(lock) };
         // A test that was killed has left its own running.
         (1..=count).for_each(|number| hosts.stop(number));
         hosts.settings = hosts.boot();
         hosts
+    }
+
+    /// The mirror and kubectl alone, for a cluster whose hosts are servers of the lab's cloud.
+    pub fn none() -> Self {
+        checked(lab(&["serve"]));
+        let kubectl = super::lab_folder().join("hosts/bin/kubectl").display().to_string();
+        Self { count: 0, settings: BTreeMap::from([("kubectl".into(), kubectl)]), _lock: None }
     }
 
     fn boot(&self) -> BTreeMap<String, String> {

@@ -1,0 +1,207 @@
+//! The plans and the order of clusters' rollouts. The sandbox runs their cloud half.
+
+use super::assert_in_order;
+use crate::support::*;
+
+const SANDBOX: &[&str] = &["--sandbox"];
+
+fn cluster() -> TestEnv {
+    let env = TestEnv::new();
+    env.copy_example("ha-cluster");
+    env.apply_with(SANDBOX).never_says("Rollout");
+    env
+}
+
+fn plan(env: &TestEnv) -> Run {
+    env.plan_with(SANDBOX)
+}
+
+/// The lines of progress of one key, each given as `TYPE.NAME WORD`.
+fn lines(key: &str, steps: &[&str]) -> Vec<String> {
+    let line = |step: &&str| step.replacen(' ', &format!("[\"{key}\"]: "), 1);
+    steps.iter().map(line).collect()
+}
+
+const NODES: [&str; 5] = ["control-0", "control-1", "control-2", "general-0", "general-1"];
+
+#[test]
+fn a_new_image_replaces_control_planes_one_by_one_and_then_workers() {
+    let env = cluster();
+    env.var("image", "debian-12-host");
+    let apply = env.apply_with(SANDBOX);
+    apply
+        .says("Rollout of the control planes of module.cluster.kubeadm_cluster.this: 3 in service, never fewer than 3")
+        .says("Rollout of module.cluster.kubeadm_node.this: 2 in service, never fewer than 2")
+        .never_says("no order allows")
+        .never_says("replacements at once");
+    let steps = |key: &&str| {
+        let mut steps = vec![
+            "server.node creating",
+            "member.api created",
+            "node.this creating",
+            "node.this ready",
+            "node.this checked",
+            "member.api deleted",
+            "node.this withdrawn",
+            "node.this deleted",
+            "server.node deleted",
+        ];
+        steps.retain(|step| key.starts_with("control") || !step.starts_with("member"));
+        lines(key, &steps)
+    };
+    let mut all: Vec<_> = NODES.iter().flat_map(steps).collect();
+    all.push("server.bastion[0]: deleting".into());
+    assert_in_order(&apply, &all);
+}
+
+#[test]
+fn a_resize_an_upgrade_and_new_settings_roll_in_place() {
+    let env = cluster();
+    env.edit("main.kp", "m1.medium", "m1.large");
+    let resize = ["node.this withdrawn", "server.node updated", "node.this ready"];
+    let apply = env.apply_with(SANDBOX);
+    assert_in_order(
+        apply.says("5 updated"),
+        &NODES.iter().flat_map(|key| lines(key, &resize)).collect::<Vec<_>>(),
+    );
+    assert_in_order(
+        &apply,
+        &lines("control-1", &["member.api withdrawn", "server.node updating", "member.api ready"]),
+    );
+
+    env.edit("main.kp", "1.33.4", "1.34.3");
+    let upgrade = ["node.this withdrawn", "node.this updated", "node.this ready"];
+    let mut all = vec!["kubeadm_cluster.this: updated".to_owned()];
+    all.extend(NODES.iter().flat_map(|key| lines(key, &upgrade)));
+    assert_in_order(env.apply_with(SANDBOX).says("(drains)").says("0 replaced"), &all);
+
+    env.edit("main.kp", "bastion ", "kubernetes = { api_server_args = { v = 3 } }\nbastion ");
+    env.apply_with(SANDBOX)
+        .says("4 updated")
+        .says("(restarts)")
+        .says("never fewer than 2")
+        .never_says("cordon");
+}
+
+#[test]
+fn a_pool_may_lag_by_three_minor_versions_at_every_moment() {
+    let env = TestEnv::new();
+    env.copy_example("ha-cluster");
+    env.edit("main.kp", "count = 2,", "count = 2, version = \"1.31.0\",");
+    env.apply_with(SANDBOX);
+    env.edit("main.kp", "1.33.4", "1.34.3");
+    env.apply_with(SANDBOX).never_says("general-0\"]: updating");
+    env.edit("main.kp", "1.34.3", "1.35.0");
+    plan(&env).fails().says("at most 3 minor versions behind");
+    env.edit("main.kp", "1.31.0", "1.35.0");
+    plan(&env).fails().says("behind the control planes, which go first");
+}
+
+#[test]
+fn a_node_is_added_before_the_named_one_goes_and_no_other_is_touched() {
+    let env = cluster();
+    env.edit("main.kp", "count = 3,", "count = 3, skip = [1],");
+    let apply = env.apply_with(SANDBOX);
+    apply.says("3 created, 0 updated, 0 replaced, 3 deleted").never_says("control-0").never_says("control-2");
+    let order = [
+        lines("control-3", &["node.this ready"]),
+        lines("control-1", &["member.api deleting", "node.this withdrawing"]),
+    ];
+    assert_in_order(&apply, &order.concat());
+}
+
+#[test]
+fn the_only_control_plane_can_be_replaced_only_by_a_surge() {
+    let env = TestEnv::new();
+    env.copy_example("ha-cluster");
+    env.edit("main.kp", "count = 3,", "count = 1,");
+    env.apply_with(SANDBOX);
+    let replace = |address: &str| {
+        env.plan_with(&["--sandbox", "--replace", &format!("module.cluster.{address}[\"control-0\"]")])
+    };
+    replace("openstack_server.node").has_changes().says("1 in service, never fewer than 1");
+    replace("kubeadm_node.this").fails().says("would be left with no control plane");
+    env.edit("main.kp", "1.33.4", "1.34.3");
+    plan(&env).has_changes().says("is away while");
+}
+
+/// Deletes servers behind kplan's back.
+fn lose(env: &TestEnv, keys: &[&str]) {
+    let nodes = env.run(&["output", "cluster", "--json", "--sandbox"]).json()["nodes"].clone();
+    let data_dir = Some(env.path(".kplan/sandbox/cloud"));
+    let cloud = Cloud::sandbox_with(kplan::sandbox::Options { data_dir, ..Default::default() });
+    for key in keys {
+        let path = format!("servers/{}", nodes[key]["server_id"].as_str().unwrap());
+        cloud.api().delete("compute", &path);
+        cloud.api().wait_until_gone("compute", &path);
+    }
+}
+
+#[test]
+fn a_dead_member_goes_first_and_a_lost_quorum_is_refused() {
+    let env = cluster();
+    lose(&env, &["control-1", "general-0"]);
+    let apply = env.apply_with(SANDBOX);
+    apply.says("because the server under it is gone").says("2 in service, never fewer than 2, 3 at the end");
+    assert_in_order(
+        apply.never_says("withdrawing"),
+        &lines("control-1", &["node.this deleted", "node.this creating"]),
+    );
+
+    lose(&env, &["control-0", "control-2"]);
+    plan(&env).fails().says("has lost its quorum").says("kplan etcd restore FILE");
+    lose(&env, &["control-1"]);
+    plan(&env).fails().says("Its control planes are gone");
+
+    env.write("prod.db", "not a snapshot");
+    let restore = || env.run(&["etcd", "restore", "prod.db", "--sandbox", "--auto-approve"]);
+    restore().fails().says("is not a whole snapshot");
+    let pages = [7; 1024];
+    env.write_bytes(
+        "prod.db",
+        [&pages, aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &pages).as_ref()].concat(),
+    );
+    restore().succeeds().says("may be the snapshot of another cluster");
+    plan(&env).has_no_changes();
+    env.run(&["etcd", "snapshot", "prod.db", "--sandbox"]).fails().says("the sandbox connects to no host");
+    assert_eq!(std::fs::read(env.path("prod.db")).unwrap().len(), 1056);
+}
+
+#[test]
+fn workers_that_wait_for_the_control_planes_do_not_hold_the_old_ones() {
+    let config = r#"
+        variable "net" { default = 1 }
+        resource "kubeadm_cluster" "c" {
+          name     = "c"
+          version  = "1.33.4"
+          endpoint = "api.example.org"
+        }
+        resource "kubeadm_node" "cp" {
+          count      = 3
+          cluster_id = kubeadm_cluster.c.id
+          role       = "control_plane"
+          name       = "cp${var.net}-${count.index}"
+          ssh        = { host = "192.0.2.${var.net}${count.index}", user = "u" }
+        }
+        resource "kubeadm_node" "w" {
+          count      = 2
+          cluster_id = kubeadm_cluster.c.id
+          role       = "worker"
+          name       = "w${count.index}"
+          ssh        = { host = "198.51.100.${var.net}${count.index}", user = "u" }
+          depends_on = [kubeadm_node.cp]
+        }
+    "#;
+    let env = TestEnv::with_config(config);
+    env.apply_with(SANDBOX);
+    let apply = env.apply_with(&["--sandbox", "--var", "net=2"]);
+    let order = [
+        "cp[0]: deleted",
+        "cp[1]: creating",
+        "cp[2]: deleted",
+        "w[0]: deleted",
+        "w[0]: ready",
+        "w[1]: withdrawing",
+    ];
+    assert_in_order(apply.never_says("replacements at once"), &order.map(String::from));
+}
