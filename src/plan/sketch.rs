@@ -10,8 +10,8 @@ pub use super::walk::STUBS;
 use super::walk::{NoNewInstances, Purpose};
 use super::{Config, Inputs, Outcome, Plan, tidy};
 use crate::config::Supplied;
-use crate::lang::{Diagnostics, Recipe, Severity, Sort, Type, Value};
-use crate::providers::{Attributes, Object, Schema};
+use crate::lang::{Diagnostics, Marks, Recipe, Severity, Sort, Type, Value};
+use crate::providers::{Attributes, Object, Schema, Secrets};
 use crate::state::{Output, Pin, Record, State};
 
 /// The private note of a record in which some strings stand for terms. It is a digest of its config.
@@ -52,6 +52,16 @@ impl Side {
         let providers =
             walk.provider_settings().into_iter().map(|(name, value)| (format!("provider {name}"), value));
         providers.chain(walk.state_settings().map(|value| ("state".to_owned(), value))).collect()
+    }
+
+    /// The values of its sensitive variables.
+    pub fn secrets(&self) -> Secrets {
+        let Config { root, variables, .. } = &self.config;
+        let sensitive =
+            variables.0.iter().filter(|(name, _)| root.variables.get(*name).is_some_and(|one| one.sensitive));
+        Secrets::of(
+            &sensitive.map(|(_, given)| given.value.clone().marked(&Marks::SENSITIVE)).collect::<Vec<_>>(),
+        )
     }
 
     pub fn standing(&self) -> Result<Standing, Diagnostics> {

@@ -100,6 +100,8 @@ fn escaped(text: &str) -> String {
         };
         match is_plain {
             true => escaped.push(c),
+            // Formulas are looked for after the numbers are read, so a word joiner parts the signs.
+            false if rest.starts_with("$$") => escaped.push_str("#36;#8288;"),
             false => _ = write!(escaped, "#{};", u32::from(c)),
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::scope::{Place, all};
 use super::{Caller, Facet, Frame, Purpose, Walk, stand_ins};
 use crate::config::{Call, Repetition, Resource};
-use crate::graph::{InstanceKey, Mode};
+use crate::graph::InstanceKey;
 use crate::lang::ast::Expr;
 use crate::lang::{Diagnostic, Diagnostics, Marks, Origin, Span, Type, Value, convert, did_you_mean};
 
@@ -264,16 +264,8 @@ impl Walk<'_> {
                 let ([value], true) = (&values[..], self.evaluation.purpose.has_terms()) else {
                     return Ok(Value::unknown(Type::Any).marked(&marks));
                 };
-                // An update in place leaves resources the same ones.
-                let (name, essence) = match block {
-                    Repeated::Resource(resource) if resource.mode == Mode::Managed => {
-                        (resource.id.to_string(), value.field("id"))
-                    }
-                    Repeated::Resource(resource) => (resource.id.to_string(), value),
-                    Repeated::Call(call) => (format!("module.{}", call.name), value),
-                };
-                let source = Value::tuple([self.keys_value(frame, block)?, essence.clone()]);
-                return Ok(stand_ins::term_of(&frame.path.qualify(name), Type::Any, &source).marked(&marks));
+                let keys = self.keys_value(frame, block)?;
+                return Ok(stand_ins::whole(&frame.path, block, keys, value).marked(&marks));
             }
             let names = members.entries.iter().filter_map(|(key, _)| match key {
                 InstanceKey::Name(name) => Some(name.clone()),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::repetition::Repeated;
 use crate::config::{Module, Repetition};
-use crate::graph::ModulePath;
+use crate::graph::{Mode, ModulePath};
 use crate::lang::{Recipe, Sort, Type, Value};
 
 /// The folder of the modules that stand for git modules which are not fetched. Each has one output,
@@ -24,7 +24,7 @@ pub(super) fn outputs_of_stub(path: &ModulePath, inputs: &Value) -> Value {
 }
 
 /// A term that is made of `source`, unless that waits for an apply.
-pub(super) fn term_of(text: &str, ty: Type, source: &Value) -> Value {
+fn term_of(text: &str, ty: Type, source: &Value) -> Value {
     if source.is_definite() {
         Recipe::new(Sort::Expression, text, [source]).term(ty)
     } else {
@@ -65,6 +65,19 @@ pub(super) fn element(block: Repeated<'_>, keys: &Value, key: &str, wants_value:
         _ if wants_value => term_of("each.value", Type::Any, keys).marked(&keys.marks),
         _ => term_of("each.key", Type::String, keys),
     }
+}
+
+/// A term for all the instances of a block, from the value of the one which stands for them.
+pub(super) fn whole(module: &ModulePath, block: Repeated<'_>, keys: Value, value: &Value) -> Value {
+    let (name, essence) = match block {
+        // An update in place leaves resources the same ones.
+        Repeated::Resource(resource) if resource.mode == Mode::Managed => {
+            (resource.id.to_string(), value.field("id"))
+        }
+        Repeated::Resource(resource) => (resource.id.to_string(), value),
+        Repeated::Call(call) => (format!("module.{}", call.name), value),
+    };
+    term_of(&module.qualify(name), Type::Any, &Value::tuple([keys, essence.clone()]))
 }
 
 /// The value of the instance at `index`, from that of the one which stands for all. That one is

@@ -1,5 +1,6 @@
 //! Plans for a reviewer who has the files and nothing else: against a git revision, or against nothing.
 
+mod preview;
 mod repository;
 mod tree;
 mod unfetched;
@@ -14,12 +15,9 @@ use tree::Tree;
 use unfetched::{Offline, Unfetched};
 
 use super::pins::{Pins, in_force};
-use super::planning::Depth;
-use super::{
-    DEFAULT_STACK, LOCK_FILE, PlanRequest, Result, Settings, Stack, VALUES_EXTENSION, VariableSource,
-};
+use super::{DEFAULT_STACK, LOCK_FILE, Result, Settings, Stack, VALUES_EXTENSION, VariableSource};
 use crate::config::{self, Module, WithBuiltIns, is_source_file};
-use crate::lang::{Diagnostic, Diagnostics, Files, Severity};
+use crate::lang::{Diagnostic, Diagnostics, Files};
 use crate::plan::sketch::Side;
 use crate::plan::{Config, Plan, tidy};
 use crate::providers::catalog;
@@ -111,6 +109,8 @@ pub fn compare(settings: Settings, base: &Base<'_>) -> Result<Comparison> {
     ];
     let caveat =
         format!("Compared with {name}. kplan has not looked at the cloud or the state.{}", limits.concat());
+    // A secret may have gone into a path.
+    let caveat = before.secrets().hide(&after.secrets().hide(&caveat));
     Ok(Comparison { plan, caveat, warnings })
 }
 
@@ -229,40 +229,5 @@ impl Stack {
         Diagnostic::error(format!("there is no stack `{name}` in this folder, now or in {revision}")).detail(
             format!("It would have `.kp` files, and `{name}{VALUES_EXTENSION}` or an entry in {LOCK_FILE}."),
         )
-    }
-
-    /// Every instance of the config and no change, with no state, credentials or values needed.
-    pub fn outline(&self) -> Result<Box<Plan>> {
-        let loaded = self.load_for(&State::default())?;
-        self.check_declarations(&loaded)?;
-        let mut side = Side { config: loaded.config, pins: self.read_lock()?.pins };
-        side.assume_variables();
-        Ok(side.standing()?.into_plan())
-    }
-
-    /// The plan, if something has been applied and one can be made, and otherwise the outline.
-    /// It writes no pin.
-    pub async fn preview(&self) -> Result<Box<Plan>> {
-        let planned = async {
-            let (state, mut lock) = (self.read_state()?, self.read_lock()?);
-            if state.objects.is_empty() {
-                return Ok(None);
-            }
-            let held = in_force(&lock, &state);
-            let request = PlanRequest { options: Default::default(), refresh: true, locked: false };
-            Result::Ok(Some(self.draft(state, &mut lock, held, &request, Depth::Full).await?.plan))
-        };
-        let faults = match planned.await {
-            Ok(plan) => return plan.map_or_else(|| self.outline(), Ok),
-            Err(faults) => faults,
-        };
-        let outline = self.outline()?;
-        let cause = faults.0.iter().find(|fault| fault.severity == Severity::Error);
-        let warning = Diagnostic::warning("no plan could be made, so the picture shows no changes");
-        self.warn(
-            Diagnostic { detail: cause.map(|cause| cause.headline.clone()), ..warning }
-                .hint("`kplan plan` tells more."),
-        );
-        Ok(outline)
     }
 }

@@ -180,7 +180,9 @@ impl Repository {
         command.current_dir(self.top.join(within)).env_clear().envs(&self.environment);
         // A partial clone would fetch what it lacks, and a file monitor is a program.
         command.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "").env("GIT_OPTIONAL_LOCKS", "0");
-        command.args(["-c", "core.fsmonitor=false"]).args(arguments);
+        command.args(["-c", "core.fsmonitor=false"]);
+        // A branch can commit a bare repository, whose config would name any folder as its work tree.
+        command.args(["-c", "safe.bareRepository=explicit"]).args(arguments);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|cause| format!("`git` could not be run: {cause}"))?;
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());

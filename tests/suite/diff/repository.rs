@@ -119,6 +119,16 @@ fn a_config_outside_the_repository_is_refused() {
 }
 
 #[test]
+fn a_repository_in_the_branch_cannot_choose_the_files() {
+    let env = committed(NETWORK);
+    git(&env, &["clone", "--quiet", "--bare", ".", "site"]);
+    git(&env, &["config", "--file=site/config", "core.bare", "false"]);
+    git(&env, &["config", "--file=site/config", "core.worktree", env.home().to_str().unwrap()]);
+    fs::write(env.home().join("main.kp"), "output \"x\" { value = \"hunter2\" }").unwrap();
+    diff(&env, &["-C", "site"]).fails().says("cannot find the git repository").never_says("hunter2");
+}
+
+#[test]
 fn links_and_submodules_inside_the_repository_are_followed() {
     let module = committed(NETWORK);
     let env = committed("module \"m\" { source = \"./link\" }\n");

@@ -231,6 +231,7 @@ fn no_secret_is_spelt_out_in_a_symbol() {
             b = nonsensitive(sha256("${var.secret}-${openstack_network.n.id}-old"))
             c = nonsensitive([for one in var.secrets : sha256("${one}-${openstack_network.n.id}-old")])
             d = yamlencode({ a = var.secret, b = openstack_network.n.id, c = "old" })
+            e = file("/${var.secret}")
           }
         }
     "#;

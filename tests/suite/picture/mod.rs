@@ -105,7 +105,7 @@ fn names_stay_text_and_secrets_stay_out() {
         !label.contains(['"', '<', '`', '*', '$', '&', '\\']) && !label.contains("direction"),
         "{picture}"
     );
-    assert!(!picture.contains("hunter2"));
+    assert!(!picture.contains("hunter2") && !label.contains("#36;#36;"), "{picture}");
     let dot = graph(&env, &["--deps"]);
     assert!(dot.contains(r#"a[\"\\\"] --> x[<img src=y>`*$$*` &amp;lt; \\\\N direction LR\"]""#), "{dot}");
 }
