@@ -109,13 +109,13 @@ fn skip_untargeted(changes: &mut [Change], targets: &[Selector]) -> Vec<bool> {
     skipped
 }
 
-/// The nodes that `--target` leaves out, which still count for a quorum and still use their servers.
+/// The nodes that `--target` leaves out, with their clusters. They still count for a quorum, and use their servers.
 fn bystanders(inputs: &Inputs, state: &State, planned: &[Change]) -> Result<Vec<Change>, Diagnostics> {
     let planned: BTreeSet<_> = planned.iter().map(|change| &change.key).collect();
     let mut changes = Vec::new();
     for (key, record) in state.objects.iter().filter(|(key, _)| !planned.contains(key)) {
         let schema = schema_of(inputs.config.catalog, &key.address)?;
-        if schema.is_node() {
+        if schema.is_node() || (schema.cluster && schema.state_only) {
             let value = Some(value_of(schema, record));
             changes.push(Change {
                 before: value.clone(),

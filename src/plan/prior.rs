@@ -7,7 +7,7 @@ use super::secrets::marked_by_schema;
 use super::{Inputs, leftovers, moves};
 use crate::graph::{Address, Mode};
 use crate::lang::{Diagnostic, Diagnostics, Value};
-use crate::providers::service::set_down;
+use crate::providers::service::{is_down, set_down};
 use crate::providers::{Catalog, Observed, Schema};
 use crate::state::{ObjectKey, Record, State};
 
@@ -121,7 +121,9 @@ impl Prior {
     /// It is written into their records, since the machine's own record is about to go.
     fn condemn_stranded_nodes(&mut self, inputs: &Inputs) -> Result<(), Diagnostics> {
         let catalog = inputs.config.catalog;
-        for (gone, _) in self.history.iter().filter(|(_, history)| history.gone) {
+        let refreshed = inputs.observations.refreshed.iter();
+        for (gone, _) in refreshed.filter(|(_, news)| news.as_ref().is_none_or(|seen| is_down(&seen.object)))
+        {
             let schema = schema_of(catalog, &gone.address)?;
             let Some(record) = inputs.state.objects.get(gone).filter(|_| schema.is_machine()) else {
                 continue;

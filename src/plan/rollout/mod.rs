@@ -75,7 +75,7 @@ impl Arrangement {
                 chain.iter_mut().for_each(|(_, batches)| batches.clear());
                 continue;
             }
-            links.extend(loosen(chain, items));
+            links.extend(loosen(plan, chain, items));
             chain.iter().for_each(|(_, batches)| facts.settle_replacements(batches, items, &mut links));
             links.extend(rollout::links(chain.iter().flat_map(|(pool, batches)| {
                 batches.iter().enumerate().map(|(at, batch)| (&batch[..], at == 0 || pool.budget.one_by_one))
@@ -111,10 +111,12 @@ impl Arrangement {
 }
 
 /// The batches order a cluster's nodes now, in place of the edges between them.
-fn loosen(chain: &[(Pool, Vec<Vec<rollout::Unit>>)], items: &mut [Item]) -> Vec<Link> {
+fn loosen(plan: &Plan, chain: &[(Pool, Vec<Vec<rollout::Unit>>)], items: &mut [Item]) -> Vec<Link> {
     let members = chain.iter().flat_map(|(pool, _)| &pool.members);
     let leads: BTreeSet<_> = members.flat_map(|member| member.leads.iter().copied()).collect();
-    leads.iter().for_each(|&lead| items[lead].needed.retain(|other| !leads.contains(other)));
+    // A node was made after its front, and yet goes after it.
+    let is_ordered = |other: &usize| leads.contains(other) || plan.changes[*other].schema.is_front();
+    leads.iter().for_each(|&lead| items[lead].needed.retain(|other| !is_ordered(other)));
     let mut links = Vec::new();
     for lead in chain.iter().flat_map(|(_, batches)| batches.iter().flatten()).filter_map(|unit| unit.new) {
         items[lead].implied.retain(|other| !leads.contains(other));

@@ -171,12 +171,11 @@ fn no_target_or_forgetting_gets_round_the_last_control_plane() {
             .fails()
             .says("would be left with no control plane");
     }
-    for edit in ["flavor_name = \"m1.large\"", "flavor_name = \"m1.medium\"\nuser_data = \"new\""] {
-        env.write("server.kp", server.replace("flavor_name = \"m1.medium\"", edit));
-        env.plan_with(&["--sandbox", "--target", "openstack_server.s"])
-            .fails()
-            .says("while kubeadm_node.cp[0] still uses it");
-    }
+    let server_alone =
+        |more: &[&str]| env.plan_with(&[&["--sandbox", "--target", "openstack_server.s"], more].concat());
+    server_alone(&["--replace", "openstack_server.s"]).fails().says("while kubeadm_node.cp[0] still uses it");
+    env.edit("server.kp", "m1.medium", "m1.large");
+    server_alone(&[]).has_changes().says("cordon and drain kubeadm_node.cp[0]");
     env.write("server.kp", server);
     env.config("removed {\n  from = kubeadm_cluster.c\n  lifecycle { destroy = false }\n}\n");
     plan(&env).fails().says("its cluster is only forgotten");

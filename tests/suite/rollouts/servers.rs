@@ -102,6 +102,12 @@ fn each_new_server_serves_before_its_old_one_goes() {
     let lines: Vec<_> =
         ["0", "1", "2"].iter().flat_map(|key| steps.map(|step| step.replace('@', key))).collect();
     assert_in_order(&env.apply(), &lines);
+
+    env.var("flavor", "m1.medium");
+    let steps = ["member.web[@]: withdrawn", "server.web[@]: updating", "member.web[@]: ready"];
+    let lines: Vec<_> =
+        ["0", "1", "2"].iter().flat_map(|key| steps.map(|step| step.replace('@', key))).collect();
+    assert_in_order(env.apply().says("never fewer than 2"), &lines);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use crate::providers::openstack::api::{Lookup, entries};
 use crate::providers::openstack::nova::{flavor, server_groups, servers};
 use crate::providers::openstack::resource::Context;
 use crate::providers::openstack::{lifecycle, metadata};
+use crate::providers::service::set_down;
 use crate::providers::{Attributes, Error, Object, Observed, Result};
 
 /// All three kinds are asked for at once, so that the reads of all servers share three requests.
@@ -19,9 +20,12 @@ pub async fn read(cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
     )?;
     let Some(document) = document else {
         let has_left = ports::any_owned(known, &ports) || volumes::any_doomed(known, &volumes);
-        return Ok(has_left.then(|| leftovers(cx, known)));
+        let mut left = has_left.then(|| leftovers(cx, known));
+        left.iter_mut().for_each(|left| set_down(&mut left.object, true));
+        return Ok(left);
     };
     let mut observed = lifecycle::observe(&Server, cx, document.clone(), known).await?;
+    set_down(&mut observed.object, power::is_going(&document));
     if power::is_going(&document) {
         observed.broken = Some("the server is being deleted outside kplan".to_owned());
     }
