@@ -17,7 +17,7 @@ fn validate_checks_it_with_no_credentials() {
         (swift("prefix = \"../a\""), "wrong value for `prefix`"),
         (swift("endpoint = \"ftp://127.0.0.1\""), "an http or https URL"),
         (swift("lease = \"1ms\""), "from \"2s\" to \"1h\""),
-        (swift("encryption = false"), "wrong value for `encryption`"),
+        (swift("encryption = false"), "one of: age, none"),
         (swift("recipients = []"), "must name a key"),
         (swift("recipients = [\"ssh-rsa AAAA\"]"), "a public age key"),
         (swift(&format!("encryption = \"none\"\n{}", key.recipients())), "cannot go with"),

@@ -88,6 +88,10 @@ impl Seaweed {
                 self.client.put(&"ready".into(), "ready".into()).await.is_ok()
             })
         });
+        // A new server holds up a later write for some 15 s while it adds volumes, which would end a short lease.
+        for _ in 0..10 {
+            self.runtime.block_on(self.client.put(&"ready".into(), "ready".repeat(1000).into())).unwrap();
+        }
     }
 
     pub fn objects(&self) -> BTreeMap<String, String> {
