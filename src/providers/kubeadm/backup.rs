@@ -21,6 +21,7 @@ use crate::providers::ssh::{self, Host, Patience};
 use crate::providers::{Environment, Error, Object, Operation, Progress, Result};
 use crate::state::random_id;
 
+const DATA: &str = "/var/lib/etcd";
 const FOLDER: &str = "/var/backups/kplan";
 /// A snapshot travels in parts of this many bytes, so that neither side holds all of it.
 const PART: usize = 2 << 20;
@@ -104,7 +105,14 @@ async fn copy_from(host: &Host, path: &str, out: &mut File) -> Result<()> {
 /// Holds a file to the checksum at its end. Returns whether it has the certificate of `cluster`,
 /// which each namespace keeps a copy of.
 pub fn inspect(path: &Path, cluster: &Object) -> Result<bool> {
-    let authority = own_etcd(cluster)?.ca().cert_pem;
+    let cluster = own_etcd(cluster)?;
+    let patched =
+        cluster.config_patches.pointer("/ClusterConfiguration/etcd/local/dataDir").and_then(Json::as_str);
+    let folder = cluster.etcd_args.get("data-dir").map(String::as_str).or(patched);
+    if folder.is_some_and(|folder| folder != DATA) || cluster.etcd_args.contains_key("wal-dir") {
+        return Err(Error::new(format!("a restore needs all of etcd's data in {DATA}")));
+    }
+    let authority = cluster.ca().cert_pem;
     let telltale = authority.lines().nth(2).unwrap_or(&authority);
     let telltale =
         regex::bytes::Regex::new(&regex::escape(telltale)).map_err(|cause| Error::new(cause.to_string()))?;
@@ -138,14 +146,18 @@ pub fn mark_initialised(cluster: &mut Object) {
     cluster.private.insert(INITIALISED.into(), true.into());
 }
 
-/// Resets a control plane whose data is about to be replaced, and keeps that data if it can be had.
+/// Resets a control plane whose data is about to be replaced, but only once that data has been kept.
 pub async fn make_way(machine: &Machine<'_>, node: &Node, operation: &Operation) -> Result<()> {
-    let path = format!("{FOLDER}/etcd-before-restore.db");
-    if machine.step("take a snapshot of etcd", "snapshot", &on_file(&path)).await.is_ok() {
-        operation
-            .reporter
-            .progress(Progress::Notice(format!("the data that it had is in {path} on {}", node.name)));
+    machine.step("check that it can restore", "require_ctr", &Inputs::default()).await?;
+    let stem = format!("{FOLDER}/etcd-before-restore-{}", chrono::Utc::now().format("%Y%m%dT%H%M%SZ"));
+    let mut path = format!("{stem}.db");
+    if machine.step("take a snapshot of etcd", "snapshot", &on_file(&path)).await.is_err() {
+        path = stem;
+        machine.step("copy etcd's data", "copy_data", &on_file(&path)).await?;
     }
+    operation
+        .reporter
+        .progress(Progress::Notice(format!("the data that it had is in {path} on {}", node.name)));
     machine.reset(&node.cluster_id).await
 }
 
@@ -187,9 +199,11 @@ pub async fn reconcile_nodes(
     workers.retain(|node| !node.is_control_plane() && node.has_joined());
     let list = api::insist(operation, || client.get("/api/v1/nodes")).await?.unwrap_or_default();
     let name = |live: &Json| live["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-    for live in
-        items(&list, "/items").iter().filter(|live| live["metadata"]["annotations"][OWN_MARK].is_string())
-    {
+    // An imported control plane has no mark.
+    let is_ours = |live: &&Json| {
+        live["metadata"]["annotations"][OWN_MARK].is_string() || registration::is_control_plane(live)
+    };
+    for live in items(&list, "/items").iter().filter(is_ours) {
         if !workers.iter().chain([founder]).any(|node| node.name == name(live)) {
             registration::delete(client, &name(live), operation).await?;
         }
@@ -197,7 +211,7 @@ pub async fn reconcile_nodes(
     workers.retain(|node| !node.doomed && !items(&list, "/items").iter().any(|live| name(live) == node.name));
     let register = async |node: &Node| {
         let machine = Machine::connect(environment, node, operation, Patience::Brief).await?;
-        machine.step("restart the kubelet", "restart_kubelet", &Inputs::default()).await?;
+        machine.step("register again", "register_again", &Inputs::default()).await?;
         registration::label_and_taint(client, None, node, operation).await
     };
     // One that fails shows in the next plan, as no longer in the cluster.

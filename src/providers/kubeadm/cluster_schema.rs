@@ -8,8 +8,9 @@ use super::{API_PORT, CLUSTER, version, with_port};
 use crate::lang::{Type, Value, duration};
 use crate::providers::kubernetes::check_documents;
 use crate::providers::local::{field, sensitive_if};
+use crate::providers::ssh::login_attribute;
 use crate::providers::tls::pki::{self, Authority};
-use crate::providers::{Attribute, Block, Disruption, Fields, Nesting, Problem, Schema};
+use crate::providers::{Attribute, Block, Disruption, Fields, Nesting, Presence, Problem, Schema};
 
 /// Each authority's certificate and key, its common name, and its place under `pki/`.
 pub const AUTHORITIES: [[&str; 4]; 3] = [
@@ -47,6 +48,7 @@ pub fn schema() -> Schema {
         protected: true,
         state_only: true,
         cluster: true,
+        import_id: Some("its name, which is `kubernetes` unless kubeadm was given another"),
         ..Schema::new(CLUSTER, docs, attributes).refined_by(refine)
     }
 }
@@ -175,7 +177,12 @@ fn keys() -> Vec<Attribute> {
             .canonical(|time| checked(time, |text| duration::parse(text).is_some(), "It must be a duration such as \"30d\" or \"720h\".")),
         Attribute::string("ca_cert_hash", "For `kubeadm join --discovery-token-ca-cert-hash`.").computed(),
     ];
-    pairs.chain(others).collect()
+    let ssh = Attribute {
+        presence: Presence::Optional,
+        docs: "How to reach a control plane. Only an import reads it.",
+        ..login_attribute(false)
+    };
+    pairs.chain(others).chain([ssh.login()]).collect()
 }
 
 fn refine(fields: &mut Fields) -> Vec<Problem> {
@@ -286,7 +293,7 @@ fn repository(value: &Value) -> Checked {
     )
 }
 
-fn endpoint(value: &Value) -> Checked {
+pub fn endpoint(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default().to_lowercase();
     let (host, port) = match text.rsplit_once(':') {
         Some((host, port)) if text.parse::<IpAddr>().is_err() && !text.ends_with(']') => {

@@ -11,10 +11,10 @@ use super::{API_PORT, without_port};
 use crate::providers::tls::pki::public_key_pem;
 use crate::providers::{Error, Result};
 
-const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
-const PKI: &str = "/etc/kubernetes/pki";
+pub const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
+pub const PKI: &str = "/etc/kubernetes/pki";
 /// kubeadm mounts `pki` into the API server, so what is under it needs no volume of its own.
-const EXTRAS: &str = "/etc/kubernetes/pki/kplan";
+pub const EXTRAS: &str = "/etc/kubernetes/pki/kplan";
 pub const PATCHES: &str = "/etc/kubernetes/kplan/patches";
 
 /// By path.
@@ -84,7 +84,8 @@ fn arguments(flags: &Flags) -> Json {
     flags.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
 }
 
-fn cluster_configuration(cluster: &Cluster, first: &Node) -> Json {
+/// The API server's flags for `oidc` and `webhook_authentication`.
+pub fn authentication_flags(cluster: &Cluster) -> Flags {
     let mut api_flags = Flags::new();
     if !cluster.oidc.is_empty() {
         api_flags.insert("authentication-config".into(), format!("{EXTRAS}/authentication.json"));
@@ -93,6 +94,11 @@ fn cluster_configuration(cluster: &Cluster, first: &Node) -> Json {
         api_flags.insert("authentication-token-webhook-config-file".into(), format!("{EXTRAS}/webhook.json"));
         api_flags.insert("authentication-token-webhook-version".into(), webhook.version.clone());
     }
+    api_flags
+}
+
+fn cluster_configuration(cluster: &Cluster, first: &Node) -> Json {
+    let mut api_flags = authentication_flags(cluster);
     api_flags.extend(cluster.api_server_args.clone());
     let mut controller_flags = Flags::from_iter(
         cluster.external_cloud_provider.then(|| ("cloud-provider".into(), "external".into())),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::adopt::Adoptions;
 use super::cluster::{self, Cluster, no_control_plane};
 use super::node::{self, ADDRESS, Node};
 use super::observe::{self, Outages};
@@ -26,6 +27,7 @@ struct Kubeadm {
     simulation: Option<Arc<dyn Connection>>,
     /// What the refresh has found, for the checks to report.
     outages: Mutex<Outages>,
+    adoptions: Adoptions,
 }
 
 #[async_trait]
@@ -36,7 +38,12 @@ impl Connector for KubeadmConnector {
         environment: &Environment,
     ) -> Result<Arc<dyn Connection>> {
         let simulation = environment.sandbox.as_ref().map(|_| simulated::connection(PROVIDER));
-        Ok(Arc::new(Kubeadm { environment: environment.clone(), simulation, outages: Mutex::default() }))
+        Ok(Arc::new(Kubeadm {
+            environment: environment.clone(),
+            simulation,
+            outages: Mutex::default(),
+            adoptions: Adoptions::default(),
+        }))
     }
 }
 
@@ -60,9 +67,21 @@ impl Connection for Kubeadm {
         Ok((kind == JOIN && !private.is_empty()).then(|| Observed { broken, ..object(private).into() }))
     }
 
+    async fn import(&self, kind: &str, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+        match (kind, &self.simulation) {
+            (_, Some(simulation)) => simulation.import(kind, id, config).await,
+            (CLUSTER, None) => self.adoptions.cluster(&self.environment, id, config).await.map(Some),
+            _ => self.adoptions.node(&self.environment, id, config).await,
+        }
+    }
+
     async fn check(&self, peers: &[Peer<'_>]) -> Vec<Finding> {
         let outages = self.outages.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let mut findings = checks::run(&self.environment.inventory, &outages, peers);
+        let mut findings = self.adoptions.check(&self.environment, peers);
+        // To the other checks, a cluster that is imported in part would look broken.
+        if findings.is_empty() {
+            findings = checks::run(&self.environment.inventory, &outages, peers);
+        }
         if let Some(simulation) = &self.simulation {
             findings.extend(simulation.check(peers).await);
         }

@@ -171,7 +171,9 @@ pub async fn remove_strays(
         for member in
             view.members.iter().filter(|member| !known.iter().any(|node| is_member_of(member, node)))
         {
-            if client.get(&registration::path(member["name"].as_str().unwrap_or_default())).await?.is_none() {
+            // One that has never started has no name.
+            let name = member["name"].as_str().unwrap_or_default();
+            if name.is_empty() || client.get(&registration::path(name)).await?.is_none() {
                 view.remove(member).await?;
             }
         }

@@ -111,7 +111,9 @@ pub async fn wait(
 ) -> Result<(Client, Json)> {
     let lease =
         format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{}", segment(&node.name));
-    let (mut kept, mut first_report) = (None, None);
+    // A new kubelet reports first, and may restart the static pods just after that.
+    let renewals = if node.is_control_plane() && wanted == Wanted::Restarted(None) { 2 } else { 1 };
+    let (mut kept, mut reports) = (None, std::collections::BTreeSet::new());
     loop {
         let look = async {
             let client = match kept.take() {
@@ -127,8 +129,9 @@ pub async fn wait(
             let was_away =
                 live.as_ref().is_some_and(|live| live["metadata"]["annotations"][CORDON_MARK].is_string());
             if was_away || matches!(wanted, Wanted::Restarted(_)) {
-                let report = client.get(&lease).await?.unwrap_or_default()["spec"]["renewTime"].take();
-                let is_stale = *first_report.get_or_insert_with(|| report.clone()) == report;
+                reports
+                    .insert(client.get(&lease).await?.unwrap_or_default()["spec"]["renewTime"].to_string());
+                let is_stale = reports.len() <= renewals;
                 why = why.or(is_stale.then(|| "its kubelet has not reported yet".to_owned()));
             }
             Result::Ok((client, live.unwrap_or_default(), why))

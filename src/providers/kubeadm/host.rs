@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use super::adopt::ADOPTED;
 use super::cluster::Cluster;
 use super::config::{self, Files};
 use super::node::Node;
 use super::setup::{self, Inputs};
 use super::token;
+use crate::providers::local::text;
 use crate::providers::ssh::{self, Host, Patience};
 use crate::providers::{Environment, Error, Object, Operation, Result};
 
@@ -42,13 +44,17 @@ impl Facts {
         ))
     }
 
+    pub fn has(&self, address: &str) -> bool {
+        self.addresses.iter().any(|own| own == address)
+    }
+
     pub fn address(&self, node: &Node) -> Result<String> {
         let choices = if node.address.is_empty() {
             vec![node.host(), &self.default_address]
         } else {
             vec![node.address.as_str()]
         };
-        let found = choices.into_iter().find(|choice| self.addresses.iter().any(|own| own == choice));
+        let found = choices.into_iter().find(|choice| self.has(choice));
         let lacks = || {
             Error::new(format!("{} has only these addresses: {}", node.host(), self.addresses.join(", ")))
                 .at("address")
@@ -62,6 +68,23 @@ pub async fn call(host: &Host, what: &str, line: &str, inputs: &Inputs) -> Resul
     host.run(&inputs.script(what, &format!("{RUNNING_STEPS}\n{line}"))).await
 }
 
+pub async fn probe(host: &Host) -> Result<Facts> {
+    let mut facts = Facts::default();
+    for line in host.run(&Inputs::default().script("look at the host", "probe")).await?.lines() {
+        match line.split_once('=') {
+            Some(("addresses", list)) => {
+                facts.addresses = list.split_whitespace().map(String::from).collect()
+            }
+            Some(("default", address)) => facts.default_address = address.into(),
+            Some(("owner", id)) => facts.owner = id.into(),
+            Some(("joined", membership)) => facts.membership = membership.into(),
+            Some(("used", file)) => facts.used = Some(file.into()),
+            _ => {}
+        }
+    }
+    Ok(facts)
+}
+
 impl<'a> Machine<'a> {
     pub async fn connect(
         environment: &Environment,
@@ -69,7 +92,12 @@ impl<'a> Machine<'a> {
         operation: &'a Operation,
         patience: Patience<'_>,
     ) -> Result<Self> {
-        Ok(Self { host: ssh::host_of(environment, &node.object, patience).await?, operation })
+        let host = ssh::host_of(environment, &node.object, patience).await?;
+        if let Some(authority) = text(&node.object.private, ADOPTED) {
+            let inputs = Inputs::default().var("authority", authority).var("owner", &node.cluster_id);
+            call(&host, "mark it as kplan's", "claim", &inputs.var("membership", node.membership())).await?;
+        }
+        Ok(Self { host, operation })
     }
 
     pub fn record_keys(&self, object: &mut Object) {
@@ -105,20 +133,7 @@ impl<'a> Machine<'a> {
     /// Waits for a step that a killed run has left running.
     pub async fn probe(&self) -> Result<Facts> {
         self.operation.waiting_for("the host to be idle");
-        let mut facts = Facts::default();
-        for line in self.host.run(&Inputs::default().script("look at the host", "probe")).await?.lines() {
-            match line.split_once('=') {
-                Some(("addresses", list)) => {
-                    facts.addresses = list.split_whitespace().map(String::from).collect()
-                }
-                Some(("default", address)) => facts.default_address = address.into(),
-                Some(("owner", id)) => facts.owner = id.into(),
-                Some(("joined", membership)) => facts.membership = membership.into(),
-                Some(("used", file)) => facts.used = Some(file.into()),
-                _ => {}
-            }
-        }
-        Ok(facts)
+        probe(&self.host).await
     }
 
     pub async fn set_up(&self, cluster: &Cluster, node: &Node) -> Result<()> {

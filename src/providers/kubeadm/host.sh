@@ -188,8 +188,14 @@ reset() {
   # With these, kubeadm would wait for an API that may be gone.
   rm -f $OWN/joined /etc/kubernetes/{admin,super-admin}.conf
   kubeadm reset --force --skip-phases remove-etcd-member
-  rm -rf /var/lib/etcd/member /etc/cni/net.d/* $OWN/{patches,kubeadm.yaml,owner}
-  # They have addresses of the pod range that the node had.
+  rm -rf /var/lib/etcd/member $OWN/{patches,kubeadm.yaml,owner}
+  forget_pod_range
+}
+
+# A Node that registers anew gets another.
+forget_pod_range() {
+  local link
+  rm -rf /etc/cni/net.d/*
   for link in cni0 flannel.1; do ip link delete $link 2>/dev/null || true; done
 }
 

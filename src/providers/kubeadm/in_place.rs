@@ -8,15 +8,23 @@ use super::health::{self, RESTART_MARK, Wanted};
 use super::host::Machine;
 use super::node::Node;
 use super::setup::Inputs;
+use super::version::Version;
 use super::{api, certificates, publish};
 use crate::providers::{Attributes, Environment, Operation, Result};
 
-/// In `private`: its host may be anywhere between the old settings and the new.
+/// In `private`: its host may be anywhere between the old settings and the new. It has the version that
+/// kubeadm has been told to upgrade to, if any.
 const CHANGING: &str = "changing";
 const STATIC_PODS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
 pub fn was_cut_short(private: &Attributes) -> bool {
     private.contains_key(CHANGING)
+}
+
+/// The newest version that it may be running.
+pub fn furthest_version(node: &Node) -> Option<Version> {
+    let attempted = node.object.private.get(CHANGING).and_then(|note| Version::parse(note.as_str()?));
+    Version::parse(&node.version).max(attempted)
 }
 
 /// What has to be done, beside setting the host up again.
@@ -52,7 +60,9 @@ impl Work {
         node: &mut Node,
         operation: &Operation,
     ) -> Result<()> {
-        operation.note(Attributes::from_iter([(CHANGING.into(), true.into())])).await?;
+        if !was_cut_short(&prior.object.private) {
+            operation.note(Attributes::from_iter([(CHANGING.into(), true.into())])).await?;
+        }
         if self.upgrades {
             upgrade(environment, cluster, machine, prior, node, operation).await?;
         }
@@ -131,6 +141,7 @@ async fn upgrade(
             action = format!("apply --yes v{}", node.version);
         }
     }
+    operation.note(Attributes::from_iter([(CHANGING.into(), node.version.as_str().into())])).await?;
     // The files are in the forms that the old version reads, since kubeadm may roll back to it.
     let inputs = |inputs: Inputs, _: &mut Files| inputs.var("action", action);
     machine.configured_step("run `kubeadm upgrade`", "upgrade", (cluster, prior), inputs).await
@@ -140,4 +151,19 @@ async fn upgrade(
 fn restart_patches(mark: &str) -> Files {
     let patch = json!({"metadata": {"annotations": {RESTART_MARK: mark}}}).to_string();
     STATIC_PODS.iter().map(|pod| (format!("{PATCHES}/{pod}-kplan+merge.json"), patch.clone())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_upgrade_that_was_cut_short_may_have_reached_its_version() {
+        let furthest = |note: serde_json::Value| {
+            let mut node = Node { version: "1.33.4".into(), ..Node::default() };
+            node.object.private.insert(CHANGING.into(), note);
+            furthest_version(&node).map(|version| version.minor)
+        };
+        assert_eq!([furthest(true.into()), furthest("1.34.3".into())], [Some(33), Some(34)]);
+    }
 }

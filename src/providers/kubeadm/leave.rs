@@ -6,7 +6,7 @@ use super::node::Node;
 use super::setup::Inputs;
 use super::{CLUSTER, api, backup, drain, etcd, publish, registration};
 use crate::providers::ssh::Patience;
-use crate::providers::{Attributes, Environment, Error, Object, Operation, Result};
+use crate::providers::{Attributes, Environment, Error, Object, Operation, Progress, Result};
 
 /// In `private`: its removal has gone too far for it to serve again.
 pub const LEAVING: &str = "leaving";
@@ -28,7 +28,15 @@ pub async fn delete(environment: &Environment, prior: &Object, operation: &Opera
     if node.is_control_plane() && inventory.snapshot_for(&node.cluster_id).is_some() {
         return match connect().await {
             Ok(machine) => backup::make_way(&machine, &node, operation).await,
-            Err(_) => Ok(()),
+            // It could go on serving the old data.
+            Err(error) if server.as_ref().is_some_and(|server| !server.doomed) => Err(unreachable(error)),
+            Err(error) => {
+                let notice = format!("it could not be reset, so its host must stay off: {}", error.message);
+                if node.server_id.is_none() {
+                    operation.reporter.progress(Progress::Notice(notice));
+                }
+                Ok(())
+            }
         };
     }
     let holds_data = |cluster: &Cluster| node.is_control_plane() && cluster.external_etcd.is_none();

@@ -3,6 +3,7 @@
 //! A `kubeadm_cluster` is settings and keys. The first control plane that is created initialises it,
 //! and from then on every control plane is a way to its API.
 
+mod adopt;
 mod api;
 pub mod backup;
 mod certificates;

@@ -19,7 +19,7 @@ use crate::providers::ssh::{Login, Patience};
 use crate::providers::{Attributes, Environment, Error, Object, Operation, Result};
 
 /// In `private`: it has been through all of [`enter`].
-const JOINED: &str = "joined";
+pub const JOINED: &str = "joined";
 /// In `private`: it is the one to run `kubeadm init`.
 const FOUNDER: &str = "founder";
 /// In the notes of a create: its address.
@@ -80,6 +80,11 @@ impl Node {
 
     pub fn is_founder(&self) -> bool {
         self.object.private.contains_key(FOUNDER)
+    }
+
+    /// What its host has on record once it has joined.
+    pub fn membership(&self) -> String {
+        format!("{} {}", self.name, self.id)
     }
 
     fn ssh(&self) -> &serde_json::Value {
@@ -217,7 +222,7 @@ async fn found(
     let (token, files) = (token::generate(), config::files(cluster, node)?);
     // Until a node has joined, the settings may change, and then an earlier init is of no use.
     let settings = sha256(format!("{}{files:?}", config::init(cluster, node, "")).as_bytes());
-    let membership = &format!("{} {} {settings}", node.name, node.id);
+    let membership = &format!("{} {settings}", node.membership());
     if facts.membership != *membership {
         machine.reset(&cluster.id).await?;
         let action = match environment.inventory.snapshot_for(&cluster.id) {
@@ -252,7 +257,7 @@ async fn join(
 ) -> Result<Client> {
     let others = cluster.control_planes(&environment.inventory);
     let client = api::client(environment, cluster, &others, operation).await?;
-    let membership = &format!("{} {}", node.name, node.id);
+    let membership = &node.membership();
     if facts.membership == *membership {
         return Ok(client);
     }

@@ -47,6 +47,7 @@ pub fn schema() -> Schema {
         loss: Disruption::Node,
         staged: true,
         resumable: true,
+        import_id: Some("the Node's name"),
         timeout: Duration::from_secs(20 * 60),
         adjust: Some(adjust),
         claims: Some(claims),

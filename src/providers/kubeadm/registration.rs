@@ -11,6 +11,10 @@ use crate::providers::{Error, Observed, Operation, Result};
 /// An annotation of each Node that kplan has joined.
 pub const OWN_MARK: &str = "kplan/node";
 
+pub fn is_control_plane(live: &Json) -> bool {
+    live["metadata"]["labels"].get("node-role.kubernetes.io/control-plane").is_some()
+}
+
 pub fn path(name: &str) -> String {
     format!("/api/v1/nodes/{}", segment(name))
 }

@@ -5,7 +5,7 @@ use super::cluster::Cluster;
 use super::node::Node;
 use super::observe::Outages;
 use super::version::{MOST_LAG, Version};
-use super::{CLUSTER, NODE, certificates, etcd, settings};
+use super::{CLUSTER, NODE, certificates, etcd, in_place, settings};
 use crate::graph::Address;
 use crate::lang::{Path, Severity, Value};
 use crate::providers::{Finding, Inventory, Peer, Problem};
@@ -87,14 +87,11 @@ impl Checker<'_> {
             let mut problem =
                 Problem::new(name, format!("`{name}` cannot be changed on a running cluster")).hint(hint);
             problem.detail = match name {
-                "config_patches" => Some(
-                    "Not its patches of the name, endpoint, ranges, version or folder of certificates."
-                        .into(),
-                ),
                 "external_etcd" => {
                     Some("Its endpoints and certificates can, but the data cannot move in or out.".into())
                 }
-                _ => None,
+                _ => settings::changed_part(prior, self.cluster, name)
+                    .map(|part| format!("Other parts of it can, but not `{part}`.")),
             };
             self.add(Severity::Error, at, problem);
         }
@@ -107,19 +104,20 @@ impl Checker<'_> {
     fn skew(&mut self) {
         let (at, peers) = (self.family.cluster, self.peers);
         let serving = self.joined.iter().filter(|node| node.is_control_plane() && !node.lost);
-        let running: Vec<_> = serving.filter_map(|node| Version::parse(&node.version)).collect();
+        let newest = serving.clone().filter_map(in_place::furthest_version).max();
+        let oldest = serving.filter_map(|node| Version::parse(&node.version)).min();
         let Some(wanted) = version_of(Some(self.cluster)) else {
             let hint = "Write it in the config, or take it from a variable.".to_owned();
             let problem =
                 Problem::new("version", "the version of a running cluster must be known when planning");
             return self.add(Severity::Error, at, problem.hint(hint));
         };
-        if let Some(newest) = running.iter().max().filter(|newest| newest.minor > wanted.minor) {
+        if let Some(newest) = newest.filter(|newest| newest.minor > wanted.minor) {
             let problem = Problem::new("version", format!("a cluster cannot go back from 1.{} to 1.{}", newest.minor, wanted.minor))
                 .hint("To undo an upgrade, restore the snapshot from before it with this version set:\nkplan etcd restore FILE".to_owned());
             return self.add(Severity::Error, at, problem);
         }
-        if let Some(oldest) = running.iter().min().filter(|oldest| oldest.minor + 1 < wanted.minor) {
+        if let Some(oldest) = oldest.filter(|oldest| oldest.minor + 1 < wanted.minor) {
             let problem = Problem::new(
                 "version",
                 format!("an upgrade from 1.{} cannot skip a minor version", oldest.minor),

@@ -48,7 +48,10 @@ update_kubelet_config() {
   [[ $(cksum /var/lib/kubelet/config.yaml) == "$before" ]] || systemctl restart kubelet
 }
 
-restart_kubelet() { systemctl restart kubelet; }
+register_again() {
+  forget_pod_range
+  systemctl restart kubelet
+}
 
 # Stores the configuration in the cluster, where joins and upgrades read it.
 publish() {
@@ -68,16 +71,20 @@ certificates() {
   done
 }
 
-# serves PORT FILE
+# serves PORT FILE: waits out a restart.
 serves() {
-  local served
-  served=$({ timeout 10 openssl s_client -connect "127.0.0.1:$1" 2>/dev/null || true; } | openssl x509 -noout -fingerprint) &&
-    [[ $served == "$(openssl x509 -noout -fingerprint -in "$2")" ]]
+  local served end=$((SECONDS + 180))
+  while ((SECONDS < end)); do
+    served=$({ timeout 10 openssl s_client -connect "127.0.0.1:$1" </dev/null 2>/dev/null || true; } | openssl x509 -noout -fingerprint) &&
+      [[ $served == "$(openssl x509 -noout -fingerprint -in "$2")" ]] && return
+    sleep 2
+  done
+  return 1
 }
 
 check_served() {
-  retry serves 6443 $PKI/apiserver.crt || die "The API server does not serve $PKI/apiserver.crt."
-  [[ ! -e /etc/kubernetes/manifests/etcd.yaml ]] || retry serves 2379 $PKI/etcd/server.crt ||
+  serves 6443 $PKI/apiserver.crt || die "The API server does not serve $PKI/apiserver.crt."
+  [[ ! -e /etc/kubernetes/manifests/etcd.yaml ]] || serves 2379 $PKI/etcd/server.crt ||
     die "etcd does not serve $PKI/etcd/server.crt."
 }
 
@@ -110,10 +117,17 @@ write_part() {
   base64 -d <<<"$text" >>"$file"
 }
 
+copy_data() {
+  install -d -m 700 "${file%/*}" "$file"
+  [[ ! -e /var/lib/etcd/member ]] || cp -a /var/lib/etcd/member "$file"
+}
+
+require_ctr() { has ctr || die "A restore needs containerd's ctr, to get at the tools in etcd's image."; }
+
 # Makes the data of a new etcd with one member. The revision jumps, so that no client trusts its cache.
 unpack_snapshot() {
   local image tools tool status=0
-  has ctr || die "A restore needs containerd's ctr, to get at the tools in etcd's image."
+  require_ctr
   put 644 "$OWN/owner" "$owner" || true
   write_settings
   image=$(kubeadm config images list --config "$OWN/kubeadm.yaml" | grep '/etcd:')
@@ -135,3 +149,23 @@ unpack_snapshot() {
 }
 
 remove_file() { rm -f "$file"; }
+
+read_file() { [[ ! -e $file ]] || cat "$file"; }
+
+defaults() { kubeadm config print init-defaults --component-configs KubeletConfiguration,KubeProxyConfiguration; }
+
+# The kubelet's, and the address that a control plane advertises.
+running_flags() {
+  local pid
+  ! pid=$(pidof -s kubelet) || tr '\0' '\n' <"/proc/$pid/cmdline"
+  grep -so -- '--advertise-address=.*' /etc/kubernetes/manifests/kube-apiserver.yaml || true
+}
+
+# Marks an imported host, if it is still in the cluster that it was found in.
+claim() {
+  local own=/etc/containerd/config.toml
+  [[ -e $PKI/ca.crt && $(sha256sum <$PKI/ca.crt) == "$authority "* ]] || return 0
+  [[ ! -e $own || -e $OWN/owner ]] || cp "$own" "$own.before-kplan"
+  put 644 "$OWN/joined" "$membership" || true
+  put 644 "$OWN/owner" "$owner" || true
+}

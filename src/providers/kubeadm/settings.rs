@@ -30,21 +30,40 @@ const CONTROL_PLANES: [&str; 10] = [
     "etcd_args",
 ];
 
-const OTHERS: [&str; 6] =
-    ["version", "cni_manifest", "node_subnet", "renew_before", "patches", "config_patches"];
+const OTHERS: [&str; 7] =
+    ["version", "cni_manifest", "node_subnet", "renew_before", "patches", "config_patches", "ssh"];
 
-/// Where `config_patches` could reach what kubeadm cannot change.
-const FIXED_FIELDS: [&str; 5] =
-    ["networking", "controlPlaneEndpoint", "clusterName", "certificatesDir", "kubernetesVersion"];
+/// The parts of attributes that kubeadm cannot change. With its data elsewhere, a cluster would start empty.
+const FIXED_PARTS: [(&str, &str); 10] = [
+    ("config_patches", "ClusterConfiguration.networking"),
+    ("config_patches", "ClusterConfiguration.controlPlaneEndpoint"),
+    ("config_patches", "ClusterConfiguration.clusterName"),
+    ("config_patches", "ClusterConfiguration.certificatesDir"),
+    ("config_patches", "ClusterConfiguration.kubernetesVersion"),
+    ("config_patches", "ClusterConfiguration.etcd.local.dataDir"),
+    ("config_patches", "ClusterConfiguration.etcd.external"),
+    ("etcd_args", "data-dir"),
+    ("etcd_args", "wal-dir"),
+    ("api_server_args", "etcd-prefix"),
+];
+
+/// The first fixed part of the attribute `name` that would change.
+pub fn changed_part(prior: &Value, planned: &Value, name: &str) -> Option<&'static str> {
+    let parts = FIXED_PARTS.into_iter().filter(|(attribute, _)| *attribute == name);
+    parts.map(|(_, part)| part).find(|part| {
+        let [old, new] = [prior, planned].map(|one| {
+            let step = |value, key| if Value::is_unknown(value) { value } else { Value::field(value, key) };
+            part.split('.').fold(one.field(name), step)
+        });
+        new.is_wholly_known() && old != new
+    })
+}
 
 /// The attributes of a running cluster that would change though they cannot.
 pub fn unchangeable<'a>(prior: &'a Value, planned: &Value) -> Vec<&'a str> {
     let is_fixed = |name: &str| match name {
         "external_etcd" => prior.field(name).is_null() != planned.field(name).is_null(),
-        "config_patches" => {
-            let [old, new] = [prior, planned].map(|one| one.field(name).field("ClusterConfiguration"));
-            new.is_wholly_known() && FIXED_FIELDS.iter().any(|field| old.field(field) != new.field(field))
-        }
+        _ if changed_part(prior, planned, name).is_some() => true,
         _ => ![&HOSTS[..], &CONTROL_PLANES, &OTHERS].concat().contains(&name),
     };
     let changed =

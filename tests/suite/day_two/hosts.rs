@@ -61,7 +61,9 @@ fn what_goes_wrong_stops_the_rollout_and_undoing_the_edit_mends_it() {
     // The control plane is there, and goes back in time.
     env.run(&["etcd", "snapshot", "etcd.db"]).succeeds();
     kubectl.run("delete configmap before").succeeds();
-    env.run(&["etcd", "restore", "etcd.db", "--auto-approve"]).succeeds().says("etcd-before-restore.db");
+    env.run(&["etcd", "restore", "etcd.db", "--auto-approve"])
+        .succeeds()
+        .says("/var/backups/kplan/etcd-before-restore-");
     assert_eq!(kubectl.get("configmap before")["data"]["text"], "kept");
     env.plan().has_no_changes();
 

@@ -1,5 +1,6 @@
 //! Live clusters that are replaced, upgraded, renewed and repaired. `.ci/day-two` runs these.
 
+mod adopted;
 mod client;
 mod cloud;
 mod hosts;

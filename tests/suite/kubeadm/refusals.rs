@@ -129,6 +129,8 @@ fn a_running_cluster_is_never_lost_or_silently_left_behind_its_config() {
             "config_patches = { ClusterConfiguration = { networking = {} } }\ndns_domain",
             "`config_patches` cannot",
         ),
+        ("dns_domain", "etcd_args = { data-dir = \"/srv/etcd\" }\ndns_domain", "but not `data-dir`"),
+        ("dns_domain", "api_server_args = { etcd-prefix = \"/b\" }\ndns_domain", "but not `etcd-prefix`"),
         (&applied, "", "all that it holds would be lost"),
     ] {
         env.config(applied.replace(from, to));

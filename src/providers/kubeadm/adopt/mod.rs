@@ -1,0 +1,202 @@
+//! Imports a running cluster and its nodes. It only reads: a host is marked as kplan's when an apply
+//! first has work on it.
+
+mod stored;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde_json::Value as Json;
+
+use super::cluster::{Cluster, INITIALISED};
+use super::cluster_schema::{self, AUTHORITIES, SERVICE_ACCOUNT_KEY};
+use super::config::PKI;
+use super::node::{JOINED, Node};
+use super::registration::{self, is_control_plane, items};
+use super::setup::Inputs;
+use super::{CLUSTER, CONTROL_PLANE, api, certificates, host, publish, settings};
+use crate::lang::{Path, Severity, Value};
+use crate::providers::kubernetes::{Client, read_yaml};
+use crate::providers::local::{object, sha256, text, with};
+use crate::providers::ssh::{self, Host, Patience};
+use crate::providers::{Attributes, Environment, Error, Finding, Object, Observed, Peer, Problem, Result};
+
+/// In a node's `private`: the digest of the CA's file, by which its host is known until it is marked.
+pub const ADOPTED: &str = "adopted";
+
+/// The clusters that this run has imported, by id, each with the list of its Nodes. The inventory has
+/// them only once the plan is made.
+#[derive(Default)]
+pub struct Adoptions(Mutex<BTreeMap<String, (Object, Json)>>);
+
+fn short_digest(text: &str) -> String {
+    sha256(text.as_bytes())[..16].to_owned()
+}
+
+/// Empty if there is none. The error has no output, which could be a part of a key.
+async fn read_file(host: &Host, path: &str) -> Result<String> {
+    let read = host::call(host, "read a file", "read_file", &Inputs::default().var("file", path)).await;
+    read.map_err(|error| Error::new(format!("cannot read {path} on the host")).hint(error.hint))
+}
+
+impl Adoptions {
+    fn clusters(&self) -> MutexGuard<'_, BTreeMap<String, (Object, Json)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn cluster(
+        &self,
+        environment: &Environment,
+        name: &str,
+        config: &Attributes,
+    ) -> Result<Observed> {
+        if config.get("ssh").is_none_or(Json::is_null) {
+            let hint = "Give the cluster the `ssh` block of one of its control planes.".to_owned();
+            return Err(Error::new("there is no host to read it from").hint(hint));
+        }
+        let mut found = object(config.clone());
+        let host = ssh::host_of(environment, &found, Patience::Brief).await?;
+        read_keys(&host, &mut found).await?;
+        let way = Node { object: object(config.clone()), ..Node::default() };
+        let client =
+            Client::new(api::reach_through(environment, &Cluster::of(&found)?, &way).await?, environment)?;
+        let mut documents = Vec::new();
+        for (name, key) in stored::CONFIG_MAPS {
+            let map = client.get(&publish::record_path(name)).await?.unwrap_or_default();
+            let read = read_yaml(map["data"][key].as_str().unwrap_or_default());
+            documents
+                .extend(read.map_err(|why| Error::new(format!("the ConfigMap {name} is not valid: {why}")))?);
+        }
+        let defaults =
+            host::call(&host, "ask kubeadm for its defaults", "defaults", &Inputs::default()).await?;
+        let notes =
+            stored::read_into(&mut found, &way, &documents, &read_yaml(&defaults).map_err(Error::new)?)?;
+        let cluster = Cluster::of(&found)?;
+        if cluster.name != name {
+            return Err(Error::new(format!("the cluster on {} is named `{}`", way.host(), cluster.name)));
+        }
+        let hash = cluster.ca().public_key_hash().map_err(Error::new)?;
+        let id = short_digest(&hash);
+        found.attributes.extend([("ca_cert_hash".into(), hash.into()), ("id".into(), id.as_str().into())]);
+        found.private.insert(INITIALISED.into(), true.into());
+        let nodes = client.get("/api/v1/nodes").await?.unwrap_or_default();
+        self.clusters().insert(id, (found.clone(), nodes));
+        Ok(Observed { notes, ..found.into() })
+    }
+
+    /// The cluster, and the list of its Nodes.
+    async fn look_at(&self, environment: &Environment, id: &str) -> Result<(Object, Json)> {
+        if let Some(imported) = self.clusters().get(id) {
+            return Ok(imported.clone());
+        }
+        let stored = environment.inventory.find(CLUSTER, id).map(|found| found.record.object.clone());
+        let stored =
+            stored.ok_or_else(|| Error::new("its cluster must be in state, or be imported with it"))?;
+        let cluster = Cluster::of(&stored)?;
+        let access =
+            api::reach(environment, &cluster, &cluster.control_planes(&environment.inventory)).await?;
+        Ok((stored, Client::new(access, environment)?.get("/api/v1/nodes").await?.unwrap_or_default()))
+    }
+
+    pub async fn node(
+        &self,
+        environment: &Environment,
+        name: &str,
+        config: &Attributes,
+    ) -> Result<Option<Observed>> {
+        let (cluster, nodes) =
+            self.look_at(environment, text(config, "cluster_id").unwrap_or_default()).await?;
+        let Some(live) = items(&nodes, "/items").iter().find(|live| live["metadata"]["name"] == name) else {
+            return Ok(None);
+        };
+        let declared = Node::of(&object(config.clone()))?;
+        let host = ssh::host_of(environment, &declared.object, Patience::Brief).await?;
+        let authority = read_file(&host, &format!("{PKI}/ca.crt")).await?;
+        if !authority.contains(Cluster::of(&cluster)?.ca().cert_pem.trim()) {
+            return Err(Error::new(format!("{} is not a part of this cluster", declared.host())));
+        }
+        let flags =
+            host::call(&host, "read the kubelet's flags", "running_flags", &Inputs::default()).await?;
+        let flags =
+            BTreeMap::from_iter(flags.lines().filter_map(|line| line.strip_prefix("--")?.split_once('=')));
+        let registered = items(live, "/status/addresses").iter().filter_map(|one| one["address"].as_str());
+        let facts = host::probe(&host).await?;
+        let own = Vec::from_iter(registered.filter(|address| facts.has(address)));
+        let chosen = own.iter().find(|&&address| address == declared.address).or(own.first());
+        let chosen = chosen
+            .ok_or_else(|| Error::new(format!("{} has no address of the Node {name}", declared.host())))?;
+        // A member of etcd is known by the address that its API server advertises.
+        let address = flags.get("advertise-address").unwrap_or(chosen);
+
+        let control_plane = is_control_plane(live);
+        let settings = Value::from_stored_map(&cluster.attributes, cluster_schema::schema().block.ty());
+        let version = live["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap_or_default();
+        let running =
+            declared.kubelet_args.keys().filter_map(|flag| Some((flag, *flags.get(flag.as_str())?)));
+        let read = [
+            ("id", short_digest(&format!("{} {}", cluster.id(), live["metadata"]["uid"])).into()),
+            ("name", name.into()),
+            ("role", if control_plane { CONTROL_PLANE } else { "worker" }.into()),
+            ("address", (*address).into()),
+            ("version", version.trim_start_matches('v').into()),
+            ("kubelet_args", running.collect()),
+            ("authorized_keys", Json::Array(Vec::new())),
+            ("host_settings", settings::host_digest(&settings).to_stored()),
+            ("kubeadm_settings", settings::kubeadm_digest(&settings, control_plane).to_stored()),
+        ];
+        let private = [(JOINED.into(), true.into()), (ADOPTED.into(), sha256(authority.as_bytes()).into())];
+        let mut found = Object { attributes: with(config, read), private: Attributes::from_iter(private) };
+        host.known_keys().record_in(&mut found);
+        if control_plane {
+            certificates::record(&host, &mut found).await?;
+        }
+        Ok(Some(registration::observe(&Node::of(&found)?, live)))
+    }
+
+    /// Quorum is judged by the control planes in state, so none may be left out.
+    pub fn check(&self, environment: &Environment, peers: &[Peer<'_>]) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (id, (cluster, nodes)) in self.clusters().iter() {
+            let known = Cluster::of(cluster).map(|cluster| cluster.nodes(&environment.inventory));
+            let known = BTreeSet::from_iter(known.into_iter().flatten().map(|node| node.name));
+            let live = items(nodes, "/items").iter().filter(|live| is_control_plane(live));
+            let names = live.filter_map(|live| live["metadata"]["name"].as_str());
+            let missing = Vec::from_iter(names.filter(|name| !known.contains(*name))).join(", ");
+            if !missing.is_empty() {
+                let is_it =
+                    |peer: &Peer<'_>| peer.prior.is_some_and(|prior| prior.field("id").as_str() == Some(id));
+                let problem =
+                    Problem::new(Path::default(), "a cluster is imported with all of its control planes")
+                        .hint(format!("Add a `kubeadm_node` and an `import` block for: {missing}"));
+                findings.push(Finding {
+                    severity: Severity::Error,
+                    peer: peers.iter().position(is_it),
+                    problem,
+                });
+            }
+        }
+        findings
+    }
+}
+
+/// A key that the config does not supply goes where a generated one would.
+async fn read_keys(host: &Host, cluster: &mut Object) -> Result<()> {
+    let pairs = AUTHORITIES.into_iter().flat_map(|[certificate, key, _, place]| {
+        [(certificate, format!("{PKI}/{place}.crt")), (key, format!("{PKI}/{place}.key"))]
+    });
+    for (name, path) in pairs.chain([(SERVICE_ACCOUNT_KEY, format!("{PKI}/sa.key"))]) {
+        let pem = read_file(host, &path).await?;
+        if pem.is_empty() {
+            let hint = "It must be a control plane that kubeadm has made, with its CAs' keys and an etcd of its own.";
+            return Err(Error::new(format!("the host has no {path}")).hint(hint.to_owned()));
+        }
+        match text(&cluster.attributes, name) {
+            Some(supplied) if supplied.trim() == pem.trim() => {}
+            Some(_) => return Err(Error::new(format!("`{name}` is not what {path} holds"))),
+            None if path.ends_with(".key") => drop(cluster.private.insert(name.into(), pem.into())),
+            None => drop(cluster.attributes.insert(name.into(), pem.into())),
+        }
+    }
+    let cluster = Cluster::of(cluster)?;
+    [cluster.ca(), cluster.etcd_ca()].iter().try_for_each(|authority| authority.check()).map_err(Error::new)
+}
