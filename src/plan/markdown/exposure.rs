@@ -4,13 +4,16 @@ use crate::graph::Mode;
 use crate::lang::Value;
 use crate::plan::{Change, Plan};
 
+/// A change's value before the apply, or after it.
+type Side = fn(&Change) -> Option<&Value>;
+const SIDES: [Side; 2] = [|change| change.before.as_ref(), |change| change.after.as_ref()];
+
 /// Each with a few words on what is opened, which hold nothing secret. By address.
 pub fn openings(plan: &Plan) -> Vec<(&Change, String)> {
     let managed = |change: &&Change| change.address().mode == Mode::Managed && change.action.applies();
     let mut found = Vec::new();
     for change in plan.shown().into_iter().filter(managed) {
-        let [mut before, mut after] = [&change.before, &change.after]
-            .map(|value| value.as_ref().map(|value| open(plan, change, value)).unwrap_or_default());
+        let [mut before, mut after] = SIDES.map(|side| open(plan, change, side));
         if leads_elsewhere(change) {
             before.clear();
         }
@@ -29,7 +32,8 @@ fn leads_elsewhere(change: &Change) -> bool {
     })
 }
 
-fn open(plan: &Plan, change: &Change, value: &Value) -> Vec<String> {
+fn open(plan: &Plan, change: &Change, side: Side) -> Vec<String> {
+    let Some(value) = side(change) else { return Vec::new() };
     let only = |is_open: bool, what: &str| Vec::from_iter(is_open.then(|| what.to_owned()));
     match &*change.address().kind {
         "openstack_security_group" => {
@@ -51,7 +55,7 @@ fn open(plan: &Plan, change: &Change, value: &Value) -> Vec<String> {
                 .as_i64()
                 .filter(|_| !port.marks.sensitive)
                 .map_or("a port".into(), |port| format!("port {port}"));
-            only(admits_all && is_public(plan, value.field("loadbalancer_id")), &port)
+            only(admits_all && is_public(plan, side, value.field("loadbalancer_id")), &port)
         }
         _ => Vec::new(),
     }
@@ -84,10 +88,10 @@ fn rule(rule: &Value, sensitive: bool) -> Option<String> {
 }
 
 /// Whether a floating IP of this stack leads to the balancer.
-fn is_public(plan: &Plan, balancer: &Value) -> bool {
+fn is_public(plan: &Plan, side: Side, balancer: &Value) -> bool {
     let planned = |kind: &'static str| {
         let changes = plan.changes.iter().filter(move |change| change.address().kind.starts_with(kind));
-        changes.filter_map(|change| change.after.as_ref())
+        changes.filter_map(side)
     };
     let mut found = planned("openstack_load_balancer").filter(|one| one.field("id").same_as(balancer));
     found.any(|one| {

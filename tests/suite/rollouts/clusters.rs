@@ -49,9 +49,12 @@ fn a_new_image_replaces_control_planes_one_by_one_and_then_workers() {
         steps.retain(|step| key.starts_with("control") || !step.starts_with("member"));
         lines(key, &steps)
     };
-    let mut all: Vec<_> = NODES.iter().flat_map(steps).collect();
-    all.push("server.bastion[0]: deleting".into());
-    assert_in_order(&apply, &all);
+    assert_in_order(&apply, &NODES.iter().flat_map(steps).collect::<Vec<_>>());
+    // The way in stays for as long as a node needs it.
+    assert_in_order(
+        &apply,
+        &[lines("general-1", &["node.this deleted"]), vec!["server.bastion[0]: deleting".into()]].concat(),
+    );
 }
 
 #[test]
@@ -203,4 +206,17 @@ fn workers_that_wait_for_the_control_planes_do_not_hold_the_old_ones() {
         "w[1]: withdrawing",
     ];
     assert_in_order(apply.never_says("replacements at once"), &order.map(String::from));
+}
+
+#[test]
+fn a_listener_that_is_replaced_is_not_newly_open() {
+    let env = TestEnv::new();
+    env.copy_example("ha-cluster");
+    let openings = |more: &[&str]| {
+        let plan = env.run(&[&["plan", "--sandbox", "--format", "json"], more].concat());
+        plan.succeeds().json()["kplan"]["openings"].to_string()
+    };
+    assert!(openings(&[]).contains("port 6443"));
+    env.apply_with(SANDBOX);
+    assert!(!openings(&["--replace", "module.cluster.openstack_lb_listener.api[0]"]).contains("port 6443"));
 }
