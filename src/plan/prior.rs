@@ -88,7 +88,12 @@ impl Prior {
         for (key, news) in &inputs.observations.refreshed {
             prior.refresh(key, news.as_ref(), schema_of(inputs.config.catalog, &key.address)?);
         }
-        for (token, found) in &inputs.observations.recovered {
+        let mut recovered = Vec::from_iter(&inputs.observations.recovered);
+        // Those that were given up on come last, since they may have found what a later one made.
+        recovered.sort_by_key(|(token, _)| {
+            inputs.state.intents.get(*token).map(|one| one.record.tainted.is_some())
+        });
+        for (token, found) in recovered {
             if let Some((intent, found)) = prior.state.intents.remove(token).zip(found.as_ref()) {
                 prior.recover(intent.address, &intent.record, found);
             }
@@ -144,9 +149,14 @@ impl Prior {
     }
 
     fn recover(&mut self, address: Address, record: &Record, found: &Observed) {
+        let is_late = record.tainted.is_some();
+        if is_late && self.state.holds(&address.kind, &found.object) {
+            return;
+        }
         let deposed = self.state.free_deposed_key(&address);
         let mut key = ObjectKey::from(address);
-        if found.broken.is_some() && self.state.objects.contains_key(&key) {
+        let record = &Record { tainted: None, ..record.clone() };
+        if (is_late || found.broken.is_some()) && self.state.objects.contains_key(&key) {
             // The old object goes on serving.
             key = deposed.clone();
         }

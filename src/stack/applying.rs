@@ -1,6 +1,6 @@
 //! What goes around an apply: the lock file before it, and pins and tenancies after.
 
-use super::{Planned, Result, Stack, review};
+use super::{Planned, Result, Stack, review, stragglers};
 use crate::apply::{self, Controls, Report};
 use crate::plan::tidy;
 use crate::state::{State, Store};
@@ -15,14 +15,17 @@ impl Stack {
         links.inventory().load(&plan.baseline, plan.doomed());
         let mut report =
             apply::apply(plan, &inputs.pins, links.all(), links.inventory(), store, controls).await;
-        let finished = self.finish(planned, store, &report);
+        let mut state = store.state().clone();
+        if report.is_complete() {
+            report.faults.append(stragglers::look_again(links, &mut state).await);
+        }
+        let finished = self.finish(planned, store, state, &report);
         report.faults.keep(finished);
         report.faults = tidy(report.faults);
         Ok(report)
     }
 
-    fn finish(&self, planned: &Planned, store: &mut Store, report: &Report) -> Result<()> {
-        let mut state = store.state().clone();
+    fn finish(&self, planned: &Planned, store: &mut Store, mut state: State, report: &Report) -> Result<()> {
         if state.stack_id.is_none() {
             // Not even the first commit was made, and that has been reported.
             return Ok(());

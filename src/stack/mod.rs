@@ -18,6 +18,7 @@ mod planning;
 pub mod review;
 mod saved;
 mod shared;
+mod stragglers;
 mod surgery;
 
 use std::cell::RefCell;

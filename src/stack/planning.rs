@@ -2,7 +2,7 @@
 
 use super::load::{Loaded, Sources};
 use super::pins::{self, Pins};
-use super::{Links, Result, Stack, guards, observe};
+use super::{Links, Result, Stack, guards, observe, stragglers};
 use crate::lang::{Diagnostic, Severity};
 use crate::plan::{self, Inputs, Observations, Options, Outcome, Plan, tidy, upgraded};
 use crate::providers::catalog;
@@ -145,6 +145,7 @@ pub(super) fn settle_baseline(plan: &mut Plan, inputs: &Inputs, stack_id: String
     let tenancies = inputs.observations.tenancies.iter().filter(|(name, _)| providers.contains(name));
     plan.baseline.tenancies.extend(tenancies.map(|(name, tenancy)| (name.clone(), tenancy.clone())));
     plan.baseline.stack_id = Some(stack_id);
+    stragglers::keep_watching(&mut plan.baseline, inputs);
     for (name, pin) in &pins {
         // A moved pin is recorded last, so that the plan after a failure can still name it as a cause.
         plan.baseline.pins.entry(name.clone()).or_insert_with(|| pin.clone());

@@ -192,6 +192,14 @@ impl State {
         records.chain(self.intents.values().map(|intent| &intent.record)).map(|one| &*one.provider).collect()
     }
 
+    /// Whether a record of this type has the object's id.
+    pub fn holds(&self, kind: &str, object: &Object) -> bool {
+        let is_it = |(key, record): (&ObjectKey, &Arc<Record>)| {
+            *key.address.kind == *kind && record.object.id() == object.id()
+        };
+        !object.id().is_empty() && self.objects.iter().any(is_it)
+    }
+
     /// A key under which the current object at `address` can be set aside.
     pub fn free_deposed_key(&self, address: &Address) -> ObjectKey {
         let key = |number| ObjectKey { address: address.clone(), deposed: Some(number) };

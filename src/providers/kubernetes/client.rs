@@ -88,6 +88,7 @@ impl Client {
         content_type: &str,
         body: Option<&Json>,
     ) -> Result<(u16, Json)> {
+        tracing::debug!("kubernetes: {method} {path}");
         let mut request = self.http.request(method, format!("{}{path}", self.base)).header(ACCEPT, JSON);
         if let Some(body) = body {
             request = request.header(CONTENT_TYPE, content_type).body(yaml_safe(&body.to_string()));

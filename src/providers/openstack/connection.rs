@@ -145,7 +145,9 @@ impl Connection for OpenStack {
 
     async fn create(&self, kind: &str, planned: &Attributes, operation: &Operation) -> Result<Object> {
         let (resource, cx) = self.resource(kind)?;
-        resource.create(cx, planned, operation).await
+        let made = resource.create(cx, planned, operation).await?;
+        locked(&self.managed).insert(made.id().to_owned());
+        Ok(made)
     }
 
     async fn update(

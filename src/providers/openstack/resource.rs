@@ -23,7 +23,7 @@ pub struct Context<'a> {
     pub cloud: &'a Cloud,
     pub schema: &'a Shared<Schema>,
     pub environment: &'a Environment,
-    /// The ids of the objects that this run has been asked to refresh or import.
+    /// The ids of the objects that this run has made, or has been asked to refresh or import.
     pub managed: &'a Mutex<BTreeSet<String>>,
 }
 

@@ -58,7 +58,8 @@ pub fn named(api: &Api, prefix: &str) -> Vec<Found> {
     found
 }
 
-fn list(api: &Api, service: &str, collection: &str, key: &str) -> Vec<Json> {
+/// Every page.
+pub fn list(api: &Api, service: &str, collection: &str, key: &str) -> Vec<Json> {
     let mut all = Vec::new();
     // Glance's pages are short unless told otherwise.
     let mut query = if service == "image" { "limit=1000" } else { "" }.to_owned();

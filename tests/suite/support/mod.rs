@@ -61,6 +61,7 @@
 //! **[`Hosts`]** gives one test at a time the lab's bare hosts: `Hosts::up(2)`, then `address(1)`,
 //! `user()`, `key_path()`, `exec(1, script)`, `stop(1)`, `start_stopped()` and the mirror's settings.
 //! **[`Kubectl`]** looks at a cluster on them: `run(line)`, `get(what)` and `nodes()`.
+//! **[`Proxy`]** stands between kplan and either cloud, and does to each request what a rule says.
 //! **[`Sshd`]** is an SSH server on loopback, for tests that need no real host.
 
 // Every test module takes a different part of this.
@@ -72,6 +73,7 @@ mod env;
 mod hosts;
 mod inventory;
 mod kubectl;
+mod proxy;
 mod run;
 mod sshd;
 
@@ -81,7 +83,9 @@ pub use api::Api;
 pub use cloud::{Account, Cloud};
 pub use env::TestEnv;
 pub use hosts::Hosts;
+pub use inventory::list;
 pub use kubectl::Kubectl;
+pub use proxy::{Asked, Fault, Proxy};
 pub use run::{Run, Running};
 pub use serde_json::{Value as Json, json};
 pub use sshd::Sshd;

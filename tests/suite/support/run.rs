@@ -171,7 +171,7 @@ impl Running {
         Ok(self.so_far(status.code()))
     }
 
-    fn has_ended(&mut self) -> bool {
+    pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }
 

@@ -21,6 +21,8 @@ pub struct Failure {
     pub hint: Option<String>,
     pub(super) retry_after: Option<Duration>,
     reach: Reach,
+    /// The answer has neither a request id nor JSON, so it may be that of a proxy.
+    anonymous: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +35,15 @@ enum Reach {
 
 impl Failure {
     fn new(message: String, reach: Reach) -> Self {
-        Self { status: None, kind: String::new(), message, hint: None, retry_after: None, reach }
+        Self {
+            status: None,
+            kind: String::new(),
+            message,
+            hint: None,
+            retry_after: None,
+            reach,
+            anonymous: false,
+        }
     }
 
     pub(super) fn answered(service: Service, status: u16, words: String) -> Self {
@@ -49,8 +59,9 @@ impl Failure {
         let words = words.split_whitespace().collect::<Vec<_>>().join(" ");
         let words = words.chars().filter(|c| !c.is_control()).take(LONGEST_MESSAGE).collect();
         let mut failure = Self::answered(service, response.status().as_u16(), words);
-        if let Some(id) = header("x-openstack-request-id").or(header("x-compute-request-id")) {
-            failure.message += &format!(" (request {id})");
+        match header("x-openstack-request-id").or(header("x-compute-request-id")) {
+            Some(id) => failure.message += &format!(" (request {id})"),
+            None => failure.anonymous = !body.is_object(),
         }
         failure.hint = header("location").filter(|_| response.status().is_redirection()).map(|target| {
             format!(
@@ -86,6 +97,10 @@ impl Failure {
         Self::new(message, Reach::Sent)
     }
 
+    pub(super) fn cut_short(service: Service) -> Self {
+        Self::new(format!("the answer of {} was cut short", service.name()), Reach::Sent)
+    }
+
     pub fn is(&self, status: u16) -> bool {
         self.status == Some(status)
     }
@@ -98,6 +113,21 @@ impl Failure {
     /// The same request may well succeed in a moment.
     pub(super) fn is_transient(&self) -> bool {
         self.reach == Reach::NotSent || self.is(429) || (self.is_uncertain() && !self.is(501))
+    }
+
+    /// It may not have got as far as the service.
+    pub(super) fn is_stray(&self) -> bool {
+        self.is(404) && self.anonymous
+    }
+
+    /// Something is there, whether or not it has answered.
+    pub(super) fn was_sent(&self) -> bool {
+        self.reach == Reach::Sent
+    }
+
+    /// Whether it is worth starting again on a request that cannot simply be repeated.
+    pub fn may_pass(&self) -> bool {
+        self.is_transient() || self.is_busy() || self.is_stray() || self.is(401)
     }
 
     /// The object is in the middle of another change.

@@ -5,6 +5,7 @@
 
 mod collection;
 mod failure;
+mod health;
 mod json;
 mod marking;
 mod reader;
@@ -42,6 +43,7 @@ pub struct Cloud(Shared<Inner>);
 struct Inner {
     session: Session,
     stack_id: String,
+    health: health::Health,
     slots: Registry<Semaphore>,
     readers: Registry<reader::Queue>,
     crowd: reader::Crowd,
@@ -54,6 +56,7 @@ impl Cloud {
         Ok(Self(Shared::new(Inner {
             session: Session::open(credentials).await?,
             stack_id: stack_id.to_owned(),
+            health: Default::default(),
             slots: Registry::new(|| Semaphore::new(CONCURRENCY)),
             readers: Registry::new(Default::default),
             crowd: Mutex::default(),

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{HeaderValue, Method, StatusCode};
+use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 
 use super::{Cloud, Failure, Service, transport};
@@ -17,7 +18,10 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 const BUSY_PATIENCE: Duration = Duration::from_secs(300);
 /// How long what was just deleted may go on holding something.
 const IN_USE_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a 404 that may be a proxy's is asked again.
+const STRAY_PATIENCE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+const MOST_RENEWALS: usize = 5;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 /// Pauses that double, with jitter so that parallel callers drift apart.
@@ -37,6 +41,16 @@ impl Backoff {
         self.wait_at_least(Duration::ZERO).await
     }
 
+    /// [`Backoff::wait`] after a request that has failed. The user is told of trouble that lasts.
+    pub(super) async fn wait_after(&mut self, cloud: &Cloud, service: Service, failure: &Failure) -> bool {
+        let asked = failure.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER);
+        let waited = self.first_failure.map_or(Duration::ZERO, |first| first.elapsed());
+        if waited < self.patience {
+            cloud.0.health.report(service, failure, waited + asked, self.patience - waited);
+        }
+        self.wait_at_least(asked).await
+    }
+
     async fn wait_at_least(&mut self, least: Duration) -> bool {
         if self.first_failure.get_or_insert_with(Instant::now).elapsed() >= self.patience {
             return false;
@@ -50,7 +64,7 @@ impl Backoff {
 #[must_use]
 pub struct Request<'a> {
     cloud: &'a Cloud,
-    service: Service,
+    pub(super) service: Service,
     method: Method,
     /// Below the service's root, with any query.
     path: String,
@@ -130,10 +144,11 @@ impl Request<'_> {
         }
     }
 
-    /// `None` for a 404.
+    /// `None` for a 404 from a service that is in good health.
     pub async fn optional(self) -> Result<Option<Json>, Failure> {
+        let (cloud, service) = (self.cloud, self.service);
         match self.send().await {
-            Err(failure) if failure.is(404) => Ok(None),
+            Err(failure) if failure.is(404) => cloud.vouch_for(service, &failure).await.map(|()| None),
             other => other.map(Some),
         }
     }
@@ -142,17 +157,19 @@ impl Request<'_> {
     pub fn response<'a>(&'a self) -> BoxFuture<'a, Result<http::Response<Bytes>, Failure>> {
         Box::pin(async move {
             let url = format!("{}/{}", self.cloud.session().endpoint(self.service)?, self.path);
-            let [mut outage, mut busy, mut in_use] =
-                [PATIENCE, BUSY_PATIENCE, IN_USE_PATIENCE].map(Backoff::new);
+            let [mut outage, mut busy, mut in_use, mut stray] =
+                [PATIENCE, BUSY_PATIENCE, IN_USE_PATIENCE, STRAY_PATIENCE].map(Backoff::new);
             loop {
                 let failure = match self.attempt(&url).await {
                     Ok(response) => return Ok(response),
                     Err(failure) => failure,
                 };
                 let again = if failure.is_busy() || failure.is(429) {
-                    busy.wait_at_least(failure.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER)).await
+                    busy.wait_after(self.cloud, self.service, &failure).await
                 } else if failure.is_transient() && (self.repeatable || !failure.is_uncertain()) {
-                    outage.wait_at_least(failure.retry_after.unwrap_or_default().min(PATIENCE)).await
+                    outage.wait_after(self.cloud, self.service, &failure).await
+                } else if failure.is_stray() && self.service != Service::ObjectStore {
+                    stray.wait().await
                 } else {
                     failure.is(409) && self.method == Method::DELETE && in_use.wait().await
                 };
@@ -170,7 +187,7 @@ impl Request<'_> {
             let token = self.cloud.session().token().await?;
             let started = Instant::now();
             let result = match tokio::time::timeout(TIMEOUT, self.exchange(url, token)).await {
-                Ok(Ok(response)) if response.status().is_success() => Ok(response),
+                Ok(Ok(response)) if response.status().is_success() => self.accept(response),
                 Ok(Ok(response)) => Err(Failure::from_response(self.service, &response)),
                 Ok(Err(error)) if error.is_builder() => {
                     Err(Error::new(format!("cannot make a request for {url}")).into())
@@ -185,8 +202,21 @@ impl Request<'_> {
         })
     }
 
-    /// After a 401 it logs in again, once. If that fails, the 401 is the answer.
-    async fn exchange(&self, url: &str, token: HeaderValue) -> reqwest::Result<http::Response<Bytes>> {
+    fn accept(&self, response: http::Response<Bytes>) -> Result<http::Response<Bytes>, Failure> {
+        let body = response.body();
+        // A proxy may frame half of a body as if it were whole. Swift's are objects, and not its own.
+        let is_cut = self.service != Service::ObjectStore
+            && body.starts_with(b"{")
+            && serde_json::from_slice::<IgnoredAny>(body).is_err_and(|error| error.is_eof());
+        if is_cut {
+            return Err(Failure::cut_short(self.service));
+        }
+        self.cloud.0.health.has_answered(self.service);
+        Ok(response)
+    }
+
+    /// After a 401 it logs in again. The 401 is the answer if that fails, or if the new token is never accepted.
+    async fn exchange(&self, url: &str, mut token: HeaderValue) -> reqwest::Result<http::Response<Bytes>> {
         let session = self.cloud.session();
         let send = |token: HeaderValue| {
             let request = session.http.request(self.method.clone(), url).header(transport::TOKEN, token);
@@ -194,12 +224,18 @@ impl Request<'_> {
                 self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
             request.body(self.body.clone()).send()
         };
-        let mut response = send(token.clone()).await?;
-        if response.status() == StatusCode::UNAUTHORIZED
-            && let Ok(fresh) = session.token_after(&token).await
-        {
-            response = send(fresh).await?;
+        let (health, mut renewals) = (&self.cloud.0.health, 0);
+        loop {
+            let response = send(token.clone()).await?;
+            if response.status() != StatusCode::UNAUTHORIZED {
+                health.has_accepted(&token);
+            } else if (renewals == 0 || (renewals < MOST_RENEWALS && health.was_accepted(&token)))
+                && let Ok(fresh) = session.token_after(&token).await
+            {
+                (token, renewals) = (fresh, renewals + 1);
+                continue;
+            }
+            return transport::whole(response).await;
         }
-        transport::whole(response).await
     }
 }

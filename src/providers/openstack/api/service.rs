@@ -52,6 +52,19 @@ impl Service {
         }
     }
 
+    /// A request that any healthy endpoint answers. Keystone has just given a token, and Swift has guards of its own.
+    pub(super) fn short_list(self) -> Option<&'static str> {
+        match self {
+            Self::Network => Some("networks?limit=1"),
+            Self::Compute => Some("flavors?limit=1"),
+            Self::Image => Some("images?limit=1"),
+            Self::Volume => Some("types?limit=1"),
+            Self::LoadBalancer => Some("lbaas/loadbalancers?limit=1"),
+            Self::ContainerInfra => Some("clustertemplates?limit=1"),
+            Self::Identity | Self::ObjectStore => None,
+        }
+    }
+
     /// The root of the API version that we speak, from an endpoint with or without a version.
     pub(super) fn root(self, endpoint: &str) -> Option<String> {
         let endpoint = endpoint.trim_end_matches('/');

@@ -1,6 +1,7 @@
 //! Logging in, which is the SDK's part, staying logged in, and what the token tells.
 
 use std::collections::BTreeSet;
+use std::error::Error as _;
 use std::time::{Duration, Instant};
 
 use http::HeaderValue;
@@ -15,12 +16,14 @@ use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
 use super::failure::Failure;
+use super::request::PATIENCE;
 use super::{Backoff, Lookup, Service, transport};
 use crate::lang::did_you_mean;
 use crate::providers::openstack::credentials::Credentials;
 use crate::providers::{Error, Result};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
+/// At the first login, an address at which nothing listens is more likely a mistake than an outage.
 const LOGIN_PATIENCE: Duration = Duration::from_secs(4);
 
 pub struct Session {
@@ -48,7 +51,7 @@ pub struct Scope {
 
 impl Session {
     pub async fn open(credentials: Credentials) -> Result<Self> {
-        let login = Login::new(&credentials).await?;
+        let login = Login::new(&credentials, LOGIN_PATIENCE).await?;
         let token =
             serde_json::to_value(login.sdk.get_auth_info().map(|info| info.token)).unwrap_or_default();
         let Some(project_id) = token["project"].text("id") else {
@@ -71,7 +74,7 @@ impl Session {
     pub(super) async fn token(&self) -> Result<HeaderValue> {
         let mut login = self.login.lock().await;
         if login.renew_at.is_some_and(|time| time <= Instant::now()) {
-            match Login::new(&self.credentials).await {
+            match Login::new(&self.credentials, LOGIN_PATIENCE).await {
                 Ok(fresh) => *login = fresh,
                 // The old token may well outlast Keystone's trouble.
                 Err(_) => login.renew_at = Some(Instant::now() + LOGIN_TIMEOUT),
@@ -84,7 +87,7 @@ impl Session {
     pub(super) async fn token_after(&self, refused: &HeaderValue) -> Result<HeaderValue> {
         let mut login = self.login.lock().await;
         if login.token()? == *refused {
-            *login = Login::new(&self.credentials).await?;
+            *login = Login::new(&self.credentials, PATIENCE).await?;
         }
         login.token()
     }
@@ -122,12 +125,12 @@ impl Login {
         )
     }
 
-    fn new<'a>(credentials: &'a Credentials) -> BoxFuture<'a, Result<Self>> {
+    fn new<'a>(credentials: &'a Credentials, if_unreachable: Duration) -> BoxFuture<'a, Result<Self>> {
         Box::pin(async move {
             let config: CloudConfig = serde_json::from_value(credentials.sdk_config()?)
                 .map_err(|_| Error::new(format!("{} cannot be used to log in", credentials.source)))?;
             let url = format!("{}auth/tokens", credentials.identity_url()?);
-            let mut backoff = Backoff::new(LOGIN_PATIENCE);
+            let [mut unreachable, mut troubled] = [if_unreachable, PATIENCE].map(Backoff::new);
             loop {
                 let builder =
                     AsyncOpenStack::builder(&config).disable_auth_cache(true).http_timeout(2 * LOGIN_TIMEOUT);
@@ -142,7 +145,8 @@ impl Login {
                     Err(_) => Failure::timed_out(Service::Identity, &url, LOGIN_TIMEOUT),
                 };
                 tracing::debug!("POST {url} {}", failure.outcome());
-                if !(failure.is_transient() && backoff.wait().await) {
+                let backoff = if failure.was_sent() { &mut troubled } else { &mut unreachable };
+                if !((failure.is_transient() || failure.is_busy()) && backoff.wait().await) {
                     return Err(explain(failure, credentials));
                 }
             }
@@ -166,7 +170,7 @@ fn login_failure(error: &OpenStackError, url: &str, credentials: &Credentials) -
             answered(u16::try_from(refusal.code).unwrap_or(400), &refusal.message)
         }
         OpenStackError::AuthError { source: AuthError::UnknownAuth { code, .. } } => answered(*code, ""),
-        OpenStackError::AuthError { source: AuthError::Reqwest { source } } if !source.is_decode() => {
+        OpenStackError::AuthError { source: AuthError::Reqwest { source } } if !is_other_document(source) => {
             Ok(Failure::unanswered(Service::Identity, url, source))
         }
         OpenStackError::IOWithPath { source, path } => {
@@ -175,6 +179,12 @@ fn login_failure(error: &OpenStackError, url: &str, credentials: &Credentials) -
         other => Err(plain(credentials.redact(&other.to_string()))
             .hint(format!("Check that {url} is Keystone's, and that any `cacert` is a PEM file."))),
     }
+}
+
+/// An answer that breaks off may be Keystone's all the same.
+fn is_other_document(error: &reqwest::Error) -> bool {
+    let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
+    causes.any(|cause| cause.downcast_ref::<serde_json::Error>().is_some_and(|json| !json.is_eof()))
 }
 
 fn explain(failure: Failure, credentials: &Credentials) -> Error {

@@ -7,7 +7,6 @@ use futures::Stream;
 use reqwest::{Body, redirect};
 
 use super::{Cloud, Failure, Service, transport};
-use crate::providers::{Error, Result};
 
 impl Cloud {
     /// Sends one PUT, for as long as it takes. An error from `content` cuts the request short.
@@ -16,11 +15,12 @@ impl Cloud {
         service: Service,
         path: &str,
         content: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
-    ) -> Result<()> {
+    ) -> Result<(), Failure> {
         let url = format!("{}/{path}", self.session().endpoint(service)?);
+        let token = self.session().token().await?;
         // The content cannot be sent twice, so no redirect can be followed.
         let request = (transport::client(&self.session().credentials, redirect::Policy::none())?.put(&url))
-            .header(transport::TOKEN, self.session().token().await?)
+            .header(transport::TOKEN, token)
             .header("accept", "application/json")
             .header("content-type", "application/octet-stream")
             .body(Body::wrap_stream(content));
@@ -34,7 +34,8 @@ impl Cloud {
         let answer = transport::whole(response).await.map_err(unanswered)?;
         let hint =
             "An upload follows no redirect. Give the final address as the service's endpoint override.";
-        let error = Error::from(Failure::from_response(service, &answer));
-        Err(error.hint(status.is_redirection().then(|| hint.to_owned())))
+        let mut failure = Failure::from_response(service, &answer);
+        failure.hint = status.is_redirection().then(|| hint.to_owned());
+        Err(failure)
     }
 }

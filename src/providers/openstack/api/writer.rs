@@ -19,13 +19,15 @@ impl Cloud {
         let mut backoff = Backoff::new(PATIENCE);
         let mut doubt: Option<Failure> = None;
         loop {
-            let failure = match request().repeatable(false).send().await {
+            let request = request().repeatable(false);
+            let service = request.service;
+            let failure = match request.send().await {
                 Ok(answer) => return Ok(answer),
                 Err(failure) if failure.is_uncertain() || doubt.is_some() => failure,
                 Err(failure) => return Err(failure.into()),
             };
             // A refusal of the repeat may mean that the first request got through after all.
-            let again = failure.is_uncertain() && backoff.wait().await;
+            let again = failure.is_uncertain() && backoff.wait_after(self, service, &failure).await;
             match effect().await {
                 Ok(Some(found)) => return Ok(found),
                 Ok(None) if again => doubt = Some(failure),

@@ -1,12 +1,15 @@
 //! `openstack_image`.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use http::Method;
 use serde_json::{Value as Json, json};
 
 use super::source::{FILE, Source, URL};
+use super::transfer::Setback;
 use super::{images, schema, transfer};
-use crate::providers::openstack::api::{Collection, Lookup, Mark, Service, entries};
+use crate::providers::openstack::api::{Backoff, Collection, Lookup, Mark, Service, entries};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
@@ -16,6 +19,7 @@ use crate::providers::{
 
 /// Set only after the upload, so that a failed one can be found and deleted.
 const SET_LAST: [&str; 2] = ["protected", "os_hidden"];
+const MOST_UPLOADS: usize = 7;
 const UNFINISHED: &str = "its upload did not finish";
 
 pub struct Image;
@@ -86,21 +90,11 @@ impl Resource for Image {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let source =
-            Source::open(cx.environment, planned).await.map_err(|error| Error { refused: true, ..error })?;
         let mut body = lifecycle::body(self, cx, None, planned).await?;
         let last = SET_LAST.iter().filter_map(|field| body.remove_entry(*field));
         let last: Attributes = last.filter(|(_, wanted)| *wanted == true).collect();
-        let id = cx.create(&images(), body, &Mark::from(&operation.marker)).await?.id().to_owned();
-        let receipt = match fill(cx, &id, source, planned, operation).await {
-            Ok(receipt) => receipt,
-            Err(error) => {
-                // If this fails too, the image is recovered as broken.
-                let removed = cx.remove(&images(), &id, operation).await.is_ok();
-                return Err(Error { refused: removed, ..error });
-            }
-        };
-        let document = patch(cx, &id, last).await?;
+        let receipt = upload(cx, &body, planned, operation).await?;
+        let document = patch(cx, receipt.id(), last).await?;
         Ok(lifecycle::observe(self, cx, document, &uploaded(planned, &receipt)).await?.object)
     }
 
@@ -144,6 +138,35 @@ impl Resource for Image {
     }
 }
 
+/// Makes an image with content. After a failed upload Glance takes no other, so each try has a new image.
+async fn upload(
+    cx: Context<'_>,
+    body: &Attributes,
+    planned: &Attributes,
+    operation: &Operation,
+) -> Result<Attributes> {
+    let (mut backoff, mut tries) = (Backoff::new(Duration::MAX), 0);
+    loop {
+        let source =
+            Source::open(cx.environment, planned).await.map_err(|error| Error { refused: true, ..error })?;
+        let id = cx.create(&images(), body.clone(), &Mark::from(&operation.marker)).await?.id().to_owned();
+        let Setback { error, may_pass } = match fill(cx, &id, source, planned, operation).await {
+            Ok(receipt) => return Ok(receipt),
+            Err(setback) => setback,
+        };
+        // If this fails too, the image is recovered as broken.
+        let removed = cx.remove(&images(), &id, operation).await.is_ok();
+        tries += 1;
+        if !removed || !may_pass || tries == MOST_UPLOADS {
+            return Err(Error { refused: removed, ..error });
+        }
+        // The receipt would lead a recovery to the image that is gone.
+        operation.note(Attributes::new()).await?;
+        operation.waiting_for(format!("another upload, since {error}"));
+        backoff.wait().await;
+    }
+}
+
 /// Uploads, and makes sure that Glance holds just that.
 async fn fill(
     cx: Context<'_>,
@@ -151,7 +174,7 @@ async fn fill(
     source: Source,
     planned: &Attributes,
     operation: &Operation,
-) -> Result<Attributes> {
+) -> std::result::Result<Attributes, Setback> {
     let receipt = transfer::send(&cx, id, source, planned, operation).await?;
     let stored = cx.wait_until(&images(), id, |image| image["status"] != "saving").await?;
     if stored["status"] != "active" || !transfer::holds(&stored, &receipt) {
@@ -163,7 +186,7 @@ async fn fill(
             stored.string("status"),
             stored.count("size"),
             stored.text("os_hash_value").unwrap_or("none"),
-        )));
+        )).into());
     }
     Ok(receipt)
 }
@@ -184,9 +207,15 @@ async fn patch(cx: Context<'_>, id: &str, fields: Attributes) -> Result<Json> {
         }
     };
     if !fields.is_empty() {
-        let steps = fields.into_iter().map(step).collect();
-        let request = cx.request(Service::Image, Method::PATCH, images().member(id)).json(&steps);
-        request.header("content-type", "application/openstack-images-v2.1-json-patch").send().await?;
+        let steps = fields.clone().into_iter().map(step).collect();
+        let request = || {
+            let request = cx.request(Service::Image, Method::PATCH, images().member(id)).json(&steps);
+            request.header("content-type", "application/openstack-images-v2.1-json-patch")
+        };
+        // A patch takes effect as a whole, and only a removal cannot be repeated.
+        let removed = fields.iter().find(|(_, value)| value.is_null()).map(|(field, _)| field);
+        let is_done = |image: &Json| removed.is_some_and(|field| image.get(field).is_none());
+        cx.send_once(request, || async { Ok(cx.read(&images(), id).await?.filter(is_done)) }).await?;
     }
     cx.require(&images(), id).await
 }

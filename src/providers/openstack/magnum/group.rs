@@ -170,7 +170,10 @@ impl<'a> Group<'a> {
         let body = json!({
             "nodegroup": self.own.id, "cluster_template": template_id, "max_batch_size": planned.at("max_batch_size"),
         });
-        self.action("upgrade", &body).send().await?;
+        let has_begun =
+            |cluster: &Json| cluster["cluster_template_id"] == template_id || status::is_busy(cluster);
+        let effect = || async { Ok(Some(self.cluster.read().await?).filter(has_begun)) };
+        self.cluster.cloud.send_once(|| self.action("upgrade", &body), effect).await?;
         self.cluster.completed().await?;
         self.completed().await.map(drop)
     }

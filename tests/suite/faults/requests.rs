@@ -1,0 +1,128 @@
+//! What kplan makes of answers that are wrong, late or missing.
+
+use std::time::{Duration, Instant};
+
+use super::census::Census;
+use super::design::{CONSENT, Design};
+use super::weather::weather;
+use super::{failures, scene};
+use crate::support::*;
+
+const NETWORKS: &str = r#"
+resource "openstack_network" "a" {
+  count = 2
+  name  = "@prefix@-a"
+}
+"#;
+
+/// Every type is created, changed and destroyed, each time by one command.
+fn live_in_a_storm(cloud: &Cloud, env: &TestEnv, proxy: &Proxy, seed: u64, census: impl Fn() -> Vec<String>) {
+    for edition in [0, 1] {
+        let wanted = Design::everything(edition).write(env);
+        proxy.set(weather(seed + u64::from(edition), 0.2));
+        env.apply_with(&CONSENT);
+        assert_eq!(census(), wanted);
+    }
+    env.destroy();
+    assert_eq!((census(), cloud.objects()), (vec![], vec![]));
+    let log = proxy.take_log();
+    let is_odd = |line: &str| ["Delay", "Reorder", "Shrink", "Ignore"].iter().any(|word| line.contains(word));
+    let failed = log.iter().filter(|line| line.split(' ').count() > 2 && !is_odd(line)).count();
+    eprintln!("== {failed} of {} requests failed", log.len());
+    assert!(failed * 6 > log.len());
+}
+
+#[test]
+fn with_a_fifth_of_all_requests_failing_one_apply_is_enough() {
+    let failed = failures([10, 20].into_iter(), 2, |seed| {
+        let (cloud, env, proxy) = scene();
+        env.set_deadline(Duration::from_secs(600));
+        let before = Census::take(&cloud);
+        live_in_a_storm(&cloud, &env, &proxy, seed, || {
+            Census::take(&cloud).since(&before).lines(cloud.prefix())
+        });
+    });
+    assert_eq!(failed, [0; 0]);
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn long_with_a_fifth_of_the_labs_requests_failing_one_apply_is_enough() {
+    let cloud = Cloud::lab();
+    let (env, before) = (TestEnv::on(&cloud), Census::take(&cloud));
+    let census = || {
+        let mut census = Census::take(&cloud);
+        census.0.retain(|path, _| !before.0.contains_key(path));
+        census.lines(cloud.prefix())
+    };
+    live_in_a_storm(&cloud, &env, &Proxy::before(&env), 30, census);
+}
+
+#[test]
+fn only_a_404_of_a_healthy_service_means_that_an_object_is_gone() {
+    let (cloud, env, proxy) = scene();
+    env.config(NETWORKS);
+    env.apply();
+    proxy.set(|_| Some(Fault::EmptyList));
+    env.plan().has_no_changes();
+
+    env.edit("main.kp", "count = 2", "count = 1");
+    env.apply();
+    proxy.once(Fault::Misroute, |asked| asked.url.path().contains("/networks/"));
+    env.plan().has_no_changes();
+    proxy.set(|asked| asked.url.path().contains("/network").then_some(Fault::Misroute));
+    env.plan().fails().says("Neutron answers 404 to everything");
+    env.run(&["destroy", "--auto-approve", "--no-refresh"]).fails().says("404 to everything");
+    proxy.behave();
+
+    // These are a real service's, with a request id.
+    let wrong = cloud.simulation().auth_url().replace("identity/v3", "network/v2.0/v2.0");
+    env.write(
+        "provider.kp",
+        format!("provider \"openstack\" {{ endpoint_overrides = {{ network = \"{wrong}\" }} }}"),
+    );
+    env.plan().fails().says("404 to everything").says("endpoint override");
+    assert_eq!((env.state_list().len(), cloud.objects().len()), (1, 1));
+}
+
+#[test]
+fn a_filter_that_is_ignored_makes_nothing_ours() {
+    let (cloud, env, proxy) = scene();
+    let description = "[kplan:0123456789abcdef:0123456789abcdef]";
+    cloud.api().post(
+        "network",
+        "networks",
+        json!({"network": {"name": cloud.name("a"), "description": description}}),
+    );
+    let before = Census::take(&cloud);
+    env.config(NETWORKS);
+    let mut first = Some(Fault::Refuse(500));
+    proxy.set(move |asked| if asked.is_write() { first.take() } else { Some(Fault::IgnoreFilters) });
+    env.apply();
+    assert_eq!(Census::take(&cloud).since(&before).lines(cloud.prefix()), ["networks a"; 2]);
+    env.destroy();
+    assert_eq!(Census::take(&cloud).since(&before).0.len(), 0);
+}
+
+#[test]
+fn retry_after_is_heeded_and_a_long_wait_says_what_it_is_for() {
+    let (_cloud, env, proxy) = scene();
+    env.config(NETWORKS);
+    proxy.once(Fault::Throttle(6), Asked::is_write);
+    let began = Instant::now();
+    env.apply().says("Waiting for Neutron, which gives 429");
+    assert!(began.elapsed() >= Duration::from_secs(6));
+}
+
+#[test]
+fn an_outage_that_lasts_ends_the_apply_in_the_clouds_words() {
+    let (cloud, env, proxy) = scene();
+    env.config(NETWORKS);
+    proxy.set(|asked| asked.is_write().then_some(Fault::Refuse(503)));
+    env.try_apply().fails().says("Waiting for Neutron, which gives 503").says("Neutron answered 503");
+    // The pauses grow to four seconds.
+    assert!((10..60).contains(&proxy.take_log().iter().filter(|line| line.ends_with("Refuse(503)")).count()));
+    proxy.behave();
+    env.apply();
+    assert_eq!(cloud.objects().len(), 2);
+}
