@@ -6,6 +6,7 @@ pub mod config;
 pub mod forge;
 pub mod graph;
 pub mod lang;
+pub mod migrate;
 pub mod plan;
 pub mod providers;
 pub mod sandbox;

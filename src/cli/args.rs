@@ -64,6 +64,7 @@ pub enum Command {
         #[arg(value_enum, default_value_t)]
         template: Template,
     },
+    Migrate(super::migrate::MigrateArgs),
     /// Show what apply would change
     #[command(after_help = "Example:\n  kplan plan --stack prod --out prod.plan")]
     Plan(PlanArgs),

@@ -13,6 +13,7 @@ mod graph;
 mod inspect;
 mod kubeconfig;
 mod language;
+mod migrate;
 mod new;
 mod progress;
 mod review;
@@ -59,7 +60,7 @@ pub fn main() -> ExitCode {
     let parsed = command
         .try_get_matches_from(arguments)
         .and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
-    let (cli, matches) = match parsed {
+    let (mut cli, matches) = match parsed {
         Ok(parsed) => parsed,
         Err(error) => {
             let _ = error.print();
@@ -74,6 +75,9 @@ pub fn main() -> ExitCode {
         _ => Terminal::new(cli.common.no_color),
     };
     let result = stacker::grow(STACK_BYTES, || {
+        if let Command::Migrate(args) = &mut cli.command {
+            args.prepare(cli.common.folder.as_deref())?;
+        }
         let context = Context::new(terminal, &cli.common, &matches)?;
         let runtime = tokio::runtime::Runtime::new()
             .map_err(|cause| Diagnostic::error(format!("cannot start: {cause}")))?;
@@ -100,15 +104,15 @@ impl Context {
                 Diagnostic::error(format!("cannot enter `{}`: {cause}", folder.display()))
             })?;
         }
-        if common.verbose {
-            // Only our own targets: those of the SDK log bodies, which hold secrets.
-            tracing_subscriber::fmt()
-                .with_env_filter("kplan=debug")
-                .with_target(false)
-                .with_ansi(false)
-                .with_writer(std::io::stderr)
-                .init();
-        }
+        // Only our own targets: those of the SDK log bodies, which hold secrets.
+        let log = tracing_subscriber::fmt()
+            .with_env_filter(if common.verbose { "kplan=debug" } else { "kplan=warn" })
+            .with_target(false)
+            .with_ansi(false)
+            .log_internal_errors(false)
+            .with_writer(std::io::stderr);
+        // It fails only in a program that has a logger of its own.
+        let _ = if common.verbose { log.try_init() } else { log.without_time().with_level(false).try_init() };
         let settings = Settings {
             folder: ".".into(),
             name: common.stack.clone().unwrap_or_else(|| DEFAULT_STACK.to_owned()),
@@ -146,6 +150,7 @@ impl Context {
             }
             Command::Validate => self.on_stack(async |stack| self.validate(stack)).await,
             Command::New { template } => self.write_starter(template),
+            Command::Migrate(args) => self.on_stack(async |stack| self.convert_terraform(stack, &args)).await,
             Command::Fmt(args) => self.fmt(&args),
             Command::Eval { expression } => self.on_stack(async |stack| self.eval(stack, &expression)).await,
             Command::Schema { kind } => self.schema(kind.as_deref()),

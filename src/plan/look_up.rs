@@ -36,6 +36,11 @@ fn pinned_query(schema: &Schema, config: &Value) -> Attributes {
     stated.collect()
 }
 
+/// The query of a pin that was taken over from Terraform. The first plan writes the real one in its place.
+pub fn any_query() -> Attributes {
+    Attributes::from_iter([("*".to_owned(), true.into())])
+}
+
 /// The pin for this query: the instance's own or, so that a rename moves nothing, any other's.
 pub(super) fn find_pin<'a>(
     pins: &'a BTreeMap<String, Pin>,
@@ -45,7 +50,9 @@ pub(super) fn find_pin<'a>(
 ) -> Option<&'a Pin> {
     let query = (schema.pinned || !schema.pinned_by.is_empty()).then(|| pinned_query(schema, config))?;
     let fits = |pin: &&Pin| pin.kind == schema.name && pin.query == query;
-    pins.get(&address.to_string()).filter(fits).or_else(|| pins.values().find(fits))
+    let own = pins.get(&address.to_string());
+    own.filter(|pin| fits(pin) || (pin.kind == schema.name && pin.query == any_query()))
+        .or_else(|| pins.values().find(fits))
 }
 
 /// Holds the pin that there is, if the query is still the one that it answers.

@@ -27,7 +27,7 @@ mod walk;
 
 pub use check::tidy;
 pub use inputs::{Config, Inputs, Observations, Options, PinUse, Question, Repin, Subject};
-pub use look_up::{answered, laid_over, pin_after, pin_use};
+pub use look_up::{answered, any_query, laid_over, pin_after, pin_use};
 pub use model::{Action, Change, Counts, OutputChange, Plan};
 pub use planner::{Outcome, plan};
 pub use prior::{History, schema_of, upgraded, value_of};

@@ -43,6 +43,28 @@ pub(super) struct Loaded {
     faults: Diagnostics,
 }
 
+/// The files of a config that is only validated. One outside its folder, such as a key in the home folder,
+/// may be missing here and be there when it is planned.
+struct AnyMachine(Rc<dyn Files>);
+
+impl Files for AnyMachine {
+    fn read(&self, path: &str) -> std::result::Result<Option<Arc<[u8]>>, String> {
+        self.0.read(path)
+    }
+
+    fn list(&self, folder: &str, depth: usize) -> std::result::Result<Vec<String>, String> {
+        self.0.list(folder, depth)
+    }
+
+    fn home(&self) -> std::result::Result<String, String> {
+        self.0.home()
+    }
+
+    fn withholds(&self, path: &str) -> bool {
+        self.0.withholds(path) || (path.starts_with(['~', '/']) && self.0.read(path) == Ok(None))
+    }
+}
+
 impl Stack {
     pub(super) fn sources(&self) -> Sources {
         let seen = Seen { home: self.settings.environment.get("HOME").cloned(), ..Seen::default() };
@@ -128,7 +150,8 @@ impl Stack {
 
     /// Finds what is wrong with the config, with no state, credentials or values needed.
     pub fn validate(&self) -> Result<()> {
-        let Loaded { config, mut faults, .. } = self.load_for(&State::default())?;
+        let Loaded { mut config, mut faults, .. } = self.load_for(&State::default())?;
+        config.files = Rc::new(AnyMachine(config.files));
         faults.append(config.check());
         faults.append(config.validate());
         self.pass(faults)

@@ -1,11 +1,12 @@
 //! Edits of state that touch no object.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use super::Result;
+use super::{Result, Stack};
 use crate::graph::{Address, Selector};
 use crate::lang::{Diagnostic, did_you_mean};
-use crate::state::State;
+use crate::state::{ObjectKey, Pin, Record, State, random_id};
 
 fn addresses(state: &State) -> BTreeSet<&Address> {
     state.objects.keys().map(|key| &key.address).collect()
@@ -55,4 +56,24 @@ pub fn relocate(state: &mut State, from: &Selector, to: &Selector) -> Result<BTr
     }
     state.rename(&moves);
     Ok(moves)
+}
+
+impl Stack {
+    /// Gives a new stack the records and pins that it takes over from another tool.
+    pub fn inherit(
+        &self,
+        objects: BTreeMap<ObjectKey, Arc<Record>>,
+        pins: BTreeMap<String, Pin>,
+    ) -> Result<()> {
+        let mut lock = self.read_lock()?;
+        let stack_id = Some(lock.id.get_or_insert_with(random_id).clone());
+        if !objects.is_empty() {
+            let mut store = self.open_store("migrate", |_| {})?;
+            let state = State { stack_id, objects, ..store.state().clone() };
+            store.commit(store.state().mutations_to(&state))?;
+            store.close()?;
+        }
+        lock.pins.extend(pins);
+        self.write_lock(&lock)
+    }
 }

@@ -53,7 +53,8 @@ fn every_link_between_pages_leads_somewhere() {
 /// The table in `ARCHITECTURE.md`.
 #[test]
 fn each_module_keeps_to_what_it_may_know() {
-    let rules: [(&str, &[&str]); 8] = [
+    let rules: [(&str, &[&str]); 9] = [
+        ("migrate", &["console", "println!", "reqwest", "Connection"]),
         ("forge", &["crate::state", "crate::stack"]),
         ("lang", &["crate::providers", "crate::state", "crate::plan", "tokio", "std::fs"]),
         ("graph", &["crate::providers", "crate::state", "tokio", "std::fs"]),

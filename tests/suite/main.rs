@@ -18,6 +18,7 @@ mod lifecycle;
 mod limits;
 mod local;
 mod magnum;
+mod migrate;
 mod modules;
 mod neutron;
 mod octavia;

@@ -36,7 +36,7 @@ pub(super) fn fenced(language: &str, text: &str) -> String {
 }
 
 /// One of kplan's sentences, which may quote anything. It must not start a line.
-pub(super) fn prose(text: &str) -> String {
+pub fn prose(text: &str) -> String {
     let text = clipped(text, LONGEST_PROSE);
     let mut rest = text.trim_start();
     let mut words = Vec::new();

@@ -1,6 +1,6 @@
 //! The plan as a page for a pull request, with what matters most at the top.
 
-mod escape;
+pub(crate) mod escape;
 pub(super) mod exposure;
 mod like;
 pub(super) mod origin;

@@ -127,7 +127,14 @@ impl Resource for Credential {
         if known.string(OWNER) == cx.scope().user_id {
             return lifecycle::read(self, cx, known).await;
         }
-        let note = format!("It belongs to the user {}, and is taken to be unchanged.", known.string(OWNER));
+        // Terraform does not record the owner.
+        if known.text(OWNER).is_none()
+            && let Some(own) = self.import(cx, known.id(), &known.attributes).await?
+        {
+            return Ok(Some(own));
+        }
+        let owner = known.text(OWNER).map_or("another user".into(), |owner| format!("the user {owner}"));
+        let note = format!("It belongs to {owner}, and is taken to be unchanged.");
         Ok(Some(Observed { notes: vec![note], ..known.clone().into() }))
     }
 

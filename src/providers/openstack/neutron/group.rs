@@ -108,7 +108,10 @@ impl Resource for Group {
             .map(|(_, rule)| format!("Its default rule `{}` was deleted.", rule::describe(rule)))
             .collect();
         let no_defaults = if known.flag(NO_DEFAULTS) { !has_defaults } else { !lost.is_empty() };
-        observed.notes.extend(lost.into_iter().chain(left_alone("rules", theirs)));
+        // The plan that imports a group may go on to import its rules.
+        let is_being_imported = !known.private.contains_key(DEFAULTS) && mark_of(&observed.object).is_none();
+        let theirs = left_alone("rules", theirs).filter(|_| !is_being_imported);
+        observed.notes.extend(lost.into_iter().chain(theirs));
         observed
             .object
             .attributes

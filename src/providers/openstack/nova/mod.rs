@@ -12,6 +12,8 @@ mod zones;
 use super::api::{Batching, Collection, Marking, Phases, Service};
 use super::resource::{DataSource, Resource};
 
+pub use server::{is_host_name, with_user_data_digest};
+
 pub const RESOURCES: &[&dyn Resource] =
     &[&server::Server, &server_group::ServerGroup, &keypair::Keypair, &volume_attachment::VolumeAttachment];
 

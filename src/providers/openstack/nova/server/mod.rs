@@ -27,6 +27,9 @@ use crate::providers::openstack::shared::TAGS;
 use crate::providers::openstack::{lifecycle, metadata};
 use crate::providers::{Attributes, Marker, Object, Observed, Operation, Peer, Problem, Result, Schema};
 
+pub use schema::is_host_name;
+pub use user_data::with_user_data_digest;
+
 pub struct Server;
 
 #[async_trait]
@@ -40,7 +43,7 @@ impl Resource for Server {
     }
 
     fn mapping(&self) -> Mapping {
-        Mapping { renamed: &[("key_pair", "key_name")], local: &["user_data", "config_drive"] }
+        Mapping { renamed: &[("key_pair", "key_name")], local: &["user_data", "config_drive", "any_name"] }
     }
 
     async fn decode(

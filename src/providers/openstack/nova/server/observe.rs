@@ -2,13 +2,16 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Server, groups, ports, power, volumes};
+use super::{Server, groups, ports, power, user_data, volumes};
 use crate::providers::openstack::api::{Lookup, entries};
 use crate::providers::openstack::nova::{flavor, server_groups, servers};
 use crate::providers::openstack::resource::Context;
 use crate::providers::openstack::{lifecycle, metadata};
 use crate::providers::service::set_down;
 use crate::providers::{Attributes, Error, Object, Observed, Result};
+
+/// The private note of a description that nobody asked for: to an old client, Nova gives the name as one.
+const UNASKED: &str = "unasked_description";
 
 /// All three kinds are asked for at once, so that the reads of all servers share three requests.
 pub async fn read(cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
@@ -30,6 +33,9 @@ pub async fn read(cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
         observed.broken = Some("the server is being deleted outside kplan".to_owned());
     }
     observed.object.attributes.extend(own_fields(cx, &document, known).await?);
+    if known.text("description").is_none() && known.private.get(UNASKED) == document.get("description") {
+        observed.object.attributes.remove("description");
+    }
     ports::observe(&document, known, &ports, &mut observed);
     groups::observe(cx, known, &ports, &mut observed).await?;
     volumes::observe(cx, known, &volumes, &mut observed).await?;
@@ -44,6 +50,8 @@ pub async fn read_back(cx: Context<'_>, known: &Object) -> Result<Object> {
 }
 
 pub async fn import(cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+    let (id, digest) =
+        id.split_once(user_data::DIGEST_IN_ID).map_or((id, None), |(id, digest)| (id, Some(digest)));
     let Some(document) = cx.read(&servers(), id).await? else { return Ok(None) };
     let groups = cx.list_once(&server_groups(), &[]).await?;
     let group = groups.iter().find(|group| group.strings("members").contains(id));
@@ -52,9 +60,15 @@ pub async fn import(cx: Context<'_>, id: &str, config: &Attributes) -> Result<Op
     known
         .attributes
         .extend(entries(json!({"server_group_id": group.map(Lookup::id), "name_prefix": prefix})));
+    if document.text("description") == document.text("name") {
+        known.private.insert(UNASKED.into(), document["name"].clone());
+    }
     let parts = futures::try_join!(ports::adopt(cx, id, config), volumes::adopt(cx, &document, config))?;
     known.attributes.extend(parts.0.into_iter().chain(parts.1));
-    read(cx, &known).await
+    let note = digest.and_then(|digest| user_data::verify(&mut known.attributes, digest));
+    let mut observed = read(cx, &known).await?;
+    observed.iter_mut().for_each(|observed| observed.notes.extend(note.clone()));
+    Ok(observed)
 }
 
 /// A server that is gone stays on record for as long as its ports or volumes do, so that they are

@@ -29,8 +29,8 @@ pub fn schema() -> Schema {
             "name",
             "The name, which is also the host name at first boot: `a-z`, `0-9` and `-`.",
         )
-        .optional_computed()
-        .canonical(|name| host_name(name, "")),
+        .optional_computed(),
+        Attribute::bool("any_name", "Allow a `name` of which Nova makes another host name."),
         Attribute::string(
             "name_prefix",
             "In place of `name`: six characters are added, new at each creation.",
@@ -98,6 +98,7 @@ pub fn schema() -> Schema {
         timeout: Duration::from_secs(1800),
         adjust: Some(adjust),
         claims: Some(claims),
+        import_id: Some("<id>, or <id>,user_data_sha1=<digest>"),
         ..importable("openstack_server", docs, attributes)
     }
     .refined_by(refine)
@@ -171,6 +172,10 @@ fn host_name(name: &Value, suffix: &str) -> Result<Value, String> {
     }
 }
 
+pub fn is_host_name(name: &str) -> bool {
+    host_name(&name.into(), "").is_ok()
+}
+
 fn refine(fields: &mut Fields) -> Vec<Problem> {
     let field = |name: &str| fields.get(name).cloned().unwrap_or_else(|| Value::tuple([]));
     let boot_volume = field("boot_volume");
@@ -187,7 +192,15 @@ fn refine(fields: &mut Fields) -> Vec<Problem> {
     };
     let no_network = field("network").as_items().is_some_and(<[Value]>::is_empty);
     let too_many_tags = field("tags").children().count() > MOST_TAGS;
+    let (name, any_name) = (field("name"), field("any_name"));
+    let is_checked = name.as_str().is_some() && (any_name.is_null() || any_name.as_bool() == Some(false));
+    let odd_name = host_name(&name, "").err().filter(|_| is_checked).map(|why| {
+        let problem = Problem::new("name", "the server's name would not be its host name");
+        let problem = if name.marks.sensitive { problem } else { problem.detail(why) };
+        problem.hint("Unless it is to be a Kubernetes node, `any_name = true` allows that.".to_owned())
+    });
     let problems = [
+        odd_name,
         exactly_one_of(fields, &["name", "name_prefix"]),
         exactly_one_of(fields, &["flavor_name", "flavor_id"]),
         image,

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 
-use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use flate2::Compression;
@@ -10,7 +10,10 @@ use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 
 use crate::lang::Value;
+use crate::providers::Attributes;
+use crate::providers::openstack::api::Lookup;
 
+pub const DIGEST_IN_ID: &str = ",user_data_sha1=";
 /// The most that Nova takes, after Base64.
 const LIMIT: usize = 65535;
 /// More than data within the limit can unpack to.
@@ -34,6 +37,26 @@ fn text_digest(given: &Value) -> Vec<u8> {
 
 pub fn is_same(stored: &Value, config: &Value) -> bool {
     text_digest(stored) == text_digest(config)
+}
+
+/// An import id that also says what the server was given, which Nova tells only to administrators.
+pub fn with_user_data_digest(id: &str, sha1: &str) -> String {
+    format!("{id}{DIGEST_IN_ID}{sha1}")
+}
+
+/// Holds the user data of a server that is being imported to its digest. Gives a note for the plan.
+pub fn verify(known: &mut Attributes, sha1: &str) -> Option<String> {
+    let given = known.string("user_data");
+    if hex::encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, given.as_bytes())).eq_ignore_ascii_case(sha1) {
+        return None;
+    }
+    if payload(given).starts_with(&GZIP_MAGIC) {
+        return Some(
+            "Its user data is compressed, so the digest cannot be checked. The config is believed.".into(),
+        );
+    }
+    known.insert("user_data".into(), format!("(what has the SHA-1 {sha1})").into());
+    Some("Its user data is not what the digest in its import id says. To believe the config, take that out of the id.".into())
 }
 
 /// What to send to Nova. Text is compressed only if it would not fit otherwise.

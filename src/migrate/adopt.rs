@@ -1,0 +1,276 @@
+//! From Terraform's state: import blocks for what can be read back, records for what cannot, and pins.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
+use super::arguments::fill;
+use super::draft::Draft;
+use super::names::{Names, Target};
+use super::project::Project;
+use super::server::{IMAGE, SERVER};
+use super::splice::{constant, parsed};
+use super::table::{self, Fate};
+use super::tfstate::{Instance, Resource, TerraformState};
+use crate::graph::{Address, InstanceKey, Mode};
+use crate::lang::{Path, quote};
+use crate::plan::any_query;
+use crate::providers::openstack::nova::with_user_data_digest;
+use crate::providers::{Attributes, Object, Presence, Schema, catalog};
+use crate::state::{ObjectKey, Pin, Record};
+
+const IMPORTS: &str = "kplan_imports.kp";
+/// What stands for the state in the report.
+const STATE: &str = "state";
+const PINNED: [&str; 7] =
+    ["name", "checksum", "created_at", "disk_format", "size_bytes", "min_disk_gb", "min_ram_mb"];
+
+/// What the new stack starts with.
+#[derive(Default)]
+pub struct Inheritance {
+    pub records: BTreeMap<ObjectKey, Arc<Record>>,
+    pub pins: BTreeMap<String, Pin>,
+}
+
+pub struct Adopter<'a> {
+    pub project: &'a Project,
+    pub names: &'a [Names<'a>],
+    pub state: &'a TerraformState,
+    /// Whether a module still has the block of this address.
+    pub is_declared: &'a dyn Fn(usize, &str) -> bool,
+}
+
+impl Adopter<'_> {
+    pub fn adopt(&self, draft: &mut Draft) -> Inheritance {
+        let (mut inheritance, mut imports) = (Inheritance::default(), BTreeMap::new());
+        for (resource, instance) in self.instances(Mode::Managed) {
+            let old = format!(
+                "{}{}",
+                resource.path().unwrap_or_default().qualify(resource.block()),
+                instance.key()
+            );
+            let mut note =
+                |what: &str, advice: &str| draft.report.at(STATE, 0, &format!("`{old}` {what}"), advice);
+            let Some((target, address)) =
+                self.address(resource, instance).filter(|_| instance.deposed.is_none())
+            else {
+                let id = instance.text("id").filter(|_| resource.kind.starts_with("openstack_"));
+                note(
+                    &format!(
+                        "is not taken over{}.",
+                        id.map(|id| format!(", and has the id `{id}`")).unwrap_or_default()
+                    ),
+                    "kplan will neither change nor delete it.",
+                );
+                continue;
+            };
+            if instance.status.as_deref() == Some("tainted") {
+                note("is tainted.", "It is taken as sound. Pass `--replace` if it is not.");
+            }
+            match (
+                target.rule.schema(Mode::Managed).filter(|_| target.rule.stored),
+                import_id(target, instance),
+            ) {
+                (Some(schema), _) => drop(
+                    inheritance
+                        .records
+                        .insert(address.into(), Arc::new(record(target, schema, resource, instance))),
+                ),
+                // It is written again in the new folder.
+                (_, Some(file))
+                    if target.rule.to == "local_file"
+                        && !self.project.copies.contains_key(file.trim_start_matches("./")) => {}
+                (_, Some(id)) => drop(imports.insert(address, id)),
+                (_, None) => {
+                    note("has no id in state.", "Add an `import` block for it, or it is created again.")
+                }
+            }
+        }
+        draft.report.adopted = Some(imports.len() + inheritance.records.len());
+        if !imports.is_empty() {
+            let blocks = imports.iter().map(|(address, id)| {
+                format!("\nimport {{\nto = {}\nid = {}\n}}\n", reference(address), quote(id))
+            });
+            let head =
+                "# The objects that Terraform has made. Delete this file after the first apply.\n".to_owned();
+            draft.files.insert(IMPORTS.into(), head + &String::from_iter(blocks));
+        }
+        inheritance.pins = self.pins(draft);
+        inheritance
+    }
+
+    fn instances(&self, mode: Mode) -> impl Iterator<Item = (&Resource, &Instance)> {
+        let resources = self.state.resources.iter().filter(move |resource| resource.mode() == mode);
+        resources.flat_map(|resource| resource.instances.iter().map(move |instance| (resource, instance)))
+    }
+
+    fn address(&self, resource: &Resource, instance: &Instance) -> Option<(&Target, Address)> {
+        let module = resource.module_in(self.project)?;
+        let target = self.names[module]
+            .target(&resource.block())
+            .filter(|target| (self.is_declared)(module, &target.address))?;
+        let (kind, name) = (target.rule.to.as_str().into(), target.name.as_str().into());
+        Some((
+            target,
+            Address { module: resource.path()?, mode: resource.mode(), kind, name, key: instance.key() },
+        ))
+    }
+
+    /// Terraform's look-ups move on to each new image, so it is the servers and volumes that are asked.
+    fn pins(&self, draft: &Draft) -> BTreeMap<String, Pin> {
+        let is_image = |(resource, _): &(&Resource, &Instance)| {
+            table::rule(Mode::Data, &resource.kind).is_some_and(|rule| rule.to == IMAGE)
+        };
+        let found = Vec::from_iter(self.instances(Mode::Data).filter(is_image));
+        let users = Vec::from_iter(
+            self.instances(Mode::Managed)
+                .filter_map(|(resource, user)| Some((resource, user, image_of(user)?))),
+        );
+        let pin = |answer: Attributes| Pin { kind: IMAGE.into(), query: any_query(), answer };
+        let by_id = |id: &str| Attributes::from_iter([("id".to_owned(), id.into())]);
+        let mut pins = BTreeMap::new();
+        for (resource, look_up) in &found {
+            let Some(((_, address), newest)) = self.address(resource, look_up).zip(look_up.text("id")) else {
+                continue;
+            };
+            let is_its_user = |(other, user, _): &&(&Resource, &Instance, &str)| {
+                let (ours, theirs) = (&address.module.0, other.path().unwrap_or_default().0);
+                let is_other_instance = ours
+                    .iter()
+                    .zip(&theirs)
+                    .any(|(ours, theirs)| ours.name == theirs.name && ours.key != theirs.key);
+                user.dependencies.contains(&resource.as_dependency()) && !is_other_instance
+            };
+            let mut running = Vec::from_iter(users.iter().filter(is_its_user));
+            if running.iter().any(|(.., image)| *image == newest) {
+                running.clear();
+            }
+            // A server depends on the look-ups behind all that it refers to, and not only on its own.
+            running.retain(|(.., image)| found.iter().all(|(_, other)| other.text("id") != Some(image)));
+            let has_rivals = |user: &Instance| {
+                found.iter().any(|(other, its)| {
+                    !std::ptr::eq(*its, *look_up)
+                        && user.dependencies.contains(&other.as_dependency())
+                        && its.text("name") != look_up.text("name")
+                })
+            };
+            running
+                .retain(|(_, user, _)| !has_rivals(user) || user.text("image_name") == look_up.text("name"));
+            let most_used = running
+                .iter()
+                .map(|(.., image)| *image)
+                .max_by_key(|image| running.iter().filter(|(.., other)| other == image).count());
+            let mut answer = by_id(most_used.unwrap_or(newest));
+            let described = PINNED.iter().filter(|name| most_used.is_none() || **name == "name");
+            answer.extend(
+                described
+                    .map(|name| (name.to_string(), look_up.attributes[name].clone()))
+                    .filter(|(_, value)| !value.is_null()),
+            );
+            pins.insert(address.to_string(), pin(answer));
+        }
+        for (resource, server, image) in users {
+            let look_up = resource
+                .module_in(self.project)
+                .and_then(|module| draft.image_look_ups.get(&(module, resource.name.clone())));
+            let Some((source, is_keyed)) = look_up
+                .filter(|_| table::rule(Mode::Managed, &resource.kind).is_some_and(|rule| rule.to == SERVER))
+            else {
+                continue;
+            };
+            let key = server
+                .text("image_name")
+                .filter(|_| *is_keyed)
+                .map_or(InstanceKey::None, |name| InstanceKey::Name(name.into()));
+            pins.entry(resource.path().unwrap_or_default().qualify(format!("{source}{key}")))
+                .or_insert_with(|| pin(by_id(image)));
+        }
+        pins
+    }
+}
+
+/// An address as source text, in which a key's `${` must stay text.
+fn reference(address: &Address) -> String {
+    address.to_string().replace("${", "$${").replace("%{", "%%{")
+}
+
+fn image_of(user: &Instance) -> Option<&str> {
+    let devices = user.attributes["block_device"].as_array().into_iter().flatten();
+    let booted =
+        devices.filter(|device| device["source_type"] == "image").find_map(|device| device["uuid"].as_str());
+    // For a server on a volume, the provider stores a sentence.
+    booted.or(user.text("image_id")).filter(|id| uuid::Uuid::try_parse(id).is_ok())
+}
+
+fn import_id(target: &Target, instance: &Instance) -> Option<String> {
+    let parts = target.rule.id.as_deref().unwrap_or("{id}").split(['{', '}']).enumerate();
+    let id = parts
+        .map(|(at, part)| if at % 2 == 1 { instance.text(part) } else { Some(part) })
+        .collect::<Option<String>>()?;
+    Some(match instance.text("user_data").filter(|_| target.rule.to == SERVER) {
+        Some(digest) => with_user_data_digest(&id, digest),
+        None => id,
+    })
+}
+
+fn record(target: &Target, schema: &Schema, resource: &Resource, instance: &Instance) -> Record {
+    let (rule, mut attributes) = (target.rule, Attributes::new());
+    let evaluated = |text: &str| Some(constant(&parsed(text)?)?.to_stored());
+    let new_name = |name: &'_ str| match (rule.reads.get(name), rule.fate("", name)) {
+        (Some(read), _) => read.clone(),
+        (_, Fate::Becomes { name, .. }) => name.to_owned(),
+        _ => String::new(),
+    };
+    for (name, value) in instance.attributes.as_object().into_iter().flatten() {
+        let value = match rule.fate("", name) {
+            Fate::Becomes { template: Some(template), .. } => {
+                evaluated(&fill(template, &value.to_string(), None)).unwrap_or_default()
+            }
+            // A value of any type is stored beside that type.
+            _ if resource.kind == "terraform_data" && name != "id" => value["value"].clone(),
+            _ => value.clone(),
+        };
+        let Some(attribute) = schema.block.attribute(&new_name(name)) else { continue };
+        let is_allowed =
+            attribute.choices.is_empty() || attribute.choices.iter().any(|choice| value == *choice);
+        let is_unset = value.is_null() || (value == "" && rule.is_in_the_cloud());
+        attributes.extend((is_allowed && !is_unset).then(|| (attribute.name.to_owned(), value)));
+    }
+    for (name, value) in &rule.add {
+        attributes.entry(name).or_insert(evaluated(value).unwrap_or_default());
+    }
+    for attribute in &schema.block.attributes {
+        if let Presence::Default(default) = &attribute.presence {
+            attributes.entry(attribute.name).or_insert(default.to_stored());
+        }
+    }
+    let marked = instance
+        .sensitive_attributes
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|path| path[0]["value"].as_str());
+    let mut sensitive = Vec::from_iter(
+        marked
+            .map(new_name)
+            .filter(|name| attributes.contains_key(name))
+            .map(|name| Path::from(name.as_str())),
+    );
+    if let Some(result) = attributes.get("result").cloned() {
+        let is_secret = attributes.get("sensitive") == Some(&Json::Bool(true));
+        attributes.insert("id".into(), if is_secret { json!("none") } else { result });
+        sensitive = Vec::from_iter(is_secret.then(|| Path::from("result")));
+    }
+    let provider = catalog().find(Mode::Managed, schema.name).map_or("", |(provider, _)| provider.name);
+    Record {
+        provider: resource
+            .alias()
+            .filter(|_| provider == "openstack")
+            .map_or(provider.into(), |alias| format!("{provider}.{alias}")),
+        schema_version: schema.version,
+        object: Object { attributes: schema.value_of(&attributes).to_stored_map(), ..Object::default() },
+        sensitive,
+        ..Record::default()
+    }
+}

@@ -1,0 +1,281 @@
+//! Converts the top-level blocks of a file.
+
+use std::path::Path;
+
+use super::arguments::{Converter, Place};
+use super::draft::Draft;
+use super::expression::Scope;
+use super::meta;
+use super::names::{Names, address, labels};
+use super::project::{Project, Source, relative};
+use super::splice::{Edits, Item, argument, bare, marked};
+use super::table::{self, LOCAL, Rule};
+use super::tfstate::{Instance, TerraformState};
+use crate::lang::ast::{Block, ExprKind};
+use crate::lang::quote;
+use crate::providers::{self, catalog};
+
+/// Those whose types kplan has without a `provider` block.
+const BUILT_IN: [&str; 7] = ["cloudinit", "http", "local", "null", "random", "template", "tls"];
+const ELSEWHERE: &str =
+    "Its objects are left as they are. Keep them under Terraform, or manage them by other means.";
+
+pub struct FileConverter<'a, 'd> {
+    pub project: &'a Project,
+    /// Of each module.
+    pub names: &'a [Names<'a>],
+    pub module: usize,
+    pub state: Option<&'a TerraformState>,
+    pub draft: &'d mut Draft,
+}
+
+impl<'a> FileConverter<'a, '_> {
+    pub fn convert(&mut self, source: &'a Source) -> String {
+        let mut edits = Edits::default();
+        for item in Item::all(&source.body) {
+            let text = match item {
+                Item::Block(block) => self.block(block, &source.target),
+                Item::Attribute(_) => self.lost("This stands outside any block.", "Delete it.", item),
+            };
+            edits.replace(&item.span(), &text);
+        }
+        edits.apply(&source.file.text, 0..source.file.text.len())
+    }
+
+    fn scope(&self) -> Scope<'a> {
+        Scope::new(&self.names[self.module])
+    }
+
+    fn lost(&mut self, what: &str, advice: &str, item: Item<'_>) -> String {
+        self.draft.report.note(&item.span(), what, advice);
+        marked(what, &item.span())
+    }
+
+    fn block(&mut self, block: &'a Block, target: &str) -> String {
+        let (item, label) = (Item::Block(block), block.labels.first().map_or("", |label| &*label.text));
+        let mut header = Vec::from_iter(block.labels.iter().map(|label| label.text.to_string()));
+        let mut before = Vec::new();
+        let inside = match (&*block.kind.text, labels(block)) {
+            (_, Some((mode, kind, name))) => {
+                let old = address(mode, kind, name);
+                let Some(new) = self.names[self.module].target(&old) else {
+                    return self.lost(
+                        &format!("`{kind}` has no counterpart."),
+                        table::advice(kind).unwrap_or(ELSEWHERE),
+                        item,
+                    );
+                };
+                let Some(schema) = new.rule.schema(mode).filter(|_| new.rule.to != LOCAL) else {
+                    self.draft.remember(target, &format!("locals.{}", new.name), &block.span);
+                    return self.template(block, &new.name);
+                };
+                let instances = self
+                    .state
+                    .map(|state| state.instances_of(self.project, self.module, &old))
+                    .unwrap_or_default();
+                header = vec![new.rule.to.clone(), new.name.clone()];
+                self.by_rule(block, new.rule, &schema.block, instances, &mut before)
+            }
+            ("provider", _) => match catalog().provider(label).filter(|_| label == "openstack") {
+                Some(provider) if self.module == 0 => {
+                    self.by_rule(block, table::provider(), &provider.settings.block, Vec::new(), &mut before)
+                }
+                Some(_) if block.body.attributes.is_empty() => {
+                    return self.draft.needless("A module needs no `provider` block.", &block.span);
+                }
+                Some(_) => {
+                    return self.lost(
+                        "A `provider` block belongs in the root module.",
+                        "Move it there.",
+                        item,
+                    );
+                }
+                None if BUILT_IN.contains(&label) => {
+                    return self.draft.needless("This provider is built in.", &block.span);
+                }
+                None => {
+                    return self.lost(
+                        &format!("The provider `{label}` has no counterpart."),
+                        ELSEWHERE,
+                        item,
+                    );
+                }
+            },
+            ("terraform", _)
+                if block
+                    .body
+                    .blocks
+                    .iter()
+                    .any(|inner| ["backend", "cloud"].contains(&&*inner.kind.text)) =>
+            {
+                return self.lost(
+                    "A backend is not carried over.",
+                    table::advice("backend").unwrap_or_default(),
+                    item,
+                );
+            }
+            ("terraform", _) => return self.draft.needless("Providers are built in.", &block.span),
+            ("import" | "removed", _) if self.state.is_some() => {
+                return self.draft.needless("What is in Terraform's state is adopted.", &block.span);
+            }
+            ("module", _) => match self.project.modules[self.module].calls.get(label) {
+                Some(&called) => self.plain(block, Some(called)),
+                None => {
+                    return self.lost(
+                        &format!("The source of the module `{label}` is not here."),
+                        "Run `terraform init`, and migrate again.",
+                        item,
+                    );
+                }
+            },
+            ("variable", _) => {
+                header = vec![self.names[self.module].renamed_variable(label).unwrap_or(label.into())];
+                self.plain(block, None)
+            }
+            ("locals" | "output" | "moved" | "import" | "removed", _) => self.plain(block, None),
+            (kind, _) => {
+                return self.lost(
+                    &format!("`{kind}` has no counterpart."),
+                    table::advice(kind).unwrap_or("Do without it."),
+                    item,
+                );
+            }
+        };
+        let key = Vec::from_iter([&*block.kind.text].into_iter().chain(header.iter().map(String::as_str)))
+            .join(".");
+        self.draft.remember(target, &key, &block.span);
+        for item in Item::all(&block.body) {
+            self.draft.remember(target, &format!("{key}.{}", item.name()), &item.span());
+        }
+        let header = String::from_iter(header.iter().map(|label| format!(" {}", quote(label))));
+        before.push(format!("{}{header} {{{inside}}}", block.kind.text));
+        // The look-ups follow, so that a comment above the block stays with it.
+        before.rotate_right(1);
+        before.join("\n\n")
+    }
+
+    fn by_rule(
+        &mut self,
+        block: &'a Block,
+        rule: &'static Rule,
+        schema: &'static providers::Block,
+        instances: Vec<&'a Instance>,
+        look_ups: &mut Vec<String>,
+    ) -> String {
+        let scope = self.scope().with_each(argument(&block.body, "for_each"));
+        let (names, module) = (&self.names[self.module], self.module);
+        let mut converter = Converter {
+            draft: self.draft,
+            names,
+            module,
+            block,
+            rule,
+            instances,
+            repeats: Vec::new(),
+            look_ups: Vec::new(),
+        };
+        let inside = converter.body(block, Place { within: "", schema, is_object: false }, &scope);
+        *look_ups = converter.look_ups;
+        inside
+    }
+
+    /// A block whose arguments keep their names. `called` is the module of a call.
+    fn plain(&mut self, block: &'a Block, called: Option<usize>) -> String {
+        let (scope, mut edits) = (
+            self.scope().with_each(argument(&block.body, "for_each").filter(|_| called.is_some())),
+            Edits::default(),
+        );
+        let folder = |module: usize| Path::new(&self.project.modules[module].folder);
+        for item in Item::all(&block.body) {
+            let renamed = called.and_then(|called| self.names[called].renamed_variable(item.name()));
+            let text = match (&*block.kind.text, renamed.as_deref().unwrap_or(item.name()), item) {
+                ("variable", "type", Item::Attribute(written)) => match &written.value.kind {
+                    ExprKind::String(name) if &**name == "string" => "type = string".into(),
+                    ExprKind::String(name) => format!("type = {name}(any)"),
+                    _ => continue,
+                },
+                ("variable", "validation", Item::Block(check)) => {
+                    format!("validation {}", meta::as_map(check, &scope))
+                }
+                ("removed", "lifecycle", _) => continue,
+                ("module", "source", _) => format!(
+                    "source = {}",
+                    quote(&relative(folder(self.module), folder(called.unwrap_or_default())))
+                ),
+                ("module", "version", _) => self.draft.needless("The module has been copied.", &item.span()),
+                ("module", "providers", Item::Attribute(passed)) => {
+                    let ExprKind::Object(entries) = &passed.value.kind else { continue };
+                    let entries = entries
+                        .iter()
+                        .map(|(key, value)| [key, value].map(|name| name.span.text().trim_matches('"')));
+                    let ours = Vec::from_iter(
+                        entries
+                            .filter(|[key, _]| key.starts_with("openstack"))
+                            .map(|entry| entry.join(" = ")),
+                    );
+                    format!("providers = {{ {} }}", ours.join(", "))
+                }
+                ("module" | "output", "depends_on", Item::Attribute(listed)) => {
+                    meta::depends_on(listed, &scope, &self.names[self.module], self.draft)
+                }
+                (_, name, Item::Attribute(attribute)) => {
+                    format!("{name} = {}", scope.value(&attribute.value))
+                }
+                (_, name @ ("precondition" | "provisioner" | "connection"), _) => self.lost(
+                    &format!("`{name}` has no counterpart."),
+                    table::advice(name).unwrap_or_default(),
+                    item,
+                ),
+                (_, name, Item::Block(map)) => format!("{name} = {}", meta::as_map(map, &scope)),
+            };
+            edits.replace(&item.span(), &text);
+        }
+        edits.apply_inside(block)
+    }
+
+    /// `template_file`, as a local value.
+    fn template(&mut self, block: &'a Block, name: &str) -> String {
+        let given = |name| argument(&block.body, name);
+        let outside = self.scope().with_each(given("for_each"));
+        let scope = outside.unrolled();
+        let old_vars = block
+            .body
+            .blocks
+            .iter()
+            .find(|inner| &*inner.kind.text == "vars")
+            .map(|vars| meta::as_map(vars, &scope));
+        // The data source made a string of each value, and a template may compare with one.
+        let vars = given("vars").map(|vars| scope.operand(vars)).or(old_vars);
+        let vars = vars
+            .map_or("{}".into(), |vars| format!("{{ for name, value in {vars} : name => tostring(value) }}"));
+        let rendered =
+            match (given("template").map(|template| (&bare(template).kind, template)), given("filename")) {
+                (Some((ExprKind::Call(call), _)), _)
+                    if &*call.name.text == "file" && call.arguments.len() == 1 =>
+                {
+                    format!("templatefile({}, {vars})", scope.operand(&call.arguments[0]))
+                }
+                (Some((_, template)), _) => format!("templatestring({}, {vars})", scope.operand(template)),
+                (None, Some(path)) => format!("templatefile({}, {vars})", scope.operand(path)),
+                (None, None) => "\"\"".into(),
+            };
+        let value = match (given("count"), given("for_each")) {
+            (Some(count), _) => {
+                format!("[for count_index in range({}) : {rendered}]", outside.operand(count))
+            }
+            (_, Some(each)) => format!(
+                "{{ for each_key, each_value in {} : each_key => {rendered} }}",
+                outside.operand(each)
+            ),
+            _ => rendered,
+        };
+        let others = Item::all(&block.body)
+            .into_iter()
+            .filter(|item| !["template", "filename", "vars", "count", "for_each"].contains(&item.name()));
+        let comments = String::from_iter(
+            others
+                .map(|item| self.draft.needless("A local value has no such argument.", &item.span()) + "\n"),
+        );
+        format!("locals {{\n{comments}{name} = {value}\n}}")
+    }
+}

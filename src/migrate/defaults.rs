@@ -1,0 +1,78 @@
+//! Defaults that work only once they are overridden, as a module's often do. `terraform validate` does not
+//! look at them, and `kplan validate` does.
+
+use std::collections::BTreeMap;
+
+use super::draft::Draft;
+use super::project::Module;
+use super::splice::{Edits, Item, marked};
+use crate::lang::{SourceFile, Span, parse_file};
+use crate::stack::Result;
+
+const WHY: &str = "The config is not valid with this default.";
+
+type Files = BTreeMap<String, String>;
+
+/// The variable's name, and its `default` argument.
+type Given = (String, Span);
+
+/// Takes out as few of the root's defaults as will rid the config of all faults that they cause. Whether there
+/// were any. `count_faults` validates a config.
+pub fn drop_harmful(
+    root: &Module,
+    draft: &mut Draft,
+    faults: usize,
+    count_faults: impl Fn(&Files) -> Result<usize>,
+) -> Result<bool> {
+    let mut dropped = defaults(root, &draft.files);
+    let fewest = count_faults(&without(&dropped, &draft.files))?;
+    if fewest >= faults {
+        return Ok(false);
+    }
+    // Most do no harm, so they come back in runs, and a run is halved only if it does.
+    let mut runs = vec![dropped.clone()];
+    while let Some(run) = runs.pop() {
+        let rest = Vec::from_iter(
+            dropped.iter().filter(|(name, _)| run.iter().all(|(back, _)| back != name)).cloned(),
+        );
+        if count_faults(&without(&rest, &draft.files))? <= fewest {
+            dropped = rest;
+        } else if run.len() > 1 {
+            runs.extend(run.chunks(run.len().div_ceil(2)).map(<[Given]>::to_vec));
+        }
+    }
+    for (name, span) in &dropped {
+        let (file, line) = draft.origin(&span.file.name, &format!("variable.{name}.default"));
+        draft.report.at(&file, line, WHY, &format!("Set `{name}`, which now has none."));
+    }
+    draft.files = without(&dropped, &draft.files);
+    Ok(!dropped.is_empty())
+}
+
+fn defaults(root: &Module, files: &Files) -> Vec<Given> {
+    let texts = root
+        .sources
+        .iter()
+        .filter_map(|source| Some(SourceFile::new(&source.target, files.get(&source.target)?.as_str())));
+    let blocks = texts.flat_map(|file| parse_file(&file).unwrap_or_default().blocks);
+    let found = blocks.filter(|block| &*block.kind.text == "variable").filter_map(|block| {
+        let default = Item::all(&block.body).into_iter().find(|item| item.name() == "default")?;
+        Some((block.labels.first()?.text.to_string(), default.span()))
+    });
+    found.collect()
+}
+
+fn without(dropped: &[Given], files: &Files) -> Files {
+    let edited = |(name, text): (&String, &String)| {
+        let mut edits = Edits::default();
+        for (_, span) in dropped.iter().filter(|(_, span)| span.file.name == *name) {
+            let starts_its_line = text[..span.range().start].trim_end_matches([' ', '\t']).ends_with('\n');
+            match starts_its_line {
+                true => edits.replace(span, &marked(WHY, span)),
+                false => edits.put(span.range(), format!("\n{}\n", marked(WHY, span))),
+            }
+        }
+        (name.clone(), edits.apply(text, 0..text.len()))
+    };
+    files.iter().map(edited).collect()
+}

@@ -1,0 +1,128 @@
+//! The arguments that every resource has, and the spellings that Terraform 0.11 had for them.
+
+use super::arguments::Converter;
+use super::draft::Draft;
+use super::expression::Scope;
+use super::names::Names;
+use super::splice::{Edits, Item, marked, parsed};
+use super::table::Fate;
+use crate::lang::ast::{Attribute, Block, Expr, ExprKind};
+use crate::providers;
+
+pub const NAMES: [&str; 7] =
+    ["count", "for_each", "depends_on", "provider", "alias", "lifecycle", "timeouts"];
+
+pub fn convert<'a>(
+    converter: &mut Converter<'a, '_>,
+    item: Item<'a>,
+    schema: &providers::Block,
+    scope: &Scope<'a>,
+) -> String {
+    match (item.name(), item) {
+        ("depends_on", Item::Attribute(attribute)) => {
+            depends_on(attribute, scope, converter.names, converter.draft)
+        }
+        ("provider", Item::Attribute(attribute)) if unquoted(&attribute.value).starts_with("openstack") => {
+            format!("provider = {}", unquoted(&attribute.value))
+        }
+        ("provider", _) => converter.needless("provider", &item.span()),
+        (name, Item::Attribute(attribute)) => format!("{name} = {}", scope.render(&attribute.value)),
+        (name, Item::Block(block)) => {
+            let mut edits = Edits::default();
+            for inner in Item::all(&block.body) {
+                let text = match inner {
+                    Item::Attribute(ignored) if inner.name() == "ignore_changes" => {
+                        ignore_changes(converter, ignored, schema)
+                    }
+                    Item::Attribute(attribute) => {
+                        format!("{} = {}", inner.name(), scope.render(&attribute.value))
+                    }
+                    Item::Block(_) => converter.lost(inner.name(), &inner.span()),
+                };
+                edits.replace(&inner.span(), &text);
+            }
+            format!("{name} {{{}}}", edits.apply_inside(block))
+        }
+    }
+}
+
+fn unquoted(expr: &Expr) -> &str {
+    match &expr.kind {
+        ExprKind::String(text) => text,
+        _ => expr.span.text(),
+    }
+}
+
+pub fn depends_on(attribute: &Attribute, scope: &Scope<'_>, names: &Names<'_>, draft: &mut Draft) -> String {
+    let ExprKind::Tuple(items) = &attribute.value.kind else {
+        return format!("depends_on = {}", scope.render(&attribute.value));
+    };
+    let converted = |item: &Expr| match unquoted(item).strip_prefix("module.") {
+        // Terraform waits for the whole call, whatever follows its name.
+        Some(call) => format!("module.{}", call.split(['.', '[']).next().unwrap_or(call)),
+        None => parsed(unquoted(item)).map_or(item.span.text().into(), |reference| scope.render(&reference)),
+    };
+    let (lost, kept): (Vec<_>, Vec<_>) = items.iter().partition(|item| names.is_lost(unquoted(item)));
+    if lost.is_empty() {
+        let mut edits = Edits::default();
+        items.iter().for_each(|item| edits.put(item.span.range(), converted(item)));
+        return edits.apply(&attribute.value.span.file.text, Item::Attribute(attribute).span().range());
+    }
+    let old =
+        draft.needless("It waited for a block that has no counterpart.", &Item::Attribute(attribute).span());
+    format!("{old}\ndepends_on = [{}]", Vec::from_iter(kept.into_iter().map(converted)).join(", "))
+}
+
+fn ignore_changes(
+    converter: &mut Converter<'_, '_>,
+    attribute: &Attribute,
+    schema: &providers::Block,
+) -> String {
+    let span = Item::Attribute(attribute).span();
+    let ExprKind::Tuple(items) = &attribute.value.kind else { return span.text().to_owned() };
+    if items.iter().any(|item| unquoted(item) == "*") {
+        return "ignore_changes = all".into();
+    }
+    let (rule, mut paths, mut has_lost) = (converter.rule, Vec::new(), false);
+    for path in items.iter().map(unquoted) {
+        let (name, rest) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
+        let new = match rule.fate("", name) {
+            _ if name == "block_device" => vec!["boot_volume", "data_volume", "image_id"],
+            Fate::Dissolves => rule.moved_out_of(name).map(|(_, new)| new).collect(),
+            Fate::Becomes { name, .. } if schema.attribute(name).is_some() => vec![name],
+            _ => Vec::new(),
+        };
+        has_lost |= new.is_empty();
+        // The names inside a block may have changed, so all of it is ignored.
+        let is_map =
+            |name| schema.attribute(name).is_some_and(|one| matches!(one.shape, providers::Shape::Value(_)));
+        let rest = if new == [name] && is_map(name) && !rest.contains(['%', '#']) { rest } else { "" };
+        for path in new.into_iter().map(|new| format!("{new}{rest}")) {
+            paths.extend((!paths.contains(&path)).then_some(path));
+        }
+    }
+    let new = format!("ignore_changes = [{}]", paths.join(", "));
+    match () {
+        () if items.iter().map(|item| item.span.text()).eq(&paths) => span.text().to_owned(),
+        () if has_lost || span.text().contains(['#', '/']) => {
+            format!("{}\n{new}", marked("It was this.", &span))
+        }
+        () => new,
+    }
+}
+
+/// `metadata { … }` as an object.
+pub fn as_map(block: &Block, scope: &Scope<'_>) -> String {
+    let mut edits = Edits::default();
+    for item in Item::all(&block.body) {
+        match item {
+            Item::Attribute(attribute) => {
+                edits.put(attribute.value.span.range(), scope.render(&attribute.value))
+            }
+            Item::Block(inner) => {
+                edits.replace(&inner.span, &format!("{} = {}", item.name(), as_map(inner, scope)))
+            }
+        }
+    }
+    format!("{{{}}}", edits.apply_inside(block))
+}

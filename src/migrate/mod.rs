@@ -1,0 +1,202 @@
+//! Converts a Terraform config into a kplan one, source to source, and takes over its state.
+//! It asks no cloud, and writes only to the new folder.
+
+mod adopt;
+mod arguments;
+mod blocks;
+mod defaults;
+mod draft;
+mod expression;
+mod mend;
+mod meta;
+mod names;
+mod nested;
+mod project;
+mod report;
+mod server;
+mod splice;
+mod table;
+mod tfstate;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+
+pub use report::{FILE as REPORT_FILE, Report};
+
+use self::adopt::Adopter;
+use self::blocks::FileConverter;
+use self::draft::Draft;
+use self::mend::{Means, Mender};
+use self::names::{Names, address, labels};
+use self::project::{Project, Source};
+use self::splice::{Edits, Item};
+use self::tfstate::TerraformState;
+use crate::config::is_source_file;
+use crate::lang::{Diagnostic, Diagnostics, Severity, SourceFile, format, parse_file};
+use crate::stack::{Result, Stack};
+use crate::state::write_atomically;
+
+/// Each round takes something out, so this is reached only by a config that is all faults.
+const MOST_ROUNDS: usize = 300;
+
+/// Writes the config of `terraform` into `folder`, which is that of `stack`. `state` is Terraform's.
+pub fn migrate(terraform: &Path, state: Option<&[u8]>, folder: &Path, stack: &Stack) -> Result<Report> {
+    let state = state.map(TerraformState::read).transpose()?;
+    let folder = &folder.canonicalize().map_err(|cause| project::cannot_read(folder, cause))?;
+    let mut draft = Draft::default();
+    let project = Project::read(terraform, folder, &mut draft.report)?;
+    let names = Vec::from_iter(project.modules.iter().map(Names::of));
+    for (module, source) in project
+        .modules
+        .iter()
+        .enumerate()
+        .flat_map(|(at, module)| module.sources.iter().map(move |source| (at, source)))
+    {
+        let text = FileConverter {
+            project: &project,
+            names: &names,
+            module,
+            state: state.as_ref(),
+            draft: &mut draft,
+        }
+        .convert(source);
+        draft.files.insert(source.target.clone(), text);
+    }
+    let values = (!project.values.is_empty()).then(|| format!("{}.kpvars", stack.name()));
+    require_room(folder, stack, draft.files.keys().chain(&values).map(String::as_str).chain([REPORT_FILE]))?;
+    for (name, origin) in &project.copies {
+        match folder.join(name).exists() {
+            true => draft.report.at(
+                name,
+                0,
+                "The new folder has a file of this name already.",
+                "Compare the two.",
+            ),
+            false => put(folder, name, |path| fs::copy(origin, path).map(drop))?,
+        }
+    }
+    if let Some(name) = values {
+        put(folder, &name, |path| write_atomically(path, merged_values(&project).as_bytes(), 0o600))?;
+    }
+    settle(&project, &mut draft, folder, stack)?;
+
+    let declared = Vec::from_iter(project.modules.iter().map(|module| declared_in(&module.sources, &draft)));
+    let is_declared = |module: usize, address: &str| declared[module].contains(address);
+    for (position, module) in project.modules.iter().enumerate() {
+        let blocks = module.blocks("resource").chain(module.blocks("data")).filter_map(labels);
+        for (mode, kind, name) in blocks.filter(|(_, kind, _)| kind.starts_with("openstack_")) {
+            let target = names[position].target(&address(mode, kind, name));
+            draft.report.blocks += 1;
+            draft.report.converted +=
+                usize::from(target.is_some_and(|target| is_declared(position, &target.address)));
+        }
+    }
+    let inheritance = state.as_ref().map(|state| {
+        Adopter { project: &project, names: &names, state, is_declared: &is_declared }.adopt(&mut draft)
+    });
+    for (name, text) in &mut draft.files {
+        *text = format(&SourceFile::new(name, text.as_str())).unwrap_or_else(|_| text.clone());
+    }
+    draft.files.insert(REPORT_FILE.into(), draft.report.markdown());
+    write(folder, &draft.files)?;
+    inheritance.map(|inherited| stack.inherit(inherited.records, inherited.pins)).transpose()?;
+    Ok(draft.report)
+}
+
+/// Mends the config until it is valid, or nothing more can be done.
+fn settle(project: &Project, draft: &mut Draft, folder: &Path, stack: &Stack) -> Result<()> {
+    let mut mender = Mender { project, draft, cured: BTreeSet::new() };
+    let validate = |files: &BTreeMap<String, String>| -> Result<Diagnostics> {
+        write(folder, files)?;
+        let faults = stack.validate().err().unwrap_or_default();
+        stack.take_warnings();
+        Ok(faults)
+    };
+    let errors =
+        |faults: &Diagnostics| faults.0.iter().filter(|fault| fault.severity == Severity::Error).count();
+    for round in 1.. {
+        mender.pass_stand_ins();
+        let faults = validate(&mender.draft.files)?;
+        let goes_on = round < MOST_ROUNDS
+            && faults.has_errors()
+            && (mender.mend(&faults, Means::Gentle)
+                || defaults::drop_harmful(&project.modules[0], mender.draft, errors(&faults), |files| {
+                    Ok(errors(&validate(files)?))
+                })?
+                || mender.mend(&faults, Means::Any));
+        if !goes_on {
+            for fault in faults.0.iter().filter(|fault| fault.severity == Severity::Error) {
+                let (file, line) =
+                    fault.span().map_or((".", 1), |span| (span.file.name.as_str(), span.line()));
+                mender.draft.report.at(
+                    file,
+                    line,
+                    &format!("The new config is not valid yet: {}.", fault.headline),
+                    "`kplan validate` says more.",
+                );
+            }
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn declared_in(sources: &[Source], draft: &Draft) -> BTreeSet<String> {
+    let texts = sources.iter().filter_map(|source| draft.files.get(&source.target));
+    let blocks = Vec::from_iter(
+        texts.flat_map(|text| parse_file(&SourceFile::new("", text.as_str())).unwrap_or_default().blocks),
+    );
+    blocks.iter().filter_map(labels).map(|(mode, kind, name)| address(mode, kind, name)).collect()
+}
+
+/// The files that Terraform reads unasked, as one. A value that a later file sets, or no variable takes, is a comment.
+fn merged_values(project: &Project) -> String {
+    let variables = BTreeSet::from_iter(
+        project.modules[0].blocks("variable").filter_map(|block| Some(&block.labels.first()?.text)),
+    );
+    let file = |(position, source): (usize, &Source)| {
+        let mut edits = Edits::default();
+        for attribute in &source.body.attributes {
+            let (name, span) = (&attribute.name.text, Item::Attribute(attribute).span());
+            if project.values[position + 1..]
+                .iter()
+                .any(|later| splice::argument(&later.body, name).is_some())
+            {
+                edits.replace(&span, &splice::marked("It is set again below.", &span));
+            } else if !variables.contains(name) {
+                edits.replace(&span, &splice::marked("No variable has this name.", &span));
+            }
+        }
+        format!("{}\n", edits.apply(&source.file.text, 0..source.file.text.len()).trim_end())
+    };
+    Vec::from_iter(project.values.iter().enumerate().map(file)).join("\n")
+}
+
+fn require_room<'a>(folder: &Path, stack: &Stack, mut names: impl Iterator<Item = &'a str>) -> Result<()> {
+    let present = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name().to_string_lossy().into_owned());
+    let mut present = present.filter(|name| is_source_file(name, ".kp"));
+    let obstacle =
+        match present.next().or_else(|| names.find(|name| folder.join(name).exists()).map(String::from)) {
+            Some(name) => format!("`{name}`"),
+            None if !stack.read_state()?.objects.is_empty() => "state".into(),
+            None => return Ok(()),
+        };
+    Err(Diagnostic::error(format!("the new folder has {obstacle} already"))
+        .hint("Name an empty folder with `-C`.")
+        .into())
+}
+
+fn write(folder: &Path, files: &BTreeMap<String, String>) -> Result<()> {
+    files.iter().try_for_each(|(name, text)| put(folder, name, |path| fs::write(path, text)))
+}
+
+fn put(folder: &Path, name: &str, write: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
+    let path = folder.join(name);
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| write(&path));
+    written.map_err(|cause| Diagnostic::error(format!("cannot write `{name}`: {cause}")).into())
+}

@@ -1,0 +1,106 @@
+//! What the names that a module declares become.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::draft::{first_free, identifier};
+use super::project::Module;
+use super::splice::argument;
+use super::table::{self, LOCAL, Rule};
+use crate::graph::Mode;
+use crate::lang::ast::{Block, Expr, ExprKind};
+
+/// Terraform 0.11 let a module have variables of these names.
+const RESERVED: [&str; 3] = ["count", "for_each", "depends_on"];
+
+pub struct Target {
+    pub rule: &'static Rule,
+    pub name: String,
+    /// As in `data.openstack_image.node`.
+    pub address: String,
+}
+
+#[derive(Default)]
+pub struct Names<'a> {
+    /// By Terraform's address.
+    targets: BTreeMap<String, Target>,
+    /// The addresses of the blocks that have no counterpart.
+    lost: BTreeSet<String>,
+    taken: BTreeSet<String>,
+    pub locals: BTreeMap<&'a str, &'a Expr>,
+    variables: BTreeMap<&'a str, &'a Block>,
+}
+
+pub fn address(mode: Mode, kind: &str, name: &str) -> String {
+    format!("{}{kind}.{name}", if mode == Mode::Data && kind != LOCAL { "data." } else { "" })
+}
+
+/// The mode, type and name of a `resource` or `data` block.
+pub fn labels(block: &Block) -> Option<(Mode, &str, &str)> {
+    let mode = [("resource", Mode::Managed), ("data", Mode::Data)]
+        .into_iter()
+        .find(|(kind, _)| *kind == &*block.kind.text)?
+        .1;
+    let [kind, name] = block.labels.as_slice() else { return None };
+    Some((mode, &kind.text, &name.text))
+}
+
+impl<'a> Names<'a> {
+    pub fn of(module: &'a Module) -> Self {
+        let mut names = Self::default();
+        for attribute in module.blocks("locals").flat_map(|block| &block.body.attributes) {
+            names.locals.insert(&attribute.name.text, &attribute.value);
+            names.taken.insert(format!("{LOCAL}.{}", attribute.name.text));
+        }
+        names.variables.extend(
+            module.blocks("variable").filter_map(|block| Some((&*block.labels.first()?.text, block))),
+        );
+        for (mode, kind, name) in module.blocks("resource").chain(module.blocks("data")).filter_map(labels) {
+            let old = address(mode, kind, name);
+            let Some(rule) = table::rule(mode, kind) else {
+                names.lost.insert(old);
+                continue;
+            };
+            // Two of Terraform's types may have become one.
+            let name = first_free(&identifier(name), |name| !names.has(&address(mode, &rule.to, name)));
+            names.taken.insert(address(mode, &rule.to, &name));
+            names.targets.insert(old, Target { rule, address: address(mode, &rule.to, &name), name });
+        }
+        let calls = module.blocks("module").filter_map(|block| block.labels.first());
+        names.lost.extend(
+            calls
+                .filter(|name| !module.calls.contains_key(&*name.text))
+                .map(|name| format!("module.{}", name.text)),
+        );
+        names
+    }
+
+    /// Whether a block of the new module has this address.
+    pub fn has(&self, new_address: &str) -> bool {
+        self.taken.contains(new_address)
+    }
+
+    pub fn target(&self, old_address: &str) -> Option<&Target> {
+        self.targets.get(old_address)
+    }
+
+    /// Whether a reference leads to a block that has no counterpart.
+    pub fn is_lost(&self, reference: &str) -> bool {
+        let leads_to = |lost: &String| {
+            reference.strip_prefix(lost).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        self.lost.iter().any(leads_to)
+    }
+
+    /// The new name of a variable that cannot keep its own.
+    pub fn renamed_variable(&self, name: &str) -> Option<String> {
+        (RESERVED.contains(&name) && self.variables.contains_key(name)).then(|| format!("{name}_"))
+    }
+
+    pub fn is_list_variable(&self, name: &str) -> bool {
+        self.variables.get(name).is_some_and(|block| match argument(&block.body, "type") {
+            Some(written) => written.span.text().trim_matches('"').starts_with("list"),
+            None => argument(&block.body, "default")
+                .is_some_and(|default| matches!(default.kind, ExprKind::Tuple(_))),
+        })
+    }
+}

@@ -1,0 +1,249 @@
+//! Reads a Terraform folder and the modules that it calls. It writes nothing.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use regex::Regex;
+use serde_json::Value as Json;
+
+use super::report::Report;
+use super::splice::{Edits, argument, constant_text};
+use crate::config::is_source_file;
+use crate::lang::ast::{Block, Body};
+use crate::lang::{Diagnostic, Diagnostics, SourceFile, decode, parse_file};
+use crate::stack::read_limited;
+
+/// Where modules from outside the folder are put.
+const VENDORED: &str = "modules/vendored";
+
+pub struct Source {
+    pub file: Arc<SourceFile>,
+    pub body: Body,
+    /// The path of what it becomes.
+    pub target: String,
+}
+
+pub struct Module {
+    origin: PathBuf,
+    /// In the new folder, with a final slash. The root's is empty.
+    pub folder: String,
+    pub sources: Vec<Source>,
+    /// The position of the module of each call that could be followed, by the call's name.
+    pub calls: BTreeMap<String, usize>,
+}
+
+pub struct Project {
+    /// The root is the first.
+    pub modules: Vec<Module>,
+    /// Where each other file goes, and where it is.
+    pub copies: BTreeMap<String, PathBuf>,
+    /// The files of values that Terraform reads unasked, weakest first.
+    pub values: Vec<Source>,
+}
+
+pub fn cannot_read(path: &Path, cause: impl std::fmt::Display) -> Diagnostics {
+    Diagnostic::error(format!("cannot read `{}`: {cause}", path.display())).into()
+}
+
+impl Module {
+    pub fn blocks(&self, kind: &str) -> impl Iterator<Item = &Block> {
+        self.sources
+            .iter()
+            .flat_map(|source| &source.body.blocks)
+            .filter(move |block| &*block.kind.text == kind)
+    }
+}
+
+impl Project {
+    /// `output` is left out, should it lie in a module's folder.
+    pub fn read(root: &Path, output: &Path, report: &mut Report) -> Result<Self, Diagnostics> {
+        let root = root.canonicalize().map_err(|cause| cannot_read(root, cause))?;
+        let mut project = Self { modules: Vec::new(), copies: BTreeMap::new(), values: Vec::new() };
+        project.module(&root, &root, "", &downloads(&root), report)?;
+        if project.modules[0].sources.is_empty() {
+            let fault = Diagnostic::error(format!("`{}` has no `.tf` files", root.display()));
+            return Err(fault.hint("Name the folder in which you run Terraform.").into());
+        }
+        let mut automatic = names(&root)?;
+        automatic.retain(|name| name == "terraform.tfvars" || is_source_file(name, ".auto.tfvars"));
+        automatic.sort_by_key(|name| name != "terraform.tfvars");
+        for name in &automatic {
+            project.values.push(source(&root.join(name), name, String::new())?);
+        }
+        for position in 0..project.modules.len() {
+            let (origin, folder) =
+                (project.modules[position].origin.clone(), project.modules[position].folder.clone());
+            project.gather(&origin, &folder, output, report)?;
+        }
+        project.copies.retain(|name, _| !automatic.contains(name));
+        Ok(project)
+    }
+
+    /// `key` is the path of calls that leads to it, as `terraform init` names it.
+    fn module(
+        &mut self,
+        root: &Path,
+        origin: &Path,
+        key: &str,
+        downloads: &BTreeMap<String, PathBuf>,
+        report: &mut Report,
+    ) -> Result<usize, Diagnostics> {
+        if let Some(known) = self.modules.iter().position(|module| module.origin == origin) {
+            return Ok(known);
+        }
+        let folder = match origin.strip_prefix(root).ok().filter(|inner| !inner.starts_with(".terraform")) {
+            Some(inner) => inner.iter().map(|part| format!("{}/", part.to_string_lossy())).collect(),
+            None => format!("{VENDORED}/{key}/"),
+        };
+        let shown = if folder.starts_with(VENDORED) {
+            format!("{}/", relative(root, origin))
+        } else {
+            folder.clone()
+        };
+        let mut sources = Vec::new();
+        for name in names(origin)? {
+            let is_override = name == "override.tf" || name.ends_with("_override.tf");
+            if is_override || [".tf.json", ".tofu", ".tfvars.json"].iter().any(|end| name.ends_with(end)) {
+                report.at(
+                    &format!("{shown}{name}"),
+                    0,
+                    "This kind of file is not converted.",
+                    "Merge it into the new files, or pass values with `--var-file`.",
+                );
+            } else if is_source_file(&name, ".tf") {
+                let target = format!("{folder}{}.kp", &name[..name.len() - ".tf".len()]);
+                sources.push(source(&origin.join(&name), &format!("{shown}{name}"), target)?);
+            }
+        }
+        let position = self.modules.len();
+        self.modules.push(Module { origin: origin.to_owned(), folder, sources, calls: BTreeMap::new() });
+        let call = |block: &Block| {
+            Some((block.labels.first()?.text.to_string(), constant_text(argument(&block.body, "source")?)?))
+        };
+        for (name, source) in Vec::from_iter(self.modules[position].blocks("module").filter_map(call)) {
+            let key = if key.is_empty() { name.clone() } else { format!("{key}.{name}") };
+            let place = match downloads.get(&key) {
+                Some(downloaded) if !source.starts_with('.') => Some(downloaded.clone()),
+                // Terraform 0.11 needed no `./`.
+                _ => Some(origin.join(source)).filter(|folder| folder.is_dir()),
+            };
+            if let Some(place) = place.and_then(|place| place.canonicalize().ok()) {
+                let called = self.module(root, &place, &key, downloads, report)?;
+                self.modules[position].calls.insert(name, called);
+            }
+        }
+        Ok(position)
+    }
+
+    /// Finds the files that a config may read: templates, scripts, keys.
+    fn gather(
+        &mut self,
+        origin: &Path,
+        folder: &str,
+        output: &Path,
+        report: &mut Report,
+    ) -> Result<(), Diagnostics> {
+        for name in names(origin)? {
+            let (path, target) = (origin.join(&name), format!("{folder}{name}"));
+            let is_terraforms =
+                name.starts_with(".terraform") || name.contains(".tfstate") || is_source_file(&name, ".tf");
+            if is_terraforms
+                || [".git", ".kplan", "kplan.lock"].contains(&name.as_str())
+                || name.ends_with(".kp")
+            {
+                continue;
+            } else if path.is_file() {
+                self.copies.insert(target, path);
+            } else if path.is_symlink() {
+                report.at(
+                    &target,
+                    0,
+                    "This link was not followed.",
+                    "Copy what it leads to, if the config reads that.",
+                );
+            } else if path.is_dir()
+                && path != output
+                && self.modules.iter().all(|module| module.origin != path)
+            {
+                match names(&path)?.iter().any(|name| is_source_file(name, ".tf")) {
+                    true => report.at(
+                        &target,
+                        0,
+                        "The config does not call this folder.",
+                        "If it is a root module, migrate it by itself.",
+                    ),
+                    false => self.gather(&path, &format!("{target}/"), output, report)?,
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The way from one folder to another. Both are absolute, or both are relative to the same one.
+pub fn relative(from: &Path, to: &Path) -> String {
+    let common = from.iter().zip(to).take_while(|(one, other)| one == other).count();
+    let up = from.iter().skip(common).map(|_| "..".into());
+    let way = Vec::from_iter(up.chain(to.iter().skip(common).map(|part| part.to_string_lossy()))).join("/");
+    if way.starts_with("..") { way } else { format!("./{way}") }
+}
+
+fn names(folder: &Path) -> Result<Vec<String>, Diagnostics> {
+    let entries = fs::read_dir(folder).map_err(|cause| cannot_read(folder, cause))?;
+    let mut names =
+        Vec::from_iter(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()));
+    names.sort();
+    Ok(names)
+}
+
+fn source(path: &Path, name: &str, target: String) -> Result<Source, Diagnostics> {
+    let bytes = fs::File::open(path).and_then(read_limited).map_err(|cause| cannot_read(path, cause))?;
+    let file = decode(name, &bytes)?;
+    match parse_file(&file) {
+        Ok(body) => Ok(Source { file, body, target }),
+        // An excerpt of a file of values could show a secret.
+        Err(faults) if target.is_empty() => {
+            let line = faults.0.first().and_then(Diagnostic::span).map_or(1, |span| span.line());
+            Err(cannot_read(path, format!("line {line} is not valid")))
+        }
+        Err(faults) => {
+            let file = SourceFile::new(name, with_maps_as_attributes(&file.text));
+            let file = SourceFile::new(name, with_last_settings(&file));
+            Ok(Source { body: parse_file(&file).map_err(|_| faults)?, file, target })
+        }
+    }
+}
+
+/// Terraform 0.11 wrote maps as blocks, with keys that no block can have today.
+fn with_maps_as_attributes(text: &str) -> String {
+    let map = Regex::new(
+        r"(?m)^(\s*(?:default|metadata|vars|labels|triggers|keepers|properties|value_specs|environment|tags))\s*\{",
+    );
+    map.map_or(text.into(), |map| map.replace_all(text, "$1 = {").into_owned())
+}
+
+/// Terraform 0.11 let an argument be set twice, and took the last.
+fn with_last_settings(file: &Arc<SourceFile>) -> String {
+    let mut edits = Edits::default();
+    for fault in parse_file(file).err().unwrap_or_default().0 {
+        if let [(one, _), (other, _)] = fault.labels.as_slice()
+            && one.text() == other.text()
+        {
+            let start = one.range().start.min(other.range().start);
+            edits.put(start..start, "# kplan: It is set again below. ");
+        }
+    }
+    edits.apply(&file.text, 0..file.text.len())
+}
+
+/// Where `terraform init` has put the modules from registries and repositories.
+fn downloads(root: &Path) -> BTreeMap<String, PathBuf> {
+    let listed = fs::read(root.join(".terraform/modules/modules.json")).unwrap_or_default();
+    let listed: Json = serde_json::from_slice(&listed).unwrap_or_default();
+    let modules = listed["Modules"].as_array().into_iter().flatten();
+    modules
+        .filter_map(|one| Some((one["Key"].as_str()?.to_owned(), root.join(one["Dir"].as_str()?))))
+        .collect()
+}

@@ -1,0 +1,336 @@
+//! What the table cannot say of servers: Terraform names images, networks and groups where kplan takes
+//! their ids, and has one kind of block for all disks.
+
+use super::arguments::{Converter, Overrides};
+use super::expression::Scope;
+use super::names::address;
+use super::nested::{Element, Nested, list, single};
+use super::splice::{Item, argument, bare, blank_as_null, constant_text, marked, simplified};
+use crate::graph::Mode;
+use crate::lang::ast::{Block, Expr, ExprKind, TemplatePart};
+use crate::providers::openstack::nova::is_host_name;
+
+pub const SERVER: &str = "openstack_server";
+const GROUP: &str = "openstack_security_group";
+const NETWORK: &str = "openstack_network";
+pub const IMAGE: &str = "openstack_image";
+pub const ANY_NAME: &str = "any_name = true";
+
+pub fn overrides<'a>(
+    converter: &mut Converter<'a, '_>,
+    block: &'a Block,
+    within: &str,
+    scope: &Scope<'a>,
+) -> Overrides {
+    let given = |name| argument(&block.body, name);
+    match (converter.rule.to.as_str(), within) {
+        (SERVER, "") => {
+            let mut overrides = disks(converter, block, scope);
+            let groups = given("security_groups").map(|names| group_ids(converter, names, scope));
+            overrides.extend(groups.map(|ids| ("security_groups", format!("security_group_ids = {ids}"))));
+            if let Some((id, name)) = given("flavor_id").zip(given("flavor_name")) {
+                let id = blank_as_null("", &scope.render(id));
+                let name = simplified(&format!("({id}) == null ? {} : null", scope.operand(name)));
+                overrides.extend([
+                    ("flavor_id", format!("flavor_id = {id}")),
+                    ("flavor_name", format!("flavor_name = {name}")),
+                ]);
+            }
+            overrides
+        }
+        (SERVER, "network.") => interface(converter, block, scope),
+        ("openstack_floating_ip_association", "") => {
+            let port = given("instance_id").map(|server| match scope.only_reads(server, SERVER, "id") {
+                true => format!("port_id = {}", scope.swapping(SERVER, "id", "port_id").render(server)),
+                false => {
+                    let why = "A floating IP leads to a port, such as a server's `port_id`.";
+                    format!(
+                        "{}\nport_id = {}",
+                        marked(why, &server.span),
+                        converter.stand_in("port_id", why, &server.span)
+                    )
+                }
+            });
+            Overrides::from_iter(port.map(|port| ("instance_id", port)))
+        }
+        _ => Overrides::new(),
+    }
+}
+
+pub fn additions(converter: &Converter<'_, '_>) -> Option<String> {
+    let mut names = converter.instances.iter().filter_map(|instance| instance.attributes["name"].as_str());
+    let has_odd_letters = |part: &TemplatePart| matches!(part, TemplatePart::Literal(text) if !is_host_name(&format!("a{text}a")));
+    let written = argument(&converter.block.body, "name").map(|name| &name.kind);
+    let is_odd = matches!(written, Some(ExprKind::Template(parts)) if parts.iter().any(has_odd_letters));
+    (converter.rule.to == SERVER && (is_odd || names.any(|name| !is_host_name(name))))
+        .then(|| ANY_NAME.into())
+}
+
+/// Adds a data source that finds objects by all the names that `names` gives in any instance of the block.
+/// Gives its address, and whether it has an instance for each name.
+fn look_up(
+    converter: &mut Converter<'_, '_>,
+    kind: &str,
+    names: &Expr,
+    scope: &Scope<'_>,
+    is_one: bool,
+) -> (String, bool) {
+    let (body, own) = (&converter.block.body, scope.unrolled().operand(names));
+    let mut heads = Vec::from_iter(converter.repeats.iter().rev().map(|repeat| repeat.head(true)));
+    let varies = !heads.is_empty() || own != scope.operand(names);
+    heads.extend(
+        argument(body, "count").map(|count| format!("for count_index in range({})", scope.operand(count))),
+    );
+    heads.extend(
+        argument(body, "for_each").map(|each| format!("for each_key, each_value in {}", scope.operand(each))),
+    );
+    let literal = constant_text(names).filter(|text| !text.is_empty());
+    let is_keyed = literal.is_none() && (varies || !is_one);
+    let mut lines = Vec::from_iter(
+        argument(body, "provider")
+            .map(|provider| format!("provider = {}", provider.span.text().trim_matches('"'))),
+    );
+    if is_keyed {
+        let all = heads.iter().fold(own, |inner, head| format!("[{head} : {inner}]"));
+        lines.push(format!("for_each = toset(compact(flatten([{all}])))"));
+    }
+    match (is_keyed, kind) {
+        // Terraform's provider takes the id of a group as well.
+        (true, GROUP) => lines.extend(
+            [
+                "name = can(regex(\"^[0-9a-f-]{36}$\", each.key)) ? null : each.key",
+                "id = can(regex(\"^[0-9a-f-]{36}$\", each.key)) ? each.key : null",
+            ]
+            .map(String::from),
+        ),
+        (true, _) => lines.push("name = each.key".into()),
+        (false, _) => lines.push(format!("name = {}", scope.operand(names))),
+    }
+    lines.extend((kind == IMAGE).then(|| "most_recent = true".into()));
+    let wanted = literal.as_deref().unwrap_or(converter.name());
+    let (name, is_new) = converter.draft.look_up(converter.module, kind, wanted, &lines, converter.names);
+    converter
+        .look_ups
+        .extend(is_new.then(|| format!("data \"{kind}\" \"{name}\" {{\n{}\n}}", lines.join("\n"))));
+    (address(Mode::Data, kind, &name), is_keyed)
+}
+
+/// The id of what `name` names, or null if that is blank. `is_one` if it cannot be.
+fn id_of(
+    converter: &mut Converter<'_, '_>,
+    kind: &'static str,
+    name: &Expr,
+    scope: &Scope<'_>,
+    is_one: bool,
+) -> String {
+    if scope.only_reads(name, kind, "name") || scope.only_reads(name, kind, "id") {
+        return scope.swapping(kind, "name", "id").operand(name);
+    }
+    let (source, is_keyed) = look_up(converter, kind, name, scope, is_one);
+    if kind == IMAGE {
+        converter
+            .draft
+            .image_look_ups
+            .insert((converter.module, converter.name().to_owned()), (source.clone(), is_keyed));
+    }
+    match (is_keyed, is_one) {
+        (false, _) => format!("{source}.id"),
+        (true, true) => format!("{source}[{}].id", scope.operand(name)),
+        (true, false) => format!("try({source}[{}].id, null)", scope.operand(name)),
+    }
+}
+
+fn group_ids(converter: &mut Converter<'_, '_>, names: &Expr, scope: &Scope<'_>) -> String {
+    let is_known = |name: &Expr| scope.only_reads(name, GROUP, "name") || scope.only_reads(name, GROUP, "id");
+    match &bare(names).kind {
+        _ if is_known(names) => scope.swapping(GROUP, "name", "id").value(names),
+        ExprKind::Tuple(items)
+            if items.iter().all(|item| is_known(item) || constant_text(item).is_some()) =>
+        {
+            format!(
+                "[{}]",
+                Vec::from_iter(items.iter().map(|item| id_of(converter, GROUP, item, scope, true)))
+                    .join(", ")
+            )
+        }
+        _ => {
+            let (source, all) = (look_up(converter, GROUP, names, scope, false).0, scope.operand(names));
+            // With no groups at all, Terraform leaves those of the ports alone.
+            format!("try(coalescelist([for name in compact(flatten([{all}])) : {source}[name].id]), null)")
+        }
+    }
+}
+
+/// kplan takes a port, or else a network and an address.
+fn interface(converter: &mut Converter<'_, '_>, block: &Block, scope: &Scope<'_>) -> Overrides {
+    let [port, uuid, name, v4, v6] =
+        ["port", "uuid", "name", "fixed_ip_v4", "fixed_ip_v6"].map(|name| argument(&block.body, name));
+    let mut overrides = Overrides::new();
+    let others = ["uuid", "name", "fixed_ip_v4", "fixed_ip_v6"];
+    if port.is_some_and(|port| {
+        !matches!(bare(port).kind, ExprKind::Conditional(_) | ExprKind::Null | ExprKind::String(_))
+            && scope.only_reads(port, "openstack_port", "id")
+    }) {
+        for item in Item::all(&block.body) {
+            let other = others.into_iter().find(|other| *other == item.name());
+            overrides.extend(other.map(|other| (other, converter.needless(other, &item.span()))));
+        }
+        return overrides;
+    }
+    let unless_port = |value: String| match port {
+        Some(port) => {
+            simplified(&format!("({}) == null ? {value} : null", blank_as_null("", &scope.render(port))))
+        }
+        None => value,
+    };
+    let first_of = |values: Vec<String>| match values.as_slice() {
+        [only] => only.clone(),
+        _ => format!("try(coalesce({}), null)", values.join(", ")),
+    };
+    let named = name.map(|name| id_of(converter, NETWORK, name, scope, uuid.is_none() && port.is_none()));
+    let networks = Vec::from_iter(uuid.map(|uuid| scope.operand(uuid)).into_iter().chain(named));
+    let addresses = Vec::from_iter([v4, v6].into_iter().flatten().map(|address| scope.operand(address)));
+    for (new, old, values) in
+        [("network_id", &others[..2], networks), ("ip_address", &others[2..], addresses)]
+    {
+        let mut old = old.iter().filter(|old| argument(&block.body, old).is_some());
+        if values.len() > 1
+            || (!values.is_empty() && port.is_some())
+            || (new == "network_id" && name.is_some())
+        {
+            overrides.extend(
+                old.next().map(|first| (*first, format!("{new} = {}", unless_port(first_of(values))))),
+            );
+            overrides.extend(old.map(|second| (*second, String::new())));
+        }
+    }
+    overrides
+}
+
+#[derive(Default)]
+struct Disks {
+    images: Vec<Element>,
+    boot: Vec<Element>,
+    data: Vec<Element>,
+    comments: Vec<String>,
+}
+
+/// `block_device`, and the image, which either that or the server names.
+fn disks<'a>(converter: &mut Converter<'a, '_>, block: &'a Block, scope: &Scope<'a>) -> Overrides {
+    let mut disks = Disks::default();
+    let devices =
+        Vec::from_iter(Item::all(&block.body).into_iter().filter(|item| item.name() == "block_device"));
+    for item in &devices {
+        match Nested::of(*item, scope) {
+            Some(device) => disks.add(converter, &device),
+            None => disks.comments.push(converter.lost("block_device", &item.span())),
+        }
+    }
+    let [id, name] = ["image_id", "image_name"].map(|name| argument(&block.body, name));
+    if devices.is_empty() && name.is_none() {
+        return Overrides::new();
+    }
+    if !disks.images.iter().any(Element::is_certain) {
+        let named = name.map(|name| id_of(converter, IMAGE, name, scope, id.is_none() && devices.is_empty()));
+        disks.images.extend(
+            match (id.map(|id| scope.operand(id)), named) {
+                (Some(id), Some(named)) => Some(format!("try(coalesce({id}, {named}), null)")),
+                (id, named) => id.or(named),
+            }
+            .map(Element::plain),
+        );
+    }
+    let image = match disks.images.as_slice() {
+        [] => None,
+        [first, ..] if first.is_certain() => Some(first.value.clone()).filter(|image| image != "null"),
+        [only] => Some(single(std::slice::from_ref(only))),
+        all => Some(format!("try({}[0], null)", list(all))),
+    };
+    let mut lines = disks.comments;
+    for (name, elements, as_value) in
+        [("boot_volume", disks.boot, single as fn(&[Element]) -> String), ("data_volume", disks.data, list)]
+    {
+        match elements.iter().all(Element::is_certain) {
+            true => lines.extend(elements.iter().map(|one| format!("{name} {}", one.value))),
+            false => lines.push(format!("{name} = {}", as_value(&elements))),
+        }
+    }
+    let mut overrides = Overrides::from([("image_id", String::new()), ("image_name", String::new())]);
+    let image = image.map(|image| format!("image_id = {image}"));
+    match [("image_id", id), ("image_name", name)].into_iter().find(|(_, given)| given.is_some()) {
+        Some((place, _)) => drop(overrides.insert(place, image.unwrap_or_default())),
+        None => drop(lines.splice(..0, image)),
+    }
+    overrides.insert("block_device", lines.join("\n\n"));
+    overrides
+}
+
+impl Disks {
+    fn add(&mut self, converter: &mut Converter<'_, '_>, device: &Nested<'_>) {
+        const READ: [&str; 7] = [
+            "source_type",
+            "destination_type",
+            "boot_index",
+            "uuid",
+            "volume_size",
+            "volume_type",
+            "delete_on_termination",
+        ];
+        let body = &device.content.body;
+        let given = |name, default: &str| {
+            argument(body, name).map_or(default.into(), |value| device.scope.operand(value))
+        };
+        let [source, destination, index] =
+            [("source_type", "null"), ("destination_type", "\"local\""), ("boot_index", "0")]
+                .map(|(name, default)| given(name, default));
+        let is_boot = simplified(&format!("tonumber(coalesce({index}, 0)) == 0"));
+        let is_volume = simplified(&format!("{destination} == \"volume\""));
+        let is_from_image = source == "\"image\"";
+        if source == "\"snapshot\""
+            || (is_from_image && is_boot == "false")
+            || (is_volume == "false" && !is_from_image)
+        {
+            return self.comments.push(converter.lost("block_device", &device.content.span));
+        }
+        let unless_given = |value: String| simplified(&format!("{source} == \"volume\" ? null : {value}"));
+        let fields = [
+            ("size", unless_given(given("volume_size", "null"))),
+            ("volume_type", unless_given(given("volume_type", "null"))),
+            ("volume_id", simplified(&format!("{source} == \"volume\" ? {} : null", given("uuid", "null")))),
+            ("delete_on_termination", given("delete_on_termination", "false")),
+        ];
+        let mut lines = Vec::from_iter(
+            device
+                .content
+                .span
+                .text()
+                .lines()
+                .map(str::trim)
+                .filter(|line| line.starts_with('#') || line.starts_with("//"))
+                .map(String::from),
+        );
+        lines.extend(
+            fields
+                .iter()
+                .filter(|(_, value)| value != "null" && !value.ends_with("? null : null"))
+                .map(|(name, value)| format!("{name} = {value}")),
+        );
+        let others = Item::all(body).into_iter().filter(|item| !READ.contains(&item.name()));
+        lines.extend(
+            others.map(|item| converter.lost(&format!("block_device.{}", item.name()), &item.span())),
+        );
+        let when = |conditions: &[&str], value: String| {
+            let open = Vec::from_iter(conditions.iter().copied().filter(|condition| *condition != "true"));
+            let condition = (!open.is_empty()).then(|| open.join(" && "));
+            (!open.contains(&"false")).then(|| Element { condition, ..device.element(value) })
+        };
+        let (volume, is_data) =
+            (format!("{{\n{}\n}}", lines.join("\n")), simplified(&format!("!({is_boot})")));
+        self.images.extend(when(
+            &[&is_boot],
+            simplified(&format!("{source} == \"image\" ? {} : null", given("uuid", "null"))),
+        ));
+        self.boot.extend(when(&[&is_volume, &is_boot], volume.clone()));
+        self.data.extend(when(&[&is_volume, &is_data], volume));
+    }
+}

@@ -1,0 +1,182 @@
+//! Edits of source text that leave everything between them, comments included, as it is.
+
+use std::ops::Range;
+
+use crate::lang::ast::{Attribute, Block, Body, Expr, ExprKind};
+use crate::lang::{NoScope, SourceFile, Span, Value, evaluate, parse_expression, quote};
+
+#[derive(Default)]
+pub struct Edits(Vec<(Range<usize>, String)>);
+
+impl Edits {
+    pub fn put(&mut self, range: Range<usize>, text: impl Into<String>) {
+        self.0.push((range, text.into()));
+    }
+
+    /// Puts `text` in an item's place. Where that is empty, the item's line goes too.
+    pub fn replace(&mut self, span: &Span, text: &str) {
+        let (source, Range { start, end }) = (&span.file.text, span.range());
+        let end = start + source[start..end].trim_end().len();
+        let rest_of_line = source[end..].lines().next().unwrap_or_default();
+        match text {
+            "" if rest_of_line.trim().is_empty() => self.put(source[..start].trim_end().len()..end, ""),
+            // A comment of ours must not swallow the start of another.
+            _ if rest_of_line.contains("/*") => self.put(start..end, format!("{}\n", text.trim_end())),
+            _ => self.put(start..end, text.trim_end()),
+        }
+    }
+
+    /// The edited text of `within`. An edit inside an earlier one is lost.
+    pub fn apply(mut self, source: &str, within: Range<usize>) -> String {
+        self.0.sort_by_key(|(range, _)| range.start);
+        let (mut text, mut copied) = (String::new(), within.start);
+        for (range, new) in self.0 {
+            if range.start >= copied {
+                text.extend([&source[copied..range.start], &new]);
+                copied = range.end;
+            }
+        }
+        text + source.get(copied..within.end).unwrap_or_default()
+    }
+
+    /// The edited text between a block's braces, which may stand on one line only if it is untouched.
+    pub fn apply_inside(self, block: &Block) -> String {
+        let (source, inside) = (&block.span.file.text, inside(block));
+        let was_one_line = !source[inside.clone()].contains('\n');
+        let text = self.apply(source, inside);
+        if was_one_line && text.contains('\n') { format!("\n{}\n", text.trim()) } else { text }
+    }
+}
+
+pub fn inside(block: &Block) -> Range<usize> {
+    let (after_header, end) = (block.header().range().end, block.span.range().end - 1);
+    block.span.file.text[after_header..end].find('{').map_or(end, |at| after_header + at + 1)..end
+}
+
+/// Adds lines at the end of the text between two braces.
+pub fn with_lines(inside: String, lines: &[String]) -> String {
+    match lines {
+        [] => inside,
+        _ if inside.contains('\n') => format!("{}\n{}\n", inside.trim_end(), lines.join("\n")),
+        _ => format!("{}\n{}\n", format!("\n{inside}").trim_end(), lines.join("\n")),
+    }
+}
+
+/// Source text as a comment, under a line that can be searched for.
+pub fn marked(why: &str, span: &Span) -> String {
+    let before = &span.file.text[..span.range().start];
+    let indent = &before[before.trim_end_matches([' ', '\t']).len()..];
+    let lines = span
+        .text()
+        .lines()
+        .map(|line| format!("\n# {}", line.strip_prefix(indent).unwrap_or(line)).trim_end().to_owned());
+    format!("# kplan: {}{}", why.replace('\n', " "), String::from_iter(lines))
+}
+
+#[derive(Clone, Copy)]
+pub enum Item<'a> {
+    Attribute(&'a Attribute),
+    Block(&'a Block),
+}
+
+impl<'a> Item<'a> {
+    /// In the order of the source.
+    pub fn all(body: &'a Body) -> Vec<Self> {
+        let mut items = Vec::from_iter(
+            body.attributes.iter().map(Self::Attribute).chain(body.blocks.iter().map(Self::Block)),
+        );
+        items.sort_by_key(|item| item.span().range().start);
+        items
+    }
+
+    pub fn span(self) -> Span {
+        match self {
+            Self::Attribute(attribute) => attribute.name.span.to(&attribute.value.span),
+            Self::Block(block) => block.span.clone(),
+        }
+    }
+
+    /// That of a `dynamic` block is the name of what it makes.
+    pub fn name(self) -> &'a str {
+        match self {
+            Self::Attribute(attribute) => &attribute.name.text,
+            Self::Block(block) if &*block.kind.text == "dynamic" => {
+                &block.labels.first().unwrap_or(&block.kind).text
+            }
+            Self::Block(block) => &block.kind.text,
+        }
+    }
+}
+
+pub fn argument<'a>(body: &'a Body, name: &str) -> Option<&'a Expr> {
+    body.attributes.iter().find(|attribute| &*attribute.name.text == name).map(|attribute| &attribute.value)
+}
+
+/// Without parentheses and `"${…}"`.
+pub fn bare(expr: &Expr) -> &Expr {
+    match &expr.kind {
+        ExprKind::Group(inner) => bare(inner),
+        _ => expr,
+    }
+}
+
+pub fn parsed(text: &str) -> Option<Expr> {
+    parse_expression(&SourceFile::new("", format!("{text}\n"))).ok()
+}
+
+/// The value of an expression that refers to nothing.
+pub fn constant(expr: &Expr) -> Option<Value> {
+    evaluate(expr, &NoScope).ok()
+}
+
+pub fn constant_text(expr: &Expr) -> Option<String> {
+    let value = constant(expr)?;
+    value.as_str().map(String::from).or_else(|| Some(value.as_i64()?.to_string()))
+}
+
+/// An expression in a form that can stand beside an operator or a bracket.
+pub fn operand(text: &str) -> String {
+    let text = text.trim();
+    let Some(expr) = parsed(text) else { return format!("({text}\n)") };
+    let inner = Some(bare(&expr)).filter(|_| text.starts_with('"')).unwrap_or(&expr);
+    match inner.kind {
+        _ if text.starts_with("<<") || text.contains("\n") && text.contains("<<") => format!("({text}\n)"),
+        ExprKind::Conditional(_) | ExprKind::Binary(..) => format!("({})", inner.span.text()),
+        _ => inner.span.text().to_owned(),
+    }
+}
+
+/// An expression that we have put together, with what is constant in it worked out.
+pub fn simplified(text: &str) -> String {
+    let Some(expr) = parsed(text) else { return text.to_owned() };
+    let literal = constant(&expr).and_then(|value| match value.as_str() {
+        Some(text) => Some(quote(text)),
+        None => Some(value.to_stored())
+            .filter(|json| !json.is_array() && !json.is_object())
+            .map(|json| json.to_string()),
+    });
+    match (&expr.kind, literal) {
+        (_, Some(literal)) => literal,
+        (ExprKind::Conditional(choice), _) => {
+            match constant(&choice.condition).and_then(|value| value.as_bool()) {
+                Some(holds) => simplified(if holds { &choice.then } else { &choice.otherwise }.span.text()),
+                None if choice.otherwise.span.text() == "null"
+                    && choice.condition.span.text() == format!("{} != null", choice.then.span.text()) =>
+                {
+                    choice.then.span.text().to_owned()
+                }
+                None => text.to_owned(),
+            }
+        }
+        _ => text.to_owned(),
+    }
+}
+
+/// Terraform's provider takes an empty string, or a port of 0, for an argument that is left out.
+pub fn blank_as_null(name: &str, text: &str) -> String {
+    let value = operand(text);
+    simplified(&match name.starts_with("port_range_") {
+        true => format!("try(tonumber({value}), 0) == 0 ? null : {value}"),
+        false => format!("{value} == \"\" ? null : {value}"),
+    })
+}

@@ -1,0 +1,136 @@
+//! `table.yaml`, which says what becomes of each of Terraform's types.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use crate::graph::Mode;
+use crate::providers::{Schema, catalog};
+
+/// The `to` of a type that becomes a local value.
+pub const LOCAL: &str = "local";
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    provider: Rule,
+    resources: BTreeMap<String, Rule>,
+    data: BTreeMap<String, Rule>,
+    advice: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rule {
+    pub to: String,
+    arguments: BTreeMap<String, String>,
+    pub add: BTreeMap<String, String>,
+    pub reads: BTreeMap<String, String>,
+    empty_is_unset: Vec<String>,
+    pub id: Option<String>,
+    pub stored: bool,
+}
+
+/// What becomes of an argument.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate<'a> {
+    Needless,
+    Becomes {
+        name: &'a str,
+        template: Option<&'a str>,
+    },
+    /// A block whose arguments move out of it.
+    Dissolves,
+}
+
+// A test holds that it can be read.
+static TABLE: LazyLock<Table> =
+    LazyLock::new(|| serde_saphyr::from_str(include_str!("table.yaml")).unwrap_or_default());
+
+fn unversioned(kind: &str) -> &str {
+    ["_v1", "_v2", "_v3"].iter().find_map(|suffix| kind.strip_suffix(suffix)).unwrap_or(kind)
+}
+
+pub fn rule(mode: Mode, kind: &str) -> Option<&'static Rule> {
+    if mode == Mode::Data { &TABLE.data } else { &TABLE.resources }.get(unversioned(kind))
+}
+
+pub fn provider() -> &'static Rule {
+    &TABLE.provider
+}
+
+pub fn advice(name: &str) -> Option<&'static str> {
+    TABLE.advice.get(unversioned(name)).map(String::as_str)
+}
+
+impl Rule {
+    pub fn schema(&self, mode: Mode) -> Option<&'static Schema> {
+        catalog().schema(mode, &self.to)
+    }
+
+    /// `within` is the path of its block, with a final dot, or is empty.
+    pub fn fate<'a>(&'a self, within: &str, name: &'a str) -> Fate<'a> {
+        let path = format!("{within}{name}");
+        match self.arguments.get(&path).map(String::as_str) {
+            Some("") => Fate::Needless,
+            Some(text) => match text.split_once(" = ") {
+                Some((name, template)) => Fate::Becomes { name, template: Some(template) },
+                None => Fate::Becomes { name: text, template: None },
+            },
+            None if self.moved_out_of(&path).next().is_some() => Fate::Dissolves,
+            None => Fate::Becomes { name, template: None },
+        }
+    }
+
+    pub fn is_in_the_cloud(&self) -> bool {
+        self.to.starts_with("openstack") || self.to.starts_with("magnum")
+    }
+
+    pub fn takes_empty_for_unset(&self, path: &str) -> bool {
+        self.empty_is_unset.iter().any(|listed| listed == path.trim_end_matches('.'))
+    }
+
+    /// The old and the new name of each argument that leaves this block.
+    pub fn moved_out_of(&self, block: &str) -> impl Iterator<Item = (&str, &str)> {
+        let prefix = format!("{block}.");
+        self.arguments
+            .iter()
+            .filter_map(move |(path, to)| Some((path.strip_prefix(&prefix)?, to.strip_prefix('^')?)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::providers::{Block, Shape};
+
+    #[test]
+    fn every_name_that_the_table_leads_to_exists() {
+        let table: Table = serde_saphyr::from_str(include_str!("table.yaml")).unwrap();
+        let rules = [(Mode::Managed, &table.resources), (Mode::Data, &table.data)];
+        for (mode, (kind, rule)) in
+            rules.iter().flat_map(|(mode, rules)| rules.iter().map(move |rule| (*mode, rule)))
+        {
+            let Some(schema) = rule.schema(mode) else {
+                assert_eq!(rule.to, LOCAL);
+                continue;
+            };
+            assert!(crate::config::kplan_type_for(kind).is_none_or(|hinted| hinted == rule.to), "{kind}");
+            for (path, to) in
+                rule.arguments.iter().chain(&rule.reads).chain(rule.add.keys().map(|name| (name, name)))
+            {
+                let name = to.split(" = ").next().unwrap();
+                let inner = path.split_once('.').and_then(|(block, _)| schema.block.attribute(block));
+                let block: &Block = match inner.map(|attribute| &attribute.shape) {
+                    Some(Shape::Block(_, inner)) => inner,
+                    _ => &schema.block,
+                };
+                assert!(
+                    name.is_empty() || block.attribute(name.trim_start_matches('^')).is_some(),
+                    "{kind}: {path}"
+                );
+            }
+        }
+    }
+}

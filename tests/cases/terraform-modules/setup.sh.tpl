@@ -1,0 +1,3 @@
+#!/bin/sh
+echo '${token} ${secret}' >/etc/secrets
+%{ if debug == "true" }set -x%{ endif }

@@ -1,0 +1,51 @@
+//! `kplan migrate`: of source alone, of states, and of what the real OpenTofu has built on the lab.
+
+mod lab;
+mod sources;
+mod states;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::support::*;
+
+/// Terraform's folder, seen from the new one.
+const OLD: &str = "../terraform";
+
+fn write_old(env: &TestEnv, name: &str, text: impl AsRef<str>) {
+    env.write(format!("{OLD}/{name}"), text);
+}
+
+/// Makes what the folder holds Terraform's.
+fn set_aside(env: &TestEnv) {
+    std::fs::rename(env.folder(), env.folder().with_file_name("terraform")).unwrap();
+    std::fs::create_dir(env.folder()).unwrap();
+}
+
+fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let entries = std::fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| !path.is_symlink());
+    entries
+        .flat_map(|path| {
+            if path.is_dir() {
+                contents(&path)
+            } else {
+                [(path.clone(), std::fs::read(path).unwrap())].into()
+            }
+        })
+        .collect()
+}
+
+/// The addresses that a plan would change, each with its actions.
+#[track_caller]
+fn proposed(env: &TestEnv) -> Vec<String> {
+    let plan = env.run(&["plan", "--format", "json"]).json();
+    let changes = plan["resource_changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|one| one["change"]["actions"] != json!(["no-op"]));
+    changes.map(|one| format!("{} {}", one["address"].as_str().unwrap(), one["change"]["actions"])).collect()
+}

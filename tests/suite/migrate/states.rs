@@ -1,0 +1,111 @@
+//! States that are written here, of objects on the sandbox.
+
+use super::*;
+
+const CONFIG: &str = r#"
+resource "openstack_compute_instance_v2" "web" {
+  for_each    = toset(["a$${b}"])
+  name        = "@prefix@-web"
+  image_name  = "@prefix@-image"
+  flavor_name = "m1.small"
+  user_data   = "abc"
+  network { uuid = "NETWORK" }
+}
+resource "random_password" "p" { length = 7 }
+resource "openstack_dns_zone_v2" "z" {}
+output "password" {
+  value     = random_password.p.result
+  sensitive = true
+}
+"#;
+/// Of `abc`.
+const SHA1: &str = "a9993e364706816aba3e25717850c26c9cd0d89d";
+
+/// A server that Nova has made a port for, with Terraform's files for it. Gives its id.
+fn built(cloud: &Cloud, env: &TestEnv) -> String {
+    let api = cloud.api();
+    let network = api.post("network", "networks", json!({"network": {}}))["network"]["id"].take();
+    api.post(
+        "network",
+        "subnets",
+        json!({"subnet": {"network_id": network, "cidr": "10.0.0.0/24", "ip_version": 4}}),
+    );
+    let image = api.upload_image(&cloud.name("image"), json!({}));
+    let flavors = api.get("compute", "flavors")["flavors"].take();
+    let flavor = &flavors.as_array().unwrap().iter().find(|one| one["name"] == "m1.small").unwrap()["id"];
+    let server = json!({"name": cloud.name("web"), "description": cloud.name("web"), "imageRef": image, "flavorRef": flavor, "networks": [{"uuid": network}]});
+    let id = api.post("compute", "servers", json!({"server": server}))["server"]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    api.wait_for_status("compute", &format!("servers/{id}"), "ACTIVE");
+    api.upload_image(&cloud.name("image"), json!({}));
+    let resource = |kind, name, instances| json!({"mode": "managed", "type": kind, "name": name, "instances": instances});
+    let servers = json!([
+        {"index_key": "a${b}", "attributes": {"id": id, "image_id": image, "user_data": SHA1}},
+        {"index_key": "a${b}", "deposed": "00000001", "attributes": {"id": "an-old-one"}},
+    ]);
+    let state = json!({"version": 4, "resources": [
+        resource("openstack_compute_instance_v2", "web", servers),
+        resource("random_password", "p", json!([{"attributes": {"id": "none", "length": 7, "result": "hunter2"}}])),
+        resource("openstack_dns_zone_v2", "z", json!([{"attributes": {"id": "a-zone"}}])),
+    ]});
+    write_old(env, "main.tf", CONFIG.replace("NETWORK", network.as_str().unwrap()));
+    write_old(env, "terraform.tfstate", state.to_string());
+    id
+}
+
+#[test]
+fn objects_secrets_digests_and_the_running_image_are_carried_over() {
+    let cloud = Cloud::sandbox();
+    let env = TestEnv::on(&cloud);
+    let id = built(&cloud, &env);
+    let requests = cloud.requests().len();
+    env.run(&["migrate", OLD]).succeeds().says("2 objects").never_says("hunter2");
+    assert_eq!(cloud.requests().len(), requests);
+    let report = env.read("MIGRATION.md");
+    assert!(report.contains("`a-zone`") && report.contains("`an-old-one`"), "{report}");
+    let committed =
+        contents(&env.folder()).into_iter().filter(|(path, _)| !path.starts_with(env.path(".kplan")));
+    assert!(
+        committed.map(|(_, bytes)| String::from_utf8(bytes).unwrap()).all(|text| !text.contains("hunter2"))
+    );
+    env.run(&["state", "show", "random_string.p"]).succeeds().never_says("hunter2");
+    assert_eq!(proposed(&env), [""; 0]);
+
+    env.edit("main.kp", "\"abc\"", "\"abd\"");
+    env.plan().says("1 to replace").says("is not what the digest in its import id says");
+    env.edit("main.kp", "\"abd\"", "\"abc\"");
+    env.apply().says("A newer image exists");
+    assert_eq!(env.output("password"), "hunter2");
+    assert!(!env.read("kplan.lock").contains("\"*\""));
+
+    // The port goes with the server, though it is Nova that deletes it.
+    env.remove("kplan_imports.kp");
+    env.edit("main.kp", "-web\"", "-renamed\"");
+    env.apply().says("1 updated");
+    env.apply_with(&["--replace", "openstack_server.web"]);
+    assert!(!cloud.api().exists("compute", &format!("servers/{id}")));
+    env.destroy();
+    let ports = list(cloud.api(), "network", "ports", "ports");
+    assert_eq!(Vec::from_iter(ports.iter().map(|port| &port["device_owner"])), ["network:dhcp"]);
+}
+
+#[test]
+fn a_state_that_cannot_be_read_is_named_and_never_quoted() {
+    let env = TestEnv::new();
+    write_old(&env, "main.tf", "locals {}\n");
+    for (state, message) in [
+        ("", "it is empty"),
+        ("{\"version\": 4, \"resources\": [\"hunter2\"]}", "not as expected at line 1"),
+        ("{\"version\": 3, \"modules\": []}", "format version 3"),
+        ("{\"encrypted_data\": \"hunter2\"}", "it is encrypted"),
+        ("{\"format_version\": \"1.0\", \"values\": {}}", "another kind of file"),
+    ] {
+        env.run_with_stdin(&["migrate", OLD, "--state", "-"], state)
+            .fails()
+            .says(message)
+            .never_says("hunter2");
+        assert!(contents(&env.folder()).is_empty());
+    }
+}
