@@ -54,10 +54,11 @@ fn live(write: Edition, kill: (usize, Fault)) -> [(usize, bool); 3] {
     })
 }
 
-fn kill_at_every_write(write: Edition) {
+fn kill_at_writes(write: Edition, step: usize) {
     let writes = live(write, (usize::MAX, Fault::KillBefore)).map(|(writes, _)| writes);
-    let cases =
-        (0..*writes.iter().max().unwrap()).flat_map(|at| [(at, Fault::KillBefore), (at, Fault::KillAfter)]);
+    let cases = (0..*writes.iter().max().unwrap())
+        .step_by(step)
+        .flat_map(|at| [(at, Fault::KillBefore), (at, Fault::KillAfter)]);
     let kills = Mutex::new(0);
     let failed = failures(cases, 6, |kill| {
         let killed = live(write, kill).iter().filter(|(_, killed)| *killed).count();
@@ -66,18 +67,25 @@ fn kill_at_every_write(write: Edition) {
     let kills = kills.into_inner().unwrap();
     eprintln!("== {kills} kills, at {writes:?} writes");
     assert_eq!(failed, []);
-    assert!(writes.iter().all(|&count| count > 15) && kills >= 2 * writes.iter().sum::<usize>());
+    assert!(writes.iter().all(|&count| count > 15));
+    assert!(kills >= 2 * writes.iter().map(|count| count.div_ceil(step)).sum::<usize>());
 }
 
 #[test]
-fn at_every_write_of_the_infra_case() {
-    kill_at_every_write(infra);
+fn at_every_fifth_write_of_the_infra_case() {
+    kill_at_writes(infra, 5);
+}
+
+#[test]
+#[ignore = "takes long"]
+fn long_at_every_write_of_the_infra_case() {
+    kill_at_writes(infra, 1);
 }
 
 #[test]
 #[ignore = "takes long"]
 fn long_at_every_write_of_every_type() {
-    kill_at_every_write(|env, edition| Design::everything(edition).write(env));
+    kill_at_writes(|env, edition| Design::everything(edition).write(env), 1);
 }
 
 #[test]

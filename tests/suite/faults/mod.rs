@@ -17,9 +17,6 @@ fn scene() -> (Cloud, TestEnv, Proxy) {
     let build_time = std::time::Duration::from_millis(20);
     let cloud = Cloud::sandbox_with(kplan::sandbox::Options { build_time, ..Default::default() });
     let env = TestEnv::on(&cloud);
-    // Reading the system's authorities is most of the work of a short run.
-    env.write("ca.pem", rcgen::generate_simple_self_signed([]).unwrap().cert.pem());
-    env.set_env("SSL_CERT_FILE", env.path("ca.pem").to_str().unwrap());
     let proxy = Proxy::before(&env);
     (cloud, env, proxy)
 }

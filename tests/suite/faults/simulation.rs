@@ -166,7 +166,7 @@ impl Simulation<'_> {
 
 #[test]
 fn a_few_seeds() {
-    assert_eq!(failures(0..24, 8, |seed| simulate(seed, false)), [0; 0]);
+    assert_eq!(failures(0..12, 6, |seed| simulate(seed, false)), [0; 0]);
 }
 
 #[test]

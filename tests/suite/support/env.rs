@@ -31,6 +31,10 @@ impl TestEnv {
         env.set_env("HOME", env.home().to_str().unwrap());
         env.set_env("TMPDIR", temporary.to_str().unwrap());
         env.set_env("PATH", &std::env::var("PATH").unwrap());
+        // Reading the system's authorities is a third of the work of a short run.
+        let authorities = env.root.path().join("authorities.pem");
+        fs::write(&authorities, rcgen::generate_simple_self_signed([]).unwrap().cert.pem()).unwrap();
+        env.set_env("SSL_CERT_FILE", authorities.to_str().unwrap());
         env
     }
 

@@ -88,15 +88,23 @@ class Site(Handler):
         if self.path == "/.well-known/openid-configuration":
             self.answer({"issuer": ISSUER, "jwks_uri": f"{ISSUER}/keys"})
         elif self.path == "/keys":
-            self.answer({"keys": [json.loads(jwt.algorithms.RSAAlgorithm.to_jwk(KEY.public_key()))]})
-        elif self.headers["Host"] in ("packages.test", "mirror.test") and self.headers["Authorization"] != LOGIN:
+            self.answer(
+                {"keys": [json.loads(jwt.algorithms.RSAAlgorithm.to_jwk(KEY.public_key()))]}
+            )
+        elif (
+            self.headers["Host"] in ("packages.test", "mirror.test")
+            and self.headers["Authorization"] != LOGIN
+        ):
             self.answer({}, 401, "WWW-Authenticate")
         else:
             self.relay(self.path)
 
     def do_POST(self):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status = {"authenticated": review["spec"]["token"] == "known", "user": {"username": "bob", "groups": ["hooked"]}}
+        status = {
+            "authenticated": review["spec"]["token"] == "known",
+            "user": {"username": "bob", "groups": ["hooked"]},
+        }
         self.answer({**review, "status": status})
 
 
@@ -106,7 +114,13 @@ class Server(socketserver.ThreadingTCPServer):
 
 def main():
     for audience in ("kubernetes", "another"):
-        claims = {"iss": ISSUER, "aud": audience, "sub": "alice", "teams": ["ops"], "exp": int(time.time()) + 3600}
+        claims = {
+            "iss": ISSUER,
+            "aud": audience,
+            "sub": "alice",
+            "teams": ["ops"],
+            "exp": int(time.time()) + 3600,
+        }
         pathlib.Path(f"{audience}.jwt").write_text(jwt.encode(claims, KEY, "RS256"))
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain("site.crt", "site.key")
