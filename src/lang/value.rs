@@ -1,10 +1,12 @@
 //! Values: immutable, cheap to clone, possibly unknown at any depth, and marked.
 
+mod marking;
+
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Marks, Number, Path, PathStep, Type};
+use super::{Marks, Number, PathStep, Type};
 
 /// Equality and order look at the data alone: not at marks, nor at the kind of a collection or the
 /// type of a null. Unknowns are equal when their symbols are; [`Value::same_as`] is stricter.
@@ -347,79 +349,6 @@ impl Value {
             Data::Unknown(unknown) => unknown.symbol.is_none(),
             _ => !self.is_wholly_known() && self.children().any(Value::holds_nameless_unknown),
         }
-    }
-
-    #[must_use]
-    pub fn marked(mut self, marks: &Marks) -> Self {
-        self.marks.add(marks);
-        self
-    }
-
-    /// The marks of the value and of everything inside it.
-    pub fn deep_marks(&self) -> Marks {
-        Self::deep_marks_of([self])
-    }
-
-    pub fn deep_marks_of<'a>(values: impl IntoIterator<Item = &'a Value>) -> Marks {
-        let mut pending: Vec<_> = values.into_iter().collect();
-        std::iter::from_fn(|| {
-            let value = pending.pop()?;
-            pending.extend(value.children().filter(|child| child.summary().marked));
-            Some(&value.marks)
-        })
-        .collect()
-    }
-
-    /// The value with no marks at any depth.
-    pub fn unmarked(&self) -> Value {
-        self.with_marks_changed(&|_| Marks::NONE)
-    }
-
-    /// The value with its sensitivity, but no origins at any depth.
-    pub fn without_origins(&self) -> Value {
-        self.with_marks_changed(&|marks| if marks.sensitive { Marks::SENSITIVE } else { Marks::NONE })
-    }
-
-    fn with_marks_changed(&self, change: &dyn Fn(&Marks) -> Marks) -> Value {
-        let marked_inside = self.summary().marked && self.children().any(|child| child.summary().marked);
-        let data = match marked_inside {
-            true => self.map_children(|_, child| child.with_marks_changed(change)).data,
-            false => self.data.clone(),
-        };
-        Value { data, marks: change(&self.marks) }
-    }
-
-    /// The outermost places that are marked sensitive.
-    pub fn sensitive_paths(&self) -> Vec<Path> {
-        fn collect(value: &Value, path: Path, found: &mut Vec<Path>) {
-            if value.marks.sensitive {
-                return found.push(path);
-            }
-            let items = value.as_items().unwrap_or_default().iter().enumerate();
-            for (index, item) in items.filter(|(_, item)| item.holds_sensitive()) {
-                collect(item, path.index(index), found);
-            }
-            let entries = value.as_entries().unwrap_or_default().iter();
-            for (key, entry) in entries.filter(|(_, entry)| entry.holds_sensitive()) {
-                collect(entry, path.key(key), found);
-            }
-        }
-        let mut found = Vec::new();
-        collect(self, Path::default(), &mut found);
-        found
-    }
-
-    /// Marks these places sensitive, as far as they exist.
-    #[must_use]
-    pub fn with_sensitive_paths(self, paths: &[Path]) -> Value {
-        fn mark(value: &Value, steps: &[PathStep]) -> Value {
-            match steps.split_first() {
-                Some((step, rest)) if !value.is_unknown() => value
-                    .map_children(|at, child| if at == *step { mark(child, rest) } else { child.clone() }),
-                _ => value.clone().marked(&Marks::SENSITIVE),
-            }
-        }
-        paths.iter().fold(self, |value, path| mark(&value, &path.0))
     }
 }
 
