@@ -30,7 +30,7 @@ pub use convert::{ConvertError, convert};
 pub use decode::{decode, decode_text};
 pub use describe::{printable, quote};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean, near_miss};
-pub use eval::{NoScope, evaluate};
+pub use eval::{Memo, NoScope, evaluate};
 pub use format::{format, format_bytes};
 pub use functions::function_names;
 pub use marks::{Marks, Origin};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Diagnostics, Span, Value};
+use super::{Diagnostics, Memo, Span, Value};
 
 /// A name and the attributes and indexes that follow it, up to the first splat.
 pub struct Reference<'a> {
@@ -34,6 +34,12 @@ pub trait Scope {
     fn resolve(&self, reference: &Reference<'_>) -> Result<Resolved, Diagnostics>;
 
     fn files(&self) -> &dyn Files;
+
+    /// What this scope shares with those that differ from it only in `count` and `each`. A value with
+    /// unknowns is kept only while the number stays the same.
+    fn memo(&self) -> Option<(&Memo, u64)> {
+        None
+    }
 
     /// Whether what is computed from terms is a term too.
     fn has_terms(&self) -> bool {

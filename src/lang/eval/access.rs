@@ -2,12 +2,20 @@
 
 use super::budget::{Tally, check_value};
 use super::failure::{Evaluated, Failure, Gravity, all};
-use super::{Evaluator, required, within};
+use super::{Evaluator, Reach, required, within};
 use crate::lang::ast::{Accessor, AccessorKind, Expr, ExprKind};
 use crate::lang::describe::{counted, other_keys, quote_short};
 use crate::lang::{Diagnostic, Diagnostics, Key, Marks, Reference, Span, Step, Type, Value, did_you_mean};
 
 impl Evaluator<'_> {
+    pub(super) fn splats_and_steps(&mut self, base: &Expr, accessors: &[Accessor]) -> Evaluated {
+        let Some(at) = accessors.iter().position(|one| matches!(one.kind, AccessorKind::Splat(_))) else {
+            return self.traversal(base, accessors);
+        };
+        let list = self.once(&accessors[at], |this| this.traversal(base, &accessors[..=at]))?;
+        self.follow(list, &accessors[at + 1..])
+    }
+
     pub(super) fn traversal(&mut self, base: &Expr, accessors: &[Accessor]) -> Evaluated {
         let ExprKind::Variable(root) = &base.kind else {
             let value = self.eval(base)?;
@@ -40,8 +48,12 @@ impl Evaluator<'_> {
 
     /// The value of the reference after some of its steps, and how many.
     fn resolve(&self, reference: &Reference<'_>) -> Evaluated<(Value, usize)> {
-        if let Some((_, value)) = self.bindings.iter().rfind(|(name, _)| &**name == reference.root) {
-            return Ok((value.clone(), 0));
+        if let Some(at) = self.bindings.iter().rposition(|(name, _)| &**name == reference.root) {
+            self.has_reached(Reach::Binding(at));
+            return Ok((self.bindings[at].1.clone(), 0));
+        }
+        if matches!(reference.root, "count" | "each") {
+            self.has_reached(Reach::Instance);
         }
         match self.scope.resolve(reference) {
             Ok(resolved) => {

@@ -10,16 +10,20 @@ mod call;
 mod conditional;
 pub(super) mod failure;
 mod iteration;
+mod memo;
 mod naming;
 pub(super) mod operators;
 mod template;
 #[cfg(test)]
 mod tests;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use self::budget::{Budget, Limit, MAX_STEPS, Tally, check_value};
 use self::failure::{Evaluated, Failure, Gravity, all, both};
+pub use self::memo::Memo;
+use self::memo::Reach;
 use super::ast::{Expr, ExprKind};
 use super::describe::composed;
 use super::{Diagnostic, Diagnostics, Files, Marks, Reference, Resolved, Scope, Span, Type, Value, convert};
@@ -82,12 +86,16 @@ pub(super) struct Evaluator<'a> {
     pub quiet: bool,
     /// Only where the scope has terms.
     naming: Option<naming::Naming>,
+    /// For a scope that has none.
+    memo: Memo,
+    reach: Cell<Reach>,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(scope: &'a dyn Scope, budget: &'a Budget, template_depth: u32) -> Self {
         let naming = scope.has_terms().then(Default::default);
-        Self { scope, budget, template_depth, bindings: Vec::new(), seen: Vec::new(), quiet: false, naming }
+        let (bindings, seen, memo, reach) = (Vec::new(), Vec::new(), Memo::default(), Reach::Nowhere.into());
+        Self { scope, budget, template_depth, bindings, seen, quiet: false, naming, memo, reach }
     }
 
     pub fn eval(&mut self, expr: &Expr) -> Evaluated {
@@ -112,15 +120,15 @@ impl<'a> Evaluator<'a> {
             }
             ExprKind::Group(inner) => return self.eval(inner),
             ExprKind::Variable(_) => return self.traversal(expr, &[]),
-            ExprKind::Traversal(base, accessors) => return self.traversal(base, accessors),
+            ExprKind::Traversal(base, accessors) => return self.splats_and_steps(base, accessors),
             ExprKind::Template(parts) => self.template(parts, &expr.span)?,
             ExprKind::Tuple(items) => Value::tuple(self.eval_all(items)?),
             ExprKind::Object(entries) => self.object(entries)?,
-            ExprKind::Call(call) => self.call(call, &expr.span)?,
+            ExprKind::Call(call) => self.once(expr, |this| this.call(call, &expr.span))?,
             ExprKind::Unary(operator, operand) => self.unary(*operator, operand)?,
             ExprKind::Binary(first, rest) => self.binary(first, rest)?,
             ExprKind::Conditional(conditional) => self.conditional(conditional)?,
-            ExprKind::For(expression) => self.for_expression(expression)?,
+            ExprKind::For(expression) => self.once(expr, |this| this.for_expression(expression))?,
         };
         within(check_value(&value), &expr.span)?;
         Ok(value)

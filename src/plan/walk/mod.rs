@@ -78,6 +78,8 @@ struct Frame {
     module: Arc<Module>,
     path: ModulePath,
     caller: Option<Caller>,
+    /// What the instances of its blocks have in common.
+    shared: crate::lang::Memo,
 }
 
 struct Caller {
@@ -141,7 +143,13 @@ impl Evaluation {
             stack: stack.to_owned(),
             variables: variables.clone(),
             files,
-            root: Rc::new(Frame { id: 0, module: root.clone(), path: ModulePath::default(), caller: None }),
+            root: Rc::new(Frame {
+                id: 0,
+                module: root.clone(),
+                path: ModulePath::default(),
+                caller: None,
+                shared: Default::default(),
+            }),
             frames: Cell::new(1),
             instances: RefCell::default(),
             values: RefCell::default(),

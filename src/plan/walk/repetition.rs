@@ -232,6 +232,7 @@ impl Walk<'_> {
                                 call: call.clone(),
                                 key: key.clone(),
                             }),
+                            shared: Default::default(),
                         })),
                     };
                     Ok((key, member))

@@ -9,7 +9,7 @@ use crate::config::{Repetition, Resource, kplan_type_for};
 use crate::graph::{InstanceKey, Mode};
 use crate::lang::ast::Expr;
 use crate::lang::{
-    Diagnostic, Diagnostics, Files, Key, Marks, Reference, Resolved, Scope, Span, Step, Type, Value,
+    Diagnostic, Diagnostics, Files, Key, Marks, Memo, Reference, Resolved, Scope, Span, Step, Type, Value,
     did_you_mean, evaluate,
 };
 
@@ -298,6 +298,11 @@ impl Scope for Place<'_> {
 
     fn files(&self) -> &dyn Files {
         &*self.walk.evaluation.files
+    }
+
+    fn memo(&self) -> Option<(&Memo, u64)> {
+        let is_repeated = self.instance.is_some_and(|(_, key)| *key != InstanceKey::None);
+        is_repeated.then(|| (&self.frame.shared, self.walk.evaluation.fresh_from.get()))
     }
 
     fn has_terms(&self) -> bool {
