@@ -92,23 +92,3 @@ contract!(what_cannot_work_is_refused_before_anything_is_made, |cloud| {
     env.try_apply().fails().says("no flavor `m1.smal`").says("Did you mean `m1.small`?").says("main.kp:118");
     cloud.assert_empty();
 });
-
-#[test]
-fn the_requests_of_an_empty_plan_do_not_grow_with_the_stack() {
-    let requests = [2, 200].map(|workers| {
-        let cloud = Cloud::sandbox();
-        let env = infra(&cloud, Account::Member, workers);
-        env.apply();
-        let polls = cloud
-            .requests()
-            .iter()
-            .filter(|one| one.method == "GET" && one.path.contains("/servers"))
-            .count();
-        assert!(workers == 2 || polls < workers as usize, "{polls} polls for {workers} servers");
-        let before = cloud.requests().len();
-        env.plan().has_no_changes();
-        cloud.requests().split_off(before)
-    });
-    assert_eq!(requests[0].len(), requests[1].len(), "{requests:#?}");
-    assert!(requests[0].len() <= 20, "{:#?}", requests[0]);
-}

@@ -1,4 +1,4 @@
-//! An HTTP proxy that makes a cloud misbehave. It forwards only to loopback, where both clouds are.
+//! An HTTP proxy that makes a cloud misbehave. It forwards only to the sandbox and the lab.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -16,6 +16,8 @@ use tokio::runtime::{Builder, Runtime};
 use url::Url;
 
 use super::{Json, Run, TestEnv, eventually, json};
+
+const LAB_ADDRESS: &str = "198.18.0.2";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -193,7 +195,7 @@ impl Relay {
         let body = axum::body::to_bytes(body, usize::MAX).await.map_err(io::Error::other)?;
         let asked =
             Asked { method: head.method, url: head.uri.to_string().parse().map_err(io::Error::other)? };
-        assert_eq!(asked.url.host_str(), Some("127.0.0.1"));
+        assert!(matches!(asked.url.host_str(), Some("127.0.0.1" | LAB_ADDRESS)), "{}", asked.url);
         let outgoing = Outgoing { asked, headers: head.headers, body };
         let fault = self.decide(&outgoing);
         let answer = self.carry_out(outgoing, fault).await;

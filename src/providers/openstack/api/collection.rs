@@ -26,6 +26,8 @@ pub struct Collection {
     pub noun: &'static str,
     pub marking: Marking,
     pub batching: Batching,
+    /// Set when one request may create many: the field in which they must all agree.
+    pub bulk_by: Option<&'static str>,
     /// Set when changes go on after the request that asked for them.
     pub phases: Option<Phases>,
 }
@@ -63,6 +65,7 @@ impl Collection {
             noun,
             marking: Marking::None,
             batching: Batching::None,
+            bulk_by: None,
             phases: None,
         }
     }
@@ -125,13 +128,7 @@ impl Cloud {
             let mut query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
             let (mut documents, mut asked) = (Vec::new(), HashSet::new());
             while asked.insert(query.clone()) {
-                let separator = if query.is_empty() { "" } else { "?" };
-                let path = format!("{}{}{separator}{query}", collection.path, collection.detail);
-                let mut page = self.get(collection.service, path).send().await?;
-                let next = next_query(&page, collection.many);
-                let Some(Json::Array(items)) = page.get_mut(collection.many).map(Json::take) else {
-                    return Err(collection.unexpected());
-                };
+                let (items, next) = self.page(collection, &query).await?;
                 let more = next.filter(|_| !items.is_empty());
                 documents.extend(items);
                 let Some(next) = more else { return Ok(documents) };
@@ -143,6 +140,22 @@ impl Cloud {
                 collection.many
             )))
         })
+    }
+
+    /// One page of a list, and the query for the next.
+    pub(super) async fn page(
+        &self,
+        collection: &Collection,
+        query: &str,
+    ) -> Result<(Vec<Json>, Option<String>)> {
+        let separator = if query.is_empty() { "" } else { "?" };
+        let path = format!("{}{}{separator}{query}", collection.path, collection.detail);
+        let mut page = self.get(collection.service, path).send().await?;
+        let next = next_query(&page, collection.many);
+        match page.get_mut(collection.many).map(Json::take) {
+            Some(Json::Array(items)) => Ok((items, next)),
+            _ => Err(collection.unexpected()),
+        }
     }
 
     /// The documents whose fields have these values, whether or not the service can filter by them.

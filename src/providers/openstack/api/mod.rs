@@ -3,6 +3,7 @@
 //! The futures that everything else awaits are boxed. Otherwise the compiler proves anew, for every
 //! method of every type, that the SDK's huge ones are `Send`.
 
+mod bulk;
 mod collection;
 mod failure;
 mod health;
@@ -12,6 +13,7 @@ mod reader;
 mod request;
 mod service;
 mod session;
+mod throttle;
 mod transport;
 mod upload;
 mod writer;
@@ -20,7 +22,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value as Json;
-use tokio::sync::{OnceCell, OwnedMutexGuard, Semaphore};
+use tokio::sync::{OnceCell, OwnedMutexGuard};
 
 pub use collection::{Batching, Collection, Phases, escape};
 pub use failure::Failure;
@@ -33,9 +35,6 @@ pub use session::{Scope, Session};
 use super::credentials::Credentials;
 use crate::providers::{Result, Shared};
 
-/// The most requests that one service is sent at a time.
-const CONCURRENCY: usize = 16;
-
 /// A logged-in cloud. Clones share everything.
 #[derive(Clone)]
 pub struct Cloud(Shared<Inner>);
@@ -44,7 +43,8 @@ struct Inner {
     session: Session,
     stack_id: String,
     health: health::Health,
-    slots: Registry<Semaphore>,
+    throttles: Registry<throttle::Throttle>,
+    orders: Registry<bulk::Orders>,
     readers: Registry<reader::Queue>,
     crowd: reader::Crowd,
     lists: Registry<OnceCell<Arc<[Json]>>>,
@@ -57,7 +57,8 @@ impl Cloud {
             session: Session::open(credentials).await?,
             stack_id: stack_id.to_owned(),
             health: Default::default(),
-            slots: Registry::new(|| Semaphore::new(CONCURRENCY)),
+            throttles: Registry::new(throttle::Throttle::new),
+            orders: Registry::new(Default::default),
             readers: Registry::new(Default::default),
             crowd: Mutex::default(),
             lists: Registry::new(OnceCell::new),

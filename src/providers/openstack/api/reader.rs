@@ -12,7 +12,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Batching, Cloud, Collection, Lookup, Service, locked};
+use super::{Batching, Cloud, Collection, Lookup, Service, escape, locked};
 use crate::providers::{Error, Operation, Result};
 
 /// Keeps a URL under the 8 KiB that web servers accept.
@@ -56,14 +56,7 @@ impl Queue {
                 break;
             }
         }
-        for _ in 0..MOST_GATHERINGS {
-            let before = locked(&self.state).waiting.len();
-            sleep(GATHERING).await;
-            cloud.catch_up().await;
-            if locked(&self.state).waiting.len() == before {
-                break;
-            }
-        }
+        cloud.gather(|| locked(&self.state).waiting.len()).await;
         Some(std::mem::take(&mut locked(&self.state).waiting))
     }
 }
@@ -86,6 +79,18 @@ impl Cloud {
                 biased;
                 result = &mut readers => return result,
                 Some(held) = batches.recv() => drop(held),
+            }
+        }
+    }
+
+    /// Returns once a batch has stopped growing.
+    pub(super) async fn gather(&self, size: impl Fn() -> usize) {
+        for _ in 0..MOST_GATHERINGS {
+            let before = size();
+            sleep(GATHERING).await;
+            self.catch_up().await;
+            if size() == before {
+                break;
             }
         }
     }
@@ -235,10 +240,12 @@ impl Cloud {
         Ok(found)
     }
 
-    /// More ids than one URL holds are likely to be most of what the project has.
+    /// More ids than one URL holds are likely to be most of what the project has. If they are not,
+    /// the limit keeps the cost in step with our own objects.
     async fn list_ids(&self, collection: &Collection, ids: &[&str]) -> Result<Vec<Json>> {
+        let query = format!("project_id={}&limit={}", escape(&self.scope().project_id), 2 * ids.len());
         let mut listed = match collection.service == Service::Network && ids.len() > IDS_PER_REQUEST {
-            true => self.list(collection, &[("project_id", &self.scope().project_id)]).await?,
+            true => self.page(collection, &query).await?.0,
             false => Vec::new(),
         };
         let seen: BTreeSet<&str> = listed.iter().map(|one| collection.id_of(one)).collect();

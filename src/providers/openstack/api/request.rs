@@ -182,8 +182,8 @@ impl Request<'_> {
 
     fn attempt<'a>(&'a self, url: &'a str) -> BoxFuture<'a, Result<http::Response<Bytes>, Failure>> {
         Box::pin(async move {
-            let slots = self.cloud.0.slots.entry(self.service.name());
-            let _slot = slots.acquire().await;
+            let throttle = self.cloud.0.throttles.entry(self.service.name());
+            let slot = throttle.slot().await;
             let token = self.cloud.session().token().await?;
             let started = Instant::now();
             let result = match tokio::time::timeout(TIMEOUT, self.exchange(url, token)).await {
@@ -195,6 +195,7 @@ impl Request<'_> {
                 Ok(Err(error)) => Err(Failure::unanswered(self.service, url, &error)),
                 Err(_) => Err(Failure::timed_out(self.service, url, TIMEOUT)),
             };
+            slot.release(result.as_ref().is_err_and(|failure| failure.is(429) || failure.is(503)));
             let outcome =
                 result.as_ref().map_or_else(Failure::outcome, |response| response.status().as_str().into());
             tracing::debug!("{} {url} {outcome} ({} ms)", self.method, started.elapsed().as_millis());

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::Value as Json;
 
+use super::bulk::Fate;
 use super::request::PATIENCE;
 use super::{Backoff, Cloud, Collection, Failure, Lookup, Mark, Request};
 use crate::providers::{Attributes, Error, Operation, Result};
@@ -16,12 +17,26 @@ impl Cloud {
         request: impl Fn() -> Request<'a>,
         effect: impl Fn() -> Found,
     ) -> Result<Json> {
+        self.send_once_after(None, request, effect).await
+    }
+
+    /// `earlier` is the failure of a first attempt that was made in some other way.
+    async fn send_once_after<'a, Found: Future<Output = Result<Option<Json>>>>(
+        &'a self,
+        mut earlier: Option<Failure>,
+        request: impl Fn() -> Request<'a>,
+        effect: impl Fn() -> Found,
+    ) -> Result<Json> {
         let mut backoff = Backoff::new(PATIENCE);
         let mut doubt: Option<Failure> = None;
         loop {
             let request = request().repeatable(false);
             let service = request.service;
-            let failure = match request.send().await {
+            let result = match earlier.take() {
+                Some(failure) => Err(failure),
+                None => request.send().await,
+            };
+            let failure = match result {
                 Ok(answer) => return Ok(answer),
                 Err(failure) if failure.is_uncertain() || doubt.is_some() => failure,
                 Err(failure) => return Err(failure.into()),
@@ -51,6 +66,11 @@ impl Cloud {
     ) -> Result<Json> {
         let description = body.string("description").to_owned();
         collection.marking.put(&mut body, mark);
+        let earlier = match self.create_in_bulk(collection, &body, mark).await {
+            Fate::Made(document) => return Ok(document),
+            Fate::NotMade => None,
+            Fate::InDoubt(failure) => Some(failure),
+        };
         beside.extend(super::entries(collection.wrap(body)));
         let body = Json::Object(beside);
         let repeated = AtomicBool::new(false);
@@ -59,8 +79,9 @@ impl Cloud {
             repeated.store(true, Ordering::Relaxed);
             Ok(marked().await?.pop().map(|found| collection.wrap(super::entries(found))))
         };
-        let answer =
-            self.send_once(|| self.post(collection.service, &collection.path, &body), effect).await?;
+        let answer = self
+            .send_once_after(earlier, || self.post(collection.service, &collection.path, &body), effect)
+            .await?;
         let document = collection.open(answer)?;
         if repeated.into_inner() {
             // A request that was given up on may have been carried out late.

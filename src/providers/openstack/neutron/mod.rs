@@ -58,7 +58,7 @@ pub fn subnets() -> Collection {
 }
 
 pub fn ports() -> Collection {
-    collection("ports", "port", "port")
+    Collection { bulk_by: Some("network_id"), ..collection("ports", "port", "port") }
 }
 
 pub fn routers() -> Collection {
@@ -79,6 +79,7 @@ pub fn security_groups() -> Collection {
 pub fn rules() -> Collection {
     Collection {
         many: "security_group_rules",
+        bulk_by: Some("security_group_id"),
         ..collection("security-group-rules", "security_group_rule", "rule")
     }
 }
