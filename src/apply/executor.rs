@@ -13,6 +13,7 @@ use super::call::{Limit, Line, Note, Outcome};
 use super::prepare::prepare;
 use super::schedule::Schedule;
 use super::settle::{Books, Job};
+use super::timings::Stopwatch;
 use super::{Connections, Controls, Event, Report, Verb};
 use crate::graph::Phase;
 use crate::lang::{Diagnostic, Diagnostics};
@@ -31,6 +32,7 @@ struct Executor<'a> {
     controls: Controls,
     schedule: Schedule<'a>,
     books: Books<'a>,
+    stopwatch: Stopwatch,
     jobs: HashMap<usize, Job>,
     /// The jobs that do more than wait for something to become ready. Only these take up room.
     working: usize,
@@ -65,6 +67,7 @@ pub async fn apply(
         controls,
         schedule: Schedule::new(&plan.order.steps),
         books,
+        stopwatch: Stopwatch::new(plan.order.steps.len()),
         jobs: HashMap::new(),
         working: 0,
         notes,
@@ -89,7 +92,10 @@ impl<'a> Executor<'a> {
             }
             let starting = self.prepare_ready();
             match self.commit() {
-                true => running.extend(starting.into_iter().map(|(_, call)| call)),
+                true => running.extend(starting.into_iter().map(|(step, call)| {
+                    self.stopwatch.start(step, self.jobs[&step].verb);
+                    call
+                })),
                 false => starting.into_iter().for_each(|(step, _)| drop(self.take_job(step))),
             }
             // What has failed may be what the rest is waiting for. The next apply waits again.
@@ -203,6 +209,7 @@ impl<'a> Executor<'a> {
 
     fn settle(&mut self, step: usize, outcome: Outcome) {
         let Some(job) = self.take_job(step) else { return };
+        self.stopwatch.stop(step);
         match self.books.settle(&job, outcome) {
             Ok(id) => {
                 self.schedule.succeed(step);
@@ -240,6 +247,7 @@ impl<'a> Executor<'a> {
             left: unfinished.count().saturating_sub(failed),
             faults: self.faults,
             pins: self.books.pins,
+            critical_path: self.stopwatch.critical_path(self.plan),
         }
     }
 }

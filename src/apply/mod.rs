@@ -8,12 +8,14 @@ mod health;
 mod prepare;
 mod schedule;
 mod settle;
+mod timings;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use event::{Event, Verb};
 pub use executor::apply;
+pub use timings::Leg;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch;
 
@@ -46,6 +48,7 @@ pub struct Report {
     pub faults: Diagnostics,
     /// Those of the data sources that were read.
     pub pins: BTreeMap<String, Pin>,
+    pub critical_path: Vec<Leg>,
 }
 
 impl Report {

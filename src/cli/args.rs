@@ -154,6 +154,12 @@ pub enum Command {
     Completions {
         shell: clap_complete::Shell,
     },
+    /// Write man pages into a folder
+    #[command(after_help = "Example:\n  kplan man ~/.local/share/man/man1")]
+    Man {
+        #[arg(value_name = "DIR")]
+        directory: PathBuf,
+    },
     /// Not needed: there is nothing to initialise
     #[command(hide = true)]
     Init {
@@ -249,6 +255,9 @@ pub struct ApplyArgs {
     /// Print events on stdout, one JSON object a line, and all else on stderr
     #[arg(long, conflicts_with = "format")]
     pub json: bool,
+    /// End with the chain of operations that has decided how long it took
+    #[arg(long)]
+    pub timings: bool,
     #[command(flatten)]
     pub planning: Planning,
 }

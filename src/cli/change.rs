@@ -5,7 +5,7 @@ use std::path::Path;
 use super::args::{ApplyArgs, Format, PlanArgs, Planning};
 use super::events::Event;
 use super::state::with_store;
-use super::{Context, Exit, progress, signals};
+use super::{Context, Exit, progress, signals, timings};
 use crate::apply::{Controls, DEFAULT_PARALLELISM, Report};
 use crate::graph::Selector;
 use crate::lang::{Diagnostic, Diagnostics, Type, Value};
@@ -75,7 +75,7 @@ impl Context {
                 "Make these changes?"
             })?;
         }
-        self.carry_out(stack, &planned, store, &args.planning).await
+        self.carry_out(stack, &planned, store, args).await
     }
 
     pub(super) fn show(&self, file: &Path, format: Format) -> Result<()> {
@@ -104,9 +104,9 @@ impl Context {
         stack: &Stack,
         planned: &Planned,
         store: &mut Store,
-        planning: &Planning,
+        args: &ApplyArgs,
     ) -> Result<Exit> {
-        let plan = &planned.plan;
+        let (plan, planning) = (&planned.plan, &args.planning);
         let (events, received) = tokio::sync::mpsc::unbounded_channel();
         let stop = signals::stop_requests(self.terminal)?;
         let parallelism = planning.parallelism.map_or(DEFAULT_PARALLELISM, usize::from);
@@ -118,6 +118,9 @@ impl Context {
         let report = stack.apply(planned, store, Controls { parallelism, events, stop }).await;
         let _ = progress.await;
         let report = report?;
+        if args.timings {
+            self.terminal.tell(&timings::render(&report.critical_path));
+        }
         self.terminal.report(&report.faults);
         self.terminal.emit(&Event::ended(&report, store.state()));
         // In the other formats, stdout holds the plan alone.

@@ -13,6 +13,7 @@ mod graph;
 mod inspect;
 mod kubeconfig;
 mod language;
+mod man;
 mod migrate;
 mod new;
 mod progress;
@@ -23,6 +24,7 @@ mod spelling;
 mod ssh;
 mod state;
 mod terminal;
+mod timings;
 
 use std::fs::File;
 use std::process::ExitCode;
@@ -161,6 +163,7 @@ impl Context {
                 clap_complete::generate(shell, &mut Cli::command(), "kplan", &mut script);
                 self.terminal.print(&String::from_utf8_lossy(&script))
             }
+            Command::Man { directory } => self.write_man_pages(&directory),
             Command::Init { .. } => self
                 .terminal
                 .print("`kplan init` is not needed: there is nothing to initialise. Run `kplan plan`.\n"),

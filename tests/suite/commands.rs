@@ -174,3 +174,31 @@ fn the_sandbox_keeps_its_own_state_and_cloud_and_says_what_it_is() {
     serving.signal("INT");
     serving.wait().succeeds();
 }
+
+#[test]
+fn every_command_has_an_example_a_man_page_and_a_line_in_the_manual() {
+    let env = TestEnv::new();
+    env.run(&["man", "pages/man1"]).succeeds();
+    assert!(env.read("pages/man1/kplan.1").contains(".TH kplan 1"));
+    let manual = std::fs::read_to_string(project_path("docs/commands.md")).unwrap();
+    let (mut pending, mut seen) = (vec![Vec::<String>::new()], 0);
+    while let Some(words) = pending.pop() {
+        let arguments: Vec<_> = words.iter().map(String::as_str).chain(["--help"]).collect();
+        let help = env.run(&arguments).succeeds().stdout.clone();
+        if let Some(last) = words.last() {
+            let examples = help.split_once("\nExample").unwrap_or_else(|| panic!("{help}")).1;
+            assert!(examples.contains("kplan ") && examples.contains(last), "{help}");
+            assert!(env.path(format!("pages/man1/kplan-{}.1", words.join("-"))).exists(), "{words:?}");
+            assert!(
+                [words.join(" "), last.clone()].iter().any(|name| manual.contains(&format!("`{name}"))),
+                "{words:?}"
+            );
+            seen += 1;
+        }
+        let listed =
+            help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+        let names = listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+        pending.extend(names.map(|name| [&words[..], &[name.to_owned()]].concat()));
+    }
+    assert!(seen > 30);
+}

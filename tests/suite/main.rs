@@ -32,6 +32,7 @@ mod saved_files;
 mod saved_plans;
 mod secrets;
 mod session;
+mod speed;
 mod ssh;
 mod state;
 mod support;

@@ -1,0 +1,56 @@
+//! Where an apply's time has gone.
+
+use std::time::{Duration, Instant};
+
+use super::Verb;
+use crate::plan::Plan;
+use crate::state::ObjectKey;
+
+/// An operation, with its times counted from the start of the apply.
+pub struct Leg {
+    pub key: ObjectKey,
+    pub verb: Verb,
+    pub start: Duration,
+    pub end: Duration,
+}
+
+pub(super) struct Stopwatch {
+    began: Instant,
+    /// By step: what was done, from when, and until when.
+    laps: Vec<Option<(Verb, Duration, Option<Duration>)>>,
+}
+
+impl Stopwatch {
+    pub fn new(steps: usize) -> Self {
+        Self { began: Instant::now(), laps: vec![None; steps] }
+    }
+
+    pub fn start(&mut self, step: usize, verb: Verb) {
+        self.laps[step] = Some((verb, self.began.elapsed(), None));
+    }
+
+    pub fn stop(&mut self, step: usize) {
+        if let Some((.., end)) = &mut self.laps[step] {
+            *end = Some(self.began.elapsed());
+        }
+    }
+
+    /// The operation that ended last, after the one that it waited for longest, and so on.
+    pub fn critical_path(&self, plan: &Plan) -> Vec<Leg> {
+        let steps = &plan.order.steps;
+        let end = |step: usize| self.laps[step].and_then(|(.., end)| end);
+        let mut waited_for: Vec<Option<usize>> = Vec::with_capacity(steps.len());
+        for step in steps {
+            let operation = |&at: &usize| if steps[at].barrier { waited_for[at] } else { Some(at) };
+            waited_for.push(step.after.iter().filter_map(operation).max_by_key(|&at| end(at)));
+        }
+        let last = (0..steps.len()).max_by_key(|&at| end(at));
+        let leg = |at: usize| {
+            let (verb, start, end) = self.laps[at]?;
+            Some(Leg { key: plan.changes[steps[at].item].key.clone(), verb, start, end: end? })
+        };
+        let mut path: Vec<_> = std::iter::successors(last, |&at| waited_for[at]).filter_map(leg).collect();
+        path.reverse();
+        path
+    }
+}
