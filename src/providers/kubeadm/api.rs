@@ -1,7 +1,7 @@
 //! The way to a cluster's API: through SSH to a control plane, or else straight to its endpoint.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::future::select_ok;
 use tokio::time::{sleep, timeout};
@@ -96,14 +96,5 @@ pub async fn insist<T, F: Future<Output = Result<T>>>(
     operation: &Operation,
     request: impl Fn() -> F,
 ) -> Result<T> {
-    let began = Instant::now();
-    loop {
-        match request().await {
-            Err(error) if !error.refused && began.elapsed() < PATIENCE => {
-                operation.waiting_for(format!("another try, since {error}"))
-            }
-            result => return result,
-        }
-        sleep(POLL).await;
-    }
+    operation.retrying((PATIENCE, POLL), |error| !error.refused, request).await
 }

@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use super::{API_PORT, CLUSTER, version, with_port};
 use crate::lang::{Type, Value, duration};
 use crate::providers::kubernetes::check_documents;
+use crate::providers::kubernetes::is_label;
 use crate::providers::local::{field, sensitive_if};
 use crate::providers::ssh::login_attribute;
 use crate::providers::tls::pki::{self, Authority};
@@ -256,11 +257,6 @@ pub fn login_in(url: &str) -> Option<&str> {
 
 fn checked(value: &Value, holds: impl Fn(&str) -> bool, rule: &str) -> Checked {
     if holds(value.as_str().unwrap_or_default()) { Ok(value.clone()) } else { Err(rule.to_owned()) }
-}
-
-pub fn is_label(text: &str) -> bool {
-    let plain = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    plain && (1..=63).contains(&text.len()) && !text.starts_with('-') && !text.ends_with('-')
 }
 
 pub fn is_domain(text: &str) -> bool {

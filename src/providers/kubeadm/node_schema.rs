@@ -3,10 +3,11 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::cluster_schema::{domain, is_domain, is_label, kubelet_flags, networks, overlap};
+use super::cluster_schema::{domain, is_domain, kubelet_flags, networks, overlap};
 use super::version::{self, MOST_LAG, Version};
 use super::{CONTROL_PLANE, NODE, certificates, in_place, settings};
 use crate::lang::{Path, Type, Value};
+use crate::providers::kubernetes::is_label;
 use crate::providers::local::field;
 use crate::providers::ssh::login_attribute;
 use crate::providers::{

@@ -165,19 +165,8 @@ pub async fn patiently<T, F: Future<Output = Result<T>>>(
     operation: &Operation,
     request: impl Fn() -> F,
 ) -> Result<T> {
-    let began = Instant::now();
-    loop {
-        match request().await {
-            Err(error)
-                if began.elapsed() < OUTAGE_LIMIT
-                    && PASSING_FAULTS.iter().any(|sign| error.message.contains(sign)) =>
-            {
-                operation.waiting_for(format!("another try, since {error}"));
-                sleep(POLL * 4).await;
-            }
-            result => return result,
-        }
-    }
+    let may_pass = |error: &Error| PASSING_FAULTS.iter().any(|sign| error.message.contains(sign));
+    operation.retrying((OUTAGE_LIMIT, POLL * 4), may_pass, request).await
 }
 
 pub fn is_terminating(live: &Json) -> bool {

@@ -44,11 +44,15 @@ fn namespace(docs: &'static str) -> Attribute {
     Attribute::string("namespace", docs).default("default").canonical(dns_label::<63>)
 }
 
+/// As DNS has them, in lower case.
+pub fn is_label(text: &str) -> bool {
+    let plain = text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    plain && (1..=63).contains(&text.len()) && !text.starts_with('-') && !text.ends_with('-')
+}
+
 fn dns_label<const LONGEST: usize>(value: &Value) -> Result<Value, String> {
     let name = value.as_str().unwrap_or_default();
-    let fits = (1..=LONGEST).contains(&name.len())
-        && name.trim_matches('-') == name
-        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    let fits = is_label(name) && name.len() <= LONGEST;
     let rule = || {
         format!("It must be 1 to {LONGEST} lower-case letters, digits and `-`, with no `-` at either end.")
     };
