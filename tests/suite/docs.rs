@@ -30,6 +30,66 @@ fn every_example_is_valid_and_formatted() {
         .succeeds();
 }
 
+fn pages() -> Vec<PathBuf> {
+    entries("docs")
+        .into_iter()
+        .chain(["README.md", "ARCHITECTURE.md", "CONTRIBUTING.md"].map(project_path))
+        .collect()
+}
+
+/// An excerpt that is only part of a block, inside such a block.
+fn whole_blocks(excerpt: &str) -> String {
+    const MAGNUM: &str = "magnum_cluster\" \"x\" {\nname = \"x\"\ncluster_template_id = \"x\"";
+    let in_cluster = "\"x\" {\ncluster_id = kubeadm_cluster.main.id";
+    let opening = match excerpt.split_whitespace().next().unwrap() {
+        "node_count" | "ignore_template_changes" => MAGNUM.to_owned(),
+        "patches" | "ignore_fields" => {
+            format!("kubernetes_manifest\" {in_cluster}\nurl = \"https://example.org/a\"")
+        }
+        "values" => format!("helm_release\" {in_cluster}\nname = \"x\"\nchart = \"oci://example.org/x\""),
+        "ssh" => "ssh_command\" \"x\" {\ncommand = \"true\"".to_owned(),
+        _ => return excerpt.to_owned(),
+    };
+    format!("resource \"{opening}\n{excerpt}}}\n")
+}
+
+#[test]
+fn every_config_in_the_manual_is_valid_and_formatted() {
+    let given = fs::read_to_string(project_path("tests/cases/manual/main.kp")).unwrap();
+    let texts: Vec<_> = pages().iter().map(|page| fs::read_to_string(page).unwrap()).collect();
+    let fenced = texts.iter().flat_map(|text| text.split("```hcl\n").skip(1));
+    let excerpts: Vec<_> = fenced.map(|rest| rest.split_once("```").unwrap().0).collect();
+    assert!(excerpts.len() > 25);
+    for excerpt in excerpts {
+        let env = TestEnv::with_config(whole_blocks(excerpt));
+        let is_declared =
+            |block: &&str| block.starts_with("resource") && excerpt.contains(block.lines().next().unwrap());
+        env.write(
+            "given.kp",
+            Vec::from_iter(given.split("\n\n").filter(|block| !is_declared(block))).join("\n"),
+        );
+        for name in ["app.yaml", "values.yaml", "haproxy.cfg.tpl"] {
+            env.write(name, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}");
+        }
+        let run = env.run(&["validate"]);
+        assert_eq!(run.status, Some(0), "{excerpt}\n{run}");
+        assert_eq!(env.run_with_stdin(&["fmt", "-"], excerpt).stdout, excerpt);
+    }
+}
+
+#[test]
+fn the_architecture_lists_every_module() {
+    let text = fs::read_to_string(project_path("ARCHITECTURE.md")).unwrap();
+    let mut listed: Vec<_> =
+        text.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
+    let folders = entries("src").into_iter().filter(|path| path.is_dir());
+    let mut folders: Vec<_> =
+        folders.map(|path| path.file_name().unwrap().to_str().unwrap().to_owned()).collect();
+    listed.sort();
+    folders.sort();
+    assert_eq!(listed, folders);
+}
+
 #[test]
 fn the_quickstart_runs_with_no_account() {
     let env = TestEnv::new();
@@ -41,7 +101,7 @@ fn the_quickstart_runs_with_no_account() {
 
 #[test]
 fn every_link_between_pages_leads_somewhere() {
-    for page in entries("docs").into_iter().chain(["README.md", "ARCHITECTURE.md"].map(project_path)) {
+    for page in pages() {
         let text = fs::read_to_string(&page).unwrap();
         let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
         for target in targets.filter(|target| !target.is_empty() && !target.contains("://")) {
@@ -53,7 +113,10 @@ fn every_link_between_pages_leads_somewhere() {
 /// The table in `ARCHITECTURE.md`.
 #[test]
 fn each_module_keeps_to_what_it_may_know() {
-    let rules: [(&str, &[&str]); 9] = [
+    let rules: [(&str, &[&str]); 12] = [
+        ("cli", &["sled::", "reqwest", "russh", "petgraph", "providers::openstack"]),
+        ("config", &["Store", "Record", "tokio"]),
+        ("stack", &["console", "indicatif", "println!"]),
         ("migrate", &["console", "println!", "reqwest", "Connection"]),
         ("forge", &["crate::state", "crate::stack"]),
         ("lang", &["crate::providers", "crate::state", "crate::plan", "tokio", "std::fs"]),

@@ -2,16 +2,10 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 
 use kplan::sandbox::Options;
-use tokio::net::TcpStream;
-use tokio::runtime::Runtime;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 
 use crate::support::*;
 
@@ -137,57 +131,24 @@ fn the_interface_is_one_that_the_catalog_has() {
     env.plan().fails().says("lists no admin endpoint of type `network`");
 }
 
-/// Serves the sandbox over TLS, and gives the origin and the certificate of its authority.
-fn behind_tls(cloud: &Cloud, runtime: &Runtime) -> (String, String) {
-    let mut authority = rcgen::CertificateParams::default();
-    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(rcgen::DnType::CommonName, "a test's authority");
-    let authority =
-        rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
-    let key = rcgen::KeyPair::generate().unwrap();
-    let own =
-        rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
-    let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
-    let config = config
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(vec![own.der().clone()], key);
-    let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
-    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-    let origin = format!("https://{}", listener.local_addr().unwrap());
-    let sandbox = url::Url::parse(&cloud.simulation().auth_url()).unwrap().socket_addrs(|| None).unwrap()[0];
-    runtime.spawn(async move {
-        while let Ok((caller, _)) = listener.accept().await {
-            let handshake = acceptor.accept(caller);
-            tokio::spawn(async move {
-                let (mut caller, mut behind) = (handshake.await?, TcpStream::connect(sandbox).await?);
-                tokio::io::copy_bidirectional(&mut caller, &mut behind).await
-            });
-        }
-    });
-    (origin, authority.pem())
-}
-
 #[test]
 fn a_private_authority_is_trusted_only_when_named() {
-    let (cloud, runtime) = (&Cloud::sandbox(), Runtime::new().unwrap());
-    let (origin, authority) = behind_tls(cloud, &runtime);
-    let auth = with(&cloud.auth(Account::Member), "auth_url", &format!("{origin}/identity"));
-    let trusting = |line: &str| {
+    let cloud = &Cloud::behind_tls();
+    let trusting = |key: &str| {
         let env = bare();
-        env.write("ca.pem", &authority);
-        env.write(
-            "clouds.yaml",
-            clouds(&auth, &format!("network_endpoint_override: {origin}/network\n    {line}")),
-        );
+        env.set_env("OS_CLOUD", "sandbox");
+        let line = |line: &str| {
+            format!("{}\n", if line.contains("cacert:") && !line.contains(key) { key } else { line })
+        };
+        env.write("clouds.yaml", cloud.clouds_yaml().lines().map(line).collect::<String>());
         env
     };
-    trusting("").plan().fails().says("certificate").says("`cacert`");
+    trusting("# nothing").plan().fails().says("certificate").says("`cacert`");
     assert_eq!(cloud.requests(), []);
-    assert_logs_in(&trusting("cacert: ca.pem"), cloud);
-    assert_logs_in(&trusting("verify: false"), cloud);
+    assert_logs_in(&trusting("    verify: false"), cloud);
+    let env = trusting("cacert");
+    assert_logs_in(&env, cloud);
+    env.run(&["plan", "-v"]).succeeds().says("/clouds/east/network/v2.0/").never_says("http://");
 }
 
 const NETWORKS: &str = r#"

@@ -27,6 +27,7 @@ fn verify_client(env: &TestEnv, authority: &Authority) {
 }
 
 #[test]
+#[ignore = "needs OpenSSL"]
 fn authorities_of_every_algorithm_issue_what_openssl_verifies() {
     let env = TestEnv::new();
     for (algorithm, described) in [
@@ -56,6 +57,7 @@ fn authorities_of_every_algorithm_issue_what_openssl_verifies() {
 }
 
 #[test]
+#[ignore = "needs OpenSSL"]
 fn a_user_s_authority_is_checked() {
     let env = TestEnv::new();
     sh(
@@ -96,6 +98,7 @@ fn a_user_s_authority_is_checked() {
 }
 
 #[test]
+#[ignore = "needs OpenSSL and OpenSSH"]
 fn a_key_is_the_same_in_all_its_forms() {
     let env = TestEnv::new();
     env.config(
@@ -150,6 +153,7 @@ const CERTIFICATE: &str = r#"
 "#;
 
 #[test]
+#[ignore = "needs OpenSSL"]
 fn a_certificate_says_what_was_asked_and_is_renewed_in_time() {
     let env = TestEnv::new();
     env.config(CERTIFICATE);

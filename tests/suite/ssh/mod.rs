@@ -5,13 +5,29 @@ mod library;
 mod logins;
 mod resources;
 
+use std::fs::Permissions;
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+
+use kplan::providers::tls::pki::{Algorithm, generate_key};
+use russh::keys::decode_secret_key;
+use russh::keys::ssh_key::LineEnding;
 
 use crate::support::*;
 
 /// Every character that a shell treats as more than text.
 const AWKWARD: &str = "it's \"$(touch ran)\" `touch ran` ${x} \\n \\ ! ~ * ; é \u{1}\u{7f}\r\n}\nEOF\n\n";
+
+/// Makes an Ed25519 key with no other program, and gives the public half.
+fn new_key(env: &TestEnv, name: &str) -> String {
+    let key = decode_secret_key(&generate_key(Algorithm::Ed25519).unwrap(), None).unwrap();
+    let public = key.public_key().to_openssh().unwrap();
+    env.write(name, key.to_openssh(LineEnding::LF).unwrap().as_str());
+    env.write(format!("{name}.pub"), &public);
+    std::fs::set_permissions(env.path(name), Permissions::from_mode(0o600)).unwrap();
+    public
+}
 
 /// Makes a key with OpenSSH's own tool, and gives the public half.
 fn keygen(env: &TestEnv, path: impl AsRef<Path>, options: &[&str]) -> String {
@@ -30,7 +46,7 @@ fn keygen(env: &TestEnv, path: impl AsRef<Path>, options: &[&str]) -> String {
 /// A folder with the key `id`, and a server that lets it in.
 fn served() -> (TestEnv, Sshd) {
     let env = TestEnv::new();
-    let sshd = Sshd::start(&keygen(&env, "id", &[]));
+    let sshd = Sshd::start(&new_key(&env, "id"));
     (env, sshd)
 }
 

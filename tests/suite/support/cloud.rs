@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use kplan::sandbox::{LoggedRequest, Options, Sandbox};
 use tokio::runtime::{Builder, Runtime};
 
+use super::front::Front;
 use super::{Api, Json, inventory};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,6 +27,7 @@ struct Inner {
     prefix: String,
     clouds_yaml: String,
     sandbox: Option<Sandbox>,
+    front: Option<Front>,
     /// By [`Account`].
     apis: [OnceLock<Api>; 3],
     runtime: Arc<Runtime>,
@@ -40,22 +42,36 @@ impl Cloud {
     pub fn sandbox_with(options: Options) -> Self {
         let runtime = runtime();
         let sandbox = runtime.block_on(Sandbox::start(options)).unwrap();
-        Self::new(sandbox.clouds_yaml(), Some(sandbox), runtime)
+        Self::new(sandbox.clouds_yaml(), Some(sandbox), None, runtime)
+    }
+
+    /// kplan goes through the front, and the test's own requests do not.
+    pub fn behind_tls() -> Self {
+        let runtime = runtime();
+        let sandbox = runtime.block_on(Sandbox::start(Options::default())).unwrap();
+        let front = Front::before(sandbox.auth_url().trim_end_matches("/identity/v3"), &runtime);
+        Self::new(sandbox.clouds_yaml(), Some(sandbox), Some(front), runtime)
     }
 
     pub fn lab() -> Self {
         let path = lab_clouds_file();
         let clouds_yaml = std::fs::read_to_string(&path)
             .unwrap_or_else(|error| panic!("cannot read {}: {error}. Run `lab/cloud up`.", path.display()));
-        Self::new(clouds_yaml, None, runtime())
+        Self::new(clouds_yaml, None, None, runtime())
     }
 
-    fn new(clouds_yaml: String, sandbox: Option<Sandbox>, runtime: Arc<Runtime>) -> Self {
+    fn new(
+        clouds_yaml: String,
+        sandbox: Option<Sandbox>,
+        front: Option<Front>,
+        runtime: Arc<Runtime>,
+    ) -> Self {
         let prefix = format!("t{:08x}", rand::random::<u32>());
         Self(Arc::new(Inner {
             prefix,
             clouds_yaml,
             sandbox,
+            front,
             apis: Default::default(),
             runtime,
             small_project: OnceLock::new(),
@@ -74,8 +90,11 @@ impl Cloud {
         format!("{}-{suffix}", self.prefix())
     }
 
-    pub fn clouds_yaml(&self) -> &str {
-        &self.0.clouds_yaml
+    /// For kplan.
+    pub fn clouds_yaml(&self) -> String {
+        let Some(front) = &self.0.front else { return self.0.clouds_yaml.clone() };
+        let trusting = format!("    cacert: {}\n    auth:\n", front.authority.path().display());
+        front.advertised(&self.0.clouds_yaml).replace("    auth:\n", &trusting)
     }
 
     /// The account's name in `clouds.yaml`.

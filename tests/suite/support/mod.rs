@@ -18,8 +18,8 @@
 //! });
 //! ```
 //!
-//! [`contract!`] makes two tests of one body: `NAME::sandbox`, and `NAME::lab`, which runs with
-//! `--ignored`. A test for one cloud is a plain `#[test]` on `Cloud::sandbox()`,
+//! [`contract!`] makes three tests of one body: `NAME::sandbox`, and with `--ignored`, `NAME::lab` and
+//! `NAME::https`, which has the sandbox behind TLS and a path prefix. A test for one cloud is a plain `#[test]` on `Cloud::sandbox()`,
 //! `Cloud::sandbox_with(options)` or `Cloud::lab()`. One that needs none uses `TestEnv::new()`.
 //!
 //! **[`TestEnv`]** is a temporary folder in which kplan runs, with an empty environment and a home
@@ -70,6 +70,7 @@
 mod api;
 mod cloud;
 mod env;
+mod front;
 mod hosts;
 mod inventory;
 mod kubectl;
@@ -104,6 +105,12 @@ macro_rules! contract {
             #[test]
             fn sandbox() {
                 check(&$crate::support::Cloud::sandbox());
+            }
+
+            #[test]
+            #[ignore = "repeats a test through TLS"]
+            fn https() {
+                check(&$crate::support::Cloud::behind_tls());
             }
 
             #[test]

@@ -58,7 +58,7 @@ impl Storage {
             Self::Swift(_) => {}
             Self::Lab(Container(lab)) => {
                 let [mut both, lab] =
-                    [cloud, lab].map(|one| serde_saphyr::from_str::<Json>(one.clouds_yaml()).unwrap());
+                    [cloud, lab].map(|one| serde_saphyr::from_str::<Json>(&one.clouds_yaml()).unwrap());
                 both["clouds"]["lab"] = lab["clouds"]["lab"].clone();
                 let path = env.home().join("both.yaml");
                 env.write(&path, serde_saphyr::to_string(&both).unwrap());
