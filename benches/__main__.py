@@ -15,7 +15,9 @@ def main(names: list[str]) -> int:
     if unknown := set(names) - set(PARTS):
         print(f"no part `{min(unknown)}`; there are: {', '.join(PARTS)}", file=sys.stderr)
         return 2
-    versions = (output(program, "--version").splitlines()[0] for program in [KPLAN, *PEERS.values()])
+    versions = (
+        output(program, "--version").splitlines()[0] for program in [KPLAN, *PEERS.values()]
+    )
     print(f"{', '.join(versions)}; {os.cpu_count()} cores\n")
     print("| Work | kplan | Compared with | Ratio |\n| --- | --- | --- | --- |")
     for name in names or PARTS:

@@ -109,7 +109,9 @@ def own_waiting(run: Run) -> float:
     for stamp, request, milliseconds in REQUEST.findall(run.log):
         end = datetime.fromisoformat(stamp).timestamp()
         # The login has no duration, and is the first thing that kplan does.
-        requests.append((end - int(milliseconds) / 1000 if milliseconds else run.began, end, request))
+        requests.append(
+            (end - int(milliseconds) / 1000 if milliseconds else run.began, end, request)
+        )
     idle, pauses, busy_until = 0.0, [0.0], run.began
     for start, end, request in sorted(requests):
         gap = max(0.0, start - busy_until)

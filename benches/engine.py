@@ -21,11 +21,15 @@ def rows(folder: Path) -> Iterator[Row]:
     text = (CASES / "scale/main.kp").read_text()
     small = apply_and_plan(KPLAN, folder, text, 1000)
     for name, program in PEERS.items():
-        theirs = apply_and_plan(program, folder, text.replace("local_value", "terraform_data"), 1000)
+        theirs = apply_and_plan(
+            program, folder, text.replace("local_value", "terraform_data"), 1000
+        )
         for work, ours, other in zip(WORKS, small, theirs, strict=True):
             ratio = f"{other.seconds / ours.seconds:.0f} times faster"
             yield f"{work}, 1,000 instances", str(ours), f"{name}: {other}", ratio
-    splat = text.replace("local_value.a[count.index].id", "element(local_value.a[*].id, count.index)")
+    splat = text.replace(
+        "local_value.a[count.index].id", "element(local_value.a[*].id, count.index)"
+    )
     for suffix, config in [("", text), (", with `a[*]` in each", splat)]:
         large = apply_and_plan(KPLAN, folder, config, 10000)
         for work, ours, base in zip(WORKS, large, small, strict=True):

@@ -39,10 +39,10 @@ fn pages() -> Vec<PathBuf> {
 
 /// An excerpt that is only part of a block, inside such a block.
 fn whole_blocks(excerpt: &str) -> String {
-    const MAGNUM: &str = "magnum_cluster\" \"x\" {\nname = \"x\"\ncluster_template_id = \"x\"";
+    let template = "cluster_template_id = \"00000000-0000-4000-8000-000000000000\"";
     let in_cluster = "\"x\" {\ncluster_id = kubeadm_cluster.main.id";
     let opening = match excerpt.split_whitespace().next().unwrap() {
-        "node_count" | "ignore_template_changes" => MAGNUM.to_owned(),
+        "node_count" | "ignore_template_changes" => format!("magnum_cluster\" \"x\" {{\nname = \"x\"\n{template}"),
         "patches" | "ignore_fields" => {
             format!("kubernetes_manifest\" {in_cluster}\nurl = \"https://example.org/a\"")
         }

@@ -45,14 +45,15 @@ fn vast_results_are_refused_before_they_are_made() {
 #[test]
 fn long_work_is_cut_off() {
     let world = World::default().with("l", Value::list(Type::Number, (0..1_000).map(Value::from)));
+    // Each reads its loop variables, since what does not is evaluated only once.
     let cases = [
-        "[for a in l : [for b in l : [for c in l : 1 if false]]]",
-        "[for a in l : [for b in l : contains(l, -1)]]",
-        r#""%{ for a in l }%{ for b in l }%{ for c in l }%{ endfor }%{ endfor }%{ endfor }""#,
-        "true ? 1 : length([for a in l : [for b in l : length(reverse(l))]])",
+        "[for a in l : [for b in l : [for c in l : 1 if a + b < 0]]]",
+        "[for a in l : [for b in l : contains(l, -1 - a - b)]]",
+        r#""%{ for a in l }%{ for b in l }%{ for c in l }%{ if a + b < 0 }%{ endif }%{ endfor }%{ endfor }%{ endfor }""#,
+        "true ? 1 : length([for a in l : [for b in l : length(concat(l, [a, b]))]])",
     ];
     for text in cases {
-        let errors = evaluate_within(&parse(text).unwrap(), &world, 100_000).unwrap_err();
+        let errors = evaluate_within(&parse(text).unwrap(), &world, 100_000).map(drop).expect_err(text);
         assert!(told(&errors).contains("million steps"), "{text}\n{errors}");
     }
 }
