@@ -18,8 +18,8 @@ pub struct Place {
 pub enum Role {
     /// It always leads a unit, in the cluster that its `cluster_id` names. The function is given both.
     Node(fn(&Value, &Value) -> Standing),
-    /// What a node runs on.
-    Machine,
+    /// What a node runs on. The function says whether it is meant to be switched off.
+    Machine(fn(&Value) -> bool),
     /// It sends traffic to the unit: the first to leave service, and the last to be seen healthy.
     Front,
     Fitting,
@@ -49,7 +49,11 @@ impl Schema {
     }
 
     pub fn is_machine(&self) -> bool {
-        matches!(self.role(), Some(Role::Machine))
+        matches!(self.role(), Some(Role::Machine(_)))
+    }
+
+    pub fn is_switched_off(&self, value: &Value) -> bool {
+        matches!(self.role(), Some(Role::Machine(is_off)) if is_off(value))
     }
 
     pub fn is_front(&self) -> bool {

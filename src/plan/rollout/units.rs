@@ -102,10 +102,7 @@ impl Facts<'_> {
             }
             // A server that is switched off has no health to wait for.
             let stays_off = |&at: &usize| {
-                changes[at]
-                    .after
-                    .as_ref()
-                    .is_some_and(|after| after.field("power_state").as_str() == Some("shutoff"))
+                changes[at].after.as_ref().is_some_and(|after| changes[at].schema.is_switched_off(after))
             };
             if member.incumbent.iter().any(stays_off) {
                 unit.awaited = false;

@@ -102,7 +102,10 @@ pub fn schema() -> Schema {
         ..importable("openstack_server", docs, attributes)
     }
     .refined_by(refine)
-    .in_unit(Role::Machine, &["network.port_id", "boot_volume.volume_id", "data_volume.volume_id"])
+    .in_unit(
+        Role::Machine(|server| server.field("power_state").as_str() == Some("shutoff")),
+        &["network.port_id", "boot_volume.volume_id", "data_volume.volume_id"],
+    )
 }
 
 fn fixed(name: &'static str, docs: &'static str) -> Attribute {
