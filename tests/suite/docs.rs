@@ -42,7 +42,9 @@ fn whole_blocks(excerpt: &str) -> String {
     let template = "cluster_template_id = \"00000000-0000-4000-8000-000000000000\"";
     let in_cluster = "\"x\" {\ncluster_id = kubeadm_cluster.main.id";
     let opening = match excerpt.split_whitespace().next().unwrap() {
-        "node_count" | "ignore_template_changes" => format!("magnum_cluster\" \"x\" {{\nname = \"x\"\n{template}"),
+        "node_count" | "ignore_template_changes" => {
+            format!("magnum_cluster\" \"x\" {{\nname = \"x\"\n{template}")
+        }
         "patches" | "ignore_fields" => {
             format!("kubernetes_manifest\" {in_cluster}\nurl = \"https://example.org/a\"")
         }

@@ -10,6 +10,7 @@ use super::node::Node;
 use super::registration::{self, condition, items, unready};
 use super::{certificates, etcd};
 use crate::providers::kubernetes::{Client, segment};
+use crate::providers::ssh::{self, Patience};
 use crate::providers::{Environment, Operation, Result};
 
 /// An annotation of the static pods, which is new at each restart.
@@ -37,24 +38,39 @@ async fn ailment(
     if registration::is_silent(live) {
         return Ok(Some("its kubelet has stopped reporting".into()));
     }
-    if node.is_control_plane() {
-        if cluster.external_etcd.is_none() && !etcd::is_healthy(environment, cluster, node).await {
-            return Ok(Some("its etcd does not answer, or has no leader".into()));
-        }
-        if let Err(error) = api::reach_through(environment, cluster, node).await {
-            return Ok(Some(format!("its API server is not ready: {error}")));
-        }
-        if wanted != Wanted::Ready
-            && let Some(why) = static_pod_ailment(client, node, wanted).await?
-        {
-            return Ok(Some(why));
-        }
+    if node.is_control_plane()
+        && let Some(why) = control_plane_ailment(environment, cluster, client, node, wanted).await?
+    {
+        return Ok(Some(why));
     }
     let version = live["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap_or_default();
     if matches!(wanted, Wanted::Restarted(_)) && version.trim_start_matches('v') != node.version {
         return Ok(Some(format!("its kubelet is still {version}")));
     }
     Ok(unready(live).filter(|_| node.wait_for_ready).map(|why| format!("it is not Ready: {why}")))
+}
+
+async fn control_plane_ailment(
+    environment: &Environment,
+    cluster: &Cluster,
+    client: &Client,
+    node: &Node,
+    wanted: Wanted<'_>,
+) -> Result<Option<String>> {
+    if let Err(error) = ssh::host_of(environment, &node.object, Patience::Brief).await {
+        // The pods' probes lag. That will do to end an update, but not to take another node down.
+        return match wanted {
+            Wanted::Ready => static_pod_ailment(client, node, wanted).await,
+            _ => Ok(Some(format!("its etcd and API server cannot be asked without SSH: {error}"))),
+        };
+    }
+    if cluster.external_etcd.is_none() && !etcd::is_healthy(environment, cluster, node).await {
+        return Ok(Some("its etcd does not answer, or has no leader".into()));
+    }
+    if let Err(error) = api::reach_through(environment, cluster, node).await {
+        return Ok(Some(format!("its API server is not ready: {error}")));
+    }
+    if wanted == Wanted::Ready { Ok(None) } else { static_pod_ailment(client, node, wanted).await }
 }
 
 async fn static_pod_ailment(client: &Client, node: &Node, wanted: Wanted<'_>) -> Result<Option<String>> {
