@@ -66,9 +66,11 @@ pub fn finish(cloud: &mut Cloud, id: &str, transition: Transition) {
         Transition::Stop => json!({"vm_state": "stopped"}),
         Transition::Start | Transition::Reboot => json!({"vm_state": "active"}),
         Transition::Rebuild => Value::Null,
-        Transition::Resize => json!({
-            "vm_state": "resized", "flavor": server["next_flavor"], "before_resize": server.pick(&["vm_state", "flavor"]),
-        }),
+        Transition::Resize => {
+            let before = server.pick(&["vm_state", "flavor", "host", "availability_zone"]);
+            json!({"vm_state": "resized", "flavor": server["next_flavor"], "before_resize": before})
+                .with(&placement_after_resize(&server))
+        }
         Transition::ConfirmResize => server["before_resize"].pick(&["vm_state"]),
         Transition::RevertResize => server["before_resize"].clone(),
     };
@@ -81,7 +83,8 @@ fn build(cloud: &mut Cloud, server: &Value) -> Result<Value> {
     if server["metadata"]["lab_fail"] == "create" {
         refuse!(500, "{aborted} the metadata key lab_fail asks for it");
     }
-    let placement = json!({"host": host, "availability_zone": zone});
+    let placement =
+        json!({"host": host, "availability_zone": zone, "asked_zone": server["availability_zone"]});
     let placed = server.clone().with(&placement);
     if server.items("networks").iter().any(|wanted| interfaces::plug(cloud, &placed, wanted).is_err()) {
         refuse!(500, "{aborted} Failed to allocate the network(s), not rescheduling.");
@@ -90,6 +93,15 @@ fn build(cloud: &mut Cloud, server: &Value) -> Result<Value> {
         refuse!(500, "{aborted} {}", fault.message);
     }
     Ok(placement.with(&json!({"vm_state": "active", "launched_at": cloud.time(".000000")})))
+}
+
+/// Nova schedules it anew, in any zone unless one was asked for. Members of a group stay where they are.
+fn placement_after_resize(server: &Value) -> Value {
+    let fits = |(host, zone): &(&str, &str)| {
+        server["host"] != *host && server.given("asked_zone").is_none_or(|asked| asked == *zone)
+    };
+    let place = HOSTS.into_iter().rfind(fits).filter(|_| server.given("group_id").is_none());
+    place.map_or(Value::Null, |(host, zone)| json!({"host": host, "availability_zone": zone}))
 }
 
 fn choose_host(cloud: &Cloud, server: &Value) -> Result<(&'static str, &'static str)> {

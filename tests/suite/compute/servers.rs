@@ -108,6 +108,19 @@ contract!(it_is_changed_in_place_repaired_and_imported, |cloud| {
     cloud.assert_empty();
 });
 
+#[test]
+fn a_resize_may_move_a_server_whose_zone_is_left_open() {
+    let cloud = Cloud::sandbox();
+    let env = based(&cloud);
+    env.config(server_block("vm", "") + r#"output "zone" { value = openstack_server.vm.availability_zone }"#);
+    env.apply();
+    let before = env.output("zone");
+    env.edit("main.kp", "m1.small", "m1.large");
+    env.apply().says("1 updated");
+    assert_ne!(env.output("zone"), before);
+    assert_eq!(env.output("zone"), one(&cloud, "servers", "vm")["OS-EXT-AZ:availability_zone"]);
+}
+
 contract!(one_in_error_is_recorded_and_replaced_under_a_fresh_name, |cloud| {
     let env = based(cloud);
     env.config(server_block("vm", r#"metadata = { lab_fail = "create" }"#));

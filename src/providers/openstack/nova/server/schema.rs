@@ -224,9 +224,15 @@ fn adjust(draft: &mut Draft<'_>) {
     if changes(draft, "name_prefix") && !config.field("name_prefix").is_null() {
         draft.replace.push("name_prefix".into());
     }
-    if changes(draft, "flavor_name") || changes(draft, "flavor_id") {
+    let is_resized = changes(draft, "flavor_name") || changes(draft, "flavor_id");
+    if is_resized {
         recompute(draft, "flavor_name");
         recompute(draft, "flavor_id");
+    }
+    // Nova schedules it anew, and keeps only a zone that was asked for.
+    let state = prior.field("power_state").as_str();
+    if is_resized || matches!(state, Some("resize" | "shelved" | "shelved_offloaded")) {
+        recompute(draft, "availability_zone");
     }
     if changes(draft, "power_state") && config.field("power_state").as_str() != Some("active") {
         draft.disruption = draft.disruption.max(Disruption::Reboot);
