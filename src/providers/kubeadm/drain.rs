@@ -34,10 +34,10 @@ pub async fn drain(client: &Client, name: &str, operation: &Operation) -> Result
         return Ok(());
     }
     loop {
-        // Only a kubelet that reports can say that its pods have ended.
-        let alive = insist(operation, || client.get(&node))
-            .await?
-            .is_some_and(|live| !registration::is_silent(&live));
+        // The pods of a dead node serve no one and never end, and their budget may never let them go.
+        if insist(operation, || client.get(&node)).await?.is_none_or(|live| registration::is_silent(&live)) {
+            return Ok(());
+        }
         let list = insist(operation, || client.get(&query)).await?.unwrap_or_default();
         let mut obstacles = Vec::new();
         for pod in items(&list, "/items").iter().filter(|pod| must_move(pod)) {
@@ -51,8 +51,7 @@ pub async fn drain(client: &Client, name: &str, operation: &Operation) -> Result
                 Some(why) => {
                     obstacles.insert(0, format!("the eviction of the pod {namespace}/{name} ({why})"))
                 }
-                None if alive => obstacles.push(format!("the pod {namespace}/{name} to end")),
-                None => {}
+                None => obstacles.push(format!("the pod {namespace}/{name} to end")),
             }
         }
         let Some(obstacle) = obstacles.first() else { return Ok(()) };

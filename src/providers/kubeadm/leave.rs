@@ -63,7 +63,6 @@ pub async fn delete(environment: &Environment, prior: &Object, operation: &Opera
         Err(error) if alive && !server.is_some_and(|server| server.doomed) => return Err(unreachable(error)),
         machine => machine.ok(),
     };
-    // The pods of a dead node serve no one, though a budget may still count them.
     if alive {
         drain::drain(&client, &node.name, operation).await?;
     }
