@@ -140,11 +140,31 @@ async fn upgrade(
         if !ways.iter().any(|other| other.id != node.id && other.version == node.version) {
             action = format!("apply --yes v{}", node.version);
         }
+        if ways.len() > 1 && cluster.external_etcd.is_none() {
+            shed_clients(environment, cluster, machine, node, operation).await?;
+        }
     }
     operation.note(Attributes::from_iter([(CHANGING.into(), node.version.as_str().into())])).await?;
     // The files are in the forms that the old version reads, since kubeadm may roll back to it.
     let inputs = |inputs: Inputs, _: &mut Files| inputs.var("action", action);
     machine.configured_step("run `kubeadm upgrade`", "upgrade", (cluster, prior), inputs).await
+}
+
+/// kubeadm restarts etcd under a running API server, which then stalls for up to a minute. A kubelet keeps its
+/// connection, even to a member that has left the balancer, so its node and all its pods would turn not Ready.
+async fn shed_clients(
+    environment: &Environment,
+    cluster: &Cluster,
+    machine: &Machine<'_>,
+    node: &Node,
+    operation: &Operation,
+) -> Result<()> {
+    // After an upgrade that was cut short, it may be down until kubeadm has run again.
+    if api::reach_through(environment, cluster, node).await.is_ok() {
+        machine.step("restart its API server", "restart_api", &Inputs::default()).await?;
+        api::insist(operation, || api::reach_through(environment, cluster, node)).await?;
+    }
+    Ok(())
 }
 
 /// The kubelet restarts a static pod only when its manifest changes.

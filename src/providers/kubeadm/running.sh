@@ -14,6 +14,18 @@ install_kubeadm() {
   fi
 }
 
+# The kubelet starts it again. Left to itself, it would wait a minute for its watches to end.
+restart_api() {
+  local pid waited
+  pid=$(pidof -s kube-apiserver) || return 0
+  kill "$pid" || return 0
+  for ((waited = 0; waited < 5; waited++)); do
+    sleep 1
+    [[ -e /proc/$pid ]] || return 0
+  done
+  kill -KILL "$pid" || true
+}
+
 upgrade() {
   write_settings
   # The mark has set_up restart the kubelet.

@@ -135,7 +135,9 @@ pub fn accepted((status, body): (u16, Json)) -> Result<Json> {
     if (200..300).contains(&status) {
         return Ok(body);
     }
-    let page = || body.as_str().unwrap_or_default().trim().chars().take(LONGEST_QUOTE).collect();
+    // A health page lists dozens of checks that have passed.
+    let lines = body.as_str().unwrap_or_default().trim().lines().filter(|line| !line.starts_with("[+]"));
+    let page = || Vec::from_iter(lines).join("; ").chars().take(LONGEST_QUOTE).collect();
     let message = body["message"].as_str().map_or_else(page, str::to_owned);
     let error = Error::new(format!("the Kubernetes API answered {status}: {message}"));
     Err(Error { refused: (400..500).contains(&status), ..error })
@@ -156,6 +158,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_health_page_is_cut_to_what_has_failed() {
+        let page = json!("[+]ping ok\n[-]etcd failed: reason withheld\n[+]log ok\nreadyz check failed\n");
+        let error = accepted((500, page)).unwrap_err().to_string();
+        assert!(error.ends_with("500: [-]etcd failed: reason withheld; readyz check failed"), "{error}");
+    }
 
     #[test]
     fn a_segment_cannot_leave_its_place() {

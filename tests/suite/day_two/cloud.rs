@@ -46,7 +46,11 @@ impl<'a> Live<'a> {
         let client =
             Client::start(&self.env.read("kubeconfig"), self.env.output("web")["address"].as_str().unwrap());
         change();
-        client.finish()
+        let complaints = client.finish();
+        if !complaints.is_empty() {
+            eprintln!("{}", self.kubectl.run("get events --all-namespaces --sort-by=.lastTimestamp"));
+        }
+        complaints
     }
 
     fn node(&self, key: &str, field: &str) -> String {
@@ -165,7 +169,8 @@ fn a_kill_a_lost_control_plane_and_the_loss_of_all_are_overcome() {
     eventually("the workers to report", || live.kubectl.nodes().iter().all(|node| node.ends_with("True")));
     live.assert_whole("1.33.4", 3);
     live.kubectl.run("get configmap later").exits(1).says("NotFound");
-    live.kubectl.run("rollout status --timeout 300s deployment/web").succeeds();
+    let rollout = live.kubectl.run("rollout status --timeout 120s deployment/web");
+    assert_eq!(rollout.status, Some(0), "{rollout}{}", live.kubectl.run("describe pods"));
     assert_eq!(complaints, [""; 0]);
     env.destroy();
     assert!(cloud.objects().iter().all(|object| object.contains("image")), "{:?}", cloud.objects());
