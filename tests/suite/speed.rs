@@ -41,6 +41,29 @@ fn ports(count: usize) -> String {
     )
 }
 
+fn rules(count: usize) -> String {
+    format!(
+        r#"
+        resource "openstack_security_group" "g" {{ name = "@prefix@-g" }}
+        resource "openstack_security_group_rule" "r" {{
+          count             = {count}
+          security_group_id = openstack_security_group.g.id
+          protocol          = "tcp"
+          port_range_min    = 8000 + count.index
+          port_range_max    = 8000 + count.index
+        }}
+        output "group" {{ value = openstack_security_group.g.id }}
+        "#
+    )
+}
+
+fn ingress_rules(cloud: &Cloud, env: &TestEnv) -> usize {
+    let group = env.output("group");
+    let path =
+        format!("security-group-rules?direction=ingress&security_group_id={}", group.as_str().unwrap());
+    cloud.api().get("network", &path)["security_group_rules"].as_array().unwrap().len()
+}
+
 #[test]
 fn the_requests_of_an_empty_plan_do_not_grow_with_the_stack() {
     let requests = [2, 200].map(|workers| {
@@ -61,7 +84,6 @@ fn twelve_workers_take_half_of_terraforms_204_requests() {
     let env = infra(&cloud, 12);
     let requests = requests_of(&cloud, || _ = env.try_apply().succeeds());
     assert!(requests.len() <= 102, "{requests:#?}");
-    assert!(count(&requests, "POST", "/ports") <= 6, "{requests:#?}");
 }
 
 #[test]
@@ -82,30 +104,39 @@ fn a_refresh_reads_no_more_for_other_peoples_objects() {
 
 contract!(one_bad_item_of_a_bulk_create_fails_alone, |cloud| {
     let env = TestEnv::on(cloud);
-    let config = |count| ports(count) + r#"output "subnet" { value = openstack_subnet.a }"#;
-    env.config(config(0));
+    env.config(rules(0));
     env.apply();
-    let subnet = env.output("subnet");
-    let addresses = json!([{"subnet_id": subnet["id"], "ip_address": "198.18.65.2"}]);
-    let taken =
-        json!({"name": cloud.name("taken"), "network_id": subnet["network_id"], "fixed_ips": addresses});
-    let fixed = "subnet_id = openstack_subnet.a.id\nip_address = \"198.18.65.${count.index}\"\n}";
-    env.config(
-        config(5).replace("fixed_ip { subnet_id = openstack_subnet.a.id }", &format!("fixed_ip {{\n{fixed}")),
-    );
+    env.config(rules(5));
     env.run(&["plan", "--out", "saved"]).succeeds();
-    let taken = cloud.api().post("network", "ports", json!({ "port": taken }))["port"]["id"].take();
+    let taken = json!({"security_group_rule": {
+        "security_group_id": env.output("group"), "direction": "ingress", "protocol": "tcp",
+        "port_range_min": 8002, "port_range_max": 8002,
+    }});
+    let taken =
+        cloud.api().post("network", "security-group-rules", taken)["security_group_rule"]["id"].take();
     env.run(&["apply", "saved"])
         .fails()
-        .says("cannot create openstack_port.p[2]")
+        .says("cannot create openstack_security_group_rule.r[2]")
         .says("4 created")
         .says("1 failed");
-    cloud.api().delete("network", &format!("ports/{}", taken.as_str().unwrap()));
+    cloud.api().delete("network", &format!("security-group-rules/{}", taken.as_str().unwrap()));
     env.apply().says("1 created");
-    assert_eq!(cloud.objects().iter().filter(|line| line.starts_with("ports")).count(), 5);
+    assert_eq!(ingress_rules(cloud, &env), 5);
     env.destroy();
     cloud.assert_empty();
 });
+
+#[test]
+fn rules_share_a_request_and_ports_do_not() {
+    let cloud = Cloud::sandbox();
+    let env = TestEnv::on(&cloud);
+    env.config(rules(5) + &ports(5));
+    env.apply();
+    assert_eq!(
+        ["/security-group-rules", "/ports"].map(|path| count(&cloud.requests(), "POST", path)),
+        [1, 5]
+    );
+}
 
 #[test]
 fn a_bulk_create_of_unknown_fate_leaves_no_twin() {
@@ -113,10 +144,10 @@ fn a_bulk_create_of_unknown_fate_leaves_no_twin() {
         let cloud = Cloud::sandbox();
         let env = TestEnv::on(&cloud);
         let proxy = Proxy::before(&env);
-        env.config(ports(5));
-        proxy.once(fault, |asked| asked.is("POST", "/ports"));
+        env.config(rules(5));
+        proxy.once(fault, |asked| asked.is("POST", "/security-group-rules"));
         env.apply();
-        assert_eq!(cloud.objects().iter().filter(|line| line.starts_with("ports")).count(), 5, "{fault:?}");
+        assert_eq!(ingress_rules(&cloud, &env), 5, "{fault:?}");
     }
 }
 

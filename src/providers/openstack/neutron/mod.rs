@@ -57,8 +57,9 @@ pub fn subnets() -> Collection {
     collection("subnets", "subnet", "subnet")
 }
 
+/// Never in bulk: Neutron 21 then drops address pairs, and if one port fails, the others' addresses stay taken for good.
 pub fn ports() -> Collection {
-    Collection { bulk_by: Some("network_id"), ..collection("ports", "port", "port") }
+    collection("ports", "port", "port")
 }
 
 pub fn routers() -> Collection {
