@@ -183,7 +183,7 @@ resource "openstack_networking_router_v2" "r" { name = data.external.e.result.na
 fn modules_from_elsewhere_values_and_other_files_come_along() {
     let env = TestEnv::new();
     let calls =
-        "module \"a\" { source = \"../shared\" }\nmodule \"b\" {\nsource = \"x/y/z\"\nversion = \"1\"\n}\n";
+        "module \"a\" { source = \"../common\" }\nmodule \"b\" {\nsource = \"x/y/z\"\nversion = \"1\"\n}\n";
     let rest = "variable \"v\" {}\nvariable \"w\" {}\noutput \"all\" { value = [module.a.text, module.b.text, var.v, var.w] }\n";
     write_old(&env, "main.tf", format!("{calls}{rest}"));
     write_old(
@@ -191,7 +191,7 @@ fn modules_from_elsewhere_values_and_other_files_come_along() {
         ".terraform/modules/modules.json",
         json!({"Modules": [{"Key": "b", "Dir": ".terraform/modules/b"}]}).to_string(),
     );
-    for (folder, text) in [("../shared", "A"), (".terraform/modules/b", "B")] {
+    for (folder, text) in [("../common", "A"), (".terraform/modules/b", "B")] {
         write_old(
             &env,
             &format!("{folder}/main.tf"),
