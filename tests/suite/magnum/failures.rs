@@ -120,3 +120,22 @@ fn a_creation_that_times_out_is_waited_for_and_not_replaced() {
     env.apply();
     assert_eq!(size(cloud, &env.output_str("cluster"), "default-worker"), json!([0, 1, 3]));
 }
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_change_that_magnum_loses_track_of_is_asked_for_again() {
+    let cloud = &Cloud::lab();
+    let env = TestEnv::on(cloud);
+    env.config(with_cluster("labels = { lab_fail = \"follow\" }\nnode_count = 1\nmax_node_count = 2"));
+    let extra =
+        "resource \"magnum_node_group\" \"g\" {\n  name = \"g\"\n  cluster_id = magnum_cluster.c.id\n}\n";
+    env.write("group.kp", extra);
+    env.apply().says("the node group is in UPDATE_IN_PROGRESS");
+    let id = env.output_str("cluster");
+    assert_eq!(size(cloud, &id, "default-worker"), json!([0, 1, 2]));
+
+    env.write("group.kp", "");
+    env.apply().says("the node group is in DELETE_IN_PROGRESS");
+    assert!(!cloud.api().exists(MAGNUM, &format!("clusters/{id}/nodegroups/g")));
+    env.destroy();
+}

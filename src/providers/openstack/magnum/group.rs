@@ -1,6 +1,7 @@
 //! What can be done to a node group, be it a cluster's default workers or one of its own.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value as Json, json};
 
@@ -11,6 +12,9 @@ use crate::providers::{Attributes, Error, Object, Operation, Result};
 
 pub const DEFAULT_WORKER: &str = "default-worker";
 pub const DEFAULT_GROUPS: [&str; 2] = ["default-master", DEFAULT_WORKER];
+/// A resize shows in the group before it shows in the cluster, by as long as the driver takes to start it.
+const UNFOLLOWED_PATIENCE: Duration = Duration::from_secs(60);
+const UNFOLLOWED_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
 struct Bounds {
@@ -65,9 +69,41 @@ impl<'a> Group<'a> {
         self.completed().await
     }
 
+    /// Magnum follows a group only while its cluster is in progress, and its poll can end the cluster's
+    /// operation just before the group's begins. That would last for ever, unless it is asked for again.
+    async fn followed<T>(&self, wait: impl Future<Output = Result<T>>) -> Result<T> {
+        let watchdog = async {
+            let mut last_followed = Instant::now();
+            loop {
+                tokio::time::sleep(UNFOLLOWED_PAUSE).await;
+                let unfollowed = !status::is_busy(&self.cluster.look().await?.unwrap_or_default());
+                let group = self.own.look().await?.unwrap_or_default();
+                let again = match group.string("status") {
+                    _ if unfollowed && last_followed.elapsed() < UNFOLLOWED_PATIENCE => continue,
+                    "UPDATE_IN_PROGRESS" if unfollowed => Some(self.resizing(group.count("node_count"), &[])),
+                    "DELETE_IN_PROGRESS" if unfollowed => Some(self.own.deletion()),
+                    _ => None,
+                };
+                if let Some(request) = again {
+                    request.optional().await?;
+                }
+                last_followed = Instant::now();
+            }
+        };
+        tokio::select! {
+            result = wait => result,
+            failure = watchdog => failure,
+        }
+    }
+
+    pub async fn delete(&self) -> Result<()> {
+        self.followed(self.own.delete()).await?;
+        self.cluster.catch_up().await
+    }
+
     /// The group once its operation has succeeded and its cluster knows.
     pub async fn completed(&self) -> Result<Json> {
-        let group = self.own.at_rest().await?;
+        let group = self.followed(self.own.at_rest()).await?;
         self.cluster.catch_up().await?;
         if has_failed(&group) {
             return Err(Error { refused: true, ..Error::new(describe(&group, &self.cluster.read().await?)) });
@@ -96,8 +132,12 @@ impl<'a> Group<'a> {
 
     /// Also Magnum's way out of `UPDATE_FAILED`, even with the count unchanged.
     pub async fn resize(&self, count: u64, leaving: &[&str]) -> Result<Json> {
+        self.change(self.resizing(count, leaving), |now| now["node_count"] == count).await
+    }
+
+    fn resizing(&self, count: u64, leaving: &[&str]) -> Request<'a> {
         let body = json!({"nodegroup": self.own.id, "node_count": count, "nodes_to_remove": leaving});
-        self.change(self.action("resize", &body).repeatable(true), |now| now["node_count"] == count).await
+        self.action("resize", &body).repeatable(true)
     }
 
     /// Gives the group its planned size and bounds, and tries again what has failed. With

@@ -253,9 +253,7 @@ impl Resource for NodeGroup {
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
         let _turn = cx.lock(prior.string(CLUSTER)).await;
-        let group = Group::new(&cx, prior.string(CLUSTER), prior.id(), operation);
-        group.own.delete().await?;
-        group.cluster.catch_up().await
+        Group::new(&cx, prior.string(CLUSTER), prior.id(), operation).delete().await
     }
 
     async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {

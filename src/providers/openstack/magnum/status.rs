@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 use serde_json::Value as Json;
 
-use crate::providers::openstack::api::{Backoff, Cloud, Collection, Lookup};
+use crate::providers::openstack::api::{Backoff, Cloud, Collection, Lookup, Request};
 use crate::providers::{Attribute, Attributes, Error, Object, Operation, Result};
 
 /// How long a request may sit in Magnum's queue. One that is dropped there leaves no trace.
@@ -70,6 +70,10 @@ impl Watch<'_> {
         self.cloud.require(&self.collection, self.id).await
     }
 
+    pub async fn look(&self) -> Result<Option<Json>> {
+        self.cloud.read(&self.collection, self.id).await
+    }
+
     /// Waits for a sign that a request has left the queue. The object may not exist.
     pub async fn taken_up(&self, sign: impl Fn(Option<&Json>) -> bool) -> Result<()> {
         self.operation.waiting_for("Magnum to take up the request");
@@ -130,10 +134,14 @@ impl Watch<'_> {
         }
     }
 
+    pub fn deletion(&self) -> Request<'_> {
+        self.cloud.delete(self.collection.service, self.collection.member(self.id))
+    }
+
     pub async fn delete(&self) -> Result<()> {
-        let Some(before) = self.cloud.read(&self.collection, self.id).await? else { return Ok(()) };
+        let Some(before) = self.look().await? else { return Ok(()) };
         if before["status"] != "DELETE_IN_PROGRESS" {
-            self.cloud.delete(self.collection.service, self.collection.member(self.id)).optional().await?;
+            self.deletion().optional().await?;
             let is_going = |now: &Json| *now != before && now.string("status").starts_with("DELETE_");
             self.taken_up(|document| document.is_none_or(is_going)).await?;
         }
