@@ -69,6 +69,15 @@ resource "openstack_volume_attachment" "a" {
 }
 
 #[test]
+fn a_server_that_is_found_before_it_is_scheduled_takes_any_zone() {
+    let cloud = Cloud::sandbox_with(Options { build_time: Duration::from_secs(4), ..Options::default() });
+    let env = based(&cloud);
+    env.config(server_block("vm", ""));
+    kill_after(&cloud, &env, "servers");
+    env.apply().says("\"build\" -> \"active\"").says("known after apply: availability_zone");
+}
+
+#[test]
 fn an_interrupted_resize_is_confirmed() {
     let cloud = slow_sandbox();
     let env = based(&cloud);

@@ -229,9 +229,9 @@ fn adjust(draft: &mut Draft<'_>) {
         recompute(draft, "flavor_name");
         recompute(draft, "flavor_id");
     }
-    // Nova schedules it anew, and keeps only a zone that was asked for.
+    // Nova has yet to schedule it, or does so anew and keeps only a zone that was asked for.
     let state = prior.field("power_state").as_str();
-    if is_resized || matches!(state, Some("resize" | "shelved" | "shelved_offloaded")) {
+    if is_resized || matches!(state, Some("build" | "resize" | "shelved" | "shelved_offloaded")) {
         recompute(draft, "availability_zone");
     }
     if changes(draft, "power_state") && config.field("power_state").as_str() != Some("active") {
