@@ -141,3 +141,16 @@ fn a_volume_type_keeps_the_spelling_of_the_config() {
     env.apply();
     assert_eq!(one(&cloud, "volumes", "v")["volume_type"], "ssd");
 }
+
+#[test]
+fn a_volume_grows_while_its_attachment_is_replaced() {
+    let build_time = std::time::Duration::from_millis(300);
+    let cloud = Cloud::sandbox_with(kplan::sandbox::Options { build_time, ..Default::default() });
+    let env = based(&cloud);
+    env.config(server_block("vm", "") + VOLUME + ATTACHMENT);
+    env.apply();
+    env.edit("main.kp", "= 1\n", "= 3\n");
+    env.apply_with(&["--replace=openstack_volume_attachment.a"]).says("1 updated, 1 replaced");
+    let volume = one(&cloud, "volumes", "v");
+    assert_eq!((&volume["size"], text(holder(&volume))), (&json!(3), &*id(&cloud, "servers", "vm")));
+}

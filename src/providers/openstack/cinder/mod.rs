@@ -5,6 +5,7 @@ mod volume;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value as Json, json};
+use tokio::sync::OwnedMutexGuard;
 
 use super::api::{Batching, Cloud, Collection, Lookup, Marking, Phases, Service};
 use super::checks::{Quota, Usage, unknown_name};
@@ -54,10 +55,16 @@ pub async fn wait_at_rest(cloud: &Cloud, id: &str) -> Result<Json> {
     cloud.wait_until(&volumes(), id, is_at_rest).await
 }
 
+/// Cinder refuses to attach, detach or grow a volume while it does another of these.
+pub async fn take_turn(cloud: &Cloud, id: &str) -> OwnedMutexGuard<()> {
+    cloud.lock(&volumes().member(id)).await
+}
+
 /// Does nothing to a volume that is large enough already.
 pub async fn grow(cloud: &Cloud, id: &str, size: u64, operation: &Operation) -> Result<()> {
     let collection = volumes();
     operation.waiting_for(format!("the volume to grow to {size} GiB"));
+    let _turn = take_turn(cloud, id).await;
     if wait_at_rest(cloud, id).await?.count("size") >= size {
         return Ok(());
     }

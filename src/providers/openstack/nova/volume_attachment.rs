@@ -95,6 +95,7 @@ impl Resource for VolumeAttachment {
             })
         };
         operation.waiting_for("the volume to be detached");
+        let _turn = cinder::take_turn(&cx, volume).await;
         at_rest().await?;
         let effect =
             || async { Ok(cx.read(&volumes, volume).await?.filter(|found| found["status"] != "in-use")) };
@@ -131,6 +132,7 @@ pub fn claim(volume_id: &Value, path: Path) -> Option<Claim> {
 pub async fn attach(cloud: &Cloud, server: &str, volume: &str, operation: &Operation) -> Result<Json> {
     let collection = attachments(server);
     operation.waiting_for("the volume to be attached");
+    let _turn = cinder::take_turn(cloud, volume).await;
     if let Some(attachment) = cinder::attachment(&cinder::wait_at_rest(cloud, volume).await?, server) {
         return Ok(attachment.clone());
     }
