@@ -86,6 +86,32 @@ fn only_a_404_of_a_healthy_service_means_that_an_object_is_gone() {
 }
 
 #[test]
+fn a_list_starts_again_when_the_marker_of_its_next_page_is_gone() {
+    let (_cloud, env, proxy) = scene();
+    env.config(NETWORKS);
+    env.apply();
+    let mut refusal = Some(Fault::Refuse(400));
+    proxy.set(move |asked| {
+        refusal.take_if(|_| asked.url.as_str().contains("marker=")).or(Some(Fault::ShrinkPage))
+    });
+    env.plan().has_no_changes();
+    assert!(proxy.take_log().iter().any(|line| line.ends_with("Refuse(400)")));
+}
+
+#[test]
+fn tokens_that_expire_before_any_answer_are_replaced() {
+    let (_cloud, env, proxy) = scene();
+    env.config(NETWORKS);
+    env.apply();
+    let mut refusals = 0..3;
+    proxy.set(move |asked| {
+        (asked.is("GET", "networks") && refusals.next().is_some()).then_some(Fault::Refuse(401))
+    });
+    env.plan().has_no_changes();
+    assert_eq!(proxy.take_log().iter().filter(|line| line.ends_with("Refuse(401)")).count(), 3);
+}
+
+#[test]
 fn a_filter_that_is_ignored_makes_nothing_ours() {
     let (cloud, env, proxy) = scene();
     let description = "[kplan:0123456789abcdef:0123456789abcdef]";

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use serde_json::{Value as Json, json};
 use url::form_urlencoded;
 
-use super::{Cloud, Lookup, Mark, Marking, Service};
+use super::{Cloud, Failure, Lookup, Mark, Marking, Service};
 use crate::providers::{Attributes, Error, Result};
 
 #[derive(Clone, Debug)]
@@ -117,6 +117,8 @@ pub fn escape(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }
 
+const MOST_RESTARTS: usize = 10;
+
 impl Cloud {
     /// Every page of a list. A service may ignore a filter, so check what comes back.
     pub fn list<'a>(
@@ -127,8 +129,21 @@ impl Cloud {
         Box::pin(async move {
             let mut query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
             let (mut documents, mut asked) = (Vec::new(), HashSet::new());
+            let (first, mut restarts) = (query.clone(), 0);
             while asked.insert(query.clone()) {
-                let (items, next) = self.page(collection, &query).await?;
+                let (items, next) = match self.page(collection, &query).await {
+                    // A page follows an object, which may have been deleted since it was listed.
+                    Err(failure)
+                        if (failure.is(400) || failure.is(404))
+                            && query != first
+                            && restarts < MOST_RESTARTS =>
+                    {
+                        (query, documents, asked, restarts) =
+                            (first.clone(), Vec::new(), HashSet::new(), restarts + 1);
+                        continue;
+                    }
+                    page => page?,
+                };
                 let more = next.filter(|_| !items.is_empty());
                 documents.extend(items);
                 let Some(next) = more else { return Ok(documents) };
@@ -147,14 +162,14 @@ impl Cloud {
         &self,
         collection: &Collection,
         query: &str,
-    ) -> Result<(Vec<Json>, Option<String>)> {
+    ) -> std::result::Result<(Vec<Json>, Option<String>), Failure> {
         let separator = if query.is_empty() { "" } else { "?" };
         let path = format!("{}{}{separator}{query}", collection.path, collection.detail);
         let mut page = self.get(collection.service, path).send().await?;
         let next = next_query(&page, collection.many);
         match page.get_mut(collection.many).map(Json::take) {
             Some(Json::Array(items)) => Ok((items, next)),
-            _ => Err(collection.unexpected()),
+            _ => Err(collection.unexpected().into()),
         }
     }
 

@@ -1,10 +1,8 @@
 //! What a run has learnt of each service: whether its word can be trusted, and when it is in trouble.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
-
-use http::HeaderValue;
 
 use super::{Cloud, Failure, Service, locked};
 use crate::lang::duration;
@@ -17,22 +15,12 @@ const BETWEEN_NOTICES: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub(super) struct Health {
     answering: Mutex<BTreeSet<Service>>,
-    accepted: Mutex<HashSet<HeaderValue>>,
     reported: Mutex<BTreeMap<Service, Instant>>,
 }
 
 impl Health {
     pub fn has_answered(&self, service: Service) {
         locked(&self.answering).insert(service);
-    }
-
-    pub fn has_accepted(&self, token: &HeaderValue) {
-        locked(&self.accepted).insert(token.clone());
-    }
-
-    /// If so, a refusal of it means that it has expired, and a new one will do.
-    pub fn was_accepted(&self, token: &HeaderValue) -> bool {
-        locked(&self.accepted).contains(token)
     }
 
     /// The service's own words are left out, since nothing here could take secrets out of them.

@@ -216,7 +216,7 @@ impl Request<'_> {
         Ok(response)
     }
 
-    /// After a 401 it logs in again. The 401 is the answer if that fails, or if the new token is never accepted.
+    /// After a 401 it logs in again. The 401 is the answer if that fails, or if no new token is accepted.
     async fn exchange(&self, url: &str, mut token: HeaderValue) -> reqwest::Result<http::Response<Bytes>> {
         let session = self.cloud.session();
         let send = |token: HeaderValue| {
@@ -225,12 +225,11 @@ impl Request<'_> {
                 self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
             request.body(self.body.clone()).send()
         };
-        let (health, mut renewals) = (&self.cloud.0.health, 0);
+        let mut renewals = 0;
         loop {
             let response = send(token.clone()).await?;
-            if response.status() != StatusCode::UNAUTHORIZED {
-                health.has_accepted(&token);
-            } else if (renewals == 0 || (renewals < MOST_RENEWALS && health.was_accepted(&token)))
+            if response.status() == StatusCode::UNAUTHORIZED
+                && renewals < MOST_RENEWALS
                 && let Ok(fresh) = session.token_after(&token).await
             {
                 (token, renewals) = (fresh, renewals + 1);
