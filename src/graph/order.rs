@@ -212,7 +212,9 @@ pub fn order(items: &[Item], links: &[Link]) -> Order {
     let waits = nodes.added.iter().filter(|((_, phase), _)| *phase == Phase::Await);
     edges.extend(waits.map(|(&(item, _), &node)| (Strength::Required, apply(item), node)));
     edges.retain(|(_, from, to)| from != to);
-    edges.sort_unstable();
+    // Among equals the order of deletes holds, since a delete often frees what an update would have.
+    let deletes = |node: NodeIndex| nodes.moments[node.index()].1 == Phase::Delete;
+    edges.sort_unstable_by_key(|&(strength, from, to)| (strength, !(deletes(from) && deletes(to)), from, to));
     edges.dedup();
     let (graph, dropped) = untangle(nodes.moments.len(), &edges);
     let item_of = |node: NodeIndex| nodes.moments[node.index()].0;
@@ -323,7 +325,13 @@ mod tests {
         // 1 was made from 0, which is replaced by deleting first; 2 can leave 1 only for the new 0.
         let order =
             order(&[item(true, true, &[], &[]), item(false, true, &[], &[0]), item(true, false, &[0], &[1])]);
-        assert_eq!(order.unmet.len(), 1);
+        assert_eq!(order.unmet, [(2, 1)]);
+        let order = self::order(&[
+            item(true, true, &[], &[]),
+            item(true, false, &[0], &[2]),
+            item(false, true, &[], &[0]),
+        ]);
+        assert_eq!(order.unmet, [(1, 2)]);
     }
 
     /// Items whose config has not changed its edges: each is kept, updated, replaced or created.

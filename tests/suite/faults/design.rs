@@ -87,11 +87,18 @@ impl Design {
         design
     }
 
+    /// These choices, and 0 for the rest.
+    pub fn only(chosen: &[(&'static str, u8)]) -> Self {
+        Self(CHOICES.into_iter().map(|(name, _)| (name, 0)).chain(chosen.iter().copied()).collect())
+    }
+
     pub fn edit(&mut self, dice: &mut StdRng) {
         let other = Self::random(dice);
         for _ in 0..dice.random_range(1..=5) {
             let name = CHOICES[dice.random_range(0..CHOICES.len())].0;
-            self.0.insert(name, other.0[name]);
+            // The plan refuses a resize to a smaller root disk.
+            let least = if name == "flavor" { self.0[name] } else { 0 };
+            self.0.insert(name, other.0[name].max(least));
         }
     }
 
@@ -251,12 +258,11 @@ impl Design {
             "p",
             format!("listener_id = openstack_lb_listener.l.id;{tcp};lb_method = \"ROUND_ROBIN\""),
         );
-        draft.named(
-            "lb_monitor",
-            "healthmonitors",
-            "h",
-            format!("{pool};type = \"TCP\";delay = 5;timeout = 3;max_retries = {port}"),
-        );
+        // A rollout waits for its members' health checks, which no simulated server passes.
+        if self.0["succession"] < 2 {
+            let monitor = format!("{pool};type = \"TCP\";delay = 5;timeout = 3;max_retries = {port}");
+            draft.named("lb_monitor", "healthmonitors", "h", monitor);
+        }
         let address = "address = openstack_server.vm[count.index].address;protocol_port = 8080";
         draft.block(
             "lb_member",

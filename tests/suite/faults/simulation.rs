@@ -170,6 +170,15 @@ fn a_few_seeds() {
 }
 
 #[test]
+fn a_floating_ip_lets_go_of_a_deleted_port_while_its_subnet_is_replaced() {
+    let (_cloud, env, _proxy) = scene();
+    Design::only(&[("router", 1), ("floating", 2), ("port", 1)]).write(&env);
+    env.apply();
+    Design::only(&[("router", 1), ("floating", 2), ("range", 1)]).write(&env);
+    env.apply().says("1 updated, 2 replaced, 1 deleted");
+}
+
+#[test]
 #[ignore = "takes long"]
 fn long_many_seeds() {
     let range = std::env::var("KPLAN_SEEDS").unwrap_or("0..10000".into());
