@@ -108,6 +108,8 @@ fn long_at_twenty_random_moments_on_the_lab() {
                 eprintln!("== {command} {edition} after {moment:?}: {:?}", run.status);
                 kills += usize::from(run.status.is_none());
             }
+            // A run that is ahead of the killed one's requests can only ask for another run.
+            std::thread::sleep(Duration::from_secs(5));
             let lock: Json = serde_json::from_str(&env.read("kplan.lock")).unwrap();
             let marks = [cloud.prefix(), lock["stacks"]["default"]["id"].as_str().unwrap()];
             let found = || Census::take(&cloud).mentioning(&marks).lines(cloud.prefix());
