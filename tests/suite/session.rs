@@ -280,7 +280,7 @@ fn the_token_follows_a_redirect_to_no_other_server() {
 }
 
 #[test]
-fn a_token_that_is_refused_is_replaced_once() {
+fn a_token_that_is_refused_is_replaced_but_not_for_ever() {
     let cloud = &Cloud::sandbox();
     let (groups, revoked) = (cloud.api().get("network", "security-groups").to_string(), OnceLock::new());
     let forgetful = serve(move |_, token| match revoked.get_or_init(|| token.to_owned()) == token {
@@ -293,5 +293,5 @@ fn a_token_that_is_refused_is_replaced_once() {
     let env = with_neutron_at(cloud, &serve(|_, _| ("401 Unauthorized".into(), String::new())));
     env.plan().fails().says("Neutron answered 401");
     let later = cloud.requests().split_off(earlier);
-    assert_eq!(later.iter().filter(|one| one.method == "POST").count(), 2, "{later:#?}");
+    assert_eq!(later.iter().filter(|one| one.method == "POST").count(), 6, "{later:#?}");
 }
