@@ -168,11 +168,17 @@ pub async fn look_for<Found: Future<Output = Result<Option<Json>>>>(
     patience: Duration,
     look: impl Fn() -> Found,
 ) -> Result<Option<Json>> {
-    let mut backoff = Backoff::new(patience);
+    let (mut backoff, started, mut has_told) = (Backoff::new(patience), Instant::now(), false);
     loop {
         let found = look().await?;
         if found.is_some() || !backoff.wait().await {
             return Ok(found);
+        }
+        let left = patience.saturating_sub(started.elapsed()).as_secs();
+        if started.elapsed() > QUEUE_GRACE && left > 0 && !std::mem::replace(&mut has_told, true) {
+            tracing::warn!(
+                "Waiting up to {left}s more for what Magnum has accepted to create, but does not list."
+            );
         }
     }
 }
