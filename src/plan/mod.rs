@@ -30,7 +30,7 @@ pub use inputs::{Config, Inputs, Observations, Options, PinUse, Question, Repin,
 pub use look_up::{answered, any_query, laid_over, pin_after, pin_use};
 pub use model::{Action, Change, Counts, OutputChange, Plan};
 pub use planner::{Outcome, plan};
-pub use prior::{History, schema_of, upgraded, value_of};
+pub use prior::{History, is_recorded, schema_of, upgraded, value_of};
 pub use propose::{Proposal, equivalent, ignoring, propose};
 pub use rollout::{Rollout, Unit, Witness};
 pub use secrets::{marked_by_schema, without_login};

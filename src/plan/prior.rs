@@ -1,6 +1,6 @@
 //! State as planning finds it: upgraded, refreshed, with what was recovered, at today's addresses.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::secrets::marked_by_schema;
@@ -8,7 +8,7 @@ use super::{Inputs, leftovers, moves};
 use crate::graph::{Address, Mode};
 use crate::lang::{Diagnostic, Diagnostics, Value};
 use crate::providers::service::{is_down, set_down};
-use crate::providers::{Catalog, Observed, Schema};
+use crate::providers::{Catalog, Object, Observed, Schema};
 use crate::state::{ObjectKey, Record, State};
 
 /// What has happened to an object since state was written.
@@ -48,6 +48,21 @@ fn from_the_future(address: &Address) -> Diagnostic {
 pub fn value_of(schema: &Schema, record: &Record) -> Value {
     marked_by_schema(&schema.block, &super::sketch::attributes_of(schema, record))
         .with_sensitive_paths(&record.sensitive)
+}
+
+/// Whether state has what a search for an earlier create has found. An object without a marker is
+/// found by its place, and a resource of another type may have taken that place since.
+pub fn is_recorded(catalog: &'static Catalog, state: &State, kind: &str, found: &Object) -> bool {
+    let claims = |kind: &str, object: &Object| {
+        let schema = catalog.schema(Mode::Managed, kind);
+        let claims = schema.and_then(|schema| Some(schema.claims?(&schema.value_of(&object.attributes))));
+        claims.into_iter().flatten().map(|claim| claim.key)
+    };
+    let places: BTreeSet<_> = claims(kind, found).collect();
+    let mut others = state.objects.iter().filter(|(key, _)| *key.address.kind != *kind);
+    state.holds(kind, found)
+        || others
+            .any(|(key, other)| claims(&key.address.kind, &other.object).any(|one| places.contains(&one)))
 }
 
 /// Brings every record up to its type's schema version.
@@ -95,7 +110,11 @@ impl Prior {
         });
         for (token, found) in recovered {
             if let Some((intent, found)) = prior.state.intents.remove(token).zip(found.as_ref()) {
-                prior.recover(intent.address, &intent.record, found);
+                let is_late = intent.record.tainted.is_some();
+                let (catalog, kind) = (inputs.config.catalog, &intent.address.kind);
+                if !(is_late && is_recorded(catalog, &prior.state, kind, &found.object)) {
+                    prior.recover(intent.address, &intent.record, found);
+                }
             }
         }
         prior.condemn_stranded_nodes(inputs)?;
@@ -150,9 +169,6 @@ impl Prior {
 
     fn recover(&mut self, address: Address, record: &Record, found: &Observed) {
         let is_late = record.tainted.is_some();
-        if is_late && self.state.holds(&address.kind, &found.object) {
-            return;
-        }
         let deposed = self.state.free_deposed_key(&address);
         let mut key = ObjectKey::from(address);
         let record = &Record { tainted: None, ..record.clone() };

@@ -3,7 +3,8 @@
 
 use super::{Links, observe};
 use crate::lang::{Diagnostic, Diagnostics};
-use crate::plan::Inputs;
+use crate::plan::{Inputs, is_recorded};
+use crate::providers::catalog;
 use crate::state::State;
 
 /// Keeps those of a cloud. Whatever comes of one is tainted, since another object has its place.
@@ -24,7 +25,7 @@ pub(super) async fn look_again(links: &Links, state: &mut State) -> Diagnostics 
     let mut faults = Diagnostics::default();
     for (token, found) in observe::recover(links, state).await.unwrap_or_default() {
         let Some(address) = state.intents.get(&token).map(|intent| intent.address.clone()) else { continue };
-        if found.is_none_or(|found| state.holds(&address.kind, &found.object)) {
+        if found.is_none_or(|found| is_recorded(catalog(), state, &address.kind, &found.object)) {
             state.intents.remove(&token);
             continue;
         }

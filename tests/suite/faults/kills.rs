@@ -151,6 +151,29 @@ fn a_create_that_takes_effect_after_the_next_run_has_looked_is_still_found() {
 }
 
 #[test]
+fn a_link_that_another_resource_has_made_since_is_no_late_create() {
+    for is_killed_again in [false, true] {
+        let (_cloud, env, proxy) = scene();
+        let write =
+            |floating| Design::only(&[("router", 1), ("port", 1), ("floating", floating)]).write(&env);
+        write(1);
+        env.apply();
+        write(3);
+        proxy.once(Fault::KillBefore, Asked::is_write);
+        assert_eq!(proxy.run(&env, &["apply", "--auto-approve"]).status, None);
+        write(2);
+        if is_killed_again {
+            let late = "resource \"openstack_router\" \"late\" { depends_on = [openstack_floating_ip.f] }";
+            env.write("late.kp", late);
+            proxy.once(Fault::KillBefore, |asked| asked.is("POST", "routers"));
+            assert_eq!(proxy.run(&env, &["apply", "--auto-approve"]).status, None);
+        }
+        env.apply().says("0 replaced, 0 deleted");
+        env.plan().has_no_changes();
+    }
+}
+
+#[test]
 fn a_second_signal_exits_at_once_and_loses_nothing() {
     for signal in ["INT", "TERM"] {
         let (cloud, env, proxy) = scene();
