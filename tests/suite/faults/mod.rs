@@ -13,7 +13,7 @@ use std::sync::Mutex;
 use crate::support::*;
 
 /// A sandbox that builds quickly, and a folder whose runs reach it through a proxy.
-fn scene() -> (Cloud, TestEnv, Proxy) {
+pub fn scene() -> (Cloud, TestEnv, Proxy) {
     let build_time = std::time::Duration::from_millis(20);
     let cloud = Cloud::sandbox_with(kplan::sandbox::Options { build_time, ..Default::default() });
     let env = TestEnv::on(&cloud);

@@ -117,6 +117,65 @@ contract!(floating_ips_live_a_whole_life_and_keep_their_addresses, |cloud| {
     cloud.assert_empty();
 });
 
+/// The port and the router's one interface are both in the subnet at `position`.
+fn in_subnet(env: &TestEnv, position: u8, interface_rest: &str) {
+    let second = r#"
+        resource "openstack_subnet" "t" {
+          network_id = openstack_network.n.id
+          cidr       = "198.18.65.0/24"
+        }
+        locals { subnets = [openstack_subnet.s.id, openstack_subnet.t.id] }
+        resource "openstack_port" "p" {
+          name       = "@prefix@-p"
+          network_id = openstack_network.n.id
+          fixed_ip { subnet_id = local.subnets[@at@] }
+        }
+        resource "openstack_floating_ip" "f" { port_id = openstack_port.p.id }
+        output "f" { value = openstack_floating_ip.f.address }
+    "#;
+    let router = ROUTER.replace("openstack_subnet.s.id", &format!("local.subnets[@at@]\n{interface_rest}"));
+    env.config([NETWORK, &router, second].concat().replace("@at@", &position.to_string()));
+}
+
+const NEW_ONE_FIRST: &str = "lifecycle { create_before_destroy = true }";
+
+#[track_caller]
+fn assert_moved(cloud: &Cloud, env: &TestEnv) {
+    let addresses = named(cloud, "port", "p").get()["fixed_ips"].take();
+    let [entry] = &addresses.as_array().unwrap()[..] else { panic!("{addresses}") };
+    assert!(entry["ip_address"].as_str().unwrap().starts_with("198.18.65."), "{entry}");
+    floating(cloud, env, "f").has(json!({"fixed_ip_address": entry["ip_address"]}));
+}
+
+contract!(a_floating_ip_follows_its_port_to_another_subnet, |cloud| {
+    let env = TestEnv::on(cloud);
+    in_subnet(&env, 0, "");
+    env.apply();
+    in_subnet(&env, 1, "");
+    env.plan().fails().says("openstack_floating_ip.f stands in the way");
+    in_subnet(&env, 1, NEW_ONE_FIRST);
+    env.apply_with(&["--parallelism=1"]).says("1 updated, 1 replaced");
+    assert_moved(cloud, &env);
+    env.destroy();
+    cloud.assert_empty();
+});
+
+#[test]
+fn a_floating_ip_follows_its_port_whenever_the_move_is_killed() {
+    for end in ["add_router_interface", "/ports/", "/floatingips/", "remove_router_interface"] {
+        for kill in [Fault::KillBefore, Fault::KillAfter] {
+            let (cloud, env, proxy) = crate::faults::scene();
+            in_subnet(&env, 0, NEW_ONE_FIRST);
+            env.apply();
+            in_subnet(&env, 1, NEW_ONE_FIRST);
+            proxy.once(kill, move |asked| asked.is_write() && asked.url.path().contains(end));
+            assert_eq!(proxy.run(&env, &["apply", "--auto-approve"]).status, None, "{end}");
+            env.apply_with(&["--parallelism=1"]);
+            assert_moved(&cloud, &env);
+        }
+    }
+}
+
 #[test]
 fn a_floating_ip_on_a_balancer_waits_for_the_router_and_goes_before_it() {
     let cloud = &Cloud::sandbox();

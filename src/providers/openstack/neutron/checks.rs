@@ -6,7 +6,7 @@ use futures::future::join_all;
 use ipnet::IpNet;
 use serde_json::Value as Json;
 
-use super::edges::loses_gateway;
+use super::edges::{is_readdressed, loses_gateway};
 use super::group::{NO_DEFAULTS, RULE};
 use super::group_rule::GROUP;
 use super::subnet::{is_host, outside};
@@ -164,11 +164,16 @@ impl<'a> Plan<'a> {
             let peer = &self.peers[position];
             peer.planned
                 .filter(|planned| !peer.replaced && planned.field("port_id") == ip.field("port_id"))?;
+            let has_new_way = self.after.plug(ip.field("port_id")).is_some_and(|plug| {
+                let is_early = |way: &Peer<'_>| !way.replaced || way.create_first;
+                is_readdressed(&self.peers[plug.holder])
+                    && self.after.interfaces_of(plug).iter().any(|(way, _)| is_early(&self.peers[*way]))
+            });
             let cut = |(interface, value): Member<'a>| {
                 let router =
                     self.before.find(ROUTER, value.field("router_id")).map(|(router, _)| &self.peers[router]);
                 Some(&self.peers[interface])
-                    .filter(|one| one.deletes())
+                    .filter(|one| one.deletes() && !has_new_way)
                     .or(router.filter(|router| loses_gateway(router)))
             };
             let ways = self.before.interfaces_of(self.before.plug(ip.field("port_id"))?);

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::port::ADDRESSES;
 use super::router::NETWORK;
-use super::topology::{INTERFACE, ROUTE, ROUTER, SERVER, SUBNET, Topology};
+use super::topology::{INTERFACE, PORT, ROUTE, ROUTER, SERVER, SUBNET, Topology};
 use crate::providers::{Peer, identity};
 
 /// As `(dependent, dependency)`.
@@ -29,7 +30,20 @@ pub fn implied_edges(peers: &[Peer<'_>]) -> Vec<Edge> {
     for plug in plugs.filter(|plug| peers[plug.holder].deletes()) {
         edges.extend(before.interfaces_of(plug).into_iter().map(|(interface, _)| (plug.holder, interface)));
     }
+    // A port takes its floating IP to its new address, which needs the new way there and frees the old.
+    let leaving = before.all(INTERFACE).iter().filter(|(interface, _)| peers[*interface].deletes());
+    let plugs = after.floating().filter_map(|(_, ip)| after.plug(ip.field("port_id")));
+    for plug in plugs.filter(|plug| is_readdressed(&peers[plug.holder])) {
+        let ways = after.interfaces_of(plug).into_iter().chain(leaving.clone().copied());
+        edges.extend(ways.map(|(interface, _)| (plug.holder, interface)));
+    }
     edges.into_iter().collect()
+}
+
+/// Whether it is a port that stays, and gets other addresses.
+pub fn is_readdressed(peer: &Peer<'_>) -> bool {
+    let (Some(prior), Some(planned)) = (peer.prior, peer.planned) else { return false };
+    peer.kind() == PORT && !peer.replaced && prior.field(ADDRESSES) != planned.field(ADDRESSES)
 }
 
 /// Whether it is a router whose external network is taken away or exchanged.

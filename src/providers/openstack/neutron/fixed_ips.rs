@@ -68,6 +68,15 @@ pub fn divide(listed: &[Json], known: &Json) -> (Vec<Json>, Vec<Json>) {
     (paired.iter().flatten().map(|&at| actual[at].clone()).collect(), others.collect())
 }
 
+/// Whether `actual` is the known entries in other subnets: as many, and of the same IP versions.
+pub fn have_moved(known: &Json, actual: &[Json]) -> bool {
+    let versions = |entries: &[Json]| {
+        let six = entries.iter().filter(|entry| entry.string("ip_address").contains(':')).count();
+        (entries.len() - six, six)
+    };
+    known.as_array().is_some_and(|known| versions(known) == versions(actual))
+}
+
 /// Completes each stated entry from the prior one that it still describes, in whatever position.
 pub fn adjust(draft: &mut Draft<'_>, name: &str) {
     let (Some(prior), stated) = (draft.prior.map(|prior| prior.field(name)), draft.config.field(name)) else {

@@ -19,6 +19,7 @@ use crate::providers::{
     Result, Role, Schema,
 };
 
+pub const ADDRESSES: &str = "all_fixed_ips";
 const GROUPS: &str = "security_group_ids";
 const SECURITY: &str = "port_security_enabled";
 
@@ -77,7 +78,7 @@ impl Resource for Port {
                 .canonical(|name| Ok(name.as_str().unwrap_or_default().to_lowercase().into())),
             reference("qos_policy_id", "Its QoS policy.").optional_computed(),
             Attribute::string("address", "The address of the first `fixed_ip`.").computed(),
-            Attribute::string_list("all_fixed_ips", "The address of each `fixed_ip`.").computed(),
+            Attribute::string_list(ADDRESSES, "The address of each `fixed_ip`.").computed(),
         ];
         let schema = importable("openstack_port", "A port on a network, with its addresses.", attributes);
         Schema { adjust: Some(adjust), claims: Some(claims), ..schema.refined_by(refine) }
@@ -125,11 +126,18 @@ impl Resource for Port {
         if known.at("dns_name").is_null() {
             attributes.insert("dns_name".into(), Json::Null);
         }
-        let (ours, others) = fixed_ips::divide(port.items("fixed_ips"), known.at("fixed_ip"));
+        let (mut ours, mut others) = fixed_ips::divide(port.items("fixed_ips"), known.at("fixed_ip"));
+        if ours.is_empty() && fixed_ips::have_moved(known.at("fixed_ip"), &others) {
+            ours.append(&mut others);
+        }
         let addresses: Vec<_> = ours.iter().map(|entry| &entry["ip_address"]).collect();
-        attributes.extend(entries(
-            json!({"address": addresses.first(), "all_fixed_ips": addresses, "fixed_ip": ours}),
-        ));
+        attributes
+            .extend(entries(json!({"address": addresses.first(), ADDRESSES: addresses, "fixed_ip": ours})));
+        if !floating_ips_left_behind(&cx, known, &observed.object).await?.is_empty() {
+            // The old list makes the plan an update, which takes them along.
+            observed.object.attributes.insert(ADDRESSES.into(), known.at(ADDRESSES).clone());
+            observed.notes.push("Its floating IP still leads to an address that it has given up.".into());
+        }
         let note = |entry: &Json| {
             format!("It also has the address {}, which is left alone.", entry.string("ip_address"))
         };
@@ -171,19 +179,26 @@ impl Resource for Port {
     }
 }
 
-/// Neutron leaves a floating IP pointing at an address that its port has given up.
+/// Neutron leaves a floating IP pointing at an address that its port has given up. Gives the id of
+/// each, and the port's new address.
+async fn floating_ips_left_behind(
+    cloud: &Cloud,
+    prior: &Object,
+    port: &Object,
+) -> Result<Vec<(String, String)>> {
+    let (before, after) = (prior.strings(ADDRESSES), port.strings(ADDRESSES));
+    let new = after.difference(&before).find(|address| !address.contains(':'));
+    let Some(new) = new.filter(|_| !before.is_subset(&after)) else { return Ok(Vec::new()) };
+    let is_behind = |ip: &&Json| before.difference(&after).any(|lost| ip["fixed_ip_address"] == *lost);
+    let ips = cloud.list_where(&floating_ips(), &[("port_id", port.id())]).await?;
+    Ok(ips.iter().filter(is_behind).map(|ip| (ip.id().to_owned(), new.to_string())).collect())
+}
+
 async fn follow_with_floating_ips(cloud: &Cloud, prior: &Object, port: &Object) -> Result<()> {
-    let (before, after) = (prior.strings("all_fixed_ips"), port.strings("all_fixed_ips"));
-    let Some(new) = after.difference(&before).find(|address| !address.contains(':')) else { return Ok(()) };
     let collection = floating_ips();
-    for ip in cloud.list_where(&collection, &[("port_id", port.id())]).await? {
-        if before.difference(&after).any(|lost| ip["fixed_ip_address"] == *lost) {
-            let target = entries(json!({"port_id": port.id(), "fixed_ip_address": new}));
-            cloud
-                .put(collection.service, collection.member(ip.id()), &collection.wrap(target))
-                .send()
-                .await?;
-        }
+    for (ip, address) in floating_ips_left_behind(cloud, prior, port).await? {
+        let target = entries(json!({"port_id": port.id(), "fixed_ip_address": address}));
+        cloud.put(collection.service, collection.member(&ip), &collection.wrap(target)).send().await?;
     }
     Ok(())
 }
@@ -202,7 +217,11 @@ fn refine(fields: &mut Fields) -> Vec<Problem> {
 fn adjust(draft: &mut Draft<'_>) {
     fixed_ips::adjust(draft, "fixed_ip");
     draft.replace.extend(fixed_ips::uprooted(draft, "fixed_ip"));
-    if draft.prior.is_some() && !changes(draft, "fixed_ip") {
+    let is_settled = |prior: &Value| {
+        let addresses = prior.field("fixed_ip").children().map(|entry| entry.field("ip_address").as_str());
+        addresses.eq(prior.field(ADDRESSES).children().map(Value::as_str))
+    };
+    if draft.prior.is_some_and(is_settled) && !changes(draft, "fixed_ip") {
         return;
     }
     let told = |entry: &Value| entry.get("ip_address").filter(|address| !address.is_unknown()).cloned();
@@ -212,7 +231,7 @@ fn adjust(draft: &mut Draft<'_>) {
     let all =
         all.map_or_else(|| Value::unknown(Type::list(Type::String)), |all| Value::list(Type::String, all));
     draft.planned.insert("address".into(), first.unwrap_or_else(|| Value::unknown(Type::String)));
-    draft.planned.insert("all_fixed_ips".into(), all);
+    draft.planned.insert(ADDRESSES.into(), all);
 }
 
 fn claims(port: &Value) -> Vec<Claim> {
