@@ -13,7 +13,7 @@ pub(super) fn sample(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples").join(name)
 }
 
-/// What every sample holds. No field has its default value, so one that is not read is missed.
+/// What every sample holds. The fields with default values have tests of their own.
 pub(super) fn expected(serial: u64) -> State {
     let attributes = |json: Json| json.as_object().unwrap().clone();
     let record = Record {
@@ -58,6 +58,15 @@ fn the_document_is_read_and_written_whole() {
     let document: Json = serde_json::from_slice(&fs::read(sample("state-document.json")).unwrap()).unwrap();
     assert_eq!(expected(2).to_document(), document);
     assert_eq!(State::from_document(document).unwrap(), expected(2));
+}
+
+#[test]
+fn the_mark_of_an_unfinished_object_is_read_and_written() {
+    let mut document = expected(2).to_document();
+    document["objects"][0]["record"]["unfinished"] = true.into();
+    let state = State::from_document(document.clone()).unwrap();
+    assert!(state.objects.values().all(|record| record.unfinished));
+    assert_eq!(state.to_document(), document);
 }
 
 #[test]

@@ -139,6 +139,16 @@ fn after_a_partial_apply_the_remainder_is_accepted() {
 }
 
 #[test]
+fn the_remainder_of_an_apply_that_the_first_release_began_is_accepted() {
+    let env = TestEnv::with_config(include_str!("../../samples/halfway/main.kp"));
+    env.write("state.json", include_str!("../../samples/halfway/state.json"));
+    env.run(&["state", "import", "state.json", "--auto-approve"]).succeeds();
+    let reviewed = "52c296efa4aff02ee21a5a65bac1fcdf0cc652f2";
+    env.run(&["apply", "--expect", reviewed]).succeeds().says("the rest of the changes");
+    assert_eq!(env.read("folder/file"), "e96fd139d9a4fd1e");
+}
+
+#[test]
 fn nothing_slips_in_with_a_remainder() {
     let (env, reviewed) = stopped_halfway();
     let config = env.read("main.kp");
