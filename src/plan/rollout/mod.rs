@@ -130,8 +130,12 @@ fn loosen(plan: &Plan, chain: &[(Pool, Vec<Vec<rollout::Unit>>)], items: &mut [I
 /// Tells each change its batch, and each check who must be healthy by then.
 fn annotate(plan: &mut Plan, number: usize, pool: &Pool, batches: &[Vec<rollout::Unit>]) {
     let witness = |renewed| move |&change: &usize| Witness { change, renewed };
-    let mut serving: Vec<Vec<_>> =
-        pool.members.iter().map(|member| member.healthy.iter().map(witness(false)).collect()).collect();
+    // What is deleted outside the batches may be gone by the time of any check.
+    let paced: BTreeSet<_> =
+        batches.iter().flatten().flat_map(|unit| unit.old.iter().chain(&unit.deleted_fronts)).collect();
+    let lasts = |change: &&usize| paced.contains(*change) || !plan.changes[**change].action.deletes();
+    let lasting = pool.members.iter().map(|member| member.healthy.iter().filter(lasts));
+    let mut serving: Vec<Vec<_>> = lasting.map(|healthy| healthy.map(witness(false)).collect()).collect();
     for (at, batch) in batches.iter().enumerate() {
         let changing = || batch.iter().filter(|unit| unit.way != Way::Clear);
         changing().for_each(|unit| serving[unit.member].clear());

@@ -111,6 +111,17 @@ fn each_new_server_serves_before_its_old_one_goes() {
 }
 
 #[test]
+fn a_rollout_waits_for_no_member_that_the_same_apply_deletes() {
+    let build_time = Duration::from_millis(500);
+    let cloud = Cloud::sandbox_with(kplan::sandbox::Options { build_time, ..Default::default() });
+    let env = pool(&cloud);
+    env.edit("main.kp", "rollout {", "timeouts { delete = \"30s\" }\nrollout {");
+    env.apply();
+    env.edit("main.kp", "count         = var.size\n      pool_id", "count = 0\npool_id");
+    env.apply_with(&["--replace", "openstack_server.web[1]"]).says("1 replaced, 3 deleted");
+}
+
+#[test]
 fn the_limits_set_the_batches_and_what_cannot_keep_them_is_refused() {
     let cloud = Cloud::sandbox();
     let env = pool(&cloud);
