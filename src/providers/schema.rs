@@ -52,6 +52,9 @@ pub struct Schema {
     pub adjust: Option<fn(&mut Draft<'_>)>,
     /// What a planned or prior value holds that only one object can.
     pub claims: Option<fn(&Value) -> Vec<Claim>>,
+    /// The attribute of a planned value that names a local file which a create reads, unless the plan
+    /// has its checksum. A digest and a saved plan cover the file's bytes.
+    pub upload: Option<fn(&Value) -> Option<&'static str>>,
 }
 
 /// The attributes of one object, by name, with null for those not set.
@@ -234,6 +237,7 @@ impl Schema {
             import_id: None,
             adjust: None,
             claims: None,
+            upload: None,
         }
     }
 
