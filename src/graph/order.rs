@@ -27,6 +27,8 @@ pub struct Item {
     pub needs: Vec<usize>,
     /// What its provider says must exist first.
     pub implied: Vec<usize>,
+    /// What had better be applied first, though it does not depend on it.
+    pub yields_to: Vec<usize>,
     /// What its old object was made from.
     pub needed: Vec<usize>,
     /// The items that must first give up something that this one takes.
@@ -123,6 +125,7 @@ fn edges(items: &[Item]) -> Vec<Edge> {
             |other: usize| items[other].deletes && (items[other].create_first || !items[other].applies);
         edges.extend(item.needs.iter().map(|&other| (Required, apply(other), apply(at))));
         edges.extend(item.implied.iter().map(|&other| (Expected, apply(other), apply(at))));
+        edges.extend(item.yields_to.iter().map(|&other| (Preferred, apply(other), apply(at))));
         if item.applies && item.deletes {
             let (first, second) =
                 if item.create_first { (apply(at), delete(at)) } else { (delete(at), apply(at)) };

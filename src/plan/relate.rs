@@ -106,8 +106,11 @@ fn made_from(plan: &Plan, user: &Change, objects: Vec<usize>) -> Vec<usize> {
 
 fn add_implied_edges(plan: &Plan, inputs: &Inputs, items: &mut [Item]) {
     for (name, (positions, peers)) in plan.peers(inputs.config.catalog) {
-        let edges = inputs.config.catalog.provider(name).map(|provider| (provider.implied_edges)(&peers));
-        for (dependent, dependency) in edges.unwrap_or_default() {
+        let Some(provider) = inputs.config.catalog.provider(name) else { continue };
+        for (later, earlier) in (provider.precedence)(&peers) {
+            items[positions[later]].yields_to.push(positions[earlier]);
+        }
+        for (dependent, dependency) in (provider.implied_edges)(&peers) {
             let item = &mut items[positions[dependent]];
             if peers[dependent].planned.is_some() && peers[dependency].planned.is_some() {
                 item.implied.push(positions[dependency]);

@@ -14,6 +14,9 @@ pub struct Provider {
     /// The edges that no attribute shows, as `(dependent, dependency)` positions among the
     /// instances of one configuration of this provider. Deletes run against them.
     pub implied_edges: fn(&[Peer<'_>]) -> Vec<(usize, usize)>,
+    /// In the same form, creates and updates that had better wait for others, though they do not depend
+    /// on them. These edges are not stored, and are the first to give way.
+    pub precedence: fn(&[Peer<'_>]) -> Vec<(usize, usize)>,
     /// The peers given to `implied_edges` and `check` are those of every provider.
     pub sees_all: bool,
     pub connector: Box<dyn Connector>,

@@ -50,6 +50,7 @@ pub fn provider() -> Provider {
         resources: vec![cluster_schema::schema(), node_schema::schema(), join::schema()],
         data_sources: Vec::new(),
         implied_edges: edges::implied,
+        precedence: |_| Vec::new(),
         sees_all: true,
         connector: Box::new(connection::KubeadmConnector),
     }

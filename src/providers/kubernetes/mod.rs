@@ -29,6 +29,7 @@ pub fn provider() -> Provider {
         resources: vec![manifest::schema(), helm::schema()],
         data_sources: Vec::new(),
         implied_edges: manifest::handover_edges,
+        precedence: |_| Vec::new(),
         sees_all: false,
         connector: Box::new(connection::KubernetesConnector),
     }

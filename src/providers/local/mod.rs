@@ -27,6 +27,7 @@ pub fn providers() -> Vec<Provider> {
         resources,
         data_sources,
         implied_edges: |_| Vec::new(),
+        precedence: |_| Vec::new(),
         sees_all: false,
         connector: Box::new(LocalConnector),
     };

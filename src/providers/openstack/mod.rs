@@ -31,6 +31,7 @@ pub fn provider() -> Provider {
         resources: resources().into_iter().map(Resource::schema).collect(),
         data_sources: data_sources().into_iter().map(DataSource::schema).collect(),
         implied_edges: neutron::implied_edges,
+        precedence: |_| Vec::new(),
         sees_all: false,
         connector: Box::new(connection::Login),
     }

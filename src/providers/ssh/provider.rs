@@ -23,6 +23,7 @@ pub fn provider() -> Provider {
         resources: vec![command::schema(), file::schema()],
         data_sources: Vec::new(),
         implied_edges: |_| Vec::new(),
+        precedence: |_| Vec::new(),
         sees_all: false,
         connector: Box::new(SshConnector),
     }

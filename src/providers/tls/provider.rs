@@ -18,6 +18,7 @@ pub fn provider() -> Provider {
         resources: vec![certificate::authority_schema(), certificate::leaf_schema(), key::schema()],
         data_sources: Vec::new(),
         implied_edges: |_| Vec::new(),
+        precedence: |_| Vec::new(),
         sees_all: false,
         connector: Box::new(Tls),
     }

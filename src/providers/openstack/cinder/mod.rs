@@ -33,7 +33,7 @@ pub fn volumes() -> Collection {
     }
 }
 
-fn types() -> Collection {
+pub fn types() -> Collection {
     Collection {
         many: "volume_types",
         ..Collection::new(Service::Volume, "types", "volume_type", "volume type")
