@@ -135,8 +135,10 @@ impl TestEnv {
         copy_sources(&project_path("tests/cases").join(name), &self.folder());
     }
 
+    /// With the older of the lab's two versions of Kubernetes, in the place of a current one.
     pub fn copy_example(&self, name: &str) {
         copy_sources(&project_path("examples").join(name), &self.folder());
+        self.write_bytes("main.kp", self.read("main.kp").replace("\"1.36.3\"", "\"1.33.4\""));
     }
 
     fn with_prefix(&self, text: &str) -> String {
