@@ -109,7 +109,8 @@ impl<'a> Decider<'a> {
     fn ask(&mut self, visit: &Visit<'_>, traits: &mut Traits, about: Subject) {
         if !std::mem::replace(&mut traits.provisional, true) {
             let (address, provider) = (visit.instance.address.clone(), visit.instance.provider.clone());
-            self.questions.push(Question { address, provider, config: visit.config.to_stored_map(), about });
+            let (config, marked) = (visit.config.to_stored_map(), visit.config.clone());
+            self.questions.push(Question { address, provider, config, marked, about });
         }
     }
 

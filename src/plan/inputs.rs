@@ -70,6 +70,8 @@ pub struct Question {
     pub provider: String,
     /// The known part of the config.
     pub config: Attributes,
+    /// The whole config, which shows what in it is sensitive.
+    pub marked: crate::lang::Value,
     pub about: Subject,
 }
 

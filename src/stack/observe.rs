@@ -91,7 +91,7 @@ pub(super) async fn answer(
     observations: &mut Observations,
 ) -> Result<()> {
     let observations = &std::cell::RefCell::new(observations);
-    let ask = async |Question { address, provider, config, about }: &Question| {
+    let ask = async |Question { address, provider, config, about, .. }: &Question| {
         let connection = links.get(provider)?;
         match about {
             Subject::LookUp(used) => {
