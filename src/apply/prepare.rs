@@ -1,6 +1,7 @@
 //! Plans a step again, now that its inputs exist, and holds it to what was reviewed.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Connections;
 use super::call::Call;
@@ -9,8 +10,8 @@ use super::settle::Books;
 use crate::graph::{Phase, Step};
 use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
 use crate::plan::contract::contradiction;
-use crate::plan::{Action, Plan, ignoring, laid_over, pin_use, propose, value_of};
-use crate::providers::{Problem, Secrets};
+use crate::plan::{Action, Plan, ignoring, inheriting, laid_over, pin_use, propose, value_of};
+use crate::providers::{Problem, Secrets, cascade};
 use crate::state::Pin;
 
 /// The call to make, and the value that it should leave: the query for a read, null for a delete.
@@ -26,7 +27,16 @@ pub(super) fn prepare(
     let lacks = |what: &str| Diagnostic::error(format!("the plan has no {what} for {}", change.key));
     let prior = || plan.baseline.objects.get(&change.key).cloned().ok_or_else(|| lacks("record"));
     match step.phase {
-        Phase::Delete => return Ok((Call::Delete(prior()?), Value::NULL.clone())),
+        Phase::Delete => {
+            let mut record = prior()?;
+            if !change.cascades.is_empty() {
+                cascade::release(
+                    &mut Arc::make_mut(&mut record).object,
+                    change.cascades.iter().map(|one| one.id.clone()),
+                );
+            }
+            return Ok((Call::Delete(record), Value::NULL.clone()));
+        }
         Phase::Withdraw => return Ok((Call::Withdraw(prior()?), Value::NULL.clone())),
         Phase::Check => {
             return Ok((Call::Check(witnesses(plan, change, books, connections)), Value::NULL.clone()));
@@ -42,7 +52,7 @@ pub(super) fn prepare(
         .evaluation
         .final_config(&instance)
         .map_err(|faults| faults.within(format!("while applying {address}")))?;
-    config = laid_over(&config, change.looked_up.as_ref());
+    config = inheriting(&change.inherited, &laid_over(&config, change.looked_up.as_ref()));
     let before = change.before.as_ref().filter(|_| change.action == Action::Update);
     if let Some(before) = before {
         config = ignoring(&instance.resource.lifecycle.ignore_changes, &config, before);

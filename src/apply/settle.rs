@@ -111,6 +111,14 @@ impl<'a> Books<'a> {
                 return Ok(None);
             }
             Outcome::Deleted => {
+                if !change.inherited.is_empty() && self.is_in_place(job.change) {
+                    // Only its record tells what the new object takes over, so it stays until that is made.
+                    self.amend_old(job.change, |record| {
+                        record.tainted = Some("its replacement did not finish".into());
+                    });
+                    self.displaced.insert(job.change, None);
+                    return Ok(None);
+                }
                 let key =
                     self.displaced.insert(job.change, None).flatten().unwrap_or_else(|| change.key.clone());
                 self.pending.push(Mutation::Object(key, None));

@@ -69,18 +69,24 @@ impl Selector {
     }
 
     pub fn contains(&self, address: &Address) -> bool {
-        let covers = |wanted: &InstanceKey, key: &InstanceKey| *wanted == InstanceKey::None || wanted == key;
-        let (wanted, path) = (&self.module().0, &address.module.0);
-        let inside = wanted.len() <= path.len()
-            && wanted.iter().zip(path).all(|(a, b)| a.name == b.name && covers(&a.key, &b.key));
+        let inside = leads_to(self.module(), &address.module);
         match self {
             Self::Module(_) => inside,
             Self::Resource(own) => {
                 inside
-                    && wanted.len() == path.len()
+                    && own.module.0.len() == address.module.0.len()
                     && (own.mode, &own.kind, &own.name) == (address.mode, &address.kind, &address.name)
                     && covers(&own.key, &address.key)
             }
+        }
+    }
+
+    /// Whether it contains every address that `other` does.
+    pub fn includes(&self, other: &Selector) -> bool {
+        match (self, other) {
+            (_, Self::Resource(address)) => self.contains(address),
+            (Self::Module(own), Self::Module(path)) => leads_to(own, path),
+            (Self::Resource(_), Self::Module(_)) => false,
         }
     }
 
@@ -121,6 +127,15 @@ impl Selector {
             _ => None,
         }
     }
+}
+
+fn covers(wanted: &InstanceKey, key: &InstanceKey) -> bool {
+    *wanted == InstanceKey::None || wanted == key
+}
+
+fn leads_to(wanted: &ModulePath, path: &ModulePath) -> bool {
+    wanted.0.len() <= path.0.len()
+        && wanted.0.iter().zip(&path.0).all(|(a, b)| a.name == b.name && covers(&a.key, &b.key))
 }
 
 impl FromStr for Selector {

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use super::inputs::selects;
 use super::look_up::{answered, derived_marks, find_pin, laid_over, own_query, pin_after, pin_use};
 use super::prior::{Prior, value_of};
-use super::propose::{Proposal, ignoring, propose};
+use super::propose::{Proposal, ignoring, inheriting, propose};
 use super::walk::{Purpose, Visit, Visitor};
 use super::{Action, Change, Inputs, PinUse, Question, Subject};
 use crate::graph::rollout::Limits;
 use crate::graph::{Address, Mode};
 use crate::lang::{Diagnostic, Diagnostics, PathStep, Severity, Span, Value};
 use crate::providers::service::is_down;
-use crate::providers::{Answer, Attributes, Problem, Secrets};
+use crate::providers::{Answer, Attributes, Predecessor, Problem, Secrets};
 use crate::state::{ObjectKey, Pin, Record};
 
 pub(super) struct Decider<'a> {
@@ -244,7 +244,8 @@ impl<'a> Decider<'a> {
         let Some(record) = self.prior.state.objects.get(&change.key) else {
             change.action = Action::Create;
             change.causes.extend(change.history.gone.then(|| "it was deleted outside kplan".to_owned()));
-            return Ok(self.proposal(visit, visit.config, None)?.planned);
+            let gone = change.history.recorded.clone();
+            return self.new_object(visit, change, gone.as_deref());
         };
         let before = value_of(change.schema, record);
         change.triggered_by = self.trigger(visit);
@@ -274,7 +275,27 @@ impl<'a> Decider<'a> {
         change.create_first = visit.settings.create_before_destroy.unwrap_or(change.schema.create_first);
         change.disruption = change.schema.loss;
         change.before = Some(before);
-        Ok(self.proposal(visit, visit.config, None)?.planned)
+        self.new_object(visit, change, Some(record))
+    }
+
+    /// The planned value of a create, with what it takes over from the object that had its place.
+    fn new_object(
+        &self,
+        visit: &Visit<'_>,
+        change: &mut Change,
+        old: Option<&Record>,
+    ) -> Result<Value, Diagnostics> {
+        let old = old.filter(|old| self.same_place(&old.provider, &change.provider));
+        if let Some((inherits, old)) = change.schema.inherits.zip(old) {
+            let predecessor = Predecessor {
+                value: &value_of(change.schema, old),
+                private: &old.object.private,
+                is_gone: change.history.gone,
+                overlaps: change.create_first,
+            };
+            change.inherited = inherits(&predecessor, visit.config);
+        }
+        Ok(self.proposal(visit, &inheriting(&change.inherited, visit.config), None)?.planned)
     }
 
     fn update(&self, visit: &Visit<'_>, record: &Record, before: &Value) -> Result<Proposal, Diagnostics> {

@@ -1,7 +1,9 @@
 //! From a config, state and observations to a [`Plan`]. Pure: no async, no store, no network.
 
+mod cascades;
 mod check;
 mod conform;
+mod consent;
 pub mod contract;
 mod decide;
 pub mod digest;
@@ -19,6 +21,7 @@ mod prior;
 mod propose;
 mod relate;
 mod removals;
+mod renames;
 mod rollout;
 mod secrets;
 pub mod sketch;
@@ -31,7 +34,8 @@ pub use look_up::{answered, any_query, laid_over, pin_after, pin_use};
 pub use model::{Action, Change, Counts, OutputChange, Plan};
 pub use planner::{Outcome, plan};
 pub use prior::{History, is_recorded, schema_of, upgraded, value_of};
-pub use propose::{Proposal, equivalent, ignoring, propose};
+pub use propose::{Proposal, equivalent, ignoring, inheriting, propose};
+pub use removals::forget;
 pub use rollout::{Rollout, Unit, Witness};
 pub use secrets::{marked_by_schema, without_login};
 pub use walk::{Evaluation, Instance};

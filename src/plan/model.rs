@@ -9,6 +9,7 @@ use super::History;
 use super::walk::{Evaluation, Instance};
 use crate::graph::{Address, Mode, Order};
 use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
+use crate::providers::cascade::Cascade;
 use crate::providers::{Catalog, Disruption, Peer, Problem, Schema, Secrets};
 use crate::state::{ObjectKey, Pin, Record, State};
 
@@ -72,6 +73,10 @@ pub struct Change {
     pub timeouts: [Option<Duration>; 3],
     /// What a resource's own pinned look-up adds to its config.
     pub looked_up: Option<Value>,
+    /// What the new object takes over from the old one, which stays on record until then.
+    pub inherited: Vec<(Path, Value)>,
+    /// What is deleted with the old object.
+    pub cascades: Vec<Cascade>,
     /// The numbers of the rollout and of the batch in which its old object goes, if the next batch waits for that.
     pub batch: Option<(usize, usize)>,
     /// What must be healthy before its old object leaves service.
@@ -141,6 +146,8 @@ impl Change {
             dependencies: Vec::new(),
             timeouts: [None; 3],
             looked_up: None,
+            inherited: Vec::new(),
+            cascades: Vec::new(),
             batch: None,
             witnesses: Arc::default(),
         }

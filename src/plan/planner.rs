@@ -8,11 +8,12 @@ use super::decide::{Decider, Traits};
 use super::inputs::selects;
 use super::prior::{Prior, schema_of, value_of};
 use super::walk::{Evaluation, Purpose};
-use super::{Action, Change, History, Inputs, OutputChange, Plan, Question, relate, removals};
+use super::{Action, Change, History, Inputs, OutputChange, Plan, Question};
+use super::{cascades, consent, relate, removals, renames};
 use crate::config::Trigger;
 use crate::graph::{Address, InstanceKey, Mode, Order, Selector};
 use crate::lang::{Diagnostic, Diagnostics, Span, Value, did_you_mean};
-use crate::state::{Output, Record, State};
+use crate::state::{ObjectKey, Output, Record, State};
 
 pub enum Outcome {
     Plan(Box<Plan>),
@@ -46,6 +47,7 @@ pub(super) fn plan_for(purpose: Purpose, inputs: &Inputs) -> Result<Outcome, Dia
     if purpose == Purpose::Plan {
         check_addresses(inputs, &changes, &imports, &mut faults);
     }
+    faults.0.extend(renames::near_misses(inputs, &changes));
     if partial {
         changes.extend(bystanders(inputs, &prior.state, &changes)?);
     }
@@ -64,11 +66,13 @@ pub(super) fn plan_for(purpose: Purpose, inputs: &Inputs) -> Result<Outcome, Dia
         evaluation,
     })?;
     relate::relate(&mut plan, inputs, &traits)?;
+    cascades::settle(&mut plan, inputs)?;
     add_refusals(&mut plan, inputs, &traits);
     if partial {
         warn_of_missed_triggers(&mut plan, inputs);
     }
-    update_baseline(&mut plan, &skipped);
+    update_baseline(&mut plan, inputs, &skipped);
+    keep_predecessors(&mut plan, inputs, &prior.history);
     plan.notes.sort();
     Ok(Outcome::Plan(Box::new(plan)))
 }
@@ -210,11 +214,8 @@ fn output_changes(state: &State, outputs: &BTreeMap<Arc<str>, Value>) -> Vec<Out
 }
 
 /// `unclaimed` is the history of the objects that no change stands for.
-fn notes(
-    changes: &[Change],
-    unclaimed: &BTreeMap<crate::state::ObjectKey, History>,
-) -> Vec<(String, String)> {
-    let mut notes = removals::likely_renames(changes);
+fn notes(changes: &[Change], unclaimed: &BTreeMap<ObjectKey, History>) -> Vec<(String, String)> {
+    let mut notes = renames::likely_renames(changes);
     for change in changes {
         let history = &change.history;
         let recovered = history
@@ -240,7 +241,7 @@ fn add_refusals(plan: &mut Plan, inputs: &Inputs, traits: &[Traits]) {
     let allowed = |position: usize| traits.get(position).is_some_and(|traits| traits.allow_replace);
     let changes = plan.changes.iter().enumerate();
     let refusals =
-        changes.filter_map(|(position, change)| removals::refusal(inputs, change, allowed(position)));
+        changes.filter_map(|(position, change)| consent::refusal(inputs, change, allowed(position)));
     plan.diagnostics.0.extend(refusals);
 }
 
@@ -268,11 +269,28 @@ fn warn_of_missed_triggers(plan: &mut Plan, inputs: &Inputs) {
     }
 }
 
+/// An object that someone has deleted stays on record until a new one has taken over what it had.
+fn keep_predecessors(plan: &mut Plan, inputs: &Inputs, unclaimed: &BTreeMap<ObjectKey, History>) {
+    let waiting = plan.changes.iter().filter(|change| !change.inherited.is_empty());
+    let may_have_heir = |(key, _): &(&ObjectKey, &History)| {
+        let schema = inputs.config.catalog.schema(Mode::Managed, &key.address.kind);
+        plan.partial
+            && !selects(&inputs.options.targets, &key.address)
+            && schema.is_some_and(|schema| schema.inherits.is_some())
+    };
+    let untargeted = unclaimed.iter().filter(may_have_heir);
+    for (key, history) in waiting.map(|change| (&change.key, &change.history)).chain(untargeted) {
+        if let Some(record) = history.recorded.as_ref().filter(|_| history.gone) {
+            plan.baseline.objects.entry(key.clone()).or_insert_with(|| record.clone());
+        }
+    }
+}
+
 /// Writes what needs no provider: edges, sensitivity, timeouts, and what is to be forgotten.
-fn update_baseline(plan: &mut Plan, skipped: &[bool]) {
+fn update_baseline(plan: &mut Plan, inputs: &Inputs, skipped: &[bool]) {
     for (position, change) in plan.changes.iter().enumerate() {
         if change.action == Action::Forget {
-            plan.baseline.objects.remove(&change.key);
+            removals::forget(inputs.config.catalog, &mut plan.baseline, &change.key);
         }
         let current =
             plan.baseline.objects.get_mut(&change.key).filter(|_| change.address().mode == Mode::Managed);

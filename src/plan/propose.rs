@@ -196,3 +196,15 @@ fn keep_prior(steps: &[PathStep], config: &Value, prior: &Value) -> Value {
         ),
     }
 }
+
+/// The config, with each inherited value at its path unless something is stated there.
+pub fn inheriting(inherited: &[(Path, Value)], config: &Value) -> Value {
+    fn fill(steps: &[PathStep], config: &Value, value: &Value) -> Value {
+        match steps.split_first() {
+            None => if config.is_null() { value } else { config }.clone(),
+            Some((step, rest)) => config
+                .map_children(|at, child| if at == *step { fill(rest, child, value) } else { child.clone() }),
+        }
+    }
+    inherited.iter().fold(config.clone(), |config, (path, value)| fill(&path.0, &config, value))
+}

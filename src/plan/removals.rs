@@ -1,4 +1,4 @@
-//! Objects that have no instance any more, and the consent that losing something needs.
+//! Objects that have no instance any more.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,8 +6,9 @@ use super::inputs::selects;
 use super::prior::{Prior, schema_of, value_of};
 use super::{Action, Change, Inputs};
 use crate::config::{Module, Removed, Repetition};
-use crate::graph::{Address, InstanceKey, ModulePath};
-use crate::lang::{Diagnostic, Diagnostics, Value};
+use crate::graph::{Address, InstanceKey, Mode, ModulePath, Selector};
+use crate::lang::{Diagnostic, Diagnostics};
+use crate::providers::Catalog;
 use crate::state::{ObjectKey, State};
 
 /// The changes for the stored objects that none of `kept` stands for.
@@ -32,9 +33,10 @@ pub(super) fn removals(
     let removal = |key: &ObjectKey| {
         let record = &prior.state.objects[key];
         let schema = schema_of(inputs.config.catalog, &key.address)?;
-        let forget = removed_by(root, &key.address).is_some_and(|removed| !removed.destroy);
+        let removed = removed_by(root, &key.address)?;
+        let forget = removed.is_some_and(|removed| !removed.destroy);
         let history = prior.history.remove(key).unwrap_or_default();
-        let cause = history.left_by.clone().or_else(|| (!options.destroy).then(|| cause(root, key)));
+        let cause = history.left_by.clone().or_else(|| (!options.destroy).then(|| cause(root, key, removed)));
         Ok(Change {
             action: if forget { Action::Forget } else { Action::Delete },
             before: Some(value_of(schema, record)),
@@ -61,20 +63,41 @@ fn add_dependents<'a>(state: &'a State, keys: &mut BTreeSet<&'a ObjectKey>) {
     }
 }
 
-fn removed_by<'a>(root: &'a Module, address: &'a Address) -> Option<&'a Removed> {
-    root.along(&address.module).find_map(|(depth, module)| {
-        let names_it = |removed: &&Removed| {
-            removed.from.under(&ModulePath(address.module.0[..depth].to_vec())).contains(address)
-        };
-        module.removed.iter().find(names_it)
+/// The `removed` blocks of the modules on the way to `address`, each with what it names from the root.
+pub(super) fn removed_blocks<'a>(
+    root: &'a Module,
+    address: &'a Address,
+) -> impl Iterator<Item = (Selector, &'a Removed)> {
+    root.along(&address.module).flat_map(|(depth, module)| {
+        let base = ModulePath(address.module.0[..depth].to_vec());
+        module.removed.iter().map(move |removed| (removed.from.under(&base), removed))
     })
 }
 
-fn cause(root: &Module, key: &ObjectKey) -> String {
+/// The most specific block that names `address`.
+pub(super) fn removed_by<'a>(
+    root: &'a Module,
+    address: &'a Address,
+) -> Result<Option<&'a Removed>, Diagnostics> {
+    let naming: Vec<_> = removed_blocks(root, address).filter(|(from, _)| from.contains(address)).collect();
+    let is_overruled =
+        |from: &Selector| naming.iter().any(|(other, _)| other != from && from.includes(other));
+    let mut deciding = naming.iter().filter(|(from, _)| !is_overruled(from)).map(|&(_, removed)| removed);
+    let Some(first) = deciding.next() else { return Ok(None) };
+    let Some(other) = deciding.find(|other| other.destroy != first.destroy) else { return Ok(Some(first)) };
+    let fate = |removed: &Removed| if removed.destroy { "this deletes it" } else { "this keeps it" };
+    Err(Diagnostic::error(format!("two `removed` blocks disagree about {address}"))
+        .label(&first.span, fate(first))
+        .label(&other.span, fate(other))
+        .hint("Delete one of them. A block wins over another only if it names a part of what that one names.")
+        .into())
+}
+
+fn cause(root: &Module, key: &ObjectKey, removed: Option<&Removed>) -> String {
     let address = &key.address;
     match (root.resource(address).map(|resource| &resource.repetition), &address.key) {
         _ if key.deposed.is_some() => "it is left over from a replacement that did not finish",
-        _ if removed_by(root, address).is_some() => "a `removed` block names it",
+        _ if removed.is_some() => "a `removed` block names it",
         (None, _) => "it is no longer in the config",
         _ if address.module.0.iter().any(|step| step.key != InstanceKey::None) => {
             "the config no longer has this instance"
@@ -86,73 +109,10 @@ fn cause(root: &Module, key: &ObjectKey) -> String {
     .to_owned()
 }
 
-/// Why `change` may not be applied, if it loses something without consent.
-pub(super) fn refusal(inputs: &Inputs, change: &Change, allow_replace: bool) -> Option<Diagnostic> {
-    if !change.action.deletes() || change.key.deposed.is_some() {
-        return None;
+/// Drops a record, and leaves its object in place.
+pub fn forget(catalog: &Catalog, state: &mut State, key: &ObjectKey) {
+    let forgotten = catalog.schema(Mode::Managed, &key.address.kind).and_then(|schema| schema.forgotten);
+    if let Some((record, forgotten)) = state.objects.remove(key).zip(forgotten) {
+        forgotten(&record.object, state);
     }
-    let (root, options, address) = (&inputs.config.root, &inputs.options, change.address());
-    let verb = if change.action == Action::Replace { "replaced" } else { "deleted" };
-    let resource = root.resource(address);
-    if let Some(span) = resource.and_then(|resource| resource.lifecycle.prevent_destroy.as_ref()) {
-        let fault = Diagnostic::error(format!("{address} would be {verb}, which `prevent_destroy` forbids"));
-        return Some(fault.at(span).hint("Undo the change, or remove `prevent_destroy` if you mean it."));
-    }
-    let (consented, hint) = match change.action {
-        Action::Replace => (
-            allow_replace || selects(&options.replace, address),
-            format!(
-                "If you mean it, add `lifecycle {{ allow_replace = true }}`, or pass:\n--replace '{address}'"
-            ),
-        ),
-        _ => (
-            options.destroy || selects(&options.allow_delete, address) || removed_by(root, address).is_some(),
-            format!(
-                "If you mean it, add `removed {{ from = {address} }}`, or pass:\n--allow-delete '{address}'"
-            ),
-        ),
-    };
-    (change.schema.protected && !consented).then(|| {
-        let fault =
-            Diagnostic::error(format!("{address} would be {verb}, and all that it holds would be lost"))
-                .hint(hint);
-        resource.iter().fold(fault, |fault, resource| {
-            fault.at(change
-                .forced_by
-                .first()
-                .map_or(&resource.header, |path| resource.arguments.value_span(path)))
-        })
-    })
-}
-
-/// Notes on deletes and creates that look like one object under two names.
-pub(super) fn likely_renames(changes: &[Change]) -> Vec<(String, String)> {
-    /// More pairs than this are no slip of the pen, and would take long to compare.
-    const MOST_PAIRS: usize = 250_000;
-    let with =
-        |action| changes.iter().filter(move |change| change.action == action && change.key.deposed.is_none());
-    let mut creates: Vec<_> = with(Action::Create).filter(|change| !change.history.gone).collect();
-    if creates.len().saturating_mul(with(Action::Delete).count()) > MOST_PAIRS {
-        return Vec::new();
-    }
-    let note = |old: &Change| {
-        let alike = |new: &&Change| {
-            new.address().kind == old.address().kind
-                && new.after.as_ref().zip(old.before.as_ref()).is_some_and(|(new, old)| agrees(new, old))
-        };
-        let (from, to) = (old.address(), creates.remove(creates.iter().position(alike)?).address());
-        Some((
-            from.to_string(),
-            format!(
-                "It looks like {to}. To keep the object under that name, add:\nmoved {{\n  from = {from}\n  to   = {to}\n}}"
-            ),
-        ))
-    };
-    with(Action::Delete).filter_map(note).collect()
-}
-
-/// Whether all that is known of `new` is as in `old`, and that is something.
-fn agrees(new: &Value, old: &Value) -> bool {
-    let mut known = new.as_entries().unwrap_or_default().iter().filter(|(_, value)| value.is_wholly_known());
-    known.clone().any(|(_, value)| !value.is_null()) && known.all(|(name, value)| old.field(name) == value)
 }

@@ -1,6 +1,7 @@
 //! Resource types. Each has a pure half, its [`Schema`], which is all that the planner sees, and
 //! the calls behind a [`Connection`]. Providers never see syntax or the store.
 
+pub mod cascade;
 mod catalog;
 mod connection;
 mod inventory;
@@ -28,7 +29,8 @@ pub use inventory::{Inventory, Neighbour};
 pub use peer::{Finding, Peer, identity};
 pub use progress::Progress;
 pub use schema::{
-    Attribute, Block, Claim, Disruption, Draft, Fields, Nesting, Presence, Problem, Schema, Shape,
+    Attribute, Block, Claim, Disruption, Draft, Fields, Nesting, Predecessor, Presence, Problem, Schema,
+    Shape,
 };
 
 pub use secrets::Secrets;

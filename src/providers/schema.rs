@@ -9,9 +9,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use super::cascade::{Cascade, Outgoing};
 use super::service::Place;
 use super::{Attributes, Object, Result};
 use crate::lang::{Diagnostic, Path, Span, Type, Value, near_miss};
+use crate::state::State;
 
 pub struct Schema {
     pub name: &'static str,
@@ -55,6 +57,27 @@ pub struct Schema {
     /// The attribute of a planned value that names a local file which a create reads, unless the plan
     /// has its checksum. A digest and a saved plan cover the file's bytes.
     pub upload: Option<fn(&Value) -> Option<&'static str>>,
+    /// What deleting an object would take along. The planner leaves out what something else still needs.
+    pub cascades: Option<fn(&Outgoing<'_>) -> Vec<Cascade>>,
+    /// The attributes that name an object whose deletion deletes this one too.
+    pub part_of: &'static [&'static str],
+    pub inherits: Option<Inherits>,
+    /// Leaves in state what must still be known once the record of this object is dropped.
+    pub forgotten: Option<fn(&Object, &mut State)>,
+}
+
+/// Given a new object's config, what it takes over from the old one, such as an address or a volume.
+/// Each value fills in what the config leaves null.
+pub type Inherits = fn(&Predecessor<'_>, &Value) -> Vec<(Path, Value)>;
+
+/// An object whose place a new one takes.
+pub struct Predecessor<'a> {
+    pub value: &'a Value,
+    pub private: &'a Attributes,
+    /// Someone else has deleted it, with all that it held.
+    pub is_gone: bool,
+    /// The config asks that it stay until the new one is made.
+    pub overlaps: bool,
 }
 
 /// The attributes of one object, by name, with null for those not set.
@@ -238,6 +261,10 @@ impl Schema {
             adjust: None,
             claims: None,
             upload: None,
+            cascades: None,
+            part_of: &[],
+            inherits: None,
+            forgotten: None,
         }
     }
 

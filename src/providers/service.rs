@@ -1,10 +1,14 @@
 //! What a rollout needs to know of a type: its place in a unit, and whether an object serves.
 
+use std::borrow::Cow;
+
 use super::{Object, Schema, identity};
 use crate::lang::Value;
 
 /// In `private`.
 const DOWN: &str = "down";
+/// Nodes of one resource that differ in this label roll apart.
+const POOL_LABEL: &str = "kplan/pool";
 
 /// A type's place in a unit.
 #[derive(Clone, Copy)]
@@ -60,17 +64,26 @@ impl Schema {
         matches!(self.role(), Some(Role::Front))
     }
 
-    /// Whether `own`, a value of this type, names `other` in one of its ties.
+    /// The identities of what `own`, a value of this type, names in its ties.
+    pub fn ties<'a>(&'a self, own: &'a Value) -> impl Iterator<Item = Cow<'a, str>> {
+        let named = move |tie: &&'static str| tie.split('.').fold(vec![own], step_into);
+        self.place.iter().flat_map(|place| place.ties).flat_map(named).filter_map(identity)
+    }
+
+    /// Whether `own` names `other` in one of its ties.
     pub fn is_tied(&self, own: &Value, other: &Value) -> bool {
-        let named = |tie: &&'static str| tie.split('.').fold(vec![own], step_into);
-        let mut ties = self.place.iter().flat_map(|place| place.ties).flat_map(named).filter_map(identity);
-        ties.any(|tie| holds(other, &tie))
+        self.ties(own).any(|tie| holds(other, &tie))
     }
 }
 
 fn step_into<'a>(values: Vec<&'a Value>, name: &str) -> Vec<&'a Value> {
     let blocks = values.into_iter().flat_map(|value| value.as_items().unwrap_or(std::slice::from_ref(value)));
     blocks.map(|block| block.field(name)).collect()
+}
+
+/// The pool that a node's labels put it in.
+pub fn pool_of(node: &Value) -> Option<&str> {
+    node.field("labels").field(POOL_LABEL).as_str().filter(|_| !node.field("labels").holds_sensitive())
 }
 
 /// Whether a string with this [`identity`] is anywhere in `value`.

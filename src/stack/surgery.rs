@@ -35,7 +35,8 @@ pub fn matching(state: &State, selectors: &[Selector]) -> Result<Vec<Address>> {
 /// Drops the records at `addresses`, deposed and unfinished ones too.
 pub fn forget(state: &mut State, addresses: &[Address]) {
     let addresses: BTreeSet<_> = addresses.iter().collect();
-    state.objects.retain(|key, _| !addresses.contains(&key.address));
+    let keys: Vec<_> = state.objects.keys().filter(|key| addresses.contains(&key.address)).cloned().collect();
+    keys.iter().for_each(|key| crate::plan::forget(crate::providers::catalog(), state, key));
     state.intents.retain(|_, intent| !addresses.contains(&intent.address));
 }
 

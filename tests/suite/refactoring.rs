@@ -132,3 +132,53 @@ fn imports_repeat_and_refuse_what_is_missing_or_owned() {
     env.destroy();
     cloud.assert_empty();
 }
+
+fn forgetting(from: &str) -> String {
+    format!("removed {{\n  from = {from}\n  lifecycle {{ destroy = false }}\n}}\n")
+}
+
+#[test]
+fn of_two_removed_blocks_the_more_specific_wins_and_equals_must_agree() {
+    let env = TestEnv::on(&Cloud::sandbox());
+    env.copy_case("faults/removed-twice");
+    env.edit("main.kp", "{ source = \"./m\" }", "{\n  source = \"./m\"\n  count = 1\n}");
+    env.apply();
+    for from in ["module.m.openstack_volume.v", "module.m[0]"] {
+        env.config(format!("removed {{ from = {from} }}\n") + &forgetting("module.m.openstack_volume.v"));
+        env.plan().fails().says("two `removed` blocks disagree about module.m[0].openstack_volume.v");
+    }
+    env.config(forgetting("module.m") + "removed { from = module.m.openstack_volume.v }");
+    env.plan().has_changes().says("1 to delete");
+    env.config(env.read("after.txt"));
+    env.apply().says("0 deleted, 1 forgotten");
+}
+
+#[test]
+fn a_block_that_just_misses_what_it_was_to_save_is_refused() {
+    let env = TestEnv::with_config("module \"site\" { source = \"./site\" }");
+    env.write("site/main.kp", "resource \"random_string\" \"token\" {\n  count = 1\n  length = 8\n}\n");
+    env.apply();
+    let refusal =
+        "block has an address that just misses, and module.site.random_string.token[0] would be deleted";
+    for from in [
+        "module.site.random_string.tokn",
+        "module.site.random_string.token[1]",
+        "module.site.random_strng.token",
+        "module.sit",
+        "random_string.token",
+    ] {
+        env.config(forgetting(from));
+        env.plan().fails().says(refusal).says("main.kp:2");
+        env.config(forgetting(from) + "removed { from = module.site }");
+        env.plan().fails().says(refusal);
+    }
+    env.plan_with(&["--allow-delete=module.site"]).has_changes();
+    env.config(forgetting("module.site.random_string.long_gone"));
+    env.plan().has_changes().says("1 to delete");
+    env.config(
+        "module \"place\" { source = \"./site\" }\nmoved {\n  from = module.sit\n  to = module.place\n}\n",
+    );
+    env.plan().fails().says(&format!("`moved` {refusal}"));
+    env.edit("main.kp", "sit\n  to = module.place", "site\n  to = module.plase");
+    env.plan().fails().says("just misses, and module.plase.random_string.token[0] would be deleted");
+}

@@ -46,6 +46,14 @@ struct Reasons<'a> {
     /// The change that this one follows from.
     follows: Option<String>,
     drifted: &'a [String],
+    also_deletes: Vec<Casualty<'a>>,
+}
+
+#[derive(Serialize)]
+struct Casualty<'a> {
+    id: String,
+    what: &'a str,
+    lasting: bool,
 }
 
 #[derive(Serialize)]
@@ -95,6 +103,13 @@ impl<'a> Additions<'a> {
             causes: &change.causes,
             follows: origin::root_of(plan, change).map(|root| plan.changes[root].key.to_string()),
             drifted: &change.history.drifted,
+            also_deletes: (change.cascades.iter())
+                .map(|one| Casualty {
+                    id: change.secrets().hide(&one.id),
+                    what: &one.what,
+                    lasting: one.lasting,
+                })
+                .collect(),
         });
         let rollouts = plan.rollouts.iter().map(|rollout| {
             let unit = |unit: &'a crate::plan::Unit| Unit {

@@ -134,7 +134,11 @@ fn explained(plan: &Plan, group: &Group<'_>) -> String {
             );
         }
     }
-    text + "\n"
+    text += "\n";
+    for one in &change.cascades {
+        text += &format!("  - It also deletes {}\n", prose(&one.what));
+    }
+    text
 }
 
 /// As in ", because `cidr` cannot be changed in place (`main.kp:12`)".

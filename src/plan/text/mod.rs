@@ -106,7 +106,9 @@ fn write_change(page: &mut Page, change: &Change) {
                 .map(|id| format!("imported from {id}")),
         )
         .chain(change.causes.iter().map(|cause| format!("because {cause}")))
-        .chain(drift);
+        .chain(drift)
+        .chain(change.inherited.iter().map(|(path, _)| format!("keeps the old one's `{path}`")))
+        .chain(change.cascades.iter().map(|one| format!("also deletes {}", one.what)));
     remarks.for_each(|remark| page.comment(1, &remark));
     let shown =
         |value: &Option<Value>| value.as_ref().map(|value| without_login(&change.schema.block, value));

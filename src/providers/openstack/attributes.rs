@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use super::api::{DESCRIPTION_LIMIT, Mark};
 use super::shared::EXCLUSIVE;
 use crate::lang::{Path, Value};
-use crate::providers::{Attribute, Draft, Fields, Problem, Schema};
+use crate::providers::{Attribute, Draft, Fields, Problem, Schema, identity};
 
 type Checked = Result<Value, String>;
 
@@ -123,5 +123,21 @@ pub fn changes(draft: &Draft<'_>, name: &str) -> bool {
 pub fn recompute(draft: &mut Draft<'_>, name: &str) {
     if let Some(value) = draft.planned.get_mut(name).filter(|_| draft.config.field(name).is_null()) {
         *value = Value::unknown(value.ty());
+    }
+}
+
+/// A zone that was taken from a server says where to make an object. Nova may move that server, or
+/// its replacement, and that is no reason to replace the object. A new server in a stated zone is one.
+pub fn keep_zone_of_server(draft: &mut Draft<'_>) {
+    const ZONE: &str = "availability_zone";
+    let (Some(prior), zone) = (draft.prior, draft.config.field(ZONE)) else { return };
+    let is_its_source = |other: &Value| {
+        other.get("flavor_name").is_some()
+            && identity(zone).is_some_and(|zone| identity(other.field(ZONE)) == Some(zone))
+            && (zone.is_unknown() || !other.field("id").is_unknown())
+    };
+    if !zone.marks.origins().is_empty() && draft.upstream.iter().any(is_its_source) {
+        draft.planned.insert(ZONE.into(), prior.field(ZONE).clone());
+        draft.replace.retain(|path| *path != Path::from(ZONE));
     }
 }

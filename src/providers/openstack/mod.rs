@@ -17,6 +17,7 @@ pub mod metadata;
 pub mod neutron;
 pub mod nova;
 pub mod octavia;
+mod parts;
 mod pins;
 pub mod resource;
 pub mod shared;

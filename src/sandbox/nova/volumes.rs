@@ -203,6 +203,16 @@ pub fn handle(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str
             cinder::begin(cloud, volume.id(), "reserved");
             Ok(Reply::wrapped(200, KEY, view(&volume)))
         }
+        ("PUT", [id]) if request.minor >= 85 => {
+            let given = by_schema(ATTACHMENT, &request.body, KEY, Mode::Create, request.minor)?;
+            if given["volumeId"] != find(id)?.id() {
+                return Err(Fault::not_simulated("swapping volumes"));
+            }
+            if let Some(goes) = given["delete_on_termination"].as_bool() {
+                cloud.patch(Kind::Volume, id, &json!({"_goes_with_server": goes}));
+            }
+            Ok(Reply::empty(202))
+        }
         ("DELETE", [id]) => {
             let volume = find(id)?;
             if volume["_device"] == ROOT_DEVICE {

@@ -1,5 +1,6 @@
 //! Nova's and Cinder's types, each checked against what the services themselves say.
 
+mod cascades;
 mod checks;
 mod infra;
 mod keys_and_groups;

@@ -1,5 +1,6 @@
 //! Load balancers.
 
+mod cascades;
 mod failures;
 mod leftovers;
 mod lifecycle;

@@ -12,7 +12,7 @@ use super::{Json, PATIENCE, eventually, json};
 const SERVICES: [(&str, &str, &str, Option<&str>); 8] = [
     ("identity", "identity", "v3", None),
     ("network", "network", "v2.0", None),
-    ("compute", "compute", "v2.1", Some("2.79")),
+    ("compute", "compute", "v2.1", Some("2.85")),
     ("image", "image", "v2", None),
     ("volume", "volumev3", "v3", Some("3.50")),
     ("load-balancer", "load-balancer", "v2", None),

@@ -8,7 +8,9 @@ use serde_json::{Value as Json, json};
 use super::volumes;
 use crate::lang::Value;
 use crate::providers::openstack::api::{Collection, Lookup, Service, entries};
-use crate::providers::openstack::attributes::{at_most_one_of, description, importable, name, positive};
+use crate::providers::openstack::attributes::{
+    at_most_one_of, description, importable, keep_zone_of_server, name, positive,
+};
 use crate::providers::openstack::checks::{Usage, check_zone, disk_needed, usable_image};
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
@@ -44,7 +46,7 @@ impl Resource for Volume {
             loss: Disruption::Data,
             protected: true,
             timeout: Duration::from_secs(1800),
-            adjust: Some(replace_to_shrink),
+            adjust: Some(adjust),
             ..importable("openstack_volume", docs, attributes).in_unit(Role::Fitting, &[])
         }
         .refined_by(|fields| Vec::from_iter(at_most_one_of(fields, &SOURCES)))
@@ -127,7 +129,8 @@ impl Resource for Volume {
     }
 }
 
-fn replace_to_shrink(draft: &mut Draft<'_>) {
+fn adjust(draft: &mut Draft<'_>) {
+    keep_zone_of_server(draft);
     let sizes =
         draft.prior.and_then(|prior| prior.field("size").as_i64()).zip(draft.config.field("size").as_i64());
     if sizes.is_some_and(|(before, after)| after < before) {

@@ -165,6 +165,7 @@ impl Resource for NodeGroup {
             import_id: Some("<cluster id>/<id or name>"),
             adjust: Some(plan),
             claims: Some(claims),
+            part_of: &[CLUSTER],
             ..Schema::new("magnum_node_group", docs, attributes())
         }
     }

@@ -88,27 +88,7 @@ impl Resource for VolumeAttachment {
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
         let (server, volume) = ends(&prior.attributes);
-        let (collection, volumes) = (attachments(server), volumes());
-        let at_rest = || {
-            cx.poll(&volumes, volume, |found| {
-                Ok(found.as_ref().is_none_or(cinder::is_at_rest).then_some(found))
-            })
-        };
-        operation.waiting_for("the volume to be detached");
-        let _turn = cinder::take_turn(&cx, volume).await;
-        at_rest().await?;
-        let effect =
-            || async { Ok(cx.read(&volumes, volume).await?.filter(|found| found["status"] != "in-use")) };
-        if cx.read(&collection, volume).await?.is_some() {
-            cx.send_once(|| cx.delete(Service::Compute, collection.member(volume)), effect).await?;
-        }
-        match at_rest().await?.filter(|found| cinder::attachment(found, server).is_some()) {
-            None => Ok(()),
-            Some(_) => {
-                Err(Error::new(format!("Nova did not detach the volume {volume} from the server {server}"))
-                    .hint("Unmount it in the server, and try again.".to_owned()))
-            }
-        }
+        detach(&cx, server, volume, operation).await
     }
 
     async fn recover(&self, cx: Context<'_>, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {
@@ -143,6 +123,40 @@ pub async fn attach(cloud: &Cloud, server: &str, volume: &str, operation: &Opera
         Error::new(format!("Nova did not attach the volume {volume} to the server {server}"))
             .hint(format!("The server's events say why:\nopenstack server event list {server}"))
     })
+}
+
+pub async fn detach(cloud: &Cloud, server: &str, volume: &str, operation: &Operation) -> Result<()> {
+    let (collection, volumes) = (attachments(server), volumes());
+    let at_rest = || {
+        cloud.poll(&volumes, volume, |found| {
+            Ok(found.as_ref().is_none_or(cinder::is_at_rest).then_some(found))
+        })
+    };
+    operation.waiting_for("the volume to be detached");
+    let _turn = cinder::take_turn(cloud, volume).await;
+    at_rest().await?;
+    let effect =
+        || async { Ok(cloud.read(&volumes, volume).await?.filter(|found| found["status"] != "in-use")) };
+    if cloud.read(&collection, volume).await?.is_some() {
+        cloud.send_once(|| cloud.delete(Service::Compute, collection.member(volume)), effect).await?;
+    }
+    match at_rest().await?.filter(|found| cinder::attachment(found, server).is_some()) {
+        None => Ok(()),
+        Some(_) => {
+            Err(Error::new(format!("Nova did not detach the volume {volume} from the server {server}"))
+                .hint("Unmount it in the server, and try again.".to_owned()))
+        }
+    }
+}
+
+/// Sets `delete_on_termination` on an attached volume. Gives false if Nova is too old for that.
+pub async fn set_goes_with_server(cloud: &Cloud, server: &str, volume: &str, goes: bool) -> Result<bool> {
+    let body = json!({"volumeAttachment": {"volumeId": volume, "delete_on_termination": goes}});
+    let request = cloud.put(Service::Compute, attachments(server).member(volume), &body);
+    match request.header("openstack-api-version", "compute 2.85").send().await {
+        Err(failure) if failure.is(406) => Ok(false),
+        other => Ok(other.map(|_| true)?),
+    }
 }
 
 fn attachments(server: &str) -> Collection {

@@ -1,18 +1,22 @@
 //! `openstack_load_balancer`.
 
 use async_trait::async_trait;
+use serde_json::Value as Json;
 
 use super::turn::{self, Turn};
 use super::{balancers, claim};
-use crate::lang::Value;
+use crate::lang::{Path, Value};
 use crate::providers::openstack::api::{Collection, Lookup, Service};
 use crate::providers::openstack::attributes::{
     admin_state_up, at_least_one_of, description, ip_address, name, tags,
 };
 use crate::providers::openstack::checks::{Quota, Usage, unknown_name};
 use crate::providers::openstack::mapping::Mapping;
+use crate::providers::openstack::parts;
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attribute, Attributes, Claim, Object, Operation, Peer, Problem, Result, Schema};
+use crate::providers::{
+    Attribute, Attributes, Claim, Object, Observed, Operation, Peer, Predecessor, Problem, Result, Schema,
+};
 
 pub const KIND: &str = "openstack_load_balancer";
 pub const PROVIDER: &str = "loadbalancer_provider";
@@ -34,7 +38,8 @@ impl Resource for Balancer {
             ),
             fixed("vip_network_id", "The network of its address."),
             fixed("vip_port_id", "The port that holds its address, on which a floating IP goes."),
-            fixed("vip_address", "Its address.").canonical(ip_address),
+            fixed("vip_address", "Its address. Left out, a new balancer keeps that of the old one.")
+                .canonical(ip_address),
             Attribute::string("vip_qos_policy_id", "The QoS policy of that port."),
             fixed(
                 PROVIDER,
@@ -44,7 +49,13 @@ impl Resource for Balancer {
             fixed("availability_zone", "The name of an Octavia availability zone."),
         ];
         let docs = "An Octavia load balancer. Deleting it deletes all that it holds.";
-        Schema { claims: Some(claims), ..super::schema(KIND, docs, attributes) }.refined_by(|fields| {
+        Schema {
+            claims: Some(claims),
+            cascades: Some(parts::cascades),
+            inherits: Some(keep_address),
+            ..super::schema(KIND, docs, attributes)
+        }
+        .refined_by(|fields| {
             Vec::from_iter(at_least_one_of(fields, &["vip_subnet_id", "vip_network_id", "vip_port_id"]))
         })
     }
@@ -55,6 +66,17 @@ impl Resource for Balancer {
 
     fn mapping(&self) -> Mapping {
         Mapping { renamed: &[(PROVIDER, "provider")], local: &[] }
+    }
+
+    async fn decode(
+        &self,
+        _: Context<'_>,
+        document: &Json,
+        _: &Object,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        parts::note(document, &[("listeners", "listener"), ("pools", "pool")], observed);
+        Ok(())
     }
 
     async fn update(
@@ -90,6 +112,16 @@ impl Resource for Balancer {
         let missing = names().all(|name| name != wanted);
         Ok(Vec::from_iter(missing.then(|| unknown_name(PROVIDER, "load balancer provider", wanted, names()))))
     }
+}
+
+/// Clients know a balancer by its address, and a cluster's nodes cannot be told another.
+fn keep_address(old: &Predecessor<'_>, config: &Value) -> Vec<(Path, Value)> {
+    let stays = |name| config.field(name).is_null() || config.field(name) == old.value.field(name);
+    let address = old.value.field("vip_address");
+    let is_free =
+        !old.overlaps && ["vip_address", "vip_port_id"].iter().all(|name| config.field(name).is_null());
+    let keeps = is_free && !address.is_null() && stays("vip_subnet_id") && stays("vip_network_id");
+    Vec::from_iter(keeps.then(|| ("vip_address".into(), address.clone())))
 }
 
 fn claims(balancer: &Value) -> Vec<Claim> {

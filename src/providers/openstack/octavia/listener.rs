@@ -83,6 +83,7 @@ impl Resource for Listener {
         ];
         Schema {
             claims: Some(claims),
+            part_of: &["loadbalancer_id"],
             ..super::schema(KIND, "A port on which a load balancer listens.", attributes)
         }
         .refined_by(refine)

@@ -51,8 +51,13 @@ impl Resource for Member {
             port("monitor_port", "The port that the monitor checks, if not `protocol_port`."),
         ];
         let docs = "An address and port in a pool. Members that others add to the pool are left alone.";
-        Schema { import_id: Some(IMPORT_ID), claims: Some(claims), ..super::schema(KIND, docs, attributes) }
-            .in_unit(Role::Front, &["address"])
+        Schema {
+            import_id: Some(IMPORT_ID),
+            claims: Some(claims),
+            part_of: &[POOL],
+            ..super::schema(KIND, docs, attributes)
+        }
+        .in_unit(Role::Front, &["address"])
     }
 
     fn collection(&self, member: &Attributes) -> Collection {

@@ -51,6 +51,7 @@ impl Resource for Monitor {
             claims: Some(|monitor| {
                 Vec::from_iter(claim("the health check of this pool", "pool_id", &[monitor.field("pool_id")]))
             }),
+            part_of: &["pool_id"],
             ..super::schema(KIND, "The health check of a pool's members.", attributes)
         }
         .refined_by(refine)

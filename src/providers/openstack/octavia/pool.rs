@@ -12,6 +12,7 @@ use crate::providers::openstack::attributes::{
 };
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::mapping::Mapping;
+use crate::providers::openstack::parts;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
     Attribute, Attributes, Block, Draft, Fields, Nesting, Object, Observed, Operation, Problem, Result,
@@ -69,6 +70,8 @@ impl Resource for Pool {
         ];
         Schema {
             adjust: Some(adjust),
+            cascades: Some(parts::cascades),
+            part_of: &["loadbalancer_id"],
             claims: Some(|pool| Vec::from_iter(claim_default_pool(LISTENER, pool.field(LISTENER)))),
             ..super::schema(
                 KIND,
@@ -109,6 +112,7 @@ impl Resource for Pool {
         known: &Object,
         observed: &mut Observed,
     ) -> Result<()> {
+        parts::note(document, &[("members", "member"), ("healthmonitor_id", "health monitor")], observed);
         let serves = |id: &&str| document.items("listeners").iter().any(|listener| listener.id() == *id);
         let pool = &mut observed.object.attributes;
         pool.insert("loadbalancer_id".into(), parent(document, "loadbalancers").into());

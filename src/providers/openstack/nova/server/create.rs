@@ -83,5 +83,7 @@ fn body(server: &Object, flavor: &Json) -> Attributes {
 }
 
 async fn clean_up(cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<()> {
-    Server.delete(cx, &remains(cx, &operation.marker, planned).await?, operation).await
+    let mut remains = remains(cx, &operation.marker, planned).await?;
+    volumes::release_new(planned, &mut remains);
+    Server.delete(cx, &remains, operation).await
 }

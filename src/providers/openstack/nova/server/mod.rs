@@ -10,6 +10,7 @@ mod observe;
 mod ports;
 mod power;
 mod schema;
+mod succession;
 mod user_data;
 mod volumes;
 
@@ -89,13 +90,15 @@ impl Resource for Server {
         }
         metadata::update(&cx, &collection, prior, planned).await?;
         groups::update(cx, prior, planned).await?;
-        volumes::update(cx, prior, planned, operation).await?;
+        volumes::update(cx, &document, prior, planned, operation).await?;
         power::resize(&cx, &document, prior, planned, operation).await?;
         observe::read_back(cx, &lifecycle::expected(Some(prior), planned)).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
-        let prior = &lifecycle::stub(&create::id_of(cx, prior).await?, &prior.attributes);
+        let id = create::id_of(cx, prior).await?;
+        let prior = &Object { private: prior.private.clone(), ..lifecycle::stub(&id, &prior.attributes) };
+        volumes::spare(cx, prior, operation).await?;
         power::terminate(&cx, prior.id(), operation).await?;
         let (ports, volumes) =
             futures::join!(ports::release(cx, prior, operation), volumes::release(cx, prior, operation));

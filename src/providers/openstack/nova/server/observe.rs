@@ -22,9 +22,12 @@ pub async fn read(cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
         volumes::read(cx, known)
     )?;
     let Some(document) = document else {
-        let has_left = ports::any_owned(known, &ports) || volumes::any_doomed(known, &volumes);
+        let has_left = ports::any_owned(known, &ports) || volumes::any_left(known, &volumes);
         let mut left = has_left.then(|| leftovers(cx, known));
-        left.iter_mut().for_each(|left| set_down(&mut left.object, true));
+        if let Some(left) = &mut left {
+            volumes::note_missing(&mut left.object, &volumes);
+            set_down(&mut left.object, true);
+        }
         return Ok(left);
     };
     let mut observed = lifecycle::observe(&Server, cx, document.clone(), known).await?;
@@ -38,7 +41,7 @@ pub async fn read(cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
     }
     ports::observe(&document, known, &ports, &mut observed);
     groups::observe(cx, known, &ports, &mut observed).await?;
-    volumes::observe(cx, known, &volumes, &mut observed).await?;
+    volumes::observe(cx, &document, known, &volumes, &mut observed).await?;
     observed.object.attributes = cx.schema.value_of(&observed.object.attributes).to_stored_map();
     Ok(Some(observed))
 }
@@ -72,7 +75,7 @@ pub async fn import(cx: Context<'_>, id: &str, config: &Attributes) -> Result<Op
 }
 
 /// A server that is gone stays on record for as long as its ports or volumes do, so that they are
-/// deleted. With no flavor and no group, it counts for nothing in Nova's quotas.
+/// deleted or handed on. With no flavor and no group, it counts for nothing in Nova's quotas.
 fn leftovers(cx: Context<'_>, known: &Object) -> Observed {
     let why = match known.id() {
         "" => "its creation did not get further than its ports and volumes",

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::groups::GROUPS;
-use super::{user_data, volumes};
+use super::volumes::{EPHEMERAL, GOES_WITH_SERVER};
+use super::{succession, user_data, volumes};
 use crate::lang::{Path, PathStepRef, Value};
 use crate::providers::openstack::attributes::{
     at_least_one_of, at_most_one_of, changes, description, exactly_one_of, exclusive, importable, ip_address,
-    positive, recompute, tags,
+    keep_zone_of_server, positive, recompute, tags,
 };
 use crate::providers::openstack::metadata;
 use crate::providers::openstack::neutron::{claim, port_groups};
@@ -77,14 +78,14 @@ pub fn schema() -> Schema {
         Attribute::block(
             "boot_volume",
             Nesting::Single,
-            volume(None),
+            volume(Vec::new()),
             "Boot from a volume, not the flavor's disk.",
         )
         .mistaken_for(&["block_device"]),
         Attribute::block(
             "data_volume",
             Nesting::List,
-            volume(Some(device())),
+            volume(only_of_data_volumes()),
             "More disks, there from first boot.",
         ),
         Attribute::string("address", "The `ip_address` of its first interface.")
@@ -98,6 +99,10 @@ pub fn schema() -> Schema {
         timeout: Duration::from_secs(1800),
         adjust: Some(adjust),
         claims: Some(claims),
+        cascades: Some(succession::cascades),
+        inherits: Some(succession::inherits),
+        version: 1,
+        upgrade: Some(succession::upgrade),
         import_id: Some("<id>, or <id>,user_data_sha1=<digest>"),
         ..importable("openstack_server", docs, attributes)
     }
@@ -131,12 +136,21 @@ fn network() -> Block {
     })
 }
 
-fn device() -> Attribute {
-    Attribute::string("device", "Nova's name for the disk. The guest's may differ: use `/dev/disk/by-id`.")
-        .computed()
+fn only_of_data_volumes() -> Vec<Attribute> {
+    vec![
+        Attribute::bool(
+            EPHEMERAL,
+            "With `false`, the volume that `size` makes moves to the server's replacement, and losing it needs consent.",
+        ),
+        Attribute::string(
+            "device",
+            "Nova's name for the disk. The guest's may differ: use `/dev/disk/by-id`.",
+        )
+        .computed(),
+    ]
 }
 
-fn volume(extra: Option<Attribute>) -> Block {
+fn volume(extra: Vec<Attribute>) -> Block {
     let attributes = [
         Attribute::number("size", "Make a volume of this many GiB. It grows in place.")
             .canonical(positive)
@@ -145,16 +159,19 @@ fn volume(extra: Option<Attribute>) -> Block {
         fixed("availability_zone", "Its zone. By default the server's, if Cinder has one of that name."),
         fixed("volume_id", "In place of `size`: a volume to use.").mistaken_for(&["uuid"]),
         Attribute::bool(
-            "delete_on_termination",
-            "Whether it goes with the server. By default, if `size` made it.",
+            GOES_WITH_SERVER,
+            "Whether it goes with the server. By default, if `size` made it and it is not to last.",
         )
-        .optional_computed()
-        .replaces(),
+        .optional_computed(),
     ];
     Block::new(attributes.into_iter().chain(extra).collect()).refined_by(|fields| {
         let clash = |other| at_most_one_of(fields, &["volume_id", other]);
-        let clash = ["volume_type", "availability_zone"].into_iter().find_map(clash);
-        Vec::from_iter(exactly_one_of(fields, &["size", "volume_id"]).or(clash))
+        let clash = ["volume_type", "availability_zone", EPHEMERAL].into_iter().find_map(clash);
+        let [goes, ephemeral] =
+            [GOES_WITH_SERVER, EPHEMERAL].map(|name| fields.get(name).and_then(Value::as_bool));
+        let contradiction = (goes == Some(true) && ephemeral == Some(false))
+            .then(|| Problem::new(GOES_WITH_SERVER, "a volume that is to last cannot go with its server"));
+        Vec::from_iter(exactly_one_of(fields, &["size", "volume_id"]).or(clash).or(contradiction))
     })
 }
 
@@ -221,6 +238,7 @@ fn adjust(draft: &mut Draft<'_>) {
         Some(block.field("owned").as_bool().unwrap_or(block.field("port_id").is_null()).into())
     });
     let Some(prior) = draft.prior else { return };
+    keep_zone_of_server(draft);
     if changes(draft, "name_prefix") && !config.field("name_prefix").is_null() {
         draft.replace.push("name_prefix".into());
     }
@@ -240,6 +258,13 @@ fn adjust(draft: &mut Draft<'_>) {
     // A volume that someone has detached is attached again.
     set_in_each(draft, "data_volume", "device", |_, device| {
         device.is_null().then(|| Value::unknown(device.ty()))
+    });
+    // The flag follows from either of these, as far as the cloud can change it.
+    set_in_each(draft, "data_volume", GOES_WITH_SERVER, |index, flag| {
+        let (before, wanted) =
+            element(prior, "data_volume", index).zip(element(config, "data_volume", index))?;
+        let is_reset = before.field("device").is_null() || before.field(EPHEMERAL) != wanted.field(EPHEMERAL);
+        (is_reset && wanted.field(GOES_WITH_SERVER).is_null()).then(|| Value::unknown(flag.ty()))
     });
     let planned = Value::object(draft.planned.clone());
     for (index, (before, after)) in

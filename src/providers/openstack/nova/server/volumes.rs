@@ -3,17 +3,21 @@
 use futures::future::{join_all, try_join_all};
 use serde_json::{Value as Json, json};
 
-use super::{amended, pair_up, part_mark};
+use super::{amended, pair_up, part_mark, power};
 use crate::lang::{Path, Value};
 use crate::providers::openstack::api::{Lookup, Service, entries};
 use crate::providers::openstack::checks::zones;
 use crate::providers::openstack::cinder::{self, volumes};
 use crate::providers::openstack::mapping::without_nulls;
-use crate::providers::openstack::nova::volume_attachment;
+use crate::providers::openstack::nova::{servers, volume_attachment};
 use crate::providers::openstack::resource::Context;
-use crate::providers::{Attributes, Marker, Object, Observed, Operation, Result};
+use crate::providers::{Attributes, Error, Marker, Object, Observed, Operation, Result, cascade};
 
-const GOES_WITH_SERVER: &str = "delete_on_termination";
+pub const GOES_WITH_SERVER: &str = "delete_on_termination";
+pub const EPHEMERAL: &str = "ephemeral";
+/// In `private`: the ids of its own volumes that Cinder could not make.
+pub const FAILED: &str = "failed_volumes";
+const ATTACHED: &str = "os-extended-volumes:volumes_attached";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Slot {
@@ -63,7 +67,17 @@ fn is_made(block: &Json) -> bool {
 }
 
 fn goes_with_server(block: &Json) -> bool {
-    block[GOES_WITH_SERVER].as_bool().unwrap_or(is_made(block))
+    block[GOES_WITH_SERVER].as_bool().unwrap_or(is_made(block) && block[EPHEMERAL] != false)
+}
+
+/// Whether a create makes the volume of this planned block, which is neither given nor inherited.
+fn is_new(block: &Json) -> bool {
+    is_made(block) && block.text("volume_id").is_none()
+}
+
+/// Nova's flag for a volume, if the server has that.
+fn flag_in(document: &Json, volume: &str) -> Option<bool> {
+    document.items(ATTACHED).iter().find(|one| one.id() == volume)?[GOES_WITH_SERVER].as_bool()
 }
 
 /// Makes the server's own volumes, and waits until all of them can be attached.
@@ -74,6 +88,9 @@ pub async fn prepare(cx: Context<'_>, server: &Object, operation: &Operation) ->
                 Some(id) => id.to_owned(),
                 None => make(cx, server, slot, block, &operation.marker).await?.id().to_owned(),
             };
+            if is_made(block) && !is_new(block) {
+                cinder::grow(&cx, &id, block.count("size"), operation).await?;
+            }
             cx.wait_ready(&volumes(), &id, operation).await
         };
         let volume = volume.await.map_err(|error| error.at(slot.path()))?;
@@ -123,8 +140,8 @@ pub fn mappings(server: &Object) -> Vec<Json> {
 /// the attempt, those hold no data and no given volume is ours to delete.
 pub async fn find(cx: Context<'_>, server: &Object, marker: &Marker) -> Result<Attributes> {
     let found = blocks(server).map(|(slot, block)| async move {
-        let goes = if server.id().is_empty() { is_made(block) } else { goes_with_server(block) };
-        let id = match is_made(block) {
+        let goes = if server.id().is_empty() { is_new(block) } else { goes_with_server(block) };
+        let id = match is_new(block) {
             true => cx
                 .list_marked(&volumes(), &part_mark(marker, &slot.name()), "")
                 .await?
@@ -137,9 +154,16 @@ pub async fn find(cx: Context<'_>, server: &Object, marker: &Marker) -> Result<A
     try_join_all(found).await.map(as_attributes)
 }
 
+/// Lets the deletion of what a refused create has left take the volumes that it made.
+pub fn release_new(planned: &Attributes, remains: &mut Object) {
+    let new = blocks(planned).zip(blocks(remains)).filter(|((_, block), _)| is_new(block));
+    let ids: Vec<_> = new.map(|(_, (_, found))| found.string("volume_id").to_owned()).collect();
+    cascade::release(remains, ids);
+}
+
 /// The blocks of an imported server. Attached volumes that have no block are someone else's.
 pub async fn adopt(cx: Context<'_>, document: &Json, config: &Attributes) -> Result<Attributes> {
-    let attached = document.items("os-extended-volumes:volumes_attached").iter().map(|attached| async move {
+    let attached = document.items(ATTACHED).iter().map(|attached| async move {
         let volume = cx.require(&volumes(), attached.id()).await?;
         let device =
             cinder::attachment(&volume, document.id()).map_or("", |attachment| attachment.string("device"));
@@ -170,14 +194,31 @@ pub async fn read(cx: Context<'_>, known: &Object) -> Result<Vec<Option<Json>>> 
     try_join_all(blocks(known).map(|(_, block)| cx.read(&collection, block.string("volume_id")))).await
 }
 
-/// Whether a volume that was to go with the server is still there.
-pub fn any_doomed(known: &Object, found: &[Option<Json>]) -> bool {
-    blocks(known).zip(found).any(|((_, block), volume)| goes_with_server(block) && volume.is_some())
+/// Whether a volume that was to go with the server, or to its successor, is still there.
+pub fn any_left(known: &Object, found: &[Option<Json>]) -> bool {
+    let is_ours = |block: &Json| goes_with_server(block) || block[EPHEMERAL] == false;
+    blocks(known).zip(found).any(|((_, block), volume)| is_ours(block) && volume.is_some())
+}
+
+/// Keeps a successor from inheriting one of the server's own volumes that is gone or was never whole.
+pub fn note_missing(server: &mut Object, found: &[Option<Json>]) {
+    let (mut all, mut failed) = (Vec::new(), Vec::new());
+    for ((slot, block), volume) in blocks(server).zip(found) {
+        let is_gone = is_made(block) && volume.as_ref().is_none_or(|volume| volume["status"] == "deleting");
+        all.push((slot, if is_gone { amended(block, json!({"volume_id": null})) } else { block.clone() }));
+        let is_failed =
+            |volume: &&Json| is_made(block) && volume["status"] == "error" && block["device"].is_null();
+        failed.extend(volume.iter().filter(is_failed).map(|volume| volume["id"].clone()));
+    }
+    server.attributes.extend(as_attributes(all));
+    server.private.remove(FAILED);
+    server.private.extend((!failed.is_empty()).then(|| (FAILED.into(), failed.into())));
 }
 
 /// Of a given volume only the attachment is shown: the rest is its own resource's to change.
 pub async fn observe(
     cx: Context<'_>,
+    document: &Json,
     known: &Object,
     found: &[Option<Json>],
     observed: &mut Observed,
@@ -188,10 +229,11 @@ pub async fn observe(
         if let Some(volume) = volume {
             let device = cinder::attachment(volume, known.id()).map(|attachment| attachment.string("device"));
             fields.insert("device".into(), device.into());
+            fields.extend(flag_in(document, volume.id()).map(|flag| (GOES_WITH_SERVER.into(), flag.into())));
         } else {
             observed
                 .broken
-                .get_or_insert(format!("its volume {} was deleted outside kplan", block.string("volume_id")));
+                .get_or_insert(format!("the volume of its `{}` was deleted outside kplan", slot.path()));
         }
         if let Some(volume) = volume.as_ref().filter(|_| is_made(block)) {
             fields.extend(entries(json!({
@@ -207,11 +249,13 @@ pub async fn observe(
         described.push((slot, amended(block, Json::Object(fields))));
     }
     observed.object.attributes.extend(as_attributes(described));
+    note_missing(&mut observed.object, found);
     Ok(())
 }
 
 pub async fn update(
     cx: Context<'_>,
+    document: &Json,
     prior: &Object,
     planned: &Attributes,
     operation: &Operation,
@@ -224,15 +268,46 @@ pub async fn update(
         if after.count("size") > before.count("size") {
             cinder::grow(&cx, id, after.count("size"), operation).await?;
         }
+        let is_stated = !after[GOES_WITH_SERVER].is_null();
+        let goes =
+            goes_with_server(if is_stated || before[EPHEMERAL] != after[EPHEMERAL] { after } else { before });
+        if flag_in(document, id).unwrap_or(false) != goes
+            && !volume_attachment::set_goes_with_server(&cx, prior.id(), id, goes).await?
+            && is_stated
+        {
+            return Err(too_old(id).at(slot.path().key(GOES_WITH_SERVER)));
+        }
     }
     Ok(())
 }
 
-/// Nova deletes those that were attached from the start. This waits for that, and deletes the rest.
+fn too_old(volume: &str) -> Error {
+    Error::new(format!("this cloud cannot change whether the volume {volume} goes with its server"))
+        .hint("That takes Nova's API 2.85, which Ussuri and later have.".to_owned())
+}
+
+/// Keeps Nova from deleting any volume with the server that the plan has not named, whoever attached it.
+pub async fn spare(cx: Context<'_>, server: &Object, operation: &Operation) -> Result<()> {
+    let Some(document) = cx.read(&servers(), server.id()).await?.filter(|found| !power::is_going(found))
+    else {
+        return Ok(());
+    };
+    let doomed = document.items(ATTACHED).iter().filter(|one| one.flag(GOES_WITH_SERVER)).map(Lookup::id);
+    for id in doomed.filter(|id| !cascade::is_released(server, id)) {
+        if volume_attachment::set_goes_with_server(&cx, server.id(), id, false).await? {
+            continue;
+        }
+        if server.at("boot_volume")["volume_id"] == id {
+            return Err(too_old(id));
+        }
+        volume_attachment::detach(&cx, server.id(), id, operation).await?;
+    }
+    Ok(())
+}
+
+/// Deletes the volumes that go with a server which is gone, unless Nova does so first.
 pub async fn release(cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
-    let doomed = blocks(prior).filter(|(_, block)| goes_with_server(block));
-    join_all(doomed.map(|(_, block)| cinder::remove(&cx, block.string("volume_id"), operation)))
-        .await
-        .into_iter()
-        .collect()
+    let ids = blocks(prior).map(|(_, block)| block.string("volume_id"));
+    let released = ids.filter(|id| cascade::is_released(prior, id));
+    join_all(released.map(|id| cinder::remove(&cx, id, operation))).await.into_iter().collect()
 }

@@ -1,0 +1,113 @@
+//! What each deletion takes along in the cloud.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::prior::{schema_of, value_of};
+use super::{Action, Change, Inputs, Plan};
+use crate::lang::{Diagnostic, Diagnostics, Value};
+use crate::providers::cascade::{Cascade, Outgoing};
+use crate::providers::{Disruption, Schema, identity};
+use crate::state::{ObjectKey, Record};
+
+/// An object of the stack that the plan does not delete.
+struct Survivor<'a> {
+    key: &'a ObjectKey,
+    schema: &'static Schema,
+    value: Cow<'a, Value>,
+    is_forgotten: bool,
+}
+
+/// Gives each deletion its cascades, and refuses one that would take an object which is to stay.
+pub(super) fn settle(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diagnostics> {
+    let deleted = plan.changes.iter().filter(|change| change.action.deletes());
+    let deleted: BTreeMap<_, _> =
+        deleted.filter_map(|change| Some((identity(change.before.as_ref()?.field("id"))?, change))).collect();
+    if deleted.is_empty() {
+        return Ok(());
+    }
+    let survivors = survivors(plan, inputs)?;
+    let faults: Vec<_> = survivors.iter().filter_map(|one| taken_along(one, &deleted)).collect();
+    let in_use: BTreeSet<_> = survivors
+        .iter()
+        .flat_map(|one| one.schema.ties(&one.value).chain(identity(one.value.field("id"))))
+        .collect();
+    let cascades_of = |change: &Change| {
+        let mut cascades = cascades(plan, change);
+        cascades.retain(|one| !in_use.contains(one.id.as_str()));
+        cascades.retain_mut(|one| {
+            let Some(own) = deleted.get(one.id.as_str()) else { return true };
+            // Its own change shows it, and needs the consent.
+            (one.what, one.lasting) = (own.key.to_string(), false);
+            own.schema.part_of.is_empty()
+        });
+        cascades
+    };
+    let all: Vec<_> = plan.changes.iter().map(cascades_of).collect();
+    for (change, cascades) in plan.changes.iter_mut().zip(all) {
+        if cascades.iter().any(|one| one.lasting) {
+            change.disruption = Disruption::Data;
+        }
+        change.cascades = cascades;
+    }
+    plan.diagnostics.0.extend(faults);
+    Ok(())
+}
+
+/// Those that `--target` has left out are as state has them.
+fn survivors<'a>(plan: &'a Plan, inputs: &Inputs) -> Result<Vec<Survivor<'a>>, Diagnostics> {
+    let mut survivors = Vec::new();
+    for change in &plan.changes {
+        let is_forgotten = change.action == Action::Forget;
+        let value = if is_forgotten { &change.before } else { &change.after };
+        let (key, schema) = (&change.key, change.schema);
+        let value = value.as_ref().filter(|_| key.address.mode == crate::graph::Mode::Managed);
+        survivors.extend(value.map(|value| Survivor {
+            key,
+            schema,
+            value: Cow::Borrowed(value),
+            is_forgotten,
+        }));
+    }
+    let planned: BTreeSet<_> = plan.changes.iter().map(|change| &change.key).collect();
+    for (key, record) in plan.baseline.objects.iter().filter(|(key, _)| !planned.contains(key)) {
+        let schema = schema_of(inputs.config.catalog, &key.address)?;
+        survivors.push(Survivor {
+            key,
+            schema,
+            value: Cow::Owned(value_of(schema, record)),
+            is_forgotten: false,
+        });
+    }
+    Ok(survivors)
+}
+
+fn cascades(plan: &Plan, change: &Change) -> Vec<Cascade> {
+    let record = plan.baseline.objects.get(&change.key).filter(|_| change.action.deletes());
+    let Some((cascades, record)) = change.schema.cascades.zip(record) else { return Vec::new() };
+    let of = |stored: &Record| {
+        let value = &value_of(change.schema, stored);
+        cascades(&Outgoing { value, private: &record.object.private, successor: change.after.as_ref() })
+    };
+    let mut found = of(record);
+    // A flag that someone has set in the cloud is no order to kplan.
+    if let Some(asked) = change.history.recorded.as_deref().map(of) {
+        found.retain(|one| asked.iter().any(|other| other.id == one.id));
+    }
+    found
+}
+
+fn taken_along(part: &Survivor<'_>, deleted: &BTreeMap<Cow<'_, str>, &Change>) -> Option<Diagnostic> {
+    let whole =
+        part.schema.part_of.iter().find_map(|name| deleted.get(&identity(part.value.field(name))?))?;
+    let (key, whole) = (part.key, &whole.key);
+    let hint = match part.is_forgotten {
+        true => format!("Forget {whole} too, or let both go."),
+        false => {
+            format!("Have its config refer to {whole}. With `--target`, add:\n--target '{}'", key.address)
+        }
+    };
+    Some(
+        Diagnostic::error(format!("{key} is to stay, but the cloud would delete it with {whole}")).hint(hint),
+    )
+}

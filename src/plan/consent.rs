@@ -1,0 +1,51 @@
+//! The consent that losing something needs.
+
+use super::inputs::selects;
+use super::removals::removed_by;
+use super::{Action, Change, Inputs};
+use crate::lang::Diagnostic;
+
+/// Why `change` may not be applied, if it loses something without consent.
+pub(super) fn refusal(inputs: &Inputs, change: &Change, allow_replace: bool) -> Option<Diagnostic> {
+    if !change.action.deletes() {
+        return None;
+    }
+    let (root, options, address) = (&inputs.config.root, &inputs.options, change.address());
+    let is_replaced = change.action == Action::Replace;
+    let verb = if is_replaced { "replaced" } else { "deleted" };
+    // An object that was set aside had its consent when it was replaced.
+    let is_current = change.key.deposed.is_none();
+    let resource = root.resource(address).filter(|_| is_current);
+    if let Some(span) = resource.and_then(|resource| resource.lifecycle.prevent_destroy.as_ref()) {
+        let fault = Diagnostic::error(format!("{address} would be {verb}, which `prevent_destroy` forbids"));
+        return Some(fault.at(span).hint("Undo the change, or remove `prevent_destroy` if you mean it."));
+    }
+    let lasting: Vec<_> = change.cascades.iter().filter(|one| one.lasting).map(|one| &*one.what).collect();
+    let is_protected = change.schema.protected && is_current;
+    let lost = match is_protected {
+        true => "all that it holds".to_owned(),
+        false if lasting.is_empty() => return None,
+        false => lasting.join(" and "),
+    };
+    let (flag, selected) = match is_replaced && is_protected {
+        true => ("--replace", &options.replace),
+        // To replace a server is routine, and says nothing of the volumes that it cannot hand on.
+        false => ("--allow-delete", &options.allow_delete),
+    };
+    let (is_stated, statement) = match is_replaced {
+        true => (allow_replace, "lifecycle { allow_replace = true }".to_owned()),
+        false => (
+            options.destroy || removed_by(root, address).is_ok_and(|removed| removed.is_some()),
+            format!("removed {{ from = {address} }}"),
+        ),
+    };
+    if is_stated || selects(selected, address) {
+        return None;
+    }
+    let fault = Diagnostic::error(format!("{} would be {verb}, and {lost} would be lost", change.key))
+        .hint(format!("If you mean it, add `{statement}`, or pass:\n{flag} '{address}'"));
+    Some(resource.iter().fold(fault, |fault, resource| {
+        fault
+            .at(change.forced_by.first().map_or(&resource.header, |path| resource.arguments.value_span(path)))
+    }))
+}
