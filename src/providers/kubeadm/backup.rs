@@ -141,7 +141,7 @@ fn next_part(reader: &mut impl Read) -> io::Result<Option<Vec<u8>>> {
     Ok((reader.take(PART as u64).read_to_end(&mut part)? > 0).then_some(part))
 }
 
-/// A restore leaves the cluster without control planes for a while, which must not pass for a new one.
+/// For a cluster that is left without control planes in state, which must not pass for a new one.
 pub fn mark_initialised(cluster: &mut Object) {
     cluster.private.insert(INITIALISED.into(), true.into());
 }

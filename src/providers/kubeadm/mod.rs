@@ -23,6 +23,7 @@ mod leave;
 mod node;
 mod node_schema;
 mod observe;
+mod pod_network;
 mod publish;
 mod registration;
 mod running;

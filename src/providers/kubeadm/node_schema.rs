@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use super::cluster_schema::{domain, is_domain, kubelet_flags, networks, overlap};
 use super::version::{self, MOST_LAG, Version};
-use super::{CONTROL_PLANE, NODE, certificates, in_place, settings};
+use super::{CLUSTER, CONTROL_PLANE, NODE, backup, certificates, in_place, settings};
 use crate::lang::{Path, Type, Value};
 use crate::providers::kubernetes::is_label;
 use crate::providers::local::field;
 use crate::providers::ssh::login_attribute;
 use crate::providers::{
-    Attribute, Claim, Disruption, Draft, Fields, Problem, Role, Schema, Standing, identity,
+    Attribute, Claim, Disruption, Draft, Fields, Object, Problem, Role, Schema, Standing, identity,
 };
+use crate::state::State;
 
 const CONTROL_PLANE_TAINT: &str = "node-role.kubernetes.io/control-plane:NoSchedule";
 const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
@@ -29,7 +30,7 @@ pub fn schema() -> Schema {
             .canonical(address)
             .replaces(),
         Attribute::string("version", "Of kubeadm, kubelet and kubectl. By default the cluster's. A change upgrades it in place.").optional_computed().canonical(version::canonical),
-        Attribute::string_map("labels", "Labels of the Node. Those of others are left alone.").default_empty().canonical(labels),
+        Attribute::string_map("labels", "Labels of the Node. Those of others are left alone. Workers that differ in `kplan/pool` roll apart.").default_empty().canonical(labels),
         Attribute::string_set("taints", "Each is `KEY[=VALUE]:EFFECT`. By default a control plane has the usual one; `[]` lets it run workloads.").canonical(taints),
         Attribute::string_map("kubelet_args", "Flags for its kubelet, without `--`. They win over the cluster's.").default_empty().canonical(kubelet_flags),
         Attribute::string_set("authorized_keys", "More public keys for `ssh.user`. Other keys of that user are left alone.").default_empty().canonical(keys),
@@ -52,6 +53,7 @@ pub fn schema() -> Schema {
         timeout: Duration::from_secs(20 * 60),
         adjust: Some(adjust),
         claims: Some(claims),
+        forgotten: Some(remember_cluster),
         ..Schema::new(NODE, docs, attributes)
             .in_unit(Role::Node(standing), &["server_id", "address", "ssh.host"])
             .refined_by(refine)
@@ -63,6 +65,16 @@ fn standing(node: &Value, cluster: &Value) -> Standing {
         Some(CONTROL_PLANE) if cluster.field("external_etcd").is_null() => Standing::Voter,
         Some(CONTROL_PLANE) => Standing::Leading,
         _ => Standing::Worker,
+    }
+}
+
+/// Without its nodes, a cluster that has run would pass for a new one.
+fn remember_cluster(node: &Object, state: &mut State) {
+    let cluster_id = node.attributes.get("cluster_id").filter(|_| super::node::has_joined(&node.private));
+    for (key, record) in &mut state.objects {
+        if &*key.address.kind == CLUSTER && cluster_id.is_some_and(|id| id == record.object.id()) {
+            backup::mark_initialised(&mut std::sync::Arc::make_mut(record).object);
+        }
     }
 }
 

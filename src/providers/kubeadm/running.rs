@@ -1,12 +1,14 @@
 //! What is refused, or worth a warning, in a plan for a cluster that runs.
 
+use std::collections::BTreeMap;
+
 use super::checks::Checker;
 use super::cluster::Cluster;
 use super::node::Node;
 use super::observe::Outages;
 use super::version::{MOST_LAG, Version};
 use super::{CLUSTER, NODE, certificates, etcd, in_place, settings};
-use crate::graph::Address;
+use crate::graph::{Address, InstanceKey};
 use crate::lang::{Path, Severity, Value};
 use crate::providers::{Finding, Inventory, Peer, Problem};
 
@@ -37,6 +39,12 @@ pub fn survival(inventory: &Inventory, outages: &Outages, peers: &[Peer<'_>]) ->
             peer.newly("power_state").is_some()
                 && nodes.iter().any(|node| id.is_some() && node.server_id.as_deref() == id)
         };
+        if has_run && cluster.nodes(inventory).is_empty() && inventory.snapshot_for(&cluster.id).is_none() {
+            findings.extend(
+                second_founding(&cluster, address, peers).map(|why| finding(Severity::Error, address, why)),
+            );
+            continue;
+        }
         let why = if !has_run
             || cluster.external_etcd.is_some()
             || inventory.snapshot_for(&cluster.id).is_some()
@@ -75,6 +83,21 @@ pub fn survival(inventory: &Inventory, outages: &Outages, peers: &[Peer<'_>]) ->
     findings
 }
 
+/// With its nodes forgotten, the next control plane would initialise the cluster beside the running one.
+fn second_founding(cluster: &Cluster, address: &Address, peers: &[Peer<'_>]) -> Option<Problem> {
+    let joins = |peer: &Peer<'_>| {
+        let cluster_id = peer.planned.and_then(|node| node.field("cluster_id").as_str());
+        peer.creates() && cluster_id == Some(&cluster.id)
+    };
+    (cluster.external_etcd.is_none() && peers.iter().any(joins)).then(|| {
+        problem(format!("{address} has run, but state has none of its nodes, and a cluster is initialised once")).hint(format!(
+            "If they still run, bring their records back with `kplan state history` and `kplan state restore`, or with \
+             `import` blocks. If they are gone, bring the data back from a snapshot:\nkplan etcd restore FILE\n\
+             To lose the cluster and make a new one, pass:\n--replace '{address}'"
+        ))
+    })
+}
+
 impl Checker<'_> {
     pub fn running(&mut self) {
         let (at, peers) = (self.family.cluster, self.peers);
@@ -95,9 +118,37 @@ impl Checker<'_> {
             };
             self.add(Severity::Error, at, problem);
         }
+        self.pod_network(prior);
+        self.renamed_nodes();
         self.skew();
         self.silent_nodes();
         self.expiry();
+    }
+
+    /// A node that goes while its twin comes would be drained and reset, only to join again.
+    fn renamed_nodes(&mut self) {
+        let peers = self.peers;
+        let identity = |node: &Value| {
+            [node.field("name"), node.field("role"), node.field("ssh").field("host"), node.field("server_id")]
+                .map(|part| part.as_str().map(String::from))
+        };
+        let leaving = self.nodes().filter(|&node| {
+            peers[node].planned.is_none() && self.stored(node).is_some_and(|stored| !stored.lost)
+        });
+        let leaving: BTreeMap<_, _> =
+            leaving.filter_map(|node| Some((identity(peers[node].prior?), peers[node].address))).collect();
+        for node in Vec::from_iter(self.nodes().filter(|&node| peers[node].prior.is_none())) {
+            let to = peers[node].address;
+            let from = peers[node].planned.and_then(|planned| leaving.get(&identity(planned)));
+            let Some(&from) = from.filter(|from| **from != to) else { continue };
+            let [old, new] = [from, to].map(|one| match from.key == to.key {
+                true => one.with_key(InstanceKey::None),
+                false => one.clone(),
+            });
+            let problem = problem(format!("{to} is the running node {from}, whose host would be reset"))
+                .hint(format!("To rename it, add:\nmoved {{\n  from = {old}\n  to   = {new}\n}}"));
+            self.add(Severity::Error, node, problem);
+        }
     }
 
     /// Upstream's policy must hold at every moment of the rollout, and not only at its end.

@@ -189,3 +189,42 @@ fn the_password_of_a_proxy_is_not_shown() {
     env.apply_with(&["--sandbox"]).never_says("hunter2");
     env.run(&["state", "show", "--sandbox", "kubeadm_cluster.c"]).says("https_proxy").never_says("hunter2");
 }
+
+#[test]
+fn a_renamed_block_does_not_reset_its_own_hosts() {
+    let env = cluster("", "");
+    env.apply_with(&["--sandbox"]);
+    env.edit("main.kp", "\"kubeadm_node\" \"w\"", "\"kubeadm_node\" \"worker\"");
+    plan(&env)
+        .fails()
+        .says("kubeadm_node.worker[0] is the running node kubeadm_node.w[0], whose host would be reset")
+        .says("from = kubeadm_node.w to = kubeadm_node.worker }");
+    env.write("moved.kp", "moved {\n  from = kubeadm_node.w\n  to = kubeadm_node.worker\n}\n");
+    env.apply_with(&["--sandbox"]).says("0 deleted, 2 moved");
+}
+
+#[test]
+fn a_cluster_whose_nodes_are_forgotten_is_not_initialised_again() {
+    let by_command = |env: &TestEnv| {
+        env.run(&["state", "rm", "--sandbox", "kubeadm_node.cp", "kubeadm_node.w"]).succeeds();
+    };
+    let by_blocks = |env: &TestEnv| {
+        let forget = |name| {
+            format!("removed {{\n  from = kubeadm_node.{name}\n  lifecycle {{ destroy = false }}\n}}\n")
+        };
+        env.config(
+            CLUSTER.split("resource \"kubeadm_node\"").next().unwrap().to_owned()
+                + &forget("cp")
+                + &forget("w"),
+        );
+        env.apply_with(&["--sandbox"]).says("3 forgotten");
+        env.config(CLUSTER);
+    };
+    for forget in [&by_command as &dyn Fn(&TestEnv), &by_blocks] {
+        let env = cluster("", "");
+        env.apply_with(&["--sandbox"]);
+        forget(&env);
+        plan(&env).fails().says("has run, but state has none of its nodes").says("kplan state restore");
+        env.apply_with(&["--sandbox", "--replace=kubeadm_cluster.c"]);
+    }
+}
