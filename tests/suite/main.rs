@@ -24,6 +24,7 @@ mod neutron;
 mod octavia;
 mod options;
 mod picture;
+mod production;
 mod refactoring;
 mod review;
 mod rollouts;

@@ -7,10 +7,10 @@ use crate::graph::{Address, Item};
 use crate::lang::Value;
 use crate::plan::decide::Traits;
 use crate::plan::{Action, Change, Plan};
-use crate::providers::service::is_down;
+use crate::providers::service::{is_down, pool_of};
 use crate::providers::{Disruption, Role, Standing, identity};
 
-/// The instances of one resource, or the control planes of one cluster.
+/// The instances of one resource, or those of its workers that have one pool label, or the control planes of one cluster.
 pub(super) struct Pool {
     pub name: String,
     /// Pools that have this in common change one after another.
@@ -100,27 +100,31 @@ pub(super) fn find(plan: &Plan, traits: &[Traits], items: &[Item]) -> Vec<Pool> 
                 (_, Some(cluster)) => format!("the control planes of {}", cluster.address()),
                 (_, None) => "the control planes".to_owned(),
             };
-            let pool = grouped.entry((chain, standing, name)).or_default();
+            let label = values(lead).last().and_then(pool_of).filter(|_| standing == Some(Standing::Worker));
+            let pool = grouped.entry(((chain, standing, name), label)).or_default();
             pool.0 = cluster.map(|cluster| cluster.address().clone());
             pool.1.push(member(plan, &ties, standing, leads, items));
         }
     }
-    let pool =
-        |((chain, standing, name), (cluster, members)): ((_, Option<Standing>, _), (_, Vec<Member>))| {
-            let size = members.iter().filter(|member| changes[member.lead].after.is_some()).count();
-            let one_by_one = standing.is_some_and(|standing| standing != Standing::Worker);
-            let stated: Vec<Limits> = members
-                .iter()
-                .filter_map(|member| member.items.iter().find_map(|&item| limits(item)))
-                .collect();
-            // Where instances differ, the most cautious wins.
-            let budgets = stated.iter().map(|limits| limits.budget(size, one_by_one));
-            let budget = budgets.min_by_key(|budget| (budget.unavailable.unwrap_or_default(), budget.surge));
-            let budget = budget.unwrap_or(Limits::default().budget(size, one_by_one));
-            let wants_surge = stated.iter().any(|limits| limits.surge.is_some());
-            Pool { name, chain, standing, cluster, budget, wants_surge, members }
-        };
-    grouped.into_iter().map(pool).collect()
+    let mut pools = Vec::new();
+    let groups: Vec<_> = grouped.keys().map(|(group, _)| group.clone()).collect();
+    for ((group, label), (cluster, members)) in grouped {
+        let is_split = groups.iter().filter(|other| **other == group).count() > 1;
+        let (chain, standing, name) = group;
+        let name =
+            label.filter(|_| is_split).map_or(name.clone(), |label| format!("the pool {label} of {name}"));
+        let size = members.iter().filter(|member| changes[member.lead].after.is_some()).count();
+        let one_by_one = standing.is_some_and(|standing| standing != Standing::Worker);
+        let stated: Vec<Limits> =
+            members.iter().filter_map(|member| member.items.iter().find_map(|&item| limits(item))).collect();
+        // Where instances differ, the most cautious wins.
+        let budgets = stated.iter().map(|limits| limits.budget(size, one_by_one));
+        let budget = budgets.min_by_key(|budget| (budget.unavailable.unwrap_or_default(), budget.surge));
+        let budget = budget.unwrap_or(Limits::default().budget(size, one_by_one));
+        let wants_surge = stated.iter().any(|limits| limits.surge.is_some());
+        pools.push(Pool { name, chain, standing, cluster, budget, wants_surge, members });
+    }
+    pools
 }
 
 /// The resource, without the keys of its modules and instances.

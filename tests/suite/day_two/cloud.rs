@@ -191,3 +191,37 @@ fn the_only_control_plane_is_replaced_and_a_worker_is_resized() {
     assert_ne!(live.node("control-0", "name"), old);
     assert_eq!(complaints, [""; 0]);
 }
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_deleted_balancer_comes_back_and_a_workers_volume_moves_to_its_successor() {
+    let (hosts, cloud) = (Hosts::none(), Cloud::lab());
+    let env = example(&cloud);
+    env.edit("main.kp", "count = 3,", "count = 1,");
+    env.edit("main.kp", "count = 2,", "count = 2, data_volumes = [{ size = 1 }],");
+    stage(&env, "create", &[]);
+    let live = Live { cloud: &cloud, env: &env, kubectl: Kubectl::new(&env, &hosts) };
+    start_workload(&live.kubectl);
+    let (api, before) = (cloud.api(), env.output("cluster"));
+    let balancers = api.get("load-balancer", &format!("lbaas/loadbalancers?name={}", cloud.name("api")));
+    let path = format!("lbaas/loadbalancers/{}", balancers["loadbalancers"][0]["id"].as_str().unwrap());
+    api.delete("load-balancer", &format!("{path}?cascade=true"));
+    api.wait_until_gone("load-balancer", &path);
+    // The workers report through the balancer, so the plan finds them silent.
+    eventually("the workers to be missed", || env.plan().stderr.contains("does not answer"));
+    env.apply().says("5 created, 1 updated, 0 replaced, 0 deleted").never_says("]: withdrawing");
+    assert_eq!(env.output("cluster"), before);
+    eventually("the API to answer", || live.kubectl.run("get nodes").status == Some(0));
+    eventually("the workers to report", || live.kubectl.nodes().iter().all(|node| node.ends_with("True")));
+    live.assert_whole("1.33.4", 1);
+
+    let volumes = || {
+        let server = api.get("compute", &format!("servers/{}", live.node("general-1", "server_id")));
+        server["server"]["os-extended-volumes:volumes_attached"].as_array().unwrap().clone()
+    };
+    let (old, kept) = (live.node("general-1", "name"), volumes());
+    stage(&env, "replace", &["--replace=module.cluster.openstack_server.node[\"general-1\"]"]);
+    live.assert_whole("1.33.4", 1);
+    assert_ne!(live.node("general-1", "name"), old);
+    assert_eq!((volumes(), kept.len()), (kept.clone(), 1));
+}

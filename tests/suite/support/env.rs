@@ -135,6 +135,15 @@ impl TestEnv {
         copy_sources(&project_path("tests/cases").join(name), &self.folder());
     }
 
+    /// Copies a folder of `tests/samples` to `to`, with the lock file that it may hold.
+    pub fn copy_sample(&self, name: &str, to: &str) {
+        let from = project_path("tests/samples").join(name);
+        copy_sources(&from, &self.path(to));
+        if from.join("kplan.lock").exists() {
+            fs::copy(from.join("kplan.lock"), self.path(to).join("kplan.lock")).unwrap();
+        }
+    }
+
     /// With the older of the lab's two versions of Kubernetes, in the place of a current one.
     pub fn copy_example(&self, name: &str) {
         copy_sources(&project_path("examples").join(name), &self.folder());
