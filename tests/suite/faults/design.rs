@@ -8,7 +8,7 @@ use rand::rngs::StdRng;
 use crate::support::*;
 
 /// Each choice, and how many values it has. 0 leaves a thing out.
-const CHOICES: [(&str, u8); 21] = [
+const CHOICES: [(&str, u8); 22] = [
     ("range", 2),
     ("label", 3),
     ("router", 2),
@@ -21,11 +21,12 @@ const CHOICES: [(&str, u8); 21] = [
     ("user data", 2),
     ("flavor", 2),
     ("disks", 3),
+    ("lasting disk", 2),
     ("succession", 3),
     ("server group", 3),
     ("keypair", 3),
     ("volume", 3),
-    ("attachment", 2),
+    ("attachment", 3),
     ("balancer", 3),
     ("image", 4),
     ("credential", 3),
@@ -36,7 +37,11 @@ const KEYS: [&str; 2] = [
     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAICAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g",
 ];
 /// What an edit may delete only with consent.
-pub const CONSENT: [&str; 2] = ["--allow-delete=openstack_volume.v", "--allow-delete=magnum_cluster.c"];
+pub const CONSENT: [&str; 3] = [
+    "--allow-delete=openstack_volume.v",
+    "--allow-delete=openstack_server.vm",
+    "--allow-delete=magnum_cluster.c",
+];
 
 #[derive(Clone, Debug)]
 pub struct Design(BTreeMap<&'static str, u8>);
@@ -83,7 +88,13 @@ impl Design {
     pub fn everything(edition: u8) -> Self {
         let mut design =
             Self(CHOICES.into_iter().map(|(name, values)| (name, (values - 1 - edition).max(1))).collect());
-        design.0.extend([("range", edition), ("flavor", edition), ("servers", 2), ("succession", 0)]);
+        design.0.extend([
+            ("range", edition),
+            ("flavor", edition),
+            ("servers", 2),
+            ("succession", 0),
+            ("attachment", 1),
+        ]);
         design
     }
 
@@ -203,8 +214,24 @@ impl Design {
             1 => format!("{fresh}lifecycle {{ create_before_destroy = true }};"),
             _ => format!("{fresh}rollout {{ max_surge = 1 }};"),
         };
-        let disks = [&[][..], &["boot"], &["boot", "data-0"]][choice["disks"] as usize];
-        body.extend(disks.iter().map(|disk| format!("{}_volume {{ size = 1 }};", &disk[..4])));
+        // A server that is created first cannot have the volumes of the old one.
+        let hands_over = choice["succession"] != 1;
+        let mut disks = Vec::new();
+        if choice["disks"] > 0 {
+            body += "boot_volume { size = 1 };";
+            disks.push("boot".to_owned());
+        }
+        let lasting = (hands_over && choice["lasting disk"] > 0).then_some(r#""ssd", ephemeral = false"#);
+        let kinds =
+            Vec::from_iter(lasting.into_iter().chain((choice["disks"] > 1).then_some(r#""__DEFAULT__""#)));
+        disks.extend((0..kinds.len()).map(|index| format!("data-{index}")));
+        let own =
+            String::from_iter(kinds.iter().map(|kind| format!("{{ size = 1, volume_type = {kind} }},")));
+        let is_given = hands_over && choice["attachment"] == 2 && choice["volume"] > 0;
+        let given =
+            if is_given { "{ volume_id = openstack_volume.v.id, delete_on_termination = true }" } else { "" };
+        body +=
+            &format!("data_volume = concat([{own}], [for disk in [{given}] : disk if count.index == 0]);");
         if let policy @ 1.. = choice["server group"] {
             let policy = ["soft-affinity", "soft-anti-affinity"][policy as usize - 1];
             draft.named("server_group", "server_groups", "sg", format!("policies = [\"{policy}\"]"));
@@ -231,7 +258,9 @@ impl Design {
                 "v",
                 format!("size = {size};lifecycle {{ allow_replace = true }}"),
             );
-            if choice["attachment"] > 0 && choice["servers"] > 0 {
+            if is_given && choice["servers"] > 0 {
+                draft.gives("attachments");
+            } else if choice["attachment"] > 0 && choice["servers"] > 0 {
                 let ends = "instance_id = openstack_server.vm[0].id;volume_id = openstack_volume.v.id";
                 draft.block("volume_attachment", "a", ends).gives("attachments");
             }

@@ -1,6 +1,7 @@
 //! Kills, and a cloud that misbehaves, judged by the cloud's own inventory. `.ci/faults` runs the long ones.
 
 mod census;
+mod consent;
 mod design;
 mod joins;
 mod kills;

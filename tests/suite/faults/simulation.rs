@@ -7,6 +7,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::census::{Census, Entry};
+use super::consent::Ledger;
 use super::design::{CONSENT, Design};
 use super::weather::{weather, with_kill};
 use super::{failures, scene};
@@ -23,6 +24,7 @@ struct Simulation<'a> {
     foreign: Census,
     /// Searches for a marker find nothing, which switches recovery off.
     blind: bool,
+    ledger: Ledger,
     story: String,
 }
 
@@ -30,8 +32,16 @@ fn simulate(seed: u64, blind: bool) {
     let (cloud, env, proxy) = scene();
     plant_lookalikes(&cloud);
     let (dice, foreign) = (StdRng::seed_from_u64(seed), Census::take(&cloud));
-    let mut simulation =
-        Simulation { cloud: &cloud, env: &env, proxy: &proxy, dice, foreign, blind, story: String::new() };
+    let mut simulation = Simulation {
+        cloud: &cloud,
+        env: &env,
+        proxy: &proxy,
+        dice,
+        foreign,
+        blind,
+        ledger: Ledger::default(),
+        story: String::new(),
+    };
     if let Err(panic) = catch_unwind(AssertUnwindSafe(|| simulation.run())) {
         if !blind {
             eprintln!("== seed {seed} has failed, after:\n{}== end of seed {seed}", simulation.story);
@@ -91,6 +101,7 @@ impl Simulation<'_> {
     fn command(
         &mut self,
         words: &[&str],
+        consent: &[&str],
         mut rule: impl FnMut(&Asked) -> Option<Fault> + Send + 'static,
     ) -> Run {
         let blind = self.blind;
@@ -98,30 +109,39 @@ impl Simulation<'_> {
             Some(query) if blind && query.matches("%3A").count() > 1 => Some(Fault::EmptyList),
             _ => rule(asked),
         });
-        let run = self.proxy.run(self.env, &[words, &["--auto-approve"], &CONSENT].concat());
+        self.ledger.before_run(&Census::take(self.cloud));
+        let run = self.proxy.run(self.env, &[words, &["--auto-approve", "--format=json"], consent].concat());
+        self.ledger.after_run(&run, !consent.is_empty() || words[0] == "destroy", &Census::take(self.cloud));
         let log = self
             .proxy
             .take_log()
             .into_iter()
             .filter(|line| !line.starts_with("GET") || line.split(' ').count() > 2);
-        self.story += &format!("{run}--- requests\n{}\n", Vec::from_iter(log).join("\n"));
+        self.story += &format!(
+            "{words:?} {consent:?}: {:?}\n{}--- requests\n{}\n",
+            run.status,
+            run.stderr,
+            Vec::from_iter(log).join("\n")
+        );
         run
     }
 
     fn run_well(&mut self, command: &str) {
-        self.command(&[command], |_| None).succeeds();
+        self.command(&[command], &CONSENT, |_| None).succeeds();
     }
 
-    /// Whether it got to its end. It may be killed, but no fault may make it fail.
+    /// Whether it got to its end. It may be killed, or refused for want of consent, but no fault may make it fail.
     fn run_badly(&mut self, command: &str) -> bool {
         let dice = &mut self.dice;
         let weather = weather(dice.random(), *[0.0, 0.05, 0.2].choose(dice).unwrap());
         let last = *[4, 12, 40, 400].choose(dice).unwrap();
         let kill = (dice.random_range(0..last), *[Fault::KillBefore, Fault::KillAfter].choose(dice).unwrap());
         let parallelism = format!("--parallelism={}", [1, 3, 50].choose(dice).unwrap());
-        let run = self.command(&[command, &parallelism], with_kill(kill, weather));
-        assert!(run.status.is_none_or(|status| status == 0), "{run}");
-        run.status.is_some()
+        let consent = if dice.random_bool(0.6) { &CONSENT[..] } else { &[] };
+        let run = self.command(&[command, &parallelism], consent, with_kill(kill, weather));
+        let is_refused = consent.is_empty() && run.stderr.contains("--allow-delete");
+        assert!(run.status.is_none_or(|status| status == 0) || is_refused, "{run}");
+        run.status == Some(0)
     }
 
     /// Deletes or changes one of the stack's objects by hand, unless the cloud refuses.
