@@ -32,7 +32,7 @@ pub fn provider() -> Provider {
         resources: resources().into_iter().map(Resource::schema).collect(),
         data_sources: data_sources().into_iter().map(DataSource::schema).collect(),
         implied_edges: neutron::implied_edges,
-        precedence: |_| Vec::new(),
+        precedence: |peers| neutron::precedence(peers),
         sees_all: false,
         connector: Box::new(connection::Login),
     }

@@ -37,6 +37,10 @@ pub const QUOTAS: Quotas = Quotas {
         ("backups", 10),
         ("backup_gigabytes", 1000),
         ("groups", 10),
+        ("volumes___DEFAULT__", -1),
+        ("gigabytes___DEFAULT__", -1),
+        ("volumes_ssd", -1),
+        ("gigabytes_ssd", -1),
     ],
 };
 
@@ -91,30 +95,51 @@ pub fn find_type(cloud: &Cloud, wanted: &str) -> Option<Object> {
     cloud.all(Kind::VolumeType).find(|kind| kind.id() == wanted || kind["name"] == wanted)
 }
 
+/// In all, and for each type.
 fn usage(cloud: &Cloud, project: &str) -> Value {
-    let volumes = cloud.referring(Kind::Volume, "project_id", project);
-    let size = |volume: &Object| volume.int("size").max(volume.int("_new_size"));
-    json!({"volumes": volumes.len(), "gigabytes": volumes.iter().map(size).sum::<i64>()})
+    let mut used = json!({"volumes": 0, "gigabytes": 0});
+    for volume in cloud.referring(Kind::Volume, "project_id", project) {
+        for suffix in [String::new(), format!("_{}", volume.text("volume_type"))] {
+            for (quota, amount) in
+                [("volumes", 1), ("gigabytes", volume.int("size").max(volume.int("_new_size")))]
+            {
+                let name = format!("{quota}{suffix}");
+                used[&name] = (used.int(&name) + amount).into();
+            }
+        }
+    }
+    used
 }
 
-/// Refuses if the project cannot have this many more volumes and GiB.
-fn reserve(cloud: &Cloud, project: &str, volumes: i64, gigabytes: i64) -> Result<()> {
-    let used = usage(cloud, project);
-    if let Some(limit) = QUOTAS.exceeded(cloud, project, "gigabytes", used.int("gigabytes") + gigabytes) {
+/// Refuses if the project cannot have a volume of this type go from one size to another. A new one is from 0.
+fn reserve(cloud: &Cloud, project: &str, volume_type: &str, from: i64, to: i64) -> Result<()> {
+    if let Some(limit) = QUOTAS.exceeded(cloud, project, "per_volume_gigabytes", to) {
         refuse!(
             413,
-            "VolumeSizeExceedsAvailableQuota: Requested volume or snapshot exceeds allowed gigabytes quota. \
-             Requested {gigabytes}G, quota is {limit}G and {}G has been consumed.",
-            used["gigabytes"]
+            "VolumeSizeExceedsLimit: Requested volume size {to}G is larger than maximum allowed limit {limit}G."
         );
     }
-    match QUOTAS.exceeded(cloud, project, "volumes", used.int("volumes") + volumes) {
-        Some(limit) if volumes > 0 => refuse!(
-            413,
-            "VolumeLimitExceeded: Maximum number of volumes allowed ({limit}) exceeded for quota 'volumes'."
-        ),
-        _ => Ok(()),
+    let (used, gigabytes) = (usage(cloud, project), to - from);
+    for suffix in [String::new(), format!("_{volume_type}")] {
+        let name = format!("gigabytes{suffix}");
+        if let Some(limit) = QUOTAS.exceeded(cloud, project, &name, used.int(&name) + gigabytes) {
+            refuse!(
+                413,
+                "VolumeSizeExceedsAvailableQuota: Requested volume or snapshot exceeds allowed {name} quota. \
+                 Requested {gigabytes}G, quota is {limit}G and {}G has been consumed.",
+                used.int(&name)
+            );
+        }
+        let name = format!("volumes{suffix}");
+        if let Some(limit) = QUOTAS.exceeded(cloud, project, &name, used.int(&name) + 1).filter(|_| from == 0)
+        {
+            refuse!(
+                413,
+                "VolumeLimitExceeded: Maximum number of volumes allowed ({limit}) exceeded for quota '{name}'."
+            );
+        }
     }
+    Ok(())
 }
 
 fn limits(cloud: &Cloud, project: &str) -> Reply {

@@ -147,7 +147,7 @@ pub fn create(cloud: &mut Cloud, caller: &Caller, given: &Value) -> Result<Objec
         refuse!(400, "Availability zone '{zone}' is invalid.");
     }
     let image = given.given("imageRef").map(|id| image_metadata(cloud, caller, id, size)).transpose()?;
-    reserve(cloud, &caller.project, 1, size)?;
+    reserve(cloud, &caller.project, volume_type.text("name"), 0, size)?;
     let volume = json!({
         "id": new_id(), "project_id": caller.project, "user_id": caller.user, "name": given["name"],
         "description": given["description"], "metadata": json!({}).with(&given["metadata"]), "size": size,
@@ -208,7 +208,7 @@ fn extend(cloud: &mut Cloud, request: &Request, volume: &Value) -> Result<Reply>
              (current: {old}, extended: {new})."
         );
     }
-    reserve(cloud, volume.project(), 0, new - old)?;
+    reserve(cloud, volume.project(), volume.text("volume_type"), old, new)?;
     cloud.patch(Kind::Volume, id, &json!({"_new_size": new}));
     begin(cloud, id, "extending");
     Ok(Reply::empty(202))

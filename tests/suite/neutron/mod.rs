@@ -1,5 +1,6 @@
 //! Neutron's types, each checked against what Neutron itself says.
 
+mod addresses;
 mod checks;
 mod floating_ips;
 mod groups;

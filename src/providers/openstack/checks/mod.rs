@@ -2,6 +2,7 @@
 
 mod image;
 mod quota;
+mod volume_quota;
 mod zone;
 
 use std::collections::BTreeSet;
@@ -12,7 +13,7 @@ use super::connection::OpenStack;
 use crate::lang::{Path, Severity, did_you_mean};
 use crate::providers::{Error, Finding, Peer, Problem};
 pub use image::{disk_needed, usable_image};
-pub use quota::{Quota, Usage};
+pub use quota::{Demand, Quota, Usage};
 pub use zone::{check_zone, zones};
 
 /// The most names that a message lists.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 use serde_json::Value as Json;
 
-use super::{refusal, unchecked};
+use super::{refusal, unchecked, volume_quota};
 use crate::lang::{Path, Value};
 use crate::providers::openstack::api::{Cloud, Collection, Lookup, Service, escape};
 use crate::providers::openstack::nova::server_groups;
@@ -67,7 +67,7 @@ impl Quota {
 
 /// What the plan adds to one quota: each peer that adds, and how much.
 #[derive(Default)]
-struct Demand {
+pub struct Demand {
     additions: Vec<(usize, u64)>,
     /// Some of it is only needed while an object and its replacement both exist.
     surges: bool,
@@ -78,7 +78,7 @@ struct Demand {
 impl Demand {
     /// What is deleted makes no room, unless by a replacement that deletes first: nothing else
     /// orders a delete before a create.
-    fn add(&mut self, position: usize, peer: &Peer<'_>, before: u64, after: u64) {
+    pub fn add(&mut self, position: usize, peer: &Peer<'_>, before: u64, after: u64) {
         let surge = peer.replaced && peer.create_first;
         let added = match peer.batch {
             Some((rollout, batch)) if surge => {
@@ -96,8 +96,8 @@ impl Demand {
         self.surges |= surge && added > 0;
     }
 
-    /// Points at the first object that does not fit.
-    fn judge(&self, quota: Quota, peers: &[Peer<'_>], used: u64, limit: u64) -> Option<Finding> {
+    /// The first peer that does not fit, and a clause that says how much the plan needs.
+    pub fn excess(&self, used: u64, limit: u64) -> Option<(usize, String)> {
         let mut total = used;
         let (culprit, _) = self.additions.iter().find(|(_, added)| {
             total = total.saturating_add(*added);
@@ -106,14 +106,27 @@ impl Demand {
         let need = self.additions.iter().fold(0u64, |need, (_, added)| need.saturating_add(*added));
         let peak =
             if self.surges { " at its peak, while replacements exist beside what they replace" } else { "" };
+        Some((*culprit, format!("The plan needs {need} more{peak}")))
+    }
+
+    /// `scope` follows the quota's name, for one that counts only some objects.
+    pub(super) fn judge(
+        &self,
+        quota: Quota,
+        scope: &str,
+        peers: &[Peer<'_>],
+        used: u64,
+        limit: u64,
+    ) -> Option<Finding> {
+        let (culprit, need) = self.excess(used, limit)?;
         let problem =
-            Problem::new(quota.cause(&peers[*culprit]), format!("not enough quota for {}", quota.what))
-                .detail(format!("The plan needs {need} more{peak}; {used} in use, and the limit is {limit}."))
+            Problem::new(quota.cause(&peers[culprit]), format!("not enough quota for {}{scope}", quota.what))
+                .detail(format!("{need}; {used} in use, and the limit is {limit}."))
                 .hint(
                     "Ask for less, delete something first, or have the cloud's operator raise the quota."
                         .to_owned(),
                 );
-        Some(refusal(*culprit, problem))
+        Some(refusal(culprit, problem))
     }
 }
 
@@ -155,6 +168,10 @@ pub(super) async fn check(
     members.retain(|_, demand| !demand.additions.is_empty());
     let mut services: BTreeSet<Service> = demands.keys().map(|quota| quota.service).collect();
     services.extend((!members.is_empty()).then_some(Service::Compute));
+    // A volume of another type takes no more of the totals.
+    let has_volumes =
+        |&(position, ..): &(usize, &dyn Resource, Context<'_>)| volume_quota::is_concerned(&peers[position]);
+    services.extend(changing.iter().any(has_volumes).then_some(Service::Volume));
     let judged = services.into_iter().map(|service| {
         let (demands, members) = (&demands, &members);
         async move {
@@ -199,19 +216,26 @@ async fn judge_service(
         let Some(limit) = entry["limit"].as_u64().or(entry.as_u64()) else { continue };
         let used = match service {
             Service::LoadBalancer => count_balancer_objects(cloud, quota.key).await?,
-            _ => entry.count("used").max(entry.count("in_use")).saturating_add(entry.count("reserved")),
+            _ => in_use(entry),
         };
-        findings.extend(demand.judge(*quota, peers, used, limit));
+        findings.extend(demand.judge(*quota, "", peers, used, limit));
+    }
+    if service == Service::Volume {
+        findings.extend(volume_quota::check(cloud, peers, &limits).await?);
     }
     if let Some(limit) = limits[Quota::GROUP_MEMBERS.key]["limit"].as_u64() {
         let groups = server_groups();
         for (group, demand) in members {
             let existing = if group.starts_with("${") { None } else { cloud.read(&groups, group).await? };
             let used = existing.map_or(0, |group| group.items("members").len() as u64);
-            findings.extend(demand.judge(Quota::GROUP_MEMBERS, peers, used, limit));
+            findings.extend(demand.judge(Quota::GROUP_MEMBERS, "", peers, used, limit));
         }
     }
     Ok(findings)
+}
+
+pub(super) fn in_use(entry: &Json) -> u64 {
+    entry.count("used").max(entry.count("in_use")).saturating_add(entry.count("reserved"))
 }
 
 /// The project's limits by key: for Octavia a number, and for the others an object that has the use too.

@@ -1,17 +1,15 @@
 //! What Neutron would refuse of a plan, where that takes more than one object to see.
 
-use std::net::IpAddr;
-
 use futures::future::join_all;
 use ipnet::IpNet;
 use serde_json::Value as Json;
 
+use super::addresses::{Addresses, addresses_in};
 use super::edges::{is_readdressed, loses_gateway};
 use super::group::{NO_DEFAULTS, RULE};
 use super::group_rule::GROUP;
-use super::subnet::{is_host, outside};
-use super::topology::{BALANCER, INTERFACE, Member, PORT, ROUTER, SERVER, SUBNET, Topology};
-use super::{rule, security_groups, subnets};
+use super::topology::{BALANCER, INTERFACE, Member, PORT, ROUTER, SUBNET, Topology};
+use super::{label, ports, rule, security_groups};
 use crate::lang::{Path, Severity, Value};
 use crate::providers::openstack::api::{Cloud, Lookup};
 use crate::providers::openstack::attributes::parse_prefix;
@@ -20,6 +18,9 @@ use crate::providers::{Finding, Peer, Problem};
 
 const SECURITY_GROUP: &str = "openstack_security_group";
 const GROUP_RULE: &str = "openstack_security_group_rule";
+/// The owners of the ports that Neutron itself clears out of a subnet, or of a router that leaves it.
+const AUTOMATIC_OWNERS: [&str; 3] =
+    ["network:dhcp", "network:distributed", "network:router_centralized_snat"];
 
 struct Plan<'a> {
     cloud: &'a Cloud,
@@ -33,14 +34,9 @@ pub async fn check(cloud: &Cloud, peers: &[Peer<'_>]) -> Vec<Finding> {
     let plan = &Plan { cloud, peers, before: Topology::before(peers), after: Topology::after(peers) };
     let each = peers.iter().enumerate().map(|(position, peer)| async move {
         let problems = match (peer.kind(), peer.planned) {
-            (PORT, _) => plan.stray_addresses(peer, "fixed_ip").await,
-            (SERVER, _) => plan.stray_addresses(peer, "network").await,
-            (BALANCER, Some(balancer)) if peer.creates() => {
-                let wish =
-                    ["vip_address", "vip_subnet_id", "vip_network_id"].map(|name| balancer.field(name));
-                Vec::from_iter(plan.stray_address("vip_address".into(), wish).await)
+            (SUBNET, Some(subnet)) if peer.creates() => {
+                Vec::from_iter(plan.overlap(position, subnet).or(plan.foreign_port(peer).await))
             }
-            (SUBNET, Some(subnet)) if peer.creates() => Vec::from_iter(plan.overlap(position, subnet)),
             (GROUP_RULE, Some(rule)) if peer.creates() => Vec::from_iter(plan.twin(rule).await),
             _ => Vec::new(),
         };
@@ -50,6 +46,7 @@ pub async fn check(cloud: &Cloud, peers: &[Peer<'_>]) -> Vec<Finding> {
         .await
         .into_iter()
         .flatten()
+        .chain(plan.addresses().check().await)
         .chain(plan.stranded_ports())
         .chain(plan.stranded_floating_ips());
     found.map(|(peer, problem)| Finding { severity: Severity::Error, peer: Some(peer), problem }).collect()
@@ -60,48 +57,39 @@ fn cidr_of(subnet: &Value) -> Option<IpNet> {
 }
 
 impl<'a> Plan<'a> {
-    /// Of the blocks named `list`, where the plan sets them anew.
-    async fn stray_addresses(&self, peer: &'a Peer<'a>, list: &str) -> Vec<Problem> {
-        let Some((owner, blocks)) = peer.planned.zip(peer.newly(list)) else { return Vec::new() };
-        let judged = blocks.children().enumerate().map(|(position, block)| {
-            let network = block.get("network_id").unwrap_or(owner.field("network_id"));
-            let wish = [block.field("ip_address"), block.field("subnet_id"), network];
-            self.stray_address(Path::from(list).index(position).key("ip_address"), wish)
-        });
-        join_all(judged).await.into_iter().flatten().collect()
+    fn addresses(&self) -> Addresses<'_, 'a> {
+        Addresses { cloud: self.cloud, peers: self.peers, before: &self.before, after: &self.after }
     }
 
-    async fn stray_address(&self, path: Path, [address, subnet, network]: [&'a Value; 3]) -> Option<Problem> {
-        let address = address.as_str()?.parse::<IpAddr>().ok()?;
-        match self.cidrs(subnet, network).await?.as_slice() {
-            cidrs if cidrs.is_empty() || cidrs.iter().any(|cidr| is_host(*cidr, address)) => None,
-            [only] => Some(outside(path, address, *only)),
-            several => {
-                let listed = Vec::from_iter(several.iter().map(IpNet::to_string)).join(", ");
-                let problem = Problem::new(path, format!("{address} is outside the subnets of its network"));
-                Some(problem.detail(format!("They are: {listed}.")))
-            }
-        }
-    }
-
-    /// The prefix of the subnet, or if that is left out, those of the network's subnets.
-    async fn cidrs(&self, subnet: &'a Value, network: &Value) -> Option<Vec<IpNet>> {
-        let listed = |document: &Json| parse_prefix(document.string("cidr"));
-        if let Some((_, planned)) = self.after.find(SUBNET, subnet) {
-            return Some(vec![cidr_of(planned)?]);
-        }
-        if let Some(id) = subnet.as_str() {
-            return Some(vec![listed(&self.cloud.read(&subnets(), id).await.ok()??)?]);
-        }
-        let planned = self.after.subnets_of(network).iter().map(|(_, subnet)| cidr_of(subnet));
-        let mut cidrs = planned.collect::<Option<Vec<_>>>()?;
-        if let Some(id) = network.as_str() {
-            let existing = self.cloud.list_once(&subnets(), &[("network_id", id)]).await.ok()?;
-            let is_unmanaged = |one: &&Json| self.before.named(SUBNET, one.id().to_owned().into()).is_none();
-            cidrs.extend(existing.iter().filter(is_unmanaged).filter_map(listed));
-        }
-        cidrs.sort();
-        Some(cidrs)
+    /// A port that the plan knows nothing of, in a subnet that is to be replaced.
+    async fn foreign_port(&self, peer: &Peer<'a>) -> Option<Problem> {
+        // These take ports along that cannot be traced to them.
+        let hides_ports = |peer: &Peer<'_>| peer.kind() == BALANCER || peer.kind().starts_with("magnum_");
+        let subnet = peer
+            .prior
+            .filter(|_| peer.replaced && !self.peers.iter().any(|one| one.deletes() && hides_ports(one)))?;
+        let (id, network) = subnet.field("id").as_str().zip(subnet.field("network_id").as_str())?;
+        let listed = self.cloud.list_once(&ports(), &[("network_id", network)]).await.ok()?;
+        let stays = |port: &&Json| {
+            addresses_in(port, id).next().is_some()
+                && !AUTOMATIC_OWNERS.contains(&port.string("device_owner"))
+                && self.before.plug(&port.id().into()).is_none()
+                && !self.addresses().releases(port)
+        };
+        // Neutron takes away the addresses that ports have given themselves.
+        let is_automatic =
+            matches!(subnet.field("ipv6_address_mode").as_str(), Some("slaac" | "dhcpv6-stateless"));
+        let port = listed.iter().filter(stays).min_by_key(|port| port.id()).filter(|_| !is_automatic)?;
+        let problem =
+            Problem::new(Path::default(), format!("{} cannot be replaced while it is in use", peer.address));
+        Some(
+            problem
+                .detail(format!(
+                    "The port {} has an address in it, and is not part of this plan.",
+                    label(port)
+                ))
+                .hint("Delete that port first, or add a second subnet and leave this one.".to_owned()),
+        )
     }
 
     fn overlap(&self, position: usize, subnet: &Value) -> Option<Problem> {
@@ -188,25 +176,26 @@ impl<'a> Plan<'a> {
         })
     }
 
-    /// Ports that are to stay, while what they stand on goes.
+    /// Ports, servers and load balancers that are to stay, while what they stand on goes.
     fn stranded_ports(&self) -> Vec<(usize, Problem)> {
         let is_leaving = |&(position, _): &(usize, &Value)| self.peers[position].deletes();
         let stranded = |position: usize, cause: usize, what: &str| {
             let (port, cause) = (self.peers[position].address, &self.peers[cause]);
             let remedy = match cause.replaced {
-                true => format!("Replace the port too:\n--replace '{port}'"),
-                false => "Remove the port too.".to_owned(),
+                true => format!("Replace it too:\n--replace '{port}'"),
+                false => "Remove it too.".to_owned(),
             };
             let problem = Problem::new(Path::default(), format!("{port} cannot outlive {}", cause.address));
             (position, problem.detail(what).hint(remedy))
         };
-        let mut found = Vec::new();
-        for &(position, port) in self.after.all(PORT) {
-            let subnets = port.field("fixed_ip").children().map(|entry| entry.field("subnet_id"));
-            let leaving = subnets.filter_map(|subnet| self.before.find(SUBNET, subnet)).find(is_leaving);
-            found.extend(
-                leaving.map(|(subnet, _)| stranded(position, subnet, "It has an address in that subnet.")),
-            );
+        let mut found: Vec<(usize, Problem)> = Vec::new();
+        for lease in self.after.leases() {
+            let leaving = self.before.find(SUBNET, lease.subnet).filter(is_leaving);
+            if let Some((subnet, _)) =
+                leaving.filter(|_| found.last().is_none_or(|(last, _)| *last != lease.holder))
+            {
+                found.push(stranded(lease.holder, subnet, "It has an address in that subnet."));
+            }
         }
         for &(interface, value) in self.before.all(INTERFACE).iter().filter(|one| is_leaving(one)) {
             let port = self.after.find(PORT, value.field("port_id"));

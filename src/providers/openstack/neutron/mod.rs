@@ -1,5 +1,6 @@
 //! Neutron: networks, routers, ports, security groups and floating IPs.
 
+mod addresses;
 mod association;
 mod checks;
 mod edges;
@@ -25,6 +26,7 @@ use super::checks::unknown_name;
 use super::resource::{DataSource, Resource};
 use crate::lang::{Path, Value};
 use crate::providers::{Attribute, Attributes, Claim, Error, Object, Operation, Problem, Result, identity};
+pub use addresses::precedence;
 pub use checks::check;
 pub use edges::implied_edges;
 

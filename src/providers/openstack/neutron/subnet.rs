@@ -25,7 +25,7 @@ use crate::providers::{
 };
 
 const GATEWAY: &str = "gateway_ip";
-const POOLS: &str = "allocation_pool";
+pub const POOLS: &str = "allocation_pool";
 const NAMESERVERS: &str = "dns_nameservers";
 const HOST_ROUTES: SharedList = SharedList { attribute: "host_routes", field: "host_routes", ..ROUTES };
 const IPV6_MODES: &[&str] = &["slaac", "dhcpv6-stateful", "dhcpv6-stateless"];
@@ -62,7 +62,7 @@ impl Resource for Subnet {
                 POOLS,
                 Nesting::Set,
                 pool,
-                "What ports get addresses from. Defaults to all but the gateway.",
+                "What ports get addresses from. Defaults to all but the gateway; with `[]`, each port states its address.",
             )
             .optional_computed()
             .mistaken_for(&["allocation_pools"]),
@@ -147,6 +147,17 @@ impl Resource for Subnet {
         ];
         observed.object.attributes.extend(read.map(|(name, value)| (name.to_owned(), value)));
         Ok(())
+    }
+
+    async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let made = lifecycle::create(self, cx, planned, operation).await?;
+        if planned.at(POOLS) != &json!([]) || made.items(POOLS).is_empty() {
+            return Ok(made);
+        }
+        // In a create, Neutron takes an empty list of pools for one that is left out.
+        let mut wanted = made.attributes.clone();
+        wanted.insert(POOLS.into(), json!([]));
+        self.update(cx, &made, &wanted, operation).await
     }
 
     async fn update(

@@ -3,10 +3,12 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::net::IpAddr;
 
-use crate::lang::Value;
+use crate::lang::{Path, Value};
 use crate::providers::{Peer, identity};
 
+const NETWORK: &str = "openstack_network";
 pub const SUBNET: &str = "openstack_subnet";
 pub const PORT: &str = "openstack_port";
 pub const ROUTER: &str = "openstack_router";
@@ -28,6 +30,23 @@ pub struct Plug<'a> {
     pub subnets: Vec<Name<'a>>,
 }
 
+/// One address that a port, server or load balancer has or will get.
+pub struct Lease<'a> {
+    pub holder: usize,
+    /// Where the address is stated, or would be.
+    pub path: Path,
+    /// Any of these three may be left for Neutron to choose.
+    pub network: &'a Value,
+    pub subnet: &'a Value,
+    pub address: &'a Value,
+}
+
+impl Lease<'_> {
+    pub fn stated(&self) -> Option<IpAddr> {
+        self.address.as_str()?.parse().ok()
+    }
+}
+
 #[derive(Default)]
 pub struct Topology<'a> {
     kinds: HashMap<&'a str, Vec<Member<'a>>>,
@@ -35,6 +54,7 @@ pub struct Topology<'a> {
     /// By network.
     subnets: HashMap<Name<'a>, Vec<Member<'a>>>,
     plugs: Vec<Plug<'a>>,
+    leases: Vec<Lease<'a>>,
     /// Positions in `plugs`, by the port's id.
     ports: HashMap<Name<'a>, usize>,
     /// By subnet.
@@ -77,10 +97,25 @@ impl<'a> Topology<'a> {
         for (holder, port) in self.all(PORT).to_vec() {
             let stated = port.field("fixed_ip").children().map(|entry| entry.field("subnet_id")).collect();
             self.add_plug(holder, &[port.field("id")], port.field("network_id"), stated);
+            let (network, entries) = (port.field("network_id"), port.field("fixed_ip"));
+            if entries.is_unknown() {
+                self.add_lease(holder, "fixed_ip".into(), [network, Value::NULL, Value::NULL]);
+            }
+            for (position, entry) in entries.children().enumerate() {
+                let path = Path::from("fixed_ip").index(position).key("ip_address");
+                self.add_lease(holder, path, [network, entry.field("subnet_id"), entry.field("ip_address")]);
+            }
         }
         for (holder, balancer) in self.all(BALANCER).to_vec() {
             let [port, network, subnet] =
                 ["vip_port_id", "vip_network_id", "vip_subnet_id"].map(|name| balancer.field(name));
+            if self.plug(port).is_none() {
+                self.add_lease(
+                    holder,
+                    "vip_address".into(),
+                    [network, subnet, balancer.field("vip_address")],
+                );
+            }
             self.add_plug(holder, &[port], network, vec![subnet]);
         }
         for (holder, server) in self.all(SERVER).to_vec() {
@@ -88,8 +123,25 @@ impl<'a> Topology<'a> {
                 let ports = [entry.field("port_id"), server.field("port_id")];
                 let ports = &ports[..if position == 0 { 2 } else { 1 }];
                 self.add_plug(holder, ports, entry.field("network_id"), vec![entry.field("subnet_id")]);
+                if entry.field("owned").as_bool() == Some(true) {
+                    let path = Path::from("network").index(position).key("ip_address");
+                    self.add_lease(
+                        holder,
+                        path,
+                        ["network_id", "subnet_id", "ip_address"].map(|name| entry.field(name)),
+                    );
+                }
             }
         }
+    }
+
+    fn add_lease(&mut self, holder: usize, path: Path, [network, subnet, address]: [&'a Value; 3]) {
+        // What Neutron is to choose has a symbol too, which names no object.
+        let told = |id: &'a Value, kind| {
+            if id.as_str().is_some() || self.find(kind, id).is_some() { id } else { Value::NULL }
+        };
+        let (network, subnet) = (told(network, NETWORK), told(subnet, SUBNET));
+        self.leases.push(Lease { holder, path, network, subnet, address });
     }
 
     /// `ids` are all that name the port.
@@ -126,6 +178,10 @@ impl<'a> Topology<'a> {
 
     pub fn subnets_of(&self, network: &Value) -> &[Member<'a>] {
         identity(network).and_then(|network| self.subnets.get(&*network)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn leases(&self) -> &[Lease<'a>] {
+        &self.leases
     }
 
     pub fn plugs(&self) -> &[Plug<'a>] {

@@ -1,5 +1,7 @@
 //! A server's `network` blocks. Each is a port: one that is given, or one that the server owns.
 
+use std::collections::BTreeMap;
+
 use futures::future::{join_all, try_join_all};
 use serde_json::{Value as Json, json};
 
@@ -21,15 +23,28 @@ fn mark(marker: &Marker, index: usize) -> Mark {
 
 /// Makes the server's own ports, and gives all of them their groups.
 pub async fn prepare(cx: Context<'_>, server: &Object, operation: &Operation) -> Result<Attributes> {
-    let prepared = server.items("network").iter().enumerate().map(|(index, block)| async move {
+    let prepare = |(index, block): (usize, Json)| async move {
+        let block = &block;
         let port = match block.text("port_id") {
             Some(id) => take(cx, server, id).await,
             None => make(cx, server, index, block, &operation.marker).await,
         };
         let port = port.map_err(|error| error.at(Path::from("network").index(index)))?;
-        Ok(amended(block, json!({"port_id": port["id"]})))
-    });
-    join_all(prepared).await.into_iter().collect::<Result<_>>().map(as_attribute)
+        Ok((index, amended(block, json!({"port_id": port["id"]}))))
+    };
+    // Those with a stated address go first, or another might be given it.
+    let (stated, others): (Vec<_>, Vec<_>) = server
+        .items("network")
+        .iter()
+        .cloned()
+        .enumerate()
+        .partition(|(_, block)| block.text("ip_address").is_some());
+    let mut blocks = BTreeMap::new();
+    for round in [stated, others] {
+        blocks
+            .extend(join_all(round.into_iter().map(prepare)).await.into_iter().collect::<Result<Vec<_>>>()?);
+    }
+    Ok(as_attribute(blocks.into_values().collect()))
 }
 
 async fn take(cx: Context<'_>, server: &Object, id: &str) -> Result<Json> {
