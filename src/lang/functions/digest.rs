@@ -4,6 +4,8 @@ use aws_lc_rs::digest::{Algorithm, SHA1_FOR_LEGACY_USE_ONLY as SHA1, SHA256, SHA
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa::{KeyPair, Pkcs1PrivateDecryptingKey, PrivateDecryptingKey};
 use md5::{Digest, Md5};
+use russh::keys::ssh_key::HashAlg;
+use russh::keys::ssh_key::authorized_keys::Entry;
 use uuid::Uuid;
 
 use super::encoding::{base64, from_base64, utf8};
@@ -39,6 +41,8 @@ pub const FUNCTIONS: &[Function] = &[
         |a| sha(&SHA256, a.text(0).as_bytes())),
     function("sha512", STRING, Kind::String, "The SHA-512 of the string, in hexadecimal.",
         |a| sha(&SHA512, a.text(0).as_bytes())),
+    function("sshfingerprint", &[("public_key", Kind::String)], Kind::String,
+        "The `SHA256:…` fingerprint of an OpenSSH public key. One that is cut short is an error.", sshfingerprint),
     function("uuidv5", &[("namespace", Kind::String), ("name", Kind::String)], Kind::String,
         "The UUID of a name in the namespace `dns`, `url`, `oid`, `x500` or a UUID.", uuidv5),
 ];
@@ -61,6 +65,14 @@ fn uuidv5(a: &Arguments<'_>) -> Outcome {
             .map_err(|_| invalid(0, "`dns`, `url`, `oid`, `x500` or a UUID is required"))?,
     };
     text(Uuid::new_v5(&namespace, a.text(1).as_bytes()).to_string())
+}
+
+fn sshfingerprint(a: &Arguments<'_>) -> Outcome {
+    let entry = Some(a.text(0).trim())
+        .filter(|line| !line.contains('\n'))
+        .and_then(|line| line.parse::<Entry>().ok());
+    let entry = entry.ok_or_else(|| invalid(0, "this is not one whole OpenSSH public key"))?;
+    text(entry.public_key().fingerprint(HashAlg::Sha256).to_string())
 }
 
 fn rsadecrypt(a: &Arguments<'_>) -> Outcome {

@@ -128,3 +128,66 @@ fn a_missing_service_is_an_error_and_a_limit_that_cannot_be_read_a_warning() {
     log_in_with(&format!("block_storage_endpoint_override: {nowhere}"));
     env.plan().has_changes().says("Cinder's quotas could not be checked");
 }
+
+/// Gives the small project other limits in Cinder, until it is dropped.
+struct VolumeLimits<'a>(&'a Cloud, Vec<String>);
+
+impl<'a> VolumeLimits<'a> {
+    fn set(cloud: &'a Cloud, limits: Json) -> Self {
+        let changed = Self(cloud, limits.as_object().unwrap().keys().cloned().collect());
+        changed.put(limits);
+        changed
+    }
+
+    fn put(&self, limits: Json) {
+        let path = format!("os-quota-sets/{}", self.0.api_as(Account::Small).project_id);
+        self.0.api_as(Account::Admin).put("volume", &path, json!({"quota_set": limits}));
+    }
+}
+
+impl Drop for VolumeLimits<'_> {
+    fn drop(&mut self) {
+        self.put(self.1.iter().map(|name| (name.clone(), -1)).collect());
+    }
+}
+
+contract!(cinders_quotas_for_one_type_and_one_volume_are_counted, |cloud| {
+    let env = TestEnv::on_as(cloud, Account::Small);
+    let limits = json!({"gigabytes_ssd": 5, "volumes___DEFAULT__": 1, "per_volume_gigabytes": 8});
+    let _limits = VolumeLimits::set(cloud, limits);
+    let volume = |name: &str, more: &str| {
+        format!("resource \"openstack_volume\" \"{name}\" {{\nname = \"@prefix@-v\"\n{more}\n}}\n")
+    };
+    env.config(volume("fast", "size = 4\nvolume_type = \"ssd\"") + &volume("plain", "size = 1"));
+    env.apply();
+    for refused in [json!({"size": 2, "volume_type": "ssd"}), json!({"size": 1})] {
+        assert_eq!(
+            cloud.api_as(Account::Small).request("POST", "volume", "volumes", json!({"volume": refused})).0,
+            413
+        );
+    }
+    env.write("base.kp", BASE);
+    env.write(
+        "vm.kp",
+        server_block("vm", "data_volume {\nsize = 2\nvolume_type = \"ssd\"\n}") + &volume("more", "size = 1"),
+    );
+    env.edit("main.kp", "size = 1", "size = 9");
+    env.plan()
+        .fails()
+        .says("not enough quota for volume space (GiB) of the type `ssd`")
+        .says("needs 2 more; 4 in use, and the limit is 5")
+        .says("not enough quota for volumes of the type `__DEFAULT__`")
+        .says("It has 9 GiB, and the limit is 8");
+    env.remove("vm.kp");
+    env.destroy();
+});
+
+#[test]
+fn only_what_is_for_cloud_init_is_compressed_to_fit() {
+    let env = TestEnv::new();
+    env.copy_case("faults/ignition-gzip");
+    env.plan_with(&["--sandbox"]).fails().says("It is too large").says("at most 65535");
+    env.edit("main.kp", "jsonencode({", "format(\"#cloud-config\\n%s\", jsonencode({");
+    env.edit("main.kp", "\n  })", "\n  }))");
+    env.apply_with(&["--sandbox"]);
+}

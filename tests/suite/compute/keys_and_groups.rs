@@ -114,3 +114,21 @@ fn a_private_key_given_by_mistake_is_refused() {
     env.config(keypair("${file(\"id\")}").replace("@prefix@", "a"));
     env.run(&["validate"]).fails().says("This is a private key").never_says("c2VjcmV0");
 }
+
+#[test]
+fn a_public_key_that_is_cut_short_is_refused() {
+    let env = TestEnv::new();
+    let keypair = |key: &str| {
+        format!("resource \"openstack_keypair\" \"k\" {{\nname = \"k\"\npublic_key = \"{key}\"\n}}")
+    };
+    let fingerprint = |key: &str| env.run(&["eval", &format!("sshfingerprint(\"{key}\")")]);
+    for cut in [4, 20] {
+        env.config(keypair(&KEY[..KEY.len() - cut]));
+        env.run(&["validate"]).fails().says("cut short");
+    }
+    env.config(keypair(&format!("{} me@host", KEY.replace(' ', "  "))));
+    env.run(&["validate"]).succeeds();
+    fingerprint(&KEY[..KEY.len() - 4]).fails().says("not one whole OpenSSH public key");
+    // As `ssh-keygen -l` prints it.
+    assert_eq!(fingerprint(KEY).json(), "SHA256:mKqU+0K8OhKmA8bBQi9Rz0Q5l7/g160hIP+rJYSTNj4");
+}

@@ -1,8 +1,7 @@
 //! `openstack_keypair`.
 
 use async_trait::async_trait;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
+use russh::keys::ssh_key::{Certificate, PublicKey};
 use serde_json::{Value as Json, json};
 
 use super::keypairs;
@@ -150,14 +149,16 @@ fn name(name: &Value) -> std::result::Result<Value, String> {
 /// The message never quotes the text, which may be the private key by mistake.
 fn public_key(key: &Value) -> std::result::Result<Value, String> {
     let text = key.as_str().unwrap_or_default().trim();
-    let mut words = text.split_whitespace();
-    let (kind, data) = (words.next().unwrap_or_default(), BASE64.decode(words.next().unwrap_or_default()));
-    match data.ok().filter(|data| data.get(4..).is_some_and(|rest| rest.starts_with(kind.as_bytes()))) {
-        Some(_) if !text.contains('\n') => Ok(text.into()),
+    let key = Vec::from_iter(text.split_whitespace().take(2)).join(" ");
+    match PublicKey::from_openssh(&key).is_ok() || Certificate::from_openssh(&key).is_ok() {
+        true if !text.contains('\n') => Ok(text.into()),
         _ if text.contains("PRIVATE KEY") => {
             Err("This is a private key. Give the `.pub` file's text.".into())
         }
-        _ => Err("This is not one OpenSSH public key, such as `ssh-ed25519 AAAA… comment`.".into()),
+        _ => Err(
+            "This is not one OpenSSH public key, such as `ssh-ed25519 AAAA… comment`, or it is cut short."
+                .into(),
+        ),
     }
 }
 

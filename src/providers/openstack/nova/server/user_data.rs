@@ -59,11 +59,18 @@ pub fn verify(known: &mut Attributes, sha1: &str) -> Option<String> {
     Some("Its user data is not what the digest in its import id says. To believe the config, take that out of the id.".into())
 }
 
-/// What to send to Nova. Text is compressed only if it would not fit otherwise.
+/// Whether it starts as one of cloud-init's formats does, or is a MIME message.
+fn is_for_cloud_init(payload: &[u8]) -> bool {
+    let head = String::from_utf8_lossy(&payload[..payload.len().min(4096)]).to_lowercase();
+    head.trim_start().starts_with('#') || head.lines().any(|line| line.starts_with("mime-version:"))
+}
+
+/// What to send to Nova. Text is compressed only if it would not fit otherwise, and only cloud-init is
+/// known to undo that.
 pub fn encode(given: &str) -> String {
     let payload = payload(given);
     let plain = BASE64.encode(&payload);
-    if plain.len() <= LIMIT || payload.starts_with(&GZIP_MAGIC) {
+    if plain.len() <= LIMIT || !is_for_cloud_init(&payload) {
         return plain;
     }
     let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
@@ -71,9 +78,16 @@ pub fn encode(given: &str) -> String {
 }
 
 pub fn check(given: &Value) -> Result<Value, String> {
-    match encode(given.as_str().unwrap_or_default()).len() {
-        0..=LIMIT => Ok(given.clone()),
-        size => Err(format!("Compressed and in Base64 it is {size} bytes, and Nova takes at most {LIMIT}.")),
+    let text = given.as_str().unwrap_or_default();
+    match (encode(text).len(), payload(text)) {
+        (0..=LIMIT, _) => Ok(given.clone()),
+        (size, payload) if !is_for_cloud_init(&payload) && !payload.starts_with(&GZIP_MAGIC) => Err(format!(
+            "It is too large: in Base64 it is {size} bytes, and Nova takes at most {LIMIT}. kplan compresses only \
+             what is for cloud-init. Let it fetch the large parts, or use `base64gzip` if its reader unpacks that."
+        )),
+        (size, _) => {
+            Err(format!("Compressed and in Base64 it is {size} bytes, and Nova takes at most {LIMIT}."))
+        }
     }
 }
 
