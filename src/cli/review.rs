@@ -3,7 +3,7 @@
 use super::Context;
 use super::args::Format;
 use super::events::Event;
-use crate::lang::{Diagnostics, printable};
+use crate::lang::{Diagnostics, Severity, printable};
 use crate::plan::digest::Digest;
 use crate::plan::{Plan, json, markdown, text};
 use crate::stack::review::Match;
@@ -45,6 +45,12 @@ impl Context {
     pub(super) fn review(&self, stack: &Stack, plan: &Plan, format: Format) -> Result<()> {
         let is_document = format != Format::Text;
         let digest = (is_document && !plan.diagnostics.has_errors()).then(|| stack.digest(plan));
+        // The plan can still be applied without `--expect`.
+        let digest = digest.transpose().unwrap_or_else(|mut faults| {
+            faults.0.iter_mut().for_each(|fault| fault.severity = Severity::Warning);
+            self.terminal.report(&faults);
+            None
+        });
         self.terminal.report(&stack.take_warnings());
         self.print_plan(
             plan,

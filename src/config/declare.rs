@@ -138,6 +138,7 @@ impl<'a> Declarer<'a> {
                         Err(refuse("the variable is not nullable".into()).into())
                     }
                     Some(constraint) => {
+                        constraint.unknown_keys(&name.text, &value).or(())?;
                         constraint.apply(&value).map_err(|error| refuse(error.to_string()).into())
                     }
                     None => Ok(value),

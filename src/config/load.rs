@@ -113,6 +113,10 @@ impl Loader<'_> {
             let place = if caller.is_some() { format!("`{folder}`") } else { "this folder".to_owned() };
             let hint = if names.iter().any(|name| name.ends_with(".tf")) {
                 Some("It has `.tf` files. kplan's end in `.kp` and have the same syntax.".to_owned())
+            } else if let Some(name) =
+                names.iter().find(|name| is_source_file(&name.to_lowercase().replace(".txt", ""), ".kp"))
+            {
+                Some(format!("It has `{name}`. The name must end in `.kp`, in lower case."))
             } else {
                 caller.is_none().then(|| "Name another folder with `-C FOLDER`.".to_owned())
             };

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::Module;
 use crate::lang::ast::Expr;
 use crate::lang::{
-    Diagnostic, Diagnostics, NoScope, SourceFile, Type, Value, decode, did_you_mean, evaluate,
-    parse_expression, parse_file,
+    Diagnostic, Diagnostics, NoScope, Severity, SourceFile, Type, Value, decode, did_you_mean, evaluate,
+    near_miss, parse_expression, parse_file,
 };
 
 #[derive(Clone)]
@@ -23,6 +23,8 @@ pub struct Supplied {
 pub struct Variables(pub BTreeMap<Arc<str>, Supplied>);
 
 const ENVIRONMENT_PREFIXES: [&str; 2] = ["TF_VAR_", "KPLAN_VAR_"];
+/// Shorter names are all near misses of each other.
+const SHORTEST_GUESS: usize = 4;
 
 impl Variables {
     /// Whether the environment variable `name` gives a value.
@@ -55,8 +57,7 @@ impl Variables {
     }
 
     fn read_text(&mut self, root: &Module, name: &str, text: &str, source: &str) -> Result<(), Diagnostics> {
-        let variable =
-            root.variables.get(name).ok_or_else(|| undeclared(root, name, source, Diagnostic::error))?;
+        let variable = root.variables.get(name).ok_or_else(|| undeclared(root, name, source))?;
         let value = match variable.constraint.as_ref().map(|constraint| constraint.ty()) {
             None | Some(Type::String | Type::Number | Type::Bool) => Value::from(text),
             Some(ty) => parse_expression(&SourceFile::new(source, text))
@@ -81,8 +82,22 @@ impl Variables {
         Ok(())
     }
 
-    /// Reads JSON if `name` ends in `.json`, and attributes otherwise. Returns errors and warnings.
-    pub fn read_file(&mut self, root: &Module, name: &str, bytes: &[u8]) -> Diagnostics {
+    /// The errors for environment variables that seem meant for a variable which now has no value.
+    /// Others may be for another config.
+    pub fn misspelt_in(&self, root: &Module, environment: &BTreeMap<String, String>) -> Diagnostics {
+        let unset = || {
+            root.variables.keys().filter(|name| !self.0.contains_key(*name) && name.len() >= SHORTEST_GUESS)
+        };
+        let misspelt = environment.keys().filter_map(|source| {
+            let name = ENVIRONMENT_PREFIXES.iter().find_map(|prefix| source.strip_prefix(prefix))?;
+            near_miss(name, unset()).filter(|_| !root.variables.contains_key(name))?;
+            Some(undeclared(root, name, source))
+        });
+        Diagnostics(misspelt.collect())
+    }
+
+    /// Reads JSON if `name` ends in `.json`, and attributes otherwise. A value for no variable has the severity `spare`.
+    pub fn read_file(&mut self, root: &Module, name: &str, bytes: &[u8], spare: Severity) -> Diagnostics {
         let mut faults = Diagnostics::default();
         let entries = decode(name, bytes).and_then(|file| match name.to_lowercase().ends_with(".json") {
             true => json_entries(&file),
@@ -92,7 +107,7 @@ impl Variables {
             if root.variables.contains_key(&variable) {
                 self.0.insert(variable, supplied);
             } else {
-                faults.push(undeclared(root, &variable, &supplied.source, Diagnostic::warning));
+                faults.push(Diagnostic { severity: spare, ..undeclared(root, &variable, &supplied.source) });
             }
         }
         faults
@@ -154,7 +169,7 @@ pub fn without_source(mut faults: Diagnostics) -> Diagnostics {
     faults
 }
 
-fn undeclared(root: &Module, name: &str, source: &str, severity: fn(String) -> Diagnostic) -> Diagnostic {
-    severity(format!("{source} sets `{name}`, but there is no such variable"))
+fn undeclared(root: &Module, name: &str, source: &str) -> Diagnostic {
+    Diagnostic::error(format!("{source} sets `{name}`, but there is no such variable"))
         .maybe_hint(did_you_mean(name, root.variables.keys()))
 }

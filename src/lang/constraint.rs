@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::ast::{Call, Expr, ExprKind};
-use super::{ConvertError, Diagnostic, Diagnostics, NoScope, Type, Value, convert, did_you_mean, evaluate};
+use super::printable;
+use super::{
+    ConvertError, Diagnostic, Diagnostics, KeySource, NoScope, Path, Type, Value, convert, did_you_mean,
+    evaluate,
+};
 
 const KEYWORDS: [&str; 4] = ["string", "number", "bool", "any"];
 const CONSTRUCTORS: [(&str, &str); 5] = [
@@ -57,9 +61,32 @@ impl TypeConstraint {
         self.ty.clone()
     }
 
+    /// An error for each key of `value` that [`Self::apply`] would drop, unless it is exported.
+    /// `name` is what the value is called.
+    pub fn unknown_keys(&self, name: &str, value: &Value) -> Diagnostics {
+        let mut faults = Diagnostics::default();
+        find_unknown_keys(&self.ty, value, &Path::from(name), false, &mut faults);
+        faults
+    }
+
     /// Fills in defaults at every depth, then converts.
     pub fn apply(&self, value: &Value) -> Result<Value, ConvertError> {
         convert(&self.with_defaults(value), &self.ty)
+    }
+
+    /// The defaults at every depth, as one value. It is null if there are none.
+    pub fn defaults(&self) -> Value {
+        match &self.inside {
+            Inside::Plain => Value::null(Type::Any),
+            Inside::Element(element) => element.defaults(),
+            Inside::Elements(elements) => Value::tuple(elements.iter().map(Self::defaults)),
+            Inside::Attributes(attributes) => Value::object(attributes.iter().map(|(name, attribute)| {
+                (
+                    name.clone(),
+                    Value::tuple(attribute.default.iter().cloned().chain([attribute.constraint.defaults()])),
+                )
+            })),
+        }
     }
 
     fn is_plain(&self) -> bool {
@@ -119,7 +146,7 @@ impl TypeConstraint {
                         faults.push(invalid(key, "an attribute of an object type needs a plain name"));
                         continue;
                     };
-                    let Some(attribute) = faults.keep(Attribute::read(value)) else { continue };
+                    let Some(attribute) = faults.keep(Attribute::read(name, value)) else { continue };
                     if attributes.insert(name.clone(), attribute).is_some() {
                         faults.push(invalid(key, "this attribute is declared twice"));
                     }
@@ -170,7 +197,7 @@ impl TypeConstraint {
 }
 
 impl Attribute {
-    fn read(expr: &Expr) -> Result<Self, Diagnostics> {
+    fn read(name: &str, expr: &Expr) -> Result<Self, Diagnostics> {
         let call = match &expr.kind {
             ExprKind::Call(call) if &*call.name.text == "optional" => call,
             _ => return Ok(Self { constraint: TypeConstraint::read(expr)?, default: None }),
@@ -182,10 +209,14 @@ impl Attribute {
         };
         let default = match default {
             None => Value::null(constraint.ty()),
-            Some(default) => constraint.apply(&evaluate(default, &NoScope)?).map_err(|error| {
-                Diagnostic::error("this default does not have the attribute's type")
-                    .label(&default.span, error.to_string())
-            })?,
+            Some(default) => {
+                let value = evaluate(default, &NoScope)?;
+                constraint.unknown_keys(name, &value).or(())?;
+                constraint.apply(&value).map_err(|error| {
+                    Diagnostic::error("this default does not have the attribute's type")
+                        .label(&default.span, error.to_string())
+                })?
+            }
         };
         Ok(Self { constraint, default: Some(default) })
     }
@@ -199,6 +230,38 @@ impl Attribute {
                 Some(self.constraint.with_defaults(&Value::unknown(given.ty()).marked(&given.marks)))
             }
             (Some(given), _) => Some(self.constraint.with_defaults(given)),
+        }
+    }
+}
+
+fn find_unknown_keys(ty: &Type, value: &Value, path: &Path, is_secret: bool, faults: &mut Diagnostics) {
+    if ty.children().is_empty() && !matches!(ty, Type::Object(_)) {
+        return;
+    }
+    let is_secret = is_secret || value.marks.sensitive;
+    for (index, item) in value.as_items().unwrap_or_default().iter().enumerate() {
+        let wanted = match ty {
+            Type::Tuple(types) => types.get(index),
+            _ => ty.element().filter(|_| ty.is_sequence()),
+        };
+        wanted.into_iter().for_each(|ty| find_unknown_keys(ty, item, &path.index(index), is_secret, faults));
+    }
+    for (key, entry) in value.as_entries().unwrap_or_default() {
+        let shown = if is_secret { "(sensitive)" } else { key };
+        match (ty, value.key_source(key)) {
+            (Type::Map(element), _) => find_unknown_keys(element, entry, &path.key(shown), is_secret, faults),
+            (Type::Object(attributes), _) if attributes.contains_key(key) => {
+                find_unknown_keys(&attributes[key], entry, &path.key(key), is_secret, faults);
+            }
+            (Type::Object(attributes), Some(source)) if *source != KeySource::Exported => {
+                let names = Vec::from_iter(attributes.keys().map(|name| &**name));
+                let hint = did_you_mean(key, &names).or_else(|| {
+                    (!names.is_empty()).then(|| format!("Its attributes are: {}.", names.join(", ")))
+                });
+                let fault = Diagnostic::error(format!("`{path}` has no attribute `{}`", printable(shown)));
+                faults.push(source.locate(fault.maybe_hint(hint), is_secret));
+            }
+            _ => {}
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::describe::{counted, quote_short};
 use super::unify::{common_element, is_convertible, unify};
-use super::{Data, MappingKind, Number, Path, PathStep, SequenceKind, Type, Value, near_miss};
+use super::{Data, MappingKind, Number, Path, PathStep, SequenceKind, Type, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConvertError {
@@ -46,7 +46,9 @@ pub fn convert(value: &Value, ty: &Type) -> Converted {
         return Ok(value.clone());
     }
     match convert_data(value, ty) {
-        Ok(converted) => Ok(converted.marked(&value.marks).standing_for(value)),
+        Ok(converted) => {
+            Ok(converted.with_keys_of(std::slice::from_ref(value)).marked(&value.marks).standing_for(value))
+        }
         Err(_) if value.marks.sensitive => {
             Err(ConvertError::new(format!("{} is required, and this sensitive value is not one", wanted(ty))))
         }
@@ -191,12 +193,7 @@ fn convert_children<'a>(
 }
 
 fn to_object(value: &Value, attributes: &BTreeMap<Arc<str>, Type>) -> Converted {
-    let missing = |name: &str| {
-        let keys = value.as_entries().unwrap_or_default().iter().map(|(key, _)| key);
-        let slip = near_miss(name, keys.filter(|key| !attributes.contains_key(*key)));
-        let slip = slip.map(|key| format!(" (is {} a slip for it?)", quote_short(key))).unwrap_or_default();
-        ConvertError::new(format!("the attribute `{name}` is required{slip}"))
-    };
+    let missing = |name: &str| ConvertError::new(format!("the attribute `{name}` is required"));
     let entries = attributes.iter().map(|(name, ty)| {
         let attribute = value.get(name).ok_or_else(|| missing(name))?;
         Ok((name.clone(), convert(attribute, ty).map_err(|e| e.under(PathStep::Key(name.to_string())))?))

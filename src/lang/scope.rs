@@ -1,5 +1,6 @@
 //! What the evaluator asks of its surroundings.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use super::{Diagnostics, Memo, Span, Value};
@@ -45,6 +46,18 @@ pub trait Scope {
     fn has_terms(&self) -> bool {
         false
     }
+
+    /// Present where a term must pin down its value, since a review rests on it. What is read from a
+    /// file whose name is a term is then no term.
+    fn audit(&self) -> Option<&Audit> {
+        None
+    }
+}
+
+#[derive(Default)]
+pub struct Audit {
+    /// A secret has gone into the digest of a term, which may not bear its mark.
+    pub met_secret: Cell<bool>,
 }
 
 /// The only way in which evaluation reaches the disk. Paths are as the user wrote them: relative

@@ -44,6 +44,10 @@ impl Span {
         Span { file: self.file.clone(), start: self.start, end: last.end.max(self.end) }
     }
 
+    pub fn contains(&self, inner: &Span) -> bool {
+        self.file.name == inner.file.name && self.start <= inner.start && inner.end <= self.end
+    }
+
     /// The line on which the span starts, counted from 1.
     pub fn line(&self) -> usize {
         1 + self.file.text.bytes().take(self.start as usize).filter(|&byte| byte == b'\n').count()

@@ -1,11 +1,13 @@
 //! Values: immutable, cheap to clone, possibly unknown at any depth, and marked.
 
+mod keys;
 mod marking;
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use self::keys::KeySource;
 use super::{Marks, Number, PathStep, Type};
 
 /// Equality and order look at the data alone: not at marks, nor at the kind of a collection or the
@@ -58,11 +60,13 @@ pub enum MappingKind {
     Map(Type),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Mapping {
     pub kind: MappingKind,
     /// Sorted by key.
     entries: Vec<(Arc<str>, Value)>,
+    /// One for each entry, or none if all keys are computed.
+    sources: Vec<KeySource>,
     summary: Summary,
 }
 
@@ -184,7 +188,7 @@ impl Value {
         if let (MappingKind::Map(element), []) = (&kind, &entries[..]) {
             summary.size = Summary::of_type(element).size;
         }
-        Data::Mapping(Arc::new(Mapping { kind, entries, summary })).into()
+        Data::Mapping(Arc::new(Mapping { kind, entries, sources: Vec::new(), summary })).into()
     }
 
     pub fn ty(&self) -> Type {
@@ -327,13 +331,16 @@ impl Value {
                 sequence.kind.clone(),
                 sequence.items.iter().enumerate().map(|(at, item)| exchange(PathStepRef::Index(at), item)),
             ),
-            Data::Mapping(mapping) => Self::mapping(
-                mapping.kind.clone(),
-                mapping
-                    .entries
-                    .iter()
-                    .map(|(key, value)| (key.clone(), exchange(PathStepRef::Key(key), value))),
-            ),
+            Data::Mapping(mapping) => {
+                let entries = mapping.entries.iter();
+                let entries =
+                    entries.map(|(key, value)| (key.clone(), exchange(PathStepRef::Key(key), value)));
+                let mut changed = Self::mapping(mapping.kind.clone(), entries);
+                if let Data::Mapping(changed) = &mut changed.data {
+                    Arc::make_mut(changed).sources.clone_from(&mapping.sources);
+                }
+                changed
+            }
             _ => return self.clone(),
         }
         .marked(&self.marks)

@@ -37,13 +37,9 @@ fn cure_key(path: &[Item<'_>]) -> String {
     format!("{} {} {}", top.span().file.name, key_of(path), last.span().line() - top.span().line())
 }
 
-fn contains(outer: &Span, inner: &Span) -> bool {
-    outer.range().start <= inner.range().start && inner.range().end <= outer.range().end
-}
-
 /// The items around a span, from the top-level block inwards.
 fn around<'b>(body: &'b Body, span: &Span) -> Vec<Item<'b>> {
-    let Some(item) = Item::all(body).into_iter().find(|item| contains(&item.span(), span)) else {
+    let Some(item) = Item::all(body).into_iter().find(|item| item.span().contains(span)) else {
         return Vec::new();
     };
     let inner = if let Item::Block(block) = item { around(&block.body, span) } else { Vec::new() };
@@ -134,7 +130,7 @@ impl Mender<'_> {
         let (name, value) = (&*given.name.text, given.value.span.text());
         let is_blank = fault.values.iter().any(|value| value.contains("\"\"") || value.ends_with(" 0"))
             || name.starts_with("port_range_");
-        let is_about_its_value = contains(&given.value.span, span) && fault.labels.len() == 1;
+        let is_about_its_value = given.value.span.contains(span) && fault.labels.len() == 1;
         if !["resource", "data"].contains(&&*top.kind.text)
             || self.cured.contains(&cure_key(path))
             || value.starts_with(&format!("var.{STAND_IN}"))
@@ -170,7 +166,7 @@ impl Mender<'_> {
                     return self.comment(&why, (&origin, line), path, edits);
                 };
                 let kept = Vec::from_iter(
-                    items.iter().filter(|one| !contains(&one.span, span)).map(|one| one.span.text()),
+                    items.iter().filter(|one| !one.span.contains(span)).map(|one| one.span.text()),
                 );
                 let new = (kept.len() < items.len()).then(|| format!("\ndepends_on = [{}]", kept.join(", ")));
                 self.draft.report.at(&origin, line, &why, "Check that the order does not matter.");
@@ -179,7 +175,7 @@ impl Mender<'_> {
             Item::Attribute(given)
                 if ["resource", "data", "module"].contains(&kind)
                     && !is_setting
-                    && contains(&given.value.span, span)
+                    && given.value.span.contains(span)
                     && fault.labels.len() == 1 =>
             {
                 let (name, value) = (item.name(), given.value.span.text());

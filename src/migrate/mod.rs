@@ -10,6 +10,7 @@ mod expression;
 mod mend;
 mod meta;
 mod names;
+mod narrow;
 mod nested;
 mod project;
 mod report;
@@ -29,6 +30,7 @@ use self::blocks::FileConverter;
 use self::draft::Draft;
 use self::mend::{Means, Mender};
 use self::names::{Names, address, labels};
+use self::narrow::{Narrowing, narrow};
 use self::project::{Project, Source};
 use self::splice::{Edits, Item};
 use self::tfstate::TerraformState;
@@ -76,8 +78,12 @@ pub fn migrate(terraform: &Path, state: Option<&[u8]>, folder: &Path, stack: &St
             false => put(folder, name, |path| fs::copy(origin, path).map(drop))?,
         }
     }
+    // A type can be read only once its own defaults fit, so this goes from the inside out.
+    while narrow(&project, &mut draft, &Diagnostics::default()) {}
     if let Some(name) = values {
-        put(folder, &name, |path| write_atomically(path, merged_values(&project).as_bytes(), 0o600))?;
+        let text = merged_values(&project, &mut draft);
+        let text = format(&SourceFile::new(&name, text.as_str())).unwrap_or(text);
+        put(folder, &name, |path| write_atomically(path, text.as_bytes(), 0o600))?;
     }
     settle(&project, &mut draft, folder, stack)?;
 
@@ -120,7 +126,8 @@ fn settle(project: &Project, draft: &mut Draft, folder: &Path, stack: &Stack) ->
         let faults = validate(&mender.draft.files)?;
         let goes_on = round < MOST_ROUNDS
             && faults.has_errors()
-            && (mender.mend(&faults, Means::Gentle)
+            && (narrow(project, mender.draft, &faults)
+                || mender.mend(&faults, Means::Gentle)
                 || defaults::drop_harmful(&project.modules[0], mender.draft, errors(&faults), |files| {
                     Ok(errors(&validate(files)?))
                 })?
@@ -151,7 +158,8 @@ fn declared_in(sources: &[Source], draft: &Draft) -> BTreeSet<String> {
 }
 
 /// The files that Terraform reads unasked, as one. A value that a later file sets, or no variable takes, is a comment.
-fn merged_values(project: &Project) -> String {
+fn merged_values(project: &Project, draft: &mut Draft) -> String {
+    let types = narrow::types(&project.modules[0], draft);
     let variables = BTreeSet::from_iter(
         project.modules[0].blocks("variable").filter_map(|block| Some(&block.labels.first()?.text)),
     );
@@ -166,6 +174,10 @@ fn merged_values(project: &Project) -> String {
                 edits.replace(&span, &splice::marked("It is set again below.", &span));
             } else if !variables.contains(name) {
                 edits.replace(&span, &splice::marked("No variable has this name.", &span));
+            } else if let Some(ty) = types.get(name) {
+                let mut narrowing = Narrowing::default();
+                narrowing.value(&attribute.value, ty, &BTreeMap::new());
+                narrowing.make(&mut edits, |span, why| draft.report.note(span, why, narrow::ADVICE));
             }
         }
         format!("{}\n", edits.apply(&source.file.text, 0..source.file.text.len()).trim_end())

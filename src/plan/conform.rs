@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::config::Arguments;
 use crate::lang::{
-    Diagnostic, Diagnostics, Marks, Path, PathStep, Recipe, Sort, Type, Value, convert, did_you_mean,
+    Diagnostic, Diagnostics, KeySource, Marks, Path, PathStep, Recipe, Sort, Type, Value, convert,
+    did_you_mean,
 };
 use crate::providers::{Attribute, Block, Fields, Nesting, Presence, Problem, Schema, Secrets, Shape};
 
 pub struct Conformed {
+    pub given: Value,
     pub value: Value,
     /// The marks of all that was given, also of what the canonical form has dropped.
     pub marks: Marks,
@@ -43,7 +45,12 @@ pub fn conform(given: &Value, schema: &Schema, arguments: &Arguments) -> Result<
         set_orders: SetOrders::default(),
     };
     let value = conformer.block(&schema.block, given, &Path::default());
-    conformer.faults.or(Conformed { value, marks: given.deep_marks(), set_orders: conformer.set_orders })
+    conformer.faults.or(Conformed {
+        given: given.clone(),
+        value,
+        marks: given.deep_marks(),
+        set_orders: conformer.set_orders,
+    })
 }
 
 struct Conformer<'a> {
@@ -81,7 +88,7 @@ impl Conformer<'_> {
         let mut misspelt = Vec::new();
         for (name, _) in entries.iter().filter(|(name, _)| block.attribute(name).is_none()) {
             misspelt.extend(block.meant_by(name).map(|meant| meant.name));
-            self.unknown_attribute(block, name, given.marks.sensitive, path);
+            self.unknown_attribute(block, name, given, path);
         }
         let mut fields = Fields::new();
         for attribute in &block.attributes {
@@ -118,7 +125,8 @@ impl Conformer<'_> {
         Value::object(fields)
     }
 
-    fn unknown_attribute(&mut self, block: &Block, name: &str, sensitive: bool, path: &Path) {
+    fn unknown_attribute(&mut self, block: &Block, name: &str, given: &Value, path: &Path) {
+        let sensitive = given.marks.sensitive;
         let owner = path.0.iter().rev().find_map(|step| match step {
             PathStep::Key(key) => Some(key.as_str()),
             PathStep::Index(_) => None,
@@ -129,8 +137,8 @@ impl Conformer<'_> {
             .unwrap_or_else(|| format!("To list its attributes:\nkplan schema {}", self.kind));
         let shown = if sensitive { "(sensitive)" } else { name };
         let headline = format!("`{}` has no attribute `{shown}`", owner.unwrap_or(self.kind));
-        self.faults
-            .push(Diagnostic::error(headline).at(self.arguments.name_span(&path.key(name))).hint(hint));
+        let fault = Diagnostic::error(headline).at(self.arguments.name_span(&path.key(name))).hint(hint);
+        self.faults.push(given.key_source(name).unwrap_or(&KeySource::Computed).locate(fault, sensitive));
     }
 
     fn absent(&mut self, attribute: &Attribute, parent: &Path) -> Value {

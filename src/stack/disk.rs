@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use aws_lc_rs::digest::{Context, SHA256};
+
 use crate::lang::Files;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -40,11 +42,56 @@ pub fn read_limited(source: impl Read) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+/// Passes the `error` of opening `path` only if nothing is there. A link that leads nowhere stands for
+/// something that is missed, such as a file on a disk that is not mounted.
+fn require_absent(path: &Path, error: io::Error) -> io::Result<()> {
+    if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
+        return Err(error);
+    }
+    let dangling = path.components().as_path().ancestors().take_while(|step| !step.exists());
+    match dangling.filter_map(|step| fs::read_link(step).ok()).next() {
+        Some(target) => Err(io::Error::other(broken_link(&target.to_string_lossy()))),
+        None => Ok(()),
+    }
+}
+
+/// `None` when nothing is there.
+fn open(path: &Path) -> io::Result<Option<File>> {
+    match fs::metadata(path) {
+        Err(error) => require_absent(path, error).map(|()| None),
+        Ok(found) if found.is_dir() => Err(io::Error::other("it is a folder")),
+        // Opening a pipe could wait for ever.
+        Ok(found) if !found.is_file() => Err(io::Error::other("it is not a regular file")),
+        Ok(_) => File::open(path).map(Some),
+    }
+}
+
+pub(super) fn broken_link(target: &str) -> String {
+    format!("it is behind a link to `{target}`, which does not exist")
+}
+
+/// Emacs locks a file with a link that leads nowhere.
+pub(super) fn is_editor_lock(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.starts_with(".#"))
 }
 
 impl Disk {
+    /// Of a file of any size, which is not remembered. `None` when nothing is there.
+    pub fn sha256(&self, path: &str) -> Result<Option<String>, String> {
+        let hash = |mut file: File| {
+            let (mut context, mut chunk) = (Context::new(&SHA256), vec![0; 1 << 20]);
+            loop {
+                match file.read(&mut chunk)? {
+                    0 => return Ok(hex::encode(context.finish())),
+                    length => context.update(&chunk[..length]),
+                }
+            }
+        };
+        open(&self.locate(path)?)
+            .and_then(|file| file.map(hash).transpose())
+            .map_err(|error| error.to_string())
+    }
+
     fn locate(&self, path: &str) -> Result<PathBuf, String> {
         Ok(match path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
             Some(rest) => PathBuf::from(self.home()? + rest),
@@ -58,16 +105,8 @@ impl Files for Disk {
         if let Some(known) = self.seen.borrow().files.get(path) {
             return Ok(known.clone());
         }
-        let location = self.locate(path)?;
-        let bytes = match fs::metadata(&location) {
-            Err(error) if is_absent(&error) => Ok(None),
-            Err(error) => Err(error),
-            Ok(found) if found.is_dir() => Err(io::Error::other("it is a folder")),
-            // Opening a pipe could wait for ever.
-            Ok(found) if !found.is_file() => Err(io::Error::other("it is not a regular file")),
-            Ok(_) => File::open(&location).and_then(read_limited).map(|bytes| Some(Arc::from(bytes))),
-        };
-        let bytes = bytes.map_err(|error| error.to_string())?;
+        let bytes = open(&self.locate(path)?).and_then(|file| file.map(read_limited).transpose());
+        let bytes = bytes.map_err(|error| error.to_string())?.map(Arc::from);
         self.seen.borrow_mut().files.insert(path.to_owned(), bytes.clone());
         Ok(bytes)
     }
@@ -92,8 +131,11 @@ fn files_under(root: &Path, depth: usize) -> io::Result<Vec<String>> {
     let mut pending = vec![(String::new(), depth)];
     while let Some((prefix, depth)) = pending.pop() {
         let entries = match fs::read_dir(root.join(&prefix)) {
-            Err(error) if is_absent(&error) => continue,
-            entries => entries?,
+            Ok(entries) => entries,
+            Err(error) => {
+                require_absent(&root.join(&prefix), error)?;
+                continue;
+            }
         };
         for entry in entries {
             let entry = entry?;
@@ -105,7 +147,10 @@ fn files_under(root: &Path, depth: usize) -> io::Result<Vec<String>> {
             // kplan's own files change with every apply, and a link to a folder may lead in a circle.
             if entry.file_type()?.is_dir() && depth > 0 && entry.file_name() != super::DATA_FOLDER {
                 pending.push((name + "/", depth - 1));
-            } else if entry.path().is_file() {
+            } else if fs::metadata(entry.path())
+                .map_or_else(|_| !is_editor_lock(&name), |found| found.is_file())
+            {
+                // One that cannot be reached is listed too, so that whoever reads it is told.
                 names.push(name);
             }
         }

@@ -1,5 +1,7 @@
 //! From a stack's folder to a checked config.
 
+pub(super) mod unread;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -10,7 +12,7 @@ use super::git::Git;
 use super::{Result, Stack, VALUES_EXTENSION, pins};
 use crate::config::{self, Module, Variables, WithBuiltIns, is_source_file};
 use crate::lang::ast::Expr;
-use crate::lang::{Diagnostic, Diagnostics, Files, Value};
+use crate::lang::{Diagnostic, Diagnostics, Files, Severity, Value};
 use crate::plan::{Config, tidy};
 use crate::providers::catalog;
 use crate::state::{Pin, State};
@@ -80,9 +82,18 @@ impl Stack {
         let files = Rc::new(WithBuiltIns(sources.disk.clone()));
         let git = Git { stack: self, held: pins, offline: sources.from_saved_plan, used: RefCell::default() };
         let (root, mut faults) = config::load(&*files, &git, catalog())?;
+        // What a saved plan holds was accepted when it was made.
+        let spare = if sources.from_saved_plan { Severity::Warning } else { Severity::Error };
+        let variables = self.variables(
+            &root,
+            &sources.disk,
+            &sources.environment,
+            &sources.variables,
+            spare,
+            &mut faults,
+        );
+        faults.append(variables.misspelt_in(&root, &sources.environment));
         sources.environment.retain(|name, _| Variables::is_set_by(&root, name));
-        let variables =
-            self.variables(&root, &sources.disk, &sources.environment, &sources.variables, &mut faults);
         let config = Config { catalog: catalog(), root, stack: self.name().to_owned(), variables, files };
         Ok(Loaded { config, sources, module_pins: git.used.take(), faults })
     }
@@ -93,6 +104,7 @@ impl Stack {
         files: &dyn Files,
         environment: &BTreeMap<String, String>,
         given: &[VariableSource],
+        spare: Severity,
         faults: &mut Diagnostics,
     ) -> Variables {
         let mut variables = Variables::default();
@@ -100,13 +112,15 @@ impl Stack {
         let own_file = format!("{}{VALUES_EXTENSION}", self.name());
         match files.read(&own_file) {
             Ok(None) => {}
-            Ok(Some(bytes)) => faults.append(variables.read_file(root, &own_file, &bytes)),
+            Ok(Some(bytes)) => faults.append(variables.read_file(root, &own_file, &bytes, spare)),
             Err(why) => faults.push(Diagnostic::error(format!("cannot read `{own_file}`: {why}"))),
         }
         for source in given {
             match source {
                 VariableSource::Assignment(text) => _ = faults.keep(variables.read_assignment(root, text)),
-                VariableSource::File { name, bytes } => faults.append(variables.read_file(root, name, bytes)),
+                VariableSource::File { name, bytes } => {
+                    faults.append(variables.read_file(root, name, bytes, spare))
+                }
             }
         }
         variables
@@ -130,13 +144,11 @@ impl Stack {
     pub(super) fn check(&self, loaded: &Loaded) -> Result<()> {
         let mut faults = loaded.faults.clone();
         // A variable whose value could not be read is not missing.
-        if !faults
-            .0
-            .iter()
-            .any(|fault| fault.span().is_none() && fault.severity == crate::lang::Severity::Error)
-        {
+        if !faults.0.iter().any(|fault| fault.span().is_none() && fault.severity == Severity::Error) {
             faults.append(loaded.config.missing_variables());
         }
+        faults.append(unread::sources(&loaded.config));
+        faults.append(unread::values(&loaded.config, &loaded.sources.variables));
         faults.append(loaded.config.check());
         if faults.has_errors() {
             faults.append(loaded.config.validate());
@@ -152,6 +164,7 @@ impl Stack {
     pub fn validate(&self) -> Result<()> {
         let Loaded { mut config, mut faults, .. } = self.load_for(&State::default())?;
         config.files = Rc::new(AnyMachine(config.files));
+        faults.append(unread::sources(&config));
         faults.append(config.check());
         faults.append(config.validate());
         self.pass(faults)

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Planned, Result, Stack};
-use crate::lang::Diagnostic;
-use crate::plan::Plan;
-use crate::plan::digest::{Changes, Digest, Key, holds_secrets};
+use crate::lang::{Diagnostic, Severity};
+use crate::plan::digest::{Changes, Derivations, Digest, Key, Uploads};
+use crate::plan::{Plan, tidy};
+use crate::providers::Problem;
 use crate::state::State;
 
 const FORMAT_VERSION: u64 = 1;
@@ -56,9 +57,45 @@ impl Stack {
         self.settings.environment.get(KEY_VARIABLE).map_or("", String::as_str)
     }
 
-    pub fn digest(&self, plan: &Plan) -> Digest {
+    /// Reads the local files that the plan's creates will.
+    pub(super) fn uploads(&self, plan: &Plan) -> Result<Uploads> {
+        let disk = self.sources().disk;
+        let creates = plan.changes.iter().enumerate().filter(|(_, change)| change.action.creates());
+        let uploads = creates.filter_map(|(position, change)| {
+            let planned = change.after.as_ref()?;
+            let attribute = change.schema.upload?(planned)?;
+            let path = planned
+                .field(attribute)
+                .as_str()
+                .ok_or_else(|| "its name is not known until apply".to_owned());
+            Some(match path.and_then(|path| disk.sha256(path)) {
+                Ok(hash) => Ok((change.key.to_string(), hash)),
+                Err(why) => {
+                    let problem =
+                        Problem::new(attribute, format!("this file cannot be held to a review: {why}"));
+                    Err(plan.diagnose(position, Severity::Error, problem).into())
+                }
+            })
+        });
+        uploads.collect()
+    }
+
+    fn changes(&self, plan: &Plan) -> Result<Changes> {
+        Ok(Changes::of(plan, Derivations::of(plan).map_err(tidy)?, self.uploads(plan)?))
+    }
+
+    /// Fails for a plan whose apply could read a file that a review cannot cover.
+    pub fn digest(&self, plan: &Plan) -> Result<Digest> {
+        Ok(self.digest_of(plan, &self.changes(plan)?))
+    }
+
+    fn digest_of(&self, plan: &Plan, changes: &Changes) -> Digest {
         let stored = Stored::read(&plan.baseline);
-        if stored.is_none() && self.key_phrase().is_empty() && !self.is_simulated() && holds_secrets(plan) {
+        if stored.is_none()
+            && self.key_phrase().is_empty()
+            && !self.is_simulated()
+            && changes.hold_secrets(plan)
+        {
             self.warn(
                 Diagnostic::warning("the digest covers secrets, and has no key")
                     .detail("State has none until the first apply. Whoever sees the digest can test guesses at them, slowly.")
@@ -66,7 +103,7 @@ impl Stack {
             );
         }
         let key = stored.as_ref().map_or(Key::Phrase(self.key_phrase()), |stored| Key::Random(&stored.key));
-        Digest::of(plan, self.is_simulated(), key)
+        Digest::of(plan, changes, self.is_simulated(), key)
     }
 
     /// Fails unless the plan is the expected one, or the rest of it. Adds to the plan's first commit
@@ -80,14 +117,15 @@ impl Stack {
         });
         let begun = stored.accepted.take().filter(|accepted| Some(&accepted.digest) == expected);
         if let Some(expected) = expected {
-            let found = self.digest(plan);
+            let changes = self.changes(plan)?;
+            let found = self.digest_of(plan, &changes);
             if found != *expected {
-                return match begun.map(|begun| begun.changes.exceeded_by(plan)) {
+                return match begun.map(|begun| begun.changes.exceeded_by(plan, &changes)) {
                     Some(excess) if excess.is_empty() => Ok(Match::Remainder),
-                    excess => Err(self.refusal(plan, expected, &found, excess).into()),
+                    excess => Err(self.refusal(plan, &changes, expected, &found, excess).into()),
                 };
             }
-            stored.accepted = Some(Accepted { digest: found, changes: Changes::of(plan) });
+            stored.accepted = Some(Accepted { digest: found, changes });
         }
         if plan.has_changes() {
             stored.write(&mut plan.baseline);
@@ -98,6 +136,7 @@ impl Stack {
     fn refusal(
         &self,
         plan: &Plan,
+        changes: &Changes,
         expected: &Digest,
         found: &Digest,
         excess: Option<Vec<String>>,
@@ -113,9 +152,10 @@ impl Stack {
             );
         } else {
             lines.push(
-                "The config, a variable, a flag, a pin, state or the cloud differs from the review.".into(),
+                "The config, a file, a variable, a flag, a pin, state or the cloud differs from the review."
+                    .into(),
             );
-            if plan.baseline.review.is_none() && holds_secrets(plan) {
+            if plan.baseline.review.is_none() && changes.hold_secrets(plan) {
                 lines.push(format!("Until the first apply, {KEY_VARIABLE} must be the same as well."));
             }
         }

@@ -60,7 +60,12 @@ fn a_value_for_no_variable_is_named() {
     env.plan_with(&["--var", "wokers=2"]).fails().says("Did you mean `workers`?");
     env.plan_with(&["--var-file", "missing.kpvars"]).fails().says("cannot read `missing.kpvars`");
     env.write("default.kpvars", "wokers = 2");
-    env.plan().has_no_changes().says("Warning: default.kpvars:1 sets `wokers`");
+    env.plan().fails().says("default.kpvars:1 sets `wokers`").says("Did you mean `workers`?");
+    env.remove("default.kpvars");
+    env.var("of_another_config", 2);
+    env.plan().has_no_changes();
+    env.var("wokers", 2);
+    env.plan().fails().says("KPLAN_VAR_wokers sets `wokers`").says("Did you mean `workers`?");
 }
 
 #[test]
@@ -94,4 +99,129 @@ fn stacks_have_their_own_values_and_state() {
     env.remove("prod.kpvars");
     env.remove("kplan.lock");
     env.plan_with(&["--stack", "prod"]).has_changes().says("local_value.a[1] will be deleted");
+}
+
+const POOLS: &str =
+    "map(object({ count = optional(number, 1), disks = optional(list(object({ size = number })), []) }))";
+
+#[test]
+fn a_key_that_the_type_lacks_is_refused_from_every_source() {
+    let declared = |more: &str| format!("variable \"x\" {{\n  type = {POOLS}\n  {more}\n}}\n");
+    let refused = |run: Run, place: &str| {
+        run.fails().says("`x.a` has no attribute `cuont`").says("Did you mean `count`?").says(place);
+    };
+    let env = TestEnv::with_config(declared(""));
+    refused(env.plan_with(&["--var", "x={a = {cuont = 6}}"]), "--var");
+    env.write("x.json", r#"{"x": {"a": {"cuont": 6}}}"#);
+    refused(env.plan_with(&["--var-file", "x.json"]), "x.json");
+    env.write("default.kpvars", "x = {\n  a = {\n    cuont = 7007\n  }\n}\n");
+    refused(env.plan(), "default.kpvars:3");
+    env.plan().never_says("7007");
+    env.remove("default.kpvars");
+    env.var("x", "{a = {cuont = 6}}");
+    refused(env.plan(), "KPLAN_VAR_x");
+    env.unset_env("KPLAN_VAR_x");
+    env.plan_with(&["--var", "x={a = {disks = [{size = 1}, {size = 2, kind = 3}]}}"])
+        .fails()
+        .says("`x.a.disks[1]` has no attribute `kind`")
+        .says("Its attributes are: size.");
+    env.config(declared("default = { a = { cuont = 6 } }"));
+    refused(env.run(&["validate"]), "main.kp:3");
+    env.config(format!(
+        "variable \"y\" {{\n  type = object({{ x = optional({POOLS}, {{ a = {{ cuont = 6 }} }}) }})\n}}"
+    ));
+    refused(env.run(&["validate"]), "main.kp:2");
+    env.config(declared("sensitive = true"));
+    env.plan_with(&["--var", "x={hunter2 = {swordfish = 6}}"])
+        .fails()
+        .says("has no attribute")
+        .never_says("hunter2")
+        .never_says("swordfish");
+}
+
+fn calling(argument: &str, rest: &str) -> TestEnv {
+    let env =
+        TestEnv::with_config(format!("module \"m\" {{\n  source = \"./m\"\n  x = {argument}\n}}\n{rest}"));
+    env.write("m/main.kp", format!("variable \"x\" {{ type = {POOLS} }}"));
+    env
+}
+
+#[test]
+fn a_key_is_shown_where_it_was_written_however_it_came_to_a_module() {
+    let local = "locals {\n  pool = { cuont = 6 }\n}\n";
+    for (argument, rest, line) in [
+        ("{ a = { cuont = 6 } }", "", 3),
+        ("{ a = local.pool }", local, 6),
+        ("{ a = merge(local.pool, { disks = [] }) }", local, 6),
+        ("{ a = true ? local.pool : {} }", local, 6),
+        ("{ for name in [\"a\"] : name => local.pool }", local, 6),
+        ("{ a = tolist([local.pool])[0] }", local, 6),
+        (
+            "{ a = merge(random_string.r, local.pool) }",
+            &format!("{local}resource \"random_string\" \"r\" {{ length = 8 }}"),
+            6,
+        ),
+        ("var.any", "variable \"any\" {\n  default = { a = { cuont = 6 } }\n}\n", 6),
+        ("yamldecode(\"a: {cuont: 6}\")", "", 3),
+    ] {
+        let run = calling(argument, rest).plan();
+        run.fails().says("`x.a` has no attribute `cuont`").says("Did you mean `count`?");
+        run.says(&format!("main.kp:{line}:"));
+    }
+}
+
+#[test]
+fn a_type_may_take_a_part_of_a_resource_or_of_a_modules_output() {
+    let rest = r#"
+        resource "random_string" "r" { length = 8 }
+        resource "random_string" "many" {
+          for_each = toset(["a", "b"])
+          length   = 8
+        }
+        data "cloudinit_config" "d" {
+          part { content = "x" }
+        }
+        module "other" { source = "./other" }
+        locals { passed = random_string.r }
+    "#;
+    for argument in [
+        "{ a = random_string.r, b = data.cloudinit_config.d, c = data.cloudinit_config.d.part[0] }",
+        "random_string.many",
+        "{ for key, one in random_string.many : key => merge(one, { count = 2 }) }",
+        "{ a = true ? local.passed : null, b = tolist([local.passed])[0] }",
+        "{ a = module.other, b = module.other.pool }",
+    ] {
+        let env = calling(argument, rest);
+        env.write(
+            "other/main.kp",
+            "output \"pool\" { value = { count = 2, disks = [{ size = 1, id = 2 }], id = 3 } }",
+        );
+        env.apply();
+    }
+}
+
+#[test]
+fn a_typo_neither_opens_a_cluster_nor_shrinks_it() {
+    for (from, to, message) in [
+        ("api     = { allowed_cidrs", "api = { allowed_cidr", "Did you mean `allowed_cidrs`?"),
+        (
+            "count = var.workers",
+            "replicas = var.workers",
+            "`worker_pools.general` has no attribute `replicas`",
+        ),
+        (
+            "cinder_csi       = {}",
+            "kubernetes = { oidc = [{ issuer_url = \"https://a.example\", client_id = \"a\", group_claim = \"g\" }] }",
+            "`oidc` has no attribute `group_claim`",
+        ),
+    ] {
+        let env = TestEnv::new();
+        env.copy_case("production");
+        let line = 1 + env.read("main.kp").lines().position(|line| line.contains(from)).unwrap();
+        env.edit("main.kp", from, to);
+        env.plan_with(&["--sandbox", "--stack", "prod"])
+            .fails()
+            .says(message)
+            .says(&format!("main.kp:{line}:"));
+    }
 }

@@ -18,6 +18,7 @@ mod template;
 mod tests;
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use self::budget::{Budget, Limit, MAX_STEPS, Tally, check_value};
@@ -26,7 +27,9 @@ pub use self::memo::Memo;
 use self::memo::Reach;
 use super::ast::{Expr, ExprKind};
 use super::describe::composed;
-use super::{Diagnostic, Diagnostics, Files, Marks, Reference, Resolved, Scope, Span, Type, Value, convert};
+use super::{
+    Diagnostic, Diagnostics, Files, KeySource, Marks, Reference, Resolved, Scope, Span, Type, Value, convert,
+};
 
 /// The most references whose values one diagnostic shows.
 const MAX_VALUES_SHOWN: usize = 6;
@@ -152,10 +155,16 @@ impl<'a> Evaluator<'a> {
 
     fn object(&mut self, entries: &[(Expr, Expr)]) -> Evaluated {
         let mut tally = Tally::default();
-        let entries = all(entries
+        let evaluated = all(entries
             .iter()
             .map(|(key, value)| both(self.object_key(key), self.eval_counted(value, &mut tally))))?;
-        Ok(object_of(&entries))
+        let places: HashMap<_, _> = evaluated
+            .iter()
+            .zip(entries)
+            .filter_map(|((key, _), (expr, _))| Some((key.as_str()?, &expr.span)))
+            .collect();
+        Ok(object_of(&evaluated)
+            .with_key_sources(|key| Some(KeySource::Written((*places.get(key)?).clone()))))
     }
 
     fn object_key(&mut self, key: &Expr) -> Evaluated {

@@ -1,5 +1,9 @@
 //! Makes a term of each unknown that is computed from terms and known values alone.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::Evaluator;
 use super::failure::Evaluated;
 use crate::lang::ast::{Accessor, AccessorKind, BinaryOp, Call, Expr, ExprKind, UnaryOp};
@@ -18,16 +22,35 @@ pub(super) struct Naming {
 
 impl Evaluator<'_> {
     pub(super) fn eval_and_name(&mut self, expr: &Expr) -> Evaluated {
-        let start = self.naming.as_ref().map_or(0, |naming| naming.operands.len());
+        let start = self.operands().len();
         let result = self.eval_unnamed(expr);
         let operands =
             self.naming.as_mut().map(|naming| naming.operands.split_off(start)).unwrap_or_default();
+        if result.as_ref().is_ok_and(|value| value.is_unknown() || !value.is_definite()) {
+            self.note_secrets(&operands);
+        }
         let result = result.map(|value| match value.is_definite() {
             true => value,
             false => self.recipe(expr, operands).map_or(value.clone(), |recipe| recipe.fill(&value)),
         });
         self.note_operand(|| result.as_ref().map_or(Value::null(Type::Any), Value::clone));
         result
+    }
+
+    pub(super) fn operands(&self) -> &[Value] {
+        self.naming.as_ref().map_or(&[], |naming| &naming.operands)
+    }
+
+    pub(super) fn is_veiled(&self) -> bool {
+        self.naming.as_ref().is_some_and(|naming| naming.veiled)
+    }
+
+    fn note_secrets<'v>(&self, inputs: impl IntoIterator<Item = &'v Value>) {
+        if let Some(audit) = self.scope.audit()
+            && (self.is_veiled() || inputs.into_iter().any(Value::holds_known_secret))
+        {
+            audit.met_secret.set(true);
+        }
     }
 
     /// For what goes into a result without being the value of an expression.
@@ -57,6 +80,7 @@ impl Evaluator<'_> {
         if !whole.is_definite() || !key.is_definite() {
             return found;
         }
+        self.note_secrets([whole, &key]);
         let spelling = self.spell(&key);
         let name = spelling.trim_matches('"');
         let is_name = key.as_str().is_some() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
@@ -75,16 +99,16 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn spell(&self, value: &Value) -> String {
-        let is_veiled = self.naming.as_ref().is_some_and(|naming| naming.veiled);
-        value.clone().marked(if is_veiled { &Marks::SENSITIVE } else { &Marks::NONE }).spelt()
+        value.clone().marked(if self.is_veiled() { &Marks::SENSITIVE } else { &Marks::NONE }).spelt()
     }
 
     /// `None` if the result waits for an apply.
     fn recipe(&self, expr: &Expr, mut operands: Vec<Value>) -> Option<Recipe> {
         if let ExprKind::Template(_) = expr.kind {
             // What is known is in the text, however it came there.
-            let text = operands.pop()?;
+            let (text, holes) = (operands.pop()?, operands.pop()?);
             operands.retain(Value::has_unknown_shape);
+            operands.push(holes);
             let is_definite = operands.iter().all(Value::is_definite);
             return is_definite
                 .then(|| Recipe::new(Sort::Text, text.as_str().unwrap_or_default(), &operands));
@@ -96,7 +120,11 @@ impl Evaluator<'_> {
         let first = parts.first().map_or("", String::as_str);
         let (sort, text) = match &expr.kind {
             ExprKind::Call(call) => {
-                operands.extend(self.template_file(call, &operands));
+                let template = self.template_file(call, &operands);
+                if self.scope.audit().is_some() && reads_unseen_file(call, &operands, template.as_ref()) {
+                    return None;
+                }
+                operands.extend(template);
                 let spread = if call.expand_last { "..." } else { "" };
                 let written = self.written(call, expr, &operands).map(|text| (Sort::Text, text));
                 written.unwrap_or((
@@ -125,6 +153,23 @@ impl Evaluator<'_> {
         let arguments: Vec<_> = arguments.iter().map(|argument| argument.map_unknowns(as_text)).collect();
         let result = functions::find(&call.name).ok()?.call(&arguments, call, &expr.span, self).ok()?;
         result.as_str().map(str::to_owned)
+    }
+}
+
+/// Whether a call whose result is not known may read a file that has not been read yet.
+fn reads_unseen_file(call: &Call, arguments: &[Value], template_file: Option<&Value>) -> bool {
+    static FILE_CALL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\b(template)?file\w*\s*\(").expect("the pattern is valid"));
+    let reads = |template: Option<&Value>| {
+        template.and_then(Value::as_str).is_none_or(|text| FILE_CALL.is_match(text))
+    };
+    let is_unrendered = arguments.iter().any(Value::is_unknown);
+    match call.name.text.trim_start_matches("core::") {
+        "templatefile" => is_unrendered && reads(template_file),
+        "templatestring" => {
+            is_unrendered && arguments.first().is_some_and(|text| !text.is_unknown() && reads(Some(text)))
+        }
+        name => name.starts_with("file"),
     }
 }
 

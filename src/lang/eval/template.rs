@@ -10,6 +10,8 @@ use crate::lang::{Marks, Span, Type, Value};
 struct Output<'a> {
     span: &'a Span,
     text: String,
+    /// Where in `text` the terms and undecided directives start, since a literal can look like them.
+    holes: Vec<usize>,
     marks: Vec<Marks>,
     unknown: bool,
 }
@@ -29,12 +31,14 @@ impl Evaluator<'_> {
         if !output.unknown {
             return Ok(composed(&output.text).marked(&marks));
         }
+        self.note_operand(|| format!("{:?}", output.holes).into());
         self.note_operand(|| output.text.into());
         Ok(Value::unknown(Type::String).marked(&marks))
     }
 
     fn rendered<'s>(&mut self, parts: &[TemplatePart], span: &'s Span) -> Evaluated<(Output<'s>, Marks)> {
-        let mut output = Output { span, text: String::new(), marks: Vec::new(), unknown: false };
+        let mut output =
+            Output { span, text: String::new(), holes: Vec::new(), marks: Vec::new(), unknown: false };
         let outcome = self.render(parts, &mut output);
         let marks = output.marks.iter().collect();
         outcome.map_err(|failure| failure.marked(&marks))?;
@@ -51,6 +55,7 @@ impl Evaluator<'_> {
             TemplatePart::Interpolation(expr) => {
                 let value = self.interpolation(expr)?;
                 output.depends_on(&value);
+                output.holes.extend(value.as_term().map(|_| output.text.len()));
                 self.write(value.as_str().or(value.term_text()).unwrap_or_default(), output)
             }
             TemplatePart::If { condition, then, otherwise } => {
@@ -97,14 +102,15 @@ impl Evaluator<'_> {
 
     /// Keeps the marks of parts that an unknown makes us skip.
     fn note_parts(&mut self, parts: &[TemplatePart], end: &str, output: &mut Output<'_>) -> Evaluated<()> {
-        let mut text = String::new();
+        let (mut text, mut holes) = (String::new(), Vec::new());
         let marks = self.possible_marks(|this| {
             let (inner, marks) = this.rendered(parts, output.span)?;
-            text = inner.text;
+            (text, holes) = (inner.text, inner.holes);
             Ok(marks)
         })?;
         output.marks.push(marks);
         if self.naming.is_some() {
+            output.holes.extend(holes.iter().map(|hole| output.text.len() + hole));
             self.write(&text, output)?;
         }
         self.write_directive(|_| end.to_owned(), output)
@@ -112,7 +118,11 @@ impl Evaluator<'_> {
 
     /// The text of a term shows what cannot be decided.
     fn write_directive(&self, words: impl FnOnce(&Self) -> String, output: &mut Output<'_>) -> Evaluated<()> {
-        if self.naming.is_some() { self.write(&format!("‹{}›", words(self)), output) } else { Ok(()) }
+        if self.naming.is_none() {
+            return Ok(());
+        }
+        output.holes.push(output.text.len());
+        self.write(&format!("‹{}›", words(self)), output)
     }
 
     fn write(&self, text: &str, output: &mut Output<'_>) -> Evaluated<()> {

@@ -75,12 +75,13 @@ fn merge(a: &Arguments<'_>) -> Outcome {
         });
     }
     let entries = (0..a.len()).flat_map(|at| a.entries(at)).cloned();
-    Ok(match types.first() {
+    let merged = match types.first() {
         Some(first @ Type::Map(element)) if types.iter().all(|ty| ty == first) => {
             Value::map((**element).clone(), entries)
         }
         _ => Value::object(entries),
-    })
+    };
+    Ok(merged.with_keys_of(a.values))
 }
 
 fn transpose(a: &Arguments<'_>) -> Outcome {

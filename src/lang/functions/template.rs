@@ -7,7 +7,7 @@ use crate::lang::eval::Evaluator;
 use crate::lang::eval::budget::{Limit, MAX_TEMPLATE_DEPTH};
 use crate::lang::eval::failure::{Failure, Gravity};
 use crate::lang::{
-    Diagnostic, Diagnostics, Files, Reference, Resolved, Scope, SourceFile, Value, parse_template,
+    Audit, Diagnostic, Diagnostics, Files, Reference, Resolved, Scope, SourceFile, Value, parse_template,
 };
 
 #[rustfmt::skip]
@@ -47,6 +47,10 @@ impl Scope for Variables<'_> {
 
     fn has_terms(&self) -> bool {
         self.outer.has_terms()
+    }
+
+    fn audit(&self) -> Option<&Audit> {
+        self.outer.audit()
     }
 }
 

@@ -44,6 +44,14 @@ impl Value {
         Value { data, marks: change(&self.marks) }
     }
 
+    /// Whether something in it is both sensitive and known.
+    pub fn holds_known_secret(&self) -> bool {
+        match self.marks.sensitive {
+            true => !self.is_unknown() && !self.is_null(),
+            false => self.holds_sensitive() && self.children().any(Value::holds_known_secret),
+        }
+    }
+
     /// The outermost places that are marked sensitive.
     pub fn sensitive_paths(&self) -> Vec<Path> {
         fn collect(value: &Value, path: Path, found: &mut Vec<Path>) {

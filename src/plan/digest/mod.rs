@@ -1,5 +1,6 @@
 //! What a reviewer has agreed to, in a form that can be compared.
 
+mod derivations;
 mod order;
 mod remainder;
 mod sketch;
@@ -10,6 +11,7 @@ use std::num::NonZeroU32;
 use std::str::FromStr;
 
 use aws_lc_rs::{digest, hmac, pbkdf2};
+pub use derivations::Derivations;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sketch::Sketch;
@@ -41,7 +43,14 @@ pub struct Changes {
     objects: BTreeMap<String, Entry>,
     /// `None` for one that is removed.
     outputs: BTreeMap<String, Option<Sketch>>,
+    #[serde(default)]
+    derivations: Derivations,
+    /// `None` where the review did not cover them.
+    uploads: Option<Uploads>,
 }
+
+/// The SHA-256 of the local file that each create reads, by address. `None` for one that is missing.
+pub type Uploads = BTreeMap<String, Option<String>>;
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -60,14 +69,20 @@ struct Entry {
 }
 
 impl Digest {
-    /// `key` plays a part only if [`holds_secrets`].
-    pub fn of(plan: &Plan, simulated: bool, key: Key<'_>) -> Self {
+    /// `changes` are those of `plan`. `key` plays a part only if they [hold secrets](Changes::hold_secrets).
+    pub fn of(plan: &Plan, changes: &Changes, simulated: bool, key: Key<'_>) -> Self {
         let places: BTreeSet<_> =
             plan.baseline.tenancies.values().map(|one| (&one.project_id, &one.region)).collect();
-        let content = json!([RULES, plan.stack, simulated, places, Changes::of(plan), order::of(plan)]);
-        let mut bytes = hash(&content.to_string());
+        let Changes { destroy, objects, outputs, derivations, uploads } = changes;
+        let known = json!({"destroy": destroy, "objects": objects, "outputs": outputs});
+        let mut content = json!([RULES, plan.stack, simulated, places, known, order::of(plan)]).to_string();
+        content.extend(derivations.content().map(|derivations| derivations.to_string()));
+        content.extend(
+            uploads.iter().filter(|uploads| !uploads.is_empty()).map(|uploads| json!(uploads).to_string()),
+        );
+        let mut bytes = hash(&content);
         match key {
-            _ if !holds_secrets(plan) => {}
+            _ if !changes.hold_secrets(plan) => {}
             Key::Random(key) => {
                 bytes =
                     hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()), &bytes).as_ref().to_vec();
@@ -101,24 +116,19 @@ impl fmt::Display for Digest {
     }
 }
 
-/// Whether a secret that is known already has a part in the changes.
-pub fn holds_secrets(plan: &Plan) -> bool {
-    fn is_secret(value: &Value) -> bool {
-        match value.marks.sensitive {
-            true => !value.is_unknown() && !value.is_null(),
-            false => value.holds_sensitive() && value.children().any(is_secret),
-        }
-    }
-    let in_change = |change: &Change| {
-        let mut sides = change.before.iter().chain(&change.after);
-        sides.any(|value| is_secret(&without_login(&change.schema.block, value)))
-    };
-    plan.shown().into_iter().any(in_change)
-        || plan.outputs.iter().filter_map(|output| output.after.as_ref()).any(is_secret)
-}
-
 impl Changes {
-    pub fn of(plan: &Plan) -> Self {
+    /// Whether a secret that is known already has a part in these changes of `plan`.
+    pub fn hold_secrets(&self, plan: &Plan) -> bool {
+        let in_change = |change: &Change| {
+            let mut sides = change.before.iter().chain(&change.after);
+            sides.any(|value| without_login(&change.schema.block, value).holds_known_secret())
+        };
+        self.derivations.rests_on_secret
+            || plan.shown().into_iter().any(in_change)
+            || plan.outputs.iter().filter_map(|output| output.after.as_ref()).any(Value::holds_known_secret)
+    }
+
+    pub fn of(plan: &Plan, derivations: Derivations, uploads: Uploads) -> Self {
         // A rollout also drains and waits for objects that do not change.
         let working =
             plan.order.steps.iter().filter(|step| !step.barrier).map(|step| &plan.changes[step.item]);
@@ -133,6 +143,8 @@ impl Changes {
                 .map(|change| (change.key.to_string(), Entry::of(change)))
                 .collect(),
             outputs: outputs.collect(),
+            derivations,
+            uploads: Some(uploads),
         }
     }
 }
@@ -176,6 +188,10 @@ fn written(change: &Change) -> Vec<(&'static str, Value, Value)> {
         .map(|one| (one.name, before.field(one.name).clone(), after.field(one.name).clone()))
         .filter(|(_, old, new)| change.action != Action::Update || old != new)
         .collect()
+}
+
+fn fingerprint(text: &str) -> String {
+    hex::encode(&hash(text)[..BYTES])
 }
 
 fn hash(text: &str) -> Vec<u8> {

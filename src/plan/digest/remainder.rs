@@ -1,5 +1,7 @@
 //! Whether a plan does no more than finish one that was reviewed.
 
+use std::collections::BTreeSet;
+
 use super::{Changes, Entry, id_of, written};
 use crate::lang::Value;
 use crate::plan::{Action, Change, Plan};
@@ -7,7 +9,7 @@ use crate::plan::{Action, Change, Plan};
 impl Changes {
     /// What `plan` would do beyond the rest of these changes, each in a few words. The order is not
     /// compared: a rollout that was cut short starts again from another place.
-    pub fn exceeded_by(&self, plan: &Plan) -> Vec<String> {
+    pub fn exceeded_by(&self, plan: &Plan, its_changes: &Changes) -> Vec<String> {
         let changes = plan.shown().into_iter().filter(|change| change.action != Action::Read);
         let objects = changes.filter_map(|change| {
             Some(format!("{} {}: {}", change.action.name(), change.key, self.objection(plan, change)?))
@@ -18,8 +20,19 @@ impl Changes {
                 (Some(None), None) => false,
                 _ => true,
             });
+        let uploads = its_changes.uploads.iter().flatten().filter(|(address, content)| {
+            self.uploads.as_ref().is_some_and(|reviewed| reviewed.get(*address) != Some(content))
+        });
+        let mut seen = BTreeSet::new();
         objects
             .chain(outputs.map(|output| format!("output {}: this value was not reviewed", output.name)))
+            .chain(self.derivations.departures(plan))
+            .chain(
+                uploads.map(|(address, _)| {
+                    format!("create {address}: the content of its file was not reviewed")
+                }),
+            )
+            .filter(|line| seen.insert(line.clone()))
             .collect()
     }
 

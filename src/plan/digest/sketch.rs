@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BYTES, hash};
+use super::fingerprint;
 use crate::lang::{Data, Value};
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ impl Sketch {
     pub fn of(value: &Value) -> Self {
         let items = || value.children().map(Self::of).collect();
         match &value.data {
-            _ if value.is_wholly_known() => Self::Known(hex::encode(&hash(&value.to_json_text())[..BYTES])),
+            _ if value.is_wholly_known() => Self::Known(fingerprint(&value.to_json_text())),
             Data::Sequence(_) if value.is_set() => Self::Set(items()),
             Data::Sequence(_) => Self::List(items()),
             Data::Mapping(mapping) => Self::Map(

@@ -31,6 +31,8 @@ pub struct Instance {
 /// An instance whose needs have all been visited.
 pub struct Visit<'a> {
     pub instance: &'a Instance,
+    /// The arguments as they were written.
+    pub given: &'a Value,
     pub config: &'a Value,
     pub needs: &'a [Origin],
     pub settings: &'a Settings,
@@ -71,7 +73,7 @@ fn naming(address: &Address) -> Option<String> {
 }
 
 pub(super) fn published(value: &Value, origin: Origin) -> Value {
-    value.without_origins().marked(&Marks::origin(origin))
+    value.without_origins().exported().marked(&Marks::origin(origin))
 }
 
 impl Walk<'_> {
@@ -117,8 +119,13 @@ impl Walk<'_> {
             frame: frame.clone(),
             set_orders: config.set_orders,
         };
-        let visit =
-            Visit { instance: &instance, config: &config.value, needs: needs.origins(), settings: &settings };
+        let visit = Visit {
+            instance: &instance,
+            given: &config.given,
+            config: &config.value,
+            needs: needs.origins(),
+            settings: &settings,
+        };
         let value = self.visitor.visit(&visit)?;
         let mut instances = self.evaluation.instances.borrow_mut();
         let origin = Origin(instances.len() as u32);

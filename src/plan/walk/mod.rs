@@ -21,7 +21,7 @@ pub use stand_ins::STUBS;
 
 use crate::config::{Call, Module, Variables};
 use crate::graph::{InstanceKey, ModulePath, Selector};
-use crate::lang::{Diagnostic, Diagnostics, Files, Origin, Span, Value};
+use crate::lang::{Audit, Diagnostic, Diagnostics, Files, Origin, Span, Value};
 
 const MAX_REFERENCE_CHAIN: usize = 5_000;
 
@@ -43,11 +43,13 @@ pub enum Purpose {
     Standing,
     /// A plan with no cloud, whose state is a standing config.
     Comparison,
+    /// A plan's config once more, with a term for each of its unknowns.
+    Review,
 }
 
 impl Purpose {
     pub fn has_terms(self) -> bool {
-        matches!(self, Self::Standing | Self::Comparison)
+        matches!(self, Self::Standing | Self::Comparison | Self::Review)
     }
 }
 
@@ -70,6 +72,7 @@ pub struct Evaluation {
     generation: Cell<u64>,
     /// A value that has unknowns and is older than this generation is computed again.
     fresh_from: Cell<u64>,
+    pub audit: Audit,
 }
 
 /// One instance of a module.
@@ -158,7 +161,13 @@ impl Evaluation {
             faults: RefCell::default(),
             generation: Cell::new(0),
             fresh_from: Cell::new(0),
+            audit: Audit::default(),
         }
+    }
+
+    /// A new evaluation of the same config, values and files.
+    pub fn anew(&self, purpose: Purpose) -> Self {
+        Self::new(purpose, &self.root.module, &self.stack, &self.variables, self.files.clone())
     }
 
     pub fn walk<'a>(&'a self, visitor: &'a RefCell<impl Visitor>) -> Walk<'a> {

@@ -7,7 +7,7 @@ use super::repetition::Repeated;
 use super::scope::{Context, Place, all};
 use super::{Caller, Facet, Frame, Purpose, Walk};
 use crate::config::{Validation, Variable};
-use crate::lang::{Diagnostic, Diagnostics, Marks, Type, Value, convert};
+use crate::lang::{Diagnostic, Diagnostics, Marks, Recipe, Sort, Type, TypeConstraint, Value, convert};
 
 impl Caller {
     fn place<'a>(&'a self, walk: &'a Walk<'a>) -> Place<'a> {
@@ -40,7 +40,7 @@ impl Walk<'_> {
                     .into());
             }
             marks.sensitive = output.sensitive;
-            Ok(value.marked(&marks))
+            Ok(value.exported().marked(&marks))
         })
     }
 
@@ -87,9 +87,11 @@ impl Walk<'_> {
     /// Adds where the variable's value came from.
     fn with_source(&self, mut fault: Diagnostic, frame: &Frame, name: &str) -> Diagnostic {
         match &frame.caller {
-            Some(caller) => fault
-                .labels
-                .extend(caller.call.inputs.get(name).map(|expr| (expr.span.clone(), "given here".into()))),
+            Some(caller) => {
+                let given = caller.call.inputs.get(name).map(|expr| &expr.span);
+                let given = given.filter(|given| !fault.span().is_some_and(|span| given.contains(span)));
+                fault.labels.extend(given.map(|given| (given.clone(), "given here".into())));
+            }
             None => fault.trace.extend(
                 self.evaluation.variables.0.get(name).map(|given| format!("given by {}", given.source)),
             ),
@@ -114,7 +116,10 @@ impl Walk<'_> {
             };
             let secrecy = if variable.sensitive { Marks::SENSITIVE } else { Marks::NONE };
             let given = given.map(|value| value.marked(&secrecy));
-            let value = self.typed(frame, name, variable, given)?.marked(&secrecy);
+            let mut value = self.typed(frame, name, variable, given.clone())?.marked(&secrecy);
+            if let Some(given) = given.filter(|_| self.evaluation.purpose == Purpose::Review) {
+                value = self.with_defaults_named(variable, &given, value);
+            }
             if self.evaluation.purpose != Purpose::Check {
                 return Ok(value);
             }
@@ -131,16 +136,18 @@ impl Walk<'_> {
         variable: &Variable,
         given: Option<Value>,
     ) -> Result<Value, Diagnostics> {
+        let placed = |fault| self.with_source(fault, frame, name).label(&variable.header, "declared here");
         let wrong = |why: String| {
-            let fault = Diagnostic::error(format!("wrong value for the variable `{name}`")).detail(why);
-            let mut fault = self.with_source(fault, frame, name);
-            fault.labels.push((variable.header.clone(), "declared here".into()));
-            Diagnostics::from(fault)
+            Diagnostics::from(placed(
+                Diagnostic::error(format!("wrong value for the variable `{name}`")).detail(why),
+            ))
         };
         let refused_null = given.as_ref().is_some_and(|value| value.is_null() && !variable.nullable);
         match (given, &variable.default, &variable.constraint) {
             (Some(value), _, None) if !refused_null => Ok(value),
             (Some(value), _, Some(constraint)) if !refused_null => {
+                Diagnostics(constraint.unknown_keys(name, &value).0.into_iter().map(placed).collect())
+                    .or(())?;
                 constraint.apply(&value).map_err(|error| wrong(format!("It does not fit the type: {error}.")))
             }
             (_, Some(default), _) => Ok(default.clone()),
@@ -151,6 +158,33 @@ impl Walk<'_> {
             }
             (None, ..) => Err(variable.missing(name, &self.evaluation.stack).into()),
         }
+    }
+
+    /// What is unknown may turn out null, so the defaults that would then apply are part of its term.
+    fn with_defaults_named(&self, variable: &Variable, given: &Value, value: Value) -> Value {
+        fn name(value: &Value, given: &Value, defaults: &Value) -> Value {
+            match value.is_unknown() || value.is_set() {
+                _ if value.is_wholly_known() => value.clone(),
+                true if !given.is_definite() => value.clone(),
+                true => {
+                    Recipe::new(Sort::Expression, "", [given, defaults]).term(value.ty()).marked(&value.marks)
+                }
+                false => value.map_children(|at, child| {
+                    let item = at.index().and_then(|index| given.as_items()?.get(index));
+                    name(child, item.or(at.key().and_then(|key| given.get(key))).unwrap_or(given), defaults)
+                }),
+            }
+        }
+        let own = variable.default.clone().filter(|_| !variable.nullable);
+        let inner =
+            variable.constraint.as_ref().map(TypeConstraint::defaults).filter(|inner| !inner.is_null());
+        if value.is_wholly_known() || (own.is_none() && inner.is_none()) {
+            return value;
+        }
+        if variable.sensitive || given.holds_known_secret() {
+            self.evaluation.audit.met_secret.set(true);
+        }
+        name(&value, given, &Value::tuple(own.into_iter().chain(inner)))
     }
 
     /// What every instance in a module must wait for, by `depends_on` and the keys of its calls.

@@ -247,7 +247,7 @@ impl Walk<'_> {
             Member::Instance(origin) => Ok(self.evaluation.instances.borrow()[origin.0 as usize].1.clone()),
             Member::Module(child) => {
                 let output = |name: &Arc<str>| Ok((name.clone(), self.output(child, name)?));
-                let outputs = Value::object(all(child.module.outputs.keys().map(output))?);
+                let outputs = Value::object(all(child.module.outputs.keys().map(output))?).exported();
                 let is_stub = stand_ins::is_stub(&child.module);
                 Ok(if is_stub { stand_ins::outputs_of_stub(&child.path, &outputs) } else { outputs })
             }
@@ -273,7 +273,7 @@ impl Walk<'_> {
                 _ => None,
             });
             Ok(match block.repetition() {
-                Repetition::ForEach(_) => Value::object(names.zip(values)),
+                Repetition::ForEach(_) => Value::object(names.zip(values)).exported(),
                 _ => Value::tuple(values),
             })
         })

@@ -9,8 +9,8 @@ use crate::config::{Repetition, Resource, kplan_type_for};
 use crate::graph::{InstanceKey, Mode};
 use crate::lang::ast::Expr;
 use crate::lang::{
-    Diagnostic, Diagnostics, Files, Key, Marks, Memo, Reference, Resolved, Scope, Span, Step, Type, Value,
-    did_you_mean, evaluate,
+    Audit, Diagnostic, Diagnostics, Files, Key, Marks, Memo, Reference, Resolved, Scope, Span, Step, Type,
+    Value, did_you_mean, evaluate,
 };
 
 /// Where an expression stands.
@@ -307,6 +307,11 @@ impl Scope for Place<'_> {
 
     fn has_terms(&self) -> bool {
         self.walk.evaluation.purpose.has_terms()
+    }
+
+    fn audit(&self) -> Option<&Audit> {
+        let evaluation = self.walk.evaluation;
+        (evaluation.purpose == Purpose::Review).then_some(&evaluation.audit)
     }
 }
 

@@ -14,10 +14,11 @@ use repository::Repository;
 use tree::Tree;
 use unfetched::{Offline, Unfetched};
 
+use super::load::unread;
 use super::pins::{Pins, in_force};
 use super::{DEFAULT_STACK, LOCK_FILE, Result, Settings, Stack, VALUES_EXTENSION, VariableSource};
 use crate::config::{self, Module, WithBuiltIns, is_source_file};
-use crate::lang::{Diagnostic, Diagnostics, Files};
+use crate::lang::{Diagnostic, Diagnostics, Files, Severity};
 use crate::plan::sketch::Side;
 use crate::plan::{Config, Plan, tidy};
 use crate::providers::catalog;
@@ -86,8 +87,12 @@ pub fn compare(settings: Settings, base: &Base<'_>) -> Result<Comparison> {
     };
     let pair =
         Pair { stack: &stack, repository: &repository, versions: [(&old, &old_root.0), (&new, &new_root.0)] };
-    let (mut before, _) = pair.side(&old, old_root.clone(), old_pins).map_err(then)?;
-    let (mut after, warnings) = pair.side(&new, new_root.clone(), new_pins)?;
+    let (mut before, _) = pair.side(&old, old_root.clone(), old_pins, Severity::Warning).map_err(then)?;
+    let (mut after, warnings) = pair.side(&new, new_root.clone(), new_pins, Severity::Error)?;
+    if new.exists {
+        unread::sources(&after.config).or(())?;
+        unread::values(&after.config, &stack.settings.variables).or(())?;
+    }
     let unset = [before.assume_variables(), after.assume_variables()].concat();
     let plan = after.changes_since(&before.standing().map_err(then)?)?;
 
@@ -153,19 +158,22 @@ struct Pair<'a> {
 }
 
 impl Pair<'_> {
-    /// With its warnings.
+    /// With its warnings. `spare` is the severity of a value for no variable.
     fn side(
         &self,
         version: &Version,
         (root, mut faults): (Arc<Module>, Diagnostics),
         pins: Pins,
+        spare: Severity,
     ) -> Result<(Side, Diagnostics)> {
         let settings = &self.stack.settings;
         let given =
             settings.variables.iter().filter_map(|source| faults.keep(self.as_of(version, &root, source))?);
         let given: Vec<_> = given.collect();
         let variables = match version.exists {
-            true => self.stack.variables(&root, &version.tree, &settings.environment, &given, &mut faults),
+            true => {
+                self.stack.variables(&root, &version.tree, &settings.environment, &given, spare, &mut faults)
+            }
             false => Default::default(),
         };
         let files = Rc::new(WithBuiltIns(version.tree.clone()));

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::repository::{Entries, Repository};
 use crate::lang::Files;
 use crate::stack::DATA_FOLDER;
+use crate::stack::disk::{broken_link, is_editor_lock};
 
 const MOST_LINKS: usize = 40;
 const OUTSIDE: &str = "It is outside the repository, and `kplan diff` reads nothing there.";
@@ -94,6 +95,11 @@ impl Tree {
             .collect()
     }
 
+    /// Whether there is neither a file nor a folder at the end of a link.
+    fn is_dangling(&self, target: &str) -> bool {
+        !self.0.entries.borrow().contains_key(target) && self.under(target).is_empty()
+    }
+
     /// Whether this path from the top is a file or a link here.
     pub fn has(&self, path: &str) -> bool {
         let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
@@ -103,7 +109,20 @@ impl Tree {
 
     /// The file at this path from the top.
     pub fn read_from_top(&self, path: &str) -> Result<Option<Arc<[u8]>>, String> {
-        self.content(&self.follow(path).ok_or(OUTSIDE)?)
+        match self.content(&self.follow(path).ok_or(OUTSIDE)?)? {
+            None => self.require_absent(path).map(|()| None),
+            content => Ok(content),
+        }
+    }
+
+    /// Fails if a link on this path from the top leads nowhere, and not to something that git ignores.
+    fn require_absent(&self, path: &str) -> Result<(), String> {
+        let steps = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
+        let mut targets = steps.filter(|step| self.has(step)).filter_map(|link| self.follow(link));
+        match targets.find(|target| self.is_dangling(target) && !self.0.repository.ignores(target)) {
+            Some(target) => Err(broken_link(&target)),
+            None => Ok(()),
+        }
     }
 
     /// Adds a folder of the disk that git ignores, and tells whether there is one.
@@ -145,7 +164,8 @@ impl Tree {
 impl Files for Tree {
     fn read(&self, path: &str) -> Result<Option<Arc<[u8]>>, String> {
         match self.invention(path) {
-            None => self.content(&self.locate(path).ok_or(OUTSIDE)?),
+            None if self.locate(path).is_none() => Err(OUTSIDE.to_owned()),
+            None => self.read_from_top(&format!("{}/{path}", self.0.folder)),
             invention => Ok(invention),
         }
     }
@@ -154,13 +174,16 @@ impl Files for Tree {
         if self.invention(folder).is_some() {
             return Ok(vec!["main.kp".to_owned()]);
         }
+        self.require_absent(&format!("{}/{folder}", self.0.folder))?;
         let folder = self.locate(folder).ok_or(OUTSIDE)?;
         let mut names = self.under(&folder);
         names.retain(|name| {
-            // A link that leads outside may be to a file. Whoever reads it is told.
+            // A link that leads outside or nowhere may stand for a file. Whoever reads it is told.
             let is_file = || {
-                self.follow(&format!("{folder}/{name}"))
-                    .is_none_or(|path| self.0.entries.borrow().contains_key(&path))
+                self.follow(&format!("{folder}/{name}")).is_none_or(|path| {
+                    self.0.entries.borrow().contains_key(&path)
+                        || (self.is_dangling(&path) && !is_editor_lock(name))
+                })
             };
             name.matches('/').count() <= depth
                 && !name.split('/').any(|step| step == DATA_FOLDER)

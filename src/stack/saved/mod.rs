@@ -13,6 +13,7 @@ use super::pins::Pins;
 use super::planning::settle_baseline;
 use super::{Planned, Result, Settings, Stack, guards};
 use crate::lang::Diagnostic;
+use crate::plan::digest::Derivations;
 use crate::plan::{self, Inputs, Outcome, Plan, tidy, upgraded};
 use crate::providers::catalog;
 use crate::state::{Keyring, State, Version};
@@ -114,6 +115,14 @@ impl SavedPlan {
                 .hint("Plan again.")
                 .into());
         }
+        if !self.document.uploads.is_empty() {
+            let now = stack.uploads(&plan)?;
+            if let Some((address, _)) =
+                self.document.uploads.iter().find(|(address, hash)| now.get(*address) != Some(hash))
+            {
+                return Err(self.damaged(format!("The file that {address} uploads has changed.")).into());
+            }
+        }
         lock.tenancies.extend(inputs.observations.tenancies.clone());
         let mut links = stack.links(&inputs.config, current, &lock, &self.document.stack_id).await?;
         links.open(plan.changes.iter().map(|change| change.provider.as_str())).await?;
@@ -132,7 +141,10 @@ impl SavedPlan {
 impl Stack {
     /// The file holds secrets, so it is encrypted as the state is, and only its owner may read it.
     pub fn save(&self, planned: &Planned, path: &Path) -> Result<()> {
-        let text = serde_json::to_string(&Document::new(planned, self.settings.sandbox))
+        // This reads the templates that only apply renders, so that the file holds them too.
+        Derivations::of(&planned.plan).map_err(tidy)?;
+        let document = Document::new(planned, self.settings.sandbox, self.uploads(&planned.plan)?);
+        let text = serde_json::to_string(&document)
             .map_err(|cause| Diagnostic::error(format!("cannot save the plan: {cause}")))?;
         self.write_secrets(path, &self.encrypted((text + "\n").into_bytes())?)
     }

@@ -11,6 +11,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::{Deserialize, Serialize};
 
 use crate::graph::{Address, Selector};
+use crate::plan::digest::Uploads;
 use crate::plan::leftovers::Sweep;
 use crate::plan::{Action, Observations, Options, Plan};
 use crate::providers::{Answer, Observed};
@@ -51,6 +52,9 @@ pub(super) struct Document {
     answers: BTreeMap<Address, Reply>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     sweeps: Vec<Sweep>,
+    /// The SHA-256 of each file that is too large to be held, by the address that uploads it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub uploads: BTreeMap<String, Option<String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -109,7 +113,7 @@ pub(super) fn operations(plan: &Plan) -> Vec<String> {
 }
 
 impl Document {
-    pub fn new(planned: &Planned, sandbox: bool) -> Self {
+    pub fn new(planned: &Planned, sandbox: bool, uploads: Uploads) -> Self {
         let Planned { plan, inputs, sources, .. } = planned;
         let (options, observations, seen) =
             (&inputs.options, &inputs.observations, sources.disk.seen.borrow());
@@ -141,6 +145,7 @@ impl Document {
             stack: plan.stack.clone(),
             stack_id: plan.baseline.stack_id.clone().unwrap_or_default(),
             sandbox,
+            uploads,
             locked: planned.locked,
             operations: operations(plan),
             destroy: options.destroy,

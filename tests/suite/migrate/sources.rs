@@ -288,3 +288,59 @@ output "network" { value = openstack_networking_network_v2.n.id }
         );
     }
 }
+
+#[test]
+fn keys_that_terraform_dropped_are_left_out_and_reported() {
+    let env = TestEnv::new();
+    let ty = "object({ size = optional(number, 1), disks = optional(list(object({ gb = number })), [{ gb = 5, old = 1 }]) })";
+    write_old(
+        &env,
+        "m/main.tf",
+        format!("variable \"pool\" {{\n  type = {ty}\n}}\noutput \"pool\" {{ value = var.pool }}\n"),
+    );
+    write_old(&env, "terraform.tfvars", "given = { size = 2, spare = 3 }\n");
+    write_old(
+        &env,
+        "main.tf",
+        r#"
+variable "given" { type = object({ size = number }) }
+variable "fallback" {
+  type    = map(object({ size = number }))
+  default = { a = { unused = true, size = 3 } }
+}
+variable "unset" { type = object({ size = number, note = string }) }
+locals {
+  shared = { size = 4, label = "kept", disks = [{ gb = 6, bus = "scsi" }] }
+}
+module "literal" {
+  source = "./m"
+  pool = {
+    sise = 9 # a typo
+  }
+}
+module "computed" {
+  source = "./m"
+  pool   = local.shared
+}
+module "passed" {
+  source = "./m"
+  pool   = var.unset
+}
+output "all" {
+  value = [var.given, var.fallback, module.literal.pool, module.computed.pool, module.passed.pool, local.shared.label]
+}
+"#,
+    );
+    let (config, report) = converted(&env);
+    assert_has(
+        &report,
+        &["`sise`", "`spare`", "`unused`", "`old`", "main.tf:19", "main.tf:23", "filtered out"],
+    );
+    assert!(!config.contains("todo_"), "{config}");
+    env.apply_with(&["--var", "unset={size = 7, note = \"n\"}"]);
+    let pool = |size, gb| json!({"size": size, "disks": [{"gb": gb}]});
+    assert_eq!(
+        env.output("all"),
+        json!([{"size": 2}, {"a": {"size": 3}}, pool(1, 5), pool(4, 6), pool(7, 5), "kept"])
+    );
+}

@@ -1,6 +1,7 @@
 //! Plans for review: Markdown, JSON, digests, comments and workflows.
 
 mod comments;
+mod derivations;
 mod digests;
 mod forge;
 mod json;

@@ -62,8 +62,14 @@ pub fn schema() -> Schema {
         Attribute::string("owner", "The id of the project that owns it.").computed(),
     ];
     let image = importable("openstack_image", "A Glance image, uploaded from a file or a URL.", attributes);
-    Schema { create_first: true, timeout: Duration::from_secs(2 * 3600), adjust: Some(adjust), ..image }
-        .refined_by(|fields| Vec::from_iter(exactly_one_of(fields, &[FILE, URL])))
+    Schema {
+        create_first: true,
+        timeout: Duration::from_secs(2 * 3600),
+        adjust: Some(adjust),
+        upload: Some(upload),
+        ..image
+    }
+    .refined_by(|fields| Vec::from_iter(exactly_one_of(fields, &[FILE, URL])))
 }
 
 fn url(value: &Value) -> Result<Value, String> {
@@ -84,6 +90,10 @@ fn properties(map: &Value) -> Result<Value, String> {
         }
     }
     Ok(map.clone())
+}
+
+fn upload(image: &Value) -> Option<&'static str> {
+    (!image.field(FILE).is_null() && image.field("source_checksum").is_unknown()).then_some(FILE)
 }
 
 fn adjust(draft: &mut Draft<'_>) {

@@ -1,0 +1,86 @@
+//! Where the keys of an object come from, which tells a typo from an attribute that is only not needed.
+
+use std::sync::Arc;
+
+use super::{Data, Value};
+use crate::lang::{Diagnostic, Span};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum KeySource {
+    /// A function has made it, as `jsondecode` does.
+    Computed,
+    Written(Span),
+    /// A resource, a data source or a module's output has it.
+    Exported,
+}
+
+impl KeySource {
+    /// Points `fault` at the key. Only a config is quoted, since a file of values may hold secrets.
+    pub fn locate(&self, mut fault: Diagnostic, is_secret: bool) -> Diagnostic {
+        match self {
+            Self::Written(span) if is_secret || !span.file.name.ends_with(".kp") => {
+                fault.trace.push(format!("written at {span}"));
+            }
+            Self::Written(span) if fault.span() != Some(span) => {
+                fault.labels.insert(0, (span.clone(), String::new()))
+            }
+            _ => {}
+        }
+        fault
+    }
+}
+
+impl Value {
+    /// `None` if there is no such key.
+    pub fn key_source(&self, key: &str) -> Option<&KeySource> {
+        let Data::Mapping(mapping) = &self.data else { return None };
+        let position = mapping.entries.binary_search_by(|(name, _)| (**name).cmp(key)).ok()?;
+        Some(mapping.sources.get(position).unwrap_or(&KeySource::Computed))
+    }
+
+    #[must_use]
+    pub(in crate::lang) fn with_key_sources(
+        mut self,
+        source_of: impl Fn(&str) -> Option<KeySource>,
+    ) -> Value {
+        if let Data::Mapping(mapping) = &mut self.data {
+            let sources =
+                mapping.entries.iter().map(|(key, _)| source_of(key).unwrap_or(KeySource::Computed));
+            let sources = sources.collect();
+            Arc::make_mut(mapping).sources = sources;
+        }
+        self
+    }
+
+    /// For an object that is made of the entries of `parts`, of which the later win.
+    #[must_use]
+    pub(in crate::lang) fn with_keys_of(self, parts: &[Value]) -> Value {
+        let mut sources = std::collections::HashMap::new();
+        for part in parts {
+            if let Data::Mapping(mapping) = &part.data {
+                sources.extend(mapping.entries.iter().map(|(key, _)| &**key).zip(&mapping.sources));
+            }
+        }
+        if sources.is_empty() {
+            self
+        } else {
+            self.with_key_sources(|key| sources.get(key).copied().cloned())
+        }
+    }
+
+    /// The value as a resource or a module gives it: a type may take only some of its attributes.
+    #[must_use]
+    pub fn exported(&self) -> Value {
+        let is_done = match &self.data {
+            Data::Mapping(mapping) => {
+                mapping.sources.len() == mapping.entries.len()
+                    && mapping.sources.iter().all(|source| *source == KeySource::Exported)
+            }
+            _ => self.depth() <= 1,
+        };
+        if is_done {
+            return self.clone();
+        }
+        self.map_children(|_, child| child.exported()).with_key_sources(|_| Some(KeySource::Exported))
+    }
+}

@@ -1,0 +1,255 @@
+//! How the values that a plan does not know will be computed.
+//!
+//! The config is evaluated once more, with a term in the place of each attribute that only an apply
+//! will tell. Every unknown argument is then a term, which says what it is made of. To hold the rest
+//! of a plan against its review, the attributes that have become known since are terms again.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use super::fingerprint;
+use crate::graph::{Address, Mode};
+use crate::lang::{Diagnostic, Diagnostics, Marks, Path, PathStep, Recipe, Sort, Span, Type, Value};
+use crate::plan::walk::{Purpose, Visit, Visitor};
+use crate::plan::{Action, Change, Plan};
+use crate::providers::{Attribute, Nesting, Shape};
+
+/// Fingerprints by the name of an attribute or an output.
+type Fingerprints = BTreeMap<String, String>;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Derivations {
+    /// The places in each instance that were not known at the review.
+    unknown: BTreeMap<String, Vec<Path>>,
+    /// Of the arguments that rest on those, by address.
+    arguments: BTreeMap<String, Fingerprints>,
+    /// Of the known arguments in which the provider has something to fill in. The planned values do not
+    /// show whether the config has since taken that choice from it.
+    incomplete: BTreeMap<String, Fingerprints>,
+    outputs: Fingerprints,
+    #[serde(skip)]
+    pub(super) rests_on_secret: bool,
+}
+
+/// Gives each instance its planned value, with terms.
+struct Replay<'a> {
+    changes: HashMap<&'a Address, &'a Change>,
+    unknown: &'a BTreeMap<String, Vec<Path>>,
+    /// The arguments of each instance.
+    given: HashMap<Address, Vec<(&'static str, Value, Span)>>,
+}
+
+impl Visitor for Replay<'_> {
+    fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
+        let (instance, block) = (visit.instance, &visit.instance.resource.schema.block);
+        let given = block.attributes.iter().filter_map(|attribute| {
+            let value = stated(attribute, visit.given.field(attribute.name))?;
+            Some((attribute.name, value, instance.span(&attribute.name.into()).clone()))
+        });
+        self.given.insert(instance.address.clone(), given.collect());
+        // `--target` has left out an instance that has no value, and nothing in the plan needs it.
+        let planned = self.changes.get(&instance.address).and_then(|change| change.after.as_ref());
+        let (Some(planned), name) = (planned, instance.address.to_string()) else {
+            return Ok(Value::unknown(block.ty().clone()));
+        };
+        let places = Vec::from_iter(self.unknown.get(&name).into_iter().flatten().map(|path| &path.0[..]));
+        Ok(with_terms(planned, block.ty(), &places, &name))
+    }
+}
+
+/// An argument without its logins and nulls, and with a set in one order.
+fn stated(attribute: &Attribute, given: &Value) -> Option<Value> {
+    if attribute.login || given.is_null() {
+        return None;
+    }
+    let element = |value: &Value| match &attribute.shape {
+        Shape::Block(_, block) if value.as_entries().is_some() => {
+            let entries = block
+                .attributes
+                .iter()
+                .filter_map(|one| Some((one.name, stated(one, value.field(one.name))?)));
+            Value::object(entries).marked(&value.marks)
+        }
+        _ => value.clone(),
+    };
+    let value =
+        match given.as_items().filter(|_| !matches!(attribute.shape, Shape::Block(Nesting::Single, _))) {
+            Some(items) => {
+                let mut items = Vec::from_iter(items.iter().map(element));
+                if matches!(attribute.ty(), Type::Set(_)) {
+                    items.sort();
+                }
+                Value::tuple(items).marked(&given.marks)
+            }
+            None => element(given),
+        };
+    Some(if attribute.sensitive { value.marked(&Marks::SENSITIVE) } else { value })
+}
+
+/// A set with an unknown in it counts as one place, since its elements have none yet.
+fn unknown_places(value: &Value, path: Path) -> Vec<Path> {
+    match value.as_entries() {
+        _ if value.is_wholly_known() => Vec::new(),
+        _ if value.is_unknown() || value.is_set() => vec![path],
+        Some(entries) => {
+            entries.iter().flat_map(|(key, entry)| unknown_places(entry, path.key(key))).collect()
+        }
+        None => {
+            value.children().enumerate().flat_map(|(at, item)| unknown_places(item, path.index(at))).collect()
+        }
+    }
+}
+
+/// `value`, with a term at each of `places`. Nothing of the term depends on what is there now.
+fn with_terms(value: &Value, ty: &Type, places: &[&[PathStep]], name: &str) -> Value {
+    if places.is_empty() {
+        return value.clone();
+    }
+    if places.iter().any(|place| place.is_empty()) {
+        return Recipe::new(Sort::Attribute, name, []).term(ty.clone());
+    }
+    value.map_children(|at, child| {
+        let inside = Vec::from_iter(places.iter().filter(|place| at == place[0]).map(|place| &place[1..]));
+        let Some(first) = places.iter().find(|place| at == place[0]) else { return child.clone() };
+        let ty = match (ty, at.key()) {
+            (Type::Object(attributes), Some(key)) => attributes.get(key),
+            _ => ty.element(),
+        };
+        with_terms(child, ty.unwrap_or(&Type::Any), &inside, &format!("{name}/{}", Path(first[..1].to_vec())))
+    })
+}
+
+/// The attributes of an instance that have an unknown place.
+fn open_attributes<'a>(
+    unknown: &'a BTreeMap<String, Vec<Path>>,
+    address: &str,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    unknown.get(address).into_iter().flatten().filter_map(|path| match path.0.first()? {
+        PathStep::Key(name) => Some(name.as_str()),
+        PathStep::Index(_) => None,
+    })
+}
+
+fn fingerprint_of(value: &Value) -> Option<String> {
+    let term = value.is_definite().then(|| Recipe::new(Sort::Expression, "", [value]).term(Type::Any))?;
+    term.as_term().map(fingerprint)
+}
+
+fn unreviewable(what: String) -> Diagnostic {
+    Diagnostic::error(format!("{what} cannot be held to a review"))
+        .detail("It may be read from a file whose name is not known until apply, or from a template that reads files and whose variables are not.")
+        .hint("Name the file with values that are known when planning, or first apply what the name comes from, with `--target`.")
+}
+
+impl Derivations {
+    /// Fails if an apply could read a file that the plan has not.
+    pub fn of(plan: &Plan) -> Result<Self, Diagnostics> {
+        let places = plan.changes.iter().filter_map(|change| {
+            let places = unknown_places(change.after.as_ref()?, Path::default());
+            (!places.is_empty()).then(|| (change.address().to_string(), places))
+        });
+        let (derivations, faults) = Self::given(plan, places.collect(), |change| change.action.applies());
+        faults.or(derivations)
+    }
+
+    fn given(
+        plan: &Plan,
+        unknown: BTreeMap<String, Vec<Path>>,
+        counts: fn(&Change) -> bool,
+    ) -> (Self, Diagnostics) {
+        let (mut derivations, mut faults) = (Self::default(), Diagnostics::default());
+        if unknown.is_empty() {
+            return (derivations, faults);
+        }
+        let configured = || {
+            plan.changes
+                .iter()
+                .enumerate()
+                .filter(|(at, _)| plan.instance(*at).is_some())
+                .map(|(_, change)| change)
+        };
+        let changes = configured().map(|change| (change.address(), change)).collect();
+        let replay = RefCell::new(Replay { changes, unknown: &unknown, given: HashMap::new() });
+        let evaluation = plan.evaluation.anew(Purpose::Review);
+        let walk = evaluation.walk(&replay);
+        walk.everything();
+        let outputs = walk.outputs();
+        let given = replay.into_inner().given;
+        let mut rests_on_secret = evaluation.audit.met_secret.get();
+        for change in configured() {
+            let address = change.address().to_string();
+            let Some(arguments) = given.get(change.address()) else {
+                if counts(change) {
+                    faults.append(evaluation.take_faults());
+                    faults.push(Diagnostic::error(format!(
+                        "cannot tell how the values of {address} are computed"
+                    )));
+                }
+                continue;
+            };
+            let is_open = |name: &str| open_attributes(&unknown, &address).any(|open| open == name);
+            for (name, value, span) in arguments {
+                let prints = if !value.is_wholly_known() && counts(change) {
+                    rests_on_secret |= value.holds_known_secret();
+                    &mut derivations.arguments
+                } else if is_open(name) {
+                    &mut derivations.incomplete
+                } else {
+                    continue;
+                };
+                match fingerprint_of(value) {
+                    Some(print) => {
+                        _ = prints.entry(address.clone()).or_default().insert((*name).to_owned(), print)
+                    }
+                    None if counts(change) => {
+                        faults.push(unreviewable(format!("`{name}` of {address}")).at(span))
+                    }
+                    None => {}
+                }
+            }
+        }
+        let changing = BTreeSet::from_iter(plan.outputs.iter().map(|output| &output.name));
+        for (name, value) in
+            outputs.iter().filter(|(name, value)| changing.contains(name) && !value.is_wholly_known())
+        {
+            rests_on_secret |= value.holds_known_secret();
+            match fingerprint_of(value) {
+                Some(print) => _ = derivations.outputs.insert(name.to_string(), print),
+                None => faults.push(unreviewable(format!("the output `{name}`"))),
+            }
+        }
+        (Self { unknown, rests_on_secret, ..derivations }, faults)
+    }
+
+    /// What a digest covers, if there is anything. Which places are unknown is left out, since logins are among them.
+    pub(super) fn content(&self) -> Option<serde_json::Value> {
+        (!self.arguments.is_empty() || !self.outputs.is_empty())
+            .then(|| serde_json::json!([self.arguments, self.outputs]))
+    }
+
+    fn argument(&self, address: &str, name: &str) -> Option<&String> {
+        [&self.arguments, &self.incomplete].into_iter().find_map(|all| all.get(address)?.get(name))
+    }
+
+    /// What `plan` computes in another way than was reviewed, each in a few words.
+    pub(super) fn departures(&self, plan: &Plan) -> Vec<String> {
+        // A data source that waited at the review may have been read by now.
+        let counts = |change: &Change| change.action.applies() || change.address().mode == Mode::Data;
+        let (now, _) = Self::given(plan, self.unknown.clone(), counts);
+        let arguments = plan.changes.iter().filter(|change| counts(change)).filter_map(|change| {
+            let address = change.address().to_string();
+            let computed =
+                self.arguments.get(&address).into_iter().flat_map(|all| all.keys().map(String::as_str));
+            let mut names = computed.chain(open_attributes(&self.unknown, &address));
+            let name = names.find(|name| self.argument(&address, name) != now.argument(&address, name))?;
+            let action = if change.action == Action::Nothing { Action::Read } else { change.action };
+            Some(format!("{} {address}: this `{name}` was not reviewed", action.name()))
+        });
+        let outputs = plan.outputs.iter().map(|output| &*output.name).filter(|name| {
+            self.outputs.get(*name).is_some_and(|reviewed| now.outputs.get(*name) != Some(reviewed))
+        });
+        arguments.chain(outputs.map(|name| format!("output {name}: this value was not reviewed"))).collect()
+    }
+}
