@@ -3,13 +3,12 @@
 use std::path::Path;
 
 use super::args::{ApplyArgs, Format, PlanArgs, Planning};
-use super::events::Event;
+use super::operations::FurtherChanges;
 use super::state::with_store;
-use super::{Context, Exit, progress, signals, timings};
-use crate::apply::{Controls, DEFAULT_PARALLELISM, Report};
+use super::{Context, Exit};
 use crate::graph::Selector;
-use crate::lang::{Diagnostic, Diagnostics, Type, Value};
-use crate::plan::{Options, Plan, text};
+use crate::lang::{Diagnostic, Type, Value};
+use crate::plan::{Options, text};
 use crate::stack::{PlanRequest, Planned, Result, SavedPlan, Stack};
 use crate::state::{Attributes, Store};
 
@@ -21,8 +20,8 @@ impl Planning {
         PlanRequest { options, refresh: !self.no_refresh, locked: self.locked }
     }
 
-    fn exit(&self, plan: &Plan) -> Exit {
-        if self.detailed_exitcode && plan.has_changes() { Exit::Changes } else { Exit::Done }
+    pub(super) fn exit(&self, has_changes: bool) -> Exit {
+        if self.detailed_exitcode && has_changes { Exit::Changes } else { Exit::Done }
     }
 }
 
@@ -35,7 +34,7 @@ impl Context {
             stack.save(&planned, path)?;
             self.terminal.tell(&format!("\nThe plan is saved in {}. It holds secrets.\n", path.display()));
         }
-        Ok(args.planning.exit(&planned.plan))
+        Ok(args.planning.exit(planned.plan.has_changes()))
     }
 
     pub(super) async fn apply(&self, stack: &Stack, args: ApplyArgs, destroy: bool) -> Result<Exit> {
@@ -43,7 +42,12 @@ impl Context {
         self.migrate_if_due(stack, args.auto_approve)?;
         with_store(stack, if destroy { "destroy" } else { "apply" }, async |store| {
             let planned = stack.plan(store.state().clone(), &args.planning.request(destroy)).await?;
-            self.confirm_and_apply(stack, planned, store, &args).await
+            let further = match args.expect {
+                Some(_) => FurtherChanges::Refuse,
+                None if args.auto_approve => FurtherChanges::Make,
+                None => FurtherChanges::Ask,
+            };
+            self.confirm_and_apply(stack, planned, store, &args, further).await
         })
         .await
     }
@@ -52,7 +56,8 @@ impl Context {
         let (saved, stack) = self.open_saved(file)?;
         with_store(&stack, "apply", async |store| {
             let planned = saved.resume(&stack, store.state(), args.planning.locked).await?;
-            self.confirm_and_apply(&stack, planned, store, &ApplyArgs { auto_approve: true, ..args }).await
+            let args = ApplyArgs { auto_approve: true, ..args };
+            self.confirm_and_apply(&stack, planned, store, &args, FurtherChanges::Refuse).await
         })
         .await
     }
@@ -64,6 +69,7 @@ impl Context {
         mut planned: Planned,
         store: &mut Store,
         args: &ApplyArgs,
+        further: FurtherChanges,
     ) -> Result<Exit> {
         self.review(stack, &planned.plan, args.planning.format)?;
         self.hold_to_review(stack, &mut planned, args.expect.as_ref())?;
@@ -75,7 +81,7 @@ impl Context {
                 "Make these changes?"
             })?;
         }
-        self.carry_out(stack, &planned, store, args).await
+        self.carry_out(stack, planned, store, args, further).await
     }
 
     pub(super) fn show(&self, file: &Path, format: Format) -> Result<()> {
@@ -99,50 +105,6 @@ impl Context {
         Err(Diagnostic::error(format!("`{}` {conflict}", file.display())).into())
     }
 
-    async fn carry_out(
-        &self,
-        stack: &Stack,
-        planned: &Planned,
-        store: &mut Store,
-        args: &ApplyArgs,
-    ) -> Result<Exit> {
-        let (plan, planning) = (&planned.plan, &args.planning);
-        let (events, received) = tokio::sync::mpsc::unbounded_channel();
-        let stop = signals::stop_requests(self.terminal)?;
-        let parallelism = planning.parallelism.map_or(DEFAULT_PARALLELISM, usize::from);
-        if plan.has_changes() {
-            self.terminal.tell("\n");
-        }
-        // On a task of its own, so that a slow terminal delays no operation's result.
-        let progress = tokio::spawn(progress::show(self.terminal, received));
-        let report = stack.apply(planned, store, Controls { parallelism, events, stop }).await;
-        let _ = progress.await;
-        let report = report?;
-        if args.timings {
-            self.terminal.tell(&timings::render(&report.critical_path));
-        }
-        self.terminal.report(&report.faults);
-        self.terminal.emit(&Event::ended(&report, store.state()));
-        // In the other formats, stdout holds the plan alone.
-        let print = |text: String| {
-            if planning.format == Format::Text {
-                return self.terminal.print(&text);
-            }
-            self.terminal.tell(&text);
-            Ok(())
-        };
-        if plan.has_changes() || !report.is_complete() {
-            print(format!("\n{}\n", summary(plan, &report)))?;
-        }
-        if !report.is_complete() {
-            return Err(Diagnostics::already_reported());
-        }
-        if !store.state().outputs.is_empty() {
-            print(format!("\nOutputs:\n{}", super::inspect::list_outputs(store.state(), 1)))?;
-        }
-        Ok(planning.exit(plan))
-    }
-
     pub(super) async fn update(
         &self,
         stack: &Stack,
@@ -164,24 +126,4 @@ impl Context {
         );
         self.terminal.print(&format!("Pins:\n{changes}\n`kplan plan` shows what this changes.\n"))
     }
-}
-
-fn summary(plan: &Plan, report: &Report) -> String {
-    let done = report.counts.sentence([
-        "created",
-        "updated",
-        "replaced",
-        "deleted",
-        "imported",
-        "moved",
-        "forgotten",
-    ]);
-    let command = if plan.destroy { "Destroy" } else { "Apply" };
-    if report.is_complete() {
-        return format!("{command} complete: {done}.");
-    }
-    let (failed, left) = (report.failed, report.left);
-    format!(
-        "{command} did not finish: {done}; {failed} failed, {left} not done.\nNothing that was made is lost. Run it again to go on."
-    )
 }

@@ -6,6 +6,7 @@ use clap::{Args, Subcommand};
 
 use super::Context;
 use super::args::ApplyArgs;
+use super::operations::FurtherChanges;
 use super::state::with_store;
 use crate::graph::Selector;
 use crate::stack::{Result, Stack};
@@ -52,7 +53,9 @@ impl Context {
                     self.terminal
                         .tell("All that was written to the cluster since this snapshot will be lost.\n\n");
                     let args = ApplyArgs { auto_approve, ..Default::default() };
-                    self.confirm_and_apply(stack, planned, store, &args).await.map(drop)
+                    self.confirm_and_apply(stack, planned, store, &args, FurtherChanges::Leave)
+                        .await
+                        .map(drop)
                 })
                 .await
             }

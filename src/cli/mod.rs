@@ -16,6 +16,7 @@ mod language;
 mod man;
 mod migrate;
 mod new;
+mod operations;
 mod progress;
 mod review;
 mod serve;

@@ -25,6 +25,8 @@ pub struct History {
     pub recorded: Option<Arc<Record>>,
     /// A run that did not finish had made it.
     pub recovered: bool,
+    /// It appeared only after a later run had looked for it, so no plan has shown it as existing.
+    pub late: bool,
     /// It was never in the config, and goes with a cluster. This completes "because …".
     pub left_by: Option<String>,
     pub notes: Vec<String>,
@@ -179,8 +181,8 @@ impl Prior {
         if let Some(older) = self.state.objects.insert(key.clone(), Arc::new(seen_as(record, found))) {
             self.state.objects.insert(deposed, older);
         }
-        self.history
-            .insert(key, History { recovered: true, notes: found.notes.clone(), ..History::default() });
+        let notes = found.notes.clone();
+        self.history.insert(key, History { recovered: true, late: is_late, notes, ..History::default() });
     }
 
     fn rename(&mut self, destinations: &BTreeMap<Address, Address>) {

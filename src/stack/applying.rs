@@ -13,11 +13,12 @@ impl Stack {
         // First, so that even a killed run leaves the guard against other credentials and lost state.
         self.record_in_lock(planned, &plan.baseline, false)?;
         links.inventory().load(&plan.baseline, plan.doomed());
+        let began = tokio::time::Instant::now();
         let mut report =
             apply::apply(plan, &inputs.pins, links.all(), links.inventory(), store, controls).await;
         let mut state = store.state().clone();
         if report.is_complete() {
-            report.faults.append(stragglers::look_again(links, &mut state).await);
+            stragglers::look_again(links, plan, began, &mut state).await;
         }
         let finished = self.finish(planned, store, state, &report);
         report.faults.keep(finished);

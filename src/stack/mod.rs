@@ -34,6 +34,7 @@ pub use pins::PinMove;
 pub use planning::{PlanRequest, Planned};
 pub use saved::SavedPlan;
 pub use shared::Migration;
+pub use stragglers::CatchUp;
 pub use surgery::{forget, matching, relocate};
 
 use crate::config::is_source_file;

@@ -51,10 +51,11 @@ impl Stack {
         let mut lock = self.read_lock()?;
         let held = pins::in_force(&lock, &state);
         let mut planned = self.draft(upgraded(state, catalog())?, &mut lock, held, request, depth).await?;
-        planned.links.inventory().load(&planned.plan.baseline, planned.plan.doomed());
-        let findings = observe::check(&planned.links, &planned.plan).await;
-        planned.plan.diagnostics.append(findings);
-        planned.plan.diagnostics = tidy(std::mem::take(&mut planned.plan.diagnostics));
+        planned.check().await;
+        // What the checks have found in the way may be the stack's own, made since the search for it.
+        if planned.plan.diagnostics.has_errors() && stragglers::has_arrived(&planned).await {
+            planned.replan(planned.inputs.state.clone()).await?;
+        }
         if request.locked {
             pins::require_locked(&lock, &planned.pins)?;
         } else if !request.options.destroy {
@@ -95,10 +96,7 @@ impl Stack {
         let mut inputs = Inputs { config, state, pins: held, observations, options: request.options.clone() };
         let mut plan = converse(&mut inputs, &mut links).await.map_err(tidy)?;
         if depth != Depth::PinsOnly {
-            inputs.observations.sweeps = observe::leftovers::sweeps(&mut links, &inputs, &plan).await?;
-            if !inputs.observations.sweeps.is_empty() {
-                plan = converse(&mut inputs, &mut links).await.map_err(tidy)?;
-            }
+            plan = with_leftovers(plan, &mut inputs, &mut links).await?;
             // A destroy or `--target` may not have met the providers whose objects would show lost state.
             links
                 .open(lock.tenancies.keys().map(String::as_str).filter(|_| lock.id != inputs.state.stack_id))
@@ -116,6 +114,41 @@ impl Stack {
         let pins = settle_baseline(&mut plan, &inputs, stack_id, module_pins);
         Ok(Planned { plan, inputs, sources, links, pins, locked: request.locked })
     }
+}
+
+impl Planned {
+    /// Adds what providers find wrong with the plan.
+    async fn check(&mut self) {
+        self.links.inventory().load(&self.plan.baseline, self.plan.doomed());
+        let findings = observe::check(&self.links, &self.plan).await;
+        self.plan.diagnostics.append(findings);
+        self.plan.diagnostics = tidy(std::mem::take(&mut self.plan.diagnostics));
+    }
+
+    /// Plans again from `state` and a new look at the cloud, with the same config, pins and options.
+    pub(super) async fn replan(&mut self, state: State) -> Result<()> {
+        let Self { inputs, links, .. } = self;
+        inputs.state = inputs.config.with_logins(state);
+        inputs.pins.extend(self.pins.clone());
+        links.inventory().load(&inputs.state, []);
+        links.open(inputs.state.providers()).await?;
+        let (refreshed, recovered) =
+            tokio::try_join!(observe::refresh(links, &inputs.state), observe::recover(links, &inputs.state))?;
+        inputs.observations = Observations { refreshed, recovered, ..Observations::default() };
+        let plan = converse(inputs, links).await.map_err(tidy)?;
+        let mut plan = with_leftovers(plan, inputs, links).await?;
+        let stack_id = links.environment().stack_id.clone();
+        self.pins = settle_baseline(&mut plan, inputs, stack_id, std::mem::take(&mut self.pins));
+        self.plan = plan;
+        self.check().await;
+        Ok(())
+    }
+}
+
+/// The plan that also deletes what the clusters that `plan` deletes would leave behind.
+async fn with_leftovers(plan: Box<Plan>, inputs: &mut Inputs, links: &mut Links) -> Result<Box<Plan>> {
+    inputs.observations.sweeps = observe::leftovers::sweeps(links, inputs, &plan).await?;
+    if inputs.observations.sweeps.is_empty() { Ok(plan) } else { converse(inputs, links).await.map_err(tidy) }
 }
 
 async fn converse(inputs: &mut Inputs, links: &mut Links) -> Result<Box<Plan>> {

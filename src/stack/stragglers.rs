@@ -1,13 +1,23 @@
-//! A create may still be on its way through the cloud when the next run looks for its object. So an
-//! intent of which nothing is found is kept, and looked for once more when an apply has ended.
+//! The requests of a killed run may still be on their way through the cloud when the next run looks. So
+//! an intent of which nothing is found is kept, and an apply that follows a kill plans again at its end.
 
-use super::{Links, observe};
-use crate::lang::{Diagnostic, Diagnostics};
-use crate::plan::{Inputs, is_recorded};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::{Links, Planned, Result, Stack, observe};
+use crate::graph::{Address, Selector};
+use crate::plan::digest::{Changes, Derivations};
+use crate::plan::{Inputs, Plan, is_recorded};
 use crate::providers::catalog;
-use crate::state::State;
+use crate::state::{Intent, State, Store};
 
-/// Keeps those of a cloud. Whatever comes of one is tainted, since another object has its place.
+/// How long a create is waited for that this run has not repeated. A repeat takes as long as the original.
+const GRACE: Duration = Duration::from_secs(3);
+const MOST_ROUNDS: usize = 5;
+
+/// Keeps those of a cloud. Whatever comes of one is tainted, since another object may have its place.
 pub(super) fn keep_watching(baseline: &mut State, inputs: &Inputs) {
     let observations = &inputs.observations;
     for (token, _) in observations.recovered.iter().filter(|(_, found)| found.is_none()) {
@@ -20,18 +30,89 @@ pub(super) fn keep_watching(baseline: &mut State, inputs: &Inputs) {
     }
 }
 
+/// Whether something has come of an intent since the plan looked for it.
+pub(super) async fn has_arrived(Planned { links, plan, .. }: &Planned) -> bool {
+    observe::recover(links, &plan.baseline).await.is_ok_and(|found| found.values().any(Option::is_some))
+}
+
 /// Drops the intents of which there is still nothing. If the look fails, the next run has another.
-pub(super) async fn look_again(links: &Links, state: &mut State) -> Diagnostics {
-    let mut faults = Diagnostics::default();
-    for (token, found) in observe::recover(links, state).await.unwrap_or_default() {
-        let Some(address) = state.intents.get(&token).map(|intent| intent.address.clone()) else { continue };
-        if found.is_none_or(|found| is_recorded(catalog(), state, &address.kind, &found.object)) {
-            state.intents.remove(&token);
-            continue;
-        }
-        let fault =
-            Diagnostic::error(format!("an earlier run's request for {address} has been carried out late"));
-        faults.push(fault.hint("Run this again: it finds that object, and deletes it."));
+pub(super) async fn look_again(links: &Links, plan: &Plan, began: Instant, state: &mut State) {
+    let is_repeated = |intent: &Intent| {
+        plan.changes.iter().any(|change| change.action.creates() && *change.address() == intent.address)
+    };
+    if !state.intents.values().all(is_repeated) {
+        sleep_until(began + GRACE).await;
     }
-    faults
+    for (token, found) in observe::recover(links, state).await.unwrap_or_default() {
+        let Some(kind) = state.intents.get(&token).map(|intent| intent.address.kind.clone()) else {
+            continue;
+        };
+        if found.is_none_or(|found| is_recorded(catalog(), state, &kind, &found.object)) {
+            state.intents.remove(&token);
+        }
+    }
+}
+
+/// Follows an apply that an earlier run's requests may overtake.
+pub struct CatchUp {
+    /// `None` if there is nothing that a later plan could be compared with.
+    approved: Option<Changes>,
+    rounds_left: usize,
+}
+
+impl CatchUp {
+    /// `None` when no such request can be under way.
+    pub fn of(planned: &Planned, store: &Store) -> Option<Self> {
+        let is_due = store.follows_kill() || !planned.plan.baseline.intents.is_empty();
+        (is_due && !planned.links.tenancies().is_empty())
+            .then_some(Self { approved: None, rounds_left: MOST_ROUNDS })
+    }
+
+    /// Before `plan` is applied: makes it what [`CatchUp::excess`] compares with.
+    pub fn hold_to(&mut self, stack: &Stack, plan: &Plan) {
+        self.approved = changes(stack, plan);
+    }
+
+    /// Makes `planned` the plan from `state`, in which its apply has ended. True if the cloud has moved
+    /// under that apply, so that the new plan is to be applied too.
+    pub async fn is_needed(&mut self, planned: &mut Planned, state: &State, complete: bool) -> Result<bool> {
+        let Some(rounds_left) = self.rounds_left.checked_sub(1) else { return Ok(false) };
+        self.rounds_left = rounds_left;
+        planned.inputs.options.replace = still_to_replace(planned, state);
+        planned.replan(state.clone()).await?;
+        let (plan, observations) = (&planned.plan, &planned.inputs.observations);
+        let watched = state.intents.iter().filter(|(_, intent)| intent.record.tainted.is_some());
+        let arrived: BTreeSet<&Address> = watched
+            .filter(|(token, _)| observations.recovered.get(*token).is_some_and(Option::is_some))
+            .map(|(_, intent)| &intent.address)
+            .collect();
+        let is_overtaken = plan.changes.iter().any(|change| {
+            let history = &change.history;
+            let has_news = history.gone || !history.drifted.is_empty() || arrived.contains(change.address());
+            history.late || (has_news && change.is_shown())
+        });
+        Ok(is_overtaken || (!complete && observations.refreshed.values().any(Option::is_none)))
+    }
+
+    /// What `plan` does beyond the approved changes and the removal of what came late, each in a few words.
+    pub fn excess(&self, stack: &Stack, plan: &Plan) -> Vec<String> {
+        match self.approved.as_ref().and_then(|approved| Some((approved, changes(stack, plan)?))) {
+            Some((approved, changes)) => approved.exceeded_by(plan, &changes),
+            None => vec!["The two plans cannot be compared.".to_owned()],
+        }
+    }
+}
+
+fn changes(stack: &Stack, plan: &Plan) -> Option<Changes> {
+    Some(Changes::of(plan, Derivations::of(plan).ok()?, stack.uploads(plan).ok()?))
+}
+
+/// `--replace` must not replace the replacement.
+fn still_to_replace(Planned { plan, inputs, .. }: &Planned, state: &State) -> Vec<Selector> {
+    let is_asked = |address| inputs.options.replace.iter().any(|selector| selector.contains(address));
+    let attributes = |state: &State, key| state.objects.get(key).map(|one| one.object.attributes.clone());
+    plan.doomed()
+        .filter(|key| is_asked(&key.address) && attributes(state, key) == attributes(&plan.baseline, key))
+        .map(|key| Selector::Resource(key.address.clone()))
+        .collect()
 }

@@ -128,6 +128,10 @@ impl Local {
         &self.repairs
     }
 
+    pub fn follows_kill(&self) -> bool {
+        self.lock.interrupted.is_some()
+    }
+
     pub fn commit(&mut self, mutations: Vec<Mutation>) -> Result<()> {
         if mutations.is_empty() {
             return Ok(());

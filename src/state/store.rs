@@ -36,6 +36,14 @@ impl Store {
         }
     }
 
+    /// Whether the last holder of the lock ended without giving it up.
+    pub fn follows_kill(&self) -> bool {
+        match &self.0 {
+            Backend::Local(local) => local.follows_kill(),
+            Backend::Shared(writer) => writer.follows_kill,
+        }
+    }
+
     /// Makes all of the mutations durable under the next serial, or none of them. Success also shows
     /// that the lock is still held, even with no mutations.
     pub fn commit(&mut self, mutations: Vec<Mutation>) -> Result<()> {

@@ -42,7 +42,7 @@ pub async fn read<R: Resource + ?Sized>(
     cx: Context<'_>,
     known: &Object,
 ) -> Result<Option<Observed>> {
-    match cx.read(&resource.collection(&known.attributes), known.id()).await? {
+    match cx.read_unless_going(&resource.collection(&known.attributes), known.id()).await? {
         Some(document) => observe(resource, cx, document, known).await.map(Some),
         None => Ok(None),
     }

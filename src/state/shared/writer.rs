@@ -21,6 +21,7 @@ pub(in crate::state) struct Writer {
     key: DataKey,
     /// The history lacks the state as it is now.
     unremembered: bool,
+    pub follows_kill: bool,
     /// Dropping it ends the renewals.
     _renewing: mpsc::Sender<()>,
 }
@@ -90,7 +91,9 @@ impl Writer {
         let log = &tail.log;
         let (state, key) = log.read_up_to(before)?;
         let key = key.map_or_else(|| log.keys.new_data_key(&log.terms.encryption), Ok)?;
-        let writer = Self { tail, holder, state, key, unremembered: false, _renewing: renewing };
+        let follows_kill = before.holder.is_some();
+        let writer =
+            Self { tail, holder, state, key, unremembered: false, follows_kill, _renewing: renewing };
         if let Some(interrupted) = before.holder.as_ref().filter(|_| writer.state.serial > 0) {
             // After this, no reader looks at a position where a last write of theirs could still land.
             writer.write_whole(&writer.state, &writer.key, |_| {})?;

@@ -1,7 +1,8 @@
 //! `kill -9` at every request that changes something, and at random moments.
 
 use std::sync::Mutex;
-use std::time::Duration;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use super::census::Census;
 use super::design::{CONSENT, Design};
@@ -88,66 +89,158 @@ fn long_at_every_write_of_every_type() {
     kill_at_writes(|env, edition| Design::everything(edition).write(env), 1);
 }
 
-#[test]
-#[ignore = "needs the lab"]
-fn long_at_twenty_random_moments_on_the_lab() {
-    let cloud = Cloud::lab();
-    let env = TestEnv::on(&cloud);
-    let mut kills = 0;
-    while kills < 20 {
-        for (command, edition) in [("apply", 0), ("apply", 1), ("destroy", 1)] {
-            let wanted = infra(&env, edition);
-            for _ in 0..4 {
-                let mut run = env.spawn(&[command, "--auto-approve"]);
-                while !run.has_ended() && !run.printed().contains("ing\n") {
-                    std::thread::sleep(Duration::from_millis(10));
-                }
-                let moment = Duration::from_millis(rand::random_range(0..2500));
-                std::thread::sleep(moment);
-                let run = run.kill();
-                eprintln!("== {command} {edition} after {moment:?}: {:?}", run.status);
-                kills += usize::from(run.status.is_none());
+/// Each round is eight kills at random moments, and at once one run that must finish the job. The rounds
+/// go through an apply, a replacement and a destroy.
+fn rounds_of_eight_kills(cloud: &Cloud, rounds: usize, longest_life: Duration) {
+    let (env, mut kills) = (TestEnv::on(cloud), 0);
+    let stages = [("apply", 0), ("apply", 1), ("destroy", 1)].into_iter().cycle();
+    for (round, (command, edition)) in stages.take(rounds).enumerate() {
+        let wanted = infra(&env, edition);
+        let (began, mut landed) = (Instant::now(), 0);
+        for _ in 0..8 {
+            let mut run = env.spawn(&[command, "--auto-approve"]);
+            while !run.has_ended() && !run.printed().contains("ing\n") {
+                std::thread::sleep(Duration::from_millis(2));
             }
-            // A run that is ahead of the killed one's requests can only ask for another run.
-            std::thread::sleep(Duration::from_secs(5));
-            let lock: Json = serde_json::from_str(&env.read("kplan.lock")).unwrap();
-            let marks = [cloud.prefix(), lock["stacks"]["default"]["id"].as_str().unwrap()];
-            let found = || Census::take(&cloud).mentioning(&marks).lines(cloud.prefix());
-            if command == "apply" {
-                env.apply();
-                // The router's port bears neither mark.
-                assert_eq!(found(), Vec::from_iter(wanted.into_iter().filter(|line| line != "interfaces")));
-            } else {
-                env.destroy();
-                assert_eq!(found(), [""; 0]);
-            }
+            std::thread::sleep(longest_life.mul_f64(rand::random::<f64>().powi(2)));
+            let run = run.kill();
+            assert!(run.status.is_none_or(|status| status == 0), "round {round}\n{run}");
+            landed += usize::from(run.status.is_none());
         }
+        let last = if command == "apply" { env.apply() } else { env.destroy() };
+        let lock: Json = serde_json::from_str(&env.read("kplan.lock")).unwrap();
+        let marks = [cloud.prefix(), lock["stacks"]["default"]["id"].as_str().unwrap()];
+        // The router's port bears neither mark.
+        let wanted = wanted.into_iter().filter(|line| command == "apply" && line != "interfaces");
+        let found = Census::take(cloud).mentioning(&marks).lines(cloud.prefix());
+        assert_eq!(found, Vec::from_iter(wanted), "round {round}\n{}", *last);
+        let overtaken = last.stderr.contains(OVERTAKEN);
+        eprintln!(
+            "== round {round}, {command}: {landed} kills, overtaken: {overtaken}, {:.0?}",
+            began.elapsed()
+        );
+        kills += landed;
     }
     eprintln!("== {kills} kills");
+    assert!(kills >= 2 * rounds, "too few runs lived to be killed");
 }
 
 #[test]
-fn a_create_that_takes_effect_after_the_next_run_has_looked_is_still_found() {
-    for (end, block) in [
-        ("networks", "resource \"openstack_network\" \"a\" { name = \"@prefix@-a\" }"),
-        (
-            "os-server-groups",
-            "resource \"openstack_server_group\" \"a\" {\nname = \"@prefix@-a\"\npolicies = [\"affinity\"]\n}",
-        ),
-    ] {
+fn three_rounds_of_eight_random_kills() {
+    rounds_of_eight_kills(&Cloud::sandbox(), 3, Duration::from_millis(60));
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn long_twenty_rounds_of_eight_random_kills_on_the_lab() {
+    rounds_of_eight_kills(&Cloud::lab(), 20, Duration::from_millis(1500));
+}
+
+const OVERTAKEN: &str = "A request of an earlier run has taken effect meanwhile";
+const NETWORK: &str = r#"resource "openstack_network" "a" { name = "@prefix@-a" }"#;
+const ROUTER: &str = r#"resource "openstack_router" "b" { name = "@prefix@-b" }"#;
+
+/// Kills a run at its first write, which the proxy then holds back.
+fn kill_before_a_write(env: &TestEnv, proxy: &Proxy, command: &str) {
+    proxy.once(Fault::KillBefore, Asked::is_write);
+    assert_eq!(proxy.run(env, &[command, "--auto-approve"]).status, None);
+}
+
+#[test]
+fn the_twin_of_a_late_create_is_deleted_by_the_same_apply() {
+    let group =
+        "resource \"openstack_server_group\" \"a\" {\nname = \"@prefix@-a\"\npolicies = [\"affinity\"]\n}";
+    let volume = "resource \"openstack_volume\" \"a\" {\nname = \"@prefix@-a\"\nsize = 1\n}";
+    for block in [NETWORK, group, volume] {
+        let (cloud, env, proxy) = scene();
+        let kind = block.split('"').nth(1).unwrap();
+        env.config(format!("{block}\nresource \"openstack_router\" \"b\" {{ depends_on = [{kind}.a] }}"));
+        kill_before_a_write(&env, &proxy, "apply");
+        proxy.deliver_late(|asked| asked.is("POST", "routers"));
+        env.apply().says(OVERTAKEN).says("2 created, 0 updated, 0 replaced, 1 deleted");
+        assert_eq!(cloud.objects().len(), 1, "{kind}");
+    }
+}
+
+#[test]
+fn a_late_create_that_takes_a_unique_name_is_adopted_by_the_same_run() {
+    let key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g";
+    // Before the plan's check of the name, before the create's, and before the create itself.
+    for overtaken in 1..4 {
         let (cloud, env, proxy) = scene();
         env.config(format!(
-            "{block}\nresource \"openstack_router\" \"b\" {{ depends_on = [{}.a] }}",
-            block.split('"').nth(1).unwrap()
+            "resource \"openstack_keypair\" \"a\" {{\nname = \"@prefix@-a\"\npublic_key = \"{key}\"\n}}"
         ));
-        proxy.once(Fault::KillBefore, Asked::is_write);
-        assert_eq!(proxy.run(&env, &["apply", "--auto-approve"]).status, None);
-        proxy.deliver_late(|asked| asked.is("POST", "routers"));
-        env.try_apply().fails().says("has been carried out late");
-        assert_eq!(cloud.objects().len(), 2, "{end}");
-        env.apply().says("recovered").says("0 created, 0 updated, 0 replaced, 1 deleted");
-        assert_eq!(cloud.objects().len(), 1, "{end}");
+        kill_before_a_write(&env, &proxy, "apply");
+        let asked_so_far = AtomicUsize::new(0);
+        proxy.deliver_late(move |asked| {
+            asked.url.path().contains("os-keypairs")
+                && asked_so_far.fetch_add(1, Ordering::Relaxed) == overtaken
+        });
+        env.apply();
+        assert_eq!(cloud.objects().len(), 1);
     }
+}
+
+#[test]
+fn a_destroy_deletes_what_a_late_create_puts_in_its_way() {
+    let (cloud, env, proxy) = scene();
+    env.config(NETWORK);
+    env.apply();
+    env.write("port.kp", r#"resource "openstack_port" "p" { network_id = openstack_network.a.id }"#);
+    kill_before_a_write(&env, &proxy, "apply");
+    proxy.deliver_late(Asked::is_write);
+    env.destroy().says(OVERTAKEN);
+    cloud.assert_empty();
+}
+
+#[test]
+fn a_late_delete_or_update_is_made_good_only_with_approval() {
+    for (command, done) in [("destroy", "2 created, 0 updated"), ("apply", "1 created, 1 updated")] {
+        for is_saved in [false, true] {
+            let (_cloud, env, proxy) = scene();
+            env.config(NETWORK);
+            env.apply();
+            env.edit("main.kp", "-a", "-renamed");
+            kill_before_a_write(&env, &proxy, command);
+            env.config(format!("{NETWORK}\n{ROUTER}"));
+            proxy.deliver_late(Asked::is_write);
+            if is_saved {
+                env.run(&["plan", "--out", "saved"]).succeeds();
+                env.run(&["apply", "saved"])
+                    .fails()
+                    .says("more than was reviewed")
+                    .says("openstack_network.a");
+            } else {
+                env.apply().says(OVERTAKEN).says(done);
+            }
+        }
+    }
+}
+
+#[test]
+fn catching_up_replaces_nothing_twice() {
+    let (_cloud, env, proxy) = scene();
+    env.config(ROUTER);
+    env.apply();
+    env.write("network.kp", NETWORK);
+    kill_before_a_write(&env, &proxy, "apply");
+    proxy.deliver_late(Asked::is_write);
+    env.apply_with(&["--replace=openstack_router.b", "--parallelism=1"])
+        .says("1 created, 0 updated, 1 replaced, 1 deleted");
+}
+
+#[test]
+fn a_volume_that_is_being_deleted_is_not_taken_to_be_there() {
+    let build_time = Duration::from_secs(3);
+    let cloud = Cloud::sandbox_with(kplan::sandbox::Options { build_time, ..Default::default() });
+    let env = TestEnv::on(&cloud);
+    env.config("resource \"openstack_volume\" \"a\" {\nname = \"@prefix@-a\"\nsize = 1\n}");
+    env.apply();
+    let proxy = Proxy::before(&env);
+    proxy.once(Fault::KillAfter, Asked::is_write);
+    assert_eq!(proxy.run(&env, &["destroy", "--auto-approve"]).status, None);
+    env.plan().has_changes().says("1 to create");
 }
 
 #[test]

@@ -20,6 +20,9 @@ const IDS_PER_REQUEST: usize = 150;
 /// A batch leaves once nobody has joined it for this long.
 const GATHERING: Duration = Duration::from_millis(3);
 const MOST_GATHERINGS: usize = 20;
+/// The phases of Cinder and Octavia in which an object is being deleted.
+const GOING: [&str; 2] = ["deleting", "PENDING_DELETE"];
+const GOING_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Where a batch asks to leave, while [`Cloud::together`] runs.
 pub(super) type Crowd = Mutex<Option<mpsc::UnboundedSender<oneshot::Sender<()>>>>;
@@ -108,6 +111,19 @@ impl Cloud {
     /// `None` only when the service said 404 for this very id.
     pub async fn read(&self, collection: &Collection, id: &str) -> Result<Option<Json>> {
         self.read_within(collection, id, Duration::ZERO).await
+    }
+
+    /// [`Cloud::read`] that waits for a delete which is under way, so that no plan builds on the object.
+    pub async fn read_unless_going(&self, collection: &Collection, id: &str) -> Result<Option<Json>> {
+        let began = Instant::now();
+        let is_going = |document: &Json| {
+            collection.phases.is_some_and(|phases| GOING.contains(&document.string(phases.field)))
+        };
+        self.poll(collection, id, |document| {
+            let waits = document.as_ref().is_some_and(is_going) && began.elapsed() < GOING_PATIENCE;
+            Ok((!waits).then_some(document))
+        })
+        .await
     }
 
     /// [`Cloud::read`] for an object that has to exist.
