@@ -27,7 +27,8 @@ impl Planning {
 
 impl Context {
     pub(super) async fn plan(&self, stack: &Stack, args: PlanArgs) -> Result<Exit> {
-        let planned = async { stack.plan(stack.read_state()?, &args.planning.request(args.destroy)).await };
+        let planned =
+            async { stack.plan(stack.read_state_to_plan()?, &args.planning.request(args.destroy)).await };
         let planned = planned.await.inspect_err(|faults| self.print_failure(args.planning.format, faults))?;
         self.review(stack, &planned.plan, args.planning.format)?;
         if let Some(path) = &args.out {

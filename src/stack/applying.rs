@@ -12,6 +12,7 @@ impl Stack {
         plan.diagnostics.clone().or(())?;
         // First, so that even a killed run leaves the guard against other credentials and lost state.
         self.record_in_lock(planned, &plan.baseline, false)?;
+        self.record_origin()?;
         links.inventory().load(&plan.baseline, plan.doomed());
         let began = tokio::time::Instant::now();
         let mut report =

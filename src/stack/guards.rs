@@ -46,7 +46,8 @@ pub(super) fn stack_id(stack: &str, state: &State, lock: &StackLock) -> Result<O
                     "The stack \"{stack}\" has the id {stored} in state, and {locked} in {LOCK_FILE}."
                 ))
                 .hint(format!(
-                    "If this state is the right one, write its id into {LOCK_FILE}. \
+                    "If two configs share a `state` block's place, give this one a `prefix` of its own. \
+                     If this state is the right one, run `kplan state adopt`. \
                      Otherwise work where the other state is, or give one of the two another stack name."
                 ))
                 .into())

@@ -95,6 +95,9 @@ impl Stack {
 
     /// Makes `state` fit to take the place of `current`. Without `force`, it must be of this deployment.
     pub fn successor(&self, current: &State, state: State, force: bool) -> Result<State> {
+        if !force {
+            self.require_own(current)?;
+        }
         let own = current.stack_id.clone().or(self.read_lock()?.id);
         if let Some((own, other)) =
             own.zip(state.stack_id.as_ref()).filter(|(own, other)| own != *other && !force)
@@ -109,15 +112,5 @@ impl Stack {
         let remembered = self.history()?.last().map_or(0, |entry| entry.revision.state.serial);
         let serial = state.serial.max(current.serial).max(remembered).saturating_add(1);
         upgraded(State { serial, ..state }, catalog())
-    }
-
-    /// Makes the lock file agree with a state that has been put in place.
-    pub fn adopt(&self, state: &State) -> Result<()> {
-        let mut lock = self.read_lock()?;
-        if lock.id != state.stack_id {
-            lock.id.clone_from(&state.stack_id);
-            lock.tenancies.clone_from(&state.tenancies);
-        }
-        self.write_lock(&lock)
     }
 }

@@ -13,6 +13,7 @@ mod history;
 mod hosts;
 mod load;
 mod observe;
+mod ownership;
 mod pins;
 mod planning;
 pub mod review;

@@ -43,10 +43,13 @@ pub(super) fn require_locked(lock: &StackLock, used: &Pins) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    Err(Diagnostic::error(format!("{LOCK_FILE} is not up to date, and `--locked` forbids changing it"))
-        .detail(format!("It has no pin for: {}.", missing.join(", ")))
+    Err(outdated_lock(format!("It has no pin for: {}.", missing.join(", "))).into())
+}
+
+pub(super) fn outdated_lock(detail: String) -> Diagnostic {
+    Diagnostic::error(format!("{LOCK_FILE} is not up to date, and `--locked` forbids changing it"))
+        .detail(detail)
         .hint(format!("Run `kplan plan` without `--locked`, and commit {LOCK_FILE}."))
-        .into())
 }
 
 /// The names of the pins of the git modules at or under `selectors`.

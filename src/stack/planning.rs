@@ -49,6 +49,13 @@ impl Stack {
         depth: Depth<'_>,
     ) -> Result<Planned> {
         let mut lock = self.read_lock()?;
+        // Nobody could show later that the state which it starts is theirs.
+        if request.locked && lock.id.is_none() && state.stack_id.is_none() && self.sharing.outside().is_some()
+        {
+            return Err(
+                pins::outdated_lock(format!("It has no id for the stack \"{}\".", self.name())).into()
+            );
+        }
         let held = pins::in_force(&lock, &state);
         let mut planned = self.draft(upgraded(state, catalog())?, &mut lock, held, request, depth).await?;
         planned.check().await;
@@ -78,6 +85,8 @@ impl Stack {
         if request.options.destroy { self.check_declarations(&loaded) } else { self.check(&loaded) }?;
         let Loaded { config, sources, module_pins, .. } = loaded;
         let stack_id = guards::stack_id(self.name(), &state, lock)?.unwrap_or_else(random_id);
+        self.refuse_copy(&state)?;
+        let unclaimed = self.unclaimed(&state, lock);
         let mut links = self.links(&config, &state, lock, &stack_id).await?;
         let state = config.with_logins(state);
         links.inventory().load(&state, []);
@@ -95,6 +104,11 @@ impl Stack {
         }
         let mut inputs = Inputs { config, state, pins: held, observations, options: request.options.clone() };
         let mut plan = converse(&mut inputs, &mut links).await.map_err(tidy)?;
+        // A config that describes all of a state exactly is a checkout of it, with or without its lock file.
+        let is_exact = depth != Depth::PinsOnly && !plan.partial && !plan.has_changes();
+        if let Some(fault) = unclaimed.filter(|_| !is_exact) {
+            return Err(fault.into());
+        }
         if depth != Depth::PinsOnly {
             plan = with_leftovers(plan, &mut inputs, &mut links).await?;
             // A destroy or `--target` may not have met the providers whose objects would show lost state.

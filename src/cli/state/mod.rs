@@ -80,6 +80,13 @@ pub enum StateCommand {
         #[arg(long)]
         auto_approve: bool,
     },
+    /// Declare the state to be this folder's, and write its id into kplan.lock
+    #[command(after_help = "Example:\n  kplan state adopt --stack prod")]
+    Adopt {
+        /// Do not ask first
+        #[arg(long)]
+        auto_approve: bool,
+    },
     /// Encrypt the state and its history under a new key
     #[command(
         after_help = "Example:\n  KPLAN_STATE_OLD_PASSPHRASE=$old KPLAN_STATE_PASSPHRASE=$new kplan state rekey"
@@ -157,6 +164,7 @@ impl Context {
                 return self.replace_state(stack, "state import", stack.read_export(&file)?, how).await;
             }
             StateCommand::Unlock { auto_approve } => vec![self.unlock(stack, auto_approve)?],
+            StateCommand::Adopt { auto_approve } => vec![self.adopt(stack, auto_approve)?],
             StateCommand::Migrate { auto_approve } => {
                 match stack.pending_migration()? {
                     Some(migration) => self.migrate(stack, &migration, auto_approve)?,
@@ -186,6 +194,19 @@ impl Context {
         Ok(())
     }
 
+    fn adopt(&self, stack: &Stack, approved: bool) -> Result<String> {
+        let state = stack.read_state()?;
+        let Some(id) = &state.stack_id else { return Ok("There is no state to adopt.".to_owned()) };
+        announce(&format!("The state has the id {id}, and these objects:"));
+        state.objects.keys().for_each(|key| announce(&format!("  {key}")));
+        announce("From then on, an apply here deletes those that this config does not have.");
+        if !approved {
+            self.terminal.confirm("Is it this folder's?")?;
+        }
+        stack.adopt(&state)?;
+        Ok("The state is this folder's. Commit kplan.lock.".to_owned())
+    }
+
     fn unlock(&self, stack: &Stack, approved: bool) -> Result<String> {
         let Some(holder) = stack.lease_holder()? else { return Ok("The state is not locked.".to_owned()) };
         announce(&format!("The state is locked by {holder}."));
@@ -207,6 +228,7 @@ async fn edit(
     change: impl FnOnce(&mut State) -> Result<Vec<String>>,
 ) -> Result<Vec<String>> {
     with_store(stack, command, async |store| {
+        stack.require_own(store.state())?;
         let mut state = store.state().clone();
         let lines = change(&mut state)?;
         store.commit(store.state().mutations_to(&state))?;

@@ -50,6 +50,7 @@ impl Stack {
         if located.source.is_none() && located.absence.is_none() {
             self.sharing.settle(wanted, located.glance.id.is_some());
         }
+        self.sharing.note_found_in(located.current());
         Ok(located)
     }
 

@@ -9,8 +9,9 @@ use crate::state::{Place, Site, Store};
 pub struct Migration {
     /// In whole sentences.
     pub description: String,
-    /// An apply may do it on the way. It may not bring shared state onto this machine, which in CI is
-    /// gone a moment later, nor follow a saved plan, whose block may be older than the last migration.
+    /// An apply may do it on the way. It may not take the state out of a shared place, where it may be that
+    /// of the folder which this one was copied from, nor follow a saved plan, whose block may be older than
+    /// the last migration.
     pub is_routine: bool,
     source: Option<Site>,
     target: Site,
@@ -46,7 +47,7 @@ impl Stack {
             None => format!("The state in {target} and its history are to be written anew, and kept {kept}."),
         };
         let unshares = matches!(source, Some(Site::Shared(_)))
-            && matches!(block.place, None | Some(Place::Local { .. }));
+            && (self.sharing.outside().is_some() || matches!(block.place, None | Some(Place::Local { .. })));
         let is_routine = !unshares && self.sharing.saved_config.is_none();
         Ok(Migration { description, is_routine, source, target })
     }
@@ -58,13 +59,17 @@ impl Stack {
         announce: fn(&str),
     ) -> Result<String> {
         let Some(source) = source else {
-            self.with_lock(target, "state rekey", announce, |store| Ok(store.rekey()?))?;
+            self.with_lock(target, "state rekey", announce, |store| {
+                self.require_own(store.state())?;
+                Ok(store.rekey()?)
+            })?;
             return Ok(format!("The state in {target} has been written anew."));
         };
         let objects = self.with_lock(source, "state migrate", announce, |from| {
             if let Some(destination) = from.moved_to()? {
                 return Err(moved(source, &destination).into());
             }
+            self.require_own(from.state())?;
             self.with_lock(target, "state migrate", announce, |to| {
                 if to.state().serial > 0 && to.moved_to()?.is_none() && !is_copy(to.state(), from.state()) {
                     return Err(two_states(source, target));
@@ -79,6 +84,10 @@ impl Stack {
                         "the copy in {target} does not read back as it was written"
                     ));
                     return Err(fault.detail(format!("The state stays in {source}.")).into());
+                }
+                // Once it is shared, only its id in the lock file shows whose it is.
+                if self.read_lock()?.id.is_none() {
+                    self.adopt(from.state())?;
                 }
                 from.retire(&target.to_string())?;
                 Ok(to.state().objects.len())

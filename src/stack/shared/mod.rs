@@ -11,6 +11,7 @@ use std::path::Path;
 pub use migrate::Migration;
 
 use super::load::Sources;
+use super::ownership::advice_for_a_copy;
 use super::pins::Pins;
 use super::{LOCK_FILE, Result, Stack, VALUES_EXTENSION};
 use crate::lang::ast::Expr;
@@ -28,9 +29,22 @@ pub(super) struct Sharing {
     sites: RefCell<Vec<(Place, Site)>>,
     /// What the lock file should say, once the state is known to be where the config wants it.
     settled: RefCell<Option<Option<Whereabouts>>>,
+    /// The place in which the state has been found, unless that is in the folder.
+    outside: RefCell<Option<String>>,
 }
 
 impl Sharing {
+    pub fn outside(&self) -> Option<String> {
+        self.outside.borrow().clone()
+    }
+
+    fn note_found_in(&self, site: &Site) {
+        let (name, sites) = (site.to_string(), self.sites.borrow());
+        let is_outside =
+            sites.iter().any(|(place, known)| known.to_string() == name && !place.is_in_folder());
+        self.outside.replace(is_outside.then_some(name));
+    }
+
     fn settle(&self, place: Option<&Place>, written: bool) {
         self.settled.replace(Some(place.map(|place| Whereabouts { place: place.clone(), written })));
     }
@@ -46,7 +60,20 @@ impl Sharing {
 impl Stack {
     /// The state as of a recent commit, even while another command writes. It writes nothing.
     pub fn read_state(&self) -> Result<State> {
+        self.read_located(self.locate()?.present()?)
+    }
+
+    /// The same, unless the `state` block names another shared place than the state is in. A plan would
+    /// then be one to change a deployment that this folder may only be a copy of.
+    pub fn read_state_to_plan(&self) -> Result<State> {
         let located = self.locate()?.present()?;
+        if located.source.is_some() && self.sharing.outside().is_some() && self.block()?.place.is_some() {
+            return Err(unmigrated(Diagnostic::error, &self.migration(located.source, located.site)?).into());
+        }
+        self.read_located(located)
+    }
+
+    fn read_located(&self, located: locate::Located) -> Result<State> {
         if let Some(holder) = &located.glance.holder {
             self.warn_once(
                 Diagnostic::warning("the state is being changed")
@@ -168,12 +195,14 @@ impl Stack {
 }
 
 fn unmigrated(severity: fn(String) -> Diagnostic, migration: &Migration) -> Diagnostic {
-    severity("the state is not yet kept as the config says".to_owned()).detail(&migration.description).hint(
-        match migration.is_routine {
-            false => {
-                "Run `kplan state migrate`. If that is not wanted, correct the `state` block and plan again."
-            }
-            true => "`kplan apply` does that first, and `kplan state migrate` does only that.",
-        },
-    )
+    let hint = match migration.is_routine {
+        true => "`kplan apply` does that first, and `kplan state migrate` does only that.".to_owned(),
+        false => format!(
+            "To move it, run `kplan state migrate`. If that is not wanted, correct the `state` block.\n{}",
+            advice_for_a_copy()
+        ),
+    };
+    severity("the state is not yet kept as the config says".to_owned())
+        .detail(&migration.description)
+        .hint(hint)
 }

@@ -1,5 +1,7 @@
 //! The part of a `state` block that says where.
 
+use std::path::{Component, Path};
+
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -41,6 +43,12 @@ impl Place {
             }
             _ => format!("{stack}/"),
         }
+    }
+
+    /// Whether it is under the root module's folder, so that a copy of that has its own.
+    pub fn is_in_folder(&self) -> bool {
+        let stays = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        matches!(self, Self::Local { path } if Path::new(path).components().all(stays))
     }
 
     /// For messages, as in `swift://kplan/shop/prod`.

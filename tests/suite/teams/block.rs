@@ -40,6 +40,7 @@ fn validate_checks_it_with_no_credentials() {
 fn the_sandbox_and_eval_leave_the_store_alone() {
     let team = Team::new(Storage::s3(), NAMES);
     let env = team.checkout();
+    env.remove("kplan.lock");
     env.unset_env("AWS_ACCESS_KEY_ID");
     env.unset_env("KPLAN_STATE_KEY");
     env.apply_with(&["--sandbox"]);

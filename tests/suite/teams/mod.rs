@@ -7,6 +7,7 @@ mod history;
 mod locking;
 mod moving;
 mod object_server;
+mod ownership;
 mod samples;
 mod seaweed;
 mod storage;
@@ -62,6 +63,10 @@ const NAMES: &str = r#"
     output "names" { value = random_string.name[*].result }
 "#;
 
+/// As the first plan leaves it, to be committed.
+const LOCK_FILE: &str =
+    r#"{"format_version": 1, "revision": 0, "stacks": {"default": {"id": "00c0ffee00c0ffee"}}}"#;
+
 struct Key {
     secret: String,
     public: String,
@@ -100,6 +105,7 @@ impl Team {
     /// A fresh clone, with these lines added to its `state` block.
     fn checkout_with(&self, lines: &str) -> TestEnv {
         let env = TestEnv::on(&self.cloud);
+        env.write("kplan.lock", LOCK_FILE);
         env.config(&self.config);
         env.write("state.kp", self.storage.block(&format!("{}\n{lines}", self.key.recipients())));
         env.set_env("KPLAN_STATE_KEY", &self.key.secret);

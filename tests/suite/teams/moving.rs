@@ -36,7 +36,8 @@ on_every_store!(state_moves_when_the_block_is_added_changed_and_removed, |storag
     let (behind, job) = (clone_of(&team, &env), clone_of(&team, &env));
     let block = team.storage.block(&format!("prefix = \"shop/new\"\n{}", team.key.recipients()));
     job.write("state.kp", &block);
-    job.apply_with(&["--locked"]).says("shop/new/default");
+    job.run(MIGRATE).succeeds().says("shop/new/default");
+    job.apply_with(&["--locked"]);
     for run in [behind.plan(), behind.try_apply()] {
         run.fails().says("has been moved").says("shop/new/default");
     }
@@ -60,6 +61,7 @@ fn it_moves_between_kinds_of_store_and_back() {
     env.apply();
     let first = env.read("state.kp");
     env.write("state.kp", other.block(r#"encryption = "none""#));
+    env.run(MIGRATE).succeeds();
     env.apply_with(&["--var", "names=3"]).says("1 created");
     env.write("state.kp", first);
     env.run(MIGRATE).succeeds().says("with 3 objects");
