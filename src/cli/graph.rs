@@ -31,8 +31,8 @@ impl Context {
                 self.terminal.tell(&format!("{}\n", crate::lang::printable(&compared.caveat)));
                 compared.plan
             }
-            None if args.no_plan => self.on_stack(async |stack| stack.outline()).await?,
-            None => self.on_stack(async |stack: &Stack| stack.preview().await).await?,
+            None if args.no_plan => self.on_config(async |stack| stack.outline()).await?,
+            None => self.on_config(async |stack: &Stack| stack.preview().await).await?,
         };
         if args.deps {
             return self.terminal.print(&picture::dependencies(&plan));

@@ -151,11 +151,13 @@ impl Context {
             Command::Update { addresses, from } => {
                 self.on_stack(async |stack| self.update(stack, addresses, from.as_deref()).await).await
             }
-            Command::Validate => self.on_stack(async |stack| self.validate(stack)).await,
+            Command::Validate => self.on_config(async |stack| self.validate(stack)).await,
             Command::New { template } => self.write_starter(template),
-            Command::Migrate(args) => self.on_stack(async |stack| self.convert_terraform(stack, &args)).await,
+            Command::Migrate(args) => {
+                self.on_config(async |stack| self.convert_terraform(stack, &args)).await
+            }
             Command::Fmt(args) => self.fmt(&args),
-            Command::Eval { expression } => self.on_stack(async |stack| self.eval(stack, &expression)).await,
+            Command::Eval { expression } => self.on_config(async |stack| self.eval(stack, &expression)).await,
             Command::Schema { kind } => self.schema(kind.as_deref()),
             Command::State(command) => self.on_stack(async |stack| self.state(stack, command).await).await,
             Command::Sandbox(SandboxCommand::Serve(args)) => self.serve(&args).await,
@@ -172,8 +174,19 @@ impl Context {
         .map(|()| Exit::Done)
     }
 
-    /// Runs `command` on the stack that the flags name, and prints its warnings however it ends.
+    /// [`Context::on_config`] for a command that is about a deployment, which must then be a chosen one.
     async fn on_stack<T>(&self, command: impl AsyncFnOnce(&Stack) -> Result<T>) -> Result<T> {
+        self.on_config(async |stack| {
+            if !self.named_stack {
+                stack.require_in_use()?;
+            }
+            command(stack).await
+        })
+        .await
+    }
+
+    /// Runs `command` on the stack that the flags name, and prints its warnings however it ends.
+    async fn on_config<T>(&self, command: impl AsyncFnOnce(&Stack) -> Result<T>) -> Result<T> {
         let stack = Stack::open(self.settings.clone())?;
         let result = command(&stack).await;
         self.terminal.report(&stack.take_warnings());

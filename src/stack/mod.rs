@@ -2,6 +2,7 @@
 //! the command line calls.
 
 mod applying;
+mod choice;
 mod cluster;
 pub mod comparison;
 mod connect;
@@ -23,9 +24,9 @@ mod stragglers;
 mod surgery;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub use connect::Links;
 pub use disk::read_limited;
@@ -38,8 +39,7 @@ pub use shared::Migration;
 pub use stragglers::CatchUp;
 pub use surgery::{forget, matching, relocate};
 
-use crate::config::is_source_file;
-use crate::lang::{Diagnostic, Diagnostics, did_you_mean};
+use crate::lang::{Diagnostic, Diagnostics};
 use crate::state::{self, LockFile, StackLock};
 
 pub const DEFAULT_STACK: &str = "default";
@@ -70,28 +70,6 @@ pub struct Stack {
 }
 
 impl Stack {
-    pub fn open(settings: Settings) -> Result<Self> {
-        let stack = Self::unchecked(settings)?;
-        let name = &stack.settings.name;
-        if name == DEFAULT_STACK {
-            return Ok(stack);
-        }
-        let known = stack.names()?;
-        if known.contains(name) {
-            return Ok(stack);
-        }
-        let start = format!("To start a new one, create `{name}{VALUES_EXTENSION}`. It may be empty.");
-        Err(Diagnostic::error(format!("there is no stack `{name}`"))
-            .detail(format!(
-                "The stacks of this folder are: {}.",
-                Vec::from_iter(known.iter().cloned()).join(", ")
-            ))
-            .hint(
-                did_you_mean(name, &known).map_or_else(|| start.clone(), |guess| format!("{guess} {start}")),
-            )
-            .into())
-    }
-
     fn unchecked(settings: Settings) -> Result<Self> {
         let name = &settings.name;
         let plain = name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
@@ -104,25 +82,6 @@ impl Stack {
                 .into());
         }
         Ok(Self { settings, warnings: RefCell::default(), sharing: shared::Sharing::default() })
-    }
-
-    /// The stacks that have state, values or pins.
-    fn names(&self) -> Result<BTreeSet<String>> {
-        let entries = |folder: &Path| {
-            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect::<Vec<_>>()
-        };
-        let mut names = BTreeSet::from([DEFAULT_STACK.to_owned()]);
-        let files =
-            entries(&self.settings.folder).into_iter().filter(|name| is_source_file(name, VALUES_EXTENSION));
-        names.extend(files.filter_map(|file| Some(file.strip_suffix(VALUES_EXTENSION)?.to_owned())));
-        for stacks in [self.data_folder(), self.own_folder()].map(|folder| folder.join("stacks")) {
-            names.extend(entries(&stacks).into_iter().filter(|name| state::exists(&stacks.join(name))));
-        }
-        for path in [self.settings.folder.join(LOCK_FILE), self.lock_path()] {
-            names.extend(LockFile::read(&path)?.stacks.into_keys());
-        }
-        Ok(names)
     }
 
     pub fn name(&self) -> &str {

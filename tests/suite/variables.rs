@@ -93,7 +93,7 @@ fn stacks_have_their_own_values_and_state() {
     env.apply_with(&["--stack", "prod"]);
     assert_eq!(env.run(&["output", "name", "--json", "--stack", "prod"]).json(), "prod");
     assert_eq!(env.run(&["state", "list", "--stack", "prod"]).succeeds().stdout.lines().count(), 2);
-    assert!(env.state_list().is_empty());
+    assert_eq!(env.run(&["state", "list", "--stack", "default"]).succeeds().stdout, "");
     env.plan_with(&["--stack", "prdo"]).fails().says("no stack `prdo`").says("Did you mean `prod`?");
     env.plan_with(&["--stack", "../prod"]).fails().says("cannot be the name of a stack");
     env.remove("prod.kpvars");

@@ -67,6 +67,7 @@ fn another_stacks_image_is_found_by_its_content() {
     let staged = api.upload_image("os", json!({}));
     env.config(image_query("name = \"os\"\nmost_recent = true"));
     env.write("prod.kpvars", "");
+    env.write("default.kpvars", "");
     env.apply();
     api.upload_image("os", json!({}));
     let promoted = || {

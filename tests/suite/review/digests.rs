@@ -29,6 +29,7 @@ fn another_checkout_applies_the_reviewed_changes_and_no_others() {
 fn it_covers_the_stack_the_operations_their_order_and_known_values() {
     let env = TestEnv::with_config(PAIR);
     env.write("prod.kpvars", "");
+    env.write("default.kpvars", "");
     let mut all = vec![digest(&env, &[]), digest(&env, &["--stack", "prod"]), digest(&env, &["--sandbox"])];
     for (from, to) in [
         ("\"two\"", "2"),
