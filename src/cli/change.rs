@@ -9,7 +9,7 @@ use super::{Context, Exit};
 use crate::graph::Selector;
 use crate::lang::{Diagnostic, Type, Value};
 use crate::plan::{Options, text};
-use crate::stack::{PlanRequest, Planned, Result, SavedPlan, Stack};
+use crate::stack::{FileKind, PlanRequest, Planned, Result, SavedPlan, Stack};
 use crate::state::{Attributes, Store};
 
 impl Planning {
@@ -27,6 +27,7 @@ impl Planning {
 
 impl Context {
     pub(super) async fn plan(&self, stack: &Stack, args: PlanArgs) -> Result<Exit> {
+        args.out.iter().try_for_each(|path| stack.require_room(path, FileKind::SavedPlan))?;
         let planned =
             async { stack.plan(stack.read_state_to_plan()?, &args.planning.request(args.destroy)).await };
         let planned = planned.await.inspect_err(|faults| self.print_failure(args.planning.format, faults))?;

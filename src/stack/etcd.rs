@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tempfile::NamedTempFile;
 
 use super::planning::Depth;
-use super::{PlanRequest, Planned, Result, Stack};
+use super::{FileKind, PlanRequest, Planned, Result, Stack};
 use crate::graph::{Address, Selector};
 use crate::lang::Diagnostic;
 use crate::plan::{Options, schema_of, value_of};
@@ -35,6 +35,7 @@ impl Stack {
     /// Writes a snapshot to `file`, which is left as it was unless all goes well. Returns the node
     /// that gave it. It takes no lock and changes no state.
     pub async fn snapshot_etcd(&self, selector: Option<Selector>, file: &Path) -> Result<String> {
+        self.require_room(file, FileKind::Snapshot)?;
         let state = self.read_state()?;
         let (address, record) = self.own_cluster(&state, selector, "etcd snapshot FILE")?;
         let unwritable =

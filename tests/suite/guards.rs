@@ -124,3 +124,23 @@ fn a_default_stack_that_is_meant_keeps_working_beside_others() {
     env.apply_with(&["--stack", "default"]);
     env.plan().has_no_changes();
 }
+
+#[test]
+fn an_output_file_replaces_only_one_of_its_own_kind() {
+    let env = TestEnv::with_config(r#"resource "local_value" "a" {}"#);
+    env.apply();
+    env.write("notes", "mine");
+    env.write("plan", "");
+    let (save, export) = (["plan", "--out"], ["state", "export"]);
+    let write = |command: [&str; 2], file| env.run(&[command[0], command[1], file]);
+    for _ in 0..2 {
+        write(save, "plan").succeeds();
+        write(export, "backup").succeeds();
+    }
+    let snapshot = ["etcd", "snapshot"];
+    for (command, file) in [(save, "notes"), (save, "backup"), (export, "plan"), (snapshot, "backup")] {
+        let before = env.read(file);
+        write(command, file).fails().says("it is there already");
+        assert_eq!(env.read(file), before);
+    }
+}

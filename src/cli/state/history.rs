@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{announce, holding};
 use crate::cli::Context;
-use crate::stack::{Differences, HistoryEntry, Result, Stack};
+use crate::stack::{Differences, FileKind, HistoryEntry, Result, Stack};
 use crate::state::{Holder, State};
 
 #[derive(Args)]
@@ -34,6 +34,7 @@ impl Context {
     }
 
     pub(super) fn export(&self, stack: &Stack, file: &Path, serial: Option<u64>, clear: bool) -> Result<()> {
+        stack.require_room(file, FileKind::Export)?;
         let text = stack.export(serial)?.into_bytes();
         let bytes = if clear { text.clone() } else { stack.encrypted(text.clone())? };
         stack.write_secrets(file, &bytes)?;

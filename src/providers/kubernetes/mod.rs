@@ -8,6 +8,7 @@ mod connection;
 mod discovery;
 mod documents;
 mod helm;
+pub mod kubeconfig;
 mod manifest;
 mod prune;
 mod workloads;

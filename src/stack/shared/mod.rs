@@ -6,19 +6,18 @@ mod migrate;
 mod swift;
 
 use std::cell::{OnceCell, RefCell};
-use std::path::Path;
 
 pub use migrate::Migration;
 
 use super::load::Sources;
 use super::ownership::advice_for_a_copy;
 use super::pins::Pins;
-use super::{LOCK_FILE, Result, Stack, VALUES_EXTENSION};
+use super::{Result, Stack};
 use crate::lang::ast::Expr;
 use crate::lang::{Diagnostic, Value};
 use crate::plan::upgraded;
 use crate::providers::catalog;
-use crate::state::{Holder, Place, Site, StackLock, State, Store, Whereabouts, write_atomically};
+use crate::state::{Holder, Place, Site, StackLock, State, Store, Whereabouts};
 
 /// What a command has found out so far.
 #[derive(Default)]
@@ -173,18 +172,6 @@ impl Stack {
 
     pub(super) fn decrypted(&self, bytes: Vec<u8>, what: &str) -> Result<Vec<u8>> {
         Ok(self.block()?.keys.decrypt(bytes, what)?)
-    }
-
-    /// Writes a file that only its owner may read.
-    pub fn write_secrets(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let failed = |cause: &dyn std::fmt::Display| {
-            Diagnostic::error(format!("cannot write `{}`: {cause}", path.display()))
-        };
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if [".kp", VALUES_EXTENSION, LOCK_FILE].iter().any(|ending| name.ends_with(ending)) {
-            return Err(failed(&"that is the name of a file of the config").into());
-        }
-        Ok(write_atomically(path, bytes, 0o600).map_err(|cause| failed(&cause))?)
     }
 
     fn warn_once(&self, warning: Diagnostic) {

@@ -51,10 +51,48 @@ contract!(its_certificate_is_signed_by_the_clusters_ca, |cloud| {
     assert!(!stored.contains(user["user"]["client-key-data"].as_str().unwrap()));
     env.plan().has_no_changes();
 
-    env.write("config", "an older one, which anyone may read");
+    env.write("config", config.to_string());
     assert_eq!(env.run(&["kubeconfig", "magnum_cluster.c", "--out", "config"]).succeeds().stdout, "");
     assert_eq!(fs::metadata(env.path("config")).unwrap().permissions().mode() & 0o777, 0o600);
     let second: Json = serde_saphyr::from_str(&env.read("config")).unwrap();
     assert!(second["clusters"] == config["clusters"] && second["users"] != config["users"]);
     env.run(&["kubeconfig", "magnum_cluster_template.t"]).fails().says("magnum_cluster.c");
 });
+
+#[test]
+fn it_is_merged_into_a_kubeconfig_and_replaces_no_other_file() {
+    let env = TestEnv::on(&Cloud::sandbox());
+    env.config(with_cluster(""));
+    env.apply();
+    let theirs = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "preferences": {"colors": true},
+        "clusters": [{"name": "0123", "cluster": {"server": "https://other.example"}}],
+        "users": [{"name": "no", "user": {"exec": {"args": ["on", "1e3", "a: b\n", "~", "y"], "env": null}}}],
+        "contexts": null,
+        "current-context": "",
+    });
+    env.write("config", theirs.to_string());
+    let write = |path| env.run(&["kubeconfig", "--out", path]);
+    write("config").succeeds();
+    write("config").succeeds();
+    let merged: Json = serde_saphyr::from_str(&env.read("config")).unwrap();
+    for list in ["clusters", "users"] {
+        assert_eq!((&merged[list][0], merged[list].as_array().unwrap().len()), (&theirs[list][0], 2));
+    }
+    assert_eq!(merged["preferences"], theirs["preferences"]);
+    assert_eq!(merged["current-context"], merged["contexts"][0]["name"]);
+    assert_eq!(fs::metadata(env.path("config")).unwrap().permissions().mode() & 0o777, 0o600);
+
+    env.write("config.lock", "");
+    write("config").fails().says("another program is changing it");
+    write("new/.kube/config").succeeds();
+    for text in
+        ["my notes", "kind: Deployment", "hosts: [a]", "clusters: 3", "kind: Config\n---\nkind: Config"]
+    {
+        env.write("other", text);
+        write("other").fails().says("is not a kubeconfig");
+        assert_eq!(env.read("other"), text);
+    }
+}

@@ -1,0 +1,104 @@
+//! The files that commands write where the user says. None takes the place of a file of another kind.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+
+use super::{LOCK_FILE, Result, Stack, VALUES_EXTENSION, read_limited};
+use crate::lang::Diagnostic;
+use crate::providers::kubernetes::kubeconfig;
+use crate::state::{create_private_folder, write_atomically};
+
+const OWNER_ONLY: u32 = 0o600;
+/// What the first page of a bbolt database, such as etcd's, has after its header.
+const BOLT_MAGIC: [u8; 4] = 0xED0C_DAED_u32.to_le_bytes();
+const BOLT_HEADER: usize = 16;
+
+#[derive(Clone, Copy)]
+pub enum FileKind {
+    SavedPlan,
+    Export,
+    Snapshot,
+}
+
+fn unwritable(path: &Path, cause: impl Display) -> Diagnostic {
+    Diagnostic::error(format!("cannot write `{}`: {cause}", path.display()))
+}
+
+fn is_of_another_kind(path: &Path, noun: &str) -> Diagnostic {
+    unwritable(path, format!("it is there already, and is not {noun}"))
+        .hint("Choose another name, or delete it.")
+}
+
+/// `None` where a write loses nothing: no file, an empty one, a device or a pipe.
+fn occupant(path: &Path) -> io::Result<Option<File>> {
+    match fs::metadata(path) {
+        Ok(found) if found.is_file() && found.len() > 0 => File::open(path).map(Some),
+        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(cause),
+        _ => Ok(None),
+    }
+}
+
+fn refuse_config_name(path: &Path) -> Result<()> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    match [".kp", VALUES_EXTENSION, LOCK_FILE].iter().any(|ending| name.ends_with(ending)) {
+        true => Err(unwritable(path, "that is the name of a file of the config").into()),
+        false => Ok(()),
+    }
+}
+
+impl Stack {
+    /// Refuses a path that has anything but an earlier file of this kind.
+    pub fn require_room(&self, path: &Path, kind: FileKind) -> Result<()> {
+        refuse_config_name(path)?;
+        let Some(mut file) = occupant(path).map_err(|cause| unwritable(path, cause))? else { return Ok(()) };
+        let mut has_key = |key: &str| {
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes).ok()?;
+            let document: serde_json::Value =
+                serde_json::from_slice(&self.decrypted(bytes, "it").ok()?).ok()?;
+            document.get("format_version").and(document.get(key)).map(drop)
+        };
+        let (noun, is_same_kind) = match kind {
+            FileKind::SavedPlan => ("a saved plan that can be read here", has_key("operations").is_some()),
+            FileKind::Export => ("an export of state that can be read here", has_key("objects").is_some()),
+            FileKind::Snapshot => {
+                let mut start = [0; BOLT_HEADER + BOLT_MAGIC.len()];
+                ("a snapshot of etcd", file.read_exact(&mut start).is_ok() && start.ends_with(&BOLT_MAGIC))
+            }
+        };
+        if is_same_kind { Ok(()) } else { Err(is_of_another_kind(path, noun).into()) }
+    }
+
+    /// Writes a file that only its owner may read.
+    pub fn write_secrets(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        Ok(write_atomically(path, bytes, OWNER_ONLY).map_err(|cause| unwritable(path, cause))?)
+    }
+
+    /// Adds the cluster of the kubeconfig `own` to the one at `path`.
+    pub fn merge_kubeconfig(&self, path: &Path, own: &str) -> Result<()> {
+        refuse_config_name(path)?;
+        if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+            return self.write_secrets(path, own.as_bytes());
+        }
+        let failed = |cause| unwritable(path, cause);
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        create_private_folder(folder).map_err(failed)?;
+        // kubectl takes the same lock while it changes the file.
+        let _lock = tempfile::Builder::new()
+            .prefix(path.file_name().unwrap_or_default())
+            .rand_bytes(0)
+            .suffix(".lock")
+            .tempfile_in(folder)
+            .map_err(|cause| match cause.kind() {
+                ErrorKind::AlreadyExists => unwritable(path, "another program is changing it")
+                    .hint(format!("If none is, delete `{}.lock`.", path.display())),
+                _ => failed(cause),
+            })?;
+        let existing =
+            occupant(path).and_then(|file| file.map_or(Ok(Vec::new()), read_limited)).map_err(failed)?;
+        let merged = String::from_utf8(existing).ok().and_then(|existing| kubeconfig::merge(&existing, own));
+        self.write_secrets(path, merged.ok_or_else(|| is_of_another_kind(path, "a kubeconfig"))?.as_bytes())
+    }
+}
