@@ -300,3 +300,61 @@ fn cloud_init_parts_give_the_same_bytes_every_time() {
     // A new version of the compressor must not change what users' plans compare.
     assert_eq!(crc32fast::hash(&compressed), 2_274_737_482);
 }
+
+const PLAIN_AND_SECRET: &str = r#"
+    variable "text" { default = "one" }
+    resource "local_file" "plain" {
+      filename = "plain"
+      content  = var.text
+    }
+    resource "local_file" "secret" {
+      filename = "secret"
+      content  = "token: ${sensitive(var.text)}"
+    }
+"#;
+
+#[test]
+fn a_new_file_heeds_the_umask_and_a_secret_one_is_private() {
+    let env = TestEnv::with_config(PLAIN_AND_SECRET);
+    let mut apply = env.command("sh");
+    apply.args(["-c", r#"umask 027; exec "$0" apply --auto-approve"#, &program()]);
+    env.start(apply).wait().succeeds();
+    let modes = || ["plain", "secret"].map(|name| mode(&env, name));
+    assert_eq!(modes(), [0o640, 0o600]);
+    env.plan().has_no_changes();
+    for name in ["plain", "secret"] {
+        fs::set_permissions(env.path(name), Permissions::from_mode(0o644)).unwrap();
+    }
+    env.apply();
+    assert_eq!(modes(), [0o640, 0o600]);
+}
+
+#[test]
+fn a_readable_secret_that_is_there_already_becomes_private_when_it_is_next_written() {
+    let env = TestEnv::with_config(PLAIN_AND_SECRET);
+    env.write("secret", "token: one");
+    fs::set_permissions(env.path("secret"), Permissions::from_mode(0o644)).unwrap();
+    env.write("import.kp", "import {\n  to = local_file.secret\n  id = \"secret\"\n}\n");
+    env.apply().says("0 updated");
+    env.var("text", "two");
+    env.apply();
+    assert_eq!(mode(&env, "secret"), 0o600);
+}
+
+#[test]
+fn a_file_that_kplan_has_not_made_is_overwritten_only_after_an_import() {
+    let env = TestEnv::with_config(PLAIN_AND_SECRET);
+    env.run(&["plan", "--out", "saved"]).succeeds();
+    env.write("plain", "my notes");
+    for run in [env.plan(), env.run(&["apply", "saved"])] {
+        run.fails().says("plain is there already, with other content").says("`import` block");
+    }
+    assert_eq!(env.read("plain"), "my notes");
+    env.write("import.kp", "import {\n  to = local_file.plain\n  id = \"plain\"\n}\n");
+    env.apply().says("my notes");
+    env.remove("import.kp");
+    env.edit("main.kp", "\"local_file\" \"plain\"", "\"local_file\" \"renamed\"");
+    env.var("text", "two");
+    env.apply();
+    assert_eq!(env.read("plain"), "two");
+}

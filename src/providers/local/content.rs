@@ -8,6 +8,10 @@ use crate::lang::{Path, Type, Value};
 use crate::providers::{Attribute, Attributes, Draft, Fields, Problem};
 
 pub const NAMES: [&str; 3] = ["content", "sensitive_content", "content_base64"];
+/// In `private`, from a file's creation on: its mode for when the config gives none and it holds no secret.
+pub const USUAL_MODE: &str = "usual_mode";
+pub const READABLE: &str = "0644";
+const PRIVATE: &str = "0600";
 
 pub fn attributes() -> [Attribute; 3] {
     [
@@ -24,18 +28,10 @@ fn base64(value: &Value) -> Result<Value, String> {
     BASE64.decode(&packed).map(|_| packed.into()).map_err(|_| "It is not valid Base64.".into())
 }
 
-/// Checks that there is one content, and gives the attribute `mode` the default that suits it.
-pub fn refine(fields: &mut Fields, mode: &str) -> Vec<Problem> {
+/// Checks that there is one content.
+pub fn refine(fields: &mut Fields) -> Vec<Problem> {
     let possible: Vec<_> = NAMES.into_iter().filter(|name| !field(fields, name).is_null()).collect();
     let certain: Vec<_> = possible.iter().filter(|name| !field(fields, name).is_unknown()).collect();
-    if field(fields, mode).is_null() {
-        let default = match possible[..] {
-            ["sensitive_content"] => "0600".into(),
-            _ if possible.contains(&"sensitive_content") => Value::unknown(Type::String),
-            _ => "0644".into(),
-        };
-        fields.insert(mode.into(), default);
-    }
     let problem = match certain[..] {
         [_, second, ..] => Problem::new(*second, "the file has more than one content"),
         _ if possible.is_empty() => Problem::new(Path::default(), "the file has no content"),
@@ -44,8 +40,9 @@ pub fn refine(fields: &mut Fields, mode: &str) -> Vec<Problem> {
     vec![problem.hint("Set exactly one of `content`, `sensitive_content` and `content_base64`.".to_owned())]
 }
 
-/// Plans `content_sha256`.
-pub fn plan_digest(draft: &mut Draft<'_>) {
+/// Plans `content_sha256`, and the attribute `mode` if the config leaves it out. `usual` is the mode of a new
+/// file that holds no secret.
+pub fn plan(draft: &mut Draft<'_>, mode: &str, usual: Value) {
     let contents = Value::object(NAMES.map(|name| (name, field(&draft.planned, name))));
     let digest = match bytes(&contents.to_stored_map()) {
         Some(bytes) if contents.is_wholly_known() => sha256(&bytes).into(),
@@ -53,6 +50,25 @@ pub fn plan_digest(draft: &mut Draft<'_>) {
     };
     // The digest of a short secret gives the secret away.
     let secret = contents.holds_sensitive() || !contents.field("sensitive_content").is_null();
+    let noted = draft.private.and_then(|private| text(private, USUAL_MODE));
+    // A file without the note is from before secrets got a mode of their own, and keeps its mode until it is written.
+    let stays_readable = noted.is_none()
+        && contents.field("sensitive_content").is_null()
+        && draft.prior.is_some_and(|prior| {
+            prior.field(mode).as_str() == Some(READABLE)
+                && prior.field("content_sha256").as_str() == digest.as_str()
+        });
+    let may_be_either = contents.field("sensitive_content").is_unknown()
+        && contents.children().filter(|content| !content.is_null()).count() > 1;
+    let default = match draft.prior {
+        _ if may_be_either => Value::unknown(Type::String),
+        _ if secret && !stays_readable => PRIVATE.into(),
+        Some(_) => noted.unwrap_or(READABLE).into(),
+        None => usual,
+    };
+    if draft.config.field(mode).is_null() {
+        draft.planned.insert(mode.into(), default);
+    }
     draft.planned.insert("content_sha256".into(), sensitive_if(secret, digest));
 }
 

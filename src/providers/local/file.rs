@@ -1,27 +1,39 @@
 //! `local_file`: a file on the machine that runs kplan.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::{content, field, sha256, text, with};
-use crate::lang::Value;
-use crate::providers::{Attribute, Attributes, Claim, Draft, Environment, Error, Result, Schema, identity};
+use crate::lang::{Severity, Value};
+use crate::providers::{
+    Attribute, Attributes, Claim, Draft, Environment, Error, Finding, Object, Peer, Problem, Result, Schema,
+    identity,
+};
 use crate::state::{create_private_folder, write_atomically};
 
 pub const KIND: &str = "local_file";
 const DIRECTORY_PERMISSION: &str = "0755";
 
+/// `0644` less the umask. That is read from a file made under it, since asking for it changes it.
+static USUAL_MODE: LazyLock<String> = LazyLock::new(|| {
+    let probe = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o644)).tempfile();
+    let found = probe.and_then(|file| file.as_file().metadata());
+    format!("{:04o}", found.map_or(0o644, |found| found.permissions().mode() & 0o644 | 0o400))
+});
+
 pub fn schema() -> Schema {
     let mut attributes = vec![
         Attribute::string(
             "filename",
-            "The path, relative to the root module's folder. A file there is overwritten.",
+            "The path, relative to the root module's folder. A file there with other content must be imported first.",
         )
         .required()
         .canonical(filename)
@@ -29,8 +41,9 @@ pub fn schema() -> Schema {
         .replaces(),
         Attribute::string(
             "file_permission",
-            "In octal, whatever the umask. `0644` when left out, or `0600` with `sensitive_content`.",
+            "In octal, whatever the umask. When left out: `0600` if the content is sensitive, and otherwise `0644` less the umask.",
         )
+        .optional_computed()
         .canonical(permission::<0o400>),
         Attribute::string(
             "directory_permission",
@@ -48,7 +61,7 @@ pub fn schema() -> Schema {
         import_id: Some("the filename"),
         adjust: Some(adjust),
         claims: Some(claims),
-        ..Schema::new(KIND, docs, attributes).refined_by(|fields| content::refine(fields, "file_permission"))
+        ..Schema::new(KIND, docs, attributes).refined_by(content::refine)
     }
 }
 
@@ -77,7 +90,7 @@ fn mode(octal: &str) -> Option<u32> {
 }
 
 fn adjust(draft: &mut Draft<'_>) {
-    content::plan_digest(draft);
+    content::plan(draft, "file_permission", USUAL_MODE.as_str().into());
     draft.planned.insert("id".into(), field(&draft.planned, "filename"));
 }
 
@@ -142,6 +155,40 @@ pub fn read(environment: &Environment, known: &Attributes) -> Result<Option<Attr
         ("id", text(known, "filename").into()),
     ];
     Ok(Some(with(known, read)))
+}
+
+/// The error for a file that a create would overwrite.
+fn occupied(environment: &Environment, planned: &Attributes) -> Option<Problem> {
+    let (name, path) = (text(planned, "filename")?, location(environment, planned));
+    regular_file(&path).ok()?.filter(|found| found.len() > 0 && recover(environment, planned).is_none())?;
+    let hint = "To overwrite it, adopt it with an `import` block, or delete it.".to_owned();
+    Some(Problem::new("filename", format!("{name} is there already, with other content")).hint(hint))
+}
+
+pub fn check(environment: &Environment, peers: &[Peer<'_>]) -> Vec<Finding> {
+    let files = peers.iter().enumerate().filter(|(_, peer)| peer.kind() == KIND);
+    let place = |file: &Value| file.field("filename").as_str().map(tidy);
+    let managed: BTreeSet<_> = files.clone().filter_map(|(_, peer)| place(peer.prior?)).collect();
+    let finding = |(position, peer): (usize, &Peer<'_>)| {
+        let planned = peer.planned.filter(|file| place(file).is_some_and(|path| !managed.contains(&path)))?;
+        let problem = occupied(environment, &planned.to_stored_map())?;
+        Some(Finding { peer: Some(position), severity: Severity::Error, problem })
+    };
+    files.filter_map(finding).collect()
+}
+
+pub fn notes() -> Attributes {
+    Attributes::from_iter([(content::USUAL_MODE.to_owned(), USUAL_MODE.as_str().into())])
+}
+
+pub fn create(environment: &Environment, planned: &Attributes) -> Result<Object> {
+    if let Some(problem) = occupied(environment, planned) {
+        return Err(Error {
+            refused: true,
+            ..Error::new(problem.headline).hint(problem.hint).at("filename")
+        });
+    }
+    Ok(Object { attributes: write(environment, planned)?, private: notes() })
 }
 
 pub fn write(environment: &Environment, planned: &Attributes) -> Result<Attributes> {

@@ -15,8 +15,8 @@ use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::Value as Json;
 
 use super::{
-    Answer, Attributes, Connection, Connector, Environment, Error, Fields, Marker, Object, Observed,
-    Operation, Pinning, Provider, Result, Schema,
+    Answer, Attributes, Connection, Connector, Environment, Error, Fields, Finding, Marker, Object, Observed,
+    Operation, Peer, Pinning, Provider, Result, Schema,
 };
 use crate::lang::{Marks, Type, Value};
 
@@ -58,7 +58,8 @@ impl Connector for LocalConnector {
 impl Connection for Local {
     async fn refresh(&self, objects: &[(&str, &Object)]) -> Vec<Result<Option<Observed>>> {
         let refresh = |&(kind, prior): &(&str, &Object)| match kind {
-            file::KIND => Ok(file::read(&self.0, &prior.attributes)?.map(observed)),
+            file::KIND => Ok(file::read(&self.0, &prior.attributes)?
+                .map(|attributes| Object { attributes, private: prior.private.clone() }.into())),
             _ => Ok(Some(prior.clone().into())),
         };
         objects.iter().map(refresh).collect()
@@ -66,7 +67,8 @@ impl Connection for Local {
 
     async fn recover(&self, kind: &str, _marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
         Ok(match kind {
-            file::KIND => file::recover(&self.0, &attempt.attributes).map(observed),
+            file::KIND => file::recover(&self.0, &attempt.attributes)
+                .map(|attributes| Object { attributes, private: file::notes() }.into()),
             _ => None,
         })
     }
@@ -86,9 +88,13 @@ impl Connection for Local {
         }
     }
 
+    async fn check(&self, peers: &[Peer<'_>]) -> Vec<Finding> {
+        file::check(&self.0, peers)
+    }
+
     async fn create(&self, kind: &str, planned: &Attributes, operation: &Operation) -> Result<Object> {
         Ok(object(match kind {
-            file::KIND => file::write(&self.0, planned)?,
+            file::KIND => return file::create(&self.0, planned),
             random::KIND => random::create(planned)?,
             _ => value::create(planned, &operation.marker),
         }))
@@ -101,10 +107,11 @@ impl Connection for Local {
         planned: &Attributes,
         _: &Operation,
     ) -> Result<Object> {
-        Ok(object(match kind {
+        let attributes = match kind {
             file::KIND => file::write(&self.0, planned)?,
             _ => prior.attributes.clone().into_iter().chain(planned.clone()).collect(),
-        }))
+        };
+        Ok(Object { attributes, private: prior.private.clone() })
     }
 
     async fn delete(&self, kind: &str, prior: &Object, _: &Operation) -> Result<()> {

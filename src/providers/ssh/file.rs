@@ -53,7 +53,8 @@ pub fn schema() -> Schema {
         .canonical(account),
         Attribute::string("group", "A group's name or number. By default that of whoever writes.")
             .canonical(account),
-        Attribute::string("mode", "In octal. `0644` when left out, or `0600` with `sensitive_content`.")
+        Attribute::string("mode", "In octal. `0644` when left out, or `0600` if the content is sensitive.")
+            .optional_computed()
             .canonical(mode)
             .mistaken_for(&["file_permission", "permissions"]),
         login_attribute(true),
@@ -68,7 +69,7 @@ pub fn schema() -> Schema {
         claims: Some(claims),
         ..Schema::new(KIND, docs, attributes)
             .in_unit(Role::Fitting, &["ssh.host"])
-            .refined_by(|fields| content::refine(fields, "mode"))
+            .refined_by(content::refine)
     }
 }
 
@@ -100,7 +101,7 @@ fn mode(value: &Value) -> std::result::Result<Value, String> {
 }
 
 fn adjust(draft: &mut Draft<'_>) {
-    content::plan_digest(draft);
+    content::plan(draft, "mode", content::READABLE.into());
     draft.planned.insert("id".into(), field(&draft.planned, "path"));
 }
 

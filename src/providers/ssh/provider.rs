@@ -111,9 +111,10 @@ impl Connection for Ssh {
     }
 
     async fn create(&self, kind: &str, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let wanted = object(planned.clone());
+        let mut wanted = object(planned.clone());
         let host = host_of(&self.0, &wanted, Patience::Boot(operation)).await?;
         let attributes = if kind == file::KIND {
+            wanted.private.insert(content::USUAL_MODE.into(), content::READABLE.into());
             operation.note(seen_on(&host, &wanted, Attributes::new()).private).await?;
             operation.waiting_for("the file to be written");
             file::write(&host, planned).await?

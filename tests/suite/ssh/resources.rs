@@ -191,3 +191,20 @@ fn the_sandbox_dials_nothing() {
     env.run(&["ssh", "--sandbox", "ssh_command.a[0]"]).fails().says("the sandbox connects to no host");
     assert_eq!(sshd.behaviour().logins, 0);
 }
+
+#[test]
+fn a_file_whose_content_is_sensitive_is_private() {
+    let (env, sshd) = logged_in(
+        r#"
+        resource "ssh_file" "a" {
+          path    = "${local.folder}/a"
+          content = "token: ${sensitive("hunter2")}"
+          ssh     = local.login
+        }
+    "#,
+    );
+    env.apply();
+    assert_eq!(mode(&sshd.path("a")), 0o600);
+    fs::set_permissions(sshd.path("a"), PermissionsExt::from_mode(0o644)).unwrap();
+    env.plan().has_changes();
+}
