@@ -12,6 +12,7 @@ use crate::lang::duration;
 use crate::plan::{Change, PinUse};
 use crate::providers::{
     Answer, Attributes, Connection, Error, Object, Observed, Operation, Progress, Reporter, Result, Secrets,
+    ssh,
 };
 use crate::state::Record;
 
@@ -152,8 +153,8 @@ impl Call {
         line: &Line,
         limit: Limit,
     ) -> Outcome {
-        let result = tokio::time::timeout(limit.time, self.make(connection, kind, operation)).await;
-        let error = match result.unwrap_or_else(|_| Err(line.overdue(limit))) {
+        let result = ssh::within(limit.time, self.make(connection, kind, operation)).await;
+        let error = match result.unwrap_or_else(|| Err(line.overdue(limit))) {
             Ok(outcome) => return outcome,
             Err(error) => error,
         };

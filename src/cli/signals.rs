@@ -1,4 +1,6 @@
-//! Ctrl-C and SIGTERM. Until this is asked for, they end the process, which is always safe.
+//! Ctrl-C, SIGTERM and SIGHUP. Until this is asked for, they end the process, which is always safe.
+
+use std::process::Command;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -13,6 +15,15 @@ pub fn stop_requests(terminal: Terminal) -> Result<watch::Receiver<bool>> {
         |kind| signal(kind).map_err(|cause| Diagnostic::error(format!("cannot listen for signals: {cause}")));
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
     let (request, requests) = watch::channel(false);
+    if !ignores_hangups() {
+        // A terminal that closes sends it more than once, so it never counts as the second signal.
+        let (mut hangup, request) = (listen(SignalKind::hangup())?, request.clone());
+        tokio::spawn(async move {
+            while hangup.recv().await.is_some() {
+                request.send_replace(true);
+            }
+        });
+    }
     tokio::spawn(async move {
         loop {
             tokio::select! {
@@ -26,4 +37,9 @@ pub fn stop_requests(terminal: Terminal) -> Result<watch::Receiver<bool>> {
         }
     });
     Ok(requests)
+}
+
+/// As under `nohup`, which a handler would undo. A child inherits that, and so can tell.
+fn ignores_hangups() -> bool {
+    Command::new("/bin/sh").args(["-c", "kill -s HUP $$"]).env_clear().status().is_ok_and(|end| end.success())
 }

@@ -13,7 +13,7 @@ die() {
   exit 1
 }
 
-# step FUNCTION: runs it to its end even if kplan goes away, and only after an earlier one has ended.
+# step FUNCTION: runs it to its end or its timeout even if kplan goes away, and after any earlier one.
 step() {
   exec 9>/run/kplan.lock
   flock 9

@@ -7,7 +7,7 @@ use russh::{ChannelMsg, ChannelReadHalf, Sig};
 use super::host_keys::spell;
 use super::link::{Link, Session};
 use super::script::STARTED;
-use super::{KnownKeys, Script};
+use super::{KnownKeys, Script, deadline};
 use crate::providers::{Error, Result};
 
 /// A script that prints without end must not take all our memory.
@@ -54,12 +54,12 @@ impl Host {
     /// Fails only when the script did not start, or its end was not seen.
     pub async fn try_run(&self, script: &Script) -> Result<Finished> {
         tracing::debug!("ssh: {} on {}", script.step, self.link.address);
-        let input = script.input()?;
         let session = self.link.session().await;
         let mut session = session.map_err(|error| Error {
             hint: error.hint.clone(),
             ..self.failure(script, &error.message, [])
         })?;
+        let input = script.input(deadline::time_left())?;
         let Session { input: writer, output: reader, .. } = &mut session;
         let send = async {
             if writer.exec(true, script.command(self.sudo)).await.is_ok()

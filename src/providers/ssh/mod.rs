@@ -3,6 +3,7 @@
 
 mod command;
 mod credentials;
+mod deadline;
 mod file;
 mod host;
 mod host_keys;
@@ -14,6 +15,7 @@ mod script;
 mod shell;
 mod tunnel;
 
+pub use deadline::within;
 pub use host::{Finished, Host};
 pub use host_keys::KnownKeys;
 pub use login::{Login, login_attribute};

@@ -1,5 +1,7 @@
 //! Shell scripts and their variables, as they travel on a command's stdin.
 
+use std::time::Duration;
+
 use crate::lang::{Marks, Value};
 use crate::providers::Secrets;
 use crate::providers::{Error, Result};
@@ -7,6 +9,15 @@ use crate::providers::{Error, Result};
 /// The first output of every script. It tells a script that failed from one that never ran, and
 /// its output from whatever the user's shell prints as it starts.
 pub(super) const STARTED: &str = "--- kplan ---\n";
+
+/// Runs `script` in `shell` for `seconds` at most. `timeout` gives it a process group, and sends that
+/// SIGTERM. It does not wait for children that ignore this, hence the last kill.
+const LIMITED: &str = r#"timeout -k 9 9 true 2>/dev/null || { printf %s "$script" | "$shell" -c 'eval "$(cat)"'; exit; }
+printf %s "$script" | timeout -k 2 "$seconds" "$shell" -c 'eval "$(cat)"' &
+wait $! 2>/dev/null
+status=$?
+[ $status != 124 ] || { sleep 2; kill -s KILL -- -$! 2>/dev/null; }
+exit $status"#;
 
 #[derive(Clone)]
 pub struct Script {
@@ -45,12 +56,15 @@ impl Script {
     /// The command line, which is the same for every script. With `cat`, since a shell would read
     /// its own stdin a byte at a time.
     pub(super) fn command(&self, sudo: bool) -> String {
-        let shell = if self.bash { "bash" } else { "sh" };
-        format!(r#"{}{shell} -c 'eval "$(cat)"'"#, if sudo { "sudo -n " } else { "" })
+        format!(r#"{}{} -c 'eval "$(cat)"'"#, if sudo { "sudo -n " } else { "" }, self.shell())
+    }
+
+    fn shell(&self) -> &'static str {
+        if self.bash { "bash" } else { "sh" }
     }
 
     /// One compound command, so that nothing runs if the connection breaks half way.
-    pub(super) fn input(&self) -> Result<String> {
+    pub(super) fn input(&self, limit: Option<Duration>) -> Result<String> {
         let fault = |what: String| Error::new(format!("cannot {}: {what}", self.step));
         let quote = |what: &str, text: &str| match shlex::try_quote(text) {
             Ok(quoted) => Ok(quoted.into_owned()),
@@ -66,7 +80,12 @@ impl Script {
         if self.bash {
             input += "set -euo pipefail\n";
         }
-        Ok(format!("{input}eval {}\n}} </dev/null\n", quote("the script", &self.text)?))
+        input += &format!("eval {}\n}} </dev/null\n", quote("the script", &self.text)?);
+        let Some(limit) = limit else { return Ok(input) };
+        // Rounded up, since to `timeout` zero means no limit.
+        let (seconds, shell, script) =
+            (limit.as_secs_f64() + 0.01, self.shell(), quote("the script", &input)?);
+        Ok(format!("{{\nseconds={seconds:.2} shell={shell} script={script}\n{LIMITED}\n}} </dev/null\n"))
     }
 
     pub(super) fn hide_secrets(&self, text: &str) -> String {

@@ -1,5 +1,7 @@
 //! Finding and pinning charts, with each major version of Helm.
 
+use std::os::unix::fs::PermissionsExt;
+
 use super::site::Site;
 use super::{on_new_cluster, use_helm, write_chart};
 use crate::support::*;
@@ -71,4 +73,21 @@ fn a_chart_comes_from_a_registry_a_url_or_a_folder() {
             assert_eq!(std::fs::read_dir(env.home()).unwrap().count(), 0, "the login is kept nowhere");
         }
     }
+}
+
+#[test]
+fn helm_and_its_children_do_not_outlive_kplan() {
+    let env = on_new_cluster("helm_release", "name = \"a\"\nchart = \"oci://127.0.0.1:1/a\"");
+    let folder = env.folder().display().to_string();
+    env.write(
+        "bin/helm",
+        format!("#!/bin/sh\n(sleep 2; touch {folder}/late) &\ntouch {folder}/begun\nwait\n"),
+    );
+    std::fs::set_permissions(env.path("bin/helm"), PermissionsExt::from_mode(0o755)).unwrap();
+    env.set_env("PATH", &format!("{folder}/bin:/usr/bin:/bin"));
+    let mut plan = env.spawn(&["plan"]);
+    plan.wait_until("helm", |_| env.path("begun").exists());
+    assert_eq!(plan.kill().status, None);
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    assert!(!env.path("late").exists());
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, Instant};
 
 use super::*;
 
@@ -207,4 +208,56 @@ fn a_file_whose_content_is_sensitive_is_private() {
     assert_eq!(mode(&sshd.path("a")), 0o600);
     fs::set_permissions(sshd.path("a"), PermissionsExt::from_mode(0o644)).unwrap();
     env.plan().has_changes();
+}
+
+#[test]
+fn a_script_and_its_children_end_with_its_timeout_even_if_kplan_is_gone() {
+    for is_killed in [false, true] {
+        let (env, sshd) = logged_in(
+            r#"
+            resource "ssh_command" "a" {
+              command = "(trap '' TERM; sleep 7; touch stubborn) & touch begun; sleep 5; touch late"
+              ssh     = local.login
+              timeouts { create = "3s" }
+            }
+        "#,
+        );
+        let mut apply = env.spawn(&["apply", "--auto-approve"]);
+        apply.wait_until("the script", |_| sshd.path("begun").exists());
+        let begun = Instant::now();
+        if is_killed {
+            assert_eq!(apply.kill().status, None);
+        } else {
+            apply.wait().fails().says("timed out after 3");
+        }
+        std::thread::sleep(Duration::from_secs(8).saturating_sub(begun.elapsed()));
+        assert!(!sshd.path("late").exists() && !sshd.path("stubborn").exists(), "killed: {is_killed}");
+    }
+}
+
+#[test]
+fn a_hangup_stops_an_apply_in_good_order_unless_it_is_under_nohup() {
+    for (launcher, recorded) in [("env", 1), ("nohup", 2)] {
+        let (env, sshd) = logged_in(
+            r#"
+            resource "ssh_command" "a" {
+              command = "touch begun; until [ -e go ]; do sleep 0.05; done"
+              ssh     = local.login
+            }
+            resource "local_value" "b" { input = ssh_command.a.id }
+        "#,
+        );
+        // The tests may be under `nohup` themselves.
+        let mut command = env.command("env");
+        command.args(["--default-signal=HUP", launcher, &program(), "apply", "--auto-approve"]);
+        let mut apply = env.start(command);
+        apply.wait_until("the script", |_| sshd.path("begun").exists());
+        for _ in 0..2 {
+            apply.signal("HUP");
+            std::thread::sleep(Duration::from_millis(300));
+        }
+        env.write(sshd.path("go"), "");
+        apply.wait().exits(i32::from(recorded == 1));
+        assert_eq!(env.state_list().len(), recorded);
+    }
 }

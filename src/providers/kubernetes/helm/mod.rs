@@ -25,7 +25,7 @@ use super::{flag, text};
 use crate::providers::{Attributes, Environment, Error, Object, Observed, Operation, Result};
 
 const DEPLOYED: &str = "deployed";
-/// The engine enforces the real limit.
+/// The engine enforces the real limit, and helm does not outlive kplan.
 const NO_TIMEOUT: &str = "--timeout=6h";
 
 fn id_of(attributes: &Attributes) -> String {

@@ -8,7 +8,7 @@ use std::process::Stdio;
 
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use crate::providers::kubernetes::Access;
 use crate::providers::{Environment, Error, Result};
@@ -82,6 +82,7 @@ impl<'a> Helm<'a> {
     ) -> Result<String> {
         let passed = |(name, _): &(&String, _)| !WITHHELD.iter().any(|prefix| name.starts_with(prefix));
         let broken = |cause| Error::new(format!("cannot run {}: {cause}", self.program.display()));
+        let group = ProcessGroup::start().map_err(broken)?;
         let mut child = Command::new(&self.program)
             .args(command)
             .args(options)
@@ -96,6 +97,7 @@ impl<'a> Helm<'a> {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
+            .process_group(group.id())
             .kill_on_drop(true)
             .spawn()
             .map_err(broken)?;
@@ -115,6 +117,22 @@ impl<'a> Helm<'a> {
         let end = lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n");
         let words = if end.is_empty() { output.status.to_string() } else { end };
         Err(Error::new(format!("helm {}: {}", command.join(" "), words.trim_start_matches("Error: "))))
+    }
+}
+
+/// Its members are killed when it is dropped, or when kplan ends in any way: its leader waits for the
+/// end of a pipe. A terminal's Ctrl-C does not reach them, so they can finish as other operations do.
+struct ProcessGroup(Child);
+
+impl ProcessGroup {
+    fn start() -> std::io::Result<Self> {
+        let mut leader = Command::new("/bin/sh");
+        leader.args(["-c", "read -r line; kill -s KILL 0"]).env_clear().process_group(0);
+        leader.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+    }
+
+    fn id(&self) -> i32 {
+        self.0.id().map_or(0, u32::cast_signed)
     }
 }
 
