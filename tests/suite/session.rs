@@ -229,8 +229,11 @@ fn serve(answer: impl Fn(&str, &str) -> (String, String) + Send + 'static) -> St
     let origin = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut caller in listener.incoming().flatten() {
-            let lines = BufReader::new(&caller).lines().map_while(Result::ok);
+            let mut reader = BufReader::new(&caller);
+            let lines = reader.by_ref().lines().map_while(Result::ok);
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+            reader.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
             let token = head.iter().find_map(|line| line.strip_prefix("x-auth-token: "));
             let (status, body) = answer(head[0].split(' ').nth(1).unwrap(), token.unwrap_or_default());
             let length = body.len();
@@ -294,4 +297,78 @@ fn a_token_that_is_refused_is_replaced_but_not_for_ever() {
     env.plan().fails().says("Neutron answered 401");
     let later = cloud.requests().split_off(earlier);
     assert_eq!(later.iter().filter(|one| one.method == "POST").count(), 6, "{later:#?}");
+}
+
+/// A server that redirects everything to another, and what that other has been asked.
+fn redirecting_elsewhere() -> (String, mpsc::Receiver<String>) {
+    let (seen, paths) = mpsc::channel();
+    let elsewhere = serve(move |path, _| {
+        seen.send(path.to_owned()).unwrap();
+        ("403 Forbidden".into(), String::new())
+    });
+    (serve(move |path, _| redirect(format!("{elsewhere}{path}"))), paths)
+}
+
+#[test]
+fn a_login_follows_a_redirect_to_no_other_server() {
+    let (keystone, asked_elsewhere) = redirecting_elsewhere();
+    let logins = [
+        json!({"username": "me", "password": "hunter2", "project_name": "p"}),
+        json!({"token": "hunter2", "project_name": "p"}),
+        json!({"application_credential_id": "a", "application_credential_secret": "hunter2"}),
+    ];
+    for login in logins {
+        let env = bare();
+        env.write("clouds.yaml", clouds(&with(&login, "auth_url", &keystone), ""));
+        let plan = env.plan();
+        assert_eq!(asked_elsewhere.try_recv().ok(), None);
+        plan.fails().says("Keystone answered 307").says("Give the final address as `auth_url`");
+    }
+}
+
+#[test]
+fn shared_state_follows_a_redirect_to_no_other_server() {
+    let (endpoint, asked_elsewhere) = redirecting_elsewhere();
+    let env = TestEnv::with_config(format!(
+        "state \"s3\" {{\nbucket = \"b\"\nendpoint = \"{endpoint}\"\nencryption = \"none\"\n}}"
+    ));
+    for name in ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"] {
+        env.set_env(name, "hunter2");
+    }
+    let plan = env.plan();
+    assert_eq!(asked_elsewhere.try_recv().ok(), None);
+    plan.fails().says("307");
+}
+
+#[test]
+fn a_federated_login_is_traded_for_a_token_of_the_project() {
+    let cloud = &Cloud::sandbox();
+    let groups = cloud.api().get("network", "security-groups").to_string();
+    let neutron = serve(move |_, _| ("200 OK".into(), groups.clone()));
+    let (seen, paths) = mpsc::channel();
+    let description = json!({"token": {
+        "user": {"id": "u", "name": "me"}, "project": {"id": cloud.api().project_id, "name": "p"},
+        "expires_at": "2999-01-01T00:00:00Z",
+    }});
+    let keystone = serve(move |path, _| {
+        seen.send(path.to_owned()).unwrap();
+        match path {
+            "/idp" => ("200 OK".into(), json!({"access_token": "a", "token_type": "Bearer"}).to_string()),
+            _ => ("201 Created\r\nX-Subject-Token: t".into(), description.to_string()),
+        }
+    });
+    let auth = json!({
+        "auth_url": keystone, "identity_provider": "corp", "protocol": "openid", "project_name": "p",
+        "access_token": "a", "client_id": "c", "client_secret": "s", "access_token_endpoint": format!("{keystone}/idp"),
+    });
+    let federated = ["/v3/OS-FEDERATION/identity_providers/corp/protocols/openid/auth", "/v3/auth/tokens"];
+    for (method, first) in [("v3oidcaccesstoken", None), ("v3oidcclientcredentials", Some("/idp"))] {
+        let env = bare();
+        env.write(
+            "clouds.yaml",
+            clouds(&auth, &format!("auth_type: {method}\n    network_endpoint_override: {neutron}")),
+        );
+        assert_logs_in(&env, cloud);
+        assert_eq!(Vec::from_iter(paths.try_iter()), Vec::from_iter(first.into_iter().chain(federated)));
+    }
 }

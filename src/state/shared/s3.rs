@@ -6,14 +6,28 @@ use std::time::{Duration, SystemTime};
 
 use futures::TryStreamExt;
 use object_store::aws::AmazonS3Builder;
+use object_store::client::{HttpClient, HttpConnector};
 use object_store::path::Path;
-use object_store::{Certificate, ClientOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use reqwest::Certificate;
+use reqwest::redirect::Policy;
 
 use super::{Bucket, Fetched, check_endpoint, check_name, wait};
 use crate::state::{Error, Result};
 
 const PATIENCE: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const MOST_REDIRECTS: usize = 10;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Debug)]
+struct Connector(reqwest::Client);
+
+impl HttpConnector for Connector {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.0.clone()))
+    }
+}
 
 pub struct S3 {
     store: Box<dyn ObjectStore>,
@@ -52,21 +66,30 @@ impl S3 {
             ));
         }
         let is_plain_http = endpoint.is_some_and(|url| url.starts_with("http:"));
-        let mut options = ClientOptions::new()
-            .with_allow_http(is_plain_http)
-            .with_no_system_certificates(is_plain_http)
-            .with_timeout(REQUEST_TIMEOUT);
+        let mut http = reqwest::Client::builder().https_only(!is_plain_http).timeout(REQUEST_TIMEOUT);
+        // The library's own client would take the session token and the state along to any other server.
+        http = http.redirect(Policy::custom(|attempt| {
+            let earlier = attempt.previous();
+            let stays = earlier.iter().all(|url| url.origin() == attempt.url().origin());
+            if stays && earlier.len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
+        }));
+        // It relies on `Content-Length`, which decompression would remove.
+        http = http.connect_timeout(CONNECT_TIMEOUT).http1_only().no_gzip().no_deflate();
+        let mut authorities = Vec::new();
         if let Some(path) = variable("AWS_CA_BUNDLE") {
             let text = std::fs::read(path).map_err(Error::io("read", FilePath::new(path)))?;
-            let authorities = Certificate::from_pem_bundle(&text)
+            authorities = Certificate::from_pem_bundle(&text)
                 .map_err(|cause| refuse(&cause.to_string(), "AWS_CA_BUNDLE must name a PEM file."))?;
-            options = authorities.into_iter().fold(options, ClientOptions::with_root_certificate);
         }
+        let http =
+            if is_plain_http { http.tls_certs_only(authorities) } else { http.tls_certs_merge(authorities) };
+        let http = http.build().map_err(|cause| refuse(&cause.to_string(), "Check AWS_CA_BUNDLE."))?;
         let builder = AmazonS3Builder::new()
             .with_bucket_name(bucket)
             .with_access_key_id(id)
             .with_secret_access_key(secret)
-            .with_client_options(options)
+            .with_allow_http(is_plain_http)
+            .with_http_connector(Connector(http))
             .with_disable_bulk_delete(true)
             .with_retry(RetryConfig { max_retries: 8, retry_timeout: PATIENCE, ..RetryConfig::default() });
         let builder = token.into_iter().fold(builder, AmazonS3Builder::with_token);

@@ -8,6 +8,7 @@ mod collection;
 mod failure;
 mod health;
 mod json;
+mod login;
 mod marking;
 mod reader;
 mod request;

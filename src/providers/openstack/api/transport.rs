@@ -1,4 +1,4 @@
-//! The HTTP clients that carry the token. The SDK's would take it along on any redirect.
+//! The HTTP clients that carry the password and the token. The SDK's would take them along on any redirect.
 
 use std::time::Duration;
 
@@ -25,7 +25,9 @@ pub(super) fn client(credentials: &Credentials, redirects: redirect::Policy) -> 
         .pool_idle_timeout(IDLE_TIMEOUT)
         .tls_danger_accept_invalid_certs(!credentials.verifies()?);
     if let Some(path) = credentials.get("cacert") {
-        let bundle = std::fs::read(path).map_err(|cause| failed(&cause))?;
+        let bundle = std::fs::read(path).map_err(|cause| {
+            Error::new(format!("cannot read the certificate authorities in {path}: {cause}"))
+        })?;
         builder =
             builder.tls_certs_merge(Certificate::from_pem_bundle(&bundle).map_err(|cause| failed(&cause))?);
     }

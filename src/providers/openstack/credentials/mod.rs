@@ -285,10 +285,6 @@ impl Credentials {
             "auth_type": self.auth_type(),
             "cacert": self.get("cacert"),
             "verify": self.verifies()?,
-            // Without the override, an interface other than `public` deadlocks the SDK's login. And its
-            // discovery would hide why Keystone cannot be reached.
-            "identity_endpoint_override": self.identity_url()?,
-            "identity_skip_discovery": true,
         }))
     }
 
