@@ -153,6 +153,7 @@ impl<'a> Executor<'a> {
             connection.ok_or_else(|| Diagnostic::error(format!("{} is not connected", change.provider)))?;
         let (call, planned) =
             prepare(plan, self.pins, &plan.order.steps[step], &self.books, self.connections)?;
+        Secrets::keep_from_log([planned.clone()]);
         let verb = call.verb();
         let limit = Limit::of(change, verb);
         let line = Arc::new(Line {

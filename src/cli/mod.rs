@@ -13,6 +13,7 @@ mod graph;
 mod inspect;
 mod kubeconfig;
 mod language;
+mod log;
 mod man;
 mod migrate;
 mod new;
@@ -107,15 +108,7 @@ impl Context {
                 Diagnostic::error(format!("cannot enter `{}`: {cause}", folder.display()))
             })?;
         }
-        // Only our own targets: those of the SDK log bodies, which hold secrets.
-        let log = tracing_subscriber::fmt()
-            .with_env_filter(if common.verbose { "kplan=debug" } else { "kplan=warn" })
-            .with_target(false)
-            .with_ansi(false)
-            .log_internal_errors(false)
-            .with_writer(std::io::stderr);
-        // It fails only in a program that has a logger of its own.
-        let _ = if common.verbose { log.try_init() } else { log.without_time().with_level(false).try_init() };
+        log::start(common.verbose);
         let settings = Settings {
             folder: ".".into(),
             name: common.stack.clone().unwrap_or_else(|| DEFAULT_STACK.to_owned()),

@@ -1,5 +1,8 @@
 //! Keeps secrets out of what providers and clouds say, which carries no marks.
 
+use std::sync::{Mutex, PoisonError};
+
+use super::kubernetes::segment;
 use super::{Error, Problem};
 use crate::lang::{Marks, Value};
 
@@ -7,6 +10,9 @@ use crate::lang::{Marks, Value};
 const SHORTEST_HIDDEN: usize = 3;
 /// A result that holds a secret of this length is taken to be made from it.
 const SHORTEST_TRACED: usize = 8;
+
+/// Requests are logged far from the values that they were made of.
+static UNLOGGED: Mutex<Secrets> = Mutex::new(Secrets(Vec::new()));
 
 /// The sensitive texts inside some values, longest first.
 #[derive(Clone, Default)]
@@ -21,21 +27,41 @@ impl Secrets {
             if sensitive || value.holds_sensitive() {
                 pending.extend(value.children().map(|child| (child, sensitive)));
                 texts.extend(value.as_number().map(ToString::to_string));
-                // A cloud may quote it with escapes, or cut it at a line.
+                // A cloud may quote it with escapes or as part of a URL, or cut it at a line.
                 let spellings = |text: &str| {
                     let escaped = serde_json::Value::from(text).to_string().trim_matches('"').to_owned();
+                    let in_query: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
+                    let in_urls = [in_query.replace('+', "%20"), in_query, segment(text)];
                     text.lines()
                         .map(|line| line.trim().to_owned())
                         .chain([text.to_owned(), escaped])
+                        .chain(in_urls.into_iter().filter(|_| text.len() >= SHORTEST_HIDDEN))
                         .collect::<Vec<_>>()
                 };
                 texts.extend(value.as_str().into_iter().flat_map(spellings));
             }
         }
+        Self::sorted(texts)
+    }
+
+    fn sorted(mut texts: Vec<String>) -> Self {
         texts.retain(|text| text.len() >= SHORTEST_HIDDEN);
         texts.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         texts.dedup();
         Self(texts)
+    }
+
+    /// From now on, [`Secrets::hide_in_log`] hides the secrets in `values`.
+    pub fn keep_from_log(values: impl IntoIterator<Item = Value>) {
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            let mut known = UNLOGGED.lock().unwrap_or_else(PoisonError::into_inner);
+            let added = Self::of(&Vec::from_iter(values)).0;
+            *known = Self::sorted([std::mem::take(&mut known.0), added].concat());
+        }
+    }
+
+    pub fn hide_in_log(line: &str) -> String {
+        UNLOGGED.lock().unwrap_or_else(PoisonError::into_inner).hide(line)
     }
 
     pub fn hide(&self, text: &str) -> String {

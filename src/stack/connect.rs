@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 
-use super::{Result, Stack, guards};
+use super::{Result, Stack, guards, observe};
 use crate::apply::Connections;
 use crate::lang::{Diagnostic, Diagnostics, Value};
 use crate::plan::{Config, tidy};
@@ -44,9 +44,11 @@ impl Stack {
         let _ = self.prepare_data_folder();
         let in_use = state.providers();
         let stored = state.tenancies.iter().filter(|(name, _)| in_use.contains(name.as_str()));
+        let settings = config.provider_settings().map_err(tidy)?;
+        Secrets::keep_from_log(observe::stored_values(state).chain(settings.values().cloned()));
         Ok(Links {
             config: config.clone(),
-            settings: config.provider_settings().map_err(tidy)?,
+            settings,
             environment: Environment {
                 folder: self.settings.folder.clone(),
                 data_folder: self.own_folder(),

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use futures::future::{join_all, try_join_all};
 
 use super::{Links, Result};
-use crate::lang::{Diagnostic, Diagnostics};
+use crate::lang::{Diagnostic, Diagnostics, Value};
 use crate::plan::{Observations, Plan, Question, Subject, schema_of, value_of};
 use crate::providers::{Error, Marker, Observed, Secrets, catalog};
 use crate::state::{ObjectKey, Record, State};
@@ -84,18 +84,37 @@ pub(super) async fn recover(links: &Links, state: &State) -> Result<BTreeMap<Str
     failures.into_result().map(|()| found)
 }
 
+/// The value of each record and intent, with its sensitivity.
+pub(super) fn stored_values(state: &State) -> impl Iterator<Item = Value> {
+    let objects = state.objects.iter().map(|(key, record)| (&key.address, &**record));
+    let records = objects.chain(state.intents.values().map(|intent| (&intent.address, &intent.record)));
+    records.filter_map(|(address, record)| Some(value_of(schema_of(catalog(), address).ok()?, record)))
+}
+
 /// A failure is an answer too, since the planner knows where in the source it belongs.
 pub(super) async fn answer(
     links: &Links,
     questions: &[Question],
+    state: &State,
     observations: &mut Observations,
 ) -> Result<()> {
     let observations = &std::cell::RefCell::new(observations);
-    let ask = async |Question { address, provider, config, about, .. }: &Question| {
+    // An error may list what there is instead, such as the stack's other objects.
+    let without_secrets = |error: Error| {
+        let secrets = Secrets::of(&Vec::from_iter(stored_values(state)));
+        Error {
+            message: secrets.hide(&error.message),
+            hint: error.hint.map(|hint| secrets.hide(&hint)),
+            ..error
+        }
+    };
+    let ask = async |Question { address, provider, config, marked, about }: &Question| {
+        Secrets::keep_from_log([marked.clone()]);
         let connection = links.get(provider)?;
         match about {
             Subject::LookUp(used) => {
-                let answer = connection.look_up(&address.kind, config, used.pinning()).await;
+                let answer =
+                    connection.look_up(&address.kind, config, used.pinning()).await.map_err(without_secrets);
                 observations.borrow_mut().answers.insert(address.clone(), answer);
             }
             Subject::Import(id) => {
@@ -110,6 +129,7 @@ pub(super) async fn answer(
 
 /// What providers find wrong with a plan.
 pub(super) async fn check(links: &Links, plan: &Plan) -> Diagnostics {
+    Secrets::keep_from_log(plan.changes.iter().filter_map(|change| change.after.clone()));
     let peers = plan.peers(catalog());
     let connected = peers.iter().filter_map(|(provider, peers)| Some((links.get(provider).ok()?, peers)));
     let found = join_all(connected.map(|(connection, (positions, peers))| async move {

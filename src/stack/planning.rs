@@ -171,7 +171,7 @@ async fn converse(inputs: &mut Inputs, links: &mut Links) -> Result<Box<Plan>> {
         match plan::plan(inputs)? {
             Outcome::Questions(questions) => {
                 links.open(questions.iter().map(|question| question.provider.as_str())).await?;
-                observe::answer(links, &questions, &mut inputs.observations).await?;
+                observe::answer(links, &questions, &inputs.state, &mut inputs.observations).await?;
             }
             Outcome::Plan(plan) => {
                 links.open(plan.changes.iter().map(|change| change.provider.as_str())).await?;

@@ -107,3 +107,33 @@ fn a_value_that_becomes_sensitive_is_hidden_from_then_on() {
     env.apply().never_says("hunter2");
     env.run(&["state", "show", "local_value.a"]).succeeds().never_says("hunter2");
 }
+
+#[test]
+fn the_log_of_requests_has_no_secret_in_its_urls() {
+    let env = TestEnv::on(&Cloud::sandbox());
+    env.config(
+        r#"
+        variable "secret" { sensitive = true }
+        resource "openstack_keypair" "a" {
+          name       = "${var.secret} key"
+          public_key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g"
+        }
+        resource "openstack_network" "a" { name = "${var.secret}/é net" }
+        resource "openstack_keypair" "later" {
+          name       = "${var.secret} ${openstack_network.a.id}"
+          public_key = openstack_keypair.a.public_key
+        }
+        "#,
+    );
+    env.var("secret", SECRETS[0]);
+    let check = |arguments: &[&str], status| {
+        let run = env.run(&[arguments, &["-v"]].concat());
+        run.exits(status).says("(sensitive)").says("GET http");
+        TRACES.iter().for_each(|trace| _ = run.never_says(trace));
+    };
+    check(&["apply", "--auto-approve"], 0);
+    env.write("data.kp", r#"data "openstack_network" "b" { name = "${upper(var.secret)} & co" }"#);
+    check(&["plan"], 1);
+    env.remove("data.kp");
+    check(&["destroy", "--auto-approve"], 0);
+}
