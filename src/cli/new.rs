@@ -30,6 +30,12 @@ impl Context {
         }
         let written = fs::File::create_new(FILE).and_then(|mut file| file.write_all(text.as_bytes()));
         written.map_err(|cause| Diagnostic::error(format!("cannot write `{FILE}`: {cause}")))?;
-        self.terminal.print(&format!("Wrote {FILE}. Edit it, then rehearse with:\n  kplan plan --sandbox\n"))
+        let needed = if matches!(template, Template::Cluster) {
+            ", and put your address in `admin_cidrs`"
+        } else {
+            ""
+        };
+        self.terminal
+            .print(&format!("Wrote {FILE}. Edit it{needed}, then rehearse with:\n  kplan plan --sandbox\n"))
     }
 }

@@ -202,3 +202,17 @@ fn every_command_has_an_example_a_man_page_and_a_line_in_the_manual() {
     }
     assert!(seen > 30);
 }
+
+#[test]
+fn the_starter_opens_nothing_to_the_world_and_has_the_readmes_version() {
+    let env = TestEnv::new();
+    env.run(&["new"]).succeeds().says("admin_cidrs");
+    env.run(&["graph", "--sandbox"]).succeeds().says("from 203.0.113.0/24").never_says("anywhere");
+    let readme = std::fs::read_to_string(project_path("README.md")).unwrap();
+    let example = readme.split("```").nth(1).unwrap().trim_start_matches("hcl");
+    let version =
+        |config: &str| config.lines().find(|line| line.contains("kubernetes_version")).map(String::from);
+    assert_eq!(version(example), version(&env.read("main.kp")));
+    env.config(example);
+    env.run(&["graph", "--sandbox"]).succeeds().says("from 203.0.113.0/24").never_says("anywhere");
+}

@@ -35,6 +35,7 @@ pub struct Cluster {
     pub image_repository: String,
     pub cni_manifest: Option<String>,
     pub package_repository: String,
+    pub package_key: Option<String>,
     pub insecure_registries: Vec<String>,
     pub registry_mirrors: BTreeMap<String, Vec<String>>,
     pub ca_bundle: Option<String>,

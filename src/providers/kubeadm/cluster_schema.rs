@@ -57,7 +57,7 @@ pub fn schema() -> Schema {
 fn identity() -> Vec<Attribute> {
     vec![
         Attribute::string("name", "In lower-case letters, digits and `-`.").required().canonical(label),
-        Attribute::string("version", "The exact version of Kubernetes, such as `1.33.4`.")
+        Attribute::string("version", "The exact version of Kubernetes, such as `1.36.3`.")
             .required()
             .canonical(version::canonical)
             .mistaken_for(&["kubernetes_version"]),
@@ -79,6 +79,11 @@ fn hosts() -> Vec<Attribute> {
         Attribute::string("package_repository", "The URL above `core:/stable:/v1.NN/deb/`.")
             .default("https://pkgs.k8s.io")
             .canonical(base_url),
+        Attribute::string(
+            "package_key",
+            "The repository's signing key, as armored text. Left out, hosts fetch it. A change touches no running node.",
+        )
+        .canonical(signing_key),
         Attribute::string_set(
             "insecure_registries",
             "`HOST[:PORT]` of registries to use with any certificate, or with plain HTTP.",
@@ -338,6 +343,14 @@ fn base_url(value: &Value) -> Checked {
         valid,
         "It must be an `http` or `https` URL, with spaces, quotes, `#` and `$` percent-encoded.",
     )
+}
+
+fn signing_key(value: &Value) -> Checked {
+    let is_armored = |text: &str| {
+        text.trim().starts_with("-----BEGIN PGP PUBLIC KEY BLOCK-----")
+            && text.trim().ends_with("-----END PGP PUBLIC KEY BLOCK-----")
+    };
+    checked(value, is_armored, "It must be the whole text of a public key, as in `file(\"Release.key\")`.")
 }
 
 fn https_url(value: &Value) -> Checked {

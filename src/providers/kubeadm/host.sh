@@ -4,6 +4,8 @@
 
 OWN=/etc/kubernetes/kplan
 LOG=/var/log/kplan.log
+APT_KEY=/etc/apt/keyrings/kubernetes.asc
+APT_SOURCE=/etc/apt/sources.list.d/kubernetes.list
 export PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin:/opt/bin DEBIAN_FRONTEND=noninteractive
 
 has() { command -v "$1" >/dev/null; }
@@ -89,23 +91,89 @@ is_installed() {
   has kubeadm && has kubelet && [[ $(kubeadm version -o short) == "v$version" && $(kubelet --version) == *" v$version" ]]
 }
 
-apt_get() { retry apt-get -q -o DPkg::Lock::Timeout=300 -o APT::Update::Error-Mode=any "$@"; }
+# await_locks COMMAND...: waits while another program, such as unattended-upgrades at first boot, has one of
+# apt's or dpkg's locks. apt's own option for this covers only some of them.
+await_locks() {
+  local output end=$((SECONDS + 1800))
+  until output=$(LC_ALL=C "$@" 2>&1); do
+    if [[ ! $output =~ Could\ not\ get\ lock|locked\ by\ another\ process ]] || ((SECONDS > end)); then
+      echo "$output"
+      return 1
+    fi
+    sleep 2
+  done
+  echo "$output"
+}
+
+apt_get() { retry await_locks apt-get -q -o APT::Update::Error-Mode=any "$@"; }
+
+# repository MINOR
+repository() { echo "$package_repository/core:/stable:/v1.$1/deb"; }
+
+fetch_key() { curl -fsSL --max-time 60 --retry 2 --config - <<<"url = \"$(repository "$1")/Release.key\""; }
+
+# primary_keys TEXT: the bytes that each key's fingerprint is a hash of. A renewal leaves them as they are.
+# It reads OpenPGP's packets itself, since cloud images have no gpg.
+primary_keys() {
+  tr -d '\r' <<<"$1" | grep -Ex '[A-Za-z0-9+/]+=*|=+' | base64 -d | od -An -v -tu1 | awk '
+    { for (field = 1; field <= NF; field++) byte[count++] = $field }
+    END {
+      for (at = 0; at < count; at += size) {
+        head = byte[at++]; size = 0
+        if (head < 128) exit 1
+        if (head < 192) { tag = int(head / 4) % 16; width = 2 ^ (head % 4) }
+        else if (byte[at] < 192) { tag = head - 192; width = 1 }
+        else if (byte[at] < 224) { tag = head - 192; width = 0; size = (byte[at] - 192) * 256 + byte[at + 1] + 192; at += 2 }
+        else { tag = head - 192; width = 4; if (byte[at++] != 255) exit 1 }
+        while (width-- > 0) size = size * 256 + byte[at++]
+        if (at + size > count) exit 1
+        if (tag == 6) for (own = at; own < at + size; own++) printf "%d ", byte[own]
+      }
+    }'
+}
+
+# trust_key TEXT: fails if apt finds that it has expired. Any other fault shows in the next update.
+trust_key() {
+  local output
+  put 644 $APT_KEY "$1" || true
+  output=$(await_locks apt-get -q update -o Dir::Etc::SourceList=$APT_SOURCE -o Dir::Etc::SourceParts=- -o APT::Get::List-Cleanup=0) || true
+  # The words of gpgv, and of sqv.
+  [[ ! $output =~ EXPKEYSIG|KEYEXPIRED|Expired\ on ]]
+}
+
+# All minors are signed with one key, but only those in support get a renewed copy of it.
+add_repository() {
+  local minor=${version#1.} mode=644 own identity copy keys later
+  minor=${minor%.*}
+  [[ $package_repository != *@* ]] || mode=600
+  own=${package_key:-$(retry fetch_key "$minor")}
+  put $mode $APT_SOURCE "deb [signed-by=$APT_KEY] $(repository "$minor")/ /"
+  ! trust_key "$own" || return 0
+  if [[ -z $package_key ]] && identity=$(primary_keys "$own"); then
+    for ((later = minor + 1; later <= minor + 12; later++)); do
+      copy=$(fetch_key $later 2>/dev/null) || continue
+      keys=$(primary_keys "$copy") || continue
+      if [[ $copy != "$own" && $keys == "$identity" ]] && trust_key "$copy"; then return; fi
+    done
+  fi
+  # It would fail every `apt-get update`.
+  rm $APT_SOURCE
+  : >"$LOG"
+  [[ -z $package_key ]] || die "The key in package_key has expired: set it to a renewed copy."
+  die "The signing key of the packages of Kubernetes 1.$minor has expired, and no later minor has a renewed copy: set package_key to one."
+}
 
 # install_packages PACKAGE...
 install_packages() {
-  local url=$package_repository/core:/stable:/v${version%.*}/deb key=/etc/apt/keyrings/kubernetes.asc text mode=644
   local install=(apt_get install -y --no-install-recommends --allow-change-held-packages --allow-downgrades)
-  # An earlier try may have left a wrong repository, or been cut off.
-  rm -f /etc/apt/sources.list.d/kubernetes.list
-  dpkg --configure -a || true
+  # An earlier try may have left a wrong repository or an expired key, or been cut off.
+  rm -f $APT_SOURCE
+  await_locks dpkg --configure -a || true
   if ! has curl; then
     apt_get update
     "${install[@]}" curl ca-certificates
   fi
-  text=$(retry curl -fsSL --max-time 60 --config - <<<"url = \"$url/Release.key\"")
-  put 644 "$key" "$text" || true
-  [[ $url != *@* ]] || mode=600
-  put $mode /etc/apt/sources.list.d/kubernetes.list "deb [signed-by=$key] $url/ /"
+  add_repository
   apt_get update
   has containerd || install+=(containerd)
   "${install[@]}" "${@/%/=$version-*}"
@@ -123,7 +191,7 @@ install_programs() {
     is_installed || KUBERNETES_VERSION=$version bash -euo pipefail <(printf '%s\n' "$install_script")
   elif has apt-get; then
     { is_installed && has containerd; } || install_packages kubeadm kubelet kubectl
-    for name in kubeadm kubelet kubectl; do ! dpkg -s $name >/dev/null 2>&1 || apt-mark hold $name; done
+    for name in kubeadm kubelet kubectl; do ! dpkg -s $name >/dev/null 2>&1 || await_locks apt-mark hold $name; done
   fi
   is_installed || die "The host does not have kubeadm and kubelet $version. Use an image that has them, or set install_script."
 }

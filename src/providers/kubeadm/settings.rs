@@ -30,8 +30,17 @@ const CONTROL_PLANES: [&str; 10] = [
     "etcd_args",
 ];
 
-const OTHERS: [&str; 7] =
-    ["version", "cni_manifest", "node_subnet", "renew_before", "patches", "config_patches", "ssh"];
+/// `package_key` matters only to the next install, so no running node is touched for it.
+const OTHERS: [&str; 8] = [
+    "version",
+    "package_key",
+    "cni_manifest",
+    "node_subnet",
+    "renew_before",
+    "patches",
+    "config_patches",
+    "ssh",
+];
 
 /// The parts of attributes that kubeadm cannot change. With its data elsewhere, a cluster would start empty.
 const FIXED_PARTS: [(&str, &str); 10] = [

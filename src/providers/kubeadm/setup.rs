@@ -93,6 +93,7 @@ pub fn set_up(
         .var("version", version)
         .var("image_repository", &cluster.image_repository)
         .var("package_repository", &cluster.package_repository)
+        .var("package_key", cluster.package_key.as_deref().unwrap_or_default().trim())
         .var("ca_bundle", cluster.ca_bundle.as_deref().unwrap_or_default().trim())
         .var("install_script", install_script.unwrap_or_default())
         .var("modules", format!("overlay br_netfilter{ipvs}"))

@@ -30,7 +30,7 @@ pub fn canonical(value: &Value) -> Result<Value, String> {
         Some(version) if MINORS.contains(&version.minor) => Ok(text.into()),
         Some(_) => Err(format!("This kplan supports Kubernetes 1.{} to 1.{}.", MINORS.start(), MINORS.end())),
         None => {
-            Err("It must be an exact version, such as \"1.33.4\", so that every node gets the same.".into())
+            Err("It must be an exact version, such as \"1.36.3\", so that every node gets the same.".into())
         }
     }
 }

@@ -1,5 +1,7 @@
 //! `kill -9` in each step of a node's join, on the lab's bare hosts.
 
+mod packages;
+
 use std::time::Duration;
 
 use crate::support::*;
