@@ -52,6 +52,9 @@ struct Stored {
 impl LockFile {
     /// An empty one when there is no file.
     pub fn read(path: &Path) -> Result<Self> {
+        if path.is_symlink() && !path.exists() {
+            return Err(invalid(path, "it is a link to a file that is not there"));
+        }
         read_if_present(path)?.map_or(Ok(Self::default()), |bytes| Self::parse(path, &bytes))
     }
 
