@@ -120,6 +120,10 @@ fn lasting_volumes_keep_their_data_when_a_block_is_put_before_them() {
     env.edit("main.kp", LASTING, &format!("{}\n{LASTING}", LASTING.replace('1', "5")));
     env.apply();
     assert_fields(&env.output("disks")[1], json!({"volume_id": volume, "size": 1}));
+
+    env.edit("main.kp", "ephemeral = false", "");
+    env.plan().has_no_changes();
+    env.plan_with(&["--replace=openstack_server.vm"]).fails().says("would be lost");
 }
 
 #[test]

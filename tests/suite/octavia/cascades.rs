@@ -6,7 +6,6 @@ contract!(a_deleted_balancer_comes_back_at_its_address_with_its_floating_ip, |cl
     let (api, env) = (cloud.api(), TestEnv::on(cloud));
     tree(&env, &[]);
     env.write("public.kp", FLOATING_IP.replace("b[0]", "b"));
-    let proxy = Proxy::before(&env);
     env.apply();
     let floating_ip =
         || api.get("network", &format!("floatingips/{}", env.output_str("floating_ip")))["floatingip"].take();
@@ -15,11 +14,6 @@ contract!(a_deleted_balancer_comes_back_at_its_address_with_its_floating_ip, |cl
     api.delete("load-balancer", &format!("lbaas/{old}?cascade=true"));
     api.wait_until_gone("load-balancer", &format!("lbaas/{old}"));
 
-    // Neither an apply of something else nor one that is killed may forget the address.
-    env.edit("network.kp", "@prefix@-n", "@prefix@-renamed");
-    env.apply_with(&["--target=openstack_network.n"]);
-    proxy.once(Fault::KillBefore, |asked| asked.is("POST", "loadbalancers"));
-    assert_eq!(proxy.run(&env, &["apply", "--auto-approve"]).status, None);
     env.apply().says("keeps the old one's `vip_address`");
 
     let new = read(cloud, &Paths::of(&env).balancer);
@@ -28,6 +22,21 @@ contract!(a_deleted_balancer_comes_back_at_its_address_with_its_floating_ip, |cl
     env.destroy();
     cloud.assert_empty();
 });
+
+#[test]
+fn a_targeted_apply_and_a_killed_one_remember_the_address_of_a_deleted_balancer() {
+    let (cloud, env, proxy) = crate::faults::scene();
+    tree(&env, &[]);
+    env.apply();
+    let old = Paths::of(&env).balancer;
+    cloud.api().delete("load-balancer", &format!("lbaas/{old}?cascade=true"));
+    cloud.api().wait_until_gone("load-balancer", &format!("lbaas/{old}"));
+    env.edit("network.kp", "@prefix@-n", "@prefix@-renamed");
+    env.apply_with(&["--target=openstack_network.n"]);
+    proxy.once(Fault::KillBefore, |asked| asked.is("POST", "loadbalancers"));
+    assert_eq!(proxy.run(&env, &["apply", "--auto-approve"]).status, None);
+    env.apply().says("keeps the old one's `vip_address`");
+}
 
 contract!(the_plan_names_the_parts_of_others_that_go_with_a_balancer, |cloud| {
     let env = TestEnv::on(cloud);

@@ -140,8 +140,10 @@ fn only_of_data_volumes() -> Vec<Attribute> {
     vec![
         Attribute::bool(
             EPHEMERAL,
-            "With `false`, the volume that `size` makes moves to the server's replacement, and losing it needs consent.",
-        ),
+            "With `false`, the volume that `size` makes moves to the server's replacement, and losing it needs consent. \
+             Only `true` undoes that.",
+        )
+        .equivalent(|stored, config| stored.as_bool() == Some(false) && config.is_null()),
         Attribute::string(
             "device",
             "Nova's name for the disk. The guest's may differ: use `/dev/disk/by-id`.",
@@ -263,7 +265,9 @@ fn adjust(draft: &mut Draft<'_>) {
     set_in_each(draft, "data_volume", GOES_WITH_SERVER, |index, flag| {
         let (before, wanted) =
             element(prior, "data_volume", index).zip(element(config, "data_volume", index))?;
-        let is_reset = before.field("device").is_null() || before.field(EPHEMERAL) != wanted.field(EPHEMERAL);
+        let ephemeral = [before, wanted].map(|block| block.field(EPHEMERAL).as_bool());
+        let is_reset = before.field("device").is_null()
+            || matches!(ephemeral, [Some(false), Some(true)] | [None | Some(true), Some(false)]);
         (is_reset && wanted.field(GOES_WITH_SERVER).is_null()).then(|| Value::unknown(flag.ty()))
     });
     let planned = Value::object(draft.planned.clone());
