@@ -21,7 +21,8 @@ pub(super) fn refusal(inputs: &Inputs, change: &Change, allow_replace: bool) -> 
         return Some(fault.at(span).hint("Undo the change, or remove `prevent_destroy` if you mean it."));
     }
     let lasting: Vec<_> = change.cascades.iter().filter(|one| one.lasting).map(|one| &*one.what).collect();
-    let is_protected = change.schema.protected && is_current;
+    // An import is meant to keep an object, so to replace it at once is most likely a slip in its block.
+    let is_protected = (change.schema.protected || change.history.imported.is_some()) && is_current;
     let lost = match is_protected {
         true => "all that it holds".to_owned(),
         false if lasting.is_empty() => return None,

@@ -132,3 +132,14 @@ fn a_public_key_that_is_cut_short_is_refused() {
     // As `ssh-keygen -l` prints it.
     assert_eq!(fingerprint(KEY).json(), "SHA256:mKqU+0K8OhKmA8bBQi9Rz0Q5l7/g160hIP+rJYSTNj4");
 }
+
+#[test]
+fn a_cluster_is_not_built_on_a_public_key_that_is_cut_short() {
+    let env = TestEnv::new();
+    for (key, is_whole) in [(KEY, true), (&KEY[..KEY.len() - 4], false)] {
+        env.copy_case("production");
+        env.edit("main.kp", "ssh     = {", &format!("ssh = {{ public_key = \"{key}\","));
+        let run = env.plan_with(&["--sandbox", "--stack", "staging"]);
+        _ = if is_whole { run.has_changes() } else { run.fails().says("not one whole OpenSSH public key") };
+    }
+}

@@ -154,3 +154,18 @@ fn subnet_pools_and_address_groups_are_used() {
     pool.delete();
     friends.delete();
 }
+
+#[test]
+fn an_object_is_replaced_as_it_is_imported_only_with_consent() {
+    let cloud = Cloud::sandbox();
+    let env = TestEnv::on(&cloud);
+    env.config(NETWORK);
+    env.apply();
+    let id = named(&cloud, "subnet", "s").id;
+    env.run(&["state", "rm", "openstack_subnet.s"]).succeeds();
+    env.write("import.kp", format!("import {{\nto = openstack_subnet.s\nid = \"{id}\"\n}}"));
+    env.edit("main.kp", "198.18.64.0", "198.18.65.0");
+    env.try_apply().fails().says("--replace 'openstack_subnet.s'");
+    assert_eq!(named(&cloud, "subnet", "s").id, id);
+    env.apply_with(&["--replace", "openstack_subnet.s"]);
+}
