@@ -338,3 +338,15 @@ contract!(memory_does_not_grow_with_the_image, |cloud| {
         assert!(least > 0 && peak < least + 24, "{name}: {peak} MiB, from {least} MiB");
     }
 });
+
+#[test]
+fn a_destroy_that_a_protected_image_would_stop_does_not_begin() {
+    let cloud = &Cloud::sandbox();
+    let env = TestEnv::on(cloud);
+    env.write_bytes("a.raw", disk("a"));
+    env.write("more.kp", "resource \"openstack_network\" \"n\" { name = \"@prefix@\" }");
+    configure(&env, "local_file_path = \"a.raw\"\nprotected = true");
+    env.apply();
+    env.run(&["destroy", "--auto-approve"]).fails().says("Apply `protected = false` first.");
+    assert_eq!(env.state_list().len(), 2);
+}

@@ -164,3 +164,27 @@ contract!(every_other_empty_list_takes_one_apply, |cloud| {
     );
     env.apply();
 });
+
+contract!(a_subnet_that_a_router_cannot_take_is_refused, |cloud| {
+    let env = TestEnv::on(cloud);
+    let second = NETWORK
+        .replace("\"n\"", "\"m\"")
+        .replace("network.n.", "network.m.")
+        .replace("\"s\"", "\"t\"")
+        .replace("-s\"", "-t\"");
+    env.config(format!("{NETWORK}{ROUTER}"));
+    for (cidr, message) in [
+        ("198.18.64.0/25\"", "overlaps another subnet of this router"),
+        ("198.18.65.0/24\"\nno_gateway = true", "openstack_subnet.t has no gateway address"),
+    ] {
+        env.write("second.kp", second.replace("198.18.64.0/24\"", cidr));
+        env.apply();
+        let path = format!("{}/add_router_interface", named(cloud, "router", "r").path());
+        let subnet = json!({"subnet_id": named(cloud, "subnet", "t").id});
+        assert_eq!(cloud.api().request("PUT", "network", &path, subnet).0, 400);
+        let interface = "router_id = openstack_router.r.id\nsubnet_id = openstack_subnet.t.id";
+        env.write("more.kp", format!("resource \"openstack_router_interface\" \"t\" {{\n{interface}\n}}"));
+        env.plan().fails().says(message);
+        env.remove("more.kp");
+    }
+});

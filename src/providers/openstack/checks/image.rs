@@ -6,7 +6,7 @@ use crate::lang::{Path, Value};
 use crate::providers::openstack::api::Lookup;
 use crate::providers::openstack::glance::images;
 use crate::providers::openstack::resource::Context;
-use crate::providers::{Problem, Result};
+use crate::providers::{Peer, Problem, Result};
 
 /// The image that an `image_id` names, if that is known, or why it cannot be used.
 pub async fn usable_image(cx: Context<'_>, id: &Value) -> Result<std::result::Result<Option<Json>, Problem>> {
@@ -20,6 +20,16 @@ pub async fn usable_image(cx: Context<'_>, id: &Value) -> Result<std::result::Re
     Ok(Err(Problem::new("image_id", format!("nothing can be made from the image {id}"))
         .detail(why)
         .hint(hint.to_owned())))
+}
+
+/// Glance refuses to delete a protected image. Its replacement is refused when it is planned.
+pub fn undeletable(peer: &Peer<'_>) -> Option<Problem> {
+    let is_protected =
+        peer.kind() == "openstack_image" && peer.prior?.field("protected").as_bool() == Some(true);
+    (is_protected && peer.planned.is_none()).then(|| {
+        Problem::new(Path::default(), format!("{} is protected, and cannot be deleted", peer.address))
+            .hint("Apply `protected = false` first.".to_owned())
+    })
 }
 
 /// Refuses a disk of `size` GiB that the image does not fit on.

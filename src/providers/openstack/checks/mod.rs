@@ -52,6 +52,8 @@ pub(super) async fn run(openstack: &OpenStack, peers: &[Peer<'_>]) -> Vec<Findin
     let (own, quotas) = futures::join!(join_all(own), quota::check(&openstack.cloud, peers, &changing));
     findings.extend(own.into_iter().flatten().chain(quotas));
     findings.extend(super::octavia::check(&openstack.cloud, peers).await);
+    let doomed = peers.iter().enumerate();
+    findings.extend(doomed.filter_map(|(position, peer)| Some(refusal(position, image::undeletable(peer)?))));
     let mut warned = BTreeSet::new();
     findings.retain(|one| {
         one.peer.is_some() || warned.insert((one.problem.headline.clone(), one.problem.detail.clone()))

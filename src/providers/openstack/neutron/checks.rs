@@ -14,7 +14,7 @@ use crate::lang::{Path, Severity, Value};
 use crate::providers::openstack::api::{Cloud, Lookup};
 use crate::providers::openstack::attributes::parse_prefix;
 use crate::providers::openstack::shared::EXCLUSIVE;
-use crate::providers::{Finding, Peer, Problem};
+use crate::providers::{Finding, Peer, Problem, identity};
 
 const SECURITY_GROUP: &str = "openstack_security_group";
 const GROUP_RULE: &str = "openstack_security_group_rule";
@@ -37,6 +37,9 @@ pub async fn check(cloud: &Cloud, peers: &[Peer<'_>]) -> Vec<Finding> {
             (SUBNET, Some(subnet)) if peer.creates() => {
                 Vec::from_iter(plan.overlap(position, subnet).or(plan.foreign_port(peer).await))
             }
+            (INTERFACE, Some(interface)) if peer.creates() => {
+                Vec::from_iter(plan.unroutable(position, interface))
+            }
             (GROUP_RULE, Some(rule)) if peer.creates() => Vec::from_iter(plan.twin(rule).await),
             _ => Vec::new(),
         };
@@ -54,6 +57,10 @@ pub async fn check(cloud: &Cloud, peers: &[Peer<'_>]) -> Vec<Finding> {
 
 fn cidr_of(subnet: &Value) -> Option<IpNet> {
     parse_prefix(subnet.field("cidr").as_str()?)
+}
+
+fn overlaps(one: IpNet, other: IpNet) -> bool {
+    one.contains(&other) || other.contains(&one)
 }
 
 impl<'a> Plan<'a> {
@@ -101,9 +108,34 @@ impl<'a> Plan<'a> {
             .iter()
             .filter(|(other, _)| is_there_first(*other));
         others.find_map(|(other, value)| {
-            let theirs = cidr_of(value).filter(|theirs| theirs.contains(&cidr) || cidr.contains(theirs))?;
+            let theirs = cidr_of(value).filter(|theirs| overlaps(cidr, *theirs))?;
             let problem = Problem::new("cidr", format!("{cidr} overlaps another subnet of its network"));
             Some(problem.detail(format!("{} has {theirs}.", self.peers[*other].address)))
+        })
+    }
+
+    /// A subnet that a router cannot take: one without a gateway, or with addresses that it routes elsewhere.
+    fn unroutable(&self, position: usize, interface: &'a Value) -> Option<Problem> {
+        let subnet_of = |interface: &'a Value| self.after.find(SUBNET, interface.field("subnet_id"));
+        let (own, subnet) = subnet_of(interface)?;
+        if subnet.field("no_gateway").as_bool() == Some(true) {
+            let problem = Problem::new(
+                "subnet_id",
+                format!("{} has no gateway address for the router", self.peers[own].address),
+            );
+            return Some(problem.hint("Remove `no_gateway`, or give the interface a `port_id`.".to_owned()));
+        }
+        let (cidr, router) = (cidr_of(subnet)?, identity(interface.field("router_id"))?);
+        let is_rival = |(other, value): &&Member<'a>| {
+            (*other < position || !self.peers[*other].creates())
+                && identity(value.field("router_id")).as_ref() == Some(&router)
+        };
+        let mut rivals =
+            self.after.all(INTERFACE).iter().filter(is_rival).filter_map(|(_, other)| subnet_of(other));
+        rivals.find_map(|(other, value)| {
+            let theirs = cidr_of(value).filter(|theirs| overlaps(cidr, *theirs))?;
+            let problem = Problem::new("subnet_id", format!("{cidr} overlaps another subnet of this router"));
+            Some(problem.detail(format!("{} has {theirs}.", self.peers[other].address)))
         })
     }
 
