@@ -80,7 +80,7 @@ impl Stack {
         uploads.collect()
     }
 
-    fn changes(&self, plan: &Plan) -> Result<Changes> {
+    pub(super) fn changes(&self, plan: &Plan) -> Result<Changes> {
         Ok(Changes::of(plan, Derivations::of(plan).map_err(tidy)?, self.uploads(plan)?))
     }
 

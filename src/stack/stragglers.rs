@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Links, Planned, Result, Stack, observe};
 use crate::graph::{Address, Selector};
-use crate::plan::digest::{Changes, Derivations};
+use crate::plan::digest::Changes;
 use crate::plan::{Inputs, Plan, is_recorded};
 use crate::providers::catalog;
 use crate::state::{Intent, State, Store};
@@ -70,7 +70,7 @@ impl CatchUp {
 
     /// Before `plan` is applied: makes it what [`CatchUp::excess`] compares with.
     pub fn hold_to(&mut self, stack: &Stack, plan: &Plan) {
-        self.approved = changes(stack, plan);
+        self.approved = stack.changes(plan).ok();
     }
 
     /// Makes `planned` the plan from `state`, in which its apply has ended. True if the cloud has moved
@@ -96,15 +96,11 @@ impl CatchUp {
 
     /// What `plan` does beyond the approved changes and the removal of what came late, each in a few words.
     pub fn excess(&self, stack: &Stack, plan: &Plan) -> Vec<String> {
-        match self.approved.as_ref().and_then(|approved| Some((approved, changes(stack, plan)?))) {
+        match self.approved.as_ref().and_then(|approved| Some((approved, stack.changes(plan).ok()?))) {
             Some((approved, changes)) => approved.exceeded_by(plan, &changes),
             None => vec!["The two plans cannot be compared.".to_owned()],
         }
     }
-}
-
-fn changes(stack: &Stack, plan: &Plan) -> Option<Changes> {
-    Some(Changes::of(plan, Derivations::of(plan).ok()?, stack.uploads(plan).ok()?))
 }
 
 /// `--replace` must not replace the replacement.

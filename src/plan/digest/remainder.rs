@@ -11,6 +11,8 @@ impl Changes {
     /// compared: a rollout that was cut short starts again from another place.
     pub fn exceeded_by(&self, plan: &Plan, its_changes: &Changes) -> Vec<String> {
         let changes = plan.shown().into_iter().filter(|change| change.action != Action::Read);
+        // What a killed run's request has made late was in no review, and holds nothing.
+        let changes = changes.filter(|change| !(change.history.late && change.action == Action::Delete));
         let objects = changes.filter_map(|change| {
             Some(format!("{} {}: {}", change.action.name(), change.key, self.objection(plan, change)?))
         });

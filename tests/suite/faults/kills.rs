@@ -163,6 +163,20 @@ fn the_twin_of_a_late_create_is_deleted_by_the_same_apply() {
 }
 
 #[test]
+fn deleting_a_late_twin_needs_no_second_review() {
+    for is_saved in [false, true] {
+        let (cloud, env, proxy) = scene();
+        env.config(NETWORK);
+        kill_before_a_write(&env, &proxy, "apply");
+        let plan = env.run(&["plan", "--format", "json", "--out", "saved"]).json();
+        let reviewed = format!("--expect={}", plan["kplan"]["digest"].as_str().unwrap());
+        proxy.deliver_late(Asked::is_write);
+        env.run(&["apply", if is_saved { "saved" } else { &reviewed }]).succeeds().says("1 deleted");
+        assert_eq!(cloud.objects().len(), 1);
+    }
+}
+
+#[test]
 fn a_late_create_that_takes_a_unique_name_is_adopted_by_the_same_run() {
     let key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g";
     // Before the plan's check of the name, before the create's, and before the create itself.
