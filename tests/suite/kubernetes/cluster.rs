@@ -177,7 +177,7 @@ fn only_our_own_objects_are_deleted(bench: &Bench) {
     assert_eq!(bench.uid("configmap/mover"), mover);
 
     env.remove("shop.kp");
-    env.apply();
+    env.apply_with(&["--allow-delete=kubernetes_manifest.shop"]);
     assert!(!bench.has("namespace/shop") && !bench.has("crd/toys.example.com"));
     assert!(bench.has("configmap/theirs") && bench.has("serviceaccount/shared"));
     env.write("other.yaml", MOVER);

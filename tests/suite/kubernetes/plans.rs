@@ -159,3 +159,20 @@ fn patches_are_merged_over_the_text() {
     env.edit("patches.yaml", "name: web", "name: typo");
     env.plan().fails().says("the patches cannot be applied").never_says("hunter");
 }
+
+#[test]
+fn a_manifest_that_holds_volumes_is_deleted_only_with_consent() {
+    let env = manifest(r#"content = file("app.yaml")"#);
+    let (config, replace) = (env.read("main.kp"), "--replace=kubernetes_manifest.app");
+    env.apply_with(&["--sandbox"]);
+    env.plan_with(&["--sandbox", replace]).has_changes();
+    for kind in ["Namespace", "PersistentVolumeClaim", "PersistentVolume"] {
+        env.config(&config);
+        env.write("app.yaml", format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: db}}}}"));
+        env.apply_with(&["--sandbox"]);
+        env.plan_with(&["--sandbox", replace]).fails().says("would be lost");
+        env.config("resource \"local_value\" \"cluster\" {}");
+        env.plan_with(&["--sandbox"]).fails().says(&format!("the {kind} db")).says("would be lost");
+        env.apply_with(&["--sandbox", "--allow-delete=kubernetes_manifest.app"]);
+    }
+}

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{patches, view};
 use crate::lang::{Path, Type, Value};
+use crate::providers::cascade::{Cascade, Outgoing};
 use crate::providers::kubernetes::documents::{Document, parse};
 use crate::providers::kubernetes::{cluster_id, namespace};
 use crate::providers::local::{http, sensitive_if};
@@ -59,8 +60,23 @@ pub fn schema() -> Schema {
         pinned_by: &["url", "sha256"],
         resumable: true,
         adjust: Some(plan_view),
+        cascades: Some(data_in),
         ..Schema::new(KIND, docs, attributes).refined_by(one_source)
     }
+}
+
+/// The objects with which Kubernetes deletes volumes. A successor makes them anew, and empty.
+fn data_in(manifest: &Outgoing<'_>) -> Vec<Cascade> {
+    let holder = |name: &str| {
+        let what = match name.split(' ').next()? {
+            "Namespace" => format!("the {name} with all that is in it"),
+            "PersistentVolumeClaim" | "PersistentVolume" => format!("the {name}"),
+            _ => return None,
+        };
+        Some(Cascade { id: name.to_owned(), what, lasting: true })
+    };
+    let objects = manifest.value.field("objects").as_entries().unwrap_or_default();
+    objects.iter().filter_map(|(name, _)| holder(name)).collect()
 }
 
 fn one_source(fields: &mut Fields) -> Vec<Problem> {
