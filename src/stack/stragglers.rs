@@ -79,7 +79,10 @@ impl CatchUp {
         let Some(rounds_left) = self.rounds_left.checked_sub(1) else { return Ok(false) };
         self.rounds_left = rounds_left;
         planned.inputs.options.replace = still_to_replace(planned, state);
-        planned.replan(state.clone()).await?;
+        if let Err(faults) = planned.replan(state.clone()).await {
+            // The apply's own outcome stands, unless it would pass over an object that has come late.
+            return if complete && !state.intents.is_empty() { Err(faults) } else { Ok(false) };
+        }
         let (plan, observations) = (&planned.plan, &planned.inputs.observations);
         let watched = state.intents.iter().filter(|(_, intent)| intent.record.tainted.is_some());
         let arrived: BTreeSet<&Address> = watched

@@ -245,6 +245,22 @@ fn catching_up_replaces_nothing_twice() {
 }
 
 #[test]
+fn a_second_look_that_fails_does_not_fail_a_finished_apply() {
+    let (_cloud, env, proxy) = scene();
+    env.config(format!("{NETWORK}\n{ROUTER}"));
+    env.apply();
+    env.config(NETWORK);
+    kill_before_a_write(&env, &proxy, "apply");
+    let mut has_deleted = false;
+    proxy.set(move |asked| {
+        has_deleted |= asked.is_write();
+        (has_deleted && asked.url.path().contains("/networks")).then_some(Fault::Refuse(403))
+    });
+    env.try_apply().succeeds().says("1 deleted");
+    assert!(proxy.take_log().iter().any(|line| line.ends_with("Refuse(403)")));
+}
+
+#[test]
 fn a_volume_that_is_being_deleted_is_not_taken_to_be_there() {
     let build_time = Duration::from_secs(3);
     let cloud = Cloud::sandbox_with(kplan::sandbox::Options { build_time, ..Default::default() });
