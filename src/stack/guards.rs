@@ -45,11 +45,11 @@ pub(super) fn stack_id(stack: &str, state: &State, lock: &StackLock) -> Result<O
                 .detail(format!(
                     "The stack \"{stack}\" has the id {stored} in state, and {locked} in {LOCK_FILE}."
                 ))
-                .hint(format!(
+                .hint(
                     "If two configs share a `state` block's place, give this one a `prefix` of its own. \
                      If this state is the right one, run `kplan state adopt`. \
-                     Otherwise work where the other state is, or give one of the two another stack name."
-                ))
+                     Otherwise work where the other state is, or give one of the two another stack name.",
+                )
                 .into())
         }
         (stored, locked) => Ok(locked.clone().or_else(|| stored.clone())),
