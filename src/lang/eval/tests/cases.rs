@@ -54,7 +54,16 @@ fn every_function_has_a_case_with_a_value() {
     let called: Vec<_> =
         texts.split('(').filter_map(|s| s.rsplit(|c: char| !c.is_alphanumeric()).next()).collect();
     let untried: Vec<_> = function_names().into_iter().filter(|name| !called.contains(name)).collect();
-    assert_eq!(untried, ["rsadecrypt"]);
+    assert_eq!(untried, ["rsadecrypt", "sshfingerprint"]);
+}
+
+#[test]
+fn sshfingerprint_is_that_of_ssh_keygen_whatever_surrounds_the_key() {
+    let key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g";
+    for line in [key.to_owned(), format!("no-pty {key} me@host\\n")] {
+        let found = World::default().eval(&format!("sshfingerprint(\"{line}\")")).unwrap();
+        assert_eq!(found.as_str(), Some("SHA256:mKqU+0K8OhKmA8bBQi9Rz0Q5l7/g160hIP+rJYSTNj4"));
+    }
 }
 
 #[test]
