@@ -1,4 +1,4 @@
-//! What each deletion takes along in the cloud.
+//! What each deletion, and each update that prunes, takes along.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,7 +15,26 @@ struct Survivor<'a> {
     key: &'a ObjectKey,
     schema: &'static Schema,
     value: Cow<'a, Value>,
-    is_forgotten: bool,
+    action: Action,
+}
+
+impl Survivor<'_> {
+    /// The identities of what must not be deleted under it.
+    fn uses(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        // A replacement deletes the old contents before it makes the new.
+        let contents = self.schema.cascades.filter(|_| self.schema.prunes && self.action != Action::Replace);
+        let outgoing = Outgoing { value: &self.value, private: &Default::default(), successor: None };
+        let contents = contents.map(|contents| contents(&outgoing)).unwrap_or_default();
+        let named = self.schema.ties(&self.value).chain(identity(self.value.field("id")));
+        named.chain(contents.into_iter().map(|one| one.id.into()))
+    }
+}
+
+/// While its new value is not known, neither is what it drops.
+fn prunes(change: &Change) -> bool {
+    change.schema.prunes
+        && change.action == Action::Update
+        && change.after.as_ref().is_some_and(Value::is_wholly_known)
 }
 
 /// Gives each deletion its cascades, and refuses one that would take an object which is to stay.
@@ -23,15 +42,12 @@ pub(super) fn settle(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diagnostics
     let deleted = plan.changes.iter().filter(|change| change.action.deletes());
     let deleted: BTreeMap<_, _> =
         deleted.filter_map(|change| Some((identity(change.before.as_ref()?.field("id"))?, change))).collect();
-    if deleted.is_empty() {
+    if deleted.is_empty() && !plan.changes.iter().any(prunes) {
         return Ok(());
     }
     let survivors = survivors(plan, inputs)?;
     let faults: Vec<_> = survivors.iter().filter_map(|one| taken_along(one, &deleted)).collect();
-    let in_use: BTreeSet<_> = survivors
-        .iter()
-        .flat_map(|one| one.schema.ties(&one.value).chain(identity(one.value.field("id"))))
-        .collect();
+    let in_use: BTreeSet<_> = survivors.iter().flat_map(Survivor::uses).collect();
     let cascades_of = |change: &Change| {
         let mut cascades = cascades(plan, change);
         cascades.retain(|one| !in_use.contains(one.id.as_str()));
@@ -41,6 +57,11 @@ pub(super) fn settle(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diagnostics
             (one.what, one.lasting) = (own.key.to_string(), false);
             own.schema.part_of.is_empty()
         });
+        // What is in a cluster goes with the consent for that.
+        let cluster = change.before.as_ref().and_then(|before| identity(before.field("cluster_id")));
+        if cluster.is_some_and(|id| deleted.get(&id).is_some_and(|cluster| cluster.schema.protected)) {
+            cascades.iter_mut().for_each(|one| one.lasting = false);
+        }
         cascades
     };
     let all: Vec<_> = plan.changes.iter().map(cascades_of).collect();
@@ -58,15 +79,14 @@ pub(super) fn settle(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diagnostics
 fn survivors<'a>(plan: &'a Plan, inputs: &Inputs) -> Result<Vec<Survivor<'a>>, Diagnostics> {
     let mut survivors = Vec::new();
     for change in &plan.changes {
-        let is_forgotten = change.action == Action::Forget;
-        let value = if is_forgotten { &change.before } else { &change.after };
+        let value = if change.action == Action::Forget { &change.before } else { &change.after };
         let (key, schema) = (&change.key, change.schema);
         let value = value.as_ref().filter(|_| key.address.mode == crate::graph::Mode::Managed);
         survivors.extend(value.map(|value| Survivor {
             key,
             schema,
             value: Cow::Borrowed(value),
-            is_forgotten,
+            action: change.action,
         }));
     }
     let planned: BTreeSet<_> = plan.changes.iter().map(|change| &change.key).collect();
@@ -76,14 +96,14 @@ fn survivors<'a>(plan: &'a Plan, inputs: &Inputs) -> Result<Vec<Survivor<'a>>, D
             key,
             schema,
             value: Cow::Owned(value_of(schema, record)),
-            is_forgotten: false,
+            action: Action::Nothing,
         });
     }
     Ok(survivors)
 }
 
 fn cascades(plan: &Plan, change: &Change) -> Vec<Cascade> {
-    let record = plan.baseline.objects.get(&change.key).filter(|_| change.action.deletes());
+    let record = plan.baseline.objects.get(&change.key).filter(|_| change.action.deletes() || prunes(change));
     let Some((cascades, record)) = change.schema.cascades.zip(record) else { return Vec::new() };
     let of = |stored: &Record| {
         let value = &value_of(change.schema, stored);
@@ -101,7 +121,7 @@ fn taken_along(part: &Survivor<'_>, deleted: &BTreeMap<Cow<'_, str>, &Change>) -
     let whole =
         part.schema.part_of.iter().find_map(|name| deleted.get(&identity(part.value.field(name))?))?;
     let (key, whole) = (part.key, &whole.key);
-    let hint = match part.is_forgotten {
+    let hint = match part.action == Action::Forget {
         true => format!("Forget {whole} too, or let both go."),
         false => {
             format!("Have its config refer to {whole}. With `--target`, add:\n--target '{}'", key.address)

@@ -7,12 +7,16 @@ use crate::lang::Diagnostic;
 
 /// Why `change` may not be applied, if it loses something without consent.
 pub(super) fn refusal(inputs: &Inputs, change: &Change, allow_replace: bool) -> Option<Diagnostic> {
-    if !change.action.deletes() {
+    let lasting: Vec<_> = change.cascades.iter().filter(|one| one.lasting).map(|one| &*one.what).collect();
+    if !change.action.deletes() && lasting.is_empty() {
         return None;
     }
     let (root, options, address) = (&inputs.config.root, &inputs.options, change.address());
-    let is_replaced = change.action == Action::Replace;
-    let verb = if is_replaced { "replaced" } else { "deleted" };
+    let (verb, is_declared) = match change.action {
+        Action::Update => ("pruned", true),
+        Action::Replace => ("replaced", true),
+        _ => ("deleted", false),
+    };
     // An object that was set aside had its consent when it was replaced.
     let is_current = change.key.deposed.is_none();
     let resource = root.resource(address).filter(|_| is_current);
@@ -20,20 +24,21 @@ pub(super) fn refusal(inputs: &Inputs, change: &Change, allow_replace: bool) -> 
         let fault = Diagnostic::error(format!("{address} would be {verb}, which `prevent_destroy` forbids"));
         return Some(fault.at(span).hint("Undo the change, or remove `prevent_destroy` if you mean it."));
     }
-    let lasting: Vec<_> = change.cascades.iter().filter(|one| one.lasting).map(|one| &*one.what).collect();
     // An import is meant to keep an object, so to replace it at once is most likely a slip in its block.
-    let is_protected = (change.schema.protected || change.history.imported.is_some()) && is_current;
+    let is_protected = (change.schema.protected || change.history.imported.is_some())
+        && is_current
+        && change.action.deletes();
     let lost = match is_protected {
         true => "all that it holds".to_owned(),
         false if lasting.is_empty() => return None,
         false => lasting.join(" and "),
     };
-    let (flag, selected) = match is_replaced && is_protected {
+    let (flag, selected) = match is_declared && is_protected {
         true => ("--replace", &options.replace),
         // To replace a server is routine, and says nothing of the volumes that it cannot hand on.
         false => ("--allow-delete", &options.allow_delete),
     };
-    let (is_stated, statement) = match is_replaced {
+    let (is_stated, statement) = match is_declared {
         true => (allow_replace, "lifecycle { allow_replace = true }".to_owned()),
         false => (
             options.destroy || removed_by(root, address).is_ok_and(|removed| removed.is_some()),

@@ -59,6 +59,8 @@ pub struct Schema {
     pub upload: Option<fn(&Value) -> Option<&'static str>>,
     /// What deleting an object would take along. The planner leaves out what something else still needs.
     pub cascades: Option<fn(&Outgoing<'_>) -> Vec<Cascade>>,
+    /// An update deletes those of its `cascades` that it drops, unless another object of the type takes them.
+    pub prunes: bool,
     /// The attributes that name an object whose deletion deletes this one too.
     pub part_of: &'static [&'static str],
     pub inherits: Option<Inherits>,
@@ -262,6 +264,7 @@ impl Schema {
             claims: None,
             upload: None,
             cascades: None,
+            prunes: false,
             part_of: &[],
             inherits: None,
             forgotten: None,

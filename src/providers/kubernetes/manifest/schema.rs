@@ -8,7 +8,7 @@ use crate::providers::cascade::{Cascade, Outgoing};
 use crate::providers::kubernetes::documents::{Document, parse};
 use crate::providers::kubernetes::{cluster_id, namespace};
 use crate::providers::local::{http, sensitive_if};
-use crate::providers::{Attribute, Draft, Fields, Problem, Schema};
+use crate::providers::{Attribute, Draft, Fields, Problem, Schema, identity};
 
 pub const KIND: &str = "kubernetes_manifest";
 
@@ -61,6 +61,7 @@ pub fn schema() -> Schema {
         resumable: true,
         adjust: Some(plan_view),
         cascades: Some(data_in),
+        prunes: true,
         ..Schema::new(KIND, docs, attributes).refined_by(one_source)
     }
 }
@@ -73,7 +74,11 @@ fn data_in(manifest: &Outgoing<'_>) -> Vec<Cascade> {
             "PersistentVolumeClaim" | "PersistentVolume" => format!("the {name}"),
             _ => return None,
         };
-        Some(Cascade { id: name.to_owned(), what, lasting: true })
+        let needs_namespace = name.starts_with("PersistentVolumeClaim ") && !name.contains('/');
+        let namespace = manifest.value.field("namespace").as_str().filter(|_| needs_namespace);
+        let cluster = identity(manifest.value.field("cluster_id"))?;
+        let parts = [&*cluster, name].into_iter().chain(namespace);
+        Some(Cascade { id: Vec::from_iter(parts).join(" "), what, lasting: true })
     };
     let objects = manifest.value.field("objects").as_entries().unwrap_or_default();
     objects.iter().filter_map(|(name, _)| holder(name)).collect()
