@@ -169,3 +169,18 @@ fn an_object_is_replaced_as_it_is_imported_only_with_consent() {
     assert_eq!(named(&cloud, "subnet", "s").id, id);
     env.apply_with(&["--replace", "openstack_subnet.s"]);
 }
+
+#[test]
+fn a_network_takes_no_subnet_along_unnoticed() {
+    let cloud = Cloud::sandbox();
+    let env = TestEnv::on(&cloud);
+    env.config(NETWORK);
+    env.apply();
+    let subnet = named(&cloud, "subnet", "s").id;
+    env.config("removed {\nfrom = openstack_subnet.s\nlifecycle { destroy = false }\n}");
+    env.plan()
+        .fails()
+        .says("openstack_subnet.s is to stay, but the cloud would delete it with openstack_network");
+    env.run(&["state", "rm", "openstack_subnet.s"]).succeeds();
+    env.plan().has_changes().says(&format!("also deletes the subnet {subnet}"));
+}

@@ -24,6 +24,7 @@ impl Resource for GroupRule {
         let schema =
             importable("openstack_security_group_rule", docs, attributes.map(Attribute::replaces).collect());
         Schema {
+            part_of: &[GROUP, "remote_group_id"],
             create_first: true,
             create_first_yields: true,
             claims: Some(|one| Vec::from_iter(rule::claim_of(one, one.field(GROUP), Path::default()))),

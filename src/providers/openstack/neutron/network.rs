@@ -1,6 +1,7 @@
 //! `openstack_network`.
 
 use async_trait::async_trait;
+use serde_json::Value as Json;
 
 use crate::lang::Value;
 use crate::providers::openstack::api::Collection;
@@ -9,8 +10,9 @@ use crate::providers::openstack::attributes::{
 };
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::mapping::Mapping;
+use crate::providers::openstack::parts;
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attribute, Attributes, Result, Schema};
+use crate::providers::{Attribute, Attributes, Object, Observed, Result, Schema};
 
 pub struct Network;
 
@@ -45,7 +47,10 @@ impl Resource for Network {
             physical(Attribute::string("physical_network", "For operators: the physical network under it.")),
             physical(Attribute::number("segmentation_id", "For operators: its VLAN or tunnel id.")),
         ];
-        importable("openstack_network", "A Neutron network.", attributes)
+        Schema {
+            cascades: Some(parts::cascades),
+            ..importable("openstack_network", "A Neutron network.", attributes)
+        }
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
@@ -61,6 +66,17 @@ impl Resource for Network {
             ("segmentation_id", "provider:segmentation_id"),
         ];
         Mapping { renamed, local: &[] }
+    }
+
+    async fn decode(
+        &self,
+        _: Context<'_>,
+        document: &Json,
+        _: &Object,
+        observed: &mut Observed,
+    ) -> Result<()> {
+        parts::note(document, &[("subnets", "subnet")], observed);
+        Ok(())
     }
 
     async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {

@@ -84,6 +84,7 @@ impl Resource for Subnet {
         ];
         Schema {
             adjust: Some(adjust),
+            part_of: &["network_id"],
             claims: Some(|subnet| {
                 let parts = [subnet.field("network_id"), subnet.field("cidr")];
                 Vec::from_iter(claim("subnet", &parts, "cidr", "one prefix of a network"))
