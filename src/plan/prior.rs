@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::secrets::marked_by_schema;
-use super::{Inputs, leftovers, moves};
+use super::{Inputs, Observations, leftovers, moves};
 use crate::graph::{Address, Mode};
 use crate::lang::{Diagnostic, Diagnostics, Value};
 use crate::providers::service::{is_down, set_down};
@@ -67,36 +67,62 @@ pub fn is_recorded(catalog: &'static Catalog, state: &State, kind: &str, found: 
             .any(|(key, other)| claims(&key.address.kind, &other.object).any(|one| places.contains(&one)))
 }
 
+/// `None` for a record that is up to date.
+fn upgrade(
+    catalog: &'static Catalog,
+    address: &Address,
+    record: &Record,
+) -> Result<Option<Record>, Diagnostics> {
+    let schema = schema_of(catalog, address)?;
+    if record.schema_version >= schema.version {
+        return if record.schema_version == schema.version {
+            Ok(None)
+        } else {
+            Err(from_the_future(address).into())
+        };
+    }
+    let object = schema
+        .upgrade
+        .map_or(Ok(record.object.clone()), |upgrade| upgrade(record.schema_version, record.object.clone()));
+    let object = object.map_err(|error| {
+        Diagnostic::error(format!("cannot upgrade the record of {address}")).detail(error.message)
+    })?;
+    Ok(Some(Record { object, schema_version: schema.version, ..record.clone() }))
+}
+
 /// Brings every record up to its type's schema version.
 pub fn upgraded(mut state: State, catalog: &'static Catalog) -> Result<State, Diagnostics> {
-    let upgrade = |address: &Address, record: &Record| -> Result<Option<Record>, Diagnostics> {
-        let schema = schema_of(catalog, address)?;
-        if record.schema_version >= schema.version {
-            return if record.schema_version == schema.version {
-                Ok(None)
-            } else {
-                Err(from_the_future(address).into())
-            };
-        }
-        let object = schema.upgrade.map_or(Ok(record.object.clone()), |upgrade| {
-            upgrade(record.schema_version, record.object.clone())
-        });
-        let object = object.map_err(|error| {
-            Diagnostic::error(format!("cannot upgrade the record of {address}")).detail(error.message)
-        })?;
-        Ok(Some(Record { object, schema_version: schema.version, ..record.clone() }))
-    };
     for (key, record) in &mut state.objects {
-        if let Some(upgraded) = upgrade(&key.address, record)? {
+        if let Some(upgraded) = upgrade(catalog, &key.address, record)? {
             *record = Arc::new(upgraded);
         }
     }
     for intent in state.intents.values_mut() {
-        if let Some(upgraded) = upgrade(&intent.address, &intent.record)? {
+        if let Some(upgraded) = upgrade(catalog, &intent.address, &intent.record)? {
             intent.record = upgraded;
         }
     }
     Ok(state)
+}
+
+impl Observations {
+    /// Brings what was seen of the objects in `stored` up to date with their records, for a saved plan.
+    pub fn upgraded(mut self, stored: &State, catalog: &'static Catalog) -> Result<Self, Diagnostics> {
+        let refreshed = self
+            .refreshed
+            .iter_mut()
+            .filter_map(|(key, seen)| Some((&key.address, &**stored.objects.get(key)?, seen.as_mut()?)));
+        let recovered = self.recovered.iter_mut().filter_map(|(token, seen)| {
+            let intent = stored.intents.get(token)?;
+            Some((&intent.address, &intent.record, seen.as_mut()?))
+        });
+        for (address, record, seen) in refreshed.chain(recovered) {
+            if let Some(upgraded) = upgrade(catalog, address, &seen_as(record, seen))? {
+                seen.object = upgraded.object;
+            }
+        }
+        Ok(self)
+    }
 }
 
 impl Prior {

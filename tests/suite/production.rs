@@ -63,6 +63,20 @@ fn what_the_release_stored_opens_and_its_plan_is_empty() {
 }
 
 #[test]
+fn a_saved_plan_of_the_release_opens_with_what_it_saw_of_a_server() {
+    let env = released();
+    env.copy_sample("production", "saved");
+    let mut plan: Json = serde_json::from_str(&env.read("saved/empty.json")).unwrap();
+    let address = "module.cluster.openstack_server.node[\"db-0\"]";
+    let stored = plan["state"]["objects"].as_array().unwrap().iter().find(|one| one["address"] == address);
+    let seen =
+        json!({"object": stored.unwrap()["record"]["object"], "broken": null, "notes": ["It was seen."]});
+    plan["refreshed"] = json!([[{"address": address, "deposed": null}, seen]]);
+    env.write("seen.json", plan.to_string());
+    env.run(&["show", "seen.json"]).succeeds().says("No changes").says("It was seen.");
+}
+
+#[test]
 fn a_new_image_moves_each_volume_to_its_nodes_successor() {
     for env in [applied(&[]), released()] {
         let before = volumes(&env);
@@ -128,6 +142,14 @@ fn pools_roll_apart_each_within_its_own_limits() {
     assert_eq!(batches(&env), json!({"db": [1, 1, 1], "general": [5, 1]}));
     env.edit("main.kp", DB, &format!("rollout = {{ max_unavailable = 2 }}, {DB}"));
     assert_eq!(batches(&env), json!({"db": [2, 1], "general": [5, 1]}));
+}
+
+#[test]
+fn a_package_key_reaches_the_cluster_and_no_node() {
+    let env = released();
+    let key = r"-----BEGIN PGP PUBLIC KEY BLOCK-----\n\nAAAA\n-----END PGP PUBLIC KEY BLOCK-----\n";
+    env.edit("main.kp", "cni ", &format!("downloads = {{ package_key = \"{key}\" }}\ncni "));
+    env.plan_with(PROD).has_changes().says("package_key").says("0 to create, 1 to update, 0 to replace");
 }
 
 #[test]

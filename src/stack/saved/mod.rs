@@ -80,11 +80,12 @@ impl SavedPlan {
         let loaded = stack.load(self.sources(stack)?, &saved.pins)?;
         stack.check_declarations(&loaded)?;
         let Loaded { config, sources, module_pins, .. } = loaded;
+        let stored = State::from_document(saved.state.clone())?;
         let inputs = Inputs {
             config,
-            state: upgraded(State::from_document(saved.state.clone())?, catalog())?,
+            observations: saved.observations().upgraded(&stored, catalog())?,
+            state: upgraded(stored, catalog())?,
             pins: saved.pins.clone(),
-            observations: saved.observations(),
             options: saved.options().map_err(|why| self.damaged(why))?,
         };
         let Outcome::Plan(mut plan) = plan::plan(&inputs).map_err(tidy)? else {
