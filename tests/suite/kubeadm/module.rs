@@ -71,7 +71,9 @@ fn pools_have_zones_and_volumes_and_lose_exactly_the_node_that_is_named() {
     shown(&env, "openstack_server.node[\"big-1\"]").says("\"az3\"").says("data_volume").never_says("1.33");
     shown(&env, "openstack_security_group.control_plane").says("203.0.113.0/24");
     env.edit("main.kp", "count = 3,", "count = 2, skip = [1],");
-    env.apply_with(SANDBOX).says("0 created, 0 updated, 0 replaced, 4 deleted").never_says("this[\"big-2\"]");
+    env.apply_with(&["--sandbox", "--allow-delete=module.c.openstack_server.node[\"big-1\"]"])
+        .says("0 created, 0 updated, 0 replaced, 4 deleted")
+        .never_says("this[\"big-2\"]");
 }
 
 #[test]
