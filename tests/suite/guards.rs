@@ -148,6 +148,6 @@ fn an_output_file_replaces_only_one_of_its_own_kind() {
 #[test]
 fn a_dangling_link_is_no_empty_lock_file() {
     let env = TestEnv::with_config(r#"resource "local_value" "a" {}"#);
-    std::os::unix::fs::symlink("../shared/kplan.lock", env.path("kplan.lock")).unwrap();
+    std::os::unix::fs::symlink("../common/kplan.lock", env.path("kplan.lock")).unwrap();
     env.plan().fails().says("a link to a file that is not there");
 }

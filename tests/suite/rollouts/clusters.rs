@@ -158,7 +158,9 @@ fn a_dead_member_goes_first_and_a_lost_quorum_is_refused() {
     env.write("prod.db", "not a snapshot");
     let restore = || env.run(&["etcd", "restore", "prod.db", "--sandbox", "--auto-approve"]);
     restore().fails().says("is not a whole snapshot");
-    let pages = [7; 1024];
+    let mut pages = [7; 1024];
+    // By this number, etcd's database is told from other files.
+    pages[16..20].copy_from_slice(&0xED0C_DAED_u32.to_le_bytes());
     env.write_bytes(
         "prod.db",
         [&pages, aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &pages).as_ref()].concat(),
