@@ -4,8 +4,8 @@ use aws_lc_rs::digest::{Algorithm, SHA1_FOR_LEGACY_USE_ONLY as SHA1, SHA256, SHA
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa::{KeyPair, Pkcs1PrivateDecryptingKey, PrivateDecryptingKey};
 use md5::{Digest, Md5};
-use russh::keys::ssh_key::HashAlg;
-use russh::keys::ssh_key::authorized_keys::Entry;
+use ssh_key::HashAlg;
+use ssh_key::authorized_keys::Entry;
 use uuid::Uuid;
 
 use super::encoding::{base64, from_base64, utf8};
