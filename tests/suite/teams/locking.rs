@@ -157,6 +157,8 @@ fn swift_needs_nothing_but_the_credentials_of_the_cloud() {
     let first = checkout();
     first.apply();
     assert!(container.objects().keys().any(|name| name.starts_with("default/history/")));
-    checkout().destroy().says("1 deleted");
+    let second = checkout();
+    second.write("kplan.lock", first.read("kplan.lock"));
+    second.destroy().says("1 deleted");
     container.0.assert_empty();
 }
