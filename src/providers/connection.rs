@@ -166,6 +166,20 @@ pub struct Marker {
     pub token: String,
 }
 
+impl Marker {
+    const FOUND_BY: &str = "found_by";
+
+    /// Notes on an object that `recover` has found it by this marker, perhaps while its request still ran.
+    pub fn note_on(&self, object: &mut Object) {
+        object.private.insert(Self::FOUND_BY.into(), self.token.as_str().into());
+    }
+
+    /// The token that [`Marker::note_on`] has left.
+    pub fn noted_on(object: &Object) -> Option<&str> {
+        object.private.get(Self::FOUND_BY)?.as_str()
+    }
+}
+
 /// A running create, update or delete. The engine enforces its timeout.
 pub struct Operation {
     pub marker: Marker,

@@ -10,7 +10,7 @@ use super::{Links, Planned, Result, Stack, observe};
 use crate::graph::{Address, Selector};
 use crate::plan::digest::Changes;
 use crate::plan::{Inputs, Plan, is_recorded};
-use crate::providers::catalog;
+use crate::providers::{Marker, catalog};
 use crate::state::{Intent, State, Store};
 
 /// How long a create is waited for that this run has not repeated. A repeat takes as long as the original.
@@ -20,12 +20,22 @@ const MOST_ROUNDS: usize = 5;
 /// Keeps those of a cloud. Whatever comes of one is tainted, since another object may have its place.
 pub(super) fn keep_watching(baseline: &mut State, inputs: &Inputs) {
     let observations = &inputs.observations;
-    for (token, _) in observations.recovered.iter().filter(|(_, found)| found.is_none()) {
-        let intent = inputs.state.intents.get(token);
-        if let Some(intent) = intent.filter(|one| observations.tenancies.contains_key(&one.record.provider)) {
-            let mut intent = intent.clone();
+    let unseen = observations.recovered.iter().filter(|(_, found)| found.is_none());
+    let unseen =
+        unseen.filter_map(|(token, _)| Some((token.as_str(), inputs.state.intents.get(token)?.clone())));
+    // Neutron may roll back a create that has shown its object, and then make it again under another id.
+    let gone = observations.refreshed.iter().filter(|(_, seen)| seen.is_none());
+    let gone = gone.filter_map(|(key, _)| {
+        let record = inputs.state.objects.get(key)?;
+        Some((
+            Marker::noted_on(&record.object)?,
+            Intent { address: key.address.clone(), record: (**record).clone() },
+        ))
+    });
+    for (token, mut intent) in unseen.chain(gone) {
+        if observations.tenancies.contains_key(&intent.record.provider) {
             intent.record.tainted = Some("the cloud carried out an earlier run's request late".into());
-            baseline.intents.insert(token.clone(), intent);
+            baseline.intents.insert(token.to_owned(), intent);
         }
     }
 }

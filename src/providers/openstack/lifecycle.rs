@@ -110,7 +110,11 @@ pub async fn recover<R: Resource + ?Sized>(
 ) -> Result<Option<Observed>> {
     let collection = resource.collection(&attempt.attributes);
     match cx.list_marked(&collection, &marker.into(), attempt.string("description")).await?.pop() {
-        Some(document) => observe(resource, cx, document, attempt).await.map(Some),
+        Some(document) => {
+            let mut found = observe(resource, cx, document, attempt).await?;
+            marker.note_on(&mut found.object);
+            Ok(Some(found))
+        }
         None => Ok(None),
     }
 }

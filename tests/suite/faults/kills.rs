@@ -163,6 +163,25 @@ fn the_twin_of_a_late_create_is_deleted_by_the_same_apply() {
 }
 
 #[test]
+fn a_recovered_object_that_the_cloud_makes_again_under_another_id_leaves_no_twin() {
+    let (cloud, env, proxy) = scene();
+    env.config(ROUTER);
+    proxy.once(Fault::KillAfter, Asked::is_write);
+    assert_eq!(proxy.run(&env, &["apply", "--auto-approve"]).status, None);
+    env.config(format!("{ROUTER}\n{NETWORK}"));
+    kill_before_a_write(&env, &proxy, "apply");
+    let (api, first) = (cloud.api(), list(cloud.api(), "network", "routers", "routers").remove(0));
+    api.delete("network", &format!("routers/{}", first["id"].as_str().unwrap()));
+    api.post(
+        "network",
+        "routers",
+        json!({"router": {"name": first["name"], "description": first["description"]}}),
+    );
+    env.apply();
+    assert_eq!(list(api, "network", "routers", "routers").len(), 1);
+}
+
+#[test]
 fn deleting_a_late_twin_needs_no_second_review() {
     for is_saved in [false, true] {
         let (cloud, env, proxy) = scene();
