@@ -34,7 +34,11 @@ pub fn cascades(server: &Outgoing<'_>) -> Vec<Cascade> {
             Some(size) => format!("the {size} GiB volume of its `{path}`"),
             None => format!("the volume of its `{path}`"),
         };
-        let is_given_up = next.field(EPHEMERAL).as_bool() == Some(true);
+        // Once blocks come or go, the one in this position may stand for another volume.
+        let count = |server: &Value| declared(server).count();
+        let is_given_up = next.field(EPHEMERAL).as_bool() == Some(true)
+            && next.field("size") == block.field("size")
+            && server.successor.map(count) == Some(count(server.value));
         Some(Cascade {
             id,
             what,
