@@ -103,7 +103,7 @@ impl Limit {
             _ if change.action.creates() => (create, Some("create")),
             _ => (update, Some("update")),
         };
-        let usual = match verb.only_waits() && !change.schema.staged {
+        let usual = match verb.only_waits() && !change.schema.is_node() {
             true => HEALTH_LIMIT,
             false => change.schema.timeout,
         };
@@ -147,7 +147,7 @@ impl Call {
 
     pub async fn run(
         self,
-        connection: &dyn Connection,
+        connection: &Connection,
         kind: &str,
         operation: &Operation,
         line: &Line,
@@ -160,9 +160,8 @@ impl Call {
         };
         let Self::Create(attributes) = self else { return Outcome::Failed(error) };
         let attempt = Object { attributes, private: line.latest().notes.clone() };
-        match tokio::time::timeout(RECOVERY_LIMIT, connection.recover(kind, &operation.marker, &attempt))
-            .await
-        {
+        let recover = async { connection.lifecycle(kind)?.recover(&operation.marker, &attempt).await };
+        match tokio::time::timeout(RECOVERY_LIMIT, recover).await {
             Ok(Ok(Some(found))) => Outcome::HalfMade(error, found),
             Ok(Ok(None)) if error.refused => Outcome::Refused(error),
             // Something may yet come of it, so the next run looks again.
@@ -170,32 +169,39 @@ impl Call {
         }
     }
 
-    async fn make(&self, connection: &dyn Connection, kind: &str, operation: &Operation) -> Result<Outcome> {
+    async fn make(&self, connection: &Connection, kind: &str, operation: &Operation) -> Result<Outcome> {
         Ok(match self {
-            Self::Create(planned) => Outcome::Written(connection.create(kind, planned, operation).await?),
+            Self::Create(planned) => {
+                Outcome::Written(connection.lifecycle(kind)?.create(planned, operation).await?)
+            }
             Self::Update(prior, planned) => {
-                Outcome::Written(connection.update(kind, &prior.object, planned, operation).await?)
+                Outcome::Written(connection.lifecycle(kind)?.update(&prior.object, planned, operation).await?)
             }
             Self::Prepare(planned) => {
-                connection.prepare(kind, planned, operation).await.map(|()| Outcome::Done)?
+                connection.preparer(kind)?.prepare(planned, operation).await.map(|()| Outcome::Done)?
             }
-            Self::Await(made) => {
-                connection.await_ready(kind, &made.object, operation).await.map(|()| Outcome::Ready)?
-            }
+            Self::Await(made) => connection
+                .service(kind)?
+                .await_ready(&made.object, operation)
+                .await
+                .map(|()| Outcome::Ready)?,
             Self::Check(witnesses) => {
                 health::await_all(witnesses, operation).await;
                 Outcome::Done
             }
             Self::Withdraw(prior) => {
-                connection.withdraw(kind, &prior.object, operation).await.map(|()| Outcome::Done)?
+                connection.service(kind)?.withdraw(&prior.object, operation).await.map(|()| Outcome::Done)?
             }
             Self::Keep(prior) => Outcome::Written(prior.object.clone()),
-            Self::Delete(prior) => {
-                connection.delete(kind, &prior.object, operation).await.map(|()| Outcome::Deleted)?
-            }
-            Self::Read(query, used) => {
-                Outcome::Answered(connection.look_up(kind, query, used.pinning()).await?, used.clone())
-            }
+            Self::Delete(prior) => connection
+                .lifecycle(kind)?
+                .delete(&prior.object, operation)
+                .await
+                .map(|()| Outcome::Deleted)?,
+            Self::Read(query, used) => Outcome::Answered(
+                connection.data_source(kind)?.look_up(query, used.pinning()).await?,
+                used.clone(),
+            ),
         })
     }
 }

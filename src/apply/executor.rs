@@ -14,7 +14,7 @@ use super::prepare::prepare;
 use super::schedule::Schedule;
 use super::settle::{Books, Job};
 use super::timings::Stopwatch;
-use super::{Connections, Controls, Event, Report, Verb};
+use super::{ConnectionMap, Controls, Event, Report, Verb};
 use crate::graph::Phase;
 use crate::lang::{Diagnostic, Diagnostics};
 use crate::plan::{Counts, Plan};
@@ -26,7 +26,7 @@ type Running<'a> = LocalBoxFuture<'a, (usize, Outcome)>;
 struct Executor<'a> {
     plan: &'a Plan,
     pins: &'a BTreeMap<String, Pin>,
-    connections: &'a Connections,
+    connections: &'a ConnectionMap,
     inventory: &'a Inventory,
     store: &'a mut Store,
     controls: Controls,
@@ -50,7 +50,7 @@ struct Executor<'a> {
 pub async fn apply(
     plan: &Plan,
     pins: &BTreeMap<String, Pin>,
-    connections: &Connections,
+    connections: &ConnectionMap,
     inventory: &Inventory,
     store: &mut Store,
     controls: Controls,
@@ -174,7 +174,7 @@ impl<'a> Executor<'a> {
             Operation { marker, destroying: plan.destroy && !plan.partial, reporter: line.clone() };
         Ok(Box::pin(async move {
             let _ = line.events.send(Event::Started { step, key: change.key.clone(), verb });
-            (step, call.run(&**connection, &change.address().kind, &operation, &line, limit).await)
+            (step, call.run(connection, &change.address().kind, &operation, &line, limit).await)
         }))
     }
 

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Connections;
+use super::ConnectionMap;
 use super::settle::Books;
 use crate::plan::{Change, Plan};
-use crate::providers::{Connection, Operation};
+use crate::providers::{Connection, Health, Operation};
 use crate::state::{ObjectKey, Record};
 
 const POLL: Duration = Duration::from_secs(2);
 
 /// Objects of one type, and the connection that knows how they are.
 pub(super) struct Witnesses {
-    connection: Arc<dyn Connection>,
+    connection: Arc<Connection>,
     objects: Vec<(ObjectKey, Arc<Record>)>,
 }
 
@@ -22,7 +22,7 @@ pub(super) fn witnesses(
     plan: &Plan,
     change: &Change,
     books: &Books<'_>,
-    connections: &Connections,
+    connections: &ConnectionMap,
 ) -> Vec<Witnesses> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for witness in &*change.witnesses {
@@ -52,12 +52,15 @@ pub(super) async fn await_all(groups: &[Witnesses], operation: &Operation) {
 async fn first_obstacle(groups: &[Witnesses]) -> Option<String> {
     for Witnesses { connection, objects } in groups {
         let stored: Vec<_> = objects.iter().map(|(_, record)| &record.object).collect();
-        let ailments = match connection.ailments(&objects[0].0.address.kind, &stored).await {
-            Ok(ailments) => ailments,
+        let health = async { connection.service(&objects[0].0.address.kind)?.health(&stored).await };
+        let health = match health.await {
+            Ok(health) => health,
             Err(error) => return Some(format!("the health of the others to be known ({error})")),
         };
-        if let Some((key, why)) = objects.iter().zip(ailments).find_map(|((key, _), why)| Some((key, why?))) {
-            return Some(format!("{key} to be healthy ({why})"));
+        for ((key, _), health) in objects.iter().zip(health) {
+            if let Health::Unhealthy(why) = health {
+                return Some(format!("{key} to be healthy ({why})"));
+            }
         }
     }
     None

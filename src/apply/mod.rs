@@ -28,7 +28,7 @@ use crate::state::Pin;
 pub const DEFAULT_PARALLELISM: usize = 500;
 
 /// By the name of the provider configuration.
-pub type Connections = BTreeMap<String, Arc<dyn Connection>>;
+pub type ConnectionMap = BTreeMap<String, Arc<Connection>>;
 
 pub struct Controls {
     /// The most operations at a time.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Connections;
+use super::ConnectionMap;
 use super::call::Call;
 use super::health::witnesses;
 use super::settle::Books;
@@ -11,7 +11,7 @@ use crate::graph::{Phase, Step};
 use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
 use crate::plan::contract::contradiction;
 use crate::plan::{Action, Plan, ignoring, inheriting, laid_over, pin_use, propose, value_of};
-use crate::providers::{Problem, Secrets, cascade};
+use crate::providers::{Problem, Secrets, deletion};
 use crate::state::Pin;
 
 /// The call to make, and the value that it should leave: the query for a read, null for a delete.
@@ -20,7 +20,7 @@ pub(super) fn prepare(
     pins: &BTreeMap<String, Pin>,
     step: &Step,
     books: &Books<'_>,
-    connections: &Connections,
+    connections: &ConnectionMap,
 ) -> Result<(Call, Value), Diagnostics> {
     let change = &plan.changes[step.item];
     let (schema, address) = (change.schema, change.address());
@@ -30,7 +30,7 @@ pub(super) fn prepare(
         Phase::Delete => {
             let mut record = prior()?;
             if !change.cascades.is_empty() {
-                cascade::release(
+                deletion::release(
                     &mut Arc::make_mut(&mut record).object,
                     change.cascades.iter().map(|one| one.id.clone()),
                 );

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::prior::{schema_of, value_of};
 use super::{Action, Change, Inputs, Plan};
 use crate::lang::{Diagnostic, Diagnostics, Value};
-use crate::providers::cascade::{Cascade, Outgoing};
+use crate::providers::deletion::{Cascade, Outgoing};
 use crate::providers::{Disruption, Schema, identity};
 use crate::state::{ObjectKey, Record};
 
@@ -22,7 +22,11 @@ impl Survivor<'_> {
     /// The identities of what must not be deleted under it.
     fn uses(&self) -> impl Iterator<Item = Cow<'_, str>> {
         // A replacement deletes the old contents before it makes the new.
-        let contents = self.schema.cascades.filter(|_| self.schema.prunes && self.action != Action::Replace);
+        let contents = self
+            .schema
+            .deletion
+            .cascades
+            .filter(|_| self.schema.deletion.prunes && self.action != Action::Replace);
         let outgoing = Outgoing { value: &self.value, private: &Default::default(), successor: None };
         let contents = contents.map(|contents| contents(&outgoing)).unwrap_or_default();
         let named = self.schema.ties(&self.value).chain(identity(self.value.field("id")));
@@ -32,7 +36,7 @@ impl Survivor<'_> {
 
 /// While its new value is not known, neither is what it drops.
 fn prunes(change: &Change) -> bool {
-    change.schema.prunes
+    change.schema.deletion.prunes
         && change.action == Action::Update
         && change.after.as_ref().is_some_and(Value::is_wholly_known)
 }
@@ -55,11 +59,12 @@ pub(super) fn settle(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diagnostics
             let Some(own) = deleted.get(one.id.as_str()) else { return true };
             // Its own change shows it, and needs the consent.
             (one.what, one.lasting) = (own.key.to_string(), false);
-            own.schema.part_of.is_empty()
+            own.schema.deletion.part_of.is_empty()
         });
         // What is in a cluster goes with the consent for that.
         let cluster = change.before.as_ref().and_then(|before| identity(before.field("cluster_id")));
-        if cluster.is_some_and(|id| deleted.get(&id).is_some_and(|cluster| cluster.schema.protected)) {
+        if cluster.is_some_and(|id| deleted.get(&id).is_some_and(|cluster| cluster.schema.deletion.protected))
+        {
             cascades.iter_mut().for_each(|one| one.lasting = false);
         }
         cascades
@@ -104,7 +109,7 @@ fn survivors<'a>(plan: &'a Plan, inputs: &Inputs) -> Result<Vec<Survivor<'a>>, D
 
 fn cascades(plan: &Plan, change: &Change) -> Vec<Cascade> {
     let record = plan.baseline.objects.get(&change.key).filter(|_| change.action.deletes() || prunes(change));
-    let Some((cascades, record)) = change.schema.cascades.zip(record) else { return Vec::new() };
+    let Some((cascades, record)) = change.schema.deletion.cascades.zip(record) else { return Vec::new() };
     let of = |stored: &Record| {
         let value = &value_of(change.schema, stored);
         cascades(&Outgoing { value, private: &record.object.private, successor: change.after.as_ref() })
@@ -118,8 +123,12 @@ fn cascades(plan: &Plan, change: &Change) -> Vec<Cascade> {
 }
 
 fn taken_along(part: &Survivor<'_>, deleted: &BTreeMap<Cow<'_, str>, &Change>) -> Option<Diagnostic> {
-    let whole =
-        part.schema.part_of.iter().find_map(|name| deleted.get(&identity(part.value.field(name))?))?;
+    let whole = part
+        .schema
+        .deletion
+        .part_of
+        .iter()
+        .find_map(|name| deleted.get(&identity(part.value.field(name))?))?;
     let (key, whole) = (part.key, &whole.key);
     let hint = match part.action == Action::Forget {
         true => format!("Forget {whole} too, or let both go."),

@@ -25,7 +25,7 @@ pub(super) fn refusal(inputs: &Inputs, change: &Change, allow_replace: bool) -> 
         return Some(fault.at(span).hint("Undo the change, or remove `prevent_destroy` if you mean it."));
     }
     // An import is meant to keep an object, so to replace it at once is most likely a slip in its block.
-    let is_protected = (change.schema.protected || change.history.imported.is_some())
+    let is_protected = (change.schema.deletion.protected || change.history.imported.is_some())
         && is_current
         && change.action.deletes();
     let lost = match is_protected {

@@ -14,7 +14,7 @@ use super::{Action, Change, Inputs, PinUse, Question, Subject};
 use crate::graph::rollout::Limits;
 use crate::graph::{Address, Mode};
 use crate::lang::{Diagnostic, Diagnostics, PathStep, Severity, Span, Value};
-use crate::providers::service::is_down;
+use crate::providers::rollout::is_down;
 use crate::providers::{Answer, Attributes, Predecessor, Problem, Secrets};
 use crate::state::{ObjectKey, Pin, Record};
 
@@ -131,7 +131,7 @@ impl<'a> Decider<'a> {
         let used = config.is_wholly_known().then(|| self.pin_use(visit, config));
         // A pure answer cannot go stale, and a pinned one must not move.
         let settled = schema.state_only
-            || (schema.pinned && self.inputs.options.repin.is_some())
+            || (schema.external.pinned && self.inputs.options.repin.is_some())
             || matches!(used, Some(PinUse::Held(_)));
         let pending = change
             .needs
@@ -164,7 +164,9 @@ impl<'a> Decider<'a> {
         traits: &mut Traits,
     ) -> Result<Option<Value>, Diagnostics> {
         let Some(query) = own_query(change.schema, visit.config) else { return Ok(None) };
-        if let Some(name) = change.schema.pinned_by.iter().find(|name| !query.field(name).is_wholly_known()) {
+        if let Some(name) =
+            change.schema.external.pinned_by.iter().find(|name| !query.field(name).is_wholly_known())
+        {
             let problem = Problem::new(
                 *name,
                 format!("`{name}` must be known when planning, since its answer is pinned"),
@@ -272,8 +274,9 @@ impl<'a> Decider<'a> {
             }
         }
         change.action = Action::Replace;
-        change.create_first = visit.settings.create_before_destroy.unwrap_or(change.schema.create_first);
-        change.disruption = change.schema.loss;
+        change.create_first =
+            visit.settings.create_before_destroy.unwrap_or(change.schema.replacement.create_first);
+        change.disruption = change.schema.deletion.loss;
         change.before = Some(before);
         self.new_object(visit, change, Some(record))
     }
@@ -286,7 +289,7 @@ impl<'a> Decider<'a> {
         old: Option<&Record>,
     ) -> Result<Value, Diagnostics> {
         let old = old.filter(|old| self.same_place(&old.provider, &change.provider));
-        if let Some((inherits, old)) = change.schema.inherits.zip(old) {
+        if let Some((inherits, old)) = change.schema.replacement.inherits.zip(old) {
             let predecessor = Predecessor {
                 value: &value_of(change.schema, old),
                 private: &old.object.private,
@@ -356,7 +359,7 @@ impl<'a> Decider<'a> {
             |why: String| Diagnostic::error(format!("cannot import {address}")).at(&span).detail(why);
         let form = change
             .schema
-            .import_id
+            .import_id()
             .ok_or_else(|| failed(format!("`{}` has nothing to import.", address.kind)))?;
         let secrets = Secrets::of([visit.config]);
         let observed = match self.inputs.observations.imports.get(address) {
@@ -367,7 +370,7 @@ impl<'a> Decider<'a> {
                     .into());
             }
             Some(Err(error)) => {
-                return Err(failed(secrets.hide(&error.message)).maybe_hint(error.hint.clone()).into());
+                return Err(failed(secrets.hide(&error.to_string())).maybe_hint(error.hint.clone()).into());
             }
             None => {
                 self.ask(visit, traits, Subject::Import(id));

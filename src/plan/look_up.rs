@@ -48,7 +48,8 @@ pub(super) fn find_pin<'a>(
     schema: &Schema,
     config: &Value,
 ) -> Option<&'a Pin> {
-    let query = (schema.pinned || !schema.pinned_by.is_empty()).then(|| pinned_query(schema, config))?;
+    let query = (schema.external.pinned || !schema.external.pinned_by.is_empty())
+        .then(|| pinned_query(schema, config))?;
     let fits = |pin: &&Pin| pin.kind == schema.name && pin.query == query;
     let own = pins.get(&address.to_string());
     own.filter(|pin| fits(pin) || (pin.kind == schema.name && pin.query == any_query()))
@@ -79,13 +80,13 @@ pub fn answered(schema: &Schema, config: &Value, answer: &Answer) -> Value {
 
 /// The part of a resource's config that its own look-up asks, if it has one.
 pub(super) fn own_query(schema: &Schema, config: &Value) -> Option<Value> {
-    let is_asked = |name: &str| schema.pinned_by.contains(&name);
+    let is_asked = |name: &str| schema.external.pinned_by.contains(&name);
     let query = || {
         config.map_children(|at, value| {
             if at.key().is_some_and(is_asked) { value.clone() } else { Value::null(value.ty()) }
         })
     };
-    (!config.field(schema.pinned_by.first()?).is_null()).then(query)
+    (!config.field(schema.external.pinned_by.first()?).is_null()).then(query)
 }
 
 /// `config`, with what it leaves null taken from `answer`.

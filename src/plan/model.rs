@@ -9,7 +9,7 @@ use super::History;
 use super::walk::{Evaluation, Instance};
 use crate::graph::{Address, Mode, Order};
 use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
-use crate::providers::cascade::Cascade;
+use crate::providers::deletion::Cascade;
 use crate::providers::{Catalog, Disruption, Peer, Problem, Schema, Secrets};
 use crate::state::{ObjectKey, Pin, Record, State};
 

@@ -119,7 +119,7 @@ fn bystanders(inputs: &Inputs, state: &State, planned: &[Change]) -> Result<Vec<
     let mut changes = Vec::new();
     for (key, record) in state.objects.iter().filter(|(key, _)| !planned.contains(key)) {
         let schema = schema_of(inputs.config.catalog, &key.address)?;
-        if schema.is_node() || (schema.cluster && schema.state_only) {
+        if schema.is_node() || (schema.is_cluster() && schema.state_only) {
             let value = Some(value_of(schema, record));
             changes.push(Change {
                 before: value.clone(),
@@ -276,7 +276,7 @@ fn keep_predecessors(plan: &mut Plan, inputs: &Inputs, unclaimed: &BTreeMap<Obje
         let schema = inputs.config.catalog.schema(Mode::Managed, &key.address.kind);
         plan.partial
             && !selects(&inputs.options.targets, &key.address)
-            && schema.is_some_and(|schema| schema.inherits.is_some())
+            && schema.is_some_and(|schema| schema.replacement.inherits.is_some())
     };
     let untargeted = unclaimed.iter().filter(may_have_heir);
     for (key, history) in waiting.map(|change| (&change.key, &change.history)).chain(untargeted) {

@@ -7,7 +7,7 @@ use super::secrets::marked_by_schema;
 use super::{Inputs, Observations, leftovers, moves};
 use crate::graph::{Address, Mode};
 use crate::lang::{Diagnostic, Diagnostics, Value};
-use crate::providers::service::{is_down, set_down};
+use crate::providers::rollout::{is_down, set_down};
 use crate::providers::{Catalog, Object, Observed, Schema};
 use crate::state::{ObjectKey, Record, State};
 

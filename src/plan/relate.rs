@@ -7,7 +7,7 @@ use super::rollout::Arrangement;
 use super::{Action, Change, Inputs, Plan};
 use crate::graph::{self, Address, Item, Mode};
 use crate::lang::{Diagnostic, Diagnostics, Severity, Value};
-use crate::providers::service::holds;
+use crate::providers::rollout::holds;
 use crate::providers::{Claim, Problem};
 
 /// Sets the plan's order, and each change's dependencies.
@@ -20,7 +20,9 @@ pub(super) fn relate(plan: &mut Plan, inputs: &Inputs, traits: &[Traits]) -> Res
     let arrangement = Arrangement::new(plan, traits, &contested, &mut items);
     let insists = |change: usize| traits.get(change).is_some_and(|traits| traits.create_first == Some(true));
     self_claims.iter().for_each(|(change, _)| items[*change].create_first &= insists(*change));
-    for change in (0..items.len()).filter(|&change| plan.changes[change].schema.create_first_yields) {
+    for change in
+        (0..items.len()).filter(|&change| plan.changes[change].schema.replacement.create_first_yields)
+    {
         let goes_first =
             |&other: &usize| items[other].applies && items[other].deletes && !items[other].create_first;
         items[change].create_first &= insists(change) || !items[change].needed.iter().any(goes_first);
@@ -68,10 +70,10 @@ fn items(plan: &Plan) -> Vec<Item> {
         applies: change.action.applies(),
         deletes: change.action.deletes(),
         create_first: change.create_first,
-        prepares: change.schema.staged && change.action.creates(),
+        prepares: change.schema.is_node() && change.action.creates(),
         awaited: change.action.applies()
-            && (change.schema.staged
-                || (change.schema.is_front()
+            && (change.schema.is_node()
+                || (change.schema.is_member()
                     && !change.action.creates()
                     && plan.baseline.objects.get(&change.key).is_some_and(|record| record.unfinished))),
         needs: change.needs.clone(),

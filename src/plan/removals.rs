@@ -41,7 +41,7 @@ pub(super) fn removals(
             action: if forget { Action::Forget } else { Action::Delete },
             before: Some(value_of(schema, record)),
             causes: cause.into_iter().collect(),
-            disruption: if forget { Default::default() } else { schema.loss },
+            disruption: if forget { Default::default() } else { schema.deletion.loss },
             history,
             timeouts: [None, None, record.delete_timeout.map(std::time::Duration::from_secs)],
             ..Change::new(key.clone(), schema, &record.provider)
@@ -111,7 +111,8 @@ fn cause(root: &Module, key: &ObjectKey, removed: Option<&Removed>) -> String {
 
 /// Drops a record, and leaves its object in place.
 pub fn forget(catalog: &Catalog, state: &mut State, key: &ObjectKey) {
-    let forgotten = catalog.schema(Mode::Managed, &key.address.kind).and_then(|schema| schema.forgotten);
+    let forgotten =
+        catalog.schema(Mode::Managed, &key.address.kind).and_then(|schema| schema.deletion.forgotten);
     if let Some((record, forgotten)) = state.objects.remove(key).zip(forgotten) {
         forgotten(&record.object, state);
     }

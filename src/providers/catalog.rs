@@ -2,39 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Connector, Peer, Schema};
+use super::{Provider, Schema};
 use crate::graph::Mode;
-
-pub struct Provider {
-    pub name: &'static str,
-    /// The attributes of its `provider` block.
-    pub settings: Schema,
-    pub resources: Vec<Schema>,
-    pub data_sources: Vec<Schema>,
-    /// The edges that no attribute shows, as `(dependent, dependency)` positions among the
-    /// instances of one configuration of this provider. Deletes run against them.
-    pub implied_edges: fn(&[Peer<'_>]) -> Vec<(usize, usize)>,
-    /// In the same form, creates and updates that had better wait for others, though they do not depend
-    /// on them. These edges are not stored, and are the first to give way.
-    pub precedence: fn(&[Peer<'_>]) -> Vec<(usize, usize)>,
-    /// The peers given to `implied_edges` and `check` are those of every provider.
-    pub sees_all: bool,
-    pub connector: Box<dyn Connector>,
-}
 
 pub struct Catalog {
     providers: Vec<Provider>,
     /// The position of each type's provider, and of the type in it.
     types: [BTreeMap<&'static str, (usize, usize)>; 2],
-}
-
-impl Provider {
-    pub fn schemas(&self, mode: Mode) -> &[Schema] {
-        match mode {
-            Mode::Managed => &self.resources,
-            Mode::Data => &self.data_sources,
-        }
-    }
 }
 
 impl Catalog {

@@ -20,7 +20,7 @@ struct Contents {
     /// The id of the cluster that this run restores, and the snapshot's file.
     restore: Option<(String, PathBuf)>,
     /// Weak, since connections hold the inventory.
-    connections: BTreeMap<String, Weak<dyn Connection>>,
+    connections: BTreeMap<String, Weak<Connection>>,
 }
 
 #[derive(Clone)]
@@ -49,11 +49,11 @@ impl Inventory {
     }
 
     /// The connection of a record's `provider`.
-    pub fn connection(&self, provider: &str) -> Option<Arc<dyn Connection>> {
+    pub fn connection(&self, provider: &str) -> Option<Arc<Connection>> {
         self.read().connections.get(provider)?.upgrade()
     }
 
-    pub fn add_connection(&self, provider: &str, connection: &Arc<dyn Connection>) {
+    pub fn add_connection(&self, provider: &str, connection: &Arc<Connection>) {
         self.write().connections.insert(provider.to_owned(), Arc::downgrade(connection));
     }
 

@@ -1,40 +1,27 @@
-//! Resource types. Each has a pure half, its [`Schema`], which is all that the planner sees, and
-//! the calls behind a [`Connection`]. Providers never see syntax or the store.
+//! Every resource type and data source, and the [`contract`] between them and the engine. Providers
+//! never see syntax or the store.
 
-pub mod cascade;
 mod catalog;
-mod connection;
+mod contract;
 mod inventory;
 pub mod kubeadm;
 pub mod kubernetes;
 pub mod leftovers;
 pub mod local;
+mod memo;
 pub mod openstack;
-mod peer;
-mod progress;
 pub mod reference;
-mod schema;
 mod secrets;
-pub mod service;
 mod shared;
-pub mod simulated;
+mod simulated;
 pub mod ssh;
 pub mod tls;
 
-pub use catalog::{Catalog, Provider};
-pub use connection::{
-    Answer, Connection, Connector, Environment, Error, Marker, Observed, Operation, Pinning, Reporter, Result,
-};
+pub use catalog::Catalog;
+pub use contract::*;
 pub use inventory::{Inventory, Neighbour};
-pub use peer::{Finding, Peer, identity};
-pub use progress::Progress;
-pub use schema::{
-    Attribute, Block, Claim, Disruption, Draft, Fields, Nesting, Predecessor, Presence, Problem, Schema,
-    Shape,
-};
-
+pub use memo::{Memo, locked};
 pub use secrets::Secrets;
-pub use service::{Role, Standing};
 pub use shared::Shared;
 
 pub use crate::state::{Attributes, Object, Tenancy};

@@ -15,12 +15,18 @@ pub fn summary(schema: &Schema) -> &str {
 
 pub fn describe(title: &str, schema: &Schema) -> String {
     let facts = [
-        schema.pinned.then(|| "Its answer is pinned in `kplan.lock`.".to_owned()),
-        schema.create_first.then(|| "A replacement is created before the old one is deleted.".to_owned()),
-        schema.protected.then(|| "Replacing or deleting it needs consent, except in `destroy`.".to_owned()),
+        schema.external.pinned.then(|| "Its answer is pinned in `kplan.lock`.".to_owned()),
+        schema
+            .replacement
+            .create_first
+            .then(|| "A replacement is created before the old one is deleted.".to_owned()),
+        schema
+            .deletion
+            .protected
+            .then(|| "Replacing or deleting it needs consent, except in `destroy`.".to_owned()),
         (title.starts_with("resource") && !schema.state_only)
             .then(|| format!("Timeout: {} min.", schema.timeout.as_secs().div_ceil(60))),
-        schema.import_id.map(|form| format!("Import id: {}.", form.trim_end_matches('.'))),
+        schema.import_id().map(|form| format!("Import id: {}.", form.trim_end_matches('.'))),
     ];
     let facts = Vec::from_iter(facts.into_iter().flatten()).join(" ");
     let paragraphs = [format!("## {title}"), schema.docs.to_owned(), facts, attributes(&schema.block, 0)];

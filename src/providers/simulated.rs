@@ -1,25 +1,22 @@
 //! What the sandbox does for types that need a real host: it runs nothing, records them, and says so.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 
 use super::{
-    Answer, Attribute, Attributes, Connection, Error, Finding, Marker, Object, Observed, Operation, Peer,
-    Pinning, Problem, Result, catalog,
+    Answer, Attribute, Attributes, Error, Finding, Import, Lifecycle, LookUp, Marker, Object, Observed,
+    Operation, Peer, Pinning, Problem, Result, Schema, Session, catalog,
 };
 use crate::graph::Mode;
 use crate::lang::{Path, Severity, Type};
 
-/// Stands in for the connection of the provider `name`.
-pub fn connection(name: &'static str) -> Arc<dyn Connection> {
-    Arc::new(Simulated(name))
-}
+/// The calls of one type.
+pub struct Simulated(pub &'static Schema);
 
-struct Simulated(&'static str);
+/// The session of the provider with this name.
+pub struct SimulatedSession(pub &'static str);
 
 /// `planned`, with a placeholder for each attribute that a real run would have filled in.
-fn pretended(kind: &str, planned: &Attributes, id: String) -> Object {
+fn with_placeholders(schema: &Schema, planned: &Attributes, id: String) -> Object {
     let placeholder = |attribute: &Attribute| match attribute.ty() {
         Type::String if attribute.name == "id" => id.as_str().into(),
         Type::String => "simulated".into(),
@@ -27,38 +24,50 @@ fn pretended(kind: &str, planned: &Attributes, id: String) -> Object {
         Type::Bool => false.into(),
         _ => attribute.empty().to_stored(),
     };
-    let attributes = catalog()
-        .schema(Mode::Managed, kind)
-        .iter()
-        .flat_map(|schema| &schema.block.attributes)
-        .map(|attribute| {
-            (
-                attribute.name.to_owned(),
-                planned.get(attribute.name).cloned().unwrap_or_else(|| placeholder(attribute)),
-            )
-        })
-        .collect();
+    let value = |one: &Attribute| planned.get(one.name).cloned().unwrap_or_else(|| placeholder(one));
+    let attributes = schema.block.attributes.iter().map(|one| (one.name.to_owned(), value(one))).collect();
     Object { attributes, private: Attributes::from_iter([("simulated".to_owned(), true.into())]) }
 }
 
 #[async_trait]
-impl Connection for Simulated {
-    async fn refresh(&self, objects: &[(&str, &Object)]) -> Vec<Result<Option<Observed>>> {
-        objects.iter().map(|&(_, object)| Ok(Some(object.clone().into()))).collect()
+impl Lifecycle for Simulated {
+    async fn create(&self, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        Ok(with_placeholders(self.0, planned, format!("simulated-{}", operation.marker.token)))
     }
 
-    async fn recover(&self, _kind: &str, _marker: &Marker, _attempt: &Object) -> Result<Option<Observed>> {
+    async fn recover(&self, _: &Marker, _: &Object) -> Result<Option<Observed>> {
         Ok(None)
     }
 
-    async fn import(&self, _kind: &str, _id: &str, _config: &Attributes) -> Result<Option<Observed>> {
+    async fn read(&self, prior: &Object) -> Result<Option<Observed>> {
+        Ok(Some(prior.clone().into()))
+    }
+
+    async fn update(&self, prior: &Object, planned: &Attributes, _: &Operation) -> Result<Object> {
+        Ok(with_placeholders(self.0, planned, prior.id().to_owned()))
+    }
+
+    async fn delete(&self, _: &Object, _: &Operation) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Import for Simulated {
+    async fn import(&self, _: &str, _: &Attributes) -> Result<Option<Observed>> {
         Err(Error::new("the sandbox has no hosts to import from"))
     }
+}
 
-    async fn look_up(&self, _kind: &str, _query: &Attributes, _pinning: Pinning<'_>) -> Result<Answer> {
+#[async_trait]
+impl LookUp for Simulated {
+    async fn look_up(&self, _: &Attributes, _: Pinning<'_>) -> Result<Answer> {
         Ok(Answer::default())
     }
+}
 
+#[async_trait]
+impl Session for SimulatedSession {
     async fn check(&self, peers: &[Peer<'_>]) -> Vec<Finding> {
         let is_own = |peer: &&Peer<'_>| {
             catalog().find(Mode::Managed, peer.kind()).is_some_and(|(provider, _)| provider.name == self.0)
@@ -78,23 +87,5 @@ impl Connection for Simulated {
             peer: None,
             problem,
         }))
-    }
-
-    async fn create(&self, kind: &str, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        Ok(pretended(kind, planned, format!("simulated-{}", operation.marker.token)))
-    }
-
-    async fn update(
-        &self,
-        kind: &str,
-        prior: &Object,
-        planned: &Attributes,
-        _: &Operation,
-    ) -> Result<Object> {
-        Ok(pretended(kind, planned, prior.id().to_owned()))
-    }
-
-    async fn delete(&self, _kind: &str, _prior: &Object, _: &Operation) -> Result<()> {
-        Ok(())
     }
 }

@@ -14,11 +14,12 @@ impl Stack {
         let (address, record) = self.choose_cluster(&state, selector, "kubeconfig")?;
         let links = self.connect(&state, &record.provider).await?;
         let secrets = Secrets::of([&value_of(schema_of(catalog(), address)?, record)]);
-        let access = links.get(&record.provider)?.user_access(&address.kind, &record.object).await.map_err(
-            |error| {
+        let connection = links.get(&record.provider)?;
+        let access = async { connection.cluster(&address.kind)?.for_user(&record.object).await }
+            .await
+            .map_err(|error| {
                 Diagnostic::from(secrets.explain(format!("cannot get a kubeconfig for {address}"), &error))
-            },
-        )?;
+            })?;
         let name = record.object.attributes.get("name").and_then(|name| name.as_str());
         Ok(access.kubeconfig(name.unwrap_or(self.name())))
     }
@@ -33,7 +34,7 @@ impl Stack {
         let current = state.objects.iter().filter(|(key, _)| key.deposed.is_none());
         let all: Vec<_> = current
             .map(|(key, record)| (&key.address, &**record))
-            .filter(|(address, _)| schema_of(catalog(), address).is_ok_and(|schema| schema.cluster))
+            .filter(|(address, _)| schema_of(catalog(), address).is_ok_and(|schema| schema.is_cluster()))
             .collect();
         let selected = matching(state, selector.as_slice())?;
         let chosen: Vec<_> = all.iter().copied().filter(|(address, _)| selected.contains(address)).collect();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use super::{Result, Stack, guards, observe};
-use crate::apply::Connections;
+use crate::apply::ConnectionMap;
 use crate::lang::{Diagnostic, Diagnostics, Value};
 use crate::plan::{Config, tidy};
 use crate::providers::{Connection, Environment, Inventory, Secrets, Tenancy};
@@ -19,7 +19,7 @@ pub struct Links {
     environment: Environment,
     /// Where each configuration is known to have made objects.
     expected: Vec<(String, Tenancy)>,
-    open: Connections,
+    open: ConnectionMap,
     /// It serves for as long as this lives.
     _sandbox: Option<Sandbox>,
 }
@@ -61,7 +61,7 @@ impl Stack {
                 .chain(&lock.tenancies)
                 .map(|(name, tenancy)| (name.clone(), tenancy.clone()))
                 .collect(),
-            open: Connections::new(),
+            open: ConnectionMap::new(),
             _sandbox: sandbox,
         })
     }
@@ -79,7 +79,7 @@ impl Stack {
 }
 
 impl Links {
-    pub fn get(&self, provider: &str) -> Result<&dyn Connection> {
+    pub fn get(&self, provider: &str) -> Result<&Connection> {
         let connection = self
             .open
             .get(provider)
@@ -96,14 +96,14 @@ impl Links {
         &self.environment
     }
 
-    pub(super) fn all(&self) -> &Connections {
+    pub(super) fn all(&self) -> &ConnectionMap {
         &self.open
     }
 
     pub(super) fn tenancies(&self) -> BTreeMap<String, Tenancy> {
         self.open
             .iter()
-            .filter_map(|(name, connection)| Some((name.clone(), connection.tenancy()?)))
+            .filter_map(|(name, connection)| Some((name.clone(), connection.session.project()?.tenancy())))
             .collect()
     }
 
@@ -117,7 +117,7 @@ impl Links {
         faults.or(())
     }
 
-    async fn log_in(&self, name: &str) -> Result<Arc<dyn Connection>> {
+    async fn log_in(&self, name: &str) -> Result<Arc<Connection>> {
         let provider = self.config.catalog.provider(name);
         let provider = provider.ok_or_else(|| {
             Diagnostic::error(format!("this kplan has no provider `{name}`")).hint("Use a newer one.")
@@ -134,11 +134,8 @@ impl Links {
                 .into());
             }
         };
-        let connection = provider
-            .connector
-            .connect(&settings.to_stored_map(), &self.environment)
-            .await
-            .map_err(|error| {
+        let connection =
+            provider.open(&settings.to_stored_map(), &self.environment).await.map_err(|error| {
                 let problem = Secrets::of([&settings]).explain(format!("cannot connect to `{name}`"), &error);
                 // An excerpt of the block could show a password.
                 let place = self
@@ -149,7 +146,8 @@ impl Links {
                     .map(|block| format!("set up at {}", block.arguments.value_span(&problem.path)));
                 Diagnostic { trace: place.into_iter().collect(), ..problem.into() }
             })?;
-        if let Some(found) = connection.tenancy() {
+        let connection = Arc::new(connection);
+        if let Some(found) = connection.session.project().map(|project| project.tenancy()) {
             let mut expected = self.expected.iter().filter(|(owner, _)| owner == name);
             expected.try_for_each(|(_, expected)| {
                 guards::same_tenancy(&self.config.stack, name, expected, &found)

@@ -76,10 +76,11 @@ pub(super) async fn missing_state(
     if lock.id.is_none() || lock.id == state.stack_id {
         return Ok(None);
     }
-    let found = try_join_all(links.all().values().map(|connection| connection.marked_objects())).await;
+    let projects = links.all().values().filter_map(|connection| connection.session.project());
+    let found = try_join_all(projects.map(|project| project.marked_objects())).await;
     let found = found.map_err(|error| {
         Diagnostic::error("cannot tell whether this stack has objects already")
-            .detail(error.message)
+            .detail(error.to_string())
             .maybe_hint(error.hint)
     })?;
     let mut objects = found.concat();

@@ -9,7 +9,7 @@ use super::{Result, Stack};
 use crate::graph::Selector;
 use crate::lang::{Diagnostic, did_you_mean};
 use crate::plan::{schema_of, value_of};
-use crate::providers::ssh::{self, Host, Patience};
+use crate::providers::ssh::{self, Host, Wait};
 use crate::providers::{Secrets, catalog};
 use crate::state::{ObjectKey, Record, State};
 
@@ -26,7 +26,7 @@ impl Stack {
             links.inventory().of_kind(&key.address.kind).into_iter().find(|one| one.address == key.address);
         let record = today.as_ref().map_or(record, |today| &today.record);
         let secrets = Secrets::of([&value_of(schema_of(catalog(), &key.address)?, record)]);
-        let host = ssh::host_of(links.environment(), &record.object, Patience::Brief).await;
+        let host = ssh::host_of(links.environment(), &record.object, Wait::Briefly).await;
         Ok(host
             .map_err(|error| Diagnostic::from(secrets.explain(format!("cannot log in to {key}"), &error)))?)
     }

@@ -62,12 +62,11 @@ pub(super) async fn refresh(links: &Links, state: &State) -> Result<BTreeMap<Obj
 pub(super) async fn recover(links: &Links, state: &State) -> Result<BTreeMap<String, Option<Observed>>> {
     let results = try_join_all(state.intents.iter().map(|(token, intent)| async move {
         let marker = Marker { stack_id: state.stack_id.clone().unwrap_or_default(), token: token.clone() };
-        Result::Ok(
-            links
-                .get(&intent.record.provider)?
-                .recover(&intent.address.kind, &marker, &intent.record.object)
-                .await,
-        )
+        let connection = links.get(&intent.record.provider)?;
+        let recover = async {
+            connection.lifecycle(&intent.address.kind)?.recover(&marker, &intent.record.object).await
+        };
+        Result::Ok(recover.await)
     }));
     let (mut found, mut failures) = (BTreeMap::new(), Failures::default());
     for ((token, intent), result) in state.intents.iter().zip(results.await?) {
@@ -114,11 +113,13 @@ pub(super) async fn answer(
         match about {
             Subject::LookUp(used) => {
                 let answer =
-                    connection.look_up(&address.kind, config, used.pinning()).await.map_err(without_secrets);
+                    async { connection.data_source(&address.kind)?.look_up(config, used.pinning()).await }
+                        .await
+                        .map_err(without_secrets);
                 observations.borrow_mut().answers.insert(address.clone(), answer);
             }
             Subject::Import(id) => {
-                let found = connection.import(&address.kind, id, config).await;
+                let found = async { connection.importer(&address.kind)?.import(id, config).await }.await;
                 observations.borrow_mut().imports.insert(address.clone(), found);
             }
         }
@@ -138,7 +139,7 @@ pub(super) async fn check(links: &Links, plan: &Plan) -> Diagnostics {
                 Some(&change) => plan.diagnose(change, finding.severity, finding.problem),
                 None => Diagnostic { severity: finding.severity, ..finding.problem.into() },
             };
-        connection.check(peers).await.into_iter().map(diagnose).collect::<Vec<_>>()
+        connection.session.check(peers).await.into_iter().map(diagnose).collect::<Vec<_>>()
     }));
     Diagnostics(found.await.concat())
 }

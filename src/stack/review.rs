@@ -63,7 +63,7 @@ impl Stack {
         let creates = plan.changes.iter().enumerate().filter(|(_, change)| change.action.creates());
         let uploads = creates.filter_map(|(position, change)| {
             let planned = change.after.as_ref()?;
-            let attribute = change.schema.upload?(planned)?;
+            let attribute = change.schema.external.upload?(planned)?;
             let path = planned
                 .field(attribute)
                 .as_str()

@@ -65,7 +65,7 @@ impl Decider<'_> {
     ) -> Result<Value, Diagnostics> {
         let (schema, config) = (change.schema, visit.config);
         let waits = change.needs.iter().any(|&other| self.changes[other].action != Action::Nothing);
-        if !config.is_definite() || (waits && !schema.pinned && !schema.state_only) {
+        if !config.is_definite() || (waits && !schema.external.pinned && !schema.state_only) {
             return self.data(visit, change, traits);
         }
         let query = without_login(&schema.block, config);

@@ -67,7 +67,7 @@ impl Arrangement {
             |batches: &[Vec<rollout::Unit>]| Vec::from_iter(batches.iter().map(|batch| batch[0].way.rank()));
         // Control planes go first, and then the pools that add, so that pods have a place to go.
         pools.sort_by_cached_key(|(pool, batches)| {
-            (pool.chain.clone(), pool.standing, ranks(batches).last().copied())
+            (pool.chain.clone(), pool.node_kind, ranks(batches).last().copied())
         });
         let mut links = Vec::new();
         for chain in pools.chunk_by_mut(|(one, _), (other, _)| one.chain == other.chain) {
@@ -115,7 +115,7 @@ fn loosen(plan: &Plan, chain: &[(Pool, Vec<Vec<rollout::Unit>>)], items: &mut [I
     let members = chain.iter().flat_map(|(pool, _)| &pool.members);
     let leads: BTreeSet<_> = members.flat_map(|member| member.leads.iter().copied()).collect();
     // A node was made after its front, and yet goes after it.
-    let is_ordered = |other: &usize| leads.contains(other) || plan.changes[*other].schema.is_front();
+    let is_ordered = |other: &usize| leads.contains(other) || plan.changes[*other].schema.is_member();
     leads.iter().for_each(|&lead| items[lead].needed.retain(|other| !is_ordered(other)));
     let mut links = Vec::new();
     for lead in chain.iter().flat_map(|(_, batches)| batches.iter().flatten()).filter_map(|unit| unit.new) {

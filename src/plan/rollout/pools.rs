@@ -7,8 +7,8 @@ use crate::graph::{Address, Item};
 use crate::lang::Value;
 use crate::plan::decide::Traits;
 use crate::plan::{Action, Change, Plan};
-use crate::providers::service::{is_down, pool_of};
-use crate::providers::{Disruption, Role, Standing, identity};
+use crate::providers::rollout::{is_down, pool_of};
+use crate::providers::{Disruption, NodeKind, Role, identity};
 
 /// The instances of one resource, or those of its workers that have one pool label, or the control planes of one cluster.
 pub(super) struct Pool {
@@ -16,7 +16,7 @@ pub(super) struct Pool {
     /// Pools that have this in common change one after another.
     pub chain: String,
     /// For nodes.
-    pub standing: Option<Standing>,
+    pub node_kind: Option<NodeKind>,
     pub cluster: Option<Address>,
     pub budget: Budget,
     /// The config asks for a surge in so many words.
@@ -89,32 +89,32 @@ pub(super) fn find(plan: &Plan, traits: &[Traits], items: &[Item]) -> Vec<Pool> 
         let round: Vec<_> = round.iter().copied().filter(|leads| !taken[leads[0]]).collect();
         for (leads, items) in round.iter().zip(ties.share_out(&round, &mut taken)) {
             let lead = &changes[leads[0]];
-            let (standing, cluster) = standing(plan, lead).unzip();
+            let (node_kind, cluster) = node_kind(plan, lead).unzip();
             let cluster = cluster.flatten();
             if cluster.is_some_and(|cluster| cluster.action.deletes() || cluster.action == Action::Create) {
                 continue;
             }
-            let chain = standing.and_then(|_| cluster_id(lead)).unwrap_or_else(|| block(lead.address()));
-            let name = match (standing, cluster) {
-                (Some(Standing::Worker) | None, _) => block(lead.address()),
+            let chain = node_kind.and_then(|_| cluster_id(lead)).unwrap_or_else(|| block(lead.address()));
+            let name = match (node_kind, cluster) {
+                (Some(NodeKind::Worker) | None, _) => block(lead.address()),
                 (_, Some(cluster)) => format!("the control planes of {}", cluster.address()),
                 (_, None) => "the control planes".to_owned(),
             };
-            let label = values(lead).last().and_then(pool_of).filter(|_| standing == Some(Standing::Worker));
-            let pool = grouped.entry(((chain, standing, name), label)).or_default();
+            let label = values(lead).last().and_then(pool_of).filter(|_| node_kind == Some(NodeKind::Worker));
+            let pool = grouped.entry(((chain, node_kind, name), label)).or_default();
             pool.0 = cluster.map(|cluster| cluster.address().clone());
-            pool.1.push(member(plan, &ties, standing, leads, items));
+            pool.1.push(member(plan, &ties, node_kind, leads, items));
         }
     }
     let mut pools = Vec::new();
     let groups: Vec<_> = grouped.keys().map(|(group, _)| group.clone()).collect();
     for ((group, label), (cluster, members)) in grouped {
         let is_split = groups.iter().filter(|other| **other == group).count() > 1;
-        let (chain, standing, name) = group;
+        let (chain, node_kind, name) = group;
         let name =
             label.filter(|_| is_split).map_or(name.clone(), |label| format!("the pool {label} of {name}"));
         let size = members.iter().filter(|member| changes[member.lead].after.is_some()).count();
-        let one_by_one = standing.is_some_and(|standing| standing != Standing::Worker);
+        let one_by_one = node_kind.is_some_and(|node_kind| node_kind != NodeKind::Worker);
         let stated: Vec<Limits> =
             members.iter().filter_map(|member| member.items.iter().find_map(|&item| limits(item))).collect();
         // Where instances differ, the most cautious wins.
@@ -122,7 +122,7 @@ pub(super) fn find(plan: &Plan, traits: &[Traits], items: &[Item]) -> Vec<Pool> 
         let budget = budgets.min_by_key(|budget| (budget.unavailable.unwrap_or_default(), budget.surge));
         let budget = budget.unwrap_or(Limits::default().budget(size, one_by_one));
         let wants_surge = stated.iter().any(|limits| limits.surge.is_some());
-        pools.push(Pool { name, chain, standing, cluster, budget, wants_surge, members });
+        pools.push(Pool { name, chain, node_kind, cluster, budget, wants_surge, members });
     }
     pools
 }
@@ -142,22 +142,22 @@ fn cluster_id(node: &Change) -> Option<String> {
 }
 
 /// For a node, with its cluster if the plan has that.
-fn standing<'a>(plan: &'a Plan, node: &Change) -> Option<(Standing, Option<&'a Change>)> {
-    let Some(Role::Node(standing)) = node.schema.role() else { return None };
+fn node_kind<'a>(plan: &'a Plan, node: &Change) -> Option<(NodeKind, Option<&'a Change>)> {
+    let Some(Role::Node(node_kind)) = node.schema.role() else { return None };
     let id = cluster_id(node);
     let is_its_cluster = |other: &&Change| {
-        other.schema.cluster
+        other.schema.is_cluster()
             && values(other).any(|value| identity(value.field("id")).as_deref() == id.as_deref())
     };
     let cluster = plan.changes.iter().find(is_its_cluster);
     let settings = cluster.and_then(|cluster| values(cluster).next()).unwrap_or(Value::NULL);
-    Some((values(node).map(|value| standing(value, settings)).min()?, cluster))
+    Some((values(node).map(|value| node_kind(value, settings)).min()?, cluster))
 }
 
 fn member(
     plan: &Plan,
     ties: &Ties,
-    standing: Option<Standing>,
+    node_kind: Option<NodeKind>,
     leads: &[usize],
     items: Vec<usize>,
 ) -> Member {
@@ -178,14 +178,14 @@ fn member(
         leads.iter().filter(|&&lead| changes[lead].before.is_some()).map(generation).collect();
     let healthy = |generation: &[usize]| {
         let serves = |&at: &usize| {
-            (changes[at].schema.is_node() || changes[at].schema.is_front()) && !plan.is_down(at)
+            (changes[at].schema.is_node() || changes[at].schema.is_member()) && !plan.is_down(at)
         };
         Vec::from_iter(generation.iter().copied().filter(serves))
     };
-    let is_up = |generation: &[usize]| match standing {
+    let is_up = |generation: &[usize]| match node_kind {
         Some(_) => !plan.is_down(generation[0]),
         None => {
-            !generation.iter().any(|&at| changes[at].schema.is_front()) || !healthy(generation).is_empty()
+            !generation.iter().any(|&at| changes[at].schema.is_member()) || !healthy(generation).is_empty()
         }
     };
     // Nothing is gained by keeping these until their successor serves, and etcd would admit none.
@@ -193,7 +193,7 @@ fn member(
         let lead = generation[0];
         let is_unfit =
             plan.baseline.objects.get(&changes[lead].key).is_some_and(|record| record.tainted.is_some());
-        let is_worker = standing == Some(Standing::Worker);
+        let is_worker = node_kind == Some(NodeKind::Worker);
         plan.is_down(lead)
             && changes[lead].action.deletes()
             && (is_unfit || plan.is_unfinished(lead) || !is_worker)
@@ -219,13 +219,13 @@ impl Ties {
     ) -> Self {
         let changes = &plan.changes;
         let mut ties = Self { old: vec![Vec::new(); items.len()], any: vec![Vec::new(); items.len()] };
-        let parts = || objects.values().flatten().copied().filter(|&at| changes[at].schema.place.is_some());
+        let parts = || objects.values().flatten().copied().filter(|&at| changes[at].schema.role().is_some());
         for at in parts() {
             let edges = items[at].needs.iter().chain(&items[at].implied).chain(&items[at].needed);
             edges.for_each(|&other| ties.add(changes, at, other));
         }
         // A member may repeat a host's address, with no edge between them.
-        for front in parts().filter(|&at| changes[at].schema.is_front()) {
+        for front in parts().filter(|&at| changes[at].schema.is_member()) {
             if ties.any[front].is_empty() {
                 leads.iter().copied().flatten().for_each(|&lead| ties.add(changes, front, lead));
             }
@@ -241,7 +241,7 @@ impl Ties {
         let (own, theirs) = (&changes[at], &changes[other]);
         let names = |value: &Option<Value>, named: &Option<Value>| {
             let both = value.as_ref().zip(named.as_ref());
-            theirs.schema.place.is_some()
+            theirs.schema.role().is_some()
                 && theirs.action != Action::Forget
                 && both.is_some_and(|(value, named)| own.schema.is_tied(value, named))
         };

@@ -9,7 +9,7 @@ use crate::graph::audit::{Auditor, Seat, Service, Shortfall};
 use crate::graph::{Item, Phase};
 use crate::lang::{Diagnostics, Path, Severity};
 use crate::plan::{Action, Plan};
-use crate::providers::{Disruption, Problem, Standing};
+use crate::providers::{Disruption, NodeKind, Problem};
 
 pub(super) struct Reviewer<'a> {
     plan: &'a Plan,
@@ -134,12 +134,12 @@ impl<'a> Reviewer<'a> {
             self.report(lead, Severity::Error, fault);
         } else if is_whole
             && seats[seat].leaves.is_none()
-            && (healthy == 0 || pool.standing == Some(Standing::Voter))
+            && (healthy == 0 || pool.node_kind == Some(NodeKind::EtcdMember))
         {
             let fault = problem(format!("the API of {cluster} is away while {key} changes"))
                 .detail("Pods keep running. It takes three control planes to change one without that.");
             self.report(lead, Severity::Warning, fault);
-        } else if pool.standing == Some(Standing::Voter) {
+        } else if pool.node_kind == Some(NodeKind::EtcdMember) {
             let fault = problem(format!("{cluster} would lose its quorum while {key} changes"))
                 .detail(format!("Of {voters} members of etcd, {healthy} would be healthy."))
                 .hint("Mend or replace the control planes that are down first.".to_owned());

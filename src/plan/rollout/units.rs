@@ -7,7 +7,7 @@ use crate::graph::rollout::{Unit, Way};
 use crate::graph::{Item, Link, Phase, Strength};
 use crate::plan::decide::Traits;
 use crate::plan::{Action, Change, Plan};
-use crate::providers::{Disruption, Standing};
+use crate::providers::{Disruption, NodeKind};
 
 pub(super) struct Facts<'a> {
     pub plan: &'a Plan,
@@ -64,25 +64,25 @@ impl Facts<'_> {
         let parts = &generation[1..];
         Unit {
             old: Some(generation[0]),
-            deleted_fronts: self.select(parts, |one| one.action.deletes() && one.schema.is_front()),
-            deleted_parts: self.select(parts, |one| one.action.deletes() && !one.schema.is_front()),
+            deleted_fronts: self.select(parts, |one| one.action.deletes() && one.schema.is_member()),
+            deleted_parts: self.select(parts, |one| one.action.deletes() && !one.schema.is_member()),
             ..unit
         }
     }
 
     fn unit(&self, pool: &Pool, number: usize, items: &[Item]) -> Option<Unit> {
         let (changes, member) = (&self.plan.changes, &pool.members[number]);
-        let is_node = pool.standing.is_some();
+        let is_node = pool.node_kind.is_some();
         let new = Some(member.lead).filter(|&lead| changes[lead].after.is_some());
         let parts: Vec<_> = member.items.iter().copied().filter(|at| !member.leads.contains(at)).collect();
-        let fronts = self.select(&parts, |one| one.schema.is_front() && one.after.is_some());
+        let fronts = self.select(&parts, |one| one.schema.is_member() && one.after.is_some());
         let arriving = Unit {
             new,
             awaited: is_node,
             applied_fronts: self.select(&fronts, |one| one.action.applies()),
-            applied_parts: self.select(&parts, |one| one.action.applies() && !one.schema.is_front()),
+            applied_parts: self.select(&parts, |one| one.action.applies() && !one.schema.is_member()),
             paused_fronts: self.select(&member.incumbent, |one| {
-                one.schema.is_front() && !one.action.deletes() && new.is_some()
+                one.schema.is_member() && !one.action.deletes() && new.is_some()
             }),
             awaited_fronts: fronts.clone(),
             checks: true,
@@ -97,7 +97,7 @@ impl Facts<'_> {
             let drains = is_node && worst > Disruption::Restart;
             let mut unit = Unit { way: Way::InPlace, old: new, drains, applied_parts: disrupted, ..arriving };
             unit.applied_parts.retain(|&at| Some(at) != new);
-            if !drains && pool.standing == Some(Standing::Worker) {
+            if !drains && pool.node_kind == Some(NodeKind::Worker) {
                 unit.awaited_fronts.clear();
             }
             // A server that is switched off has no health to wait for.

@@ -6,7 +6,7 @@ use super::pools::Pool;
 use crate::graph::rollout::{Unit, Way};
 use crate::graph::{Moment, Order, Phase};
 use crate::plan::{Action, Plan};
-use crate::providers::{Disruption, Standing};
+use crate::providers::{Disruption, NodeKind};
 
 /// Where each step that does something is in the order.
 pub(super) type Positions = BTreeMap<Moment, usize>;
@@ -42,7 +42,7 @@ pub(super) fn steps(plan: &Plan, positions: &Positions, pool: &Pool, unit: &Unit
             Phase::Check => "check that the others are healthy".to_owned(),
             Phase::Withdraw if is_node => format!("cordon and drain {old}{key}"),
             Phase::Withdraw => format!("disable {key}"),
-            Phase::Delete if is_node && pool.standing == Some(Standing::Voter) => {
+            Phase::Delete if is_node && pool.node_kind == Some(NodeKind::EtcdMember) => {
                 format!("remove {old}{key} from etcd and the cluster, and reset it")
             }
             Phase::Delete if is_node => format!("remove {old}{key} from the cluster, and reset it"),

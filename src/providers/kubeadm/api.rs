@@ -10,10 +10,12 @@ use super::API_PORT;
 use super::cluster::{Cluster, no_control_plane};
 use super::node::Node;
 use crate::providers::kubernetes::{Access, Client};
-use crate::providers::ssh::{self, Patience};
+use crate::providers::ssh::{self, Wait};
 use crate::providers::tls::pki::Authority;
 use crate::providers::{Environment, Error, Operation, Result};
 
+/// The user and the group that kplan acts as.
+const ADMINISTRATOR: [&str; 2] = ["kplan", "system:masters"];
 /// Longer than any apply.
 const VALIDITY: Duration = Duration::from_secs(24 * 3600);
 const ANSWER_LIMIT: Duration = Duration::from_secs(15);
@@ -23,9 +25,14 @@ const STAGGER: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(120);
 pub const POLL: Duration = Duration::from_secs(1);
 
-/// An administrator's access to `server`, which `authority` signs for.
-fn access(authority: &Authority, server: String) -> Result<Access> {
-    let issued = authority.issue_client("kplan", "system:masters", VALIDITY).map_err(Error::new)?;
+/// Access to `server` with a new client certificate, which `authority` signs.
+pub fn access(
+    authority: &Authority,
+    server: String,
+    [user, group]: [&str; 2],
+    validity: Duration,
+) -> Result<Access> {
+    let issued = authority.issue_client(user, group, validity).map_err(Error::new)?;
     Ok(Access {
         server,
         ca_pem: authority.cert_pem.clone(),
@@ -44,8 +51,8 @@ pub async fn tunnel(
     name: &str,
 ) -> Result<Access> {
     let tunnel =
-        ssh::host_of(environment, &node.object, Patience::Brief).await?.forward("127.0.0.1", port).await?;
-    let access = access(authority, format!("https://{}", tunnel.address()))?;
+        ssh::host_of(environment, &node.object, Wait::Briefly).await?.forward("127.0.0.1", port).await?;
+    let access = access(authority, format!("https://{}", tunnel.address()), ADMINISTRATOR, VALIDITY)?;
     Ok(Access { server_name: Some(name.into()), keep: Some(Arc::new(tunnel)), ..access })
 }
 
@@ -71,7 +78,12 @@ pub async fn reach(environment: &Environment, cluster: &Cluster, through: &[Node
             sleep(STAGGER * position as u32).await;
             let result = match through.get(position) {
                 Some(node) => reach_through(environment, cluster, node).await,
-                None => async { answering(environment, access(authority, url.clone())?).await }.await,
+                None => {
+                    async {
+                        answering(environment, access(authority, url.clone(), ADMINISTRATOR, VALIDITY)?).await
+                    }
+                    .await
+                }
             };
             result.inspect_err(|error| drop((position == 0).then(|| first_fault.set(error.clone()))))
         })

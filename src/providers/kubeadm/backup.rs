@@ -17,7 +17,7 @@ use super::registration::{self, OWN_MARK, items};
 use super::setup::Inputs;
 use super::{api, etcd};
 use crate::providers::kubernetes::Client;
-use crate::providers::ssh::{self, Host, Patience};
+use crate::providers::ssh::{self, Host, Wait};
 use crate::providers::{Environment, Error, Object, Operation, Progress, Result};
 use crate::state::random_id;
 
@@ -49,7 +49,7 @@ pub async fn before_upgrade(
         .retain(|node| !node.is_down() && node.version != cluster.version && cluster.external_etcd.is_none());
     let path = &format!("{FOLDER}/etcd-before-v{}.db", cluster.version);
     let save = async |node: &Node| {
-        let machine = Machine::connect(environment, node, operation, Patience::Brief).await?;
+        let machine = Machine::connect(environment, node, operation, Wait::Briefly).await?;
         machine.step("take a snapshot of etcd", "snapshot", &on_file(path)).await
     };
     try_join_all(nodes.iter().map(save)).await?;
@@ -71,7 +71,7 @@ pub async fn download(environment: &Environment, cluster: &Object, out: &mut Fil
     let (path, mut fault) = (format!("{FOLDER}/download-{}.db", random_id()), None);
     for node in healthy.into_iter().chain(nodes) {
         let taken = async {
-            let host = ssh::host_of(environment, &node.object, Patience::Brief).await?;
+            let host = ssh::host_of(environment, &node.object, Wait::Briefly).await?;
             host::call(&host, "take a snapshot of etcd", "snapshot", &on_file(&path)).await.map(|_| host)
         };
         match taken.await {
@@ -210,7 +210,7 @@ pub async fn reconcile_nodes(
     }
     workers.retain(|node| !node.doomed && !items(&list, "/items").iter().any(|live| name(live) == node.name));
     let register = async |node: &Node| {
-        let machine = Machine::connect(environment, node, operation, Patience::Brief).await?;
+        let machine = Machine::connect(environment, node, operation, Wait::Briefly).await?;
         machine.step("register again", "register_again", &Inputs::default()).await?;
         registration::label_and_taint(client, None, node, operation).await
     };

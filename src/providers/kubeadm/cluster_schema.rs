@@ -11,7 +11,7 @@ use crate::providers::kubernetes::is_label;
 use crate::providers::local::{field, sensitive_if};
 use crate::providers::ssh::login_attribute;
 use crate::providers::tls::pki::{self, Authority};
-use crate::providers::{Attribute, Block, Disruption, Fields, Nesting, Presence, Problem, Schema};
+use crate::providers::{Attribute, Block, Deletion, Disruption, Fields, Nesting, Presence, Problem, Schema};
 
 /// Each authority's certificate and key, its common name, and its place under `pki/`.
 pub const AUTHORITIES: [[&str; 4]; 3] = [
@@ -45,11 +45,8 @@ pub fn schema() -> Schema {
                 and keys of a running cluster cannot be changed.";
     let attributes = [identity(), hosts(), components(), keys()].into_iter().flatten().collect();
     Schema {
-        loss: Disruption::Data,
-        protected: true,
         state_only: true,
-        cluster: true,
-        import_id: Some("its name, which is `kubernetes` unless kubeadm was given another"),
+        deletion: Deletion { loss: Disruption::Data, protected: true, ..Default::default() },
         ..Schema::new(CLUSTER, docs, attributes).refined_by(refine)
     }
 }

@@ -10,8 +10,8 @@ use super::node::Node;
 use super::registration::{self, condition, items, unready};
 use super::{certificates, etcd};
 use crate::providers::kubernetes::{Client, segment};
-use crate::providers::ssh::{self, Patience};
-use crate::providers::{Environment, Operation, Result};
+use crate::providers::ssh::{self, Wait};
+use crate::providers::{Environment, Health, Operation, Result};
 
 /// An annotation of the static pods, which is new at each restart.
 pub const RESTART_MARK: &str = "kplan/restart";
@@ -25,8 +25,8 @@ pub enum Wanted<'a> {
     Restarted(Option<&'a str>),
 }
 
-/// Why it is not as wanted. The cause comes before its symptoms.
-async fn ailment(
+/// Why the node is not as wanted. Causes are checked before their symptoms, so that the message names one.
+async fn problem(
     environment: &Environment,
     cluster: &Cluster,
     client: &Client,
@@ -39,7 +39,7 @@ async fn ailment(
         return Ok(Some("its kubelet has stopped reporting".into()));
     }
     if node.is_control_plane()
-        && let Some(why) = control_plane_ailment(environment, cluster, client, node, wanted).await?
+        && let Some(why) = control_plane_problem(environment, cluster, client, node, wanted).await?
     {
         return Ok(Some(why));
     }
@@ -50,17 +50,17 @@ async fn ailment(
     Ok(unready(live).filter(|_| node.wait_for_ready).map(|why| format!("it is not Ready: {why}")))
 }
 
-async fn control_plane_ailment(
+async fn control_plane_problem(
     environment: &Environment,
     cluster: &Cluster,
     client: &Client,
     node: &Node,
     wanted: Wanted<'_>,
 ) -> Result<Option<String>> {
-    if let Err(error) = ssh::host_of(environment, &node.object, Patience::Brief).await {
+    if let Err(error) = ssh::host_of(environment, &node.object, Wait::Briefly).await {
         // The pods' probes lag. That will do to end an update, but not to take another node down.
         return match wanted {
-            Wanted::Ready => static_pod_ailment(client, node, wanted).await,
+            Wanted::Ready => static_pod_problem(client, node, wanted).await,
             _ => Ok(Some(format!("its etcd and API server cannot be asked without SSH: {error}"))),
         };
     }
@@ -70,16 +70,16 @@ async fn control_plane_ailment(
     if let Err(error) = api::reach_through(environment, cluster, node).await {
         return Ok(Some(format!("its API server is not ready: {error}")));
     }
-    if wanted == Wanted::Ready { Ok(None) } else { static_pod_ailment(client, node, wanted).await }
+    if wanted == Wanted::Ready { Ok(None) } else { static_pod_problem(client, node, wanted).await }
 }
 
-async fn static_pod_ailment(client: &Client, node: &Node, wanted: Wanted<'_>) -> Result<Option<String>> {
+async fn static_pod_problem(client: &Client, node: &Node, wanted: Wanted<'_>) -> Result<Option<String>> {
     let on_node = segment(&format!("spec.nodeName={}", node.name));
     let query = format!(
         "/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane&fieldSelector={on_node}"
     );
     let list = client.get(&query).await?.unwrap_or_default();
-    let ailment = |component: &str| {
+    let problem = |component: &str| {
         let pod =
             items(&list, "/items").iter().find(|pod| pod["metadata"]["labels"]["component"] == component);
         let Some(pod) = pod else { return (component != "etcd").then(|| format!("it has no {component}")) };
@@ -91,23 +91,19 @@ async fn static_pod_ailment(client: &Client, node: &Node, wanted: Wanted<'_>) ->
         (condition(pod, "Ready")["status"] != "True")
             .then(|| format!("its {component} is {}", reason.unwrap_or("not ready")))
     };
-    Ok(["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"].into_iter().find_map(ailment))
+    Ok(["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"].into_iter().find_map(problem))
 }
 
-/// For each of these nodes of one cluster.
-pub async fn ailments(
-    environment: &Environment,
-    cluster: &Cluster,
-    nodes: &[Node],
-) -> Result<Vec<Option<String>>> {
+/// The health of each of these nodes of one cluster.
+pub async fn of_nodes(environment: &Environment, cluster: &Cluster, nodes: &[Node]) -> Result<Vec<Health>> {
     let access = api::reach(environment, cluster, &cluster.control_planes(&environment.inventory)).await?;
     let client = Client::new(access, environment)?;
     let list = client.get("/api/v1/nodes").await?.unwrap_or_default();
     let each = nodes.iter().map(|node| {
         let live = items(&list, "/items").iter().find(|live| live["metadata"]["name"] == node.name.as_str());
-        ailment(environment, cluster, &client, node, live, Wanted::Healthy)
+        problem(environment, cluster, &client, node, live, Wanted::Healthy)
     });
-    futures::future::try_join_all(each).await
+    Ok(futures::future::try_join_all(each).await?.into_iter().map(Health::unless).collect())
 }
 
 /// With most certificates expired, no API answers until enough control planes have been renewed.
@@ -140,7 +136,7 @@ pub async fn wait(
                 }
             };
             let live = client.get(&registration::path(&node.name)).await?;
-            let mut why = ailment(environment, cluster, &client, node, live.as_ref(), wanted).await?;
+            let mut why = problem(environment, cluster, &client, node, live.as_ref(), wanted).await?;
             // For most of a minute after a kubelet has stopped, its Node still says that it is Ready.
             let was_away =
                 live.as_ref().is_some_and(|live| live["metadata"]["annotations"][CORDON_MARK].is_string());

@@ -9,7 +9,7 @@ use super::node::Node;
 use super::setup::{self, Inputs};
 use super::token;
 use crate::providers::local::text;
-use crate::providers::ssh::{self, Host, Patience};
+use crate::providers::ssh::{self, Host, Wait};
 use crate::providers::{Environment, Error, Object, Operation, Result};
 
 const RUNNING_STEPS: &str = include_str!("running.sh");
@@ -90,9 +90,9 @@ impl<'a> Machine<'a> {
         environment: &Environment,
         node: &Node,
         operation: &'a Operation,
-        patience: Patience<'_>,
+        wait: Wait<'_>,
     ) -> Result<Self> {
-        let host = ssh::host_of(environment, &node.object, patience).await?;
+        let host = ssh::host_of(environment, &node.object, wait).await?;
         if let Some(authority) = text(&node.object.private, ADOPTED) {
             let inputs = Inputs::default().var("authority", authority).var("owner", &node.cluster_id);
             call(&host, "mark it as kplan's", "claim", &inputs.var("membership", node.membership())).await?;

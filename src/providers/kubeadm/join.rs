@@ -1,19 +1,30 @@
 //! `kubeadm_join`: a token, and a script, for machines that join without kplan.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use serde_json::json;
 
 use super::cluster::{Cluster, Flags};
+use super::connection::Kubeadm;
 use super::host::Entry;
 use super::node_schema::cluster_of;
-use super::{JOIN, api, config, setup, token};
+use super::{JOIN, api, config, observe, setup, token};
 use crate::lang::{Value, duration};
 use crate::providers::kubernetes::Client;
 use crate::providers::local::{object, text, with};
-use crate::providers::{Attribute, Attributes, Environment, Error, Object, Operation, Result, Schema};
+use crate::providers::{
+    Attribute, Attributes, Definition, Environment, Error, Lifecycle, Marker, Object, Observed, Operation,
+    Result, Schema,
+};
 
 const SCRIPT: &str = "/run/kplan-join.sh";
 
-pub fn schema() -> Schema {
+pub fn definition() -> Definition<Kubeadm> {
+    Definition::resource(schema(), Tokens)
+}
+
+fn schema() -> Schema {
     let attributes = vec![
         Attribute::string("cluster_id", "The `id` of a `kubeadm_cluster` of this stack.")
             .required()
@@ -47,7 +58,41 @@ fn ttl(value: &Value) -> std::result::Result<Value, String> {
         .ok_or_else(|| "It must be a duration, such as \"30m\" or \"24h\".".into())
 }
 
-pub fn cluster(environment: &Environment, attributes: &Attributes) -> Result<Cluster> {
+struct Tokens(Arc<Kubeadm>);
+
+#[async_trait]
+impl Lifecycle for Tokens {
+    async fn create(&self, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        match self.0.simulation(JOIN) {
+            Some(simulation) => simulation.create(planned, operation).await,
+            None => create(&self.0.environment, planned, operation).await,
+        }
+    }
+
+    /// The attributes are noted before the token is registered, so without a note nothing has happened.
+    async fn recover(&self, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+        let broken = Some("its token may not have been registered".to_owned());
+        let noted = Some(attempt.private.clone()).filter(|noted| !noted.is_empty());
+        Ok(noted.map(|noted| Observed { broken, ..object(noted).into() }))
+    }
+
+    async fn read(&self, prior: &Object) -> Result<Option<Observed>> {
+        Ok(Some(observe::token(&self.0.environment, &self.0.readings, prior).await))
+    }
+
+    async fn update(&self, prior: &Object, planned: &Attributes, _: &Operation) -> Result<Object> {
+        Ok(Object { attributes: planned.clone(), private: prior.private.clone() })
+    }
+
+    async fn delete(&self, prior: &Object, operation: &Operation) -> Result<()> {
+        match self.0.simulation(JOIN) {
+            Some(_) => Ok(()),
+            None => delete(&self.0.environment, prior, operation).await,
+        }
+    }
+}
+
+fn cluster(environment: &Environment, attributes: &Attributes) -> Result<Cluster> {
     Cluster::find(&environment.inventory, text(attributes, "cluster_id").unwrap_or_default())
 }
 
@@ -55,11 +100,7 @@ async fn client(environment: &Environment, cluster: &Cluster, operation: &Operat
     api::client(environment, cluster, &cluster.control_planes(&environment.inventory), operation).await
 }
 
-pub async fn create(
-    environment: &Environment,
-    planned: &Attributes,
-    operation: &Operation,
-) -> Result<Object> {
+async fn create(environment: &Environment, planned: &Attributes, operation: &Operation) -> Result<Object> {
     let (cluster, token) = (cluster(environment, planned)?, token::generate());
     let (client, endpoint) =
         (client(environment, &cluster, operation).await?, cluster.join_endpoint(&environment.inventory)?);
@@ -100,7 +141,7 @@ fn cloud_init(cluster: &Cluster, endpoint: &str, token: &str) -> Result<String> 
     Ok(format!("#cloud-config\n{:#}\n", json!({"write_files": [file], "runcmd": [["bash", SCRIPT]]})))
 }
 
-pub async fn delete(environment: &Environment, prior: &Object, operation: &Operation) -> Result<()> {
+async fn delete(environment: &Environment, prior: &Object, operation: &Operation) -> Result<()> {
     let id = text(&prior.attributes, "cluster_id").unwrap_or_default();
     if environment.inventory.find(super::CLUSTER, id).is_none_or(|cluster| cluster.doomed) {
         return Ok(());

@@ -5,7 +5,7 @@ use super::host::Machine;
 use super::node::Node;
 use super::setup::Inputs;
 use super::{CLUSTER, api, backup, drain, etcd, publish, registration};
-use crate::providers::ssh::Patience;
+use crate::providers::ssh::Wait;
 use crate::providers::{Attributes, Environment, Error, Object, Operation, Progress, Result};
 
 /// In `private`: its removal has gone too far for it to serve again.
@@ -24,7 +24,7 @@ pub async fn delete(environment: &Environment, prior: &Object, operation: &Opera
     let others =
         cluster.as_ref().map(|cluster| cluster.control_planes_beside(inventory, &node)).unwrap_or_default();
     let server = node.server_id.as_ref().and_then(|id| inventory.find("openstack_server", id));
-    let connect = || Machine::connect(environment, &node, operation, Patience::Brief);
+    let connect = || Machine::connect(environment, &node, operation, Wait::Briefly);
     if node.is_control_plane() && inventory.snapshot_for(&node.cluster_id).is_some() {
         return match connect().await {
             Ok(machine) => backup::make_way(&machine, &node, operation).await,

@@ -9,6 +9,7 @@ pub mod backup;
 mod certificates;
 mod checks;
 mod cluster;
+mod cluster_resource;
 mod cluster_schema;
 mod config;
 mod connection;
@@ -21,6 +22,7 @@ mod in_place;
 mod join;
 mod leave;
 mod node;
+mod node_resource;
 mod node_schema;
 mod observe;
 mod pod_network;
@@ -35,7 +37,7 @@ mod version;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use super::{Attributes, Error, Provider, Result, Schema};
+use super::{Attributes, Error, Provider, Result};
 
 const PROVIDER: &str = "kubeadm";
 pub const CLUSTER: &str = "kubeadm_cluster";
@@ -45,16 +47,8 @@ const CONTROL_PLANE: &str = "control_plane";
 const API_PORT: u16 = 6443;
 
 pub fn provider() -> Provider {
-    Provider {
-        name: PROVIDER,
-        settings: Schema::without_id(PROVIDER, "This provider has no settings.", Vec::new()),
-        resources: vec![cluster_schema::schema(), node_schema::schema(), join::schema()],
-        data_sources: Vec::new(),
-        implied_edges: edges::implied,
-        precedence: |_| Vec::new(),
-        sees_all: true,
-        connector: Box::new(connection::KubeadmConnector),
-    }
+    let types = vec![cluster_resource::definition(), node_resource::definition(), join::definition()];
+    Provider { implied_edges: edges::implied, sees_all: true, ..Provider::new(PROVIDER, types) }
 }
 
 /// Reads attributes into a struct whose defaults stand for null.

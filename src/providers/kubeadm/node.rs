@@ -14,8 +14,8 @@ use super::{
 };
 use crate::providers::kubernetes::{Client, ObjectRef, apply_documents};
 use crate::providers::local::sha256;
-use crate::providers::service::{is_down, set_down};
-use crate::providers::ssh::{Login, Patience};
+use crate::providers::rollout::{is_down, set_down};
+use crate::providers::ssh::{Login, Wait};
 use crate::providers::{Attributes, Environment, Error, Object, Operation, Result};
 
 /// In `private`: it has been through all of [`enter`].
@@ -106,7 +106,7 @@ pub async fn prepare(environment: &Environment, planned: &Attributes, operation:
     let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
     // What answered at this address before may have been another server.
     environment.hosts.forget(&Login::from_block(node.ssh())?);
-    let machine = Machine::connect(environment, &node, operation, Patience::Boot(operation)).await?;
+    let machine = Machine::connect(environment, &node, operation, Wait::ForBoot(operation)).await?;
     let facts = machine.probe().await?;
     require_unclaimed(environment, &cluster, &facts, &node, operation).await?;
     facts.address(&node)?;
@@ -120,7 +120,7 @@ pub async fn create(
 ) -> Result<Object> {
     let mut node = planned_node(planned, Attributes::new())?;
     let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
-    let machine = Machine::connect(environment, &node, operation, Patience::Boot(operation)).await?;
+    let machine = Machine::connect(environment, &node, operation, Wait::ForBoot(operation)).await?;
     let facts = machine.probe().await?;
     // Before the note, since a node that is recorded may later be reset.
     require_unclaimed(environment, &cluster, &facts, &node, operation).await?;
@@ -164,7 +164,7 @@ pub async fn update(
         || work.is_some()
         || (&prior.authorized_keys, prior.ssh()) != (&node.authorized_keys, node.ssh())
     {
-        let machine = Machine::connect(environment, &node, operation, Patience::Boot(operation)).await?;
+        let machine = Machine::connect(environment, &node, operation, Wait::ForBoot(operation)).await?;
         machine.record_keys(&mut node.object);
         let facts = machine.probe().await?;
         require_unclaimed(environment, &cluster, &facts, &node, operation).await?;

@@ -11,7 +11,7 @@ use crate::providers::kubernetes::is_label;
 use crate::providers::local::field;
 use crate::providers::ssh::login_attribute;
 use crate::providers::{
-    Attribute, Claim, Disruption, Draft, Fields, Object, Problem, Role, Schema, Standing, identity,
+    Attribute, Claim, Deletion, Disruption, Draft, Fields, NodeKind, Object, Problem, Schema, identity,
 };
 use crate::state::State;
 
@@ -46,25 +46,24 @@ pub fn schema() -> Schema {
     let docs = "A node of a `kubeadm_cluster`, on any host that answers SSH. Its changes always roll. Deleting it \
                 drains the node, takes it out of etcd and resets the host.";
     Schema {
-        loss: Disruption::Node,
-        staged: true,
         resumable: true,
-        import_id: Some("the Node's name"),
         timeout: Duration::from_secs(20 * 60),
         adjust: Some(adjust),
         claims: Some(claims),
-        forgotten: Some(remember_cluster),
-        ..Schema::new(NODE, docs, attributes)
-            .in_unit(Role::Node(standing), &["server_id", "address", "ssh.host"])
-            .refined_by(refine)
+        deletion: Deletion {
+            loss: Disruption::Node,
+            forgotten: Some(remember_cluster),
+            ..Default::default()
+        },
+        ..Schema::new(NODE, docs, attributes).refined_by(refine)
     }
 }
 
-fn standing(node: &Value, cluster: &Value) -> Standing {
+pub fn kind(node: &Value, cluster: &Value) -> NodeKind {
     match node.field("role").as_str() {
-        Some(CONTROL_PLANE) if cluster.field("external_etcd").is_null() => Standing::Voter,
-        Some(CONTROL_PLANE) => Standing::Leading,
-        _ => Standing::Worker,
+        Some(CONTROL_PLANE) if cluster.field("external_etcd").is_null() => NodeKind::EtcdMember,
+        Some(CONTROL_PLANE) => NodeKind::ControlPlane,
+        _ => NodeKind::Worker,
     }
 }
 

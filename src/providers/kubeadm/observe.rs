@@ -1,20 +1,20 @@
 //! Reads what has become of nodes and tokens. Silence is never a reason to replace anything.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use futures::future::join_all;
 use serde_json::Value as Json;
+use tokio::sync::OnceCell;
 
 use super::cluster::Cluster;
 use super::leave::LEAVING;
 use super::node::Node;
 use super::registration::{self, items};
-use super::{JOIN, api, certificates, etcd, token};
+use super::{api, certificates, etcd, token};
 use crate::providers::kubernetes::Client;
 use crate::providers::local::text;
-use crate::providers::service::set_down;
-use crate::providers::ssh::{self, Patience};
-use crate::providers::{Environment, Object, Observed, Result};
+use crate::providers::rollout::set_down;
+use crate::providers::ssh::{self, Wait};
+use crate::providers::{Environment, Memo, Object, Observed, Result, Shared};
 
 /// The clusters that could not be read, by id.
 pub type Outages = BTreeMap<String, Outage>;
@@ -27,48 +27,48 @@ pub struct Outage {
 }
 
 /// A cluster that answers, with the list of its Nodes.
-type Reading = (Client, Json);
+type Reading = Shared<(Client, Json)>;
+
+/// Lets all objects of one cluster share one reading of it.
+#[derive(Default)]
+pub struct Readings(Memo<OnceCell<std::result::Result<Reading, Outage>>>);
+
+impl Readings {
+    /// `None` if the object's cluster does not answer, or is not to be read.
+    async fn of(&self, environment: &Environment, object: &Object) -> Option<Reading> {
+        let id = Some(cluster_id(object)).filter(|_| is_read(environment, object))?;
+        self.0.entry(id).get_or_init(|| read_cluster(environment, id)).await.clone().ok()
+    }
+
+    /// Ends a refresh, which closes its tunnels.
+    pub fn finish(&self) -> Outages {
+        self.0.take().into_iter().filter_map(|(id, cell)| Some((id, cell.get()?.clone().err()?))).collect()
+    }
+}
 
 fn cluster_id(object: &Object) -> &str {
     text(&object.attributes, "cluster_id").unwrap_or_default()
 }
 
-/// Gives the objects in their order. A simulated one is as it was recorded.
-pub async fn refresh(
-    environment: &Environment,
-    objects: &[(&str, &Object)],
-    simulated: bool,
-) -> (Vec<Observed>, Outages) {
-    let is_read = |id: &&str| !simulated && environment.inventory.snapshot_for(id).is_none();
-    let ids: BTreeSet<_> = objects.iter().map(|(_, object)| cluster_id(object)).filter(is_read).collect();
-    // Apart from the API, which expired certificates would have taken away.
-    let with_certificates = async |&(kind, prior): &(&str, &Object)| {
-        let mut object = prior.clone();
-        let is_control_plane =
-            kind != JOIN && Node::of(prior).is_ok_and(|node| node.is_control_plane() && node.has_joined());
-        if is_control_plane
-            && ids.contains(cluster_id(prior))
-            && let Ok(host) = ssh::host_of(environment, prior, Patience::Brief).await
+/// The sandbox has no cluster to read, and one that is being restored has nothing true to say.
+fn is_read(environment: &Environment, object: &Object) -> bool {
+    environment.sandbox.is_none() && environment.inventory.snapshot_for(cluster_id(object)).is_none()
+}
+
+pub async fn node(environment: &Environment, readings: &Readings, prior: &Object) -> Observed {
+    let Ok(mut node) = Node::of(prior) else { return prior.clone().into() };
+    // Certificates are read over SSH, since the API does not answer once they have expired.
+    let read_certificates = async {
+        if node.is_control_plane()
+            && node.has_joined()
+            && is_read(environment, prior)
+            && let Ok(host) = ssh::host_of(environment, prior, Wait::Briefly).await
         {
-            let _ = certificates::record(&host, &mut object).await;
+            let _ = certificates::record(&host, &mut node.object).await;
         }
-        object
     };
-    let (readings, known) = futures::join!(
-        join_all(ids.iter().map(|id| read_cluster(environment, id))),
-        join_all(objects.iter().map(with_certificates)),
-    );
-    let readings: BTreeMap<_, _> = ids.iter().copied().zip(readings).collect();
-    let mut seen = Vec::new();
-    for (&(kind, _), object) in objects.iter().zip(known) {
-        let reading = readings.get(cluster_id(&object)).and_then(|reading| reading.as_ref().ok());
-        seen.push(match Node::of(&object) {
-            Ok(node) if kind != JOIN => observe_node(environment, &node, reading),
-            _ => observe_token(object, reading).await,
-        });
-    }
-    let outages = readings.into_iter().filter_map(|(id, reading)| Some((id.to_owned(), reading.err()?)));
-    (seen, outages.collect())
+    let (reading, ()) = futures::join!(readings.of(environment, prior), read_certificates);
+    observe_node(environment, &node, reading.as_ref().map(|reading| &reading.1))
 }
 
 async fn read_cluster(environment: &Environment, id: &str) -> std::result::Result<Reading, Outage> {
@@ -84,7 +84,7 @@ async fn read_cluster(environment: &Environment, id: &str) -> std::result::Resul
         Result::Ok((client, nodes))
     };
     let error = match read.await {
-        Ok(reading) => return Ok(reading),
+        Ok(reading) => return Ok(Shared::new(reading)),
         Err(error) => error,
     };
     let lost_quorum = match &cluster {
@@ -96,9 +96,9 @@ async fn read_cluster(environment: &Environment, id: &str) -> std::result::Resul
     Err(Outage { cause: Vec::from_iter(error.message.split_whitespace()).join(" "), lost_quorum })
 }
 
-fn observe_node(environment: &Environment, node: &Node, reading: Option<&Reading>) -> Observed {
+fn observe_node(environment: &Environment, node: &Node, nodes: Option<&Json>) -> Observed {
     let is_named = |live: &&Json| live["metadata"]["name"] == node.name.as_str();
-    let live = reading.map(|(_, nodes)| items(nodes, "/items").iter().find(is_named));
+    let live = nodes.map(|nodes| items(nodes, "/items").iter().find(is_named));
     let mut observed =
         live.flatten().map_or(node.object.clone().into(), |live| registration::observe(node, live));
     let broken = if node.is_control_plane() && environment.inventory.snapshot_for(&node.cluster_id).is_some()
@@ -119,11 +119,11 @@ fn observe_node(environment: &Environment, node: &Node, reading: Option<&Reading
     observed
 }
 
-async fn observe_token(object: Object, reading: Option<&Reading>) -> Observed {
-    let path = token::path(text(&object.attributes, "token").unwrap_or_default());
-    let mut observed = Observed::from(object);
-    if let Some((client, _)) = reading
-        && client.get(&path).await == Ok(None)
+pub async fn token(environment: &Environment, readings: &Readings, prior: &Object) -> Observed {
+    let path = token::path(text(&prior.attributes, "token").unwrap_or_default());
+    let mut observed = Observed::from(prior.clone());
+    if let Some(reading) = readings.of(environment, prior).await
+        && reading.0.get(&path).await == Ok(None)
     {
         observed.notes.push("Its token has expired or was revoked. `--replace` makes a new one.".into());
     }

@@ -11,7 +11,7 @@ use super::node::Node;
 use super::setup::Inputs;
 use crate::providers::kubernetes::Client;
 use crate::providers::local::sha256;
-use crate::providers::ssh::Patience;
+use crate::providers::ssh::Wait;
 use crate::providers::{Environment, Operation, Result};
 
 const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
@@ -70,7 +70,7 @@ async fn run(
     add_ons: &str,
     operation: &Operation,
 ) -> Result<()> {
-    let machine = Machine::connect(environment, on, operation, Patience::Brief).await?;
+    let machine = Machine::connect(environment, on, operation, Wait::Briefly).await?;
     // The files that the host's API server reads stay as they are until its turn.
     let inputs = |inputs: Inputs, files: &mut config::Files| {
         *files = config::patches(cluster);

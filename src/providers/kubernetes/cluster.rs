@@ -30,7 +30,7 @@ pub async fn open(environment: &Environment, id: &str) -> Result<Cluster> {
     let connection = connection.ok_or_else(|| Error::new(format!("{} is not connected", record.provider)))?;
     let reach = async {
         // The attribute that the cluster's provider blames is not one of ours.
-        let access = connection.access(&address.kind, &record.object).await;
+        let access = connection.cluster(&address.kind)?.for_kplan(&record.object).await;
         let access = access.map_err(|error| Error { path: None, ..error })?;
         let client = Client::new(access.clone(), environment)?;
         client.get("/api").await?;

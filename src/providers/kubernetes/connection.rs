@@ -1,35 +1,61 @@
 //! What manifests and releases share: finding their cluster, and doing without it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
+use tokio::sync::OnceCell;
 
 use super::apply::patiently;
 use super::cluster::{self, Cluster};
-use super::{NAME, helm, manifest, text};
+use super::{helm, manifest, text};
 use crate::lang::Severity;
 use crate::providers::{
-    Answer, Attributes, Connection, Connector, Environment, Error, Finding, Marker, Object, Observed,
-    Operation, Peer, Pinning, Problem, Result, simulated,
+    Attributes, Connector, Environment, Error, Finding, Lifecycle, Marker, Memo, Object, Observed, Operation,
+    Peer, Read, Result, Session,
 };
 
-/// On a cluster that goes too: time for its controllers to release balancers and volumes.
-const FAREWELL_LIMIT: Duration = Duration::from_secs(45);
+/// When the cluster is deleted too: time for its controllers to release load balancers and volumes.
+const LAST_DELETE_TIMEOUT: Duration = Duration::from_secs(45);
 
-pub struct KubernetesConnector;
+pub struct Kubernetes {
+    pub environment: Environment,
+    /// The clusters that the running refresh has opened, by id.
+    opened: Memo<OnceCell<Result<Cluster>>>,
+}
 
-struct Kubernetes(Environment);
+/// A type whose objects live in a cluster.
+#[async_trait]
+pub trait Content: Send + Sync {
+    /// Creates or updates. It must note its `id` before it changes anything, for `recover`.
+    async fn write(
+        &self,
+        environment: &Environment,
+        cluster: &Cluster,
+        prior: Option<&Object>,
+        planned: &Attributes,
+        operation: &Operation,
+    ) -> Result<Object>;
+
+    async fn read(&self, cluster: &Cluster, prior: &Object) -> Result<Option<Observed>>;
+
+    async fn delete(
+        &self,
+        environment: &Environment,
+        cluster: &Cluster,
+        prior: &Object,
+        operation: &Operation,
+    ) -> Result<()>;
+}
+
+/// The lifecycle of a [`Content`].
+pub struct InCluster(pub Arc<Kubernetes>, pub &'static dyn Content);
 
 #[async_trait]
-impl Connector for KubernetesConnector {
-    async fn connect(&self, _: &Attributes, environment: &Environment) -> Result<Arc<dyn Connection>> {
-        Ok(match environment.sandbox {
-            Some(_) => simulated::connection(NAME),
-            None => Arc::new(Kubernetes(environment.clone())),
-        })
+impl Connector for Kubernetes {
+    async fn connect(_: &Attributes, environment: &Environment) -> Result<Self> {
+        Ok(Self { environment: environment.clone(), opened: Memo::default() })
     }
 }
 
@@ -37,57 +63,11 @@ fn cluster_of(attributes: &Attributes) -> &str {
     text(attributes, "cluster_id")
 }
 
-/// A sick cluster must not stop the plan that mends it, so a failure is only noted.
-async fn observe(cluster: &Result<Cluster>, kind: &str, prior: &Object) -> Option<Observed> {
-    let seen = match cluster {
-        Ok(cluster) if kind == manifest::KIND => manifest::observe(&cluster.api, prior).await.map(Some),
-        Ok(cluster) => helm::observe(&cluster.api, prior).await,
-        Err(error) => Err(error.clone()),
-    };
-    seen.unwrap_or_else(|error| {
-        Some(Observed {
-            notes: vec![format!("it is taken to be as recorded, since {error}")],
-            ..prior.clone().into()
-        })
-    })
-}
-
 impl Kubernetes {
-    async fn open(&self, attributes: &Attributes, operation: &Operation) -> Result<Cluster> {
-        patiently(operation, || cluster::open(&self.0, cluster_of(attributes))).await
-    }
-
-    async fn write(
-        &self,
-        kind: &str,
-        prior: Option<&Object>,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
-        let cluster = self.open(planned, operation).await?;
-        match kind {
-            manifest::KIND => manifest::write(&cluster.api, prior, planned, operation).await,
-            _ => helm::write(&self.0, &cluster, prior, planned, operation).await,
-        }
-    }
-
-    async fn remove(
-        &self,
-        cluster: &Cluster,
-        kind: &str,
-        prior: &Object,
-        operation: &Operation,
-    ) -> Result<()> {
-        match kind {
-            manifest::KIND => manifest::delete(&cluster.api, prior, operation).await,
-            _ => helm::delete(&self.0, cluster, prior, operation).await,
-        }
-    }
-
     fn needs_helm(&self, peer: &Peer<'_>) -> bool {
         let cluster_stays = || {
             let id = peer.prior.and_then(|prior| prior.field("cluster_id").as_str());
-            cluster::find(&self.0, id.unwrap_or_default()).is_ok_and(|cluster| !cluster.doomed)
+            cluster::find(&self.environment, id.unwrap_or_default()).is_ok_and(|cluster| !cluster.doomed)
         };
         let changes = peer.replaced || peer.unfinished || peer.prior != peer.planned;
         peer.kind() == helm::KIND && changes && (peer.planned.is_some() || cluster_stays())
@@ -95,82 +75,93 @@ impl Kubernetes {
 }
 
 #[async_trait]
-impl Connection for Kubernetes {
-    async fn refresh(&self, objects: &[(&str, &Object)]) -> Vec<Result<Option<Observed>>> {
-        let ids: BTreeSet<_> = objects.iter().map(|(_, object)| cluster_of(&object.attributes)).collect();
-        let opened = join_all(ids.iter().map(|id| cluster::open(&self.0, id))).await;
-        let clusters: BTreeMap<_, _> = ids.into_iter().zip(opened).collect();
-        let reads = objects
-            .iter()
-            .map(|(kind, prior)| observe(&clusters[cluster_of(&prior.attributes)], kind, prior));
-        join_all(reads).await.into_iter().map(Ok).collect()
-    }
-
-    /// Both types make a note before they change anything.
-    async fn recover(&self, kind: &str, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {
-        let Some(id) = attempt.private.get("id") else { return Ok(None) };
-        let mut attempt = attempt.clone();
-        attempt.attributes.insert("id".into(), id.clone());
-        Ok(observe(&cluster::open(&self.0, cluster_of(&attempt.attributes)).await, kind, &attempt).await)
-    }
-
-    async fn import(&self, _: &str, id: &str, config: &Attributes) -> Result<Option<Observed>> {
-        if cluster_of(config).is_empty() {
-            return Err(Error::new("its cluster does not exist yet"));
-        }
-        helm::import(&cluster::open(&self.0, cluster_of(config)).await?.api, id, config).await
-    }
-
-    async fn look_up(&self, kind: &str, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
-        match kind {
-            manifest::KIND => manifest::look_up(&self.0, query, pinning).await,
-            _ => helm::look_up(&self.0, query, pinning).await,
-        }
-    }
-
+impl Session for Kubernetes {
     async fn check(&self, peers: &[Peer<'_>]) -> Vec<Finding> {
-        let refusal = |position, error: Error| {
-            let problem = Problem::new(error.path.unwrap_or_default(), error.message).hint(error.hint);
-            Finding { severity: Severity::Error, peer: Some(position), problem }
+        let refusal = |position, error: Error| Finding {
+            severity: Severity::Error,
+            peer: Some(position),
+            problem: error.into(),
         };
         let mut findings = manifest::check(peers);
         for (position, peer) in peers.iter().enumerate() {
             let id = peer.newly("cluster_id").and_then(|id| id.as_str());
             findings.extend(
-                id.and_then(|id| cluster::find(&self.0, id).err()).map(|error| refusal(position, error)),
+                id.and_then(|id| cluster::find(&self.environment, id).err())
+                    .map(|error| refusal(position, error)),
             );
         }
         if let Some(position) = peers.iter().position(|peer| self.needs_helm(peer)) {
-            findings.extend(helm::Helm::find(&self.0).await.err().map(|error| refusal(position, error)));
+            findings.extend(
+                helm::Helm::find(&self.environment).await.err().map(|error| refusal(position, error)),
+            );
         }
         findings
     }
 
-    async fn create(&self, kind: &str, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        self.write(kind, None, planned, operation).await
+    async fn refresh(&self, _: &[&Object], reads: Vec<BoxFuture<'_, Read>>) -> Vec<Read> {
+        let results = join_all(reads).await;
+        self.opened.take();
+        results
+    }
+}
+
+impl InCluster {
+    async fn open(&self, attributes: &Attributes, operation: &Operation) -> Result<Cluster> {
+        patiently(operation, || cluster::open(&self.0.environment, cluster_of(attributes))).await
     }
 
-    async fn update(
-        &self,
-        kind: &str,
-        prior: &Object,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
-        self.write(kind, Some(prior), planned, operation).await
+    /// A cluster that is down must not stop the plan that repairs it, so a failure is only noted.
+    async fn observe(&self, cluster: &Result<Cluster>, prior: &Object) -> Option<Observed> {
+        let seen = match cluster {
+            Ok(cluster) => self.1.read(cluster, prior).await,
+            Err(error) => Err(error.clone()),
+        };
+        seen.unwrap_or_else(|error| {
+            let notes = vec![format!("it is taken to be as recorded, since {error}")];
+            Some(Observed { notes, ..prior.clone().into() })
+        })
+    }
+}
+
+#[async_trait]
+impl Lifecycle for InCluster {
+    async fn create(&self, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let cluster = self.open(planned, operation).await?;
+        self.1.write(&self.0.environment, &cluster, None, planned, operation).await
     }
 
-    async fn delete(&self, kind: &str, prior: &Object, operation: &Operation) -> Result<()> {
+    async fn recover(&self, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+        let Some(id) = attempt.private.get("id") else { return Ok(None) };
+        let mut attempt = attempt.clone();
+        attempt.attributes.insert("id".into(), id.clone());
+        let cluster = cluster::open(&self.0.environment, cluster_of(&attempt.attributes)).await;
+        Ok(self.observe(&cluster, &attempt).await)
+    }
+
+    async fn read(&self, prior: &Object) -> Result<Option<Observed>> {
         let id = cluster_of(&prior.attributes);
-        let Ok(cluster) = cluster::find(&self.0, id) else { return Ok(()) };
+        let cell = self.0.opened.entry(id);
+        Ok(self.observe(cell.get_or_init(|| cluster::open(&self.0.environment, id)).await, prior).await)
+    }
+
+    async fn update(&self, prior: &Object, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let cluster = self.open(planned, operation).await?;
+        self.1.write(&self.0.environment, &cluster, Some(prior), planned, operation).await
+    }
+
+    async fn delete(&self, prior: &Object, operation: &Operation) -> Result<()> {
+        let (environment, id) = (&self.0.environment, cluster_of(&prior.attributes));
+        let Ok(cluster) = cluster::find(environment, id) else { return Ok(()) };
         if cluster.doomed {
-            let farewell =
-                async { self.remove(&cluster::open(&self.0, id).await?, kind, prior, operation).await };
-            let _ = tokio::time::timeout(FAREWELL_LIMIT, farewell).await;
+            let attempt = async {
+                self.1.delete(environment, &cluster::open(environment, id).await?, prior, operation).await
+            };
+            // It goes with its cluster anyway, so no error may keep that from being deleted.
+            let _ = tokio::time::timeout(LAST_DELETE_TIMEOUT, attempt).await;
             return Ok(());
         }
         let hint = "To forget it and leave the cluster as it is, use `kplan state rm`.".to_owned();
         let cluster = self.open(&prior.attributes, operation).await.map_err(|error| error.hint(hint))?;
-        self.remove(&cluster, kind, prior, operation).await
+        self.1.delete(environment, &cluster, prior, operation).await
     }
 }

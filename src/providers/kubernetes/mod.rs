@@ -18,21 +18,14 @@ pub use apply::apply_documents;
 pub use client::{Client, accepted, segment};
 pub use documents::{ObjectRef, check_documents, read_yaml};
 
-use super::{Attribute, Attributes, Provider, Schema};
+use super::{Attribute, Attributes, Provider};
 use crate::lang::Value;
-
-const NAME: &str = "kubernetes";
 
 pub fn provider() -> Provider {
     Provider {
-        name: NAME,
-        settings: Schema::without_id(NAME, "This provider has no settings.", Vec::new()),
-        resources: vec![manifest::schema(), helm::schema()],
-        data_sources: Vec::new(),
         implied_edges: manifest::handover_edges,
-        precedence: |_| Vec::new(),
-        sees_all: false,
-        connector: Box::new(connection::KubernetesConnector),
+        simulated: true,
+        ..Provider::new("kubernetes", vec![manifest::definition(), helm::definition()])
     }
 }
 

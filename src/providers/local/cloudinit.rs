@@ -2,21 +2,27 @@
 
 use std::io::Write;
 
+use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use flate2::{Compression, GzBuilder};
 use serde_json::Value as Json;
 
-use super::{field, sensitive_if, sha256, text, with};
+use super::{Local, field, sensitive_if, sha256, text, with};
 use crate::lang::{Path, Value};
 use crate::providers::{
-    Answer, Attribute, Attributes, Block, Draft, Error, Fields, Nesting, Problem, Result, Schema,
+    Answer, Attribute, Attributes, Block, Definition, Draft, Error, Fields, LookUp, Nesting, Pinning,
+    Problem, Result, Schema,
 };
 
 const BOUNDARY: &str = "MIMEBOUNDARY";
 const CONTENT_TYPE: &str = "text/plain";
 
-pub fn schema() -> Schema {
+pub(super) fn definition() -> Definition<Local> {
+    Definition::data_source(schema(), |_| CloudInit)
+}
+
+fn schema() -> Schema {
     let header = |name, docs| Attribute::string(name, docs).canonical(one_line);
     let part = Block::new(vec![
         Attribute::string("content", "The part's text.").required(),
@@ -92,21 +98,25 @@ fn pass_on_sensitivity(draft: &mut Draft<'_>) {
     }
 }
 
-pub fn look_up(query: &Attributes) -> Result<Answer> {
-    let message = message(query);
-    let id = sha256(message.as_bytes());
-    let is_on = |name| query.get(name) != Some(&Json::Bool(false));
-    let rendered = match (is_on("base64_encode"), is_on("gzip")) {
-        (false, _) => message,
-        (true, false) => BASE64.encode(message),
-        (true, true) => {
-            BASE64.encode(gzip(&message).map_err(|cause| Error::new(format!("cannot compress: {cause}")))?)
-        }
-    };
-    Ok(Answer {
-        attributes: with(query, [("rendered", rendered.into()), ("id", id.into())]),
-        ..Answer::default()
-    })
+struct CloudInit;
+
+#[async_trait]
+impl LookUp for CloudInit {
+    async fn look_up(&self, query: &Attributes, _: Pinning<'_>) -> Result<Answer> {
+        let message = message(query);
+        let id = sha256(message.as_bytes());
+        let is_on = |name| query.get(name) != Some(&Json::Bool(false));
+        let rendered = match (is_on("base64_encode"), is_on("gzip")) {
+            (false, _) => message,
+            (true, false) => BASE64.encode(message),
+            (true, true) => BASE64
+                .encode(gzip(&message).map_err(|cause| Error::new(format!("cannot compress: {cause}")))?),
+        };
+        Ok(Answer {
+            attributes: with(query, [("rendered", rendered.into()), ("id", id.into())]),
+            ..Answer::default()
+        })
+    }
 }
 
 /// Laid out as by Terraform's provider, down to its one bare line feed.

@@ -6,20 +6,21 @@ use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
+use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
-use super::{content, field, sha256, text, with};
+use super::{Local, content, field, observed, sha256, text, with};
 use crate::lang::{Severity, Value};
 use crate::providers::{
-    Attribute, Attributes, Claim, Draft, Environment, Error, Finding, Object, Peer, Problem, Result, Schema,
-    identity,
+    Attribute, Attributes, Claim, Definition, Draft, Environment, Error, Finding, Import, Lifecycle, Marker,
+    Object, Observed, Operation, Peer, Problem, Result, Schema, identity,
 };
 use crate::state::{create_private_folder, write_atomically};
 
-pub const KIND: &str = "local_file";
+const KIND: &str = "local_file";
 const DIRECTORY_PERMISSION: &str = "0755";
 
 /// `0644` less the umask. That is read from a file made under it, since asking for it changes it.
@@ -29,7 +30,11 @@ static USUAL_MODE: LazyLock<String> = LazyLock::new(|| {
     format!("{:04o}", found.map_or(0o644, |found| found.permissions().mode() & 0o644 | 0o400))
 });
 
-pub fn schema() -> Schema {
+pub(super) fn definition() -> Definition<Local> {
+    Definition::resource(schema(), File).importable("the filename", File)
+}
+
+fn schema() -> Schema {
     let mut attributes = vec![
         Attribute::string(
             "filename",
@@ -58,7 +63,6 @@ pub fn schema() -> Schema {
     let docs =
         "A file on the machine that runs kplan. With the sandbox it goes under `.kplan/`, whatever its path.";
     Schema {
-        import_id: Some("the filename"),
         adjust: Some(adjust),
         claims: Some(claims),
         ..Schema::new(KIND, docs, attributes).refined_by(content::refine)
@@ -137,7 +141,7 @@ fn regular_file(path: &Path) -> io::Result<Option<fs::Metadata>> {
 }
 
 /// The file as it is now, in the content attribute that `known` uses.
-pub fn read(environment: &Environment, known: &Attributes) -> Result<Option<Attributes>> {
+fn read(environment: &Environment, known: &Attributes) -> Result<Option<Attributes>> {
     let path = location(environment, known);
     let Some(found) = regular_file(&path).map_err(|cause| failed("read", known, cause))? else {
         return Ok(None);
@@ -160,7 +164,9 @@ pub fn read(environment: &Environment, known: &Attributes) -> Result<Option<Attr
 /// The error for a file that a create would overwrite.
 fn occupied(environment: &Environment, planned: &Attributes) -> Option<Problem> {
     let (name, path) = (text(planned, "filename")?, location(environment, planned));
-    regular_file(&path).ok()?.filter(|found| found.len() > 0 && recover(environment, planned).is_none())?;
+    regular_file(&path)
+        .ok()?
+        .filter(|found| found.len() > 0 && read_if_as_planned(environment, planned).is_none())?;
     let hint = "To overwrite it, adopt it with an `import` block, or delete it.".to_owned();
     Some(Problem::new("filename", format!("{name} is there already, with other content")).hint(hint))
 }
@@ -177,21 +183,11 @@ pub fn check(environment: &Environment, peers: &[Peer<'_>]) -> Vec<Finding> {
     files.filter_map(finding).collect()
 }
 
-pub fn notes() -> Attributes {
+fn notes() -> Attributes {
     Attributes::from_iter([(content::USUAL_MODE.to_owned(), USUAL_MODE.as_str().into())])
 }
 
-pub fn create(environment: &Environment, planned: &Attributes) -> Result<Object> {
-    if let Some(problem) = occupied(environment, planned) {
-        return Err(Error {
-            refused: true,
-            ..Error::new(problem.headline).hint(problem.hint).at("filename")
-        });
-    }
-    Ok(Object { attributes: write(environment, planned)?, private: notes() })
-}
-
-pub fn write(environment: &Environment, planned: &Attributes) -> Result<Attributes> {
+fn write(environment: &Environment, planned: &Attributes) -> Result<Attributes> {
     let bytes = content::bytes(planned).ok_or_else(|| failed("write", planned, "it has no content"))?;
     let permission = |name, fallback| text(planned, name).and_then(mode).unwrap_or(fallback);
     let path = location(environment, planned);
@@ -210,21 +206,48 @@ pub fn write(environment: &Environment, planned: &Attributes) -> Result<Attribut
 }
 
 /// A write is atomic, so anything with other content is not ours.
-pub fn recover(environment: &Environment, planned: &Attributes) -> Option<Attributes> {
+fn read_if_as_planned(environment: &Environment, planned: &Attributes) -> Option<Attributes> {
     let digest = sha256(&content::bytes(planned)?);
     read(environment, planned).ok()?.filter(|found| text(found, "content_sha256") == Some(&digest))
 }
 
-pub fn import(environment: &Environment, filename: &str, config: &Attributes) -> Result<Option<Attributes>> {
-    let folders = text(config, "directory_permission").unwrap_or(DIRECTORY_PERMISSION);
-    read(
-        environment,
-        &with(config, [("filename", filename.into()), ("directory_permission", folders.into())]),
-    )
+struct File(Arc<Local>);
+
+#[async_trait]
+impl Lifecycle for File {
+    async fn create(&self, planned: &Attributes, _: &Operation) -> Result<Object> {
+        if let Some(problem) = occupied(&self.0.environment, planned) {
+            return Err(problem.into());
+        }
+        Ok(Object { attributes: write(&self.0.environment, planned)?, private: notes() })
+    }
+
+    async fn recover(&self, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+        let found = read_if_as_planned(&self.0.environment, &attempt.attributes);
+        Ok(found.map(|attributes| Object { attributes, private: notes() }.into()))
+    }
+
+    async fn read(&self, prior: &Object) -> Result<Option<Observed>> {
+        let found = read(&self.0.environment, &prior.attributes)?;
+        Ok(found.map(|attributes| Object { attributes, private: prior.private.clone() }.into()))
+    }
+
+    async fn update(&self, prior: &Object, planned: &Attributes, _: &Operation) -> Result<Object> {
+        Ok(Object { attributes: write(&self.0.environment, planned)?, private: prior.private.clone() })
+    }
+
+    async fn delete(&self, prior: &Object, _: &Operation) -> Result<()> {
+        let path = location(&self.0.environment, &prior.attributes);
+        let removed = regular_file(&path).and_then(|found| found.map_or(Ok(()), |_| fs::remove_file(&path)));
+        removed.map_err(|cause| failed("delete", &prior.attributes, cause))
+    }
 }
 
-pub fn delete(environment: &Environment, prior: &Attributes) -> Result<()> {
-    let path = location(environment, prior);
-    let removed = regular_file(&path).and_then(|found| found.map_or(Ok(()), |_| fs::remove_file(&path)));
-    removed.map_err(|cause| failed("delete", prior, cause))
+#[async_trait]
+impl Import for File {
+    async fn import(&self, filename: &str, config: &Attributes) -> Result<Option<Observed>> {
+        let folders = text(config, "directory_permission").unwrap_or(DIRECTORY_PERMISSION);
+        let known = with(config, [("filename", filename.into()), ("directory_permission", folders.into())]);
+        Ok(read(&self.0.environment, &known)?.map(observed))
+    }
 }

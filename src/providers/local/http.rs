@@ -2,19 +2,36 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::fetch::{DEFAULT_TIMEOUT_MS, fetch, parse_url};
-use super::{between, sha256, text, with};
+use super::{Local, between, sha256, text, with};
 use crate::lang::Value;
-use crate::providers::{Answer, Attribute, Attributes, Environment, Error, Pinning, Result, Schema};
+use crate::providers::{
+    Answer, Attribute, Attributes, Definition, Environment, Error, LookUp, Pinning, Result, Schema,
+};
 use crate::state::{create_private_folder, write_atomically};
 
-pub const KIND: &str = "http";
+const KIND: &str = "http";
 
-pub fn schema() -> Schema {
+struct Http(Arc<Local>);
+
+#[async_trait]
+impl LookUp for Http {
+    async fn look_up(&self, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
+        look_up(&self.0.environment, query, pinning).await
+    }
+}
+
+pub(super) fn definition() -> Definition<Local> {
+    Definition::data_source(schema(), Http)
+}
+
+fn schema() -> Schema {
     let attributes = vec![
         Attribute::string("url", "An `http` or `https` URL. It is written to the lock file.")
             .required()
@@ -44,7 +61,7 @@ pub fn schema() -> Schema {
     ];
     let docs = "The body of a URL, of up to 16 MiB. It is pinned by its hash and kept under `.kplan/`, so only \
                 `kplan update` changes it and a dead URL stops nothing. A status outside 200 to 299 is an error.";
-    Schema { pinned: true, ..Schema::new(KIND, docs, attributes) }
+    Schema::new(KIND, docs, attributes).pinned()
 }
 
 pub fn url(value: &Value) -> std::result::Result<Value, String> {

@@ -8,117 +8,67 @@ pub(super) mod http;
 mod random;
 mod value;
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::Value as Json;
 
 use super::{
-    Answer, Attributes, Connection, Connector, Environment, Error, Fields, Finding, Marker, Object, Observed,
-    Operation, Peer, Pinning, Provider, Result, Schema,
+    Attributes, Connector, Environment, Fields, Finding, Lifecycle, Marker, Object, Observed, Operation,
+    Peer, Provider, Result, Session,
 };
 use crate::lang::{Marks, Type, Value};
 
 pub fn providers() -> Vec<Provider> {
-    let provider = |name, resources, data_sources| Provider {
-        name,
-        settings: Schema::without_id(name, "This provider has no settings.", Vec::new()),
-        resources,
-        data_sources,
-        implied_edges: |_| Vec::new(),
-        precedence: |_| Vec::new(),
-        sees_all: false,
-        connector: Box::new(LocalConnector),
-    };
     vec![
-        provider("local", vec![file::schema(), value::schema()], vec![]),
-        provider("random", vec![random::schema()], vec![]),
-        provider("http", vec![], vec![http::schema()]),
-        provider("cloudinit", vec![], vec![cloudinit::schema()]),
+        Provider::new("local", vec![file::definition(), value::definition()]),
+        Provider::new("random", vec![random::definition()]),
+        Provider::new("http", vec![http::definition()]),
+        Provider::new("cloudinit", vec![cloudinit::definition()]),
     ]
 }
 
-struct LocalConnector;
-
-struct Local(Environment);
+struct Local {
+    environment: Environment,
+}
 
 #[async_trait]
-impl Connector for LocalConnector {
-    async fn connect(
-        &self,
-        _settings: &Attributes,
-        environment: &Environment,
-    ) -> Result<Arc<dyn Connection>> {
-        Ok(Arc::new(Local(environment.clone())))
+impl Connector for Local {
+    async fn connect(_: &Attributes, environment: &Environment) -> Result<Self> {
+        Ok(Self { environment: environment.clone() })
     }
 }
 
 #[async_trait]
-impl Connection for Local {
-    async fn refresh(&self, objects: &[(&str, &Object)]) -> Vec<Result<Option<Observed>>> {
-        let refresh = |&(kind, prior): &(&str, &Object)| match kind {
-            file::KIND => Ok(file::read(&self.0, &prior.attributes)?
-                .map(|attributes| Object { attributes, private: prior.private.clone() }.into())),
-            _ => Ok(Some(prior.clone().into())),
-        };
-        objects.iter().map(refresh).collect()
-    }
-
-    async fn recover(&self, kind: &str, _marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
-        Ok(match kind {
-            file::KIND => file::recover(&self.0, &attempt.attributes)
-                .map(|attributes| Object { attributes, private: file::notes() }.into()),
-            _ => None,
-        })
-    }
-
-    async fn import(&self, kind: &str, id: &str, config: &Attributes) -> Result<Option<Observed>> {
-        match kind {
-            file::KIND => Ok(file::import(&self.0, id, config)?.map(observed)),
-            random::KIND => Ok(Some(observed(random::import(id, config)))),
-            _ => Err(Error::new(format!("{kind} cannot be imported"))),
-        }
-    }
-
-    async fn look_up(&self, kind: &str, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
-        match kind {
-            http::KIND => http::look_up(&self.0, query, pinning).await,
-            _ => cloudinit::look_up(query),
-        }
-    }
-
+impl Session for Local {
     async fn check(&self, peers: &[Peer<'_>]) -> Vec<Finding> {
-        file::check(&self.0, peers)
+        file::check(&self.environment, peers)
+    }
+}
+
+/// The lifecycle of a type that this function makes, and that then exists in state alone.
+struct Generated(fn(&Attributes, &Marker) -> Result<Attributes>);
+
+#[async_trait]
+impl Lifecycle for Generated {
+    async fn create(&self, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        self.0(planned, &operation.marker).map(object)
     }
 
-    async fn create(&self, kind: &str, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        Ok(object(match kind {
-            file::KIND => return file::create(&self.0, planned),
-            random::KIND => random::create(planned)?,
-            _ => value::create(planned, &operation.marker),
-        }))
+    async fn recover(&self, _: &Marker, _: &Object) -> Result<Option<Observed>> {
+        Ok(None)
     }
 
-    async fn update(
-        &self,
-        kind: &str,
-        prior: &Object,
-        planned: &Attributes,
-        _: &Operation,
-    ) -> Result<Object> {
-        let attributes = match kind {
-            file::KIND => file::write(&self.0, planned)?,
-            _ => prior.attributes.clone().into_iter().chain(planned.clone()).collect(),
-        };
+    async fn read(&self, prior: &Object) -> Result<Option<Observed>> {
+        Ok(Some(prior.clone().into()))
+    }
+
+    async fn update(&self, prior: &Object, planned: &Attributes, _: &Operation) -> Result<Object> {
+        let attributes = prior.attributes.clone().into_iter().chain(planned.clone()).collect();
         Ok(Object { attributes, private: prior.private.clone() })
     }
 
-    async fn delete(&self, kind: &str, prior: &Object, _: &Operation) -> Result<()> {
-        match kind {
-            file::KIND => file::delete(&self.0, &prior.attributes),
-            _ => Ok(()),
-        }
+    async fn delete(&self, _: &Object, _: &Operation) -> Result<()> {
+        Ok(())
     }
 }
 

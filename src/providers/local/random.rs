@@ -1,13 +1,17 @@
 //! `random_string`: drawn once, then kept in state.
 
+use async_trait::async_trait;
 use rand::seq::{IndexedRandom, SliceRandom};
 use serde_json::Value as Json;
 
-use super::{between, field, sensitive_if, with};
+use super::{Generated, Local, between, field, observed, sensitive_if, with};
 use crate::lang::{Path, Type, Value};
-use crate::providers::{Attribute, Attributes, Draft, Error, Fields, Presence, Problem, Result, Schema};
+use crate::providers::{
+    Attribute, Attributes, Definition, Draft, Error, Fields, Import, Observed, Presence, Problem, Result,
+    Schema,
+};
 
-pub const KIND: &str = "random_string";
+const KIND: &str = "random_string";
 const MAX_LENGTH: i64 = 65_536;
 /// Ids are shown in progress lines, so that of a secret must not be the secret.
 const SECRET_ID: &str = "none";
@@ -25,7 +29,12 @@ const CLASSES: [Class; 4] = [
     Class { switch: "special", minimum: "min_special", characters: "!@#$%&*()-_=+[]{}<>:?" },
 ];
 
-pub fn schema() -> Schema {
+pub(super) fn definition() -> Definition<Local> {
+    Definition::resource(schema(), |_| Generated(|planned, _| create(planned)))
+        .importable("the string itself", |_| Importer)
+}
+
+fn schema() -> Schema {
     let switch = |name, docs| Attribute::bool(name, docs).default(true).replaces();
     let minimum =
         |name, docs| Attribute::number(name, docs).default(0).canonical(between::<0, MAX_LENGTH>).replaces();
@@ -52,7 +61,6 @@ pub fn schema() -> Schema {
     let docs = "A random string that is drawn once and then kept, for a name or a password.";
     Schema {
         state_only: true,
-        import_id: Some("the string itself"),
         adjust: Some(mark_result),
         ..Schema::new(KIND, docs, attributes).refined_by(check)
     }
@@ -86,7 +94,7 @@ fn mark_result(draft: &mut Draft<'_>) {
     draft.planned.insert("result".into(), sensitive_if(secret != Some(false), result));
 }
 
-pub fn create(planned: &Attributes) -> Result<Attributes> {
+fn create(planned: &Attributes) -> Result<Attributes> {
     let count = |name| planned.get(name).and_then(Json::as_u64).unwrap_or(0) as usize;
     let mut rng = rand::rng();
     let mut pool = Vec::new();
@@ -107,15 +115,21 @@ pub fn create(planned: &Attributes) -> Result<Attributes> {
     Ok(holding(planned, &String::from_iter(drawn)))
 }
 
-/// How a string was drawn cannot be read from it, so the block is believed, apart from the length.
-pub fn import(result: &str, config: &Attributes) -> Attributes {
-    let defaults = schema().block.attributes.into_iter().filter_map(|attribute| match attribute.presence {
-        Presence::Default(value) => Some((attribute.name.to_owned(), value.to_stored())),
-        _ => None,
-    });
-    let attributes =
-        defaults.chain(config.clone().into_iter().filter(|(_, value)| !value.is_null())).collect();
-    with(&holding(&attributes, result), [("length", result.chars().count().into())])
+struct Importer;
+
+#[async_trait]
+impl Import for Importer {
+    /// How a string was drawn cannot be read from it, so the block is believed, apart from the length.
+    async fn import(&self, result: &str, config: &Attributes) -> Result<Option<Observed>> {
+        let defaults =
+            schema().block.attributes.into_iter().filter_map(|attribute| match attribute.presence {
+                Presence::Default(value) => Some((attribute.name.to_owned(), value.to_stored())),
+                _ => None,
+            });
+        let attributes =
+            defaults.chain(config.clone().into_iter().filter(|(_, value)| !value.is_null())).collect();
+        Ok(Some(observed(with(&holding(&attributes, result), [("length", result.chars().count().into())]))))
+    }
 }
 
 fn holding(attributes: &Attributes, result: &str) -> Attributes {

@@ -1,10 +1,14 @@
 //! `local_value`: a value kept in state, like Terraform's `terraform_data`.
 
-use super::{field, with};
+use super::{Generated, Local, field, with};
 use crate::lang::Type;
-use crate::providers::{Attribute, Attributes, Draft, Marker, Schema};
+use crate::providers::{Attribute, Attributes, Definition, Draft, Marker, Result, Schema};
 
-pub fn schema() -> Schema {
+pub(super) fn definition() -> Definition<Local> {
+    Definition::resource(schema(), |_| Generated(create))
+}
+
+fn schema() -> Schema {
     let attributes = vec![
         Attribute::new("input", Type::Any, "Any value. It is changed in place."),
         Attribute::new("output", Type::Any, "A copy of `input`, known as soon as that is.").computed(),
@@ -21,6 +25,6 @@ fn copy_input(draft: &mut Draft<'_>) {
     draft.planned.insert("output".into(), field(&draft.planned, "input"));
 }
 
-pub fn create(planned: &Attributes, marker: &Marker) -> Attributes {
-    with(planned, [("id", marker.token.as_str().into())])
+fn create(planned: &Attributes, marker: &Marker) -> Result<Attributes> {
+    Ok(with(planned, [("id", marker.token.as_str().into())]))
 }

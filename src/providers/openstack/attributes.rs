@@ -7,14 +7,9 @@ use ipnet::IpNet;
 use super::api::{DESCRIPTION_LIMIT, Mark};
 use super::shared::EXCLUSIVE;
 use crate::lang::{Path, Value};
-use crate::providers::{Attribute, Draft, Fields, Problem, Schema, identity};
+use crate::providers::{Attribute, Draft, Fields, Problem, identity};
 
 type Checked = Result<Value, String>;
-
-/// A type that is imported by its id.
-pub fn importable(name: &'static str, docs: &'static str, attributes: Vec<Attribute>) -> Schema {
-    Schema { import_id: Some("<id>"), ..Schema::new(name, docs, attributes) }
-}
 
 pub fn name() -> Attribute {
     Attribute::string("name", "The name. It need not be unique.").canonical(|name| at_most(255, name))

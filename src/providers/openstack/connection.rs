@@ -1,43 +1,30 @@
-//! Hands each call of the engine to the type that it is about.
+//! The session with one cloud, and the adapters that put a [`Resource`] or a [`DataSource`] behind the
+//! engine's contract.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use async_trait::async_trait;
-use futures::future::{join_all, try_join_all};
+use futures::future::{BoxFuture, join_all, try_join_all};
 
-use super::api::{Cloud, Collection, Lookup, locked};
+use super::api::{Cloud, Collection, Lookup};
 use super::credentials::Credentials;
 use super::resource::{Context, DataSource, Resource};
-use super::{checks, data_sources, leftovers, magnum, neutron, resources};
-use crate::providers::kubernetes::Access;
+use super::{checks, leftovers, neutron, resources};
 use crate::providers::leftovers::{Holdings, LeftBehind, Trace};
 use crate::providers::{
-    Answer, Attributes, Connection, Connector, Environment, Error, Finding, Marker, Object, Observed,
-    Operation, Peer, Pinning, Result, Schema, Shared, Tenancy,
+    Answer, Attributes, Connector, Definition, Environment, Error, Finding, Import, Lifecycle, LookUp,
+    Marker, Object, Observed, Operation, Peer, Pinning, Project, Read, Result, Schema, Session, Shared,
+    Tenancy, locked,
 };
 
-type Types<T> = LazyLock<BTreeMap<&'static str, (&'static T, Shared<Schema>)>>;
+type Entry = (&'static dyn Resource, Shared<Schema>);
 
-static RESOURCES: Types<dyn Resource> = LazyLock::new(|| by_name(resources(), Resource::schema));
-static DATA_SOURCES: Types<dyn DataSource> = LazyLock::new(|| by_name(data_sources(), DataSource::schema));
-
-fn by_name<T: ?Sized>(
-    types: Vec<&'static T>,
-    schema: fn(&T) -> Schema,
-) -> BTreeMap<&'static str, (&'static T, Shared<Schema>)> {
-    types.into_iter().map(|one| (one, Shared::new(schema(one)))).map(|entry| (entry.1.name, entry)).collect()
-}
-
-pub struct Login;
-
-#[async_trait]
-impl Connector for Login {
-    async fn connect(&self, settings: &Attributes, environment: &Environment) -> Result<Arc<dyn Connection>> {
-        let cloud = Cloud::connect(Credentials::find(settings, environment)?, &environment.stack_id).await?;
-        Ok(Arc::new(OpenStack { cloud, environment: environment.clone(), managed: Mutex::default() }))
-    }
-}
+/// By the name of the type.
+static RESOURCES: LazyLock<BTreeMap<&'static str, Entry>> = LazyLock::new(|| {
+    let entries = resources().into_iter().map(|resource| (resource, Shared::new(resource.schema())));
+    entries.map(|entry| (entry.1.name, entry)).collect()
+});
 
 pub struct OpenStack {
     pub cloud: Cloud,
@@ -47,15 +34,13 @@ pub struct OpenStack {
 
 impl OpenStack {
     pub fn resource(&self, kind: &str) -> Result<(&'static dyn Resource, Context<'_>)> {
-        self.find(&RESOURCES, kind)
+        let (resource, schema) =
+            RESOURCES.get(kind).ok_or_else(|| Error::new(format!("unknown type `{kind}`")))?;
+        Ok((*resource, self.context(schema)))
     }
 
-    fn find<T: ?Sized>(&self, types: &'static Types<T>, kind: &str) -> Result<(&'static T, Context<'_>)> {
-        let (found, schema) = types.get(kind).ok_or_else(|| Error::new(format!("unknown type `{kind}`")))?;
-        Ok((
-            found,
-            Context { cloud: &self.cloud, schema, environment: &self.environment, managed: &self.managed },
-        ))
+    fn context<'a>(&'a self, schema: &'a Shared<Schema>) -> Context<'a> {
+        Context { cloud: &self.cloud, schema, environment: &self.environment, managed: &self.managed }
     }
 
     async fn describe_marked(&self, collection: &Collection) -> Result<Vec<String>> {
@@ -73,14 +58,41 @@ impl OpenStack {
 }
 
 #[async_trait]
-impl Connection for OpenStack {
-    fn tenancy(&self) -> Option<Tenancy> {
+impl Connector for OpenStack {
+    async fn connect(settings: &Attributes, environment: &Environment) -> Result<Self> {
+        let cloud = Cloud::connect(Credentials::find(settings, environment)?, &environment.stack_id).await?;
+        Ok(Self { cloud, environment: environment.clone(), managed: Mutex::default() })
+    }
+}
+
+#[async_trait]
+impl Session for OpenStack {
+    async fn check(&self, peers: &[Peer<'_>]) -> Vec<Finding> {
+        let (mut findings, more) =
+            futures::join!(checks::run(self, peers), neutron::check(&self.cloud, peers));
+        findings.extend(more);
+        findings
+    }
+
+    async fn refresh(&self, objects: &[&Object], reads: Vec<BoxFuture<'_, Read>>) -> Vec<Read> {
+        locked(&self.managed).extend(objects.iter().map(|object| object.id().to_owned()));
+        self.cloud.together(join_all(reads)).await
+    }
+
+    fn project(&self) -> Option<&dyn Project> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Project for OpenStack {
+    fn tenancy(&self) -> Tenancy {
         let scope = self.cloud.scope();
-        Some(Tenancy {
+        Tenancy {
             project_id: scope.project_id.clone(),
             project_name: scope.project_name.clone(),
             region: scope.region.clone(),
-        })
+        }
     }
 
     async fn marked_objects(&self) -> Result<Vec<String>> {
@@ -92,81 +104,75 @@ impl Connection for OpenStack {
         Ok(found)
     }
 
-    async fn refresh(&self, objects: &[(&str, &Object)]) -> Vec<Result<Option<Observed>>> {
-        locked(&self.managed).extend(objects.iter().map(|(_, object)| object.id().to_owned()));
-        let reads = objects.iter().map(|(kind, object)| async move {
-            let (resource, cx) = self.resource(kind)?;
-            resource.read(cx, object).await
-        });
-        self.cloud.together(join_all(reads)).await
-    }
-
-    async fn recover(&self, kind: &str, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
-        let (resource, cx) = self.resource(kind)?;
-        resource.recover(cx, marker, attempt).await
-    }
-
-    async fn import(&self, kind: &str, id: &str, config: &Attributes) -> Result<Option<Observed>> {
-        locked(&self.managed).insert(id.to_owned());
-        let (resource, cx) = self.resource(kind)?;
-        resource.import(cx, id, config).await
-    }
-
-    async fn look_up(&self, kind: &str, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
-        let (source, cx) = self.find(&DATA_SOURCES, kind)?;
-        source.look_up(cx, query, pinning).await
-    }
-
-    async fn check(&self, peers: &[Peer<'_>]) -> Vec<Finding> {
-        let (mut findings, more) =
-            futures::join!(checks::run(self, peers), neutron::check(&self.cloud, peers));
-        findings.extend(more);
-        findings
-    }
-
-    async fn ailments(&self, kind: &str, objects: &[&Object]) -> Result<Vec<Option<String>>> {
-        let (resource, cx) = self.resource(kind)?;
-        try_join_all(objects.iter().map(|object| resource.ailment(cx, object))).await
-    }
-
-    async fn withdraw(&self, kind: &str, object: &Object, operation: &Operation) -> Result<()> {
-        let (resource, cx) = self.resource(kind)?;
-        resource.withdraw(cx, object, operation).await
-    }
-
-    async fn await_ready(&self, kind: &str, object: &Object, operation: &Operation) -> Result<()> {
-        let (resource, cx) = self.resource(kind)?;
-        resource.await_ready(cx, object, operation).await
-    }
-
     async fn left_behind(&self, trace: &Trace, holdings: &Holdings) -> Result<LeftBehind> {
         leftovers::find(self, trace, holdings).await
     }
+}
 
-    async fn create(&self, kind: &str, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let (resource, cx) = self.resource(kind)?;
+pub fn define(resource: &'static dyn Resource) -> Definition<OpenStack> {
+    let schema = resource.schema();
+    let kind = schema.name;
+    let new = move |openstack| ResourceAdapter { openstack, kind };
+    resource.capabilities(Definition::resource(schema, new).importable(resource.import_id(), new))
+}
+
+struct ResourceAdapter {
+    openstack: Arc<OpenStack>,
+    kind: &'static str,
+}
+
+#[async_trait]
+impl Lifecycle for ResourceAdapter {
+    async fn create(&self, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let (resource, cx) = self.openstack.resource(self.kind)?;
         let made = resource.create(cx, planned, operation).await?;
-        locked(&self.managed).insert(made.id().to_owned());
+        locked(cx.managed).insert(made.id().to_owned());
         Ok(made)
     }
 
-    async fn update(
-        &self,
-        kind: &str,
-        prior: &Object,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
-        let (resource, cx) = self.resource(kind)?;
+    async fn recover(&self, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+        let (resource, cx) = self.openstack.resource(self.kind)?;
+        resource.recover(cx, marker, attempt).await
+    }
+
+    async fn read(&self, prior: &Object) -> Result<Option<Observed>> {
+        let (resource, cx) = self.openstack.resource(self.kind)?;
+        resource.read(cx, prior).await
+    }
+
+    async fn update(&self, prior: &Object, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let (resource, cx) = self.openstack.resource(self.kind)?;
         resource.update(cx, prior, planned, operation).await
     }
 
-    async fn delete(&self, kind: &str, prior: &Object, operation: &Operation) -> Result<()> {
-        let (resource, cx) = self.resource(kind)?;
+    async fn delete(&self, prior: &Object, operation: &Operation) -> Result<()> {
+        let (resource, cx) = self.openstack.resource(self.kind)?;
         resource.delete(cx, prior, operation).await
     }
+}
 
-    async fn access(&self, _: &str, cluster: &Object) -> Result<Access> {
-        magnum::access(&self.cloud, cluster.id()).await
+#[async_trait]
+impl Import for ResourceAdapter {
+    async fn import(&self, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+        let (resource, cx) = self.openstack.resource(self.kind)?;
+        locked(cx.managed).insert(id.to_owned());
+        resource.import(cx, id, config).await
+    }
+}
+
+pub fn define_data_source(source: &'static dyn DataSource) -> Definition<OpenStack> {
+    Definition::data_source(source.schema(), move |openstack| DataSourceAdapter { openstack, source })
+}
+
+struct DataSourceAdapter {
+    openstack: Arc<OpenStack>,
+    source: &'static dyn DataSource,
+}
+
+#[async_trait]
+impl LookUp for DataSourceAdapter {
+    async fn look_up(&self, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
+        let schema = Shared::new(self.source.schema());
+        self.source.look_up(self.openstack.context(&schema), query, pinning).await
     }
 }

@@ -26,15 +26,13 @@ use super::Provider;
 use resource::{DataSource, Resource};
 
 pub fn provider() -> Provider {
+    let types = resources().into_iter().map(connection::define);
+    let types = types.chain(data_sources().into_iter().map(connection::define_data_source));
     Provider {
-        name: "openstack",
         settings: credentials::schema(),
-        resources: resources().into_iter().map(Resource::schema).collect(),
-        data_sources: data_sources().into_iter().map(DataSource::schema).collect(),
         implied_edges: neutron::implied_edges,
         precedence: |peers| neutron::precedence(peers),
-        sees_all: false,
-        connector: Box::new(connection::Login),
+        ..Provider::new("openstack", types.collect())
     }
 }
 

@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use super::api::Lookup;
 use crate::providers::Observed;
-use crate::providers::cascade::{Cascade, Outgoing};
+use crate::providers::deletion::{Cascade, Outgoing};
 
 /// In `private`: the noun for each part, by its id.
 const PARTS: &str = "parts";

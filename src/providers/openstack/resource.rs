@@ -9,12 +9,13 @@ use serde_json::Value as Json;
 
 use super::api::{Cloud, Collection, Service};
 use super::checks::Usage;
+use super::connection::OpenStack;
 use super::lifecycle;
 use super::mapping::Mapping;
 use crate::lang::{Severity, Value};
 use crate::providers::{
-    Answer, Attributes, Environment, Marker, Object, Observed, Operation, Peer, Pinning, Problem, Result,
-    Schema, Shared,
+    Answer, Attributes, Definition, Environment, Marker, Object, Observed, Operation, Peer, Pinning, Problem,
+    Result, Schema, Shared,
 };
 
 /// The cloud, as one type sees it.
@@ -93,25 +94,22 @@ pub trait Resource: Send + Sync {
         cx.remove(&self.collection(&prior.attributes), prior.id(), operation).await
     }
 
-    /// For a front: why it does not serve.
-    async fn ailment(&self, _cx: Context<'_>, _object: &Object) -> Result<Option<String>> {
-        Ok(None)
-    }
-
-    async fn withdraw(&self, _cx: Context<'_>, _object: &Object, _operation: &Operation) -> Result<()> {
-        Ok(())
-    }
-
-    async fn await_ready(&self, _cx: Context<'_>, _object: &Object, _operation: &Operation) -> Result<()> {
-        Ok(())
-    }
-
     async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
         lifecycle::recover(self, cx, marker, attempt).await
     }
 
+    /// What an `import` block's `id` looks like, for the reference.
+    fn import_id(&self) -> &'static str {
+        "<id>"
+    }
+
     async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
         self.read(cx, &lifecycle::stub(id, config)).await
+    }
+
+    /// Adds what the type can do beyond its lifecycle and import, such as serving in a rollout.
+    fn capabilities(&self, definition: Definition<OpenStack>) -> Definition<OpenStack> {
+        definition
     }
 
     /// The collection to search for objects with our stack's marker, if it can be listed on its own.

@@ -1,17 +1,28 @@
 //! `ssh_command`: a script that runs once on a host, and another for when it is destroyed.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use serde_json::Value as Json;
 
+use super::provider::{Ssh, seen_on};
 use super::script::is_variable_name;
-use super::{Host, Script, login_attribute};
+use super::{Script, Wait, host_of, login_attribute};
 use crate::lang::{Path, Type, Value};
-use crate::providers::local::{field, sensitive_if, text, with};
-use crate::providers::{Attribute, Attributes, Draft, Fields, Marker, Problem, Result, Role, Schema};
+use crate::providers::local::{field, object, sensitive_if, text, with};
+use crate::providers::{
+    Attribute, Attributes, Definition, Draft, Fields, Lifecycle, Marker, Object, Observed, Operation,
+    Problem, Result, Schema,
+};
 
-pub const KIND: &str = "ssh_command";
+const KIND: &str = "ssh_command";
 const KEPT_BYTES: usize = 64 << 10;
 
-pub fn schema() -> Schema {
+pub(super) fn definition() -> Definition<Ssh> {
+    Definition::resource(schema(), Command)
+}
+
+fn schema() -> Schema {
     let attributes = vec![
         Attribute::string(
             "command",
@@ -48,7 +59,7 @@ pub fn schema() -> Schema {
     Schema {
         state_only: true,
         adjust: Some(mark_stdout),
-        ..Schema::new(KIND, docs, attributes).in_unit(Role::Fitting, &["ssh.host"]).refined_by(check)
+        ..Schema::new(KIND, docs, attributes).attachment(&["ssh.host"]).refined_by(check)
     }
 }
 
@@ -96,13 +107,42 @@ fn script(step: &str, body: &str, attributes: &Attributes) -> Script {
     secret.fold(script, |script, (name, value)| script.secret(name, value))
 }
 
-pub async fn run(host: &Host, planned: &Attributes, marker: &Marker) -> Result<Attributes> {
-    let command = text(planned, "command").unwrap_or_default();
-    let stdout = host.run(&script("run the command", command, planned)).await?;
-    let kept = &stdout[stdout.ceil_char_boundary(stdout.len().saturating_sub(KEPT_BYTES))..];
-    Ok(with(planned, [("stdout", kept.into()), ("id", marker.token.as_str().into())]))
-}
+struct Command(Arc<Ssh>);
 
-pub fn destroy_script(prior: &Attributes) -> Option<Script> {
-    text(prior, "destroy_command").map(|command| script("run `destroy_command`", command, prior))
+#[async_trait]
+impl Lifecycle for Command {
+    async fn create(&self, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let wanted = object(planned.clone());
+        let host = host_of(&self.0.environment, &wanted, Wait::ForBoot(operation)).await?;
+        operation.waiting_for("the command to end");
+        let command = text(planned, "command").unwrap_or_default();
+        let stdout = host.run(&script("run the command", command, planned)).await?;
+        let kept = &stdout[stdout.ceil_char_boundary(stdout.len().saturating_sub(KEPT_BYTES))..];
+        let results = [("stdout", kept.into()), ("id", operation.marker.token.as_str().into())];
+        Ok(seen_on(&host, &wanted, with(planned, results)))
+    }
+
+    async fn recover(&self, _: &Marker, _: &Object) -> Result<Option<Observed>> {
+        Ok(None)
+    }
+
+    async fn read(&self, prior: &Object) -> Result<Option<Observed>> {
+        Ok(Some(prior.clone().into()))
+    }
+
+    /// The host is contacted only to record a new `host_key`.
+    async fn update(&self, prior: &Object, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let wanted = Object { attributes: planned.clone(), private: prior.private.clone() };
+        let given_key = |object: &Object| object.attributes.get("ssh").map(|login| login["host_key"].clone());
+        if given_key(prior) == given_key(&wanted) {
+            return Ok(wanted);
+        }
+        let host = host_of(&self.0.environment, &wanted, Wait::ForBoot(operation)).await?;
+        Ok(seen_on(&host, prior, wanted.attributes))
+    }
+
+    async fn delete(&self, prior: &Object, operation: &Operation) -> Result<()> {
+        let Some(command) = text(&prior.attributes, "destroy_command") else { return Ok(()) };
+        self.0.delete(prior, &script("run `destroy_command`", command, &prior.attributes), operation).await
+    }
 }

@@ -1,14 +1,21 @@
 //! `ssh_file`: a file on a host.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
-use super::{Host, Script, login_attribute};
+use super::provider::{Ssh, seen_on};
+use super::{Host, Script, Wait, host_of, login_attribute};
 use crate::lang::Value;
-use crate::providers::local::{content, field, text, with};
-use crate::providers::{Attribute, Attributes, Claim, Draft, Error, Result, Role, Schema, identity};
+use crate::providers::local::{content, field, object, sha256, text, with};
+use crate::providers::{
+    Attribute, Attributes, Claim, Definition, Draft, Error, Import, Lifecycle, Marker, Object, Observed,
+    Operation, Result, Schema, identity,
+};
 
-pub const KIND: &str = "ssh_file";
+const KIND: &str = "ssh_file";
 
 const READ: &str = r#"set -eu
 [ -f "$path" ] || exit 0
@@ -36,7 +43,11 @@ mv -f "$new" "$path""#;
 
 const DELETE: &str = r#"[ ! -f "$path" ] || rm -f "$path""#;
 
-pub fn schema() -> Schema {
+pub(super) fn definition() -> Definition<Ssh> {
+    Definition::resource(schema(), File).importable("the path", File)
+}
+
+fn schema() -> Schema {
     let path = Attribute::string(
         "path",
         "The absolute path. A file there is overwritten, and missing folders are made.",
@@ -64,12 +75,9 @@ pub fn schema() -> Schema {
     let attributes = [path].into_iter().chain(content::attributes()).chain(rest).collect();
     let docs = "A file on a host, written atomically over SSH, and written again when it has been changed.";
     Schema {
-        import_id: Some("the path"),
         adjust: Some(adjust),
         claims: Some(claims),
-        ..Schema::new(KIND, docs, attributes)
-            .in_unit(Role::Fitting, &["ssh.host"])
-            .refined_by(content::refine)
+        ..Schema::new(KIND, docs, attributes).attachment(&["ssh.host"]).refined_by(content::refine)
     }
 }
 
@@ -123,7 +131,7 @@ fn script(verb: &str, body: &str, attributes: &Attributes) -> Script {
 }
 
 /// The file as it is now. Its content stays on the host: a change shows in the digest.
-pub async fn read(host: &Host, known: &Attributes) -> Result<Option<Attributes>> {
+async fn read(host: &Host, known: &Attributes) -> Result<Option<Attributes>> {
     let printed = host.run(&script("read", READ, known)).await?;
     let (digest, mode, owner, group) = match printed.lines().collect::<Vec<_>>()[..] {
         [] => return Ok(None),
@@ -147,7 +155,7 @@ pub async fn read(host: &Host, known: &Attributes) -> Result<Option<Attributes>>
     Ok(Some(with(known, found)))
 }
 
-pub async fn write(host: &Host, planned: &Attributes) -> Result<Attributes> {
+async fn write(host: &Host, planned: &Attributes) -> Result<Attributes> {
     let bytes = content::bytes(planned).ok_or_else(|| Error::new("the file has no content"))?;
     let script =
         ["owner", "group", "mode"].into_iter().fold(script("write", WRITE, planned), |script, name| {
@@ -157,6 +165,67 @@ pub async fn write(host: &Host, planned: &Attributes) -> Result<Attributes> {
     read(host, planned).await?.ok_or_else(|| Error::new("the file was written, and removed at once"))
 }
 
-pub fn delete_script(prior: &Attributes) -> Script {
-    script("delete", DELETE, prior)
+struct File(Arc<Ssh>);
+
+impl File {
+    async fn find(&self, known: &Object) -> Result<Option<Observed>> {
+        let host = host_of(&self.0.environment, known, Wait::Briefly).await?;
+        let found = read(&host, &known.attributes).await?;
+        Ok(found.map(|attributes| seen_on(&host, known, attributes).into()))
+    }
+}
+
+#[async_trait]
+impl Lifecycle for File {
+    async fn create(&self, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let mut wanted = object(planned.clone());
+        let host = host_of(&self.0.environment, &wanted, Wait::ForBoot(operation)).await?;
+        wanted.private.insert(content::USUAL_MODE.into(), content::READABLE.into());
+        operation.note(seen_on(&host, &wanted, Attributes::new()).private).await?;
+        operation.waiting_for("the file to be written");
+        Ok(seen_on(&host, &wanted, write(&host, planned).await?))
+    }
+
+    /// A file is written atomically, and only after the host's keys are noted.
+    async fn recover(&self, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+        if attempt.private.is_empty() {
+            return Ok(None);
+        }
+        let digest = content::bytes(&attempt.attributes).map(|bytes| sha256(&bytes));
+        let is_ours =
+            |found: &Observed| text(&found.object.attributes, "content_sha256") == digest.as_deref();
+        // If the host is gone, so is the file. If it is only down, the file is written again.
+        Ok(self.find(attempt).await.ok().flatten().filter(is_ours))
+    }
+
+    /// One host that is down, or has a new key, must not stop the plan that would repair it.
+    async fn read(&self, prior: &Object) -> Result<Option<Observed>> {
+        self.find(prior).await.or_else(|error| {
+            let cause = error.message.split_whitespace().collect::<Vec<_>>().join(" ");
+            let note = format!("It could not be read, so it is taken as recorded: {cause}.");
+            let notes = [note].into_iter().chain(error.hint).collect();
+            Ok(Some(Observed { notes, ..prior.clone().into() }))
+        })
+    }
+
+    async fn update(&self, prior: &Object, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let wanted = Object { attributes: planned.clone(), private: prior.private.clone() };
+        let host = host_of(&self.0.environment, &wanted, Wait::ForBoot(operation)).await?;
+        operation.waiting_for("the file to be written");
+        Ok(seen_on(&host, prior, write(&host, planned).await?))
+    }
+
+    async fn delete(&self, prior: &Object, operation: &Operation) -> Result<()> {
+        self.0.delete(prior, &script("delete", DELETE, &prior.attributes), operation).await
+    }
+}
+
+#[async_trait]
+impl Import for File {
+    async fn import(&self, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+        if !id.starts_with('/') {
+            return Err(Error::new("the id must be the absolute path of the file"));
+        }
+        self.find(&object(with(config, [("path", id.into())]))).await
+    }
 }

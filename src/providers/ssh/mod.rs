@@ -19,7 +19,7 @@ pub use deadline::within;
 pub use host::{Finished, Host};
 pub use host_keys::KnownKeys;
 pub use login::{Login, login_attribute};
-pub use pool::{Hosts, Patience};
+pub use pool::{Hosts, Wait};
 pub use provider::{PROVIDER, host_of, provider};
 pub use script::Script;
 pub use shell::{Streams, Window};

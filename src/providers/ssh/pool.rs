@@ -32,11 +32,11 @@ pub struct Hosts {
 }
 
 #[derive(Clone, Copy)]
-pub enum Patience<'a> {
+pub enum Wait<'a> {
     /// One try of about ten seconds.
-    Brief,
+    Briefly,
     /// Tries until `connect_timeout` is over, then waits for cloud-init.
-    Boot(&'a Operation),
+    ForBoot(&'a Operation),
 }
 
 /// Logins that are equal in this share a connection.
@@ -57,7 +57,7 @@ impl Hosts {
         environment: &Environment,
         login: &Login,
         known: &KnownKeys,
-        patience: Patience<'_>,
+        wait: Wait<'_>,
     ) -> Result<Arc<Host>> {
         if environment.sandbox.is_some() {
             return Err(Error::new(format!("the sandbox connects to no host, so not to {}", login.host)));
@@ -66,7 +66,7 @@ impl Hosts {
         for hop in login.bastion.iter().chain([&login.target]) {
             hops.push((hop, self.keyring.credentials(environment, hop).await?));
         }
-        let Patience::Boot(operation) = patience else {
+        let Wait::ForBoot(operation) = wait else {
             return Ok(self.attempt(login, &hops, known, BRIEF_ATTEMPT).await?);
         };
         operation.waiting_for(format!("SSH on {}", login.host));

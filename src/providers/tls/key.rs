@@ -11,7 +11,7 @@ use crate::lang::Value;
 use crate::providers::local::{sha256, text, with};
 use crate::providers::{Attribute, Attributes, Schema};
 
-pub const KIND: &str = "tls_private_key";
+const KIND: &str = "tls_private_key";
 
 pub fn schema() -> Schema {
     let computed = |name, docs| Attribute::string(name, docs).computed();

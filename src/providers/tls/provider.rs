@@ -1,74 +1,66 @@
 //! The provider `tls`, which needs no account and touches nothing but state.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 
 use super::{certificate, key};
 use crate::providers::local::object;
 use crate::providers::{
-    Attributes, Connection, Connector, Environment, Error, Marker, Object, Observed, Operation, Provider,
-    Result, Schema,
+    Attributes, Connector, Definition, Environment, Error, Lifecycle, Marker, Object, Observed, Operation,
+    Provider, Result, Session,
 };
 
+type Generate = fn(&Attributes) -> std::result::Result<Attributes, String>;
+
 pub fn provider() -> Provider {
-    Provider {
-        name: "tls",
-        settings: Schema::without_id("tls", "This provider has no settings.", Vec::new()),
-        resources: vec![certificate::authority_schema(), certificate::leaf_schema(), key::schema()],
-        data_sources: Vec::new(),
-        implied_edges: |_| Vec::new(),
-        precedence: |_| Vec::new(),
-        sees_all: false,
-        connector: Box::new(Tls),
-    }
+    let define =
+        |schema, generate: Generate| Definition::<Tls>::resource(schema, move |_| KeyMaterial(generate));
+    let types = vec![
+        define(certificate::authority_schema(), |planned| {
+            certificate::create(certificate::AUTHORITY, planned)
+        }),
+        define(certificate::leaf_schema(), |planned| certificate::create(certificate::LEAF, planned)),
+        define(key::schema(), key::create),
+    ];
+    Provider::new("tls", types)
 }
 
 struct Tls;
 
+impl Session for Tls {}
+
 #[async_trait]
 impl Connector for Tls {
-    async fn connect(&self, _settings: &Attributes, _: &Environment) -> Result<Arc<dyn Connection>> {
-        Ok(Arc::new(Self))
+    async fn connect(_: &Attributes, _: &Environment) -> Result<Self> {
+        Ok(Self)
     }
 }
 
+struct KeyMaterial(Generate);
+
 #[async_trait]
-impl Connection for Tls {
-    /// The clock is read here, so that the planner need not.
-    async fn refresh(&self, objects: &[(&str, &Object)]) -> Vec<Result<Option<Observed>>> {
-        let now = chrono::Utc::now().timestamp();
-        let observe = |&(_, prior): &(&str, &Object)| {
-            Ok(Some(Observed { broken: certificate::due(&prior.attributes, now), ..prior.clone().into() }))
-        };
-        objects.iter().map(observe).collect()
-    }
-
-    async fn recover(&self, _kind: &str, _marker: &Marker, _attempt: &Object) -> Result<Option<Observed>> {
-        Ok(None)
-    }
-
-    async fn create(&self, kind: &str, planned: &Attributes, _: &Operation) -> Result<Object> {
-        let (kind, planned) = (kind.to_owned(), planned.clone());
-        let made = tokio::task::spawn_blocking(move || match &*kind {
-            key::KIND => key::create(&planned),
-            _ => certificate::create(&kind, &planned),
-        });
-        let made = made.await.unwrap_or_else(|cause| Err(cause.to_string()));
+impl Lifecycle for KeyMaterial {
+    async fn create(&self, planned: &Attributes, _: &Operation) -> Result<Object> {
+        let (generate, planned) = (self.0, planned.clone());
+        let made = tokio::task::spawn_blocking(move || generate(&planned)).await;
+        let made = made.unwrap_or_else(|cause| Err(cause.to_string()));
         made.map(object).map_err(|why| Error { refused: true, ..Error::new(why) })
     }
 
-    async fn update(
-        &self,
-        _kind: &str,
-        _prior: &Object,
-        planned: &Attributes,
-        _: &Operation,
-    ) -> Result<Object> {
+    async fn recover(&self, _: &Marker, _: &Object) -> Result<Option<Observed>> {
+        Ok(None)
+    }
+
+    /// Only certificates are read, since a key is `state_only`. The clock is read here, so that the planner need not.
+    async fn read(&self, prior: &Object) -> Result<Option<Observed>> {
+        let broken = certificate::due(&prior.attributes, chrono::Utc::now().timestamp());
+        Ok(Some(Observed { broken, ..prior.clone().into() }))
+    }
+
+    async fn update(&self, _: &Object, planned: &Attributes, _: &Operation) -> Result<Object> {
         Ok(object(planned.clone()))
     }
 
-    async fn delete(&self, _kind: &str, _prior: &Object, _: &Operation) -> Result<()> {
+    async fn delete(&self, _: &Object, _: &Operation) -> Result<()> {
         Ok(())
     }
 }

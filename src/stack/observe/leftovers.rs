@@ -7,7 +7,7 @@ use crate::lang::Diagnostic;
 use crate::plan::leftovers::{Sweep, holdings, searches};
 use crate::plan::{Inputs, Plan};
 use crate::providers::kubernetes::Client;
-use crate::providers::leftovers::kept_addresses;
+use crate::providers::leftovers::{LeftBehind, kept_addresses};
 use crate::stack::{Links, Result};
 use crate::state::Record;
 
@@ -24,9 +24,13 @@ pub async fn sweeps(links: &mut Links, inputs: &Inputs, plan: &Plan) -> Result<V
     let mut holdings = holdings(plan);
     for mut search in searches {
         let trace = &mut search.trace;
-        let mut left = links.get(&trace.provider)?.left_behind(trace, &holdings).await.map_err(|error| {
+        let left = match links.get(&trace.provider)?.session.project() {
+            Some(project) => project.left_behind(trace, &holdings).await,
+            None => Ok(LeftBehind::default()),
+        };
+        let mut left = left.map_err(|error| {
             Diagnostic::error(format!("cannot look for what {} leaves in the cloud", trace.cluster))
-                .detail(error.message)
+                .detail(error.to_string())
                 .maybe_hint(error.hint)
         })?;
         // Two clusters of one stack may both pass for the owner.
@@ -49,7 +53,14 @@ pub async fn sweeps(links: &mut Links, inputs: &Inputs, plan: &Plan) -> Result<V
 
 /// `None` if the cluster does not answer, which must not keep it from being deleted.
 async fn wishes(links: &Links, address: &Address, cluster: &Record) -> Option<BTreeSet<String>> {
-    let access = links.get(&cluster.provider).ok()?.access(&address.kind, &cluster.object).await.ok()?;
+    let access = links
+        .get(&cluster.provider)
+        .ok()?
+        .cluster(&address.kind)
+        .ok()?
+        .for_kplan(&cluster.object)
+        .await
+        .ok()?;
     let services = Client::new(access, links.environment()).ok()?.get("/api/v1/services").await.ok()??;
     Some(kept_addresses(&services))
 }

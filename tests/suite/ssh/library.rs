@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use kplan::providers::ssh::{Host, KnownKeys, Login, Patience, Script};
+use kplan::providers::ssh::{Host, KnownKeys, Login, Script, Wait};
 use kplan::providers::{Environment, Result};
 
 use super::*;
@@ -28,7 +28,7 @@ impl Client {
     }
 
     async fn host(&self, known: &KnownKeys) -> Result<Arc<Host>> {
-        self.environment.hosts.connect(&self.environment, &self.login, known, Patience::Brief).await
+        self.environment.hosts.connect(&self.environment, &self.login, known, Wait::Briefly).await
     }
 
     fn connect(&self, known: &KnownKeys) -> Result<Arc<Host>> {

@@ -18,7 +18,7 @@ use super::{CLUSTER, CONTROL_PLANE, api, certificates, host, publish, settings};
 use crate::lang::{Path, Severity, Value};
 use crate::providers::kubernetes::{Client, read_yaml};
 use crate::providers::local::{object, sha256, text, with};
-use crate::providers::ssh::{self, Host, Patience};
+use crate::providers::ssh::{self, Host, Wait};
 use crate::providers::{Attributes, Environment, Error, Finding, Object, Observed, Peer, Problem, Result};
 
 /// In a node's `private`: the digest of the CA's file, by which its host is known until it is marked.
@@ -55,7 +55,7 @@ impl Adoptions {
             return Err(Error::new("there is no host to read it from").hint(hint));
         }
         let mut found = object(config.clone());
-        let host = ssh::host_of(environment, &found, Patience::Brief).await?;
+        let host = ssh::host_of(environment, &found, Wait::Briefly).await?;
         read_keys(&host, &mut found).await?;
         let way = Node { object: object(config.clone()), ..Node::default() };
         let client =
@@ -110,7 +110,7 @@ impl Adoptions {
             return Ok(None);
         };
         let declared = Node::of(&object(config.clone()))?;
-        let host = ssh::host_of(environment, &declared.object, Patience::Brief).await?;
+        let host = ssh::host_of(environment, &declared.object, Wait::Briefly).await?;
         let authority = read_file(&host, &format!("{PKI}/ca.crt")).await?;
         if !authority.contains(Cluster::of(&cluster)?.ca().cert_pem.trim()) {
             return Err(Error::new(format!("{} is not a part of this cluster", declared.host())));

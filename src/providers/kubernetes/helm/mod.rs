@@ -7,32 +7,54 @@ mod schema;
 mod values;
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
+use async_trait::async_trait;
 use serde_json::Value as Json;
 use tokio::time::sleep;
 
-pub use chart::look_up;
 pub use program::Helm;
-pub use schema::{KIND, schema};
+pub use schema::KIND;
 
 use self::release::Release;
 use super::apply::{POLL, patiently};
-use super::cluster::Cluster;
+use super::cluster::{self, Cluster};
+use super::connection::{Content, InCluster, Kubernetes};
 use super::discovery::Api;
 use super::documents::parse;
 use super::workloads::{Rollout, inspect, is_workload};
 use super::{flag, text};
-use crate::providers::{Attributes, Environment, Error, Object, Observed, Operation, Result};
+use crate::providers::{
+    Answer, Attributes, Definition, Environment, Error, Import, LookUp, Object, Observed, Operation, Pinning,
+    Result,
+};
 
 const DEPLOYED: &str = "deployed";
 /// The engine enforces the real limit, and helm does not outlive kplan.
 const NO_TIMEOUT: &str = "--timeout=6h";
 
+pub fn definition() -> Definition<Kubernetes> {
+    Definition::resource(schema::schema(), |session| InCluster(session, &Releases))
+        .importable("NAMESPACE/NAME, in the cluster that `cluster_id` names", Charts)
+        .looked_up_by(Charts)
+}
+
+struct Releases;
+
+struct Charts(Arc<Kubernetes>);
+
+#[async_trait]
+impl LookUp for Charts {
+    async fn look_up(&self, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
+        chart::look_up(&self.0.environment, query, pinning).await
+    }
+}
+
 fn id_of(attributes: &Attributes) -> String {
     format!("{}/{}", text(attributes, "namespace"), text(attributes, "name"))
 }
 
-pub async fn observe(api: &Api, prior: &Object) -> Result<Option<Observed>> {
+async fn observe(api: &Api, prior: &Object) -> Result<Option<Observed>> {
     let Some(release) = Release::latest(api, &prior.attributes).await? else { return Ok(None) };
     let mut attributes = prior.attributes.clone();
     // The cluster does not keep the archive. Its name and version vouch for the digest, unless an
@@ -55,48 +77,85 @@ pub async fn observe(api: &Api, prior: &Object) -> Result<Option<Observed>> {
     Ok(Some(Observed { object: Object { attributes, private }, broken: None, notes }))
 }
 
-pub async fn import(api: &Api, id: &str, config: &Attributes) -> Result<Option<Observed>> {
-    let (namespace, name) = id.split_once('/').ok_or_else(|| Error::new("the id must be NAMESPACE/NAME"))?;
-    let mut attributes = config.clone();
-    attributes.extend([("namespace".to_owned(), namespace.into()), ("name".to_owned(), name.into())]);
-    observe(api, &Object { attributes, ..Object::default() }).await
+#[async_trait]
+impl Import for Charts {
+    async fn import(&self, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+        if text(config, "cluster_id").is_empty() {
+            return Err(Error::new("its cluster does not exist yet"));
+        }
+        let Cluster { api, .. } = &cluster::open(&self.0.environment, text(config, "cluster_id")).await?;
+        let (namespace, name) =
+            id.split_once('/').ok_or_else(|| Error::new("the id must be NAMESPACE/NAME"))?;
+        let mut attributes = config.clone();
+        attributes.extend([("namespace".to_owned(), namespace.into()), ("name".to_owned(), name.into())]);
+        observe(api, &Object { attributes, ..Object::default() }).await
+    }
 }
 
-pub async fn write(
-    environment: &Environment,
-    cluster: &Cluster,
-    prior: Option<&Object>,
-    planned: &Attributes,
-    operation: &Operation,
-) -> Result<Object> {
-    let (api, id) = (&cluster.api, id_of(planned));
-    let found = patiently(operation, || Release::latest(api, planned)).await?;
-    let absent = found.is_none();
-    match (prior, found) {
-        (None, Some(_)) => {
-            let hint = format!("To manage it, add an `import` block with `id = \"{id}\"`.");
-            let error = Error::new(format!("the release {id} exists already")).hint(hint);
-            return Err(Error { refused: true, ..error });
+#[async_trait]
+impl Content for Releases {
+    async fn write(
+        &self,
+        environment: &Environment,
+        cluster: &Cluster,
+        prior: Option<&Object>,
+        planned: &Attributes,
+        operation: &Operation,
+    ) -> Result<Object> {
+        let (api, id) = (&cluster.api, id_of(planned));
+        let found = patiently(operation, || Release::latest(api, planned)).await?;
+        let absent = found.is_none();
+        match (prior, found) {
+            (None, Some(_)) => {
+                let hint = format!("To manage it, add an `import` block with `id = \"{id}\"`.");
+                let error = Error::new(format!("the release {id} exists already")).hint(hint);
+                return Err(Error { refused: true, ..error });
+            }
+            // Only the revision that the plan showed: a later one is somebody's work in progress.
+            (Some(prior), Some(release))
+                if release.is_pending()
+                    && prior.private.get("revision") == Some(&release.revision().into()) =>
+            {
+                release.mark_failed(api).await?;
+            }
+            _ => {}
         }
-        // Only the revision that the plan showed: a later one is somebody's work in progress.
-        (Some(prior), Some(release))
-            if release.is_pending() && prior.private.get("revision") == Some(&release.revision().into()) =>
-        {
-            release.mark_failed(api).await?;
+        let changes = |name: &str| prior.and_then(|prior| prior.attributes.get(name)) != planned.get(name);
+        if absent || ["chart_digest", "values", "status"].into_iter().any(changes) {
+            operation.note(Attributes::from_iter([("id".to_owned(), id.as_str().into())])).await?;
+            tokio::select! {
+                done = upgrade(environment, cluster, planned) => done?,
+                never = report_progress(api, planned, operation) => match never {},
+            }
         }
-        _ => {}
+        let written = Object { attributes: planned.clone(), ..Object::default() };
+        let read = patiently(operation, || observe(api, &written)).await?;
+        Ok(read
+            .ok_or_else(|| Error::new(format!("helm has succeeded, but there is no release {id}")))?
+            .object)
     }
-    let changes = |name: &str| prior.and_then(|prior| prior.attributes.get(name)) != planned.get(name);
-    if absent || ["chart_digest", "values", "status"].into_iter().any(changes) {
-        operation.note(Attributes::from_iter([("id".to_owned(), id.as_str().into())])).await?;
-        tokio::select! {
-            done = upgrade(environment, cluster, planned) => done?,
-            never = report_progress(api, planned, operation) => match never {},
-        }
+
+    async fn read(&self, cluster: &Cluster, prior: &Object) -> Result<Option<Observed>> {
+        observe(&cluster.api, prior).await
     }
-    let written = Object { attributes: planned.clone(), ..Object::default() };
-    let read = patiently(operation, || observe(api, &written)).await?;
-    Ok(read.ok_or_else(|| Error::new(format!("helm has succeeded, but there is no release {id}")))?.object)
+
+    async fn delete(
+        &self,
+        environment: &Environment,
+        cluster: &Cluster,
+        prior: &Object,
+        operation: &Operation,
+    ) -> Result<()> {
+        let attributes = &prior.attributes;
+        if patiently(operation, || Release::latest(&cluster.api, attributes)).await?.is_none() {
+            return Ok(());
+        }
+        let helm = Helm::find(environment).await?;
+        let mut options = helm.cluster_options(&cluster.access, text(attributes, "namespace"))?;
+        options.extend(["--wait", NO_TIMEOUT].map(String::from));
+        operation.waiting_for("helm to uninstall it");
+        helm.run(&["uninstall"], &options, &[text(attributes, "name").as_ref()], "").await.map(drop)
+    }
 }
 
 async fn upgrade(environment: &Environment, cluster: &Cluster, planned: &Attributes) -> Result<()> {
@@ -137,21 +196,4 @@ async fn first_unready(api: &Api, planned: &Attributes) -> Option<String> {
         }
     }
     None
-}
-
-pub async fn delete(
-    environment: &Environment,
-    cluster: &Cluster,
-    prior: &Object,
-    operation: &Operation,
-) -> Result<()> {
-    let attributes = &prior.attributes;
-    if patiently(operation, || Release::latest(&cluster.api, attributes)).await?.is_none() {
-        return Ok(());
-    }
-    let helm = Helm::find(environment).await?;
-    let mut options = helm.cluster_options(&cluster.access, text(attributes, "namespace"))?;
-    options.extend(["--wait", NO_TIMEOUT].map(String::from));
-    operation.waiting_for("helm to uninstall it");
-    helm.run(&["uninstall"], &options, &[text(attributes, "name").as_ref()], "").await.map(drop)
 }

@@ -3,7 +3,7 @@
 use super::{DEPLOYED, chart, values};
 use crate::lang::{Type, Value};
 use crate::providers::kubernetes::{cluster_id, dns_label, namespace};
-use crate::providers::{Attribute, Claim, Draft, Fields, Problem, Schema, identity};
+use crate::providers::{Attribute, Claim, Draft, ExternalInputs, Fields, Problem, Schema, identity};
 
 pub const KIND: &str = "helm_release";
 
@@ -54,19 +54,21 @@ pub fn schema() -> Schema {
     let docs = "A chart, installed with the `helm` program, 3 or 4, which must be on the `PATH`. The chart is pinned \
                 by its digest and kept under `.kplan/`.";
     Schema {
-        pinned_by: &[
-            "chart",
-            "repository",
-            "version",
-            "repository_username",
-            "repository_password",
-            "ca_cert_pem",
-            "plain_http",
-        ],
         resumable: true,
-        import_id: Some("NAMESPACE/NAME, in the cluster that `cluster_id` names"),
         adjust: Some(plan_status),
         claims: Some(claims),
+        external: ExternalInputs {
+            pinned_by: &[
+                "chart",
+                "repository",
+                "version",
+                "repository_username",
+                "repository_password",
+                "ca_cert_pem",
+                "plain_http",
+            ],
+            ..Default::default()
+        },
         ..Schema::new(KIND, docs, attributes).refined_by(refine)
     }
 }

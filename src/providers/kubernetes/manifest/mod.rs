@@ -6,34 +6,50 @@ mod patches;
 mod schema;
 mod view;
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use serde_json::{Value as Json, json};
 
 pub use overlap::{check, handover_edges};
-pub use schema::{KIND, schema};
+use schema::KIND;
 
 use super::apply::{Applier, MANAGER_PREFIX, patiently};
+use super::cluster::Cluster;
+use super::connection::{Content, InCluster, Kubernetes};
 use super::discovery::{Api, items};
 use super::documents::{Document, parse};
 use super::workloads::await_workloads;
 use super::{ObjectRef, flag, text};
 use crate::providers::local::http;
 use crate::providers::{
-    Answer, Attributes, Environment, Error, Object, Observed, Operation, Pinning, Result,
+    Answer, Attributes, Definition, Environment, Error, LookUp, Object, Observed, Operation, Pinning, Result,
 };
 
 const READS_AT_ONCE: usize = 8;
 
-pub async fn look_up(environment: &Environment, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
-    let Answer { mut attributes, pin, notes } = http::look_up(environment, query, pinning).await?;
-    let body = attributes.remove("response_body").filter(Json::is_string);
-    let body = body.ok_or_else(|| Error::new("what is at the URL is not text").at("url"))?;
-    let found = [("content", body), ("sha256", text(&attributes, "sha256").into())];
-    Ok(Answer {
-        attributes: found.into_iter().map(|(name, value)| (name.into(), value)).collect(),
-        pin,
-        notes,
-    })
+pub fn definition() -> Definition<Kubernetes> {
+    Definition::resource(schema::schema(), |session| InCluster(session, &Manifest)).looked_up_by(Download)
+}
+
+/// Fetches the `url`.
+struct Download(Arc<Kubernetes>);
+
+#[async_trait]
+impl LookUp for Download {
+    async fn look_up(&self, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
+        let Answer { mut attributes, pin, notes } =
+            http::look_up(&self.0.environment, query, pinning).await?;
+        let body = attributes.remove("response_body").filter(Json::is_string);
+        let body = body.ok_or_else(|| Error::new("what is at the URL is not text").at("url"))?;
+        let found = [("content", body), ("sha256", text(&attributes, "sha256").into())];
+        Ok(Answer {
+            attributes: found.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+            pin,
+            notes,
+        })
+    }
 }
 
 fn applier<'a>(api: &'a Api, attributes: &'a Attributes) -> Applier<'a> {
@@ -66,36 +82,6 @@ fn holdings(manifest: &Object) -> Result<Vec<ObjectRef>> {
     Ok(held)
 }
 
-pub async fn write(
-    api: &Api,
-    prior: Option<&Object>,
-    planned: &Attributes,
-    operation: &Operation,
-) -> Result<Object> {
-    let mut manifest = Object { attributes: planned.clone(), ..Object::default() };
-    let id = prior.map_or(operation.marker.token.as_str(), Object::id);
-    manifest.attributes.insert("id".into(), id.into());
-    let (documents, previous) = (documents(planned)?, prior.map(holdings).transpose()?.unwrap_or_default());
-    let mut touched = references(planned, &documents);
-    touched.retain(|object| !previous.contains(object));
-    touched.extend_from_slice(&previous);
-    operation
-        .note(Attributes::from_iter([("id".into(), id.into()), ("touched".into(), json!(touched))]))
-        .await?;
-
-    let applier = applier(api, &manifest.attributes);
-    let places = applier.apply(&documents, operation).await?;
-    applier.prune(&previous, &places, operation).await?;
-    if flag(planned, "wait") {
-        await_workloads(api, &places, operation).await?;
-    }
-    let seen = patiently(operation, || read(api, &manifest, &documents)).await?;
-    for (document, seen) in documents.iter().zip(seen) {
-        drift::require_as_written(document, seen.as_ref())?;
-    }
-    Ok(manifest)
-}
-
 /// Each document with the values that the cluster has for its fields; `None` for a missing object.
 async fn read(api: &Api, manifest: &Object, documents: &[Document]) -> Result<Vec<Option<Json>>> {
     let applier = applier(api, &manifest.attributes);
@@ -103,22 +89,66 @@ async fn read(api: &Api, manifest: &Object, documents: &[Document]) -> Result<Ve
     stream::iter(reads).buffered(READS_AT_ONCE).try_collect().await
 }
 
-pub async fn observe(api: &Api, prior: &Object) -> Result<Observed> {
-    let documents = documents(&prior.attributes)?;
-    let seen = read(api, prior, &documents).await?;
-    let strays = holdings(prior)?.split_off(documents.len());
-    let found =
-        documents.into_iter().zip(seen).filter_map(|(one, body)| Some(Document { body: body?, ..one }));
-    let view = view::of(&found.collect::<Vec<_>>());
-    let mut observed = Observed::from(prior.clone());
-    observed.object.attributes.insert("objects".into(), json!(view.objects));
-    observed.object.attributes.insert("secret_data".into(), json!(view.secret_data));
-    let stray_note =
-        |object| format!("an unfinished apply may have made {object}, which goes unless the text has it");
-    observed.notes.extend(strays.iter().map(stray_note));
-    Ok(observed)
-}
+struct Manifest;
 
-pub async fn delete(api: &Api, prior: &Object, operation: &Operation) -> Result<()> {
-    applier(api, &prior.attributes).prune(&holdings(prior)?, &[], operation).await
+#[async_trait]
+impl Content for Manifest {
+    async fn write(
+        &self,
+        _: &Environment,
+        Cluster { api, .. }: &Cluster,
+        prior: Option<&Object>,
+        planned: &Attributes,
+        operation: &Operation,
+    ) -> Result<Object> {
+        let mut manifest = Object { attributes: planned.clone(), ..Object::default() };
+        let id = prior.map_or(operation.marker.token.as_str(), Object::id);
+        manifest.attributes.insert("id".into(), id.into());
+        let (documents, previous) =
+            (documents(planned)?, prior.map(holdings).transpose()?.unwrap_or_default());
+        let mut touched = references(planned, &documents);
+        touched.retain(|object| !previous.contains(object));
+        touched.extend_from_slice(&previous);
+        operation
+            .note(Attributes::from_iter([("id".into(), id.into()), ("touched".into(), json!(touched))]))
+            .await?;
+
+        let applier = applier(api, &manifest.attributes);
+        let places = applier.apply(&documents, operation).await?;
+        applier.prune(&previous, &places, operation).await?;
+        if flag(planned, "wait") {
+            await_workloads(api, &places, operation).await?;
+        }
+        let seen = patiently(operation, || read(api, &manifest, &documents)).await?;
+        for (document, seen) in documents.iter().zip(seen) {
+            drift::require_as_written(document, seen.as_ref())?;
+        }
+        Ok(manifest)
+    }
+
+    async fn read(&self, Cluster { api, .. }: &Cluster, prior: &Object) -> Result<Option<Observed>> {
+        let documents = documents(&prior.attributes)?;
+        let seen = read(api, prior, &documents).await?;
+        let strays = holdings(prior)?.split_off(documents.len());
+        let found =
+            documents.into_iter().zip(seen).filter_map(|(one, body)| Some(Document { body: body?, ..one }));
+        let view = view::of(&found.collect::<Vec<_>>());
+        let mut observed = Observed::from(prior.clone());
+        observed.object.attributes.insert("objects".into(), json!(view.objects));
+        observed.object.attributes.insert("secret_data".into(), json!(view.secret_data));
+        let stray_note =
+            |object| format!("an unfinished apply may have made {object}, which goes unless the text has it");
+        observed.notes.extend(strays.iter().map(stray_note));
+        Ok(Some(observed))
+    }
+
+    async fn delete(
+        &self,
+        _: &Environment,
+        Cluster { api, .. }: &Cluster,
+        prior: &Object,
+        operation: &Operation,
+    ) -> Result<()> {
+        applier(api, &prior.attributes).prune(&holdings(prior)?, &[], operation).await
+    }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::{patches, view};
 use crate::lang::{Path, Type, Value};
-use crate::providers::cascade::{Cascade, Outgoing};
+use crate::providers::deletion::{Cascade, Outgoing};
 use crate::providers::kubernetes::documents::{Document, parse};
 use crate::providers::kubernetes::{cluster_id, namespace};
 use crate::providers::local::{http, sensitive_if};
-use crate::providers::{Attribute, Draft, Fields, Problem, Schema, identity};
+use crate::providers::{Attribute, Deletion, Draft, ExternalInputs, Fields, Problem, Schema, identity};
 
 pub const KIND: &str = "kubernetes_manifest";
 
@@ -57,11 +57,10 @@ pub fn schema() -> Schema {
     let docs = "Kubernetes objects, kept as a text has them by server-side apply. One that leaves the text is \
                 deleted, if kplan created it and no other manifest has it.";
     Schema {
-        pinned_by: &["url", "sha256"],
         resumable: true,
         adjust: Some(plan_view),
-        cascades: Some(data_in),
-        prunes: true,
+        external: ExternalInputs { pinned_by: &["url", "sha256"], ..Default::default() },
+        deletion: Deletion { cascades: Some(data_in), prunes: true, ..Default::default() },
         ..Schema::new(KIND, docs, attributes).refined_by(one_source)
     }
 }

@@ -19,8 +19,7 @@ mod transport;
 mod upload;
 mod writer;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value as Json;
 use tokio::sync::{OnceCell, OwnedMutexGuard};
@@ -34,7 +33,7 @@ pub use service::Service;
 pub use session::{Scope, Session};
 
 use super::credentials::Credentials;
-use crate::providers::{Result, Shared};
+use crate::providers::{Memo, Result, Shared, locked};
 
 /// A logged-in cloud. Clones share everything.
 #[derive(Clone)]
@@ -44,12 +43,12 @@ struct Inner {
     session: Session,
     stack_id: String,
     health: health::Health,
-    throttles: Registry<throttle::Throttle>,
-    orders: Registry<bulk::Orders>,
-    readers: Registry<reader::Queue>,
+    throttles: Memo<throttle::Throttle>,
+    orders: Memo<bulk::Orders>,
+    readers: Memo<reader::Queue>,
     crowd: reader::Crowd,
-    lists: Registry<OnceCell<Arc<[Json]>>>,
-    locks: Registry<tokio::sync::Mutex<()>>,
+    lists: Memo<OnceCell<Arc<[Json]>>>,
+    locks: Memo<tokio::sync::Mutex<()>>,
 }
 
 impl Cloud {
@@ -58,12 +57,12 @@ impl Cloud {
             session: Session::open(credentials).await?,
             stack_id: stack_id.to_owned(),
             health: Default::default(),
-            throttles: Registry::new(throttle::Throttle::new),
-            orders: Registry::new(Default::default),
-            readers: Registry::new(Default::default),
+            throttles: Memo::default(),
+            orders: Memo::default(),
+            readers: Memo::default(),
             crowd: Mutex::default(),
-            lists: Registry::new(OnceCell::new),
-            locks: Registry::new(Default::default),
+            lists: Memo::default(),
+            locks: Memo::default(),
         })))
     }
 
@@ -97,25 +96,4 @@ impl Cloud {
         let read = || async { Result::Ok(self.read(collection, id).await?.into_iter().collect()) };
         Ok(cell.get_or_try_init(read).await?.first().cloned())
     }
-}
-
-/// Shared things by name, each made at its first use.
-struct Registry<T> {
-    entries: Mutex<HashMap<String, Arc<T>>>,
-    make: fn() -> T,
-}
-
-impl<T> Registry<T> {
-    fn new(make: fn() -> T) -> Self {
-        Self { entries: Mutex::default(), make }
-    }
-
-    fn entry(&self, key: &str) -> Arc<T> {
-        locked(&self.entries).entry(key.to_owned()).or_insert_with(|| Arc::new((self.make)())).clone()
-    }
-}
-
-/// None of our critical sections can leave its data half changed, so poison is of no concern.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

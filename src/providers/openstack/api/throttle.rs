@@ -30,14 +30,16 @@ pub(super) struct Slot<'a> {
     cuts: u64,
 }
 
-impl Throttle {
-    pub fn new() -> Self {
+impl Default for Throttle {
+    fn default() -> Self {
         Self {
             permits: Semaphore::new(MOST),
             state: State { limit: MOST, excess: 0, calm: 0, cuts: 0 }.into(),
         }
     }
+}
 
+impl Throttle {
     pub async fn slot(&self) -> Slot<'_> {
         loop {
             let permit = self.permits.acquire().await.ok();
@@ -84,7 +86,7 @@ mod tests {
 
     #[test]
     fn each_refused_wave_halves_the_next_and_each_calm_one_adds_one() {
-        let throttle = Throttle::new();
+        let throttle = Throttle::default();
         let wave =
             |pushed_back| all_slots(&throttle).into_iter().map(|slot| slot.release(pushed_back)).count();
         let sizes = [false, true, true, true, true, false, false, false].map(wave);

@@ -96,21 +96,3 @@ pub fn unknown_name<'a>(
     };
     Problem::new(path, format!("no {noun} `{name}`")).detail(detail).hint(did_you_mean(name, &known))
 }
-
-impl From<Error> for Problem {
-    fn from(error: Error) -> Self {
-        Problem::new(error.path.unwrap_or_default(), error.message).hint(error.hint)
-    }
-}
-
-impl From<Problem> for Error {
-    fn from(problem: Problem) -> Self {
-        let advice: Vec<_> = problem.hint.into_iter().chain(problem.detail).collect();
-        Self {
-            message: problem.headline,
-            hint: Some(advice.join(" ")).filter(|advice| !advice.is_empty()),
-            path: Some(problem.path).filter(|path| !path.0.is_empty()),
-            refused: true,
-        }
-    }
-}

@@ -9,14 +9,14 @@ use super::volumes;
 use crate::lang::Value;
 use crate::providers::openstack::api::{Collection, Lookup, Service, entries};
 use crate::providers::openstack::attributes::{
-    at_most_one_of, description, importable, keep_zone_of_server, name, positive,
+    at_most_one_of, description, keep_zone_of_server, name, positive,
 };
 use crate::providers::openstack::checks::{Usage, check_zone, disk_needed, usable_image};
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::{lifecycle, metadata};
 use crate::providers::{
-    Attribute, Attributes, Disruption, Draft, Object, Observed, Operation, Peer, Problem, Result, Role,
+    Attribute, Attributes, Deletion, Disruption, Draft, Object, Observed, Operation, Peer, Problem, Result,
     Schema,
 };
 
@@ -43,11 +43,10 @@ impl Resource for Volume {
         ];
         let docs = "A Cinder volume that outlives servers. Deleting or replacing it needs consent.";
         Schema {
-            loss: Disruption::Data,
-            protected: true,
             timeout: Duration::from_secs(1800),
             adjust: Some(adjust),
-            ..importable("openstack_volume", docs, attributes).in_unit(Role::Fitting, &[])
+            deletion: Deletion { loss: Disruption::Data, protected: true, ..Default::default() },
+            ..Schema::new("openstack_volume", docs, attributes).attachment(&[])
         }
         .refined_by(|fields| Vec::from_iter(at_most_one_of(fields, &SOURCES)))
     }

@@ -6,8 +6,8 @@ use super::checksum;
 use super::source::{FILE, URL};
 use crate::lang::{Path, Value};
 use crate::providers::local::fetch;
-use crate::providers::openstack::attributes::{exactly_one_of, importable, name, tags, whole_number};
-use crate::providers::{Attribute, Draft, Problem, Schema};
+use crate::providers::openstack::attributes::{exactly_one_of, name, tags, whole_number};
+use crate::providers::{Attribute, Draft, ExternalInputs, Problem, Replacement, Schema};
 
 const DISK_FORMATS: &[&str] =
     &["qcow2", "raw", "iso", "vmdk", "vdi", "vhd", "vhdx", "ploop", "aki", "ami", "ari"];
@@ -61,12 +61,12 @@ pub fn schema() -> Schema {
         Attribute::string("os_hash_value", "Glance's secure hash of the unpacked image, normally SHA-512.").computed(),
         Attribute::string("owner", "The id of the project that owns it.").computed(),
     ];
-    let image = importable("openstack_image", "A Glance image, uploaded from a file or a URL.", attributes);
+    let image = Schema::new("openstack_image", "A Glance image, uploaded from a file or a URL.", attributes);
     Schema {
-        create_first: true,
         timeout: Duration::from_secs(2 * 3600),
         adjust: Some(adjust),
-        upload: Some(upload),
+        replacement: Replacement { create_first: true, ..Default::default() },
+        external: ExternalInputs { upload: Some(upload), ..Default::default() },
         ..image
     }
     .refined_by(|fields| Vec::from_iter(exactly_one_of(fields, &[FILE, URL])))

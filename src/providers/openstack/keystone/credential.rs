@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use crate::lang::{Path, Value};
 use crate::providers::openstack::api::{Collection, Lookup, Mark, Marking, Service, entries, escape};
-use crate::providers::openstack::attributes::{at_most, description, importable};
+use crate::providers::openstack::attributes::{at_most, description};
 use crate::providers::openstack::checks::unknown_name;
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::resource::{Context, Resource};
@@ -66,7 +66,7 @@ impl Resource for Credential {
         let docs = "A login for a program, such as the cloud controller. It belongs to the user who creates it, \
                     and is unchanged for everyone else.";
         let attributes = attributes.into_iter().map(Attribute::replaces).collect();
-        Schema { claims: Some(claims), ..importable(KIND, docs, attributes) }
+        Schema { claims: Some(claims), ..Schema::new(KIND, docs, attributes) }
     }
 
     fn collection(&self, credential: &Attributes) -> Collection {

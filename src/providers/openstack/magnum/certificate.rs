@@ -1,14 +1,31 @@
 //! An administrator's credentials for a cluster. The private key is made here and never sent.
 
+use std::sync::Arc;
+
+use async_trait::async_trait;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use serde_json::{Value as Json, json};
 
 use super::{clusters, status};
 use crate::providers::kubernetes::Access;
 use crate::providers::openstack::api::{Cloud, Lookup, Service, escape};
-use crate::providers::{Error, Result};
+use crate::providers::openstack::connection::OpenStack;
+use crate::providers::{ClusterAccess, Error, Object, Result};
 
-pub async fn access(cloud: &Cloud, cluster_id: &str) -> Result<Access> {
+pub struct Certificates(pub Arc<OpenStack>);
+
+#[async_trait]
+impl ClusterAccess for Certificates {
+    async fn for_kplan(&self, cluster: &Object) -> Result<Access> {
+        access(&self.0.cloud, cluster.id()).await
+    }
+
+    async fn for_user(&self, cluster: &Object) -> Result<Access> {
+        self.for_kplan(cluster).await
+    }
+}
+
+async fn access(cloud: &Cloud, cluster_id: &str) -> Result<Access> {
     let cluster = cloud.require(&clusters(), cluster_id).await?;
     let Some(server) = cluster.text("api_address") else {
         return Err(Error::new(format!("it has no API address: {}", status::describe("cluster", &cluster))));

@@ -11,14 +11,15 @@ use super::upgrade::{self, IGNORED, TEMPLATE};
 use super::{checks, clusters, inherit, labels, node_groups, scaling, templates, uuid};
 use crate::lang::{Severity, Type, Value};
 use crate::providers::openstack::api::{Collection, Lookup, Mark, Service};
-use crate::providers::openstack::attributes::{changes, importable, positive, recompute, whole_number};
+use crate::providers::openstack::attributes::{changes, positive, recompute, whole_number};
 use crate::providers::openstack::checks::Usage;
+use crate::providers::openstack::connection::OpenStack;
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Disruption, Draft, Marker, Object, Observed, Operation, Peer, Problem, Result,
-    Schema, identity,
+    Attribute, Attributes, Definition, Deletion, Disruption, Draft, Marker, Object, Observed, Operation,
+    Peer, Problem, Result, Schema, identity,
 };
 
 /// The attributes that default to the template's, and their names there.
@@ -185,14 +186,16 @@ impl Resource for Cluster {
     fn schema(&self) -> Schema {
         let docs = "A Kubernetes cluster that Magnum builds, with its default group of workers.";
         Schema {
-            loss: Disruption::Data,
-            protected: true,
-            cluster: true,
             resumable: true,
             timeout: TIMEOUT,
             adjust: Some(plan),
-            ..importable("magnum_cluster", docs, attributes())
+            deletion: Deletion { loss: Disruption::Data, protected: true, ..Default::default() },
+            ..Schema::new("magnum_cluster", docs, attributes())
         }
+    }
+
+    fn capabilities(&self, definition: Definition<OpenStack>) -> Definition<OpenStack> {
+        definition.cluster(super::certificate::Certificates)
     }
 
     fn collection(&self, _: &Attributes) -> Collection {

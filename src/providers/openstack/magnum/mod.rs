@@ -19,7 +19,6 @@ use super::api::{Cloud, Collection, Marking, Request, Service, escape};
 use super::resource::{DataSource, Resource};
 use crate::lang::Value;
 use crate::providers::Draft;
-pub use certificate::access;
 
 pub const RESOURCES: &[&dyn Resource] = &[&template::Template, &cluster::Cluster, &node_group::NodeGroup];
 

@@ -17,8 +17,8 @@ use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Block, Claim, Disruption, Draft, Error, Marker, Nesting, Object, Observed,
-    Operation, Peer, Problem, Result, Schema, identity,
+    Attribute, Attributes, Block, Claim, Deletion, Disruption, Draft, Error, Marker, Nesting, Object,
+    Observed, Operation, Peer, Problem, Result, Schema, identity,
 };
 
 const CLUSTER: &str = "cluster_id";
@@ -159,13 +159,11 @@ impl Resource for NodeGroup {
     fn schema(&self) -> Schema {
         let docs = "More workers for a Magnum cluster, with a flavor, size and labels of their own.";
         Schema {
-            loss: Disruption::Node,
             resumable: true,
             timeout: TIMEOUT,
-            import_id: Some("<cluster id>/<id or name>"),
             adjust: Some(plan),
             claims: Some(claims),
-            part_of: &[CLUSTER],
+            deletion: Deletion { loss: Disruption::Node, part_of: &[CLUSTER], ..Default::default() },
             ..Schema::new("magnum_node_group", docs, attributes())
         }
     }
@@ -269,6 +267,10 @@ impl Resource for NodeGroup {
             }
             None => Ok(None),
         }
+    }
+
+    fn import_id(&self) -> &'static str {
+        "<cluster id>/<id or name>"
     }
 
     async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {

@@ -9,12 +9,14 @@ use serde_json::Value as Json;
 use super::{checks, labels, patch, templates};
 use crate::lang::{Severity, Value};
 use crate::providers::openstack::api::{Cloud, Collection};
-use crate::providers::openstack::attributes::{at_most, importable, name, positive, whole_number};
+use crate::providers::openstack::attributes::{at_most, name, positive, whole_number};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::neutron::external_network;
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attribute, Attributes, Object, Operation, Peer, Problem, Result, Schema};
+use crate::providers::{
+    Attribute, Attributes, Object, Operation, Peer, Problem, Replacement, Result, Schema,
+};
 
 pub const KIND: &str = "magnum_cluster_template";
 /// What Magnum lets change while a cluster uses the template.
@@ -106,7 +108,10 @@ impl Resource for Template {
     fn schema(&self) -> Schema {
         let docs =
             "A Magnum cluster template. Most edits make a new one, upgrade its clusters, and delete the old.";
-        Schema { create_first: true, ..importable(KIND, docs, attributes()) }
+        Schema {
+            replacement: Replacement { create_first: true, ..Default::default() },
+            ..Schema::new(KIND, docs, attributes())
+        }
     }
 
     fn collection(&self, _: &Attributes) -> Collection {

@@ -24,7 +24,8 @@ impl DataSource for TemplateData {
         let attributes = query.into_iter().map(Attribute::optional_computed).chain(results).collect();
         let docs = "A Magnum cluster template that exists already, such as an operator's. The answer is pinned, \
                     so a new template of the same name upgrades nothing until `kplan update`.";
-        Schema { pinned: true, ..Schema::new(template::KIND, docs, attributes) }
+        Schema::new(template::KIND, docs, attributes)
+            .pinned()
             .refined_by(|fields| exactly_one_of(fields, &["name", "id"]).into_iter().collect())
     }
 

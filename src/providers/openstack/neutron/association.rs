@@ -12,7 +12,7 @@ use crate::providers::openstack::attributes::ip_address;
 use crate::providers::openstack::lifecycle::expected;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Role, Schema,
+    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Schema,
 };
 
 pub const PORT: &str = "port_id";
@@ -31,11 +31,13 @@ impl Resource for Association {
         ];
         let docs = "Points a floating IP at a port. The address outlives the association.";
         Schema {
-            import_id: Some("<floating IP's id or address>"),
             claims: Some(|association| claims(association, &[IP])),
-            ..Schema::new("openstack_floating_ip_association", docs, attributes)
-                .in_unit(Role::Fitting, &[IP, PORT])
+            ..Schema::new("openstack_floating_ip_association", docs, attributes).attachment(&[IP, PORT])
         }
+    }
+
+    fn import_id(&self) -> &'static str {
+        "<floating IP's id or address>"
     }
 
     fn collection(&self, _: &Attributes) -> Collection {

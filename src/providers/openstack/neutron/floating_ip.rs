@@ -7,16 +7,13 @@ use super::association::{self, FIXED_IP, PORT};
 use super::{external_network, networks, reference};
 use crate::lang::{Path, Value};
 use crate::providers::openstack::api::{Collection, Lookup, entries};
-use crate::providers::openstack::attributes::{
-    description, exclusive, importable, ip_address, is_stated, tags,
-};
+use crate::providers::openstack::attributes::{description, exclusive, ip_address, is_stated, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Draft, Fields, Object, Observed, Operation, Peer, Problem, Result, Role,
-    Schema,
+    Attribute, Attributes, Claim, Draft, Fields, Object, Observed, Operation, Peer, Problem, Result, Schema,
 };
 
 const POOL: &str = "pool";
@@ -49,18 +46,13 @@ impl Resource for FloatingIp {
             Attribute::string("network_id", "The id of the external network.").computed(),
             Attribute::string("network_name", "The name that the external network had at first.").computed(),
         ];
-        let schema = importable(
+        let schema = Schema::new(
             "openstack_floating_ip",
             "A public address. Replacing it loses the address.",
             attributes,
         );
-        let schema = schema.in_unit(Role::Fitting, &["port_id"]);
-        Schema {
-            import_id: Some("<id> or <address>"),
-            adjust: Some(adjust),
-            claims: Some(claims),
-            ..schema.refined_by(refine)
-        }
+        let schema = schema.attachment(&["port_id"]);
+        Schema { adjust: Some(adjust), claims: Some(claims), ..schema.refined_by(refine) }
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
@@ -126,6 +118,10 @@ impl Resource for FloatingIp {
             body.extend(association::change(ip, &prior.attributes, planned))
         };
         lifecycle::modify(self, cx, prior, planned, amend).await.map_err(association::explain)
+    }
+
+    fn import_id(&self) -> &'static str {
+        "<id> or <address>"
     }
 
     async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {

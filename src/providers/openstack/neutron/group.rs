@@ -12,8 +12,8 @@ use serde_json::{Value as Json, json};
 
 use super::{rule, rules, security_groups};
 use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Collection, Lookup, Mark, Marking, locked};
-use crate::providers::openstack::attributes::{description, exclusive, importable, name, tags};
+use crate::providers::openstack::api::{Collection, Lookup, Mark, Marking};
+use crate::providers::openstack::attributes::{description, exclusive, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle::{self, mark_of};
 use crate::providers::openstack::mapping::Mapping;
@@ -21,6 +21,7 @@ use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared::{EXCLUSIVE, left_alone};
 use crate::providers::{
     Attribute, Attributes, Block, Claim, Nesting, Object, Observed, Operation, Peer, Problem, Result, Schema,
+    locked,
 };
 
 pub const RULE: &str = "rule";
@@ -56,7 +57,7 @@ impl Resource for Group {
         ];
         Schema {
             claims: Some(claims),
-            ..importable("openstack_security_group", "A firewall for ports.", attributes)
+            ..Schema::new("openstack_security_group", "A firewall for ports.", attributes)
         }
     }
 

@@ -6,10 +6,9 @@ use serde_json::Value as Json;
 use super::{reference, rule};
 use crate::lang::{Path, Value};
 use crate::providers::openstack::api::{Collection, Lookup, entries};
-use crate::providers::openstack::attributes::importable;
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attribute, Attributes, Object, Observed, Result, Schema};
+use crate::providers::{Attribute, Attributes, Deletion, Object, Observed, Replacement, Result, Schema};
 
 pub const GROUP: &str = "security_group_id";
 
@@ -22,12 +21,11 @@ impl Resource for GroupRule {
         let docs =
             "One rule of a security group: for groups that name each other, or a group made elsewhere.";
         let schema =
-            importable("openstack_security_group_rule", docs, attributes.map(Attribute::replaces).collect());
+            Schema::new("openstack_security_group_rule", docs, attributes.map(Attribute::replaces).collect());
         Schema {
-            part_of: &[GROUP, "remote_group_id"],
-            create_first: true,
-            create_first_yields: true,
             claims: Some(|one| Vec::from_iter(rule::claim_of(one, one.field(GROUP), Path::default()))),
+            deletion: Deletion { part_of: &[GROUP, "remote_group_id"], ..Default::default() },
+            replacement: Replacement { create_first: true, create_first_yields: true, ..Default::default() },
             ..schema.refined_by(rule::refine)
         }
     }

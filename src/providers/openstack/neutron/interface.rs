@@ -40,7 +40,7 @@ impl Resource for Interface {
         ];
         let schema = Schema::new("openstack_router_interface", "Connects a subnet to a router.", attributes)
             .refined_by(|fields| Vec::from_iter(exactly_one_of(fields, &["subnet_id", "port_id"])));
-        Schema { import_id: Some("<port id>, or <router id>/<subnet id>"), claims: Some(claims), ..schema }
+        Schema { claims: Some(claims), ..schema }
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
@@ -87,6 +87,10 @@ impl Resource for Interface {
 
     async fn recover(&self, cx: Context<'_>, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {
         if was_absent(attempt) { self.read(cx, attempt).await } else { Ok(None) }
+    }
+
+    fn import_id(&self) -> &'static str {
+        "<port id>, or <router id>/<subnet id>"
     }
 
     async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {

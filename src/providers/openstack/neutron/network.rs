@@ -6,13 +6,13 @@ use serde_json::Value as Json;
 use crate::lang::Value;
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{
-    admin_state_up, description, exclusive, importable, name, tags, whole_number,
+    admin_state_up, description, exclusive, name, tags, whole_number,
 };
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::parts;
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attribute, Attributes, Object, Observed, Result, Schema};
+use crate::providers::{Attribute, Attributes, Deletion, Object, Observed, Result, Schema};
 
 pub struct Network;
 
@@ -48,8 +48,8 @@ impl Resource for Network {
             physical(Attribute::number("segmentation_id", "For operators: its VLAN or tunnel id.")),
         ];
         Schema {
-            cascades: Some(parts::cascades),
-            ..importable("openstack_network", "A Neutron network.", attributes)
+            deletion: Deletion { cascades: Some(parts::cascades), ..Default::default() },
+            ..Schema::new("openstack_network", "A Neutron network.", attributes)
         }
     }
 

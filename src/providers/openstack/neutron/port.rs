@@ -7,7 +7,7 @@ use super::{claim, fixed_ips, floating_ips, port_groups, reference, respelt};
 use crate::lang::{Path, Type, Value};
 use crate::providers::openstack::api::{Cloud, Collection, Lookup, entries};
 use crate::providers::openstack::attributes::{
-    admin_state_up, changes, description, exclusive, importable, name, parse_prefix, tags,
+    admin_state_up, changes, description, exclusive, name, parse_prefix, tags,
 };
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
@@ -16,7 +16,7 @@ use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared::{EXCLUSIVE, SharedList};
 use crate::providers::{
     Attribute, Attributes, Block, Claim, Draft, Fields, Nesting, Object, Observed, Operation, Problem,
-    Result, Role, Schema,
+    Result, Schema,
 };
 
 pub const ADDRESSES: &str = "all_fixed_ips";
@@ -80,9 +80,8 @@ impl Resource for Port {
             Attribute::string("address", "The address of the first `fixed_ip`.").computed(),
             Attribute::string_list(ADDRESSES, "The address of each `fixed_ip`.").computed(),
         ];
-        let schema = importable("openstack_port", "A port on a network, with its addresses.", attributes);
-        Schema { adjust: Some(adjust), claims: Some(claims), ..schema.refined_by(refine) }
-            .in_unit(Role::Fitting, &[])
+        let schema = Schema::new("openstack_port", "A port on a network, with its addresses.", attributes);
+        Schema { adjust: Some(adjust), claims: Some(claims), ..schema.refined_by(refine) }.attachment(&[])
     }
 
     fn collection(&self, _: &Attributes) -> Collection {

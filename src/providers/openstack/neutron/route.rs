@@ -8,7 +8,9 @@ use crate::providers::openstack::api::{Cloud, Collection, Lookup, entries};
 use crate::providers::openstack::attributes::{ip_address, prefix};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared::SharedList;
-use crate::providers::{Attribute, Attributes, Marker, Object, Observed, Operation, Result, Schema};
+use crate::providers::{
+    Attribute, Attributes, Marker, Object, Observed, Operation, Replacement, Result, Schema,
+};
 
 pub const ROUTES: SharedList = SharedList {
     attribute: "routes",
@@ -50,19 +52,21 @@ impl Resource for Route {
     fn schema(&self) -> Schema {
         let all = [reference("router_id", "The router.").required()].into_iter().chain(attributes());
         Schema {
-            import_id: Some("<router id>-route-<destination>-<next hop>"),
-            create_first: true,
-            create_first_yields: true,
             claims: Some(|route| {
                 let parts = ["router_id", "destination_cidr", "next_hop"].map(|name| route.field(name));
                 Vec::from_iter(claim("route", &parts, "destination_cidr", "one route"))
             }),
+            replacement: Replacement { create_first: true, create_first_yields: true, ..Default::default() },
             ..Schema::new(
                 "openstack_router_route",
                 "A static route of a router.",
                 all.map(Attribute::replaces).collect(),
             )
         }
+    }
+
+    fn import_id(&self) -> &'static str {
+        "<router id>-route-<destination>-<next hop>"
     }
 
     fn collection(&self, _: &Attributes) -> Collection {

@@ -6,9 +6,9 @@ use serde_json::{Value as Json, json};
 use super::route::{self, ROUTES};
 use super::{external_network, fixed_ips, reference};
 use crate::lang::{Type, Value};
-use crate::providers::openstack::api::{Collection, Lookup, entries, locked};
+use crate::providers::openstack::api::{Collection, Lookup, entries};
 use crate::providers::openstack::attributes::{
-    admin_state_up, changes, description, exclusive, importable, is_stated, name, recompute, tags,
+    admin_state_up, changes, description, exclusive, is_stated, name, recompute, tags,
 };
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
@@ -16,7 +16,7 @@ use crate::providers::openstack::mapping::{Mapping, without_nulls};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared::{EXCLUSIVE, left_alone};
 use crate::providers::{
-    Attribute, Attributes, Draft, Fields, Object, Observed, Operation, Peer, Problem, Result, Schema,
+    Attribute, Attributes, Draft, Fields, Object, Observed, Operation, Peer, Problem, Result, Schema, locked,
 };
 
 pub const NETWORK: &str = "external_network_id";
@@ -58,7 +58,7 @@ impl Resource for Router {
             Attribute::string_set(STRAYS, "The routes that `exclusive` is about to remove.").computed(),
         ];
         let schema =
-            importable("openstack_router", "A router between subnets and to the outside.", attributes);
+            Schema::new("openstack_router", "A router between subnets and to the outside.", attributes);
         Schema { adjust: Some(adjust), ..schema.refined_by(refine) }
     }
 

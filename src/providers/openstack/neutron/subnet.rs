@@ -11,8 +11,8 @@ use super::{claim, reference, respelt};
 use crate::lang::{Path, Type, Value};
 use crate::providers::openstack::api::{Collection, Lookup};
 use crate::providers::openstack::attributes::{
-    at_least_one_of, at_most_one_of, changes, description, each, exclusive, importable, ip_address,
-    is_stated, name, parse_prefix, prefix, tags, whole_number,
+    at_least_one_of, at_most_one_of, changes, description, each, exclusive, ip_address, is_stated, name,
+    parse_prefix, prefix, tags, whole_number,
 };
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
@@ -20,8 +20,8 @@ use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared::SharedList;
 use crate::providers::{
-    Attribute, Attributes, Block, Draft, Fields, Nesting, Object, Observed, Operation, Problem, Result,
-    Schema,
+    Attribute, Attributes, Block, Deletion, Draft, Fields, Nesting, Object, Observed, Operation, Problem,
+    Result, Schema,
 };
 
 const GATEWAY: &str = "gateway_ip";
@@ -84,12 +84,12 @@ impl Resource for Subnet {
         ];
         Schema {
             adjust: Some(adjust),
-            part_of: &["network_id"],
             claims: Some(|subnet| {
                 let parts = [subnet.field("network_id"), subnet.field("cidr")];
                 Vec::from_iter(claim("subnet", &parts, "cidr", "one prefix of a network"))
             }),
-            ..importable("openstack_subnet", "A range of addresses on a network.", attributes)
+            deletion: Deletion { part_of: &["network_id"], ..Default::default() },
+            ..Schema::new("openstack_subnet", "A range of addresses on a network.", attributes)
                 .refined_by(refine)
         }
     }

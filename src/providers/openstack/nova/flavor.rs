@@ -36,7 +36,7 @@ impl DataSource for Flavor {
         ];
         let docs = "A Nova flavor: of those that match, the one with the fewest cores, then the least memory, \
                     then the smallest disk. It is pinned, so a new flavor resizes nothing until `kplan update`.";
-        Schema { pinned: true, ..Schema::new("openstack_flavor", docs, attributes) }
+        Schema::new("openstack_flavor", docs, attributes).pinned()
     }
 
     async fn look_up(&self, cx: Context<'_>, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {

@@ -46,8 +46,7 @@ impl DataSource for Image {
         let docs = "An active Glance image. It is pinned: a newer image or the deletion of this one changes \
                     nothing until `kplan update`.";
         let schema = Schema::new("openstack_image", docs, attributes);
-        Schema { pinned: true, ..schema }
-            .refined_by(|fields| Vec::from_iter(at_most_one_of(fields, &["name", "name_regex"])))
+        schema.pinned().refined_by(|fields| Vec::from_iter(at_most_one_of(fields, &["name", "name_regex"])))
     }
 
     async fn look_up(&self, cx: Context<'_>, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {

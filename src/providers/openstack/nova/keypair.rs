@@ -41,7 +41,11 @@ impl Resource for Keypair {
         ];
         let docs = "A public key for new servers. It belongs to the user who made it, not to the project: for \
                     anyone else it is unchanged, and cannot be put on a server.";
-        Schema { import_id: Some("<name>"), claims: Some(claims), ..Schema::new(KIND, docs, attributes) }
+        Schema { claims: Some(claims), ..Schema::new(KIND, docs, attributes) }
+    }
+
+    fn import_id(&self) -> &'static str {
+        "<name>"
     }
 
     fn collection(&self, _: &Attributes) -> Collection {

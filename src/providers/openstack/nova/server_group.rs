@@ -7,15 +7,15 @@ use serde_json::{Value as Json, json};
 
 use super::server_groups;
 use crate::lang::Value;
-use crate::providers::openstack::api::{Collection, Lookup, entries, locked};
-use crate::providers::openstack::attributes::{importable, is_stated, name, positive};
+use crate::providers::openstack::api::{Collection, Lookup, entries};
+use crate::providers::openstack::attributes::{is_stated, name, positive};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::without_nulls;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
     Attribute, Attributes, Block, Fields, Marker, Nesting, Object, Observed, Operation, Problem, Result,
-    Schema,
+    Schema, locked,
 };
 
 const POLICIES: [&str; 4] = ["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"];
@@ -42,7 +42,7 @@ impl Resource for ServerGroup {
             Attribute::block("rules", Nesting::Single, rules, "Loosens `anti-affinity`.").replaces(),
         ];
         let docs = "Keeps servers together on a compute host, or apart. Replacing it replaces its members.";
-        importable("openstack_server_group", docs, attributes).refined_by(rules_need_anti_affinity)
+        Schema::new("openstack_server_group", docs, attributes).refined_by(rules_need_anti_affinity)
     }
 
     fn collection(&self, _: &Attributes) -> Collection {

@@ -9,7 +9,7 @@ use crate::providers::openstack::api::{Cloud, Collection, Lookup, Service, entri
 use crate::providers::openstack::cinder::{self, volumes};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Role, Schema, identity,
+    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Schema, identity,
 };
 
 /// The note that the volume was not attached when the create began.
@@ -39,10 +39,9 @@ impl Resource for VolumeAttachment {
             _ => Vec::new(),
         };
         Schema {
-            import_id: Some("<instance_id>/<volume_id>"),
             claims: Some(claims),
             ..Schema::new("openstack_volume_attachment", "Attaches a volume to a running server.", attributes)
-                .in_unit(Role::Fitting, &["instance_id", "volume_id"])
+                .attachment(&["instance_id", "volume_id"])
         }
     }
 
@@ -93,6 +92,10 @@ impl Resource for VolumeAttachment {
 
     async fn recover(&self, cx: Context<'_>, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {
         if attempt.private.flag(WAS_DETACHED) { self.read(cx, attempt).await } else { Ok(None) }
+    }
+
+    fn import_id(&self) -> &'static str {
+        "<instance_id>/<volume_id>"
     }
 
     async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {

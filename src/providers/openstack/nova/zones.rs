@@ -23,7 +23,7 @@ impl DataSource for Zones {
         ];
         let docs = "The availability zones. They are pinned, so that a zone which is added, or is down for a \
                     while, moves no server until `kplan update`.";
-        Schema { pinned: true, ..Schema::new("openstack_availability_zones", docs, attributes) }
+        Schema::new("openstack_availability_zones", docs, attributes).pinned()
     }
 
     async fn look_up(&self, cx: Context<'_>, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {

@@ -15,7 +15,8 @@ use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::parts;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Object, Observed, Operation, Peer, Predecessor, Problem, Result, Schema,
+    Attribute, Attributes, Claim, Deletion, Object, Observed, Operation, Peer, Predecessor, Problem,
+    Replacement, Result, Schema,
 };
 
 pub const KIND: &str = "openstack_load_balancer";
@@ -51,8 +52,8 @@ impl Resource for Balancer {
         let docs = "An Octavia load balancer. Deleting it deletes all that it holds.";
         Schema {
             claims: Some(claims),
-            cascades: Some(parts::cascades),
-            inherits: Some(keep_address),
+            deletion: Deletion { cascades: Some(parts::cascades), ..Default::default() },
+            replacement: Replacement { inherits: Some(keep_address), ..Default::default() },
             ..super::schema(KIND, docs, attributes)
         }
         .refined_by(|fields| {

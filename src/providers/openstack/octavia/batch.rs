@@ -14,9 +14,9 @@ use tokio::sync::oneshot;
 
 use super::members;
 use super::turn::Turn;
-use crate::providers::openstack::api::{Collection, Lookup, locked};
+use crate::providers::openstack::api::{Collection, Lookup};
 use crate::providers::openstack::resource::Context;
-use crate::providers::{Attributes, Operation, Result};
+use crate::providers::{Attributes, Operation, Result, locked};
 
 /// Members that become ready at one moment arrive over this much time.
 const GATHERING: Duration = Duration::from_millis(100);

@@ -12,7 +12,7 @@ use crate::providers::openstack::attributes::{
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Fields, Object, Observed, Operation, Problem, Result, Schema,
+    Attribute, Attributes, Claim, Deletion, Fields, Object, Observed, Operation, Problem, Result, Schema,
 };
 
 pub const KIND: &str = "openstack_lb_listener";
@@ -83,7 +83,7 @@ impl Resource for Listener {
         ];
         Schema {
             claims: Some(claims),
-            part_of: &["loadbalancer_id"],
+            deletion: Deletion { part_of: &["loadbalancer_id"], ..Default::default() },
             ..super::schema(KIND, "A port on which a load balancer listens.", attributes)
         }
         .refined_by(refine)

@@ -9,12 +9,14 @@ use crate::lang::Value;
 use crate::providers::openstack::api::{Collection, Lookup, Mark};
 use crate::providers::openstack::attributes::{admin_state_up, ip_address, name, tags, whole_number};
 use crate::providers::openstack::checks::{Quota, Usage};
+use crate::providers::openstack::connection::OpenStack;
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::service::set_down;
+use crate::providers::rollout::set_down;
 use crate::providers::{
-    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Role, Schema,
+    Attribute, Attributes, Claim, Definition, Deletion, Error, Marker, Object, Observed, Operation, Result,
+    Schema,
 };
 
 pub const KIND: &str = "openstack_lb_member";
@@ -52,12 +54,10 @@ impl Resource for Member {
         ];
         let docs = "An address and port in a pool. Members that others add to the pool are left alone.";
         Schema {
-            import_id: Some(IMPORT_ID),
             claims: Some(claims),
-            part_of: &[POOL],
+            deletion: Deletion { part_of: &[POOL], ..Default::default() },
             ..super::schema(KIND, docs, attributes)
         }
-        .in_unit(Role::Front, &["address"])
     }
 
     fn collection(&self, member: &Attributes) -> Collection {
@@ -89,16 +89,8 @@ impl Resource for Member {
         Ok(())
     }
 
-    async fn ailment(&self, cx: Context<'_>, object: &Object) -> Result<Option<String>> {
-        service::ailment(cx, object).await
-    }
-
-    async fn withdraw(&self, cx: Context<'_>, object: &Object, operation: &Operation) -> Result<()> {
-        service::withdraw(cx, object, operation).await
-    }
-
-    async fn await_ready(&self, cx: Context<'_>, object: &Object, operation: &Operation) -> Result<()> {
-        service::await_ready(cx, object, operation).await
+    fn capabilities(&self, definition: Definition<OpenStack>) -> Definition<OpenStack> {
+        definition.member(&["address"], service::Members)
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
@@ -153,6 +145,10 @@ impl Resource for Member {
         } else {
             Ok(None)
         }
+    }
+
+    fn import_id(&self) -> &'static str {
+        IMPORT_ID
     }
 
     async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {

@@ -15,7 +15,7 @@ use std::time::Duration;
 use serde_json::Value as Json;
 
 use super::api::{Batching, Collection, Lookup, Marking, Phases, Service, escape};
-use super::attributes::{importable, whole_number};
+use super::attributes::whole_number;
 use super::resource::Resource;
 use crate::lang::Value;
 use crate::providers::{Attribute, Claim, Schema, identity};
@@ -65,7 +65,7 @@ fn parent<'a>(document: &'a Json, list: &str) -> &'a str {
 
 /// The time limit includes the wait for a turn, behind every other part of a large balancer.
 fn schema(kind: &'static str, docs: &'static str, attributes: Vec<Attribute>) -> Schema {
-    Schema { timeout: Duration::from_secs(3600), ..importable(kind, docs, attributes) }
+    Schema { timeout: Duration::from_secs(3600), ..Schema::new(kind, docs, attributes) }
 }
 
 fn port(name: &'static str, docs: &'static str) -> Attribute {

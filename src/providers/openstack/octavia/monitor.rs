@@ -11,7 +11,9 @@ use crate::providers::openstack::attributes::{
 };
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attribute, Attributes, Fields, Object, Observed, Operation, Problem, Result, Schema};
+use crate::providers::{
+    Attribute, Attributes, Deletion, Fields, Object, Observed, Operation, Problem, Result, Schema,
+};
 
 pub const KIND: &str = "openstack_lb_monitor";
 const HTTP_DEFAULTS: [(&str, &str); 3] =
@@ -51,7 +53,7 @@ impl Resource for Monitor {
             claims: Some(|monitor| {
                 Vec::from_iter(claim("the health check of this pool", "pool_id", &[monitor.field("pool_id")]))
             }),
-            part_of: &["pool_id"],
+            deletion: Deletion { part_of: &["pool_id"], ..Default::default() },
             ..super::schema(KIND, "The health check of a pool's members.", attributes)
         }
         .refined_by(refine)

@@ -15,8 +15,8 @@ use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::parts;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Block, Draft, Fields, Nesting, Object, Observed, Operation, Problem, Result,
-    Schema,
+    Attribute, Attributes, Block, Deletion, Draft, Fields, Nesting, Object, Observed, Operation, Problem,
+    Result, Schema,
 };
 
 pub const KIND: &str = "openstack_lb_pool";
@@ -70,9 +70,12 @@ impl Resource for Pool {
         ];
         Schema {
             adjust: Some(adjust),
-            cascades: Some(parts::cascades),
-            part_of: &["loadbalancer_id"],
             claims: Some(|pool| Vec::from_iter(claim_default_pool(LISTENER, pool.field(LISTENER)))),
+            deletion: Deletion {
+                cascades: Some(parts::cascades),
+                part_of: &["loadbalancer_id"],
+                ..Default::default()
+            },
             ..super::schema(
                 KIND,
                 "A group of members, among which a load balancer shares connections.",

@@ -1,14 +1,18 @@
 //! A member in a rollout: whether it gets traffic, and taking that away for a while.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
+use futures::future::try_join_all;
 use serde_json::{Value as Json, json};
 
 use super::turn::Turn;
-use super::{members, pools};
+use super::{member, members, pools};
 use crate::providers::openstack::api::{Lookup, entries};
+use crate::providers::openstack::connection::OpenStack;
 use crate::providers::openstack::resource::Context;
-use crate::providers::{Object, Operation, Result};
+use crate::providers::{Health, Object, Operation, Result, Serve};
 
 pub const HEALTH: &str = "operating_status";
 const ENABLED: &str = "admin_state_up";
@@ -18,7 +22,7 @@ fn gets_traffic(member: &Json) -> bool {
     member[ENABLED] == true && ["ONLINE", "NO_MONITOR"].contains(&member.string(HEALTH))
 }
 
-pub async fn ailment(cx: Context<'_>, member: &Object) -> Result<Option<String>> {
+async fn problem(cx: Context<'_>, member: &Object) -> Result<Option<String>> {
     let (pool, address) = (member.string("pool_id"), member.string("address"));
     let Some(live) = cx.read(&members(pool), member.id()).await? else {
         return Ok(Some(format!("the member at {address} is gone")));
@@ -38,22 +42,35 @@ async fn is_monitored(cx: Context<'_>, pool: &str) -> Result<bool> {
     Ok(cx.read(&super::monitors(), monitor).await?.is_some_and(|monitor| monitor[ENABLED] == true))
 }
 
-/// The last member that gets traffic keeps it, since there is no other place for it.
-pub async fn withdraw(cx: Context<'_>, member: &Object, operation: &Operation) -> Result<()> {
-    let listed = cx.list(&members(member.string("pool_id")), &[]).await?;
-    match listed.iter().any(|other| other.id() != member.id() && gets_traffic(other)) {
-        true => enable(cx, member, false, operation).await,
-        false => Ok(()),
-    }
-}
+pub struct Members(pub Arc<OpenStack>);
 
-pub async fn await_ready(cx: Context<'_>, member: &Object, operation: &Operation) -> Result<()> {
-    enable(cx, member, *member.at(ENABLED) != false, operation).await?;
-    while let Some(why) = ailment(cx, member).await? {
-        operation.waiting_for(format!("the balancer's health check to pass ({why})"));
-        tokio::time::sleep(POLL).await;
+#[async_trait]
+impl Serve for Members {
+    async fn health(&self, objects: &[&Object]) -> Result<Vec<Health>> {
+        let (_, cx) = self.0.resource(member::KIND)?;
+        let problems = try_join_all(objects.iter().map(|member| problem(cx, member))).await?;
+        Ok(problems.into_iter().map(Health::unless).collect())
     }
-    Ok(())
+
+    /// The last member that gets traffic keeps it, since no other could take it.
+    async fn withdraw(&self, member: &Object, operation: &Operation) -> Result<()> {
+        let (_, cx) = self.0.resource(member::KIND)?;
+        let listed = cx.list(&members(member.string("pool_id")), &[]).await?;
+        match listed.iter().any(|other| other.id() != member.id() && gets_traffic(other)) {
+            true => enable(cx, member, false, operation).await,
+            false => Ok(()),
+        }
+    }
+
+    async fn await_ready(&self, member: &Object, operation: &Operation) -> Result<()> {
+        let (_, cx) = self.0.resource(member::KIND)?;
+        enable(cx, member, *member.at(ENABLED) != false, operation).await?;
+        while let Some(why) = problem(cx, member).await? {
+            operation.waiting_for(format!("the balancer's health check to pass ({why})"));
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    }
 }
 
 async fn enable(cx: Context<'_>, member: &Object, wanted: bool, operation: &Operation) -> Result<()> {

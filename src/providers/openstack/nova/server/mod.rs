@@ -109,6 +109,10 @@ impl Resource for Server {
         observe::read(cx, &create::remains(cx, marker, &attempt.attributes).await?).await
     }
 
+    fn import_id(&self) -> &'static str {
+        "<id>, or <id>,user_data_sha1=<digest>"
+    }
+
     async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
         observe::import(cx, id, config).await
     }

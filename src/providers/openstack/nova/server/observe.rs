@@ -7,7 +7,7 @@ use crate::providers::openstack::api::{Lookup, entries};
 use crate::providers::openstack::nova::{flavor, server_groups, servers};
 use crate::providers::openstack::resource::Context;
 use crate::providers::openstack::{lifecycle, metadata};
-use crate::providers::service::set_down;
+use crate::providers::rollout::set_down;
 use crate::providers::{Attributes, Error, Object, Observed, Result};
 
 /// The private note of a description that nobody asked for: to an old client, Nova gives the name as one.

@@ -7,14 +7,15 @@ use super::volumes::{EPHEMERAL, GOES_WITH_SERVER};
 use super::{succession, user_data, volumes};
 use crate::lang::{Path, PathStepRef, Value};
 use crate::providers::openstack::attributes::{
-    at_least_one_of, at_most_one_of, changes, description, exactly_one_of, exclusive, importable, ip_address,
+    at_least_one_of, at_most_one_of, changes, description, exactly_one_of, exclusive, ip_address,
     keep_zone_of_server, positive, recompute, tags,
 };
 use crate::providers::openstack::metadata;
 use crate::providers::openstack::neutron::{claim, port_groups};
 use crate::providers::openstack::nova::volume_attachment;
 use crate::providers::{
-    Attribute, Block, Claim, Disruption, Draft, Fields, Nesting, Problem, Role, Schema, identity,
+    Attribute, Block, Claim, Deletion, Disruption, Draft, Fields, Nesting, Problem, Replacement, Schema,
+    identity,
 };
 
 /// The number of characters that follow a `name_prefix`.
@@ -95,20 +96,22 @@ pub fn schema() -> Schema {
     ];
     let docs = "A Nova server. It boots on ports that already carry their security groups.";
     Schema {
-        loss: Disruption::Node,
         timeout: Duration::from_secs(1800),
         adjust: Some(adjust),
         claims: Some(claims),
-        cascades: Some(succession::cascades),
-        inherits: Some(succession::inherits),
         version: 1,
         upgrade: Some(succession::upgrade),
-        import_id: Some("<id>, or <id>,user_data_sha1=<digest>"),
-        ..importable("openstack_server", docs, attributes)
+        deletion: Deletion {
+            loss: Disruption::Node,
+            cascades: Some(succession::cascades),
+            ..Default::default()
+        },
+        replacement: Replacement { inherits: Some(succession::inherits), ..Default::default() },
+        ..Schema::new("openstack_server", docs, attributes)
     }
     .refined_by(refine)
-    .in_unit(
-        Role::Machine(|server| server.field("power_state").as_str() == Some("shutoff")),
+    .machine(
+        |server| server.field("power_state").as_str() == Some("shutoff"),
         &["network.port_id", "boot_volume.volume_id", "data_volume.volume_id"],
     )
 }

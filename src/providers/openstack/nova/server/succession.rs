@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use super::volumes::{EPHEMERAL, FAILED, GOES_WITH_SERVER, declared};
 use crate::lang::{Path, Value};
-use crate::providers::cascade::{Cascade, Outgoing};
+use crate::providers::deletion::{Cascade, Outgoing};
 use crate::providers::openstack::api::Lookup;
 use crate::providers::{Attributes, Object, Predecessor, Result, identity};
 

@@ -11,7 +11,7 @@ use crate::providers::openstack::cinder::{self, volumes};
 use crate::providers::openstack::mapping::without_nulls;
 use crate::providers::openstack::nova::{servers, volume_attachment};
 use crate::providers::openstack::resource::Context;
-use crate::providers::{Attributes, Error, Marker, Object, Observed, Operation, Result, cascade};
+use crate::providers::{Attributes, Error, Marker, Object, Observed, Operation, Result, deletion};
 
 pub const GOES_WITH_SERVER: &str = "delete_on_termination";
 pub const EPHEMERAL: &str = "ephemeral";
@@ -158,7 +158,7 @@ pub async fn find(cx: Context<'_>, server: &Object, marker: &Marker) -> Result<A
 pub fn release_new(planned: &Attributes, remains: &mut Object) {
     let new = blocks(planned).zip(blocks(remains)).filter(|((_, block), _)| is_new(block));
     let ids: Vec<_> = new.map(|(_, (_, found))| found.string("volume_id").to_owned()).collect();
-    cascade::release(remains, ids);
+    deletion::release(remains, ids);
 }
 
 /// The blocks of an imported server. Attached volumes that have no block are someone else's.
@@ -293,7 +293,7 @@ pub async fn spare(cx: Context<'_>, server: &Object, operation: &Operation) -> R
         return Ok(());
     };
     let doomed = document.items(ATTACHED).iter().filter(|one| one.flag(GOES_WITH_SERVER)).map(Lookup::id);
-    for id in doomed.filter(|id| !cascade::is_released(server, id)) {
+    for id in doomed.filter(|id| !deletion::is_released(server, id)) {
         if volume_attachment::set_goes_with_server(&cx, server.id(), id, false).await? {
             continue;
         }
@@ -308,6 +308,6 @@ pub async fn spare(cx: Context<'_>, server: &Object, operation: &Operation) -> R
 /// Deletes the volumes that go with a server which is gone, unless Nova does so first.
 pub async fn release(cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
     let ids = blocks(prior).map(|(_, block)| block.string("volume_id"));
-    let released = ids.filter(|id| cascade::is_released(prior, id));
+    let released = ids.filter(|id| deletion::is_released(prior, id));
     join_all(released.map(|id| cinder::remove(&cx, id, operation))).await.into_iter().collect()
 }

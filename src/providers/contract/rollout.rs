@@ -1,51 +1,61 @@
-//! What a rollout needs to know of a type: its place in a unit, and whether an object serves.
+//! The part of a schema that rollouts read, and the note on whether an object is in service.
+//!
+//! A rollout replaces *units*. A unit is a machine with all that goes when it goes: its node, its load
+//! balancer members and its attachments. Each of these types has a [`Role`], and *ties*: the attributes
+//! that name another object of the same unit, as in `network.port_id`.
 
 use std::borrow::Cow;
 
-use super::{Object, Schema, identity};
+use super::{Schema, identity};
 use crate::lang::Value;
+use crate::state::Object;
 
 /// In `private`.
 const DOWN: &str = "down";
 /// Nodes of one resource that differ in this label roll apart.
 const POOL_LABEL: &str = "kplan/pool";
 
-/// A type's place in a unit.
-#[derive(Clone, Copy)]
-pub struct Place {
-    pub role: Role,
-    /// The attributes that name another object of the same unit, as in `network.port_id`.
-    pub ties: &'static [&'static str],
-}
-
+/// Only a [`Definition`](super::Definition) gives the two roles that serve, since it takes their health check.
 #[derive(Clone, Copy)]
 pub enum Role {
-    /// It always leads a unit, in the cluster that its `cluster_id` names. The function is given both.
-    Node(fn(&Value, &Value) -> Standing),
+    /// A Kubernetes node, in the cluster that its `cluster_id` names. The function is given both. Its
+    /// create is preceded by `prepare`; that and an update are followed by `await_ready`.
+    Node(fn(&Value, &Value) -> NodeKind),
     /// What a node runs on. The function says whether it is meant to be switched off.
     Machine(fn(&Value) -> bool),
-    /// It sends traffic to the unit: the first to leave service, and the last to be seen healthy.
-    Front,
-    Fitting,
+    /// A load balancer's member: the first of a unit to leave service, and the last to be seen healthy.
+    Member,
+    /// A port, volume, address or file, which has no health of its own.
+    Attachment,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
-    /// A control plane that is one of a quorum.
-    Voter,
-    /// A control plane whose data is elsewhere.
-    Leading,
+pub enum NodeKind {
+    /// A control plane that runs a member of etcd, and so counts for the quorum.
+    EtcdMember,
+    /// A control plane of a cluster with an external etcd.
+    ControlPlane,
     Worker,
 }
 
 impl Schema {
     #[must_use]
-    pub fn in_unit(self, role: Role, ties: &'static [&'static str]) -> Self {
-        Self { place: Some(Place { role, ties }), ..self }
+    pub fn machine(self, is_off: fn(&Value) -> bool, ties: &'static [&'static str]) -> Self {
+        self.with_role(Role::Machine(is_off), ties)
+    }
+
+    #[must_use]
+    pub fn attachment(self, ties: &'static [&'static str]) -> Self {
+        self.with_role(Role::Attachment, ties)
+    }
+
+    pub(super) fn with_role(mut self, role: Role, ties: &'static [&'static str]) -> Self {
+        (self.capabilities.role, self.capabilities.ties) = (Some(role), ties);
+        self
     }
 
     pub fn role(&self) -> Option<Role> {
-        self.place.map(|place| place.role)
+        self.capabilities.role
     }
 
     pub fn is_node(&self) -> bool {
@@ -60,14 +70,14 @@ impl Schema {
         matches!(self.role(), Some(Role::Machine(is_off)) if is_off(value))
     }
 
-    pub fn is_front(&self) -> bool {
-        matches!(self.role(), Some(Role::Front))
+    pub fn is_member(&self) -> bool {
+        matches!(self.role(), Some(Role::Member))
     }
 
     /// The identities of what `own`, a value of this type, names in its ties.
     pub fn ties<'a>(&'a self, own: &'a Value) -> impl Iterator<Item = Cow<'a, str>> {
         let named = move |tie: &&'static str| tie.split('.').fold(vec![own], step_into);
-        self.place.iter().flat_map(|place| place.ties).flat_map(named).filter_map(identity)
+        self.capabilities.ties.iter().flat_map(named).filter_map(identity)
     }
 
     /// Whether `own` names `other` in one of its ties.
@@ -93,7 +103,7 @@ pub fn holds(value: &Value, wanted: &str) -> bool {
             || value.children().any(|child| holds(child, wanted)))
 }
 
-/// Whether it was seen not to serve, when it was last read.
+/// Whether it was out of service, when it was last read.
 pub fn is_down(object: &Object) -> bool {
     object.private.contains_key(DOWN)
 }

@@ -1,0 +1,109 @@
+//! What a type sees of a change while it is planned, and what it can say about it.
+
+use super::{Fields, identity};
+use crate::lang::{Diagnostic, Path, Span, Value};
+use crate::state::Attributes;
+
+/// A change being planned.
+pub struct Draft<'a> {
+    /// `None` for a create, and for the second pass over a replacement.
+    pub prior: Option<&'a Value>,
+    /// The provider's own notes on the prior object.
+    pub private: Option<&'a Attributes>,
+    pub config: &'a Value,
+    /// The resources and data sources that the config is computed from: as planned, or at apply, as made.
+    pub upstream: &'a [Value],
+    /// Only what the config leaves to the provider may be changed. An unknown put here gets its
+    /// symbol afterwards.
+    pub planned: Fields,
+    /// The changes that force a replacement, first filled from `forces_replacement`.
+    pub replace: Vec<Path>,
+    /// What the update disrupts, first filled from the attributes that change.
+    pub disruption: Disruption,
+    pub problems: Vec<Problem>,
+}
+
+impl<'a> Draft<'a> {
+    /// The object whose `id` this attribute holds, if the config refers to it.
+    pub fn referent(&self, attribute: &str) -> Option<&'a Value> {
+        let id = identity(self.config.field(attribute))?;
+        self.upstream.iter().find(|other| identity(other.field("id")).is_some_and(|other| other == id))
+    }
+}
+
+/// What a change costs the people who use the object, from least to most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Disruption {
+    #[default]
+    Nothing,
+    /// A node's own services restart, and its pods keep running.
+    Restart,
+    /// A node's pods are moved off it.
+    Drain,
+    Reboot,
+    Node,
+    Data,
+}
+
+impl Disruption {
+    /// Completes "this change …".
+    pub fn effect(self) -> &'static str {
+        match self {
+            Self::Nothing => "",
+            Self::Restart => "restarts",
+            Self::Drain => "drains",
+            Self::Reboot => "reboots",
+            Self::Node => "loses a node",
+            Self::Data => "loses data",
+        }
+    }
+}
+
+/// An error in a config. The engine finds the source line from the path.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    /// Empty for the block as a whole.
+    pub path: Path,
+    /// One short line in lower case.
+    pub headline: String,
+    pub detail: Option<String>,
+    pub hint: Option<String>,
+}
+
+/// Something that one object alone can hold: a cloud field, a unique name, an attachment. Two
+/// claims with one key fail validation, and an object that gives one up goes before the one that
+/// takes it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    /// Build it with [`identity`], which also names ids that are not known yet.
+    pub key: String,
+    pub path: Path,
+    /// As in "the security groups of this port".
+    pub what: &'static str,
+}
+
+impl From<Problem> for Diagnostic {
+    fn from(problem: Problem) -> Self {
+        Self { detail: problem.detail, hint: problem.hint, ..Self::error(problem.headline) }
+    }
+}
+
+impl Problem {
+    pub fn at(self, span: &Span) -> Diagnostic {
+        Diagnostic::from(self).at(span)
+    }
+
+    pub fn new(path: impl Into<Path>, headline: impl Into<String>) -> Self {
+        Self { path: path.into(), headline: headline.into(), detail: None, hint: None }
+    }
+
+    #[must_use]
+    pub fn detail(self, text: impl Into<String>) -> Self {
+        Self { detail: Some(text.into()), ..self }
+    }
+
+    #[must_use]
+    pub fn hint(self, text: impl Into<Option<String>>) -> Self {
+        Self { hint: text.into(), ..self }
+    }
+}

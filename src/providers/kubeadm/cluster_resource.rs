@@ -1,0 +1,91 @@
+//! The calls of `kubeadm_cluster`. It is only settings and keys, so most of the work is its nodes'.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::cluster::{self, Cluster, no_control_plane};
+use super::connection::Kubeadm;
+use super::{CLUSTER, api, backup, cluster_schema, node};
+use crate::providers::kubernetes::Access;
+use crate::providers::{
+    Attributes, ClusterAccess, Definition, Error, Import, Lifecycle, Marker, Object, Observed, Operation,
+    Result,
+};
+
+const KUBECONFIG_VALIDITY: Duration = Duration::from_secs(12 * 3600);
+
+pub fn definition() -> Definition<Kubeadm> {
+    Definition::resource(cluster_schema::schema(), Clusters)
+        .importable("its name, which is `kubernetes` unless kubeadm was given another", Clusters)
+        .cluster(Clusters)
+}
+
+struct Clusters(Arc<Kubeadm>);
+
+#[async_trait]
+impl Lifecycle for Clusters {
+    async fn create(&self, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let (planned, marker) = (planned.clone(), operation.marker.clone());
+        let made = tokio::task::spawn_blocking(move || cluster::create(planned, &marker)).await;
+        made.map_err(|cause| cause.to_string()).flatten().map_err(Error::new)
+    }
+
+    async fn recover(&self, _: &Marker, _: &Object) -> Result<Option<Observed>> {
+        Ok(None)
+    }
+
+    async fn read(&self, prior: &Object) -> Result<Option<Observed>> {
+        Ok(Some(prior.clone().into()))
+    }
+
+    async fn update(&self, prior: &Object, planned: &Attributes, operation: &Operation) -> Result<Object> {
+        let updated = Object { attributes: planned.clone(), private: prior.private.clone() };
+        let environment = &self.0.environment;
+        if environment.sandbox.is_some() {
+            return Ok(updated);
+        }
+        let cluster = Cluster::of(&updated)?;
+        let changes = |name: &str| prior.attributes.get(name) != planned.get(name);
+        if changes("version") {
+            backup::before_upgrade(environment, &cluster, operation).await?;
+        }
+        let ways = cluster.control_planes(&environment.inventory);
+        if changes("cni_manifest") && ways.iter().any(|node| !node.lost) {
+            let client = api::client(environment, &cluster, &ways, operation).await?;
+            node::apply_cni(&client, &cluster, operation).await?;
+        }
+        Ok(updated)
+    }
+
+    async fn delete(&self, _: &Object, _: &Operation) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Import for Clusters {
+    async fn import(&self, id: &str, config: &Attributes) -> Result<Option<Observed>> {
+        match self.0.simulation(CLUSTER) {
+            Some(simulation) => simulation.import(id, config).await,
+            None => self.0.adoptions.cluster(&self.0.environment, id, config).await.map(Some),
+        }
+    }
+}
+
+#[async_trait]
+impl ClusterAccess for Clusters {
+    async fn for_kplan(&self, cluster: &Object) -> Result<Access> {
+        let (environment, cluster) = (&self.0.environment, Cluster::of(cluster)?);
+        api::reach(environment, &cluster, &cluster.control_planes(&environment.inventory)).await
+    }
+
+    async fn for_user(&self, cluster: &Object) -> Result<Access> {
+        let cluster = Cluster::of(cluster)?;
+        let control_planes = cluster.control_planes(&self.0.environment.inventory);
+        let server = cluster.url_through(control_planes.first().ok_or_else(no_control_plane)?);
+        // Unlike `system:masters`, this group has its rights from a binding, which can be removed.
+        api::access(&cluster.ca(), server, ["kplan-admin", "kubeadm:cluster-admins"], KUBECONFIG_VALIDITY)
+    }
+}
