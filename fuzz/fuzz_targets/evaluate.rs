@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use kplan_fuzz::lang::{self, Diagnostics, Files, Marks, NoScope, Reference, Resolved, Scope, Type, Value};
+use kplan::lang::{self, Diagnostics, Files, Marks, NoScope, Reference, Resolved, Scope, Type, Value};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(expr) = lang::decode("fuzz.kp", bytes).and_then(|file| lang::parse_expression(&file)) else {
