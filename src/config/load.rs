@@ -129,7 +129,7 @@ impl Loader<'_> {
             let path = join(folder, name);
             let bytes =
                 self.files.read(&path).and_then(|bytes| bytes.ok_or_else(|| "It is gone.".to_owned()));
-            parse_file(&decode(&path, &bytes.map_err(|why| unreadable(&path, why))?)?)
+            parse_file(&decode(&path, &bytes.map_err(|why| unreadable(&path, why))?)?).complete()
         };
         let mut faults = Diagnostics::default();
         let bodies = sources.into_iter().filter_map(|name| faults.keep(read(name))).collect();

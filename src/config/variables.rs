@@ -127,7 +127,7 @@ fn json_entries(file: &SourceFile) -> Result<Entries, Diagnostics> {
 }
 
 fn attribute_entries(root: &Module, file: &Arc<SourceFile>) -> Result<Entries, Diagnostics> {
-    let body = parse_file(file)?;
+    let body = parse_file(file).complete()?;
     let mut faults = Diagnostics::default();
     for block in &body.blocks {
         let hint = match &*block.kind.text {

@@ -10,11 +10,18 @@ pub struct Name {
     pub span: Span,
 }
 
-/// The inside of a file or a block. No two attributes share a name.
+/// The inside of a file or a block. In a file without errors, no two attributes share a name.
 #[derive(Clone, Debug, Default)]
 pub struct Body {
     pub attributes: Vec<Attribute>,
     pub blocks: Vec<Block>,
+}
+
+impl Body {
+    pub(super) fn append(&mut self, more: Body) {
+        self.attributes.extend(more.attributes);
+        self.blocks.extend(more.blocks);
+    }
 }
 
 #[derive(Clone, Debug)]

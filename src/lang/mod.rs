@@ -38,7 +38,7 @@ pub use number::{ArithmeticError, Number};
 pub use path::{Path, PathStep};
 pub use scope::{Audit, Files, Key, Reference, Resolved, Scope, Step};
 pub use source::{SourceFile, Span};
-pub use syntax::{lookalike, parse_expression, parse_file, parse_template};
+pub use syntax::{Lookalike, LookalikeKind, Parsed, lookalike, parse_expression, parse_file, parse_template};
 pub use term::{Recipe, Sort};
 pub use types::Type;
 pub use unify::unify;

@@ -54,7 +54,7 @@ fn defaults(root: &Module, files: &Files) -> Vec<Given> {
         .sources
         .iter()
         .filter_map(|source| Some(SourceFile::new(&source.target, files.get(&source.target)?.as_str())));
-    let blocks = texts.flat_map(|file| parse_file(&file).unwrap_or_default().blocks);
+    let blocks = texts.flat_map(|file| parse_file(&file).complete().unwrap_or_default().blocks);
     let found = blocks.filter(|block| &*block.kind.text == "variable").filter_map(|block| {
         let default = Item::all(&block.body).into_iter().find(|item| item.name() == "default")?;
         Some((block.labels.first()?.text.to_string(), default.span()))

@@ -81,7 +81,9 @@ impl Mender<'_> {
         let mut has_changed = false;
         for (name, faults) in by_file {
             let file = faults[0].0.file.clone();
-            let Some(body) = parse_file(&file).ok().filter(|_| self.draft.files.contains_key(name)) else {
+            let Some(body) =
+                parse_file(&file).complete().ok().filter(|_| self.draft.files.contains_key(name))
+            else {
                 continue;
             };
             let (mut edits, mut touched) = (Edits::default(), BTreeSet::new());
@@ -119,6 +121,7 @@ impl Mender<'_> {
 
     fn is_in_server(&self, span: &Span) -> bool {
         parse_file(&span.file)
+            .complete()
             .is_ok_and(|body| key_of(&around(&body, span)).starts_with(&format!("resource.{SERVER}.")))
     }
 
@@ -273,6 +276,7 @@ impl Mender<'_> {
                 let file = SourceFile::new("", text.as_str());
                 let mut edits = Edits::default();
                 for call in parse_file(&file)
+                    .complete()
                     .unwrap_or_default()
                     .blocks
                     .iter()

@@ -151,9 +151,9 @@ fn settle(project: &Project, draft: &mut Draft, folder: &Path, stack: &Stack) ->
 
 fn declared_in(sources: &[Source], draft: &Draft) -> BTreeSet<String> {
     let texts = sources.iter().filter_map(|source| draft.files.get(&source.target));
-    let blocks = Vec::from_iter(
-        texts.flat_map(|text| parse_file(&SourceFile::new("", text.as_str())).unwrap_or_default().blocks),
-    );
+    let blocks = Vec::from_iter(texts.flat_map(|text| {
+        parse_file(&SourceFile::new("", text.as_str())).complete().unwrap_or_default().blocks
+    }));
     blocks.iter().filter_map(labels).map(|(mode, kind, name)| address(mode, kind, name)).collect()
 }
 

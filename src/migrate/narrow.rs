@@ -21,7 +21,7 @@ fn blocks(module: &Module, draft: &Draft) -> Vec<Block> {
         .sources
         .iter()
         .filter_map(|one| Some(SourceFile::new(&one.target, draft.files.get(&one.target)?.as_str())));
-    files.flat_map(|file| parse_file(&file).unwrap_or_default().blocks).collect()
+    files.flat_map(|file| parse_file(&file).complete().unwrap_or_default().blocks).collect()
 }
 
 /// Those of a module's variables, as converted.

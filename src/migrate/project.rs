@@ -201,7 +201,7 @@ fn names(folder: &Path) -> Result<Vec<String>, Diagnostics> {
 fn source(path: &Path, name: &str, target: String) -> Result<Source, Diagnostics> {
     let bytes = fs::File::open(path).and_then(read_limited).map_err(|cause| cannot_read(path, cause))?;
     let file = decode(name, &bytes)?;
-    match parse_file(&file) {
+    match parse_file(&file).complete() {
         Ok(body) => Ok(Source { file, body, target }),
         // An excerpt of a file of values could show a secret.
         Err(faults) if target.is_empty() => {
@@ -211,7 +211,7 @@ fn source(path: &Path, name: &str, target: String) -> Result<Source, Diagnostics
         Err(faults) => {
             let file = SourceFile::new(name, with_maps_as_attributes(&file.text));
             let file = SourceFile::new(name, with_last_settings(&file));
-            Ok(Source { body: parse_file(&file).map_err(|_| faults)?, file, target })
+            Ok(Source { body: parse_file(&file).complete().map_err(|_| faults)?, file, target })
         }
     }
 }
@@ -227,7 +227,7 @@ fn with_maps_as_attributes(text: &str) -> String {
 /// Terraform 0.11 let an argument be set twice, and took the last.
 fn with_last_settings(file: &Arc<SourceFile>) -> String {
     let mut edits = Edits::default();
-    for fault in parse_file(file).err().unwrap_or_default().0 {
+    for fault in parse_file(file).complete().err().unwrap_or_default().0 {
         if let [(one, _), (other, _)] = fault.labels.as_slice()
             && one.text() == other.text()
         {

@@ -15,7 +15,7 @@ use super::{Diagnostics, SourceFile, parse_file};
 
 /// Fails only if the file does not parse.
 pub fn format(file: &Arc<SourceFile>) -> Result<String, Diagnostics> {
-    let body = parse_file(file)?;
+    let body = parse_file(file).complete()?;
     let tokens = tokenize(file)?;
     let last_end = tokens.last().map_or(0, |last| last.start + last.text.len());
     let trailing_space = " ".repeat(file.text.len() - last_end);

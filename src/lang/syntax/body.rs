@@ -45,12 +45,17 @@ impl Builder<'_> {
 
     fn block(&mut self, pair: Pair) -> Built<Block> {
         let span = self.span(&pair);
-        let mut children = pair.into_inner();
-        let kind = self.name(&self.child(&mut children)?);
-        let items = children.next_back().ok_or_else(|| self.mismatch())?.into_inner();
-        let labels = children.map(|label| self.label(label)).collect::<Built<_>>()?;
-        let body = self.nested(&span, |this| Ok(this.body(items)))?;
+        let (kind, labels, items) = self.header(pair)?;
+        let body = self.nested(&span, |this| Ok(this.body(items.into_inner())))?;
         Ok(Block { kind, labels, body, span })
+    }
+
+    /// A block's kind and labels, and the pair that follows them.
+    pub fn header<'i>(&self, block: Pair<'i>) -> Built<(Name, Vec<Name>, Pair<'i>)> {
+        let mut children = block.into_inner();
+        let kind = self.name(&self.child(&mut children)?);
+        let body = children.next_back().ok_or_else(|| self.mismatch())?;
+        Ok((kind, children.map(|label| self.label(label)).collect::<Built<_>>()?, body))
     }
 
     fn label(&self, pair: Pair) -> Built<Name> {

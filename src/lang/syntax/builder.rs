@@ -1,5 +1,6 @@
 //! What the making of bodies, expressions and templates has in common.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use pest::Parser;
@@ -15,40 +16,33 @@ pub type Built<T> = Result<T, Diagnostics>;
 /// Makes the syntax tree from pairs that hold no fault, and checks what the grammar leaves open.
 pub struct Builder<'a> {
     pub file: &'a Arc<SourceFile>,
-    /// Where in the file the parsed text starts.
-    pub offset: usize,
+    /// The part of the file that pest is given.
+    pub range: Range<usize>,
     depth: usize,
     pub errors: Diagnostics,
+    /// See [`Parsed::further_errors`](super::Parsed::further_errors).
+    pub further_errors: Diagnostics,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(file: &'a Arc<SourceFile>) -> Self {
-        Self { file, offset: 0, depth: 0, errors: Diagnostics::default() }
+        let (errors, further_errors) = Default::default();
+        Self { file, range: 0..file.text.len(), depth: 0, errors, further_errors }
     }
 
     pub fn has_enough_errors(&self) -> bool {
         self.errors.0.len() >= MAX_SYNTAX_ERRORS
     }
 
-    pub fn finish<T>(mut self, built: Built<T>) -> Built<T> {
-        match self.errors.keep(built) {
-            Some(tree) if !self.errors.has_errors() => Ok(tree),
-            _ => {
-                self.errors.0.truncate(MAX_SYNTAX_ERRORS);
-                Err(self.errors)
-            }
-        }
-    }
-
     /// The grammar accepts every text, so only a lack of stack can make this fail.
     pub fn parse(&self, rule: Rule) -> Built<Pairs<'a>> {
-        Grammar::parse(rule, &self.file.text[self.offset..])
-            .map_err(|_| too_deep(&Span::new(self.file, self.offset..self.offset)).into())
+        Grammar::parse(rule, &self.file.text[self.range.clone()])
+            .map_err(|_| too_deep(&Span::new(self.file, self.range.clone())).into())
     }
 
     pub fn span(&self, pair: &Pair) -> Span {
         let span = pair.as_span();
-        Span::new(self.file, self.offset + span.start()..self.offset + span.end())
+        Span::new(self.file, self.range.start + span.start()..self.range.start + span.end())
     }
 
     pub fn name(&self, pair: &Pair) -> Name {

@@ -121,10 +121,33 @@ fn expressions_take_their_shape() {
 #[test]
 fn bodies_take_their_shape() {
     let text = "for = 1 # c\n\nb x \"y z\" { /* c */\n  one { a = [\n1] }\n  none {}\n}\nlast = <<E\nE";
-    let body = parse_file(&source(text)).unwrap();
+    let body = parse_file(&source(text)).complete().unwrap();
     assert_eq!(outline(&body), r#"for=1; last="";b("x" "y z"){one(){a=[1];} none(){}}"#);
     assert_eq!(body.attributes[0].value.span.text(), "1");
     assert_eq!(body.blocks[0].header().text(), "b x \"y z\"");
+}
+
+#[test]
+fn a_file_with_errors_gives_every_item_that_can_be_read() {
+    // The text, its tree, and the lines of its errors and of its further errors.
+    let cases: [(&str, &str, &[usize], &[usize]); 9] = [
+        ("a = 1\nb = @\nc = 3\n", "a=1; c=3;", &[2], &[]),
+        ("a = \"\\q\"\nb {\n  c = \"\\q\"\n  d = 4\n}\n", "b(){d=4;}", &[1, 3], &[]),
+        ("r x {\n  a = 1\n  b = @\n  c = 3,\n  d = 4\n}\ns {}\n", r#"r("x"){a=1; d=4;} s(){}"#, &[3], &[4]),
+        ("r {\n  n {\n    a = [1\n    b = 2\n  }\n  c = 3\n}\n", "r(){c=3;n(){b=2;}}", &[3], &[]),
+        ("r {\n  a = 1\n\ns {\n  b = 2\n}\n", "r(){a=1;} s(){b=2;}", &[1], &[]),
+        ("r {\n  n {\n    a = 1\n}\ns {}\n", "r(){n(){a=1;}} s(){}", &[2], &[]),
+        ("r {\n  a = @\n  b = <<E\n}\nc = 3\nE\n  d = 4\n}\n", r#"r(){b="}\nc = 3\n"; d=4;}"#, &[2], &[]),
+        ("r {\n  a = 1\n},\nb = 2\n", "b=2;r(){a=1;}", &[3], &[]),
+        ("r x = {\n  a = 1\n}\ns { b = @ }\nc = 3\n", "c=3;s(){}", &[1, 4], &[]),
+    ];
+    let lines = |errors: &Diagnostics| Vec::from_iter(errors.0.iter().map(|it| it.span().unwrap().line()));
+    for (text, tree, errors, further_errors) in cases {
+        let parsed = parse_file(&source(text));
+        let found = (outline(&parsed.body), lines(&parsed.errors), lines(&parsed.further_errors));
+        assert_eq!(found, (tree.to_owned(), errors.to_vec(), further_errors.to_vec()), "{text}");
+        assert!(parsed.complete().is_err(), "{text}");
+    }
 }
 
 #[test]
@@ -154,6 +177,7 @@ fn every_kind_of_nesting_is_limited() {
     for (start, open, middle, close, end) in kinds {
         let parse = |depth: usize| {
             parse_file(&source(&[start, &open.repeat(depth), middle, &close.repeat(depth), end].concat()))
+                .complete()
         };
         let deepest = parse(MAX_NESTING - 1).unwrap_or_else(|faults| panic!("{open}{close}: {faults}"));
         assert_eq!(outline(&deepest.clone()), outline(&deepest));

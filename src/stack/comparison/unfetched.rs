@@ -53,8 +53,10 @@ fn inputs_of_calls(tree: &Tree, source: &GitSource) -> Vec<Arc<str>> {
             |kind: &ExprKind| matches!(kind, ExprKind::String(text) if !text.contains(&source.url));
         &*block.kind.text == "module" && sources.any(|one| !is_another(&one.value.kind))
     };
-    let bodies =
-        tree.sources().into_iter().filter_map(|(path, bytes)| parse_file(&decode(&path, &bytes).ok()?).ok());
+    let bodies = tree
+        .sources()
+        .into_iter()
+        .filter_map(|(path, bytes)| parse_file(&decode(&path, &bytes).ok()?).complete().ok());
     let attributes =
         bodies.flat_map(|body| body.blocks).filter(calls_it).flat_map(|block| block.body.attributes);
     attributes.map(|one| one.name.text).filter(|name| !NO_INPUTS.contains(&&**name)).collect()

@@ -65,7 +65,7 @@ impl Stack {
             let text =
                 crate::lang::decode_text(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
             text.contains("state")
-                && match decode(name, &bytes).and_then(|file| parse_file(&file)) {
+                && match decode(name, &bytes).and_then(|file| parse_file(&file).complete()) {
                     Ok(body) => body.blocks.iter().any(|block| &*block.kind.text == "state"),
                     Err(_) => HEADER.as_ref().is_none_or(|header| header.is_match(&text)),
                 }

@@ -86,7 +86,7 @@ fn program() -> impl Strategy<Value = String> {
 /// The tree and the comments.
 fn meaning(text: &str) -> (String, Vec<String>) {
     let file = SourceFile::new("test.kp", text);
-    let body = parse_file(&file).unwrap_or_else(|errors| panic!("{text}\n{errors}"));
+    let body = parse_file(&file).complete().unwrap_or_else(|errors| panic!("{text}\n{errors}"));
     let comments = tokenize(&file).unwrap().into_iter().filter(|token| token.kind == Kind::Comment);
     (outline(&body), comments.map(|token| token.text.to_owned()).collect())
 }

@@ -1,6 +1,6 @@
 //! Things that were opened and not closed, or closed and not opened.
 
-use super::{Fault, Line, Node, Rule};
+use super::{Line, Node, Rule, SyntaxError};
 use crate::lang::Diagnostic;
 
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ pub fn outdented_brace(text: &str, node: Node, end: usize) -> Option<usize> {
     is_outdented.then_some(before.len())
 }
 
-impl Fault<'_> {
+impl SyntaxError<'_> {
     /// Innermost first.
     pub(super) fn brackets(&self) -> impl Iterator<Item = Bracket> {
         self.open.iter().rev().copied().filter_map(Bracket::of)
@@ -78,7 +78,7 @@ impl Fault<'_> {
     }
 
     /// Whether the fault's line, by its form and indentation, follows the innermost bracket's item.
-    pub(super) fn starts_item_outside(&self) -> bool {
+    pub fn starts_item_outside(&self) -> bool {
         let Some(inner) = self.brackets().next() else { return false };
         let (line, opening) = (self.line(), self.line_at(inner.start));
         let cannot_be_inside = match inner.rule {

@@ -1,9 +1,9 @@
 //! Characters that come from a word processor, a merge or another language.
 
-use super::{Fault, Rule};
+use super::{Rule, SyntaxError};
 use crate::lang::Diagnostic;
 
-impl Fault<'_> {
+impl SyntaxError<'_> {
     pub(super) fn merge_conflict(&self) -> Option<Diagnostic> {
         let line = self.line();
         let marker =
@@ -46,39 +46,56 @@ impl Fault<'_> {
 
     /// Names a character that cannot be seen, or that passes for another.
     pub(super) fn lookalike_at(&self, at: usize) -> Option<Diagnostic> {
-        let character = self.file.text[at..].chars().next()?;
-        let (name, hint) = lookalike(character)?;
+        let character = self.text[at..].chars().next()?;
+        let Lookalike { name, hint, .. } = lookalike(character)?;
         let headline = format!("found {name} (U+{:04X})", u32::from(character));
         Some(Diagnostic::error(headline).at(&self.span(at, character.len_utf8())).hint(hint))
     }
 }
 
-/// What to call a character that cannot be seen or that passes for another, and what to do about it.
-pub fn lookalike(character: char) -> Option<(&'static str, &'static str)> {
+/// A character that cannot be seen, or that passes for another.
+pub struct Lookalike {
+    pub kind: LookalikeKind,
+    /// As in "a curly quote".
+    pub name: &'static str,
+    pub hint: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum LookalikeKind {
+    Quote,
+    /// A space of any width, or a formatting mark.
+    Blank,
+    Other,
+}
+
+pub fn lookalike(character: char) -> Option<Lookalike> {
+    use LookalikeKind::{Blank, Other, Quote};
     const QUOTE: &str = "Replace it with a straight double quote: `\"`.";
     const SPACE: &str = "Replace it with an ordinary space.";
     const HYPHEN: &str = "Replace it with a hyphen: `-`.";
     const DELETE: &str = "It is invisible. Delete it, or type the line again.";
-    Some(match character {
+    let (kind, name, hint) = match character {
         '\n' | '\t' | ' ' => return None,
-        '‘'..='‟' => ("a curly quote", QUOTE),
-        '«' | '»' | '″' | '′' | '´' | '＂' => ("a typographic quote", QUOTE),
-        '\u{A0}' | '\u{2007}' | '\u{202F}' => ("a non-breaking space", SPACE),
-        '\u{200B}' | '\u{2060}' => ("a zero-width space", DELETE),
-        '\u{FEFF}' => ("a byte-order mark", DELETE),
-        '\u{AD}' => ("a soft hyphen", DELETE),
+        '‘'..='‟' => (Quote, "a curly quote", QUOTE),
+        '«' | '»' | '″' | '′' | '´' | '＂' => (Quote, "a typographic quote", QUOTE),
+        '\u{A0}' | '\u{2007}' | '\u{202F}' => (Blank, "a non-breaking space", SPACE),
+        '\u{200B}' | '\u{2060}' => (Blank, "a zero-width space", DELETE),
+        '\u{FEFF}' => (Blank, "a byte-order mark", DELETE),
+        '\u{AD}' => (Other, "a soft hyphen", DELETE),
         '\u{200C}'..='\u{200F}' | '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' => {
-            ("a text-formatting mark", DELETE)
+            (Blank, "a text-formatting mark", DELETE)
         }
-        '–' => ("an en dash", HYPHEN),
-        '—' => ("an em dash", HYPHEN),
-        '‐'..='‒' | '−' => ("a typographic dash", HYPHEN),
-        '…' => ("an ellipsis character", "Replace it with three dots: `...`."),
-        '！'..='～' => ("a full-width character", "Replace it with its ASCII form."),
-        '\r' => ("a carriage return without a line feed", "Save the file with LF or CRLF line ends."),
-        '\0' => ("a zero byte", "If this is a text file, save it as UTF-8."),
-        _ if character.is_control() => ("a control character", DELETE),
-        _ if character.is_whitespace() => ("an unusual kind of space", SPACE),
+        '–' => (Other, "an en dash", HYPHEN),
+        '—' => (Other, "an em dash", HYPHEN),
+        '‐'..='‒' | '−' => (Other, "a typographic dash", HYPHEN),
+        '…' => (Other, "an ellipsis character", "Replace it with three dots: `...`."),
+        '！'..='～' => (Other, "a full-width character", "Replace it with its ASCII form."),
+        '\r' => (Other, "a carriage return without a line feed", "Save the file with LF or CRLF line ends."),
+        '\0' => (Other, "a zero byte", "If this is a text file, save it as UTF-8."),
+        _ if character.is_control() => (Other, "a control character", DELETE),
+        _ if character.is_whitespace() => (Blank, "an unusual kind of space", SPACE),
         _ => return None,
-    })
+    };
+    Some(Lookalike { kind, name, hint })
 }

@@ -1,13 +1,13 @@
 //! "Expected this, found that", with a hint for the usual slips.
 
-use super::{Fault, Rule};
+use super::{Rule, SyntaxError};
 use crate::lang::{Diagnostic, did_you_mean};
 
 const PARENTHESES: &str = "To spread an expression over several lines, put parentheses around it.";
 const FOR_FORM: &str = "Write `[for item in list : value]` or `{for key, item in map : key => value}`.";
 const DIRECTIVES: [&str; 5] = ["if", "else", "endif", "for", "endfor"];
 
-impl Fault<'_> {
+impl SyntaxError<'_> {
     pub(super) fn unexpected(&self) -> Diagnostic {
         let error = Diagnostic::error(format!("expected {}, found {}", self.wanted(), self.describe_found()))
             .at(&self.found())

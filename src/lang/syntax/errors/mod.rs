@@ -3,28 +3,29 @@
 mod brackets;
 mod characters;
 mod expected;
-mod line;
-mod resume;
+
 #[cfg(test)]
 mod tests;
 
-pub use characters::lookalike;
+pub use characters::{Lookalike, LookalikeKind, lookalike};
 
 use std::sync::Arc;
 
 use pest::Token;
 
-use self::line::Line;
 use super::builder::{Builder, too_deep};
+use super::line::Line;
 use super::{Pairs, Rule};
 use crate::lang::{Diagnostic, SourceFile, Span};
 
 /// The place where a parse went wrong, and what surrounds it.
-pub struct Fault<'a> {
+pub struct SyntaxError<'a> {
     file: &'a Arc<SourceFile>,
+    /// The file, up to the end of what was parsed.
+    pub text: &'a str,
     at: usize,
     /// The `no_…` rule that says what should have come.
-    missing: Rule,
+    pub missing: Rule,
     /// The constructs that had started and not ended, outermost first.
     open: Vec<Node>,
     /// The first `{` in this item whose `}` stands further left than its line, and that `}`.
@@ -37,23 +38,24 @@ struct Node {
     start: usize,
 }
 
-impl<'a> Fault<'a> {
+impl<'a> SyntaxError<'a> {
     pub fn find(builder: &Builder<'a>, pairs: &Pairs) -> Option<Self> {
-        let file = builder.file;
+        let (file, offset) = (builder.file, builder.range.start);
+        let text = &file.text[..builder.range.end];
         let mut open: Vec<Node> = Vec::new();
         let mut outdented = None;
         for token in pairs.clone().tokens() {
             match token {
-                Token::Start { rule: Rule::fault, .. } => {
+                Token::Start { rule: Rule::skipped, .. } => {
                     let Node { rule: missing, start: at } = open.pop()?;
-                    return Some(Self { file, at, missing, open, outdented });
+                    return Some(Self { file, text, at, missing, open, outdented });
                 }
-                Token::Start { rule, pos } => open.push(Node { rule, start: builder.offset + pos.pos() }),
+                Token::Start { rule, pos } => open.push(Node { rule, start: offset + pos.pos() }),
                 Token::End { pos, .. } => {
                     let node = open.pop()?;
-                    let end = builder.offset + pos.pos();
+                    let end = offset + pos.pos();
                     outdented = outdented
-                        .or_else(|| Some((node, brackets::outdented_brace(&file.text, node, end)?)))
+                        .or_else(|| Some((node, brackets::outdented_brace(text, node, end)?)))
                         .filter(|_| !open.is_empty());
                 }
             }
@@ -75,19 +77,29 @@ impl<'a> Fault<'a> {
         }
     }
 
+    /// The start of the outermost item that has the error, or else of the error's line.
+    pub fn item_start(&self) -> usize {
+        self.open.first().map_or(self.line().start, |item| item.start)
+    }
+
+    /// Whether nothing after the error can be trusted to be code of this file.
+    pub fn is_fatal(&self) -> bool {
+        self.missing == Rule::too_deep || self.merge_conflict().is_some() || self.rest().starts_with("/*")
+    }
+
     fn before(&self) -> &'a str {
-        &self.file.text[..self.at]
+        &self.text[..self.at]
     }
 
     fn rest(&self) -> &'a str {
-        &self.file.text[self.at..]
+        &self.text[self.at..]
     }
 
     fn line_at(&self, at: usize) -> Line<'a> {
-        Line::around(&self.file.text, at)
+        Line::around(self.text, at)
     }
 
-    fn line(&self) -> Line<'a> {
+    pub fn line(&self) -> Line<'a> {
         self.line_at(self.at)
     }
 

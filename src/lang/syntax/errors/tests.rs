@@ -1,12 +1,12 @@
 use std::fmt::Write;
 
 use crate::lang::limits::MAX_SYNTAX_ERRORS;
-use crate::lang::{Diagnostics, SourceFile, parse_file};
+use crate::lang::{Diagnostics, Parsed, SourceFile, parse_file};
 
 const CASES: &str = include_str!("../../../../tests/cases/syntax-errors.txt");
 
 fn errors(text: &str) -> Diagnostics {
-    parse_file(&SourceFile::new("test.kp", text)).err().unwrap_or_default()
+    parse_file(&SourceFile::new("test.kp", text)).errors
 }
 
 fn report(text: &str) -> String {
@@ -59,9 +59,9 @@ fn no_cut_of_any_case_panics_or_fails_silently() {
     for case in CASES.split("\n=== ").filter_map(|case| case.split_once('\n')?.1.split_once("\n---")) {
         let text = with_characters(case.0);
         for (cut, _) in text.char_indices() {
-            if let Err(errors) = parse_file(&SourceFile::new("test.kp", &text[..cut])) {
-                assert!(errors.has_errors() && errors.0.iter().all(|it| it.span().is_some()), "{text}");
-            }
+            let Parsed { errors, further_errors, .. } = parse_file(&SourceFile::new("test.kp", &text[..cut]));
+            assert!(errors.has_errors() || further_errors.0.is_empty(), "{text}");
+            assert!(errors.0.iter().chain(&further_errors.0).all(|it| it.span().is_some()), "{text}");
         }
     }
 }

@@ -1,21 +1,20 @@
 //! Characters that come with text pasted from a web page or a mail. YAML takes most of them for part
 //! of a key or a value, and Keystone would only say that the login is wrong.
 
-use crate::lang::lookalike;
+use crate::lang::{Lookalike, LookalikeKind, lookalike};
 use crate::providers::Error;
 
 fn found(character: char, place: &str) -> Option<Error> {
-    let (name, hint) = lookalike(character)?;
+    let Lookalike { name, hint, .. } = lookalike(character)?;
     Some(Error::new(format!("found {name} (U+{:04X}) {place}", u32::from(character))).hint(hint.to_owned()))
 }
 
 fn is_quote(character: char) -> bool {
-    lookalike(character).is_some_and(|(name, _)| name.ends_with("quote"))
+    lookalike(character).is_some_and(|found| found.kind == LookalikeKind::Quote)
 }
 
 fn is_invisible(character: char) -> bool {
-    !character.is_ascii()
-        && lookalike(character).is_some_and(|(name, _)| name.ends_with("space") || name.ends_with("mark"))
+    lookalike(character).is_some_and(|found| found.kind == LookalikeKind::Blank)
 }
 
 /// The first one before a key, or between a key and its value.

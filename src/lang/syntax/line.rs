@@ -2,7 +2,7 @@
 
 use pest::Parser;
 
-use crate::lang::syntax::{Grammar, Rule};
+use super::{Grammar, Rule};
 
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
@@ -24,6 +24,17 @@ impl<'a> Line<'a> {
         })
     }
 
+    /// The same without the text of heredocs, which can look like anything.
+    pub fn code_from(text: &'a str, at: usize) -> impl Iterator<Item = Self> {
+        let mut heredoc = None;
+        Self::all_from(text, at).filter(move |line| {
+            let is_code = heredoc.is_none();
+            heredoc =
+                if is_code { line.heredoc_marker() } else { heredoc.filter(|end| line.text.trim() != *end) };
+            is_code
+        })
+    }
+
     pub fn indentation(&self) -> usize {
         self.text.len() - self.content().len()
     }
@@ -41,7 +52,7 @@ impl<'a> Line<'a> {
     }
 
     /// `EOT`, if the line ends in `<<EOT` or `<<-EOT`.
-    pub fn heredoc_marker(&self) -> Option<&'a str> {
+    fn heredoc_marker(&self) -> Option<&'a str> {
         let marker = self.text.rsplit_once("<<")?.1.trim_start_matches('-').trim().trim_matches(['"', '\'']);
         let is_word = marker.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'));
         (is_word && !marker.is_empty()).then_some(marker)
