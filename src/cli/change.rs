@@ -7,7 +7,7 @@ use super::operations::FurtherChanges;
 use super::state::with_store;
 use super::{Context, Exit};
 use crate::graph::Selector;
-use crate::lang::{Diagnostic, Type, Value};
+use crate::lang::{Code, Type, Value};
 use crate::plan::{Options, text};
 use crate::stack::{FileKind, PlanRequest, Planned, Result, SavedPlan, Stack};
 use crate::state::{Attributes, Store};
@@ -104,7 +104,7 @@ impl Context {
             let stack = saved.stack(self.settings.clone())?;
             return Ok((saved, stack));
         };
-        Err(Diagnostic::error(format!("`{}` {conflict}", file.display())).into())
+        Err(Code::Usage.error(format!("`{}` {conflict}", file.display())).into())
     }
 
     pub(super) async fn update(

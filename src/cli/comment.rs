@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Context;
 use crate::forge::{Forge, Marker, Posted};
-use crate::lang::{Diagnostic, decode_text};
+use crate::lang::{Code, Diagnostic, decode_text};
 use crate::plan::markdown::{code, read_header};
 use crate::stack::{Result, read_limited};
 
@@ -35,16 +35,17 @@ impl Context {
         let number = args.pull_request.map_or_else(|| forge.current_request(), Ok)?;
         let page = self.read_page(args.file.as_deref())?;
         let (stack, _) = read_header(&page).ok_or_else(|| {
-            Diagnostic::error(if page.trim().is_empty() {
-                "there is nothing to post"
-            } else {
-                "this is not a plan in Markdown"
-            })
-            .hint("Give it what `kplan plan --format markdown` prints. Text of your own may follow that.")
+            Code::Usage
+                .error(if page.trim().is_empty() {
+                    "there is nothing to post"
+                } else {
+                    "this is not a plan in Markdown"
+                })
+                .hint("Give it what `kplan plan --format markdown` prints. Text of your own may follow that.")
         })?;
         if self.named_stack && stack != self.settings.name {
             let headline = format!("the plan is for the stack `{stack}`, not `{}`", self.settings.name);
-            return Err(Diagnostic::error(headline).into());
+            return Err(Code::Usage.error(headline).into());
         }
         let folder = folder_in_repository();
         let place =
@@ -69,13 +70,13 @@ impl Context {
         let (stack, request) = (&self.settings.name, forge.name(number));
         let page =
             forge.read(number, &Marker::new(&folder_in_repository(), stack)).await?.ok_or_else(|| {
-                Diagnostic::error(format!(
-                    "{request} has no comment for the stack \"{stack}\" of this folder"
-                ))
-                .detail("Only a comment by the account of this job's token counts.")
+                Code::Forge
+                    .error(format!("{request} has no comment for the stack \"{stack}\" of this folder"))
+                    .detail("Only a comment by the account of this job's token counts.")
             })?;
         let digest = read_header(&page).and_then(|(_, digest)| digest).ok_or_else(|| {
-            Diagnostic::error(format!("the comment on {request} has no digest"))
+            Code::Forge
+                .error(format!("the comment on {request} has no digest"))
                 .detail("Its plan had errors, or it shows `kplan diff`, which has not looked at the cloud.")
         })?;
         self.terminal.print(&format!("{digest}\n"))
@@ -86,10 +87,10 @@ impl Context {
             None => self.terminal.read_stdin()?,
             Some(path) => File::open(path)
                 .and_then(read_limited)
-                .map_err(|cause| Diagnostic::error(format!("cannot read `{}`: {cause}", path.display())))?,
+                .map_err(|cause| Diagnostic::io("read", path, cause))?,
         };
         decode_text(&bytes)
-            .map_err(|cause| Diagnostic::error(format!("the plan is not text: {cause}")).into())
+            .map_err(|cause| Code::Syntax.error(format!("the plan is not text: {cause}")).into())
     }
 }
 

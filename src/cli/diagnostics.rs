@@ -29,7 +29,7 @@ fn one(fault: &Diagnostic, terminal: Terminal) -> String {
     let headline = terminal.styled(&printable(&fault.headline), Style::new().bold());
     let mut text = format!("\n{} {headline}\n", terminal.styled(word, style));
     text += &excerpt::render(&fault.labels, terminal.colors_stderr);
-    for line in fault.detail.iter().chain(&fault.values).chain(&fault.trace).flat_map(|part| part.lines()) {
+    for line in fault.notes().flat_map(|part| part.lines()) {
         text += &format!("  {}\n", printable(line));
     }
     for (position, line) in fault.hint.iter().flat_map(|hint| hint.lines()).enumerate() {

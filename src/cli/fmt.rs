@@ -10,7 +10,7 @@ use similar::TextDiff;
 use super::Context;
 use super::args::FmtArgs;
 use crate::config::{is_source_file, without_source};
-use crate::lang::{Diagnostic, Diagnostics, decode_text, format_bytes};
+use crate::lang::{Code, Diagnostic, Diagnostics, decode_text, format_bytes};
 use crate::stack::{Result, read_limited};
 use crate::state::write_atomically;
 
@@ -24,7 +24,7 @@ impl Context {
                 true => {
                     _ = faults.keep(
                         collect(path, args.recursive, &mut files)
-                            .map_err(|cause| failed("read", path, &cause)),
+                            .map_err(|cause| Diagnostic::io("read", path, cause).into()),
                     )
                 }
                 false => files.push(path.clone()),
@@ -36,7 +36,8 @@ impl Context {
             let subject =
                 if unformatted == 1 { "1 file is".to_owned() } else { format!("{unformatted} files are") };
             faults.push(
-                Diagnostic::error(format!("{subject} not formatted"))
+                Code::Syntax
+                    .error(format!("{subject} not formatted"))
                     .hint("Run `kplan fmt` without `--check`."),
             );
         }
@@ -53,9 +54,9 @@ impl Context {
         };
         let bytes = match is_stdin {
             true => self.terminal.read_stdin()?,
-            false => {
-                fs::File::open(path).and_then(read_limited).map_err(|cause| failed("read", path, &cause))?
-            }
+            false => fs::File::open(path)
+                .and_then(read_limited)
+                .map_err(|cause| Diagnostic::io("read", path, cause))?,
         };
         let holds_values = name.ends_with("vars");
         let formatted = format_bytes(&name, &bytes)
@@ -75,7 +76,7 @@ impl Context {
                     fs::metadata(path)?.permissions().mode() & 0o7777,
                 )
             };
-            write().map_err(|cause| failed("write", path, &cause))?;
+            write().map_err(|cause| Diagnostic::io("write", path, cause))?;
         }
         self.terminal.print_lines([name.clone()])?;
         // A file of values may hold secrets.
@@ -87,10 +88,6 @@ impl Context {
         }
         Ok(true)
     }
-}
-
-fn failed(action: &str, path: &Path, cause: &io::Error) -> Diagnostics {
-    Diagnostic::error(format!("cannot {action} `{}`: {cause}", path.display())).into()
 }
 
 /// Leaves out hidden folders, such as `.kplan` and `.git`, and links to folders.

@@ -1,7 +1,7 @@
 //! `graph`.
 
 use super::Context;
-use crate::lang::Diagnostic;
+use crate::lang::Code;
 use crate::plan::picture;
 use crate::stack::comparison::{Base, compare};
 use crate::stack::{Result, Stack};
@@ -38,7 +38,8 @@ impl Context {
             return self.terminal.print(&picture::dependencies(&plan));
         }
         let nothing = || {
-            Diagnostic::error("the stack has no network, server or cluster to draw")
+            Code::Usage
+                .error("the stack has no network, server or cluster to draw")
                 .hint("To draw what it has:\nkplan graph --deps")
         };
         self.terminal.print(&picture::mermaid(&plan).ok_or_else(nothing)?)

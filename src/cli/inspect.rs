@@ -2,7 +2,7 @@
 
 use super::Context;
 use super::args::OutputArgs;
-use crate::lang::{Data, Diagnostic, Type, Value, did_you_mean};
+use crate::lang::{Code, Data, Type, Value, did_you_mean};
 use crate::plan::text::{render_value, render_values};
 use crate::stack::{Result, Stack};
 use crate::state::State;
@@ -20,7 +20,9 @@ impl Context {
         let output = state.outputs.get(name).ok_or_else(|| {
             let hint = did_you_mean(name, state.outputs.keys())
                 .unwrap_or_else(|| "An output has a value once it is applied.".to_owned());
-            Diagnostic::error(format!("the stack \"{}\" has no output `{name}`", stack.name())).hint(hint)
+            Code::UnknownName
+                .error(format!("the stack \"{}\" has no output `{name}`", stack.name()))
+                .hint(hint)
         })?;
         let value = output.to_value();
         let text = match &value.data {
@@ -29,7 +31,7 @@ impl Context {
             _ if args.raw => {
                 let headline =
                     format!("`--raw` prints a string, number or bool, and `{name}` is {}", value.noun());
-                return Err(Diagnostic::error(headline).hint("Use `--json`.").into());
+                return Err(Code::Usage.error(headline).hint("Use `--json`.").into());
             }
             _ if args.json => value.to_json_pretty() + "\n",
             _ => render_value(&value),

@@ -3,7 +3,7 @@
 use super::Context;
 use crate::config::kplan_type_for;
 use crate::graph::Mode;
-use crate::lang::{Diagnostic, Value, decode, did_you_mean, parse_expression};
+use crate::lang::{Code, Value, decode, did_you_mean, parse_expression};
 use crate::providers::{catalog, reference};
 use crate::stack::{Result, Stack};
 
@@ -20,7 +20,11 @@ impl Context {
         let value = stack.evaluate(&expr)?;
         if !value.is_wholly_known() {
             let detail = "It depends on a data source, or on a resource that is not in state.";
-            return Err(Diagnostic::error("this has no value yet").at(&expr.span).detail(detail).into());
+            return Err(Code::UnknownValue
+                .error("this has no value yet")
+                .at(&expr.span)
+                .detail(detail)
+                .into());
         }
         self.terminal.print(&(redacted(&value).to_json_pretty() + "\n"))
     }
@@ -51,7 +55,7 @@ impl Context {
             let names = types.iter().map(|(mode, schema)| spelt(*mode, schema.name));
             let hint = did_you_mean(kplan_type_for(kind).unwrap_or(kind), names)
                 .unwrap_or_else(|| "`kplan schema` lists them.".to_owned());
-            return Err(Diagnostic::error(format!("there is no type `{kind}`")).hint(hint).into());
+            return Err(Code::UnknownName.error(format!("there is no type `{kind}`")).hint(hint).into());
         }
         self.terminal.print(&entries.join("\n"))
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::Context;
-use crate::lang::Diagnostic;
+use crate::lang::{Code, Diagnostic};
 use crate::migrate::{REPORT_FILE, migrate};
 use crate::stack::{Result, Stack, read_limited};
 
@@ -28,8 +28,7 @@ impl MigrateArgs {
     /// Makes the new folder, before that is entered. A path is taken from where kplan was started, or
     /// else from the new folder.
     pub fn prepare(&mut self, folder: Option<&Path>) -> Result<()> {
-        let failed =
-            |path: &Path, cause| Diagnostic::error(format!("cannot use `{}`: {cause}", path.display()));
+        let failed = |path: &Path, cause| Diagnostic::io("use", path, cause);
         let folder = folder.unwrap_or(Path::new("."));
         let folder = resolved(folder).map_err(|cause| failed(folder, cause))?;
         for path in self.state.iter_mut().filter(|path| path.as_os_str() != "-").chain([&mut self.terraform])
@@ -40,7 +39,7 @@ impl MigrateArgs {
                 .map_err(|cause| failed(path, cause))?;
         }
         if folder.starts_with(&self.terraform) {
-            let fault = Diagnostic::error("the new config cannot be written inside Terraform's folder");
+            let fault = Code::Usage.error("the new config cannot be written inside Terraform's folder");
             return Err(fault.hint("Name a new folder beside it with `-C`.").into());
         }
         fs::create_dir_all(&folder).map_err(|cause| failed(&folder, cause).into())
@@ -67,9 +66,7 @@ impl Context {
             Some(path) if path.as_os_str() == "-" => Some(self.terminal.read_stdin()?),
             Some(path) => {
                 let bytes = File::open(path).and_then(read_limited);
-                Some(bytes.map_err(|cause| {
-                    Diagnostic::error(format!("cannot read `{}`: {cause}", path.display()))
-                })?)
+                Some(bytes.map_err(|cause| Diagnostic::io("read", path, cause))?)
             }
             None => None,
         };

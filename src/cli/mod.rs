@@ -35,7 +35,7 @@ use args::{Cli, Command, Common, SandboxCommand};
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use terminal::Terminal;
 
-use crate::lang::{Diagnostic, Diagnostics};
+use crate::lang::{Code, Diagnostic, Diagnostics};
 use crate::stack::{DEFAULT_STACK, Result, Settings, Stack, VariableSource, read_limited};
 
 /// Evaluation recurses as deep as a config nests.
@@ -84,7 +84,7 @@ pub fn main() -> ExitCode {
         }
         let context = Context::new(terminal, &cli.common, &matches)?;
         let runtime = tokio::runtime::Runtime::new()
-            .map_err(|cause| Diagnostic::error(format!("cannot start: {cause}")))?;
+            .map_err(|cause| Code::Io.error(format!("cannot start: {cause}")))?;
         let result = runtime.block_on(context.run(cli.command));
         // A prompt or a name look-up may still be blocking a thread.
         runtime.shutdown_background();
@@ -104,9 +104,7 @@ pub fn main() -> ExitCode {
 impl Context {
     fn new(terminal: Terminal, common: &Common, matches: &ArgMatches) -> Result<Self> {
         if let Some(folder) = &common.folder {
-            std::env::set_current_dir(folder).map_err(|cause| {
-                Diagnostic::error(format!("cannot enter `{}`: {cause}", folder.display()))
-            })?;
+            std::env::set_current_dir(folder).map_err(|cause| Diagnostic::io("enter", folder, cause))?;
         }
         log::start(common.verbose);
         let settings = Settings {
@@ -200,7 +198,7 @@ fn variable_sources(common: &Common, mut matches: &ArgMatches) -> Result<Vec<Var
         let name = path.display().to_string();
         match File::open(path).and_then(read_limited) {
             Ok(bytes) => sources.push((position, VariableSource::File { name, bytes: bytes.into() })),
-            Err(cause) => faults.push(Diagnostic::error(format!("cannot read `{name}`: {cause}"))),
+            Err(cause) => faults.push(Diagnostic::io("read", name, cause)),
         }
     }
     sources.sort_by_key(|(position, _)| *position);

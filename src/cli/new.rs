@@ -6,7 +6,7 @@ use std::io::Write;
 use super::Context;
 use super::args::Template;
 use crate::config::is_source_file;
-use crate::lang::Diagnostic;
+use crate::lang::{Code, Diagnostic};
 use crate::stack::Result;
 
 const FILE: &str = "main.kp";
@@ -24,12 +24,13 @@ impl Context {
             .flatten()
             .map(|entry| entry.file_name().to_string_lossy().into_owned());
         if let Some(name) = names.find(|name| is_source_file(name, ".kp")) {
-            return Err(Diagnostic::error(format!("this folder has a config already: `{name}`"))
+            return Err(Code::Usage
+                .error(format!("this folder has a config already: `{name}`"))
                 .hint("Start in an empty folder.")
                 .into());
         }
         let written = fs::File::create_new(FILE).and_then(|mut file| file.write_all(text.as_bytes()));
-        written.map_err(|cause| Diagnostic::error(format!("cannot write `{FILE}`: {cause}")))?;
+        written.map_err(|cause| Diagnostic::io("write", FILE, cause))?;
         let needed = if matches!(template, Template::Cluster) {
             ", and put your address in `admin_cidrs`"
         } else {

@@ -6,7 +6,7 @@ use super::args::{ApplyArgs, Format};
 use super::events::Event;
 use super::{Context, Exit, progress, signals, timings};
 use crate::apply::{Controls, DEFAULT_PARALLELISM, Report};
-use crate::lang::{Diagnostic, Diagnostics};
+use crate::lang::{Code, Diagnostics};
 use crate::plan::{Counts, Plan, text};
 use crate::stack::{CatchUp, Planned, Result, Stack};
 use crate::state::Store;
@@ -56,12 +56,11 @@ impl Context {
         plan.diagnostics.clone().or(())?;
         match further {
             FurtherChanges::Ask if !excess.is_empty() => self.terminal.confirm("Make these changes too?"),
-            FurtherChanges::Refuse if !excess.is_empty() => {
-                Err(Diagnostic::error("what is left to do is more than was reviewed")
-                    .detail(excess.join("\n"))
-                    .hint("Plan again.")
-                    .into())
-            }
+            FurtherChanges::Refuse if !excess.is_empty() => Err(Code::NotApproved
+                .error("what is left to do is more than was reviewed")
+                .detail(excess.join("\n"))
+                .hint("Plan again.")
+                .into()),
             _ => Ok(()),
         }
     }

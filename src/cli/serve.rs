@@ -2,7 +2,7 @@
 
 use super::args::ServeArgs;
 use super::{Context, signals};
-use crate::lang::Diagnostic;
+use crate::lang::Code;
 use crate::sandbox::{Options, Sandbox};
 use crate::stack::{Result, Stack};
 
@@ -21,7 +21,7 @@ impl Context {
             ..defaults
         };
         let mut stop = signals::stop_requests(self.terminal)?;
-        let sandbox = Sandbox::start(options).await.map_err(|cause| Diagnostic::error(cause.to_string()))?;
+        let sandbox = Sandbox::start(options).await.map_err(|cause| Code::Io.error(cause.to_string()))?;
         self.terminal.print(&sandbox.clouds_yaml())?;
         self.terminal
             .tell(&format!("A simulated OpenStack is at {}. Ctrl-C stops it.\n", sandbox.auth_url()));

@@ -6,13 +6,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use super::terminal::Terminal;
-use crate::lang::Diagnostic;
+use crate::lang::Code;
 use crate::stack::Result;
 
 /// Turns true at the first signal. The second ends the process.
 pub fn stop_requests(terminal: Terminal) -> Result<watch::Receiver<bool>> {
     let listen =
-        |kind| signal(kind).map_err(|cause| Diagnostic::error(format!("cannot listen for signals: {cause}")));
+        |kind| signal(kind).map_err(|cause| Code::Io.error(format!("cannot listen for signals: {cause}")));
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
     let (request, requests) = watch::channel(false);
     if !ignores_hangups() {

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::args::SshArgs;
 use super::{Context, Exit};
-use crate::lang::Diagnostic;
+use crate::lang::{Code, Diagnostic};
 use crate::providers::ssh::{Streams, Window};
 use crate::stack::{Result, Stack};
 
@@ -23,7 +23,7 @@ impl Context {
         self.terminal.report(&stack.take_warnings());
         let command = (!args.command.is_empty()).then(|| args.command.join(" "));
         let wants_terminal = args.tty || (command.is_none() && io::stdin().is_terminal());
-        let unusable = |cause: io::Error| Diagnostic::error(format!("cannot set up the terminal: {cause}"));
+        let unusable = |cause: io::Error| Code::Io.error(format!("cannot set up the terminal: {cause}"));
         let window = wants_terminal.then(|| self.window()).transpose().map_err(unusable)?;
         // Caught, so that the terminal is put back.
         let mut terminate = signal(SignalKind::terminate()).map_err(unusable)?;
@@ -38,7 +38,7 @@ impl Context {
             _ = terminate.recv() => Ok(TERMINATED),
         };
         let status =
-            status.map_err(|error| Diagnostic { hint: error.hint, ..Diagnostic::error(error.message) })?;
+            status.map_err(|error| Diagnostic { hint: error.hint, ..Code::Provider.error(error.message) })?;
         Ok(Exit::Remote(u8::try_from(status).unwrap_or(u8::MAX)))
     }
 

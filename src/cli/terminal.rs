@@ -6,7 +6,7 @@ use console::Style;
 
 use super::diagnostics;
 use super::events::Event;
-use crate::lang::{Diagnostic, Diagnostics};
+use crate::lang::{Code, Diagnostics};
 use crate::stack::{Result, read_limited};
 
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ impl Terminal {
         let mut stdout = io::stdout().lock();
         match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
             Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
-                Err(Diagnostic::error(format!("cannot write to stdout: {cause}")).into())
+                Err(Code::Io.error(format!("cannot write to stdout: {cause}")).into())
             }
             _ => Ok(()),
         }
@@ -85,13 +85,14 @@ impl Terminal {
 
     pub fn read_stdin(&self) -> Result<Vec<u8>> {
         read_limited(io::stdin().lock())
-            .map_err(|cause| Diagnostic::error(format!("cannot read stdin: {cause}")).into())
+            .map_err(|cause| Code::Io.error(format!("cannot read stdin: {cause}")).into())
     }
 
     /// Fails unless the answer is "yes".
     pub fn confirm(&self, question: &str) -> Result<()> {
         if !io::stdin().is_terminal() {
-            return Err(Diagnostic::error("these changes need approval, and there is no terminal to ask on")
+            return Err(Code::NotApproved
+                .error("these changes need approval, and there is no terminal to ask on")
                 .hint("Pass `--auto-approve`, or apply a plan saved with `kplan plan --out FILE`.")
                 .into());
         }
@@ -99,7 +100,7 @@ impl Terminal {
         let mut answer = String::new();
         match io::stdin().read_line(&mut answer) {
             Ok(_) if answer.trim().eq_ignore_ascii_case("yes") => Ok(()),
-            _ => Err(Diagnostic::error("the answer was not yes, so nothing was changed").into()),
+            _ => Err(Code::NotApproved.error("the answer was not yes, so nothing was changed").into()),
         }
     }
 }

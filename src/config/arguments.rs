@@ -3,7 +3,7 @@
 use super::fields::{refuse_labels, twice};
 use super::habits;
 use crate::lang::ast::{self, Attribute, Body, Expr, ExprKind};
-use crate::lang::{Diagnostic, Diagnostics, Path, PathStep, Span};
+use crate::lang::{Code, Diagnostic, Diagnostics, Path, PathStep, Span};
 use crate::providers::{Block, Nesting, Shape};
 
 pub struct Arguments {
@@ -107,6 +107,9 @@ fn terraform_habit(block: &ast::Block) -> Option<Diagnostic> {
         other => habits::hint(other)?,
     };
     Some(
-        Diagnostic::error(format!("kplan has no `{}` block", block.kind.text)).at(&block.header()).hint(hint),
+        Code::InvalidDeclaration
+            .error(format!("kplan has no `{}` block", block.kind.text))
+            .at(&block.header())
+            .hint(hint),
     )
 }

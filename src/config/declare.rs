@@ -11,7 +11,7 @@ use super::{
 };
 use crate::graph::{InstanceKey, Mode, Selector};
 use crate::lang::ast::{Block, Body, Expr, ExprKind, Name};
-use crate::lang::{Diagnostic, Diagnostics, Span, Type, TypeConstraint, did_you_mean, near_miss};
+use crate::lang::{Code, Diagnostic, Diagnostics, Span, Type, TypeConstraint, did_you_mean, near_miss};
 use crate::providers::Catalog;
 
 const BLOCKS: &[&str] = &[
@@ -44,7 +44,8 @@ impl<'a> Declarer<'a> {
     pub fn file(&mut self, body: Body) {
         for attribute in &body.attributes {
             self.faults.push(
-                Diagnostic::error(format!("`{}` stands outside any block", attribute.name.text))
+                Code::InvalidDeclaration
+                    .error(format!("`{}` stands outside any block", attribute.name.text))
                     .at(&attribute.name.span)
                     .hint("Put it in `locals { … }`. Values for variables go in a `.kpvars` file."),
             );
@@ -61,7 +62,8 @@ impl<'a> Declarer<'a> {
                 "A call passes one on with `providers = { openstack = openstack.east }`.".to_owned()
             });
             let headline = format!("`{}` blocks belong in the root module", kind.text);
-            return self.refuse(Diagnostic::error(headline).at(&block.header()).maybe_hint(hint));
+            return self
+                .refuse(Code::InvalidDeclaration.error(headline).at(&block.header()).maybe_hint(hint));
         }
         match &*kind.text {
             "variable" => self.variable(block),
@@ -80,7 +82,10 @@ impl<'a> Declarer<'a> {
                     .or_else(|| did_you_mean(other, BLOCKS))
                     .unwrap_or_else(|| format!("A file holds these blocks: {}.", BLOCKS.join(", ")));
                 self.refuse(
-                    Diagnostic::error(format!("kplan has no `{other}` block")).at(&kind.span).hint(hint),
+                    Code::InvalidDeclaration
+                        .error(format!("kplan has no `{other}` block"))
+                        .at(&kind.span)
+                        .hint(hint),
                 )
             }
         }
@@ -96,7 +101,8 @@ impl<'a> Declarer<'a> {
             let form: String = meanings.iter().map(|meaning| format!(" \"{meaning}\"")).collect();
             let wanted = ["no label", "one label", "two labels"][N];
             return self.refuse(
-                Diagnostic::error(format!("a `{}` block takes {wanted}", block.kind.text))
+                Code::InvalidDeclaration
+                    .error(format!("a `{}` block takes {wanted}", block.kind.text))
                     .at(&block.header())
                     .hint(format!("Write `{}{form} {{ … }}`.", block.kind.text)),
             );
@@ -122,7 +128,10 @@ impl<'a> Declarer<'a> {
         if !self.is_root && CALL_ARGUMENTS.contains(&&*name.text) {
             let headline = format!("a module's variable cannot be called `{}`", name.text);
             faults.push(
-                Diagnostic::error(headline).at(&name.span).detail("A `module` block takes that for itself."),
+                Code::InvalidDeclaration
+                    .error(headline)
+                    .at(&name.span)
+                    .detail("A `module` block takes that for itself."),
             );
         }
         let constraint = fields.take("type").and_then(|expr| faults.keep(TypeConstraint::from_expr(&expr)));
@@ -131,8 +140,9 @@ impl<'a> Declarer<'a> {
             (fields.flag("sensitive", faults).unwrap_or(false), fields.header().clone());
         let default = fields.take("default").map(|expr| {
             let value = constant("default", &expr, &Type::Any).and_then(|value| {
-                let refuse =
-                    |why: String| Diagnostic::error("this default does not fit").label(&expr.span, why);
+                let refuse = |why: String| {
+                    Code::InvalidValue.error("this default does not fit").label(&expr.span, why)
+                };
                 match &constraint {
                     _ if value.is_null() && !nullable => {
                         Err(refuse("the variable is not nullable".into()).into())
@@ -145,7 +155,8 @@ impl<'a> Declarer<'a> {
                 }
             });
             let unquoted = || {
-                Diagnostic::error("the default of this sensitive variable is not a constant of its type")
+                Code::InvalidValue
+                    .error("the default of this sensitive variable is not a constant of its type")
                     .at(&header)
             };
             let value = value.map_err(|faults| if sensitive { unquoted().into() } else { faults });
@@ -176,8 +187,12 @@ impl<'a> Declarer<'a> {
         for nested in &body.blocks {
             self.module.unreadable.insert(format!("local.{}", nested.kind.text));
             let hint = format!("Write `{} = {{ … }}`.", nested.kind.text);
-            self.faults
-                .push(Diagnostic::error("`locals` holds attributes only").at(&nested.header()).hint(hint));
+            self.faults.push(
+                Code::InvalidDeclaration
+                    .error("`locals` holds attributes only")
+                    .at(&nested.header())
+                    .hint(hint),
+            );
         }
         for attribute in body.attributes {
             if self.declare(format!("local.{}", attribute.name.text), &attribute.name.span).is_some() {
@@ -251,7 +266,7 @@ impl<'a> Declarer<'a> {
             let hint =
                 did_you_mean(&name.text, &names).unwrap_or(format!("kplan has: {}.", names.join(", ")));
             let headline = format!("there is no provider `{}`", name.text);
-            return self.refuse(Diagnostic::error(headline).at(&name.span).hint(hint));
+            return self.refuse(Code::UnknownName.error(headline).at(&name.span).hint(hint));
         };
         let key = match fields.constant("alias", &Type::String, &mut self.faults) {
             None => name.text.to_string(),
@@ -278,7 +293,8 @@ impl<'a> Declarer<'a> {
         let expr = fields.require(name, &mut self.faults)?;
         match self.faults.keep(selector(&expr))? {
             Selector::Resource(address) if address.mode == Mode::Data => self.refuse(
-                Diagnostic::error("a data source is not kept in state")
+                Code::InvalidDeclaration
+                    .error("a data source is not kept in state")
                     .at(&expr.span)
                     .hint("Delete this block."),
             ),
@@ -292,7 +308,7 @@ impl<'a> Declarer<'a> {
         fields.finish(&mut self.faults);
         let ((from, span), (to, to_span)) = (from?, to?);
         if let Err(reason) = from.can_become(&to) {
-            return self.refuse(Diagnostic::error(reason).at(&span).at(&to_span));
+            return self.refuse(Code::InvalidDeclaration.error(reason).at(&span).at(&to_span));
         }
         if let Some(earlier) = self.module.moved.iter().find(|earlier| earlier.from == from) {
             return self.refuse(twice(&format!("a move from `{from}`"), &span, &earlier.span));
@@ -348,7 +364,8 @@ impl<'a> Declarer<'a> {
             moved.chain(removed).filter(|(from, ..)| whole(from) && module.declares(from))
         {
             self.faults.push(
-                Diagnostic::error(format!("`{from}` is said to be {what}, but is still declared"))
+                Code::Conflict
+                    .error(format!("`{from}` is said to be {what}, but is still declared"))
                     .at(span)
                     .hint(format!("Delete either its block or this `{what}` block.")),
             );
@@ -363,7 +380,8 @@ fn is_name(text: &str) -> bool {
 }
 
 fn bad_name(span: &Span) -> Diagnostic {
-    Diagnostic::error("this is not a valid name")
+    Code::InvalidDeclaration
+        .error("this is not a valid name")
         .at(span)
         .hint("A name starts with a letter or `_`, and goes on with letters, digits, `_` and `-`.")
 }
@@ -380,7 +398,8 @@ fn passed_providers(expr: &Expr) -> Result<BTreeMap<String, Name>, Diagnostics> 
         let outer = provider_name(value)?;
         if inner.split('.').next() != outer.text.split('.').next() {
             let headline = format!("`{}` cannot stand in for `{inner}`", outer.text);
-            return Err(Diagnostic::error(headline)
+            return Err(Code::InvalidDeclaration
+                .error(headline)
                 .at(&outer.span)
                 .detail("They are different providers.")
                 .into());
@@ -398,7 +417,10 @@ fn inputs(body: Body, module: &Module, header: &Span, faults: &mut Diagnostics) 
             .contains_key(&block.kind.text)
             .then(|| format!("Write `{} = {{ … }}`.", block.kind.text));
         faults.push(
-            Diagnostic::error("a `module` block takes attributes only").at(&block.header()).maybe_hint(hint),
+            Code::InvalidDeclaration
+                .error("a `module` block takes attributes only")
+                .at(&block.header())
+                .maybe_hint(hint),
         );
     }
     let mut inputs = BTreeMap::new();
@@ -412,14 +434,15 @@ fn inputs(body: Body, module: &Module, header: &Span, faults: &mut Diagnostics) 
         misspelt.extend(near_miss(&name.text, names()));
         let hint = did_you_mean(&name.text, names()).or_else(|| habits::hint(&name.text));
         faults.push(
-            Diagnostic::error(format!("the module has no variable `{}`", name.text))
+            Code::UnknownName
+                .error(format!("the module has no variable `{}`", name.text))
                 .at(&name.span)
                 .maybe_hint(hint),
         );
     }
     for (name, variable) in &module.variables {
         if variable.default.is_none() && !inputs.contains_key(name) && !misspelt.contains(&&**name) {
-            let missing = Diagnostic::error(format!("the module needs a value for `{name}`"));
+            let missing = Code::MissingValue.error(format!("the module needs a value for `{name}`"));
             faults.push(missing.at(header).label(&variable.header, "declared with no default"));
         }
     }

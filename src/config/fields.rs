@@ -2,7 +2,9 @@
 
 use super::habits;
 use crate::lang::ast::{Attribute, Block, Body, Expr, ExprKind, Name};
-use crate::lang::{Diagnostic, Diagnostics, NoScope, Span, Type, Value, convert, did_you_mean, evaluate};
+use crate::lang::{
+    Code, Diagnostic, Diagnostics, NoScope, Span, Type, Value, convert, did_you_mean, evaluate,
+};
 
 pub(super) struct Fields {
     /// As in "a `variable` block".
@@ -38,7 +40,9 @@ impl Fields {
             || self.body.attributes.iter().any(|other| did_you_mean(&other.name.text, [name]).is_some());
         if found.is_none() && !misspelt() {
             faults.push(
-                Diagnostic::error(format!("this `{}` block needs `{name}`", self.kind)).at(&self.header),
+                Code::MissingValue
+                    .error(format!("this `{}` block needs `{name}`", self.kind))
+                    .at(&self.header),
             );
         }
         found
@@ -105,7 +109,7 @@ impl Fields {
                     .unwrap_or_else(|| format!("It takes: {}.", self.asked_for.join(", ")))
             };
             let headline = format!("a `{}` block has no {what} `{}`", self.kind, name.text);
-            faults.push(Diagnostic::error(headline).at(&name.span).hint(hint));
+            faults.push(Code::UnknownName.error(headline).at(&name.span).hint(hint));
         }
     }
 }
@@ -113,14 +117,15 @@ impl Fields {
 pub(super) fn constant(name: &str, expr: &Expr, ty: &Type) -> Result<Value, Diagnostics> {
     let value = evaluate(expr, &NoScope)?;
     convert(&value, ty).map_err(|error| {
-        Diagnostic::error(format!("wrong value for `{name}`")).label(&expr.span, error.message).into()
+        Code::InvalidValue.error(format!("wrong value for `{name}`")).label(&expr.span, error.message).into()
     })
 }
 
 pub(super) fn written_list(name: &str, expr: Expr) -> Result<Vec<Expr>, Diagnostics> {
     match expr.kind {
         ExprKind::Tuple(items) => Ok(items),
-        _ => Err(Diagnostic::error(format!("`{name}` must be a list written in brackets"))
+        _ => Err(Code::InvalidDeclaration
+            .error(format!("`{name}` must be a list written in brackets"))
             .at(&expr.span)
             .hint(format!("Write `{name} = [{}]`.", expr.span.text()))
             .into()),
@@ -129,7 +134,8 @@ pub(super) fn written_list(name: &str, expr: Expr) -> Result<Vec<Expr>, Diagnost
 
 fn as_block(kind: &str, expr: Expr) -> Result<Block, Diagnostics> {
     let refuse = |span: &Span| {
-        Diagnostic::error(format!("`{kind}` must be written out"))
+        Code::InvalidDeclaration
+            .error(format!("`{kind}` must be written out"))
             .at(span)
             .hint(format!("Write `{kind} {{ … }}`."))
     };
@@ -145,13 +151,17 @@ fn as_block(kind: &str, expr: Expr) -> Result<Block, Diagnostics> {
 
 pub(super) fn refuse_labels(block: &Block, faults: &mut Diagnostics) {
     if let Some(label) = block.labels.first() {
-        faults
-            .push(Diagnostic::error(format!("a `{}` block takes no label", block.kind.text)).at(&label.span));
+        faults.push(
+            Code::InvalidDeclaration
+                .error(format!("a `{}` block takes no label", block.kind.text))
+                .at(&label.span),
+        );
     }
 }
 
 pub(super) fn twice(what: &str, again: &Span, first: &Span) -> Diagnostic {
-    Diagnostic::error(format!("{what} is declared twice"))
+    Code::Duplicate
+        .error(format!("{what} is declared twice"))
         .label(again, "again here")
         .label(first, "first here")
 }

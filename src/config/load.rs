@@ -7,7 +7,7 @@ use super::declare::Declarer;
 use super::source::{Source, join};
 use super::{GitSource, Module};
 use crate::lang::ast::Body;
-use crate::lang::{Diagnostic, Diagnostics, Files, Span, decode, parse_file};
+use crate::lang::{Code, Diagnostic, Diagnostics, Files, Span, decode, parse_file};
 use crate::providers::Catalog;
 
 const MAX_MODULE_DEPTH: usize = 32;
@@ -73,8 +73,9 @@ impl Loader<'_> {
         caller: &str,
         span: &Span,
     ) -> Result<(Arc<Module>, Option<GitSource>), Diagnostics> {
-        let source = Source::parse(text, caller)
-            .map_err(|hint| Diagnostic::error("this is not a module source").at(span).hint(hint))?;
+        let source = Source::parse(text, caller).map_err(|hint| {
+            Code::InvalidDeclaration.error("this is not a module source").at(span).hint(hint)
+        })?;
         let (folder, git) = match source {
             Source::Folder(folder) => (folder, None),
             Source::Git(git, inside) => {
@@ -89,11 +90,11 @@ impl Loader<'_> {
         };
         if self.open.contains(&folder) {
             let chain = format!("The calls go {} → {folder}.", self.open.join(" → "));
-            return Err(Diagnostic::error("a module cannot call itself").at(span).detail(chain).into());
+            return Err(Code::Cycle.error("a module cannot call itself").at(span).detail(chain).into());
         }
         if self.open.len() > MAX_MODULE_DEPTH {
             let headline = format!("modules are nested more than {MAX_MODULE_DEPTH} deep");
-            return Err(Diagnostic::error(headline).at(span).into());
+            return Err(Code::Limit.error(headline).at(span).into());
         }
         if let Some(known) = self.loaded.get(&folder) {
             return known.clone().map(|module| (module, git)).ok_or_else(Diagnostics::already_reported);
@@ -106,7 +107,7 @@ impl Loader<'_> {
     fn parse(&self, folder: &str, caller: Option<&Span>) -> Result<Vec<Body>, Diagnostics> {
         let located = |fault: Diagnostic| caller.iter().fold(fault, |fault, span| fault.at(span));
         let unreadable =
-            |path: &str, why: String| located(Diagnostic::error(format!("cannot read `{path}`")).detail(why));
+            |path: &str, why: String| located(Code::Io.error(format!("cannot read `{path}`")).detail(why));
         let names = self.files.list(folder, 0).map_err(|why| unreadable(folder, why))?;
         let sources: Vec<_> = names.iter().filter(|name| is_source_file(name, ".kp")).collect();
         if sources.is_empty() {
@@ -121,7 +122,7 @@ impl Loader<'_> {
                 caller.is_none().then(|| "Name another folder with `-C FOLDER`.".to_owned())
             };
             return Err(located(
-                Diagnostic::error(format!("there is no `.kp` file in {place}")).maybe_hint(hint),
+                Code::MissingFile.error(format!("there is no `.kp` file in {place}")).maybe_hint(hint),
             )
             .into());
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Arguments, GitSource};
 use crate::graph::{Address, Mode, ModulePath, Selector};
 use crate::lang::ast::{Attribute, Expr, Name};
-use crate::lang::{Diagnostic, Path, Span, TypeConstraint, Value};
+use crate::lang::{Code, Diagnostic, Path, Span, TypeConstraint, Value};
 use crate::providers::Schema;
 
 #[derive(Default)]
@@ -135,7 +135,8 @@ pub struct Removed {
 impl Variable {
     /// The error for a root variable that has neither a value nor a default.
     pub fn missing(&self, name: &str, stack: &str) -> Diagnostic {
-        let mut fault = Diagnostic::error(format!("the variable `{name}` has no value"))
+        let mut fault = Code::MissingValue
+            .error(format!("the variable `{name}` has no value"))
             .at(&self.header)
             .hint(format!("Set it in `{stack}.kpvars`, with `--var {name}=…` or in KPLAN_VAR_{name}."));
         fault.detail.clone_from(&self.description);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::graph::{InstanceKey, Selector};
 use crate::lang::ast::{AccessorKind, Expr, ExprKind, Name};
-use crate::lang::{Diagnostic, Diagnostics, Path, PathStep};
+use crate::lang::{Code, Diagnostics, Path, PathStep};
 
 /// A name in a dotted reference, with the indexes that follow it.
 pub struct Segment<'a> {
@@ -44,7 +44,7 @@ pub(super) fn not_a_reference(expr: &Expr, what: &str, example: &str) -> Diagnos
         ExprKind::String(text) => format!("Leave out the quotes: `{text}`."),
         _ => format!("Write one such as `{example}`."),
     };
-    Diagnostic::error(format!("this is not {what}")).at(&expr.span).hint(hint).into()
+    Code::InvalidDeclaration.error(format!("this is not {what}")).at(&expr.span).hint(hint).into()
 }
 
 pub(super) fn selector(expr: &Expr) -> Result<Selector, Diagnostics> {

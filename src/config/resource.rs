@@ -5,7 +5,7 @@ use super::references::{self, not_a_reference, segments};
 use super::{Arguments, Lifecycle, Repetition, Resource, Trigger, kplan_type_for};
 use crate::graph::Mode;
 use crate::lang::ast::{Expr, ExprKind, Name};
-use crate::lang::{Diagnostic, Diagnostics, Path, PathStep, Type, did_you_mean};
+use crate::lang::{Code, Diagnostic, Diagnostics, Path, PathStep, Type, did_you_mean};
 use crate::providers::{Catalog, Presence, Schema};
 
 pub(super) fn read(
@@ -23,7 +23,7 @@ pub(super) fn read(
     let chosen = fields.take("provider").and_then(|expr| faults.keep(references::provider_name(&expr)));
     if let Some(chosen) = chosen.as_ref().filter(|name| name.text.split('.').next() != Some(provider.name)) {
         let headline = format!("`{}` belongs to the provider `{}`", kind.text, provider.name);
-        faults.push(Diagnostic::error(headline).at(&chosen.span));
+        faults.push(Code::InvalidDeclaration.error(headline).at(&chosen.span));
         return None;
     }
     let managed = mode == Mode::Managed;
@@ -67,7 +67,7 @@ fn unknown_type(mode: Mode, kind: &Name, catalog: &Catalog) -> Diagnostic {
         did_you_mean(&kind.text, catalog.kinds(mode))
             .unwrap_or_else(|| "To list the types:\nkplan schema".into())
     };
-    Diagnostic::error(format!("there is no {what} type `{}`", kind.text)).at(&kind.span).hint(hint)
+    Code::UnknownName.error(format!("there is no {what} type `{}`", kind.text)).at(&kind.span).hint(hint)
 }
 
 pub(super) fn repetition(fields: &mut Fields, faults: &mut Diagnostics) -> Repetition {
@@ -76,7 +76,7 @@ pub(super) fn repetition(fields: &mut Fields, faults: &mut Diagnostics) -> Repet
         (Some(count), None) => Repetition::Count(count),
         (count, Some(for_each)) => {
             if let Some(count) = count {
-                let both = Diagnostic::error("a block cannot have both `count` and `for_each`");
+                let both = Code::InvalidDeclaration.error("a block cannot have both `count` and `for_each`");
                 faults.push(both.at(&count.span).at(&for_each.span).hint("Remove one of them."));
             }
             Repetition::ForEach(for_each)
@@ -149,8 +149,9 @@ fn ignored(expr: Expr, schema: &Schema, faults: &mut Diagnostics) -> Vec<Path> {
 fn check_attribute(path: Path, schema: &Schema, expr: &Expr) -> Result<Path, Diagnostics> {
     let mut ty = schema.block.ty();
     for step in &path.0 {
-        let refuse =
-            |headline: String, hint| Err(Diagnostic::error(headline).at(&expr.span).maybe_hint(hint).into());
+        let refuse = |headline: String, hint| {
+            Err(Code::UnknownName.error(headline).at(&expr.span).maybe_hint(hint).into())
+        };
         ty = match (ty, step) {
             (Type::Any, _) => break,
             (Type::List(element), PathStep::Index(_)) | (Type::Map(element), PathStep::Key(_)) => element,
@@ -177,7 +178,8 @@ fn trigger(mut expr: Expr, catalog: &Catalog) -> Result<Trigger, Diagnostics> {
         Some((schema, 1 + name.indexes.len(), references::path(rest)?))
     });
     let Some((schema, target_length, path)) = read else {
-        return Err(Diagnostic::error("only a resource or its attribute can trigger a replacement")
+        return Err(Code::InvalidDeclaration
+            .error("only a resource or its attribute can trigger a replacement")
             .at(&expr.span)
             .hint("To follow any other value, make it the `input` of a `local_value` and name that.")
             .into());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::fields::Fields;
 use super::{Arguments, ProviderBlock};
 use crate::lang::ast::Name;
-use crate::lang::{Diagnostic, Diagnostics, Value, did_you_mean, duration};
+use crate::lang::{Code, Diagnostics, Value, did_you_mean, duration};
 use crate::providers::{self, Attribute, Problem, Schema};
 use crate::state::check_recipient;
 use crate::state::shared::{check_endpoint, check_name, check_prefix};
@@ -99,7 +99,10 @@ pub(super) fn read(kind: &Name, fields: Fields, faults: &mut Diagnostics) -> Opt
         let kinds: Vec<_> = SCHEMAS.iter().map(|schema| schema.name).collect();
         let hint = did_you_mean(&kind.text, &kinds).unwrap_or(format!("kplan has: {}.", kinds.join(", ")));
         faults.push(
-            Diagnostic::error(format!("state cannot be kept in `{}`", kind.text)).at(&kind.span).hint(hint),
+            Code::UnknownName
+                .error(format!("state cannot be kept in `{}`", kind.text))
+                .at(&kind.span)
+                .hint(hint),
         );
         return None;
     };
@@ -108,7 +111,7 @@ pub(super) fn read(kind: &Name, fields: Fields, faults: &mut Diagnostics) -> Opt
     for stray in arguments.attributes.extract_if(.., |one| block.attribute(&one.name.text).is_none()) {
         let name = &stray.name.text;
         let fault =
-            Diagnostic::error(format!("a `state \"{}\"` block has no attribute `{name}`", schema.name));
+            Code::UnknownName.error(format!("a `state \"{}\"` block has no attribute `{name}`", schema.name));
         faults.push(match &**name {
             // Quoting the line would print the secret.
             "passphrase" | "password" | "access_key" | "secret_key" => fault.detail(format!("It is at {}.", stray.name.span)).hint(

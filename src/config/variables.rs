@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::Module;
 use crate::lang::ast::Expr;
 use crate::lang::{
-    Diagnostic, Diagnostics, NoScope, Severity, SourceFile, Type, Value, decode, did_you_mean, evaluate,
-    near_miss, parse_expression, parse_file,
+    Code, Diagnostic, Diagnostics, NoScope, Severity, SourceFile, Type, Value, decode, did_you_mean,
+    evaluate, near_miss, parse_expression, parse_file,
 };
 
 #[derive(Clone)]
@@ -51,7 +51,7 @@ impl Variables {
     /// Reads the `NAME=VALUE` of `--var`.
     pub fn read_assignment(&mut self, root: &Module, assignment: &str) -> Result<(), Diagnostics> {
         let (name, text) = assignment.split_once('=').ok_or_else(|| {
-            Diagnostic::error("`--var` takes NAME=VALUE").hint("For a file of values, use `--var-file`.")
+            Code::Usage.error("`--var` takes NAME=VALUE").hint("For a file of values, use `--var-file`.")
         })?;
         self.read_text(root, name.trim(), text, "--var")
     }
@@ -68,14 +68,15 @@ impl Variables {
                         .first()
                         .filter(|_| !variable.sensitive)
                         .map(|fault| format!(": {}", fault.headline));
-                    Diagnostic::error(format!(
-                        "cannot read the value of `{name}` from {source}{}",
-                        why.unwrap_or_default()
-                    ))
-                    .hint(format!(
-                        "Its type is {ty}, so the value is an expression such as [\"a\"] or {{a = 1}}. \
+                    Code::InvalidValue
+                        .error(format!(
+                            "cannot read the value of `{name}` from {source}{}",
+                            why.unwrap_or_default()
+                        ))
+                        .hint(format!(
+                            "Its type is {ty}, so the value is an expression such as [\"a\"] or {{a = 1}}. \
                              In a shell, put single quotes around it."
-                    ))
+                        ))
                 })?,
         };
         self.0.insert(name.into(), Supplied { value, source: source.to_owned() });
@@ -117,7 +118,7 @@ impl Variables {
 type Entries = Vec<(Arc<str>, Supplied)>;
 
 fn json_entries(file: &SourceFile) -> Result<Entries, Diagnostics> {
-    let refuse = |why: String| Diagnostic::error(format!("cannot read `{}` as JSON", file.name)).detail(why);
+    let refuse = |why: String| Code::Syntax.error(format!("cannot read `{}` as JSON", file.name)).detail(why);
     let value = Value::from_json_text(&file.text).map_err(refuse)?;
     let entries = value
         .as_entries()
@@ -134,18 +135,21 @@ fn attribute_entries(root: &Module, file: &Arc<SourceFile>) -> Result<Entries, D
             "variable" => "Variables are declared in a `.kp` file. Here, write `name = value`.".to_owned(),
             other => format!("Write `{other} = {{ … }}`."),
         };
-        faults
-            .push(Diagnostic::error("a file of values holds attributes only").at(&block.header()).hint(hint));
+        faults.push(
+            Code::InvalidDeclaration
+                .error("a file of values holds attributes only")
+                .at(&block.header())
+                .hint(hint),
+        );
     }
     let value = |name: &str, expr: &Expr| {
         evaluate(expr, &NoScope).map_err(|faults| match root.variables.get(name) {
             // An unquoted secret would be named as an unknown reference.
-            Some(variable) if variable.sensitive => {
-                Diagnostic::error(format!("the value of `{name}` is not a constant"))
-                    .at(&expr.span)
-                    .hint("Text needs double quotes.")
-                    .into()
-            }
+            Some(variable) if variable.sensitive => Code::InvalidValue
+                .error(format!("the value of `{name}` is not a constant"))
+                .at(&expr.span)
+                .hint("Text needs double quotes.")
+                .into(),
             _ => faults,
         })
     };
@@ -170,6 +174,7 @@ pub fn without_source(mut faults: Diagnostics) -> Diagnostics {
 }
 
 fn undeclared(root: &Module, name: &str, source: &str) -> Diagnostic {
-    Diagnostic::error(format!("{source} sets `{name}`, but there is no such variable"))
+    Code::UnknownName
+        .error(format!("{source} sets `{name}`, but there is no such variable"))
         .maybe_hint(did_you_mean(name, root.variables.keys()))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::ast::{Call, Expr, ExprKind};
-use super::printable;
+use super::{Code, printable};
 use super::{
     ConvertError, Diagnostic, Diagnostics, KeySource, NoScope, Path, Type, Value, convert, did_you_mean,
     evaluate,
@@ -213,7 +213,8 @@ impl Attribute {
                 let value = evaluate(default, &NoScope)?;
                 constraint.unknown_keys(name, &value).or(())?;
                 constraint.apply(&value).map_err(|error| {
-                    Diagnostic::error("this default does not have the attribute's type")
+                    Code::InvalidValue
+                        .error("this default does not have the attribute's type")
                         .label(&default.span, error.to_string())
                 })?
             }
@@ -258,7 +259,8 @@ fn find_unknown_keys(ty: &Type, value: &Value, path: &Path, is_secret: bool, fau
                 let hint = did_you_mean(key, &names).or_else(|| {
                     (!names.is_empty()).then(|| format!("Its attributes are: {}.", names.join(", ")))
                 });
-                let fault = Diagnostic::error(format!("`{path}` has no attribute `{}`", printable(shown)));
+                let fault =
+                    Code::UnknownKey.error(format!("`{path}` has no attribute `{}`", printable(shown)));
                 faults.push(source.locate(fault.maybe_hint(hint), is_secret));
             }
             _ => {}
@@ -271,7 +273,7 @@ fn example(constructor: &str) -> Option<&'static str> {
 }
 
 fn invalid(expr: &Expr, headline: &str) -> Diagnostic {
-    Diagnostic::error(headline).at(&expr.span)
+    Code::InvalidDeclaration.error(headline).at(&expr.span)
 }
 
 fn not_a_type(expr: &Expr, name: &str) -> Diagnostics {

@@ -5,18 +5,19 @@ use std::sync::Arc;
 use encoding_rs::UTF_8;
 
 use super::limits::MAX_SOURCE_BYTES;
-use super::{Diagnostic, Diagnostics, SourceFile};
+use super::{Code, Diagnostics, SourceFile};
 
 /// A source file from its bytes. `name` is how messages refer to it.
 pub fn decode(name: &str, bytes: &[u8]) -> Result<Arc<SourceFile>, Diagnostics> {
     if bytes.len() > MAX_SOURCE_BYTES {
-        return Err(Diagnostic::error(format!("`{name}` is too large"))
+        return Err(Code::Limit
+            .error(format!("`{name}` is too large"))
             .detail(format!("A source file may hold at most {} MiB.", MAX_SOURCE_BYTES >> 20))
             .hint("Split it into several files, or read bulk data with `file()`.")
             .into());
     }
     let text = decode_text(bytes).map_err(|reason| {
-        Diagnostic::error(format!("cannot read `{name}` as text: {reason}")).hint("Save the file as UTF-8.")
+        Code::Syntax.error(format!("cannot read `{name}` as text: {reason}")).hint("Save the file as UTF-8.")
     })?;
     // With carriage returns alone, a first comment would swallow the file, and a plan delete everything.
     Ok(SourceFile::new(name, if text.contains('\n') { text } else { text.replace('\r', "\n") }))

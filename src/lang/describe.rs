@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Data, MappingKind, SequenceKind, Type, Value, near_miss};
+use super::{Data, MappingKind, SequenceKind, Type, Value};
 
 const LONGEST_TEXT: usize = 60;
 const MAX_KEYS_SHOWN: usize = 12;
@@ -131,4 +131,26 @@ impl Value {
     pub(super) fn has_unknown_shape(&self) -> bool {
         self.is_unknown() || (self.is_set() && !self.is_wholly_known())
     }
+}
+
+/// The candidate that `name` is most likely a slip for.
+pub fn near_miss<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
+    const LONGEST_NAME: usize = 200;
+    if name.len() > LONGEST_NAME {
+        return None;
+    }
+    let name = name.to_lowercase();
+    let allowed = (name.chars().count() / 3).clamp(1, 4);
+    candidates
+        .into_iter()
+        .filter(|candidate| candidate.as_ref().len() <= LONGEST_NAME)
+        .map(|candidate| (strsim::osa_distance(&name, &candidate.as_ref().to_lowercase()), candidate))
+        .filter(|(distance, _)| *distance <= allowed)
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, candidate)| candidate)
+}
+
+/// [`near_miss`] as a hint.
+pub fn did_you_mean<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> Option<String> {
+    near_miss(name, candidates).map(|found| format!("Did you mean `{}`?", found.as_ref()))
 }

@@ -1,8 +1,9 @@
 //! Errors and warnings as data. The command line renders them.
 
 use std::fmt;
+use std::path::Path;
 
-use super::Span;
+use super::{Code, Span, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -12,6 +13,7 @@ pub enum Severity {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Diagnostic {
+    pub code: Code,
     pub severity: Severity,
     /// One short line in lower case, with no full stop.
     pub headline: String,
@@ -19,17 +21,33 @@ pub struct Diagnostic {
     pub detail: Option<String>,
     /// The places to underline, each with a few words or none. The first is the fault itself.
     pub labels: Vec<(Span, String)>,
-    /// What references held, as in "`var.masters` is 2". Never a sensitive value.
-    pub values: Vec<String>,
+    /// What the references in the failed expression held.
+    pub values: Vec<ReferenceValue>,
     /// How evaluation got here, innermost first.
     pub trace: Vec<String>,
     /// The remedy.
     pub hint: Option<String>,
 }
 
-impl Diagnostic {
-    pub fn error(headline: impl Into<String>) -> Self {
-        Self {
+/// A reference and its value, printed as in "`var.masters` is 2". It tells nothing of a sensitive value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReferenceValue {
+    pub text: String,
+    /// The value is an empty string or zero.
+    pub is_blank: bool,
+}
+
+impl ReferenceValue {
+    pub fn new(reference: &str, value: &Value) -> Self {
+        let is_blank = !value.marks.sensitive && (value.as_str() == Some("") || value.as_i64() == Some(0));
+        Self { text: format!("`{reference}` is {}", value.describe()), is_blank }
+    }
+}
+
+impl Code {
+    pub fn error(self, headline: impl Into<String>) -> Diagnostic {
+        Diagnostic {
+            code: self,
             severity: Severity::Error,
             headline: headline.into(),
             detail: None,
@@ -40,8 +58,23 @@ impl Diagnostic {
         }
     }
 
+    pub fn warning(self, headline: impl Into<String>) -> Diagnostic {
+        Diagnostic { severity: Severity::Warning, ..self.error(headline) }
+    }
+}
+
+impl Diagnostic {
+    pub fn error(headline: impl Into<String>) -> Self {
+        Code::InvalidValue.error(headline)
+    }
+
     pub fn warning(headline: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, ..Self::error(headline) }
+        Code::InvalidValue.warning(headline)
+    }
+
+    /// "cannot ACTION `PATH`: CAUSE".
+    pub fn io(action: &str, path: impl AsRef<Path>, cause: impl fmt::Display) -> Self {
+        Code::Io.error(format!("cannot {action} `{}`: {cause}", path.as_ref().display()))
     }
 
     pub fn at(self, span: &Span) -> Self {
@@ -70,6 +103,15 @@ impl Diagnostic {
     pub fn span(&self) -> Option<&Span> {
         self.labels.first().map(|(span, _)| span)
     }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// The text between the source excerpt and the hint.
+    pub fn notes(&self) -> impl Iterator<Item = &String> {
+        self.detail.iter().chain(self.values.iter().map(|value| &value.text)).chain(&self.trace)
+    }
 }
 
 impl fmt::Display for Diagnostic {
@@ -78,8 +120,7 @@ impl fmt::Display for Diagnostic {
             write!(f, "{span}: ")?;
         }
         f.write_str(&self.headline)?;
-        let mut lines = self.detail.iter().chain(&self.values).chain(&self.trace).chain(&self.hint);
-        lines.try_for_each(|line| write!(f, "\n{line}"))
+        self.notes().chain(&self.hint).try_for_each(|line| write!(f, "\n{line}"))
     }
 }
 
@@ -102,7 +143,12 @@ impl Diagnostics {
     }
 
     pub fn has_errors(&self) -> bool {
-        self.0.iter().any(|diagnostic| diagnostic.severity == Severity::Error)
+        self.0.iter().any(Diagnostic::is_error)
+    }
+
+    /// Without the warnings.
+    pub fn errors(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.0.iter().filter(|diagnostic| diagnostic.is_error())
     }
 
     /// The value of `result`, or `None` after keeping its faults.
@@ -136,25 +182,3 @@ impl fmt::Display for Diagnostics {
 }
 
 impl std::error::Error for Diagnostics {}
-
-/// The candidate that `name` is most likely a slip for.
-pub fn near_miss<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
-    const LONGEST_NAME: usize = 200;
-    if name.len() > LONGEST_NAME {
-        return None;
-    }
-    let name = name.to_lowercase();
-    let allowed = (name.chars().count() / 3).clamp(1, 4);
-    candidates
-        .into_iter()
-        .filter(|candidate| candidate.as_ref().len() <= LONGEST_NAME)
-        .map(|candidate| (strsim::osa_distance(&name, &candidate.as_ref().to_lowercase()), candidate))
-        .filter(|(distance, _)| *distance <= allowed)
-        .min_by_key(|(distance, _)| *distance)
-        .map(|(_, candidate)| candidate)
-}
-
-/// [`near_miss`] as a hint.
-pub fn did_you_mean<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> Option<String> {
-    near_miss(name, candidates).map(|found| format!("Did you mean `{}`?", found.as_ref()))
-}

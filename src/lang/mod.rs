@@ -1,6 +1,7 @@
 //! The language: syntax, values and evaluation. It knows nothing of providers or state.
 
 pub mod ast;
+mod code;
 mod constraint;
 mod convert;
 mod decode;
@@ -25,11 +26,12 @@ mod types;
 mod unify;
 mod value;
 
+pub use code::Code;
 pub use constraint::TypeConstraint;
 pub use convert::{ConvertError, convert};
 pub use decode::{decode, decode_text};
-pub use describe::{printable, quote};
-pub use diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean, near_miss};
+pub use describe::{did_you_mean, near_miss, printable, quote};
+pub use diagnostic::{Diagnostic, Diagnostics, ReferenceValue, Severity};
 pub use eval::{Memo, NoScope, evaluate};
 pub use format::{format, format_bytes};
 pub use functions::function_names;

@@ -8,7 +8,7 @@ use super::project::Project;
 use super::server::{ANY_NAME, SERVER};
 use super::splice::{Edits, Item, argument, blank_as_null, inside, marked, with_lines};
 use crate::lang::ast::{Block, Body, ExprKind};
-use crate::lang::{Diagnostic, Diagnostics, Severity, SourceFile, Span, parse_file, quote};
+use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, Span, parse_file, quote};
 
 /// The file of each module that declares its stand-ins.
 const STAND_INS: &str = "kplan_todo.kp";
@@ -54,12 +54,6 @@ fn key_of(path: &[Item<'_>]) -> String {
     Vec::from_iter(words).join(".")
 }
 
-/// Whether it is about this machine, and not about the config.
-fn is_about_a_file(fault: &Diagnostic) -> bool {
-    let mut texts = fault.labels.iter().map(|(_, label)| label).chain([&fault.headline]).chain(&fault.detail);
-    texts.any(|text| text.contains("there is no file"))
-}
-
 fn add_lines(edits: &mut Edits, block: &Block, lines: &[String]) {
     edits.put(inside(block), with_lines(block.span.file.text[inside(block)].to_owned(), lines));
 }
@@ -68,9 +62,8 @@ impl Mender<'_> {
     /// Makes one change in each top-level block that has a fault. Whether it has made any.
     pub fn mend(&mut self, faults: &Diagnostics, means: Means) -> bool {
         let mut by_file: BTreeMap<&str, Vec<(&Span, &Diagnostic)>> = BTreeMap::new();
-        for fault in
-            faults.0.iter().filter(|fault| fault.severity == Severity::Error && !is_about_a_file(fault))
-        {
+        // A missing file says something about this machine, and nothing about the config.
+        for fault in faults.errors().filter(|fault| fault.code != Code::MissingFile) {
             // Of a server and its port that both claim the groups, it is the port's that Terraform applied.
             let spans = || fault.labels.iter().map(|(span, _)| span);
             let of_server = spans().find(|span| spans().count() > 1 && self.is_in_server(span));
@@ -131,8 +124,7 @@ impl Mender<'_> {
             return None;
         };
         let (name, value) = (&*given.name.text, given.value.span.text());
-        let is_blank = fault.values.iter().any(|value| value.contains("\"\"") || value.ends_with(" 0"))
-            || name.starts_with("port_range_");
+        let is_blank = fault.values.iter().any(|value| value.is_blank) || name.starts_with("port_range_");
         let is_about_its_value = given.value.span.contains(span) && fault.labels.len() == 1;
         if !["resource", "data"].contains(&&*top.kind.text)
             || self.cured.contains(&cure_key(path))

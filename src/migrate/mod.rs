@@ -35,7 +35,7 @@ use self::project::{Project, Source};
 use self::splice::{Edits, Item};
 use self::tfstate::TerraformState;
 use crate::config::is_source_file;
-use crate::lang::{Diagnostic, Diagnostics, Severity, SourceFile, format, parse_file};
+use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, format, parse_file};
 use crate::stack::{Result, Stack};
 use crate::state::write_atomically;
 
@@ -119,8 +119,7 @@ fn settle(project: &Project, draft: &mut Draft, folder: &Path, stack: &Stack) ->
         stack.take_warnings();
         Ok(faults)
     };
-    let errors =
-        |faults: &Diagnostics| faults.0.iter().filter(|fault| fault.severity == Severity::Error).count();
+    let errors = |faults: &Diagnostics| faults.errors().count();
     for round in 1.. {
         mender.pass_stand_ins();
         let faults = validate(&mender.draft.files)?;
@@ -133,7 +132,7 @@ fn settle(project: &Project, draft: &mut Draft, folder: &Path, stack: &Stack) ->
                 })?
                 || mender.mend(&faults, Means::Any));
         if !goes_on {
-            for fault in faults.0.iter().filter(|fault| fault.severity == Severity::Error) {
+            for fault in faults.errors() {
                 let (file, line) =
                     fault.span().map_or((".", 1), |span| (span.file.name.as_str(), span.line()));
                 mender.draft.report.at(
@@ -198,7 +197,8 @@ fn require_room<'a>(folder: &Path, stack: &Stack, mut names: impl Iterator<Item 
             None if !stack.read_state()?.objects.is_empty() => "state".into(),
             None => return Ok(()),
         };
-    Err(Diagnostic::error(format!("the new folder has {obstacle} already"))
+    Err(Code::Usage
+        .error(format!("the new folder has {obstacle} already"))
         .hint("Name an empty folder with `-C`.")
         .into())
 }
@@ -210,5 +210,5 @@ fn write(folder: &Path, files: &BTreeMap<String, String>) -> Result<()> {
 fn put(folder: &Path, name: &str, write: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
     let path = folder.join(name);
     let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| write(&path));
-    written.map_err(|cause| Diagnostic::error(format!("cannot write `{name}`: {cause}")).into())
+    written.map_err(|cause| Diagnostic::io("write", name, cause).into())
 }

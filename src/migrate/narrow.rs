@@ -8,7 +8,7 @@ use super::draft::Draft;
 use super::project::{Module, Project};
 use super::splice::{Edits, argument, bare, constant_text, marked, operand};
 use crate::lang::ast::{AccessorKind, Block, Expr, ExprKind};
-use crate::lang::{Diagnostics, SourceFile, Span, Type, TypeConstraint, parse_file, quote};
+use crate::lang::{Code, Diagnostics, SourceFile, Span, Type, TypeConstraint, parse_file, quote};
 
 pub const ADVICE: &str = "If it is a typo, correct it, and see what the plan then changes.";
 const FILTERED: &str =
@@ -165,7 +165,7 @@ fn filtered(value: &str, ty: &Type, depth: usize) -> String {
 /// Whether there were any.
 pub fn narrow(project: &Project, draft: &mut Draft, faults: &Diagnostics) -> bool {
     // The last label is the variable, and the one before it is in the argument that was refused.
-    let refused = faults.0.iter().filter(|fault| fault.headline.contains(" has no attribute `"));
+    let refused = faults.0.iter().filter(|fault| fault.code == Code::UnknownKey);
     let refused = Vec::from_iter(refused.filter_map(|fault| match &fault.labels[..] {
         [.., (given, _), (variable, _)] if variable.text().starts_with("variable") => Some(given),
         _ => None,

@@ -12,7 +12,7 @@ use super::report::Report;
 use super::splice::{Edits, argument, constant_text};
 use crate::config::is_source_file;
 use crate::lang::ast::{Block, Body};
-use crate::lang::{Diagnostic, Diagnostics, SourceFile, decode, parse_file};
+use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, decode, parse_file};
 use crate::stack::read_limited;
 
 /// Where modules from outside the folder are put.
@@ -44,7 +44,7 @@ pub struct Project {
 }
 
 pub fn cannot_read(path: &Path, cause: impl std::fmt::Display) -> Diagnostics {
-    Diagnostic::error(format!("cannot read `{}`: {cause}", path.display())).into()
+    Diagnostic::io("read", path, cause).into()
 }
 
 impl Module {
@@ -63,7 +63,7 @@ impl Project {
         let mut project = Self { modules: Vec::new(), copies: BTreeMap::new(), values: Vec::new() };
         project.module(&root, &root, "", &downloads(&root), report)?;
         if project.modules[0].sources.is_empty() {
-            let fault = Diagnostic::error(format!("`{}` has no `.tf` files", root.display()));
+            let fault = Code::MissingFile.error(format!("`{}` has no `.tf` files", root.display()));
             return Err(fault.hint("Name the folder in which you run Terraform.").into());
         }
         let mut automatic = names(&root)?;
@@ -227,12 +227,9 @@ fn with_maps_as_attributes(text: &str) -> String {
 /// Terraform 0.11 let an argument be set twice, and took the last.
 fn with_last_settings(file: &Arc<SourceFile>) -> String {
     let mut edits = Edits::default();
-    for fault in parse_file(file).complete().err().unwrap_or_default().0 {
-        if let [(one, _), (other, _)] = fault.labels.as_slice()
-            && one.text() == other.text()
-        {
-            let start = one.range().start.min(other.range().start);
-            edits.put(start..start, "# kplan: It is set again below. ");
+    for error in parse_file(file).errors.0 {
+        if let (Code::Duplicate, [_, (first, _)]) = (error.code, error.labels.as_slice()) {
+            edits.put(first.range().start..first.range().start, "# kplan: It is set again below. ");
         }
     }
     edits.apply(&file.text, 0..file.text.len())

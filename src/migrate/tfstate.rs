@@ -8,7 +8,7 @@ use super::project::Project;
 use super::splice::{constant, parsed};
 use crate::graph::{InstanceKey, Mode, ModulePath};
 use crate::lang::ast::{AccessorKind, ExprKind};
-use crate::lang::{Diagnostic, decode_text};
+use crate::lang::{Code, Diagnostic, decode_text};
 
 #[derive(Deserialize)]
 pub struct TerraformState {
@@ -46,7 +46,8 @@ impl TerraformState {
     /// No error quotes the text, which holds secrets.
     pub fn read(bytes: &[u8]) -> Result<Self, Diagnostic> {
         let refuse = |why: String| {
-            Diagnostic::error(format!("cannot read Terraform's state: {why}"))
+            Code::Syntax
+                .error(format!("cannot read Terraform's state: {why}"))
                 .hint("Give it what `terraform state pull` prints.")
         };
         let text = decode_text(bytes).map_err(refuse)?;

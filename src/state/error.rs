@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Holder;
 use super::recovery::RESTORE;
-use crate::lang::{Diagnostic, Diagnostics};
+use crate::lang::{Code, Diagnostics};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -47,7 +47,7 @@ pub enum Error {
 
 impl From<Error> for Diagnostics {
     fn from(error: Error) -> Self {
-        Diagnostic::error(error.to_string()).maybe_hint(error.hint()).into()
+        Code::State.error(error.to_string()).maybe_hint(error.hint()).into()
     }
 }
 

@@ -5,7 +5,9 @@ use super::failure::{Evaluated, Failure, Gravity, all};
 use super::{Evaluator, Reach, required, within};
 use crate::lang::ast::{Accessor, AccessorKind, Expr, ExprKind};
 use crate::lang::describe::{counted, other_keys, quote_short};
-use crate::lang::{Diagnostic, Diagnostics, Key, Marks, Reference, Span, Step, Type, Value, did_you_mean};
+use crate::lang::{
+    Code, Diagnostic, Diagnostics, Key, Marks, Reference, Span, Step, Type, Value, did_you_mean,
+};
 
 impl Evaluator<'_> {
     pub(super) fn splats_and_steps(&mut self, base: &Expr, accessors: &[Accessor]) -> Evaluated {
@@ -101,7 +103,8 @@ impl Evaluator<'_> {
         let ty = source.outer_type();
         let element = ty.element().filter(|_| ty.is_sequence());
         if source.is_null() && ty.is_sequence() {
-            let fault = Diagnostic::error("cannot take the elements of null").label(span, "the list is null");
+            let fault =
+                Code::InvalidValue.error("cannot take the elements of null").label(span, "the list is null");
             return Err(fault.into());
         }
         if source.has_unknown_shape() {
@@ -139,7 +142,8 @@ impl Evaluator<'_> {
         match found {
             Ok(found) => Ok(marks.into_iter().fold(self.name_part(found, value, &step.key), Value::marked)),
             Err(_) if marks.iter().any(|marks| marks.sensitive) => {
-                let fault = Diagnostic::error("no such attribute or element")
+                let fault = Code::InvalidValue
+                    .error("no such attribute or element")
                     .at(&step.span)
                     .detail("A sensitive value is involved, so no more is shown.");
                 Err(marks.into_iter().fold(fault.into(), Failure::marked))
@@ -155,7 +159,7 @@ impl Evaluator<'_> {
         let ty = value.outer_type();
         let fault = |hint: Option<String>| {
             let headline = format!("{} has no attribute `{name}`", value.noun());
-            Err(Diagnostic::error(headline).at(span).maybe_hint(hint).into())
+            Err(Code::InvalidValue.error(headline).at(span).maybe_hint(hint).into())
         };
         match ty {
             _ if value.is_null() => fault(Some("Test for null first, or give a fallback with `try`.".into())),
@@ -169,7 +173,7 @@ impl Evaluator<'_> {
 
     fn index(&self, value: &Value, key: &Value, span: &Span) -> Evaluated {
         let ty = value.outer_type();
-        let fault = || Diagnostic::error(format!("{} cannot be indexed", value.noun())).at(span);
+        let fault = || Code::InvalidValue.error(format!("{} cannot be indexed", value.noun())).at(span);
         let key_type = match ty {
             _ if value.is_null() => return Err(fault().into()),
             Type::Any => Type::Any,
@@ -210,7 +214,7 @@ impl Evaluator<'_> {
             _ => return Ok(Value::unknown(ty.element().cloned().unwrap_or(Type::Any))),
         };
         let part = if matches!(ty, Type::Map(_)) { "key" } else { "attribute" };
-        let fault = Diagnostic::error(format!("there is no {part} {}", quote_short(name))).at(span);
+        let fault = Code::InvalidValue.error(format!("there is no {part} {}", quote_short(name))).at(span);
         Err(fault.maybe_hint((!self.quiet).then(|| other_keys(name, &keys))).into())
     }
 }
@@ -219,7 +223,7 @@ impl Evaluator<'_> {
 fn element(value: &Value, ty: &Type, index: &Value, span: &Span) -> Evaluated {
     let fault = |reason: String| {
         Failure::from(
-            Diagnostic::error(format!("there is no element {}", index.describe())).label(span, reason),
+            Code::InvalidValue.error(format!("there is no element {}", index.describe())).label(span, reason),
         )
     };
     if index.as_number().is_some_and(|number| number.is_negative() || !number.is_whole()) {

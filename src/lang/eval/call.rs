@@ -3,7 +3,7 @@
 use super::Evaluator;
 use super::failure::{Evaluated, Failure, Gravity};
 use crate::lang::ast::{Call, Expr, ExprKind};
-use crate::lang::{Diagnostic, Marks, Span, Type, Value, functions};
+use crate::lang::{Code, Marks, Span, Type, Value, functions};
 
 impl Evaluator<'_> {
     pub(super) fn call(&mut self, call: &Call, span: &Span) -> Evaluated {
@@ -46,13 +46,17 @@ impl Evaluator<'_> {
                 Err(decided_by) => marks.add(&decided_by),
             }
         }
-        let mut fault = Diagnostic::error("no argument of `try` has a value")
+        let mut fault = Code::InvalidValue
+            .error("no argument of `try` has a value")
             .at(span)
             .hint("End with a fallback that cannot fail, such as `null`.");
         if !self.quiet {
             let failures = arguments.iter().filter_map(|argument| self.eval(argument).err());
             for cause in failures.flat_map(|failure| failure.diagnostics.0) {
                 let Some((span, reason)) = cause.labels.first() else { continue };
+                if cause.code == Code::MissingFile {
+                    fault.code = cause.code;
+                }
                 let colon = if reason.is_empty() { "" } else { ": " };
                 fault = fault.label(span, format!("{}{colon}{reason}", cause.headline));
             }
@@ -103,7 +107,8 @@ fn is_reference(expr: &Expr) -> bool {
 fn expansion<'a>(list: &'a Value, expr: &Expr) -> Evaluated<Option<&'a [Value]>> {
     let ty = list.outer_type();
     if list.is_null() || !(ty.is_sequence() || ty == Type::Any) {
-        let fault = Diagnostic::error(format!("`...` cannot expand {}", list.noun()))
+        let fault = Code::InvalidValue
+            .error(format!("`...` cannot expand {}", list.noun()))
             .label(&expr.span, "a list or a set is required");
         return Err(Failure::from(fault).marked(&list.marks));
     }

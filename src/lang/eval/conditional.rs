@@ -4,7 +4,7 @@ use super::budget::{Tally, check_value};
 use super::failure::{Evaluated, Failure, Gravity, all, both};
 use super::{Evaluator, object_of, within};
 use crate::lang::ast::{BinaryOp, Conditional, Expr, ExprKind, UnaryOp};
-use crate::lang::{Diagnostic, Type, Value, convert, unify};
+use crate::lang::{Code, Type, Value, convert, unify};
 
 /// The longest type that an error spells out.
 const LONGEST_TYPE: usize = 80;
@@ -25,7 +25,8 @@ impl Evaluator<'_> {
         };
         let (yes, no) = both(branch(then, true), branch(otherwise, false))?;
         let mismatch = |reason: String| {
-            let fault = Diagnostic::error("the two results of this condition have different types")
+            let fault = Code::InvalidValue
+                .error("the two results of this condition have different types")
                 .label(&then.span, type_label(&yes))
                 .label(&otherwise.span, type_label(&no))
                 .detail(reason);

@@ -1,7 +1,7 @@
 //! Why an expression has no value.
 
 use super::budget::Limit;
-use crate::lang::{Diagnostic, Diagnostics, Marks, Span};
+use crate::lang::{Code, Diagnostic, Diagnostics, Marks, Span};
 
 pub type Evaluated<T = crate::lang::Value> = Result<T, Failure>;
 
@@ -28,7 +28,8 @@ pub struct Failure {
 
 impl Failure {
     pub fn limit(limit: Limit, span: &Span) -> Self {
-        let diagnostic = Diagnostic::error("this expression computes too much")
+        let diagnostic = Code::Limit
+            .error("this expression computes too much")
             .label(span, limit.to_string())
             .hint("Look for a loop or a repetition that is far larger than intended.");
         Self { gravity: Gravity::Uncatchable, ..diagnostic.into() }

@@ -7,7 +7,7 @@ use super::budget::Tally;
 use super::failure::{Evaluated, Failure, both};
 use super::{Evaluator, within};
 use crate::lang::ast::{Expr, For, Iteration};
-use crate::lang::{Data, Diagnostic, Marks, Type, Value};
+use crate::lang::{Code, Data, Marks, Type, Value};
 
 /// What a `for` expression has gathered so far.
 #[derive(Default)]
@@ -80,7 +80,8 @@ impl Evaluator<'_> {
         if group.len() > 1 && !expression.grouped {
             let secret = gathered.shape_marks.iter().any(|marks| marks.sensitive);
             let shown = if secret { "a sensitive value".into() } else { key.describe() };
-            return Err(Diagnostic::error("two elements give the same key")
+            return Err(Code::InvalidValue
+                .error("two elements give the same key")
                 .label(&key_expr.span, format!("this is {shown} twice"))
                 .hint(
                     "Make the keys distinct, or put `...` after the value to gather the values of each key.",
@@ -106,7 +107,8 @@ impl Evaluator<'_> {
             if !value.is_null() && !matches!(ty, Type::Bool | Type::Number | Type::String) {
                 return Ok(value);
             }
-            let fault = Diagnostic::error(format!("`for` cannot go through {}", value.noun()))
+            let fault = Code::InvalidValue
+                .error(format!("`for` cannot go through {}", value.noun()))
                 .label(&iteration.collection.span, "a list, set, map or object is required")
                 .maybe_hint((ty == Type::Number).then(|| "To count up to a number, use `range`.".into()));
             Err(Failure::from(fault).marked(&value.marks))

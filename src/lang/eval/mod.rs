@@ -28,7 +28,8 @@ use self::memo::Reach;
 use super::ast::{Expr, ExprKind};
 use super::describe::composed;
 use super::{
-    Diagnostic, Diagnostics, Files, KeySource, Marks, Reference, Resolved, Scope, Span, Type, Value, convert,
+    Code, Diagnostic, Diagnostics, Files, KeySource, Marks, Reference, ReferenceValue, Resolved, Scope, Span,
+    Type, Value, convert,
 };
 
 /// The most references whose values one diagnostic shows.
@@ -51,7 +52,8 @@ const NO_FILES: &str = "files cannot be read here, where a constant is required"
 
 impl Scope for NoScope {
     fn resolve(&self, reference: &Reference<'_>) -> Result<Resolved, Diagnostics> {
-        Err(Diagnostic::error(format!("`{}` cannot be used here", reference.root))
+        Err(Code::UnknownName
+            .error(format!("`{}` cannot be used here", reference.root))
             .label(reference.span, "a constant is required")
             .hint("If this is meant as text, put it in double quotes.")
             .into())
@@ -170,7 +172,8 @@ impl<'a> Evaluator<'a> {
     fn object_key(&mut self, key: &Expr) -> Evaluated {
         if key.is_ambiguous_key() {
             let text = key.span.text();
-            return Err(Diagnostic::error("this key could be a reference or a name")
+            return Err(Code::Syntax
+                .error("this key could be a reference or a name")
                 .at(&key.span)
                 .hint(format!("For the value of `{text}`, write `({text})`. For a name, use double quotes."))
                 .into());
@@ -216,8 +219,9 @@ impl<'a> Evaluator<'a> {
         if result.is_err() && marks.sensitive {
             let repeated = self.explaining(|this| work(this, &Marks::SENSITIVE));
             self.seen.truncate(seen);
-            let vague =
-                || Diagnostic::error("an element of a sensitive value causes an error").at(span).into();
+            let vague = || {
+                Code::InvalidValue.error("an element of a sensitive value causes an error").at(span).into()
+            };
             result = Err(repeated.err().unwrap_or_else(vague));
         }
         result
@@ -252,7 +256,8 @@ fn required(value: &Value, ty: &Type, role: &str, span: &Span) -> Evaluated {
         Ok(_) => format!("{} is required, not null", ty.noun()),
         Err(error) => error.to_string(),
     };
-    Err(Failure::from(Diagnostic::error(format!("invalid {role}")).label(span, reason)).marked(&value.marks))
+    Err(Failure::from(Code::InvalidValue.error(format!("invalid {role}")).label(span, reason))
+        .marked(&value.marks))
 }
 
 fn within<T>(checked: Result<T, Limit>, span: &Span) -> Evaluated<T> {
@@ -260,7 +265,7 @@ fn within<T>(checked: Result<T, Limit>, span: &Span) -> Evaluated<T> {
 }
 
 /// The references in the underlined places; failing that, all in the expression.
-fn values_for(diagnostic: &Diagnostic, seen: &[(Span, Value)]) -> Vec<String> {
+fn values_for(diagnostic: &Diagnostic, seen: &[(Span, Value)]) -> Vec<ReferenceValue> {
     let underlined = |span: &Span| {
         let overlaps =
             |label: &Span| label.range().start <= span.range().end && span.range().start < label.range().end;
@@ -269,8 +274,8 @@ fn values_for(diagnostic: &Diagnostic, seen: &[(Span, Value)]) -> Vec<String> {
     let any_underlined = seen.iter().any(|(span, _)| underlined(span));
     let mut lines = Vec::new();
     for (span, value) in seen.iter().filter(|(span, _)| !any_underlined || underlined(span)) {
-        let line = format!("`{}` is {}", span.text(), value.describe());
-        if !line.contains('\n') && !lines.contains(&line) {
+        let line = ReferenceValue::new(span.text(), value);
+        if !line.text.contains('\n') && !lines.contains(&line) {
             lines.push(line);
         }
         if lines.len() == MAX_VALUES_SHOWN {

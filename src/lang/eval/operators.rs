@@ -4,7 +4,7 @@ use super::budget::Limit;
 use super::failure::{Evaluated, Failure, Gravity, both};
 use super::{Evaluator, required, within};
 use crate::lang::ast::{BinaryOp, Expr, UnaryOp};
-use crate::lang::{ArithmeticError, Data, Diagnostic, Marks, Number, Span, Type, Value, convert};
+use crate::lang::{ArithmeticError, Code, Data, Marks, Number, Span, Type, Value, convert};
 
 impl Evaluator<'_> {
     pub(super) fn unary(&mut self, operator: UnaryOp, operand: &Expr) -> Evaluated {
@@ -123,7 +123,7 @@ fn arithmetic(operator: BinaryOp, left: &Value, right: &Value, span: &Span) -> E
         Ok(value) => Ok(value.marked(&marks)),
         Err(ArithmeticError::TooManyDigits) => Err(Failure::limit(Limit::Digits, span)),
         Err(ArithmeticError::DivisionByZero) => {
-            Err(Failure::from(Diagnostic::error("division by zero").at(span)).marked(&marks))
+            Err(Failure::from(Code::InvalidValue.error("division by zero").at(span)).marked(&marks))
         }
     }
 }

@@ -7,7 +7,7 @@ use globset::GlobBuilder;
 use super::encoding::base64;
 use super::signature::{Arguments, Fault, Function, Kind, Outcome, function, invalid, text};
 use crate::lang::describe::{composed, quote_short};
-use crate::lang::{Files, Type, Value, decode_text, near_miss};
+use crate::lang::{Code, Files, Type, Value, decode_text, near_miss};
 
 pub const PATH: &[(&str, Kind)] = &[("path", Kind::String)];
 
@@ -15,6 +15,8 @@ pub const PATH: &[(&str, Kind)] = &[("path", Kind::String)];
 const MAX_FOLDER_DEPTH: usize = 64;
 const MAX_PATTERN_BYTES: usize = 1_000;
 const STEPS_TO_READ: u64 = 100;
+const RELATIVE_PATHS: &str =
+    "A relative path starts in the root folder; in a module, begin it with `${path.module}/`.";
 
 #[rustfmt::skip]
 pub const FUNCTIONS: &[Function] = &[
@@ -48,18 +50,15 @@ fn read_if_present(a: &Arguments<'_>) -> Outcome<Option<Arc<[u8]>>> {
 pub fn read(a: &Arguments<'_>) -> Outcome<Arc<[u8]>> {
     read_if_present(a)?.ok_or_else(|| {
         let path = a.text(0);
-        let fault = invalid(0, format!("there is no file {}", quote_short(path)));
-        if a.evaluator.quiet {
-            return fault;
-        }
-        let neighbours = a.evaluator.scope.files().list(&dirname(path), 0).unwrap_or_default();
-        fault.hint(match near_miss(basename(path), neighbours) {
-            Some(near) => format!("Did you mean {}?", quote_short(&near)),
-            None => {
-                "A relative path starts in the root folder; in a module, begin it with `${path.module}/`."
-                    .into()
+        let hint = (!a.evaluator.quiet).then(|| {
+            let neighbours = a.evaluator.scope.files().list(&dirname(path), 0).unwrap_or_default();
+            match near_miss(basename(path), neighbours) {
+                Some(near) => format!("Did you mean {}?", quote_short(&near)),
+                None => RELATIVE_PATHS.into(),
             }
-        })
+        });
+        let reason = format!("there is no file {}", quote_short(path)).into();
+        Fault::Invalid { code: Code::MissingFile, argument: Some(0), reason, hint }
     })
 }
 

@@ -27,7 +27,7 @@ use std::sync::LazyLock;
 use self::signature::Function;
 use super::ast::Name;
 use super::eval::failure::{Evaluated, Failure, Gravity};
-use super::{Diagnostic, did_you_mean};
+use super::{Code, did_you_mean};
 
 /// The tables, under the headings that they have in the manual.
 const GROUPS: &[(&str, &[&[Function]])] = &[
@@ -59,7 +59,7 @@ pub(super) fn find(name: &Name) -> Evaluated<&'static Function> {
     if let Some(function) = BY_NAME.get(text) {
         return Ok(function);
     }
-    let fault = Diagnostic::error(format!("there is no function `{text}`")).at(&name.span);
+    let fault = Code::UnknownName.error(format!("there is no function `{text}`")).at(&name.span);
     Err(match text {
         "timestamp" | "plantimestamp" | "uuid" | "bcrypt" => {
             let fault = fault

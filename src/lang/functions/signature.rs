@@ -9,7 +9,7 @@ use crate::lang::describe::composed;
 use crate::lang::eval::Evaluator;
 use crate::lang::eval::budget::{Limit, check_text};
 use crate::lang::eval::failure::Failure;
-use crate::lang::{ArithmeticError, Number, Type, Value};
+use crate::lang::{ArithmeticError, Code, Number, Type, Value};
 
 pub type Outcome<T = Value> = Result<T, Fault>;
 type Parameter = (&'static str, Kind);
@@ -177,6 +177,7 @@ impl Arguments<'_> {
 pub enum Fault {
     /// A reason that is not a constant may quote the arguments, so it is withheld for secrets.
     Invalid {
+        code: Code,
         argument: Option<usize>,
         reason: Cow<'static, str>,
         hint: Option<String>,
@@ -188,12 +189,12 @@ pub enum Fault {
 }
 
 pub fn invalid(argument: usize, reason: impl Into<Cow<'static, str>>) -> Fault {
-    Fault::Invalid { argument: Some(argument), reason: reason.into(), hint: None }
+    Fault::Invalid { code: Code::InvalidValue, argument: Some(argument), reason: reason.into(), hint: None }
 }
 
 /// A fault of no one argument.
 pub fn invalid_call(reason: impl Into<Cow<'static, str>>) -> Fault {
-    Fault::Invalid { argument: None, reason: reason.into(), hint: None }
+    Fault::Invalid { code: Code::InvalidValue, argument: None, reason: reason.into(), hint: None }
 }
 
 impl Fault {

@@ -7,7 +7,7 @@ use crate::lang::eval::Evaluator;
 use crate::lang::eval::budget::{Limit, MAX_TEMPLATE_DEPTH};
 use crate::lang::eval::failure::{Failure, Gravity};
 use crate::lang::{
-    Audit, Diagnostic, Diagnostics, Files, Reference, Resolved, Scope, SourceFile, Value, parse_template,
+    Audit, Code, Diagnostics, Files, Reference, Resolved, Scope, SourceFile, Value, parse_template,
 };
 
 #[rustfmt::skip]
@@ -32,7 +32,8 @@ impl Scope for Variables<'_> {
         }
         let names: Vec<_> =
             self.variables.as_entries().unwrap_or_default().iter().map(|(name, _)| &**name).collect();
-        Err(Diagnostic::error(format!("the template was given no variable `{}`", reference.root))
+        Err(Code::UnknownName
+            .error(format!("the template was given no variable `{}`", reference.root))
             .at(reference.span)
             .detail(
                 "A template sees only the map that is passed with it. To keep `${…}` as text, write `$${…}`.",

@@ -8,7 +8,7 @@ use crate::lang::ast::Call;
 use crate::lang::describe::counted;
 use crate::lang::eval::Evaluator;
 use crate::lang::eval::failure::{Evaluated, Failure, all};
-use crate::lang::{Diagnostic, Marks, Span, Type, Value, convert};
+use crate::lang::{Code, Marks, Span, Type, Value, convert};
 
 const WITHHELD: &str = "the reason is not shown, since a sensitive value is involved";
 
@@ -90,9 +90,10 @@ impl Function {
         let name = self.name;
         match fault {
             Fault::Limit(limit) => Failure::limit(limit, span),
-            Fault::Withheld => Diagnostic::error("this file is not to be read").at(span).into(),
+            Fault::Withheld => Code::UnknownValue.error("this file is not to be read").at(span).into(),
             Fault::Template(failure) if secret => {
-                let diagnostics = Diagnostic::error("the template has an error").label(span, WITHHELD).into();
+                let diagnostics =
+                    Code::InvalidValue.error("the template has an error").label(span, WITHHELD).into();
                 Failure { diagnostics, ..failure }
             }
             Fault::Template(mut failure) => {
@@ -102,14 +103,14 @@ impl Function {
                 }
                 failure
             }
-            Fault::Invalid { argument, reason, hint } => {
+            Fault::Invalid { code, argument, reason, hint } => {
                 let reason = if secret && matches!(reason, Cow::Owned(_)) { WITHHELD.into() } else { reason };
                 let place = argument.and_then(|at| call.arguments.get(at).or(call.arguments.last()));
                 let headline = match argument {
                     Some(at) => format!("invalid argument `{}` of `{name}`", self.parameter(at).0),
                     None => format!("invalid call of `{name}`"),
                 };
-                let fault = Diagnostic::error(headline).label(place.map_or(span, |expr| &expr.span), reason);
+                let fault = code.error(headline).label(place.map_or(span, |expr| &expr.span), reason);
                 fault.maybe_hint(hint.filter(|_| !secret)).into()
             }
         }

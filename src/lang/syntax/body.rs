@@ -8,7 +8,7 @@ use super::builder::{Builder, Built};
 use super::text::{normalized, unescape};
 use super::{Pair, Rule};
 use crate::lang::ast::{Attribute, Block, Body, Name};
-use crate::lang::{Diagnostic, Span};
+use crate::lang::{Code, Span};
 
 impl Builder<'_> {
     /// An item with an error is left out, and the error is kept.
@@ -34,7 +34,8 @@ impl Builder<'_> {
         match seen.entry(name.text.clone()) {
             Entry::Vacant(entry) => drop(entry.insert(name.span.clone())),
             Entry::Occupied(first) => self.errors.push(
-                Diagnostic::error(format!("`{}` is set twice", name.text))
+                Code::Duplicate
+                    .error(format!("`{}` is set twice", name.text))
                     .label(&name.span, "set again here")
                     .label(first.get(), "first set here")
                     .hint("Remove one of them."),
@@ -66,7 +67,8 @@ impl Builder<'_> {
         let mut text = String::new();
         for part in pair.into_inner() {
             if part.as_rule() != Rule::quoted_text {
-                return Err(Diagnostic::error("a block's label cannot be computed")
+                return Err(Code::Syntax
+                    .error("a block's label cannot be computed")
                     .at(&self.span(&part))
                     .detail("Labels are fixed text.")
                     .hint("To make several blocks from a list or map, use `for_each`.")

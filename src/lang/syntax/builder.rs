@@ -9,7 +9,7 @@ use super::text::normalized;
 use super::{Grammar, Pair, Pairs, Rule};
 use crate::lang::ast::Name;
 use crate::lang::limits::{MAX_NESTING, MAX_SYNTAX_ERRORS};
-use crate::lang::{Diagnostic, Diagnostics, SourceFile, Span};
+use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, Span};
 
 pub type Built<T> = Result<T, Diagnostics>;
 
@@ -67,7 +67,8 @@ impl<'a> Builder<'a> {
 
     /// The error for a tree that the grammar should not have produced.
     pub fn mismatch(&self) -> Diagnostics {
-        Diagnostic::error(format!("cannot parse `{}`", self.file.name))
+        Code::Internal
+            .error(format!("cannot parse `{}`", self.file.name))
             .detail("This is a bug in kplan. Please report it with the file.")
             .into()
     }
@@ -75,7 +76,8 @@ impl<'a> Builder<'a> {
 
 pub fn too_deep(span: &Span) -> Diagnostic {
     let start = span.range().start;
-    Diagnostic::error("this is nested too deeply")
+    Code::Limit
+        .error("this is nested too deeply")
         .at(&Span::new(&span.file, start..start))
         .detail(format!("Blocks and expressions may be nested {MAX_NESTING} levels deep."))
         .hint("Move inner parts into `locals`.")

@@ -5,7 +5,7 @@ use super::{Pair, Pairs, Rule};
 use crate::lang::ast::{
     Accessor, AccessorKind, BinaryOp, Call, Conditional, Expr, ExprKind, For, Iteration, Name, UnaryOp,
 };
-use crate::lang::{Diagnostic, Span};
+use crate::lang::{Code, Diagnostic, Span};
 
 /// From the loosest binding to the tightest.
 const PRECEDENCE: [&[(&str, BinaryOp)]; 6] = [
@@ -215,7 +215,8 @@ fn with_leading_dot(span: Span) -> Span {
 fn number(span: &Span) -> Built<ExprKind> {
     span.text().parse().map(ExprKind::Number).map_err(|reason| {
         let is_dotted = span.text().matches('.').count() > 1;
-        Diagnostic::error("invalid number")
+        Code::Syntax
+            .error("invalid number")
             .label(span, reason)
             .maybe_hint(
                 is_dotted.then(|| "An address or a version is a string: put it in double quotes.".into()),
@@ -226,7 +227,8 @@ fn number(span: &Span) -> Built<ExprKind> {
 
 fn legacy_index(span: &Span) -> Built<Expr> {
     if span.text().contains('.') {
-        return Err(Diagnostic::error("indexes written with a dot cannot be chained")
+        return Err(Code::Syntax
+            .error("indexes written with a dot cannot be chained")
             .label(span, "this reads as one number")
             .hint("Use brackets, as in `list[0][1]`.")
             .into());
@@ -235,7 +237,7 @@ fn legacy_index(span: &Span) -> Built<Expr> {
 }
 
 fn nested_splat(span: &Span) -> Diagnostic {
-    Diagnostic::error("`.*` cannot follow another `.*`").at(span).hint("Write both as `[*]`.")
+    Code::Syntax.error("`.*` cannot follow another `.*`").at(span).hint("Write both as `[*]`.")
 }
 
 fn check_for_result(span: &Span, is_object: bool, has_key: bool, grouped: bool) -> Built<()> {
@@ -250,5 +252,5 @@ fn check_for_result(span: &Span, is_object: bool, has_key: bool, grouped: bool) 
         }
         _ => return Ok(()),
     };
-    Err(Diagnostic::error(headline).at(span).hint(hint).into())
+    Err(Code::Syntax.error(headline).at(span).hint(hint).into())
 }

@@ -6,7 +6,7 @@ use super::builder::{Builder, Built};
 use super::text::{normalized, undouble, unescape};
 use super::{Pair, Pairs, Rule};
 use crate::lang::ast::{Expr, ExprKind, TemplatePart};
-use crate::lang::{Diagnostic, Span};
+use crate::lang::{Code, Diagnostic, Span};
 
 /// Text is kept line by line, since a `~` strips no further than one line.
 enum Piece<'i> {
@@ -136,13 +136,12 @@ impl Builder<'_> {
 fn check_end(keyword: &str, open: &Sequence, end: Option<Sequence>) -> Built<()> {
     let error = match end {
         Some(end) if end.content.as_str().strip_prefix("end") == Some(keyword) => return Ok(()),
-        Some(end) => Diagnostic::error(format!(
-            "expected `%{{ end{keyword} }}`, found `%{{ {} }}`",
-            end.content.as_str()
-        ))
-        .at(&end.span)
-        .label(&open.span, "this is still open"),
-        None => Diagnostic::error(format!("this `%{{ {keyword} }}` is never closed"))
+        Some(end) => Code::Syntax
+            .error(format!("expected `%{{ end{keyword} }}`, found `%{{ {} }}`", end.content.as_str()))
+            .at(&end.span)
+            .label(&open.span, "this is still open"),
+        None => Code::Syntax
+            .error(format!("this `%{{ {keyword} }}` is never closed"))
             .at(&open.span)
             .hint(format!("Add `%{{ end{keyword} }}` before the end of the text.")),
     };
@@ -152,7 +151,7 @@ fn check_end(keyword: &str, open: &Sequence, end: Option<Sequence>) -> Built<()>
 fn unopened(end: &Sequence) -> Diagnostic {
     let keyword = end.content.as_str();
     let opener = keyword.strip_prefix("end").unwrap_or("if");
-    Diagnostic::error(format!("this `%{{ {keyword} }}` has no `%{{ {opener} }}` before it")).at(&end.span)
+    Code::Syntax.error(format!("this `%{{ {keyword} }}` has no `%{{ {opener} }}` before it")).at(&end.span)
 }
 
 /// Applies `~`.

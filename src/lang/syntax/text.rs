@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::builder::Built;
-use crate::lang::{Diagnostic, Span};
+use crate::lang::{Code, Diagnostic, Span};
 
 /// Unicode's composed form, so that texts which look the same are equal.
 pub fn normalized(text: &str) -> Cow<'_, str> {
@@ -57,7 +57,7 @@ fn bad_escape(span: &Span) -> Diagnostic {
         Some('\'') => "A single quote needs no backslash.",
         _ => r"For a backslash itself, as in a regular expression or a Windows path, write `\\`.",
     };
-    Diagnostic::error(format!("`{}` is not a valid escape", span.text()))
+    Code::Syntax.error(format!("`{}` is not a valid escape", span.text()))
         .at(span)
         .detail(r#"The escapes are `\n`, `\r`, `\t`, `\"`, `\\`, and a character's code as `\uNNNN` or `\UNNNNNNNN`."#)
         .hint(hint)

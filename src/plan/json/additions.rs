@@ -153,7 +153,7 @@ impl From<Counts> for Tally {
 
 impl From<&Diagnostic> for Fault {
     fn from(fault: &Diagnostic) -> Self {
-        let lines: Vec<_> = fault.detail.iter().chain(&fault.values).chain(&fault.trace).cloned().collect();
+        let lines: Vec<_> = fault.notes().cloned().collect();
         Self {
             severity: if fault.severity == Severity::Error { "error" } else { "warning" },
             headline: fault.headline.clone(),

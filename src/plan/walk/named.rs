@@ -7,7 +7,9 @@ use super::repetition::Repeated;
 use super::scope::{Context, Place, all};
 use super::{Caller, Facet, Frame, Purpose, Walk};
 use crate::config::{Validation, Variable};
-use crate::lang::{Diagnostic, Diagnostics, Marks, Recipe, Sort, Type, TypeConstraint, Value, convert};
+use crate::lang::{
+    Diagnostic, Diagnostics, Marks, Recipe, ReferenceValue, Sort, Type, TypeConstraint, Value, convert,
+};
 
 impl Caller {
     fn place<'a>(&'a self, walk: &'a Walk<'a>) -> Place<'a> {
@@ -80,7 +82,7 @@ impl Walk<'_> {
         let mut fault = Diagnostic::error(format!("invalid value for the variable `{name}`"))
             .label(&validation.condition.span, "this is false")
             .detail(message);
-        fault.values.push(format!("`var.{name}` is {}", self.input(place.frame, name)?.describe()));
+        fault.values.push(ReferenceValue::new(&format!("var.{name}"), &self.input(place.frame, name)?));
         Err(self.with_source(fault, place.frame, name).into())
     }
 

@@ -1,7 +1,7 @@
 //! Things that were opened and not closed, or closed and not opened.
 
 use super::{Line, Node, Rule, SyntaxError};
-use crate::lang::Diagnostic;
+use crate::lang::{Code, Diagnostic};
 
 #[derive(Clone, Copy)]
 pub struct Bracket {
@@ -53,7 +53,8 @@ impl SyntaxError<'_> {
         let found = self.found();
         let is_closer = matches!(found.text(), ")" | "]" | "}");
         let stray = || {
-            Diagnostic::error(format!("this `{}` closes nothing", found.text()))
+            Code::Syntax
+                .error(format!("this `{}` closes nothing", found.text()))
                 .at(&found)
                 .hint("Remove it, or add the opening bracket.")
         };
@@ -63,7 +64,8 @@ impl SyntaxError<'_> {
             return Some(match self.brackets().any(|outer| outer.closer == found.text()) {
                 true => self.unclosed(inner),
                 false if inner.rule == Rule::body || !is_ours => stray(),
-                false => Diagnostic::error(format!("expected `{}`, found `{}`", inner.closer, found.text()))
+                false => Code::Syntax
+                    .error(format!("expected `{}`, found `{}`", inner.closer, found.text()))
                     .at(&found)
                     .label(&self.span(inner.start, inner.opener.len()), "opened here"),
             });
@@ -91,7 +93,8 @@ impl SyntaxError<'_> {
 
     fn unclosed(&self, bracket: Bracket) -> Diagnostic {
         let Bracket { start, opener, closer, .. } = bracket;
-        let error = Diagnostic::error(format!("this `{opener}` is never closed"))
+        let error = Code::Syntax
+            .error(format!("this `{opener}` is never closed"))
             .hint(format!("Add the missing `{closer}`."));
         match self.outdented {
             Some((node, brace)) if opener == "{" && node.start > start => error
@@ -117,7 +120,7 @@ impl SyntaxError<'_> {
         } else {
             r#"Add the closing `"`. For text of several lines, use `\n` or a heredoc (`<<EOT`)."#
         };
-        Diagnostic::error("this string is never closed").at(&self.span(start, content.len())).hint(hint)
+        Code::Syntax.error("this string is never closed").at(&self.span(start, content.len())).hint(hint)
     }
 
     pub(super) fn unclosed_heredoc(&self) -> Diagnostic {
@@ -125,7 +128,8 @@ impl SyntaxError<'_> {
         let mut lines = self.before()[start..].lines();
         let opener = lines.next().unwrap_or_default();
         let marker = opener.trim_start_matches(['<', '-']);
-        let error = Diagnostic::error("this heredoc is never closed")
+        let error = Code::Syntax
+            .error("this heredoc is never closed")
             .at(&self.span(start, opener.len()))
             .hint(format!("End it with a line that holds only `{marker}`."));
         let attempt =

@@ -1,7 +1,7 @@
 //! Characters that come from a word processor, a merge or another language.
 
 use super::{Rule, SyntaxError};
-use crate::lang::Diagnostic;
+use crate::lang::{Code, Diagnostic};
 
 impl SyntaxError<'_> {
     pub(super) fn merge_conflict(&self) -> Option<Diagnostic> {
@@ -9,7 +9,8 @@ impl SyntaxError<'_> {
         let marker =
             ["<<<<<<<", "|||||||", "=======", ">>>>>>>"].into_iter().find(|it| line.text.starts_with(it))?;
         Some(
-            Diagnostic::error("unresolved merge conflict")
+            Code::Syntax
+                .error("unresolved merge conflict")
                 .at(&self.span(line.start, marker.len()))
                 .hint("Keep the lines you want, and delete those with `<<<<<<<`, `=======` and `>>>>>>>`."),
         )
@@ -41,7 +42,7 @@ impl SyntaxError<'_> {
             }
             _ => return self.lookalike_at(self.at),
         };
-        Some(Diagnostic::error(headline).at(&self.span(self.at, length)).hint(hint))
+        Some(Code::Syntax.error(headline).at(&self.span(self.at, length)).hint(hint))
     }
 
     /// Names a character that cannot be seen, or that passes for another.
@@ -49,7 +50,7 @@ impl SyntaxError<'_> {
         let character = self.text[at..].chars().next()?;
         let Lookalike { name, hint, .. } = lookalike(character)?;
         let headline = format!("found {name} (U+{:04X})", u32::from(character));
-        Some(Diagnostic::error(headline).at(&self.span(at, character.len_utf8())).hint(hint))
+        Some(Code::Syntax.error(headline).at(&self.span(at, character.len_utf8())).hint(hint))
     }
 }
 

@@ -1,7 +1,7 @@
 //! "Expected this, found that", with a hint for the usual slips.
 
 use super::{Rule, SyntaxError};
-use crate::lang::{Diagnostic, did_you_mean};
+use crate::lang::{Code, Diagnostic, did_you_mean};
 
 const PARENTHESES: &str = "To spread an expression over several lines, put parentheses around it.";
 const FOR_FORM: &str = "Write `[for item in list : value]` or `{for key, item in map : key => value}`.";
@@ -9,7 +9,8 @@ const DIRECTIVES: [&str; 5] = ["if", "else", "endif", "for", "endfor"];
 
 impl SyntaxError<'_> {
     pub(super) fn unexpected(&self) -> Diagnostic {
-        let error = Diagnostic::error(format!("expected {}, found {}", self.wanted(), self.describe_found()))
+        let error = Code::Syntax
+            .error(format!("expected {}, found {}", self.wanted(), self.describe_found()))
             .at(&self.found())
             .maybe_hint(self.hint());
         let previous_end = self.before().trim_end().len();
