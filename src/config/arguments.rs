@@ -1,7 +1,7 @@
 //! The arguments of a block, with nested blocks turned into the attributes they stand for.
 
 use super::fields::{refuse_labels, twice};
-use super::habits;
+use super::terraform;
 use crate::lang::ast::{self, Attribute, Body, Expr, ExprKind};
 use crate::lang::{Code, Diagnostic, Diagnostics, Path, PathStep, Span};
 use crate::providers::{Block, Nesting, Shape};
@@ -60,8 +60,8 @@ fn desugar(body: Body, schema: Option<&Block>, faults: &mut Diagnostics) -> Vec<
     let written_as_attributes = attributes.len();
     for block in body.blocks {
         let known = schema.and_then(|schema| schema.attribute(&block.kind.text));
-        if let Some(habit) = terraform_habit(&block).filter(|_| known.is_none()) {
-            faults.push(habit);
+        if let Some(error) = known.is_none().then(|| terraform_only(&block)).flatten() {
+            faults.push(error);
             continue;
         }
         refuse_labels(&block, faults);
@@ -101,10 +101,14 @@ fn object(block: ast::Block, schema: Option<&Block>, faults: &mut Diagnostics) -
     Expr { kind: ExprKind::Object(entries.collect()), span: block.span }
 }
 
-fn terraform_habit(block: &ast::Block) -> Option<Diagnostic> {
+fn terraform_only(block: &ast::Block) -> Option<Diagnostic> {
     let hint = match &*block.kind.text {
-        "dynamic" => habits::dynamic_hint(block.labels.first().map_or("rule", |label| &label.text)),
-        other => habits::hint(other)?,
+        "dynamic" => format!(
+            "A nested block is an attribute in kplan, so `for` does this job:\n\
+             {} = [for item in var.items : {{ name = item }}]",
+            block.labels.first().map_or("rule", |label| &label.text)
+        ),
+        other => terraform::hint(other)?,
     };
     Some(
         Code::InvalidDeclaration

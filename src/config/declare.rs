@@ -7,7 +7,7 @@ use super::fields::{Fields, constant, twice};
 use super::references::{not_a_reference, provider_name, segments, selector};
 use super::{
     Arguments, Call, GitSource, Import, Module, Moved, Output, ProviderBlock, Removed, Resource, Validation,
-    Variable, habits, resource, state_block,
+    Variable, resource, state_block, terraform,
 };
 use crate::graph::{InstanceKey, Mode, Selector};
 use crate::lang::ast::{Block, Body, Expr, ExprKind, Name};
@@ -78,7 +78,7 @@ impl<'a> Declarer<'a> {
             "removed" => self.removed(block),
             "state" => self.state(block),
             other => {
-                let hint = habits::hint(other)
+                let hint = terraform::hint(other)
                     .or_else(|| did_you_mean(other, BLOCKS))
                     .unwrap_or_else(|| format!("A file holds these blocks: {}.", BLOCKS.join(", ")));
                 self.refuse(
@@ -432,7 +432,7 @@ fn inputs(body: Body, module: &Module, header: &Span, faults: &mut Diagnostics) 
         }
         let names = || module.variables.keys().map(|name| &**name).chain(CALL_ARGUMENTS.iter().copied());
         misspelt.extend(near_miss(&name.text, names()));
-        let hint = did_you_mean(&name.text, names()).or_else(|| habits::hint(&name.text));
+        let hint = did_you_mean(&name.text, names()).or_else(|| terraform::hint(&name.text));
         faults.push(
             Code::UnknownName
                 .error(format!("the module has no variable `{}`", name.text))

@@ -1,6 +1,6 @@
 //! Takes the known attributes and blocks out of a body, and reports what is left over.
 
-use super::habits;
+use super::terraform;
 use crate::lang::ast::{Attribute, Block, Body, Expr, ExprKind, Name};
 use crate::lang::{
     Code, Diagnostic, Diagnostics, NoScope, Span, Type, Value, convert, did_you_mean, evaluate,
@@ -104,7 +104,7 @@ impl Fields {
             let hint = if what == "block" && self.asked_for.contains(&&*name.text) {
                 format!("Write it as an attribute: `{} = …`.", name.text)
             } else {
-                habits::hint(&name.text)
+                terraform::hint(&name.text)
                     .or_else(|| did_you_mean(&name.text, &self.asked_for))
                     .unwrap_or_else(|| format!("It takes: {}.", self.asked_for.join(", ")))
             };

@@ -11,8 +11,8 @@ use super::names::{Names, Target};
 use super::project::Project;
 use super::server::{IMAGE, SERVER};
 use super::splice::{constant, parsed};
-use super::table::{self, Fate};
 use super::tfstate::{Instance, Resource, TerraformState};
+use crate::config::terraform::{self, Fate};
 use crate::graph::{Address, InstanceKey, Mode};
 use crate::lang::{Path, quote};
 use crate::plan::any_query;
@@ -120,7 +120,7 @@ impl Adopter<'_> {
     /// Terraform's look-ups move on to each new image, so it is the servers and volumes that are asked.
     fn pins(&self, draft: &Draft) -> BTreeMap<String, Pin> {
         let is_image = |(resource, _): &(&Resource, &Instance)| {
-            table::rule(Mode::Data, &resource.kind).is_some_and(|rule| rule.to == IMAGE)
+            terraform::rule(Mode::Data, &resource.kind).is_some_and(|rule| rule.to == IMAGE)
         };
         let found = Vec::from_iter(self.instances(Mode::Data).filter(is_image));
         let users = Vec::from_iter(
@@ -174,9 +174,9 @@ impl Adopter<'_> {
             let look_up = resource
                 .module_in(self.project)
                 .and_then(|module| draft.image_look_ups.get(&(module, resource.name.clone())));
-            let Some((source, is_keyed)) = look_up
-                .filter(|_| table::rule(Mode::Managed, &resource.kind).is_some_and(|rule| rule.to == SERVER))
-            else {
+            let Some((source, is_keyed)) = look_up.filter(|_| {
+                terraform::rule(Mode::Managed, &resource.kind).is_some_and(|rule| rule.to == SERVER)
+            }) else {
                 continue;
             };
             let key = server

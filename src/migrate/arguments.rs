@@ -10,9 +10,9 @@ use super::splice::{
     Edits, Item, argument, bare, blank_as_null, constant_text, marked, operand, parsed, simplified,
     with_lines,
 };
-use super::table::{self, Fate, Rule};
 use super::tfstate::Instance;
 use super::{meta, server};
+use crate::config::terraform::{self, Fate, Rule};
 use crate::lang::Span;
 use crate::lang::ast::{Block, Expr, ExprKind};
 use crate::providers::{self, Nesting, Presence, Shape};
@@ -261,7 +261,8 @@ impl<'a> Converter<'a, '_> {
     }
 
     pub fn lost(&mut self, name: &str, span: &Span) -> String {
-        let advice = table::advice(name).unwrap_or("Objects that exist keep it. New ones will not have it.");
+        let advice =
+            terraform::advice(name).unwrap_or("Objects that exist keep it. New ones will not have it.");
         let what = format!("`{name}` has no counterpart.");
         self.draft.report.note(span, &what, advice);
         marked(&what, span)

@@ -9,8 +9,8 @@ use super::meta;
 use super::names::{Names, address, labels};
 use super::project::{Project, Source, relative};
 use super::splice::{Edits, Item, argument, bare, marked};
-use super::table::{self, LOCAL, Rule};
 use super::tfstate::{Instance, TerraformState};
+use crate::config::terraform::{self, LOCAL, Rule};
 use crate::lang::ast::{Block, ExprKind};
 use crate::lang::quote;
 use crate::providers::{self, catalog};
@@ -61,7 +61,7 @@ impl<'a> FileConverter<'a, '_> {
                 let Some(new) = self.names[self.module].target(&old) else {
                     return self.lost(
                         &format!("`{kind}` has no counterpart."),
-                        table::advice(kind).unwrap_or(ELSEWHERE),
+                        terraform::advice(kind).unwrap_or(ELSEWHERE),
                         item,
                     );
                 };
@@ -77,9 +77,13 @@ impl<'a> FileConverter<'a, '_> {
                 self.by_rule(block, new.rule, &schema.block, instances, &mut before)
             }
             ("provider", _) => match catalog().provider(label).filter(|_| label == "openstack") {
-                Some(provider) if self.module == 0 => {
-                    self.by_rule(block, table::provider(), &provider.settings.block, Vec::new(), &mut before)
-                }
+                Some(provider) if self.module == 0 => self.by_rule(
+                    block,
+                    terraform::provider(),
+                    &provider.settings.block,
+                    Vec::new(),
+                    &mut before,
+                ),
                 Some(_) if block.body.attributes.is_empty() => {
                     return self.draft.needless("A module needs no `provider` block.", &block.span);
                 }
@@ -110,7 +114,7 @@ impl<'a> FileConverter<'a, '_> {
             {
                 return self.lost(
                     "A backend is not carried over.",
-                    table::advice("backend").unwrap_or_default(),
+                    terraform::advice("backend").unwrap_or_default(),
                     item,
                 );
             }
@@ -136,7 +140,7 @@ impl<'a> FileConverter<'a, '_> {
             (kind, _) => {
                 return self.lost(
                     &format!("`{kind}` has no counterpart."),
-                    table::advice(kind).unwrap_or("Do without it."),
+                    terraform::advice(kind).unwrap_or("Do without it."),
                     item,
                 );
             }
@@ -223,7 +227,7 @@ impl<'a> FileConverter<'a, '_> {
                 }
                 (_, name @ ("precondition" | "provisioner" | "connection"), _) => self.lost(
                     &format!("`{name}` has no counterpart."),
-                    table::advice(name).unwrap_or_default(),
+                    terraform::advice(name).unwrap_or_default(),
                     item,
                 ),
                 (_, name, Item::Block(map)) => format!("{name} = {}", meta::as_map(map, &scope)),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::names::Names;
 use super::splice::{Edits, bare, operand};
-use super::table::Rule;
+use crate::config::terraform::Rule;
 use crate::lang::ast::{Accessor, AccessorKind, Call, Expr, ExprKind, Iteration, TemplatePart};
 
 /// How far a chain of local values is followed.

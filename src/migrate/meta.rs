@@ -5,7 +5,7 @@ use super::draft::Draft;
 use super::expression::Scope;
 use super::names::Names;
 use super::splice::{Edits, Item, marked, parsed};
-use super::table::Fate;
+use crate::config::terraform::Fate;
 use crate::lang::ast::{Attribute, Block, Expr, ExprKind};
 use crate::providers;
 

@@ -16,7 +16,7 @@ mod project;
 mod report;
 mod server;
 mod splice;
-mod table;
+
 mod tfstate;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::draft::{first_free, identifier};
 use super::project::Module;
 use super::splice::argument;
-use super::table::{self, LOCAL, Rule};
+use crate::config::terraform::{self, LOCAL, Rule};
 use crate::graph::Mode;
 use crate::lang::ast::{Block, Expr, ExprKind};
 
@@ -56,7 +56,7 @@ impl<'a> Names<'a> {
         );
         for (mode, kind, name) in module.blocks("resource").chain(module.blocks("data")).filter_map(labels) {
             let old = address(mode, kind, name);
-            let Some(rule) = table::rule(mode, kind) else {
+            let Some(rule) = terraform::rule(mode, kind) else {
                 names.lost.insert(old);
                 continue;
             };

@@ -1,4 +1,4 @@
-//! `table.yaml`, which says what becomes of each of Terraform's types.
+//! `terraform.yaml`, which says what becomes of each of Terraform's types.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -17,6 +17,8 @@ struct Table {
     provider: Rule,
     resources: BTreeMap<String, Rule>,
     data: BTreeMap<String, Rule>,
+    similar: BTreeMap<String, String>,
+    hints: BTreeMap<String, String>,
     advice: BTreeMap<String, String>,
 }
 
@@ -46,7 +48,7 @@ pub enum Fate<'a> {
 
 // A test holds that it can be read.
 static TABLE: LazyLock<Table> =
-    LazyLock::new(|| serde_saphyr::from_str(include_str!("table.yaml")).unwrap_or_default());
+    LazyLock::new(|| serde_saphyr::from_str(include_str!("terraform.yaml")).unwrap_or_default());
 
 fn unversioned(kind: &str) -> &str {
     ["_v1", "_v2", "_v3"].iter().find_map(|suffix| kind.strip_suffix(suffix)).unwrap_or(kind)
@@ -62,6 +64,17 @@ pub fn provider() -> &'static Rule {
 
 pub fn advice(name: &str) -> Option<&'static str> {
     TABLE.advice.get(unversioned(name)).map(String::as_str)
+}
+
+/// The hint for a block or attribute that Terraform has and kplan does not.
+pub(super) fn hint(name: &str) -> Option<String> {
+    TABLE.hints.get(name).cloned()
+}
+
+/// The type that does the job of one of Terraform's resource or data source types.
+pub fn kplan_type_for(kind: &str) -> Option<&'static str> {
+    let converted = rule(Mode::Managed, kind).or(rule(Mode::Data, kind)).map(|rule| &rule.to);
+    converted.or(TABLE.similar.get(unversioned(kind))).map(String::as_str).filter(|to| *to != LOCAL)
 }
 
 impl Rule {
@@ -107,7 +120,8 @@ mod tests {
 
     #[test]
     fn every_name_that_the_table_leads_to_exists() {
-        let table: Table = serde_saphyr::from_str(include_str!("table.yaml")).unwrap();
+        let table: Table = serde_saphyr::from_str(include_str!("terraform.yaml")).unwrap();
+        assert!(table.similar.values().all(|kind| catalog().schema(Mode::Managed, kind).is_some()));
         let rules = [(Mode::Managed, &table.resources), (Mode::Data, &table.data)];
         for (mode, (kind, rule)) in
             rules.iter().flat_map(|(mode, rules)| rules.iter().map(move |rule| (*mode, rule)))
@@ -116,7 +130,7 @@ mod tests {
                 assert_eq!(rule.to, LOCAL);
                 continue;
             };
-            assert!(crate::config::kplan_type_for(kind).is_none_or(|hinted| hinted == rule.to), "{kind}");
+
             for (path, to) in
                 rule.arguments.iter().chain(&rule.reads).chain(rule.add.keys().map(|name| (name, name)))
             {

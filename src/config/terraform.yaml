@@ -1,4 +1,5 @@
-# What becomes of Terraform's types. A key has no `_v1`, `_v2` or `_v3`.
+# What Terraform's names are in kplan, for `kplan migrate` and for the hints of errors.
+# A type's key has no `_v1`, `_v2` or `_v3`.
 #
 # to:         kplan's type.
 # arguments:  those that change, by path. One that is not listed stays if kplan's type has that name.
@@ -82,7 +83,7 @@ resources:
     id: "{floating_ip}"
     arguments: { instance_id: port_id, wait_until_associated: "" }
 
-  # `server.rs` has the rest: images, networks and groups by name, and `block_device`.
+  # `migrate/server.rs` has the rest: images, networks and groups by name, and `block_device`.
   openstack_compute_instance:
     to: openstack_server
     arguments:
@@ -234,7 +235,24 @@ data:
     to: local
     reads: { rendered: "" }
 
-# What to do about the blocks and arguments that have no counterpart, by type or by name.
+# Types that are not converted, with the kplan type that does their job.
+similar:
+  random_pet: random_string
+  openstack_lb_members: openstack_lb_member
+
+# The hint of the error for a block or attribute of this name in a kplan config.
+hints:
+  terraform: "Delete the `terraform` block: kplan's providers are built in, and a `state` block does the job of `backend`."
+  provisioner: &provisioner kplan has no provisioners. Set a server up through `user_data`, or with the resources `ssh_file` and `ssh_command`.
+  connection: *provisioner
+  precondition: &check Check inputs with a `validation` block in a `variable`; its condition may refer to anything in the module.
+  postcondition: *check
+  check: *check
+  ephemeral: Mark the value with `sensitive = true`; it is then never printed.
+  version: Providers are built in. A module's version is the `?ref=` of its `git::` source.
+  local: Write `locals { name = value }`.
+
+# What the migration's report advises for a type, block or argument that has no counterpart.
 advice:
   region: A resource is in its provider's region. For another, give it a `provider` with an alias.
   tenant_id: A resource is in its provider's project. For another, give it a `provider` with an alias.
