@@ -1,7 +1,7 @@
 //! The `source` of a module call.
 
 use super::builtin;
-use crate::lang::did_you_mean;
+use crate::lang::{clean_path, did_you_mean};
 
 pub(super) enum Source {
     /// Relative to the root module's folder.
@@ -100,15 +100,7 @@ fn git(text: &str) -> Result<Source, String> {
 
 /// Joins by the text alone, so that the result is the same on every machine.
 pub(super) fn join(base: &str, path: &str) -> String {
-    let mut parts: Vec<&str> = Vec::new();
-    for part in base.split('/').chain(path.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." if parts.last().is_some_and(|last| *last != "..") => drop(parts.pop()),
-            _ => parts.push(part),
-        }
-    }
-    if parts.is_empty() { ".".to_owned() } else { parts.join("/") }
+    clean_path(&format!("{base}/{path}"))
 }
 
 #[cfg(test)]

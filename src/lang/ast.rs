@@ -174,3 +174,20 @@ pub enum BinaryOp {
     Divide,
     Modulo,
 }
+
+impl BinaryOp {
+    /// The operators and their symbols, from the loosest binding to the tightest.
+    pub(super) const PRECEDENCE: [&[(&str, Self)]; 6] = [
+        &[("||", Self::Or)],
+        &[("&&", Self::And)],
+        &[("==", Self::Equal), ("!=", Self::NotEqual)],
+        &[("<", Self::Less), ("<=", Self::LessOrEqual), (">", Self::Greater), (">=", Self::GreaterOrEqual)],
+        &[("+", Self::Add), ("-", Self::Subtract)],
+        &[("*", Self::Multiply), ("/", Self::Divide), ("%", Self::Modulo)],
+    ];
+
+    pub(super) fn symbol(self) -> &'static str {
+        let mut all = Self::PRECEDENCE.into_iter().flatten();
+        all.find(|(_, operator)| *operator == self).map_or("", |(symbol, _)| symbol)
+    }
+}

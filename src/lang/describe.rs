@@ -2,8 +2,6 @@
 
 use std::fmt::Write;
 
-use unicode_normalization::UnicodeNormalization;
-
 use super::{Data, MappingKind, SequenceKind, Type, Value};
 
 const LONGEST_TEXT: usize = 60;
@@ -70,14 +68,6 @@ pub(super) fn other_keys(name: &str, keys: &[&str]) -> String {
 /// As in "1 element" or "2 elements".
 pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// Text in the language is in Unicode's composed form, so that what looks equal is equal.
-pub(super) fn composed(text: &str) -> Value {
-    match text.is_ascii() || unicode_normalization::is_nfc(text) {
-        true => text.into(),
-        false => text.nfc().collect::<String>().into(),
-    }
 }
 
 impl Value {

@@ -1,118 +1,77 @@
 //! Values as JSON text, with exact numbers.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::io;
 
+use serde::ser::{Error, Serialize, Serializer};
 use serde_json::value::RawValue;
-use unicode_normalization::UnicodeNormalization;
 
-use super::describe::composed;
 use super::eval::budget::{Limit, MAX_DEPTH, Tally, check_text};
+use super::syntax::normalized;
 use super::{Data, Number, Type, Value};
 
-#[derive(Clone, Copy, PartialEq)]
-enum Style {
-    Compact,
-    Pretty,
-    /// Compact, with what could end a script in a web page escaped.
-    HtmlSafe,
+/// A value as `serde_json` writes it: secrets in clear, and an unknown as null.
+struct Json<'a>(&'a Value);
+
+impl Serialize for Json<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match &self.0.data {
+            Data::Null(_) | Data::Unknown(_) => out.serialize_none(),
+            Data::Bool(flag) => out.serialize_bool(*flag),
+            Data::Number(number) => {
+                RawValue::from_string(number.to_string()).map_err(S::Error::custom)?.serialize(out)
+            }
+            Data::String(text) => out.serialize_str(text),
+            Data::Sequence(sequence) => out.collect_seq(sequence.items().iter().map(Json)),
+            Data::Mapping(mapping) => {
+                out.collect_map(mapping.entries().iter().map(|(key, value)| (key, Json(value))))
+            }
+        }
+    }
+}
+
+/// Collects JSON with what could end a script in a web page escaped. It fails at the limit on a string's length.
+struct HtmlSafe(String);
+
+impl io::Write for HtmlSafe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        for c in String::from_utf8_lossy(bytes).chars() {
+            match c {
+                '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => self.0 += &format!("\\u{:04x}", u32::from(c)),
+                _ => self.0.push(c),
+            }
+            check_text(self.0.len()).map_err(io::Error::other)?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Value {
     /// Secrets come out in clear, and an unknown as null.
     pub fn to_json_text(&self) -> String {
-        self.to_json(Style::Compact)
+        serde_json::to_string(&Json(self)).unwrap_or_default()
     }
 
     /// [`Value::to_json_text`], indented by two spaces.
     pub fn to_json_pretty(&self) -> String {
-        self.to_json(Style::Pretty)
+        serde_json::to_string_pretty(&Json(self)).unwrap_or_default()
     }
 
     /// What `jsonencode` gives.
     pub(super) fn to_html_safe_json(&self) -> Result<String, Limit> {
-        let text = self.to_json(Style::HtmlSafe);
-        check_text(text.len()).map(|()| text)
-    }
-
-    fn to_json(&self, style: Style) -> String {
-        let mut text = String::new();
-        write_value(&mut text, self, style, 0);
-        text
+        let mut out = HtmlSafe(String::new());
+        serde_json::to_writer(&mut out, &Json(self)).map_err(|_| Limit::Text)?;
+        Ok(out.0)
     }
 
     /// Arrays become tuples. The error gives a reason and a position, and none of the text.
     pub fn from_json_text(text: &str) -> Result<Value, String> {
         read(parse(text)?, 0, &mut Tally::default())
     }
-}
-
-fn write_value(out: &mut String, value: &Value, style: Style, depth: usize) {
-    match &value.data {
-        Data::Null(_) | Data::Unknown(_) => out.push_str("null"),
-        Data::Bool(flag) => _ = write!(out, "{flag}"),
-        Data::Number(number) => _ = write!(out, "{number}"),
-        Data::String(text) => write_string(out, text, style),
-        Data::Sequence(sequence) => {
-            write_members(out, ['[', ']'], sequence.items().iter().map(|item| (None, item)), style, depth);
-        }
-        Data::Mapping(mapping) => {
-            let members = mapping.entries().iter().map(|(key, value)| (Some(&**key), value));
-            write_members(out, ['{', '}'], members, style, depth);
-        }
-    }
-}
-
-fn write_members<'a>(
-    out: &mut String,
-    [open, close]: [char; 2],
-    members: impl ExactSizeIterator<Item = (Option<&'a str>, &'a Value)>,
-    style: Style,
-    depth: usize,
-) {
-    let broken = style == Style::Pretty && members.len() > 0;
-    let new_line = |out: &mut String, depth: usize| {
-        if broken {
-            out.push('\n');
-            out.extend(std::iter::repeat_n("  ", depth));
-        }
-    };
-    out.push(open);
-    for (position, (key, value)) in members.enumerate() {
-        if position > 0 {
-            out.push(',');
-        }
-        new_line(out, depth + 1);
-        if let Some(key) = key {
-            write_string(out, key, style);
-            out.push_str(if broken { ": " } else { ":" });
-        }
-        write_value(out, value, style, depth + 1);
-    }
-    new_line(out, depth);
-    out.push(close);
-}
-
-fn write_string(out: &mut String, text: &str, style: Style) {
-    let unsafe_in_html =
-        |c| style == Style::HtmlSafe && matches!(c, '<' | '>' | '&' | '\u{2028}' | '\u{2029}');
-    out.push('"');
-    for c in text.chars() {
-        if style == Style::HtmlSafe && check_text(out.len()).is_err() {
-            return;
-        }
-        match c {
-            '"' | '\\' => out.extend(['\\', c]),
-            '\n' => out.push_str("\\n"),
-            '\r' => out.push_str("\\r"),
-            '\t' => out.push_str("\\t"),
-            '\u{8}' => out.push_str("\\b"),
-            '\u{c}' => out.push_str("\\f"),
-            _ if c < ' ' || unsafe_in_html(c) => _ = write!(out, "\\u{:04x}", u32::from(c)),
-            _ => out.push(c),
-        }
-    }
-    out.push('"');
 }
 
 fn parse<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T, String> {
@@ -134,10 +93,10 @@ fn read(raw: &RawValue, depth: u32, tally: &mut Tally) -> Result<Value, String> 
         Some(b'{') => {
             let entries = parse::<BTreeMap<String, &RawValue>>(text)?.into_iter();
             let entries = entries
-                .map(|(key, value)| Ok((key.nfc().collect::<String>(), read(value, depth + 1, tally)?)));
+                .map(|(key, value)| Ok((normalized(&key).into_owned(), read(value, depth + 1, tally)?)));
             Value::object(entries.collect::<Result<Vec<_>, String>>()?)
         }
-        Some(b'"') => composed(&parse::<String>(text)?),
+        Some(b'"') => Value::normalized(&parse::<String>(text)?),
         Some(b't') => true.into(),
         Some(b'f') => false.into(),
         Some(b'n') => Value::null(Type::Any),

@@ -34,7 +34,7 @@ pub use describe::{did_you_mean, near_miss, printable, quote};
 pub use diagnostic::{Diagnostic, Diagnostics, ReferenceValue, Severity};
 pub use eval::{Memo, NoScope, evaluate};
 pub use format::{format, format_bytes};
-pub use functions::function_names;
+pub use functions::clean_path;
 pub use marks::{Marks, Origin};
 pub use number::{ArithmeticError, Number};
 pub use path::{Path, PathStep};

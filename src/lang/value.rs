@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use self::keys::KeySource;
+use super::syntax::normalized;
 use super::{Marks, Number, PathStep, Type};
 
 /// Equality and order look at the data alone: not at marks, nor at the kind of a collection or the
@@ -114,8 +115,11 @@ impl Mapping {
     }
 
     pub fn get(&self, key: &str) -> Option<&Value> {
-        let position = self.entries.binary_search_by(|(name, _)| (**name).cmp(key)).ok()?;
-        Some(&self.entries[position].1)
+        Some(&self.entries[self.position(key)?].1)
+    }
+
+    fn position(&self, key: &str) -> Option<usize> {
+        self.entries.binary_search_by(|(name, _)| (**name).cmp(key)).ok()
     }
 }
 
@@ -134,6 +138,11 @@ impl Value {
 
     pub fn symbol(ty: Type, symbol: impl Into<Arc<str>>) -> Self {
         Data::Unknown(Arc::new(Unknown { ty, symbol: Some(symbol.into()) })).into()
+    }
+
+    /// A string in Unicode's composed form, as all text in the language is.
+    pub(super) fn normalized(text: &str) -> Self {
+        Self::from(&*normalized(text))
     }
 
     pub fn tuple(items: impl IntoIterator<Item = Value>) -> Self {

@@ -26,7 +26,6 @@ use self::failure::{Evaluated, Failure, Gravity, all, both};
 pub use self::memo::Memo;
 use self::memo::Reach;
 use super::ast::{Expr, ExprKind};
-use super::describe::composed;
 use super::{
     Code, Diagnostic, Diagnostics, Files, KeySource, Marks, Reference, ReferenceValue, Resolved, Scope, Span,
     Type, Value, convert,
@@ -121,7 +120,7 @@ impl<'a> Evaluator<'a> {
             ExprKind::Number(number) => number.clone().into(),
             ExprKind::String(text) => {
                 within(self.budget.spend_on_scan(text.len() as u64), &expr.span)?;
-                composed(text)
+                Value::normalized(text)
             }
             ExprKind::Group(inner) => return self.eval(inner),
             ExprKind::Variable(_) => return self.traversal(expr, &[]),

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::Evaluator;
 use super::failure::Evaluated;
-use crate::lang::ast::{Accessor, AccessorKind, BinaryOp, Call, Expr, ExprKind, UnaryOp};
+use crate::lang::ast::{Accessor, AccessorKind, Call, Expr, ExprKind, UnaryOp};
 use crate::lang::{Key, Marks, Recipe, Sort, Type, Value, functions};
 
 /// The functions whose result is best shown by running them on the texts of their terms.
@@ -179,7 +179,7 @@ fn spelling(kind: &ExprKind, first: &str, parts: &[String]) -> String {
         (ExprKind::Unary(UnaryOp::Negate, _), _) => format!("-({first})"),
         (ExprKind::Binary(_, rest), [_, others @ ..]) => {
             let steps =
-                rest.iter().zip(others).map(|((operator, _), part)| format!(" {} {part}", sign(*operator)));
+                rest.iter().zip(others).map(|((operator, _), part)| format!(" {} {part}", operator.symbol()));
             first.to_owned() + &steps.collect::<String>()
         }
         (ExprKind::Conditional(_), [condition, then, otherwise]) => {
@@ -210,26 +210,8 @@ fn form(kind: &ExprKind) -> String {
             steps(&accessors[splat.unwrap_or_default()..])
         }
         ExprKind::Call(call) => format!("{} {}", call.name.text, call.expand_last),
-        ExprKind::Binary(_, rest) => rest.iter().map(|(operator, _)| sign(*operator)).collect(),
+        ExprKind::Binary(_, rest) => rest.iter().map(|(operator, _)| operator.symbol()).collect(),
         ExprKind::For(each) => format!("{:?}", (each.key.is_some(), each.grouped, each.condition.is_some())),
         _ => String::new(),
-    }
-}
-
-fn sign(operator: BinaryOp) -> &'static str {
-    match operator {
-        BinaryOp::Or => "||",
-        BinaryOp::And => "&&",
-        BinaryOp::Equal => "==",
-        BinaryOp::NotEqual => "!=",
-        BinaryOp::Less => "<",
-        BinaryOp::LessOrEqual => "<=",
-        BinaryOp::Greater => ">",
-        BinaryOp::GreaterOrEqual => ">=",
-        BinaryOp::Add => "+",
-        BinaryOp::Subtract => "-",
-        BinaryOp::Multiply => "*",
-        BinaryOp::Divide => "/",
-        BinaryOp::Modulo => "%",
     }
 }

@@ -4,7 +4,6 @@ use super::budget::check_text;
 use super::failure::{Evaluated, all};
 use super::{Evaluator, required, within};
 use crate::lang::ast::{Expr, TemplatePart};
-use crate::lang::describe::composed;
 use crate::lang::{Marks, Span, Type, Value};
 
 struct Output<'a> {
@@ -29,7 +28,7 @@ impl Evaluator<'_> {
     pub(super) fn template(&mut self, parts: &[TemplatePart], span: &Span) -> Evaluated {
         let (output, marks) = self.rendered(parts, span)?;
         if !output.unknown {
-            return Ok(composed(&output.text).marked(&marks));
+            return Ok(Value::normalized(&output.text).marked(&marks));
         }
         self.note_operand(|| format!("{:?}", output.holes).into());
         self.note_operand(|| output.text.into());

@@ -86,7 +86,7 @@ fn merge(a: &Arguments<'_>) -> Outcome {
 
 fn transpose(a: &Arguments<'_>) -> Outcome {
     let element = Type::list(Type::String);
-    let map = convert(&a[0], &Type::map(element.clone())).map_err(|error| invalid(0, error.to_string()))?;
+    let map = a.converted(0, &Type::map(element.clone()))?;
     let (mut transposed, mut tally) = (BTreeMap::<_, Vec<_>>::new(), Tally::default());
     for (key, list) in map.as_entries().unwrap_or_default() {
         for item in list.as_items().ok_or_else(|| invalid(0, "no list may be null"))? {

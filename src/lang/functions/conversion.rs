@@ -1,10 +1,7 @@
 //! Functions on types, errors and sensitivity.
 
-use super::list::converted;
-use super::signature::{
-    Arguments, Flow, Function, Kind, Outcome, function, invalid, invalid_call, undecided,
-};
-use crate::lang::{Marks, Type, Value, convert, unify};
+use super::signature::{Arguments, Flow, Function, Kind, Outcome, function, invalid_call, undecided};
+use crate::lang::{Marks, Type, Value, unify};
 
 const VALUE: &[(&str, Kind)] = &[("value", Kind::Untouched)];
 
@@ -43,7 +40,7 @@ fn to(a: &Arguments<'_>, ty: Type) -> Outcome {
     if a[0].outer_type().element().is_none() || a[0].is_set() != matches!(ty, Type::Set(_)) {
         a.evaluator.budget.spend_on_scan(a[0].size())?;
     }
-    convert(&a[0], &ty).map_err(|error| invalid(0, error.to_string()))
+    a.converted(0, &ty)
 }
 
 fn coalesce(a: &Arguments<'_>) -> Outcome {
@@ -58,7 +55,7 @@ fn coalesce(a: &Arguments<'_>) -> Outcome {
         return undecided(if ty.is_open() || untyped { Type::Any } else { ty }, a);
     }
     let passed_over = a[..at].iter().map(|value| &value.marks).collect();
-    Ok(converted(a, at..at + 1, &ty)?.remove(0).marked(&passed_over))
+    Ok(a.converted(at, &ty)?.marked(&passed_over))
 }
 
 fn declassified(mut value: Value) -> Value {

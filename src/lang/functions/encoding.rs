@@ -1,12 +1,12 @@
 //! Functions between values and their encodings.
 
 use std::collections::BTreeSet;
-use std::fmt::Write as _;
+
 use std::io::{self, Read, Write};
 
 use base64::engine::general_purpose::{GeneralPurpose, GeneralPurposeConfig, STANDARD};
 use base64::{Engine, alphabet};
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::DeflateEncoder;
@@ -14,7 +14,7 @@ use flate2::write::DeflateEncoder;
 use super::signature::{Arguments, Function, Kind, Outcome, function, invalid, invalid_call, text};
 use super::string::STRING;
 use super::{yaml_reader, yaml_writer};
-use crate::lang::describe::{composed, quote_short};
+use crate::lang::describe::quote_short;
 use crate::lang::eval::budget::{MAX_TEXT, Tally, check_text};
 use crate::lang::{Type, Value};
 
@@ -105,7 +105,7 @@ fn csvdecode(a: &Arguments<'_>) -> Outcome {
     }
     let mut tally = Tally::default();
     let objects = rows.map(|row| {
-        let object = Value::object(names.iter().zip(row?.iter().map(composed)));
+        let object = Value::object(names.iter().zip(row?.iter().map(Value::normalized)));
         tally.add(&object)?;
         Ok(object)
     });
@@ -125,7 +125,7 @@ fn quotes_enclose_fields(source: &str) -> bool {
 
 #[derive(Clone, Copy)]
 enum Charset {
-    Utf8,
+    /// `marked` is with a byte-order mark.
     Utf16 {
         big_endian: bool,
         marked: bool,
@@ -134,13 +134,12 @@ enum Charset {
     Bytes {
         highest: u8,
     },
-    Legacy(&'static Encoding),
+    Other(&'static Encoding),
 }
 
 impl Charset {
     fn named(a: &Arguments<'_>) -> Outcome<Self> {
         Ok(match a.text(1).trim().to_ascii_uppercase().as_str() {
-            "UTF-8" => Self::Utf8,
             "UTF-16" => Self::Utf16 { big_endian: true, marked: true },
             "UTF-16BE" => Self::Utf16 { big_endian: true, marked: false },
             "UTF-16LE" => Self::Utf16 { big_endian: false, marked: false },
@@ -149,7 +148,7 @@ impl Charset {
             // Only by its own name: on the web, many names stand for a similar encoding.
             name => Encoding::for_label_no_replacement(name.as_bytes())
                 .filter(|encoding| encoding.name().eq_ignore_ascii_case(name))
-                .map(Self::Legacy)
+                .map(Self::Other)
                 .ok_or_else(|| {
                     invalid(1, "an encoding such as UTF-16LE, ISO-8859-1 or windows-1252 is required")
                 })?,
@@ -158,7 +157,6 @@ impl Charset {
 
     fn encode(self, text: &str) -> Outcome<Vec<u8>> {
         let encoded = match self {
-            Self::Utf8 => Some(text.into()),
             Self::Utf16 { big_endian, marked } => {
                 let units = marked.then_some(0xfeff).into_iter().chain(text.encode_utf16());
                 Some(units.flat_map(if big_endian { u16::to_be_bytes } else { u16::to_le_bytes }).collect())
@@ -166,7 +164,7 @@ impl Charset {
             Self::Bytes { highest } => {
                 text.chars().map(|c| u8::try_from(c).ok().filter(|byte| *byte <= highest)).collect()
             }
-            Self::Legacy(encoding) => {
+            Self::Other(encoding) => {
                 let (bytes, _, lossy) = encoding.encode(text);
                 (!lossy).then(|| bytes.into())
             }
@@ -175,25 +173,15 @@ impl Charset {
     }
 
     fn decode(self, bytes: &[u8]) -> Outcome<String> {
+        let strictly = |encoding: &'static Encoding, bytes| {
+            encoding.decode_without_bom_handling_and_without_replacement(bytes).map(String::from)
+        };
         let decoded = match (self, bytes) {
-            (Self::Legacy(encoding), _) => {
-                encoding.decode_without_bom_handling_and_without_replacement(bytes).map(String::from)
-            }
-            (Self::Utf8, _) => String::from_utf8(bytes.into()).ok(),
-            (
-                Self::Utf16 { marked: true, .. },
-                [first @ 0xfe, 0xff, rest @ ..] | [first @ 0xff, 0xfe, rest @ ..],
-            ) => {
-                return Self::Utf16 { big_endian: *first == 0xfe, marked: false }.decode(rest);
-            }
+            (Self::Other(encoding), _) => strictly(encoding, bytes),
+            (Self::Utf16 { marked: true, .. }, [0xfe, 0xff, rest @ ..]) => strictly(UTF_16BE, rest),
+            (Self::Utf16 { marked: true, .. }, [0xff, 0xfe, rest @ ..]) => strictly(UTF_16LE, rest),
             (Self::Utf16 { big_endian, .. }, _) => {
-                let (pairs, odd) = bytes.as_chunks();
-                let units = pairs.iter().copied().map(if big_endian {
-                    u16::from_be_bytes
-                } else {
-                    u16::from_le_bytes
-                });
-                char::decode_utf16(units).collect::<Result<_, _>>().ok().filter(|_| odd.is_empty())
+                strictly(if big_endian { UTF_16BE } else { UTF_16LE }, bytes)
             }
             (Self::Bytes { highest }, _) => {
                 bytes.iter().map(|&byte| (byte <= highest).then_some(char::from(byte))).collect()
@@ -203,17 +191,10 @@ impl Charset {
     }
 }
 
+/// Terraform differs from the web's rules in two characters.
 fn urlencode(a: &Arguments<'_>) -> Outcome {
-    let mut encoded = String::new();
-    for byte in a.text(0).bytes() {
-        match byte {
-            b' ' => encoded.push('+'),
-            _ if byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) => encoded.push(byte.into()),
-            _ => _ = write!(encoded, "%{byte:02X}"),
-        }
-        check_text(encoded.len())?;
-    }
-    Ok(encoded.into())
+    let encoded: String = url::form_urlencoded::byte_serialize(a.text(0).as_bytes()).collect();
+    text(encoded.replace('*', "%2A").replace("%7E", "~"))
 }
 
 fn urldecode(a: &Arguments<'_>) -> Outcome {

@@ -6,7 +6,7 @@ use globset::GlobBuilder;
 
 use super::encoding::base64;
 use super::signature::{Arguments, Fault, Function, Kind, Outcome, function, invalid, text};
-use crate::lang::describe::{composed, quote_short};
+use crate::lang::describe::quote_short;
 use crate::lang::{Code, Files, Type, Value, decode_text, near_miss};
 
 pub const PATH: &[(&str, Kind)] = &[("path", Kind::String)];
@@ -72,7 +72,7 @@ fn fileset(a: &Arguments<'_>) -> Outcome {
     if a.text(1).len() > MAX_PATTERN_BYTES {
         return Err(invalid(1, "this pattern is too long"));
     }
-    let pattern = clean(a.text(1).trim_start_matches('/'));
+    let pattern = clean_path(a.text(1).trim_start_matches('/'));
     let plain_end = pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len());
     let (prefix, wild) = pattern.split_at(pattern[..plain_end].rfind('/').map_or(0, |slash| slash + 1));
     let unfit = |error: globset::Error| invalid(1, format!("this is not a valid pattern: {}", error.kind()));
@@ -81,16 +81,16 @@ fn fileset(a: &Arguments<'_>) -> Outcome {
     let matcher = globset::GlobSet::new([glob.map_err(unfit)?]).map_err(unfit)?;
 
     let depth = if wild.contains("**") { MAX_FOLDER_DEPTH } else { wild.matches('/').count() };
-    let folder = clean(&format!("{}/{prefix}", clean(a.text(0))));
+    let folder = clean_path(&format!("{}/{prefix}", clean_path(a.text(0))));
     let files = open_to(a, &folder)?.list(&folder, depth).map_err(|reason| invalid(0, reason))?;
     a.evaluator.budget.spend(STEPS_TO_READ * (10 + files.len() as u64))?;
     let matching = files.iter().filter(|file| matcher.is_match(file));
-    Ok(Value::set(Type::String, matching.map(|file| composed(&format!("{prefix}{file}")))))
+    Ok(Value::set(Type::String, matching.map(|file| Value::normalized(&format!("{prefix}{file}")))))
 }
 
 fn abspath(a: &Arguments<'_>) -> Outcome {
     if a.text(0).starts_with('/') {
-        return text(clean(a.text(0)));
+        return text(clean_path(a.text(0)));
     }
     let fault = invalid(0, "the result would differ from one checkout to the next, and so would the plan");
     Err(fault.hint("Leave out `abspath`: a relative path starts in the root folder, wherever kplan runs."))
@@ -101,7 +101,7 @@ fn pathexpand(a: &Arguments<'_>) -> Outcome {
         None => text(a.text(0)),
         Some(rest) if rest.is_empty() || rest.starts_with('/') => {
             let home = a.evaluator.scope.files().home().map_err(|reason| invalid(0, reason))?;
-            text(clean(&format!("{home}/{rest}")))
+            text(clean_path(&format!("{home}/{rest}")))
         }
         Some(_) => Err(invalid(0, "only `~` and `~/…` can be expanded, not another user's home")),
     }
@@ -112,11 +112,11 @@ pub fn basename(path: &str) -> &str {
 }
 
 fn dirname(path: &str) -> String {
-    clean(&path[..path.rfind('/').map_or(0, |slash| slash + 1)])
+    clean_path(&path[..path.rfind('/').map_or(0, |slash| slash + 1)])
 }
 
 /// The shortest path that means the same, judged by its text alone.
-pub fn clean(path: &str) -> String {
+pub fn clean_path(path: &str) -> String {
     let root = if path.starts_with('/') { "/" } else { "" };
     let mut parts = Vec::new();
     for part in path.split('/') {

@@ -8,7 +8,7 @@ use super::signature::{
 use crate::lang::describe::counted;
 use crate::lang::eval::budget::Tally;
 use crate::lang::eval::operators::equal;
-use crate::lang::{Marks, Number, Type, Value, convert, unify};
+use crate::lang::{Marks, Number, Type, Value, unify};
 
 #[rustfmt::skip]
 pub const FUNCTIONS: &[Function] = &[
@@ -109,7 +109,7 @@ fn concat(a: &Arguments<'_>) -> Outcome {
     let Some(common) = all_lists.then(|| unify(&types)).flatten() else {
         return Ok(Value::tuple(joined(a)));
     };
-    let lists = converted(a, 0..a.len(), &common)?;
+    let lists = a.all_converted(0..a.len(), &common)?;
     let types: Vec<_> = lists.iter().filter(|list| list.children().next().is_some()).map(Value::ty).collect();
     Ok(match types.first().unwrap_or(&common).element() {
         Some(element) if types.iter().all(|ty| *ty == types[0]) => {
@@ -117,11 +117,6 @@ fn concat(a: &Arguments<'_>) -> Outcome {
         }
         _ => Value::tuple(joined(&lists)),
     })
-}
-
-/// These arguments, each converted to `ty`.
-pub fn converted(a: &Arguments<'_>, positions: std::ops::Range<usize>, ty: &Type) -> Outcome<Vec<Value>> {
-    positions.map(|at| convert(&a[at], ty).map_err(|error| invalid(at, error.to_string()))).collect()
 }
 
 fn distinct(a: &Arguments<'_>) -> Outcome {
@@ -171,7 +166,7 @@ fn matchkeys(a: &Arguments<'_>) -> Outcome {
     }
     let common =
         unify(&[a[1].ty(), a[2].ty()]).ok_or_else(|| invalid(2, "these must have the type of the keys"))?;
-    let lists = converted(a, 1..3, &common)?;
+    let lists = a.all_converted(1..3, &common)?;
     if !lists.iter().all(Value::is_wholly_known) {
         return undecided(a[0].ty(), a);
     }

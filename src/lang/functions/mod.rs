@@ -24,6 +24,7 @@ mod yaml_writer;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+pub use self::files::clean_path;
 use self::signature::Function;
 use super::ast::Name;
 use super::eval::failure::{Evaluated, Failure, Gravity};
@@ -50,7 +51,7 @@ static BY_NAME: LazyLock<BTreeMap<&str, &Function>> = LazyLock::new(|| {
 });
 
 /// Sorted.
-pub fn function_names() -> Vec<&'static str> {
+pub(super) fn function_names() -> Vec<&'static str> {
     BY_NAME.keys().copied().collect()
 }
 

@@ -5,7 +5,7 @@ use bigdecimal::{BigDecimal, Pow};
 
 use super::signature::{Arguments, Function, Kind, Outcome, function, invalid, invalid_call};
 use crate::lang::eval::budget::Limit;
-use crate::lang::{Number, Type, Value, convert};
+use crate::lang::{Number, Type, Value};
 
 const NUMBER: &[(&str, Kind)] = &[("number", Kind::Number)];
 const NUMBERS: &[(&str, Kind)] = &[("numbers", Kind::Number)];
@@ -95,7 +95,7 @@ fn sum(a: &Arguments<'_>) -> Outcome {
     if a.items(0).is_empty() {
         return Err(invalid(0, "an empty list has no sum").hint("To get 0 for it, sum `concat([0], list)`."));
     }
-    let numbers = convert(&a[0], &Type::list(Type::Number)).map_err(|error| invalid(0, error.to_string()))?;
+    let numbers = a.converted(0, &Type::list(Type::Number))?;
     let total = numbers.children().try_fold(Number::from(0), |total, item| -> Outcome<Number> {
         Ok(total.plus(item.as_number().ok_or_else(|| invalid(0, "no element may be null"))?)?)
     });

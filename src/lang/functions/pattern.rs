@@ -7,7 +7,6 @@ use std::rc::Rc;
 use regex::{Captures, Regex, RegexBuilder};
 
 use super::signature::{Arguments, Function, Kind, Outcome, append, function, invalid, text};
-use crate::lang::describe::composed;
 use crate::lang::eval::budget::{Tally, check_text};
 use crate::lang::{Type, Value};
 
@@ -107,7 +106,7 @@ fn matches<'a>(
 fn match_value(pattern: &Regex, found: Option<&Captures<'_>>, tally: &mut Tally) -> Outcome {
     let mut group = |index: usize| -> Outcome {
         let part = found.and_then(|found| found.get(index));
-        let value = part.map_or_else(|| Value::null(Type::String), |part| composed(part.as_str()));
+        let value = part.map_or_else(|| Value::null(Type::String), |part| Value::normalized(part.as_str()));
         tally.add(&value)?;
         Ok(value)
     };

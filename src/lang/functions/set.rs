@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::list::converted;
 use super::signature::{Arguments, Flow, Function, Kind, Outcome, function, invalid_call, undecided};
 use crate::lang::eval::budget::Tally;
 use crate::lang::{Type, Value, convert, unify};
@@ -29,7 +28,7 @@ fn combine(a: &Arguments<'_>, step: for<'v> fn(&mut BTreeSet<&'v Value>, BTreeSe
     let types: Vec<_> = typed.map(Value::ty).collect();
     let common = if types.is_empty() { Some(untyped) } else { unify(&types) };
     let common = common.ok_or_else(|| invalid_call("the elements of all the sets must have one type"))?;
-    let sets = converted(a, 0..a.len(), &common)?;
+    let sets = a.all_converted(0..a.len(), &common)?;
     let mut kept = sets[0].children().collect();
     sets[1..].iter().for_each(|set| step(&mut kept, set.children().collect()));
     convert(&Value::tuple(kept.into_iter().cloned()), &common)
@@ -37,7 +36,7 @@ fn combine(a: &Arguments<'_>, step: for<'v> fn(&mut BTreeSet<&'v Value>, BTreeSe
 }
 
 fn setproduct(a: &Arguments<'_>) -> Outcome {
-    let lists = converted(a, 0..a.len(), &Type::list(Type::Any))?;
+    let lists = a.all_converted(0..a.len(), &Type::list(Type::Any))?;
     if lists.iter().any(Value::is_unknown) {
         return undecided(Type::Any, a);
     }

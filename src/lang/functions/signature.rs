@@ -2,14 +2,13 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use crate::lang::describe::composed;
 use crate::lang::eval::Evaluator;
 use crate::lang::eval::budget::{Limit, check_text};
 use crate::lang::eval::failure::Failure;
-use crate::lang::{ArithmeticError, Code, Number, Type, Value};
+use crate::lang::{ArithmeticError, Code, Number, Type, Value, convert};
 
 pub type Outcome<T = Value> = Result<T, Fault>;
 type Parameter = (&'static str, Kind);
@@ -159,6 +158,14 @@ impl Arguments<'_> {
         usize::try_from(self.whole(at)?).map_err(|_| invalid(at, "this must not be negative"))
     }
 
+    pub fn converted(&self, at: usize, ty: &Type) -> Outcome {
+        convert(&self[at], ty).map_err(|error| invalid(at, error.to_string()))
+    }
+
+    pub fn all_converted(&self, positions: Range<usize>, ty: &Type) -> Outcome<Vec<Value>> {
+        positions.map(|at| self.converted(at, ty)).collect()
+    }
+
     pub fn items(&self, at: usize) -> &[Value] {
         self[at].as_items().unwrap_or_default()
     }
@@ -224,11 +231,11 @@ impl From<ArithmeticError> for Fault {
 /// A string as a result.
 pub fn text(text: impl AsRef<str>) -> Outcome {
     check_text(text.as_ref().len())?;
-    Ok(composed(text.as_ref()))
+    Ok(Value::normalized(text.as_ref()))
 }
 
 pub fn strings<S: AsRef<str>>(texts: impl IntoIterator<Item = S>) -> Value {
-    Value::list(Type::String, texts.into_iter().map(|text| composed(text.as_ref())))
+    Value::list(Type::String, texts.into_iter().map(|text| Value::normalized(text.as_ref())))
 }
 
 pub fn count(count: usize) -> Value {

@@ -1,6 +1,6 @@
 //! Templates that are not written in place.
 
-use super::files::{basename, clean, read_text};
+use super::files::{basename, clean_path, read_text};
 use super::signature::{Arguments, Fault, Flow, Function, Kind, Outcome, function, invalid};
 use crate::lang::describe::{other_keys, quote_short};
 use crate::lang::eval::Evaluator;
@@ -56,7 +56,7 @@ impl Scope for Variables<'_> {
 }
 
 fn templatefile(a: &Arguments<'_>) -> Outcome {
-    let path = clean(a.text(0));
+    let path = clean_path(a.text(0));
     render(a, if path.starts_with('/') { basename(&path) } else { &path }, &read_text(a)?)
 }
 

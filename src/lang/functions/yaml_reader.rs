@@ -9,7 +9,6 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, Span, T
 use super::encoding::from_base64;
 use super::signature::{Fault, Outcome, invalid};
 use super::time::rfc3339;
-use crate::lang::describe::composed;
 use crate::lang::eval::budget::{Limit, MAX_DEPTH, Tally};
 use crate::lang::{Data, Number, Type, Value, convert};
 
@@ -132,14 +131,14 @@ fn scalar(text: &str, plain: bool, tag: Option<&Tag>) -> Result<Value, &'static 
         .as_deref()
         .map(|tag| tag.trim_start_matches("!<tag:yaml.org,2002:").trim_end_matches('>'))
     {
-        None if !plain => return Ok(composed(text)),
-        None => return Ok(implicit(text)?.unwrap_or_else(|| composed(text))),
+        None if !plain => return Ok(Value::normalized(text)),
+        None => return Ok(implicit(text)?.unwrap_or_else(|| Value::normalized(text))),
         Some(tag) => tag.trim_start_matches("!!"),
     };
     let value = match tagged {
-        "str" => Some(composed(text)),
+        "str" => Some(Value::normalized(text)),
         "binary" => from_base64(text).ok().map(|_| text.into()),
-        "null" | "bool" | "int" | "float" | "timestamp" if !plain => Some(composed(text)),
+        "null" | "bool" | "int" | "float" | "timestamp" if !plain => Some(Value::normalized(text)),
         "null" => Some(Value::null(Type::Any)),
         "bool" => implicit(text)?.filter(|value| value.as_bool().is_some()),
         "int" | "float" => number(&text.replace('_', "")),

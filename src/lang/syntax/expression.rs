@@ -7,21 +7,6 @@ use crate::lang::ast::{
 };
 use crate::lang::{Code, Diagnostic, Span};
 
-/// From the loosest binding to the tightest.
-const PRECEDENCE: [&[(&str, BinaryOp)]; 6] = [
-    &[("||", BinaryOp::Or)],
-    &[("&&", BinaryOp::And)],
-    &[("==", BinaryOp::Equal), ("!=", BinaryOp::NotEqual)],
-    &[
-        ("<", BinaryOp::Less),
-        ("<=", BinaryOp::LessOrEqual),
-        (">", BinaryOp::Greater),
-        (">=", BinaryOp::GreaterOrEqual),
-    ],
-    &[("+", BinaryOp::Add), ("-", BinaryOp::Subtract)],
-    &[("*", BinaryOp::Multiply), ("/", BinaryOp::Divide), ("%", BinaryOp::Modulo)],
-];
-
 impl Builder<'_> {
     pub fn next_expression(&mut self, pairs: &mut Pairs) -> Built<Expr> {
         let pair = self.child(pairs)?;
@@ -60,7 +45,7 @@ impl Builder<'_> {
     }
 
     fn split_at_loosest(&mut self, run: &[Pair]) -> Built<ExprKind> {
-        for level in PRECEDENCE {
+        for level in BinaryOp::PRECEDENCE {
             let operator = |pair: &Pair| level.iter().find(|(sign, _)| *sign == pair.as_str());
             let mut operands = run.split(|pair| operator(pair).is_some());
             let Some(first) = operands.next().filter(|first| first.len() < run.len()) else { continue };

@@ -15,6 +15,8 @@ pub(super) mod tokens;
 
 pub use errors::{Lookalike, LookalikeKind, lookalike};
 
+pub(super) use text::normalized;
+
 use std::sync::Arc;
 
 use self::builder::{Builder, Built};

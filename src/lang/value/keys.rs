@@ -34,8 +34,7 @@ impl Value {
     /// `None` if there is no such key.
     pub fn key_source(&self, key: &str) -> Option<&KeySource> {
         let Data::Mapping(mapping) = &self.data else { return None };
-        let position = mapping.entries.binary_search_by(|(name, _)| (**name).cmp(key)).ok()?;
-        Some(mapping.sources.get(position).unwrap_or(&KeySource::Computed))
+        Some(mapping.sources.get(mapping.position(key)?).unwrap_or(&KeySource::Computed))
     }
 
     #[must_use]

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::*;
-use crate::lang::function_names;
+use crate::lang::functions::function_names;
 
 pub const BASIC: &str = include_str!("../../../../tests/cases/expressions.jsonl");
 pub const MORE: &str = include_str!("../../../../tests/cases/more-expressions.jsonl");
