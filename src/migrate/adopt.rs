@@ -45,46 +45,36 @@ impl Adopter<'_> {
     pub fn adopt(&self, draft: &mut Draft) -> Inheritance {
         let (mut inheritance, mut imports) = (Inheritance::default(), BTreeMap::new());
         for (resource, instance) in self.instances(Mode::Managed) {
-            let old = format!(
+            let old = resource.path().unwrap_or_default().qualify(format!(
                 "{}{}",
-                resource.path().unwrap_or_default().qualify(resource.block()),
+                resource.block(),
                 instance.key()
-            );
+            ));
             let mut note =
                 |what: &str, advice: &str| draft.report.at(STATE, 0, &format!("`{old}` {what}"), advice);
             let Some((target, address)) =
                 self.address(resource, instance).filter(|_| instance.deposed.is_none())
             else {
                 let id = instance.text("id").filter(|_| resource.kind.starts_with("openstack_"));
-                note(
-                    &format!(
-                        "is not taken over{}.",
-                        id.map(|id| format!(", and has the id `{id}`")).unwrap_or_default()
-                    ),
-                    "kplan will neither change nor delete it.",
-                );
+                let id = id.map(|id| format!(", and has the id `{id}`")).unwrap_or_default();
+                note(&format!("is not taken over{id}."), "kplan will neither change nor delete it.");
                 continue;
             };
             if instance.status.as_deref() == Some("tainted") {
                 note("is tainted.", "It is taken as sound. Pass `--replace` if it is not.");
             }
-            match (
-                target.rule.schema(Mode::Managed).filter(|_| target.rule.stored),
-                import_id(target, instance),
-            ) {
-                (Some(schema), _) => drop(
-                    inheritance
-                        .records
-                        .insert(address.into(), Arc::new(record(target, schema, resource, instance))),
-                ),
-                // It is written again in the new folder.
-                (_, Some(file))
-                    if target.rule.to == "local_file"
-                        && !self.project.copies.contains_key(file.trim_start_matches("./")) => {}
-                (_, Some(id)) => drop(imports.insert(address, id)),
-                (_, None) => {
-                    note("has no id in state.", "Add an `import` block for it, or it is created again.")
+            if let Some(schema) = target.rule.schema(Mode::Managed).filter(|_| target.rule.stored) {
+                let record = record(target, schema, resource, instance);
+                inheritance.records.insert(address.into(), Arc::new(record));
+            } else if let Some(id) = import_id(target, instance) {
+                // A file that was not copied is written again in the new folder.
+                if target.rule.to != "local_file"
+                    || self.project.copies.contains_key(id.trim_start_matches("./"))
+                {
+                    imports.insert(address, id);
                 }
+            } else {
+                note("has no id in state.", "Add an `import` block for it, or it is created again.");
             }
         }
         draft.report.adopted = Some(imports.len() + inheritance.records.len());
@@ -245,18 +235,10 @@ fn record(target: &Target, schema: &Schema, resource: &Resource, instance: &Inst
             attributes.entry(attribute.name).or_insert(default.to_stored());
         }
     }
-    let marked = instance
-        .sensitive_attributes
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|path| path[0]["value"].as_str());
-    let mut sensitive = Vec::from_iter(
-        marked
-            .map(new_name)
-            .filter(|name| attributes.contains_key(name))
-            .map(|name| Path::from(name.as_str())),
-    );
+    let paths = instance.sensitive_attributes.as_array().into_iter().flatten();
+    let names = paths.filter_map(|path| path[0]["value"].as_str()).map(new_name);
+    let names = names.filter(|name| attributes.contains_key(name));
+    let mut sensitive = Vec::from_iter(names.map(|name| Path::from(name.as_str())));
     if let Some(result) = attributes.get("result").cloned() {
         let is_secret = attributes.get("sensitive") == Some(&Json::Bool(true));
         attributes.insert("id".into(), if is_secret { json!("none") } else { result });

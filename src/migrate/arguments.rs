@@ -7,12 +7,11 @@ use super::expression::Scope;
 use super::names::Names;
 use super::nested::{Element, Nested, Repeat, list, single};
 use super::splice::{
-    Edits, Item, argument, bare, blank_as_null, constant_text, marked, operand, parsed, simplified,
-    with_lines,
+    Edits, Item, argument, bare, blank_as_null, constant_text, operand, parsed, simplified, with_lines,
 };
 use super::tfstate::Instance;
 use super::{meta, server};
-use crate::config::terraform::{self, Fate, Rule};
+use crate::config::terraform::{Fate, Rule};
 use crate::lang::Span;
 use crate::lang::ast::{Block, Expr, ExprKind};
 use crate::providers::{self, Nesting, Presence, Shape};
@@ -261,11 +260,7 @@ impl<'a> Converter<'a, '_> {
     }
 
     pub fn lost(&mut self, name: &str, span: &Span) -> String {
-        let advice =
-            terraform::advice(name).unwrap_or("Objects that exist keep it. New ones will not have it.");
-        let what = format!("`{name}` has no counterpart.");
-        self.draft.report.note(span, &what, advice);
-        marked(&what, span)
+        self.draft.unsupported(name, "Objects that exist keep it. New ones will not have it.", span)
     }
 }
 

@@ -8,7 +8,7 @@ use super::expression::Scope;
 use super::meta;
 use super::names::{Names, address, labels};
 use super::project::{Project, Source, relative};
-use super::splice::{Edits, Item, argument, bare, marked};
+use super::splice::{Edits, Item, argument, bare};
 use super::tfstate::{Instance, TerraformState};
 use crate::config::terraform::{self, LOCAL, Rule};
 use crate::lang::ast::{Block, ExprKind};
@@ -35,46 +35,37 @@ impl<'a> FileConverter<'a, '_> {
         for item in Item::all(&source.body) {
             let text = match item {
                 Item::Block(block) => self.block(block, &source.target),
-                Item::Attribute(_) => self.lost("This stands outside any block.", "Delete it.", item),
+                Item::Attribute(_) => {
+                    self.draft.leave_out("This stands outside any block.", "Delete it.", &item.span())
+                }
             };
             edits.replace(&item.span(), &text);
         }
-        edits.apply(&source.file.text, 0..source.file.text.len())
+        edits.apply_to(&source.file.text)
     }
 
     fn scope(&self) -> Scope<'a> {
         Scope::new(&self.names[self.module])
     }
 
-    fn lost(&mut self, what: &str, advice: &str, item: Item<'_>) -> String {
-        self.draft.report.note(&item.span(), what, advice);
-        marked(what, &item.span())
-    }
-
     fn block(&mut self, block: &'a Block, target: &str) -> String {
-        let (item, label) = (Item::Block(block), block.labels.first().map_or("", |label| &*label.text));
+        let (span, label) = (&block.span, block.labels.first().map_or("", |label| &*label.text));
         let mut header = Vec::from_iter(block.labels.iter().map(|label| label.text.to_string()));
         let mut before = Vec::new();
+        let is_backend = |inner: &Block| ["backend", "cloud"].contains(&&*inner.kind.text);
         let inside = match (&*block.kind.text, labels(block)) {
             (_, Some((mode, kind, name))) => {
                 let old = address(mode, kind, name);
                 let Some(new) = self.names[self.module].target(&old) else {
-                    return self.lost(
-                        &format!("`{kind}` has no counterpart."),
-                        terraform::advice(kind).unwrap_or(ELSEWHERE),
-                        item,
-                    );
+                    return self.draft.unsupported(kind, ELSEWHERE, span);
                 };
                 let Some(schema) = new.rule.schema(mode).filter(|_| new.rule.to != LOCAL) else {
-                    self.draft.remember(target, &format!("locals.{}", new.name), &block.span);
+                    self.draft.remember(target, &format!("locals.{}", new.name), span);
                     return self.template(block, &new.name);
                 };
-                let instances = self
-                    .state
-                    .map(|state| state.instances_of(self.project, self.module, &old))
-                    .unwrap_or_default();
+                let instances = self.state.map(|state| state.instances_of(self.project, self.module, &old));
                 header = vec![new.rule.to.clone(), new.name.clone()];
-                self.by_rule(block, new.rule, &schema.block, instances, &mut before)
+                self.by_rule(block, new.rule, &schema.block, instances.unwrap_or_default(), &mut before)
             }
             ("provider", _) => match catalog().provider(label).filter(|_| label == "openstack") {
                 Some(provider) if self.module == 0 => self.by_rule(
@@ -85,51 +76,33 @@ impl<'a> FileConverter<'a, '_> {
                     &mut before,
                 ),
                 Some(_) if block.body.attributes.is_empty() => {
-                    return self.draft.needless("A module needs no `provider` block.", &block.span);
+                    return self.draft.needless("A module needs no `provider` block.", span);
                 }
                 Some(_) => {
-                    return self.lost(
-                        "A `provider` block belongs in the root module.",
-                        "Move it there.",
-                        item,
-                    );
+                    let why = "A `provider` block belongs in the root module.";
+                    return self.draft.leave_out(why, "Move it there.", span);
                 }
                 None if BUILT_IN.contains(&label) => {
-                    return self.draft.needless("This provider is built in.", &block.span);
+                    return self.draft.needless("This provider is built in.", span);
                 }
                 None => {
-                    return self.lost(
-                        &format!("The provider `{label}` has no counterpart."),
-                        ELSEWHERE,
-                        item,
-                    );
+                    let why = format!("The provider `{label}` has no counterpart.");
+                    return self.draft.leave_out(&why, ELSEWHERE, span);
                 }
             },
-            ("terraform", _)
-                if block
-                    .body
-                    .blocks
-                    .iter()
-                    .any(|inner| ["backend", "cloud"].contains(&&*inner.kind.text)) =>
-            {
-                return self.lost(
-                    "A backend is not carried over.",
-                    terraform::advice("backend").unwrap_or_default(),
-                    item,
-                );
+            ("terraform", _) if block.body.blocks.iter().any(is_backend) => {
+                let advice = terraform::advice("backend").unwrap_or_default();
+                return self.draft.leave_out("A backend is not carried over.", advice, span);
             }
-            ("terraform", _) => return self.draft.needless("Providers are built in.", &block.span),
+            ("terraform", _) => return self.draft.needless("Providers are built in.", span),
             ("import" | "removed", _) if self.state.is_some() => {
-                return self.draft.needless("What is in Terraform's state is adopted.", &block.span);
+                return self.draft.needless("What is in Terraform's state is adopted.", span);
             }
             ("module", _) => match self.project.modules[self.module].calls.get(label) {
                 Some(&called) => self.plain(block, Some(called)),
                 None => {
-                    return self.lost(
-                        &format!("The source of the module `{label}` is not here."),
-                        "Run `terraform init`, and migrate again.",
-                        item,
-                    );
+                    let why = format!("The source of the module `{label}` is not here.");
+                    return self.draft.leave_out(&why, "Run `terraform init`, and migrate again.", span);
                 }
             },
             ("variable", _) => {
@@ -137,13 +110,7 @@ impl<'a> FileConverter<'a, '_> {
                 self.plain(block, None)
             }
             ("locals" | "output" | "moved" | "import" | "removed", _) => self.plain(block, None),
-            (kind, _) => {
-                return self.lost(
-                    &format!("`{kind}` has no counterpart."),
-                    terraform::advice(kind).unwrap_or("Do without it."),
-                    item,
-                );
-            }
+            (kind, _) => return self.draft.unsupported(kind, "Do without it.", span),
         };
         let key = Vec::from_iter([&*block.kind.text].into_iter().chain(header.iter().map(String::as_str)))
             .join(".");
@@ -225,11 +192,9 @@ impl<'a> FileConverter<'a, '_> {
                 (_, name, Item::Attribute(attribute)) => {
                     format!("{name} = {}", scope.value(&attribute.value))
                 }
-                (_, name @ ("precondition" | "provisioner" | "connection"), _) => self.lost(
-                    &format!("`{name}` has no counterpart."),
-                    terraform::advice(name).unwrap_or_default(),
-                    item,
-                ),
+                (_, name @ ("precondition" | "provisioner" | "connection"), _) => {
+                    self.draft.unsupported(name, "", &item.span())
+                }
                 (_, name, Item::Block(map)) => format!("{name} = {}", meta::as_map(map, &scope)),
             };
             edits.replace(&item.span(), &text);

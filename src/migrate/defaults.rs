@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::draft::Draft;
 use super::project::Module;
 use super::splice::{Edits, Item, marked};
-use crate::lang::{SourceFile, Span, parse_file};
+use crate::lang::Span;
 use crate::stack::Result;
 
 const WHY: &str = "The config is not valid with this default.";
@@ -24,7 +24,7 @@ pub fn drop_harmful(
     faults: usize,
     count_faults: impl Fn(&Files) -> Result<usize>,
 ) -> Result<bool> {
-    let mut dropped = defaults(root, &draft.files);
+    let mut dropped = defaults(root, draft);
     let fewest = count_faults(&without(&dropped, &draft.files))?;
     if fewest >= faults {
         return Ok(false);
@@ -49,16 +49,12 @@ pub fn drop_harmful(
     Ok(!dropped.is_empty())
 }
 
-fn defaults(root: &Module, files: &Files) -> Vec<Given> {
-    let texts = root
-        .sources
-        .iter()
-        .filter_map(|source| Some(SourceFile::new(&source.target, files.get(&source.target)?.as_str())));
-    let blocks = texts.flat_map(|file| parse_file(&file).complete().unwrap_or_default().blocks);
-    let found = blocks.filter(|block| &*block.kind.text == "variable").filter_map(|block| {
-        let default = Item::all(&block.body).into_iter().find(|item| item.name() == "default")?;
-        Some((block.labels.first()?.text.to_string(), default.span()))
-    });
+fn defaults(root: &Module, draft: &Draft) -> Vec<Given> {
+    let found =
+        draft.blocks(root).into_iter().filter(|block| &*block.kind.text == "variable").filter_map(|block| {
+            let default = Item::all(&block.body).into_iter().find(|item| item.name() == "default")?;
+            Some((block.labels.first()?.text.to_string(), default.span()))
+        });
     found.collect()
 }
 
@@ -72,7 +68,7 @@ fn without(dropped: &[Given], files: &Files) -> Files {
                 false => edits.put(span.range(), format!("\n{}\n", marked(WHY, span))),
             }
         }
-        (name.clone(), edits.apply(text, 0..text.len()))
+        (name.clone(), edits.apply_to(text))
     };
     files.iter().map(edited).collect()
 }

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::names::{Names, address};
+use super::project::{Module, Source};
 use super::report::Report;
-use super::splice::marked;
+use super::splice::{Edits, marked};
+use crate::config::terraform;
 use crate::graph::Mode;
-use crate::lang::Span;
-
-/// Starts the name of each variable that takes the place of a value which could not be converted.
-pub const STAND_IN: &str = "todo_";
+use crate::lang::ast::Block;
+use crate::lang::{SourceFile, Span, parse_file};
 
 #[derive(Default)]
 pub struct Draft {
@@ -42,30 +42,44 @@ impl Draft {
         }
     }
 
-    /// Gives the text as a comment.
-    pub fn needless(&mut self, why: &str, span: &Span) -> String {
-        self.report.note(span, why, "");
+    /// The top-level blocks of a module's new files.
+    pub fn blocks(&self, module: &Module) -> Vec<Block> {
+        let file = |source: &Source| Some(SourceFile::new(&source.target, self.files.get(&source.target)?));
+        let bodies =
+            module.sources.iter().filter_map(file).filter_map(|file| parse_file(&file).complete().ok());
+        bodies.flat_map(|body| body.blocks).collect()
+    }
+
+    /// Makes the edits in each file. Returns whether a file has changed.
+    pub fn edit(&mut self, edits: BTreeMap<String, Edits>) -> bool {
+        let mut has_changed = false;
+        for (name, edits) in edits {
+            let Some(text) = self.files.get_mut(&name) else { continue };
+            let edited = edits.apply_to(text);
+            has_changed |= edited != *text;
+            *text = edited;
+        }
+        has_changed
+    }
+
+    /// Reports that the text at `span` is left out, and returns it as a comment.
+    pub fn leave_out(&mut self, why: &str, advice: &str, span: &Span) -> String {
+        self.report.note(span, why, advice);
         marked(why, span)
     }
 
-    /// Gives a reference to a variable with no default, so that nothing is planned until the user has looked.
-    pub fn stand_in(
-        &mut self,
-        module: usize,
-        wanted: &str,
-        why: &str,
-        (file, line): (&str, usize),
-    ) -> String {
-        let wanted = format!("{STAND_IN}{}", wanted.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
-        let name = first_free(&wanted, |name| !self.stand_ins.contains_key(name));
-        self.report.at(
-            file,
-            line,
-            why,
-            &format!("Write the value in place of `var.{name}`, or set that variable."),
-        );
-        self.stand_ins.insert(name.clone(), (module, why.to_owned()));
-        format!("var.{name}")
+    /// [`Draft::leave_out`] for a type, block or argument that kplan lacks. The table may have better advice.
+    pub fn unsupported(&mut self, name: &str, advice: &str, span: &Span) -> String {
+        self.leave_out(
+            &format!("`{name}` has no counterpart."),
+            terraform::advice(name).unwrap_or(advice),
+            span,
+        )
+    }
+
+    /// [`Draft::leave_out`] where there is nothing for the user to do.
+    pub fn needless(&mut self, why: &str, span: &Span) -> String {
+        self.leave_out(why, "", span)
     }
 
     /// The name of a data source with these lines, and whether it has yet to be written.

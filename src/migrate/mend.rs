@@ -2,16 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::draft::{Draft, STAND_IN};
+use super::draft::Draft;
 use super::meta::NAMES as META;
-use super::project::Project;
+use super::placeholders::is_placeholder;
+use super::project::{Module, Project};
 use super::server::{ANY_NAME, SERVER};
-use super::splice::{Edits, Item, argument, blank_as_null, inside, marked, with_lines};
+use super::splice::{Edits, Item, blank_as_null, inside, marked};
 use crate::lang::ast::{Block, Body, ExprKind};
-use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, Span, parse_file, quote};
-
-/// The file of each module that declares its stand-ins.
-const STAND_INS: &str = "kplan_todo.kp";
+use crate::lang::{Code, Diagnostic, Diagnostics, Span, parse_file};
 
 pub struct Mender<'a> {
     pub project: &'a Project,
@@ -54,10 +52,6 @@ fn key_of(path: &[Item<'_>]) -> String {
     Vec::from_iter(words).join(".")
 }
 
-fn add_lines(edits: &mut Edits, block: &Block, lines: &[String]) {
-    edits.put(inside(block), with_lines(block.span.file.text[inside(block)].to_owned(), lines));
-}
-
 impl Mender<'_> {
     /// Makes one change in each top-level block that has a fault. Whether it has made any.
     pub fn mend(&mut self, faults: &Diagnostics, means: Means) -> bool {
@@ -82,30 +76,27 @@ impl Mender<'_> {
             let (mut edits, mut touched) = (Edits::default(), BTreeSet::new());
             for (span, fault) in faults {
                 let path = around(&body, span);
-                let gentle = self.gentle_cure(&path, span, fault);
-                if gentle.is_none() && means == Means::Gentle {
+                let Some(Item::Block(top)) = path.first() else { continue };
+                let fix = self.gentle_cure(&path, span, fault);
+                if (fix.is_none() && means == Means::Gentle) || !touched.insert(top.span.range().start) {
                     continue;
                 }
-                if let Some(Item::Block(top)) =
-                    path.first().filter(|top| touched.insert(top.span().range().start))
-                {
-                    let mut inner = Edits::default();
-                    let whole = match gentle {
-                        Some(text) => {
-                            self.cured.insert(cure_key(&path));
-                            replace(&mut inner, &path, &text);
-                            None
-                        }
-                        None => self.take_out(top, &path, (span, fault), &mut inner),
-                    };
-                    let header = &file.text[top.span.range().start..inside(top).start];
-                    edits.replace(
-                        &top.span,
-                        &whole.unwrap_or_else(|| format!("{header}{}}}", inner.apply_inside(top))),
-                    );
-                }
+                let mut inner = Edits::default();
+                let whole = match fix {
+                    Some(text) => {
+                        self.cured.insert(cure_key(&path));
+                        replace(&mut inner, &path, &text);
+                        None
+                    }
+                    None => self.take_out(top, path.clone(), (span, fault), &mut inner),
+                };
+                let header = &file.text[top.span.range().start..inside(top).start];
+                edits.replace(
+                    &top.span,
+                    &whole.unwrap_or_else(|| format!("{header}{}}}", inner.apply_inside(top))),
+                );
             }
-            let text = edits.apply(&file.text, 0..file.text.len());
+            let text = edits.apply_to(&file.text);
             has_changed |= text != file.text;
             self.draft.files.insert(name.to_owned(), text);
         }
@@ -128,7 +119,7 @@ impl Mender<'_> {
         let is_about_its_value = given.value.span.contains(span) && fault.labels.len() == 1;
         if !["resource", "data"].contains(&&*top.kind.text)
             || self.cured.contains(&cure_key(path))
-            || value.starts_with(&format!("var.{STAND_IN}"))
+            || is_placeholder(&given.value)
         {
             None
         } else if name == "name" && fault.hint.as_ref().is_some_and(|hint| hint.contains(ANY_NAME)) {
@@ -139,155 +130,63 @@ impl Mender<'_> {
         }
     }
 
-    /// Edits the inside of `top`, or gives the text that takes its place.
-    fn take_out(
+    /// Replaces the item at the end of `path` with a placeholder, or comments out as little around it as will do.
+    /// It either adds to `edits` inside `top`, or returns the text that replaces all of `top`.
+    fn take_out<'b>(
         &mut self,
-        top: &Block,
-        path: &[Item<'_>],
+        top: &'b Block,
+        mut path: Vec<Item<'b>>,
         (span, fault): (&Span, &Diagnostic),
         edits: &mut Edits,
     ) -> Option<String> {
-        let (file, key, kind) = (span.file.name.as_str(), key_of(path), &*top.kind.text);
-        let (origin, line) = self.draft.origin(file, &key);
+        let (file, kind, is_setting) = (span.file.name.as_str(), &*top.kind.text, is_setting(&path));
+        let (origin, line) = self.draft.origin(file, &key_of(&path));
         let why = format!("It is not valid here: {}.", fault.headline);
-        let mut item = *path.last()?;
+        let mut item = path.pop()?;
         if kind == "variable" && item.name() == "default" {
             item = Item::all(&top.body).into_iter().find(|item| item.name() == "type").unwrap_or(item);
         }
-        let is_setting = is_setting(path);
+        path.push(item);
+        let (name, comment) = (item.name(), marked(&why, &item.span()));
         match item {
-            Item::Attribute(listed) if item.name() == "depends_on" => {
-                let ExprKind::Tuple(items) = &listed.value.kind else {
-                    return self.comment(&why, (&origin, line), path, edits);
-                };
-                let kept = Vec::from_iter(
-                    items.iter().filter(|one| !one.span.contains(span)).map(|one| one.span.text()),
-                );
-                let new = (kept.len() < items.len()).then(|| format!("\ndepends_on = [{}]", kept.join(", ")));
-                self.draft.report.at(&origin, line, &why, "Check that the order does not matter.");
-                edits.replace(&item.span(), &(marked(&why, &item.span()) + &new.unwrap_or_default()));
+            Item::Attribute(given) if name == "depends_on" => {
+                if let ExprKind::Tuple(items) = &given.value.kind {
+                    let kept = items.iter().filter(|one| !one.span.contains(span));
+                    let kept = Vec::from_iter(kept.map(|one| one.span.text()));
+                    let new =
+                        (kept.len() < items.len()).then(|| format!("\ndepends_on = [{}]", kept.join(", ")));
+                    self.draft.report.at(&origin, line, &why, "Check that the order does not matter.");
+                    edits.replace(&item.span(), &(comment + &new.unwrap_or_default()));
+                    return None;
+                }
             }
             Item::Attribute(given)
                 if ["resource", "data", "module"].contains(&kind)
                     && !is_setting
                     && given.value.span.contains(span)
-                    && fault.labels.len() == 1 =>
+                    && fault.labels.len() == 1
+                    && !is_placeholder(&given.value)
+                    && !["source", "provider", "providers"].contains(&name) =>
             {
-                let (name, value) = (item.name(), given.value.span.text());
-                if value.starts_with(&format!("var.{STAND_IN}"))
-                    || ["source", "provider", "providers"].contains(&name)
-                {
-                    return self.comment(&why, (&origin, line), path, edits);
-                }
-                let module = self
-                    .project
-                    .modules
-                    .iter()
-                    .position(|module| module.sources.iter().any(|source| source.target == file))?;
+                let has_file = |module: &Module| module.sources.iter().any(|source| source.target == file);
+                let module = self.project.modules.iter().position(has_file)?;
                 let wanted = format!("{}_{name}", top.labels.last().map_or("", |label| &label.text));
-                let stand_in = self.draft.stand_in(module, &wanted, &why, (&origin, line));
-                replace(edits, path, &format!("{}\n{name} = {stand_in}", marked(&why, &item.span())));
+                let placeholder = self.draft.stand_in(module, &wanted, &why, (&origin, line));
+                replace(edits, &path, &format!("{comment}\n{name} = {placeholder}"));
+                return None;
             }
-            _ if kind == "output" || ["moved", "import", "removed"].contains(&kind) => {
-                return self.comment(&why, (&origin, line), &path[..1], edits);
-            }
-            _ if is_setting && path[1].name() == "validation" => {
-                return self.comment(&why, (&origin, line), &path[..2], edits);
-            }
-            _ => {
-                return self.comment(
-                    &why,
-                    (&origin, line),
-                    &[&path[..path.len() - 1], &[item]].concat(),
-                    edits,
-                );
-            }
+            _ if ["output", "moved", "import", "removed"].contains(&kind) => path.truncate(1),
+            _ if is_setting && path[1].name() == "validation" => path.truncate(2),
+            _ => {}
         }
-        None
-    }
-
-    fn comment(
-        &mut self,
-        why: &str,
-        (file, line): (&str, usize),
-        path: &[Item<'_>],
-        edits: &mut Edits,
-    ) -> Option<String> {
-        self.draft.report.at(
-            file,
-            line,
-            why,
-            "It is a comment in the new file. Write it anew there, or do without.",
-        );
-        let text = marked(why, &path.last()?.span());
+        let advice = "It is a comment in the new file. Write it anew there, or do without.";
+        self.draft.report.at(&origin, line, &why, advice);
+        let comment = marked(&why, &path.last()?.span());
         if path.len() == 1 {
-            return Some(text);
+            return Some(comment);
         }
-        replace(edits, path, &text);
+        replace(edits, &path, &comment);
         None
-    }
-
-    /// Declares each stand-in in its module, and passes it down from the root.
-    pub fn pass_stand_ins(&mut self) {
-        let modules = &self.project.modules;
-        let mut needs = vec![BTreeSet::new(); modules.len()];
-        let is_used = |module: usize, name: &str| {
-            let texts =
-                modules[module].sources.iter().filter_map(|source| self.draft.files.get(&source.target));
-            texts
-                .flat_map(|text| text.lines())
-                .any(|line| !line.trim_start().starts_with('#') && line.ends_with(&format!("var.{name}")))
-        };
-        for (name, (module, _)) in
-            self.draft.stand_ins.iter().filter(|(name, (module, _))| is_used(*module, name))
-        {
-            let mut pending = vec![*module];
-            while let Some(module) = pending.pop() {
-                if needs[module].insert(name.clone()) {
-                    pending
-                        .extend((0..modules.len()).filter(|&caller| {
-                            modules[caller].calls.values().any(|&called| called == module)
-                        }));
-                }
-            }
-        }
-        for (module, own) in modules.iter().zip(&needs) {
-            let declare = |name: &String| {
-                format!(
-                    "variable \"{name}\" {{\ndescription = {}\n}}\n",
-                    quote(&self.draft.stand_ins[name].1)
-                )
-            };
-            let (path, text) =
-                (format!("{}{STAND_INS}", module.folder), Vec::from_iter(own.iter().map(declare)).join("\n"));
-            if !own.is_empty() || self.draft.files.contains_key(&path) {
-                self.draft.files.insert(path, text);
-            }
-            for source in &module.sources {
-                let Some(text) = self.draft.files.get_mut(&source.target) else { continue };
-                let file = SourceFile::new("", text.as_str());
-                let mut edits = Edits::default();
-                for call in parse_file(&file)
-                    .complete()
-                    .unwrap_or_default()
-                    .blocks
-                    .iter()
-                    .filter(|block| &*block.kind.text == "module")
-                {
-                    let called = call.labels.first().and_then(|name| module.calls.get(&*name.text));
-                    let missing = called
-                        .into_iter()
-                        .flat_map(|&called| &needs[called])
-                        .filter(|name| argument(&call.body, name).is_none());
-                    add_lines(
-                        &mut edits,
-                        call,
-                        &Vec::from_iter(missing.map(|name| format!("{name} = var.{name}"))),
-                    );
-                }
-                *text = edits.apply(&file.text, 0..file.text.len());
-            }
-        }
     }
 }
 

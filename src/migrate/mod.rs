@@ -12,6 +12,7 @@ mod meta;
 mod names;
 mod narrow;
 mod nested;
+mod placeholders;
 mod project;
 mod report;
 mod server;
@@ -31,11 +32,12 @@ use self::draft::Draft;
 use self::mend::{Means, Mender};
 use self::names::{Names, address, labels};
 use self::narrow::{Narrowing, narrow};
-use self::project::{Project, Source};
+use self::project::{Module, Project, Source};
 use self::splice::{Edits, Item};
 use self::tfstate::TerraformState;
 use crate::config::is_source_file;
-use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, format, parse_file};
+use crate::lang::ast::Block;
+use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, format};
 use crate::stack::{Result, Stack};
 use crate::state::write_atomically;
 
@@ -45,37 +47,24 @@ const MOST_ROUNDS: usize = 300;
 /// Writes the config of `terraform` into `folder`, which is that of `stack`. `state` is Terraform's.
 pub fn migrate(terraform: &Path, state: Option<&[u8]>, folder: &Path, stack: &Stack) -> Result<Report> {
     let state = state.map(TerraformState::read).transpose()?;
-    let folder = &folder.canonicalize().map_err(|cause| project::cannot_read(folder, cause))?;
+    let folder = &folder.canonicalize().map_err(|cause| Diagnostic::io("read", folder, cause))?;
     let mut draft = Draft::default();
     let project = Project::read(terraform, folder, &mut draft.report)?;
     let names = Vec::from_iter(project.modules.iter().map(Names::of));
-    for (module, source) in project
-        .modules
-        .iter()
-        .enumerate()
-        .flat_map(|(at, module)| module.sources.iter().map(move |source| (at, source)))
-    {
-        let text = FileConverter {
-            project: &project,
-            names: &names,
-            module,
-            state: state.as_ref(),
-            draft: &mut draft,
+    for (module, Module { sources, .. }) in project.modules.iter().enumerate() {
+        for source in sources {
+            let (project, names, state) = (&project, &names, state.as_ref());
+            let text = FileConverter { project, names, module, state, draft: &mut draft }.convert(source);
+            draft.files.insert(source.target.clone(), text);
         }
-        .convert(source);
-        draft.files.insert(source.target.clone(), text);
     }
     let values = (!project.values.is_empty()).then(|| format!("{}.kpvars", stack.name()));
     require_room(folder, stack, draft.files.keys().chain(&values).map(String::as_str).chain([REPORT_FILE]))?;
     for (name, origin) in &project.copies {
-        match folder.join(name).exists() {
-            true => draft.report.at(
-                name,
-                0,
-                "The new folder has a file of this name already.",
-                "Compare the two.",
-            ),
-            false => put(folder, name, |path| fs::copy(origin, path).map(drop))?,
+        if folder.join(name).exists() {
+            draft.report.at(name, 0, "The new folder has a file of this name already.", "Compare the two.");
+        } else {
+            put(folder, name, |path| fs::copy(origin, path).map(drop))?;
         }
     }
     // A type can be read only once its own defaults fit, so this goes from the inside out.
@@ -87,7 +76,7 @@ pub fn migrate(terraform: &Path, state: Option<&[u8]>, folder: &Path, stack: &St
     }
     settle(&project, &mut draft, folder, stack)?;
 
-    let declared = Vec::from_iter(project.modules.iter().map(|module| declared_in(&module.sources, &draft)));
+    let declared = Vec::from_iter(project.modules.iter().map(|module| addresses(&draft.blocks(module))));
     let is_declared = |module: usize, address: &str| declared[module].contains(address);
     for (position, module) in project.modules.iter().enumerate() {
         let blocks = module.blocks("resource").chain(module.blocks("data")).filter_map(labels);
@@ -119,28 +108,26 @@ fn settle(project: &Project, draft: &mut Draft, folder: &Path, stack: &Stack) ->
         stack.take_warnings();
         Ok(faults)
     };
-    let errors = |faults: &Diagnostics| faults.errors().count();
+    let count_errors = |files: &_| Ok(validate(files)?.errors().count());
     for round in 1.. {
-        mender.pass_stand_ins();
+        mender.draft.declare_placeholders(project);
         let faults = validate(&mender.draft.files)?;
         let goes_on = round < MOST_ROUNDS
             && faults.has_errors()
             && (narrow(project, mender.draft, &faults)
                 || mender.mend(&faults, Means::Gentle)
-                || defaults::drop_harmful(&project.modules[0], mender.draft, errors(&faults), |files| {
-                    Ok(errors(&validate(files)?))
-                })?
+                || defaults::drop_harmful(
+                    &project.modules[0],
+                    mender.draft,
+                    faults.errors().count(),
+                    count_errors,
+                )?
                 || mender.mend(&faults, Means::Any));
         if !goes_on {
             for fault in faults.errors() {
-                let (file, line) =
-                    fault.span().map_or((".", 1), |span| (span.file.name.as_str(), span.line()));
-                mender.draft.report.at(
-                    file,
-                    line,
-                    &format!("The new config is not valid yet: {}.", fault.headline),
-                    "`kplan validate` says more.",
-                );
+                let (file, line) = fault.span().map_or((".", 1), |span| (&span.file.name, span.line()));
+                let what = format!("The new config is not valid yet: {}.", fault.headline);
+                draft.report.at(file, line, &what, "`kplan validate` says more.");
             }
             break;
         }
@@ -148,11 +135,7 @@ fn settle(project: &Project, draft: &mut Draft, folder: &Path, stack: &Stack) ->
     Ok(())
 }
 
-fn declared_in(sources: &[Source], draft: &Draft) -> BTreeSet<String> {
-    let texts = sources.iter().filter_map(|source| draft.files.get(&source.target));
-    let blocks = Vec::from_iter(texts.flat_map(|text| {
-        parse_file(&SourceFile::new("", text.as_str())).complete().unwrap_or_default().blocks
-    }));
+fn addresses(blocks: &[Block]) -> BTreeSet<String> {
     blocks.iter().filter_map(labels).map(|(mode, kind, name)| address(mode, kind, name)).collect()
 }
 
@@ -179,7 +162,7 @@ fn merged_values(project: &Project, draft: &mut Draft) -> String {
                 narrowing.make(&mut edits, |span, why| draft.report.note(span, why, narrow::ADVICE));
             }
         }
-        format!("{}\n", edits.apply(&source.file.text, 0..source.file.text.len()).trim_end())
+        format!("{}\n", edits.apply_to(&source.file.text).trim_end())
     };
     Vec::from_iter(project.values.iter().enumerate().map(file)).join("\n")
 }

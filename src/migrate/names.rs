@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::draft::{first_free, identifier};
 use super::project::Module;
 use super::splice::argument;
+use crate::config::Resource;
 use crate::config::terraform::{self, LOCAL, Rule};
 use crate::graph::Mode;
 use crate::lang::ast::{Block, Expr, ExprKind};
@@ -31,15 +32,16 @@ pub struct Names<'a> {
 }
 
 pub fn address(mode: Mode, kind: &str, name: &str) -> String {
-    format!("{}{kind}.{name}", if mode == Mode::Data && kind != LOCAL { "data." } else { "" })
+    Resource::id_of(if kind == LOCAL { Mode::Managed } else { mode }, kind, name)
 }
 
 /// The mode, type and name of a `resource` or `data` block.
 pub fn labels(block: &Block) -> Option<(Mode, &str, &str)> {
-    let mode = [("resource", Mode::Managed), ("data", Mode::Data)]
-        .into_iter()
-        .find(|(kind, _)| *kind == &*block.kind.text)?
-        .1;
+    let mode = match &*block.kind.text {
+        "resource" => Mode::Managed,
+        "data" => Mode::Data,
+        _ => return None,
+    };
     let [kind, name] = block.labels.as_slice() else { return None };
     Some((mode, &kind.text, &name.text))
 }

@@ -8,7 +8,7 @@ use super::draft::Draft;
 use super::project::{Module, Project};
 use super::splice::{Edits, argument, bare, constant_text, marked, operand};
 use crate::lang::ast::{AccessorKind, Block, Expr, ExprKind};
-use crate::lang::{Code, Diagnostics, SourceFile, Span, Type, TypeConstraint, parse_file, quote};
+use crate::lang::{Code, Diagnostics, Span, Type, TypeConstraint, quote};
 
 pub const ADVICE: &str = "If it is a typo, correct it, and see what the plan then changes.";
 const FILTERED: &str =
@@ -16,21 +16,13 @@ const FILTERED: &str =
 
 type Types = BTreeMap<Arc<str>, Type>;
 
-fn blocks(module: &Module, draft: &Draft) -> Vec<Block> {
-    let files = module
-        .sources
-        .iter()
-        .filter_map(|one| Some(SourceFile::new(&one.target, draft.files.get(&one.target)?.as_str())));
-    files.flat_map(|file| parse_file(&file).complete().unwrap_or_default().blocks).collect()
-}
-
 /// Those of a module's variables, as converted.
 pub fn types(module: &Module, draft: &Draft) -> Types {
     let typed = |block: &Block| {
         let constraint = TypeConstraint::from_expr(argument(&block.body, "type")?).ok()?;
         Some((block.labels.first()?.text.clone(), constraint.ty()))
     };
-    blocks(module, draft).iter().filter(|block| &*block.kind.text == "variable").filter_map(typed).collect()
+    draft.blocks(module).iter().filter(|block| &*block.kind.text == "variable").filter_map(typed).collect()
 }
 
 /// The edits of one value, each with its reason.
@@ -173,7 +165,7 @@ pub fn narrow(project: &Project, draft: &mut Draft, faults: &Diagnostics) -> boo
     let types = Vec::from_iter(project.modules.iter().map(|module| types(module, draft)));
     let mut edits: BTreeMap<String, Edits> = BTreeMap::new();
     for (module, own) in project.modules.iter().zip(&types) {
-        for block in blocks(module, draft) {
+        for block in draft.blocks(module) {
             let Some(label) = block.labels.first().map(|label| &label.text) else { continue };
             for attribute in &block.body.attributes {
                 let (kind, name, value) = (&*block.kind.text, &attribute.name.text, &attribute.value);
@@ -200,9 +192,5 @@ pub fn narrow(project: &Project, draft: &mut Draft, faults: &Diagnostics) -> boo
             }
         }
     }
-    let has_changed = !edits.is_empty();
-    for (name, edits) in edits {
-        draft.files.entry(name).and_modify(|text| *text = edits.apply(text, 0..text.len()));
-    }
-    has_changed
+    draft.edit(edits)
 }

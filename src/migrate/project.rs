@@ -43,7 +43,7 @@ pub struct Project {
     pub values: Vec<Source>,
 }
 
-pub fn cannot_read(path: &Path, cause: impl std::fmt::Display) -> Diagnostics {
+fn cannot_read(path: &Path, cause: impl std::fmt::Display) -> Diagnostics {
     Diagnostic::io("read", path, cause).into()
 }
 
@@ -106,12 +106,8 @@ impl Project {
         for name in names(origin)? {
             let is_override = name == "override.tf" || name.ends_with("_override.tf");
             if is_override || [".tf.json", ".tofu", ".tfvars.json"].iter().any(|end| name.ends_with(end)) {
-                report.at(
-                    &format!("{shown}{name}"),
-                    0,
-                    "This kind of file is not converted.",
-                    "Merge it into the new files, or pass values with `--var-file`.",
-                );
+                let advice = "Merge it into the new files, or pass values with `--var-file`.";
+                report.at(&format!("{shown}{name}"), 0, "This kind of file is not converted.", advice);
             } else if is_source_file(&name, ".tf") {
                 let target = format!("{folder}{}.kp", &name[..name.len() - ".tf".len()]);
                 sources.push(source(&origin.join(&name), &format!("{shown}{name}"), target)?);
@@ -157,24 +153,17 @@ impl Project {
             } else if path.is_file() {
                 self.copies.insert(target, path);
             } else if path.is_symlink() {
-                report.at(
-                    &target,
-                    0,
-                    "This link was not followed.",
-                    "Copy what it leads to, if the config reads that.",
-                );
+                let advice = "Copy what it leads to, if the config reads that.";
+                report.at(&target, 0, "This link was not followed.", advice);
             } else if path.is_dir()
                 && path != output
                 && self.modules.iter().all(|module| module.origin != path)
             {
-                match names(&path)?.iter().any(|name| is_source_file(name, ".tf")) {
-                    true => report.at(
-                        &target,
-                        0,
-                        "The config does not call this folder.",
-                        "If it is a root module, migrate it by itself.",
-                    ),
-                    false => self.gather(&path, &format!("{target}/"), output, report)?,
+                if names(&path)?.iter().any(|name| is_source_file(name, ".tf")) {
+                    let advice = "If it is a root module, migrate it by itself.";
+                    report.at(&target, 0, "The config does not call this folder.", advice);
+                } else {
+                    self.gather(&path, &format!("{target}/"), output, report)?;
                 }
             }
         }
@@ -232,7 +221,7 @@ fn with_last_settings(file: &Arc<SourceFile>) -> String {
             edits.put(first.range().start..first.range().start, "# kplan: It is set again below. ");
         }
     }
-    edits.apply(&file.text, 0..file.text.len())
+    edits.apply_to(&file.text)
 }
 
 /// Where `terraform init` has put the modules from registries and repositories.

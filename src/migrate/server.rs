@@ -299,22 +299,11 @@ impl Disks {
             ("volume_id", simplified(&format!("{source} == \"volume\" ? {} : null", given("uuid", "null")))),
             ("delete_on_termination", given("delete_on_termination", "false")),
         ];
-        let mut lines = Vec::from_iter(
-            device
-                .content
-                .span
-                .text()
-                .lines()
-                .map(str::trim)
-                .filter(|line| line.starts_with('#') || line.starts_with("//"))
-                .map(String::from),
-        );
-        lines.extend(
-            fields
-                .iter()
-                .filter(|(_, value)| value != "null" && !value.ends_with("? null : null"))
-                .map(|(name, value)| format!("{name} = {value}")),
-        );
+        let is_comment = |line: &&str| line.starts_with('#') || line.starts_with("//");
+        let comments = device.content.span.text().lines().map(str::trim).filter(is_comment);
+        let set = fields.iter().filter(|(_, value)| value != "null" && !value.ends_with("? null : null"));
+        let mut lines = Vec::from_iter(comments.map(String::from));
+        lines.extend(set.map(|(name, value)| format!("{name} = {value}")));
         let others = Item::all(body).into_iter().filter(|item| !READ.contains(&item.name()));
         lines.extend(
             others.map(|item| converter.lost(&format!("block_device.{}", item.name()), &item.span())),

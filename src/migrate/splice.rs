@@ -39,6 +39,10 @@ impl Edits {
         text + source.get(copied..within.end).unwrap_or_default()
     }
 
+    pub fn apply_to(self, source: &str) -> String {
+        self.apply(source, 0..source.len())
+    }
+
     /// The edited text between a block's braces, which may stand on one line only if it is untouched.
     pub fn apply_inside(self, block: &Block) -> String {
         let (source, inside) = (&block.span.file.text, inside(block));
