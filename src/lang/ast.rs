@@ -1,4 +1,4 @@
-//! The syntax tree. Every node knows its place.
+//! The syntax tree. Every node has the span of its source text.
 
 use std::sync::Arc;
 
@@ -40,7 +40,7 @@ pub struct Block {
 }
 
 impl Block {
-    /// The kind and the labels.
+    /// The span of the kind and the labels.
     pub fn header(&self) -> Span {
         self.kind.span.to(&self.labels.last().unwrap_or(&self.kind).span)
     }

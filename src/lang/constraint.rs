@@ -22,13 +22,14 @@ const CONSTRUCTORS: [(&str, &str); 5] = [
 #[derive(Clone, Debug)]
 pub struct TypeConstraint {
     ty: Type,
-    inside: Inside,
+    optionals: Optionals,
 }
 
+/// Where in a type the `optional(…)` attributes are.
 #[derive(Clone, Debug)]
-enum Inside {
+enum Optionals {
     /// No optional attribute at any depth.
-    Plain,
+    None,
     Element(Box<TypeConstraint>),
     Elements(Vec<TypeConstraint>),
     Attributes(BTreeMap<Arc<str>, Attribute>),
@@ -43,14 +44,14 @@ struct Attribute {
 
 impl From<Type> for TypeConstraint {
     fn from(ty: Type) -> Self {
-        Self { ty, inside: Inside::Plain }
+        Self { ty, optionals: Optionals::None }
     }
 }
 
 impl TypeConstraint {
     pub fn from_expr(expr: &Expr) -> Result<Self, Diagnostics> {
         match &expr.kind {
-            // Terraform takes these two alone at the top, for the sake of old configurations.
+            // Terraform accepts a bare `list` or `map` as a whole type, for the sake of old configurations.
             ExprKind::Variable(name) if &**name == "list" => Ok(Type::list(Type::Any).into()),
             ExprKind::Variable(name) if &**name == "map" => Ok(Type::map(Type::Any).into()),
             _ => Self::read(expr),
@@ -61,12 +62,12 @@ impl TypeConstraint {
         self.ty.clone()
     }
 
-    /// An error for each key of `value` that [`Self::apply`] would drop, unless it is exported.
-    /// `name` is what the value is called.
+    /// An error for each key of `value` that the type lacks, since it is probably a typo. Keys that a
+    /// resource or a module has exported are exempt. `name` is what messages call the value.
     pub fn unknown_keys(&self, name: &str, value: &Value) -> Diagnostics {
-        let mut faults = Diagnostics::default();
-        find_unknown_keys(&self.ty, value, &Path::from(name), false, &mut faults);
-        faults
+        let mut errors = Diagnostics::default();
+        find_unknown_keys(&self.ty, value, &Path::from(name), false, &mut errors);
+        errors
     }
 
     /// Fills in defaults at every depth, then converts.
@@ -76,11 +77,11 @@ impl TypeConstraint {
 
     /// The defaults at every depth, as one value. It is null if there are none.
     pub fn defaults(&self) -> Value {
-        match &self.inside {
-            Inside::Plain => Value::null(Type::Any),
-            Inside::Element(element) => element.defaults(),
-            Inside::Elements(elements) => Value::tuple(elements.iter().map(Self::defaults)),
-            Inside::Attributes(attributes) => Value::object(attributes.iter().map(|(name, attribute)| {
+        match &self.optionals {
+            Optionals::None => Value::null(Type::Any),
+            Optionals::Element(element) => element.defaults(),
+            Optionals::Elements(elements) => Value::tuple(elements.iter().map(Self::defaults)),
+            Optionals::Attributes(attributes) => Value::object(attributes.iter().map(|(name, attribute)| {
                 (
                     name.clone(),
                     Value::tuple(attribute.default.iter().cloned().chain([attribute.constraint.defaults()])),
@@ -89,12 +90,12 @@ impl TypeConstraint {
         }
     }
 
-    fn is_plain(&self) -> bool {
-        matches!(self.inside, Inside::Plain)
+    fn has_no_optionals(&self) -> bool {
+        matches!(self.optionals, Optionals::None)
     }
 
-    fn new(ty: Type, plain: bool, inside: Inside) -> Self {
-        Self { ty, inside: if plain { Inside::Plain } else { inside } }
+    fn new(ty: Type, plain: bool, optionals: Optionals) -> Self {
+        Self { ty, optionals: if plain { Optionals::None } else { optionals } }
     }
 
     fn read(expr: &Expr) -> Result<Self, Diagnostics> {
@@ -126,42 +127,51 @@ impl TypeConstraint {
         };
         let collection = |make: fn(Type) -> Type| {
             let element = Self::read(argument)?;
-            Ok(Self::new(make(element.ty()), element.is_plain(), Inside::Element(Box::new(element))))
+            Ok(Self::new(
+                make(element.ty()),
+                element.has_no_optionals(),
+                Optionals::Element(Box::new(element)),
+            ))
         };
-        let mut faults = Diagnostics::default();
+        let mut errors = Diagnostics::default();
         match (name, &argument.kind) {
             ("list", _) => collection(Type::list),
             ("set", _) => collection(Type::set),
             ("map", _) => collection(Type::map),
             ("tuple", ExprKind::Tuple(items)) => {
                 let elements: Vec<_> =
-                    items.iter().filter_map(|item| faults.keep(Self::read(item))).collect();
+                    items.iter().filter_map(|item| errors.keep(Self::read(item))).collect();
                 let ty = Type::Tuple(elements.iter().map(Self::ty).collect());
-                faults.or(Self::new(ty, elements.iter().all(Self::is_plain), Inside::Elements(elements)))
+                errors.or(Self::new(
+                    ty,
+                    elements.iter().all(Self::has_no_optionals),
+                    Optionals::Elements(elements),
+                ))
             }
             ("object", ExprKind::Object(entries)) => {
                 let mut attributes = BTreeMap::new();
                 for (key, value) in entries {
                     let ExprKind::String(name) = &key.kind else {
-                        faults.push(invalid(key, "an attribute of an object type needs a plain name"));
+                        errors.push(invalid(key, "an attribute of an object type needs a plain name"));
                         continue;
                     };
-                    let Some(attribute) = faults.keep(Attribute::read(name, value)) else { continue };
+                    let Some(attribute) = errors.keep(Attribute::read(name, value)) else { continue };
                     if attributes.insert(name.clone(), attribute).is_some() {
-                        faults.push(invalid(key, "this attribute is declared twice"));
+                        errors.push(invalid(key, "this attribute is declared twice"));
                     }
                 }
                 let ty = Type::object(attributes.iter().map(|(name, a)| (name.clone(), a.constraint.ty())));
-                let plain = attributes.values().all(|a| a.default.is_none() && a.constraint.is_plain());
-                faults.or(Self::new(ty, plain, Inside::Attributes(attributes)))
+                let plain =
+                    attributes.values().all(|a| a.default.is_none() && a.constraint.has_no_optionals());
+                errors.or(Self::new(ty, plain, Optionals::Attributes(attributes)))
             }
             _ => Err(not_a_type(expr, name)),
         }
     }
 
-    /// Leaves alone whatever has the wrong shape, for the conversion to report.
+    /// Fills in the defaults. A value of the wrong shape is left as it is, for the conversion to report.
     fn with_defaults(&self, value: &Value) -> Value {
-        if self.is_plain() {
+        if self.has_no_optionals() {
             return value.clone();
         }
         if value.is_null() || value.has_unknown_shape() {
@@ -175,17 +185,17 @@ impl TypeConstraint {
                 value.clone()
             };
         }
-        match (&self.inside, value.as_items(), value.as_entries()) {
-            (Inside::Element(element), Some(items), _) => {
+        match (&self.optionals, value.as_items(), value.as_entries()) {
+            (Optionals::Element(element), Some(items), _) => {
                 Value::tuple(items.iter().map(|item| element.with_defaults(item)))
             }
-            (Inside::Element(element), _, Some(entries)) => {
+            (Optionals::Element(element), _, Some(entries)) => {
                 Value::object(entries.iter().map(|(key, value)| (key.clone(), element.with_defaults(value))))
             }
-            (Inside::Elements(elements), Some(items), _) if items.len() == elements.len() => {
+            (Optionals::Elements(elements), Some(items), _) if items.len() == elements.len() => {
                 Value::tuple(elements.iter().zip(items).map(|(element, item)| element.with_defaults(item)))
             }
-            (Inside::Attributes(attributes), _, Some(entries)) => {
+            (Optionals::Attributes(attributes), _, Some(entries)) => {
                 let filled =
                     attributes.iter().filter_map(|(name, a)| Some((name.clone(), a.fill(value.get(name))?)));
                 Value::object(entries.iter().cloned().chain(filled))
@@ -226,7 +236,7 @@ impl Attribute {
         match (given, &self.default) {
             (None, default) => default.clone(),
             (Some(given), Some(default)) if given.is_null() => Some(default.clone().marked(&given.marks)),
-            // It may turn out null and so become the default, which ends its claim to a symbol.
+            // The unknown may turn out null and be replaced by the default, so it loses its symbol.
             (Some(given), Some(default)) if given.is_unknown() && !default.is_null() => {
                 Some(self.constraint.with_defaults(&Value::unknown(given.ty()).marked(&given.marks)))
             }
@@ -235,7 +245,7 @@ impl Attribute {
     }
 }
 
-fn find_unknown_keys(ty: &Type, value: &Value, path: &Path, is_secret: bool, faults: &mut Diagnostics) {
+fn find_unknown_keys(ty: &Type, value: &Value, path: &Path, is_secret: bool, errors: &mut Diagnostics) {
     if ty.children().is_empty() && !matches!(ty, Type::Object(_)) {
         return;
     }
@@ -245,23 +255,23 @@ fn find_unknown_keys(ty: &Type, value: &Value, path: &Path, is_secret: bool, fau
             Type::Tuple(types) => types.get(index),
             _ => ty.element().filter(|_| ty.is_sequence()),
         };
-        wanted.into_iter().for_each(|ty| find_unknown_keys(ty, item, &path.index(index), is_secret, faults));
+        wanted.into_iter().for_each(|ty| find_unknown_keys(ty, item, &path.index(index), is_secret, errors));
     }
     for (key, entry) in value.as_entries().unwrap_or_default() {
         let shown = if is_secret { "(sensitive)" } else { key };
         match (ty, value.key_source(key)) {
-            (Type::Map(element), _) => find_unknown_keys(element, entry, &path.key(shown), is_secret, faults),
+            (Type::Map(element), _) => find_unknown_keys(element, entry, &path.key(shown), is_secret, errors),
             (Type::Object(attributes), _) if attributes.contains_key(key) => {
-                find_unknown_keys(&attributes[key], entry, &path.key(key), is_secret, faults);
+                find_unknown_keys(&attributes[key], entry, &path.key(key), is_secret, errors);
             }
             (Type::Object(attributes), Some(source)) if *source != KeySource::Exported => {
                 let names = Vec::from_iter(attributes.keys().map(|name| &**name));
                 let hint = did_you_mean(key, &names).or_else(|| {
                     (!names.is_empty()).then(|| format!("Its attributes are: {}.", names.join(", ")))
                 });
-                let fault =
+                let error =
                     Code::UnknownKey.error(format!("`{path}` has no attribute `{}`", printable(shown)));
-                faults.push(source.locate(fault.maybe_hint(hint), is_secret));
+                errors.push(source.locate(error.maybe_hint(hint), is_secret));
             }
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! Turning a value into one of another type.
+//! Type conversion, by Terraform's rules.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,7 +10,7 @@ use super::{Data, MappingKind, Number, Path, PathStep, SequenceKind, Type, Value
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConvertError {
-    /// The place in the value, as far as it is not inside a sensitive one.
+    /// Where in the value the conversion failed. It stops at a sensitive value.
     pub path: Path,
     /// As in "a number is required, not a list".
     pub message: String,
@@ -56,7 +56,7 @@ pub fn convert(value: &Value, ty: &Type) -> Converted {
     }
 }
 
-/// Whether there is nothing to do.
+/// Whether `value` has the type already.
 fn conforms(value: &Value, ty: &Type) -> bool {
     let fits = |actual: &Type, wanted: &Type| *wanted == Type::Any || actual == wanted;
     match (&value.data, ty) {
@@ -180,16 +180,19 @@ fn elements(collection: &Value, wanted: &Type) -> Result<Option<(Type, Vec<Value
     Err(ConvertError::new("all elements must have the same type"))
 }
 
-/// Converts values that stand for the children of `collection`, which names their places.
+/// Converts one value for each child of `collection`. An error gets that child's key or index in its path.
 fn convert_children<'a>(
     collection: &Value,
     children: impl Iterator<Item = (&'a Value, &'a Type)>,
 ) -> Result<Vec<Value>, ConvertError> {
-    let place = |at: usize| match collection.as_entries().and_then(|entries| entries.get(at)) {
+    let step_to = |at: usize| match collection.as_entries().and_then(|entries| entries.get(at)) {
         Some((key, _)) => PathStep::Key(key.to_string()),
         None => PathStep::Index(at),
     };
-    children.enumerate().map(|(at, (child, ty))| convert(child, ty).map_err(|e| e.under(place(at)))).collect()
+    children
+        .enumerate()
+        .map(|(at, (child, ty))| convert(child, ty).map_err(|e| e.under(step_to(at))))
+        .collect()
 }
 
 fn to_object(value: &Value, attributes: &BTreeMap<Arc<str>, Type>) -> Converted {
@@ -201,7 +204,7 @@ fn to_object(value: &Value, attributes: &BTreeMap<Arc<str>, Type>) -> Converted 
     Ok(Value::object(entries.collect::<Result<Vec<_>, _>>()?))
 }
 
-/// `wanted`, with each `any` replaced by what `from` has in its place.
+/// `wanted`, with each `any` replaced by the corresponding part of `from`.
 fn filled_in(wanted: &Type, from: &Type) -> Type {
     if *from == Type::Any || !wanted.is_open() {
         return wanted.clone();
@@ -226,7 +229,7 @@ fn filled_in(wanted: &Type, from: &Type) -> Type {
     }
 }
 
-/// Never spells out attribute names, which may come from a sensitive value.
+/// Describes a type without its attribute names, which may come from a sensitive value.
 fn wanted(ty: &Type) -> String {
     match ty.element() {
         Some(element @ (Type::Bool | Type::Number | Type::String)) => format!("{} of {element}s", ty.noun()),

@@ -1,4 +1,4 @@
-//! Bytes, as editors and shells save them, to text.
+//! Decodes a file's bytes to text with LF line ends.
 
 use std::sync::Arc;
 
@@ -19,7 +19,8 @@ pub fn decode(name: &str, bytes: &[u8]) -> Result<Arc<SourceFile>, Diagnostics> 
     let text = decode_text(bytes).map_err(|reason| {
         Code::Syntax.error(format!("cannot read `{name}` as text: {reason}")).hint("Save the file as UTF-8.")
     })?;
-    // With carriage returns alone, a first comment would swallow the file, and a plan delete everything.
+    // Old Mac files end lines with CR. Read as one line, a leading comment would hide the whole file, and the
+    // plan would delete everything.
     Ok(SourceFile::new(name, if text.contains('\n') { text } else { text.replace('\r', "\n") }))
 }
 
@@ -94,7 +95,7 @@ mod tests {
 
     #[test]
     fn a_huge_file_is_refused() {
-        let faults = decode("big.kp", &vec![b' '; MAX_SOURCE_BYTES + 1]).unwrap_err();
-        assert_eq!(faults.0[0].headline, "`big.kp` is too large");
+        let errors = decode("big.kp", &vec![b' '; MAX_SOURCE_BYTES + 1]).unwrap_err();
+        assert_eq!(errors.0[0].headline, "`big.kp` is too large");
     }
 }

@@ -1,4 +1,4 @@
-//! Values and text in messages.
+//! Wording for messages: quoting, escaping, "did you mean", and short descriptions of values.
 
 use std::fmt::Write;
 
@@ -52,7 +52,7 @@ pub(super) fn quote_short(text: &str) -> String {
     }
 }
 
-/// Helps whoever asked for `name` among these keys.
+/// A hint for the missing key `name`: the nearest of `keys`, or else a list of them.
 pub(super) fn other_keys(name: &str, keys: &[&str]) -> String {
     if let Some(near) = near_miss(name, keys) {
         return format!("Did you mean {}?", quote_short(near));
@@ -109,7 +109,7 @@ impl Value {
         }
     }
 
-    /// Whether an unknown in it leaves the type open.
+    /// Whether it contains an unknown whose type has `any` in it.
     pub(super) fn holds_untyped_unknown(&self) -> bool {
         match &self.data {
             Data::Unknown(unknown) => unknown.ty.is_open(),
@@ -117,13 +117,13 @@ impl Value {
         }
     }
 
-    /// Unknown, or a set that may yet shrink or reorder.
+    /// Whether it is unknown, or a set with unknown elements, which may turn out equal or sort otherwise.
     pub(super) fn has_unknown_shape(&self) -> bool {
         self.is_unknown() || (self.is_set() && !self.is_wholly_known())
     }
 }
 
-/// The candidate that `name` is most likely a slip for.
+/// The candidate of which `name` is most likely a typo.
 pub fn near_miss<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     const LONGEST_NAME: usize = 200;
     if name.len() > LONGEST_NAME {

@@ -1,4 +1,5 @@
-//! Errors and warnings as data. The command line renders them.
+//! Errors and warnings as data. Make one with [`Code::error`] or [`Code::warning`]; the command line renders
+//! it.
 
 use std::fmt;
 use std::path::Path;
@@ -19,7 +20,7 @@ pub struct Diagnostic {
     pub headline: String,
     /// What happened and why, in whole sentences.
     pub detail: Option<String>,
-    /// The places to underline, each with a few words or none. The first is the fault itself.
+    /// The spans to underline, each with a few words or none. The first is the primary one.
     pub labels: Vec<(Span, String)>,
     /// What the references in the failed expression held.
     pub values: Vec<ReferenceValue>,
@@ -124,7 +125,7 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// The independent faults of one step. As an error, an empty list means that the cause has been
+/// The independent errors and warnings of one step. An empty list in an `Err` means that the cause has been
 /// reported already, so that one mistake gives one message.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Diagnostics(pub Vec<Diagnostic>);
@@ -151,17 +152,17 @@ impl Diagnostics {
         self.0.iter().filter(|diagnostic| diagnostic.is_error())
     }
 
-    /// The value of `result`, or `None` after keeping its faults.
+    /// The value of `result`, or `None` after adding its errors to this list.
     pub fn keep<T>(&mut self, result: Result<T, Diagnostics>) -> Option<T> {
-        result.map_err(|faults| self.append(faults)).ok()
+        result.map_err(|errors| self.append(errors)).ok()
     }
 
-    /// `value`, unless an error has been collected.
+    /// `Ok(value)`, or this list if it has an error.
     pub fn or<T>(self, value: T) -> Result<T, Diagnostics> {
         if self.has_errors() { Err(self) } else { Ok(value) }
     }
 
-    /// Adds a step to the trace of every fault.
+    /// Adds a line to the trace of every diagnostic.
     pub fn within(mut self, step: impl Into<String>) -> Self {
         let step = step.into();
         self.0.iter_mut().for_each(|diagnostic| diagnostic.trace.push(step.clone()));

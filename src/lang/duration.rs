@@ -1,4 +1,4 @@
-//! Durations as `timeouts` spells them.
+//! Parses and prints durations, as in a `timeouts` block.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Values as JSON text, with exact numbers.
+//! Converts between values and JSON text, keeping every digit of a number.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -6,7 +6,7 @@ use std::io;
 use serde::ser::{Error, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::eval::budget::{Limit, MAX_DEPTH, Tally, check_text};
+use super::eval::budget::{Limit, MAX_DEPTH, SizeCounter, check_text};
 use super::syntax::normalized;
 use super::{Data, Number, Type, Value};
 
@@ -70,7 +70,7 @@ impl Value {
 
     /// Arrays become tuples. The error gives a reason and a position, and none of the text.
     pub fn from_json_text(text: &str) -> Result<Value, String> {
-        read(parse(text)?, 0, &mut Tally::default())
+        read(parse(text)?, 0, &mut SizeCounter::default())
     }
 }
 
@@ -79,21 +79,22 @@ fn parse<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T, String> {
 }
 
 /// Goes down one level at a time, since only a raw value keeps all the digits of a number.
-fn read(raw: &RawValue, depth: u32, tally: &mut Tally) -> Result<Value, String> {
+fn read(raw: &RawValue, depth: u32, total_size: &mut SizeCounter) -> Result<Value, String> {
     if depth > MAX_DEPTH {
         return Err(format!("it is nested more than {MAX_DEPTH} levels deep"));
     }
-    tally.add_values(1).map_err(|limit| limit.to_string())?;
+    total_size.add_values(1).map_err(|limit| limit.to_string())?;
     let text = raw.get();
     Ok(match text.as_bytes().first() {
         Some(b'[') => {
-            let items = parse::<Vec<&RawValue>>(text)?.into_iter().map(|item| read(item, depth + 1, tally));
+            let items =
+                parse::<Vec<&RawValue>>(text)?.into_iter().map(|item| read(item, depth + 1, total_size));
             Value::tuple(items.collect::<Result<Vec<_>, _>>()?)
         }
         Some(b'{') => {
             let entries = parse::<BTreeMap<String, &RawValue>>(text)?.into_iter();
             let entries = entries
-                .map(|(key, value)| Ok((normalized(&key).into_owned(), read(value, depth + 1, tally)?)));
+                .map(|(key, value)| Ok((normalized(&key).into_owned(), read(value, depth + 1, total_size)?)));
             Value::object(entries.collect::<Result<Vec<_>, String>>()?)
         }
         Some(b'"') => Value::normalized(&parse::<String>(text)?),

@@ -1,4 +1,4 @@
-//! Bounds on what a configuration may ask for. All are far above real use.
+//! Limits of the parser. All are far above real use. Those of evaluation are in `eval/budget.rs`.
 
 /// The most bytes in one source file.
 pub const MAX_SOURCE_BYTES: usize = 16 << 20;

@@ -1,10 +1,10 @@
-//! What a value carries beside its data.
+//! Marks on a value: whether it is sensitive, and which resource instances it was computed from.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-/// Stands for whatever a value was computed from. The engine uses one for each resource instance,
-/// which is how edges come to join instances and not blocks.
+/// Identifies a resource instance that a value was computed from. The origins on an instance's config are its
+/// dependencies, which is why edges join instances and not blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Origin(pub u32);
 
@@ -37,7 +37,7 @@ impl Marks {
         Self { sensitive: self.sensitive, origins: None }
     }
 
-    /// For many marks, collect an iterator instead: a loop over this is quadratic.
+    /// Adds `other`. To join many marks, collect an iterator: a loop over this is quadratic.
     pub fn add(&mut self, other: &Marks) {
         self.sensitive |= other.sensitive;
         if self.origins.is_none() {

@@ -1,4 +1,5 @@
-//! The language: syntax, values and evaluation. It knows nothing of providers or state.
+//! The configuration language, which is HCL: syntax, values, evaluation, functions and the formatter. It
+//! knows nothing of providers or state.
 
 pub mod ast;
 mod code;

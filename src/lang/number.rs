@@ -11,7 +11,7 @@ use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive, Zero};
 /// The most digits on either side of the decimal point.
 const MAX_DIGITS: i64 = 1_000;
 
-/// A fraction with more significant digits than this stands for one that does not end.
+/// A fraction with more significant digits than this is taken for the rounded result of a division.
 const EXACT_DIGITS: u64 = 148;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,11 +25,11 @@ pub enum ArithmeticError {
     DivisionByZero,
 }
 
-type Outcome = Result<Number, ArithmeticError>;
+type Computed = Result<Number, ArithmeticError>;
 
 impl Number {
     /// Keeps no zeros at the end of a fraction, so a positive scale means "not whole".
-    pub(crate) fn new(decimal: BigDecimal) -> Outcome {
+    pub(crate) fn new(decimal: BigDecimal) -> Computed {
         let decimal = match decimal.fractional_digit_count() {
             0 => decimal,
             _ => decimal.normalized(),
@@ -67,8 +67,8 @@ impl Number {
         self.to_string().parse().unwrap_or(f64::NAN)
     }
 
-    /// The value that rounding for display starts from. It is the one that Terraform holds, so that
-    /// 2.675 to two places is the same in both.
+    /// The value that `format` rounds: the binary float that Terraform would hold, so that 2.675 rounds to
+    /// two decimals as it does there.
     pub(super) fn for_rounding(&self) -> BigDecimal {
         if self.is_whole() { self.0.clone() } else { rounding::binary(&self.0) }
     }
@@ -95,19 +95,19 @@ impl Number {
         Self(self.0.with_scale_round(0, RoundingMode::Ceiling))
     }
 
-    pub fn plus(&self, other: &Number) -> Outcome {
+    pub fn plus(&self, other: &Number) -> Computed {
         self.combine(other, |a, b| a + b)
     }
 
-    pub fn minus(&self, other: &Number) -> Outcome {
+    pub fn minus(&self, other: &Number) -> Computed {
         self.combine(other, |a, b| a - b)
     }
 
-    pub fn times(&self, other: &Number) -> Outcome {
+    pub fn times(&self, other: &Number) -> Computed {
         self.combine(other, |a, b| a * b)
     }
 
-    pub fn divided_by(&self, other: &Number) -> Outcome {
+    pub fn divided_by(&self, other: &Number) -> Computed {
         if other.0.is_zero() {
             return Err(ArithmeticError::DivisionByZero);
         }
@@ -119,7 +119,7 @@ impl Number {
     }
 
     /// Has the sign of `self`. As in HCL, the remainder by zero is the number itself.
-    pub fn remainder(&self, other: &Number) -> Outcome {
+    pub fn remainder(&self, other: &Number) -> Computed {
         if other.0.is_zero() {
             Ok(self.clone())
         } else if self.is_rounded() || other.is_rounded() {
@@ -129,7 +129,7 @@ impl Number {
         }
     }
 
-    fn combine(&self, other: &Number, operation: fn(&BigDecimal, &BigDecimal) -> BigDecimal) -> Outcome {
+    fn combine(&self, other: &Number, operation: fn(&BigDecimal, &BigDecimal) -> BigDecimal) -> Computed {
         if self.is_rounded() || other.is_rounded() {
             let result = operation(&rounding::binary(&self.0), &rounding::binary(&other.0));
             return Self::new(rounding::quotient(&result, &BigDecimal::from(1)));

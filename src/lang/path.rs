@@ -1,4 +1,4 @@
-//! The way from a value to one inside it.
+//! A path of keys and indexes into a value, such as `network[0].port_id`.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! What the evaluator asks of its surroundings.
+//! The traits through which the evaluator resolves names and reads files.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -31,24 +31,25 @@ pub struct Resolved {
 }
 
 pub trait Scope {
-    /// Seeing the steps lets a scope give `server.w[3]` without building all of `server.w`.
+    /// Gives the value of a reference. It may take some of the steps too, so that `server.w[3]` need not
+    /// build all of `server.w`.
     fn resolve(&self, reference: &Reference<'_>) -> Result<Resolved, Diagnostics>;
 
     fn files(&self) -> &dyn Files;
 
-    /// What this scope shares with those that differ from it only in `count` and `each`. A value with
-    /// unknowns is kept only while the number stays the same.
+    /// A cache shared by all instances of a block, and its epoch. A cached value with unknowns is valid only
+    /// in the epoch in which it was computed.
     fn memo(&self) -> Option<(&Memo, u64)> {
         None
     }
 
-    /// Whether what is computed from terms is a term too.
+    /// Whether an unknown that is computed from [terms](super::term) becomes a term too.
     fn has_terms(&self) -> bool {
         false
     }
 
-    /// Present where a term must pin down its value, since a review rests on it. What is read from a
-    /// file whose name is a term is then no term.
+    /// Present if terms go into the digest of a reviewed plan, so that equal terms must mean equal values.
+    /// The content of a file whose name is a term is then a plain unknown.
     fn audit(&self) -> Option<&Audit> {
         None
     }
@@ -56,7 +57,7 @@ pub trait Scope {
 
 #[derive(Default)]
 pub struct Audit {
-    /// A secret has gone into the digest of a term, which may not bear its mark.
+    /// A secret has gone into the digest of a term, though the term may not be marked sensitive.
     pub met_secret: Cell<bool>,
 }
 
@@ -73,7 +74,8 @@ pub trait Files {
     /// The user's home folder, for `pathexpand`.
     fn home(&self) -> Result<String, String>;
 
-    /// Whether the file or folder may well exist, but is not to be read. What comes of it is unknown.
+    /// Whether the file or folder must not be read, although it may exist. A function that needs it gives an
+    /// unknown.
     fn withholds(&self, _path: &str) -> bool {
         false
     }

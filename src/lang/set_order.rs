@@ -4,22 +4,22 @@ use std::fmt::Write;
 
 use super::{Data, Value};
 
-/// Sorts and drops repeats. Collections are ordered by a spelling of their contents, as Terraform
-/// orders them, so that `{port = 443}` comes before `{port = 80}` in both.
-pub fn arrange(items: &mut Vec<Value>) {
+/// Collections are sorted by a text form of their contents, as in Terraform, so that `{port = 443}` comes
+/// before `{port = 80}` in both.
+pub fn sort_and_dedup(items: &mut Vec<Value>) {
     items.sort();
     items.dedup_by(|a, b| a.same_as(b));
     let collections = items.partition_point(|item| !item.is_unknown() && !item.is_null());
     if items.first().is_some_and(|first| first.depth() > 0) {
         items[..collections].sort_by_cached_key(|item| {
-            let mut spelling = String::new();
-            spell(item, &mut spelling);
-            spelling
+            let mut key = String::new();
+            write_sort_key(item, &mut key);
+            key
         });
     }
 }
 
-fn spell(value: &Value, out: &mut String) {
+fn write_sort_key(value: &Value, out: &mut String) {
     match &value.data {
         Data::Null(_) => out.push('~'),
         Data::Unknown(_) => out.push('?'),
@@ -29,7 +29,7 @@ fn spell(value: &Value, out: &mut String) {
         Data::Sequence(sequence) => {
             out.push('[');
             for item in sequence.items() {
-                spell(item, out);
+                write_sort_key(item, out);
                 out.push(';');
             }
             out.push(']');
@@ -38,7 +38,7 @@ fn spell(value: &Value, out: &mut String) {
             out.push('{');
             for (key, value) in mapping.entries() {
                 _ = write!(out, "{key:?}:");
-                spell(value, out);
+                write_sort_key(value, out);
                 out.push(';');
             }
             out.push('}');

@@ -1,4 +1,4 @@
-//! Source text and places in it.
+//! Source files, and spans in them.
 
 use std::fmt;
 use std::ops::Range;

@@ -1,4 +1,5 @@
-//! Values as plain JSON, the form in which state holds them and providers exchange them.
+//! Converts between values and `serde_json` values, the form in which state holds them and providers exchange
+//! them.
 
 use serde_json::{Map, Value as Json};
 
@@ -27,8 +28,8 @@ impl Value {
         known.map(|(key, value)| (key.to_string(), value.to_stored())).collect()
     }
 
-    /// Reads `json` as `ty` where it fits, and as what it looks like where it does not. An object
-    /// type decides which attributes there are: missing ones are null and others are dropped.
+    /// Reads `json` as `ty`. A part that does not fit keeps its JSON type. An object type decides which
+    /// attributes there are: missing ones are null and others are dropped.
     pub fn from_stored(json: &Json, ty: &Type) -> Value {
         let all = |items: &[Json], ty: &Type| -> Vec<Value> {
             items.iter().map(|item| Value::from_stored(item, ty)).collect()

@@ -1,28 +1,30 @@
-//! Terms: values that a plan would know, but that a comparison of files cannot, such as ids and
-//! unset variables. A term is an unknown whose symbol says what it is made of, so two are equal
-//! when they are made in the same way of the same things.
+//! Terms: symbolic values, for comparing two configs without a cloud (`kplan diff`, and the digest of a
+//! plan).
 //!
-//! The symbol is the text to show, a NUL, a letter for its [`Sort`], and a digest of its inputs.
-//! The digest may rest on secrets. The text holds one only while the term is marked sensitive.
+//! A term is an unknown whose symbol records how it was computed, such as `web-‹var.site›`. Two terms are
+//! equal when they are computed in the same way from the same inputs.
+//!
+//! The symbol is the text to show, a NUL, a letter for its [`Sort`], and a digest of its inputs. The digest
+//! may depend on secrets. The text contains one only if the term is marked sensitive.
 
 use aws_lc_rs::digest::{Context, SHA256};
 
 use super::{Data, Type, Value, quote};
 
-const LONGEST_SPELLING: usize = 72;
+const MAX_SHORT_TEXT: usize = 72;
 
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
 pub enum Sort {
-    /// An attribute of an object or a look-up, which has an identity as a plan's symbols do.
+    /// An attribute of a resource or a data source. It identifies its object, as a plan's symbols do.
     Attribute = b'a',
     /// A variable, or the result of an expression.
     Expression = b'e',
-    /// Text with holes.
+    /// A string with terms interpolated in it.
     Text = b't',
 }
 
-/// How a term comes to be.
+/// Makes the terms of one computation, from its text and a digest of its inputs.
 pub struct Recipe {
     sort: Sort,
     text: String,
@@ -32,11 +34,11 @@ pub struct Recipe {
 impl Recipe {
     pub fn new<'a>(sort: Sort, text: &str, inputs: impl IntoIterator<Item = &'a Value>) -> Self {
         let mut context = Context::new(&SHA256);
-        inputs.into_iter().for_each(|input| feed(&mut context, input));
+        inputs.into_iter().for_each(|input| hash_value(&mut context, input));
         Self { sort, text: text.to_owned(), digest: hex::encode(&context.finish().as_ref()[..16]) }
     }
 
-    /// For a value that is `source` in another form.
+    /// For the result of converting `source`.
     fn of(source: &Value) -> Self {
         match source.lines() {
             Some(lines) => Self::new(Sort::Text, &lines, [source]),
@@ -55,7 +57,7 @@ impl Recipe {
         Value::symbol(ty, format!("{shown}\0{}{digest}", char::from(*sort as u8)))
     }
 
-    /// `value`, with a term in the place of each unknown that is none.
+    /// `value`, with each plain unknown in it replaced by a term.
     pub fn fill(&self, value: &Value) -> Value {
         self.fill_at(value, "")
     }
@@ -72,7 +74,7 @@ impl Recipe {
     }
 }
 
-fn feed(context: &mut Context, value: &Value) {
+fn hash_value(context: &mut Context, value: &Value) {
     let mut text = |tag: &str, text: &str| context.update(format!("{tag}{}:{text}", text.len()).as_bytes());
     match &value.data {
         Data::Unknown(unknown) => text("?", unknown.symbol.as_deref().unwrap_or_default()),
@@ -83,10 +85,11 @@ fn feed(context: &mut Context, value: &Value) {
         }
         _ => text("=", &value.to_json_text()),
     }
-    value.children().for_each(|child| feed(context, child));
+    value.children().for_each(|child| hash_value(context, child));
 }
 
-/// Whether it is a symbol that plans have too, or a term that is as good as one.
+/// Whether the symbol identifies an attribute of an object: it is a plan's symbol, or a [`Sort::Attribute`]
+/// term.
 pub(super) fn has_identity(symbol: &str) -> bool {
     symbol.rsplit_once('\0').is_none_or(|(_, rest)| is_of(Sort::Attribute, rest))
 }
@@ -107,7 +110,7 @@ impl Value {
         Some(self.as_term()?.rsplit_once('\0')?.0)
     }
 
-    /// Whether each unknown in it is a term, so that none waits for an apply.
+    /// Whether each unknown in it is a term, so that nothing in it waits for an apply.
     pub fn is_definite(&self) -> bool {
         match self.is_unknown() {
             true => self.as_term().is_some(),
@@ -124,7 +127,7 @@ impl Value {
         }
     }
 
-    /// For a value that is `source` in another form: what was a term there is one here.
+    /// For `self` converted from `source`: restores the terms that the conversion turned into plain unknowns.
     #[must_use]
     pub fn standing_for(self, source: &Value) -> Value {
         match source.as_term() {
@@ -134,10 +137,10 @@ impl Value {
         }
     }
 
-    /// Briefly, as in an expression, and with no secret.
+    /// The value as a short expression, for the text of a term. It shows no secret.
     pub fn spelt(&self) -> String {
         let list = |parts: &mut dyn Iterator<Item = String>| {
-            parts.take(LONGEST_SPELLING / 3).collect::<Vec<_>>().join(", ")
+            parts.take(MAX_SHORT_TEXT / 3).collect::<Vec<_>>().join(", ")
         };
         let text = match (&self.data, self.as_term().and_then(|term| term.rsplit_once('\0'))) {
             _ if self.marks.sensitive => "(sensitive)".to_owned(),
@@ -154,13 +157,13 @@ impl Value {
             }
             _ => self.to_json_text(),
         };
-        match text.char_indices().nth(LONGEST_SPELLING) {
+        match text.char_indices().nth(MAX_SHORT_TEXT) {
             Some((end, _)) => format!("{}…", &text[..end]),
             None => text,
         }
     }
 
-    /// The texts in it that have several lines, one after the other. `None` if it has none, or a secret.
+    /// The multi-line strings in the value, joined. `None` if there are none, or if it is sensitive.
     pub fn lines(&self) -> Option<String> {
         let own = self.as_str().or(self.term_text()).filter(|text| text.contains('\n'));
         let parts: Vec<_> =

@@ -1,4 +1,4 @@
-//! The type that several values can share, and which types convert to which.
+//! Type unification: the type that several values can share, and which types convert to which.
 
 use super::Type;
 
@@ -118,7 +118,7 @@ pub(super) fn is_convertible(from: &Type, to: &Type) -> bool {
     }
 }
 
-/// Like [`unify`], but `any` will not do for members that have a type.
+/// Like [`unify`], but the result is `any` only if all members are.
 pub(super) fn common_element(members: Vec<&Type>) -> Option<Type> {
     let untyped = members.iter().all(|ty| **ty == Type::Any);
     unify_all(members).filter(|ty| untyped || *ty != Type::Any)

@@ -30,13 +30,12 @@ pub enum Data {
     Mapping(Arc<Mapping>),
 }
 
-/// A value that only apply will tell. It may turn out null.
+/// A value that is known only after apply. It may turn out null.
 #[derive(Debug)]
 pub struct Unknown {
     pub ty: Type,
-    /// Names the value, as in `openstack_network.main.id`, while it is passed on unchanged.
-    /// Whatever computes with it gives an unknown without one, except in a comparison of files,
-    /// which has [terms](super::Recipe).
+    /// Names the value, as in `openstack_network.main.id`, while it is passed on unchanged. A computation on
+    /// it gives an unknown without a symbol, unless the scope has [terms](super::term).
     pub symbol: Option<Arc<str>>,
 }
 
@@ -66,12 +65,12 @@ pub struct Mapping {
     pub kind: MappingKind,
     /// Sorted by key.
     entries: Vec<(Arc<str>, Value)>,
-    /// One for each entry, or none if all keys are computed.
+    /// Where each entry's key comes from. It is empty if all keys are computed.
     sources: Vec<KeySource>,
     summary: Summary,
 }
 
-/// Facts about everything inside a collection, kept so that asking for them costs nothing.
+/// Cached facts about everything inside a collection.
 #[derive(Clone, Copy, Debug, Default)]
 struct Summary {
     unknown: bool,
@@ -85,7 +84,8 @@ struct Summary {
 pub(super) const VALUE_SIZE: u64 = 32;
 
 impl Summary {
-    /// Where there are no elements to count, the type counts, or it could double unnoticed.
+    /// The size of a value with no elements is that of its type. Otherwise a loop could double a type without
+    /// limit.
     fn of_type(ty: &Type) -> Self {
         Self { size: VALUE_SIZE * (1 + ty.inner_count()), ..Self::default() }
     }
@@ -165,7 +165,7 @@ impl Value {
         if matches!(kind, SequenceKind::Set(_)) {
             marks = Self::deep_marks_of(&items);
             items = items.iter().map(Value::unmarked).collect();
-            super::set_order::arrange(&mut items);
+            super::set_order::sort_and_dedup(&mut items);
         }
         let mut summary = Summary::of(items.iter());
         if let (SequenceKind::List(element) | SequenceKind::Set(element), []) = (&kind, &items[..]) {
@@ -311,8 +311,8 @@ impl Value {
         self.get(key).unwrap_or(&NULL)
     }
 
-    /// The value at the end of `steps`, without the marks on the way; null if there is none. An
-    /// unknown stands for all that is inside it.
+    /// The value at the end of `steps`, without the marks on the way; null if there is none. A path into an
+    /// unknown gives that unknown.
     pub fn at(&self, steps: &[PathStep]) -> &Value {
         steps.iter().fold(self, |value, step| match step {
             _ if value.is_unknown() => value,
@@ -368,7 +368,7 @@ impl Value {
     }
 }
 
-/// Where a value sits in its collection.
+/// The key or index of a value in its collection.
 #[derive(Clone, Copy)]
 pub enum PathStepRef<'a> {
     Index(usize),

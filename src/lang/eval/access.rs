@@ -1,8 +1,8 @@
-//! References, attributes, indexes and splats.
+//! Evaluates references, attributes, indexes and splats.
 
-use super::budget::{Tally, check_value};
-use super::failure::{Evaluated, Failure, Gravity, all};
-use super::{Evaluator, Reach, required, within};
+use super::budget::{SizeCounter, check_value};
+use super::failure::{Evaluated, Failure, FailureKind, all};
+use super::{Dependency, Evaluator, limit_at, required};
 use crate::lang::ast::{Accessor, AccessorKind, Expr, ExprKind};
 use crate::lang::describe::{counted, other_keys, quote_short};
 use crate::lang::{
@@ -10,11 +10,12 @@ use crate::lang::{
 };
 
 impl Evaluator<'_> {
-    pub(super) fn splats_and_steps(&mut self, base: &Expr, accessors: &[Accessor]) -> Evaluated {
+    /// Like [`Self::traversal`], but computes the list of the first splat only once for all instances.
+    pub(super) fn memoized_traversal(&mut self, base: &Expr, accessors: &[Accessor]) -> Evaluated {
         let Some(at) = accessors.iter().position(|one| matches!(one.kind, AccessorKind::Splat(_))) else {
             return self.traversal(base, accessors);
         };
-        let list = self.once(&accessors[at], |this| this.traversal(base, &accessors[..=at]))?;
+        let list = self.memoized(&accessors[at], |this| this.traversal(base, &accessors[..=at]))?;
         self.follow(list, &accessors[at + 1..])
     }
 
@@ -32,7 +33,7 @@ impl Evaluator<'_> {
                 self.step(&value, step).inspect_err(|_| self.seen.push((span_after(done), value.clone())))?;
         }
         self.seen.push((span_after(steps.len()), value.clone()));
-        self.note_operand(|| value.clone());
+        self.record_operand(|| value.clone());
         self.follow(value, &accessors[steps.len()..])
     }
 
@@ -48,14 +49,15 @@ impl Evaluator<'_> {
         }))
     }
 
-    /// The value of the reference after some of its steps, and how many.
+    /// Looks the reference up in the loop variables, and then in the scope. Also returns how many steps that
+    /// took in.
     fn resolve(&self, reference: &Reference<'_>) -> Evaluated<(Value, usize)> {
         if let Some(at) = self.bindings.iter().rposition(|(name, _)| &**name == reference.root) {
-            self.has_reached(Reach::Binding(at));
+            self.depend_on(Dependency::Binding(at));
             return Ok((self.bindings[at].1.clone(), 0));
         }
         if matches!(reference.root, "count" | "each") {
-            self.has_reached(Reach::Instance);
+            self.depend_on(Dependency::Instance);
         }
         match self.scope.resolve(reference) {
             Ok(resolved) => {
@@ -66,29 +68,31 @@ impl Evaluator<'_> {
         }
     }
 
+    /// The failure for a reference that the scope has refused. An error at the name itself means that it is
+    /// undeclared.
     fn unresolved(&self, reference: &Reference<'_>, mut diagnostics: Diagnostics) -> Failure {
         let name = match reference.steps.first() {
             Some(Step { key: Key::Attribute(_), span }) => span,
             _ => reference.span,
         };
         let name_end = name.range().end.max(reference.span.range().end);
-        let gravity = match diagnostics.0.first().map(Diagnostic::span) {
-            None => Gravity::Uncatchable,
-            Some(Some(span)) if span.range().end <= name_end => Gravity::Undeclared,
-            Some(_) => Gravity::Ordinary,
+        let kind = match diagnostics.0.first().map(Diagnostic::span) {
+            None => FailureKind::Uncatchable,
+            Some(Some(span)) if span.range().end <= name_end => FailureKind::Undeclared,
+            Some(_) => FailureKind::Catchable,
         };
-        if let (Gravity::Undeclared, Some(first)) = (gravity, diagnostics.0.first_mut()) {
+        if let (FailureKind::Undeclared, Some(first)) = (kind, diagnostics.0.first_mut()) {
             let loop_variable = did_you_mean(reference.root, self.bindings.iter().map(|(name, _)| name));
             first.hint = loop_variable.or(first.hint.take());
         }
-        Failure { gravity, marks: index_marks(reference.steps), ..diagnostics.into() }
+        Failure { kind, marks: index_marks(reference.steps), ..diagnostics.into() }
     }
 
     fn follow(&mut self, mut value: Value, mut accessors: &[Accessor]) -> Evaluated {
         while let Some((first, rest)) = accessors.split_first() {
             if let AccessorKind::Splat(each) = &first.kind {
                 value = self.splat(&value, each, &first.span).map_err(|f| f.marked(&value.marks))?;
-                within(check_value(&value), &first.span)?;
+                limit_at(check_value(&value), &first.span)?;
                 accessors = rest;
             } else {
                 let steps = self.leading_steps(accessors)?;
@@ -103,9 +107,9 @@ impl Evaluator<'_> {
         let ty = source.outer_type();
         let element = ty.element().filter(|_| ty.is_sequence());
         if source.is_null() && ty.is_sequence() {
-            let fault =
+            let error =
                 Code::InvalidValue.error("cannot take the elements of null").label(span, "the list is null");
-            return Err(fault.into());
+            return Err(error.into());
         }
         if source.has_unknown_shape() {
             let sample = self.follow(Value::unknown(element.cloned().unwrap_or(Type::Any)), each)?;
@@ -113,12 +117,12 @@ impl Evaluator<'_> {
             return Ok(Value::unknown(ty).marked(&source.marks).marked(&sample.deep_marks()));
         }
         let alone = if source.is_null() { &[] } else { std::slice::from_ref(source) };
-        let (mut results, mut tally) = (Vec::new(), Tally::default());
+        let (mut results, mut total_size) = (Vec::new(), SizeCounter::default());
         for item in source.as_items().unwrap_or(alone) {
-            let result = self.discreetly(&source.marks, span, |this, marks| {
+            let result = self.on_element(&source.marks, span, |this, marks| {
                 this.follow(item.clone().marked(marks), each)
             })?;
-            within(self.budget.spend(1).and(tally.add(&result)), span)?;
+            limit_at(self.budget.spend(1).and(total_size.add(&result)), span)?;
             results.push(result);
         }
         let result = match (element, results.first()) {
@@ -126,7 +130,7 @@ impl Evaluator<'_> {
             (Some(_), Some(first)) => Value::list(first.ty(), results),
             (Some(element), None) => {
                 // The type's attributes may have been named by secrets that are no longer in the list.
-                let sample = self.quietly(|this| this.follow(Value::unknown(element.clone()), each))?;
+                let sample = self.without_hints(|this| this.follow(Value::unknown(element.clone()), each))?;
                 Value::list(sample.ty(), [])
             }
         };
@@ -140,13 +144,15 @@ impl Evaluator<'_> {
         };
         let marks = [&value.marks, key_marks];
         match found {
-            Ok(found) => Ok(marks.into_iter().fold(self.name_part(found, value, &step.key), Value::marked)),
+            Ok(found) => {
+                Ok(marks.into_iter().fold(self.term_for_part(found, value, &step.key), Value::marked))
+            }
             Err(_) if marks.iter().any(|marks| marks.sensitive) => {
-                let fault = Code::InvalidValue
+                let error = Code::InvalidValue
                     .error("no such attribute or element")
                     .at(&step.span)
                     .detail("A sensitive value is involved, so no more is shown.");
-                Err(marks.into_iter().fold(fault.into(), Failure::marked))
+                Err(marks.into_iter().fold(error.into(), Failure::marked))
             }
             Err(failure) => Err(marks.into_iter().fold(failure, Failure::marked)),
         }
@@ -157,38 +163,38 @@ impl Evaluator<'_> {
             return Ok(found.clone());
         }
         let ty = value.outer_type();
-        let fault = |hint: Option<String>| {
+        let error = |hint: Option<String>| {
             let headline = format!("{} has no attribute `{name}`", value.noun());
             Err(Code::InvalidValue.error(headline).at(span).maybe_hint(hint).into())
         };
         match ty {
-            _ if value.is_null() => fault(Some("Test for null first, or give a fallback with `try`.".into())),
+            _ if value.is_null() => error(Some("Test for null first, or give a fallback with `try`.".into())),
             Type::Any | Type::Map(_) | Type::Object(_) => self.entry(value, name, span),
-            _ if ty.is_sequence() => fault(Some(format!(
+            _ if ty.is_sequence() => error(Some(format!(
                 "Pick one element, as in `[0].{name}`, or all of them with `[*].{name}`."
             ))),
-            _ => fault(None),
+            _ => error(None),
         }
     }
 
     fn index(&self, value: &Value, key: &Value, span: &Span) -> Evaluated {
         let ty = value.outer_type();
-        let fault = || Code::InvalidValue.error(format!("{} cannot be indexed", value.noun())).at(span);
+        let error = || Code::InvalidValue.error(format!("{} cannot be indexed", value.noun())).at(span);
         let key_type = match ty {
-            _ if value.is_null() => return Err(fault().into()),
+            _ if value.is_null() => return Err(error().into()),
             Type::Any => Type::Any,
             Type::List(_) | Type::Tuple(_) => Type::Number,
             Type::Map(_) | Type::Object(_) => Type::String,
             Type::Set(_) => {
                 let hint = "A set has no positions. Use `for`, or make it a list with `tolist` or `sort`.";
-                return Err(fault().hint(hint).into());
+                return Err(error().hint(hint).into());
             }
-            _ => return Err(fault().into()),
+            _ => return Err(error().into()),
         };
         let key = required(key, &key_type, "index", span)?;
         if key.is_unknown() || ty == Type::Any {
             let marks = value.deep_marks();
-            within(self.budget.spend(marks.origins().len() as u64), span)?;
+            limit_at(self.budget.spend(marks.origins().len() as u64), span)?;
             return Ok(Value::unknown(ty.element().cloned().unwrap_or(Type::Any)).marked(&marks));
         }
         match key.as_str() {
@@ -197,7 +203,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// For a map or an object, known or not.
+    /// The entry `name` of a map or an object, which may be unknown.
     fn entry(&self, value: &Value, name: &str, span: &Span) -> Evaluated {
         if let Some(found) = value.get(name) {
             return Ok(found.clone());
@@ -214,20 +220,20 @@ impl Evaluator<'_> {
             _ => return Ok(Value::unknown(ty.element().cloned().unwrap_or(Type::Any))),
         };
         let part = if matches!(ty, Type::Map(_)) { "key" } else { "attribute" };
-        let fault = Code::InvalidValue.error(format!("there is no {part} {}", quote_short(name))).at(span);
-        Err(fault.maybe_hint((!self.quiet).then(|| other_keys(name, &keys))).into())
+        let error = Code::InvalidValue.error(format!("there is no {part} {}", quote_short(name))).at(span);
+        Err(error.maybe_hint((!self.quiet).then(|| other_keys(name, &keys))).into())
     }
 }
 
-/// For a list or a tuple, known or not, and a known number.
+/// The element at a known `index` of a list or a tuple, which may be unknown.
 fn element(value: &Value, ty: &Type, index: &Value, span: &Span) -> Evaluated {
-    let fault = |reason: String| {
+    let error = |reason: String| {
         Failure::from(
             Code::InvalidValue.error(format!("there is no element {}", index.describe())).label(span, reason),
         )
     };
     if index.as_number().is_some_and(|number| number.is_negative() || !number.is_whole()) {
-        return Err(fault("an index is a whole number, counted from 0".into()));
+        return Err(error("an index is a whole number, counted from 0".into()));
     }
     let position = index.as_i64().and_then(|index| usize::try_from(index).ok()).unwrap_or(usize::MAX);
     let (found, length) = match (value.as_items(), ty) {
@@ -236,8 +242,8 @@ fn element(value: &Value, ty: &Type, index: &Value, span: &Span) -> Evaluated {
         _ => return Ok(Value::unknown(ty.element().cloned().unwrap_or(Type::Any))),
     };
     found.ok_or_else(|| match length {
-        0 => fault("the list is empty".into()),
-        _ => fault(format!("the list has {}, counted from 0", counted(length, "element"))),
+        0 => error("the list is empty".into()),
+        _ => error(format!("the list has {}, counted from 0", counted(length, "element"))),
     })
 }
 

@@ -1,4 +1,4 @@
-//! Bounds on what an evaluation may make and do, far above any real use.
+//! Limits on the time and memory of one evaluation. All are far above any real use.
 
 use std::cell::Cell;
 
@@ -28,7 +28,7 @@ pub enum Limit {
     TemplateDepth,
 }
 
-/// The steps left to one expression and the templates that it renders.
+/// The steps left for one expression, including the templates that it renders. `None` once they are used up.
 pub struct Budget(Cell<Option<u64>>);
 
 impl Budget {
@@ -42,22 +42,22 @@ impl Budget {
         self.0.get().map(drop).ok_or(Limit::Steps)
     }
 
-    /// Pays for making, or for going through, this many bytes.
+    /// Spends the steps for building or reading this many bytes.
     pub fn spend_on(&self, size: u64) -> Result<(), Limit> {
         self.spend(size / VALUE_SIZE)
     }
 
-    /// Pays for a quick pass over a value, such as a comparison.
+    /// Spends the steps for a quick pass over this many bytes, such as a comparison.
     pub fn spend_on_scan(&self, size: u64) -> Result<(), Limit> {
         self.spend_on(size / 8)
     }
 }
 
-/// The size of a collection while it is being built.
+/// Adds up the size of a collection while it is being built, and fails once that is over the limit.
 #[derive(Default)]
-pub struct Tally(u64);
+pub struct SizeCounter(u64);
 
-impl Tally {
+impl SizeCounter {
     pub fn add(&mut self, value: &Value) -> Result<(), Limit> {
         self.add_size(value.size())
     }
@@ -72,7 +72,7 @@ impl Tally {
     }
 }
 
-/// To be asked before a string of this many bytes is made.
+/// Call this before making a string of `length` bytes.
 pub fn check_text(length: usize) -> Result<(), Limit> {
     if length as u64 > MAX_TEXT { Err(Limit::Text) } else { Ok(()) }
 }
@@ -82,5 +82,5 @@ pub fn check_value(value: &Value) -> Result<(), Limit> {
         return Err(Limit::Depth);
     }
     check_text(value.as_str().map_or(0, str::len))?;
-    Tally::default().add(value)
+    SizeCounter::default().add(value)
 }

@@ -1,15 +1,15 @@
-//! Function calls, and the two functions that take expressions: `try` and `can`.
+//! Evaluates function calls. `try` and `can` are here, since they take their arguments unevaluated.
 
 use super::Evaluator;
-use super::failure::{Evaluated, Failure, Gravity};
+use super::failure::{Evaluated, Failure, FailureKind};
 use crate::lang::ast::{Call, Expr, ExprKind};
 use crate::lang::{Code, Marks, Span, Type, Value, functions};
 
 impl Evaluator<'_> {
     pub(super) fn call(&mut self, call: &Call, span: &Span) -> Evaluated {
         match (call.name.text.trim_start_matches("core::"), &call.arguments[..], call.expand_last) {
-            ("try", [_, ..], false) => self.first_that_works(&call.arguments, span),
-            ("can", [argument], false) => self.works(argument),
+            ("try", [_, ..], false) => self.eval_try(&call.arguments, span),
+            ("can", [argument], false) => self.eval_can(argument),
             _ => {
                 let function = functions::find(&call.name)?;
                 let mut arguments = self.eval_all(&call.arguments)?;
@@ -31,11 +31,11 @@ impl Evaluator<'_> {
         }
     }
 
-    fn first_that_works(&mut self, arguments: &[Expr], span: &Span) -> Evaluated {
+    fn eval_try(&mut self, arguments: &[Expr], span: &Span) -> Evaluated {
         let mut marks = Marks::NONE;
         for (position, argument) in arguments.iter().enumerate() {
             match self.attempt(argument)? {
-                Ok(value) if is_settled(argument, &value) => return Ok(value.marked(&marks)),
+                Ok(value) if cannot_fail_later(argument, &value) => return Ok(value.marked(&marks)),
                 Ok(value) => {
                     marks.add(&value.deep_marks());
                     for later in &arguments[position + 1..] {
@@ -46,7 +46,7 @@ impl Evaluator<'_> {
                 Err(decided_by) => marks.add(&decided_by),
             }
         }
-        let mut fault = Code::InvalidValue
+        let mut error = Code::InvalidValue
             .error("no argument of `try` has a value")
             .at(span)
             .hint("End with a fallback that cannot fail, such as `null`.");
@@ -55,18 +55,18 @@ impl Evaluator<'_> {
             for cause in failures.flat_map(|failure| failure.diagnostics.0) {
                 let Some((span, reason)) = cause.labels.first() else { continue };
                 if cause.code == Code::MissingFile {
-                    fault.code = cause.code;
+                    error.code = cause.code;
                 }
                 let colon = if reason.is_empty() { "" } else { ": " };
-                fault = fault.label(span, format!("{}{colon}{reason}", cause.headline));
+                error = error.label(span, format!("{}{colon}{reason}", cause.headline));
             }
         }
-        Err(Failure::from(fault).marked(&marks))
+        Err(Failure::from(error).marked(&marks))
     }
 
-    fn works(&mut self, argument: &Expr) -> Evaluated {
+    fn eval_can(&mut self, argument: &Expr) -> Evaluated {
         Ok(match self.attempt(argument)? {
-            Ok(value) if !is_settled(argument, &value) => {
+            Ok(value) if !cannot_fail_later(argument, &value) => {
                 Value::unknown(Type::Bool).marked(&value.deep_marks())
             }
             Ok(value) if is_reference(argument) => Value::from(true).marked(&value.marks),
@@ -75,18 +75,18 @@ impl Evaluator<'_> {
         })
     }
 
-    /// The value, or the marks of what made it fail.
+    /// The value, or after a catchable failure, the marks of the values that caused it.
     fn attempt(&mut self, expr: &Expr) -> Evaluated<Result<Value, Marks>> {
-        match self.quietly(|this| this.eval(expr)) {
+        match self.without_hints(|this| this.eval(expr)) {
             Ok(value) => Ok(Ok(value)),
-            Err(failure) if failure.gravity == Gravity::Ordinary => Ok(Err(failure.marks)),
+            Err(failure) if failure.kind == FailureKind::Catchable => Ok(Err(failure.marks)),
             Err(failure) => Err(failure),
         }
     }
 }
 
-/// Whether the expression is sure to work once its unknowns are known, too.
-fn is_settled(expr: &Expr, value: &Value) -> bool {
+/// Whether the expression, which gave `value`, will still succeed once the unknowns in that are known.
+fn cannot_fail_later(expr: &Expr, value: &Value) -> bool {
     value.is_wholly_known() || (is_reference(expr) && (!value.is_unknown() || value.as_symbol().is_some()))
 }
 
@@ -103,14 +103,14 @@ fn is_reference(expr: &Expr) -> bool {
     }
 }
 
-/// The arguments that `list...` stands for, once they are known.
+/// The arguments that `list...` expands to. `None` while their number is unknown.
 fn expansion<'a>(list: &'a Value, expr: &Expr) -> Evaluated<Option<&'a [Value]>> {
     let ty = list.outer_type();
     if list.is_null() || !(ty.is_sequence() || ty == Type::Any) {
-        let fault = Code::InvalidValue
+        let error = Code::InvalidValue
             .error(format!("`...` cannot expand {}", list.noun()))
             .label(&expr.span, "a list or a set is required");
-        return Err(Failure::from(fault).marked(&list.marks));
+        return Err(Failure::from(error).marked(&list.marks));
     }
     Ok(list.as_items().filter(|_| !list.has_unknown_shape()))
 }

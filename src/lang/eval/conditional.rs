@@ -1,8 +1,9 @@
-//! `condition ? then : otherwise`.
+//! Evaluates `condition ? then : otherwise`. Both branches are evaluated, since the result has their common
+//! type.
 
-use super::budget::{Tally, check_value};
-use super::failure::{Evaluated, Failure, Gravity, all, both};
-use super::{Evaluator, object_of, within};
+use super::budget::{SizeCounter, check_value};
+use super::failure::{Evaluated, Failure, FailureKind, all, both};
+use super::{Evaluator, limit_at, object_of};
 use crate::lang::ast::{BinaryOp, Conditional, Expr, ExprKind, UnaryOp};
 use crate::lang::{Code, Type, Value, convert, unify};
 
@@ -21,16 +22,16 @@ impl Evaluator<'_> {
     fn choose(&mut self, decision: Option<bool>, then: &Expr, otherwise: &Expr) -> Evaluated {
         let mut branch = |expr: &Expr, taken_if: bool| match decision == Some(taken_if) {
             true => self.eval(expr),
-            false => self.quietly(|this| this.outline(expr)),
+            false => self.without_hints(|this| this.eval_untaken(expr)),
         };
         let (yes, no) = both(branch(then, true), branch(otherwise, false))?;
         let mismatch = |reason: String| {
-            let fault = Code::InvalidValue
+            let error = Code::InvalidValue
                 .error("the two results of this condition have different types")
                 .label(&then.span, type_label(&yes))
                 .label(&otherwise.span, type_label(&no))
                 .detail(reason);
-            Failure::from(fault).marked(&Value::deep_marks_of([&yes, &no]))
+            Failure::from(error).marked(&Value::deep_marks_of([&yes, &no]))
         };
         let untyped = |value: &Value| value.outer_type() == Type::Any;
         let nothing_to_agree_with = [&yes, &no].into_iter().any(|value| value.is_unknown() && untyped(value))
@@ -39,7 +40,7 @@ impl Evaluator<'_> {
         let ty = if nothing_to_agree_with {
             Type::Any
         } else {
-            within(self.budget.spend_on_scan(yes.size().saturating_add(no.size())), &then.span)?;
+            limit_at(self.budget.spend_on_scan(yes.size().saturating_add(no.size())), &then.span)?;
             match (yes.ty(), no.ty()) {
                 (Type::Any, ty) | (ty, Type::Any) => ty,
                 (a, b) => unify(&[a, b])
@@ -64,15 +65,15 @@ impl Evaluator<'_> {
         Ok(converted.marked(&other.marks.sensitivity()))
     }
 
-    /// The value of a branch that is not taken, or not yet. Its faulty parts become unknowns.
-    fn outline(&mut self, expr: &Expr) -> Evaluated {
-        let mut tally = Tally::default();
+    /// The value of a branch that is not taken, or not yet. Parts of it that fail become unknowns.
+    fn eval_untaken(&mut self, expr: &Expr) -> Evaluated {
+        let mut total_size = SizeCounter::default();
         let mut part = |this: &mut Self, expr: &Expr| {
-            let value = this.outline(expr)?;
-            within(this.budget.spend(1).and(tally.add(&value)), &expr.span).map(|()| value)
+            let value = this.eval_untaken(expr)?;
+            limit_at(this.budget.spend(1).and(total_size.add(&value)), &expr.span).map(|()| value)
         };
         let result = match &expr.kind {
-            ExprKind::Group(inner) => self.outline(inner),
+            ExprKind::Group(inner) => self.eval_untaken(inner),
             ExprKind::Tuple(items) => all(items.iter().map(|item| part(self, item))).map(Value::tuple),
             ExprKind::Object(entries) => {
                 let entries = entries
@@ -82,22 +83,25 @@ impl Evaluator<'_> {
             }
             _ => self.eval(expr),
         };
-        // Their parts have become operands one by one, which does not tell where they end.
+        // The elements were recorded as operands one by one. Their number keeps `[[a], b]` and `[[a, b]]`
+        // apart.
         match &expr.kind {
-            ExprKind::Tuple(items) => self.note_operand(|| format!("tuple of {}", items.len()).into()),
-            ExprKind::Object(entries) => self.note_operand(|| format!("object of {}", entries.len()).into()),
+            ExprKind::Tuple(items) => self.record_operand(|| format!("tuple of {}", items.len()).into()),
+            ExprKind::Object(entries) => {
+                self.record_operand(|| format!("object of {}", entries.len()).into())
+            }
             _ => {}
         }
-        let checked = result.and_then(|value| within(check_value(&value), &expr.span).map(|()| value));
-        checked.or_else(|failure| match failure.gravity {
-            Gravity::Undeclared => Err(failure),
-            _ => Ok(Value::unknown(evident_type(expr)).marked(&failure.marks)),
+        let checked = result.and_then(|value| limit_at(check_value(&value), &expr.span).map(|()| value));
+        checked.or_else(|failure| match failure.kind {
+            FailureKind::Undeclared => Err(failure),
+            _ => Ok(Value::unknown(syntactic_type(expr)).marked(&failure.marks)),
         })
     }
 }
 
-/// The type that the form of an expression tells.
-fn evident_type(expr: &Expr) -> Type {
+/// The type that an expression must have by its syntax alone.
+fn syntactic_type(expr: &Expr) -> Type {
     use BinaryOp::{Add, Divide, Modulo, Multiply, Subtract};
     match &expr.kind {
         ExprKind::Template(_) => Type::String,

@@ -1,28 +1,28 @@
-//! Why an expression has no value.
+//! A failed evaluation, and whether `try` or an untaken branch may ignore it.
 
 use super::budget::Limit;
 use crate::lang::{Code, Diagnostic, Diagnostics, Marks, Span};
 
 pub type Evaluated<T = crate::lang::Value> = Result<T, Failure>;
 
-/// What may pass over a failure, from most to least forgiving.
+/// Ordered from the easiest to ignore to the hardest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Gravity {
+pub enum FailureKind {
     /// `try` and `can` catch it.
-    Ordinary,
-    /// A limit, or a fault reported elsewhere. Only a branch that is not taken may have it.
+    Catchable,
+    /// An exceeded limit, or an error reported elsewhere. It is ignored only in a branch that is not taken.
     Uncatchable,
-    /// A name that does not exist is wrong wherever it stands.
+    /// A name that does not exist. It is never ignored.
     Undeclared,
 }
 
 #[derive(Debug)]
 pub struct Failure {
     pub diagnostics: Diagnostics,
-    pub gravity: Gravity,
-    /// The marks of whatever decided that it fails. They pass to the value that `try` gives instead.
+    pub kind: FailureKind,
+    /// The marks of the values that caused the failure. They pass to the fallback of a `try`.
     pub marks: Marks,
-    /// The diagnostics have yet to be told what the references held.
+    /// [`Diagnostic::values`] has not been filled in yet.
     pub lacks_values: bool,
 }
 
@@ -32,7 +32,7 @@ impl Failure {
             .error("this expression computes too much")
             .label(span, limit.to_string())
             .hint("Look for a loop or a repetition that is far larger than intended.");
-        Self { gravity: Gravity::Uncatchable, ..diagnostic.into() }
+        Self { kind: FailureKind::Uncatchable, ..diagnostic.into() }
     }
 
     #[must_use]
@@ -44,7 +44,7 @@ impl Failure {
     #[must_use]
     pub fn and(mut self, other: Failure) -> Self {
         self.diagnostics.append(other.diagnostics);
-        self.gravity = self.gravity.max(other.gravity);
+        self.kind = self.kind.max(other.kind);
         self.lacks_values |= other.lacks_values;
         self.marked(&other.marks)
     }
@@ -52,7 +52,7 @@ impl Failure {
 
 impl From<Diagnostics> for Failure {
     fn from(diagnostics: Diagnostics) -> Self {
-        Self { diagnostics, gravity: Gravity::Ordinary, marks: Marks::NONE, lacks_values: true }
+        Self { diagnostics, kind: FailureKind::Catchable, marks: Marks::NONE, lacks_values: true }
     }
 }
 
@@ -75,13 +75,13 @@ pub fn both<A, B>(a: Evaluated<A>, b: Evaluated<B>) -> Evaluated<(A, B)> {
 pub fn all<T>(results: impl IntoIterator<Item = Evaluated<T>>) -> Evaluated<Vec<T>> {
     let mut collected = Ok(Vec::new());
     for result in results {
-        let hopeless =
-            matches!(&result, Err(f) if f.gravity == Gravity::Uncatchable && f.diagnostics.has_errors());
+        let is_fatal =
+            matches!(&result, Err(f) if f.kind == FailureKind::Uncatchable && f.diagnostics.has_errors());
         collected = both(collected, result).map(|(mut values, value)| {
             values.push(value);
             values
         });
-        if hopeless {
+        if is_fatal {
             break;
         }
     }

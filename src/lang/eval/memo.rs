@@ -1,4 +1,4 @@
-//! Evaluates once what is the same for every instance of a block, or every turn of a `for`.
+//! Caches the subexpressions that are the same for every instance of a block, or every iteration of a `for`.
 //! Otherwise `element(a[*].id, count.index)` would be quadratic.
 
 use std::cell::RefCell;
@@ -8,49 +8,54 @@ use super::Evaluator;
 use super::failure::Evaluated;
 use crate::lang::{Span, Value};
 
-/// Values by the address of their syntax, which must outlive them.
+/// Cached values, keyed by the address of their syntax node. The syntax tree must outlive this.
 #[derive(Default)]
 pub struct Memo(RefCell<HashMap<usize, Entry>>);
 
 #[derive(Clone)]
 struct Entry {
     value: Value,
-    /// So that an error further out explains itself in the same words.
+    /// The references that were evaluated, so that an enclosing error shows them on a cache hit too.
     seen: Vec<(Span, Value)>,
-    /// What the work has added to the operands of a term.
+    /// The operands that were recorded for the enclosing term.
     operands: Vec<Value>,
+    /// The number from [`Scope::memo`](crate::lang::Scope::memo) when this was cached.
     epoch: u64,
 }
 
-/// How far outside itself an expression has looked for something that varies.
+/// The outermost varying thing that an expression has read. It can be cached if that is inside the
+/// expression.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Reach {
+pub(super) enum Dependency {
+    /// `count` or `each`.
     Instance,
     /// The loop variable at this position.
     Binding(usize),
-    Nowhere,
+    None,
 }
 
 impl Evaluator<'_> {
-    /// The result of `work`, which evaluates `syntax`.
-    pub(super) fn once<T>(&mut self, syntax: &T, work: impl FnOnce(&mut Self) -> Evaluated) -> Evaluated {
+    /// The result of `work`, which evaluates `syntax`, from the cache if possible.
+    pub(super) fn memoized<T>(&mut self, syntax: &T, work: impl FnOnce(&mut Self) -> Evaluated) -> Evaluated {
         let shared = self.scope.memo();
-        if self.is_veiled() || (shared.is_none() && self.bindings.is_empty()) {
+        if self.is_in_secret() || (shared.is_none() && self.bindings.is_empty()) {
             return work(self);
         }
         let (key, epoch) = (std::ptr::from_ref(syntax).addr(), shared.map_or(0, |(_, epoch)| epoch));
         let known = shared.map_or(&self.memo, |(memo, _)| memo).0.borrow().get(&key).cloned();
         if let Some(entry) = known.filter(|entry| entry.epoch == epoch || entry.value.is_wholly_known()) {
             self.seen.extend(entry.seen);
-            entry.operands.into_iter().for_each(|operand| self.note_operand(|| operand));
+            entry.operands.into_iter().for_each(|operand| self.record_operand(|| operand));
             return Ok(entry.value);
         }
-        let (outer, start) = (self.reach.replace(Reach::Nowhere), self.seen.len());
+        let (outer, start) = (self.dependency.replace(Dependency::None), self.seen.len());
         let noted = self.operands().len();
         let result = work(self);
-        let reach = self.reach.get();
-        self.reach.set(outer.min(reach));
-        if let Some(value) = result.as_ref().ok().filter(|_| reach >= Reach::Binding(self.bindings.len())) {
+        let dependency = self.dependency.get();
+        self.dependency.set(outer.min(dependency));
+        if let Some(value) =
+            result.as_ref().ok().filter(|_| dependency >= Dependency::Binding(self.bindings.len()))
+        {
             let entry = Entry {
                 value: value.clone(),
                 seen: self.seen[start..].to_vec(),
@@ -62,7 +67,7 @@ impl Evaluator<'_> {
         result
     }
 
-    pub(super) fn has_reached(&self, reach: Reach) {
-        self.reach.set(self.reach.get().min(reach));
+    pub(super) fn depend_on(&self, dependency: Dependency) {
+        self.dependency.set(self.dependency.get().min(dependency));
     }
 }

@@ -1,8 +1,8 @@
-//! Expressions to values.
+//! The evaluator: expressions to values.
 //!
-//! Two rules about marks hold throughout. What is only moved keeps the marks that sit on it and
-//! gains those of its container. An unknown result has the marks of all that may come to decide
-//! it, so the parts that an unknown makes us skip are evaluated for their marks.
+//! Marks (sensitivity and origins) follow two rules. A value that is only moved keeps its own marks and gains
+//! those of its container. An unknown result has the marks of everything that may decide it later, so the
+//! parts that are skipped because of an unknown are still evaluated for their marks.
 
 mod access;
 pub(super) mod budget;
@@ -11,9 +11,9 @@ mod conditional;
 pub(super) mod failure;
 mod iteration;
 mod memo;
-mod naming;
 pub(super) mod operators;
 mod template;
+mod terms;
 #[cfg(test)]
 mod tests;
 
@@ -21,10 +21,10 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use self::budget::{Budget, Limit, MAX_STEPS, Tally, check_value};
-use self::failure::{Evaluated, Failure, Gravity, all, both};
+use self::budget::{Budget, Limit, MAX_STEPS, SizeCounter, check_value};
+use self::failure::{Evaluated, Failure, FailureKind, all, both};
+use self::memo::Dependency;
 pub use self::memo::Memo;
-use self::memo::Reach;
 use super::ast::{Expr, ExprKind};
 use super::{
     Code, Diagnostic, Diagnostics, Files, KeySource, Marks, Reference, ReferenceValue, Resolved, Scope, Span,
@@ -35,16 +35,16 @@ use super::{
 const MAX_VALUES_SHOWN: usize = 6;
 
 pub fn evaluate(expr: &Expr, scope: &dyn Scope) -> Result<Value, Diagnostics> {
-    evaluate_within(expr, scope, MAX_STEPS)
+    evaluate_with_budget(expr, scope, MAX_STEPS)
 }
 
-fn evaluate_within(expr: &Expr, scope: &dyn Scope, steps: u64) -> Result<Value, Diagnostics> {
+fn evaluate_with_budget(expr: &Expr, scope: &dyn Scope, steps: u64) -> Result<Value, Diagnostics> {
     let budget = Budget::new(steps);
     let result = Evaluator::new(scope, &budget, 0).eval(expr);
     budget.spend(0).map_err(|limit| Failure::limit(limit, &expr.span)).and(result).map_err(|f| f.diagnostics)
 }
 
-/// For constants: it has no names and no files.
+/// The scope of a constant expression, which has no names and no files.
 pub struct NoScope;
 
 const NO_FILES: &str = "files cannot be read here, where a constant is required";
@@ -84,31 +84,33 @@ pub(super) struct Evaluator<'a> {
     pub template_depth: u32,
     /// The variables of the enclosing `for`s, innermost last.
     bindings: Vec<(Arc<str>, Value)>,
-    /// What the references met so far held.
+    /// The references evaluated so far and their values, for error messages.
     seen: Vec<(Span, Value)>,
     /// Failures are likely to be dropped, so no effort goes into their hints.
     pub quiet: bool,
-    /// Only where the scope has terms.
-    naming: Option<naming::Naming>,
-    /// For a scope that has none.
+    /// Present if the scope [has terms](Scope::has_terms).
+    terms: Option<terms::TermRecorder>,
+    /// Used if the scope has no [`Scope::memo`].
     memo: Memo,
-    reach: Cell<Reach>,
+    /// What the expression being memoized has depended on so far.
+    dependency: Cell<Dependency>,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(scope: &'a dyn Scope, budget: &'a Budget, template_depth: u32) -> Self {
-        let naming = scope.has_terms().then(Default::default);
-        let (bindings, seen, memo, reach) = (Vec::new(), Vec::new(), Memo::default(), Reach::Nowhere.into());
-        Self { scope, budget, template_depth, bindings, seen, quiet: false, naming, memo, reach }
+        let terms = scope.has_terms().then(Default::default);
+        let (bindings, seen, memo, dependency) =
+            (Vec::new(), Vec::new(), Memo::default(), Dependency::None.into());
+        Self { scope, budget, template_depth, bindings, seen, quiet: false, terms, memo, dependency }
     }
 
     pub fn eval(&mut self, expr: &Expr) -> Evaluated {
-        if self.naming.is_some() { self.eval_and_name(expr) } else { self.eval_unnamed(expr) }
+        if self.terms.is_some() { self.eval_to_term(expr) } else { self.eval_to_value(expr) }
     }
 
-    fn eval_unnamed(&mut self, expr: &Expr) -> Evaluated {
-        self.explaining(|this| {
-            within(this.budget.spend(1), &expr.span)?;
+    fn eval_to_value(&mut self, expr: &Expr) -> Evaluated {
+        self.with_reference_values(|this| {
+            limit_at(this.budget.spend(1), &expr.span)?;
             stacker::maybe_grow(512 << 10, 4 << 20, || this.eval_kind(expr))
         })
     }
@@ -119,53 +121,53 @@ impl<'a> Evaluator<'a> {
             ExprKind::Bool(flag) => (*flag).into(),
             ExprKind::Number(number) => number.clone().into(),
             ExprKind::String(text) => {
-                within(self.budget.spend_on_scan(text.len() as u64), &expr.span)?;
+                limit_at(self.budget.spend_on_scan(text.len() as u64), &expr.span)?;
                 Value::normalized(text)
             }
             ExprKind::Group(inner) => return self.eval(inner),
             ExprKind::Variable(_) => return self.traversal(expr, &[]),
-            ExprKind::Traversal(base, accessors) => return self.splats_and_steps(base, accessors),
+            ExprKind::Traversal(base, accessors) => return self.memoized_traversal(base, accessors),
             ExprKind::Template(parts) => self.template(parts, &expr.span)?,
             ExprKind::Tuple(items) => Value::tuple(self.eval_all(items)?),
             ExprKind::Object(entries) => self.object(entries)?,
-            ExprKind::Call(call) => self.once(expr, |this| this.call(call, &expr.span))?,
+            ExprKind::Call(call) => self.memoized(expr, |this| this.call(call, &expr.span))?,
             ExprKind::Unary(operator, operand) => self.unary(*operator, operand)?,
             ExprKind::Binary(first, rest) => self.binary(first, rest)?,
             ExprKind::Conditional(conditional) => self.conditional(conditional)?,
-            ExprKind::For(expression) => self.once(expr, |this| this.for_expression(expression))?,
+            ExprKind::For(expression) => self.memoized(expr, |this| this.for_expression(expression))?,
         };
-        within(check_value(&value), &expr.span)?;
+        limit_at(check_value(&value), &expr.span)?;
         Ok(value)
     }
 
     fn eval_all(&mut self, exprs: &[Expr]) -> Evaluated<Vec<Value>> {
-        let mut tally = Tally::default();
-        all(exprs.iter().map(|expr| self.eval_counted(expr, &mut tally)))
+        let mut total_size = SizeCounter::default();
+        all(exprs.iter().map(|expr| self.eval_counted(expr, &mut total_size)))
     }
 
-    fn eval_counted(&mut self, expr: &Expr, tally: &mut Tally) -> Evaluated {
+    fn eval_counted(&mut self, expr: &Expr, total_size: &mut SizeCounter) -> Evaluated {
         let value = self.eval(expr)?;
-        within(tally.add(&value), &expr.span)?;
+        limit_at(total_size.add(&value), &expr.span)?;
         Ok(value)
     }
 
-    /// A value of type `ty` that is not null. `role` names it, as in "condition".
+    /// Evaluates to a value of type `ty` that is not null. `role` names it in an error, as in "condition".
     fn eval_as(&mut self, expr: &Expr, ty: &Type, role: &str) -> Evaluated {
-        self.explaining(|this| required(&this.eval(expr)?, ty, role, &expr.span))
+        self.with_reference_values(|this| required(&this.eval(expr)?, ty, role, &expr.span))
     }
 
     fn object(&mut self, entries: &[(Expr, Expr)]) -> Evaluated {
-        let mut tally = Tally::default();
+        let mut total_size = SizeCounter::default();
         let evaluated = all(entries
             .iter()
-            .map(|(key, value)| both(self.object_key(key), self.eval_counted(value, &mut tally))))?;
-        let places: HashMap<_, _> = evaluated
+            .map(|(key, value)| both(self.object_key(key), self.eval_counted(value, &mut total_size))))?;
+        let key_spans: HashMap<_, _> = evaluated
             .iter()
             .zip(entries)
             .filter_map(|((key, _), (expr, _))| Some((key.as_str()?, &expr.span)))
             .collect();
         Ok(object_of(&evaluated)
-            .with_key_sources(|key| Some(KeySource::Written((*places.get(key)?).clone()))))
+            .with_key_sources(|key| Some(KeySource::Written((*key_spans.get(key)?).clone()))))
     }
 
     fn object_key(&mut self, key: &Expr) -> Evaluated {
@@ -180,8 +182,8 @@ impl<'a> Evaluator<'a> {
         self.eval_as(key, &Type::String, "key")
     }
 
-    /// Adds to a new failure of `work` what the references that it evaluated held.
-    fn explaining<T>(&mut self, work: impl FnOnce(&mut Self) -> Evaluated<T>) -> Evaluated<T> {
+    /// Runs `work`. If it fails, its errors get the values of the references that it evaluated.
+    fn with_reference_values<T>(&mut self, work: impl FnOnce(&mut Self) -> Evaluated<T>) -> Evaluated<T> {
         let start = self.seen.len();
         work(self).map_err(|mut failure| {
             if std::mem::take(&mut failure.lacks_values) && !self.quiet {
@@ -193,7 +195,8 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    fn quietly<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+    /// Runs `work`, whose errors will probably be discarded.
+    fn without_hints<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let (was_quiet, seen) = (std::mem::replace(&mut self.quiet, true), self.seen.len());
         let result = work(self);
         self.quiet = was_quiet;
@@ -201,22 +204,22 @@ impl<'a> Evaluator<'a> {
         result
     }
 
-    /// Works on an element of a collection with these marks. The element is not marked, or the mark
-    /// would stay inside the result after `nonsensitive`; but an error must not give it away, so
-    /// after a failure the work is repeated with the marks that `work` is to put on the element.
-    fn discreetly<T>(
+    /// Runs `work` on an element of a collection that has `marks`. The element is not marked, or the mark
+    /// would stay inside the result after `nonsensitive`. But an error must not show a secret, so after a
+    /// failure `work` runs again and is told to mark the element sensitive.
+    fn on_element<T>(
         &mut self,
         marks: &Marks,
         span: &Span,
         mut work: impl FnMut(&mut Self, &Marks) -> Evaluated<T>,
     ) -> Evaluated<T> {
         let seen = self.seen.len();
-        let was_veiled = self.veil(|veiled| veiled || marks.sensitive);
-        let mut result = self.explaining(|this| work(this, &Marks::NONE));
-        self.veil(|_| was_veiled);
+        let was_in_secret = self.set_in_secret(|in_secret| in_secret || marks.sensitive);
+        let mut result = self.with_reference_values(|this| work(this, &Marks::NONE));
+        self.set_in_secret(|_| was_in_secret);
         self.seen.truncate(seen);
         if result.is_err() && marks.sensitive {
-            let repeated = self.explaining(|this| work(this, &Marks::SENSITIVE));
+            let repeated = self.with_reference_values(|this| work(this, &Marks::SENSITIVE));
             self.seen.truncate(seen);
             let vague = || {
                 Code::InvalidValue.error("an element of a sensitive value causes an error").at(span).into()
@@ -228,14 +231,14 @@ impl<'a> Evaluator<'a> {
 
     /// The marks of a part that may or may not be needed once more is known.
     fn possible_marks(&mut self, work: impl FnOnce(&mut Self) -> Evaluated<Marks>) -> Evaluated<Marks> {
-        self.quietly(work).or_else(|failure| match failure.gravity {
-            Gravity::Undeclared => Err(failure),
+        self.without_hints(work).or_else(|failure| match failure.kind {
+            FailureKind::Undeclared => Err(failure),
             _ => Ok(failure.marks),
         })
     }
 }
 
-/// An object, or an unknown while a key is one. Keys decide its shape, so their marks cover it.
+/// An object, or an unknown if a key is unknown. The keys decide its shape, so it gets their marks.
 fn object_of(entries: &[(Value, Value)]) -> Value {
     let known = entries.iter().map(|(key, value)| Some((key.as_str()?, value.clone())));
     match known.collect::<Option<Vec<_>>>() {
@@ -246,6 +249,7 @@ fn object_of(entries: &[(Value, Value)]) -> Value {
     }
 }
 
+/// `value` converted to `ty`. Null is an error.
 fn required(value: &Value, ty: &Type, role: &str, span: &Span) -> Evaluated {
     let reason = match convert(value, ty) {
         Ok(converted) if !converted.is_null() => return Ok(converted),
@@ -259,11 +263,12 @@ fn required(value: &Value, ty: &Type, role: &str, span: &Span) -> Evaluated {
         .marked(&value.marks))
 }
 
-fn within<T>(checked: Result<T, Limit>, span: &Span) -> Evaluated<T> {
+/// Turns an exceeded limit into a failure at `span`.
+fn limit_at<T>(checked: Result<T, Limit>, span: &Span) -> Evaluated<T> {
     checked.map_err(|limit| Failure::limit(limit, span))
 }
 
-/// The references in the underlined places; failing that, all in the expression.
+/// The values to show with an error: those of the references that it underlines, or else of all in `seen`.
 fn values_for(diagnostic: &Diagnostic, seen: &[(Span, Value)]) -> Vec<ReferenceValue> {
     let underlined = |span: &Span| {
         let overlaps =

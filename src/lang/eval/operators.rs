@@ -1,8 +1,8 @@
-//! Arithmetic, comparison and logic.
+//! Evaluates the arithmetic, comparison and logical operators.
 
 use super::budget::Limit;
-use super::failure::{Evaluated, Failure, Gravity, both};
-use super::{Evaluator, required, within};
+use super::failure::{Evaluated, Failure, FailureKind, both};
+use super::{Evaluator, limit_at, required};
 use crate::lang::ast::{BinaryOp, Expr, UnaryOp};
 use crate::lang::{ArithmeticError, Code, Data, Marks, Number, Span, Type, Value, convert};
 
@@ -27,7 +27,7 @@ impl Evaluator<'_> {
                     self.logic(*operator == BinaryOp::Or, left, &left_span, right)
                 }
                 BinaryOp::Equal | BinaryOp::NotEqual => both(left, self.eval(right)).and_then(|(a, b)| {
-                    within(self.budget.spend_on_scan(a.size().min(b.size())), &span)?;
+                    limit_at(self.budget.spend_on_scan(a.size().min(b.size())), &span)?;
                     Ok(equality(&a, &b, *operator == BinaryOp::Equal))
                 }),
                 _ => {
@@ -36,7 +36,7 @@ impl Evaluator<'_> {
                     both(left, right).and_then(|(a, b)| {
                         // Long numbers take far more time than their size suggests.
                         let size = |value: &Value| value.as_number().map_or(0, Number::size);
-                        within(self.budget.spend((size(&a) + size(&b)) / 2), &span)?;
+                        limit_at(self.budget.spend((size(&a) + size(&b)) / 2), &span)?;
                         arithmetic(*operator, &a, &b, &span)
                     })
                 }
@@ -46,7 +46,8 @@ impl Evaluator<'_> {
         left
     }
 
-    /// One operand that is `decisive` settles the result, even when the other has no value.
+    /// `||` if `decisive` is true, else `&&`. An operand equal to `decisive` settles the result, even if the
+    /// other fails.
     fn logic(&mut self, decisive: bool, left: Evaluated, left_span: &Span, right: &Expr) -> Evaluated {
         let operand = |value: Evaluated, span: &Span| match value {
             Ok(value) if value.is_null() && convert(&value, &Type::Bool).is_ok() => Ok(match decisive {
@@ -55,7 +56,7 @@ impl Evaluator<'_> {
                 false => Ok(Value::from(false).marked(&value.marks)),
             }),
             Ok(value) => required(&value, &Type::Bool, "operand", span).map(Ok),
-            Err(failure) if failure.gravity == Gravity::Undeclared => Err(failure),
+            Err(failure) if failure.kind == FailureKind::Undeclared => Err(failure),
             Err(failure) => Ok(Err(failure)),
         };
         let settles = |side: &Evaluated| side.as_ref().is_ok_and(|value| value.as_bool() == Some(decisive));
@@ -64,13 +65,13 @@ impl Evaluator<'_> {
 
         let left = operand(left, left_span);
         let right_value = match left.as_ref().is_ok_and(|left| settles(left) || open(left)) {
-            true => self.quietly(|this| this.eval(right)),
+            true => self.without_hints(|this| this.eval(right)),
             false => self.eval(right),
         };
         let (left, right) = both(left, operand(right_value, &right.span))?;
         let (result, right_marks) = match &left {
             _ if settles(&left) => (decisive.into(), marks(&right).sensitivity()),
-            Err(failure) if failure.gravity != Gravity::Ordinary => return left,
+            Err(failure) if failure.kind != FailureKind::Catchable => return left,
             _ if settles(&right) => (decisive.into(), marks(&right)),
             _ if open(&left) || open(&right) => (Value::unknown(Type::Bool), marks(&right)),
             _ => {
@@ -137,7 +138,7 @@ fn equality(a: &Value, b: &Value, wanted: bool) -> Value {
     equal(a, b).map_or_else(|| Value::unknown(Type::Bool), |equal| (equal == wanted).into()).marked(&marks)
 }
 
-/// What `==` says: types count, except between two nulls. `None` while unknowns leave it open.
+/// The result of `==`: types must match, except between two nulls. `None` if it depends on an unknown.
 pub fn equal(a: &Value, b: &Value) -> Option<bool> {
     if a.is_wholly_known() && b.is_wholly_known() {
         return Some(a == b && (a.depth() == 0 || a.ty() == b.ty()));

@@ -1,8 +1,8 @@
-//! String templates.
+//! Renders string templates: interpolations, `%{ if }` and `%{ for }`.
 
 use super::budget::check_text;
 use super::failure::{Evaluated, all};
-use super::{Evaluator, required, within};
+use super::{Evaluator, limit_at, required};
 use crate::lang::ast::{Expr, TemplatePart};
 use crate::lang::{Marks, Span, Type, Value};
 
@@ -30,8 +30,8 @@ impl Evaluator<'_> {
         if !output.unknown {
             return Ok(Value::normalized(&output.text).marked(&marks));
         }
-        self.note_operand(|| format!("{:?}", output.holes).into());
-        self.note_operand(|| output.text.into());
+        self.record_operand(|| format!("{:?}", output.holes).into());
+        self.record_operand(|| output.text.into());
         Ok(Value::unknown(Type::String).marked(&marks))
     }
 
@@ -63,9 +63,9 @@ impl Evaluator<'_> {
                 match decision.as_bool() {
                     Some(first) => self.render(if first { then } else { otherwise }, output),
                     None => {
-                        self.write_directive(|this| format!("if {}", this.spell(&decision)), output)?;
-                        self.note_parts(then, "else", output)?;
-                        self.note_parts(otherwise, "end", output)
+                        self.write_directive(|this| format!("if {}", this.operand_text(&decision)), output)?;
+                        self.add_marks_of_parts(then, "else", output)?;
+                        self.add_marks_of_parts(otherwise, "end", output)
                     }
                 }
             }
@@ -74,9 +74,12 @@ impl Evaluator<'_> {
                 output.depends_on(&collection);
                 match collection.has_unknown_shape() {
                     true => {
-                        self.write_directive(|this| format!("for … in {}", this.spell(&collection)), output)?;
+                        self.write_directive(
+                            |this| format!("for … in {}", this.operand_text(&collection)),
+                            output,
+                        )?;
                         self.with_unknown_element(iteration, &collection, |this| {
-                            this.note_parts(body, "end", output)
+                            this.add_marks_of_parts(body, "end", output)
                         })
                     }
                     false => self.each_element(iteration, &collection, |this| this.render(body, output)),
@@ -86,7 +89,7 @@ impl Evaluator<'_> {
     }
 
     fn interpolation(&mut self, expr: &Expr) -> Evaluated {
-        self.explaining(|this| {
+        self.with_reference_values(|this| {
             let value = this.eval(expr)?;
             required(&value, &Type::String, "value in a template", &expr.span).map_err(|mut failure| {
                 let hint = match value.is_null() {
@@ -99,8 +102,13 @@ impl Evaluator<'_> {
         })
     }
 
-    /// Keeps the marks of parts that an unknown makes us skip.
-    fn note_parts(&mut self, parts: &[TemplatePart], end: &str, output: &mut Output<'_>) -> Evaluated<()> {
+    /// Renders parts that are skipped because of an unknown, for their marks and for the text of a term.
+    fn add_marks_of_parts(
+        &mut self,
+        parts: &[TemplatePart],
+        end: &str,
+        output: &mut Output<'_>,
+    ) -> Evaluated<()> {
         let (mut text, mut holes) = (String::new(), Vec::new());
         let marks = self.possible_marks(|this| {
             let (inner, marks) = this.rendered(parts, output.span)?;
@@ -108,16 +116,16 @@ impl Evaluator<'_> {
             Ok(marks)
         })?;
         output.marks.push(marks);
-        if self.naming.is_some() {
+        if self.terms.is_some() {
             output.holes.extend(holes.iter().map(|hole| output.text.len() + hole));
             self.write(&text, output)?;
         }
         self.write_directive(|_| end.to_owned(), output)
     }
 
-    /// The text of a term shows what cannot be decided.
+    /// Writes a directive that depends on an unknown into the text of a term.
     fn write_directive(&self, words: impl FnOnce(&Self) -> String, output: &mut Output<'_>) -> Evaluated<()> {
-        if self.naming.is_none() {
+        if self.terms.is_none() {
             return Ok(());
         }
         output.holes.push(output.text.len());
@@ -125,8 +133,8 @@ impl Evaluator<'_> {
     }
 
     fn write(&self, text: &str, output: &mut Output<'_>) -> Evaluated<()> {
-        within(check_text(output.text.len() + text.len()), output.span)?;
-        within(self.budget.spend_on(text.len() as u64), output.span)?;
+        limit_at(check_text(output.text.len() + text.len()), output.span)?;
+        limit_at(self.budget.spend_on(text.len() as u64), output.span)?;
         output.text.push_str(text);
         Ok(())
     }

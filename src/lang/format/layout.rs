@@ -1,4 +1,4 @@
-//! Indentation, and the alignment of `=` and of comments.
+//! Lays tokens out in lines: indentation, and the alignment of `=` and of comments.
 
 use unicode_segmentation::UnicodeSegmentation;
 

@@ -1,4 +1,4 @@
-//! Outdated spellings: `"${x}"`, bare labels and quoted types.
+//! Rewrites outdated syntax as `terraform fmt` does: `"${x}"`, bare labels and quoted types.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use crate::lang::syntax::tokens::{Kind, Token};
 /// `tokens` and `body` are of the same file.
 pub fn modernize<'a>(body: &Body, tokens: &[Token<'a>]) -> Vec<Token<'a>> {
     let mut rewriter = Rewriter { tokens, edits: Vec::new() };
-    rewriter.body(body, Place::File);
+    rewriter.body(body, Parent::File);
     rewriter.edits.sort_by_key(|(range, _)| range.start);
     let mut result = Vec::with_capacity(tokens.len());
     let mut copied = 0;
@@ -23,7 +23,7 @@ pub fn modernize<'a>(body: &Body, tokens: &[Token<'a>]) -> Vec<Token<'a>> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Parent {
     File,
     Variable,
     OtherBlock,
@@ -34,13 +34,13 @@ struct Rewriter<'a, 't> {
     edits: Vec<Edit<'a>>,
 }
 
-/// The indexes of some tokens, and the tokens to put in their place.
+/// The indexes of some tokens, and their replacement.
 type Edit<'a> = (Range<usize>, Vec<Token<'a>>);
 
 impl<'a> Rewriter<'a, '_> {
-    fn body(&mut self, body: &Body, place: Place) {
+    fn body(&mut self, body: &Body, parent: Parent) {
         for attribute in &body.attributes {
-            let is_type = place == Place::Variable && &*attribute.name.text == "type";
+            let is_type = parent == Parent::Variable && &*attribute.name.text == "type";
             let edit =
                 if is_type { self.old_type(&attribute.value) } else { self.unwrapped(&attribute.value) };
             self.edits.extend(edit);
@@ -49,8 +49,8 @@ impl<'a> Rewriter<'a, '_> {
             for label in &block.labels {
                 self.edits.extend(self.quoted_label(&label.span));
             }
-            let is_variable = place == Place::File && &*block.kind.text == "variable";
-            self.body(&block.body, if is_variable { Place::Variable } else { Place::OtherBlock });
+            let is_variable = parent == Parent::File && &*block.kind.text == "variable";
+            self.body(&block.body, if is_variable { Parent::Variable } else { Parent::OtherBlock });
         }
     }
 
@@ -122,8 +122,8 @@ fn trim_newlines<'a, 't>(tokens: &'t [Token<'a>]) -> &'t [Token<'a>] {
     &tokens[start..end]
 }
 
-/// Terraform adds them to anything of several lines that does not start and end with one. They are
-/// also needed wherever a line break outside brackets would end the attribute.
+/// Terraform parenthesizes an expression of several lines, unless it starts and ends with a parenthesis. They
+/// are also needed wherever a line break outside brackets would end the attribute.
 fn needs_parentheses(tokens: &[Token]) -> bool {
     let has_them = matches!(tokens, [first, .., last] if first.symbol() == "(" && last.symbol() == ")");
     let mut depth = 0;

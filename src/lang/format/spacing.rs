@@ -1,4 +1,4 @@
-//! Whether two tokens on a line have a space between them.
+//! Decides whether two tokens on a line have a space between them.
 
 use crate::lang::syntax::tokens::{Kind, Token};
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::list::like;
+use super::list::same_kind_as;
 use super::signature::{
-    Arguments, Flow, Function, Kind, Outcome, count, function, invalid, strings, undecided,
+    Arguments, CallResult, Flow, Function, Kind, count, function, invalid, strings, unknown_result,
 };
 use super::string::character_count;
 use crate::lang::describe::{other_keys, quote_short};
-use crate::lang::eval::budget::Tally;
+use crate::lang::eval::budget::SizeCounter;
 use crate::lang::{Data, Type, Value, convert};
 
 const MAP: &[(&str, Kind)] = &[("map", Kind::Mapping)];
@@ -18,19 +18,19 @@ pub const FUNCTIONS: &[Function] = &[
     function("keys", MAP, Kind::Any, "The keys, sorted.", keys).flow(Flow::Moves),
     function("length", &[("value", Kind::Any)], Kind::Number,
         "The number of elements of a collection, or of characters of a string.", length).flow(Flow::Picks),
-    function("lookup", &[("map", Kind::Mapping), ("key", Kind::String), ("default", Kind::Untouched)], Kind::Any,
+    function("lookup", &[("map", Kind::Mapping), ("key", Kind::String), ("default", Kind::Raw)], Kind::Any,
         "The value under the key, or the default when there is no such key.", lookup).requires(2).flow(Flow::Picks),
     function("merge", &[("maps", Kind::Nullable)], Kind::Any,
         "The entries of all the maps; of two with one key, the later wins.", merge).at_least(0).flow(Flow::Moves),
     function("transpose", &[("map", Kind::Mapping)], Kind::Any,
         "A map of lists of strings, with keys and strings exchanged.", transpose),
     function("values", MAP, Kind::Any, "The values, in the order of their keys.",
-        |a| Ok(like(&a[0], a[0].children().cloned()))).flow(Flow::Moves),
+        |a| Ok(same_kind_as(&a[0], a[0].children().cloned()))).flow(Flow::Moves),
     function("zipmap", &[("keys", Kind::Strings), ("values", Kind::Ordered)], Kind::Any,
         "A map of each key to the value at the same position.", zipmap).flow(Flow::Moves),
 ];
 
-fn keys(a: &Arguments<'_>) -> Outcome {
+fn keys(a: &Arguments<'_>) -> CallResult {
     let keys = a.entries(0).iter().map(|(key, _)| Data::String(key.clone()).into());
     Ok(if a[0].outer_type().element().is_some() {
         Value::list(Type::String, keys)
@@ -39,7 +39,7 @@ fn keys(a: &Arguments<'_>) -> Outcome {
     })
 }
 
-fn length(a: &Arguments<'_>) -> Outcome {
+fn length(a: &Arguments<'_>) -> CallResult {
     match &a[0].data {
         Data::Sequence(sequence) => Ok(count(sequence.items().len())),
         Data::Mapping(mapping) => Ok(count(mapping.entries().len())),
@@ -51,27 +51,27 @@ fn length(a: &Arguments<'_>) -> Outcome {
     }
 }
 
-fn lookup(a: &Arguments<'_>) -> Outcome {
+fn lookup(a: &Arguments<'_>) -> CallResult {
     let element = a[0].outer_type().element().cloned().unwrap_or(Type::Any);
     let default = a.get(2).map(|default| convert(default, &element)).transpose();
     let default = default.map_err(|_| invalid(2, "the default must have the type of the map's elements"))?;
     a[0].get(a.text(1)).cloned().or(default).ok_or_else(|| {
-        let fault = invalid(1, format!("there is no key {}", quote_short(a.text(1))));
+        let error = invalid(1, format!("there is no key {}", quote_short(a.text(1))));
         if a.evaluator.quiet {
-            return fault;
+            return error;
         }
-        fault.hint(other_keys(a.text(1), &a.entries(0).iter().map(|(key, _)| &**key).collect::<Vec<_>>()))
+        error.hint(other_keys(a.text(1), &a.entries(0).iter().map(|(key, _)| &**key).collect::<Vec<_>>()))
     })
 }
 
-fn merge(a: &Arguments<'_>) -> Outcome {
+fn merge(a: &Arguments<'_>) -> CallResult {
     let types: Vec<_> = a.iter().map(Value::outer_type).collect();
     if let Some(at) = types.iter().position(|ty| !matches!(ty, Type::Any | Type::Map(_) | Type::Object(_))) {
-        let fault = invalid(at, format!("a map or an object is required, not {}", types[at].noun()));
+        let error = invalid(at, format!("a map or an object is required, not {}", types[at].noun()));
         return Err(if types[at].is_sequence() {
-            fault.hint("To merge a list of maps, write `merge(list...)`.")
+            error.hint("To merge a list of maps, write `merge(list...)`.")
         } else {
-            fault
+            error
         });
     }
     let entries = (0..a.len()).flat_map(|at| a.entries(at)).cloned();
@@ -84,13 +84,13 @@ fn merge(a: &Arguments<'_>) -> Outcome {
     Ok(merged.with_keys_of(a.values))
 }
 
-fn transpose(a: &Arguments<'_>) -> Outcome {
+fn transpose(a: &Arguments<'_>) -> CallResult {
     let element = Type::list(Type::String);
     let map = a.converted(0, &Type::map(element.clone()))?;
-    let (mut transposed, mut tally) = (BTreeMap::<_, Vec<_>>::new(), Tally::default());
+    let (mut transposed, mut total_size) = (BTreeMap::<_, Vec<_>>::new(), SizeCounter::default());
     for (key, list) in map.as_entries().unwrap_or_default() {
         for item in list.as_items().ok_or_else(|| invalid(0, "no list may be null"))? {
-            tally.add_size(key.len() as u64)?;
+            total_size.add_size(key.len() as u64)?;
             transposed
                 .entry(item.as_str().ok_or_else(|| invalid(0, "no string may be null"))?)
                 .or_default()
@@ -100,13 +100,13 @@ fn transpose(a: &Arguments<'_>) -> Outcome {
     Ok(Value::map(element, transposed.into_iter().map(|(key, list)| (key, strings(list)))))
 }
 
-fn zipmap(a: &Arguments<'_>) -> Outcome {
+fn zipmap(a: &Arguments<'_>) -> CallResult {
     let (keys, values) = (a.items(0).len(), a.items(1).len());
     if keys != values {
         return Err(invalid(1, format!("there must be as many values as keys: {keys}, not {values}")));
     }
     if !a[0].is_wholly_known() {
-        return undecided(Type::Any, a);
+        return unknown_result(Type::Any, a);
     }
     let entries = a.texts(0)?.into_iter().zip(a.items(1).iter().cloned());
     let zipped = match a[1].outer_type().element() {

@@ -1,16 +1,16 @@
-//! Functions on types, errors and sensitivity.
+//! Functions that convert types, catch errors and change sensitivity.
 
-use super::signature::{Arguments, Flow, Function, Kind, Outcome, function, invalid_call, undecided};
+use super::signature::{Arguments, CallResult, Flow, Function, Kind, function, invalid_call, unknown_result};
 use crate::lang::{Marks, Type, Value, unify};
 
-const VALUE: &[(&str, Kind)] = &[("value", Kind::Untouched)];
+const VALUE: &[(&str, Kind)] = &[("value", Kind::Raw)];
 
 #[rustfmt::skip]
 pub const FUNCTIONS: &[Function] = &[
-    // The evaluator sees to `can` and `try` itself, unless their arguments come from a `list...`.
+    // The evaluator handles `can` and `try` itself, unless their arguments come from a `list...`.
     function("can", &[("expression", Kind::Nullable)], Kind::Bool,
         "Whether the expression has a value, and no error.", |_| Ok(true.into())),
-    function("coalesce", &[("values", Kind::Untouched)], Kind::Any,
+    function("coalesce", &[("values", Kind::Raw)], Kind::Any,
         "The first value that is neither null nor an empty string.", coalesce).at_least(1).flow(Flow::Moves),
     function("ephemeralasnull", VALUE, Kind::Any, "The value as it is, since none is ephemeral.",
         |a| Ok(a[0].clone())).flow(Flow::Picks),
@@ -32,18 +32,18 @@ pub const FUNCTIONS: &[Function] = &[
         |a| to(a, Type::set(Type::Any))).flow(Flow::Moves),
     function("tostring", VALUE, Kind::String, "A string, from a string, a number or a bool.",
         |a| to(a, Type::String)).flow(Flow::Moves),
-    function("try", &[("expressions", Kind::Untouched)], Kind::Any,
+    function("try", &[("expressions", Kind::Raw)], Kind::Any,
         "The value of the first expression that has no error.", |a| Ok(a[0].clone())).at_least(1).flow(Flow::Picks),
 ];
 
-fn to(a: &Arguments<'_>, ty: Type) -> Outcome {
+fn to(a: &Arguments<'_>, ty: Type) -> CallResult {
     if a[0].outer_type().element().is_none() || a[0].is_set() != matches!(ty, Type::Set(_)) {
         a.evaluator.budget.spend_on_scan(a[0].size())?;
     }
     a.converted(0, &ty)
 }
 
-fn coalesce(a: &Arguments<'_>) -> Outcome {
+fn coalesce(a: &Arguments<'_>) -> CallResult {
     a.evaluator.budget.spend_on_scan(a.iter().map(Value::size).sum())?;
     let types: Vec<_> = a.iter().map(Value::ty).collect();
     let untyped = a.iter().any(Value::holds_untyped_unknown);
@@ -52,7 +52,7 @@ fn coalesce(a: &Arguments<'_>) -> Outcome {
     let at = a.iter().position(|value| !value.is_null() && value.as_str() != Some(""));
     let at = at.ok_or_else(|| invalid_call("every value is null or empty"))?;
     if a[at].is_unknown() {
-        return undecided(if ty.is_open() || untyped { Type::Any } else { ty }, a);
+        return unknown_result(if ty.is_open() || untyped { Type::Any } else { ty }, a);
     }
     let passed_over = a[..at].iter().map(|value| &value.marks).collect();
     Ok(a.converted(at, &ty)?.marked(&passed_over))
@@ -63,7 +63,7 @@ fn declassified(mut value: Value) -> Value {
     value
 }
 
-fn issensitive(a: &Arguments<'_>) -> Outcome {
+fn issensitive(a: &Arguments<'_>) -> CallResult {
     let answer = if a[0].is_unknown() { Value::unknown(Type::Bool) } else { a[0].marks.sensitive.into() };
     Ok(declassified(answer.marked(&a[0].marks)))
 }

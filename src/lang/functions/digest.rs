@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::encoding::{base64, from_base64, utf8};
 use super::files::{PATH, read};
-use super::signature::{Arguments, Function, Kind, Outcome, function, invalid, text};
+use super::signature::{Arguments, CallResult, Function, Kind, function, invalid, text};
 use super::string::STRING;
 
 const STEPS_TO_DECRYPT: u64 = 20_000;
@@ -47,15 +47,15 @@ pub const FUNCTIONS: &[Function] = &[
         "The UUID of a name in the namespace `dns`, `url`, `oid`, `x500` or a UUID.", uuidv5),
 ];
 
-fn md5(bytes: &[u8]) -> Outcome {
+fn md5(bytes: &[u8]) -> CallResult {
     text(hex::encode(Md5::digest(bytes)))
 }
 
-fn sha(algorithm: &'static Algorithm, bytes: &[u8]) -> Outcome {
+fn sha(algorithm: &'static Algorithm, bytes: &[u8]) -> CallResult {
     text(hex::encode(digest(algorithm, bytes)))
 }
 
-fn uuidv5(a: &Arguments<'_>) -> Outcome {
+fn uuidv5(a: &Arguments<'_>) -> CallResult {
     let namespace = match a.text(0) {
         "dns" => Uuid::NAMESPACE_DNS,
         "url" => Uuid::NAMESPACE_URL,
@@ -67,7 +67,7 @@ fn uuidv5(a: &Arguments<'_>) -> Outcome {
     text(Uuid::new_v5(&namespace, a.text(1).as_bytes()).to_string())
 }
 
-fn sshfingerprint(a: &Arguments<'_>) -> Outcome {
+fn sshfingerprint(a: &Arguments<'_>) -> CallResult {
     let entry = Some(a.text(0).trim())
         .filter(|line| !line.contains('\n'))
         .and_then(|line| line.parse::<Entry>().ok());
@@ -75,7 +75,7 @@ fn sshfingerprint(a: &Arguments<'_>) -> Outcome {
     text(entry.public_key().fingerprint(HashAlg::Sha256).to_string())
 }
 
-fn rsadecrypt(a: &Arguments<'_>) -> Outcome {
+fn rsadecrypt(a: &Arguments<'_>) -> CallResult {
     a.evaluator.budget.spend(STEPS_TO_DECRYPT)?;
     let key = decrypting_key(a.text(1)).ok_or_else(|| {
         invalid(1, "an RSA key of 2048 bits or more is required, in PEM as PKCS #1 or PKCS #8")

@@ -1,4 +1,4 @@
-//! Functions between values and their encodings.
+//! Functions that encode and decode: Base64, gzip, CSV, JSON, YAML, URLs and character sets.
 
 use std::collections::BTreeSet;
 
@@ -11,11 +11,11 @@ use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::DeflateEncoder;
 
-use super::signature::{Arguments, Function, Kind, Outcome, function, invalid, invalid_call, text};
+use super::signature::{Arguments, CallResult, Function, Kind, function, invalid, invalid_call, text};
 use super::string::STRING;
 use super::{yaml_reader, yaml_writer};
 use crate::lang::describe::quote_short;
-use crate::lang::eval::budget::{MAX_TEXT, Tally, check_text};
+use crate::lang::eval::budget::{MAX_TEXT, SizeCounter, check_text};
 use crate::lang::{Type, Value};
 
 const VALUE: &[(&str, Kind)] = &[("value", Kind::Nullable)];
@@ -48,13 +48,13 @@ pub const FUNCTIONS: &[Function] = &[
         |a| text(yaml_writer::write(&a[0])?)),
 ];
 
-pub fn base64(bytes: impl AsRef<[u8]>) -> Outcome {
+pub fn base64(bytes: impl AsRef<[u8]>) -> CallResult {
     check_text(bytes.as_ref().len() / 3 * 4)?;
     Ok(STANDARD.encode(bytes).into())
 }
 
 /// Line breaks are skipped.
-pub fn from_base64(encoded: &str) -> Outcome<Vec<u8>> {
+pub fn from_base64(encoded: &str) -> CallResult<Vec<u8>> {
     const LENIENT: GeneralPurpose = GeneralPurpose::new(
         &alphabet::STANDARD,
         GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
@@ -62,11 +62,11 @@ pub fn from_base64(encoded: &str) -> Outcome<Vec<u8>> {
     LENIENT.decode(encoded.replace(['\r', '\n'], "")).map_err(|_| invalid(0, "this is not Base64"))
 }
 
-pub fn utf8(bytes: &[u8]) -> Outcome {
+pub fn utf8(bytes: &[u8]) -> CallResult {
     text(str::from_utf8(bytes).map_err(|_| invalid(0, "the bytes that this holds are not UTF-8 text"))?)
 }
 
-/// Framed as Terraform frames it: no name or time, a flush, and then an empty last block.
+/// gzip with Terraform's exact framing: no name or time, a flush, and then an empty last block.
 fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
     const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
     const LAST_BLOCK: [u8; 5] = [1, 0, 0, 0xff, 0xff];
@@ -77,7 +77,7 @@ fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
     Ok([&body[..], &LAST_BLOCK, &checksum, &length].concat())
 }
 
-fn base64gunzip(a: &Arguments<'_>) -> Outcome {
+fn base64gunzip(a: &Arguments<'_>) -> CallResult {
     let (compressed, mut bytes) = (from_base64(a.text(0))?, Vec::new());
     let mut decoder = MultiGzDecoder::new(&compressed[..]).take(MAX_TEXT + 1);
     decoder.read_to_end(&mut bytes).map_err(|_| invalid(0, "the bytes that this holds are not gzip"))?;
@@ -85,7 +85,7 @@ fn base64gunzip(a: &Arguments<'_>) -> Outcome {
     utf8(&bytes)
 }
 
-fn csvdecode(a: &Arguments<'_>) -> Outcome {
+fn csvdecode(a: &Arguments<'_>) -> CallResult {
     let source = a.text(0).replace("\r\n", "\n");
     if !quotes_enclose_fields(&source) {
         return Err(invalid(
@@ -103,17 +103,17 @@ fn csvdecode(a: &Arguments<'_>) -> Outcome {
     if let Some(twice) = names.iter().find(|name| !seen.insert(*name)) {
         return Err(invalid(0, format!("two columns are named {}", quote_short(twice))));
     }
-    let mut tally = Tally::default();
+    let mut total_size = SizeCounter::default();
     let objects = rows.map(|row| {
         let object = Value::object(names.iter().zip(row?.iter().map(Value::normalized)));
-        tally.add(&object)?;
+        total_size.add(&object)?;
         Ok(object)
     });
     let ty = Type::object(names.iter().map(|name| (name, Type::String)));
-    Ok(Value::list(ty, objects.collect::<Outcome<Vec<_>>>()?))
+    Ok(Value::list(ty, objects.collect::<CallResult<Vec<_>>>()?))
 }
 
-/// The reader would guess at what a stray quote means, and so swallow the rows after it.
+/// The `csv` crate accepts a stray quote and swallows the rows after it, so this is checked first.
 fn quotes_enclose_fields(source: &str) -> bool {
     let quotes = source.matches('"').count();
     let mut outside = source.split('"').enumerate().step_by(2).filter(|(_, piece)| !piece.is_empty());
@@ -138,14 +138,15 @@ enum Charset {
 }
 
 impl Charset {
-    fn named(a: &Arguments<'_>) -> Outcome<Self> {
+    fn named(a: &Arguments<'_>) -> CallResult<Self> {
         Ok(match a.text(1).trim().to_ascii_uppercase().as_str() {
             "UTF-16" => Self::Utf16 { big_endian: true, marked: true },
             "UTF-16BE" => Self::Utf16 { big_endian: true, marked: false },
             "UTF-16LE" => Self::Utf16 { big_endian: false, marked: false },
             "ISO-8859-1" | "ISO_8859-1" | "LATIN1" | "L1" => Self::Bytes { highest: 0xff },
             "US-ASCII" => Self::Bytes { highest: 0x7f },
-            // Only by its own name: on the web, many names stand for a similar encoding.
+            // Only its canonical name counts: `encoding_rs` maps many other names to a merely similar
+            // encoding.
             name => Encoding::for_label_no_replacement(name.as_bytes())
                 .filter(|encoding| encoding.name().eq_ignore_ascii_case(name))
                 .map(Self::Other)
@@ -155,7 +156,7 @@ impl Charset {
         })
     }
 
-    fn encode(self, text: &str) -> Outcome<Vec<u8>> {
+    fn encode(self, text: &str) -> CallResult<Vec<u8>> {
         let encoded = match self {
             Self::Utf16 { big_endian, marked } => {
                 let units = marked.then_some(0xfeff).into_iter().chain(text.encode_utf16());
@@ -172,7 +173,7 @@ impl Charset {
         encoded.ok_or_else(|| invalid(0, "the encoding lacks one of these characters"))
     }
 
-    fn decode(self, bytes: &[u8]) -> Outcome<String> {
+    fn decode(self, bytes: &[u8]) -> CallResult<String> {
         let strictly = |encoding: &'static Encoding, bytes| {
             encoding.decode_without_bom_handling_and_without_replacement(bytes).map(String::from)
         };
@@ -192,12 +193,12 @@ impl Charset {
 }
 
 /// Terraform differs from the web's rules in two characters.
-fn urlencode(a: &Arguments<'_>) -> Outcome {
+fn urlencode(a: &Arguments<'_>) -> CallResult {
     let encoded: String = url::form_urlencoded::byte_serialize(a.text(0).as_bytes()).collect();
     text(encoded.replace('*', "%2A").replace("%7E", "~"))
 }
 
-fn urldecode(a: &Arguments<'_>) -> Outcome {
+fn urldecode(a: &Arguments<'_>) -> CallResult {
     let spaced = a.text(0).replace('+', " ");
     let mut pieces = spaced.split('%');
     let mut bytes = Vec::from(pieces.next().unwrap_or_default());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use globset::GlobBuilder;
 
 use super::encoding::base64;
-use super::signature::{Arguments, Fault, Function, Kind, Outcome, function, invalid, text};
+use super::signature::{Arguments, CallError, CallResult, Function, Kind, function, invalid, text};
 use crate::lang::describe::quote_short;
 use crate::lang::{Code, Files, Type, Value, decode_text, near_miss};
 
@@ -34,20 +34,20 @@ pub const FUNCTIONS: &[Function] = &[
         pathexpand),
 ];
 
-/// The files, if `path` may be read.
-fn open_to<'a>(a: &Arguments<'a>, path: &str) -> Outcome<&'a dyn Files> {
-    Some(a.evaluator.scope.files()).filter(|files| !files.withholds(path)).ok_or(Fault::Withheld)
+/// The scope's files, unless they withhold `path`.
+fn readable_files<'a>(a: &Arguments<'a>, path: &str) -> CallResult<&'a dyn Files> {
+    Some(a.evaluator.scope.files()).filter(|files| !files.withholds(path)).ok_or(CallError::UnreadableFile)
 }
 
-fn read_if_present(a: &Arguments<'_>) -> Outcome<Option<Arc<[u8]>>> {
-    let bytes = open_to(a, a.text(0))?.read(a.text(0)).map_err(|reason| invalid(0, reason))?;
+fn read_if_present(a: &Arguments<'_>) -> CallResult<Option<Arc<[u8]>>> {
+    let bytes = readable_files(a, a.text(0))?.read(a.text(0)).map_err(|reason| invalid(0, reason))?;
     a.evaluator.budget.spend(STEPS_TO_READ)?;
     a.evaluator.budget.spend_on_scan(bytes.as_ref().map_or(0, |bytes| bytes.len() as u64))?;
     Ok(bytes)
 }
 
 /// The file that the first argument names.
-pub fn read(a: &Arguments<'_>) -> Outcome<Arc<[u8]>> {
+pub fn read(a: &Arguments<'_>) -> CallResult<Arc<[u8]>> {
     read_if_present(a)?.ok_or_else(|| {
         let path = a.text(0);
         let hint = (!a.evaluator.quiet).then(|| {
@@ -58,45 +58,46 @@ pub fn read(a: &Arguments<'_>) -> Outcome<Arc<[u8]>> {
             }
         });
         let reason = format!("there is no file {}", quote_short(path)).into();
-        Fault::Invalid { code: Code::MissingFile, argument: Some(0), reason, hint }
+        CallError::Invalid { code: Code::MissingFile, argument: Some(0), reason, hint }
     })
 }
 
-pub fn read_text(a: &Arguments<'_>) -> Outcome<String> {
+pub fn read_text(a: &Arguments<'_>) -> CallResult<String> {
     decode_text(&read(a)?).map_err(|reason| {
         invalid(0, format!("this file is not text: {reason}")).hint("Read other files with `filebase64`.")
     })
 }
 
-fn fileset(a: &Arguments<'_>) -> Outcome {
+fn fileset(a: &Arguments<'_>) -> CallResult {
     if a.text(1).len() > MAX_PATTERN_BYTES {
         return Err(invalid(1, "this pattern is too long"));
     }
     let pattern = clean_path(a.text(1).trim_start_matches('/'));
     let plain_end = pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len());
     let (prefix, wild) = pattern.split_at(pattern[..plain_end].rfind('/').map_or(0, |slash| slash + 1));
-    let unfit = |error: globset::Error| invalid(1, format!("this is not a valid pattern: {}", error.kind()));
+    let bad_input =
+        |error: globset::Error| invalid(1, format!("this is not a valid pattern: {}", error.kind()));
     let glob =
         GlobBuilder::new(&wild.replace("[^", "[!")).literal_separator(true).empty_alternates(true).build();
-    let matcher = globset::GlobSet::new([glob.map_err(unfit)?]).map_err(unfit)?;
+    let matcher = globset::GlobSet::new([glob.map_err(bad_input)?]).map_err(bad_input)?;
 
     let depth = if wild.contains("**") { MAX_FOLDER_DEPTH } else { wild.matches('/').count() };
     let folder = clean_path(&format!("{}/{prefix}", clean_path(a.text(0))));
-    let files = open_to(a, &folder)?.list(&folder, depth).map_err(|reason| invalid(0, reason))?;
+    let files = readable_files(a, &folder)?.list(&folder, depth).map_err(|reason| invalid(0, reason))?;
     a.evaluator.budget.spend(STEPS_TO_READ * (10 + files.len() as u64))?;
     let matching = files.iter().filter(|file| matcher.is_match(file));
     Ok(Value::set(Type::String, matching.map(|file| Value::normalized(&format!("{prefix}{file}")))))
 }
 
-fn abspath(a: &Arguments<'_>) -> Outcome {
+fn abspath(a: &Arguments<'_>) -> CallResult {
     if a.text(0).starts_with('/') {
         return text(clean_path(a.text(0)));
     }
-    let fault = invalid(0, "the result would differ from one checkout to the next, and so would the plan");
-    Err(fault.hint("Leave out `abspath`: a relative path starts in the root folder, wherever kplan runs."))
+    let error = invalid(0, "the result would differ from one checkout to the next, and so would the plan");
+    Err(error.hint("Leave out `abspath`: a relative path starts in the root folder, wherever kplan runs."))
 }
 
-fn pathexpand(a: &Arguments<'_>) -> Outcome {
+fn pathexpand(a: &Arguments<'_>) -> CallResult {
     match a.text(0).strip_prefix('~') {
         None => text(a.text(0)),
         Some(rest) if rest.is_empty() || rest.starts_with('/') => {
@@ -115,7 +116,7 @@ fn dirname(path: &str) -> String {
     clean_path(&path[..path.rfind('/').map_or(0, |slash| slash + 1)])
 }
 
-/// The shortest path that means the same, judged by its text alone.
+/// The shortest equivalent path. It goes by the text alone, and follows no link.
 pub fn clean_path(path: &str) -> String {
     let root = if path.starts_with('/') { "/" } else { "" };
     let mut parts = Vec::new();

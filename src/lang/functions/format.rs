@@ -1,13 +1,13 @@
-//! `format` and `formatlist`.
+//! `format` and `formatlist`, with the verbs of Go's `fmt` that Terraform has.
 
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, RoundingMode, Zero};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::signature::{Arguments, Flow, Function, Kind, Outcome, append, function, invalid, text};
+use super::signature::{Arguments, CallResult, Flow, Function, Kind, append, function, invalid, text};
 use super::string::character_count;
 use crate::lang::describe::{counted, quote_short};
-use crate::lang::eval::budget::{Limit, Tally, check_text};
+use crate::lang::eval::budget::{Limit, SizeCounter, check_text};
 use crate::lang::{Data, Number, Type, Value, convert};
 
 const PARAMETERS: &[(&str, Kind)] = &[("format", Kind::String), ("values", Kind::Nullable)];
@@ -36,7 +36,7 @@ struct Verb<'a> {
     letter: char,
 }
 
-fn formatlist(a: &Arguments<'_>) -> Outcome {
+fn formatlist(a: &Arguments<'_>) -> CallResult {
     let mut lengths = a.iter().enumerate().filter_map(|(at, value)| Some((at, value.as_items()?.len())));
     let rows = lengths.next().map_or(1, |(_, length)| length);
     if let Some((at, length)) = lengths.find(|(_, length)| *length != rows) {
@@ -45,7 +45,7 @@ fn formatlist(a: &Arguments<'_>) -> Outcome {
             format!("this has {}, but an earlier list has {rows}", counted(length, "element")),
         ));
     }
-    let mut tally = Tally::default();
+    let mut total_size = SizeCounter::default();
     let lines = (0..rows).map(|row| {
         let values: Vec<_> =
             a[1..].iter().map(|v| v.as_items().map_or(v, |items| &items[row]).clone()).collect();
@@ -53,17 +53,17 @@ fn formatlist(a: &Arguments<'_>) -> Outcome {
             true => text(format(a.text(0), &values)?)?,
             false => Value::unknown(Type::String),
         };
-        tally.add(&line)?;
+        total_size.add(&line)?;
         a.evaluator
             .budget
             .spend_on(line.size() + a[0].size() + values.iter().map(Value::size).sum::<u64>())?;
         Ok(line.marked(&Value::deep_marks_of(&values)))
     });
-    Ok(Value::list(Type::String, lines.collect::<Outcome<Vec<_>>>()?))
+    Ok(Value::list(Type::String, lines.collect::<CallResult<Vec<_>>>()?))
 }
 
-/// A fault counts the format as argument 0, and the values from 1.
-fn format(mut rest: &str, values: &[Value]) -> Outcome<String> {
+/// In an error, the format is argument 0 and the values count from 1.
+fn format(mut rest: &str, values: &[Value]) -> CallResult<String> {
     let (mut out, mut last, mut highest) = (String::new(), 0, 0);
     while let Some(start) = rest.find('%') {
         append(&mut out, &rest[..start])?;
@@ -114,17 +114,17 @@ impl<'a> Verb<'a> {
         self.flags.contains(flag)
     }
 
-    fn apply(&self, value: &Value, at: usize) -> Outcome<String> {
+    fn apply(&self, value: &Value, at: usize) -> CallResult<String> {
         check_text(self.width)?;
-        let unfit = |reason: &str| invalid(at, format!("for `{}`, {reason}", self.written));
+        let bad_input = |reason: &str| invalid(at, format!("for `{}`, {reason}", self.written));
         let ty = match self.letter {
             'v' => Type::Any,
-            _ if value.is_null() => return Err(unfit("the value must not be null")),
+            _ if value.is_null() => return Err(bad_input("the value must not be null")),
             't' => Type::Bool,
             's' | 'q' => Type::String,
             _ => Type::Number,
         };
-        let value = convert(value, &ty).map_err(|error| unfit(&error.message))?;
+        let value = convert(value, &ty).map_err(|error| bad_input(&error.message))?;
         Ok(match (self.letter, &value.data) {
             ('v', Data::String(text)) if !self.has('#') => self.pad(text),
             ('v', Data::Number(number)) if !self.has('#') => {
@@ -138,9 +138,8 @@ impl<'a> Verb<'a> {
                 self.pad(&if self.letter == 'q' { Value::from(cut).to_html_safe_json()? } else { cut })
             }
             (_, Data::Number(_)) if self.precision > Some(MAX_PRECISION) => return Err(Limit::Digits.into()),
-            ('b' | 'd' | 'o' | 'x' | 'X', Data::Number(number)) => {
-                self.integer(number, &number.to_bigint().ok_or_else(|| unfit("a whole number is required"))?)
-            }
+            ('b' | 'd' | 'o' | 'x' | 'X', Data::Number(number)) => self
+                .integer(number, &number.to_bigint().ok_or_else(|| bad_input("a whole number is required"))?),
             (_, Data::Number(number)) => self.fraction(number),
             _ => value.to_json_text(),
         })
@@ -169,13 +168,13 @@ impl<'a> Verb<'a> {
     }
 
     fn fraction(&self, number: &Number) -> String {
-        let places = self.precision.unwrap_or(6);
+        let decimals = self.precision.unwrap_or(6);
         let magnitude = number.abs().for_rounding();
         let digits = match self.letter {
-            'f' => magnitude.with_scale_round(places as i64, RoundingMode::HalfEven).to_plain_string(),
-            'e' | 'E' => scientific(&rounded(&magnitude, places + 1), places),
+            'f' => magnitude.with_scale_round(decimals as i64, RoundingMode::HalfEven).to_plain_string(),
+            'e' | 'E' => scientific(&rounded(&magnitude, decimals + 1), decimals),
             _ if self.precision.is_none() => general(&number.decimal().abs(), None),
-            _ => general(&rounded(&magnitude, places.max(1)), Some(places.max(1))),
+            _ => general(&rounded(&magnitude, decimals.max(1)), Some(decimals.max(1))),
         };
         self.pad_number(number, "", &digits, self.has('0'))
     }
@@ -208,10 +207,10 @@ fn rounded(magnitude: &BigDecimal, digits: usize) -> BigDecimal {
     magnitude.with_scale_round(digits as i64 - 1 - significant(magnitude).1, RoundingMode::HalfEven)
 }
 
-fn scientific(magnitude: &BigDecimal, places: usize) -> String {
+fn scientific(magnitude: &BigDecimal, decimals: usize) -> String {
     let (digits, exponent) = significant(magnitude);
-    let point = if places == 0 { "" } else { "." };
-    format!("{}{point}{:0<places$}e{exponent:+03}", &digits[..1], &digits[1..])
+    let point = if decimals == 0 { "" } else { "." };
+    format!("{}{point}{:0<decimals$}e{exponent:+03}", &digits[..1], &digits[1..])
 }
 
 /// With an exponent only when the number is very large or very small.

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::signature::{
-    Arguments, Flow, Function, Kind, Outcome, count, function, invalid, invalid_call, strings, undecided,
+    Arguments, CallResult, Flow, Function, Kind, count, function, invalid, invalid_call, strings,
+    unknown_result,
 };
 use crate::lang::describe::counted;
-use crate::lang::eval::budget::Tally;
+use crate::lang::eval::budget::SizeCounter;
 use crate::lang::eval::operators::equal;
 use crate::lang::{Marks, Number, Type, Value, unify};
 
@@ -19,7 +20,7 @@ pub const FUNCTIONS: &[Function] = &[
         |a| Ok(flag(any(a.items(0).iter().map(is_true))))).flow(Flow::Searches),
     function("chunklist", &[("list", Kind::List), ("size", Kind::Number)], Kind::List,
         "The list in pieces of this size; the last may be shorter.", chunklist).flow(Flow::Moves),
-    function("coalescelist", &[("lists", Kind::Untouched)], Kind::Any,
+    function("coalescelist", &[("lists", Kind::Raw)], Kind::Any,
         "The first list that is not empty.", coalescelist).at_least(1).flow(Flow::Picks),
     function("compact", &[("list", Kind::Strings)], Kind::Strings, "The list without nulls and empty strings.",
         |a| Ok(strings(a.items(0).iter().filter_map(Value::as_str).filter(|text| !text.is_empty())))),
@@ -43,7 +44,7 @@ pub const FUNCTIONS: &[Function] = &[
         "The numbers from the start up to, but without, the end. `range(n)` counts from 0 to below `n`.",
         range).requires(1),
     function("reverse", &[("list", Kind::Sequence)], Kind::Any, "The elements in reverse order.",
-        |a| Ok(like(&a[0], a.items(0).iter().rev().cloned()))).flow(Flow::Moves),
+        |a| Ok(same_kind_as(&a[0], a.items(0).iter().rev().cloned()))).flow(Flow::Moves),
     function("slice", &[("list", Kind::Ordered), ("start", Kind::Number), ("end", Kind::Number)], Kind::Any,
         "The elements from the start up to, but without, the end.", slice).flow(Flow::Picks),
     function("sort", &[("list", Kind::Strings)], Kind::Strings, "The strings in the order of their code points.",
@@ -51,14 +52,14 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 /// A list if `model` has one type of element, else a tuple.
-pub fn like(model: &Value, items: impl IntoIterator<Item = Value>) -> Value {
+pub fn same_kind_as(model: &Value, items: impl IntoIterator<Item = Value>) -> Value {
     match model.outer_type().element() {
         Some(element) => Value::list(element.clone(), items),
         None => Value::tuple(items),
     }
 }
 
-/// `None` stands for unknown, here and in the next two.
+/// A three-valued "or", in which `None` is unknown.
 fn any(answers: impl Iterator<Item = Option<bool>>) -> Option<bool> {
     let mut result = Some(false);
     for answer in answers {
@@ -79,15 +80,18 @@ fn flag(answer: Option<bool>) -> Value {
     answer.map_or_else(|| Value::unknown(Type::Bool), Value::from)
 }
 
-fn chunklist(a: &Arguments<'_>) -> Outcome {
+fn chunklist(a: &Arguments<'_>) -> CallResult {
     let size = match a.count(1)? {
         0 => usize::MAX,
         size => size,
     };
-    Ok(Value::list(a[0].ty(), a.items(0).chunks(size).map(|chunk| like(&a[0], chunk.iter().cloned()))))
+    Ok(Value::list(
+        a[0].ty(),
+        a.items(0).chunks(size).map(|chunk| same_kind_as(&a[0], chunk.iter().cloned())),
+    ))
 }
 
-fn coalescelist(a: &Arguments<'_>) -> Outcome {
+fn coalescelist(a: &Arguments<'_>) -> CallResult {
     let is_list = |value: &Value| match value.outer_type() {
         Type::Any => value.is_unknown(),
         ty => matches!(ty, Type::List(_) | Type::Tuple(_)),
@@ -96,13 +100,13 @@ fn coalescelist(a: &Arguments<'_>) -> Outcome {
         return Err(invalid(at, format!("a list is required, not {}", a[at].noun())));
     }
     match (0..a.len()).find(|at| a[*at].is_unknown() || !a.items(*at).is_empty()) {
-        Some(at) if a[at].is_unknown() => undecided(Type::Any, a),
+        Some(at) if a[at].is_unknown() => unknown_result(Type::Any, a),
         Some(at) => Ok(a[at].clone().marked(&a[..at].iter().map(|empty| &empty.marks).collect())),
         None => Err(invalid_call("all the lists are empty")),
     }
 }
 
-fn concat(a: &Arguments<'_>) -> Outcome {
+fn concat(a: &Arguments<'_>) -> CallResult {
     let joined = |lists: &[Value]| lists.iter().flat_map(Value::children).cloned().collect::<Vec<_>>();
     let types: Vec<_> = a.iter().map(Value::outer_type).collect();
     let all_lists = types.iter().all(|ty| matches!(ty, Type::List(_)));
@@ -119,25 +123,25 @@ fn concat(a: &Arguments<'_>) -> Outcome {
     })
 }
 
-fn distinct(a: &Arguments<'_>) -> Outcome {
+fn distinct(a: &Arguments<'_>) -> CallResult {
     let mut seen = BTreeSet::new();
-    Ok(like(&a[0], a.items(0).iter().filter(|item| seen.insert(*item)).cloned()))
+    Ok(same_kind_as(&a[0], a.items(0).iter().filter(|item| seen.insert(*item)).cloned()))
 }
 
-fn element(a: &Arguments<'_>) -> Outcome {
+fn element(a: &Arguments<'_>) -> CallResult {
     let items = a.items(0);
     let position = a.whole(1)?.checked_rem_euclid(items.len() as i64);
     position.map(|at| items[at as usize].clone()).ok_or_else(|| invalid(0, "the list is empty"))
 }
 
-fn flatten(a: &Arguments<'_>) -> Outcome {
+fn flatten(a: &Arguments<'_>) -> CallResult {
     let (mut leaves, mut shape_marks, mut pending) = (Vec::new(), Vec::new(), vec![&a[0]]);
     while let Some(value) = pending.pop() {
         a.evaluator.budget.spend(1)?;
         let ty = value.outer_type();
         if ty.is_sequence() || ty == Type::Any {
             if value.has_unknown_shape() {
-                return undecided(Type::Any, a);
+                return unknown_result(Type::Any, a);
             }
             shape_marks.push(&value.marks);
         }
@@ -149,7 +153,7 @@ fn flatten(a: &Arguments<'_>) -> Outcome {
     Ok(Value::tuple(leaves).marked(&shape_marks.into_iter().collect::<Marks>()))
 }
 
-fn index(a: &Arguments<'_>) -> Outcome {
+fn index(a: &Arguments<'_>) -> CallResult {
     let mut answers = a.items(0).iter().map(|item| equal(item, &a[1])).enumerate();
     match answers.find(|(_, answer)| *answer != Some(false)) {
         Some((position, Some(_))) => Ok(count(position)),
@@ -160,7 +164,7 @@ fn index(a: &Arguments<'_>) -> Outcome {
     }
 }
 
-fn matchkeys(a: &Arguments<'_>) -> Outcome {
+fn matchkeys(a: &Arguments<'_>) -> CallResult {
     if a.items(0).len() != a.items(1).len() {
         return Err(invalid(1, "there must be as many keys as values"));
     }
@@ -168,14 +172,14 @@ fn matchkeys(a: &Arguments<'_>) -> Outcome {
         unify(&[a[1].ty(), a[2].ty()]).ok_or_else(|| invalid(2, "these must have the type of the keys"))?;
     let lists = a.all_converted(1..3, &common)?;
     if !lists.iter().all(Value::is_wholly_known) {
-        return undecided(a[0].ty(), a);
+        return unknown_result(a[0].ty(), a);
     }
     let wanted: BTreeSet<_> = lists[1].children().collect();
     let kept = a.items(0).iter().zip(lists[0].children()).filter(|(_, key)| wanted.contains(key));
-    Ok(like(&a[0], kept.map(|(value, _)| value.clone())).marked(&Value::deep_marks_of(&lists)))
+    Ok(same_kind_as(&a[0], kept.map(|(value, _)| value.clone())).marked(&Value::deep_marks_of(&lists)))
 }
 
-fn one(a: &Arguments<'_>) -> Outcome {
+fn one(a: &Arguments<'_>) -> CallResult {
     match a.items(0) {
         [] => Ok(Value::null(a[0].outer_type().element().cloned().unwrap_or(Type::Any))),
         [only] => Ok(only.clone()),
@@ -183,7 +187,7 @@ fn one(a: &Arguments<'_>) -> Outcome {
     }
 }
 
-fn range(a: &Arguments<'_>) -> Outcome {
+fn range(a: &Arguments<'_>) -> CallResult {
     let zero = Number::from(0);
     let (start, end) = if a.len() == 1 { (&zero, a.number(0)?) } else { (a.number(0)?, a.number(1)?) };
     let step =
@@ -196,30 +200,30 @@ fn range(a: &Arguments<'_>) -> Outcome {
         return Err(invalid(2, "this step leads away from the end"));
     }
     let length = steps.ceil().to_i64().map_or(u64::MAX, i64::unsigned_abs);
-    let mut tally = Tally::default();
-    tally.add_values(length)?;
+    let mut total_size = SizeCounter::default();
+    total_size.add_values(length)?;
     a.evaluator.budget.spend(length.saturating_mul(1 + (start.size() + step.size()) / 2))?;
     let (mut numbers, mut next) = (Vec::new(), start.clone());
     // A rounded step may fall short of the end once more than the quotient says.
     while numbers.len() as u64 <= length && next != *end && (next < *end) != step.is_negative() {
         let following = next.plus(&step)?;
-        tally.add_size(next.size())?;
+        total_size.add_size(next.size())?;
         numbers.push(std::mem::replace(&mut next, following).into());
     }
     Ok(Value::list(Type::Number, numbers))
 }
 
-fn slice(a: &Arguments<'_>) -> Outcome {
+fn slice(a: &Arguments<'_>) -> CallResult {
     let (items, start, end) = (a.items(0), a.count(1)?, a.count(2)?);
     if end > items.len() {
         return Err(invalid(2, format!("the list has only {}", counted(items.len(), "element"))));
     }
     let part = items.get(start..end).ok_or_else(|| invalid(1, "the start must not be after the end"))?;
     a.evaluator.budget.spend(part.len() as u64 / 4)?;
-    Ok(like(&a[0], part.iter().cloned()))
+    Ok(same_kind_as(&a[0], part.iter().cloned()))
 }
 
-fn sort(a: &Arguments<'_>) -> Outcome {
+fn sort(a: &Arguments<'_>) -> CallResult {
     let mut texts = a.texts(0)?;
     texts.sort_unstable();
     Ok(strings(texts))

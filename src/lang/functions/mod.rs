@@ -1,14 +1,16 @@
-//! The built-in functions. Each file holds a table of signatures and the code behind them.
+//! The built-in functions. Each file has a table of signatures and their code, and `call.rs` checks every
+//! call against its signature.
 
+mod call;
 mod collection;
 mod conversion;
 mod digest;
+#[cfg(test)]
+mod docs;
 mod encoding;
 mod files;
 mod format;
 mod list;
-#[cfg(test)]
-mod manual;
 mod network;
 mod numeric;
 mod pattern;
@@ -17,7 +19,6 @@ mod signature;
 mod string;
 mod template;
 mod time;
-mod wrapper;
 mod yaml_reader;
 mod yaml_writer;
 
@@ -27,10 +28,10 @@ use std::sync::LazyLock;
 pub use self::files::clean_path;
 use self::signature::Function;
 use super::ast::Name;
-use super::eval::failure::{Evaluated, Failure, Gravity};
+use super::eval::failure::{Evaluated, Failure, FailureKind};
 use super::{Code, did_you_mean};
 
-/// The tables, under the headings that they have in the manual.
+/// The tables, under their headings in `docs/functions.md`.
 const GROUPS: &[(&str, &[&[Function]])] = &[
     ("Numbers", &[numeric::FUNCTIONS]),
     ("Strings", &[string::FUNCTIONS, format::FUNCTIONS, pattern::FUNCTIONS]),
@@ -60,18 +61,18 @@ pub(super) fn find(name: &Name) -> Evaluated<&'static Function> {
     if let Some(function) = BY_NAME.get(text) {
         return Ok(function);
     }
-    let fault = Code::UnknownName.error(format!("there is no function `{text}`")).at(&name.span);
+    let error = Code::UnknownName.error(format!("there is no function `{text}`")).at(&name.span);
     Err(match text {
         "timestamp" | "plantimestamp" | "uuid" | "bcrypt" => {
-            let fault = fault
+            let error = error
                 .detail("It would give another value on every run, so no plan would ever be empty.")
                 .hint("For a value that is made once and then kept, use a `random_string` resource.");
             // These work in Terraform, so a `try` around them must not quietly give its fallback.
-            Failure { gravity: Gravity::Uncatchable, ..fault.into() }
+            Failure { kind: FailureKind::Uncatchable, ..error.into() }
         }
-        "list" => fault.hint("Write `[a, b]`, or `tolist([a, b])` where the type matters.").into(),
-        "map" => fault.hint("Write `{ a = b }`, or `tomap({ a = b })` where the type matters.").into(),
-        _ if text.contains("::") => fault.detail("Providers bring no functions of their own.").into(),
-        _ => fault.maybe_hint(did_you_mean(text, function_names())).into(),
+        "list" => error.hint("Write `[a, b]`, or `tolist([a, b])` where the type matters.").into(),
+        "map" => error.hint("Write `{ a = b }`, or `tomap({ a = b })` where the type matters.").into(),
+        _ if text.contains("::") => error.detail("Providers bring no functions of their own.").into(),
+        _ => error.maybe_hint(did_you_mean(text, function_names())).into(),
     })
 }

@@ -6,7 +6,7 @@ use bigdecimal::ToPrimitive;
 use bigdecimal::num_bigint::BigInt;
 use ipnet::IpNet;
 
-use super::signature::{Arguments, Fault, Function, Kind, Outcome, function, invalid, strings, text};
+use super::signature::{Arguments, CallError, CallResult, Function, Kind, function, invalid, strings, text};
 
 const PREFIX: (&str, Kind) = ("prefix", Kind::String);
 
@@ -34,7 +34,7 @@ fn parse_digits(text: &str) -> Option<u8> {
     text.parse().ok().filter(|_| !text.starts_with('+'))
 }
 
-fn range(a: &Arguments<'_>, at: usize) -> Outcome<IpNet> {
+fn range(a: &Arguments<'_>, at: usize) -> CallResult<IpNet> {
     let parts = a.text(at).split_once('/');
     let range =
         parts.and_then(|(address, length)| IpNet::new(parse_address(address)?, parse_digits(length)?).ok());
@@ -55,23 +55,23 @@ fn address(range: &IpNet, offset: &BigInt) -> Option<IpAddr> {
     })
 }
 
-fn whole(a: &Arguments<'_>, at: usize) -> Outcome<BigInt> {
+fn whole(a: &Arguments<'_>, at: usize) -> CallResult<BigInt> {
     a.number(at)?.to_bigint().ok_or_else(|| invalid(at, "a whole number is required"))
 }
 
 /// The length of the prefix with the bits that argument `at` adds.
-fn extended(a: &Arguments<'_>, at: usize, range: &IpNet) -> Outcome<u8> {
+fn extended(a: &Arguments<'_>, at: usize, range: &IpNet) -> CallResult<u8> {
     let room = range.max_prefix_len() - range.prefix_len();
     let added = u8::try_from(a.count(at)?).ok().filter(|added| *added <= room);
     let added = added.ok_or_else(|| invalid(at, format!("{range} has room for only {room} more bits")))?;
     Ok(range.prefix_len() + added)
 }
 
-fn out_of_range(at: usize, range: &IpNet, count: &BigInt, things: &str) -> Fault {
+fn out_of_range(at: usize, range: &IpNet, count: &BigInt, things: &str) -> CallError {
     invalid(at, format!("{range} has {count} {things}, counted from 0"))
 }
 
-fn cidrcontains(a: &Arguments<'_>) -> Outcome {
+fn cidrcontains(a: &Arguments<'_>) -> CallResult {
     let outer = range(a, 0)?;
     let inner = parse_address(a.text(1)).map_or_else(|| range(a, 1), |address| Ok(address.into()))?;
     if inner.max_prefix_len() != outer.max_prefix_len() {
@@ -80,21 +80,21 @@ fn cidrcontains(a: &Arguments<'_>) -> Outcome {
     Ok(outer.contains(&inner).into())
 }
 
-fn cidrhost(a: &Arguments<'_>) -> Outcome {
+fn cidrhost(a: &Arguments<'_>) -> CallResult {
     let (range, number) = (range(a, 0)?, whole(a, 1)?);
     let count = size(&range, range.prefix_len());
     let offset = if number < BigInt::ZERO { number + &count } else { number };
     text(address(&range, &offset).ok_or_else(|| out_of_range(1, &range, &count, "addresses"))?.to_string())
 }
 
-fn cidrnetmask(a: &Arguments<'_>) -> Outcome {
+fn cidrnetmask(a: &Arguments<'_>) -> CallResult {
     match range(a, 0)? {
         IpNet::V4(range) => text(range.netmask().to_string()),
         IpNet::V6(_) => Err(invalid(0, "an IPv6 range has no netmask")),
     }
 }
 
-fn cidrsubnet(a: &Arguments<'_>) -> Outcome {
+fn cidrsubnet(a: &Arguments<'_>) -> CallResult {
     let range = range(a, 0)?;
     let length = extended(a, 1, &range)?;
     let first = address(&range, &(whole(a, 2)? * size(&range, length)));
@@ -102,7 +102,7 @@ fn cidrsubnet(a: &Arguments<'_>) -> Outcome {
     text(format!("{}/{length}", first.ok_or_else(|| out_of_range(2, &range, &count, "such parts"))?))
 }
 
-fn cidrsubnets(a: &Arguments<'_>) -> Outcome {
+fn cidrsubnets(a: &Arguments<'_>) -> CallResult {
     let range = range(a, 0)?;
     let mut used = BigInt::ZERO;
     let parts = (1..a.len()).map(|at| {
@@ -117,5 +117,5 @@ fn cidrsubnets(a: &Arguments<'_>) -> Outcome {
         used = start + size;
         Ok(format!("{first}/{length}"))
     });
-    Ok(strings(parts.collect::<Outcome<Vec<_>>>()?))
+    Ok(strings(parts.collect::<CallResult<Vec<_>>>()?))
 }

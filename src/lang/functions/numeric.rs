@@ -3,7 +3,7 @@
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, Pow};
 
-use super::signature::{Arguments, Function, Kind, Outcome, function, invalid, invalid_call};
+use super::signature::{Arguments, CallResult, Function, Kind, function, invalid, invalid_call};
 use crate::lang::eval::budget::Limit;
 use crate::lang::{Number, Type, Value};
 
@@ -37,12 +37,12 @@ pub const FUNCTIONS: &[Function] = &[
     function("sum", &[("list", Kind::Sequence)], Kind::Number, "The sum of one or more numbers.", sum),
 ];
 
-fn from_float(float: f64) -> Outcome {
+fn from_float(float: f64) -> CallResult {
     let number = format!("{float:e}").parse::<Number>();
     number.map(Value::from).map_err(|_| invalid_call("the result is not a finite number"))
 }
 
-fn parseint(a: &Arguments<'_>) -> Outcome {
+fn parseint(a: &Arguments<'_>) -> CallResult {
     let text = a[0].as_str().ok_or_else(|| invalid(0, "a string is required"))?;
     let base = u32::try_from(a.whole(1)?).ok().filter(|base| (2..=62).contains(base));
     let base = base.ok_or_else(|| invalid(1, "a base is between 2 and 62"))?;
@@ -61,7 +61,7 @@ fn parseint(a: &Arguments<'_>) -> Outcome {
     Ok(Number::new(BigDecimal::from(if text.starts_with('-') { -magnitude } else { magnitude }))?.into())
 }
 
-fn pow(a: &Arguments<'_>) -> Outcome {
+fn pow(a: &Arguments<'_>) -> CallResult {
     let (base, exponent) = (a.number(0)?, a.number(1)?);
     let rough = from_float(float_power(base.to_f64(), exponent.to_f64()))?;
     match (base.to_bigint(), exponent.to_i64().and_then(|exponent| u16::try_from(exponent).ok())) {
@@ -91,12 +91,12 @@ fn float_power(base: f64, exponent: f64) -> f64 {
     if exponent < 0.0 { power.recip() } else { power }
 }
 
-fn sum(a: &Arguments<'_>) -> Outcome {
+fn sum(a: &Arguments<'_>) -> CallResult {
     if a.items(0).is_empty() {
         return Err(invalid(0, "an empty list has no sum").hint("To get 0 for it, sum `concat([0], list)`."));
     }
     let numbers = a.converted(0, &Type::list(Type::Number))?;
-    let total = numbers.children().try_fold(Number::from(0), |total, item| -> Outcome<Number> {
+    let total = numbers.children().try_fold(Number::from(0), |total, item| -> CallResult<Number> {
         Ok(total.plus(item.as_number().ok_or_else(|| invalid(0, "no element may be null"))?)?)
     });
     total.map(Value::from)

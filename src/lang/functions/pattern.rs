@@ -1,4 +1,4 @@
-//! Regular expressions, in the RE2 syntax that Terraform has.
+//! Functions on regular expressions, in the RE2 syntax that Terraform uses.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use regex::{Captures, Regex, RegexBuilder};
 
-use super::signature::{Arguments, Function, Kind, Outcome, append, function, invalid, text};
-use crate::lang::eval::budget::{Tally, check_text};
+use super::signature::{Arguments, CallResult, Function, Kind, append, function, invalid, text};
+use crate::lang::eval::budget::{SizeCounter, check_text};
 use crate::lang::{Type, Value};
 
 const PARAMETERS: &[(&str, Kind)] = &[("pattern", Kind::String), ("string", Kind::String)];
@@ -27,24 +27,24 @@ pub const FUNCTIONS: &[Function] = &[
         replace),
 ];
 
-fn regex(a: &Arguments<'_>) -> Outcome {
+fn regex(a: &Arguments<'_>) -> CallResult {
     let pattern = compile(a, 0, a.text(0), a.text(1))?;
     let found = pattern.captures(a.text(1)).ok_or_else(|| {
         invalid(1, "the pattern does not match this string").hint("To test for a match, use `can(regex(…))`.")
     })?;
-    match_value(&pattern, Some(&found), &mut Tally::default())
+    match_value(&pattern, Some(&found), &mut SizeCounter::default())
 }
 
-fn regexall(a: &Arguments<'_>) -> Outcome {
+fn regexall(a: &Arguments<'_>) -> CallResult {
     let pattern = compile(a, 0, a.text(0), a.text(1))?;
-    let mut tally = Tally::default();
-    let ty = match_value(&pattern, None, &mut tally)?.ty();
+    let mut total_size = SizeCounter::default();
+    let ty = match_value(&pattern, None, &mut total_size)?.ty();
     let values =
-        matches(a, &pattern, a.text(1)).map(|found| match_value(&pattern, Some(&found?), &mut tally));
-    Ok(Value::list(ty, values.collect::<Outcome<Vec<_>>>()?))
+        matches(a, &pattern, a.text(1)).map(|found| match_value(&pattern, Some(&found?), &mut total_size));
+    Ok(Value::list(ty, values.collect::<CallResult<Vec<_>>>()?))
 }
 
-fn replace(a: &Arguments<'_>) -> Outcome {
+fn replace(a: &Arguments<'_>) -> CallResult {
     let (original, search, replacement) = (a.text(0), a.text(1), a.text(2));
     let Some(pattern) = search.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) else {
         let count = original.matches(search).count();
@@ -69,7 +69,7 @@ fn replace(a: &Arguments<'_>) -> Outcome {
 }
 
 /// `$1`, `$name` and `${name}` are groups, and `$$` is a `$`. So is a `$` before anything else.
-fn expand(mut replacement: &str, found: &Captures<'_>, out: &mut String) -> Outcome<()> {
+fn expand(mut replacement: &str, found: &Captures<'_>, out: &mut String) -> CallResult<()> {
     while let Some((plain, rest)) = replacement.split_once('$') {
         append(out, plain)?;
         let braced = rest.strip_prefix('{');
@@ -94,7 +94,7 @@ fn matches<'a>(
     a: &'a Arguments<'_>,
     pattern: &'a Regex,
     subject: &'a str,
-) -> impl Iterator<Item = Outcome<Captures<'a>>> {
+) -> impl Iterator<Item = CallResult<Captures<'a>>> {
     pattern.captures_iter(subject).map(move |found| {
         // At worst, each match is found only after looking at all the rest.
         a.evaluator.budget.spend(1 + (subject.len() - found.get_match().end()) as u64 / 1024)?;
@@ -102,18 +102,18 @@ fn matches<'a>(
     })
 }
 
-/// Without a match, nulls in the shape that a match would have.
-fn match_value(pattern: &Regex, found: Option<&Captures<'_>>, tally: &mut Tally) -> Outcome {
-    let mut group = |index: usize| -> Outcome {
+/// A match as a value. Without a match, nulls in the same shape, which give its type.
+fn match_value(pattern: &Regex, found: Option<&Captures<'_>>, total_size: &mut SizeCounter) -> CallResult {
+    let mut group = |index: usize| -> CallResult {
         let part = found.and_then(|found| found.get(index));
         let value = part.map_or_else(|| Value::null(Type::String), |part| Value::normalized(part.as_str()));
-        tally.add(&value)?;
+        total_size.add(&value)?;
         Ok(value)
     };
     if pattern.captures_len() == 1 {
         return group(0);
     }
-    let groups = (1..pattern.captures_len()).map(group).collect::<Outcome<Vec<_>>>()?;
+    let groups = (1..pattern.captures_len()).map(group).collect::<CallResult<Vec<_>>>()?;
     let names: Vec<_> = pattern.capture_names().flatten().collect();
     match names.len() {
         0 => Ok(Value::tuple(groups)),
@@ -125,8 +125,8 @@ fn match_value(pattern: &Regex, found: Option<&Captures<'_>>, tally: &mut Tally)
     }
 }
 
-/// Also pays for a search in `subject`.
-fn compile(a: &Arguments<'_>, at: usize, pattern: &str, subject: &str) -> Outcome<Rc<Regex>> {
+/// Compiles argument `at`, and spends the budget for one search in `subject`.
+fn compile(a: &Arguments<'_>, at: usize, pattern: &str, subject: &str) -> CallResult<Rc<Regex>> {
     thread_local!(static CACHE: RefCell<HashMap<String, Rc<Regex>>> = RefCell::default());
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(invalid(at, "this pattern is too long"));

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::signature::{Arguments, Flow, Function, Kind, Outcome, function, invalid_call, undecided};
-use crate::lang::eval::budget::Tally;
+use super::signature::{Arguments, CallResult, Flow, Function, Kind, function, invalid_call, unknown_result};
+use crate::lang::eval::budget::SizeCounter;
 use crate::lang::{Type, Value, convert, unify};
 
 const SETS: &[(&str, Kind)] = &[("sets", Kind::Set)];
@@ -22,7 +22,7 @@ pub const FUNCTIONS: &[Function] = &[
         |a| combine(a, |kept, next| kept.extend(next))).at_least(1),
 ];
 
-fn combine(a: &Arguments<'_>, step: for<'v> fn(&mut BTreeSet<&'v Value>, BTreeSet<&'v Value>)) -> Outcome {
+fn combine(a: &Arguments<'_>, step: for<'v> fn(&mut BTreeSet<&'v Value>, BTreeSet<&'v Value>)) -> CallResult {
     let untyped = Type::set(Type::Any);
     let typed = a.iter().filter(|set| set.children().next().is_some() || set.ty() != untyped);
     let types: Vec<_> = typed.map(Value::ty).collect();
@@ -35,17 +35,17 @@ fn combine(a: &Arguments<'_>, step: for<'v> fn(&mut BTreeSet<&'v Value>, BTreeSe
         .map_err(|error| invalid_call(error.to_string()))
 }
 
-fn setproduct(a: &Arguments<'_>) -> Outcome {
+fn setproduct(a: &Arguments<'_>) -> CallResult {
     let lists = a.all_converted(0..a.len(), &Type::list(Type::Any))?;
     if lists.iter().any(Value::is_unknown) {
-        return undecided(Type::Any, a);
+        return unknown_result(Type::Any, a);
     }
     let factors: Vec<_> = lists.iter().map(|list| list.as_items().unwrap_or_default()).collect();
     let rows = factors.iter().fold(1usize, |rows, factor| rows.saturating_mul(factor.len()));
-    let mut tally = Tally::default();
-    tally.add_values(rows as u64)?;
+    let mut total_size = SizeCounter::default();
+    total_size.add_values(rows as u64)?;
     for (list, factor) in lists.iter().zip(&factors) {
-        tally.add_size((rows as u64).saturating_mul(list.size() / factor.len().max(1) as u64))?;
+        total_size.add_size((rows as u64).saturating_mul(list.size() / factor.len().max(1) as u64))?;
     }
     a.evaluator.budget.spend((rows * factors.len()) as u64)?;
     let row = |number: usize| {

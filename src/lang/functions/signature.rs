@@ -1,4 +1,4 @@
-//! What a function declares, what its code is given, and how that code fails.
+//! What a built-in function is made of: its signature, its arguments and its errors.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -10,20 +10,20 @@ use crate::lang::eval::budget::{Limit, check_text};
 use crate::lang::eval::failure::Failure;
 use crate::lang::{ArithmeticError, Code, Number, Type, Value, convert};
 
-pub type Outcome<T = Value> = Result<T, Fault>;
+pub type CallResult<T = Value> = Result<T, CallError>;
 type Parameter = (&'static str, Kind);
 
 pub struct Function {
     pub name: &'static str,
     pub parameters: &'static [Parameter],
-    /// The least and the most arguments. The last parameter stands for all that follow it.
+    /// The minimum and maximum number of arguments. The last parameter describes all further arguments too.
     pub arity: (usize, usize),
     pub returns: Kind,
     pub flow: Flow,
-    /// One line for the manual.
+    /// One line for `docs/functions.md`.
     #[cfg_attr(not(test), expect(dead_code, reason = "a test writes the manual"))]
     pub doc: &'static str,
-    pub run: fn(&Arguments<'_>) -> Outcome,
+    pub run: fn(&Arguments<'_>) -> CallResult,
 }
 
 /// How unknowns and marks pass from the arguments to the result.
@@ -40,13 +40,13 @@ pub enum Flow {
     Picks,
 }
 
-/// What an argument is converted to, or checked for. Only `Nullable` and `Untouched` take null.
+/// What an argument is converted to, or checked for. Only `Nullable` and `Raw` take null.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Any,
     Nullable,
-    /// Any value, even an unknown. Its marks are left to the code.
-    Untouched,
+    /// Any value, even an unknown. The function's code must handle its marks.
+    Raw,
     Bool,
     Number,
     String,
@@ -86,7 +86,7 @@ pub const fn function(
     parameters: &'static [Parameter],
     returns: Kind,
     doc: &'static str,
-    run: fn(&Arguments<'_>) -> Outcome,
+    run: fn(&Arguments<'_>) -> CallResult,
 ) -> Function {
     let arity = (parameters.len(), parameters.len());
     Function { name, parameters, arity, returns, flow: Flow::Computes, doc, run }
@@ -143,26 +143,26 @@ impl Arguments<'_> {
         self[at].as_str().unwrap_or_default()
     }
 
-    pub fn number(&self, at: usize) -> Outcome<&Number> {
+    pub fn number(&self, at: usize) -> CallResult<&Number> {
         self[at].as_number().ok_or_else(|| invalid(at, "a number is required"))
     }
 
-    pub fn whole(&self, at: usize) -> Outcome<i64> {
+    pub fn whole(&self, at: usize) -> CallResult<i64> {
         let number = self.number(at)?;
         let reason =
             if number.is_whole() { "this number is too large" } else { "a whole number is required" };
         number.to_i64().ok_or_else(|| invalid(at, reason))
     }
 
-    pub fn count(&self, at: usize) -> Outcome<usize> {
+    pub fn count(&self, at: usize) -> CallResult<usize> {
         usize::try_from(self.whole(at)?).map_err(|_| invalid(at, "this must not be negative"))
     }
 
-    pub fn converted(&self, at: usize, ty: &Type) -> Outcome {
+    pub fn converted(&self, at: usize, ty: &Type) -> CallResult {
         convert(&self[at], ty).map_err(|error| invalid(at, error.to_string()))
     }
 
-    pub fn all_converted(&self, positions: Range<usize>, ty: &Type) -> Outcome<Vec<Value>> {
+    pub fn all_converted(&self, positions: Range<usize>, ty: &Type) -> CallResult<Vec<Value>> {
         positions.map(|at| self.converted(at, ty)).collect()
     }
 
@@ -175,14 +175,14 @@ impl Arguments<'_> {
     }
 
     /// The elements of a list of strings, none of which may be null.
-    pub fn texts(&self, at: usize) -> Outcome<Vec<&str>> {
+    pub fn texts(&self, at: usize) -> CallResult<Vec<&str>> {
         let texts = self.items(at).iter().map(Value::as_str);
         texts.collect::<Option<_>>().ok_or_else(|| invalid(at, "no element may be null"))
     }
 }
 
-pub enum Fault {
-    /// A reason that is not a constant may quote the arguments, so it is withheld for secrets.
+pub enum CallError {
+    /// An owned `reason` may quote the arguments, so it is hidden if one of them is sensitive.
     Invalid {
         code: Code,
         argument: Option<usize>,
@@ -191,20 +191,26 @@ pub enum Fault {
     },
     Limit(Limit),
     Template(Failure),
-    /// It needs a file that is not to be read, so its result is unknown.
-    Withheld,
+    /// It needs a file that [`Files::withholds`](crate::lang::Files::withholds), so its result is unknown.
+    UnreadableFile,
 }
 
-pub fn invalid(argument: usize, reason: impl Into<Cow<'static, str>>) -> Fault {
-    Fault::Invalid { code: Code::InvalidValue, argument: Some(argument), reason: reason.into(), hint: None }
+/// An error in the argument at this position.
+pub fn invalid(argument: usize, reason: impl Into<Cow<'static, str>>) -> CallError {
+    CallError::Invalid {
+        code: Code::InvalidValue,
+        argument: Some(argument),
+        reason: reason.into(),
+        hint: None,
+    }
 }
 
-/// A fault of no one argument.
-pub fn invalid_call(reason: impl Into<Cow<'static, str>>) -> Fault {
-    Fault::Invalid { code: Code::InvalidValue, argument: None, reason: reason.into(), hint: None }
+/// An error in the call as a whole.
+pub fn invalid_call(reason: impl Into<Cow<'static, str>>) -> CallError {
+    CallError::Invalid { code: Code::InvalidValue, argument: None, reason: reason.into(), hint: None }
 }
 
-impl Fault {
+impl CallError {
     pub fn hint(mut self, text: impl Into<String>) -> Self {
         if let Self::Invalid { hint, .. } = &mut self {
             *hint = Some(text.into());
@@ -213,13 +219,13 @@ impl Fault {
     }
 }
 
-impl From<Limit> for Fault {
+impl From<Limit> for CallError {
     fn from(limit: Limit) -> Self {
         Self::Limit(limit)
     }
 }
 
-impl From<ArithmeticError> for Fault {
+impl From<ArithmeticError> for CallError {
     fn from(error: ArithmeticError) -> Self {
         match error {
             ArithmeticError::TooManyDigits => Limit::Digits.into(),
@@ -228,8 +234,8 @@ impl From<ArithmeticError> for Fault {
     }
 }
 
-/// A string as a result.
-pub fn text(text: impl AsRef<str>) -> Outcome {
+/// A string result, checked for length and normalized.
+pub fn text(text: impl AsRef<str>) -> CallResult {
     check_text(text.as_ref().len())?;
     Ok(Value::normalized(text.as_ref()))
 }
@@ -243,13 +249,13 @@ pub fn count(count: usize) -> Value {
 }
 
 /// Adds to a string that is being built, unless it would grow too long.
-pub fn append(out: &mut String, more: &str) -> Outcome<()> {
+pub fn append(out: &mut String, more: &str) -> CallResult<()> {
     check_text(out.len().saturating_add(more.len()))?;
     out.push_str(more);
     Ok(())
 }
 
 /// An unknown with every mark of the arguments.
-pub fn undecided(ty: Type, arguments: &[Value]) -> Outcome {
+pub fn unknown_result(ty: Type, arguments: &[Value]) -> CallResult {
     Ok(Value::unknown(ty).marked(&Value::deep_marks_of(arguments)))
 }

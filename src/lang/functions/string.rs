@@ -2,8 +2,8 @@
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::signature::{Arguments, Function, Kind, Outcome, append, function, strings, text};
-use crate::lang::eval::budget::{Tally, check_text};
+use super::signature::{Arguments, CallResult, Function, Kind, append, function, strings, text};
+use crate::lang::eval::budget::{SizeCounter, check_text};
 
 pub const STRING: &[(&str, Kind)] = &[("string", Kind::String)];
 const PREFIXED: &[(&str, Kind)] = &[("string", Kind::String), ("prefix", Kind::String)];
@@ -50,7 +50,7 @@ pub fn character_count(text: &str) -> usize {
     text.graphemes(true).count()
 }
 
-/// One character for one: `ß` stays as it is.
+/// Upper case that keeps one character one, as Go's does: `ß` stays as it is.
 fn capital(c: char) -> char {
     let mut upper = c.to_uppercase();
     match c {
@@ -62,7 +62,7 @@ fn capital(c: char) -> char {
     .unwrap_or(c)
 }
 
-/// Georgian words start with no capital, and a digraph capitalises only its first half.
+/// Title case. Georgian has none, and a digraph capitalises only its first half.
 fn initial(c: char) -> char {
     match c {
         'ა'..='ჿ' => c,
@@ -74,15 +74,15 @@ fn initial(c: char) -> char {
     }
 }
 
-fn indent(a: &Arguments<'_>) -> Outcome {
+fn indent(a: &Arguments<'_>) -> CallResult {
     let (spaces, original) = (a.count(0)?, a.text(1));
     let breaks = original.matches('\n').count();
     check_text(spaces.saturating_mul(breaks.max(1)).saturating_add(original.len()))?;
     text(original.replace('\n', &format!("\n{}", " ".repeat(spaces * breaks.min(1)))))
 }
 
-fn join(a: &Arguments<'_>) -> Outcome {
-    let lists = (1..a.len()).map(|at| a.texts(at)).collect::<Outcome<Vec<_>>>()?;
+fn join(a: &Arguments<'_>) -> CallResult {
+    let lists = (1..a.len()).map(|at| a.texts(at)).collect::<CallResult<Vec<_>>>()?;
     let mut joined = String::new();
     for (position, piece) in lists.iter().flatten().enumerate() {
         append(&mut joined, if position == 0 { "" } else { a.text(0) })?;
@@ -91,14 +91,14 @@ fn join(a: &Arguments<'_>) -> Outcome {
     text(joined)
 }
 
-fn split(a: &Arguments<'_>) -> Outcome {
+fn split(a: &Arguments<'_>) -> CallResult {
     let separator = a.text(0);
     let pieces = || a.text(1).split(separator).filter(|piece| !separator.is_empty() || !piece.is_empty());
-    Tally::default().add_values(pieces().count() as u64)?;
+    SizeCounter::default().add_values(pieces().count() as u64)?;
     Ok(strings(pieces()))
 }
 
-fn substr(a: &Arguments<'_>) -> Outcome {
+fn substr(a: &Arguments<'_>) -> CallResult {
     let (original, offset) = (a.text(0), a.whole(1)?);
     let distance = usize::try_from(offset.unsigned_abs()).unwrap_or(usize::MAX);
     let start = if offset < 0 { character_count(original).saturating_sub(distance) } else { distance };
@@ -110,14 +110,14 @@ fn substr(a: &Arguments<'_>) -> Outcome {
     text(original.graphemes(true).skip(start).take(length).collect::<String>())
 }
 
-fn title(a: &Arguments<'_>) -> Outcome {
+fn title(a: &Arguments<'_>) -> CallResult {
     let separates =
         |c: char| if c.is_ascii() { !c.is_ascii_alphanumeric() && c != '_' } else { c.is_whitespace() };
     let pairs = std::iter::once(' ').chain(a.text(0).chars()).zip(a.text(0).chars());
     text(pairs.map(|(before, c)| if separates(before) { initial(c) } else { c }).collect::<String>())
 }
 
-fn trim(a: &Arguments<'_>) -> Outcome {
+fn trim(a: &Arguments<'_>) -> CallResult {
     let unwanted: std::collections::BTreeSet<char> = a.text(1).chars().collect();
     text(a.text(0).trim_matches(|c| unwanted.contains(&c)))
 }

@@ -1,11 +1,11 @@
-//! Templates that are not written in place.
+//! `templatefile` and `templatestring`.
 
 use super::files::{basename, clean_path, read_text};
-use super::signature::{Arguments, Fault, Flow, Function, Kind, Outcome, function, invalid};
+use super::signature::{Arguments, CallError, CallResult, Flow, Function, Kind, function, invalid};
 use crate::lang::describe::{other_keys, quote_short};
 use crate::lang::eval::Evaluator;
 use crate::lang::eval::budget::{Limit, MAX_TEMPLATE_DEPTH};
-use crate::lang::eval::failure::{Failure, Gravity};
+use crate::lang::eval::failure::{Failure, FailureKind};
 use crate::lang::{
     Audit, Code, Diagnostics, Files, Reference, Resolved, Scope, SourceFile, Value, parse_template,
 };
@@ -19,6 +19,7 @@ pub const FUNCTIONS: &[Function] = &[
         |a| render(a, "<template>", a.text(0))).flow(Flow::Moves),
 ];
 
+/// The scope of a template, which has only the variables that were passed to it.
 struct Variables<'a> {
     variables: &'a Value,
     outer: &'a dyn Scope,
@@ -55,12 +56,12 @@ impl Scope for Variables<'_> {
     }
 }
 
-fn templatefile(a: &Arguments<'_>) -> Outcome {
+fn templatefile(a: &Arguments<'_>) -> CallResult {
     let path = clean_path(a.text(0));
     render(a, if path.starts_with('/') { basename(&path) } else { &path }, &read_text(a)?)
 }
 
-fn render(a: &Arguments<'_>, name: &str, source: &str) -> Outcome {
+fn render(a: &Arguments<'_>, name: &str, source: &str) -> CallResult {
     let outer = a.evaluator;
     if outer.template_depth == MAX_TEMPLATE_DEPTH {
         return Err(Limit::TemplateDepth.into());
@@ -69,14 +70,14 @@ fn render(a: &Arguments<'_>, name: &str, source: &str) -> Outcome {
         return Err(invalid(1, format!("{} cannot be the name of a variable", quote_short(key))));
     }
     outer.budget.spend(100 + source.len() as u64 / 4)?;
-    let template =
-        parse_template(&SourceFile::new(name, source)).map_err(|faults| Fault::Template(faults.into()))?;
+    let template = parse_template(&SourceFile::new(name, source))
+        .map_err(|errors| CallError::Template(errors.into()))?;
     let scope = Variables { variables: &a[1], outer: outer.scope };
     Evaluator::new(&scope, outer.budget, outer.template_depth + 1).eval(&template).map_err(|failure| {
-        // To the caller, a missing variable is a matter of the values that it passed.
-        let gravity =
-            if failure.gravity == Gravity::Undeclared { Gravity::Ordinary } else { failure.gravity };
-        Fault::Template(Failure { gravity, ..failure })
+        // A variable that the template lacks is an error in the caller's arguments, so `try` may catch it.
+        let kind =
+            if failure.kind == FailureKind::Undeclared { FailureKind::Catchable } else { failure.kind };
+        CallError::Template(Failure { kind, ..failure })
     })
 }
 

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, FixedOffset, SecondsFormat, TimeDelta, Timelike};
 
-use super::signature::{Arguments, Function, Kind, Outcome, append, function, invalid, text};
+use super::signature::{Arguments, CallResult, Function, Kind, append, function, invalid, text};
 use crate::lang::Number;
 use crate::lang::describe::quote_short;
 
@@ -23,13 +23,13 @@ pub fn rfc3339(time: &Time) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
-fn timestamp(a: &Arguments<'_>, at: usize) -> Outcome<Time> {
+fn timestamp(a: &Arguments<'_>, at: usize) -> CallResult<Time> {
     let strict = |time: &Time| !a.text(at).contains([' ', 't', 'z']) && time.nanosecond() < 1_000_000_000;
     let time = DateTime::parse_from_rfc3339(a.text(at)).ok().filter(strict);
     time.ok_or_else(|| invalid(at, "a timestamp such as \"2030-01-31T12:00:00Z\" is required"))
 }
 
-fn timeadd(a: &Arguments<'_>) -> Outcome {
+fn timeadd(a: &Arguments<'_>) -> CallResult {
     let start = timestamp(a, 0)?;
     let end = nanoseconds(a.text(1))
         .and_then(|duration| start.checked_add_signed(TimeDelta::nanoseconds(duration)));
@@ -66,7 +66,7 @@ fn nanoseconds(duration: &str) -> Option<i64> {
     }
 }
 
-fn formatdate(a: &Arguments<'_>) -> Outcome {
+fn formatdate(a: &Arguments<'_>) -> CallResult {
     let time = timestamp(a, 1)?;
     let (mut out, mut rest, mut quoted) = (String::new(), a.text(0), false);
     while let Some(c) = rest.chars().next() {
@@ -87,7 +87,7 @@ fn formatdate(a: &Arguments<'_>) -> Outcome {
     if quoted { Err(invalid(0, "a single quote is never closed")) } else { text(out) }
 }
 
-fn field(time: &Time, verb: &str) -> Outcome<String> {
+fn field(time: &Time, verb: &str) -> CallResult<String> {
     let utc = time.offset().local_minus_utc() == 0;
     let layout = match verb {
         "YYYY" => "%Y",
@@ -115,8 +115,8 @@ fn field(time: &Time, verb: &str) -> Outcome<String> {
         "ZZZ" | "ZZZZ" => "%z",
         "Z" | "ZZZZZ" => "%:z",
         _ => {
-            let fault = invalid(0, format!("{} stands for no part of a date", quote_short(verb)));
-            return Err(fault.hint("Put plain text in single quotes, as in `YYYY-MM-DD'T'hh:mm`."));
+            let error = invalid(0, format!("{} stands for no part of a date", quote_short(verb)));
+            return Err(error.hint("Put plain text in single quotes, as in `YYYY-MM-DD'T'hh:mm`."));
         }
     };
     Ok(time.format(layout).to_string())

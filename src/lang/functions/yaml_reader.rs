@@ -1,4 +1,4 @@
-//! One YAML document as a value, with scalars read as Terraform's `yamldecode` reads them.
+//! `yamldecode`. It reads the parser's events, since scalars must get the types that Terraform gives them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,30 +7,30 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, Span, Tag};
 
 use super::encoding::from_base64;
-use super::signature::{Fault, Outcome, invalid};
+use super::signature::{CallError, CallResult, invalid};
 use super::time::rfc3339;
-use crate::lang::eval::budget::{Limit, MAX_DEPTH, Tally};
+use crate::lang::eval::budget::{Limit, MAX_DEPTH, SizeCounter};
 use crate::lang::{Data, Number, Type, Value, convert};
 
 struct Reader<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> {
     events: I,
     anchors: HashMap<usize, Value>,
-    /// Counts what an alias stands for each time, so a short text cannot grow into a vast value.
-    tally: Tally,
+    /// Counts an alias's value at each use, so that a short text cannot grow into a vast value.
+    total_size: SizeCounter,
     line: usize,
-    /// The count of characters, if the last line has content and no line break.
+    /// The length of the text in characters, if its last line has content and no line break.
     open_end: Option<usize>,
     at_open_end: bool,
 }
 
-pub fn read(text: &str) -> Outcome {
+pub fn read(text: &str) -> CallResult {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let open_end = (!text.trim_end_matches(' ').ends_with(['\n', '\r'])).then(|| text.chars().count());
     let events = Parser::new_from_str(text);
     let mut reader = Reader {
         events,
         anchors: HashMap::new(),
-        tally: Tally::default(),
+        total_size: SizeCounter::default(),
         line: 1,
         open_end,
         at_open_end: false,
@@ -39,17 +39,17 @@ pub fn read(text: &str) -> Outcome {
     let value = reader.node(first, 0)?;
     match reader.next()? {
         None => Ok(value),
-        Some(_) => Err(reader.fault("there must be only one document")),
+        Some(_) => Err(reader.error("there must be only one document")),
     }
 }
 
 impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<'a, I> {
-    fn fault(&self, reason: &str) -> Fault {
+    fn error(&self, reason: &str) -> CallError {
         invalid(0, format!("in line {} of this YAML, {reason}", self.line))
     }
 
     /// The start of the next node; `None` at the end of a collection or of the text.
-    fn next(&mut self) -> Outcome<Option<Event<'a>>> {
+    fn next(&mut self) -> CallResult<Option<Event<'a>>> {
         for item in self.events.by_ref() {
             let (event, span) = item.map_err(|error| invalid(0, format!("this is not YAML: {error}")))?;
             self.line = span.start.line();
@@ -63,7 +63,7 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<'a, I>
         Ok(None)
     }
 
-    fn node(&mut self, event: Event<'a>, depth: u32) -> Outcome {
+    fn node(&mut self, event: Event<'a>, depth: u32) -> CallResult {
         if depth > MAX_DEPTH {
             return Err(Limit::Depth.into());
         }
@@ -74,28 +74,28 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<'a, I>
                 // The parser makes up a line break for a block whose last line ends the text without one.
                 let cut = value.strip_suffix('\n').filter(|_| block && self.at_open_end);
                 let plain = matches!(style, ScalarStyle::Plain { .. });
-                scalar(cut.unwrap_or(value), plain, event.tag()).map_err(|reason| self.fault(reason))?
+                scalar(cut.unwrap_or(value), plain, event.tag()).map_err(|reason| self.error(reason))?
             }
             (Event::SequenceStart { .. }, None | Some(Some("seq"))) => self.sequence(depth + 1)?,
             (Event::MappingStart { .. }, None | Some(Some("map"))) => self.mapping(depth + 1)?,
-            (_, Some(_)) => return Err(self.fault("the tag is not supported")),
+            (_, Some(_)) => return Err(self.error("the tag is not supported")),
             _ => {
                 let anchored = event.alias_id().and_then(|id| self.anchors.get(&id)).cloned();
                 let value =
-                    anchored.ok_or_else(|| self.fault("an alias must follow the whole of its anchor"))?;
-                self.tally.add(&value)?;
+                    anchored.ok_or_else(|| self.error("an alias must follow the whole of its anchor"))?;
+                self.total_size.add(&value)?;
                 if value.depth() + depth > MAX_DEPTH {
                     return Err(Limit::Depth.into());
                 }
                 return Ok(value);
             }
         };
-        self.tally.add_values(1)?;
+        self.total_size.add_values(1)?;
         self.anchors.extend(event.anchor_id().map(|id| (id, value.clone())));
         Ok(value)
     }
 
-    fn sequence(&mut self, depth: u32) -> Outcome {
+    fn sequence(&mut self, depth: u32) -> CallResult {
         let mut items = Vec::new();
         while let Some(event) = self.next()? {
             items.push(self.node(event, depth)?);
@@ -103,7 +103,7 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<'a, I>
         Ok(Value::tuple(items))
     }
 
-    fn mapping(&mut self, depth: u32) -> Outcome {
+    fn mapping(&mut self, depth: u32) -> CallResult {
         let mut entries: Vec<(Arc<str>, Value)> = Vec::new();
         while let Some(event) = self.next()? {
             let merges = match event.tag() {
@@ -111,13 +111,13 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<'a, I>
                 None => matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. }))),
             };
             let key = if merges { None } else { Some(self.node(event, depth)?) };
-            let event = self.next()?.ok_or_else(|| self.fault("a key has no value"))?;
+            let event = self.next()?.ok_or_else(|| self.error("a key has no value"))?;
             let value = self.node(event, depth)?;
             match key.map(|key| convert(&key, &Type::String).map(|key| key.data)) {
                 Some(Ok(Data::String(key))) => entries.push((key, value)),
-                Some(_) => return Err(self.fault("a key must be a string")),
+                Some(_) => return Err(self.error("a key must be a string")),
                 None => entries.extend_from_slice(
-                    value.as_entries().ok_or_else(|| self.fault("`<<` merges only one mapping"))?,
+                    value.as_entries().ok_or_else(|| self.error("`<<` merges only one mapping"))?,
                 ),
             }
         }

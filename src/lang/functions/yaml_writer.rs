@@ -1,5 +1,5 @@
-//! YAML laid out byte for byte as Terraform's `yamlencode` does it, since a digest of the text may
-//! decide whether a server is replaced.
+//! `yamlencode`. The output is Terraform's byte for byte, since a digest of it may decide whether a server is
+//! replaced.
 
 use std::fmt::Write;
 
@@ -12,8 +12,9 @@ const WIDTH: usize = 80;
 /// A longer key goes on a line of its own, after a `?`.
 const LONGEST_SIMPLE_KEY: usize = 128;
 
+/// What precedes a node on its line.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Position {
     Document,
     /// After `key:`.
     AfterKey,
@@ -29,7 +30,7 @@ struct Writer {
 
 pub fn write(value: &Value) -> Result<String, Limit> {
     let mut writer = Writer::default();
-    writer.node(value, 0, Place::Document)?;
+    writer.node(value, 0, Position::Document)?;
     writer.start_line(0)?;
     if matches!(value.data, Data::Null(_) | Data::Bool(_) | Data::Number(_)) {
         writer.text.push_str("...\n");
@@ -39,21 +40,21 @@ pub fn write(value: &Value) -> Result<String, Limit> {
 
 impl Writer {
     /// `indent` is where the members of the value, or its further lines, start.
-    fn node(&mut self, value: &Value, indent: usize, place: Place) -> Result<(), Limit> {
+    fn node(&mut self, value: &Value, indent: usize, start: Position) -> Result<(), Limit> {
         let empty = value.children().next().is_none();
-        if place == Place::AfterIndicator || (place == Place::AfterKey && empty) {
+        if start == Position::AfterIndicator || (start == Position::AfterKey && empty) {
             self.put(' ');
         }
-        let on_new_line = |position: usize| position > 0 || place == Place::AfterKey;
+        let on_new_line = |position: usize| position > 0 || start == Position::AfterKey;
         match &value.data {
             Data::Sequence(sequence) if !empty => {
-                let indent = if place == Place::AfterKey { indent - 2 } else { indent };
+                let indent = if start == Position::AfterKey { indent - 2 } else { indent };
                 for (position, item) in sequence.items().iter().enumerate() {
                     if on_new_line(position) {
                         self.start_line(indent)?;
                     }
                     self.put('-');
-                    self.node(item, indent + 2, Place::AfterIndicator)?;
+                    self.node(item, indent + 2, Position::AfterIndicator)?;
                 }
             }
             Data::Mapping(mapping) if !empty => {
@@ -77,11 +78,11 @@ impl Writer {
             self.quoted(key, None)?;
         } else {
             self.put('?');
-            self.node(&key.into(), indent + 2, Place::AfterIndicator)?;
+            self.node(&key.into(), indent + 2, Position::AfterIndicator)?;
             self.start_line(indent)?;
         }
         self.put(':');
-        self.node(value, indent + 2, if simple { Place::AfterKey } else { Place::AfterIndicator })
+        self.node(value, indent + 2, if simple { Position::AfterKey } else { Position::AfterIndicator })
     }
 
     fn literal(&mut self, text: &str, indent: usize) -> Result<(), Limit> {

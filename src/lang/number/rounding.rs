@@ -1,12 +1,12 @@
-//! Quotients that do not end. They are rounded to 512 bits and written with the fewest digits
-//! that tell them from their neighbours, as in Terraform, so `1 / 3 * 3` is 1 here as it is there.
+//! Rounds quotients that have no finite decimal form. As in Terraform, they are rounded to 512 bits and
+//! written with the fewest digits that identify that float, so `1 / 3 * 3` is 1.
 
 use bigdecimal::num_bigint::{BigInt, BigUint};
 use bigdecimal::{BigDecimal, One, Pow, Zero};
 
 const PRECISION: i64 = 512;
 
-/// `a / b` when it has a last digit. `b` is not zero.
+/// `a / b` if it has a finite decimal form. `b` is not zero.
 pub fn exact_quotient(a: &BigDecimal, b: &BigDecimal) -> Option<BigDecimal> {
     let ((a, a_scale), (b, b_scale)) = (a.as_bigint_and_scale(), b.as_bigint_and_scale());
     // The divisor has fewer factors of 2 or 5 than it has bits.

@@ -1,4 +1,4 @@
-//! Attributes and blocks.
+//! Builds attributes and blocks.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -11,7 +11,7 @@ use crate::lang::ast::{Attribute, Block, Body, Name};
 use crate::lang::{Code, Span};
 
 impl Builder<'_> {
-    /// An item with an error is left out, and the error is kept.
+    /// Builds each item. One with an error is left out, and its error is added to `self.errors`.
     pub fn body<'i>(&mut self, items: impl Iterator<Item = Pair<'i>>) -> Body {
         let mut body = Body::default();
         let mut seen = HashMap::new();

@@ -1,4 +1,5 @@
-//! What the making of bodies, expressions and templates has in common.
+//! The state and helpers for building the syntax tree from pest's pairs. The other files here add its
+//! methods.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, Span};
 
 pub type Built<T> = Result<T, Diagnostics>;
 
-/// Makes the syntax tree from pairs that hold no fault, and checks what the grammar leaves open.
+/// Builds the syntax tree from pairs that have no syntax error, and checks what the grammar does not.
 pub struct Builder<'a> {
     pub file: &'a Arc<SourceFile>,
     /// The part of the file that pest is given.
@@ -49,7 +50,7 @@ impl<'a> Builder<'a> {
         Name { text: normalized(pair.as_str()).into(), span: self.span(pair) }
     }
 
-    /// Builds the children of the node at `span`.
+    /// Runs `build` for the children of the node at `span`, unless that nests too deeply.
     pub fn nested<T>(&mut self, span: &Span, build: impl FnOnce(&mut Self) -> Built<T>) -> Built<T> {
         if self.depth >= MAX_NESTING {
             return Err(too_deep(span).into());

@@ -1,4 +1,4 @@
-//! Expressions: precedence, traversals, collections and calls.
+//! Builds expressions: precedence, traversals, collections and calls.
 
 use super::builder::{Builder, Built};
 use super::{Pair, Pairs, Rule};

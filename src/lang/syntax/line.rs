@@ -1,4 +1,4 @@
-//! What can be told from one line alone.
+//! A line of source text, for guessing at the structure of a file that does not parse.
 
 use pest::Parser;
 

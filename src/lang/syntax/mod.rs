@@ -81,7 +81,7 @@ pub fn parse_template(file: &Arc<SourceFile>) -> Result<Expr, Diagnostics> {
 fn parse_valid<'a>(builder: &Builder<'a>, rule: Rule) -> Built<Pairs<'a>> {
     let pairs = builder.parse(rule)?;
     match SyntaxError::find(builder, &pairs) {
-        Some(fault) => Err(fault.explain().into()),
+        Some(error) => Err(error.explain().into()),
         None => Ok(pairs),
     }
 }

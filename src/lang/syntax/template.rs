@@ -1,9 +1,9 @@
-//! Quoted strings, heredocs and template files.
+//! Builds templates from quoted strings, heredocs and template files.
 
 use std::vec;
 
 use super::builder::{Builder, Built};
-use super::text::{normalized, undouble, unescape};
+use super::text::{normalized, unescape, unescape_templates};
 use super::{Pair, Pairs, Rule};
 use crate::lang::ast::{Expr, ExprKind, TemplatePart};
 use crate::lang::{Code, Diagnostic, Span};
@@ -49,7 +49,9 @@ impl Builder<'_> {
             match (pair.as_rule(), pieces.last_mut()) {
                 (Rule::heredoc_start | Rule::heredoc_end, _) => {}
                 (Rule::line_break, Some(Piece::Text(line))) if !line.ends_with('\n') => line.push('\n'),
-                (Rule::line_break | Rule::line_text, _) => pieces.push(Piece::Text(undouble(pair.as_str()))),
+                (Rule::line_break | Rule::line_text, _) => {
+                    pieces.push(Piece::Text(unescape_templates(pair.as_str())))
+                }
                 (Rule::quoted_text, _) => pieces.push(Piece::Text(unescape(&self.span(&pair))?)),
                 _ => pieces.push(Piece::Sequence(self.sequence(pair)?)),
             }

@@ -1,3 +1,5 @@
+//! Tests of the trees that the parser builds.
+
 use super::*;
 use crate::lang::ast::{Accessor, AccessorKind, ExprKind, Iteration, TemplatePart};
 use crate::lang::limits::MAX_NESTING;
@@ -6,7 +8,7 @@ fn joined<T>(items: &[T], show: impl Fn(&T) -> String) -> String {
     items.iter().map(show).collect::<Vec<_>>().join(" ")
 }
 
-/// The tree without its places.
+/// The tree as one line of text, without its spans.
 pub fn outline(body: &Body) -> String {
     let attributes = joined(&body.attributes, |it| format!("{}={};", it.name.text, shape(&it.value)));
     let blocks = joined(&body.blocks, |it| {
@@ -113,7 +115,7 @@ fn expressions_take_their_shape() {
         ("<<-E\n  %{if a~}\n  b\n  %{endif~}\n  E\n", r#"(text (if a ("  b\n") ()))"#),
     ];
     for (text, expected) in cases {
-        let parsed = parse_expression(&source(text)).unwrap_or_else(|faults| panic!("{text}\n{faults}"));
+        let parsed = parse_expression(&source(text)).unwrap_or_else(|errors| panic!("{text}\n{errors}"));
         assert_eq!(shape(&parsed), expected, "{text}");
     }
 }
@@ -179,7 +181,7 @@ fn every_kind_of_nesting_is_limited() {
             parse_file(&source(&[start, &open.repeat(depth), middle, &close.repeat(depth), end].concat()))
                 .complete()
         };
-        let deepest = parse(MAX_NESTING - 1).unwrap_or_else(|faults| panic!("{open}{close}: {faults}"));
+        let deepest = parse(MAX_NESTING - 1).unwrap_or_else(|errors| panic!("{open}{close}: {errors}"));
         assert_eq!(outline(&deepest.clone()), outline(&deepest));
         for depth in [MAX_NESTING + 1, 3000] {
             let headlines: Vec<_> = parse(depth).unwrap_err().0.into_iter().map(|it| it.headline).collect();

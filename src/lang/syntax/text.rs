@@ -1,4 +1,4 @@
-//! The literal text of strings and names.
+//! Escapes and Unicode normalization in strings and names.
 
 use std::borrow::Cow;
 
@@ -13,7 +13,7 @@ pub fn normalized(text: &str) -> Cow<'_, str> {
 }
 
 /// Reads `$${` and `%%{`, the only escapes outside quotes.
-pub fn undouble(text: &str) -> String {
+pub fn unescape_templates(text: &str) -> String {
     text.replace("$${", "${").replace("%%{", "%{")
 }
 
@@ -22,13 +22,13 @@ pub fn unescape(span: &Span) -> Built<String> {
     let mut value = String::new();
     let mut rest = span.text();
     while let Some((plain, escape)) = rest.split_once('\\') {
-        value += &undouble(plain);
+        value += &unescape_templates(plain);
         let (found, length) = read_escape(escape);
         let start = span.range().end - escape.len();
         value.push(found.ok_or_else(|| bad_escape(&Span::new(&span.file, start - 1..start + length)))?);
         rest = &escape[length..];
     }
-    Ok(value + &undouble(rest))
+    Ok(value + &unescape_templates(rest))
 }
 
 /// The character that the text after a backslash stands for, and how many bytes say so.

@@ -1,4 +1,4 @@
-//! A valid file as a flat list of tokens, comments included.
+//! Splits a valid file into tokens, comments included, for the formatter.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! Where the keys of an object come from, which tells a typo from an attribute that is only not needed.
+//! Tracks where an object's keys come from. A key that a type lacks is a typo if the user wrote it, and
+//! harmless if a resource exported it.
 
 use std::sync::Arc;
 
@@ -7,26 +8,27 @@ use crate::lang::{Diagnostic, Span};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum KeySource {
-    /// A function has made it, as `jsondecode` does.
+    /// A function such as `jsondecode` made the key.
     Computed,
+    /// The user wrote the key here.
     Written(Span),
-    /// A resource, a data source or a module's output has it.
+    /// The key is an attribute of a resource, a data source or a module's output.
     Exported,
 }
 
 impl KeySource {
-    /// Points `fault` at the key. Only a config is quoted, since a file of values may hold secrets.
-    pub fn locate(&self, mut fault: Diagnostic, is_secret: bool) -> Diagnostic {
+    /// Points `error` at the key. Only a `.kp` file is quoted, since a file of values may hold secrets.
+    pub fn locate(&self, mut error: Diagnostic, is_secret: bool) -> Diagnostic {
         match self {
             Self::Written(span) if is_secret || !span.file.name.ends_with(".kp") => {
-                fault.trace.push(format!("written at {span}"));
+                error.trace.push(format!("written at {span}"));
             }
-            Self::Written(span) if fault.span() != Some(span) => {
-                fault.labels.insert(0, (span.clone(), String::new()))
+            Self::Written(span) if error.span() != Some(span) => {
+                error.labels.insert(0, (span.clone(), String::new()))
             }
             _ => {}
         }
-        fault
+        error
     }
 }
 
@@ -51,7 +53,7 @@ impl Value {
         self
     }
 
-    /// For an object that is made of the entries of `parts`, of which the later win.
+    /// Takes the sources of the keys from `parts`, which this object was merged from. Later parts win.
     #[must_use]
     pub(in crate::lang) fn with_keys_of(self, parts: &[Value]) -> Value {
         let mut sources = std::collections::HashMap::new();
@@ -67,7 +69,7 @@ impl Value {
         }
     }
 
-    /// The value as a resource or a module gives it: a type may take only some of its attributes.
+    /// The value with all of its keys, at any depth, marked as [`KeySource::Exported`].
     #[must_use]
     pub fn exported(&self) -> Value {
         let is_done = match &self.data {

@@ -52,7 +52,7 @@ impl Value {
         }
     }
 
-    /// The outermost places that are marked sensitive.
+    /// The paths of the outermost parts that are marked sensitive.
     pub fn sensitive_paths(&self) -> Vec<Path> {
         fn collect(value: &Value, path: Path, found: &mut Vec<Path>) {
             if value.marks.sensitive {
@@ -72,7 +72,7 @@ impl Value {
         found
     }
 
-    /// Marks these places sensitive, as far as they exist.
+    /// Marks the parts at these paths sensitive, as far as they exist.
     #[must_use]
     pub fn with_sensitive_paths(self, paths: &[Path]) -> Value {
         fn mark(value: &Value, steps: &[PathStep]) -> Value {

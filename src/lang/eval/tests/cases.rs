@@ -1,4 +1,4 @@
-//! The expressions of `tests/cases`, whose README tells where the answers come from.
+//! Runs the expressions in `tests/cases`. Its README says where the expected answers come from.
 
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa::{KeySize, Pkcs1PublicEncryptingKey, PrivateDecryptingKey};
@@ -23,10 +23,11 @@ pub fn read(lines: &str) -> impl Iterator<Item = (String, Option<Value>)> {
 
 fn check(lines: &str) {
     let wrong = read(lines).filter_map(|(text, expected)| {
-        let found = World::default().eval(&text).map(|value| value.to_json_text());
+        let found = TestScope::default().eval(&text).map(|value| value.to_json_text());
         let expected = expected.map(|value| value.to_json_text());
-        (found.as_ref().ok() != expected.as_ref())
-            .then(|| format!("{text}\n  expected {expected:?}\n  found {:?}\n", found.map_err(|e| told(&e))))
+        (found.as_ref().ok() != expected.as_ref()).then(|| {
+            format!("{text}\n  expected {expected:?}\n  found {:?}\n", found.map_err(|e| full_text(&e)))
+        })
     });
     let wrong: String = wrong.collect();
     assert!(wrong.is_empty(), "{wrong}");
@@ -61,7 +62,7 @@ fn every_function_has_a_case_with_a_value() {
 fn sshfingerprint_is_that_of_ssh_keygen_whatever_surrounds_the_key() {
     let key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g";
     for line in [key.to_owned(), format!("no-pty {key} me@host\\n")] {
-        let found = World::default().eval(&format!("sshfingerprint(\"{line}\")")).unwrap();
+        let found = TestScope::default().eval(&format!("sshfingerprint(\"{line}\")")).unwrap();
         assert_eq!(found.as_str(), Some("SHA256:mKqU+0K8OhKmA8bBQi9Rz0Q5l7/g160hIP+rJYSTNj4"));
     }
 }
@@ -73,9 +74,9 @@ fn rsadecrypt_undoes_encryption() {
     Pkcs1PublicEncryptingKey::new(key.public_key()).unwrap().encrypt(b"plain", &mut ciphertext).unwrap();
     let body = STANDARD.encode(key.as_der().unwrap().as_ref());
     let pem = format!("-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n");
-    let world = World::default().with("key", pem.into()).with("text", STANDARD.encode(ciphertext).into());
-    assert_eq!(world.value("rsadecrypt(text, key)"), "plain".into());
-    assert!(world.error(r#"rsadecrypt("YQ==", key)"#).contains("not encrypted for that key"));
+    let scope = TestScope::default().with("key", pem.into()).with("text", STANDARD.encode(ciphertext).into());
+    assert_eq!(scope.value("rsadecrypt(text, key)"), "plain".into());
+    assert!(scope.error(r#"rsadecrypt("YQ==", key)"#).contains("not encrypted for that key"));
 }
 
 #[test]
@@ -97,7 +98,7 @@ fn errors_name_the_cause_and_the_remedy() {
         ("{ a.b = 1 }", "this key could be a reference or a name"),
     ];
     for (text, words) in cases {
-        let error = World::default().error(text);
+        let error = TestScope::default().error(text);
         assert!(error.contains(words), "{text}\n{error}");
     }
 }

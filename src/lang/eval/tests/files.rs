@@ -1,4 +1,4 @@
-//! The functions that read files.
+//! Tests of the functions that read files.
 
 use super::*;
 
@@ -26,8 +26,8 @@ pub const CASES: &[(&str, &str)] = &[
     (r#"try(file("none"), "fallback")"#, r#""fallback""#),
 ];
 
-fn world() -> World {
-    World::default()
+fn scope() -> TestScope {
+    TestScope::default()
         .with_file("dos.txt", "a\r\nb\r\n")
         .with_file("utf16.txt", *b"\xff\xfe\xe9\0\r\0\n\0")
         .with_file("binary", *b"\xc0\xff")
@@ -38,9 +38,9 @@ fn world() -> World {
 
 #[test]
 fn text_has_lf_line_ends_and_digests_see_the_bytes() {
-    let world = world();
+    let scope = scope();
     for (text, same) in CASES {
-        assert_eq!(world.value(text), world.value(same), "{text}");
+        assert_eq!(scope.value(text), scope.value(same), "{text}");
     }
 }
 
@@ -55,19 +55,19 @@ fn errors_name_the_file_and_the_line() {
         (r#"abspath("dos.txt")"#, "differ from one checkout to the next"),
     ];
     for (text, words) in cases {
-        let error = world().error(text);
+        let error = scope().error(text);
         assert!(error.contains(words), "{text}\n{error}");
     }
 }
 
 #[test]
 fn a_template_passes_on_secrets_and_unknowns() {
-    let world = world().with("later", Value::unknown(Type::String));
-    assert!(world.value(r#"templatefile("t/hosts.tpl", { hosts = [later] })"#).is_unknown());
-    assert!(world.value(r#"templatefile("t/hosts.tpl", { hosts = [sensitive("a")] })"#).marks.sensitive);
-    assert!(world.value(r#"templatefile("t/hosts.tpl", sensitive({ hosts = ["a"] }))"#).marks.sensitive);
+    let scope = scope().with("later", Value::unknown(Type::String));
+    assert!(scope.value(r#"templatefile("t/hosts.tpl", { hosts = [later] })"#).is_unknown());
+    assert!(scope.value(r#"templatefile("t/hosts.tpl", { hosts = [sensitive("a")] })"#).marks.sensitive);
+    assert!(scope.value(r#"templatefile("t/hosts.tpl", sensitive({ hosts = ["a"] }))"#).marks.sensitive);
     for call in ["file(PATH)", "templatefile(PATH, {})", "filesha256(PATH)"] {
-        let error = world.error(&call.replace("PATH", r#"sensitive("hunter2")"#));
+        let error = scope.error(&call.replace("PATH", r#"sensitive("hunter2")"#));
         assert!(!error.contains("hunter2"), "{error}");
     }
 }

@@ -1,10 +1,10 @@
-//! What would take without end, or all memory, is an error that `try` does not hide.
+//! An expression that would take too much time or memory is an error, which `try` does not catch.
 
 use super::*;
 
 #[test]
 fn vast_results_are_refused_before_they_are_made() {
-    let world = World::default()
+    let scope = TestScope::default()
         .with("thousand", Value::list(Type::Number, (0..1_000).map(Value::from)))
         .with("mega", "x".repeat(1 << 20).into())
         .with(
@@ -37,14 +37,14 @@ fn vast_results_are_refused_before_they_are_made() {
         (r#"templatefile("again", {})"#, "64 levels"),
     ];
     for (text, limit) in cases {
-        let error = world.error(&format!("try({text}, 0)"));
+        let error = scope.error(&format!("try({text}, 0)"));
         assert!(error.contains("computes too much") && error.contains(limit), "{text}\n{error}");
     }
 }
 
 #[test]
 fn long_work_is_cut_off() {
-    let world = World::default().with("l", Value::list(Type::Number, (0..1_000).map(Value::from)));
+    let scope = TestScope::default().with("l", Value::list(Type::Number, (0..1_000).map(Value::from)));
     // Each reads its loop variables, since what does not is evaluated only once.
     let cases = [
         "[for a in l : [for b in l : [for c in l : 1 if a + b < 0]]]",
@@ -53,8 +53,8 @@ fn long_work_is_cut_off() {
         "true ? 1 : length([for a in l : [for b in l : length(concat(l, [a, b]))]])",
     ];
     for text in cases {
-        let errors = evaluate_within(&parse(text).unwrap(), &world, 100_000).map(drop).expect_err(text);
-        assert!(told(&errors).contains("million steps"), "{text}\n{errors}");
+        let errors = evaluate_with_budget(&parse(text).unwrap(), &scope, 100_000).map(drop).expect_err(text);
+        assert!(full_text(&errors).contains("million steps"), "{text}\n{errors}");
     }
 }
 
@@ -62,8 +62,8 @@ fn long_work_is_cut_off() {
 fn a_type_cannot_grow_without_bound_in_a_value_that_is_empty() {
     for doubling in ["true ? null : [x, x]", "slice(tolist([[x, x]]), 0, 0)"] {
         let text = (0..40).fold("[1]".to_owned(), |inner, _| format!("[for x in {inner} : {doubling}]"));
-        let errors = evaluate_within(&parse(&text).unwrap(), &NoScope, 10_000).unwrap_err();
-        assert!(told(&errors).contains("million steps"), "{doubling}\n{errors}");
+        let errors = evaluate_with_budget(&parse(&text).unwrap(), &NoScope, 10_000).unwrap_err();
+        assert!(full_text(&errors).contains("million steps"), "{doubling}\n{errors}");
     }
 }
 
@@ -71,11 +71,11 @@ fn a_type_cannot_grow_without_bound_in_a_value_that_is_empty() {
 fn picking_from_a_collection_costs_the_same_at_any_size() {
     let items =
         || (0..50_000).map(|at| Value::from(at).marked(&Marks::origin(crate::lang::Origin(at as u32))));
-    let world = World::default()
+    let scope = TestScope::default()
         .with("list", Value::tuple(items()))
         .with("map", Value::object(items().map(|item| (item.to_json_text(), item))));
     for text in ["element(list, 7)", "list[7]", "lookup(map, 7, 0)", "length(list)", "try(map[7], 0)"] {
-        let value = evaluate_within(&parse(text).unwrap(), &world, 20).unwrap();
+        let value = evaluate_with_budget(&parse(text).unwrap(), &scope, 20).unwrap();
         assert!(value.marks.origins().len() <= 1, "{text}");
     }
 }

@@ -4,12 +4,12 @@ use super::*;
 use crate::lang::Origin;
 
 /// `servers` has three instances, each its own origin, with a known `name` and an unknown `id`.
-fn world() -> World {
+fn scope() -> TestScope {
     let server = |at: u32| {
         let id = Value::symbol(Type::String, format!("servers[{at}].id"));
         Value::object([("name", format!("s{at}").into()), ("id", id)]).marked(&Marks::origin(Origin(at)))
     };
-    World::default()
+    TestScope::default()
         .with("servers", Value::tuple((0..3).map(server)))
         .with("later", Value::unknown(Type::Number).marked(&Marks::origin(Origin(9))))
 }
@@ -45,7 +45,7 @@ fn a_result_has_the_origins_of_just_what_decides_it() {
         ("{ for s in servers : s.name => 1 }.s0", &[0, 1, 2]),
     ];
     for (text, expected) in cases {
-        let marks = world().value(text).deep_marks();
+        let marks = scope().value(text).deep_marks();
         assert_eq!(marks.origins().iter().map(|origin| origin.0).collect::<Vec<_>>(), *expected, "{text}");
     }
 }
@@ -53,6 +53,6 @@ fn a_result_has_the_origins_of_just_what_decides_it() {
 #[test]
 fn an_unknown_that_is_only_moved_keeps_its_name() {
     for text in ["element(servers[*].id, 1)", "tolist(servers[*].id)[1]", "try(servers[1].id, null)"] {
-        assert_eq!(world().value(text).as_symbol(), Some("servers[1].id"), "{text}");
+        assert_eq!(scope().value(text).as_symbol(), Some("servers[1].id"), "{text}");
     }
 }

@@ -1,3 +1,5 @@
+//! Tests of the evaluator, and the scope that they share.
+
 mod cases;
 mod files;
 mod limits;
@@ -11,12 +13,12 @@ use crate::lang::{SourceFile, parse_expression};
 
 /// Variables and files in memory.
 #[derive(Default)]
-struct World {
+struct TestScope {
     variables: BTreeMap<String, Value>,
     files: BTreeMap<&'static str, Vec<u8>>,
 }
 
-impl World {
+impl TestScope {
     fn with(mut self, name: &str, value: Value) -> Self {
         self.variables.insert(name.into(), value);
         self
@@ -38,7 +40,7 @@ impl World {
 
     #[track_caller]
     fn error(&self, text: &str) -> String {
-        told(&self.eval(text).map(|value| value.describe()).expect_err(text))
+        full_text(&self.eval(text).map(|value| value.describe()).expect_err(text))
     }
 }
 
@@ -47,12 +49,12 @@ fn parse(text: &str) -> Result<Expr, Diagnostics> {
 }
 
 /// All the words of the errors, their labels included.
-fn told(errors: &Diagnostics) -> String {
+fn full_text(errors: &Diagnostics) -> String {
     let labels = errors.0.iter().flat_map(|error| &error.labels);
     labels.fold(errors.to_string(), |text, (_, label)| text + label + "\n")
 }
 
-impl Scope for World {
+impl Scope for TestScope {
     fn resolve(&self, reference: &Reference<'_>) -> Result<Resolved, Diagnostics> {
         match self.variables.get(reference.root) {
             Some(value) => Ok(Resolved { value: value.clone(), steps_taken: 0 }),
@@ -65,7 +67,7 @@ impl Scope for World {
     }
 }
 
-impl Files for World {
+impl Files for TestScope {
     fn read(&self, path: &str) -> Result<Option<Arc<[u8]>>, String> {
         Ok(self.files.get(path).map(|bytes| bytes[..].into()))
     }

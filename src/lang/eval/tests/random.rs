@@ -15,7 +15,7 @@ use crate::lang::ast::{AccessorKind, TemplatePart};
 use crate::lang::unify::is_convertible;
 use crate::lang::{Data, Origin};
 
-/// What converts several values to one type. There, an unknown of no type may yet turn a known `1`
+/// Syntax that converts several values to one type. There, an untyped unknown may later turn a known `1`
 /// beside it into `"1"`.
 const UNIFYING: &[&str] =
     &[" ? ", "coalesce(", "tolist(", "tomap(", "toset(", "chunklist(", "setproduct(", "matchkeys("];
@@ -23,7 +23,7 @@ const UNIFYING: &[&str] =
 const SECRET_TEXT: &str = "hunter";
 const SECRET_NUMBER: i64 = 86_753;
 
-/// An expression, and the places and values of its parts that need no variable.
+/// An expression, with the ranges and values of its constant parts.
 struct Sample {
     text: String,
     constants: Vec<(Range<usize>, Value)>,
@@ -104,13 +104,13 @@ fn trial() -> impl Strategy<Value = Trial> {
     (any::<Index>(), vec(any::<Index>(), 1..4)).prop_map(|(sample, picks)| {
         let sample = sample.get(&SAMPLES);
         let mut picks: Vec<_> = picks.iter().map(|pick| pick.get(&sample.constants)).collect();
-        picks.sort_by_key(|(place, _)| place.start);
+        picks.sort_by_key(|(range, _)| range.start);
         let (mut trial, mut done) = (Trial { text: String::new(), values: Vec::new() }, 0);
-        for (place, value) in picks {
-            if place.start >= done {
-                trial.text += &format!("{}(v{})", &sample.text[done..place.start], trial.values.len());
+        for (range, value) in picks {
+            if range.start >= done {
+                trial.text += &format!("{}(v{})", &sample.text[done..range.start], trial.values.len());
                 trial.values.push(value.clone());
-                done = place.end;
+                done = range.end;
             }
         }
         trial.text += &sample.text[done..];
@@ -119,21 +119,22 @@ fn trial() -> impl Strategy<Value = Trial> {
 }
 
 impl Trial {
-    /// With one variable exchanged. That one has origin 0, and each other an origin of its own.
+    /// Evaluates with the variable `which` exchanged. That one has origin 0, and each other an origin of its
+    /// own.
     fn eval(&self, which: Index, exchange: impl Fn(&Value) -> Value) -> Result<Value, Diagnostics> {
-        let world = self.values.iter().enumerate().fold(World::default(), |world, (at, value)| {
+        let scope = self.values.iter().enumerate().fold(TestScope::default(), |scope, (at, value)| {
             let (value, origin) = match at == which.index(self.values.len()) {
                 true => (exchange(value), 0),
                 false => (value.clone(), at as u32 + 1),
             };
-            world.with(&format!("v{at}"), value.marked(&Marks::origin(Origin(origin))))
+            scope.with(&format!("v{at}"), value.marked(&Marks::origin(Origin(origin))))
         });
-        world.eval(&self.text)
+        scope.eval(&self.text)
     }
 }
 
 /// Whether `early` may turn out to be `late`.
-fn foretells(early: &Value, late: &Value) -> bool {
+fn may_become(early: &Value, late: &Value) -> bool {
     let keys = |value: &Value| {
         value.as_entries().map(|all| all.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>())
     };
@@ -144,12 +145,12 @@ fn foretells(early: &Value, late: &Value) -> bool {
         Data::Unknown(unknown) => is_convertible(&late.ty(), &unknown.ty),
         _ if early.is_wholly_known() => early == late,
         _ if early.is_set() => {
-            late.is_set() && early.children().all(|a| late.children().any(|b| foretells(a, b)))
+            late.is_set() && early.children().all(|a| late.children().any(|b| may_become(a, b)))
         }
         _ => {
             keys(early) == keys(late)
                 && early.children().count() == late.children().count()
-                && early.children().zip(late.children()).all(|(a, b)| foretells(a, b))
+                && early.children().zip(late.children()).all(|(a, b)| may_become(a, b))
         }
     }
 }
@@ -199,11 +200,11 @@ proptest! {
     fn unknowns_never_contradict_values(trial in trial(), which: Index, typed: bool) {
         if let Ok(late) = trial.eval(which, Value::clone) {
             let early = trial.eval(which, |value| Value::unknown(if typed { value.ty() } else { Type::Any }));
-            let early = early.map_err(|errors| TestCaseError::fail(told(&errors)))?;
+            let early = early.map_err(|errors| TestCaseError::fail(full_text(&errors)))?;
             // As in Terraform, values that must share one type get it from what is known so far.
             let unifies = UNIFYING.iter().any(|word| trial.text.contains(word));
-            let converted = || convert(&early, &late.ty()).is_ok_and(|early| foretells(&early, &late));
-            let agrees = foretells(&early, &late) || (unifies && (!typed || converted()));
+            let converted = || convert(&early, &late.ty()).is_ok_and(|early| may_become(&early, &late));
+            let agrees = may_become(&early, &late) || (unifies && (!typed || converted()));
             prop_assert!(agrees, "{} became {}", shown(&early), shown(&late));
             let (planned, needed) = (early.deep_marks(), late.deep_marks());
             prop_assert!(needed.origins().iter().all(|it| planned.origins().contains(it)), "{planned:?} lacks some of {needed:?}");
@@ -229,7 +230,7 @@ proptest! {
     #[test]
     fn no_error_shows_a_secret(trial in trial(), which: Index, level in 1..3usize) {
         if let Err(errors) = trial.eval(which, |value| altered(value, level).marked(&Marks::SENSITIVE)) {
-            let text = told(&errors).to_lowercase();
+            let text = full_text(&errors).to_lowercase();
             prop_assert!(!text.contains(SECRET_TEXT) && !text.contains(&(SECRET_NUMBER / 100).to_string()), "{text}");
         }
     }

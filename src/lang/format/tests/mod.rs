@@ -1,3 +1,5 @@
+//! Tests of the formatter against `tests/cases/format.txt`.
+
 mod random;
 
 use super::*;

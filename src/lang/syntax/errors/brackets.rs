@@ -1,4 +1,4 @@
-//! Things that were opened and not closed, or closed and not opened.
+//! Messages for unbalanced brackets, and for unclosed strings and heredocs.
 
 use super::{Line, Node, Rule, SyntaxError};
 use crate::lang::{Code, Diagnostic};
@@ -29,7 +29,7 @@ impl Bracket {
     }
 }
 
-/// The place of the `}` that ends `node`, if its indentation says that it was meant for an outer one.
+/// The offset of the `}` that ends `node`, if its indentation says that it was meant for an outer one.
 pub fn outdented_brace(text: &str, node: Node, end: usize) -> Option<usize> {
     Bracket::of(node).filter(|bracket| bracket.opener == "{")?;
     let before = text[..end].strip_suffix('}')?;
@@ -40,7 +40,7 @@ pub fn outdented_brace(text: &str, node: Node, end: usize) -> Option<usize> {
 }
 
 impl SyntaxError<'_> {
-    /// Innermost first.
+    /// The brackets that are open at the error, innermost first.
     pub(super) fn brackets(&self) -> impl Iterator<Item = Bracket> {
         self.open.iter().rev().copied().filter_map(Bracket::of)
     }
@@ -79,7 +79,7 @@ impl SyntaxError<'_> {
         self.line().start + self.line().indentation() == self.at
     }
 
-    /// Whether the fault's line, by its form and indentation, follows the innermost bracket's item.
+    /// Whether the error's line, by its form and indentation, starts a new item after an unclosed bracket.
     pub fn starts_item_outside(&self) -> bool {
         let Some(inner) = self.brackets().next() else { return false };
         let (line, opening) = (self.line(), self.line_at(inner.start));
@@ -111,8 +111,8 @@ impl SyntaxError<'_> {
         let start = self.parent_start();
         let content = &self.before()[start..];
         let curly = content.rfind(['“', '”']).map(|index| start + index);
-        let slip = curly.or(self.rest().starts_with('\r').then_some(self.at));
-        if let Some(error) = slip.and_then(|at| self.lookalike_at(at)) {
+        let lookalike = curly.or(self.rest().starts_with('\r').then_some(self.at));
+        if let Some(error) = lookalike.and_then(|at| self.lookalike_at(at)) {
             return error;
         }
         let hint = if content.trim_end_matches([' ', ',', ')', ']']).ends_with("\\\"") {

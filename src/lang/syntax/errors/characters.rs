@@ -1,4 +1,4 @@
-//! Characters that come from a word processor, a merge or another language.
+//! Messages for characters that come from a word processor, a merge conflict or another language.
 
 use super::{Rule, SyntaxError};
 use crate::lang::{Code, Diagnostic};

@@ -1,4 +1,4 @@
-//! "Expected this, found that", with a hint for the usual slips.
+//! The general message, "expected this, found that", with hints for the usual mistakes.
 
 use super::{Rule, SyntaxError};
 use crate::lang::{Code, Diagnostic, did_you_mean};
@@ -87,7 +87,7 @@ impl SyntaxError<'_> {
         }
     }
 
-    /// Slips in the form of attributes, blocks and object entries.
+    /// Hints for mistakes in the form of attributes, blocks and object entries.
     fn item_hint(&self, found: &str) -> Option<&'static str> {
         let is_key = matches!(self.missing, Rule::no_item | Rule::no_value);
         Some(match (self.missing, found) {
@@ -123,7 +123,7 @@ impl SyntaxError<'_> {
         })
     }
 
-    /// Slips inside an expression.
+    /// Hints for mistakes inside an expression.
     fn value_hint(&self, found: &str) -> Option<&'static str> {
         let is_word = found.starts_with(char::is_alphanumeric);
         let is_list = self.brackets().next().is_some_and(|bracket| bracket.rule == Rule::tuple);

@@ -1,4 +1,5 @@
-//! Syntax errors in plain words. `tests/cases/syntax-errors.txt` has an example of each.
+//! Finds the syntax error in pest's pairs, and words it. `tests/cases/syntax-errors.txt` has an example of
+//! each.
 
 mod brackets;
 mod characters;
@@ -18,7 +19,7 @@ use super::line::Line;
 use super::{Pairs, Rule};
 use crate::lang::{Diagnostic, SourceFile, Span};
 
-/// The place where a parse went wrong, and what surrounds it.
+/// Where a parse went wrong, and what surrounds it.
 pub struct SyntaxError<'a> {
     file: &'a Arc<SourceFile>,
     /// The file, up to the end of what was parsed.
@@ -39,6 +40,7 @@ struct Node {
 }
 
 impl<'a> SyntaxError<'a> {
+    /// The first error in `pairs`, which the builder has just parsed.
     pub fn find(builder: &Builder<'a>, pairs: &Pairs) -> Option<Self> {
         let (file, offset) = (builder.file, builder.range.start);
         let text = &file.text[..builder.range.end];
@@ -107,7 +109,7 @@ impl<'a> SyntaxError<'a> {
         Span::new(self.file, start..start + length)
     }
 
-    /// The word, operator or character at the fault. At the end of a line it is empty.
+    /// The word, operator or character at the error. At the end of a line it is empty.
     fn found(&self) -> Span {
         const OPERATORS: [&str; 10] = ["...", "==", "!=", "=>", "<=", ">=", "&&", "||", "::", ":="];
         let rest = self.rest();

@@ -1,3 +1,5 @@
+//! Tests of the messages against `tests/cases/syntax-errors.txt`.
+
 use std::fmt::Write;
 
 use crate::lang::limits::MAX_SYNTAX_ERRORS;
@@ -12,11 +14,11 @@ fn errors(text: &str) -> Diagnostics {
 fn report(text: &str) -> String {
     let mut report = String::new();
     for error in errors(text).0 {
-        let places = error.labels.iter().map(|(span, _)| {
+        let positions = error.labels.iter().map(|(span, _)| {
             let line_so_far = text[..span.range().start].rsplit('\n').next().unwrap();
             format!("{}:{}", span.line(), line_so_far.chars().count() + 1)
         });
-        writeln!(report, "{} {}", places.collect::<Vec<_>>().join(" "), error.headline).unwrap();
+        writeln!(report, "{} {}", positions.collect::<Vec<_>>().join(" "), error.headline).unwrap();
         if let Some(hint) = error.hint {
             writeln!(report, "  {hint}").unwrap();
         }

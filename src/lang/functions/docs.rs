@@ -1,12 +1,11 @@
-//! Writes the tables of `docs/functions.md` from the signatures.
+//! A test that generates the tables of `docs/functions.md` from the signatures.
 
 use std::fmt::Write;
 
 use super::GROUPS;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/functions.md");
-const START: &str =
-    "<!-- Generated from here on: KPLAN_UPDATE_DOCS=1 cargo test --lib functions::manual -->\n";
+const START: &str = "<!-- Generated from here on: KPLAN_UPDATE_DOCS=1 cargo test --lib functions::docs -->\n";
 
 fn tables() -> String {
     let mut text = String::new();

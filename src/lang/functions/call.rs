@@ -1,37 +1,39 @@
-//! What every call goes through: the count and kinds of the arguments, nulls, unknowns, marks and
-//! cost. A function's own code can therefore not forget any of them.
+//! Calls a function. It checks the number and kinds of the arguments and handles nulls, unknowns, marks and
+//! cost, so that no function's own code can forget one of them.
 
 use std::borrow::Cow;
 
-use super::signature::{Arguments, Fault, Flow, Function, Kind, Outcome, invalid, invalid_call, undecided};
+use super::signature::{
+    Arguments, CallError, CallResult, Flow, Function, Kind, invalid, invalid_call, unknown_result,
+};
 use crate::lang::ast::Call;
 use crate::lang::describe::counted;
 use crate::lang::eval::Evaluator;
 use crate::lang::eval::failure::{Evaluated, Failure, all};
 use crate::lang::{Code, Marks, Span, Type, Value, convert};
 
-const WITHHELD: &str = "the reason is not shown, since a sensitive value is involved";
+const HIDDEN_REASON: &str = "the reason is not shown, since a sensitive value is involved";
 
 impl Function {
     pub fn call(&self, given: &[Value], call: &Call, span: &Span, evaluator: &Evaluator<'_>) -> Evaluated {
         let fail =
-            |fault, secret| self.explain(fault, secret, call, span).marked(&self.deciding_marks(given));
-        self.check_count(given.len()).map_err(|fault| fail(fault, false))?;
+            |error, secret| self.explain(error, secret, call, span).marked(&self.deciding_marks(given));
+        self.check_count(given.len()).map_err(|error| fail(error, false))?;
         let values = all(given.iter().enumerate().map(|(at, value)| {
             let secret = value.marks.sensitive;
-            admit(value, self.parameter(at).1).map_err(|reason| fail(invalid(at, reason), secret))
+            convert_argument(value, self.parameter(at).1).map_err(|reason| fail(invalid(at, reason), secret))
         }))?;
-        self.apply(&Arguments { values: &values, evaluator }).map_err(|fault| {
-            let secret = match fault {
-                Fault::Template(_) => given[0].marks.sensitive,
+        self.apply(&Arguments { values: &values, evaluator }).map_err(|error| {
+            let secret = match error {
+                CallError::Template(_) => given[0].marks.sensitive,
                 _ if self.flow == Flow::Picks => given.iter().any(|value| value.marks.sensitive),
                 _ => given.iter().any(Value::holds_sensitive),
             };
-            fail(fault, secret)
+            fail(error, secret)
         })
     }
 
-    fn check_count(&self, given: usize) -> Outcome<()> {
+    fn check_count(&self, given: usize) -> CallResult<()> {
         let wanted = match self.arity {
             (least, most) if (least..=most).contains(&given) => return Ok(()),
             (least, usize::MAX) => format!("at least {}", counted(least, "argument")),
@@ -41,11 +43,11 @@ impl Function {
         Err(invalid_call(format!("it takes {wanted}, not {given}")).hint(format!("Call it as `{self}`.")))
     }
 
-    fn apply(&self, arguments: &Arguments<'_>) -> Outcome {
+    fn apply(&self, arguments: &Arguments<'_>) -> CallResult {
         let budget = arguments.evaluator.budget;
         let handled = || {
-            let untouched = |at: usize| self.parameter(at).1 == Kind::Untouched;
-            arguments.iter().enumerate().filter(move |(at, _)| !untouched(*at)).map(|(_, value)| value)
+            let is_raw = |at: usize| self.parameter(at).1 == Kind::Raw;
+            arguments.iter().enumerate().filter(move |(at, _)| !is_raw(*at)).map(|(_, value)| value)
         };
         budget.spend(arguments.len() as u64)?;
         for value in arguments.iter() {
@@ -61,10 +63,10 @@ impl Function {
             _ => value.has_unknown_shape(),
         };
         if handled().any(waits) {
-            return undecided(self.returns.ty(), arguments);
+            return unknown_result(self.returns.ty(), arguments);
         }
         let result = match (self.run)(arguments) {
-            Err(Fault::Withheld) => return undecided(self.returns.ty(), arguments),
+            Err(CallError::UnreadableFile) => return unknown_result(self.returns.ty(), arguments),
             result => result?,
         };
         match self.flow {
@@ -79,6 +81,7 @@ impl Function {
         Ok(result.marked(&marks))
     }
 
+    /// The marks that a failure of this function gets.
     fn deciding_marks(&self, arguments: &[Value]) -> Marks {
         match self.flow {
             Flow::Picks => arguments.iter().map(|value| &value.marks).collect(),
@@ -86,40 +89,45 @@ impl Function {
         }
     }
 
-    fn explain(&self, fault: Fault, secret: bool, call: &Call, span: &Span) -> Failure {
+    /// Turns the error into a diagnostic. With `secret`, nothing that may quote an argument is shown.
+    fn explain(&self, error: CallError, secret: bool, call: &Call, span: &Span) -> Failure {
         let name = self.name;
-        match fault {
-            Fault::Limit(limit) => Failure::limit(limit, span),
-            Fault::Withheld => Code::UnknownValue.error("this file is not to be read").at(span).into(),
-            Fault::Template(failure) if secret => {
+        match error {
+            CallError::Limit(limit) => Failure::limit(limit, span),
+            CallError::UnreadableFile => {
+                Code::UnknownValue.error("this file is not to be read").at(span).into()
+            }
+            CallError::Template(failure) if secret => {
                 let diagnostics =
-                    Code::InvalidValue.error("the template has an error").label(span, WITHHELD).into();
+                    Code::InvalidValue.error("the template has an error").label(span, HIDDEN_REASON).into();
                 Failure { diagnostics, ..failure }
             }
-            Fault::Template(mut failure) => {
+            CallError::Template(mut failure) => {
                 let step = format!("in the template that `{name}` renders at {span}");
                 for diagnostic in failure.diagnostics.0.iter_mut().filter(|d| !d.trace.contains(&step)) {
                     diagnostic.trace.push(step.clone());
                 }
                 failure
             }
-            Fault::Invalid { code, argument, reason, hint } => {
-                let reason = if secret && matches!(reason, Cow::Owned(_)) { WITHHELD.into() } else { reason };
-                let place = argument.and_then(|at| call.arguments.get(at).or(call.arguments.last()));
+            CallError::Invalid { code, argument, reason, hint } => {
+                let reason =
+                    if secret && matches!(reason, Cow::Owned(_)) { HIDDEN_REASON.into() } else { reason };
+                let given = argument.and_then(|at| call.arguments.get(at).or(call.arguments.last()));
                 let headline = match argument {
                     Some(at) => format!("invalid argument `{}` of `{name}`", self.parameter(at).0),
                     None => format!("invalid call of `{name}`"),
                 };
-                let fault = code.error(headline).label(place.map_or(span, |expr| &expr.span), reason);
-                fault.maybe_hint(hint.filter(|_| !secret)).into()
+                let error = code.error(headline).label(given.map_or(span, |expr| &expr.span), reason);
+                error.maybe_hint(hint.filter(|_| !secret)).into()
             }
         }
     }
 }
 
-/// The argument as the parameter wants it. A reason that is a constant is fit for secrets.
-fn admit(value: &Value, kind: Kind) -> Result<Value, Cow<'static, str>> {
-    if value.is_null() && !matches!(kind, Kind::Nullable | Kind::Untouched) {
+/// Converts an argument to the parameter's kind. A borrowed reason is a constant, and so cannot quote a
+/// secret.
+fn convert_argument(value: &Value, kind: Kind) -> Result<Value, Cow<'static, str>> {
+    if value.is_null() && !matches!(kind, Kind::Nullable | Kind::Raw) {
         return Err("this must not be null".into());
     }
     let wanted = match (kind, value.outer_type()) {
@@ -141,6 +149,7 @@ fn admit(value: &Value, kind: Kind) -> Result<Value, Cow<'static, str>> {
     }
 }
 
+/// The number of direct children.
 fn width(value: &Value) -> u64 {
     value.children().size_hint().0 as u64
 }

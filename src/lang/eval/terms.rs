@@ -1,4 +1,6 @@
-//! Makes a term of each unknown that is computed from terms and known values alone.
+//! Builds [terms](crate::lang::term) during evaluation: an unknown that is computed from terms and known
+//! values alone becomes a term itself. This is active only if the scope [has
+//! terms](crate::lang::Scope::has_terms).
 
 use std::sync::LazyLock;
 
@@ -9,68 +11,69 @@ use super::failure::Evaluated;
 use crate::lang::ast::{Accessor, AccessorKind, Call, Expr, ExprKind, UnaryOp};
 use crate::lang::{Key, Marks, Recipe, Sort, Type, Value, functions};
 
-/// The functions whose result is best shown by running them on the texts of their terms.
-const WRITERS: [&str; 7] = ["chomp", "format", "indent", "join", "jsonencode", "trimspace", "yamlencode"];
+/// Functions whose term is shown as the text that they make of their arguments' term texts, and not as a
+/// call.
+const TEXT_FUNCTIONS: [&str; 7] =
+    ["chomp", "format", "indent", "join", "jsonencode", "trimspace", "yamlencode"];
 
 #[derive(Default)]
-pub(super) struct Naming {
-    /// The values of the parts of the expressions that are being evaluated, innermost last.
+pub(super) struct TermRecorder {
+    /// A stack with the values of the subexpressions evaluated so far, innermost last.
     operands: Vec<Value>,
-    /// Any of them may be an element of a sensitive collection, which bears no mark.
-    veiled: bool,
+    /// Evaluation is inside an element of a sensitive collection, so operands are secret although unmarked.
+    in_secret: bool,
 }
 
 impl Evaluator<'_> {
-    pub(super) fn eval_and_name(&mut self, expr: &Expr) -> Evaluated {
+    pub(super) fn eval_to_term(&mut self, expr: &Expr) -> Evaluated {
         let start = self.operands().len();
-        let result = self.eval_unnamed(expr);
-        let operands =
-            self.naming.as_mut().map(|naming| naming.operands.split_off(start)).unwrap_or_default();
+        let result = self.eval_to_value(expr);
+        let operands = self.terms.as_mut().map(|terms| terms.operands.split_off(start)).unwrap_or_default();
         if result.as_ref().is_ok_and(|value| value.is_unknown() || !value.is_definite()) {
-            self.note_secrets(&operands);
+            self.record_secrets(&operands);
         }
         let result = result.map(|value| match value.is_definite() {
             true => value,
             false => self.recipe(expr, operands).map_or(value.clone(), |recipe| recipe.fill(&value)),
         });
-        self.note_operand(|| result.as_ref().map_or(Value::null(Type::Any), Value::clone));
+        self.record_operand(|| result.as_ref().map_or(Value::null(Type::Any), Value::clone));
         result
     }
 
     pub(super) fn operands(&self) -> &[Value] {
-        self.naming.as_ref().map_or(&[], |naming| &naming.operands)
+        self.terms.as_ref().map_or(&[], |terms| &terms.operands)
     }
 
-    pub(super) fn is_veiled(&self) -> bool {
-        self.naming.as_ref().is_some_and(|naming| naming.veiled)
+    pub(super) fn is_in_secret(&self) -> bool {
+        self.terms.as_ref().is_some_and(|terms| terms.in_secret)
     }
 
-    fn note_secrets<'v>(&self, inputs: impl IntoIterator<Item = &'v Value>) {
+    fn record_secrets<'v>(&self, inputs: impl IntoIterator<Item = &'v Value>) {
         if let Some(audit) = self.scope.audit()
-            && (self.is_veiled() || inputs.into_iter().any(Value::holds_known_secret))
+            && (self.is_in_secret() || inputs.into_iter().any(Value::holds_known_secret))
         {
             audit.met_secret.set(true);
         }
     }
 
-    /// For what goes into a result without being the value of an expression.
-    pub(super) fn note_operand(&mut self, operand: impl FnOnce() -> Value) {
-        if let Some(naming) = &mut self.naming {
-            naming.operands.push(operand());
+    /// Records an input of the enclosing expression's term.
+    pub(super) fn record_operand(&mut self, operand: impl FnOnce() -> Value) {
+        if let Some(terms) = &mut self.terms {
+            terms.operands.push(operand());
         }
     }
 
-    /// Changes whether operands are spelt as secrets, and returns whether they were.
-    pub(super) fn veil(&mut self, change: impl FnOnce(bool) -> bool) -> bool {
-        self.naming.as_mut().is_some_and(|naming| {
-            let veiled = change(naming.veiled);
-            std::mem::replace(&mut naming.veiled, veiled)
+    /// Changes [`TermRecorder::in_secret`], and returns its old value.
+    pub(super) fn set_in_secret(&mut self, change: impl FnOnce(bool) -> bool) -> bool {
+        self.terms.as_mut().is_some_and(|terms| {
+            let in_secret = change(terms.in_secret);
+            std::mem::replace(&mut terms.in_secret, in_secret)
         })
     }
 
-    /// `found` is what `key` picks from `whole`.
-    pub(super) fn name_part(&self, found: Value, whole: &Value, key: &Key) -> Value {
-        if self.naming.is_none() || found.is_definite() {
+    /// Makes a term of `found`, the part that `key` picks from `whole`.
+    pub(super) fn term_for_part(&self, found: Value, whole: &Value, key: &Key) -> Value {
+        if self.terms.is_none() || found.is_definite() {
             return found;
         }
         let key = match key {
@@ -80,17 +83,17 @@ impl Evaluator<'_> {
         if !whole.is_definite() || !key.is_definite() {
             return found;
         }
-        self.note_secrets([whole, &key]);
-        let spelling = self.spell(&key);
-        let name = spelling.trim_matches('"');
+        self.record_secrets([whole, &key]);
+        let source_text = self.operand_text(&key);
+        let name = source_text.trim_matches('"');
         let is_name = key.as_str().is_some() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        let step = if is_name { format!(".{name}") } else { format!("[{spelling}]") };
-        Recipe::new(Sort::Expression, &(self.spell(whole) + &step), [whole, &key]).fill(&found)
+        let step = if is_name { format!(".{name}") } else { format!("[{source_text}]") };
+        Recipe::new(Sort::Expression, &(self.operand_text(whole) + &step), [whole, &key]).fill(&found)
     }
 
-    /// The key or the value of any element of `collection`.
+    /// An unknown for the key or the value (`role`) of an arbitrary element of `collection`.
     pub(super) fn any_element(&self, collection: &Value, role: &str) -> Value {
-        if self.naming.is_none() || !collection.is_definite() {
+        if self.terms.is_none() || !collection.is_definite() {
             return Value::unknown(Type::Any);
         }
         // The depth tells the variables of two loops over one collection apart.
@@ -98,14 +101,15 @@ impl Evaluator<'_> {
         Recipe::new(Sort::Expression, role, [collection, &depth]).term(Type::Any)
     }
 
-    pub(super) fn spell(&self, value: &Value) -> String {
-        value.clone().marked(if self.is_veiled() { &Marks::SENSITIVE } else { &Marks::NONE }).spelt()
+    pub(super) fn operand_text(&self, value: &Value) -> String {
+        value.clone().marked(if self.is_in_secret() { &Marks::SENSITIVE } else { &Marks::NONE }).spelt()
     }
 
-    /// `None` if the result waits for an apply.
+    /// How to make the term for `expr`. `None` if an operand is a real unknown, which only an apply can
+    /// resolve.
     fn recipe(&self, expr: &Expr, mut operands: Vec<Value>) -> Option<Recipe> {
         if let ExprKind::Template(_) = expr.kind {
-            // What is known is in the text, however it came there.
+            // The known parts are in the text already, so only the unknown operands count.
             let (text, holes) = (operands.pop()?, operands.pop()?);
             operands.retain(Value::has_unknown_shape);
             operands.push(holes);
@@ -116,7 +120,7 @@ impl Evaluator<'_> {
         if !operands.iter().all(Value::is_definite) {
             return None;
         }
-        let parts: Vec<_> = operands.iter().take(8).map(|operand| self.spell(operand)).collect();
+        let parts: Vec<_> = operands.iter().take(8).map(|operand| self.operand_text(operand)).collect();
         let first = parts.first().map_or("", String::as_str);
         let (sort, text) = match &expr.kind {
             ExprKind::Call(call) => {
@@ -126,27 +130,29 @@ impl Evaluator<'_> {
                 }
                 operands.extend(template);
                 let spread = if call.expand_last { "..." } else { "" };
-                let written = self.written(call, expr, &operands).map(|text| (Sort::Text, text));
-                written.unwrap_or((
+                let run_on_term_texts =
+                    self.run_on_term_texts(call, expr, &operands).map(|text| (Sort::Text, text));
+                run_on_term_texts.unwrap_or((
                     Sort::Expression,
                     format!("{}({}{spread})", call.name.text, parts.join(", ")),
                 ))
             }
-            other => (Sort::Expression, spelling(other, first, &parts)),
+            other => (Sort::Expression, source_text(other, first, &parts)),
         };
         operands.push(form(&expr.kind).into());
         Some(Recipe::new(sort, &text, &operands))
     }
 
-    /// A template is not read while its variables are one term, but an edit of it must still count.
+    /// The text of the file of a `templatefile` call. The call does not read it while its variables are
+    /// unknown, but an edit of the file must still change the term.
     fn template_file(&self, call: &Call, arguments: &[Value]) -> Option<Value> {
         let path = arguments.first().filter(|_| call.name.text.ends_with("templatefile"))?.as_str()?;
         let bytes = self.scope.files().read(path).ok()??;
         Some(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").into())
     }
 
-    fn written(&self, call: &Call, expr: &Expr, arguments: &[Value]) -> Option<String> {
-        if call.expand_last || !WRITERS.contains(&&*call.name.text) {
+    fn run_on_term_texts(&self, call: &Call, expr: &Expr, arguments: &[Value]) -> Option<String> {
+        if call.expand_last || !TEXT_FUNCTIONS.contains(&&*call.name.text) {
             return None;
         }
         let as_text = &mut |term: &Value| term.term_text().unwrap_or_default().into();
@@ -173,7 +179,8 @@ fn reads_unseen_file(call: &Call, arguments: &[Value], template_file: Option<&Va
     }
 }
 
-fn spelling(kind: &ExprKind, first: &str, parts: &[String]) -> String {
+/// How the term of an expression is shown, given the texts of its operands.
+fn source_text(kind: &ExprKind, first: &str, parts: &[String]) -> String {
     match (kind, parts) {
         (ExprKind::Unary(UnaryOp::Not, _), _) => format!("!({first})"),
         (ExprKind::Unary(UnaryOp::Negate, _), _) => format!("-({first})"),
@@ -192,7 +199,7 @@ fn spelling(kind: &ExprKind, first: &str, parts: &[String]) -> String {
     }
 }
 
-/// What decides an expression's result beside its operands.
+/// The part of an expression's syntax that decides its result, apart from its operands.
 fn form(kind: &ExprKind) -> String {
     fn steps(accessors: &[Accessor]) -> String {
         let step = |kind: &AccessorKind| match kind {
