@@ -1,6 +1,7 @@
-//! The arguments of a block, with nested blocks turned into the attributes they stand for.
+//! The arguments of a resource, provider or state block. Nested blocks become attributes, so that `rule { …
+//! }` and `rule = [{ … }]` are evaluated alike.
 
-use super::fields::{refuse_labels, twice};
+use super::block_reader::{declared_twice, refuse_labels};
 use super::terraform;
 use crate::lang::ast::{self, Attribute, Body, Expr, ExprKind};
 use crate::lang::{Code, Diagnostic, Diagnostics, Path, PathStep, Span};
@@ -12,17 +13,17 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    /// Names that the schema lacks are kept: they are reported with all other faults of the value.
-    pub(super) fn new(body: Body, schema: &Block, header: &Span, faults: &mut Diagnostics) -> Self {
-        Self { attributes: desugar(body, Some(schema), faults), header: header.clone() }
+    /// Names that the schema lacks are kept: the planner reports them with the other errors of the value.
+    pub(super) fn new(body: Body, schema: &Block, header: &Span, errors: &mut Diagnostics) -> Self {
+        Self { attributes: desugar(body, Some(schema), errors), header: header.clone() }
     }
 
-    /// The closest that the source comes to the value at `path`.
+    /// The span of the expression at `path`, or of the nearest enclosing one that is written out.
     pub fn value_span(&self, path: &Path) -> &Span {
         self.locate(path).1
     }
 
-    /// The same for the name of the attribute at `path`.
+    /// Like [`Arguments::value_span`], for the attribute's name.
     pub fn name_span(&self, path: &Path) -> &Span {
         let (name, value) = self.locate(path);
         name.unwrap_or(value)
@@ -55,23 +56,23 @@ fn step_into<'a>(expr: &'a Expr, step: &PathStep) -> Option<(Option<&'a Span>, &
     }
 }
 
-fn desugar(body: Body, schema: Option<&Block>, faults: &mut Diagnostics) -> Vec<Attribute> {
+fn desugar(body: Body, schema: Option<&Block>, errors: &mut Diagnostics) -> Vec<Attribute> {
     let mut attributes = body.attributes;
     let written_as_attributes = attributes.len();
     for block in body.blocks {
         let known = schema.and_then(|schema| schema.attribute(&block.kind.text));
         if let Some(error) = known.is_none().then(|| terraform_only(&block)).flatten() {
-            faults.push(error);
+            errors.push(error);
             continue;
         }
-        refuse_labels(&block, faults);
+        refuse_labels(&block, errors);
         let (nesting, inner) = match known.map(|attribute| &attribute.shape) {
             Some(Shape::Block(nesting, inner)) => (*nesting, Some(inner)),
             Some(Shape::Value(_)) => (Nesting::Single, None),
             None => (Nesting::List, None),
         };
         let name = block.kind.clone();
-        let value = object(block, inner, faults);
+        let value = object(block, inner, errors);
         let earlier = attributes.iter_mut().enumerate().find(|(_, earlier)| earlier.name.text == name.text);
         match earlier {
             None if nesting == Nesting::Single => attributes.push(Attribute { name, value }),
@@ -79,23 +80,23 @@ fn desugar(body: Body, schema: Option<&Block>, faults: &mut Diagnostics) -> Vec<
                 let span = value.span.clone();
                 attributes.push(Attribute { name, value: Expr { kind: ExprKind::Tuple(vec![value]), span } });
             }
-            Some((position, earlier)) if position < written_as_attributes => faults.push(
-                twice(&format!("`{}`", name.text), &name.span, &earlier.name.span)
+            Some((position, earlier)) if position < written_as_attributes => errors.push(
+                declared_twice(&format!("`{}`", name.text), &name.span, &earlier.name.span)
                     .hint("Write it as blocks or as one attribute, not both. `concat` joins two lists."),
             ),
             Some((_, Attribute { value: Expr { kind: ExprKind::Tuple(items), .. }, .. })) => {
                 items.push(value)
             }
             Some((_, earlier)) => {
-                faults.push(twice(&format!("`{}`", name.text), &name.span, &earlier.name.span))
+                errors.push(declared_twice(&format!("`{}`", name.text), &name.span, &earlier.name.span))
             }
         }
     }
     attributes
 }
 
-fn object(block: ast::Block, schema: Option<&Block>, faults: &mut Diagnostics) -> Expr {
-    let entries = desugar(block.body, schema, faults).into_iter().map(|Attribute { name, value }| {
+fn object(block: ast::Block, schema: Option<&Block>, errors: &mut Diagnostics) -> Expr {
+    let entries = desugar(block.body, schema, errors).into_iter().map(|Attribute { name, value }| {
         (Expr { kind: ExprKind::String(name.text), span: name.span }, value)
     });
     Expr { kind: ExprKind::Object(entries.collect()), span: block.span }

@@ -1,4 +1,4 @@
-//! The modules inside the binary, which appear as a read-only folder.
+//! The modules that are compiled into the binary. They appear as files in a read-only folder, `<kplan>/`.
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ fn files() -> impl Iterator<Item = (String, &'static str, &'static str)> {
     FILES.iter().map(|(module, name, text)| (module.replacen("kplan", ROOT, 1), *name, *text))
 }
 
-/// Files, with the built-in modules laid over them.
+/// Adds the files of the built-in modules to `F`.
 pub struct WithBuiltIns<F>(pub F);
 
 impl<F: Files> Files for WithBuiltIns<F> {

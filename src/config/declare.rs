@@ -1,9 +1,9 @@
-//! Reads the top-level blocks of a module's files.
+//! Builds a [`Module`] from the top-level blocks of its files.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::fields::{Fields, constant, twice};
+use super::block_reader::{BlockReader, constant, declared_twice};
 use super::references::{not_a_reference, provider_name, segments, selector};
 use super::{
     Arguments, Call, GitSource, Import, Module, Moved, Output, ProviderBlock, Removed, Resource, Validation,
@@ -19,31 +19,32 @@ const BLOCKS: &[&str] = &[
     "state",
 ];
 
-/// What a `module` block takes for itself, and so no variable can be called.
-const CALL_ARGUMENTS: &[&str] = &["source", "count", "for_each", "depends_on", "providers"];
+/// The meta-arguments of a `module` block. No variable of a module can have one of these names.
+pub const CALL_ARGUMENTS: &[&str] = &["source", "count", "for_each", "depends_on", "providers"];
 
-/// Gives the module that a `source` names.
+/// Loads the module that a `source` names.
 pub(super) type Fetch<'a> =
     dyn FnMut(&str, &Span) -> Result<(Arc<Module>, Option<GitSource>), Diagnostics> + 'a;
 
-pub(super) struct Declarer<'a> {
+/// Each method reads one kind of block. It returns `None` after adding an error to `errors`.
+pub(super) struct ModuleBuilder<'a> {
     pub module: Module,
-    pub faults: Diagnostics,
+    pub errors: Diagnostics,
     catalog: &'static Catalog,
     is_root: bool,
     fetch: &'a mut Fetch<'a>,
     declared: BTreeMap<String, Span>,
 }
 
-impl<'a> Declarer<'a> {
+impl<'a> ModuleBuilder<'a> {
     pub fn new(folder: &str, is_root: bool, catalog: &'static Catalog, fetch: &'a mut Fetch<'a>) -> Self {
         let module = Module { folder: folder.to_owned(), ..Module::default() };
-        Self { module, faults: Diagnostics::default(), catalog, is_root, fetch, declared: BTreeMap::new() }
+        Self { module, errors: Diagnostics::default(), catalog, is_root, fetch, declared: BTreeMap::new() }
     }
 
     pub fn file(&mut self, body: Body) {
         for attribute in &body.attributes {
-            self.faults.push(
+            self.errors.push(
                 Code::InvalidDeclaration
                     .error(format!("`{}` stands outside any block", attribute.name.text))
                     .at(&attribute.name.span)
@@ -63,7 +64,7 @@ impl<'a> Declarer<'a> {
             });
             let headline = format!("`{}` blocks belong in the root module", kind.text);
             return self
-                .refuse(Code::InvalidDeclaration.error(headline).at(&block.header()).maybe_hint(hint));
+                .reject(Code::InvalidDeclaration.error(headline).at(&block.header()).maybe_hint(hint));
         }
         match &*kind.text {
             "variable" => self.variable(block),
@@ -81,7 +82,7 @@ impl<'a> Declarer<'a> {
                 let hint = terraform::hint(other)
                     .or_else(|| did_you_mean(other, BLOCKS))
                     .unwrap_or_else(|| format!("A file holds these blocks: {}.", BLOCKS.join(", ")));
-                self.refuse(
+                self.reject(
                     Code::InvalidDeclaration
                         .error(format!("kplan has no `{other}` block"))
                         .at(&kind.span)
@@ -91,16 +92,21 @@ impl<'a> Declarer<'a> {
         }
     }
 
-    fn refuse<T>(&mut self, fault: Diagnostic) -> Option<T> {
-        self.faults.push(fault);
+    fn reject<T>(&mut self, error: Diagnostic) -> Option<T> {
+        self.errors.push(error);
         None
     }
 
-    fn open<const N: usize>(&mut self, block: Block, meanings: [&str; N]) -> Option<([Name; N], Fields)> {
+    /// Checks that the block has one valid label for each of `meanings`.
+    fn open<const N: usize>(
+        &mut self,
+        block: Block,
+        meanings: [&str; N],
+    ) -> Option<([Name; N], BlockReader)> {
         let Ok(labels) = <[Name; N]>::try_from(block.labels.clone()) else {
             let form: String = meanings.iter().map(|meaning| format!(" \"{meaning}\"")).collect();
             let wanted = ["no label", "one label", "two labels"][N];
-            return self.refuse(
+            return self.reject(
                 Code::InvalidDeclaration
                     .error(format!("a `{}` block takes {wanted}", block.kind.text))
                     .at(&block.header())
@@ -108,14 +114,15 @@ impl<'a> Declarer<'a> {
             );
         };
         match labels.iter().find(|label| !is_name(&label.text)) {
-            Some(label) => self.refuse(bad_name(&label.span)),
-            None => Some((labels, Fields::of(block))),
+            Some(label) => self.reject(bad_name(&label.span)),
+            None => Some((labels, BlockReader::of(block))),
         }
     }
 
+    /// Fails if the module has something of this name already.
     fn declare(&mut self, name: String, span: &Span) -> Option<()> {
         if let Some(first) = self.declared.get(&name) {
-            return self.refuse(twice(&format!("`{name}`"), span, first));
+            return self.reject(declared_twice(&format!("`{name}`"), span, first));
         }
         self.declared.insert(name, span.clone());
         Some(())
@@ -124,32 +131,32 @@ impl<'a> Declarer<'a> {
     fn variable(&mut self, block: Block) -> Option<()> {
         let ([name], mut fields) = self.open(block, ["NAME"])?;
         self.declare(format!("var.{}", name.text), fields.header())?;
-        let faults = &mut self.faults;
+        let errors = &mut self.errors;
         if !self.is_root && CALL_ARGUMENTS.contains(&&*name.text) {
             let headline = format!("a module's variable cannot be called `{}`", name.text);
-            faults.push(
+            errors.push(
                 Code::InvalidDeclaration
                     .error(headline)
                     .at(&name.span)
                     .detail("A `module` block takes that for itself."),
             );
         }
-        let constraint = fields.take("type").and_then(|expr| faults.keep(TypeConstraint::from_expr(&expr)));
-        let nullable = fields.flag("nullable", faults).unwrap_or(true);
+        let constraint = fields.take("type").and_then(|expr| errors.keep(TypeConstraint::from_expr(&expr)));
+        let nullable = fields.flag("nullable", errors).unwrap_or(true);
         let (sensitive, header) =
-            (fields.flag("sensitive", faults).unwrap_or(false), fields.header().clone());
+            (fields.flag("sensitive", errors).unwrap_or(false), fields.header().clone());
         let default = fields.take("default").map(|expr| {
             let value = constant("default", &expr, &Type::Any).and_then(|value| {
-                let refuse = |why: String| {
+                let reject = |why: String| {
                     Code::InvalidValue.error("this default does not fit").label(&expr.span, why)
                 };
                 match &constraint {
                     _ if value.is_null() && !nullable => {
-                        Err(refuse("the variable is not nullable".into()).into())
+                        Err(reject("the variable is not nullable".into()).into())
                     }
                     Some(constraint) => {
                         constraint.unknown_keys(&name.text, &value).or(())?;
-                        constraint.apply(&value).map_err(|error| refuse(error.to_string()).into())
+                        constraint.apply(&value).map_err(|error| reject(error.to_string()).into())
                     }
                     None => Ok(value),
                 }
@@ -159,25 +166,25 @@ impl<'a> Declarer<'a> {
                     .error("the default of this sensitive variable is not a constant of its type")
                     .at(&header)
             };
-            let value = value.map_err(|faults| if sensitive { unquoted().into() } else { faults });
-            faults.keep(value).unwrap_or_else(|| crate::lang::Value::unknown(Type::Any))
+            let value = value.map_err(|errors| if sensitive { unquoted().into() } else { errors });
+            errors.keep(value).unwrap_or_else(|| crate::lang::Value::unknown(Type::Any))
         });
-        let validations = fields.nested("validation", faults).into_iter().filter_map(|mut fields| {
+        let validations = fields.nested("validation", errors).into_iter().filter_map(|mut fields| {
             let (condition, message) =
-                (fields.require("condition", faults), fields.require("error_message", faults));
-            fields.finish(faults);
+                (fields.require("condition", errors), fields.require("error_message", errors));
+            fields.finish(errors);
             Some(Validation { condition: condition?, message: message? })
         });
         let variable = Variable {
             validations: validations.collect(),
             header,
-            description: fields.text("description", faults),
+            description: fields.text("description", errors),
             sensitive,
             constraint,
             default,
             nullable,
         };
-        fields.finish(faults);
+        fields.finish(errors);
         self.module.variables.insert(name.text, variable);
         Some(())
     }
@@ -187,7 +194,7 @@ impl<'a> Declarer<'a> {
         for nested in &body.blocks {
             self.module.unreadable.insert(format!("local.{}", nested.kind.text));
             let hint = format!("Write `{} = {{ … }}`.", nested.kind.text);
-            self.faults.push(
+            self.errors.push(
                 Code::InvalidDeclaration
                     .error("`locals` holds attributes only")
                     .at(&nested.header())
@@ -206,7 +213,7 @@ impl<'a> Declarer<'a> {
         let (labels, fields) = self.open(block, ["TYPE", "NAME"])?;
         let id = Resource::id_of(mode, &labels[0].text, &labels[1].text);
         self.declare(id.clone(), fields.header())?;
-        match resource::read(mode, &labels, fields, self.catalog, &mut self.faults) {
+        match resource::read(mode, &labels, fields, self.catalog, &mut self.errors) {
             Some(resource) => drop(self.module.resources.insert(resource.id.clone(), Arc::new(resource))),
             None => drop(self.module.unreadable.insert(id)),
         }
@@ -216,14 +223,14 @@ impl<'a> Declarer<'a> {
     fn output(&mut self, block: Block) -> Option<()> {
         let ([name], mut fields) = self.open(block, ["NAME"])?;
         self.declare(format!("output.{}", name.text), fields.header())?;
-        let faults = &mut self.faults;
+        let errors = &mut self.errors;
         let header = fields.header().clone();
         let value =
-            fields.require("value", faults).unwrap_or(Expr { kind: ExprKind::Null, span: header.clone() });
-        fields.text("description", faults);
-        let sensitive = fields.flag("sensitive", faults).unwrap_or(false);
-        let depends_on = resource::depends_on(&mut fields, faults);
-        fields.finish(faults);
+            fields.require("value", errors).unwrap_or(Expr { kind: ExprKind::Null, span: header.clone() });
+        fields.text("description", errors);
+        let sensitive = fields.flag("sensitive", errors).unwrap_or(false);
+        let depends_on = resource::depends_on(&mut fields, errors);
+        fields.finish(errors);
         self.module.outputs.insert(name.text, Output { header, value, sensitive, depends_on });
         Some(())
     }
@@ -232,10 +239,10 @@ impl<'a> Declarer<'a> {
         let ([name], mut fields) = self.open(block, ["NAME"])?;
         let id = format!("module.{}", name.text);
         self.declare(id.clone(), fields.header())?;
-        let faults = &mut self.faults;
-        let fetched = fields.require("source", faults).and_then(|expr| {
-            let source = faults.keep(constant("source", &expr, &Type::String))?;
-            faults.keep((self.fetch)(source.as_str().unwrap_or_default(), &expr.span))
+        let errors = &mut self.errors;
+        let fetched = fields.require("source", errors).and_then(|expr| {
+            let source = errors.keep(constant("source", &expr, &Type::String))?;
+            errors.keep((self.fetch)(source.as_str().unwrap_or_default(), &expr.span))
         });
         let Some((module, git)) = fetched else {
             self.module.unreadable.insert(id);
@@ -243,13 +250,13 @@ impl<'a> Declarer<'a> {
         };
         let header = fields.header().clone();
         let call = Call {
-            repetition: resource::repetition(&mut fields, faults),
-            depends_on: resource::depends_on(&mut fields, faults),
+            repetition: resource::repetition(&mut fields, errors),
+            depends_on: resource::depends_on(&mut fields, errors),
             providers: fields
                 .take("providers")
-                .and_then(|expr| faults.keep(passed_providers(&expr)))
+                .and_then(|expr| errors.keep(passed_providers(&expr)))
                 .unwrap_or_default(),
-            inputs: inputs(fields.rest(), &module, &header, faults),
+            inputs: inputs(fields.rest(), &module, &header, errors),
             name: name.text.clone(),
             header,
             module,
@@ -266,18 +273,18 @@ impl<'a> Declarer<'a> {
             let hint =
                 did_you_mean(&name.text, &names).unwrap_or(format!("kplan has: {}.", names.join(", ")));
             let headline = format!("there is no provider `{}`", name.text);
-            return self.refuse(Code::UnknownName.error(headline).at(&name.span).hint(hint));
+            return self.reject(Code::UnknownName.error(headline).at(&name.span).hint(hint));
         };
-        let key = match fields.constant("alias", &Type::String, &mut self.faults) {
+        let key = match fields.constant("alias", &Type::String, &mut self.errors) {
             None => name.text.to_string(),
             Some((alias, span)) => match alias.as_str().filter(|alias| is_name(alias)) {
                 Some(alias) => format!("{}.{alias}", name.text),
-                None => return self.refuse(bad_name(&span)),
+                None => return self.reject(bad_name(&span)),
             },
         };
         let header = fields.header().clone();
         self.declare(format!("provider.{key}"), &header)?;
-        let arguments = Arguments::new(fields.rest(), &provider.settings.block, &header, &mut self.faults);
+        let arguments = Arguments::new(fields.rest(), &provider.settings.block, &header, &mut self.errors);
         self.module.providers.insert(key, ProviderBlock { header, schema: &provider.settings, arguments });
         Some(())
     }
@@ -285,14 +292,14 @@ impl<'a> Declarer<'a> {
     fn state(&mut self, block: Block) -> Option<()> {
         let ([kind], fields) = self.open(block, ["TYPE"])?;
         self.declare("state".to_owned(), fields.header())?;
-        self.module.state = state_block::read(&kind, fields, &mut self.faults);
+        self.module.state = state_block::read(&kind, fields, &mut self.errors);
         Some(())
     }
 
-    fn selector(&mut self, fields: &mut Fields, name: &'static str) -> Option<(Selector, Span)> {
-        let expr = fields.require(name, &mut self.faults)?;
-        match self.faults.keep(selector(&expr))? {
-            Selector::Resource(address) if address.mode == Mode::Data => self.refuse(
+    fn selector(&mut self, fields: &mut BlockReader, name: &'static str) -> Option<(Selector, Span)> {
+        let expr = fields.require(name, &mut self.errors)?;
+        match self.errors.keep(selector(&expr))? {
+            Selector::Resource(address) if address.mode == Mode::Data => self.reject(
                 Code::InvalidDeclaration
                     .error("a data source is not kept in state")
                     .at(&expr.span)
@@ -305,13 +312,13 @@ impl<'a> Declarer<'a> {
     fn moved(&mut self, block: Block) -> Option<()> {
         let ([], mut fields) = self.open(block, [])?;
         let (from, to) = (self.selector(&mut fields, "from"), self.selector(&mut fields, "to"));
-        fields.finish(&mut self.faults);
+        fields.finish(&mut self.errors);
         let ((from, span), (to, to_span)) = (from?, to?);
         if let Err(reason) = from.can_become(&to) {
-            return self.refuse(Code::InvalidDeclaration.error(reason).at(&span).at(&to_span));
+            return self.reject(Code::InvalidDeclaration.error(reason).at(&span).at(&to_span));
         }
         if let Some(earlier) = self.module.moved.iter().find(|earlier| earlier.from == from) {
-            return self.refuse(twice(&format!("a move from `{from}`"), &span, &earlier.span));
+            return self.reject(declared_twice(&format!("a move from `{from}`"), &span, &earlier.span));
         }
         self.module.moved.push(Moved { from, to, span });
         Some(())
@@ -319,14 +326,14 @@ impl<'a> Declarer<'a> {
 
     fn import(&mut self, block: Block) -> Option<()> {
         let ([], mut fields) = self.open(block, [])?;
-        let (to, id) = (fields.require("to", &mut self.faults), fields.require("id", &mut self.faults));
+        let (to, id) = (fields.require("to", &mut self.errors), fields.require("id", &mut self.errors));
         let for_each = fields.take("for_each");
-        // The resource's own `provider` decides; Terraform wants it said twice.
+        // Terraform wants the resource's `provider` repeated here. kplan accepts and ignores it.
         fields.take("provider");
-        fields.finish(&mut self.faults);
+        fields.finish(&mut self.errors);
         let (to, id) = (to?, id?);
         if segments(&to).is_none() {
-            self.faults.append(not_a_reference(&to, "the address of a resource", "openstack_network.main"));
+            self.errors.append(not_a_reference(&to, "the address of a resource", "openstack_network.main"));
             return None;
         }
         self.module.imports.push(Import { to, id, for_each });
@@ -336,12 +343,12 @@ impl<'a> Declarer<'a> {
     fn removed(&mut self, block: Block) -> Option<()> {
         let ([], mut fields) = self.open(block, [])?;
         let from = self.selector(&mut fields, "from");
-        let destroy = fields.single("lifecycle", &mut self.faults).and_then(|mut lifecycle| {
-            let destroy = lifecycle.flag("destroy", &mut self.faults);
-            lifecycle.finish(&mut self.faults);
+        let destroy = fields.single("lifecycle", &mut self.errors).and_then(|mut lifecycle| {
+            let destroy = lifecycle.flag("destroy", &mut self.errors);
+            lifecycle.finish(&mut self.errors);
             destroy
         });
-        fields.finish(&mut self.faults);
+        fields.finish(&mut self.errors);
         let (from, span) = from?;
         self.module.removed.push(Removed { from, destroy: destroy.unwrap_or(true), span });
         Some(())
@@ -363,7 +370,7 @@ impl<'a> Declarer<'a> {
         for (from, span, what) in
             moved.chain(removed).filter(|(from, ..)| whole(from) && module.declares(from))
         {
-            self.faults.push(
+            self.errors.push(
                 Code::Conflict
                     .error(format!("`{from}` is said to be {what}, but is still declared"))
                     .at(span)
@@ -409,14 +416,15 @@ fn passed_providers(expr: &Expr) -> Result<BTreeMap<String, Name>, Diagnostics> 
     entries.iter().map(read).collect()
 }
 
-fn inputs(body: Body, module: &Module, header: &Span, faults: &mut Diagnostics) -> BTreeMap<Arc<str>, Expr> {
+/// The arguments of a module call, checked against the module's variables.
+fn inputs(body: Body, module: &Module, header: &Span, errors: &mut Diagnostics) -> BTreeMap<Arc<str>, Expr> {
     let mut misspelt: Vec<&str> = body.blocks.iter().map(|block| &*block.kind.text).collect();
     for block in &body.blocks {
         let hint = module
             .variables
             .contains_key(&block.kind.text)
             .then(|| format!("Write `{} = {{ … }}`.", block.kind.text));
-        faults.push(
+        errors.push(
             Code::InvalidDeclaration
                 .error("a `module` block takes attributes only")
                 .at(&block.header())
@@ -433,7 +441,7 @@ fn inputs(body: Body, module: &Module, header: &Span, faults: &mut Diagnostics) 
         let names = || module.variables.keys().map(|name| &**name).chain(CALL_ARGUMENTS.iter().copied());
         misspelt.extend(near_miss(&name.text, names()));
         let hint = did_you_mean(&name.text, names()).or_else(|| terraform::hint(&name.text));
-        faults.push(
+        errors.push(
             Code::UnknownName
                 .error(format!("the module has no variable `{}`", name.text))
                 .at(&name.span)
@@ -443,7 +451,7 @@ fn inputs(body: Body, module: &Module, header: &Span, faults: &mut Diagnostics) 
     for (name, variable) in &module.variables {
         if variable.default.is_none() && !inputs.contains_key(name) && !misspelt.contains(&&**name) {
             let missing = Code::MissingValue.error(format!("the module needs a value for `{name}`"));
-            faults.push(missing.at(header).label(&variable.header, "declared with no default"));
+            errors.push(missing.at(header).label(&variable.header, "declared with no default"));
         }
     }
     inputs

@@ -1,9 +1,9 @@
-//! Reads a folder, and the modules that it calls.
+//! Loads the root module's folder, and the modules that it calls.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::declare::Declarer;
+use super::declare::ModuleBuilder;
 use super::source::{Source, join};
 use super::{GitSource, Module};
 use crate::lang::ast::Body;
@@ -12,14 +12,14 @@ use crate::providers::Catalog;
 
 const MAX_MODULE_DEPTH: usize = 32;
 
-/// Brings git repositories onto the disk.
+/// Fetches the repositories of git modules.
 pub trait Checkouts {
     /// The folder, relative to the root module's, that holds the pinned commit.
     fn folder(&self, source: &GitSource) -> Result<String, Diagnostics>;
 }
 
-/// The root module, and the faults of the declarations that it had to leave out. The error is for
-/// when too little can be read to look for more faults.
+/// The root module, and the errors of the declarations that were left out of it. It fails outright if the
+/// root's files cannot be read or parsed.
 pub fn load(
     files: &dyn Files,
     checkouts: &dyn Checkouts,
@@ -30,11 +30,11 @@ pub fn load(
         checkouts,
         catalog,
         loaded: BTreeMap::new(),
-        open: Vec::new(),
-        faults: Diagnostics::default(),
+        call_stack: Vec::new(),
+        errors: Diagnostics::default(),
     };
     let root = loader.module(".", None)?;
-    Ok((root, loader.faults))
+    Ok((root, loader.errors))
 }
 
 /// Leaves out the backup and lock files of editors, and the `._` files of macOS.
@@ -46,24 +46,25 @@ struct Loader<'a> {
     files: &'a dyn Files,
     checkouts: &'a dyn Checkouts,
     catalog: &'static Catalog,
-    /// `None` for a folder whose faults have been reported.
+    /// By folder. `None` for one that could not be loaded, which has been reported.
     loaded: BTreeMap<String, Option<Arc<Module>>>,
-    open: Vec<String>,
-    faults: Diagnostics,
+    /// The folders that are being loaded, from the root inwards.
+    call_stack: Vec<String>,
+    errors: Diagnostics,
 }
 
 impl Loader<'_> {
     fn module(&mut self, folder: &str, caller: Option<&Span>) -> Result<Arc<Module>, Diagnostics> {
         let bodies = self.parse(folder, caller)?;
         let catalog = self.catalog;
-        self.open.push(folder.to_owned());
+        self.call_stack.push(folder.to_owned());
         let mut fetch = |source: &str, span: &Span| self.called(source, folder, span);
-        let mut declarer = Declarer::new(folder, caller.is_none(), catalog, &mut fetch);
-        bodies.into_iter().for_each(|body| declarer.file(body));
-        declarer.finish();
-        let Declarer { module, faults, .. } = declarer;
-        self.open.pop();
-        self.faults.append(faults);
+        let mut builder = ModuleBuilder::new(folder, caller.is_none(), catalog, &mut fetch);
+        bodies.into_iter().for_each(|body| builder.file(body));
+        builder.finish();
+        let ModuleBuilder { module, errors, .. } = builder;
+        self.call_stack.pop();
+        self.errors.append(errors);
         Ok(Arc::new(module))
     }
 
@@ -80,19 +81,19 @@ impl Loader<'_> {
             Source::Folder(folder) => (folder, None),
             Source::Git(git, inside) => {
                 let checkout =
-                    self.checkouts.folder(&git).map_err(|faults| match git.public_url() == git.url {
-                        true => Diagnostics(faults.0.into_iter().map(|fault| fault.at(span)).collect()),
+                    self.checkouts.folder(&git).map_err(|errors| match git.public_url() == git.url {
+                        true => Diagnostics(errors.0.into_iter().map(|error| error.at(span)).collect()),
                         // Quoting the line would print the credentials in it.
-                        false => faults.within(format!("at {span}")),
+                        false => errors.within(format!("at {span}")),
                     })?;
                 (join(&checkout, &inside), Some(git))
             }
         };
-        if self.open.contains(&folder) {
-            let chain = format!("The calls go {} → {folder}.", self.open.join(" → "));
+        if self.call_stack.contains(&folder) {
+            let chain = format!("The calls go {} → {folder}.", self.call_stack.join(" → "));
             return Err(Code::Cycle.error("a module cannot call itself").at(span).detail(chain).into());
         }
-        if self.open.len() > MAX_MODULE_DEPTH {
+        if self.call_stack.len() > MAX_MODULE_DEPTH {
             let headline = format!("modules are nested more than {MAX_MODULE_DEPTH} deep");
             return Err(Code::Limit.error(headline).at(span).into());
         }
@@ -105,13 +106,14 @@ impl Loader<'_> {
     }
 
     fn parse(&self, folder: &str, caller: Option<&Span>) -> Result<Vec<Body>, Diagnostics> {
-        let located = |fault: Diagnostic| caller.iter().fold(fault, |fault, span| fault.at(span));
+        let located = |error: Diagnostic| caller.iter().fold(error, |error, span| error.at(span));
         let unreadable =
             |path: &str, why: String| located(Code::Io.error(format!("cannot read `{path}`")).detail(why));
         let names = self.files.list(folder, 0).map_err(|why| unreadable(folder, why))?;
         let sources: Vec<_> = names.iter().filter(|name| is_source_file(name, ".kp")).collect();
         if sources.is_empty() {
-            let place = if caller.is_some() { format!("`{folder}`") } else { "this folder".to_owned() };
+            let name_of_folder =
+                if caller.is_some() { format!("`{folder}`") } else { "this folder".to_owned() };
             let hint = if names.iter().any(|name| name.ends_with(".tf")) {
                 Some("It has `.tf` files. kplan's end in `.kp` and have the same syntax.".to_owned())
             } else if let Some(name) =
@@ -122,7 +124,9 @@ impl Loader<'_> {
                 caller.is_none().then(|| "Name another folder with `-C FOLDER`.".to_owned())
             };
             return Err(located(
-                Code::MissingFile.error(format!("there is no `.kp` file in {place}")).maybe_hint(hint),
+                Code::MissingFile
+                    .error(format!("there is no `.kp` file in {name_of_folder}"))
+                    .maybe_hint(hint),
             )
             .into());
         }
@@ -132,8 +136,8 @@ impl Loader<'_> {
                 self.files.read(&path).and_then(|bytes| bytes.ok_or_else(|| "It is gone.".to_owned()));
             parse_file(&decode(&path, &bytes.map_err(|why| unreadable(&path, why))?)?).complete()
         };
-        let mut faults = Diagnostics::default();
-        let bodies = sources.into_iter().filter_map(|name| faults.keep(read(name))).collect();
-        faults.or(bodies)
+        let mut errors = Diagnostics::default();
+        let bodies = sources.into_iter().filter_map(|name| errors.keep(read(name))).collect();
+        errors.or(bodies)
     }
 }

@@ -1,9 +1,9 @@
-//! Folders of `.kp` files as declarations: what is declared, not yet what it evaluates to.
+//! Reads folders of `.kp` files into [`Module`]s: what is declared, with its expressions not yet evaluated.
 
 mod arguments;
+mod block_reader;
 mod builtin;
 mod declare;
-mod fields;
 
 mod load;
 mod module;
@@ -17,6 +17,7 @@ mod variables;
 pub use arguments::Arguments;
 pub use builtin::WithBuiltIns;
 
+pub use declare::CALL_ARGUMENTS;
 pub use load::{Checkouts, is_source_file, load};
 pub use module::{
     Call, Import, Lifecycle, Module, Moved, Output, ProviderBlock, Removed, Repetition, Resource, Trigger,

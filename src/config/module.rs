@@ -1,4 +1,4 @@
-//! The declarations of one folder.
+//! The types that describe a module: the declarations of one folder.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -52,6 +52,7 @@ pub struct Output {
     pub depends_on: Vec<Expr>,
 }
 
+/// `count` or `for_each`.
 pub enum Repetition {
     Single,
     Count(Expr),
@@ -69,7 +70,7 @@ pub struct Resource {
     pub arguments: Arguments,
     pub repetition: Repetition,
     pub depends_on: Vec<Expr>,
-    /// The configuration's name within this module.
+    /// The provider configuration, by its name within this module.
     pub provider: Name,
     pub lifecycle: Lifecycle,
     /// For create, update and delete.
@@ -82,12 +83,13 @@ pub struct Resource {
 pub struct Lifecycle {
     pub create_before_destroy: Option<Expr>,
     pub allow_replace: Option<Expr>,
-    /// Where it is set to true.
+    /// The span of its value, if that is true.
     pub prevent_destroy: Option<Span>,
     pub ignore_changes: Vec<Path>,
     pub replace_triggered_by: Vec<Trigger>,
 }
 
+/// An entry of `replace_triggered_by`.
 pub struct Trigger {
     /// A resource, or one instance of it.
     pub target: Expr,
@@ -95,6 +97,7 @@ pub struct Trigger {
     pub path: Path,
 }
 
+/// A `module` block.
 pub struct Call {
     pub name: Arc<str>,
     pub header: Span,
@@ -103,7 +106,7 @@ pub struct Call {
     pub inputs: BTreeMap<Arc<str>, Expr>,
     pub repetition: Repetition,
     pub depends_on: Vec<Expr>,
-    /// From a configuration's name inside the module to its name here.
+    /// Maps a provider configuration's name inside the module to its name in the caller.
     pub providers: BTreeMap<String, Name>,
 }
 
@@ -135,12 +138,12 @@ pub struct Removed {
 impl Variable {
     /// The error for a root variable that has neither a value nor a default.
     pub fn missing(&self, name: &str, stack: &str) -> Diagnostic {
-        let mut fault = Code::MissingValue
+        let mut error = Code::MissingValue
             .error(format!("the variable `{name}` has no value"))
             .at(&self.header)
             .hint(format!("Set it in `{stack}.kpvars`, with `--var {name}=…` or in KPLAN_VAR_{name}."));
-        fault.detail.clone_from(&self.description);
-        fault
+        error.detail.clone_from(&self.description);
+        error
     }
 }
 

@@ -1,4 +1,4 @@
-//! Expressions that are read as names and not evaluated: addresses and attribute paths.
+//! Reads expressions that are names and are not evaluated: addresses, attribute paths and provider names.
 
 use std::sync::Arc;
 

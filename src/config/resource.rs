@@ -1,6 +1,6 @@
 //! Reads `resource` and `data` blocks.
 
-use super::fields::{Fields, written_list};
+use super::block_reader::{BlockReader, written_list};
 use super::references::{self, not_a_reference, segments};
 use super::{Arguments, Lifecycle, Repetition, Resource, Trigger, kplan_type_for};
 use crate::graph::Mode;
@@ -11,42 +11,42 @@ use crate::providers::{Catalog, Presence, Schema};
 pub(super) fn read(
     mode: Mode,
     [kind, name]: &[Name; 2],
-    mut fields: Fields,
+    mut fields: BlockReader,
     catalog: &'static Catalog,
-    faults: &mut Diagnostics,
+    errors: &mut Diagnostics,
 ) -> Option<Resource> {
     let Some((provider, schema)) = catalog.find(mode, &kind.text) else {
-        faults.push(unknown_type(mode, kind, catalog));
+        errors.push(unknown_type(mode, kind, catalog));
         return None;
     };
     let header = fields.header().clone();
-    let chosen = fields.take("provider").and_then(|expr| faults.keep(references::provider_name(&expr)));
+    let chosen = fields.take("provider").and_then(|expr| errors.keep(references::provider_name(&expr)));
     if let Some(chosen) = chosen.as_ref().filter(|name| name.text.split('.').next() != Some(provider.name)) {
         let headline = format!("`{}` belongs to the provider `{}`", kind.text, provider.name);
-        faults.push(Code::InvalidDeclaration.error(headline).at(&chosen.span));
+        errors.push(Code::InvalidDeclaration.error(headline).at(&chosen.span));
         return None;
     }
     let managed = mode == Mode::Managed;
-    let lifecycle = managed.then(|| fields.single("lifecycle", faults)).flatten();
-    let timeouts = managed.then(|| fields.single("timeouts", faults)).flatten();
-    let rollout = managed.then(|| fields.single("rollout", faults)).flatten();
+    let lifecycle = managed.then(|| fields.single("lifecycle", errors)).flatten();
+    let timeouts = managed.then(|| fields.single("timeouts", errors)).flatten();
+    let rollout = managed.then(|| fields.single("rollout", errors)).flatten();
     Some(Resource {
         id: Resource::id_of(mode, &kind.text, &name.text).into(),
         mode,
         kind: kind.text.clone(),
         name: name.text.clone(),
         schema,
-        repetition: repetition(&mut fields, faults),
-        depends_on: depends_on(&mut fields, faults),
+        repetition: repetition(&mut fields, errors),
+        depends_on: depends_on(&mut fields, errors),
         provider: chosen.unwrap_or_else(|| Name { text: provider.name.into(), span: header.clone() }),
         lifecycle: lifecycle
-            .map(|fields| read_lifecycle(fields, schema, catalog, faults))
+            .map(|fields| read_lifecycle(fields, schema, catalog, errors))
             .unwrap_or_default(),
         timeouts: timeouts
-            .map(|fields| read_all(fields, ["create", "update", "delete"], faults))
+            .map(|fields| read_all(fields, ["create", "update", "delete"], errors))
             .unwrap_or_default(),
-        rollout: rollout.map(|fields| read_all(fields, ["max_surge", "max_unavailable"], faults)),
-        arguments: Arguments::new(fields.rest(), &schema.block, &header, faults),
+        rollout: rollout.map(|fields| read_all(fields, ["max_surge", "max_unavailable"], errors)),
+        arguments: Arguments::new(fields.rest(), &schema.block, &header, errors),
         header,
     })
 }
@@ -70,46 +70,46 @@ fn unknown_type(mode: Mode, kind: &Name, catalog: &Catalog) -> Diagnostic {
     Code::UnknownName.error(format!("there is no {what} type `{}`", kind.text)).at(&kind.span).hint(hint)
 }
 
-pub(super) fn repetition(fields: &mut Fields, faults: &mut Diagnostics) -> Repetition {
+pub(super) fn repetition(fields: &mut BlockReader, errors: &mut Diagnostics) -> Repetition {
     match (fields.take("count"), fields.take("for_each")) {
         (None, None) => Repetition::Single,
         (Some(count), None) => Repetition::Count(count),
         (count, Some(for_each)) => {
             if let Some(count) = count {
                 let both = Code::InvalidDeclaration.error("a block cannot have both `count` and `for_each`");
-                faults.push(both.at(&count.span).at(&for_each.span).hint("Remove one of them."));
+                errors.push(both.at(&count.span).at(&for_each.span).hint("Remove one of them."));
             }
             Repetition::ForEach(for_each)
         }
     }
 }
 
-pub(super) fn depends_on(fields: &mut Fields, faults: &mut Diagnostics) -> Vec<Expr> {
-    let mut listed = fields.list("depends_on", faults);
+pub(super) fn depends_on(fields: &mut BlockReader, errors: &mut Diagnostics) -> Vec<Expr> {
+    let mut listed = fields.list("depends_on", errors);
     for expr in listed.extract_if(.., |expr| segments(expr).is_none()) {
-        faults.append(not_a_reference(&expr, "a reference", "openstack_router_interface.nodes"));
+        errors.append(not_a_reference(&expr, "a reference", "openstack_router_interface.nodes"));
     }
     listed
 }
 
 fn read_all<const N: usize>(
-    mut fields: Fields,
+    mut fields: BlockReader,
     names: [&'static str; N],
-    faults: &mut Diagnostics,
+    errors: &mut Diagnostics,
 ) -> [Option<Expr>; N] {
     let all = names.map(|name| fields.take(name));
-    fields.finish(faults);
+    fields.finish(errors);
     all
 }
 
 fn read_lifecycle(
-    mut fields: Fields,
+    mut fields: BlockReader,
     schema: &Schema,
     catalog: &Catalog,
-    faults: &mut Diagnostics,
+    errors: &mut Diagnostics,
 ) -> Lifecycle {
-    let prevent_destroy = fields.constant("prevent_destroy", &Type::Bool, faults);
-    let triggers = fields.list("replace_triggered_by", faults);
+    let prevent_destroy = fields.constant("prevent_destroy", &Type::Bool, errors);
+    let triggers = fields.list("replace_triggered_by", errors);
     let lifecycle = Lifecycle {
         create_before_destroy: fields.take("create_before_destroy"),
         allow_replace: fields.take("allow_replace"),
@@ -118,38 +118,38 @@ fn read_lifecycle(
             .map(|(_, span)| span),
         ignore_changes: fields
             .take("ignore_changes")
-            .map(|expr| ignored(expr, schema, faults))
+            .map(|expr| ignored(expr, schema, errors))
             .unwrap_or_default(),
         replace_triggered_by: triggers
             .into_iter()
-            .filter_map(|expr| faults.keep(trigger(expr, catalog)))
+            .filter_map(|expr| errors.keep(trigger(expr, catalog)))
             .collect(),
     };
-    fields.finish(faults);
+    fields.finish(errors);
     lifecycle
 }
 
-fn ignored(expr: Expr, schema: &Schema, faults: &mut Diagnostics) -> Vec<Path> {
+fn ignored(expr: Expr, schema: &Schema, errors: &mut Diagnostics) -> Vec<Path> {
     if matches!(&expr.kind, ExprKind::Variable(word) if &**word == "all") {
         let settable =
             schema.block.attributes.iter().filter(|one| !matches!(one.presence, Presence::Computed));
         return settable.map(|attribute| attribute.name.into()).collect();
     }
-    let listed = faults.keep(written_list("ignore_changes", expr)).unwrap_or_default();
+    let listed = errors.keep(written_list("ignore_changes", expr)).unwrap_or_default();
     let read = |expr: &Expr| {
         let path = segments(expr).and_then(|segments| references::path(&segments));
         let path =
             path.ok_or_else(|| not_a_reference(expr, "the name of an attribute", "metadata[\"owner\"]"))?;
         check_attribute(path, schema, expr)
     };
-    listed.iter().filter_map(|expr| faults.keep(read(expr))).collect()
+    listed.iter().filter_map(|expr| errors.keep(read(expr))).collect()
 }
 
 /// Checks every step of `path` that the schema can tell about.
 fn check_attribute(path: Path, schema: &Schema, expr: &Expr) -> Result<Path, Diagnostics> {
     let mut ty = schema.block.ty();
     for step in &path.0 {
-        let refuse = |headline: String, hint| {
+        let reject = |headline: String, hint| {
             Err(Code::UnknownName.error(headline).at(&expr.span).maybe_hint(hint).into())
         };
         ty = match (ty, step) {
@@ -159,12 +159,12 @@ fn check_attribute(path: Path, schema: &Schema, expr: &Expr) -> Result<Path, Dia
                 Some(ty) => ty,
                 None => {
                     let hint = did_you_mean(name, attributes.keys());
-                    return refuse(format!("`{}` has no attribute `{name}`", schema.name), hint);
+                    return reject(format!("`{}` has no attribute `{name}`", schema.name), hint);
                 }
             },
             _ => {
                 let hint = "A list takes an index, and a set can only be named as a whole.".to_owned();
-                return refuse(format!("`{path}` is not a part of `{}`", schema.name), Some(hint));
+                return reject(format!("`{path}` is not a part of `{}`", schema.name), Some(hint));
             }
         };
     }

@@ -1,4 +1,4 @@
-//! The `source` of a module call.
+//! Parses the `source` of a module call.
 
 use super::builtin;
 use crate::lang::{clean_path, did_you_mean};

@@ -1,9 +1,9 @@
-//! The `state` block. Its label chooses the schema.
+//! The `state` block, and its schema for each backend.
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use super::fields::Fields;
+use super::block_reader::BlockReader;
 use super::{Arguments, ProviderBlock};
 use crate::lang::ast::Name;
 use crate::lang::{Code, Diagnostics, Value, did_you_mean, duration};
@@ -89,16 +89,16 @@ fn refine(fields: &mut providers::Fields) -> Vec<Problem> {
     });
     let in_clear = fields.get("encryption").and_then(Value::as_str) == Some("none");
     let has_recipients = fields.get("recipients").is_some_and(|keys| !keys.is_null() && !keys.is_unknown());
-    let idle = (in_clear && has_recipients)
+    let unused = (in_clear && has_recipients)
         .then(|| Problem::new("recipients", "`recipients` cannot go with `encryption = \"none\"`"));
-    secret.chain(idle).collect()
+    secret.chain(unused).collect()
 }
 
-pub(super) fn read(kind: &Name, fields: Fields, faults: &mut Diagnostics) -> Option<ProviderBlock> {
+pub(super) fn read(kind: &Name, fields: BlockReader, errors: &mut Diagnostics) -> Option<ProviderBlock> {
     let Some(schema) = SCHEMAS.iter().find(|schema| schema.name == &*kind.text) else {
         let kinds: Vec<_> = SCHEMAS.iter().map(|schema| schema.name).collect();
         let hint = did_you_mean(&kind.text, &kinds).unwrap_or(format!("kplan has: {}.", kinds.join(", ")));
-        faults.push(
+        errors.push(
             Code::UnknownName
                 .error(format!("state cannot be kept in `{}`", kind.text))
                 .at(&kind.span)
@@ -107,19 +107,19 @@ pub(super) fn read(kind: &Name, fields: Fields, faults: &mut Diagnostics) -> Opt
         return None;
     };
     let (header, block) = (fields.header().clone(), &schema.block);
-    let mut arguments = Arguments::new(fields.rest(), block, &header, faults);
-    for stray in arguments.attributes.extract_if(.., |one| block.attribute(&one.name.text).is_none()) {
-        let name = &stray.name.text;
-        let fault =
+    let mut arguments = Arguments::new(fields.rest(), block, &header, errors);
+    for unknown in arguments.attributes.extract_if(.., |one| block.attribute(&one.name.text).is_none()) {
+        let name = &unknown.name.text;
+        let error =
             Code::UnknownName.error(format!("a `state \"{}\"` block has no attribute `{name}`", schema.name));
-        faults.push(match &**name {
+        errors.push(match &**name {
             // Quoting the line would print the secret.
-            "passphrase" | "password" | "access_key" | "secret_key" => fault.detail(format!("It is at {}.", stray.name.span)).hint(
+            "passphrase" | "password" | "access_key" | "secret_key" => error.detail(format!("It is at {}.", unknown.name.span)).hint(
                 "Secrets come from the environment: KPLAN_STATE_PASSPHRASE, and the usual OS_* or AWS_* variables.",
             ),
             _ => {
                 let names: Vec<_> = block.attributes.iter().map(|attribute| attribute.name).collect();
-                fault.at(&stray.name.span).hint(block.suggest(name).unwrap_or(format!("It takes: {}.", names.join(", "))))
+                error.at(&unknown.name.span).hint(block.suggest(name).unwrap_or(format!("It takes: {}.", names.join(", "))))
             }
         });
     }

@@ -1,4 +1,5 @@
-//! `terraform.yaml`, which says what becomes of each of Terraform's types.
+//! Reads `terraform.yaml`, which maps Terraform's types and arguments to kplan's. That file explains its
+//! fields.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -22,6 +23,7 @@ struct Table {
     advice: BTreeMap<String, String>,
 }
 
+/// How one of Terraform's types is converted.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
@@ -36,17 +38,16 @@ pub struct Rule {
 
 /// What becomes of an argument.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate<'a> {
-    Needless,
-    Becomes {
-        name: &'a str,
-        template: Option<&'a str>,
-    },
+pub enum Conversion<'a> {
+    /// kplan has no need of it.
+    Unneeded,
+    /// It gets `name`, which may be its own. Its value is put into `template`, if there is one.
+    Renamed { name: &'a str, template: Option<&'a str> },
     /// A block whose arguments move out of it.
-    Dissolves,
+    Flattened,
 }
 
-// A test holds that it can be read.
+// A test checks that it parses.
 static TABLE: LazyLock<Table> =
     LazyLock::new(|| serde_saphyr::from_str(include_str!("terraform.yaml")).unwrap_or_default());
 
@@ -82,17 +83,17 @@ impl Rule {
         catalog().schema(mode, &self.to)
     }
 
-    /// `within` is the path of its block, with a final dot, or is empty.
-    pub fn fate<'a>(&'a self, within: &str, name: &'a str) -> Fate<'a> {
+    /// What becomes of the argument `name`. `within` is the path of its block with a final dot, or empty.
+    pub fn conversion<'a>(&'a self, within: &str, name: &'a str) -> Conversion<'a> {
         let path = format!("{within}{name}");
         match self.arguments.get(&path).map(String::as_str) {
-            Some("") => Fate::Needless,
+            Some("") => Conversion::Unneeded,
             Some(text) => match text.split_once(" = ") {
-                Some((name, template)) => Fate::Becomes { name, template: Some(template) },
-                None => Fate::Becomes { name: text, template: None },
+                Some((name, template)) => Conversion::Renamed { name, template: Some(template) },
+                None => Conversion::Renamed { name: text, template: None },
             },
-            None if self.moved_out_of(&path).next().is_some() => Fate::Dissolves,
-            None => Fate::Becomes { name, template: None },
+            None if self.moved_out_of(&path).next().is_some() => Conversion::Flattened,
+            None => Conversion::Renamed { name, template: None },
         }
     }
 

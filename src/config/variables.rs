@@ -1,4 +1,5 @@
-//! Values for the root module's variables. They may be secrets, so no message quotes their source.
+//! Reads values for the root module's variables from the environment, files and `--var`. They may be secrets,
+//! so no message quotes their text.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,13 +19,13 @@ pub struct Supplied {
     pub source: String,
 }
 
-/// Later values win.
+/// By variable name. A value that is read later replaces an earlier one.
 #[derive(Clone, Default)]
 pub struct Variables(pub BTreeMap<Arc<str>, Supplied>);
 
 const ENVIRONMENT_PREFIXES: [&str; 2] = ["TF_VAR_", "KPLAN_VAR_"];
 /// Shorter names are all near misses of each other.
-const SHORTEST_GUESS: usize = 4;
+const SHORTEST_TYPO: usize = 4;
 
 impl Variables {
     /// Whether the environment variable `name` gives a value.
@@ -36,16 +37,16 @@ impl Variables {
     }
 
     pub fn read_environment(&mut self, root: &Module, environment: &BTreeMap<String, String>) -> Diagnostics {
-        let mut faults = Diagnostics::default();
+        let mut errors = Diagnostics::default();
         for prefix in ENVIRONMENT_PREFIXES {
             for name in root.variables.keys() {
                 let source = format!("{prefix}{name}");
                 if let Some(text) = environment.get(&source) {
-                    faults.keep(self.read_text(root, name, text, &source));
+                    errors.keep(self.read_text(root, name, text, &source));
                 }
             }
         }
-        faults
+        errors
     }
 
     /// Reads the `NAME=VALUE` of `--var`.
@@ -62,12 +63,12 @@ impl Variables {
             None | Some(Type::String | Type::Number | Type::Bool) => Value::from(text),
             Some(ty) => parse_expression(&SourceFile::new(source, text))
                 .and_then(|expr| evaluate(&expr, &NoScope))
-                .map_err(|faults| {
-                    let why = faults
+                .map_err(|errors| {
+                    let why = errors
                         .0
                         .first()
                         .filter(|_| !variable.sensitive)
-                        .map(|fault| format!(": {}", fault.headline));
+                        .map(|error| format!(": {}", error.headline));
                     Code::InvalidValue
                         .error(format!(
                             "cannot read the value of `{name}` from {source}{}",
@@ -83,11 +84,11 @@ impl Variables {
         Ok(())
     }
 
-    /// The errors for environment variables that seem meant for a variable which now has no value.
-    /// Others may be for another config.
+    /// Errors for environment variables that look like a typo for a variable that has no value. Other unknown
+    /// ones are ignored, since they may be for another config.
     pub fn misspelt_in(&self, root: &Module, environment: &BTreeMap<String, String>) -> Diagnostics {
         let unset = || {
-            root.variables.keys().filter(|name| !self.0.contains_key(*name) && name.len() >= SHORTEST_GUESS)
+            root.variables.keys().filter(|name| !self.0.contains_key(*name) && name.len() >= SHORTEST_TYPO)
         };
         let misspelt = environment.keys().filter_map(|source| {
             let name = ENVIRONMENT_PREFIXES.iter().find_map(|prefix| source.strip_prefix(prefix))?;
@@ -97,45 +98,55 @@ impl Variables {
         Diagnostics(misspelt.collect())
     }
 
-    /// Reads JSON if `name` ends in `.json`, and attributes otherwise. A value for no variable has the severity `spare`.
-    pub fn read_file(&mut self, root: &Module, name: &str, bytes: &[u8], spare: Severity) -> Diagnostics {
-        let mut faults = Diagnostics::default();
+    /// Reads JSON if `name` ends in `.json`, and attributes otherwise. A value for a variable that is not
+    /// declared is reported with `undeclared_severity`.
+    pub fn read_file(
+        &mut self,
+        root: &Module,
+        name: &str,
+        bytes: &[u8],
+        undeclared_severity: Severity,
+    ) -> Diagnostics {
+        let mut errors = Diagnostics::default();
         let entries = decode(name, bytes).and_then(|file| match name.to_lowercase().ends_with(".json") {
             true => json_entries(&file),
             false => attribute_entries(root, &file),
         });
-        for (variable, supplied) in faults.keep(entries.map_err(without_source)).unwrap_or_default() {
+        for (variable, supplied) in errors.keep(entries.map_err(without_source)).unwrap_or_default() {
             if root.variables.contains_key(&variable) {
                 self.0.insert(variable, supplied);
             } else {
-                faults.push(Diagnostic { severity: spare, ..undeclared(root, &variable, &supplied.source) });
+                errors.push(Diagnostic {
+                    severity: undeclared_severity,
+                    ..undeclared(root, &variable, &supplied.source)
+                });
             }
         }
-        faults
+        errors
     }
 }
 
 type Entries = Vec<(Arc<str>, Supplied)>;
 
 fn json_entries(file: &SourceFile) -> Result<Entries, Diagnostics> {
-    let refuse = |why: String| Code::Syntax.error(format!("cannot read `{}` as JSON", file.name)).detail(why);
-    let value = Value::from_json_text(&file.text).map_err(refuse)?;
+    let reject = |why: String| Code::Syntax.error(format!("cannot read `{}` as JSON", file.name)).detail(why);
+    let value = Value::from_json_text(&file.text).map_err(reject)?;
     let entries = value
         .as_entries()
-        .ok_or_else(|| refuse("It must hold one object, with a key for each variable.".into()))?;
+        .ok_or_else(|| reject("It must hold one object, with a key for each variable.".into()))?;
     let supplied = |value: &Value| Supplied { value: value.clone(), source: file.name.clone() };
     Ok(entries.iter().map(|(name, value)| (name.clone(), supplied(value))).collect())
 }
 
 fn attribute_entries(root: &Module, file: &Arc<SourceFile>) -> Result<Entries, Diagnostics> {
     let body = parse_file(file).complete()?;
-    let mut faults = Diagnostics::default();
+    let mut errors = Diagnostics::default();
     for block in &body.blocks {
         let hint = match &*block.kind.text {
             "variable" => "Variables are declared in a `.kp` file. Here, write `name = value`.".to_owned(),
             other => format!("Write `{other} = {{ … }}`."),
         };
-        faults.push(
+        errors.push(
             Code::InvalidDeclaration
                 .error("a file of values holds attributes only")
                 .at(&block.header())
@@ -143,34 +154,34 @@ fn attribute_entries(root: &Module, file: &Arc<SourceFile>) -> Result<Entries, D
         );
     }
     let value = |name: &str, expr: &Expr| {
-        evaluate(expr, &NoScope).map_err(|faults| match root.variables.get(name) {
+        evaluate(expr, &NoScope).map_err(|errors| match root.variables.get(name) {
             // An unquoted secret would be named as an unknown reference.
             Some(variable) if variable.sensitive => Code::InvalidValue
                 .error(format!("the value of `{name}` is not a constant"))
                 .at(&expr.span)
                 .hint("Text needs double quotes.")
                 .into(),
-            _ => faults,
+            _ => errors,
         })
     };
     let entries = body.attributes.iter().filter_map(|attribute| {
-        let value = faults.keep(value(&attribute.name.text, &attribute.value))?;
+        let value = errors.keep(value(&attribute.name.text, &attribute.value))?;
         Some((attribute.name.text.clone(), Supplied { value, source: attribute.name.span.to_string() }))
     });
     let entries = entries.collect();
-    faults.or(entries)
+    errors.or(entries)
 }
 
-/// Puts a file and line in the place of each excerpt.
-pub fn without_source(mut faults: Diagnostics) -> Diagnostics {
-    for fault in &mut faults.0 {
-        let places = fault.labels.drain(..).map(|(span, label)| match label.is_empty() {
+/// Replaces each source excerpt with its file and line, for files that may hold secrets.
+pub fn without_source(mut errors: Diagnostics) -> Diagnostics {
+    for error in &mut errors.0 {
+        let locations = error.labels.drain(..).map(|(span, label)| match label.is_empty() {
             true => format!("at {span}"),
             false => format!("at {span}: {label}"),
         });
-        fault.trace.extend(places);
+        error.trace.extend(locations);
     }
-    faults
+    errors
 }
 
 fn undeclared(root: &Module, name: &str, source: &str) -> Diagnostic {

@@ -1,4 +1,5 @@
-//! From Terraform's state: import blocks for what can be read back, records for what cannot, and pins.
+//! Takes over Terraform's state. Objects that a cloud can read back get `import` blocks, the others (such as
+//! keys and random strings) get records in kplan's state, and images get pins.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,12 +8,12 @@ use serde_json::{Value as Json, json};
 
 use super::arguments::fill;
 use super::draft::Draft;
+use super::edit::{constant, parsed};
 use super::names::{Names, Target};
 use super::project::Project;
 use super::server::{IMAGE, SERVER};
-use super::splice::{constant, parsed};
 use super::tfstate::{Instance, Resource, TerraformState};
-use crate::config::terraform::{self, Fate};
+use crate::config::terraform::{self, Conversion};
 use crate::graph::{Address, InstanceKey, Mode};
 use crate::lang::{Path, quote};
 use crate::plan::any_query;
@@ -21,14 +22,14 @@ use crate::providers::{Attributes, Object, Presence, Schema, catalog};
 use crate::state::{ObjectKey, Pin, Record};
 
 const IMPORTS: &str = "kplan_imports.kp";
-/// What stands for the state in the report.
+/// The file name under which the report lists notes on the state.
 const STATE: &str = "state";
 const PINNED: [&str; 7] =
     ["name", "checksum", "created_at", "disk_format", "size_bytes", "min_disk_gb", "min_ram_mb"];
 
 /// What the new stack starts with.
 #[derive(Default)]
-pub struct Inheritance {
+pub struct Adopted {
     pub records: BTreeMap<ObjectKey, Arc<Record>>,
     pub pins: BTreeMap<String, Pin>,
 }
@@ -37,13 +38,13 @@ pub struct Adopter<'a> {
     pub project: &'a Project,
     pub names: &'a [Names<'a>],
     pub state: &'a TerraformState,
-    /// Whether a module still has the block of this address.
+    /// Whether the module at this index still has a block of this address after the repairs.
     pub is_declared: &'a dyn Fn(usize, &str) -> bool,
 }
 
 impl Adopter<'_> {
-    pub fn adopt(&self, draft: &mut Draft) -> Inheritance {
-        let (mut inheritance, mut imports) = (Inheritance::default(), BTreeMap::new());
+    pub fn adopt(&self, draft: &mut Draft) -> Adopted {
+        let (mut adopted, mut imports) = (Adopted::default(), BTreeMap::new());
         for (resource, instance) in self.instances(Mode::Managed) {
             let old = resource.path().unwrap_or_default().qualify(format!(
                 "{}{}",
@@ -65,7 +66,7 @@ impl Adopter<'_> {
             }
             if let Some(schema) = target.rule.schema(Mode::Managed).filter(|_| target.rule.stored) {
                 let record = record(target, schema, resource, instance);
-                inheritance.records.insert(address.into(), Arc::new(record));
+                adopted.records.insert(address.into(), Arc::new(record));
             } else if let Some(id) = import_id(target, instance) {
                 // A file that was not copied is written again in the new folder.
                 if target.rule.to != "local_file"
@@ -77,7 +78,7 @@ impl Adopter<'_> {
                 note("has no id in state.", "Add an `import` block for it, or it is created again.");
             }
         }
-        draft.report.adopted = Some(imports.len() + inheritance.records.len());
+        draft.report.adopted = Some(imports.len() + adopted.records.len());
         if !imports.is_empty() {
             let blocks = imports.iter().map(|(address, id)| {
                 format!("\nimport {{\nto = {}\nid = {}\n}}\n", reference(address), quote(id))
@@ -86,8 +87,8 @@ impl Adopter<'_> {
                 "# The objects that Terraform has made. Delete this file after the first apply.\n".to_owned();
             draft.files.insert(IMPORTS.into(), head + &String::from_iter(blocks));
         }
-        inheritance.pins = self.pins(draft);
-        inheritance
+        adopted.pins = self.pins(draft);
+        adopted
     }
 
     fn instances(&self, mode: Mode) -> impl Iterator<Item = (&Resource, &Instance)> {
@@ -107,7 +108,8 @@ impl Adopter<'_> {
         ))
     }
 
-    /// Terraform's look-ups move on to each new image, so it is the servers and volumes that are asked.
+    /// Pins each image data source to the image that is in use. Terraform's data sources move on to each new
+    /// image, so the ids come from the servers and volumes.
     fn pins(&self, draft: &Draft) -> BTreeMap<String, Pin> {
         let is_image = |(resource, _): &(&Resource, &Instance)| {
             terraform::rule(Mode::Data, &resource.kind).is_some_and(|rule| rule.to == IMAGE)
@@ -120,8 +122,10 @@ impl Adopter<'_> {
         let pin = |answer: Attributes| Pin { kind: IMAGE.into(), query: any_query(), answer };
         let by_id = |id: &str| Attributes::from_iter([("id".to_owned(), id.into())]);
         let mut pins = BTreeMap::new();
-        for (resource, look_up) in &found {
-            let Some(((_, address), newest)) = self.address(resource, look_up).zip(look_up.text("id")) else {
+        for (resource, data_source) in &found {
+            let Some(((_, address), newest)) =
+                self.address(resource, data_source).zip(data_source.text("id"))
+            else {
                 continue;
             };
             let is_its_user = |(other, user, _): &&(&Resource, &Instance, &str)| {
@@ -136,17 +140,19 @@ impl Adopter<'_> {
             if running.iter().any(|(.., image)| *image == newest) {
                 running.clear();
             }
-            // A server depends on the look-ups behind all that it refers to, and not only on its own.
+            // A server's dependencies are transitive, so they include data sources whose image it does not
+            // use.
             running.retain(|(.., image)| found.iter().all(|(_, other)| other.text("id") != Some(image)));
-            let has_rivals = |user: &Instance| {
+            let has_other_image_source = |user: &Instance| {
                 found.iter().any(|(other, its)| {
-                    !std::ptr::eq(*its, *look_up)
+                    !std::ptr::eq(*its, *data_source)
                         && user.dependencies.contains(&other.as_dependency())
-                        && its.text("name") != look_up.text("name")
+                        && its.text("name") != data_source.text("name")
                 })
             };
-            running
-                .retain(|(_, user, _)| !has_rivals(user) || user.text("image_name") == look_up.text("name"));
+            running.retain(|(_, user, _)| {
+                !has_other_image_source(user) || user.text("image_name") == data_source.text("name")
+            });
             let most_used = running
                 .iter()
                 .map(|(.., image)| *image)
@@ -155,16 +161,16 @@ impl Adopter<'_> {
             let described = PINNED.iter().filter(|name| most_used.is_none() || **name == "name");
             answer.extend(
                 described
-                    .map(|name| (name.to_string(), look_up.attributes[name].clone()))
+                    .map(|name| (name.to_string(), data_source.attributes[name].clone()))
                     .filter(|(_, value)| !value.is_null()),
             );
             pins.insert(address.to_string(), pin(answer));
         }
         for (resource, server, image) in users {
-            let look_up = resource
+            let data_source = resource
                 .module_in(self.project)
-                .and_then(|module| draft.image_look_ups.get(&(module, resource.name.clone())));
-            let Some((source, is_keyed)) = look_up.filter(|_| {
+                .and_then(|module| draft.image_data_sources.get(&(module, resource.name.clone())));
+            let Some((source, is_keyed)) = data_source.filter(|_| {
                 terraform::rule(Mode::Managed, &resource.kind).is_some_and(|rule| rule.to == SERVER)
             }) else {
                 continue;
@@ -180,7 +186,7 @@ impl Adopter<'_> {
     }
 }
 
-/// An address as source text, in which a key's `${` must stay text.
+/// An address as source text, with `${` and `%{` in its keys escaped.
 fn reference(address: &Address) -> String {
     address.to_string().replace("${", "$${").replace("%{", "%%{")
 }
@@ -189,7 +195,7 @@ fn image_of(user: &Instance) -> Option<&str> {
     let devices = user.attributes["block_device"].as_array().into_iter().flatten();
     let booted =
         devices.filter(|device| device["source_type"] == "image").find_map(|device| device["uuid"].as_str());
-    // For a server on a volume, the provider stores a sentence.
+    // For a server that boots from a volume, Terraform stores a sentence in `image_id`.
     booted.or(user.text("image_id")).filter(|id| uuid::Uuid::try_parse(id).is_ok())
 }
 
@@ -204,20 +210,21 @@ fn import_id(target: &Target, instance: &Instance) -> Option<String> {
     })
 }
 
+/// kplan's record for an object that cannot be imported.
 fn record(target: &Target, schema: &Schema, resource: &Resource, instance: &Instance) -> Record {
     let (rule, mut attributes) = (target.rule, Attributes::new());
     let evaluated = |text: &str| Some(constant(&parsed(text)?)?.to_stored());
-    let new_name = |name: &'_ str| match (rule.reads.get(name), rule.fate("", name)) {
+    let new_name = |name: &'_ str| match (rule.reads.get(name), rule.conversion("", name)) {
         (Some(read), _) => read.clone(),
-        (_, Fate::Becomes { name, .. }) => name.to_owned(),
+        (_, Conversion::Renamed { name, .. }) => name.to_owned(),
         _ => String::new(),
     };
     for (name, value) in instance.attributes.as_object().into_iter().flatten() {
-        let value = match rule.fate("", name) {
-            Fate::Becomes { template: Some(template), .. } => {
+        let value = match rule.conversion("", name) {
+            Conversion::Renamed { template: Some(template), .. } => {
                 evaluated(&fill(template, &value.to_string(), None)).unwrap_or_default()
             }
-            // A value of any type is stored beside that type.
+            // Terraform stores a value of any type as `{ value, type }`.
             _ if resource.kind == "terraform_data" && name != "id" => value["value"].clone(),
             _ => value.clone(),
         };

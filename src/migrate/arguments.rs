@@ -1,17 +1,18 @@
-//! Converts the body of a resource, a data source or a provider, by its rule and kplan's schema.
+//! Converts the body of a resource, data source or provider, by its rule in `terraform.yaml` and kplan's
+//! schema.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::Draft;
+use super::edit::{
+    Edits, Item, argument, bare, blank_as_null, constant_text, operand, parsed, simplified, with_lines,
+};
 use super::expression::Scope;
 use super::names::Names;
 use super::nested::{Element, Nested, Repeat, list, single};
-use super::splice::{
-    Edits, Item, argument, bare, blank_as_null, constant_text, operand, parsed, simplified, with_lines,
-};
 use super::tfstate::Instance;
 use super::{meta, server};
-use crate::config::terraform::{Fate, Rule};
+use crate::config::terraform::{Conversion, Rule};
 use crate::lang::Span;
 use crate::lang::ast::{Block, Expr, ExprKind};
 use crate::providers::{self, Nesting, Presence, Shape};
@@ -19,51 +20,51 @@ use crate::providers::{self, Nesting, Presence, Shape};
 pub struct Converter<'a, 'd> {
     pub draft: &'d mut Draft,
     pub names: &'a Names<'a>,
-    /// The position of its module.
+    /// The index of its module in the project.
     pub module: usize,
     pub block: &'a Block,
     pub rule: &'static Rule,
-    /// What state has of the block.
+    /// The block's instances in Terraform's state.
     pub instances: Vec<&'a Instance>,
     /// The `dynamic` blocks around what is being converted.
     pub repeats: Vec<Repeat<'a>>,
-    /// Data sources that the block needs, to be written before it.
-    pub look_ups: Vec<String>,
+    /// The text of the data sources that were added for the block.
+    pub data_sources: Vec<String>,
 }
 
-/// Where a body is.
+/// Describes the body that is being converted.
 #[derive(Clone, Copy)]
-pub struct Place<'p> {
+pub struct BodyContext<'p> {
     /// Terraform's path of its block, with a final dot, or empty.
     pub within: &'p str,
     pub schema: &'static providers::Block,
-    /// It becomes an object, which can hold no blocks.
+    /// The body becomes an object literal, which can hold no blocks.
     pub is_object: bool,
 }
 
-/// The text that takes the place of all items of a name.
+/// By name, the text that replaces all items of that name.
 pub type Overrides = BTreeMap<&'static str, String>;
 
 impl<'a> Converter<'a, '_> {
-    /// The text between the braces.
-    pub fn body(&mut self, block: &'a Block, place: Place<'_>, scope: &Scope<'a>) -> String {
+    /// Converts the text between a block's braces.
+    pub fn body(&mut self, block: &'a Block, context: BodyContext<'_>, scope: &Scope<'a>) -> String {
         let items = Item::all(&block.body);
-        let overrides = server::overrides(self, block, place.within, scope);
+        let overrides = server::overrides(self, block, context.within, scope);
         let (mut edits, mut seen, mut set) = (Edits::default(), BTreeSet::new(), BTreeSet::new());
         for name in items.iter().map(|item| item.name()).filter(|name| seen.insert(*name)) {
             let group = Vec::from_iter(items.iter().copied().filter(|item| item.name() == name));
             let texts = match overrides.get(name) {
                 Some(text) => vec![text.clone()],
-                None if place.within.is_empty() && meta::NAMES.contains(&name) => {
-                    group.iter().map(|item| meta::convert(self, *item, place.schema, scope)).collect()
+                None if context.within.is_empty() && meta::NAMES.contains(&name) => {
+                    group.iter().map(|item| meta::convert(self, *item, context.schema, scope)).collect()
                 }
-                None => self.group(block, &group, place, scope),
+                None => self.group(block, &group, context, scope),
             };
             // Two of Terraform's names may have become one.
             let is_second =
                 texts.iter().filter_map(|text| assigned(text)).any(|name| !set.insert(name.to_owned()));
             let texts = match is_second {
-                true => group.iter().map(|item| self.lost(name, &item.span())).collect(),
+                true => group.iter().map(|item| self.unsupported(name, &item.span())).collect(),
                 false => texts,
             };
             for (position, item) in group.iter().enumerate() {
@@ -71,69 +72,73 @@ impl<'a> Converter<'a, '_> {
             }
         }
         let text = edits.apply_inside(block);
-        let added = if place.within.is_empty() { self.additions(&text, place.schema) } else { Vec::new() };
+        let added =
+            if context.within.is_empty() { self.additions(&text, context.schema) } else { Vec::new() };
         with_lines(text, &added)
     }
 
-    /// The text for each item, or for the first few.
+    /// Converts the items of one name. Gives a text for each, or fewer if they are merged or dropped.
     fn group(
         &mut self,
         parent: &'a Block,
         group: &[Item<'a>],
-        place: Place<'_>,
+        context: BodyContext<'_>,
         scope: &Scope<'a>,
     ) -> Vec<String> {
         let (old, rule) = (group[0].name(), self.rule);
         let nested: Option<Vec<_>> = group.iter().map(|item| Nested::of(*item, scope)).collect();
-        let (name, template) = match (rule.fate(place.within, old), &nested) {
-            (Fate::Needless, _) => {
-                return group.iter().map(|item| self.needless(old, &item.span())).collect();
+        let (name, template) = match (rule.conversion(context.within, old), &nested) {
+            (Conversion::Unneeded, _) => {
+                return group.iter().map(|item| self.unneeded(old, &item.span())).collect();
             }
-            (Fate::Dissolves, Some(nested)) => return vec![self.dissolve(old, nested)],
-            (Fate::Becomes { name, template }, _) => (name, template),
-            (Fate::Dissolves, None) => (old, None),
+            (Conversion::Flattened, Some(nested)) => return vec![self.flatten_block(old, nested)],
+            (Conversion::Renamed { name, template }, _) => (name, template),
+            (Conversion::Flattened, None) => (old, None),
         };
-        let is_taken_in = |other: Item<'_>| matches!(rule.fate(place.within, other.name()), Fate::Becomes { template: Some(template), .. } if template.ends_with(&format!("@{old}")));
-        if Item::all(&parent.body).into_iter().any(is_taken_in) {
+        let is_merged = |other: Item<'_>| matches!(rule.conversion(context.within, other.name()), Conversion::Renamed { template: Some(template), .. } if template.ends_with(&format!("@{old}")));
+        if Item::all(&parent.body).into_iter().any(is_merged) {
             return Vec::new();
         }
         let attribute =
-            place.schema.attribute(name).filter(|one| !matches!(one.presence, Presence::Computed));
+            context.schema.attribute(name).filter(|one| !matches!(one.presence, Presence::Computed));
         match (group, attribute.map(|one| &one.shape), nested) {
             ([Item::Attribute(given)], Some(_), _) => {
                 let value = match template {
                     Some(template) => {
                         let other = template
                             .split_once('@')
-                            .and_then(|(_, other)| self.taken_in(parent, other, place, scope));
+                            .and_then(|(_, other)| self.merged_argument(parent, other, context, scope));
                         fill(template, &scope.operand(&given.value), other)
                     }
-                    None => self.unless_empty(place, old, &given.value, scope.value(&given.value)),
+                    None => self.unless_empty(context, old, &given.value, scope.value(&given.value)),
                 };
                 let is_required = attribute.is_some_and(|one| matches!(one.presence, Presence::Required));
-                let may_be_blank = !is_required && self.may_be_blank(place.within, old, &given.value);
+                let may_be_blank = !is_required && self.may_be_blank(context.within, old, &given.value);
                 vec![format!("{name} = {}", if may_be_blank { blank_as_null(name, &value) } else { value })]
             }
             ([Item::Block(map)], Some(Shape::Value(_)), _) if map.labels.is_empty() => {
                 vec![format!("{name} = {}", meta::as_map(map, scope))]
             }
             (_, Some(Shape::Block(nesting, inner)), Some(nested)) => {
-                let inside =
-                    Place { within: &format!("{}{old}.", place.within), schema: inner, is_object: false };
-                match place.is_object || nested.iter().any(|one| one.repeat.is_some()) {
+                let inside = BodyContext {
+                    within: &format!("{}{old}.", context.within),
+                    schema: inner,
+                    is_object: false,
+                };
+                match context.is_object || nested.iter().any(|one| one.repeat.is_some()) {
                     true => vec![format!("{name} = {}", self.as_value(&nested, *nesting, inside))],
                     false => {
                         nested.iter().map(|one| format!("{name} {{{}}}", self.nested(one, inside))).collect()
                     }
                 }
             }
-            _ => group.iter().map(|item| self.lost(old, &item.span())).collect(),
+            _ => group.iter().map(|item| self.unsupported(old, &item.span())).collect(),
         }
     }
 
     /// Nested blocks as one object, or as a list of them.
-    fn as_value(&mut self, nested: &[Nested<'a>], nesting: Nesting, inside: Place<'_>) -> String {
-        let inside = Place { is_object: true, ..inside };
+    fn as_value(&mut self, nested: &[Nested<'a>], nesting: Nesting, inside: BodyContext<'_>) -> String {
+        let inside = BodyContext { is_object: true, ..inside };
         let elements =
             Vec::from_iter(nested.iter().map(|one| one.element(format!("{{{}}}", self.nested(one, inside)))));
         match nesting {
@@ -148,42 +153,43 @@ impl<'a> Converter<'a, '_> {
     }
 
     /// The value of the argument or the blocks that a template names with `@`.
-    fn taken_in(
+    fn merged_argument(
         &mut self,
         parent: &'a Block,
         name: &str,
-        place: Place<'_>,
+        context: BodyContext<'_>,
         scope: &Scope<'a>,
     ) -> Option<String> {
         if let Some(given) = argument(&parent.body, name) {
-            return Some(self.unless_empty(place, name, given, scope.operand(given)));
+            return Some(self.unless_empty(context, name, given, scope.operand(given)));
         }
         let blocks = Item::all(&parent.body).into_iter().filter(|item| item.name() == name);
         let nested = Vec::from_iter(blocks.filter_map(|item| Nested::of(item, scope)));
-        let Shape::Block(nesting, schema) = &place.schema.attribute(name)?.shape else { return None };
-        let inside = Place { within: &format!("{}{name}.", place.within), schema, is_object: true };
+        let Shape::Block(nesting, schema) = &context.schema.attribute(name)?.shape else { return None };
+        let inside = BodyContext { within: &format!("{}{name}.", context.within), schema, is_object: true };
         (!nested.is_empty()).then(|| self.as_value(&nested, *nesting, inside))
     }
 
-    /// `text` is that of a list of strings, or of something that the rule does not speak of.
-    fn unless_empty(&self, place: Place<'_>, name: &str, given: &Expr, text: String) -> String {
+    /// Makes `text` null where it is an empty list, if Terraform's provider takes that argument's `[]` as
+    /// unset.
+    fn unless_empty(&self, context: BodyContext<'_>, name: &str, given: &Expr, text: String) -> String {
         match &bare(given).kind {
-            _ if !self.rule.takes_empty_for_unset(&format!("{}{name}", place.within)) => text,
+            _ if !self.rule.takes_empty_for_unset(&format!("{}{name}", context.within)) => text,
             ExprKind::Tuple(items) if items.is_empty() => "null".into(),
             ExprKind::Tuple(_) | ExprKind::Null => text,
             _ => format!("try(coalescelist(compact(flatten([{}]))), null)", operand(&text)),
         }
     }
 
-    fn nested(&mut self, nested: &Nested<'a>, place: Place<'_>) -> String {
+    fn nested(&mut self, nested: &Nested<'a>, context: BodyContext<'_>) -> String {
         let depth = self.repeats.len();
         self.repeats.extend(nested.repeat.clone());
-        let body = self.body(nested.content, place, &nested.scope);
+        let body = self.body(nested.content, context, &nested.scope);
         self.repeats.truncate(depth);
         body
     }
 
-    fn dissolve(&mut self, name: &str, nested: &[Nested<'a>]) -> String {
+    fn flatten_block(&mut self, name: &str, nested: &[Nested<'a>]) -> String {
         let moves = BTreeMap::from_iter(self.rule.moved_out_of(name));
         let mut lines = Vec::new();
         for (old, new) in &moves {
@@ -196,20 +202,22 @@ impl<'a> Converter<'a, '_> {
             .iter()
             .flat_map(|one| Item::all(&one.content.body))
             .filter(|item| !moves.contains_key(item.name()));
-        lines.extend(others.map(|item| self.lost(&format!("{name}.{}", item.name()), &item.span())));
+        lines.extend(others.map(|item| self.unsupported(&format!("{name}.{}", item.name()), &item.span())));
         lines.join("\n")
     }
 
-    /// Whether it is given, and yet means nothing: by its text, or by what state shows of it.
+    /// Whether the argument is an empty string (or a port of 0), which Terraform's provider takes as unset.
+    /// For an expression that is not constant, Terraform's state tells.
     fn may_be_blank(&self, within: &str, name: &str, value: &Expr) -> bool {
         let blank = if name.starts_with("port_range_") { "0" } else { "" };
         let is_blank = |stored: &serde_json::Value| {
             stored.as_str() == Some("") || (blank == "0" && stored.as_i64() == Some(0))
         };
-        // An import takes the config's spelling of these. A stored record has only its own.
-        let is_spelt_freely = ["name", "description", "user_data"].contains(&name) && !self.rule.stored;
+        // After an import, kplan takes an empty value of these for the same as none. A record that is carried
+        // over has no such leeway.
+        let may_differ_in_state = ["name", "description", "user_data"].contains(&name) && !self.rule.stored;
         match constant_text(value) {
-            _ if is_spelt_freely || !self.rule.is_in_the_cloud() => false,
+            _ if may_differ_in_state || !self.rule.is_in_the_cloud() => false,
             Some(text) => text == blank,
             None => self
                 .instances
@@ -218,7 +226,7 @@ impl<'a> Converter<'a, '_> {
         }
     }
 
-    /// What kplan would take another default for, or cannot do without.
+    /// Lines for the arguments that are not set, but have another default in kplan or are required there.
     fn additions(&mut self, text: &str, schema: &providers::Block) -> Vec<String> {
         let has = |name: &str| {
             text.lines().any(|line| {
@@ -240,7 +248,7 @@ impl<'a> Converter<'a, '_> {
                 _ => None,
             };
             let why = format!("kplan needs `{}` to be stated.", attribute.name);
-            let value = stored.unwrap_or_else(|| self.stand_in(attribute.name, &why, &self.block.span));
+            let value = stored.unwrap_or_else(|| self.placeholder(attribute.name, &why, &self.block.span));
             lines.push(format!("{} = {value}", attribute.name));
         }
         lines
@@ -250,28 +258,28 @@ impl<'a> Converter<'a, '_> {
         self.block.labels.last().map_or("", |label| &label.text)
     }
 
-    pub fn stand_in(&mut self, name: &str, why: &str, span: &Span) -> String {
+    pub fn placeholder(&mut self, name: &str, why: &str, span: &Span) -> String {
         let wanted = format!("{}_{name}", self.name());
-        self.draft.stand_in(self.module, &wanted, why, (&span.file.name, span.line()))
+        self.draft.placeholder(self.module, &wanted, why, (&span.file.name, span.line()))
     }
 
-    pub fn needless(&mut self, name: &str, span: &Span) -> String {
-        self.draft.needless(&format!("`{name}` is not needed."), span)
+    pub fn unneeded(&mut self, name: &str, span: &Span) -> String {
+        self.draft.unneeded(&format!("`{name}` is not needed."), span)
     }
 
-    pub fn lost(&mut self, name: &str, span: &Span) -> String {
+    pub fn unsupported(&mut self, name: &str, span: &Span) -> String {
         self.draft.unsupported(name, "Objects that exist keep it. New ones will not have it.", span)
     }
 }
 
-/// A template of the table, with the argument's value and that of the one that it takes in.
+/// Fills in a template of `terraform.yaml`: `value` for `$`, and `other` for `@name`.
 pub fn fill(template: &str, value: &str, other: Option<String>) -> String {
     let (template, other) = match template.split_once('@') {
         Some((start, _)) => (start, other.unwrap_or("null".into())),
         None => (template, String::new()),
     };
     let filled = template.replace('$', &operand(value)) + &other;
-    // A file must be read when planning, and not now.
+    // A call that reads a file must not be folded into a constant: it is to be read when planning.
     if parsed(&filled).is_some() && !template.contains("file") { simplified(&filled) } else { filled }
 }
 

@@ -2,27 +2,27 @@
 
 use std::path::Path;
 
-use super::arguments::{Converter, Place};
+use super::arguments::{BodyContext, Converter};
 use super::draft::Draft;
+use super::edit::{Edits, Item, argument, bare};
 use super::expression::Scope;
 use super::meta;
 use super::names::{Names, address, labels};
 use super::project::{Project, Source, relative};
-use super::splice::{Edits, Item, argument, bare};
 use super::tfstate::{Instance, TerraformState};
 use crate::config::terraform::{self, LOCAL, Rule};
 use crate::lang::ast::{Block, ExprKind};
 use crate::lang::quote;
 use crate::providers::{self, catalog};
 
-/// Those whose types kplan has without a `provider` block.
+/// Providers whose types kplan has without a `provider` block.
 const BUILT_IN: [&str; 7] = ["cloudinit", "http", "local", "null", "random", "template", "tls"];
-const ELSEWHERE: &str =
+const UNMANAGED_ADVICE: &str =
     "Its objects are left as they are. Keep them under Terraform, or manage them by other means.";
 
 pub struct FileConverter<'a, 'd> {
     pub project: &'a Project,
-    /// Of each module.
+    /// One for each module.
     pub names: &'a [Names<'a>],
     pub module: usize,
     pub state: Option<&'a TerraformState>,
@@ -57,10 +57,10 @@ impl<'a> FileConverter<'a, '_> {
             (_, Some((mode, kind, name))) => {
                 let old = address(mode, kind, name);
                 let Some(new) = self.names[self.module].target(&old) else {
-                    return self.draft.unsupported(kind, ELSEWHERE, span);
+                    return self.draft.unsupported(kind, UNMANAGED_ADVICE, span);
                 };
                 let Some(schema) = new.rule.schema(mode).filter(|_| new.rule.to != LOCAL) else {
-                    self.draft.remember(target, &format!("locals.{}", new.name), span);
+                    self.draft.record_origin(target, &format!("locals.{}", new.name), span);
                     return self.template(block, &new.name);
                 };
                 let instances = self.state.map(|state| state.instances_of(self.project, self.module, &old));
@@ -76,27 +76,27 @@ impl<'a> FileConverter<'a, '_> {
                     &mut before,
                 ),
                 Some(_) if block.body.attributes.is_empty() => {
-                    return self.draft.needless("A module needs no `provider` block.", span);
+                    return self.draft.unneeded("A module needs no `provider` block.", span);
                 }
                 Some(_) => {
                     let why = "A `provider` block belongs in the root module.";
                     return self.draft.leave_out(why, "Move it there.", span);
                 }
                 None if BUILT_IN.contains(&label) => {
-                    return self.draft.needless("This provider is built in.", span);
+                    return self.draft.unneeded("This provider is built in.", span);
                 }
                 None => {
                     let why = format!("The provider `{label}` has no counterpart.");
-                    return self.draft.leave_out(&why, ELSEWHERE, span);
+                    return self.draft.leave_out(&why, UNMANAGED_ADVICE, span);
                 }
             },
             ("terraform", _) if block.body.blocks.iter().any(is_backend) => {
                 let advice = terraform::advice("backend").unwrap_or_default();
                 return self.draft.leave_out("A backend is not carried over.", advice, span);
             }
-            ("terraform", _) => return self.draft.needless("Providers are built in.", span),
+            ("terraform", _) => return self.draft.unneeded("Providers are built in.", span),
             ("import" | "removed", _) if self.state.is_some() => {
-                return self.draft.needless("What is in Terraform's state is adopted.", span);
+                return self.draft.unneeded("What is in Terraform's state is adopted.", span);
             }
             ("module", _) => match self.project.modules[self.module].calls.get(label) {
                 Some(&called) => self.plain(block, Some(called)),
@@ -114,13 +114,13 @@ impl<'a> FileConverter<'a, '_> {
         };
         let key = Vec::from_iter([&*block.kind.text].into_iter().chain(header.iter().map(String::as_str)))
             .join(".");
-        self.draft.remember(target, &key, &block.span);
+        self.draft.record_origin(target, &key, &block.span);
         for item in Item::all(&block.body) {
-            self.draft.remember(target, &format!("{key}.{}", item.name()), &item.span());
+            self.draft.record_origin(target, &format!("{key}.{}", item.name()), &item.span());
         }
         let header = String::from_iter(header.iter().map(|label| format!(" {}", quote(label))));
         before.push(format!("{}{header} {{{inside}}}", block.kind.text));
-        // The look-ups follow, so that a comment above the block stays with it.
+        // The added data sources follow the block, so that a comment above it stays with it.
         before.rotate_right(1);
         before.join("\n\n")
     }
@@ -131,7 +131,7 @@ impl<'a> FileConverter<'a, '_> {
         rule: &'static Rule,
         schema: &'static providers::Block,
         instances: Vec<&'a Instance>,
-        look_ups: &mut Vec<String>,
+        data_sources: &mut Vec<String>,
     ) -> String {
         let scope = self.scope().with_each(argument(&block.body, "for_each"));
         let (names, module) = (&self.names[self.module], self.module);
@@ -143,14 +143,14 @@ impl<'a> FileConverter<'a, '_> {
             rule,
             instances,
             repeats: Vec::new(),
-            look_ups: Vec::new(),
+            data_sources: Vec::new(),
         };
-        let inside = converter.body(block, Place { within: "", schema, is_object: false }, &scope);
-        *look_ups = converter.look_ups;
+        let inside = converter.body(block, BodyContext { within: "", schema, is_object: false }, &scope);
+        *data_sources = converter.data_sources;
         inside
     }
 
-    /// A block whose arguments keep their names. `called` is the module of a call.
+    /// Converts a block whose arguments keep their names. For a module call, `called` is the module's index.
     fn plain(&mut self, block: &'a Block, called: Option<usize>) -> String {
         let (scope, mut edits) = (
             self.scope().with_each(argument(&block.body, "for_each").filter(|_| called.is_some())),
@@ -173,7 +173,7 @@ impl<'a> FileConverter<'a, '_> {
                     "source = {}",
                     quote(&relative(folder(self.module), folder(called.unwrap_or_default())))
                 ),
-                ("module", "version", _) => self.draft.needless("The module has been copied.", &item.span()),
+                ("module", "version", _) => self.draft.unneeded("The module has been copied.", &item.span()),
                 ("module", "providers", Item::Attribute(passed)) => {
                     let ExprKind::Object(entries) = &passed.value.kind else { continue };
                     let entries = entries
@@ -202,7 +202,7 @@ impl<'a> FileConverter<'a, '_> {
         edits.apply_inside(block)
     }
 
-    /// `template_file`, as a local value.
+    /// Converts a `template_file` data source into a local value.
     fn template(&mut self, block: &'a Block, name: &str) -> String {
         let given = |name| argument(&block.body, name);
         let outside = self.scope().with_each(given("for_each"));
@@ -243,7 +243,7 @@ impl<'a> FileConverter<'a, '_> {
             .filter(|item| !["template", "filename", "vars", "count", "for_each"].contains(&item.name()));
         let comments = String::from_iter(
             others
-                .map(|item| self.draft.needless("A local value has no such argument.", &item.span()) + "\n"),
+                .map(|item| self.draft.unneeded("A local value has no such argument.", &item.span()) + "\n"),
         );
         format!("locals {{\n{comments}{name} = {value}\n}}")
     }

@@ -1,11 +1,11 @@
-//! Defaults that work only once they are overridden, as a module's often do. `terraform validate` does not
-//! look at them, and `kplan validate` does.
+//! Removes the variable defaults that make the config invalid. Modules often have defaults that work only
+//! once they are overridden: `terraform validate` does not evaluate them, and `kplan validate` does.
 
 use std::collections::BTreeMap;
 
 use super::draft::Draft;
+use super::edit::{Edits, Item, commented_out};
 use super::project::Module;
-use super::splice::{Edits, Item, marked};
 use crate::lang::Span;
 use crate::stack::Result;
 
@@ -16,26 +16,27 @@ type Files = BTreeMap<String, String>;
 /// The variable's name, and its `default` argument.
 type Given = (String, Span);
 
-/// Takes out as few of the root's defaults as will rid the config of all faults that they cause. Whether there
-/// were any. `count_faults` validates a config.
-pub fn drop_harmful(
+/// Removes as few of the root's defaults as will end all errors that defaults cause, and returns whether it
+/// removed any. The draft has `errors` errors now, and `count_errors` validates a set of files.
+pub fn drop_invalid(
     root: &Module,
     draft: &mut Draft,
-    faults: usize,
-    count_faults: impl Fn(&Files) -> Result<usize>,
+    errors: usize,
+    count_errors: impl Fn(&Files) -> Result<usize>,
 ) -> Result<bool> {
     let mut dropped = defaults(root, draft);
-    let fewest = count_faults(&without(&dropped, &draft.files))?;
-    if fewest >= faults {
+    let fewest = count_errors(&without(&dropped, &draft.files))?;
+    if fewest >= errors {
         return Ok(false);
     }
-    // Most do no harm, so they come back in runs, and a run is halved only if it does.
+    // Bisection: most defaults are harmless, so they are put back in runs, and a run is halved only if it
+    // adds errors.
     let mut runs = vec![dropped.clone()];
     while let Some(run) = runs.pop() {
         let rest = Vec::from_iter(
             dropped.iter().filter(|(name, _)| run.iter().all(|(back, _)| back != name)).cloned(),
         );
-        if count_faults(&without(&rest, &draft.files))? <= fewest {
+        if count_errors(&without(&rest, &draft.files))? <= fewest {
             dropped = rest;
         } else if run.len() > 1 {
             runs.extend(run.chunks(run.len().div_ceil(2)).map(<[Given]>::to_vec));
@@ -64,8 +65,8 @@ fn without(dropped: &[Given], files: &Files) -> Files {
         for (_, span) in dropped.iter().filter(|(_, span)| span.file.name == *name) {
             let starts_its_line = text[..span.range().start].trim_end_matches([' ', '\t']).ends_with('\n');
             match starts_its_line {
-                true => edits.replace(span, &marked(WHY, span)),
-                false => edits.put(span.range(), format!("\n{}\n", marked(WHY, span))),
+                true => edits.replace(span, &commented_out(WHY, span)),
+                false => edits.put(span.range(), format!("\n{}\n", commented_out(WHY, span))),
             }
         }
         (name.clone(), edits.apply_to(text))

@@ -2,30 +2,33 @@
 
 use std::sync::Arc;
 
+use super::edit::{Edits, bare, operand};
 use super::names::Names;
-use super::splice::{Edits, bare, operand};
 use crate::config::terraform::Rule;
 use crate::lang::ast::{Accessor, AccessorKind, Call, Expr, ExprKind, Iteration, TemplatePart};
 
 /// How far a chain of local values is followed.
-const MOST_LOCALS: usize = 6;
+const MAX_LOCALS_DEPTH: usize = 6;
 const LIST_FUNCTIONS: [&str; 10] =
     ["compact", "concat", "distinct", "formatlist", "keys", "list", "slice", "sort", "split", "values"];
 
+/// A variable of a `for` or a `dynamic` block.
 #[derive(Clone)]
 struct Bound {
     name: Arc<str>,
-    /// It is that of a `dynamic` block, with a `key` and a `value`.
+    /// It is the iterator of a `dynamic` block, with a `key` and a `value`.
     is_iterator: bool,
-    /// The type of the objects that it holds.
-    holds: Option<&'static Rule>,
+    /// The resource type of the objects in it.
+    object_type: Option<&'static Rule>,
 }
 
+/// What the names in an expression refer to, as far as that decides how they are rewritten.
 #[derive(Clone)]
 pub struct Scope<'a> {
     names: &'a Names<'a>,
     bound: Vec<Bound>,
-    each_holds: Option<&'static Rule>,
+    /// The resource type of `each.value`.
+    each_type: Option<&'static Rule>,
     /// `count` and `each` are the variables of a `for`, as [`Scope::unrolled`] names them.
     is_unrolled: bool,
     /// In objects of this type, the first attribute is read as the second.
@@ -48,27 +51,32 @@ fn reads_an_attribute(accessors: &[Accessor]) -> bool {
     })
 }
 
-/// The start of a traversal, as it is to be written.
+/// The leading steps of a traversal that name something, such as `data.TYPE.NAME`.
 struct Start {
+    /// Their replacement, if they change.
     text: Option<String>,
-    /// How many steps it takes in.
+    /// The number of steps.
     length: usize,
-    holds: Option<&'static Rule>,
+    object_type: Option<&'static Rule>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(names: &'a Names<'a>) -> Self {
-        Self { names, bound: Vec::new(), each_holds: None, is_unrolled: false, swap: None }
+        Self { names, bound: Vec::new(), each_type: None, is_unrolled: false, swap: None }
     }
 
     pub fn with_each(self, for_each: Option<&Expr>) -> Self {
-        Self { each_holds: for_each.and_then(|expr| self.holds(expr, 0)), ..self }
+        Self { each_type: for_each.and_then(|expr| self.object_type(expr, 0)), ..self }
     }
 
     /// Inside a `dynamic` block, whose `NAME.key` becomes `NAME_key`, and `NAME.value` just `NAME`.
     pub fn with_iterator(&self, name: &str, collection: &Expr) -> Self {
         let mut inner = self.clone();
-        inner.bound.push(Bound { name: name.into(), is_iterator: true, holds: self.holds(collection, 0) });
+        inner.bound.push(Bound {
+            name: name.into(),
+            is_iterator: true,
+            object_type: self.object_type(collection, 0),
+        });
         inner
     }
 
@@ -91,7 +99,8 @@ impl<'a> Scope<'a> {
         operand(&self.render(expr))
     }
 
-    /// The value of an argument, in which Terraform 0.11 flattened a list within a list.
+    /// Like [`Scope::render`] for an argument's value, in which Terraform 0.11 flattened a list within a
+    /// list.
     pub fn value(&self, expr: &Expr) -> String {
         let is_list = |item: &Expr| match &bare(item).kind {
             _ if !item.span.text().starts_with('"') => false,
@@ -141,7 +150,7 @@ impl<'a> Scope<'a> {
                     Some(AccessorKind::Splat(inner)) => words(inner) == [attribute],
                     _ => false,
                 };
-                start.holds.is_some_and(|rule| rule.to == kind) && last(&steps[start.length..])
+                start.object_type.is_some_and(|rule| rule.to == kind) && last(&steps[start.length..])
             }
             _ => false,
         }
@@ -149,9 +158,10 @@ impl<'a> Scope<'a> {
 
     fn inside(&self, iteration: &Iteration) -> Self {
         let mut inner = self.clone();
-        let bind = |name: &Arc<str>, holds| Bound { name: name.clone(), is_iterator: false, holds };
+        let bind =
+            |name: &Arc<str>, object_type| Bound { name: name.clone(), is_iterator: false, object_type };
         inner.bound.extend(iteration.key.iter().map(|key| bind(&key.text, None)));
-        inner.bound.push(bind(&iteration.value.text, self.holds(&iteration.collection, 0)));
+        inner.bound.push(bind(&iteration.value.text, self.object_type(&iteration.collection, 0)));
         inner
     }
 
@@ -159,30 +169,32 @@ impl<'a> Scope<'a> {
         self.bound.iter().rev().find(|bound| &*bound.name == name)
     }
 
-    /// The type of the whole objects that an expression gives, alone or in a collection.
-    fn holds(&self, expr: &Expr, depth: usize) -> Option<&'static Rule> {
-        let any = |items: &[Expr]| items.iter().find_map(|item| self.holds(item, depth));
+    /// The resource type of the objects that an expression gives, alone or in a collection.
+    fn object_type(&self, expr: &Expr, depth: usize) -> Option<&'static Rule> {
+        let any = |items: &[Expr]| items.iter().find_map(|item| self.object_type(item, depth));
         match &bare(expr).kind {
-            ExprKind::Variable(name) => self.lookup(name)?.holds,
+            ExprKind::Variable(name) => self.lookup(name)?.object_type,
             ExprKind::Tuple(items) => any(items),
             ExprKind::Call(call) => any(&call.arguments),
             ExprKind::Conditional(choice) => {
-                self.holds(&choice.then, depth).or_else(|| self.holds(&choice.otherwise, depth))
+                self.object_type(&choice.then, depth).or_else(|| self.object_type(&choice.otherwise, depth))
             }
             ExprKind::For(repeated) if matches!(&repeated.value.kind, ExprKind::Variable(name) if *name == repeated.iteration.value.text) => {
-                self.holds(&repeated.iteration.collection, depth)
+                self.object_type(&repeated.iteration.collection, depth)
             }
             ExprKind::Traversal(base, steps) => {
                 let start = self.start(base, steps, depth);
-                start.holds.filter(|_| !reads_an_attribute(&steps[start.length..]))
+                start.object_type.filter(|_| !reads_an_attribute(&steps[start.length..]))
             }
             _ => None,
         }
     }
 
     fn start(&self, base: &Expr, steps: &[Accessor], depth: usize) -> Start {
-        let start = |text: Option<String>, length, holds| Start { text, length, holds };
-        let ExprKind::Variable(root) = &base.kind else { return start(None, 0, self.holds(base, depth)) };
+        let start = |text: Option<String>, length, object_type| Start { text, length, object_type };
+        let ExprKind::Variable(root) = &base.kind else {
+            return start(None, 0, self.object_type(base, depth));
+        };
         let target = |address: String, length| match self.names.target(&address) {
             Some(target) => start(Some(target.address.clone()), length, Some(target.rule)),
             None => start(None, 0, None),
@@ -190,21 +202,21 @@ impl<'a> Scope<'a> {
         let unrolled = |name: &str| self.is_unrolled.then(|| format!("{root}_{name}"));
         match (self.lookup(root), &**root, words(steps).as_slice()) {
             (Some(bound), _, ["value", ..]) if bound.is_iterator => {
-                start(Some(root.to_string()), 1, bound.holds)
+                start(Some(root.to_string()), 1, bound.object_type)
             }
             (Some(bound), _, ["key", ..]) if bound.is_iterator => start(Some(format!("{root}_key")), 1, None),
-            (Some(bound), ..) => start(None, 0, bound.holds),
+            (Some(bound), ..) => start(None, 0, bound.object_type),
             (_, "count", ["index", ..]) => start(unrolled("index"), 1, None),
             (_, "each", ["key", ..]) => start(unrolled("key"), 1, None),
-            (_, "each", ["value", ..]) => start(unrolled("value"), 1, self.each_holds),
+            (_, "each", ["value", ..]) => start(unrolled("value"), 1, self.each_type),
             (_, "terraform", ["workspace" | "env", ..]) => start(Some("kplan.stack".into()), 1, None),
             (_, "path", ["cwd", ..]) => start(Some("path.root".into()), 1, None),
             (_, "var", [name, ..]) => {
                 start(self.names.renamed_variable(name).map(|name| format!("var.{name}")), 1, None)
             }
             (_, "local", [name, ..]) => {
-                let value = self.names.locals.get(name).filter(|_| depth < MOST_LOCALS);
-                start(None, 1, value.and_then(|value| Scope::new(self.names).holds(value, depth + 1)))
+                let value = self.names.locals.get(name).filter(|_| depth < MAX_LOCALS_DEPTH);
+                start(None, 1, value.and_then(|value| Scope::new(self.names).object_type(value, depth + 1)))
             }
             (_, "data", [kind, name, ..]) => target(format!("data.{kind}.{name}"), 2),
             (_, kind, [name, ..]) => target(format!("{kind}.{name}"), 1),
@@ -248,17 +260,17 @@ impl<'a> Scope<'a> {
                     .for_each(|expr| inner.walk(expr, edits));
             }
             ExprKind::Traversal(base, steps) => {
-                let Start { text, length, holds } = self.start(base, steps, 0);
+                let Start { text, length, object_type } = self.start(base, steps, 0);
                 match text.zip(steps[..length].last()) {
                     Some((text, last)) => edits.put(base.span.to(&last.span).range(), text),
                     None => self.walk(base, edits),
                 }
-                self.steps(&steps[length..], holds, &mut String::new(), edits);
+                self.steps(&steps[length..], object_type, &mut String::new(), edits);
             }
         }
     }
 
-    /// `fmt` takes `"${…}"` off a whole value only.
+    /// Rewrites an element of a collection, and unwraps a `"${…}"`, which `fmt` does only for a whole value.
     fn element(&self, expr: &Expr, edits: &mut Edits) {
         match expr.kind {
             ExprKind::Group(_) if expr.span.text().starts_with('"') && !expr.span.text().contains('\n') => {
@@ -268,18 +280,18 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// `path` has the attributes that have been read so far, each with a dot.
-    fn steps(&self, steps: &[Accessor], holds: Option<&Rule>, path: &mut String, edits: &mut Edits) {
+    /// Renames the attributes that are read from an object. `path` has those read so far, each with a dot.
+    fn steps(&self, steps: &[Accessor], object_type: Option<&Rule>, path: &mut String, edits: &mut Edits) {
         for step in steps {
             match &step.kind {
                 AccessorKind::Index(key) => self.walk(key, edits),
-                AccessorKind::Splat(inner) => self.steps(inner, holds, path, edits),
+                AccessorKind::Splat(inner) => self.steps(inner, object_type, path, edits),
                 AccessorKind::Attribute(name) => {
                     path.push_str(name);
-                    let swapped = self
-                        .swap
-                        .filter(|(kind, from, _)| holds.is_some_and(|rule| rule.to == *kind) && from == path);
-                    let new = swapped.map(|(.., to)| to).or_else(|| Some(holds?.reads.get(path)?));
+                    let swapped = self.swap.filter(|(kind, from, _)| {
+                        object_type.is_some_and(|rule| rule.to == *kind) && from == path
+                    });
+                    let new = swapped.map(|(.., to)| to).or_else(|| Some(object_type?.reads.get(path)?));
                     let end = step.span.range().end;
                     match new {
                         Some("") => edits.put(step.span.file.text[..end].rfind('.').unwrap_or(end)..end, ""),
@@ -309,7 +321,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// `list(…)` and `map(…)`, which went with Terraform 0.15.
+    /// Rewrites `list(…)` and `map(…)`, which Terraform 0.15 removed.
     fn outdated_call(&self, call: &Call) -> Option<String> {
         let arguments = || Vec::from_iter(call.arguments.iter().map(|argument| self.operand(argument)));
         match &*call.name.text {

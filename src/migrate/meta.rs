@@ -1,11 +1,12 @@
-//! The arguments that every resource has, and the spellings that Terraform 0.11 had for them.
+//! Converts the meta-arguments (`count`, `depends_on`, `lifecycle`, …), also from the syntax of Terraform
+//! 0.11.
 
 use super::arguments::Converter;
 use super::draft::Draft;
+use super::edit::{Edits, Item, commented_out, parsed};
 use super::expression::Scope;
 use super::names::Names;
-use super::splice::{Edits, Item, marked, parsed};
-use crate::config::terraform::Fate;
+use crate::config::terraform::Conversion;
 use crate::lang::ast::{Attribute, Block, Expr, ExprKind};
 use crate::providers;
 
@@ -25,7 +26,7 @@ pub fn convert<'a>(
         ("provider", Item::Attribute(attribute)) if unquoted(&attribute.value).starts_with("openstack") => {
             format!("provider = {}", unquoted(&attribute.value))
         }
-        ("provider", _) => converter.needless("provider", &item.span()),
+        ("provider", _) => converter.unneeded("provider", &item.span()),
         (name, Item::Attribute(attribute)) => format!("{name} = {}", scope.render(&attribute.value)),
         (name, Item::Block(block)) => {
             let mut edits = Edits::default();
@@ -37,7 +38,7 @@ pub fn convert<'a>(
                     Item::Attribute(attribute) => {
                         format!("{} = {}", inner.name(), scope.render(&attribute.value))
                     }
-                    Item::Block(_) => converter.lost(inner.name(), &inner.span()),
+                    Item::Block(_) => converter.unsupported(inner.name(), &inner.span()),
                 };
                 edits.replace(&inner.span(), &text);
             }
@@ -62,14 +63,15 @@ pub fn depends_on(attribute: &Attribute, scope: &Scope<'_>, names: &Names<'_>, d
         Some(call) => format!("module.{}", call.split(['.', '[']).next().unwrap_or(call)),
         None => parsed(unquoted(item)).map_or(item.span.text().into(), |reference| scope.render(&reference)),
     };
-    let (lost, kept): (Vec<_>, Vec<_>) = items.iter().partition(|item| names.is_lost(unquoted(item)));
-    if lost.is_empty() {
+    let (unsupported, kept): (Vec<_>, Vec<_>) =
+        items.iter().partition(|item| names.is_unsupported(unquoted(item)));
+    if unsupported.is_empty() {
         let mut edits = Edits::default();
         items.iter().for_each(|item| edits.put(item.span.range(), converted(item)));
         return edits.apply(&attribute.value.span.file.text, Item::Attribute(attribute).span().range());
     }
     let old =
-        draft.needless("It waited for a block that has no counterpart.", &Item::Attribute(attribute).span());
+        draft.unneeded("It waited for a block that has no counterpart.", &Item::Attribute(attribute).span());
     format!("{old}\ndepends_on = [{}]", Vec::from_iter(kept.into_iter().map(converted)).join(", "))
 }
 
@@ -83,16 +85,16 @@ fn ignore_changes(
     if items.iter().any(|item| unquoted(item) == "*") {
         return "ignore_changes = all".into();
     }
-    let (rule, mut paths, mut has_lost) = (converter.rule, Vec::new(), false);
+    let (rule, mut paths, mut has_unsupported) = (converter.rule, Vec::new(), false);
     for path in items.iter().map(unquoted) {
         let (name, rest) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
-        let new = match rule.fate("", name) {
+        let new = match rule.conversion("", name) {
             _ if name == "block_device" => vec!["boot_volume", "data_volume", "image_id"],
-            Fate::Dissolves => rule.moved_out_of(name).map(|(_, new)| new).collect(),
-            Fate::Becomes { name, .. } if schema.attribute(name).is_some() => vec![name],
+            Conversion::Flattened => rule.moved_out_of(name).map(|(_, new)| new).collect(),
+            Conversion::Renamed { name, .. } if schema.attribute(name).is_some() => vec![name],
             _ => Vec::new(),
         };
-        has_lost |= new.is_empty();
+        has_unsupported |= new.is_empty();
         // The names inside a block may have changed, so all of it is ignored.
         let is_map =
             |name| schema.attribute(name).is_some_and(|one| matches!(one.shape, providers::Shape::Value(_)));
@@ -104,8 +106,8 @@ fn ignore_changes(
     let new = format!("ignore_changes = [{}]", paths.join(", "));
     match () {
         () if items.iter().map(|item| item.span.text()).eq(&paths) => span.text().to_owned(),
-        () if has_lost || span.text().contains(['#', '/']) => {
-            format!("{}\n{new}", marked("It was this.", &span))
+        () if has_unsupported || span.text().contains(['#', '/']) => {
+            format!("{}\n{new}", commented_out("It was this.", &span))
         }
         () => new,
     }

@@ -1,22 +1,26 @@
-//! Converts a Terraform config into a kplan one, source to source, and takes over its state.
-//! It asks no cloud, and writes only to the new folder.
+//! `kplan migrate`: converts a Terraform config into a kplan one, and takes over its state. It calls no
+//! cloud, and writes only to the new folder.
+//!
+//! `blocks` converts each file by editing its text, so comments survive. Then the result is validated and
+//! repaired (`narrow`, `repair`, `defaults`) until it is valid, and `adopt` turns Terraform's state into
+//! imports.
 
 mod adopt;
 mod arguments;
 mod blocks;
 mod defaults;
 mod draft;
+mod edit;
 mod expression;
-mod mend;
 mod meta;
 mod names;
 mod narrow;
 mod nested;
 mod placeholders;
 mod project;
+mod repair;
 mod report;
 mod server;
-mod splice;
 
 mod tfstate;
 
@@ -29,11 +33,11 @@ pub use report::{FILE as REPORT_FILE, Report};
 use self::adopt::Adopter;
 use self::blocks::FileConverter;
 use self::draft::Draft;
-use self::mend::{Means, Mender};
+use self::edit::{Edits, Item};
 use self::names::{Names, address, labels};
 use self::narrow::{Narrowing, narrow};
 use self::project::{Module, Project, Source};
-use self::splice::{Edits, Item};
+use self::repair::{Repairer, Repairs};
 use self::tfstate::TerraformState;
 use crate::config::is_source_file;
 use crate::lang::ast::Block;
@@ -41,8 +45,8 @@ use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, format};
 use crate::stack::{Result, Stack};
 use crate::state::write_atomically;
 
-/// Each round takes something out, so this is reached only by a config that is all faults.
-const MOST_ROUNDS: usize = 300;
+/// Each round removes something, so only a config that is nearly all errors reaches this.
+const MAX_ROUNDS: usize = 300;
 
 /// Writes the config of `terraform` into `folder`, which is that of `stack`. `state` is Terraform's.
 pub fn migrate(terraform: &Path, state: Option<&[u8]>, folder: &Path, stack: &Stack) -> Result<Report> {
@@ -59,7 +63,7 @@ pub fn migrate(terraform: &Path, state: Option<&[u8]>, folder: &Path, stack: &St
         }
     }
     let values = (!project.values.is_empty()).then(|| format!("{}.kpvars", stack.name()));
-    require_room(folder, stack, draft.files.keys().chain(&values).map(String::as_str).chain([REPORT_FILE]))?;
+    require_empty(folder, stack, draft.files.keys().chain(&values).map(String::as_str).chain([REPORT_FILE]))?;
     for (name, origin) in &project.copies {
         if folder.join(name).exists() {
             draft.report.at(name, 0, "The new folder has a file of this name already.", "Compare the two.");
@@ -74,7 +78,7 @@ pub fn migrate(terraform: &Path, state: Option<&[u8]>, folder: &Path, stack: &St
         let text = format(&SourceFile::new(&name, text.as_str())).unwrap_or(text);
         put(folder, &name, |path| write_atomically(path, text.as_bytes(), 0o600))?;
     }
-    settle(&project, &mut draft, folder, stack)?;
+    repair_until_valid(&project, &mut draft, folder, stack)?;
 
     let declared = Vec::from_iter(project.modules.iter().map(|module| addresses(&draft.blocks(module))));
     let is_declared = |module: usize, address: &str| declared[module].contains(address);
@@ -87,7 +91,7 @@ pub fn migrate(terraform: &Path, state: Option<&[u8]>, folder: &Path, stack: &St
                 usize::from(target.is_some_and(|target| is_declared(position, &target.address)));
         }
     }
-    let inheritance = state.as_ref().map(|state| {
+    let adopted = state.as_ref().map(|state| {
         Adopter { project: &project, names: &names, state, is_declared: &is_declared }.adopt(&mut draft)
     });
     for (name, text) in &mut draft.files {
@@ -95,38 +99,39 @@ pub fn migrate(terraform: &Path, state: Option<&[u8]>, folder: &Path, stack: &St
     }
     draft.files.insert(REPORT_FILE.into(), draft.report.markdown());
     write(folder, &draft.files)?;
-    inheritance.map(|inherited| stack.inherit(inherited.records, inherited.pins)).transpose()?;
+    adopted.map(|adopted| stack.inherit(adopted.records, adopted.pins)).transpose()?;
     Ok(draft.report)
 }
 
-/// Mends the config until it is valid, or nothing more can be done.
-fn settle(project: &Project, draft: &mut Draft, folder: &Path, stack: &Stack) -> Result<()> {
-    let mut mender = Mender { project, draft, cured: BTreeSet::new() };
+/// Validates and repairs the config until it is valid, or nothing more can be done. The least drastic repair
+/// goes first.
+fn repair_until_valid(project: &Project, draft: &mut Draft, folder: &Path, stack: &Stack) -> Result<()> {
+    let mut repairer = Repairer { project, draft, fixed: BTreeSet::new() };
     let validate = |files: &BTreeMap<String, String>| -> Result<Diagnostics> {
         write(folder, files)?;
-        let faults = stack.validate().err().unwrap_or_default();
+        let errors = stack.validate().err().unwrap_or_default();
         stack.take_warnings();
-        Ok(faults)
+        Ok(errors)
     };
     let count_errors = |files: &_| Ok(validate(files)?.errors().count());
     for round in 1.. {
-        mender.draft.declare_placeholders(project);
-        let faults = validate(&mender.draft.files)?;
-        let goes_on = round < MOST_ROUNDS
-            && faults.has_errors()
-            && (narrow(project, mender.draft, &faults)
-                || mender.mend(&faults, Means::Gentle)
-                || defaults::drop_harmful(
+        repairer.draft.declare_placeholders(project);
+        let errors = validate(&repairer.draft.files)?;
+        let goes_on = round < MAX_ROUNDS
+            && errors.has_errors()
+            && (narrow(project, repairer.draft, &errors)
+                || repairer.repair(&errors, Repairs::Lossless)
+                || defaults::drop_invalid(
                     &project.modules[0],
-                    mender.draft,
-                    faults.errors().count(),
+                    repairer.draft,
+                    errors.errors().count(),
                     count_errors,
                 )?
-                || mender.mend(&faults, Means::Any));
+                || repairer.repair(&errors, Repairs::Any));
         if !goes_on {
-            for fault in faults.errors() {
-                let (file, line) = fault.span().map_or((".", 1), |span| (&span.file.name, span.line()));
-                let what = format!("The new config is not valid yet: {}.", fault.headline);
+            for error in errors.errors() {
+                let (file, line) = error.span().map_or((".", 1), |span| (&span.file.name, span.line()));
+                let what = format!("The new config is not valid yet: {}.", error.headline);
                 draft.report.at(file, line, &what, "`kplan validate` says more.");
             }
             break;
@@ -139,7 +144,8 @@ fn addresses(blocks: &[Block]) -> BTreeSet<String> {
     blocks.iter().filter_map(labels).map(|(mode, kind, name)| address(mode, kind, name)).collect()
 }
 
-/// The files that Terraform reads unasked, as one. A value that a later file sets, or no variable takes, is a comment.
+/// Merges `terraform.tfvars` and the `.auto.tfvars` files. A value that a later file sets again, or that no
+/// variable takes, becomes a comment.
 fn merged_values(project: &Project, draft: &mut Draft) -> String {
     let types = narrow::types(&project.modules[0], draft);
     let variables = BTreeSet::from_iter(
@@ -149,17 +155,15 @@ fn merged_values(project: &Project, draft: &mut Draft) -> String {
         let mut edits = Edits::default();
         for attribute in &source.body.attributes {
             let (name, span) = (&attribute.name.text, Item::Attribute(attribute).span());
-            if project.values[position + 1..]
-                .iter()
-                .any(|later| splice::argument(&later.body, name).is_some())
+            if project.values[position + 1..].iter().any(|later| edit::argument(&later.body, name).is_some())
             {
-                edits.replace(&span, &splice::marked("It is set again below.", &span));
+                edits.replace(&span, &edit::commented_out("It is set again below.", &span));
             } else if !variables.contains(name) {
-                edits.replace(&span, &splice::marked("No variable has this name.", &span));
+                edits.replace(&span, &edit::commented_out("No variable has this name.", &span));
             } else if let Some(ty) = types.get(name) {
                 let mut narrowing = Narrowing::default();
                 narrowing.value(&attribute.value, ty, &BTreeMap::new());
-                narrowing.make(&mut edits, |span, why| draft.report.note(span, why, narrow::ADVICE));
+                narrowing.add_to(&mut edits, |span, why| draft.report.note(span, why, narrow::ADVICE));
             }
         }
         format!("{}\n", edits.apply_to(&source.file.text).trim_end())
@@ -167,7 +171,8 @@ fn merged_values(project: &Project, draft: &mut Draft) -> String {
     Vec::from_iter(project.values.iter().enumerate().map(file)).join("\n")
 }
 
-fn require_room<'a>(folder: &Path, stack: &Stack, mut names: impl Iterator<Item = &'a str>) -> Result<()> {
+/// Refuses a folder that has a config, state, or a file of one of these names.
+fn require_empty<'a>(folder: &Path, stack: &Stack, mut names: impl Iterator<Item = &'a str>) -> Result<()> {
     let present = fs::read_dir(folder)
         .into_iter()
         .flatten()

@@ -1,10 +1,10 @@
-//! What the names that a module declares become.
+//! Maps the addresses and variable names of a Terraform module to those of the new one.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::{first_free, identifier};
+use super::edit::argument;
 use super::project::Module;
-use super::splice::argument;
 use crate::config::Resource;
 use crate::config::terraform::{self, LOCAL, Rule};
 use crate::graph::Mode;
@@ -13,6 +13,7 @@ use crate::lang::ast::{Block, Expr, ExprKind};
 /// Terraform 0.11 let a module have variables of these names.
 const RESERVED: [&str; 3] = ["count", "for_each", "depends_on"];
 
+/// What a `resource` or `data` block becomes.
 pub struct Target {
     pub rule: &'static Rule,
     pub name: String,
@@ -25,7 +26,7 @@ pub struct Names<'a> {
     /// By Terraform's address.
     targets: BTreeMap<String, Target>,
     /// The addresses of the blocks that have no counterpart.
-    lost: BTreeSet<String>,
+    unsupported: BTreeSet<String>,
     taken: BTreeSet<String>,
     pub locals: BTreeMap<&'a str, &'a Expr>,
     variables: BTreeMap<&'a str, &'a Block>,
@@ -59,7 +60,7 @@ impl<'a> Names<'a> {
         for (mode, kind, name) in module.blocks("resource").chain(module.blocks("data")).filter_map(labels) {
             let old = address(mode, kind, name);
             let Some(rule) = terraform::rule(mode, kind) else {
-                names.lost.insert(old);
+                names.unsupported.insert(old);
                 continue;
             };
             // Two of Terraform's types may have become one.
@@ -68,7 +69,7 @@ impl<'a> Names<'a> {
             names.targets.insert(old, Target { rule, address: address(mode, &rule.to, &name), name });
         }
         let calls = module.blocks("module").filter_map(|block| block.labels.first());
-        names.lost.extend(
+        names.unsupported.extend(
             calls
                 .filter(|name| !module.calls.contains_key(&*name.text))
                 .map(|name| format!("module.{}", name.text)),
@@ -86,11 +87,13 @@ impl<'a> Names<'a> {
     }
 
     /// Whether a reference leads to a block that has no counterpart.
-    pub fn is_lost(&self, reference: &str) -> bool {
-        let leads_to = |lost: &String| {
-            reference.strip_prefix(lost).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+    pub fn is_unsupported(&self, reference: &str) -> bool {
+        let leads_to = |unsupported: &String| {
+            reference
+                .strip_prefix(unsupported)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
-        self.lost.iter().any(leads_to)
+        self.unsupported.iter().any(leads_to)
     }
 
     /// The new name of a variable that cannot keep its own.

@@ -1,12 +1,12 @@
-//! Terraform drops the keys that a variable's type lacks, and kplan refuses them. So they are taken
-//! out of what is written in place, and filtered out of what is computed.
+//! Narrows values to their variable's type. Terraform drops the keys that the type lacks, and kplan refuses
+//! them. So they are commented out of literals, and filtered out of computed values.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::draft::Draft;
+use super::edit::{Edits, argument, bare, commented_out, constant_text, operand};
 use super::project::{Module, Project};
-use super::splice::{Edits, argument, bare, constant_text, marked, operand};
 use crate::lang::ast::{AccessorKind, Block, Expr, ExprKind};
 use crate::lang::{Code, Diagnostics, Span, Type, TypeConstraint, quote};
 
@@ -16,7 +16,7 @@ const FILTERED: &str =
 
 type Types = BTreeMap<Arc<str>, Type>;
 
-/// Those of a module's variables, as converted.
+/// The types of a module's variables in the new files.
 pub fn types(module: &Module, draft: &Draft) -> Types {
     let typed = |block: &Block| {
         let constraint = TypeConstraint::from_expr(argument(&block.body, "type")?).ok()?;
@@ -25,12 +25,12 @@ pub fn types(module: &Module, draft: &Draft) -> Types {
     draft.blocks(module).iter().filter(|block| &*block.kind.text == "variable").filter_map(typed).collect()
 }
 
-/// The edits of one value, each with its reason.
+/// The edits of one value: each is a span, its new text and the reason.
 #[derive(Default)]
 pub struct Narrowing(Vec<(Span, String, String)>);
 
 impl Narrowing {
-    /// `variables` are those that `expr` may refer to.
+    /// Narrows `expr` to `ty`. `variables` are those that `expr` may refer to.
     pub fn value(&mut self, expr: &Expr, ty: &Type, variables: &Types) {
         match (&bare(expr).kind, ty) {
             (ExprKind::Object(entries), Type::Object(attributes)) => {
@@ -51,7 +51,7 @@ impl Narrowing {
             (ExprKind::Tuple(items), Type::Tuple(types)) => {
                 items.iter().zip(types.iter()).for_each(|(item, ty)| self.value(item, ty, variables));
             }
-            // `validate` cannot tell while the variable has no value.
+            // A variable with a wider type. `validate` does not report it while that variable has no value.
             _ if declared_type(bare(expr), variables).is_some_and(|own| is_wider(own, ty)) => {
                 self.filter(expr, ty)
             }
@@ -66,7 +66,8 @@ impl Narrowing {
         let rest = rest.trim_start_matches([' ', '\t']).strip_prefix(',').unwrap_or(rest);
         let starts_line = source[..range.start].trim_end_matches([' ', '\t']).ends_with('\n');
         let line_end = |is_there: bool| if is_there { "" } else { "\n" };
-        let text = [line_end(starts_line), &marked(&why, entry), line_end(rest.starts_with('\n'))].concat();
+        let text =
+            [line_end(starts_line), &commented_out(&why, entry), line_end(rest.starts_with('\n'))].concat();
         self.0.push((Span::new(&entry.file, range.start..source.len() - rest.len()), text, why));
     }
 
@@ -74,7 +75,7 @@ impl Narrowing {
         self.0.push((expr.span.clone(), filtered(&operand(expr.span.text()), ty, 0), FILTERED.to_owned()));
     }
 
-    /// The defaults of the `optional`s in a type.
+    /// Narrows the defaults of the `optional`s in a type.
     fn defaults(&mut self, ty: &Expr) {
         match &bare(ty).kind {
             ExprKind::Object(entries) => entries.iter().for_each(|(_, ty)| self.defaults(ty)),
@@ -90,7 +91,7 @@ impl Narrowing {
         }
     }
 
-    pub fn make(self, edits: &mut Edits, mut report: impl FnMut(&Span, &str)) {
+    pub fn add_to(self, edits: &mut Edits, mut report: impl FnMut(&Span, &str)) {
         for (span, text, why) in self.0 {
             report(&span, &why);
             edits.put(span.range(), text);
@@ -153,12 +154,12 @@ fn filtered(value: &str, ty: &Type, depth: usize) -> String {
     format!("({value} == null ? null : {narrowed})")
 }
 
-/// Narrows the defaults and module arguments that show unknown keys, by themselves or in `faults`.
-/// Whether there were any.
-pub fn narrow(project: &Project, draft: &mut Draft, faults: &Diagnostics) -> bool {
+/// Narrows the defaults and module arguments that visibly have unknown keys, or that `errors` report for
+/// them. Returns whether it changed any.
+pub fn narrow(project: &Project, draft: &mut Draft, errors: &Diagnostics) -> bool {
     // The last label is the variable, and the one before it is in the argument that was refused.
-    let refused = faults.0.iter().filter(|fault| fault.code == Code::UnknownKey);
-    let refused = Vec::from_iter(refused.filter_map(|fault| match &fault.labels[..] {
+    let refused = errors.0.iter().filter(|error| error.code == Code::UnknownKey);
+    let refused = Vec::from_iter(refused.filter_map(|error| match &error.labels[..] {
         [.., (given, _), (variable, _)] if variable.text().starts_with("variable") => Some(given),
         _ => None,
     }));
@@ -187,7 +188,7 @@ pub fn narrow(project: &Project, draft: &mut Draft, faults: &Diagnostics) -> boo
                     let file = &block.span.file.name;
                     let (origin, line) = draft.origin(file, &format!("{kind}.{label}.{name}"));
                     let report = |_: &Span, why: &str| draft.report.at(&origin, line, why, ADVICE);
-                    narrowing.make(edits.entry(file.clone()).or_default(), report);
+                    narrowing.add_to(edits.entry(file.clone()).or_default(), report);
                 }
             }
         }

@@ -1,7 +1,7 @@
-//! Nested blocks, static or `dynamic`, as the elements of a list.
+//! Converts nested blocks, static or `dynamic`, into the elements of a list expression.
 
+use super::edit::{Item, argument};
 use super::expression::Scope;
-use super::splice::{Item, argument};
 use crate::lang::ast::{Block, Expr};
 
 /// One nested block. A `dynamic` one stands for any number.
@@ -9,11 +9,12 @@ use crate::lang::ast::{Block, Expr};
 pub struct Nested<'a> {
     /// The block itself, or its `content`.
     pub content: &'a Block,
-    /// Inside the content.
+    /// The scope inside the content.
     pub scope: Scope<'a>,
     pub repeat: Option<Repeat<'a>>,
 }
 
+/// The loop of a `dynamic` block.
 #[derive(Clone)]
 pub struct Repeat<'a> {
     iterator: String,
@@ -65,6 +66,7 @@ impl Element {
         Self { repeat: None, value, condition: None }
     }
 
+    /// Whether it adds exactly one element.
     pub fn is_certain(&self) -> bool {
         self.repeat.is_none() && self.condition.is_none()
     }
@@ -87,7 +89,7 @@ pub fn list(elements: &[Element]) -> String {
     }
 }
 
-/// The one element that there is at most.
+/// An expression for the only element, or for null if there is none.
 pub fn single(elements: &[Element]) -> String {
     match elements {
         [only] if only.is_certain() => only.value.clone(),

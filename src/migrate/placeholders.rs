@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::{Draft, first_free};
+use super::edit::{Edits, argument, inside, with_lines};
 use super::project::{Module, Project};
-use super::splice::{Edits, argument, inside, with_lines};
 use crate::lang::ast::Expr;
 use crate::lang::quote;
 
@@ -19,7 +19,7 @@ pub fn is_placeholder(value: &Expr) -> bool {
 
 impl Draft {
     /// Adds and reports a placeholder, and returns a reference to it.
-    pub fn stand_in(
+    pub fn placeholder(
         &mut self,
         module: usize,
         wanted: &str,
@@ -27,10 +27,10 @@ impl Draft {
         (file, line): (&str, usize),
     ) -> String {
         let wanted = format!("{PREFIX}{}", wanted.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
-        let name = first_free(&wanted, |name| !self.stand_ins.contains_key(name));
+        let name = first_free(&wanted, |name| !self.placeholders.contains_key(name));
         let advice = format!("Write the value in place of `var.{name}`, or set that variable.");
         self.report.at(file, line, why, &advice);
-        self.stand_ins.insert(name.clone(), (module, why.to_owned()));
+        self.placeholders.insert(name.clone(), (module, why.to_owned()));
         format!("var.{name}")
     }
 
@@ -40,7 +40,7 @@ impl Draft {
         let mut edits = BTreeMap::<String, Edits>::new();
         for (module, own) in modules.iter().zip(&needs) {
             let declare = |name: &String| {
-                format!("variable \"{name}\" {{\ndescription = {}\n}}\n", quote(&self.stand_ins[name].1))
+                format!("variable \"{name}\" {{\ndescription = {}\n}}\n", quote(&self.placeholders[name].1))
             };
             let path = format!("{}{FILE}", module.folder);
             if !own.is_empty() || self.files.contains_key(&path) {
@@ -62,7 +62,7 @@ impl Draft {
     /// The placeholders that are still used in each module, or in one that it calls.
     fn placeholders_by_module(&self, modules: &[Module]) -> Vec<BTreeSet<String>> {
         let mut needs = vec![BTreeSet::new(); modules.len()];
-        for (name, &(module, _)) in &self.stand_ins {
+        for (name, &(module, _)) in &self.placeholders {
             let texts = modules[module].sources.iter().filter_map(|source| self.files.get(&source.target));
             let mut code =
                 texts.flat_map(|text| text.lines()).filter(|line| !line.trim_start().starts_with('#'));

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use regex::Regex;
 use serde_json::Value as Json;
 
+use super::edit::{Edits, argument, constant_text};
 use super::report::Report;
-use super::splice::{Edits, argument, constant_text};
 use crate::config::is_source_file;
 use crate::lang::ast::{Block, Body};
 use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, decode, parse_file};
@@ -21,25 +21,25 @@ const VENDORED: &str = "modules/vendored";
 pub struct Source {
     pub file: Arc<SourceFile>,
     pub body: Body,
-    /// The path of what it becomes.
+    /// The path of the new file.
     pub target: String,
 }
 
 pub struct Module {
     origin: PathBuf,
-    /// In the new folder, with a final slash. The root's is empty.
+    /// Its path in the new folder, with a final slash. The root's is empty.
     pub folder: String,
     pub sources: Vec<Source>,
-    /// The position of the module of each call that could be followed, by the call's name.
+    /// By the call's name, the index of each called module that was found.
     pub calls: BTreeMap<String, usize>,
 }
 
 pub struct Project {
     /// The root is the first.
     pub modules: Vec<Module>,
-    /// Where each other file goes, and where it is.
+    /// The other files to copy: by new path, the old one.
     pub copies: BTreeMap<String, PathBuf>,
-    /// The files of values that Terraform reads unasked, weakest first.
+    /// The files of values that Terraform loads automatically, in the order in which it does.
     pub values: Vec<Source>,
 }
 
@@ -63,8 +63,8 @@ impl Project {
         let mut project = Self { modules: Vec::new(), copies: BTreeMap::new(), values: Vec::new() };
         project.module(&root, &root, "", &downloads(&root), report)?;
         if project.modules[0].sources.is_empty() {
-            let fault = Code::MissingFile.error(format!("`{}` has no `.tf` files", root.display()));
-            return Err(fault.hint("Name the folder in which you run Terraform.").into());
+            let error = Code::MissingFile.error(format!("`{}` has no `.tf` files", root.display()));
+            return Err(error.hint("Name the folder in which you run Terraform.").into());
         }
         let mut automatic = names(&root)?;
         automatic.retain(|name| name == "terraform.tfvars" || is_source_file(name, ".auto.tfvars"));
@@ -75,13 +75,14 @@ impl Project {
         for position in 0..project.modules.len() {
             let (origin, folder) =
                 (project.modules[position].origin.clone(), project.modules[position].folder.clone());
-            project.gather(&origin, &folder, output, report)?;
+            project.find_other_files(&origin, &folder, output, report)?;
         }
         project.copies.retain(|name, _| !automatic.contains(name));
         Ok(project)
     }
 
-    /// `key` is the path of calls that leads to it, as `terraform init` names it.
+    /// Reads the module in `origin` and those that it calls, and returns its index. `key` is the path of
+    /// calls that leads to it, as `terraform init` names it.
     fn module(
         &mut self,
         root: &Path,
@@ -120,13 +121,13 @@ impl Project {
         };
         for (name, source) in Vec::from_iter(self.modules[position].blocks("module").filter_map(call)) {
             let key = if key.is_empty() { name.clone() } else { format!("{key}.{name}") };
-            let place = match downloads.get(&key) {
+            let folder = match downloads.get(&key) {
                 Some(downloaded) if !source.starts_with('.') => Some(downloaded.clone()),
                 // Terraform 0.11 needed no `./`.
                 _ => Some(origin.join(source)).filter(|folder| folder.is_dir()),
             };
-            if let Some(place) = place.and_then(|place| place.canonicalize().ok()) {
-                let called = self.module(root, &place, &key, downloads, report)?;
+            if let Some(folder) = folder.and_then(|folder| folder.canonicalize().ok()) {
+                let called = self.module(root, &folder, &key, downloads, report)?;
                 self.modules[position].calls.insert(name, called);
             }
         }
@@ -134,7 +135,7 @@ impl Project {
     }
 
     /// Finds the files that a config may read: templates, scripts, keys.
-    fn gather(
+    fn find_other_files(
         &mut self,
         origin: &Path,
         folder: &str,
@@ -163,7 +164,7 @@ impl Project {
                     let advice = "If it is a root module, migrate it by itself.";
                     report.at(&target, 0, "The config does not call this folder.", advice);
                 } else {
-                    self.gather(&path, &format!("{target}/"), output, report)?;
+                    self.find_other_files(&path, &format!("{target}/"), output, report)?;
                 }
             }
         }
@@ -171,7 +172,7 @@ impl Project {
     }
 }
 
-/// The way from one folder to another. Both are absolute, or both are relative to the same one.
+/// The relative path from one folder to another. Both are absolute, or both are relative to the same one.
 pub fn relative(from: &Path, to: &Path) -> String {
     let common = from.iter().zip(to).take_while(|(one, other)| one == other).count();
     let up = from.iter().skip(common).map(|_| "..".into());
@@ -193,14 +194,14 @@ fn source(path: &Path, name: &str, target: String) -> Result<Source, Diagnostics
     match parse_file(&file).complete() {
         Ok(body) => Ok(Source { file, body, target }),
         // An excerpt of a file of values could show a secret.
-        Err(faults) if target.is_empty() => {
-            let line = faults.0.first().and_then(Diagnostic::span).map_or(1, |span| span.line());
+        Err(errors) if target.is_empty() => {
+            let line = errors.0.first().and_then(Diagnostic::span).map_or(1, |span| span.line());
             Err(cannot_read(path, format!("line {line} is not valid")))
         }
-        Err(faults) => {
+        Err(errors) => {
             let file = SourceFile::new(name, with_maps_as_attributes(&file.text));
             let file = SourceFile::new(name, with_last_settings(&file));
-            Ok(Source { body: parse_file(&file).complete().map_err(|_| faults)?, file, target })
+            Ok(Source { body: parse_file(&file).complete().map_err(|_| errors)?, file, target })
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a migration could not carry over.
+//! `MIGRATION.md`, the report on what a migration could not carry over.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +20,8 @@ struct Note {
 #[derive(Default)]
 pub struct Report {
     notes: BTreeSet<Note>,
-    /// Of the `resource` and `data` blocks of the OpenStack provider.
+    /// How many `resource` and `data` blocks of the OpenStack provider there were, and how many are
+    /// converted.
     pub blocks: usize,
     pub converted: usize,
     /// How many objects of Terraform's state are taken over. `None` if there was no state.
@@ -58,9 +59,12 @@ impl Report {
             let notes = Vec::from_iter(self.notes.iter().filter(|note| note.advice.is_empty() != is_open));
             page.extend((!notes.is_empty()).then(|| format!("\n## {title}\n\n")));
             for Note { file, line, what, advice } in notes {
-                let place = if *line == 0 { file.clone() } else { format!("{file}:{line}") };
-                page +=
-                    &format!("- {}: {}\n", escape::code(&place), escape::prose(&format!("{what} {advice}")));
+                let location = if *line == 0 { file.clone() } else { format!("{file}:{line}") };
+                page += &format!(
+                    "- {}: {}\n",
+                    escape::code(&location),
+                    escape::prose(&format!("{what} {advice}"))
+                );
             }
         }
         page

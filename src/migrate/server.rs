@@ -1,11 +1,11 @@
-//! What the table cannot say of servers: Terraform names images, networks and groups where kplan takes
-//! their ids, and has one kind of block for all disks.
+//! The conversions of servers that `terraform.yaml` cannot express. Terraform names images, networks and
+//! security groups where kplan takes their ids, and has one `block_device` for boot and data volumes.
 
 use super::arguments::{Converter, Overrides};
+use super::edit::{Item, argument, bare, blank_as_null, commented_out, constant_text, simplified};
 use super::expression::Scope;
 use super::names::address;
 use super::nested::{Element, Nested, list, single};
-use super::splice::{Item, argument, bare, blank_as_null, constant_text, marked, simplified};
 use crate::graph::Mode;
 use crate::lang::ast::{Block, Expr, ExprKind, TemplatePart};
 use crate::providers::openstack::nova::is_host_name;
@@ -46,8 +46,8 @@ pub fn overrides<'a>(
                     let why = "A floating IP leads to a port, such as a server's `port_id`.";
                     format!(
                         "{}\nport_id = {}",
-                        marked(why, &server.span),
-                        converter.stand_in("port_id", why, &server.span)
+                        commented_out(why, &server.span),
+                        converter.placeholder("port_id", why, &server.span)
                     )
                 }
             });
@@ -57,6 +57,7 @@ pub fn overrides<'a>(
     }
 }
 
+/// `any_name = true`, if a server's name is not a valid host name.
 pub fn additions(converter: &Converter<'_, '_>) -> Option<String> {
     let mut names = converter.instances.iter().filter_map(|instance| instance.attributes["name"].as_str());
     let has_odd_letters = |part: &TemplatePart| matches!(part, TemplatePart::Literal(text) if !is_host_name(&format!("a{text}a")));
@@ -66,9 +67,9 @@ pub fn additions(converter: &Converter<'_, '_>) -> Option<String> {
         .then(|| ANY_NAME.into())
 }
 
-/// Adds a data source that finds objects by all the names that `names` gives in any instance of the block.
-/// Gives its address, and whether it has an instance for each name.
-fn look_up(
+/// Adds a data source that finds the objects called `names`, in any instance of the block. Returns its
+/// address, and whether it has a `for_each` over the names.
+fn data_source(
     converter: &mut Converter<'_, '_>,
     kind: &str,
     names: &Expr,
@@ -108,14 +109,15 @@ fn look_up(
     }
     lines.extend((kind == IMAGE).then(|| "most_recent = true".into()));
     let wanted = literal.as_deref().unwrap_or(converter.name());
-    let (name, is_new) = converter.draft.look_up(converter.module, kind, wanted, &lines, converter.names);
+    let (name, is_new) = converter.draft.data_source(converter.module, kind, wanted, &lines, converter.names);
     converter
-        .look_ups
+        .data_sources
         .extend(is_new.then(|| format!("data \"{kind}\" \"{name}\" {{\n{}\n}}", lines.join("\n"))));
     (address(Mode::Data, kind, &name), is_keyed)
 }
 
-/// The id of what `name` names, or null if that is blank. `is_one` if it cannot be.
+/// An expression for the id of the object called `name`. It is null for an empty name, unless `is_one` says
+/// that there is always a name.
 fn id_of(
     converter: &mut Converter<'_, '_>,
     kind: &'static str,
@@ -126,11 +128,11 @@ fn id_of(
     if scope.only_reads(name, kind, "name") || scope.only_reads(name, kind, "id") {
         return scope.swapping(kind, "name", "id").operand(name);
     }
-    let (source, is_keyed) = look_up(converter, kind, name, scope, is_one);
+    let (source, is_keyed) = data_source(converter, kind, name, scope, is_one);
     if kind == IMAGE {
         converter
             .draft
-            .image_look_ups
+            .image_data_sources
             .insert((converter.module, converter.name().to_owned()), (source.clone(), is_keyed));
     }
     match (is_keyed, is_one) {
@@ -154,14 +156,14 @@ fn group_ids(converter: &mut Converter<'_, '_>, names: &Expr, scope: &Scope<'_>)
             )
         }
         _ => {
-            let (source, all) = (look_up(converter, GROUP, names, scope, false).0, scope.operand(names));
+            let (source, all) = (data_source(converter, GROUP, names, scope, false).0, scope.operand(names));
             // With no groups at all, Terraform leaves those of the ports alone.
             format!("try(coalescelist([for name in compact(flatten([{all}])) : {source}[name].id]), null)")
         }
     }
 }
 
-/// kplan takes a port, or else a network and an address.
+/// Converts a `network` block. kplan takes a port, or else a network and an address.
 fn interface(converter: &mut Converter<'_, '_>, block: &Block, scope: &Scope<'_>) -> Overrides {
     let [port, uuid, name, v4, v6] =
         ["port", "uuid", "name", "fixed_ip_v4", "fixed_ip_v6"].map(|name| argument(&block.body, name));
@@ -173,7 +175,7 @@ fn interface(converter: &mut Converter<'_, '_>, block: &Block, scope: &Scope<'_>
     }) {
         for item in Item::all(&block.body) {
             let other = others.into_iter().find(|other| *other == item.name());
-            overrides.extend(other.map(|other| (other, converter.needless(other, &item.span()))));
+            overrides.extend(other.map(|other| (other, converter.unneeded(other, &item.span()))));
         }
         return overrides;
     }
@@ -215,7 +217,7 @@ struct Disks {
     comments: Vec<String>,
 }
 
-/// `block_device`, and the image, which either that or the server names.
+/// Converts the `block_device` blocks and the image, which is named either in one of them or on the server.
 fn disks<'a>(converter: &mut Converter<'a, '_>, block: &'a Block, scope: &Scope<'a>) -> Overrides {
     let mut disks = Disks::default();
     let devices =
@@ -223,7 +225,7 @@ fn disks<'a>(converter: &mut Converter<'a, '_>, block: &'a Block, scope: &Scope<
     for item in &devices {
         match Nested::of(*item, scope) {
             Some(device) => disks.add(converter, &device),
-            None => disks.comments.push(converter.lost("block_device", &item.span())),
+            None => disks.comments.push(converter.unsupported("block_device", &item.span())),
         }
     }
     let [id, name] = ["image_id", "image_name"].map(|name| argument(&block.body, name));
@@ -258,7 +260,7 @@ fn disks<'a>(converter: &mut Converter<'a, '_>, block: &'a Block, scope: &Scope<
     let mut overrides = Overrides::from([("image_id", String::new()), ("image_name", String::new())]);
     let image = image.map(|image| format!("image_id = {image}"));
     match [("image_id", id), ("image_name", name)].into_iter().find(|(_, given)| given.is_some()) {
-        Some((place, _)) => drop(overrides.insert(place, image.unwrap_or_default())),
+        Some((given, _)) => drop(overrides.insert(given, image.unwrap_or_default())),
         None => drop(lines.splice(..0, image)),
     }
     overrides.insert("block_device", lines.join("\n\n"));
@@ -290,7 +292,7 @@ impl Disks {
             || (is_from_image && is_boot == "false")
             || (is_volume == "false" && !is_from_image)
         {
-            return self.comments.push(converter.lost("block_device", &device.content.span));
+            return self.comments.push(converter.unsupported("block_device", &device.content.span));
         }
         let unless_given = |value: String| simplified(&format!("{source} == \"volume\" ? null : {value}"));
         let fields = [
@@ -306,7 +308,7 @@ impl Disks {
         lines.extend(set.map(|(name, value)| format!("{name} = {value}")));
         let others = Item::all(body).into_iter().filter(|item| !READ.contains(&item.name()));
         lines.extend(
-            others.map(|item| converter.lost(&format!("block_device.{}", item.name()), &item.span())),
+            others.map(|item| converter.unsupported(&format!("block_device.{}", item.name()), &item.span())),
         );
         let when = |conditions: &[&str], value: String| {
             let open = Vec::from_iter(conditions.iter().copied().filter(|condition| *condition != "true"));

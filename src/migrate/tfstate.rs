@@ -1,11 +1,11 @@
-//! Terraform's state, in version 4 of its format.
+//! Reads Terraform's state, in version 4 of its format.
 
 use serde::Deserialize;
 use serde_json::Value as Json;
 
+use super::edit::{constant, parsed};
 use super::names::address;
 use super::project::Project;
-use super::splice::{constant, parsed};
 use crate::graph::{InstanceKey, Mode, ModulePath};
 use crate::lang::ast::{AccessorKind, ExprKind};
 use crate::lang::{Code, Diagnostic, decode_text};
@@ -51,17 +51,17 @@ impl TerraformState {
                 .hint("Give it what `terraform state pull` prints.")
         };
         let text = decode_text(bytes).map_err(refuse)?;
-        let place = |error: serde_json::Error| {
+        let malformed = |error: serde_json::Error| {
             refuse(format!("it is not as expected at line {}, column {}", error.line(), error.column()))
         };
         let document: Json = match text.trim() {
             "" => return Err(refuse("it is empty".into())),
-            _ => serde_json::from_str(&text).map_err(place)?,
+            _ => serde_json::from_str(&text).map_err(malformed)?,
         };
         match document["version"].as_u64() {
             _ if !document["encrypted_data"].is_null() => Err(refuse("it is encrypted".into())),
             Some(4) => {
-                let mut state: Self = serde_json::from_str(&text).map_err(place)?;
+                let mut state: Self = serde_json::from_str(&text).map_err(malformed)?;
                 for instance in state
                     .resources
                     .iter_mut()
@@ -80,7 +80,7 @@ impl TerraformState {
         }
     }
 
-    /// Those of a block, in all instances of its module.
+    /// The instances of a block, in all instances of its module.
     pub fn instances_of(&self, project: &Project, module: usize, block: &str) -> Vec<&Instance> {
         let resources = self
             .resources
@@ -121,7 +121,7 @@ impl Resource {
         Some(path)
     }
 
-    /// The position of its module.
+    /// The index of its module in the project.
     pub fn module_in(&self, project: &Project) -> Option<usize> {
         self.path()?
             .0
@@ -129,7 +129,7 @@ impl Resource {
             .try_fold(0, |module, step| project.modules[module].calls.get(&*step.name).copied())
     }
 
-    /// As the `dependencies` of others name it.
+    /// Its address as [`Instance::dependencies`] has it.
     pub fn as_dependency(&self) -> String {
         let modules =
             self.path().unwrap_or_default().0.into_iter().map(|step| format!("module.{}.", step.name));
@@ -158,7 +158,7 @@ impl Instance {
         self.attributes[name].as_str().filter(|text| !text.is_empty())
     }
 
-    /// What is at a path such as `network.uuid`, in each block on the way.
+    /// The values at a path such as `network.uuid`, from every block on the way.
     pub fn values(&self, path: &str) -> Vec<&Json> {
         path.split('.').fold(vec![&self.attributes], |found, name| {
             let blocks = found

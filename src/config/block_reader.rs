@@ -1,4 +1,5 @@
-//! Takes the known attributes and blocks out of a body, and reports what is left over.
+//! Reads a block with fixed arguments: takes out the known attributes and nested blocks, and reports the
+//! rest.
 
 use super::terraform;
 use crate::lang::ast::{Attribute, Block, Body, Expr, ExprKind, Name};
@@ -6,15 +7,16 @@ use crate::lang::{
     Code, Diagnostic, Diagnostics, NoScope, Span, Type, Value, convert, did_you_mean, evaluate,
 };
 
-pub(super) struct Fields {
-    /// As in "a `variable` block".
+pub(super) struct BlockReader {
+    /// Such as `variable`.
     kind: String,
     header: Span,
     body: Body,
+    /// The names that the block takes, for hints.
     asked_for: Vec<&'static str>,
 }
 
-impl Fields {
+impl BlockReader {
     pub fn of(block: Block) -> Self {
         Self {
             kind: block.kind.text.to_string(),
@@ -34,12 +36,13 @@ impl Fields {
         Some(self.body.attributes.remove(position).value)
     }
 
-    pub fn require(&mut self, name: &'static str, faults: &mut Diagnostics) -> Option<Expr> {
+    /// Like [`Self::take`], but absence is an error. A misspelt name is left for [`Self::finish`] to report.
+    pub fn require(&mut self, name: &'static str, errors: &mut Diagnostics) -> Option<Expr> {
         let found = self.take(name);
         let misspelt =
             || self.body.attributes.iter().any(|other| did_you_mean(&other.name.text, [name]).is_some());
         if found.is_none() && !misspelt() {
-            faults.push(
+            errors.push(
                 Code::MissingValue
                     .error(format!("this `{}` block needs `{name}`", self.kind))
                     .at(&self.header),
@@ -48,57 +51,59 @@ impl Fields {
         found
     }
 
-    /// The value of an attribute that may refer to nothing.
+    /// The value of an attribute that must be a constant.
     pub fn constant(
         &mut self,
         name: &'static str,
         ty: &Type,
-        faults: &mut Diagnostics,
+        errors: &mut Diagnostics,
     ) -> Option<(Value, Span)> {
         let expr = self.take(name)?;
-        Some((faults.keep(constant(name, &expr, ty))?, expr.span))
+        Some((errors.keep(constant(name, &expr, ty))?, expr.span))
     }
 
-    pub fn flag(&mut self, name: &'static str, faults: &mut Diagnostics) -> Option<bool> {
-        self.constant(name, &Type::Bool, faults)?.0.as_bool()
+    pub fn flag(&mut self, name: &'static str, errors: &mut Diagnostics) -> Option<bool> {
+        self.constant(name, &Type::Bool, errors)?.0.as_bool()
     }
 
-    pub fn text(&mut self, name: &'static str, faults: &mut Diagnostics) -> Option<String> {
-        self.constant(name, &Type::String, faults)?.0.as_str().map(str::to_owned)
+    pub fn text(&mut self, name: &'static str, errors: &mut Diagnostics) -> Option<String> {
+        self.constant(name, &Type::String, errors)?.0.as_str().map(str::to_owned)
     }
 
     /// The items of an attribute that must be written as a list.
-    pub fn list(&mut self, name: &'static str, faults: &mut Diagnostics) -> Vec<Expr> {
-        self.take(name).and_then(|expr| faults.keep(written_list(name, expr))).unwrap_or_default()
+    pub fn list(&mut self, name: &'static str, errors: &mut Diagnostics) -> Vec<Expr> {
+        self.take(name).and_then(|expr| errors.keep(written_list(name, expr))).unwrap_or_default()
     }
 
     /// The nested blocks called `name`, also when written as an attribute.
-    pub fn nested(&mut self, name: &'static str, faults: &mut Diagnostics) -> Vec<Fields> {
+    pub fn nested(&mut self, name: &'static str, errors: &mut Diagnostics) -> Vec<BlockReader> {
         let written = match self.take(name) {
             Some(Expr { kind: ExprKind::Tuple(items), .. }) => items,
             other => other.into_iter().collect(),
         };
         let mut blocks: Vec<_> = self.body.blocks.extract_if(.., |block| &*block.kind.text == name).collect();
-        blocks.extend(written.into_iter().filter_map(|expr| faults.keep(as_block(name, expr))));
-        blocks.iter().for_each(|block| refuse_labels(block, faults));
-        blocks.into_iter().map(Fields::of).collect()
+        blocks.extend(written.into_iter().filter_map(|expr| errors.keep(as_block(name, expr))));
+        blocks.iter().for_each(|block| refuse_labels(block, errors));
+        blocks.into_iter().map(BlockReader::of).collect()
     }
 
-    pub fn single(&mut self, name: &'static str, faults: &mut Diagnostics) -> Option<Fields> {
-        let mut all = self.nested(name, faults).into_iter();
+    /// Like [`Self::nested`], for a block that may occur once.
+    pub fn single(&mut self, name: &'static str, errors: &mut Diagnostics) -> Option<BlockReader> {
+        let mut all = self.nested(name, errors).into_iter();
         let first = all.next()?;
         all.for_each(|again| {
-            faults.push(twice(&format!("the `{name}` block"), &again.header, &first.header))
+            errors.push(declared_twice(&format!("the `{name}` block"), &again.header, &first.header))
         });
         Some(first)
     }
 
-    /// What nobody has taken.
+    /// The attributes and blocks that have not been taken.
     pub fn rest(self) -> Body {
         self.body
     }
 
-    pub fn finish(self, faults: &mut Diagnostics) {
+    /// Reports all that has not been taken.
+    pub fn finish(self, errors: &mut Diagnostics) {
         let attributes = self.body.attributes.iter().map(|attribute| (&attribute.name, "attribute"));
         for (name, what) in attributes.chain(self.body.blocks.iter().map(|block| (&block.kind, "block"))) {
             let hint = if what == "block" && self.asked_for.contains(&&*name.text) {
@@ -109,7 +114,7 @@ impl Fields {
                     .unwrap_or_else(|| format!("It takes: {}.", self.asked_for.join(", ")))
             };
             let headline = format!("a `{}` block has no {what} `{}`", self.kind, name.text);
-            faults.push(Code::UnknownName.error(headline).at(&name.span).hint(hint));
+            errors.push(Code::UnknownName.error(headline).at(&name.span).hint(hint));
         }
     }
 }
@@ -133,25 +138,25 @@ pub(super) fn written_list(name: &str, expr: Expr) -> Result<Vec<Expr>, Diagnost
 }
 
 fn as_block(kind: &str, expr: Expr) -> Result<Block, Diagnostics> {
-    let refuse = |span: &Span| {
+    let reject = |span: &Span| {
         Code::InvalidDeclaration
             .error(format!("`{kind}` must be written out"))
             .at(span)
             .hint(format!("Write `{kind} {{ … }}`."))
     };
-    let ExprKind::Object(entries) = expr.kind else { return Err(refuse(&expr.span).into()) };
+    let ExprKind::Object(entries) = expr.kind else { return Err(reject(&expr.span).into()) };
     let mut body = Body::default();
     for (key, value) in entries {
-        let ExprKind::String(text) = key.kind else { return Err(refuse(&key.span).into()) };
+        let ExprKind::String(text) = key.kind else { return Err(reject(&key.span).into()) };
         body.attributes.push(Attribute { name: Name { text, span: key.span }, value });
     }
     let kind = Name { text: kind.into(), span: expr.span.clone() };
     Ok(Block { kind, labels: Vec::new(), body, span: expr.span })
 }
 
-pub(super) fn refuse_labels(block: &Block, faults: &mut Diagnostics) {
+pub(super) fn refuse_labels(block: &Block, errors: &mut Diagnostics) {
     if let Some(label) = block.labels.first() {
-        faults.push(
+        errors.push(
             Code::InvalidDeclaration
                 .error(format!("a `{}` block takes no label", block.kind.text))
                 .at(&label.span),
@@ -159,7 +164,7 @@ pub(super) fn refuse_labels(block: &Block, faults: &mut Diagnostics) {
     }
 }
 
-pub(super) fn twice(what: &str, again: &Span, first: &Span) -> Diagnostic {
+pub(super) fn declared_twice(what: &str, again: &Span, first: &Span) -> Diagnostic {
     Code::Duplicate
         .error(format!("{what} is declared twice"))
         .label(again, "again here")

@@ -1,46 +1,48 @@
-//! Takes out of the new config what `validate` refuses, each time the smallest part that will do.
+//! Repairs the errors that `validate` finds in the new config: by a fix that keeps the meaning if there is
+//! one, and otherwise by commenting out the smallest part that will do.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::Draft;
+use super::edit::{Edits, Item, blank_as_null, commented_out, inside};
 use super::meta::NAMES as META;
 use super::placeholders::is_placeholder;
 use super::project::{Module, Project};
 use super::server::{ANY_NAME, SERVER};
-use super::splice::{Edits, Item, blank_as_null, inside, marked};
 use crate::lang::ast::{Block, Body, ExprKind};
 use crate::lang::{Code, Diagnostic, Diagnostics, Span, parse_file};
 
-pub struct Mender<'a> {
+pub struct Repairer<'a> {
     pub project: &'a Project,
     pub draft: &'a mut Draft,
-    /// The arguments that have had their gentle cure.
-    pub cured: BTreeSet<String>,
+    /// The arguments that have had their lossless fix, which is tried only once.
+    pub fixed: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Means {
-    /// Only changes that lose nothing.
-    Gentle,
+pub enum Repairs {
+    /// Only fixes that keep the meaning.
+    Lossless,
     Any,
 }
 
+/// Whether `path` leads into a block that configures kplan, and not the object.
 fn is_setting(path: &[Item<'_>]) -> bool {
     path.len() > 2 && ["lifecycle", "timeouts", "validation"].contains(&path[1].name())
 }
 
-/// Tells apart the arguments of like blocks too.
-fn cure_key(path: &[Item<'_>]) -> String {
+/// Identifies an argument. The line offset separates those of repeated nested blocks.
+fn argument_key(path: &[Item<'_>]) -> String {
     let [top, .., last] = path else { return String::new() };
     format!("{} {} {}", top.span().file.name, key_of(path), last.span().line() - top.span().line())
 }
 
 /// The items around a span, from the top-level block inwards.
-fn around<'b>(body: &'b Body, span: &Span) -> Vec<Item<'b>> {
+fn items_around<'b>(body: &'b Body, span: &Span) -> Vec<Item<'b>> {
     let Some(item) = Item::all(body).into_iter().find(|item| item.span().contains(span)) else {
         return Vec::new();
     };
-    let inner = if let Item::Block(block) = item { around(&block.body, span) } else { Vec::new() };
+    let inner = if let Item::Block(block) = item { items_around(&block.body, span) } else { Vec::new() };
     [item].into_iter().chain(inner).collect()
 }
 
@@ -52,43 +54,45 @@ fn key_of(path: &[Item<'_>]) -> String {
     Vec::from_iter(words).join(".")
 }
 
-impl Mender<'_> {
-    /// Makes one change in each top-level block that has a fault. Whether it has made any.
-    pub fn mend(&mut self, faults: &Diagnostics, means: Means) -> bool {
+impl Repairer<'_> {
+    /// Makes one change in each top-level block that has an error. Returns whether it made any.
+    pub fn repair(&mut self, errors: &Diagnostics, allowed: Repairs) -> bool {
         let mut by_file: BTreeMap<&str, Vec<(&Span, &Diagnostic)>> = BTreeMap::new();
         // A missing file says something about this machine, and nothing about the config.
-        for fault in faults.errors().filter(|fault| fault.code != Code::MissingFile) {
-            // Of a server and its port that both claim the groups, it is the port's that Terraform applied.
-            let spans = || fault.labels.iter().map(|(span, _)| span);
+        for error in errors.errors().filter(|error| error.code != Code::MissingFile) {
+            // If a server and its port both set the security groups, Terraform applied the port's, so the
+            // server's go.
+            let spans = || error.labels.iter().map(|(span, _)| span);
             let of_server = spans().find(|span| spans().count() > 1 && self.is_in_server(span));
-            if let Some(span) = of_server.or(fault.span()) {
-                by_file.entry(&span.file.name).or_default().push((span, fault));
+            if let Some(span) = of_server.or(error.span()) {
+                by_file.entry(&span.file.name).or_default().push((span, error));
             }
         }
         let mut has_changed = false;
-        for (name, faults) in by_file {
-            let file = faults[0].0.file.clone();
+        for (name, errors) in by_file {
+            let file = errors[0].0.file.clone();
             let Some(body) =
                 parse_file(&file).complete().ok().filter(|_| self.draft.files.contains_key(name))
             else {
                 continue;
             };
             let (mut edits, mut touched) = (Edits::default(), BTreeSet::new());
-            for (span, fault) in faults {
-                let path = around(&body, span);
+            for (span, error) in errors {
+                let path = items_around(&body, span);
                 let Some(Item::Block(top)) = path.first() else { continue };
-                let fix = self.gentle_cure(&path, span, fault);
-                if (fix.is_none() && means == Means::Gentle) || !touched.insert(top.span.range().start) {
+                let fix = self.lossless_fix(&path, span, error);
+                if (fix.is_none() && allowed == Repairs::Lossless) || !touched.insert(top.span.range().start)
+                {
                     continue;
                 }
                 let mut inner = Edits::default();
                 let whole = match fix {
                     Some(text) => {
-                        self.cured.insert(cure_key(&path));
+                        self.fixed.insert(argument_key(&path));
                         replace(&mut inner, &path, &text);
                         None
                     }
-                    None => self.take_out(top, path.clone(), (span, fault), &mut inner),
+                    None => self.remove_invalid(top, path.clone(), (span, error), &mut inner),
                 };
                 let header = &file.text[top.span.range().start..inside(top).start];
                 edits.replace(
@@ -106,23 +110,23 @@ impl Mender<'_> {
     fn is_in_server(&self, span: &Span) -> bool {
         parse_file(&span.file)
             .complete()
-            .is_ok_and(|body| key_of(&around(&body, span)).starts_with(&format!("resource.{SERVER}.")))
+            .is_ok_and(|body| key_of(&items_around(&body, span)).starts_with(&format!("resource.{SERVER}.")))
     }
 
-    /// The argument at the end of `path`, put so that it means what it meant to Terraform.
-    fn gentle_cure(&self, path: &[Item<'_>], span: &Span, fault: &Diagnostic) -> Option<String> {
+    /// New text for the argument at the end of `path`, which means to kplan what the old meant to Terraform.
+    fn lossless_fix(&self, path: &[Item<'_>], span: &Span, error: &Diagnostic) -> Option<String> {
         let ([Item::Block(top), .., Item::Attribute(given)], false) = (path, is_setting(path)) else {
             return None;
         };
         let (name, value) = (&*given.name.text, given.value.span.text());
-        let is_blank = fault.values.iter().any(|value| value.is_blank) || name.starts_with("port_range_");
-        let is_about_its_value = given.value.span.contains(span) && fault.labels.len() == 1;
+        let is_blank = error.values.iter().any(|value| value.is_blank) || name.starts_with("port_range_");
+        let is_about_its_value = given.value.span.contains(span) && error.labels.len() == 1;
         if !["resource", "data"].contains(&&*top.kind.text)
-            || self.cured.contains(&cure_key(path))
+            || self.fixed.contains(&argument_key(path))
             || is_placeholder(&given.value)
         {
             None
-        } else if name == "name" && fault.hint.as_ref().is_some_and(|hint| hint.contains(ANY_NAME)) {
+        } else if name == "name" && error.hint.as_ref().is_some_and(|hint| hint.contains(ANY_NAME)) {
             Some(format!("name = {}\n{ANY_NAME}", value.trim_end()))
         } else {
             (is_blank && is_about_its_value && !META.contains(&name))
@@ -132,22 +136,22 @@ impl Mender<'_> {
 
     /// Replaces the item at the end of `path` with a placeholder, or comments out as little around it as will do.
     /// It either adds to `edits` inside `top`, or returns the text that replaces all of `top`.
-    fn take_out<'b>(
+    fn remove_invalid<'b>(
         &mut self,
         top: &'b Block,
         mut path: Vec<Item<'b>>,
-        (span, fault): (&Span, &Diagnostic),
+        (span, error): (&Span, &Diagnostic),
         edits: &mut Edits,
     ) -> Option<String> {
         let (file, kind, is_setting) = (span.file.name.as_str(), &*top.kind.text, is_setting(&path));
         let (origin, line) = self.draft.origin(file, &key_of(&path));
-        let why = format!("It is not valid here: {}.", fault.headline);
+        let why = format!("It is not valid here: {}.", error.headline);
         let mut item = path.pop()?;
         if kind == "variable" && item.name() == "default" {
             item = Item::all(&top.body).into_iter().find(|item| item.name() == "type").unwrap_or(item);
         }
         path.push(item);
-        let (name, comment) = (item.name(), marked(&why, &item.span()));
+        let (name, comment) = (item.name(), commented_out(&why, &item.span()));
         match item {
             Item::Attribute(given) if name == "depends_on" => {
                 if let ExprKind::Tuple(items) = &given.value.kind {
@@ -164,14 +168,14 @@ impl Mender<'_> {
                 if ["resource", "data", "module"].contains(&kind)
                     && !is_setting
                     && given.value.span.contains(span)
-                    && fault.labels.len() == 1
+                    && error.labels.len() == 1
                     && !is_placeholder(&given.value)
                     && !["source", "provider", "providers"].contains(&name) =>
             {
                 let has_file = |module: &Module| module.sources.iter().any(|source| source.target == file);
                 let module = self.project.modules.iter().position(has_file)?;
                 let wanted = format!("{}_{name}", top.labels.last().map_or("", |label| &label.text));
-                let placeholder = self.draft.stand_in(module, &wanted, &why, (&origin, line));
+                let placeholder = self.draft.placeholder(module, &wanted, &why, (&origin, line));
                 replace(edits, &path, &format!("{comment}\n{name} = {placeholder}"));
                 return None;
             }
@@ -181,7 +185,7 @@ impl Mender<'_> {
         }
         let advice = "It is a comment in the new file. Write it anew there, or do without.";
         self.draft.report.at(&origin, line, &why, advice);
-        let comment = marked(&why, &path.last()?.span());
+        let comment = commented_out(&why, &path.last()?.span());
         if path.len() == 1 {
             return Some(comment);
         }
@@ -190,7 +194,7 @@ impl Mender<'_> {
     }
 }
 
-/// Puts lines in the place of the last item, whose block may have been on one line.
+/// Replaces the last item of `path` with `lines`. Its block may have been on one line.
 fn replace(edits: &mut Edits, path: &[Item<'_>], lines: &str) {
     let [.., parent, item] = path else { return };
     match parent.span().text().contains('\n') {

@@ -1,4 +1,5 @@
-//! Edits of source text that leave everything between them, comments included, as it is.
+//! Helpers for editing source text by span, which leave the comments and layout between the edits as they
+//! are.
 
 use std::ops::Range;
 
@@ -13,7 +14,7 @@ impl Edits {
         self.0.push((range, text.into()));
     }
 
-    /// Puts `text` in an item's place. Where that is empty, the item's line goes too.
+    /// Replaces an item with `text`. If that is empty, the item's line goes too.
     pub fn replace(&mut self, span: &Span, text: &str) {
         let (source, Range { start, end }) = (&span.file.text, span.range());
         let end = start + source[start..end].trim_end().len();
@@ -43,7 +44,7 @@ impl Edits {
         self.apply(source, 0..source.len())
     }
 
-    /// The edited text between a block's braces, which may stand on one line only if it is untouched.
+    /// The edited text between a block's braces. A one-line block that has gained lines is opened up.
     pub fn apply_inside(self, block: &Block) -> String {
         let (source, inside) = (&block.span.file.text, inside(block));
         let was_one_line = !source[inside.clone()].contains('\n');
@@ -52,6 +53,7 @@ impl Edits {
     }
 }
 
+/// The range between a block's braces.
 pub fn inside(block: &Block) -> Range<usize> {
     let (after_header, end) = (block.header().range().end, block.span.range().end - 1);
     block.span.file.text[after_header..end].find('{').map_or(end, |at| after_header + at + 1)..end
@@ -66,8 +68,8 @@ pub fn with_lines(inside: String, lines: &[String]) -> String {
     }
 }
 
-/// Source text as a comment, under a line that can be searched for.
-pub fn marked(why: &str, span: &Span) -> String {
+/// The source text as a comment, under a `# kplan:` line that says why.
+pub fn commented_out(why: &str, span: &Span) -> String {
     let before = &span.file.text[..span.range().start];
     let indent = &before[before.trim_end_matches([' ', '\t']).len()..];
     let lines = span
@@ -100,7 +102,7 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// That of a `dynamic` block is the name of what it makes.
+    /// For a `dynamic` block, this is the name of the blocks that it makes.
     pub fn name(self) -> &'a str {
         match self {
             Self::Attribute(attribute) => &attribute.name.text,
@@ -138,7 +140,7 @@ pub fn constant_text(expr: &Expr) -> Option<String> {
     value.as_str().map(String::from).or_else(|| Some(value.as_i64()?.to_string()))
 }
 
-/// An expression in a form that can stand beside an operator or a bracket.
+/// The expression, with parentheses if it needs them beside an operator or a bracket.
 pub fn operand(text: &str) -> String {
     let text = text.trim();
     let Some(expr) = parsed(text) else { return format!("({text}\n)") };
@@ -150,7 +152,7 @@ pub fn operand(text: &str) -> String {
     }
 }
 
-/// An expression that we have put together, with what is constant in it worked out.
+/// Folds the constants in an expression that the migration has built.
 pub fn simplified(text: &str) -> String {
     let Some(expr) = parsed(text) else { return text.to_owned() };
     let literal = constant(&expr).and_then(|value| match value.as_str() {
@@ -176,7 +178,8 @@ pub fn simplified(text: &str) -> String {
     }
 }
 
-/// Terraform's provider takes an empty string, or a port of 0, for an argument that is left out.
+/// An expression that is null where `text` is an empty string, or a port of 0. Terraform's provider takes
+/// those as unset.
 pub fn blank_as_null(name: &str, text: &str) -> String {
     let value = operand(text);
     simplified(&match name.starts_with("port_range_") {
