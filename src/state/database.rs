@@ -1,7 +1,7 @@
-//! The copy in sled, one key for each entry.
+//! The copy of local state in sled, with one key for each entry.
 //!
-//! sled meets damage by dropping records without a word. So each batch also writes a summary, with
-//! the serial and a checksum of all entries, and a database that disagrees with it is not believed.
+//! sled silently drops records when its files are damaged. So each batch also writes a summary, with the
+//! serial and a checksum of all entries, and a database that disagrees with its summary counts as damaged.
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{PRIVATE_FILE, PRIVATE_FOLDER, create_private_folder, if_present, temporary_name};
+use super::files::{PRIVATE_FILE, PRIVATE_FOLDER, create_private_folder, if_present};
 use super::journal::Commit;
 use super::seal::{seal, unseal};
 use super::wire::{Change, to_json};
@@ -27,7 +27,7 @@ const SLACK_BYTES: u64 = 16 << 20;
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 struct Summary {
     serial: u64,
-    /// Of all entries' values, as is `crc32_sum`.
+    /// The total length of all entries' values. `crc32_sum` is the sum of their checksums.
     bytes: u64,
     crc32_sum: u64,
 }
@@ -61,7 +61,7 @@ impl Database {
             let sled = open_sled(&path)?;
             Ok((sled.iter().collect::<sled::Result<Vec<_>>>()?, sled))
         };
-        let Ok((entries, sled)) = guarded(scan) else { return Ok(None) };
+        let Ok((entries, sled)) = catching_panics(scan) else { return Ok(None) };
         let Some((_, summary)) = entries.iter().find(|(key, _)| *key == SUMMARY) else { return Ok(None) };
         let Some(summary) = unseal::<Summary>(summary, &path)? else { return Ok(None) };
 
@@ -75,17 +75,17 @@ impl Database {
         Ok((found == summary).then_some((Self { path, sled, summary }, state)))
     }
 
-    /// For readers. sled writes whenever it is opened, and admits one process, so this opens a copy.
+    /// Reads the state without changing the folder. sled writes whenever it is opened, and admits only one
+    /// process, so this opens a temporary copy.
     pub fn peek(folder: &Path) -> Result<Option<State>> {
         let original = folder.join(FOLDER);
         if !original.is_dir() {
             return Ok(None);
         }
-        let scratch = std::env::temp_dir().join(temporary_name());
-        let copied =
-            copy_folder(&original, &scratch.join(FOLDER)).map_err(Error::io("copy state to", &scratch));
-        let state = copied.and_then(|()| Ok(Self::open(&scratch)?.map(|(_, state)| state)));
-        let _ = fs::remove_dir_all(&scratch);
+        let failed = |cause| Error::io("copy state to", &std::env::temp_dir())(cause);
+        let scratch = tempfile::tempdir().map_err(failed)?;
+        copy_folder(&original, &scratch.path().join(FOLDER)).map_err(failed)?;
+        let state = Self::open(scratch.path()).map(|opened| opened.map(|(_, state)| state));
         state.map_err(|error| match error {
             Error::Newer { found, known, .. } => {
                 Error::Newer { what: original.display().to_string(), found, known }
@@ -100,7 +100,7 @@ impl Database {
         let remove = if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
         let sled = if_present(remove)
             .and_then(|_| create_private_folder(&path))
-            .and_then(|()| guarded(|| open_sled(&path)))
+            .and_then(|()| catching_panics(|| open_sled(&path)))
             .map_err(Error::io("create", &path))?;
         let mut database = Self { path, sled, summary: Summary::default() };
         let changes = State::default().mutations_to(state).into_iter().map(Change::from).collect();
@@ -116,7 +116,7 @@ impl Database {
         // Of two changes to one entry, the later counts.
         let latest: BTreeMap<_, _> = commit.changes.iter().map(|change| (change.entry(), change)).collect();
         for (key, change) in latest {
-            if let Some(old) = guarded(|| self.sled.get(&key)).map_err(failed())? {
+            if let Some(old) = catching_panics(|| self.sled.get(&key)).map_err(failed())? {
                 summary.subtract(&old);
             }
             if change.removes() {
@@ -128,7 +128,7 @@ impl Database {
             }
         }
         batch.insert(SUMMARY, seal(&summary)?);
-        guarded(|| self.sled.apply_batch(batch).and_then(|()| self.sled.flush())).map_err(failed())?;
+        catching_panics(|| self.sled.apply_batch(batch).and_then(|()| self.sled.flush())).map_err(failed())?;
         self.summary = summary;
         Ok(())
     }
@@ -138,7 +138,8 @@ impl Database {
         self.sled.size_on_disk().is_ok_and(|size| size > allowed)
     }
 
-    /// sled has no setting for modes. Its folder is private from the start, so this is for copies.
+    /// Makes sled's files private, for which sled has no setting. Their folder is private already, so this
+    /// protects copies of them.
     pub fn keep_private(&self) {
         let mut folders = vec![self.path.clone()];
         while let Some(folder) = folders.pop() {
@@ -151,7 +152,7 @@ impl Database {
         }
     }
 
-    /// For one that missed a commit, and must not be taken for current later.
+    /// Deletes a database that has missed a commit, so that it is not taken for current later.
     pub fn discard(self) {
         drop(self.sled);
         let _ = fs::remove_dir_all(&self.path);
@@ -160,7 +161,8 @@ impl Database {
 
 fn open_sled(path: &Path) -> sled::Result<sled::Db> {
     let open = || sled::Config::new().path(path).flush_every_ms(None).open();
-    // Its threads keep its own lock for a moment after it is dropped, and the error has no type.
+    // sled's threads keep its file lock for a moment after it is dropped, and sled has no error variant for
+    // that.
     for _ in 0..200 {
         match open() {
             Err(error) if error.to_string().contains("could not acquire lock") => {
@@ -172,8 +174,8 @@ fn open_sled(path: &Path) -> sled::Result<sled::Db> {
     open()
 }
 
-/// sled asserts on some damaged files and failed writes.
-fn guarded<T>(call: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
+/// sled panics on some damaged files and failed writes.
+fn catching_panics<T>(call: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
     let result =
         catch_unwind(AssertUnwindSafe(call)).map_err(|_| io::Error::other("sled stopped unexpectedly"));
     Ok(result??)

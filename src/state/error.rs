@@ -1,4 +1,4 @@
-//! What can go wrong with stored state.
+//! The errors of reading and writing state, each with its hint.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -24,7 +24,7 @@ pub enum Error {
     Damaged {
         folder: PathBuf,
         causes: Vec<String>,
-        /// The newest snapshot that is whole.
+        /// The newest snapshot that is intact.
         fallback: Option<PathBuf>,
     },
 
@@ -40,7 +40,7 @@ pub enum Error {
     #[error("{} has an unresolved merge conflict at line {line}", path.display())]
     Conflict { path: PathBuf, line: usize },
 
-    /// A fault of an object store, a lease or a key, in the words of the place that met it.
+    /// An error of an object store, a lease or a key, worded where it occurred.
     #[error("{message}")]
     Told { message: String, hint: Option<String> },
 }

@@ -1,11 +1,11 @@
-//! Writing files so that a crash leaves the old content or the new, and nothing between.
+//! File helpers for state: atomic and durable writes, private modes, and locks.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use super::{Error, Result};
+use super::{Error, Result, random_id};
 
 pub(super) const PRIVATE_FILE: u32 = 0o600;
 pub(super) const PRIVATE_FOLDER: u32 = 0o700;
@@ -19,7 +19,7 @@ pub fn write_atomically(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> 
     }
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let folder = folder_of(&path);
-    let temporary = folder.join(temporary_name());
+    let temporary = folder.join(format!("{TEMPORARY_PREFIX}{}", random_id()));
     let mut file = OpenOptions::new().write(true).create_new(true).mode(PRIVATE_FILE).open(&temporary)?;
     file.write_all(bytes)
         .and_then(|()| file.set_permissions(Permissions::from_mode(mode)))
@@ -51,10 +51,6 @@ pub(super) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-pub(super) fn temporary_name() -> String {
-    format!("{TEMPORARY_PREFIX}{:016x}", rand::random::<u64>())
-}
-
 /// Removes what killed writers left. Nobody else may be writing in the folder.
 pub(super) fn remove_temporaries(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
@@ -79,17 +75,18 @@ pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// Waits for other short users of the folder. The turn lasts until the file is dropped.
-pub(super) fn take_turn(folder: &Path) -> io::Result<Held> {
+/// Takes a lock on the folder for a short operation, waiting if need be. It lasts until the result is
+/// dropped.
+pub(super) fn lock_folder(folder: &Path) -> io::Result<LockedFile> {
     let file = File::open(folder)?;
     file.lock()?;
-    Ok(Held(file))
+    Ok(LockedFile(file))
 }
 
 /// A file on which this process has a lock.
-pub(super) struct Held(pub File);
+pub(super) struct LockedFile(pub File);
 
-impl Drop for Held {
+impl Drop for LockedFile {
     fn drop(&mut self) {
         // Closing is not enough while a child that is being started shares the descriptor.
         let _ = self.0.unlock();

@@ -1,4 +1,5 @@
-//! The commits since the newest snapshot: a header line, then one line for each, synced as written.
+//! The journal of local state: the commits since the newest snapshot. It has a header line and then one line
+//! for each commit, which is synced as it is written.
 
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -13,7 +14,7 @@ use super::wire::Change;
 use super::{Error, Mutation, Result, State};
 
 pub(super) const FILE: &str = "journal.jsonl";
-/// Occurs once in each commit's line, and so tells how many a damaged stretch held.
+/// Occurs once in each commit's line. Counting it tells how many commits a damaged stretch held.
 const COMMIT_MARK: &str = r#""content":{"commit":"#;
 
 #[derive(Serialize, Deserialize)]
@@ -94,7 +95,8 @@ impl Contents {
     }
 }
 
-/// Whether a last line is what a kill or a power cut leaves: a beginning, or one with a hole in it.
+/// Whether the last line is a write that a kill or a power cut interrupted: cut short, or with a hole of
+/// zeros.
 fn is_torn(line: &[u8], path: &Path) -> Result<bool> {
     Ok(match line.split_last() {
         Some((b'\n', rest)) => rest.windows(2).any(|pair| pair == [0, 0]),
@@ -114,7 +116,7 @@ pub(super) struct Journal {
     file: File,
     length: u64,
     /// A failed write may have left bytes after `length`.
-    ragged: bool,
+    needs_trim: bool,
 }
 
 impl Journal {
@@ -128,14 +130,14 @@ impl Journal {
         let path = folder.join(FILE);
         let file = OpenOptions::new().write(true).open(&path).map_err(Error::io("open", &path))?;
         let length = file.metadata().map_err(Error::io("open", &path))?.len();
-        Ok(Self { path, file, length, ragged: false })
+        Ok(Self { path, file, length, needs_trim: false })
     }
 
     /// On success the commit is on disk. On failure it is taken out again.
     pub fn append(&mut self, commit: &Commit) -> Result<()> {
         let line = seal(commit)?;
         if let Err(cause) = self.trim().and_then(|()| self.write(&line)) {
-            self.ragged = true;
+            self.needs_trim = true;
             let _ = self.trim();
             return Err(Error::io("write", &self.path)(cause));
         }
@@ -149,10 +151,10 @@ impl Journal {
     }
 
     fn trim(&mut self) -> io::Result<()> {
-        if self.ragged {
+        if self.needs_trim {
             self.file.set_len(self.length)?;
             self.file.sync_data()?;
-            self.ragged = false;
+            self.needs_trim = false;
         }
         Ok(())
     }

@@ -1,4 +1,6 @@
-//! Encryption with age, and the keys for it, which come from the environment alone.
+//! Encrypts state with age. A random data key encrypts the stored objects, and is itself encrypted
+//! ("wrapped") with the user's passphrase or to their recipients. The user's secrets come from the
+//! environment alone.
 
 // The crate would have new keys be post-quantum, but `age-keygen` makes X25519 keys by default.
 #![allow(deprecated)]
@@ -24,10 +26,10 @@ const OLD_PASSPHRASE: &str = "KPLAN_STATE_OLD_PASSPHRASE";
 const KEY: &str = "KPLAN_STATE_KEY";
 const KEY_FILE: &str = "KPLAN_STATE_KEY_FILE";
 const SHORTEST_PASSPHRASE: usize = 12;
-/// That of the `age` program.
+/// The work factor that the `age` program uses.
 const SCRYPT_WORK: u8 = 18;
-/// The crate's limit follows this machine's speed, and would refuse what a much faster one wrote.
-const MOST_SCRYPT_WORK: u8 = 22;
+/// The crate's own limit depends on this machine's speed, and would refuse what a much faster one wrote.
+const MAX_SCRYPT_WORK: u8 = 22;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,21 +40,21 @@ pub enum Encryption {
     Recipients(BTreeSet<String>),
 }
 
-/// It holds secrets, so it has no `Debug`.
+/// The user's passphrases and secret keys. It has no `Debug`, so that they cannot be logged.
 pub struct Keyring {
     variables: BTreeMap<&'static str, String>,
-    /// By their wrapped form. A passphrase takes a second to try.
+    /// A cache of data keys by their wrapped form, since trying a passphrase takes a second.
     unwrapped: Mutex<HashMap<String, DataKey>>,
 }
 
-/// What encrypts the stored objects. Its public half is as secret as the rest.
+/// The key that encrypts the stored objects. Its public half is secret too.
 #[derive(Clone, Default)]
 pub(super) struct DataKey {
     /// `None` for state that is kept in clear.
     identity: Option<x25519::Identity>,
     pub wrapped: Option<WrappedKey>,
     /// Only the old passphrase opened it.
-    is_superseded: bool,
+    has_old_passphrase: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -114,13 +116,14 @@ impl Keyring {
         Self { variables: variables.collect(), unwrapped: Mutex::default() }
     }
 
-    /// An age file, unless `encryption` is none.
+    /// `bytes` as an age file, or unchanged if `encryption` is none.
     pub fn encrypt(&self, encryption: &Encryption, bytes: Vec<u8>) -> Result<Vec<u8>> {
         let recipients: Vec<Box<dyn Recipient>> = match encryption {
             Encryption::None => return Ok(bytes),
             Encryption::Passphrase => {
                 let mut recipient = scrypt::Recipient::new(self.new_passphrase()?);
-                // The crate aims at a second, which on a busy machine is little work. Ours is too slow unoptimised.
+                // The crate calibrates to one second, which on a busy machine is little work. The fixed
+                // factor is too slow for a debug build.
                 if !cfg!(debug_assertions) {
                     recipient.set_work_factor(SCRYPT_WORK);
                 }
@@ -139,7 +142,7 @@ impl Keyring {
         if is_age { Ok(self.open(&bytes, what)?.0) } else { Ok(bytes) }
     }
 
-    /// Also gives the variable whose key fitted.
+    /// Decrypts an age file. Also returns the environment variable whose key fitted.
     fn open(&self, bytes: &[u8], what: &str) -> Result<(Vec<u8>, &'static str)> {
         let header = Decryptor::new_buffered(ArmoredReader::new(bytes)).map_err(|_| damaged(what))?;
         let identities = if header.is_scrypt() { self.passphrases() } else { self.secret_keys()? };
@@ -190,7 +193,7 @@ impl Keyring {
     fn passphrases(&self) -> Vec<(&'static str, Box<dyn Identity>)> {
         let identity = |variable| {
             let mut identity = scrypt::Identity::new(self.variables.get(variable)?.clone().into());
-            identity.set_max_work_factor(MOST_SCRYPT_WORK);
+            identity.set_max_work_factor(MAX_SCRYPT_WORK);
             Some((variable, Box::new(identity) as Box<dyn Identity>))
         };
         [PASSPHRASE, OLD_PASSPHRASE].into_iter().filter_map(identity).collect()
@@ -229,11 +232,12 @@ impl Keyring {
         let file =
             self.encrypt(encryption, format!("{}\n", identity.to_string().expose_secret()).into_bytes())?;
         if *encryption != Encryption::Passphrase {
-            // Or this command would lock its own user out.
+            // Check that the user has a key for it, or this command would lock them out.
             self.open(&file, "what would be written")?;
         }
         let wrapped = WrappedKey { encryption: encryption.clone(), age: BASE64.encode(file) };
-        let key = DataKey { identity: Some(identity), wrapped: Some(wrapped.clone()), is_superseded: false };
+        let key =
+            DataKey { identity: Some(identity), wrapped: Some(wrapped.clone()), has_old_passphrase: false };
         self.unwrapped.lock().unwrap_or_else(PoisonError::into_inner).insert(wrapped.age, key.clone());
         Ok(key)
     }
@@ -249,7 +253,7 @@ impl Keyring {
         let key = DataKey {
             identity: Some(identity),
             wrapped: Some(wrapped.clone()),
-            is_superseded: variable == OLD_PASSPHRASE,
+            has_old_passphrase: variable == OLD_PASSPHRASE,
         };
         known.insert(wrapped.age.clone(), key.clone());
         Ok(key)
@@ -257,8 +261,9 @@ impl Keyring {
 }
 
 impl DataKey {
-    pub fn serves(&self, wanted: &Encryption) -> bool {
-        !self.is_superseded
+    /// Whether this key is wrapped as the config and the environment now ask.
+    pub fn matches(&self, wanted: &Encryption) -> bool {
+        !self.has_old_passphrase
             && self.wrapped.as_ref().map_or(&Encryption::None, |key| &key.encryption) == wanted
     }
 

@@ -1,4 +1,4 @@
-//! A stack's state in a local folder: one writer, and any number of readers beside it.
+//! State in a local folder. One process writes it, and any number may read it meanwhile.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use super::database::{self, Database};
 use super::files::{create_private_folder, if_present, read_if_present, remove_temporaries, write_private};
 use super::journal::{self, Commit, Journal};
-use super::lock::{self, Lock, Trace};
-use super::recovery::{RESTORE, Source, Survey};
+use super::lock::{self, Lock, LockState};
+use super::recovery::{JsonCopy, RESTORE, Source};
 use super::{Error, Holder, Mutation, Result, State, snapshot};
 
 /// Where damaged files are kept once they have been replaced.
 const DAMAGED: &str = "damaged";
-/// Says where the state has gone. What is beside it is no longer current.
+/// A file that says where the state has been moved to. The state beside it is then only a backup.
 const MOVED: &str = "moved";
 
 pub(super) struct Local {
@@ -34,20 +34,21 @@ pub fn exists(folder: &Path) -> bool {
 
 /// The state as of some recent commit. It neither waits for a writer nor changes the folder.
 pub fn read(folder: &Path) -> Result<State> {
-    let mut survey = Survey::of(folder)?;
-    // A look that overlaps a first commit, or the pruning of a snapshot, can seem like damage.
+    let mut json_copy = JsonCopy::of(folder)?;
+    // A read that overlaps a first commit, or the pruning of a snapshot, can look like damage. So try again.
     for _ in 0..2 {
-        if !survey.faults.is_empty() {
-            survey = Survey::of(folder)?;
+        if !json_copy.damage.is_empty() {
+            json_copy = JsonCopy::of(folder)?;
         }
     }
-    let in_doubt = !survey.faults.is_empty() || matches!(lock::probe(folder), Some(Trace::Interrupted));
+    let in_doubt =
+        !json_copy.damage.is_empty() || matches!(lock::probe(folder), Some(LockState::Interrupted));
     let sled = match in_doubt.then(|| Database::peek(folder)) {
-        // A second opinion that cannot be had is no reason to refuse a whole copy.
-        Some(Err(Error::Io { .. })) if survey.faults.is_empty() => None,
+        // If sled cannot be read, an intact JSON copy is enough.
+        Some(Err(Error::Io { .. })) if json_copy.damage.is_empty() => None,
         peeked => peeked.transpose()?.flatten(),
     };
-    Ok(survey.decide(sled.as_ref())?.0)
+    Ok(json_copy.reconcile(sled.as_ref())?.0)
 }
 
 pub(super) fn moved_to(folder: &Path) -> Result<Option<String>> {
@@ -59,34 +60,35 @@ impl Local {
     pub fn open(folder: &Path, holder: Holder) -> Result<Self> {
         create_private_folder(folder).map_err(Error::io("create", folder))?;
         let lock = Lock::take(folder, holder)?;
-        let mut survey = Survey::of(folder)?;
+        let mut json_copy = JsonCopy::of(folder)?;
         let (database, in_sled) = Database::open(folder)?.unzip();
-        let (state, source) = survey.decide(in_sled.as_ref())?;
+        let (state, source) = json_copy.reconcile(in_sled.as_ref())?;
         let mut store =
             Self { folder: folder.into(), state, repairs: Vec::new(), journal: None, database, lock };
         remove_temporaries(folder);
         remove_temporaries(&folder.join(snapshot::FOLDER));
-        // In this order, one whole copy exists at every moment.
-        store.repair_json(&survey, source)?;
+        // In this order, one intact copy exists at every moment.
+        store.repair_json(&json_copy, source)?;
         store.repair_sled(in_sled.as_ref(), source)?;
         Ok(store)
     }
 
-    fn repair_json(&mut self, survey: &Survey, source: Source) -> Result<()> {
-        survey.damaged_files.iter().try_for_each(|path| self.keep_damaged(path))?;
-        if source != Source::Json || !survey.settled {
+    fn repair_json(&mut self, json_copy: &JsonCopy, source: Source) -> Result<()> {
+        json_copy.damaged_files.iter().try_for_each(|path| self.keep_damaged(path))?;
+        if source != Source::Json || !json_copy.is_checkpointed {
             let interrupted = self.lock.interrupted.as_ref().filter(|_| source == Source::Json);
             self.checkpoint(interrupted.unwrap_or(&self.lock.holder))?;
         }
         match source {
-            Source::Json if survey.torn => self.repairs.push(format!(
+            Source::Json if json_copy.torn => self.repairs.push(format!(
                 "The last line of {} was only partly written, and was dropped.",
                 journal::FILE
             )),
             Source::Json => {}
-            Source::Sled => self
-                .repairs
-                .push(format!("The state was recovered from sled, because {}.", survey.faults.join(" and "))),
+            Source::Sled => self.repairs.push(format!(
+                "The state was recovered from sled, because {}.",
+                json_copy.damage.join(" and ")
+            )),
             Source::Restore => {
                 let path = self.folder.join(RESTORE);
                 fs::remove_file(&path).map_err(Error::io("remove", &path))?;

@@ -1,5 +1,5 @@
-//! One writer at a time. The lock is an `flock`, so it ends with its process; the file's text
-//! only says who that is.
+//! The lock on local state. It is an `flock`, so it ends with its process. The file's text only says who
+//! holds it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{Held, PRIVATE_FILE, take_turn};
+use super::files::{LockedFile, PRIVATE_FILE, lock_folder};
 use super::seal::{seal, unseal};
 use super::{Error, Result};
 
@@ -54,7 +54,7 @@ impl Holder {
 }
 
 pub(super) struct Lock {
-    file: Held,
+    file: LockedFile,
     pub holder: Holder,
     /// The last holder, if it ended without closing the store.
     pub interrupted: Option<Holder>,
@@ -63,30 +63,31 @@ pub(super) struct Lock {
 /// Who holds the lock at this moment.
 pub(super) fn holder(folder: &Path) -> Option<Holder> {
     match probe(folder)? {
-        Trace::Running(holder) => Some(holder),
-        Trace::Interrupted => None,
+        LockState::Running(holder) => Some(holder),
+        LockState::Interrupted => None,
     }
 }
 
-/// What the lock file tells of a run that has not closed the store.
-pub(super) enum Trace {
+/// What the lock file says about a run that has not closed the store.
+pub(super) enum LockState {
     Running(Holder),
     Interrupted,
 }
 
-pub(super) fn probe(folder: &Path) -> Option<Trace> {
-    // Probing takes the lock for an instant. Openers wait for their turn, so they never see that.
-    let _turn = take_turn(folder).ok()?;
+pub(super) fn probe(folder: &Path) -> Option<LockState> {
+    // Probing takes the lock for an instant. `Lock::take` locks the folder first too, so it never runs into
+    // that.
+    let _folder_lock = lock_folder(folder).ok()?;
     let path = folder.join(FILE);
-    let file = Held(File::open(&path).ok()?);
+    let file = LockedFile(File::open(&path).ok()?);
     match file.0.try_lock_shared() {
-        Err(TryLockError::WouldBlock) => Some(Trace::Running(named_in(&path).unwrap_or_default())),
-        _ => named_in(&path).map(|_| Trace::Interrupted),
+        Err(TryLockError::WouldBlock) => Some(LockState::Running(read_holder(&path).unwrap_or_default())),
+        _ => read_holder(&path).map(|_| LockState::Interrupted),
     }
 }
 
 /// `None` when the file is empty. Text that cannot be read names an unknown holder.
-fn named_in(path: &Path) -> Option<Holder> {
+fn read_holder(path: &Path) -> Option<Holder> {
     let text = fs::read(path).ok().filter(|text| !text.is_empty())?;
     Some(unseal(&text, path).ok().flatten().unwrap_or_default())
 }
@@ -94,11 +95,11 @@ fn named_in(path: &Path) -> Option<Holder> {
 impl Lock {
     pub fn take(folder: &Path, holder: Holder) -> Result<Self> {
         let path = folder.join(FILE);
-        let _turn = take_turn(folder).map_err(Error::io("lock", folder))?;
+        let _folder_lock = lock_folder(folder).map_err(Error::io("lock", folder))?;
         let file = OpenOptions::new().write(true).create(true).truncate(false).mode(PRIVATE_FILE).open(&path);
-        let file = Held(file.map_err(Error::io("open", &path))?);
+        let file = LockedFile(file.map_err(Error::io("open", &path))?);
         let locked = file.0.try_lock();
-        let previous = named_in(&path);
+        let previous = read_holder(&path);
         locked.map_err(|error| match error {
             TryLockError::WouldBlock => {
                 Error::Locked { folder: folder.into(), holder: previous.clone().unwrap_or_default().into() }
@@ -111,9 +112,10 @@ impl Lock {
         Ok(Self { file, holder, interrupted: previous })
     }
 
-    /// Dropping the lock frees it too, but leaves the name, which makes readers check both copies.
+    /// Frees the lock and erases the holder. A mere drop leaves the holder, which tells readers that the run
+    /// was interrupted.
     pub fn release(self, folder: &Path) {
-        let _turn = take_turn(folder);
+        let _folder_lock = lock_folder(folder);
         let _ = self.file.0.set_len(0);
         drop(self.file);
     }

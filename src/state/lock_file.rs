@@ -1,4 +1,4 @@
-//! `kplan.lock`: each stack's identity and pins, in a form made for git and for review.
+//! Reads and writes `kplan.lock`, which is committed to git and holds each stack's id and pins.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{folder_of, read_if_present, take_turn, write_atomically};
+use super::files::{folder_of, lock_folder, read_if_present, write_atomically};
 use super::wire::Version;
 use super::{Error, Pin, Place, Result, Tenancy};
 use crate::lang::decode_text;
@@ -38,7 +38,7 @@ pub struct StackLock {
 pub struct Whereabouts {
     #[serde(flatten)]
     pub place: Place,
-    /// Something has been seen there, so to find nothing is an error.
+    /// State has been seen there, so finding none is an error.
     pub written: bool,
 }
 
@@ -50,7 +50,7 @@ struct Stored {
 }
 
 impl LockFile {
-    /// An empty one when there is no file.
+    /// Gives an empty one if the file does not exist.
     pub fn read(path: &Path) -> Result<Self> {
         if path.is_symlink() && !path.exists() {
             return Err(invalid(path, "it is a link to a file that is not there"));
@@ -75,7 +75,7 @@ impl LockFile {
     /// Sets one stack's entry, or drops it if it is empty, and tells whether that changed the file.
     pub fn update(path: &Path, stack: &str, entry: &StackLock) -> Result<bool> {
         let folder = folder_of(path);
-        let _turn = take_turn(folder).map_err(Error::io("lock", folder))?;
+        let _folder_lock = lock_folder(folder).map_err(Error::io("lock", folder))?;
         let mut stacks = Self::read(path)?.stacks;
         let empty = StackLock::default();
         if stacks.remove(stack).as_ref().unwrap_or(&empty) == entry {

@@ -1,8 +1,9 @@
-//! What kplan remembers between runs. It knows nothing of resource types.
+//! What kplan remembers between runs, and how that is stored. It knows nothing of resource types.
 //!
-//! A stack's folder holds its state twice: as a JSON snapshot with a journal of later commits, and
-//! in sled. Each copy can tell when it is damaged, and is then made anew from the other. A `state` block
-//! puts it in a [`shared`] log instead. A [`Site`] is either.
+//! By default a stack's state is in a local folder, twice: as a JSON snapshot with a journal of later
+//! commits, and in sled. Each copy can detect its own damage, and is then rebuilt from the other. With a
+//! `state` block, it is in a [`shared`] log instead. A [`Site`] is either of the two, and a [`Store`] is one
+//! that is locked for writing.
 
 mod database;
 mod error;

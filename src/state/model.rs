@@ -1,4 +1,4 @@
-//! The records of a stack, and the changes that can be made to them.
+//! The contents of a stack's state, and the mutations that a commit is made of.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -14,22 +14,23 @@ pub type Attributes = serde_json::Map<String, serde_json::Value>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
-    /// Random, and part of every marker. `None` until the first apply.
+    /// Random, and part of the marker that each created object gets. `None` until the first apply.
     pub stack_id: Option<String>,
     /// Grows by one with each commit.
     pub serial: u64,
     /// Where each provider configuration, such as `openstack.east`, has made its objects.
     pub tenancies: BTreeMap<String, Tenancy>,
     pub objects: BTreeMap<ObjectKey, Arc<Record>>,
-    /// Creates that were begun and not seen to end, by their token.
+    /// Creates that were started and not seen to finish, by their marker's token.
     pub intents: BTreeMap<String, Intent>,
     pub outputs: BTreeMap<String, Output>,
     /// The pins of the last apply, for when there is no lock file.
     pub pins: BTreeMap<String, Pin>,
-    /// What holds an apply to its review, in a form of its own. It is as secret as the rest.
+    /// The data for `apply --expect`, in a format that `stack::review` owns. It is secret.
     pub review: Option<Attributes>,
 }
 
+/// The project and region that a provider configuration logs in to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tenancy {
     pub project_id: String,
@@ -61,19 +62,19 @@ pub struct Record {
     pub provider: String,
     pub schema_version: u32,
     pub object: Object,
-    /// The places in the attributes that must not be shown.
+    /// The paths in the attributes that must not be shown.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sensitive: Vec<Path>,
-    /// The instances it was made from. A block that is gone can no longer tell.
+    /// The instances that it depended on. They order its deletion once its block is gone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dependencies: Vec<Address>,
-    /// Why the object is unfit, if it is. The next apply replaces it.
+    /// Why the object must be replaced, if it must. The next apply does that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tainted: Option<String>,
     /// Its creation did not finish, or it has not been seen ready. The next apply goes on with it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unfinished: bool,
-    /// The user's limit for a delete, in seconds, which outlives the block.
+    /// The user's timeout for a delete, in seconds. It is stored since the block may be gone by then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delete_timeout: Option<u64>,
 }
@@ -82,7 +83,7 @@ pub struct Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Intent {
     pub address: Address,
-    /// The record to be: the planned attributes that were known, and the provider's notes so far.
+    /// The future record: the planned attributes that were known, and the provider's notes so far.
     pub record: Record,
 }
 
@@ -92,7 +93,7 @@ pub struct Output {
     pub sensitive: bool,
 }
 
-/// The answer to a look-up whose answer can move.
+/// The recorded answer of a look-up that could answer differently later, such as "the newest image".
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pin {
     /// The data source's type, or `git`.
@@ -217,11 +218,8 @@ impl Object {
 
 impl Output {
     pub fn to_value(&self) -> Value {
-        Value::from_stored(&self.value, &Type::Any).marked(if self.sensitive {
-            &Marks::SENSITIVE
-        } else {
-            &Marks::NONE
-        })
+        let marks = if self.sensitive { &Marks::SENSITIVE } else { &Marks::NONE };
+        Value::from_stored(&self.value, &Type::Any).marked(marks)
     }
 }
 

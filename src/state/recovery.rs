@@ -1,4 +1,4 @@
-//! Deciding what the state is, from what is left of its two copies. Nothing here writes.
+//! Works out the local state from its two copies, either of which may be damaged. Nothing here writes.
 
 use std::path::{Path, PathBuf};
 
@@ -11,25 +11,26 @@ use super::{Error, Result, State, database};
 /// A snapshot that the user has put here is taken as the state, whatever else there is.
 pub(super) const RESTORE: &str = "restore.json";
 
-/// What the newest snapshot and the journal say.
-pub(super) struct Survey {
+/// What could be read of the JSON copy: the newest snapshot and the journal.
+pub(super) struct JsonCopy {
     folder: PathBuf,
     /// The snapshot, with the commits that follow it without a gap.
     replayed: Option<State>,
     /// The journal's other commits.
-    stranded: Vec<Commit>,
+    after_gap: Vec<Commit>,
     /// The highest serial of which there is any sign. A state before it is not complete.
     last_serial: u64,
     snapshot_serial: u64,
     restored: Option<State>,
-    /// Each completes a sentence.
-    pub faults: Vec<String>,
+    /// What is wrong with it, as clauses that can follow "because".
+    pub damage: Vec<String>,
     pub damaged_files: Vec<PathBuf>,
     pub torn: bool,
     /// The journal holds no commit, whole or torn, and continues the newest snapshot.
-    pub settled: bool,
+    pub is_checkpointed: bool,
 }
 
+/// The copy that the state was taken from.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Source {
     Json,
@@ -37,65 +38,66 @@ pub(super) enum Source {
     Restore,
 }
 
-impl Survey {
+impl JsonCopy {
     pub fn of(folder: &Path) -> Result<Self> {
         // A writer saves the snapshot before it resets the journal. Reading in the opposite order
         // never gives a journal that is ahead of its snapshot.
         let journal = Contents::read(folder)?;
         let newest = snapshot::serials(folder)?.last().copied();
         let serial = newest.unwrap_or(0);
-        let mut survey = Self {
+        let mut json_copy = Self {
             folder: folder.into(),
             replayed: newest.map_or(Ok(Some(State::default())), |serial| snapshot::read(folder, serial))?,
-            stranded: Vec::new(),
+            after_gap: Vec::new(),
             last_serial: serial,
             snapshot_serial: serial,
             restored: read_restore(folder)?,
-            faults: Vec::new(),
+            damage: Vec::new(),
             damaged_files: Vec::new(),
             torn: false,
-            settled: true,
+            is_checkpointed: true,
         };
-        if survey.replayed.is_none() {
-            survey.found_damaged(snapshot::path(folder, serial), "");
+        if json_copy.replayed.is_none() {
+            json_copy.found_damaged(snapshot::path(folder, serial), "");
         }
         match journal {
-            Some(journal) => survey.add_journal(journal),
+            Some(journal) => json_copy.add_journal(journal),
             None if newest.is_none() && !folder.join(database::FOLDER).exists() => {}
-            None => survey.faults.push(format!("{} is missing", journal::FILE)),
+            None => json_copy.damage.push(format!("{} is missing", journal::FILE)),
         }
-        Ok(survey)
+        Ok(json_copy)
     }
 
     fn add_journal(&mut self, journal: Contents) {
         let snapshot = self.snapshot_serial;
         self.last_serial = journal.last_serial(snapshot);
         self.torn = journal.torn;
-        self.settled = journal.commits.is_empty() && !journal.torn && journal.follows == Some(snapshot);
+        self.is_checkpointed =
+            journal.commits.is_empty() && !journal.torn && journal.follows == Some(snapshot);
         if let Some(line) = journal.damaged_line {
             self.found_damaged(self.folder.join(journal::FILE), &format!(" at line {line}"));
         }
         if let Some(follows) = journal.follows.filter(|&follows| follows > snapshot) {
-            self.faults.push(format!("{} is missing", snapshot::path(Path::new(""), follows).display()));
+            self.damage.push(format!("{} is missing", snapshot::path(Path::new(""), follows).display()));
         }
-        self.stranded = journal.commits;
+        self.after_gap = journal.commits;
         if let Some(state) = &mut self.replayed {
-            self.stranded = replay(state, std::mem::take(&mut self.stranded));
+            self.after_gap = replay(state, std::mem::take(&mut self.after_gap));
         }
-        if self.faults.is_empty() && !self.stranded.is_empty() {
+        if self.damage.is_empty() && !self.after_gap.is_empty() {
             self.found_damaged(self.folder.join(journal::FILE), ": commits are missing from it");
         }
     }
 
     fn found_damaged(&mut self, path: PathBuf, detail: &str) {
         let name = path.strip_prefix(&self.folder).unwrap_or(&path);
-        self.faults.push(format!("{} is damaged{detail}", name.display()));
+        self.damage.push(format!("{} is damaged{detail}", name.display()));
         self.damaged_files.push(path);
     }
 
-    /// The state, given what sled holds if that is whole. sled alone can show that a journal was
-    /// cut at the end of a line, by being ahead of it.
-    pub fn decide(&mut self, sled: Option<&State>) -> Result<(State, Source)> {
+    /// Chooses the state, given sled's if that is intact. Only sled can show that the journal was cut at the
+    /// end of a line, by being ahead of it.
+    pub fn reconcile(&mut self, sled: Option<&State>) -> Result<(State, Source)> {
         if let Some(mut state) = self.restored.take() {
             // Serials never go back, or a saved plan could be taken for a current one.
             let highest = self.last_serial.max(state.serial).max(sled.map_or(0, |sled| sled.serial));
@@ -103,10 +105,10 @@ impl Survey {
             return Ok((state, Source::Restore));
         }
         let json = self.replayed.take();
-        if let Some(json) = json.as_ref().filter(|_| self.faults.is_empty())
+        if let Some(json) = json.as_ref().filter(|_| self.damage.is_empty())
             && let Some(sled) = sled.filter(|sled| sled.serial > json.serial)
         {
-            self.faults.push(format!(
+            self.damage.push(format!(
                 "{} ends at serial {}, before {}",
                 journal::FILE,
                 json.serial,
@@ -117,36 +119,36 @@ impl Survey {
             json.as_ref().and_then(|json| json.stack_id.as_ref()).zip(sled.and_then(|s| s.stack_id.as_ref()));
         let foreign = ids.is_some_and(|(ours, its)| ours != its);
         let partial = match json {
-            Some(json) if self.faults.is_empty() => return Ok((json, Source::Json)),
+            Some(json) if self.damage.is_empty() => return Ok((json, Source::Json)),
             partial => partial,
         };
         let Some(mut state) = sled.filter(|_| !foreign).cloned() else {
-            return Err(self.refusal(if foreign {
+            return Err(self.damaged_error(if foreign {
                 "belongs to another stack"
             } else {
                 "is missing or damaged"
             }));
         };
-        // A sled older than the snapshot is damaged itself, and vouches for nothing.
-        let vouches = state.serial >= self.snapshot_serial;
-        if let Some(further) = partial.filter(|partial| vouches && partial.serial > state.serial) {
+        // A sled older than the snapshot is damaged itself, and cannot confirm the JSON copy.
+        let is_recent = state.serial >= self.snapshot_serial;
+        if let Some(further) = partial.filter(|partial| is_recent && partial.serial > state.serial) {
             state = further;
         }
-        replay(&mut state, std::mem::take(&mut self.stranded));
+        replay(&mut state, std::mem::take(&mut self.after_gap));
         if state.serial < self.last_serial {
             return Err(
-                self.refusal(&format!("ends at serial {}, before {}", state.serial, self.last_serial))
+                self.damaged_error(&format!("ends at serial {}, before {}", state.serial, self.last_serial))
             );
         }
         Ok((state, Source::Sled))
     }
 
-    fn refusal(&self, sled_fault: &str) -> Error {
+    fn damaged_error(&self, sled_damage: &str) -> Error {
         let serials = snapshot::serials(&self.folder).unwrap_or_default();
         let is_whole = |&serial: &u64| matches!(snapshot::read(&self.folder, serial), Ok(Some(_)));
         Error::Damaged {
             folder: self.folder.clone(),
-            causes: self.faults.iter().cloned().chain([format!("the sled database {sled_fault}")]).collect(),
+            causes: self.damage.iter().cloned().chain([format!("the sled database {sled_damage}")]).collect(),
             fallback: serials.into_iter().rfind(is_whole).map(|serial| snapshot::path(&self.folder, serial)),
         }
     }
@@ -154,15 +156,15 @@ impl Survey {
 
 /// Applies the commits that follow `state` without a gap, and returns those after the gap.
 fn replay(state: &mut State, commits: Vec<Commit>) -> Vec<Commit> {
-    let mut stranded = Vec::new();
+    let mut after_gap = Vec::new();
     for commit in commits {
         match commit.serial.checked_sub(state.serial) {
             None | Some(0) => {}
             Some(1) => commit.apply_to(state),
-            Some(_) => stranded.push(commit),
+            Some(_) => after_gap.push(commit),
         }
     }
-    stranded
+    after_gap
 }
 
 fn read_restore(folder: &Path) -> Result<Option<State>> {

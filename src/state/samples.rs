@@ -1,4 +1,5 @@
-//! Files as the first release wrote them. They are never edited: a new format gets new samples.
+//! Tests that read the files in `tests/samples`, which the first release wrote. Those are never edited: a new
+//! format gets new samples.
 
 use std::fs;
 use std::path::{Path, PathBuf};

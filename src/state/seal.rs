@@ -1,4 +1,4 @@
-//! The envelope around everything in a stack's folder: one line of JSON with a version and a checksum.
+//! The envelope around every stored record and file: one line of JSON with a format version and a checksum.
 
 use std::path::Path;
 
@@ -18,7 +18,7 @@ struct Envelope<'a> {
     content: &'a RawValue,
 }
 
-/// The line, with its newline.
+/// `content` in its envelope, with the final newline.
 pub(super) fn seal(content: &impl Serialize) -> Result<Vec<u8>> {
     let content = to_json(content)?;
     let crc32 = checksum(REVISION, &content);
@@ -43,7 +43,7 @@ pub(super) fn unseal<T: DeserializeOwned>(line: &[u8], path: &Path) -> Result<Op
     Ok(None)
 }
 
-/// Like [`unseal`], for a file that has no second copy.
+/// Like [`unseal`], for a file that has no second copy, so that damage is an error.
 pub(super) fn unseal_whole<T: DeserializeOwned>(line: &[u8], path: &Path) -> Result<T> {
     unseal(line, path)?.ok_or_else(|| Error::Invalid {
         what: path.display().to_string(),

@@ -45,7 +45,7 @@ impl Site {
             Self::Local(folder) if !local::exists(folder) => Ok(Default::default()),
             Self::Local(folder) => Ok((local::read(folder)?, false)),
             Self::Shared(log) => {
-                log.read().map(|(state, key)| (state, key.is_some_and(|key| log.outdates(&key))))
+                log.read().map(|(state, key)| (state, key.is_some_and(|key| log.needs_rekey(&key))))
             }
         }
     }

@@ -1,4 +1,5 @@
-//! The whole state as it was after a command, in one file named by its serial.
+//! Snapshots of local state: the full state after each command, in a file named by its serial. They are also
+//! its history.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -60,7 +61,7 @@ pub(super) fn read(folder: &Path, serial: u64) -> Result<Option<State>> {
     Ok(revision(folder, serial)?.map(|revision| revision.state))
 }
 
-/// Those that are whole, oldest first.
+/// The revisions that are intact, oldest first.
 pub(super) fn history(folder: &Path) -> Result<Vec<Revision>> {
     serials(folder)?.into_iter().filter_map(|serial| revision(folder, serial).transpose()).collect()
 }
@@ -83,7 +84,8 @@ pub(super) fn write(folder: &Path, state: &State, author: &Holder) -> Result<()>
     write_private(&path(folder, state.serial), &seal(&snapshot)?)
 }
 
-/// One that cannot be removed does no harm, and is tried again next time.
+/// Removes all but the newest [`KEPT`]. One that cannot be removed does no harm, and is tried again next
+/// time.
 pub(super) fn prune(folder: &Path) {
     for &serial in serials(folder).unwrap_or_default().iter().rev().skip(KEPT) {
         let _ = fs::remove_file(path(folder, serial));

@@ -1,4 +1,4 @@
-//! The one writer of a stack's state, wherever that is kept.
+//! [`Store`]: a stack's state, locked for writing, whether it is local or shared.
 
 use std::path::Path;
 
@@ -53,8 +53,8 @@ impl Store {
         }
     }
 
-    /// Puts another state in the place of this one, even if that had been retired. Its serial is raised
-    /// if need be: one that came twice would let a stale saved plan pass for current.
+    /// Replaces the whole state, even one that was marked as moved. The serial is raised if need be: one that
+    /// came twice would let a stale saved plan pass for current.
     pub fn replace(&mut self, mut state: State) -> Result<()> {
         let next = Commit::after(self.state(), self.state().mutations_to(&state))?;
         if state != *self.state() {
@@ -66,7 +66,7 @@ impl Store {
         }
     }
 
-    /// Leaves word for everyone who still looks here. The state itself stays, as a backup.
+    /// Marks the state as moved, for everyone who still looks here. The state itself stays, as a backup.
     pub fn retire(&mut self, destination: &str) -> Result<()> {
         match &mut self.0 {
             Backend::Local(local) => local.retire(destination),
@@ -74,7 +74,7 @@ impl Store {
         }
     }
 
-    /// Where the state went, if it has been retired here.
+    /// Where the state went, if it is marked as moved.
     pub fn moved_to(&self) -> Result<Option<String>> {
         match &self.0 {
             Backend::Local(local) => local.moved_to(),
@@ -95,7 +95,7 @@ impl Store {
         }
     }
 
-    /// Ends once the lock is lost. It looks each time that it is polled.
+    /// A future that ends once the lock is lost. It checks each time that it is polled.
     pub fn lost(&self) -> impl Future<Output = Error> + use<> {
         let lease = match &self.0 {
             Backend::Local(_) => None,

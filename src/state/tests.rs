@@ -125,7 +125,7 @@ fn with_each_bit_flipped(path: &Path, check: impl Fn(usize)) {
 }
 
 fn decide(folder: &Path, sled: &State) -> Result<(State, recovery::Source)> {
-    recovery::Survey::of(folder)?.decide(Some(sled))
+    recovery::JsonCopy::of(folder)?.reconcile(Some(sled))
 }
 
 #[test]

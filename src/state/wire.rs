@@ -1,5 +1,5 @@
-//! The stored forms of a state and of its changes. The files in `tests/samples` hold every field
-//! name, those of the records included, so that renaming one fails a test.
+//! The serialized forms of a state and of its mutations. The files in `tests/samples` hold every field name,
+//! those of the records included, so that renaming one fails a test.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -147,7 +147,7 @@ impl Change {
         )
     }
 
-    /// Refuses what could be written but never read again, which would take the whole state with it.
+    /// Refuses a change that could be written but not read back, which would make the whole state unreadable.
     pub fn check_readable(&self) -> Result<()> {
         let refuse = |cause| Err(Error::Unstorable { what: self.entry(), cause });
         let json = serde_json::json!(self);

@@ -1,4 +1,4 @@
-//! What is asked of an object store.
+//! The trait that an object store implements, and helpers for calling one from blocking code.
 
 use std::sync::OnceLock;
 use std::time::SystemTime;

@@ -1,4 +1,4 @@
-//! A folder as a bucket.
+//! A local folder as a [`Bucket`], for `state "local"`.
 
 use std::fs;
 use std::io::{self, ErrorKind, Write};
@@ -61,11 +61,7 @@ impl Bucket for Folder {
             let modified = entry.metadata().and_then(|found| found.modified()).ok();
             Ok((entry.file_name().to_string_lossy().into_owned(), modified))
         };
-        if_present(fs::read_dir(&path))
-            .map_err(Error::io("list", &path))?
-            .into_iter()
-            .flatten()
-            .map(describe)
-            .collect()
+        let entries = if_present(fs::read_dir(&path)).map_err(Error::io("list", &path))?;
+        entries.into_iter().flatten().map(describe).collect()
     }
 }

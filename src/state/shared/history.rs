@@ -1,10 +1,11 @@
-//! The state as each command left it. Every object here can be read by itself, even with the log lost.
+//! The history of shared state: a copy of the state as each command left it. Each copy can be read by itself,
+//! even if the log is lost.
 
 use serde::{Deserialize, Serialize};
 
 use super::Log;
 use super::bucket::in_parallel;
-use super::log::Whole;
+use super::log::FullState;
 use crate::state::keys::DataKey;
 use crate::state::lock::now;
 use crate::state::snapshot::{KEPT, file_name};
@@ -16,7 +17,7 @@ const FOLDER: &str = "history/";
 struct Stored {
     written_at: String,
     written_by: Holder,
-    whole: Whole,
+    whole: FullState,
 }
 
 fn name(serial: u64) -> String {
@@ -24,7 +25,7 @@ fn name(serial: u64) -> String {
 }
 
 impl Log {
-    /// Those that are whole, oldest first.
+    /// The revisions that are intact, oldest first.
     pub(in crate::state) fn history(&self) -> Result<Vec<Revision>> {
         let found = in_parallel(&self.list(FOLDER)?, |&(serial, _)| {
             let Some(Stored { written_at, written_by, whole }) = self.get(&name(serial))? else {
@@ -36,25 +37,29 @@ impl Log {
         Ok(found.into_iter().flatten().collect())
     }
 
-    pub(super) fn remembers(&self, serial: u64) -> Result<bool> {
+    pub(super) fn is_in_history(&self, serial: u64) -> Result<bool> {
         Ok(self.get::<Stored>(&name(serial))?.is_some())
     }
 
-    pub(super) fn remember(&self, state: &State, author: &Holder, key: &DataKey) -> Result<()> {
-        let stored = Stored { written_at: now(), written_by: author.clone(), whole: Whole::new(state, key)? };
+    pub(super) fn add_to_history(&self, state: &State, author: &Holder, key: &DataKey) -> Result<()> {
+        let stored =
+            Stored { written_at: now(), written_by: author.clone(), whole: FullState::new(state, key)? };
         self.put(&name(state.serial), &stored)
     }
 
     pub(super) fn prune_history(&self) -> Result<()> {
-        let spare: Vec<_> =
+        let unneeded: Vec<_> =
             self.list(FOLDER)?.into_iter().rev().skip(KEPT).map(|(serial, _)| serial).collect();
-        self.delete(FOLDER, &spare)
+        self.delete(FOLDER, &unneeded)
     }
 
     pub(super) fn rekey_history(&self, key: &DataKey) -> Result<()> {
         let rewrite = |Revision { state, written_at, written_by }: &Revision| {
             let (written_at, written_by) = (written_at.clone(), written_by.clone());
-            self.put(&name(state.serial), &Stored { written_at, written_by, whole: Whole::new(state, key)? })
+            self.put(
+                &name(state.serial),
+                &Stored { written_at, written_by, whole: FullState::new(state, key)? },
+            )
         };
         in_parallel(&self.history()?, rewrite).map(drop)
     }

@@ -1,4 +1,4 @@
-//! The log's entries, and reading the state from them.
+//! The log of shared state: the format of its entries, and how the state is read from them.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -17,16 +17,16 @@ use crate::state::wire::Document;
 use crate::state::{Encryption, Error, Glance, Holder, Keyring, Result, State};
 
 const ENTRIES: &str = "log/";
-/// Names an entry near the end, since a list may lag.
+/// An object that names an entry near the end of the log, since a listing may lag.
 const LATEST: &str = "latest.json";
 /// Written only to learn the store's time.
 const CLOCK: &str = "clock.json";
 /// A read that overlaps a writer's pruning can seem like damage.
 const TRIES: u32 = 3;
 /// A writer stores the whole state again once this many entries follow the last that has it.
-pub(super) const LONGEST_REPLAY: u64 = 100;
+pub(super) const MAX_REPLAY: u64 = 100;
 
-/// The rest of a `state` block.
+/// The settings of a `state` block, apart from where the state is.
 #[derive(Clone)]
 pub struct Terms {
     pub encryption: Encryption,
@@ -45,22 +45,22 @@ pub struct Log {
     pub(super) terms: Terms,
 }
 
-/// The clear part of an entry. That of the last one says all that is needed to go on.
+/// The unencrypted part of an entry. The last entry's header has all that the next writer needs.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Header {
-    /// Random, and the same in all entries.
+    /// The log's random id.
     pub log: String,
     /// From 1, with no gaps.
     pub position: u64,
-    /// Random, and the same in all entries of one command.
+    /// A random id of the command that wrote the entry.
     pub run: String,
     /// `None` frees the lock.
     pub holder: Option<Holder>,
     pub lease_ms: u64,
-    /// The holder is not yet sure that it has won.
+    /// The entry is part of a claim to the lock, which the holder may not have won.
     pub claim: bool,
     pub serial: u64,
-    /// The positions of the last entry with a whole state and of the last with any data; 0 for none.
+    /// The position of the last entry with a full state, or 0. `changed` is that of the last with any data.
     pub base: u64,
     pub changed: u64,
     pub moved_to: Option<String>,
@@ -75,13 +75,13 @@ pub(super) struct Entry {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Data {
-    /// Its key is also that of the commits after it.
-    Whole(Whole),
+    /// The commits after it use the same key.
+    Whole(FullState),
     Commit(Body),
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Whole {
+pub(super) struct FullState {
     key: Option<WrappedKey>,
     state: Body,
 }
@@ -91,10 +91,13 @@ struct Latest {
     position: u64,
 }
 
-pub(super) struct Tip {
+pub(super) struct Head {
     pub header: Header,
     pub modified: Option<SystemTime>,
 }
+
+/// The result of one try at reading the log. The error is the position of an entry that is missing or damaged.
+type Attempt<T> = std::result::Result<T, u64>;
 
 enum Found<T> {
     Nothing,
@@ -102,7 +105,7 @@ enum Found<T> {
     Intact(T, Option<SystemTime>),
 }
 
-impl Whole {
+impl FullState {
     pub fn new(state: &State, key: &DataKey) -> Result<Self> {
         Ok(Self { key: key.wrapped.clone(), state: key.wrap(&Document::from(state))? })
     }
@@ -171,7 +174,8 @@ impl Log {
             if self.bucket.create(&name, &bytes)? {
                 return Ok(true);
             }
-            // It is ours if an answer was lost. It is not there yet if two writes have collided.
+            // The entry is ours if the response to an earlier try was lost. It is not there yet if two writes
+            // have collided.
             if let Some(found) = self.bucket.get(&name)? {
                 return Ok(found.bytes == bytes);
             }
@@ -183,7 +187,7 @@ impl Log {
         ))
     }
 
-    /// Writes an entry a second time, which must be refused.
+    /// Checks that the store honours "create only", by writing an existing entry again.
     pub(super) fn check_conditions(&self, entry: &Entry) -> Result<()> {
         if self.bucket.create(&self.path(&entry_name(entry.header.position)), &seal(entry)?)? {
             return Err(Error::told(
@@ -215,8 +219,8 @@ impl Log {
         )
     }
 
-    /// The inner error is the position of an entry that should be there.
-    fn persevere<T>(&self, attempt: impl Fn() -> Result<std::result::Result<T, u64>>) -> Result<T> {
+    /// Repeats a read that finds a gap, and reports damage if the gap stays.
+    fn retry_gaps<T>(&self, attempt: impl Fn() -> Result<Attempt<T>>) -> Result<T> {
         let mut outcome = attempt()?;
         for _ in 1..TRIES {
             if outcome.is_err() {
@@ -228,22 +232,22 @@ impl Log {
     }
 
     /// The last entry.
-    pub(super) fn tip(&self) -> Result<Option<Tip>> {
-        self.persevere(|| self.find_tip())
+    pub(super) fn head(&self) -> Result<Option<Head>> {
+        self.retry_gaps(|| self.find_head())
     }
 
-    fn find_tip(&self) -> Result<std::result::Result<Option<Tip>, u64>> {
+    fn find_head(&self) -> Result<Attempt<Option<Head>>> {
         let listed = self.list(ENTRIES)?.last().map(|(position, _)| *position);
         let known = listed.max(self.get::<Latest>(LATEST)?.map(|latest| latest.position));
-        let (mut tip, mut position) = (None, known.unwrap_or(1));
+        let (mut head, mut position) = (None, known.unwrap_or(1));
         loop {
             match self.find::<Entry>(&entry_name(position))? {
                 Found::Intact(Entry { header, .. }, modified)
                     if header.position == position && position < u64::MAX =>
                 {
-                    tip = Some(Tip { header, modified });
+                    head = Some(Head { header, modified });
                 }
-                Found::Nothing if Some(position) != known => return Ok(Ok(tip)),
+                Found::Nothing if Some(position) != known => return Ok(Ok(head)),
                 _ => return Ok(Err(position)),
             }
             position += 1;
@@ -251,29 +255,29 @@ impl Log {
     }
 
     pub(in crate::state) fn glance(&self) -> Result<Glance> {
-        let Some(Tip { header, .. }) = self.tip()? else { return Ok(Glance::default()) };
+        let Some(Head { header, .. }) = self.head()? else { return Ok(Glance::default()) };
         let is_live = header.serial > 0 && header.moved_to.is_none();
         Ok(Glance { id: Some(header.log), is_live, moved_to: header.moved_to, holder: header.holder })
     }
 
-    /// There is no key before the first commit.
+    /// The current state and its data key. There is no key before the first commit.
     pub(in crate::state) fn read(&self) -> Result<(State, Option<DataKey>)> {
-        self.persevere(|| match self.find_tip()? {
-            Ok(tip) => self.replay(&tip.map(|tip| tip.header).unwrap_or_default()),
+        self.retry_gaps(|| match self.find_head()? {
+            Ok(head) => self.replay(&head.map(|head| head.header).unwrap_or_default()),
             Err(position) => Ok(Err(position)),
         })
     }
 
-    /// For the holder of the lock, who knows the last entry.
+    /// Like [`Log::read`], for the holder of the lock, who knows the last entry.
     pub(super) fn read_up_to(&self, last: &Header) -> Result<(State, Option<DataKey>)> {
-        self.persevere(|| self.replay(last))
+        self.retry_gaps(|| self.replay(last))
     }
 
-    fn replay(&self, last: &Header) -> Result<std::result::Result<(State, Option<DataKey>), u64>> {
+    fn replay(&self, last: &Header) -> Result<Attempt<(State, Option<DataKey>)>> {
         if last.base == 0 {
             return Ok(Ok((State::default(), None)));
         }
-        let positions: Vec<_> = (last.base..=last.changed).take(LONGEST_REPLAY as usize + 1).collect();
+        let positions: Vec<_> = (last.base..=last.changed).take(MAX_REPLAY as usize + 1).collect();
         let entries = in_parallel(&positions, |&position| self.entry(position))?;
         let mut so_far: Option<(State, DataKey)> = None;
         for (position, entry) in positions.into_iter().zip(entries) {
@@ -294,34 +298,34 @@ impl Log {
     }
 
     /// `None` when it is damaged.
-    pub(super) fn open(&self, whole: &Whole) -> Result<Option<(State, DataKey)>> {
+    pub(super) fn open(&self, whole: &FullState) -> Result<Option<(State, DataKey)>> {
         let key = self.keys.data_key(whole.key.as_ref(), &format!("the state in {}", self.name))?;
         Ok(key.unwrap::<Document>(&whole.state).map(|document| (document.into(), key)))
     }
 
-    pub(in crate::state) fn outdates(&self, key: &DataKey) -> bool {
-        !key.serves(&self.terms.encryption)
+    pub(in crate::state) fn needs_rekey(&self, key: &DataKey) -> bool {
+        !key.matches(&self.terms.encryption)
     }
 
-    /// Comes before any earlier entry is deleted or emptied.
+    /// Must be called before any earlier entry is deleted or emptied.
     fn point_to(&self, position: u64) -> Result<()> {
         self.put(LATEST, &Latest { position })
     }
 
-    /// Deletes the entries that no reader needs. A free position is one that a stale holder could
-    /// write to, so each stays until any lease that knew the one before it is long over.
+    /// Deletes the entries that no reader needs. A stale holder could write to a freed position, so an entry
+    /// stays until any lease that was current before it is long over.
     pub(super) fn prune(&self, last: &Header) -> Result<()> {
         self.point_to(last.position)?;
         let listed = self.list(ENTRIES)?;
         let now = listed.iter().filter_map(|(_, time)| *time).max();
         let is_old = |time| now.zip(time).is_some_and(|(now, time)| time + self.terms.lease * 2 < now);
         let is_idle = |position| position < last.position && !(last.base..=last.changed).contains(&position);
-        let spare = listed.into_iter().filter(|&(position, time)| is_idle(position) && is_old(time));
-        self.delete(ENTRIES, &spare.map(|(position, _)| position).collect::<Vec<_>>())
+        let unneeded = listed.into_iter().filter(|&(position, time)| is_idle(position) && is_old(time));
+        self.delete(ENTRIES, &unneeded.map(|(position, _)| position).collect::<Vec<_>>())
     }
 
-    /// Empties the entries up to `last`, which an old key can read, in favour of that at `successor`.
-    /// Their positions stay taken.
+    /// After a change of key, empties the entries up to `last`, which the old key can read. The entry at
+    /// `successor` has their state. Their positions stay taken.
     pub(super) fn erase(&self, last: &Header, successor: u64) -> Result<()> {
         self.point_to(successor)?;
         let listed = self.list(ENTRIES)?.into_iter().map(|(position, _)| position);

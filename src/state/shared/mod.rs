@@ -1,8 +1,8 @@
-//! State in an object store, which need offer no more than a write that fails if the name is taken.
+//! State in an object store. The store need only offer a write that fails if the name is taken.
 //!
-//! Everything is an entry of one numbered log: taking the lock, each commit, each renewal of the
-//! lease, the release. Whoever takes over a lock takes the next number, so the next write of the
-//! earlier holder is refused. The calls block, as those of a local folder do.
+//! Everything is an entry of one numbered log: taking the lock, each commit, each renewal of the lease, the
+//! release. Whoever takes over a lock takes the next number, so the next write of the earlier holder is
+//! refused. The calls block, as those of a local folder do.
 
 mod bucket;
 mod folder;

@@ -1,4 +1,4 @@
-//! The holder of the lock.
+//! Writes shared state while holding its lock, and renews the lease from a background thread.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -7,7 +7,7 @@ use std::thread;
 use super::Log;
 use super::bucket::no_thread;
 use super::lease::{Acquired, Lease, Moment, acquire};
-use super::log::{Data, Entry, Header, LONGEST_REPLAY, Whole};
+use super::log::{Data, Entry, FullState, Header, MAX_REPLAY};
 use crate::state::journal::Commit;
 use crate::state::keys::DataKey;
 use crate::state::{Holder, Mutation, Result, State};
@@ -19,8 +19,8 @@ pub(in crate::state) struct Writer {
     holder: Holder,
     state: State,
     key: DataKey,
-    /// The history lacks the state as it is now.
-    unremembered: bool,
+    /// The current state is not in the history yet.
+    history_is_behind: bool,
     pub follows_kill: bool,
     /// Dropping it ends the renewals.
     _renewing: mpsc::Sender<()>,
@@ -63,6 +63,11 @@ impl Tail {
         self.lease.update(outcome)
     }
 
+    /// Appends an entry that changes only the header.
+    fn edit(&self, edit: impl FnOnce(&mut Header)) -> Result<()> {
+        self.append(&mut self.last(), None, edit)
+    }
+
     /// False once there is no lock to renew.
     fn renew(&self) -> bool {
         let mut last = self.last();
@@ -70,7 +75,7 @@ impl Tail {
     }
 
     fn release(&self) -> Result<()> {
-        self.append(&mut self.last(), None, |header| header.holder = None)
+        self.edit(|header| header.holder = None)
     }
 }
 
@@ -93,12 +98,13 @@ impl Writer {
         let key = key.map_or_else(|| log.keys.new_data_key(&log.terms.encryption), Ok)?;
         let follows_kill = before.holder.is_some();
         let writer =
-            Self { tail, holder, state, key, unremembered: false, follows_kill, _renewing: renewing };
+            Self { tail, holder, state, key, history_is_behind: false, follows_kill, _renewing: renewing };
         if let Some(interrupted) = before.holder.as_ref().filter(|_| writer.state.serial > 0) {
-            // After this, no reader looks at a position where a last write of theirs could still land.
-            writer.write_whole(&writer.state, &writer.key, |_| {})?;
-            if !writer.tail.log.remembers(writer.state.serial)? {
-                writer.tail.log.remember(&writer.state, interrupted, &writer.key)?;
+            // The interrupted holder's last write may still arrive. Readers start at the last full state, so
+            // after this one they never see it.
+            writer.write_full_state(&writer.state, &writer.key, |_| {})?;
+            if !writer.tail.log.is_in_history(writer.state.serial)? {
+                writer.tail.log.add_to_history(&writer.state, interrupted, &writer.key)?;
             }
         }
         Ok(writer)
@@ -117,11 +123,11 @@ impl Writer {
     }
 
     pub fn needs_rekey(&self) -> bool {
-        self.tail.log.outdates(&self.key)
+        self.tail.log.needs_rekey(&self.key)
     }
 
-    fn write_whole(&self, state: &State, key: &DataKey, edit: impl FnOnce(&mut Header)) -> Result<()> {
-        let data = Data::Whole(Whole::new(state, key)?);
+    fn write_full_state(&self, state: &State, key: &DataKey, edit: impl FnOnce(&mut Header)) -> Result<()> {
+        let data = Data::Whole(FullState::new(state, key)?);
         self.tail.append(&mut self.tail.last(), Some(data), |header| {
             header.serial = state.serial;
             edit(header);
@@ -130,44 +136,45 @@ impl Writer {
 
     pub fn commit(&mut self, mutations: Vec<Mutation>) -> Result<()> {
         if mutations.is_empty() {
-            return self.tail.append(&mut self.tail.last(), None, |_| {});
+            return self.tail.edit(|_| {});
         }
         let commit = Commit::after(&self.state, mutations)?;
         let data = Data::Commit(self.key.wrap(&commit)?);
         let mut last = self.tail.last();
-        if last.base > 0 && last.position.saturating_sub(last.base) < LONGEST_REPLAY {
+        if last.base > 0 && last.position.saturating_sub(last.base) < MAX_REPLAY {
             self.tail.append(&mut last, Some(data), |header| header.serial = commit.serial)?;
             commit.apply_to(&mut self.state);
         } else {
             drop(last);
             let mut state = self.state.clone();
             commit.apply_to(&mut state);
-            self.write_whole(&state, &self.key, |_| {})?;
+            self.write_full_state(&state, &self.key, |_| {})?;
             self.state = state;
         }
-        self.unremembered = true;
+        self.history_is_behind = true;
         Ok(())
     }
 
     pub fn replace(&mut self, state: State) -> Result<()> {
-        self.write_whole(&state, &self.key, |header| header.moved_to = None)?;
-        self.unremembered |= state != self.state;
+        self.write_full_state(&state, &self.key, |header| header.moved_to = None)?;
+        self.history_is_behind |= state != self.state;
         self.state = state;
         Ok(())
     }
 
     pub fn retire(&self, destination: &str) -> Result<()> {
-        self.tail.append(&mut self.tail.last(), None, |header| header.moved_to = Some(destination.to_owned()))
+        self.tail.edit(|header| header.moved_to = Some(destination.to_owned()))
     }
 
-    /// The history goes first: until the log has the new key, a rerun knows that there is work left.
+    /// Encrypts the history and the state under a new data key. The history goes first: until the log has the
+    /// new key, a rerun knows that there is work left.
     pub fn rekey(&mut self) -> Result<()> {
         let log = &self.tail.log;
         let key = log.keys.new_data_key(&log.terms.encryption)?;
         self.tail.lease.check()?;
         log.rekey_history(&key)?;
         let before = self.tail.last().clone();
-        self.write_whole(&self.state, &key, |_| {})?;
+        self.write_full_state(&self.state, &key, |_| {})?;
         self.key = key;
         let successor = self.tail.last().base;
         log.erase(&before, successor)
@@ -175,7 +182,7 @@ impl Writer {
 
     /// After an error the log still holds all that was committed.
     pub fn close(self) -> Result<()> {
-        let remembered = if self.unremembered { self.remember() } else { self.tail.lease.check() };
+        let remembered = if self.history_is_behind { self.add_to_history() } else { self.tail.lease.check() };
         if remembered.is_ok() {
             let last = self.tail.last().clone();
             // What cannot be deleted does no harm, and is tried again next time.
@@ -185,8 +192,8 @@ impl Writer {
         remembered.and(released)
     }
 
-    fn remember(&self) -> Result<()> {
-        self.write_whole(&self.state, &self.key, |_| {})?;
-        self.tail.log.remember(&self.state, &self.holder, &self.key)
+    fn add_to_history(&self) -> Result<()> {
+        self.write_full_state(&self.state, &self.key, |_| {})?;
+        self.tail.log.add_to_history(&self.state, &self.holder, &self.key)
     }
 }
