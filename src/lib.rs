@@ -7,6 +7,7 @@ pub mod forge;
 pub mod graph;
 pub mod lang;
 pub mod migrate;
+mod net;
 pub mod plan;
 pub mod providers;
 pub mod sandbox;

@@ -163,7 +163,7 @@ impl Call {
         let recover = async { connection.lifecycle(kind)?.recover(&operation.marker, &attempt).await };
         match tokio::time::timeout(RECOVERY_LIMIT, recover).await {
             Ok(Ok(Some(found))) => Outcome::HalfMade(error, found),
-            Ok(Ok(None)) if error.refused => Outcome::Refused(error),
+            Ok(Ok(None)) if error.kind.had_no_effect() => Outcome::Refused(error),
             // Something may yet come of it, so the next run looks again.
             _ => Outcome::Failed(error),
         }

@@ -1,6 +1,6 @@
 //! Requests to a forge's API: pages, redirects, rate limits and outages.
 
-use std::collections::BTreeMap;
+use std::cell::Cell;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
@@ -9,31 +9,22 @@ use serde_json::Value as Json;
 use url::Url;
 
 use crate::lang::{Diagnostic, duration};
-use crate::providers::Environment;
-use crate::providers::local::fetch::{builder, retry_after, root_cause};
+use crate::net::{self, ErrorKind, Pause, Policy, Variables, retry_after, root_cause};
+use crate::providers::{Error, Result, retry};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-pub(super) const ATTEMPTS: u32 = 5;
+const MOST_REDIRECTS: usize = 4;
 const MOST_PAGES: usize = 1_000;
-/// GitHub asks for at least this, and more each time, when a limit names no time.
-const BLIND_WAIT: Duration = Duration::from_secs(60);
-const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
-const OUTAGE_WAIT: Duration = Duration::from_millis(500);
+/// GitHub asks for at least this, and more each time, when a rate limit names no time.
+const FIRST_GUESSED_WAIT: Duration = Duration::from_secs(60);
+const POLICY: Policy = Policy { busy: Duration::from_secs(15 * 60), ..Policy::DEFAULT };
 const LONGEST_MESSAGE: usize = 300;
 
 pub(super) struct Client<'a> {
     http: reqwest::Client,
     api: Url,
     token: String,
-    tell: &'a dyn Fn(&str),
-}
-
-pub(super) struct Failure {
-    /// `None` if no answer came.
-    pub status: Option<StatusCode>,
-    /// The request may have been carried out all the same.
-    pub in_doubt: bool,
-    message: String,
+    report: &'a dyn Fn(&str),
 }
 
 struct Reply {
@@ -42,34 +33,20 @@ struct Reply {
     body: Json,
 }
 
-impl Failure {
-    pub fn new(message: impl Into<String>) -> Self {
-        Self { status: None, in_doubt: false, message: message.into() }
-    }
-
-    pub fn diagnose(self, headline: String, permissions: &str) -> Diagnostic {
-        let is_refused = self.status.is_some_and(|status| matches!(status.as_u16(), 401 | 403 | 404));
-        Diagnostic::error(headline)
-            .detail(self.message)
-            .maybe_hint(is_refused.then(|| permissions.to_owned()))
-    }
-}
-
 impl<'a> Client<'a> {
     /// `headers` hold the token, and go to no other server than that of `api`.
     pub fn new(
-        variables: &BTreeMap<String, String>,
+        variables: &Variables,
         api: Url,
         token: &str,
         headers: HeaderMap,
-        tell: &'a dyn Fn(&str),
-    ) -> Result<Self, Diagnostic> {
-        let environment = Environment { variables: variables.clone(), ..Environment::default() };
-        let builder = builder(&environment).map_err(|error| Diagnostic::error(error.message))?;
+        report: &'a dyn Fn(&str),
+    ) -> std::result::Result<Self, Diagnostic> {
+        let builder = net::builder(variables).map_err(Diagnostic::error)?;
         let http = builder.default_headers(headers).timeout(TIMEOUT).build();
         let http =
             http.map_err(|error| Diagnostic::error(format!("cannot set up TLS: {}", root_cause(error))))?;
-        Ok(Self { http, api, token: token.to_owned(), tell })
+        Ok(Self { http, api, token: token.to_owned(), report })
     }
 
     /// Each of `path` is one segment, whatever it holds.
@@ -81,19 +58,19 @@ impl<'a> Client<'a> {
         url
     }
 
-    pub async fn send(&self, method: Method, url: Url, body: Option<&Json>) -> Result<Json, Failure> {
+    pub async fn send(&self, method: Method, url: Url, body: Option<&Json>) -> Result<Json> {
         Ok(self.exchange(method, url, body).await?.body)
     }
 
     /// All pages of a list.
-    pub async fn list(&self, mut url: Url) -> Result<Vec<Json>, Failure> {
+    pub async fn list(&self, mut url: Url) -> Result<Vec<Json>> {
         url.query_pairs_mut().append_pair("per_page", "100");
         let mut items = Vec::new();
         for _ in 0..MOST_PAGES {
             let reply = self.exchange(Method::GET, url.clone(), None).await?;
             let next = reply.next_page().map(|link| self.follow(&url, link)).transpose()?;
             let Json::Array(page) = reply.body else {
-                return Err(Failure::new(format!("GET {} did not answer with a list.", url.path())));
+                return Err(Error::new(format!("GET {} did not answer with a list.", url.path())));
             };
             items.extend(page);
             match next {
@@ -101,56 +78,61 @@ impl<'a> Client<'a> {
                 None => return Ok(items),
             }
         }
-        Err(Failure::new(format!("The list has more than {MOST_PAGES} pages.")))
+        Err(Error::new(format!("The list has more than {MOST_PAGES} pages.")))
     }
 
-    fn follow(&self, from: &Url, link: &str) -> Result<Url, Failure> {
+    fn follow(&self, from: &Url, link: &str) -> Result<Url> {
         let next = from.join(link).ok().filter(|next| next.origin() == self.api.origin());
-        next.ok_or_else(|| Failure::new("The API points to another server, to which the token is not sent."))
+        next.ok_or_else(|| Error::new("The API points to another server, to which the token is not sent."))
     }
 
-    async fn exchange(&self, method: Method, mut url: Url, body: Option<&Json>) -> Result<Reply, Failure> {
-        let mut attempt = 0;
-        loop {
-            attempt += 1;
-            let request = format!("{method} {}", url.path());
-            let (failure, wait) = match self.once(&method, &url, body).await {
-                Ok(reply) if reply.status.is_success() => return Ok(reply),
-                Ok(reply) => match reply.header("location").filter(|_| reply.status.is_redirection()) {
-                    Some(location) if attempt < ATTEMPTS => {
-                        url = self.follow(&url, location)?;
-                        continue;
-                    }
-                    _ => (self.refusal(&request, &reply), reply.limit(attempt)),
-                },
-                Err(error) => {
-                    let message = format!(
-                        "{request} got no answer from {}: {}.",
-                        self.api.origin().ascii_serialization(),
-                        root_cause(error)
-                    );
-                    (Failure { in_doubt: true, ..Failure::new(message) }, None)
-                }
-            };
-            match wait {
-                Some(wait) if wait > LONGEST_WAIT || attempt == ATTEMPTS => {
-                    let message = format!(
-                        "{}\nThe rate limit lasts for {} more.",
-                        failure.message,
-                        duration::show(wait)
-                    );
-                    return Err(Failure::new(message));
-                }
-                Some(wait) => {
-                    (self.tell)(&format!("Waiting {} for the rate limit to end.\n", duration::show(wait)));
-                    tokio::time::sleep(wait).await;
-                }
-                // A second POST could make a second comment.
-                None if failure.in_doubt && method != Method::POST && attempt < ATTEMPTS => {
-                    pause(attempt).await
-                }
-                None => return Err(failure),
+    /// A POST whose answer is lost is not repeated, since it could make a second comment.
+    async fn exchange(&self, method: Method, url: Url, body: Option<&Json>) -> Result<Reply> {
+        let guessed_wait = Cell::new(FIRST_GUESSED_WAIT);
+        let report = |error: &Error, pause: Pause| {
+            if error.kind == ErrorKind::Busy {
+                guessed_wait.set(guessed_wait.get().saturating_mul(2));
+                (self.report)(&format!(
+                    "Waiting {} for the rate limit to end.\n",
+                    duration::show(pause.length)
+                ));
             }
+        };
+        let attempt = || self.attempt(&method, url.clone(), body, guessed_wait.get());
+        retry(POLICY.idempotent(method != Method::POST), attempt, report).await.map_err(|error| {
+            match error.retry_after.filter(|_| error.kind == ErrorKind::Busy) {
+                Some(wait) => Error::refused(format!(
+                    "{error}\nThe rate limit lasts for {} more.",
+                    duration::show(wait)
+                )),
+                None => error,
+            }
+        })
+    }
+
+    /// Redirects are followed here, since reqwest would turn a POST into a GET.
+    async fn attempt(
+        &self,
+        method: &Method,
+        mut url: Url,
+        body: Option<&Json>,
+        guessed_wait: Duration,
+    ) -> Result<Reply> {
+        let mut redirects = 0;
+        loop {
+            let request = format!("{method} {}", url.path());
+            let reply = self.once(method, &url, body).await.map_err(|error| {
+                let (kind, server) =
+                    (ErrorKind::of_transport(&error), self.api.origin().ascii_serialization());
+                Error::new(format!("{request} got no answer from {server}: {}.", root_cause(error)))
+                    .of_kind(kind)
+            })?;
+            match reply.header("location").filter(|_| reply.status.is_redirection()) {
+                Some(location) if redirects < MOST_REDIRECTS => url = self.follow(&url, location)?,
+                _ if reply.status.is_success() => return Ok(reply),
+                _ => return Err(self.error_of(&request, &reply, guessed_wait)),
+            }
+            redirects += 1;
         }
     }
 
@@ -169,17 +151,16 @@ impl<'a> Client<'a> {
         })
     }
 
-    fn refusal(&self, request: &str, reply: &Reply) -> Failure {
+    fn error_of(&self, request: &str, reply: &Reply, guessed_wait: Duration) -> Error {
         let said: String =
             reply.message().replace(&self.token, "(sensitive)").chars().take(LONGEST_MESSAGE).collect();
         let message = format!("{request} was answered with {}. {said}", reply.status).trim_end().to_owned();
-        Failure { status: Some(reply.status), in_doubt: reply.status.is_server_error(), message }
+        let error = Error::answered(reply.status.as_u16(), message);
+        match reply.rate_limit(guessed_wait) {
+            Some(wait) => Error { retry_after: Some(wait), ..error.of_kind(ErrorKind::Busy) },
+            None => error,
+        }
     }
-}
-
-/// Waits out an outage, for longer after each attempt.
-pub(super) async fn pause(attempt: u32) {
-    tokio::time::sleep(OUTAGE_WAIT * (1 << (attempt - 1))).await;
 }
 
 impl Reply {
@@ -197,7 +178,7 @@ impl Reply {
     }
 
     /// How long to wait, if this is a rate limit's answer.
-    fn limit(&self, attempt: u32) -> Option<Duration> {
+    fn rate_limit(&self, guessed_wait: Duration) -> Option<Duration> {
         if !matches!(self.status.as_u16(), 403 | 429) {
             return None;
         }
@@ -209,7 +190,6 @@ impl Reply {
             Some(reset.saturating_sub(now).max(Duration::from_secs(1)))
         });
         let is_limit = self.status == StatusCode::TOO_MANY_REQUESTS || self.message().contains("rate limit");
-        let blind = is_limit.then(|| BLIND_WAIT * (1 << (attempt - 1)));
-        self.header("retry-after").and_then(retry_after).or(until_reset).or(blind)
+        retry_after(&self.headers).or(until_reset).or(is_limit.then_some(guessed_wait))
     }
 }

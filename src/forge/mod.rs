@@ -5,13 +5,15 @@ mod site;
 
 use std::collections::BTreeMap;
 
-use client::{ATTEMPTS, Client, Failure, pause};
-use reqwest::{Method, StatusCode};
+use client::Client;
+use reqwest::Method;
 use serde_json::{Value as Json, json};
 use site::{Kind, Site};
 use url::Url;
 
 use crate::lang::Diagnostic;
+use crate::net::{Backoff, ErrorKind, Policy};
+use crate::providers::Error;
 
 pub struct Forge<'a> {
     site: Site<'a>,
@@ -19,7 +21,7 @@ pub struct Forge<'a> {
     repository: Vec<&'a str>,
 }
 
-/// What tells a stack's comment from all others: the first line, which readers do not see.
+/// What identifies a stack's comment: the first line, which readers do not see.
 pub struct Marker(String);
 
 #[derive(Clone, Copy)]
@@ -47,11 +49,14 @@ impl Marker {
 }
 
 impl<'a> Forge<'a> {
-    /// `tell` hears of long waits.
-    pub fn new(variables: &'a BTreeMap<String, String>, tell: &'a dyn Fn(&str)) -> Result<Self, Diagnostic> {
+    /// `report` is given a line before each long wait.
+    pub fn new(
+        variables: &'a BTreeMap<String, String>,
+        report: &'a dyn Fn(&str),
+    ) -> Result<Self, Diagnostic> {
         let site = Site::detect(variables)?;
         let (token, headers) = site.login()?;
-        let client = Client::new(variables, site.api()?, token, headers, tell)?;
+        let client = Client::new(variables, site.api()?, token, headers, report)?;
         Ok(Self { repository: site.repository()?, site, client })
     }
 
@@ -74,7 +79,7 @@ impl<'a> Forge<'a> {
         );
         let requests = self.client.list(url).await;
         let requests = requests
-            .map_err(|failure| self.fault(format!("cannot find what the commit {commit} merges"), failure))?;
+            .map_err(|error| self.diagnose(format!("cannot find what the commit {commit} merges"), error))?;
         let is_merged = |request: &&Json| request["merged_at"].is_string() || request["state"] == "merged";
         // After a fast-forward, GitLab has no commit but the branch's own.
         let made_it = |request: &&Json| {
@@ -98,22 +103,22 @@ impl<'a> Forge<'a> {
     pub async fn read(&self, number: u64, marker: &Marker) -> Result<Option<String>, Diagnostic> {
         let comment = async { self.find(number, marker, &self.account().await?).await }.await;
         let headline = format!("cannot read the comments on {}", self.name(number));
-        Ok(comment.map_err(|failure| self.fault(headline, failure))?.map(|comment| comment.page))
+        Ok(comment.map_err(|error| self.diagnose(headline, error))?.map(|comment| comment.page))
     }
 
     pub async fn post(&self, number: u64, marker: &Marker, page: &str) -> Result<Posted, Diagnostic> {
         let posted = self.upsert(number, marker, page).await;
-        posted.map_err(|failure| self.fault(format!("cannot comment on {}", self.name(number)), failure))
+        posted.map_err(|error| self.diagnose(format!("cannot comment on {}", self.name(number)), error))
     }
 
-    async fn upsert(&self, number: u64, marker: &Marker, page: &str) -> Result<Posted, Failure> {
+    async fn upsert(&self, number: u64, marker: &Marker, page: &str) -> Result<Posted, Error> {
         let account = self.account().await?;
         let body = json!({ "body": format!("{}\n{page}", marker.0) });
-        let mut attempt = 1;
+        let (mut backoff, mut has_posted) = (Backoff::new(Policy::DEFAULT.uncertain), false);
         loop {
             match self.find(number, marker, &account).await? {
                 Some(comment) if comment.page.lines().eq(page.trim_end().lines()) => {
-                    return Ok(if attempt == 1 { Posted::Unchanged } else { Posted::Created });
+                    return Ok(if has_posted { Posted::Created } else { Posted::Unchanged });
                 }
                 Some(comment) => {
                     let (number, id) = (number.to_string(), comment.id.to_string());
@@ -125,15 +130,16 @@ impl<'a> Forge<'a> {
                 }
                 None => match self.client.send(Method::POST, self.comments(number), Some(&body)).await {
                     // The comment may have been made, so look again before making it.
-                    Err(failure) if failure.in_doubt && attempt < ATTEMPTS => pause(attempt).await,
+                    Err(error) if error.kind == ErrorKind::Uncertain && backoff.wait().await => {
+                        has_posted = true
+                    }
                     result => return result.map(|_| Posted::Created),
                 },
             }
-            attempt += 1;
         }
     }
 
-    async fn find(&self, number: u64, marker: &Marker, account: &str) -> Result<Option<Comment>, Failure> {
+    async fn find(&self, number: u64, marker: &Marker, account: &str) -> Result<Option<Comment>, Error> {
         let (author, name) = self.site.pick(("user", "login"), ("author", "username"));
         let own = |comment: &Json| {
             let (first, page) = comment["body"].as_str()?.split_once('\n')?;
@@ -153,12 +159,10 @@ impl<'a> Forge<'a> {
     }
 
     /// The name under which this token writes.
-    async fn account(&self) -> Result<String, Failure> {
+    async fn account(&self) -> Result<String, Error> {
         let name = match self.client.send(Method::GET, self.client.url(&["user"]), None).await {
             // The token of a workflow or an app is no user, and only GraphQL tells its name.
-            Err(failure)
-                if self.site.kind == Kind::GitHub && failure.status == Some(StatusCode::FORBIDDEN) =>
-            {
+            Err(error) if self.site.kind == Kind::GitHub && error.has_status(403) => {
                 let mut url = self.client.url(&["graphql"]);
                 url.set_path(&url.path().replace("/api/v3/graphql", "/api/graphql"));
                 let query = json!({ "query": "query { viewer { login } }" });
@@ -168,7 +172,7 @@ impl<'a> Forge<'a> {
         };
         name.as_str()
             .map(str::to_owned)
-            .ok_or_else(|| Failure::new("The API does not tell whose the token is."))
+            .ok_or_else(|| Error::new("The API does not tell whose the token is."))
     }
 
     fn url(&self, path: &[&str]) -> Url {
@@ -180,7 +184,9 @@ impl<'a> Forge<'a> {
         self.url(&[requests, &number.to_string(), comments])
     }
 
-    fn fault(&self, headline: String, failure: Failure) -> Diagnostic {
-        failure.diagnose(headline, self.site.permissions())
+    fn diagnose(&self, headline: String, error: Error) -> Diagnostic {
+        let is_denied = matches!(error.status, Some(401 | 403 | 404));
+        let hint = is_denied.then(|| self.site.permissions().to_owned());
+        Diagnostic::error(headline).detail(error.message).maybe_hint(hint)
     }
 }

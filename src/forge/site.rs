@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use url::Url;
 
 use crate::lang::Diagnostic;
-use crate::providers::local::fetch::parse_url;
+use crate::net::parse_url;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -70,7 +70,7 @@ impl<'a> Site<'a> {
     /// The token, and the headers of every request.
     pub fn login(&self) -> Result<(&'a str, HeaderMap), Diagnostic> {
         let names = self.pick(&["GITHUB_TOKEN", "GH_TOKEN"][..], &["GITLAB_TOKEN"]);
-        let token = self.required(names).map_err(|fault| fault.hint(self.permissions()))?;
+        let token = self.required(names).map_err(|error| error.hint(self.permissions()))?;
         let mut secret = HeaderValue::try_from(format!("{}{token}", self.pick("Bearer ", "")))
             .map_err(|_| Diagnostic::error(format!("{} holds a character that no token has", names[0])))?;
         secret.set_sensitive(true);

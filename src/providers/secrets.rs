@@ -81,7 +81,7 @@ impl Secrets {
     /// A provider's error as a problem with this headline.
     pub fn explain(&self, headline: String, error: &Error) -> Problem {
         let problem = Problem::new(error.path.clone().unwrap_or_default(), "")
-            .detail(&error.message)
+            .detail(error.to_string())
             .hint(error.hint.clone());
         Problem { headline, ..self.hide_in_problem(problem) }
     }

@@ -26,7 +26,7 @@ pub use definition::{Definition, Provider};
 pub use deletion::Deletion;
 pub use draft::{Claim, Disruption, Draft, Problem};
 pub use environment::Environment;
-pub use error::{Error, Result};
+pub use error::{Error, Result, retry};
 pub use lifecycle::{Lifecycle, Marker, Observed};
 pub use operation::{Operation, Progress, Reporter};
 pub use peer::{Finding, Peer, identity};

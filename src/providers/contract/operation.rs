@@ -1,11 +1,10 @@
 //! A running create, update or delete, and its way to report to the engine.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
-use super::{Error, Marker, Result};
+use super::{Marker, Result};
 use crate::state::Attributes;
 
 /// The engine enforces its timeout.
@@ -37,25 +36,6 @@ pub trait Reporter: Send + Sync {
 impl Operation {
     pub fn waiting_for(&self, what: impl Into<String>) {
         self.reporter.progress(Progress::Waiting(what.into()));
-    }
-
-    /// Repeats a request for as long as it fails for a reason that may pass, up to `patience`.
-    pub async fn retrying<T, F: Future<Output = Result<T>>>(
-        &self,
-        (patience, pause): (Duration, Duration),
-        may_pass: fn(&Error) -> bool,
-        request: impl Fn() -> F,
-    ) -> Result<T> {
-        let began = Instant::now();
-        loop {
-            match request().await {
-                Err(error) if may_pass(&error) && began.elapsed() < patience => {
-                    self.waiting_for(format!("another try, since {error}"));
-                }
-                result => return result,
-            }
-            tokio::time::sleep(pause).await;
-        }
     }
 
     /// Makes `notes` durable for `recover`, in place of earlier ones. In an update or delete, only a resumable

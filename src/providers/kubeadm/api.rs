@@ -9,7 +9,8 @@ use tokio::time::{sleep, timeout};
 use super::API_PORT;
 use super::cluster::{Cluster, no_control_plane};
 use super::node::Node;
-use crate::providers::kubernetes::{Access, Client};
+use crate::net::ErrorKind;
+use crate::providers::kubernetes::{Access, Client, retry};
 use crate::providers::ssh::{self, Wait};
 use crate::providers::tls::pki::Authority;
 use crate::providers::{Environment, Error, Operation, Result};
@@ -21,8 +22,6 @@ const VALIDITY: Duration = Duration::from_secs(24 * 3600);
 const ANSWER_LIMIT: Duration = Duration::from_secs(15);
 /// The head start of each way over the next.
 const STAGGER: Duration = Duration::from_secs(2);
-/// How long an apply waits for an API or etcd that is restarting or electing a leader.
-const PATIENCE: Duration = Duration::from_secs(120);
 pub const POLL: Duration = Duration::from_secs(1);
 
 /// Access to `server` with a new client certificate, which `authority` signs.
@@ -58,7 +57,7 @@ pub async fn tunnel(
 
 async fn answering(environment: &Environment, access: Access) -> Result<Access> {
     let client = Client::new(access.clone(), environment)?;
-    let silent = |_| Error::new("the Kubernetes API did not answer in time");
+    let silent = |_| Error::new("the Kubernetes API did not answer in time").of_kind(ErrorKind::Unreachable);
     timeout(ANSWER_LIMIT, client.get("/readyz")).await.map_err(silent)??;
     Ok(access)
 }
@@ -72,7 +71,7 @@ pub async fn reach_through(environment: &Environment, cluster: &Cluster, node: &
 pub async fn reach(environment: &Environment, cluster: &Cluster, through: &[Node]) -> Result<Access> {
     let first = through.first().ok_or_else(no_control_plane)?;
     let (authority, url) = (&cluster.ca(), &cluster.url_through(first));
-    let first_fault = &std::sync::OnceLock::new();
+    let first_error = &std::sync::OnceLock::new();
     let ways = (0..=through.len()).map(|position| {
         Box::pin(async move {
             sleep(STAGGER * position as u32).await;
@@ -85,11 +84,17 @@ pub async fn reach(environment: &Environment, cluster: &Cluster, through: &[Node
                     .await
                 }
             };
-            result.inspect_err(|error| drop((position == 0).then(|| first_fault.set(error.clone()))))
+            result.inspect_err(|error| drop((position == 0).then(|| first_error.set(error.clone()))))
         })
     });
-    // The fault of the first way is the same in every plan, and is the one to mend.
-    select_ok(ways).await.map(|(access, _)| access).map_err(|last| first_fault.get().cloned().unwrap_or(last))
+    let last = match select_ok(ways).await {
+        Ok((access, _)) => return Ok(access),
+        Err(last) => last,
+    };
+    // The error of the first way is the same in every plan, and is the one to repair. But unless the API
+    // itself has refused, another way may soon work.
+    let error = first_error.get().cloned().unwrap_or(last);
+    Err(if error.status.is_none() { error.of_kind(ErrorKind::Unreachable) } else { error })
 }
 
 /// For an apply, which can afford to wait.
@@ -100,13 +105,5 @@ pub async fn client(
     operation: &Operation,
 ) -> Result<Client> {
     through.first().ok_or_else(no_control_plane)?;
-    Client::new(insist(operation, || reach(environment, cluster, through)).await?, environment)
-}
-
-/// Repeats a request that may be repeated, until it is answered or refused.
-pub async fn insist<T, F: Future<Output = Result<T>>>(
-    operation: &Operation,
-    request: impl Fn() -> F,
-) -> Result<T> {
-    operation.retrying((PATIENCE, POLL), |error| !error.refused, request).await
+    Client::new(retry(operation, || reach(environment, cluster, through)).await?, environment)
 }

@@ -11,12 +11,12 @@ use futures::future::{join_all, try_join_all};
 use serde_json::Value as Json;
 
 use super::cluster::{Cluster, INITIALISED, no_control_plane};
+use super::etcd;
 use super::host::{self, Machine};
 use super::node::Node;
 use super::registration::{self, OWN_MARK, items};
 use super::setup::Inputs;
-use super::{api, etcd};
-use crate::providers::kubernetes::Client;
+use crate::providers::kubernetes::{Client, retry};
 use crate::providers::ssh::{self, Host, Wait};
 use crate::providers::{Environment, Error, Object, Operation, Progress, Result};
 use crate::state::random_id;
@@ -197,7 +197,7 @@ pub async fn reconcile_nodes(
 ) -> Result<()> {
     let mut workers = cluster.nodes(&environment.inventory);
     workers.retain(|node| !node.is_control_plane() && node.has_joined());
-    let list = api::insist(operation, || client.get("/api/v1/nodes")).await?.unwrap_or_default();
+    let list = retry(operation, || client.get("/api/v1/nodes")).await?.unwrap_or_default();
     let name = |live: &Json| live["metadata"]["name"].as_str().unwrap_or_default().to_owned();
     // An imported control plane has no mark.
     let is_ours = |live: &&Json| {

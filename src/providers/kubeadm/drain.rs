@@ -4,9 +4,9 @@ use http::Method;
 use serde_json::{Value as Json, json};
 use tokio::time::sleep;
 
-use super::api::{POLL, insist};
+use super::api::POLL;
 use super::registration::{self, items};
-use crate::providers::kubernetes::{Client, accepted};
+use crate::providers::kubernetes::{Client, Reply, retry};
 use crate::providers::{Operation, Result};
 
 /// An annotation of a Node that kplan has drained: `kplan`, or `user` if it was cordoned already.
@@ -23,28 +23,28 @@ fn must_move(pod: &Json) -> bool {
 /// Evicts, so that disruption budgets hold. A node that is not in the cluster has nothing to give up.
 pub async fn drain(client: &Client, name: &str, operation: &Operation) -> Result<()> {
     let (node, query) = (registration::path(name), registration::pods_path(name));
-    let Some(live) = insist(operation, || client.get(&node)).await? else { return Ok(()) };
+    let Some(live) = retry(operation, || client.get(&node)).await? else { return Ok(()) };
     let by = if live["spec"]["unschedulable"] == true { "user" } else { "kplan" };
     let by = live["metadata"]["annotations"][CORDON_MARK].as_str().unwrap_or(by);
     let cordon = json!({"metadata": {"annotations": {CORDON_MARK: by}}, "spec": {"unschedulable": true}});
-    insist(operation, || client.merge_patch(&node, &cordon)).await?;
-    let two = insist(operation, || client.get("/api/v1/nodes?limit=2")).await?.unwrap_or_default();
+    retry(operation, || client.merge_patch(&node, &cordon)).await?;
+    let two = retry(operation, || client.get("/api/v1/nodes?limit=2")).await?.unwrap_or_default();
     if items(&two, "/items").len() < 2 {
         // The pods have no other place, and a budget would hold them for ever.
         return Ok(());
     }
     loop {
         // The pods of a dead node serve no one and never end, and their budget may never let them go.
-        if insist(operation, || client.get(&node)).await?.is_none_or(|live| registration::is_silent(&live)) {
+        if retry(operation, || client.get(&node)).await?.is_none_or(|live| registration::is_silent(&live)) {
             return Ok(());
         }
-        let list = insist(operation, || client.get(&query)).await?.unwrap_or_default();
+        let list = retry(operation, || client.get(&query)).await?.unwrap_or_default();
         let mut obstacles = Vec::new();
         for pod in items(&list, "/items").iter().filter(|pod| must_move(pod)) {
             let [namespace, name] =
                 ["namespace", "name"].map(|field| pod["metadata"][field].as_str().unwrap_or_default());
             let refusal = match pod["metadata"]["deletionTimestamp"].is_null() {
-                true => insist(operation, || evict(client, pod)).await?,
+                true => retry(operation, || evict(client, pod)).await?,
                 false => None,
             };
             match refusal {
@@ -66,11 +66,11 @@ async fn evict(client: &Client, pod: &Json) -> Result<Option<String>> {
     let (name, namespace) = (&pod["metadata"]["name"], &pod["metadata"]["namespace"]);
     let body = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name, "namespace": namespace}});
     match client.request(Method::POST, &path, "application/json", Some(&body)).await? {
-        (404, _) => Ok(None),
-        (429, status) => {
-            let cause = items(&status, "/details/causes").first().unwrap_or(&status);
+        Reply { status: 404, .. } => Ok(None),
+        Reply { status: 429, body, .. } => {
+            let cause = items(&body, "/details/causes").first().unwrap_or(&body);
             Ok(Some(cause["message"].as_str().unwrap_or("too many requests").to_owned()))
         }
-        answer => accepted(answer).map(|_| None),
+        reply => reply.accepted().map(|_| None),
     }
 }

@@ -6,12 +6,13 @@ use futures::future::join_all;
 use serde_json::{Value as Json, json};
 use tokio::time::timeout;
 
-use super::api::{self, insist};
+use super::api;
 use super::cluster::Cluster;
 use super::node::Node;
 use super::registration::{self, items};
 use super::with_port;
-use crate::providers::kubernetes::Client;
+use crate::net::ErrorKind;
+use crate::providers::kubernetes::{Client, retry};
 use crate::providers::{Environment, Error, Operation, Result};
 
 const CLIENT_PORT: u16 = 2379;
@@ -102,11 +103,11 @@ impl View {
 }
 
 /// etcd refuses for a few seconds after any member has joined or left.
-async fn persist<F: Future<Output = Result<()>>>(
+async fn retry_any_error<F: Future<Output = Result<()>>>(
     operation: &Operation,
     attempt: impl Fn() -> F,
 ) -> Result<()> {
-    insist(operation, || async { attempt().await.map_err(|error| Error { refused: false, ..error }) }).await
+    retry(operation, || async { attempt().await.map_err(|error| error.of_kind(ErrorKind::Busy)) }).await
 }
 
 /// Makes sure that the others can do without `leaving`, and has it hand over if it leads.
@@ -135,7 +136,7 @@ pub async fn prepare_removal(
         }
         Ok(())
     };
-    persist(operation, attempt).await
+    retry_any_error(operation, attempt).await
 }
 
 /// Takes the member of `leaving` out, if it has one and the others can do without it.
@@ -154,7 +155,7 @@ pub async fn remove_member(
             None => Ok(()),
         }
     };
-    persist(operation, attempt).await
+    retry_any_error(operation, attempt).await
 }
 
 /// Takes out the members that neither state nor the cluster has a node for. They would fail a join.
@@ -179,7 +180,7 @@ pub async fn remove_strays(
         }
         Ok(())
     };
-    persist(operation, attempt).await
+    retry_any_error(operation, attempt).await
 }
 
 #[cfg(test)]

@@ -3,13 +3,13 @@
 use serde_json::{Value as Json, json};
 use tokio::time::sleep;
 
-use super::api::{self, POLL, insist};
+use super::api::{self, POLL};
 use super::cluster::Cluster;
 use super::drain::CORDON_MARK;
 use super::node::Node;
 use super::registration::{self, condition, items, unready};
 use super::{certificates, etcd};
-use crate::providers::kubernetes::{Client, segment};
+use crate::providers::kubernetes::{Client, retry, segment};
 use crate::providers::ssh::{self, Wait};
 use crate::providers::{Environment, Health, Operation, Result};
 
@@ -171,5 +171,5 @@ pub async fn return_to_service(environment: &Environment, node: &Node, operation
     let patch =
         json!({"metadata": {"annotations": {CORDON_MARK: null}}, "spec": {"unschedulable": mark != "kplan"}});
     let path = registration::path(&node.name);
-    insist(operation, || client.merge_patch(&path, &patch)).await.map(drop)
+    retry(operation, || client.merge_patch(&path, &patch)).await.map(drop)
 }

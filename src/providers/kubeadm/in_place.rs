@@ -10,6 +10,7 @@ use super::node::Node;
 use super::setup::Inputs;
 use super::version::Version;
 use super::{api, certificates, publish};
+use crate::providers::kubernetes::retry;
 use crate::providers::{Attributes, Environment, Operation, Result};
 
 /// In `private`: its host may be anywhere between the old settings and the new. It has the version that
@@ -162,7 +163,7 @@ async fn shed_clients(
     // After an upgrade that was cut short, it may be down until kubeadm has run again.
     if api::reach_through(environment, cluster, node).await.is_ok() {
         machine.step("restart its API server", "restart_api", &Inputs::default()).await?;
-        api::insist(operation, || api::reach_through(environment, cluster, node)).await?;
+        retry(operation, || api::reach_through(environment, cluster, node)).await?;
     }
     Ok(())
 }

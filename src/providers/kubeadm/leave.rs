@@ -5,6 +5,7 @@ use super::host::Machine;
 use super::node::Node;
 use super::setup::Inputs;
 use super::{CLUSTER, api, backup, drain, etcd, publish, registration};
+use crate::providers::kubernetes::retry;
 use crate::providers::ssh::Wait;
 use crate::providers::{Attributes, Environment, Error, Object, Operation, Progress, Result};
 
@@ -56,7 +57,7 @@ pub async fn delete(environment: &Environment, prior: &Object, operation: &Opera
     };
     let client = api::client(environment, &cluster, &others, operation).await?;
     let path = registration::path(&node.name);
-    let live = api::insist(operation, || client.get(&path)).await?;
+    let live = retry(operation, || client.get(&path)).await?;
     let alive = !node.is_down() && live.as_ref().is_some_and(|live| !registration::is_silent(live));
     // A kubelet that runs on would bring the node back, so a live host must be reached first.
     let machine = match connect().await {

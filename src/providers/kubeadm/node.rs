@@ -12,7 +12,7 @@ use super::host::{Entry, Facts, Machine};
 use super::{
     CONTROL_PLANE, api, backup, certificates, config, etcd, in_place, publish, read, registration, token,
 };
-use crate::providers::kubernetes::{Client, ObjectRef, apply_documents};
+use crate::providers::kubernetes::{Client, ObjectRef, apply_documents, retry};
 use crate::providers::local::sha256;
 use crate::providers::rollout::{is_down, set_down};
 use crate::providers::ssh::{Login, Wait};
@@ -301,7 +301,7 @@ async fn require_unclaimed(
         let (client, path) =
             (api::client(environment, cluster, &others, operation).await?, registration::path(name));
         // It was deleted while its host could not be reached.
-        if api::insist(operation, || client.get(&path)).await?.is_none() {
+        if retry(operation, || client.get(&path)).await?.is_none() {
             return Ok(());
         }
     }

@@ -3,13 +3,12 @@
 
 use serde_json::{Value as Json, json};
 
-use super::api::insist;
 use super::cluster::Cluster;
 use super::config;
 use super::host::Machine;
 use super::node::Node;
 use super::setup::Inputs;
-use crate::providers::kubernetes::Client;
+use crate::providers::kubernetes::{Client, retry};
 use crate::providers::local::sha256;
 use crate::providers::ssh::Wait;
 use crate::providers::{Environment, Operation, Result};
@@ -26,7 +25,7 @@ pub fn record_path(name: &str) -> String {
 /// The data of one of kplan's own ConfigMaps, or null.
 pub async fn read_record(client: &Client, name: &str, operation: &Operation) -> Result<Json> {
     let path = record_path(name);
-    Ok(insist(operation, || client.get(&path)).await?.unwrap_or_default()["data"].take())
+    Ok(retry(operation, || client.get(&path)).await?.unwrap_or_default()["data"].take())
 }
 
 /// Sets these keys, and keeps the others.
@@ -38,7 +37,7 @@ pub async fn write_record(client: &Client, name: &str, data: Json, operation: &O
             None => client.post(CONFIG_MAPS, &body).await,
         }
     };
-    insist(operation, write).await.map(drop)
+    retry(operation, write).await.map(drop)
 }
 
 fn config_digest(cluster: &Cluster, node: &Node) -> String {
@@ -112,7 +111,7 @@ pub async fn add_ons(
     }
     let mut present = Vec::new();
     for (name, path) in [("coredns", CORE_DNS), ("kube-proxy", KUBE_PROXY)] {
-        present.extend(insist(operation, || client.get(path)).await?.map(|_| name));
+        present.extend(retry(operation, || client.get(path)).await?.map(|_| name));
     }
     run(environment, cluster, on, &present.join(" "), operation).await?;
     let proxy = &cluster.config_patches["KubeProxyConfiguration"];
@@ -120,7 +119,7 @@ pub async fn add_ons(
         // kube-proxy reads its configuration only as it starts.
         let annotations = json!({"kplan/config": sha256(proxy.to_string().as_bytes())});
         let patch = json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
-        insist(operation, || client.merge_patch(KUBE_PROXY, &patch)).await?;
+        retry(operation, || client.merge_patch(KUBE_PROXY, &patch)).await?;
     }
     record_all(client, cluster, on, operation).await
 }

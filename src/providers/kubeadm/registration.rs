@@ -2,10 +2,10 @@
 
 use serde_json::{Value as Json, json};
 
-use super::api::insist;
 use super::node::Node;
 use super::node_schema::{parse_taint, spell_taint};
-use crate::providers::kubernetes::{Client, segment};
+use crate::net::ErrorKind;
+use crate::providers::kubernetes::{Client, retry, segment};
 use crate::providers::{Error, Observed, Operation, Result};
 
 /// An annotation of each Node that kplan has joined.
@@ -69,10 +69,9 @@ pub async fn label_and_taint(
     let labels: Json =
         dropped.chain(node.labels.iter().map(|(key, value)| (key.clone(), value.as_str().into()))).collect();
     let attempt = || async {
-        let live = client
-            .get(&path)
-            .await?
-            .ok_or_else(|| Error::new(format!("the Node {} is not registered", node.name)))?;
+        let live = client.get(&path).await?.ok_or_else(|| {
+            Error::new(format!("the Node {} is not registered", node.name)).of_kind(ErrorKind::Busy)
+        })?;
         let is_foreign = |taint: &&Json| {
             !declares(&node.taints, taint) && !prior.is_some_and(|prior| declares(&prior.taints, taint))
         };
@@ -84,12 +83,9 @@ pub async fn label_and_taint(
             .collect();
         // Controllers write the same list, so the patch holds only for the version that was read.
         let patch = json!({"metadata": {"labels": labels, "annotations": {OWN_MARK: node.id}, "resourceVersion": live["metadata"]["resourceVersion"]}, "spec": {"taints": taints}});
-        client
-            .merge_patch(&path, &patch)
-            .await
-            .map_err(|error| Error { refused: error.refused && !error.message.contains("409"), ..error })
+        client.merge_patch(&path, &patch).await
     };
-    insist(operation, attempt).await.map(drop)
+    retry(operation, attempt).await.map(drop)
 }
 
 /// `node`, with what has become of the labels and taints that it declares.
@@ -134,12 +130,12 @@ pub fn pod_path(pod: &Json) -> String {
 /// Deletes the Node, and the records of its static pods: kubeadm would take those for a control plane.
 pub async fn delete(client: &Client, name: &str, operation: &Operation) -> Result<()> {
     let (node, pods) = (path(name), pods_path(name));
-    insist(operation, || client.delete(&node)).await?;
-    let list = insist(operation, || client.get(&pods)).await?.unwrap_or_default();
+    retry(operation, || client.delete(&node)).await?;
+    let list = retry(operation, || client.get(&pods)).await?.unwrap_or_default();
     let is_static = |pod: &&Json| pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_string();
     for pod in items(&list, "/items").iter().filter(is_static) {
         let path = format!("{}?gracePeriodSeconds=0", pod_path(pod));
-        insist(operation, || client.delete(&path)).await?;
+        retry(operation, || client.delete(&path)).await?;
     }
     Ok(())
 }

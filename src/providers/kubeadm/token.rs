@@ -6,8 +6,7 @@ use chrono::{SecondsFormat, Utc};
 use rand::RngExt;
 use serde_json::json;
 
-use super::api::insist;
-use crate::providers::kubernetes::Client;
+use crate::providers::kubernetes::{Client, retry};
 use crate::providers::{Operation, Result};
 
 const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
@@ -59,10 +58,10 @@ pub async fn register(client: &Client, token: &str, expiry: &str, operation: &Op
             client.post(SECRETS, &body).await.map(drop)
         }
     };
-    insist(operation, post).await
+    retry(operation, post).await
 }
 
 pub async fn revoke(client: &Client, token: &str, operation: &Operation) -> Result<()> {
     let path = path(token);
-    insist(operation, || client.delete(&path)).await
+    retry(operation, || client.delete(&path)).await
 }

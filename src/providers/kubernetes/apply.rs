@@ -10,29 +10,18 @@ use reqwest::Method;
 use serde_json::Value as Json;
 use tokio::time::{Instant, sleep};
 
-use super::client::accepted;
 use super::discovery::{Api, Place, condition, items};
 use super::documents::{CREATED, Document, parse, remove};
-use super::{Client, ObjectRef, segment};
+use super::{Client, ObjectRef, Reply, retry, segment};
+use crate::net::ErrorKind;
 use crate::providers::{Error, Operation, Result};
 
 pub const MANAGER_PREFIX: &str = "kplan-";
 pub const POLL: Duration = Duration::from_millis(500);
-/// For an API server that restarts, or a webhook whose pod has yet to start.
-const OUTAGE_LIMIT: Duration = Duration::from_secs(180);
 /// For a kind that a starting operator registers.
 const NEW_KIND_LIMIT: Duration = Duration::from_secs(30);
-const PASSING_FAULTS: [&str; 9] = [
-    "does not answer",
-    "answered 429",
-    "answered 502",
-    "answered 503",
-    "answered 504",
-    "failed calling webhook",
-    "etcdserver:",
-    "error looking up service account",
-    "because it is being terminated",
-];
+/// The only 500s to an apply that are transient. It is also the answer to a field that the kind lacks.
+const OUTAGE_SIGNS: [&str; 2] = ["failed calling webhook", "etcdserver:"];
 
 /// One set of objects in one cluster.
 pub struct Applier<'a> {
@@ -86,7 +75,7 @@ impl Applier<'_> {
         let custom = object.group().contains('.');
         let began = Instant::now();
         loop {
-            match patiently(operation, || self.api.place(&object)).await? {
+            match retry(operation, || self.api.place(&object)).await? {
                 Some(place) => return Ok(place),
                 None if custom && began.elapsed() < NEW_KIND_LIMIT => operation.waiting_for(&kind),
                 None => {
@@ -106,15 +95,22 @@ impl Applier<'_> {
                 return Ok(false);
             }
             let body = self.body(document, place, live.as_ref());
-            accepted(self.send(place, &body, "").await?).map(|_| true)
+            let reply = self.send(place, &body, "").await?;
+            let hint = "To delete the objects and create them anew, apply with `--replace`.";
+            let hint = reply.says("immutable").then(|| hint.to_owned());
+            let is_final = reply.status == 500 && !OUTAGE_SIGNS.iter().any(|sign| reply.says(sign));
+            match reply.accepted() {
+                Ok(_) => Ok(true),
+                Err(error) if is_final => Err(error.of_kind(ErrorKind::Refused)),
+                Err(error) => Err(error.hint(hint)),
+            }
         };
         let explain = |error: Error| {
-            let hint = "To delete the objects and create them anew, apply with `--replace`.";
             Error::new(format!("cannot apply {}: {}", place.object, document.redact(&error.message)))
-                .hint(error.message.contains("immutable").then(|| hint.to_owned()))
+                .hint(error.hint)
         };
         operation.waiting_for(format!("{} to be applied", place.object));
-        while !patiently(operation, attempt).await.map_err(explain)? {
+        while !retry(operation, attempt).await.map_err(explain)? {
             operation.waiting_for(format!("the earlier {} to go", place.object));
             sleep(POLL).await;
         }
@@ -138,14 +134,14 @@ impl Applier<'_> {
     }
 
     /// `options` continues the query.
-    pub async fn send(&self, place: &Place, body: &Json, options: &str) -> Result<(u16, Json)> {
+    pub async fn send(&self, place: &Place, body: &Json, options: &str) -> Result<Reply> {
         let path = format!("{}?fieldManager={}&force=true{options}", place.path, segment(&self.manager));
         self.api.client.request(Method::PATCH, &path, "application/apply-patch+yaml", Some(body)).await
     }
 
     async fn await_established(&self, place: &Place, operation: &Operation) -> Result<()> {
         loop {
-            let live = patiently(operation, || self.api.client.get(&place.path)).await?.unwrap_or_default();
+            let live = retry(operation, || self.api.client.get(&place.path)).await?.unwrap_or_default();
             if condition(&live, "Established")["status"] == "True" {
                 return Ok(());
             }
@@ -158,15 +154,6 @@ impl Applier<'_> {
             sleep(POLL / 5).await;
         }
     }
-}
-
-/// Repeats a request for as long as it fails for a reason that passes by itself.
-pub async fn patiently<T, F: Future<Output = Result<T>>>(
-    operation: &Operation,
-    request: impl Fn() -> F,
-) -> Result<T> {
-    let may_pass = |error: &Error| PASSING_FAULTS.iter().any(|sign| error.message.contains(sign));
-    operation.retrying((OUTAGE_LIMIT, POLL * 4), may_pass, request).await
 }
 
 pub fn is_terminating(live: &Json) -> bool {

@@ -1,4 +1,4 @@
-//! Requests to a cluster's API. Nothing here retries: the caller knows what may be sent twice.
+//! Requests to a cluster's API. The caller knows what may be sent twice, and wraps that in [`retry`].
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,13 +9,40 @@ use serde_json::Value as Json;
 use url::{Host, Url};
 
 use super::Access;
-use crate::providers::local::fetch::{builder, root_cause};
-use crate::providers::{Environment, Error, Result, Shared};
+use crate::net::{self, ErrorKind, Policy, retry_after, root_cause};
+use crate::providers::{self, Environment, Error, Operation, Result, Shared};
 
 pub(super) const JSON: &str = "application/json";
 /// A little over the API server's own limit, so that its explanation gets through.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
 const LONGEST_QUOTE: usize = 300;
+/// For an API server that restarts, an etcd that elects a leader, or a webhook whose pod has yet to start.
+const RETRY_TIMEOUT: Duration = Duration::from_secs(180);
+/// What the API says in a 403 while a controller has yet to catch up.
+const BUSY_SIGNS: [&str; 2] = ["error looking up service account", "because it is being terminated"];
+
+pub struct Reply {
+    pub status: u16,
+    /// A body that is not JSON comes as a string.
+    pub body: Json,
+    retry_after: Option<Duration>,
+}
+
+/// Repeats a request, or a read and the write that depends on it, while it fails for a transient reason.
+pub async fn retry<T, F: Future<Output = Result<T>>>(
+    operation: &Operation,
+    request: impl Fn() -> F,
+) -> Result<T> {
+    let policy = Policy {
+        unreachable: RETRY_TIMEOUT,
+        uncertain: RETRY_TIMEOUT,
+        busy: RETRY_TIMEOUT,
+        conflict: RETRY_TIMEOUT,
+        ..Policy::DEFAULT
+    };
+    providers::retry(policy, request, |error, _| operation.waiting_for(format!("another try, since {error}")))
+        .await
+}
 
 #[derive(Clone)]
 pub struct Client {
@@ -35,8 +62,11 @@ impl Client {
         }
         let identity = Identity::from_pem(format!("{}\n{}", access.cert_pem, access.key_pem).as_bytes())
             .map_err(|_| unfit("the client's certificate or key is not in PEM form"))?;
-        let mut http =
-            builder(environment)?.tls_certs_only(authorities).identity(identity).timeout(REQUEST_TIMEOUT);
+        let mut http = net::builder(&environment.variables)
+            .map_err(Error::new)?
+            .tls_certs_only(authorities)
+            .identity(identity)
+            .timeout(REQUEST_TIMEOUT);
         if is_loopback(&url) || access.server_name.is_some() {
             http = http.no_proxy();
         }
@@ -59,52 +89,52 @@ impl Client {
     /// `None` when there is no such object.
     pub async fn get(&self, path: &str) -> Result<Option<Json>> {
         match self.request(Method::GET, path, JSON, None).await? {
-            (404, _) => Ok(None),
-            answer => accepted(answer).map(Some),
+            Reply { status: 404, .. } => Ok(None),
+            reply => reply.accepted().map(Some),
         }
     }
 
     pub async fn post(&self, path: &str, body: &Json) -> Result<Json> {
-        accepted(self.request(Method::POST, path, JSON, Some(body)).await?)
+        self.request(Method::POST, path, JSON, Some(body)).await?.accepted()
     }
 
     pub async fn merge_patch(&self, path: &str, patch: &Json) -> Result<Json> {
-        accepted(self.request(Method::PATCH, path, "application/merge-patch+json", Some(patch)).await?)
+        self.request(Method::PATCH, path, "application/merge-patch+json", Some(patch)).await?.accepted()
     }
 
     /// An object that is gone already is no error. One with finalizers may stay for a while.
     pub async fn delete(&self, path: &str) -> Result<()> {
         match self.request(Method::DELETE, path, JSON, None).await? {
-            (404, _) => Ok(()),
-            answer => accepted(answer).map(drop),
+            Reply { status: 404, .. } => Ok(()),
+            reply => reply.accepted().map(drop),
         }
     }
 
-    /// Fails only when there is no answer. A body that is not JSON comes as a string.
+    /// Fails only when there is no answer.
     pub async fn request(
         &self,
         method: Method,
         path: &str,
         content_type: &str,
         body: Option<&Json>,
-    ) -> Result<(u16, Json)> {
+    ) -> Result<Reply> {
         tracing::debug!("kubernetes: {method} {path}");
         let mut request = self.http.request(method, format!("{}{path}", self.base)).header(ACCEPT, JSON);
         if let Some(body) = body {
             request = request.header(CONTENT_TYPE, content_type).body(yaml_safe(&body.to_string()));
         }
-        let silent = |error| {
-            let place =
+        let unanswered = |error: reqwest::Error| {
+            let server =
                 if self.access.keep.is_some() { "the end of its tunnel" } else { &self.access.server };
-            Error::new(format!("the Kubernetes API at {place} does not answer: {}", root_cause(error)))
+            let kind = ErrorKind::of_transport(&error);
+            Error::new(format!("the Kubernetes API at {server} does not answer: {}", root_cause(error)))
+                .of_kind(kind)
         };
-        let response = request.send().await.map_err(silent)?;
-        let status = response.status().as_u16();
-        let bytes = response.bytes().await.map_err(silent)?;
-        Ok((
-            status,
-            serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()),
-        ))
+        let response = request.send().await.map_err(unanswered)?;
+        let (status, retry_after) = (response.status().as_u16(), retry_after(response.headers()));
+        let bytes = response.bytes().await.map_err(unanswered)?;
+        let body = serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
+        Ok(Reply { status, body, retry_after })
     }
 }
 
@@ -130,17 +160,25 @@ fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// The body of a success, or the API's own message.
-pub fn accepted((status, body): (u16, Json)) -> Result<Json> {
-    if (200..300).contains(&status) {
-        return Ok(body);
+impl Reply {
+    /// The body of a success, or an error with the API's own message.
+    pub fn accepted(self) -> Result<Json> {
+        let Self { status, body, retry_after } = self;
+        if (200..300).contains(&status) {
+            return Ok(body);
+        }
+        // A health page lists dozens of checks that have passed.
+        let lines = body.as_str().unwrap_or_default().trim().lines().filter(|line| !line.starts_with("[+]"));
+        let page = || Vec::from_iter(lines).join("; ").chars().take(LONGEST_QUOTE).collect();
+        let words = body["message"].as_str().map_or_else(page, str::to_owned);
+        let error = Error::answered(status, format!("the Kubernetes API answered {status}: {words}"));
+        let is_busy = BUSY_SIGNS.iter().any(|sign| words.contains(sign));
+        Err(Error { retry_after, kind: if is_busy { ErrorKind::Busy } else { error.kind }, ..error })
     }
-    // A health page lists dozens of checks that have passed.
-    let lines = body.as_str().unwrap_or_default().trim().lines().filter(|line| !line.starts_with("[+]"));
-    let page = || Vec::from_iter(lines).join("; ").chars().take(LONGEST_QUOTE).collect();
-    let message = body["message"].as_str().map_or_else(page, str::to_owned);
-    let error = Error::new(format!("the Kubernetes API answered {status}: {message}"));
-    Err(Error { refused: (400..500).contains(&status), ..error })
+
+    pub fn says(&self, words: &str) -> bool {
+        self.body["message"].as_str().is_some_and(|message| message.contains(words))
+    }
 }
 
 /// Escapes one segment of a path, or a value in a query.
@@ -159,10 +197,14 @@ mod tests {
 
     use super::*;
 
+    fn error(status: u16, body: Json) -> Error {
+        Reply { status, body, retry_after: None }.accepted().unwrap_err()
+    }
+
     #[test]
     fn a_health_page_is_cut_to_what_has_failed() {
         let page = json!("[+]ping ok\n[-]etcd failed: reason withheld\n[+]log ok\nreadyz check failed\n");
-        let error = accepted((500, page)).unwrap_err().to_string();
+        let error = error(500, page).to_string();
         assert!(error.ends_with("500: [-]etcd failed: reason withheld; readyz check failed"), "{error}");
     }
 
@@ -177,13 +219,42 @@ mod tests {
 
     #[test]
     fn a_failure_carries_the_servers_words() {
-        let refusal = accepted((403, json!({"message": "not you"}))).unwrap_err();
-        assert_eq!((&*refusal.message, refusal.refused), ("the Kubernetes API answered 403: not you", true));
-        let outage = accepted((503, json!("no backend\n"))).unwrap_err();
+        let refusal = error(403, json!({"message": "not you"}));
         assert_eq!(
-            (&*outage.message, outage.refused),
-            ("the Kubernetes API answered 503: no backend", false)
+            (&*refusal.message, refusal.kind),
+            ("the Kubernetes API answered 403: not you", ErrorKind::Refused)
         );
+        let outage = error(503, json!("no backend\n"));
+        assert_eq!(
+            (&*outage.message, outage.kind),
+            ("the Kubernetes API answered 503: no backend", ErrorKind::Uncertain)
+        );
+    }
+
+    #[tokio::test]
+    async fn a_rate_limit_and_a_conflict_are_retried_and_a_refusal_is_not_whatever_it_quotes() {
+        struct Silent;
+        #[async_trait::async_trait]
+        impl providers::Reporter for Silent {
+            fn progress(&self, _: providers::Progress) {}
+            async fn note(&self, _: providers::Attributes) -> Result<()> {
+                Ok(())
+            }
+        }
+        let marker = providers::Marker { stack_id: String::new(), token: String::new() };
+        let operation = Operation { marker, destroying: false, reporter: Arc::new(Silent) };
+        for (status, attempts) in [(429, 2), (409, 2), (503, 2), (422, 1), (501, 1)] {
+            let made = std::cell::Cell::new(0);
+            let request = || async {
+                let first = error(status, json!({"message": "Node worker-409 answered 503"}));
+                if made.replace(made.get() + 1) == 0 { Err(first) } else { Ok(()) }
+            };
+            assert_eq!(
+                (retry(&operation, request).await.is_ok(), made.get()),
+                (attempts == 2, attempts),
+                "{status}"
+            );
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::discovery::Api;
 use super::{Access, Client};
+use crate::net::ErrorKind;
 use crate::providers::{Environment, Error, Neighbour, Result};
 
 const KINDS: [&str; 2] = ["kubeadm_cluster", "magnum_cluster"];
@@ -36,6 +37,7 @@ pub async fn open(environment: &Environment, id: &str) -> Result<Cluster> {
         client.get("/api").await?;
         Ok(Cluster { access, api: Api::new(client) })
     };
-    let silent = || Err(Error::new(format!("the API of {address} does not answer")));
+    let silent =
+        || Err(Error::new(format!("the API of {address} does not answer")).of_kind(ErrorKind::Unreachable));
     tokio::time::timeout(PROBE_LIMIT, reach).await.unwrap_or_else(|_| silent())
 }

@@ -7,9 +7,8 @@ use async_trait::async_trait;
 use futures::future::{BoxFuture, join_all};
 use tokio::sync::OnceCell;
 
-use super::apply::patiently;
 use super::cluster::{self, Cluster};
-use super::{helm, manifest, text};
+use super::{helm, manifest, retry, text};
 use crate::lang::Severity;
 use crate::providers::{
     Attributes, Connector, Environment, Error, Finding, Lifecycle, Marker, Memo, Object, Observed, Operation,
@@ -107,7 +106,7 @@ impl Session for Kubernetes {
 
 impl InCluster {
     async fn open(&self, attributes: &Attributes, operation: &Operation) -> Result<Cluster> {
-        patiently(operation, || cluster::open(&self.0.environment, cluster_of(attributes))).await
+        retry(operation, || cluster::open(&self.0.environment, cluster_of(attributes))).await
     }
 
     /// A cluster that is down must not stop the plan that repairs it, so a failure is only noted.

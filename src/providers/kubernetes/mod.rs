@@ -15,7 +15,7 @@ mod workloads;
 
 pub use access::Access;
 pub use apply::apply_documents;
-pub use client::{Client, accepted, segment};
+pub use client::{Client, Reply, retry, segment};
 pub use documents::{ObjectRef, check_documents, read_yaml};
 
 use super::{Attribute, Attributes, Provider};

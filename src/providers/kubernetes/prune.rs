@@ -7,8 +7,8 @@ use serde_json::{Value as Json, json};
 use tokio::time::sleep;
 
 use super::ObjectRef;
-use super::apply::{Applier, MANAGER_PREFIX, POLL, managers, patiently, was_created_by_kplan};
-use super::client::{JSON, accepted};
+use super::apply::{Applier, MANAGER_PREFIX, POLL, managers, was_created_by_kplan};
+use super::client::{JSON, Reply, retry};
 use super::discovery::{Place, items};
 use crate::providers::{Error, Operation, Result};
 
@@ -41,9 +41,9 @@ impl Applier<'_> {
         for stage in previous.chunk_by(|one, next| one.rank() == next.rank()) {
             let mut going = Vec::new();
             for object in stage {
-                let place = patiently(operation, || self.api.place_in_any_version(object)).await?;
+                let place = retry(operation, || self.api.place_in_any_version(object)).await?;
                 let Some(place) = place.filter(|place| settled.insert(place.identity())) else { continue };
-                let deleted = patiently(operation, || self.let_go(&place)).await;
+                let deleted = retry(operation, || self.let_go(&place)).await;
                 let failed = |error| Error::new(format!("cannot delete {}: {error}", place.object));
                 if let Some(uid) = deleted.map_err(failed)? {
                     going.push((place, uid));
@@ -72,20 +72,20 @@ impl Applier<'_> {
                     (answer.await?, Some(metadata["uid"].clone()))
                 }
             };
-            match answer.0 {
+            match answer.status {
                 404 | 409 => sleep(POLL / 5).await,
-                _ => return accepted(answer).map(|_| deleted),
+                _ => return answer.accepted().map(|_| deleted),
             }
         }
         Ok(None)
     }
 
-    async fn withdraw(&self, place: &Place, live: &Json) -> Result<(u16, Json)> {
+    async fn withdraw(&self, place: &Place, live: &Json) -> Result<Reply> {
         let (object, version) = (&place.object, &live["metadata"]["resourceVersion"]);
         let metadata = json!({"name": object.name, "resourceVersion": version});
         let nothing = json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": metadata});
         let answer = self.send(place, &nothing, "").await?;
-        if answer.0 != 422 {
+        if answer.status != 422 {
             return Ok(answer);
         }
         // It is not valid without our fields, so they stay, with no owner.
@@ -99,7 +99,7 @@ impl Applier<'_> {
     }
 
     async fn await_gone(&self, place: &Place, uid: &Json, operation: &Operation) -> Result<()> {
-        let read = || patiently(operation, || self.api.client.get(&place.path));
+        let read = || retry(operation, || self.api.client.get(&place.path));
         while let Some(live) = read().await?.filter(|live| live["metadata"]["uid"] == *uid) {
             let finalizers: Vec<_> =
                 items(&live["metadata"]["finalizers"]).iter().filter_map(Json::as_str).collect();

@@ -3,9 +3,9 @@
 use serde_json::Value as Json;
 use tokio::time::sleep;
 
-use super::apply::{POLL, patiently};
+use super::apply::POLL;
 use super::discovery::{Api, Place, condition, items};
-use super::{ObjectRef, segment};
+use super::{ObjectRef, retry, segment};
 use crate::providers::{Error, Operation, Result};
 
 #[derive(Debug, PartialEq)]
@@ -25,7 +25,7 @@ pub fn is_workload(object: &ObjectRef) -> bool {
 pub async fn await_workloads(api: &Api, places: &[Place], operation: &Operation) -> Result<()> {
     for place in places.iter().filter(|place| is_workload(&place.object)) {
         loop {
-            match patiently(operation, || inspect(api, place)).await? {
+            match retry(operation, || inspect(api, place)).await? {
                 Rollout::Done => break,
                 Rollout::Going(what) => operation.waiting_for(what),
                 Rollout::Failed(what) => return Err(Error::new(what)),

@@ -4,29 +4,17 @@
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION};
-use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, Response, redirect};
+use reqwest::{Certificate, Client, Response};
 use serde_json::Value as Json;
 use url::Url;
 
 use super::text;
+use crate::net::{self, parse_url, root_cause};
 use crate::providers::{Attributes, Environment, Error, Result};
 
 pub const DEFAULT_TIMEOUT_MS: u64 = 60_000;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_BODY_MIB: usize = 16;
 const MAX_REDIRECTS: usize = 10;
-
-/// The error is a sentence that does not repeat the URL.
-pub fn parse_url(text: &str) -> std::result::Result<Url, String> {
-    let url = Url::parse(text).map_err(|cause| format!("It is not a valid URL: {cause}."))?;
-    if !matches!(url.scheme(), "http" | "https") {
-        return Err("It must start with `https://` or `http://`.".into());
-    }
-    if !url.username().is_empty() || url.password().is_some() {
-        return Err("A login in the URL would reach the lock file. Put it in `request_headers`.".into());
-    }
-    Ok(url)
-}
 
 pub async fn fetch(environment: &Environment, query: &Attributes) -> Result<Vec<u8>> {
     let url =
@@ -76,34 +64,8 @@ async fn read_body(mut response: Response) -> Result<Vec<u8>> {
     Ok(body)
 }
 
-/// A client that uses the environment's proxies, and leaves redirects to [`follow`].
-pub fn builder(environment: &Environment) -> Result<ClientBuilder> {
-    let variable = |name: &str| {
-        let value =
-            |name: String| Some((environment.variables.get(&name).filter(|value| !value.is_empty())?, name));
-        value(name.into()).or_else(|| value(name.to_uppercase()))
-    };
-    let mut builder = Client::builder()
-        .user_agent(concat!("kplan/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIMEOUT)
-        .redirect(redirect::Policy::none())
-        .no_proxy();
-    for name in ["https_proxy", "http_proxy", "all_proxy"] {
-        let Some((address, spelling)) = variable(name) else { continue };
-        let proxy = match name {
-            "https_proxy" => Proxy::https(address),
-            "http_proxy" => Proxy::http(address),
-            _ => Proxy::all(address),
-        };
-        let proxy = proxy.map_err(|_| Error::new(format!("{spelling} is not the URL of a proxy")))?;
-        builder = builder
-            .proxy(proxy.no_proxy(variable("no_proxy").and_then(|(list, _)| NoProxy::from_string(list))));
-    }
-    Ok(builder)
-}
-
 fn client(environment: &Environment, query: &Attributes) -> Result<Client> {
-    let mut builder = builder(environment)?;
+    let mut builder = net::builder(&environment.variables).map_err(Error::new)?;
     if let Some(pem) = text(query, "ca_cert_pem") {
         let certificates = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|all| !all.is_empty());
         let missing = || Error::new("`ca_cert_pem` holds no certificate in PEM form").at("ca_cert_pem");
@@ -130,17 +92,4 @@ fn headers(query: &Attributes) -> Result<HeaderMap> {
 
 pub fn failed(url: &Url, cause: &str) -> Error {
     Error::new(format!("cannot fetch from {}: {cause}", url.origin().ascii_serialization())).at("url")
-}
-
-/// `Retry-After` is seconds or a date.
-pub fn retry_after(header: &str) -> Option<Duration> {
-    header.trim().parse().map(Duration::from_secs).ok().or_else(|| {
-        (chrono::DateTime::parse_from_rfc2822(header).ok()?.to_utc() - chrono::Utc::now()).to_std().ok()
-    })
-}
-
-pub fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
 }

@@ -8,9 +8,10 @@ use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
-use super::fetch::{DEFAULT_TIMEOUT_MS, fetch, parse_url};
+use super::fetch::{DEFAULT_TIMEOUT_MS, fetch};
 use super::{Local, between, sha256, text, with};
 use crate::lang::Value;
+use crate::net::parse_url;
 use crate::providers::{
     Answer, Attribute, Attributes, Definition, Environment, Error, LookUp, Pinning, Result, Schema,
 };

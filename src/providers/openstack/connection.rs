@@ -46,7 +46,7 @@ impl OpenStack {
     async fn describe_marked(&self, collection: &Collection) -> Result<Vec<String>> {
         let documents = match self.cloud.list_stack(collection).await {
             // What we may not list, we could not have made.
-            Err(error) if error.refused => Vec::new(),
+            Err(error) if error.kind.had_no_effect() => Vec::new(),
             other => other?,
         };
         let describe = |document: &serde_json::Value| match document.text("name") {
@@ -60,7 +60,7 @@ impl OpenStack {
 #[async_trait]
 impl Connector for OpenStack {
     async fn connect(settings: &Attributes, environment: &Environment) -> Result<Self> {
-        let cloud = Cloud::connect(Credentials::find(settings, environment)?, &environment.stack_id).await?;
+        let cloud = Cloud::connect(Credentials::find(settings, environment)?, environment).await?;
         Ok(Self { cloud, environment: environment.clone(), managed: Mutex::default() })
     }
 }

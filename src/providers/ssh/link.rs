@@ -1,6 +1,6 @@
 //! One logged-in SSH connection, and its channels.
 
-use std::io::ErrorKind;
+use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use super::credentials::Credentials;
 use super::host_keys::Expected;
 use super::login::{Address, Hop};
+use crate::net::ErrorKind;
 use crate::providers::{Error, Result};
 
 /// sshd allows ten. Forwarded connections do not count.
@@ -35,12 +36,6 @@ pub(super) struct Link {
     sessions: Arc<Semaphore>,
     /// Each open session holds a clone.
     open: Arc<()>,
-}
-
-pub(super) enum Failure {
-    /// A host that is still booting fails like this.
-    Passing(Error),
-    Lasting(Error),
 }
 
 /// A channel for one command. It is closed when dropped, which russh's own is not.
@@ -79,7 +74,7 @@ impl Link {
         credentials: &Credentials,
         expected: &Expected,
         via: Option<Arc<Link>>,
-    ) -> std::result::Result<Self, Failure> {
+    ) -> Result<Self> {
         tracing::debug!("ssh: connecting to {hop} as {}", hop.user);
         let stream: Box<dyn Stream> = match &via {
             Some(bastion) => Box::new(bastion.reach(&hop.address.host, hop.address.port).await?),
@@ -90,19 +85,19 @@ impl Link {
         let greeted = client::connect_stream(config(expected.algorithm()).into(), stream, check).await;
         let (mut handle, key) = match (greeted, shown.get()) {
             (_, Some(key)) if !expected.allows(key) => {
-                return Err(Failure::Lasting(expected.mismatch(hop, key)));
+                return Err(expected.mismatch(hop, key));
             }
             (Ok(handle), Some(key)) => (handle, key.clone()),
             (greeted, _) => return Err(no_handshake(hop, greeted.err().unwrap_or(russh::Error::UnknownKey))),
         };
         credentials.offer(&mut handle, &hop.user).await.map_err(|refused| {
-            Failure::Passing(
-                Error::new(format!("{hop} refused the user `{}` with {refused}", hop.user)).hint(format!(
+            Error::new(format!("{hop} refused the user `{}` with {refused}", hop.user))
+                .hint(format!(
                     "Check {}, which depends on the image, and that the public key is in that user's \
                  `authorized_keys`. A server gets it from its `key_pair`.",
                     hop.attribute("user")
-                )),
-            )
+                ))
+                .of_kind(ErrorKind::Unreachable)
         })?;
         let sessions = Semaphore::new(SESSIONS).into();
         Ok(Self {
@@ -144,7 +139,7 @@ impl Link {
     }
 
     /// A TCP connection made from the other end.
-    pub async fn reach(&self, host: &str, port: u16) -> std::result::Result<ChannelStream<Msg>, Failure> {
+    pub async fn reach(&self, host: &str, port: u16) -> Result<ChannelStream<Msg>> {
         let own = &self.address;
         match self.handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0).await {
             Ok(channel) => Ok(channel.into_stream()),
@@ -152,14 +147,14 @@ impl Link {
                 let hint = "It needs `AllowTcpForwarding yes` in its sshd_config, and no `restrict` or \
                             `no-port-forwarding` on the key.";
                 let message = format!("{own} does not allow forwarding to port {port} of {host}");
-                Err(Failure::Lasting(Error::new(message).hint(hint.to_owned())))
+                Err(Error::new(message).hint(hint.to_owned()))
             }
             Err(russh::Error::ChannelOpenFailure(_)) => {
                 let hint = "Check that something listens there, and that no security group or firewall is in the way.";
                 let message = format!("{own} cannot connect to port {port} of {host}");
-                Err(Failure::Passing(Error::new(message).hint(hint.to_owned())))
+                Err(Error::new(message).hint(hint.to_owned()).of_kind(ErrorKind::Unreachable))
             }
-            Err(_) => Err(Failure::Passing(self.lost())),
+            Err(_) => Err(self.lost().of_kind(ErrorKind::Unreachable)),
         }
     }
 
@@ -168,11 +163,11 @@ impl Link {
     }
 }
 
-async fn dial(hop: &Hop) -> std::result::Result<TcpStream, Failure> {
+async fn dial(hop: &Hop) -> Result<TcpStream> {
     let Address { host, port } = &hop.address;
     let stream = TcpStream::connect((host.as_str(), *port)).await.map_err(|cause| {
         let hint = match cause.kind() {
-            ErrorKind::ConnectionRefused => {
+            io::ErrorKind::ConnectionRefused => {
                 format!(
                     "Nothing listens on port {port}. Check that sshd runs, and {}.",
                     hop.attribute("port")
@@ -180,7 +175,7 @@ async fn dial(hop: &Hop) -> std::result::Result<TcpStream, Failure> {
             }
             _ => unreachable_hint(hop),
         };
-        Failure::Passing(Error::new(format!("cannot connect to {hop}: {cause}")).hint(hint))
+        Error::new(format!("cannot connect to {hop}: {cause}")).hint(hint).of_kind(ErrorKind::Unreachable)
     })?;
     // Only speed depends on it.
     let _ = stream.set_nodelay(true);
@@ -195,13 +190,13 @@ pub(super) fn unreachable_hint(hop: &Hop) -> String {
     )
 }
 
-fn no_handshake(hop: &Hop, cause: russh::Error) -> Failure {
+fn no_handshake(hop: &Hop, cause: russh::Error) -> Error {
     let error = Error::new(format!("the SSH handshake with {hop} failed: {cause}"));
     match cause {
-        russh::Error::NoCommonAlgo { .. } => Failure::Lasting(error),
-        _ => Failure::Passing(
-            error.hint(format!("Check that sshd is what listens on port {}.", hop.address.port)),
-        ),
+        russh::Error::NoCommonAlgo { .. } => error,
+        _ => error
+            .hint(format!("Check that sshd is what listens on port {}.", hop.address.port))
+            .of_kind(ErrorKind::Unreachable),
     }
 }
 
@@ -217,13 +212,6 @@ fn config(host_key: Option<Algorithm>) -> Config {
         keepalive_interval: Some(KEEPALIVE),
         keepalive_max: KEEPALIVES_MISSED,
         ..Config::default()
-    }
-}
-
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        let (Failure::Passing(error) | Failure::Lasting(error)) = failure;
-        error
     }
 }
 

@@ -7,10 +7,11 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::credentials::{Credentials, Keyring};
-use super::link::{Failure, Link, unreachable_hint};
+use super::link::{Link, unreachable_hint};
 use super::login::{Address, Hop, Identity};
 use super::{Host, KnownKeys, Login, Script};
 use crate::lang::duration;
+use crate::net::ErrorKind;
 use crate::providers::{Environment, Error, Operation, Result};
 
 const BRIEF_ATTEMPT: Duration = Duration::from_secs(10);
@@ -67,7 +68,7 @@ impl Hosts {
             hops.push((hop, self.keyring.credentials(environment, hop).await?));
         }
         let Wait::ForBoot(operation) = wait else {
-            return Ok(self.attempt(login, &hops, known, BRIEF_ATTEMPT).await?);
+            return self.attempt(login, &hops, known, BRIEF_ATTEMPT).await;
         };
         operation.waiting_for(format!("SSH on {}", login.host));
         let start = Instant::now();
@@ -80,8 +81,9 @@ impl Hosts {
                         Err(error) if !host.link.is_alive().await => error,
                         booted => return booted.map(|()| host),
                     },
-                    Err(Failure::Lasting(error)) => return Err(error),
-                    Err(Failure::Passing(error)) => error,
+                    // A host that is still booting fails like this.
+                    Err(error) if error.kind == ErrorKind::Unreachable => error,
+                    Err(error) => return Err(error),
                 };
             if start.elapsed() >= login.connect_timeout {
                 let waited = duration::show(login.connect_timeout);
@@ -105,16 +107,16 @@ impl Hosts {
         hops: &[(&Hop, Credentials)],
         known: &KnownKeys,
         limit: Duration,
-    ) -> std::result::Result<Arc<Host>, Failure> {
+    ) -> Result<Arc<Host>> {
         let mut via = None;
         for (hop, credentials) in hops {
             let silence = |_| {
                 let error = Error::new(format!("{hop} did not answer within {}", duration::show(limit)));
-                Failure::Passing(error.hint(unreachable_hint(hop)))
+                error.hint(unreachable_hint(hop)).of_kind(ErrorKind::Unreachable)
             };
             via = Some(timeout(limit, self.link(hop, credentials, known, via)).await.map_err(silence)??);
         }
-        let link = via.ok_or_else(|| Failure::Lasting(Error::new("the login names no host")))?;
+        let link = via.ok_or_else(|| Error::new("the login names no host"))?;
         Ok(Arc::new(Host { link, sudo: login.sudo }))
     }
 
@@ -124,7 +126,7 @@ impl Hosts {
         credentials: &Credentials,
         known: &KnownKeys,
         via: Option<Arc<Link>>,
-    ) -> std::result::Result<Arc<Link>, Failure> {
+    ) -> Result<Arc<Link>> {
         let route = Route {
             address: hop.address.clone(),
             via: via.as_ref().map(|bastion| bastion.address.clone()),

@@ -6,7 +6,7 @@ use chrono::{DateTime, NaiveDateTime};
 use http::Method;
 use serde_json::Value as Json;
 
-use crate::providers::openstack::api::{Cloud, Failure, Lookup, Request, Service, escape};
+use crate::providers::openstack::api::{Cloud, Lookup, Request, Service, escape};
 use crate::providers::openstack::credentials::Credentials;
 use crate::providers::{self, Attributes, Environment};
 use crate::state::shared::{Bucket, Fetched, wait};
@@ -21,11 +21,11 @@ impl Swift {
     /// `login` is as in a `provider "openstack"` block.
     pub fn connect(container: &str, login: &Attributes, environment: &Environment) -> Result<Self> {
         let failed = |error: providers::Error| Error::Told {
-            message: format!("cannot reach the state in the container `{container}`: {}", error.message),
+            message: format!("cannot reach the state in the container `{container}`: {error}"),
             hint: error.hint,
         };
         let credentials = Credentials::find(login, environment).map_err(failed)?;
-        let cloud = wait(async move || Cloud::connect(credentials, "").await.map_err(failed))?;
+        let cloud = wait(async move || Cloud::connect(credentials, environment).await.map_err(failed))?;
         Ok(Self { cloud, container: container.to_owned() })
     }
 
@@ -35,12 +35,12 @@ impl Swift {
     }
 
     /// `action` completes "cannot … NAME".
-    fn failed(&self, action: &str, name: &str, failure: Failure) -> Error {
+    fn failed(&self, action: &str, name: &str, failure: providers::Error) -> Error {
         let rights =
             "To read state, an account must read and list the container. To change it, also write there.";
         Error::Told {
-            message: format!("cannot {action} swift://{}/{name}: {}", self.container, failure.message),
-            hint: failure.is(403).then(|| rights.to_owned()).or(failure.hint),
+            message: format!("cannot {action} swift://{}/{name}: {failure}", self.container),
+            hint: failure.has_status(403).then(|| rights.to_owned()).or(failure.hint),
         }
     }
 
@@ -53,7 +53,7 @@ impl Swift {
                 .body(bytes.to_vec());
             let request = if only_new { request.header("if-none-match", "*") } else { request };
             let mut answer = request.response().await;
-            if answer.as_ref().is_err_and(|failure| failure.is(404)) {
+            if answer.as_ref().is_err_and(|failure| failure.has_status(404)) {
                 let container =
                     self.cloud.request(Service::ObjectStore, Method::PUT, escape(&self.container));
                 container.response().await.map_err(|failure| self.failed("create", "", failure))?;
@@ -62,7 +62,7 @@ impl Swift {
             match answer {
                 // 202 says that a later write to this name has won.
                 Ok(response) => Ok(response.status() != 202),
-                Err(failure) if only_new && failure.is(412) => Ok(false),
+                Err(failure) if only_new && failure.has_status(412) => Ok(false),
                 Err(failure) => Err(self.failed("write", name, failure)),
             }
         })
@@ -78,7 +78,7 @@ impl Bucket for Swift {
                     header.and_then(|time| DateTime::parse_from_rfc2822(time).ok()).map(Into::into);
                 Ok(Some(Fetched { bytes: response.into_body().into(), modified }))
             }
-            Err(failure) if failure.is(404) => Ok(None),
+            Err(failure) if failure.has_status(404) => Ok(None),
             Err(failure) => Err(self.failed("read", name, failure)),
         })
     }
@@ -110,7 +110,7 @@ impl Bucket for Swift {
                         what: format!("the list of the container `{}`", self.container),
                         cause: "it is not JSON".into(),
                     }),
-                    Err(failure) if failure.is(404) => Ok(Vec::new()),
+                    Err(failure) if failure.has_status(404) => Ok(Vec::new()),
                     Err(failure) => Err(self.failed("list", folder, failure)),
                 })?;
             match page.last().map(|object| object.string("name")) {

@@ -4,28 +4,53 @@ use std::collections::BTreeMap;
 use std::path::Path as FilePath;
 use std::time::{Duration, SystemTime};
 
+use async_trait::async_trait;
 use futures::TryStreamExt;
 use object_store::aws::AmazonS3Builder;
-use object_store::client::{HttpClient, HttpConnector};
+use object_store::client::{HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService};
 use object_store::path::Path;
 use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 use reqwest::Certificate;
-use reqwest::redirect::Policy;
 
 use super::{Bucket, Fetched, check_endpoint, check_name, wait};
+use crate::net::{self, ErrorKind, Policy, Retry};
 use crate::state::{Error, Result};
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const MOST_REDIRECTS: usize = 10;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 
-#[derive(Debug)]
-struct Connector(reqwest::Client);
+/// Sends the library's requests under kplan's retry policy, in place of the library's own. All of them
+/// may be repeated: see [`Bucket::create`].
+#[derive(Clone, Debug)]
+struct Transport(reqwest::Client);
 
-impl HttpConnector for Connector {
+impl HttpConnector for Transport {
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(self.0.clone()))
+        Ok(HttpClient::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl HttpService for Transport {
+    async fn call(&self, request: HttpRequest) -> std::result::Result<HttpResponse, HttpError> {
+        let mut retry = Retry::new(Policy::DEFAULT);
+        loop {
+            // The body is read here, so that one which is cut short is retried too.
+            let attempt = async {
+                let (head, body) = self.0.call(request.clone()).await?.into_parts();
+                Ok(HttpResponse::from_parts(head, body.bytes().await?.into()))
+            };
+            let result: std::result::Result<_, HttpError> = attempt.await;
+            let pause = match &result {
+                Ok(answer) if answer.status().is_success() => None,
+                Ok(answer) => retry.after(
+                    ErrorKind::of_status(answer.status().as_u16()),
+                    net::retry_after(answer.headers()),
+                ),
+                Err(error) => retry.after(ErrorKind::of_transport(error), None),
+            };
+            let Some(pause) = pause else { return result };
+            tokio::time::sleep(pause.length).await;
+        }
     }
 }
 
@@ -66,15 +91,11 @@ impl S3 {
             ));
         }
         let is_plain_http = endpoint.is_some_and(|url| url.starts_with("http:"));
-        let mut http = reqwest::Client::builder().https_only(!is_plain_http).timeout(REQUEST_TIMEOUT);
-        // The library's own client would take the session token and the state along to any other server.
-        http = http.redirect(Policy::custom(|attempt| {
-            let earlier = attempt.previous();
-            let stays = earlier.iter().all(|url| url.origin() == attempt.url().origin());
-            if stays && earlier.len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
-        }));
-        // It relies on `Content-Length`, which decompression would remove.
-        http = http.connect_timeout(CONNECT_TIMEOUT).http1_only().no_gzip().no_deflate();
+        let http = net::builder(environment).map_err(|cause| refuse(&cause, "Correct it, or unset it."))?;
+        let http =
+            http.https_only(!is_plain_http).timeout(REQUEST_TIMEOUT).redirect(net::same_server_redirects());
+        // The library relies on `Content-Length`, which decompression would remove.
+        let http = http.http1_only().no_gzip().no_deflate();
         let mut authorities = Vec::new();
         if let Some(path) = variable("AWS_CA_BUNDLE") {
             let text = std::fs::read(path).map_err(Error::io("read", FilePath::new(path)))?;
@@ -89,9 +110,9 @@ impl S3 {
             .with_access_key_id(id)
             .with_secret_access_key(secret)
             .with_allow_http(is_plain_http)
-            .with_http_connector(Connector(http))
+            .with_http_connector(Transport(http))
             .with_disable_bulk_delete(true)
-            .with_retry(RetryConfig { max_retries: 8, retry_timeout: PATIENCE, ..RetryConfig::default() });
+            .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() });
         let builder = token.into_iter().fold(builder, AmazonS3Builder::with_token);
         let builder = region.into_iter().fold(builder, AmazonS3Builder::with_region);
         let builder = endpoint.into_iter().fold(builder, AmazonS3Builder::with_endpoint);

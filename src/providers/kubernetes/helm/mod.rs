@@ -17,13 +17,13 @@ pub use program::Helm;
 pub use schema::KIND;
 
 use self::release::Release;
-use super::apply::{POLL, patiently};
+use super::apply::POLL;
 use super::cluster::{self, Cluster};
 use super::connection::{Content, InCluster, Kubernetes};
 use super::discovery::Api;
 use super::documents::parse;
 use super::workloads::{Rollout, inspect, is_workload};
-use super::{flag, text};
+use super::{flag, retry, text};
 use crate::providers::{
     Answer, Attributes, Definition, Environment, Error, Import, LookUp, Object, Observed, Operation, Pinning,
     Result,
@@ -103,13 +103,12 @@ impl Content for Releases {
         operation: &Operation,
     ) -> Result<Object> {
         let (api, id) = (&cluster.api, id_of(planned));
-        let found = patiently(operation, || Release::latest(api, planned)).await?;
+        let found = retry(operation, || Release::latest(api, planned)).await?;
         let absent = found.is_none();
         match (prior, found) {
             (None, Some(_)) => {
                 let hint = format!("To manage it, add an `import` block with `id = \"{id}\"`.");
-                let error = Error::new(format!("the release {id} exists already")).hint(hint);
-                return Err(Error { refused: true, ..error });
+                return Err(Error::refused(format!("the release {id} exists already")).hint(hint));
             }
             // Only the revision that the plan showed: a later one is somebody's work in progress.
             (Some(prior), Some(release))
@@ -129,7 +128,7 @@ impl Content for Releases {
             }
         }
         let written = Object { attributes: planned.clone(), ..Object::default() };
-        let read = patiently(operation, || observe(api, &written)).await?;
+        let read = retry(operation, || observe(api, &written)).await?;
         Ok(read
             .ok_or_else(|| Error::new(format!("helm has succeeded, but there is no release {id}")))?
             .object)
@@ -147,7 +146,7 @@ impl Content for Releases {
         operation: &Operation,
     ) -> Result<()> {
         let attributes = &prior.attributes;
-        if patiently(operation, || Release::latest(&cluster.api, attributes)).await?.is_none() {
+        if retry(operation, || Release::latest(&cluster.api, attributes)).await?.is_none() {
             return Ok(());
         }
         let helm = Helm::find(environment).await?;

@@ -5,7 +5,7 @@
 
 use serde_json::Value as Json;
 
-use crate::providers::kubernetes::accepted;
+use crate::providers::kubernetes::Reply;
 use crate::providers::kubernetes::apply::{Applier, counterpart, is_terminating};
 use crate::providers::kubernetes::documents::Document;
 use crate::providers::{Error, Result};
@@ -16,7 +16,8 @@ const ATTEMPTS: usize = 5;
 /// The document with the cluster's values where they differ; `None` if the object is missing.
 pub async fn read(applier: &Applier<'_>, document: &Document) -> Result<Option<Json>> {
     let failed = |error: Error| {
-        Error::new(format!("{} cannot be read: {}", document.written, document.redact(&error.message)))
+        let message = format!("{} cannot be read: {}", document.written, document.redact(&error.message));
+        Error { message, ..error }
     };
     compare(applier, document).await.map_err(failed)
 }
@@ -36,8 +37,10 @@ async fn compare(applier: &Applier<'_>, document: &Document) -> Result<Option<Js
         let sent = applier.body(document, &place, Some(&live));
         let applied = match applier.send(&place, &sent, "&dryRun=All").await? {
             // It cannot be changed back, so it differs, and the text is all there is to compare with.
-            (400..=403 | 422, _) => return Ok(Some(overlay(&document.body, &widened(&sent, &live), &live))),
-            answer => accepted(answer)?,
+            Reply { status: 400..=403 | 422, .. } => {
+                return Ok(Some(overlay(&document.body, &widened(&sent, &live), &live)));
+            }
+            answer => answer.accepted()?,
         };
         attempts += 1;
         if applied["metadata"]["resourceVersion"] == live["metadata"]["resourceVersion"]

@@ -15,13 +15,13 @@ use serde_json::{Value as Json, json};
 pub use overlap::{check, handover_edges};
 use schema::KIND;
 
-use super::apply::{Applier, MANAGER_PREFIX, patiently};
+use super::apply::{Applier, MANAGER_PREFIX};
 use super::cluster::Cluster;
 use super::connection::{Content, InCluster, Kubernetes};
 use super::discovery::{Api, items};
 use super::documents::{Document, parse};
 use super::workloads::await_workloads;
-use super::{ObjectRef, flag, text};
+use super::{ObjectRef, flag, retry, text};
 use crate::providers::local::http;
 use crate::providers::{
     Answer, Attributes, Definition, Environment, Error, LookUp, Object, Observed, Operation, Pinning, Result,
@@ -119,7 +119,7 @@ impl Content for Manifest {
         if flag(planned, "wait") {
             await_workloads(api, &places, operation).await?;
         }
-        let seen = patiently(operation, || read(api, &manifest, &documents)).await?;
+        let seen = retry(operation, || read(api, &manifest, &documents)).await?;
         for (document, seen) in documents.iter().zip(seen) {
             drift::require_as_written(document, seen.as_ref())?;
         }

@@ -6,8 +6,9 @@ use futures::future::join_all;
 use serde_json::{Value as Json, json};
 use tokio::sync::oneshot;
 
-use super::{Cloud, Collection, Failure, Lookup, Mark, locked};
-use crate::providers::Attributes;
+use super::{Cloud, Collection, Lookup, Mark, errors, locked};
+use crate::net::ErrorKind;
+use crate::providers::{Attributes, Error};
 
 /// Few enough that a busy service answers before a proxy in front of it gives up.
 const MOST_IN_A_REQUEST: usize = 25;
@@ -24,7 +25,7 @@ pub(super) enum Fate {
     Made(Json),
     /// It had no company, or the list was refused. On its own, it gets an error of its own.
     NotMade,
-    InDoubt(Failure),
+    InDoubt(Error),
 }
 
 impl Cloud {
@@ -47,7 +48,7 @@ impl Cloud {
             // A task of its own, since any caller may be dropped while others wait.
             tokio::spawn(self.clone().send_orders(collection.clone(), orders));
         }
-        answer.await.unwrap_or_else(|_| Fate::InDoubt(Failure::cut_short(collection.service)))
+        answer.await.unwrap_or_else(|_| Fate::InDoubt(errors::cut_short(collection.service)))
     }
 
     async fn send_orders(self, collection: Collection, orders: Arc<Orders>) {
@@ -75,9 +76,9 @@ impl Cloud {
             let fate = match &answer {
                 Some(Ok(answer)) => match answer.items(collection.many).iter().find(is_its_own) {
                     Some(document) => Fate::Made(document.clone()),
-                    None => Fate::InDoubt(Failure::cut_short(collection.service)),
+                    None => Fate::InDoubt(errors::cut_short(collection.service)),
                 },
-                Some(Err(failure)) if failure.is_uncertain() => Fate::InDoubt(failure.clone()),
+                Some(Err(error)) if error.kind == ErrorKind::Uncertain => Fate::InDoubt(error.clone()),
                 _ => Fate::NotMade,
             };
             // The caller may have been dropped.

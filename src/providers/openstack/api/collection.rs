@@ -6,7 +6,8 @@ use futures::future::BoxFuture;
 use serde_json::{Value as Json, json};
 use url::form_urlencoded;
 
-use super::{Cloud, Failure, Lookup, Mark, Marking, Service};
+use super::{Cloud, Lookup, Mark, Marking, Service};
+use crate::net::ErrorKind;
 use crate::providers::{Attributes, Error, Result};
 
 #[derive(Clone, Debug)]
@@ -108,7 +109,7 @@ impl Collection {
     }
 
     pub fn vanished(&self, id: &str) -> Error {
-        Error { refused: true, ..Error::new(format!("the {} {id} does not exist", self.noun)) }
+        Error::refused(format!("the {} {id} does not exist", self.noun))
     }
 }
 
@@ -133,8 +134,8 @@ impl Cloud {
             while asked.insert(query.clone()) {
                 let (items, next) = match self.page(collection, &query).await {
                     // A page follows an object, which may have been deleted since it was listed.
-                    Err(failure)
-                        if (failure.is(400) || failure.is(404))
+                    Err(error)
+                        if (error.has_status(400) || error.has_status(404))
                             && query != first
                             && restarts < MOST_RESTARTS =>
                     {
@@ -162,14 +163,14 @@ impl Cloud {
         &self,
         collection: &Collection,
         query: &str,
-    ) -> std::result::Result<(Vec<Json>, Option<String>), Failure> {
+    ) -> Result<(Vec<Json>, Option<String>)> {
         let separator = if query.is_empty() { "" } else { "?" };
         let path = format!("{}{}{separator}{query}", collection.path, collection.detail);
         let mut page = self.get(collection.service, path).send().await?;
         let next = next_query(&page, collection.many);
         match page.get_mut(collection.many).map(Json::take) {
             Some(Json::Array(items)) => Ok((items, next)),
-            _ => Err(collection.unexpected().into()),
+            _ => Err(collection.unexpected().of_kind(ErrorKind::Refused)),
         }
     }
 

@@ -1,14 +1,15 @@
-//! What a run has learnt of each service: whether its word can be trusted, and when it is in trouble.
+//! What a run has learnt of each service: whether its 404 can be believed, and when it was last reported as down.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::{Cloud, Failure, Service, locked};
+use super::{Cloud, Service, errors, locked};
 use crate::lang::duration;
-use crate::providers::Error;
+use crate::net::{ErrorKind, Pause};
+use crate::providers::{Error, Result};
 
-/// Shorter trouble passes without a word.
+/// A shorter outage is not reported.
 const NOTICEABLE: Duration = Duration::from_secs(5);
 const BETWEEN_NOTICES: Duration = Duration::from_secs(30);
 
@@ -24,13 +25,17 @@ impl Health {
     }
 
     /// The service's own words are left out, since nothing here could take secrets out of them.
-    pub fn report(&self, service: Service, failure: &Failure, so_far: Duration, left: Duration) {
+    pub fn report(&self, service: Service, error: &Error, pause: Pause) {
+        let (so_far, left) = (pause.waited + error.retry_after.unwrap_or_default(), pause.left);
         let mut reported = locked(&self.reported);
         if so_far >= NOTICEABLE && reported.get(&service).is_none_or(|last| last.elapsed() >= BETWEEN_NOTICES)
         {
             reported.insert(service, Instant::now());
             let (name, left) = (service.name(), duration::show(Duration::from_secs(left.as_secs().max(1))));
-            tracing::warn!("Waiting for {name}, which gives {}, for up to {left} more.", failure.outcome());
+            tracing::warn!(
+                "Waiting for {name}, which gives {}, for up to {left} more.",
+                errors::outcome(error)
+            );
         }
     }
 }
@@ -38,18 +43,23 @@ impl Health {
 impl Cloud {
     /// A wrong endpoint, or a proxy that has lost its route, says 404 to everything. To believe that
     /// would be to forget objects that exist, and make them again.
-    pub(super) async fn vouch_for(&self, service: Service, not_found: &Failure) -> Result<(), Failure> {
-        let is_known = !not_found.is_stray() && locked(&self.0.health.answering).contains(&service);
+    pub(super) async fn confirm_not_found(&self, service: Service, not_found: &Error) -> Result<()> {
+        let is_known =
+            not_found.kind != ErrorKind::Misrouted && locked(&self.0.health.answering).contains(&service);
         let Some(path) = service.short_list().filter(|_| !is_known) else { return Ok(()) };
         match self.get(service, path).send().await {
-            Err(failure) if failure.is(404) => {
+            Err(error) if error.has_status(404) => {
                 let (name, endpoint) = (service.name(), self.session().endpoint(service)?);
-                let error = Error::new(format!("{name} answers 404 to everything at {endpoint}"));
+                let error = Error::refused(format!("{name} answers 404 to everything at {endpoint}"));
                 let hint = "Nothing is taken to be gone. Check any endpoint override, or try again later.";
-                Err(error.hint(hint.to_owned()).into())
+                Err(error.hint(hint.to_owned()))
             }
-            Err(failure) if failure.is_transient() => Err(failure),
-            // A refusal is the service's own too.
+            Err(error)
+                if matches!(error.kind, ErrorKind::Unreachable | ErrorKind::Busy | ErrorKind::Uncertain) =>
+            {
+                Err(error)
+            }
+            // A refusal, too, shows that the service itself is answering.
             _ => Ok(()),
         }
     }

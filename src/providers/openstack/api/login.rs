@@ -20,11 +20,10 @@ use secrecy::SecretString;
 use serde_json::Value as Json;
 use url::Url;
 
-use super::failure::Failure;
-use super::request::PATIENCE;
-use super::{Backoff, Service, entries, transport};
+use super::{Service, entries, errors, transport};
+use crate::net::Policy;
 use crate::providers::openstack::credentials::Credentials;
-use crate::providers::{Error, Result};
+use crate::providers::{Error, Result, retry};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -52,23 +51,23 @@ impl Login {
             let scope = AuthTokenScope::try_from(&config).map_err(|_| unfit())?;
             let keystone = Url::parse(&credentials.identity_url()?).map_err(|_| unfit())?;
             let url = format!("{keystone}auth/tokens");
-            let [mut unreachable, mut troubled] = [if_unreachable, PATIENCE].map(Backoff::new);
-            loop {
-                let attempt = scoped_token(http, &keystone, credentials.auth_type(), &values, &scope);
-                let failure = match tokio::time::timeout(TIMEOUT, attempt).await {
+            let attempt = || async {
+                let request = scoped_token(http, &keystone, credentials.auth_type(), &values, &scope);
+                let error = match tokio::time::timeout(TIMEOUT, request).await {
                     Ok(Ok(token)) => {
                         tracing::debug!("POST {url} 201");
                         return Self::of(&token, credentials);
                     }
-                    Ok(Err(error)) => login_failure(&error, &url, credentials)?,
-                    Err(_) => Failure::timed_out(Service::Identity, &url, TIMEOUT),
+                    Ok(Err(error)) => request_error(&error, &url, credentials)?,
+                    Err(_) => errors::timed_out(Service::Identity, &url, TIMEOUT),
                 };
-                tracing::debug!("POST {url} {}", failure.outcome());
-                let backoff = if failure.was_sent() { &mut troubled } else { &mut unreachable };
-                if !((failure.is_transient() || failure.is_busy()) && backoff.wait().await) {
-                    return Err(explain(failure, credentials));
-                }
-            }
+                tracing::debug!("POST {url} {}", errors::outcome(&error));
+                Err(explain(error, credentials))
+            };
+            // Nothing reports these pauses, so a rate limit gets no longer than an outage.
+            let policy =
+                Policy { unreachable: if_unreachable, busy: Policy::DEFAULT.uncertain, ..Policy::DEFAULT };
+            retry(policy, attempt, |_, _| {}).await
         })
     }
 
@@ -122,10 +121,10 @@ fn renewal_time(token: &AuthToken) -> Option<Instant> {
     Instant::now().checked_add((token.expires_at - token.issued_at?).to_std().ok()? / 5 * 4)
 }
 
-/// The error is for a fault on our side, which no request was made for.
-fn login_failure(error: &AuthError, url: &str, credentials: &Credentials) -> Result<Failure> {
+/// `Ok` for a request that Keystone refused or did not answer. Any other error is already explained.
+fn request_error(error: &AuthError, url: &str, credentials: &Credentials) -> Result<Error> {
     let answered =
-        |status, words| Ok(Failure::answered(Service::Identity, status, credentials.redact(words)));
+        |status, words| Ok(errors::answered(Service::Identity, status, &credentials.redact(words)));
     let plain = |why: String| Error::new(format!("cannot log in with {}: {why}", credentials.source));
     match error {
         AuthError::Identity(refusal) => {
@@ -135,7 +134,7 @@ fn login_failure(error: &AuthError, url: &str, credentials: &Credentials) -> Res
         AuthError::AuthReceipt(_) => Err(plain("Keystone asks for a second factor".into())
             .hint("Use an application credential, or a token.".to_owned())),
         AuthError::Reqwest { source } if !is_other_document(source) => {
-            Ok(Failure::unanswered(Service::Identity, url, source))
+            Ok(errors::unanswered(Service::Identity, url, source))
         }
         other => {
             Err(plain(credentials.redact(&other.to_string()))
@@ -150,8 +149,8 @@ fn is_other_document(error: &reqwest::Error) -> bool {
     causes.any(|cause| cause.downcast_ref::<serde_json::Error>().is_some_and(|json| !json.is_eof()))
 }
 
-fn explain(failure: Failure, credentials: &Credentials) -> Error {
-    let hint = match (failure.status, credentials.auth_type()) {
+fn explain(error: Error, credentials: &Credentials) -> Error {
+    let hint = match (error.status, credentials.auth_type()) {
         (Some(401 | 404), "v3applicationcredential") => {
             Some("Check the application credential's id and secret, and that it has not expired.")
         }
@@ -163,9 +162,8 @@ fn explain(failure: Failure, credentials: &Credentials) -> Error {
         (Some(400..=499), _) => Some("Check that `auth_url` is Keystone's address."),
         _ => None,
     };
-    let pasted = credentials.pasted_secret().filter(|_| failure.is(401));
+    let pasted = credentials.pasted_secret().filter(|_| error.has_status(401));
     let pasted = pasted.map(|error| format!("kplan {}. {}", error.message, error.hint.unwrap_or_default()));
-    let error = Error::from(failure);
     Error {
         message: format!("cannot log in with {}: {}", credentials.source, error.message),
         hint: pasted.or(hint.map(str::to_owned)).or(error.hint),

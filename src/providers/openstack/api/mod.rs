@@ -5,7 +5,7 @@
 
 mod bulk;
 mod collection;
-mod failure;
+mod errors;
 mod health;
 mod json;
 mod login;
@@ -25,15 +25,14 @@ use serde_json::Value as Json;
 use tokio::sync::{OnceCell, OwnedMutexGuard};
 
 pub use collection::{Batching, Collection, Phases, escape};
-pub use failure::Failure;
 pub use json::{Lookup, entries};
 pub use marking::{DESCRIPTION_LIMIT, Mark, Marking};
-pub use request::{Backoff, Request};
+pub use request::Request;
 pub use service::Service;
 pub use session::{Scope, Session};
 
 use super::credentials::Credentials;
-use crate::providers::{Memo, Result, Shared, locked};
+use crate::providers::{Environment, Memo, Result, Shared, locked};
 
 /// A logged-in cloud. Clones share everything.
 #[derive(Clone)]
@@ -52,10 +51,10 @@ struct Inner {
 }
 
 impl Cloud {
-    pub async fn connect(credentials: Credentials, stack_id: &str) -> Result<Self> {
+    pub async fn connect(credentials: Credentials, environment: &Environment) -> Result<Self> {
         Ok(Self(Shared::new(Inner {
-            session: Session::open(credentials).await?,
-            stack_id: stack_id.to_owned(),
+            session: Session::open(credentials, &environment.variables).await?,
+            stack_id: environment.stack_id.clone(),
             health: Default::default(),
             throttles: Memo::default(),
             orders: Memo::default(),

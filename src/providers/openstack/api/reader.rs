@@ -157,7 +157,7 @@ impl Cloud {
         self.poll(collection, id, |document| {
             let document = document.ok_or_else(|| collection.vanished(id))?;
             match collection.failure(&document) {
-                Some(why) => Err(Error { refused: true, ..Error::new(why) }),
+                Some(why) => Err(Error::refused(why)),
                 None => Ok(done(&document).then_some(document)),
             }
         })

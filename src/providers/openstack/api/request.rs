@@ -8,58 +8,15 @@ use http::{HeaderValue, Method, StatusCode};
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 
-use super::{Cloud, Failure, Service, transport};
-use crate::providers::Error;
+use super::{Cloud, Service, errors, transport};
+use crate::net::{ErrorKind, Policy};
+use crate::providers::{Error, Result, retry};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
-/// How long a service that is down or overloaded is tried again.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
-/// How long an object that is in the middle of another change is waited for.
-const BUSY_PATIENCE: Duration = Duration::from_secs(300);
 /// How long what was just deleted may go on holding something.
-const IN_USE_PATIENCE: Duration = Duration::from_secs(10);
-/// How long a 404 that may be a proxy's is asked again.
-const STRAY_PATIENCE: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+const IN_USE_TIMEOUT: Duration = Duration::from_secs(10);
+const MISROUTED_TIMEOUT: Duration = Duration::from_secs(2);
 const MOST_RENEWALS: usize = 5;
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(120);
-
-/// Pauses that double, with jitter so that parallel callers drift apart.
-pub struct Backoff {
-    first_failure: Option<Instant>,
-    patience: Duration,
-    pause: Duration,
-}
-
-impl Backoff {
-    pub fn new(patience: Duration) -> Self {
-        Self { first_failure: None, patience, pause: Duration::from_millis(100) }
-    }
-
-    /// Pauses, unless it is time to give up.
-    pub async fn wait(&mut self) -> bool {
-        self.wait_at_least(Duration::ZERO).await
-    }
-
-    /// [`Backoff::wait`] after a request that has failed. The user is told of trouble that lasts.
-    pub(super) async fn wait_after(&mut self, cloud: &Cloud, service: Service, failure: &Failure) -> bool {
-        let asked = failure.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER);
-        let waited = self.first_failure.map_or(Duration::ZERO, |first| first.elapsed());
-        if waited < self.patience {
-            cloud.0.health.report(service, failure, waited + asked, self.patience - waited);
-        }
-        self.wait_at_least(asked).await
-    }
-
-    async fn wait_at_least(&mut self, least: Duration) -> bool {
-        if self.first_failure.get_or_insert_with(Instant::now).elapsed() >= self.patience {
-            return false;
-        }
-        tokio::time::sleep(least + self.pause.mul_f64(rand::random_range(0.5..1.0))).await;
-        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
-        true
-    }
-}
 
 #[must_use]
 pub struct Request<'a> {
@@ -132,55 +89,51 @@ impl Request<'_> {
     }
 
     /// The answer's JSON; null when it has no body.
-    pub async fn send(self) -> Result<Json, Failure> {
+    pub async fn send(self) -> Result<Json> {
         let response = self.response().await?;
         match serde_json::from_slice(response.body()) {
             Ok(json) => Ok(json),
             // Some actions are acknowledged in prose.
             Err(_) if self.method != Method::GET => Ok(Json::Null),
-            Err(_) => {
-                Err(Failure::answered(self.service, response.status().as_u16(), "this is not JSON".into()))
-            }
+            Err(_) => Err(errors::answered(self.service, response.status().as_u16(), "this is not JSON")),
         }
     }
 
     /// `None` for a 404 from a service that is in good health.
-    pub async fn optional(self) -> Result<Option<Json>, Failure> {
+    pub async fn optional(self) -> Result<Option<Json>> {
         let (cloud, service) = (self.cloud, self.service);
         match self.send().await {
-            Err(failure) if failure.is(404) => cloud.vouch_for(service, &failure).await.map(|()| None),
+            Err(error) if error.has_status(404) => {
+                cloud.confirm_not_found(service, &error).await.map(|()| None)
+            }
             other => other.map(Some),
         }
     }
 
     /// The whole of a successful answer.
-    pub fn response<'a>(&'a self) -> BoxFuture<'a, Result<http::Response<Bytes>, Failure>> {
+    pub fn response<'a>(&'a self) -> BoxFuture<'a, Result<http::Response<Bytes>>> {
         Box::pin(async move {
             let url = format!("{}/{}", self.cloud.session().endpoint(self.service)?, self.path);
-            let [mut outage, mut busy, mut in_use, mut stray] =
-                [PATIENCE, BUSY_PATIENCE, IN_USE_PATIENCE, STRAY_PATIENCE].map(Backoff::new);
-            loop {
-                let failure = match self.attempt(&url).await {
-                    Ok(response) => return Ok(response),
-                    Err(failure) => failure,
-                };
-                let again = if failure.is_busy() || failure.is(429) {
-                    busy.wait_after(self.cloud, self.service, &failure).await
-                } else if failure.is_transient() && (self.repeatable || !failure.is_uncertain()) {
-                    outage.wait_after(self.cloud, self.service, &failure).await
-                } else if failure.is_stray() && self.service != Service::ObjectStore {
-                    stray.wait().await
+            let policy = Policy {
+                conflict: if self.method == Method::DELETE { IN_USE_TIMEOUT } else { Duration::ZERO },
+                // Swift's own 404 has no JSON either.
+                misrouted: if self.service == Service::ObjectStore {
+                    Duration::ZERO
                 } else {
-                    failure.is(409) && self.method == Method::DELETE && in_use.wait().await
-                };
-                if !again {
-                    return Err(failure);
+                    MISROUTED_TIMEOUT
+                },
+                ..Policy::DEFAULT.idempotent(self.repeatable)
+            };
+            let report = |error: &Error, pause| {
+                if error.kind != ErrorKind::Conflict {
+                    self.cloud.0.health.report(self.service, error, pause);
                 }
-            }
+            };
+            retry(policy, || self.attempt(&url), report).await
         })
     }
 
-    fn attempt<'a>(&'a self, url: &'a str) -> BoxFuture<'a, Result<http::Response<Bytes>, Failure>> {
+    fn attempt<'a>(&'a self, url: &'a str) -> BoxFuture<'a, Result<http::Response<Bytes>>> {
         Box::pin(async move {
             let throttle = self.cloud.0.throttles.entry(self.service.name());
             let slot = throttle.slot().await;
@@ -188,29 +141,29 @@ impl Request<'_> {
             let started = Instant::now();
             let result = match tokio::time::timeout(TIMEOUT, self.exchange(url, token)).await {
                 Ok(Ok(response)) if response.status().is_success() => self.accept(response),
-                Ok(Ok(response)) => Err(Failure::from_response(self.service, &response)),
+                Ok(Ok(response)) => Err(errors::from_response(self.service, &response)),
                 Ok(Err(error)) if error.is_builder() => {
-                    Err(Error::new(format!("cannot make a request for {url}")).into())
+                    Err(Error::refused(format!("cannot make a request for {url}")))
                 }
-                Ok(Err(error)) => Err(Failure::unanswered(self.service, url, &error)),
-                Err(_) => Err(Failure::timed_out(self.service, url, TIMEOUT)),
+                Ok(Err(error)) => Err(errors::unanswered(self.service, url, &error)),
+                Err(_) => Err(errors::timed_out(self.service, url, TIMEOUT)),
             };
-            slot.release(result.as_ref().is_err_and(|failure| failure.is(429) || failure.is(503)));
+            slot.release(result.as_ref().is_err_and(|error| error.has_status(429) || error.has_status(503)));
             let outcome =
-                result.as_ref().map_or_else(Failure::outcome, |response| response.status().as_str().into());
+                result.as_ref().map_or_else(errors::outcome, |response| response.status().as_str().into());
             tracing::debug!("{} {url} {outcome} ({} ms)", self.method, started.elapsed().as_millis());
             result
         })
     }
 
-    fn accept(&self, response: http::Response<Bytes>) -> Result<http::Response<Bytes>, Failure> {
+    fn accept(&self, response: http::Response<Bytes>) -> Result<http::Response<Bytes>> {
         let body = response.body();
         // A proxy may frame half of a body as if it were whole. Swift's are objects, and not its own.
         let is_cut = self.service != Service::ObjectStore
             && body.starts_with(b"{")
             && serde_json::from_slice::<IgnoredAny>(body).is_err_and(|error| error.is_eof());
         if is_cut {
-            return Err(Failure::cut_short(self.service));
+            return Err(errors::cut_short(self.service));
         }
         self.cloud.0.health.has_answered(self.service);
         Ok(response)

@@ -8,17 +8,18 @@ use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
 use super::login::{self, Login};
-use super::request::PATIENCE;
 use super::{Lookup, Service, transport};
 use crate::lang::did_you_mean;
+use crate::net::{self, Policy, Variables};
 use crate::providers::openstack::credentials::Credentials;
 use crate::providers::{Error, Result};
 
 /// At the first login, an address at which nothing listens is more likely a mistake than an outage.
-const LOGIN_PATIENCE: Duration = Duration::from_secs(4);
+const FIRST_LOGIN_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub struct Session {
     pub(super) credentials: Credentials,
+    pub(super) variables: Variables,
     pub(super) http: reqwest::Client,
     login: Mutex<Login>,
     pub scope: Scope,
@@ -36,9 +37,9 @@ pub struct Scope {
 }
 
 impl Session {
-    pub async fn open(credentials: Credentials) -> Result<Self> {
-        let http = transport::client(&credentials, transport::within_server())?;
-        let login = Login::new(&http, &credentials, LOGIN_PATIENCE).await?;
+    pub async fn open(credentials: Credentials, variables: &Variables) -> Result<Self> {
+        let http = transport::client(&credentials, variables, net::same_server_redirects())?;
+        let login = Login::new(&http, &credentials, FIRST_LOGIN_TIMEOUT).await?;
         let token = login.description.clone();
         let Some(project_id) = token["project"].text("id") else {
             return Err(Error::new(format!("{} gave a login without a project", credentials.source))
@@ -52,14 +53,14 @@ impl Session {
             auth_url: credentials.identity_url()?.trim_end_matches('/').to_owned(),
             token,
         };
-        Ok(Self { credentials, http, login: Mutex::new(login), scope })
+        Ok(Self { credentials, variables: variables.clone(), http, login: Mutex::new(login), scope })
     }
 
     /// A token that has time left: Nova goes on using it during a build.
     pub(super) async fn token(&self) -> Result<HeaderValue> {
         let mut login = self.login.lock().await;
         if login.renew_at.is_some_and(|time| time <= Instant::now()) {
-            match Login::new(&self.http, &self.credentials, LOGIN_PATIENCE).await {
+            match Login::new(&self.http, &self.credentials, FIRST_LOGIN_TIMEOUT).await {
                 Ok(fresh) => *login = fresh,
                 // The old token may well outlast Keystone's trouble.
                 Err(_) => login.renew_at = Some(Instant::now() + login::TIMEOUT),
@@ -72,7 +73,7 @@ impl Session {
     pub(super) async fn token_after(&self, refused: &HeaderValue) -> Result<HeaderValue> {
         let mut login = self.login.lock().await;
         if login.token == *refused {
-            *login = Login::new(&self.http, &self.credentials, PATIENCE).await?;
+            *login = Login::new(&self.http, &self.credentials, Policy::DEFAULT.unreachable).await?;
         }
         Ok(login.token.clone())
     }
@@ -92,14 +93,14 @@ impl Session {
         let known = (service == Service::Identity).then_some(self.scope.auth_url.as_str());
         let Some(url) = overridden.or(known).or_else(listed) else {
             let kind = service.types().first().unwrap_or(&"");
-            let error = Error::new(format!("this cloud has no {}", service.name())).hint(format!(
+            let error = Error::refused(format!("this cloud has no {}", service.name())).hint(format!(
                 "Its catalog lists no {interface} endpoint of type `{kind}` in the region `{region}`."
             ));
-            return Err(Error { refused: true, ..error });
+            return Err(error);
         };
         service
             .root(url)
-            .ok_or_else(|| Error::new(format!("{}'s endpoint `{url}` is not a URL", service.name())))
+            .ok_or_else(|| Error::refused(format!("{}'s endpoint `{url}` is not a URL", service.name())))
     }
 }
 

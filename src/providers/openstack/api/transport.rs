@@ -1,28 +1,25 @@
 //! The HTTP clients that carry the password and the token. The SDK's would take them along on any redirect.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use http::HeaderValue;
 use reqwest::{Certificate, Client, Response, redirect};
 use secrecy::{ExposeSecret, SecretString};
-use url::Url;
 
+use crate::net::{self, Variables};
 use crate::providers::openstack::credentials::Credentials;
 use crate::providers::{Error, Result};
 
 pub(super) const TOKEN: &str = "x-auth-token";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Shorter than balancers in front of a cloud keep an idle connection.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
-const MOST_REDIRECTS: usize = 10;
 
-pub(super) fn client(credentials: &Credentials, redirects: redirect::Policy) -> Result<Client> {
+pub(super) fn client(
+    credentials: &Credentials,
+    variables: &Variables,
+    redirects: redirect::Policy,
+) -> Result<Client> {
     let failed = |cause: &dyn std::error::Error| Error::new(format!("cannot set up TLS: {cause}"));
-    let mut builder = Client::builder()
+    let mut builder = net::builder(variables)
+        .map_err(Error::new)?
         .redirect(redirects)
-        .connect_timeout(CONNECT_TIMEOUT)
-        .pool_idle_timeout(IDLE_TIMEOUT)
         .tls_danger_accept_invalid_certs(!credentials.verifies()?);
     if let Some(path) = credentials.get("cacert") {
         let bundle = std::fs::read(path).map_err(|cause| {
@@ -32,20 +29,6 @@ pub(super) fn client(credentials: &Credentials, redirects: redirect::Policy) -> 
             builder.tls_certs_merge(Certificate::from_pem_bundle(&bundle).map_err(|cause| failed(&cause))?);
     }
     builder.build().map_err(|cause| failed(&cause))
-}
-
-/// Follows a redirect to the same server, or to its TLS port. Any other is the answer.
-pub(super) fn within_server() -> redirect::Policy {
-    redirect::Policy::custom(|attempt| {
-        let earlier = attempt.previous();
-        let stays = earlier.last().is_some_and(|from| is_same_server(from, attempt.url()));
-        if stays && earlier.len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
-    })
-}
-
-fn is_same_server(from: &Url, to: &Url) -> bool {
-    let is_upgrade = to.scheme() == "https" && from.host() == to.host() && from.port() == to.port();
-    from.origin() == to.origin() || is_upgrade
 }
 
 pub(super) fn token_header(token: &SecretString) -> Result<HeaderValue> {

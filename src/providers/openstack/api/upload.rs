@@ -6,7 +6,8 @@ use bytes::Bytes;
 use futures::Stream;
 use reqwest::{Body, redirect};
 
-use super::{Cloud, Failure, Service, transport};
+use super::{Cloud, Service, Session, errors, transport};
+use crate::providers::Result;
 
 impl Cloud {
     /// Sends one PUT, for as long as it takes. An error from `content` cuts the request short.
@@ -15,16 +16,19 @@ impl Cloud {
         service: Service,
         path: &str,
         content: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
-    ) -> Result<(), Failure> {
+    ) -> Result<()> {
         let url = format!("{}/{path}", self.session().endpoint(service)?);
         let token = self.session().token().await?;
         // The content cannot be sent twice, so no redirect can be followed.
-        let request = (transport::client(&self.session().credentials, redirect::Policy::none())?.put(&url))
+        let Session { credentials, variables, .. } = self.session();
+        let client = transport::client(credentials, variables, redirect::Policy::none())?;
+        let request = client
+            .put(&url)
             .header(transport::TOKEN, token)
             .header("accept", "application/json")
             .header("content-type", "application/octet-stream")
             .body(Body::wrap_stream(content));
-        let unanswered = |error: reqwest::Error| Failure::unanswered(service, &url, &error);
+        let unanswered = |error: reqwest::Error| errors::unanswered(service, &url, &error);
         let response = request.send().await.map_err(unanswered)?;
         let status = response.status();
         tracing::debug!("PUT {url} {}", status.as_str());
@@ -34,8 +38,6 @@ impl Cloud {
         let answer = transport::whole(response).await.map_err(unanswered)?;
         let hint =
             "An upload follows no redirect. Give the final address as the service's endpoint override.";
-        let mut failure = Failure::from_response(service, &answer);
-        failure.hint = status.is_redirection().then(|| hint.to_owned());
-        Err(failure)
+        Err(errors::from_response(service, &answer).hint(status.is_redirection().then(|| hint.to_owned())))
     }
 }

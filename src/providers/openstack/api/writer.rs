@@ -1,13 +1,17 @@
 //! Writes that are safe to repeat, and safe beside other writers.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use serde_json::Value as Json;
 
 use super::bulk::Fate;
-use super::request::PATIENCE;
-use super::{Backoff, Cloud, Collection, Failure, Lookup, Mark, Request};
+use super::{Cloud, Collection, Lookup, Mark, Request};
+use crate::net::{Backoff, ErrorKind, Policy, Retry};
 use crate::providers::{Attributes, Error, Operation, Result};
+
+/// How long a write is repeated that other writers keep getting ahead of.
+const LOST_RACE_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Cloud {
     /// Sends a request that must not take effect twice. When its fate is unknown, it is repeated
@@ -23,30 +27,33 @@ impl Cloud {
     /// `earlier` is the failure of a first attempt that was made in some other way.
     async fn send_once_after<'a, Found: Future<Output = Result<Option<Json>>>>(
         &'a self,
-        mut earlier: Option<Failure>,
+        mut earlier: Option<Error>,
         request: impl Fn() -> Request<'a>,
         effect: impl Fn() -> Found,
     ) -> Result<Json> {
-        let mut backoff = Backoff::new(PATIENCE);
-        let mut doubt: Option<Failure> = None;
+        let (mut retry, mut is_repeat) = (Retry::new(Policy::DEFAULT), false);
         loop {
             let request = request().repeatable(false);
             let service = request.service;
             let result = match earlier.take() {
-                Some(failure) => Err(failure),
+                Some(error) => Err(error),
                 None => request.send().await,
             };
-            let failure = match result {
-                Ok(answer) => return Ok(answer),
-                Err(failure) if failure.is_uncertain() || doubt.is_some() => failure,
-                Err(failure) => return Err(failure.into()),
+            let error = match result {
+                // A refusal of the repeat may mean that the first request got through after all.
+                Err(error) if error.kind == ErrorKind::Uncertain || is_repeat => error,
+                certain => return certain,
             };
-            // A refusal of the repeat may mean that the first request got through after all.
-            let again = failure.is_uncertain() && backoff.wait_after(self, service, &failure).await;
+            let pause =
+                retry.after(error.kind, error.retry_after).filter(|_| error.kind == ErrorKind::Uncertain);
+            if let Some(pause) = pause {
+                self.0.health.report(service, &error, pause);
+                tokio::time::sleep(pause.length).await;
+            }
             match effect().await {
                 Ok(Some(found)) => return Ok(found),
-                Ok(None) if again => doubt = Some(failure),
-                _ => return Err(Error { refused: false, ..failure.into() }),
+                Ok(None) if pause.is_some() => is_repeat = true,
+                _ => return Err(error.of_kind(ErrorKind::Uncertain)),
             }
         }
     }
@@ -69,7 +76,7 @@ impl Cloud {
         let earlier = match self.create_in_bulk(collection, &body, mark).await {
             Fate::Made(document) => return Ok(document),
             Fate::NotMade => None,
-            Fate::InDoubt(failure) => Some(failure),
+            Fate::InDoubt(error) => Some(error),
         };
         beside.extend(super::entries(collection.wrap(body)));
         let body = Json::Object(beside);
@@ -104,7 +111,7 @@ impl Cloud {
     ) -> Result<Option<Json>> {
         let path = collection.member(id);
         let _turn = self.lock(&path).await;
-        let mut backoff = Backoff::new(PATIENCE);
+        let mut backoff = Backoff::new(LOST_RACE_TIMEOUT);
         loop {
             let Some(document) = self.read(collection, id).await? else { return Ok(None) };
             let body = change(&document);
@@ -117,8 +124,8 @@ impl Cloud {
             }
             match request.send().await {
                 Ok(_) => return self.read(collection, id).await,
-                Err(failure) if failure.is(412) && backoff.wait().await => {}
-                Err(failure) => return Err(failure.into()),
+                Err(error) if error.has_status(412) && backoff.wait().await => {}
+                Err(error) => return Err(error),
             }
         }
     }

@@ -69,14 +69,9 @@ fn refusal(peer: usize, problem: Problem) -> Finding {
     Finding { severity: Severity::Error, peer: Some(peer), problem }
 }
 
-/// An error's text for a plan, where the request id would make two plans differ.
-pub fn without_request_id(error: &Error) -> &str {
-    error.message.split(" (request ").next().unwrap_or_default()
-}
-
 pub fn unchecked(what: &str, error: &Error) -> Finding {
-    let why = without_request_id(error);
-    let problem = Problem::new(Path::default(), format!("{what} could not be checked")).detail(why);
+    let problem =
+        Problem::new(Path::default(), format!("{what} could not be checked")).detail(&error.message);
     Finding { severity: Severity::Warning, peer: None, problem }
 }
 

@@ -99,10 +99,10 @@ pub async fn remove(cloud: &Cloud, id: &str, operation: &Operation) -> Result<()
         ));
         return Err(error.hint("Detach it first.".to_owned()));
     }
-    if let Err(failure) = cloud.delete(Service::Volume, collection.member(id)).optional().await {
+    if let Err(error) = cloud.delete(Service::Volume, collection.member(id)).optional().await {
         // Nova, or an earlier try of this request, may have been quicker.
         if cloud.read(&collection, id).await?.is_some_and(|volume| volume["status"] != "deleting") {
-            return Err(failure.into());
+            return Err(error);
         }
     }
     cloud

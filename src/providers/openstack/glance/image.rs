@@ -7,9 +7,9 @@ use http::Method;
 use serde_json::{Value as Json, json};
 
 use super::source::{FILE, Source, URL};
-use super::transfer::Setback;
 use super::{images, schema, transfer};
-use crate::providers::openstack::api::{Backoff, Collection, Lookup, Mark, Service, entries};
+use crate::net::{Backoff, ErrorKind};
+use crate::providers::openstack::api::{Collection, Lookup, Mark, Service, entries};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
@@ -148,17 +148,20 @@ async fn upload(
     let (mut backoff, mut tries) = (Backoff::new(Duration::MAX), 0);
     loop {
         let source =
-            Source::open(cx.environment, planned).await.map_err(|error| Error { refused: true, ..error })?;
+            Source::open(cx.environment, planned).await.map_err(|error| error.of_kind(ErrorKind::Refused))?;
         let id = cx.create(&images(), body.clone(), &Mark::from(&operation.marker)).await?.id().to_owned();
-        let Setback { error, may_pass } = match fill(cx, &id, source, planned, operation).await {
+        let error = match fill(cx, &id, source, planned, operation).await {
             Ok(receipt) => return Ok(receipt),
-            Err(setback) => setback,
+            Err(error) => error,
         };
         // If this fails too, the image is recovered as broken.
         let removed = cx.remove(&images(), &id, operation).await.is_ok();
         tries += 1;
-        if !removed || !may_pass || tries == MOST_UPLOADS {
-            return Err(Error { refused: removed, ..error });
+        // A token may expire during an upload, and the next one starts with a new token.
+        let is_transient = error.has_status(401)
+            || !matches!(error.kind, ErrorKind::Refused | ErrorKind::Conflict | ErrorKind::Failed);
+        if !removed || !is_transient || tries == MOST_UPLOADS {
+            return Err(error.of_kind(if removed { ErrorKind::Refused } else { ErrorKind::Failed }));
         }
         // The receipt would lead a recovery to the image that is gone.
         operation.note(Attributes::new()).await?;
@@ -174,9 +177,11 @@ async fn fill(
     source: Source,
     planned: &Attributes,
     operation: &Operation,
-) -> std::result::Result<Attributes, Setback> {
+) -> Result<Attributes> {
     let receipt = transfer::send(&cx, id, source, planned, operation).await?;
-    let stored = cx.wait_until(&images(), id, |image| image["status"] != "saving").await?;
+    let stored = cx.wait_until(&images(), id, |image| image["status"] != "saving").await;
+    // That read has had its own retries, and another upload would not help it.
+    let stored = stored.map_err(|error| error.of_kind(ErrorKind::Failed))?;
     if stored["status"] != "active" || !transfer::holds(&stored, &receipt) {
         return Err(Error::new(format!(
             "Glance does not hold what was sent: {} bytes with the SHA-512 {} became an image that is {}, of {} \
@@ -186,7 +191,7 @@ async fn fill(
             stored.string("status"),
             stored.count("size"),
             stored.text("os_hash_value").unwrap_or("none"),
-        )).into());
+        )));
     }
     Ok(receipt)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::checksum;
 use super::source::{FILE, URL};
 use crate::lang::{Path, Value};
-use crate::providers::local::fetch;
+use crate::net;
 use crate::providers::openstack::attributes::{exactly_one_of, name, tags, whole_number};
 use crate::providers::{Attribute, Draft, ExternalInputs, Problem, Replacement, Schema};
 
@@ -77,7 +77,7 @@ fn url(value: &Value) -> Result<Value, String> {
     if url::Url::parse(text).is_ok_and(|url| !url.username().is_empty() || url.password().is_some()) {
         return Err("A login in the URL would show in plans. Use `image_source_username` and `image_source_password`.".into());
     }
-    fetch::parse_url(text).map(|_| value.clone())
+    net::parse_url(text).map(|_| value.clone())
 }
 
 fn properties(map: &Value) -> Result<Value, String> {

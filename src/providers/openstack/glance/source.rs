@@ -12,6 +12,7 @@ use tokio::fs::File;
 use tokio::io::AsyncReadExt;
 
 use super::unpack::CHUNK;
+use crate::net;
 use crate::providers::local::fetch;
 use crate::providers::openstack::api::Lookup;
 use crate::providers::openstack::credentials::resolve;
@@ -57,10 +58,15 @@ impl Source {
     }
 
     async fn download(environment: &Environment, image: &Attributes) -> Result<Self> {
-        let url = fetch::parse_url(image.string(URL)).map_err(Error::new)?;
+        let url = net::parse_url(image.string(URL)).map_err(Error::new)?;
         // The checksum is of the bytes as they are stored, whatever encoding the server names.
-        let client = fetch::builder(environment)?.no_gzip().no_deflate().read_timeout(STALL).build();
-        let client = client.map_err(|error| fetch::failed(&url, &fetch::root_cause(error)))?;
+        let client = net::builder(&environment.variables)
+            .map_err(Error::new)?
+            .no_gzip()
+            .no_deflate()
+            .read_timeout(STALL)
+            .build();
+        let client = client.map_err(|error| fetch::failed(&url, &net::root_cause(error)))?;
         let response = fetch::follow(&client, &url, &login(image)).await?;
         let (name, size) = (url.path().to_owned(), response.content_length());
         Ok(Self { attribute: URL, name, size, content: Content::Download(response) })
@@ -77,7 +83,7 @@ impl Source {
             }
             Content::Download(response) => {
                 let chunk = response.chunk().await;
-                chunk.map_err(|error| fetch::failed(response.url(), &fetch::root_cause(error)).at(URL))
+                chunk.map_err(|error| fetch::failed(response.url(), &net::root_cause(error)).at(URL))
             }
         }
     }

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use aws_lc_rs::digest;
 use bytes::{Buf, Bytes};
-use futures::{Stream, TryFutureExt};
+use futures::Stream;
 use serde_json::{Value as Json, json};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 
@@ -18,19 +18,6 @@ use crate::providers::{Attributes, Error, Operation, Progress, Result};
 /// How many chunks may wait between two stages.
 const BACKLOG: usize = 4;
 
-/// An upload that has failed.
-pub struct Setback {
-    pub error: Error,
-    /// Another one may well succeed.
-    pub may_pass: bool,
-}
-
-impl From<Error> for Setback {
-    fn from(error: Error) -> Self {
-        Self { error, may_pass: false }
-    }
-}
-
 /// Uploads an image's content, and gives a receipt for [`holds`]: the image's `id`, the
 /// `source_checksum`, and the `size` and `sha512` of what was sent.
 ///
@@ -42,7 +29,7 @@ pub async fn send(
     source: Source,
     image: &Attributes,
     operation: &Operation,
-) -> std::result::Result<Attributes, Setback> {
+) -> Result<Attributes> {
     let (raw_in, raw_out) = channel(BACKLOG);
     let (content_in, content_out) = channel(BACKLOG);
     let (attribute, content) = (source.attribute, content_in.clone());
@@ -66,10 +53,9 @@ pub async fn send(
         Ok(content_in.send(None).await.is_ok().then_some(receipt))
     };
     let path = format!("{}/file", images().member(id));
-    let uploading = (cloud.upload(Service::Image, &path, body(content_out)))
-        .map_err(|failure| Setback { may_pass: failure.may_pass(), error: failure.into() });
-    let (receipt, ()) = tokio::try_join!(biased; feeding.map_err(Setback::from), uploading)?;
-    receipt.ok_or_else(|| Error::new("Glance answered before it had the whole image").into())
+    let uploading = cloud.upload(Service::Image, &path, body(content_out));
+    let (receipt, ()) = tokio::try_join!(biased; feeding, uploading)?;
+    receipt.ok_or_else(|| Error::new("Glance answered before it had the whole image"))
 }
 
 /// Whether Glance has measured what the receipt says was sent.

@@ -226,7 +226,11 @@ fn owners_advice(owner: &str) -> String {
 
 fn for_its_owner(cx: Context<'_>, credential: &Object, error: Error) -> Error {
     let owner = credential.string(OWNER);
-    if error.refused && owner != cx.scope().user_id { error.hint(owners_advice(owner)) } else { error }
+    if error.kind.had_no_effect() && owner != cx.scope().user_id {
+        error.hint(owners_advice(owner))
+    } else {
+        error
+    }
 }
 
 fn some_roles(roles: &Value) -> std::result::Result<Value, String> {

@@ -27,12 +27,10 @@ pub async fn find(openstack: &OpenStack, trace: &Trace, holdings: &Holdings) -> 
     );
     let mut notes = Vec::new();
     let mut unread = |what: &str, error: Error| {
-        // The id differs each time, and equal plans must read alike.
-        let words = error.message.split(" (request ").next().unwrap_or_default();
-        notes.push(format!("Any {what} that it leaves could not be listed: {words}"));
+        notes.push(format!("Any {what} that it leaves could not be listed: {}", error.message));
     };
     let balancers = match balancers {
-        Err(error) if error.refused => {
+        Err(error) if error.kind.had_no_effect() => {
             unread("load balancers", error);
             Vec::new()
         }

@@ -7,7 +7,8 @@ use serde_json::{Value as Json, json};
 
 use super::status::{self, QUEUE_PATIENCE, Watch, has_failed};
 use super::{clusters, node_groups, patch};
-use crate::providers::openstack::api::{Backoff, Cloud, Lookup, Request, Service, escape};
+use crate::net::Backoff;
+use crate::providers::openstack::api::{Cloud, Lookup, Request, Service, escape};
 use crate::providers::{Attributes, Error, Object, Operation, Result};
 
 pub const DEFAULT_WORKER: &str = "default-worker";
@@ -106,7 +107,7 @@ impl<'a> Group<'a> {
         let group = self.followed(self.own.at_rest()).await?;
         self.cluster.catch_up().await?;
         if has_failed(&group) {
-            return Err(Error { refused: true, ..Error::new(describe(&group, &self.cluster.read().await?)) });
+            return Err(Error::refused(describe(&group, &self.cluster.read().await?)));
         }
         Ok(group)
     }

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 use serde_json::Value as Json;
 
-use crate::providers::openstack::api::{Backoff, Cloud, Collection, Lookup, Request};
+use crate::net::Backoff;
+use crate::providers::openstack::api::{Cloud, Collection, Lookup, Request};
 use crate::providers::{Attribute, Attributes, Error, Object, Operation, Result};
 
 /// How long a request may sit in Magnum's queue. One that is dropped there leaves no trace.
@@ -54,7 +55,7 @@ pub fn describe(noun: &str, document: &Json) -> String {
 }
 
 pub fn failure(noun: &str, document: &Json) -> Error {
-    Error { refused: true, ..Error::new(describe(noun, document)) }
+    Error::refused(describe(noun, document))
 }
 
 /// One cluster or node group, being waited for.

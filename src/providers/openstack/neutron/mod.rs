@@ -165,5 +165,5 @@ fn was_absent(attempt: &Object) -> bool {
 
 fn exists_already(message: String, id: &str) -> Error {
     let hint = format!("To manage it here, add an `import` block with the id `{id}`.");
-    Error { refused: true, ..Error::new(message).hint(hint) }
+    Error::refused(message).hint(hint)
 }

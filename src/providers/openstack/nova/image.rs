@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use crate::lang::Value;
 use crate::providers::openstack::api::Lookup;
 use crate::providers::openstack::attributes::at_most_one_of;
-use crate::providers::openstack::checks::{unknown_name, without_request_id};
+use crate::providers::openstack::checks::unknown_name;
 use crate::providers::openstack::glance::images;
 use crate::providers::openstack::pins::{held, pinned};
 use crate::providers::openstack::resource::{Context, DataSource};
@@ -56,7 +56,7 @@ impl DataSource for Image {
             Pinning::Held(pin) => {
                 let answer = held(pin)?;
                 let notes = news(cx, query, pin).await.unwrap_or_else(|error| {
-                    vec![format!("Newer images could not be looked for: {}", without_request_id(&error))]
+                    vec![format!("Newer images could not be looked for: {}", error.message)]
                 });
                 Ok(Answer { notes, ..answer })
             }

@@ -56,9 +56,10 @@ impl Resource for VolumeAttachment {
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
         let (server, volume) = ends(planned);
         if cx.read(&attachments(server), volume).await?.is_some() {
-            let error = Error::new(format!("the volume {volume} is attached to the server {server} already"));
+            let error =
+                Error::refused(format!("the volume {volume} is attached to the server {server} already"));
             let hint = "Adopt the attachment with an `import` block.".to_owned();
-            return Err(Error { refused: true, ..error.hint(hint) });
+            return Err(error.hint(hint));
         }
         operation.note(entries(json!({ WAS_DETACHED: true }))).await?;
         Ok(object(planned, &attach(&cx, server, volume, operation).await?))
@@ -157,8 +158,8 @@ pub async fn set_goes_with_server(cloud: &Cloud, server: &str, volume: &str, goe
     let body = json!({"volumeAttachment": {"volumeId": volume, "delete_on_termination": goes}});
     let request = cloud.put(Service::Compute, attachments(server).member(volume), &body);
     match request.header("openstack-api-version", "compute 2.85").send().await {
-        Err(failure) if failure.is(406) => Ok(false),
-        other => Ok(other.map(|_| true)?),
+        Err(error) if error.has_status(406) => Ok(false),
+        other => other.map(|_| true),
     }
 }
 

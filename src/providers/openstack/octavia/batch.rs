@@ -78,7 +78,7 @@ async fn send(cx: Context<'_>, turn: &Turn<'_>, members: &Collection, mut batch:
     }
     let body = json!({"members": Vec::from_iter(batch.iter().map(|entry| &entry.member))});
     match cx.put(members.service, format!("{}?additive_only=true", members.path), &body).send().await {
-        Err(failure) if !failure.is_uncertain() => return Ok(()),
+        Err(error) if error.kind.had_no_effect() => return Ok(()),
         sent => sent?,
     };
     turn.settle().await?;

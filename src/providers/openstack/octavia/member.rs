@@ -172,12 +172,9 @@ async fn has_pool(cx: Context<'_>, member: &Object) -> Result<bool> {
 
 fn taken(planned: &Attributes, other: &Json) -> Error {
     let (address, port) = (planned.string("address"), planned.count("protocol_port"));
-    let error = Error::new(format!("the pool already has a member at {address}, port {port}")).hint(format!(
-        "To take it over, import it with the id {}/{}.",
-        planned.string(POOL),
-        other.id()
-    ));
-    Error { refused: true, ..error.at("address") }
+    let error = Error::refused(format!("the pool already has a member at {address}, port {port}"))
+        .hint(format!("To take it over, import it with the id {}/{}.", planned.string(POOL), other.id()));
+    error.at("address")
 }
 
 fn claims(member: &Value) -> Vec<Claim> {

@@ -35,19 +35,19 @@ impl<'a> Turn<'a> {
         let refusal = match self.balancer.as_ref().map(|balancer| balancer.string(STATUS)) {
             Some("ACTIVE") => return Ok(()),
             Some(status) => {
-                Error::new(format!("the load balancer {} is in {status}, and takes no changes", self.id))
+                Error::refused(format!("the load balancer {} is in {status}, and takes no changes", self.id))
                     .hint("Replace it, or ask the cloud's operator to fail it over.".to_owned())
             }
-            None => Error::new("the load balancer, listener or pool that it belongs to does not exist"),
+            None => Error::refused("the load balancer, listener or pool that it belongs to does not exist"),
         };
-        Err(Error { refused: true, ..refusal })
+        Err(refusal)
     }
 
     /// Waits until what was just asked for has been done.
     pub async fn settle(&self) -> Result<()> {
         self.operation.waiting_for("the load balancer to take the change");
         let balancer = at_rest(self.cx, &self.id).await?.ok_or_else(|| balancers().vanished(&self.id))?;
-        balancers().failure(&balancer).map_or(Ok(()), |why| Err(Error { refused: true, ..Error::new(why) }))
+        balancers().failure(&balancer).map_or(Ok(()), |why| Err(Error::refused(why)))
     }
 
     /// Creates a part, and gives its document once it is ready.

@@ -14,7 +14,7 @@ use crate::providers::{Attributes, Marker, Object, Operation, Result};
 pub async fn create(cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
     let mut server = named(planned, &operation.marker);
     if let Err(error) = boot(cx, &mut server, operation).await {
-        if error.refused {
+        if error.kind.had_no_effect() {
             // Whatever this fails to delete, the engine finds by its marker and records.
             let _ = clean_up(cx, planned, operation).await;
         }

@@ -50,7 +50,7 @@ pub async fn prepare(cx: Context<'_>, server: &Object, operation: &Operation) ->
 async fn take(cx: Context<'_>, server: &Object, id: &str) -> Result<Json> {
     let port = cx.require(&ports(), id).await?;
     if let Some(device) = port.text("device_id") {
-        return Err(Error { refused: true, ..Error::new(format!("the port {id} is in use by {device}")) });
+        return Err(Error::refused(format!("the port {id} is in use by {device}")));
     }
     groups::set(cx, id, &Attributes::new(), &server.attributes).await?;
     Ok(port)
