@@ -1,6 +1,6 @@
 //! One call to a provider, under its deadline.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,7 +12,7 @@ use crate::lang::duration;
 use crate::plan::{Change, PinUse};
 use crate::providers::{
     Answer, Attributes, Connection, Error, Object, Observed, Operation, Progress, Reporter, Result, Secrets,
-    ssh,
+    locked, ssh,
 };
 use crate::state::Record;
 
@@ -72,7 +72,7 @@ pub(super) struct Latest {
 
 impl Line {
     fn latest(&self) -> std::sync::MutexGuard<'_, Latest> {
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.latest)
     }
 
     fn overdue(&self, limit: Limit) -> Error {

@@ -1,9 +1,13 @@
 //! Every resource type and data source, and the [`contract`] between them and the engine. Providers
 //! never see syntax or the store.
 
+mod canonical;
 mod catalog;
 mod contract;
+mod file_content;
+mod http;
 mod inventory;
+mod json;
 pub mod kubeadm;
 pub mod kubernetes;
 pub mod leftovers;
@@ -12,6 +16,7 @@ mod memo;
 pub mod openstack;
 pub mod reference;
 mod secrets;
+mod sha256;
 mod shared;
 mod simulated;
 pub mod ssh;
@@ -20,8 +25,9 @@ pub mod tls;
 pub use catalog::Catalog;
 pub use contract::*;
 pub use inventory::{Inventory, Neighbour};
+pub use json::ReadJson;
 pub use memo::{Memo, locked};
-pub use secrets::Secrets;
+pub use secrets::{Secrets, sensitive_if};
 pub use shared::Shared;
 
 pub use crate::state::{Attributes, Object, Tenancy};
@@ -37,6 +43,7 @@ pub fn catalog() -> &'static Catalog {
                 kubernetes::provider(),
                 ssh::provider(),
                 tls::provider(),
+                http::provider(),
             ]
             .into_iter()
             .chain(local::providers())

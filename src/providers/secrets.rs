@@ -1,10 +1,11 @@
 //! Keeps secrets out of what providers and clouds say, which carries no marks.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::kubernetes::segment;
 use super::{Error, Problem};
 use crate::lang::{Marks, Value};
+use crate::providers::locked;
 
 /// Shorter texts turn up in messages by chance, and hiding them there would give them away.
 const SHORTEST_HIDDEN: usize = 3;
@@ -54,14 +55,14 @@ impl Secrets {
     /// From now on, [`Secrets::hide_in_log`] hides the secrets in `values`.
     pub fn keep_from_log(values: impl IntoIterator<Item = Value>) {
         if tracing::enabled!(tracing::Level::DEBUG) {
-            let mut known = UNLOGGED.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut known = locked(&UNLOGGED);
             let added = Self::of(&Vec::from_iter(values)).0;
             *known = Self::sorted([std::mem::take(&mut known.0), added].concat());
         }
     }
 
     pub fn hide_in_log(line: &str) -> String {
-        UNLOGGED.lock().unwrap_or_else(PoisonError::into_inner).hide(line)
+        locked(&UNLOGGED).hide(line)
     }
 
     pub fn hide(&self, text: &str) -> String {
@@ -97,4 +98,8 @@ impl Secrets {
             _ => value.map_children(|_, child| self.trace(child)),
         }
     }
+}
+
+pub fn sensitive_if(secret: bool, value: Value) -> Value {
+    value.marked(if secret { &Marks::SENSITIVE } else { &Marks::NONE })
 }

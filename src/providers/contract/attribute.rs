@@ -9,6 +9,11 @@ use crate::lang::{Type, Value, near_miss};
 /// The attributes of one object, by name, with null for those not set.
 pub type Fields = BTreeMap<Arc<str>, Value>;
 
+/// Null if there is no such attribute.
+pub fn field(fields: &Fields, name: &str) -> Value {
+    fields.get(name).unwrap_or(Value::NULL).clone()
+}
+
 /// See [`Block::refine`].
 pub type Refine = fn(&mut Fields) -> Vec<Problem>;
 

@@ -24,6 +24,18 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
+    /// Whether an update gives the attribute another value, or may.
+    pub fn changes(&self, name: &str) -> bool {
+        self.prior.zip(self.planned.get(name)).is_some_and(|(prior, planned)| prior.field(name) != planned)
+    }
+
+    /// Makes an attribute unknown until the apply, unless the config sets it.
+    pub fn recompute(&mut self, name: &str) {
+        if let Some(value) = self.planned.get_mut(name).filter(|_| self.config.field(name).is_null()) {
+            *value = Value::unknown(value.ty());
+        }
+    }
+
     /// The object whose `id` this attribute holds, if the config refers to it.
     pub fn referent(&self, attribute: &str) -> Option<&'a Value> {
         let id = identity(self.config.field(attribute))?;

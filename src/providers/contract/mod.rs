@@ -19,7 +19,7 @@ mod replacement;
 pub mod rollout;
 mod schema;
 
-pub use attribute::{Attribute, Block, Fields, Nesting, Presence, Shape};
+pub use attribute::{Attribute, Block, Fields, Nesting, Presence, Shape, field};
 pub use capabilities::{Answer, ClusterAccess, Health, Import, LookUp, Pinning, Prepare, Project, Serve};
 pub use connection::{Connection, Connector, Read, Session};
 pub use definition::{Definition, Provider};

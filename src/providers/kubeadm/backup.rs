@@ -14,11 +14,11 @@ use super::cluster::{Cluster, INITIALISED, no_control_plane};
 use super::etcd;
 use super::host::{self, Machine};
 use super::node::Node;
-use super::registration::{self, OWN_MARK, items};
+use super::registration::{self, OWN_MARK};
 use super::setup::Inputs;
 use crate::providers::kubernetes::{Client, retry};
 use crate::providers::ssh::{self, Host, Wait};
-use crate::providers::{Environment, Error, Object, Operation, Progress, Result};
+use crate::providers::{Environment, Error, Object, Operation, Progress, ReadJson, Result};
 use crate::state::random_id;
 
 const DATA: &str = "/var/lib/etcd";
@@ -203,12 +203,12 @@ pub async fn reconcile_nodes(
     let is_ours = |live: &&Json| {
         live["metadata"]["annotations"][OWN_MARK].is_string() || registration::is_control_plane(live)
     };
-    for live in items(&list, "/items").iter().filter(is_ours) {
+    for live in list.items("items").iter().filter(is_ours) {
         if !workers.iter().chain([founder]).any(|node| node.name == name(live)) {
             registration::delete(client, &name(live), operation).await?;
         }
     }
-    workers.retain(|node| !node.doomed && !items(&list, "/items").iter().any(|live| name(live) == node.name));
+    workers.retain(|node| !node.doomed && !list.items("items").iter().any(|live| name(live) == node.name));
     let register = async |node: &Node| {
         let machine = Machine::connect(environment, node, operation, Wait::Briefly).await?;
         machine.step("register again", "register_again", &Inputs::default()).await?;

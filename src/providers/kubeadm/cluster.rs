@@ -9,9 +9,8 @@ use serde_json::Value as Json;
 use super::cluster_schema::{AUTHORITIES, SERVICE_ACCOUNT_KEY};
 use super::node::Node;
 use super::{API_PORT, CLUSTER, NODE, read, with_port};
-use crate::providers::local::text;
 use crate::providers::tls::pki::{Algorithm, Authority, generate_key};
-use crate::providers::{Attributes, Error, Inventory, Marker, Object, Result};
+use crate::providers::{Attributes, Error, Inventory, Marker, Object, ReadJson, Result};
 
 /// What kubeadm gives its own.
 const CA_VALIDITY: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -106,7 +105,7 @@ impl Cluster {
 
     /// A key or certificate, supplied or generated.
     pub fn pem(&self, name: &str) -> &str {
-        text(&self.object.attributes, name).or_else(|| text(&self.object.private, name)).unwrap_or_default()
+        self.object.at(name).as_str().or_else(|| self.object.private.at(name).as_str()).unwrap_or_default()
     }
 
     pub fn ca(&self) -> Authority {
@@ -182,13 +181,13 @@ pub fn no_control_plane() -> Error {
 pub fn create(planned: Attributes, marker: &Marker) -> std::result::Result<Object, String> {
     let mut object = Object { attributes: planned, private: Attributes::new() };
     for [certificate, key, common_name, _] in AUTHORITIES {
-        if text(&object.attributes, key).is_none() {
+        if object.at(key).as_str().is_none() {
             let authority = Authority::generate(common_name, Algorithm::Rsa2048, CA_VALIDITY)?;
             object.attributes.insert(certificate.into(), authority.cert_pem.into());
             object.private.insert(key.into(), authority.key_pem.into());
         }
     }
-    if text(&object.attributes, SERVICE_ACCOUNT_KEY).is_none() {
+    if object.at(SERVICE_ACCOUNT_KEY).as_str().is_none() {
         object.private.insert(SERVICE_ACCOUNT_KEY.into(), generate_key(Algorithm::Rsa2048)?.into());
     }
     let hash = Cluster::of(&object).map_err(|error| error.message)?.ca().public_key_hash()?;

@@ -6,12 +6,14 @@ use ipnet::IpNet;
 
 use super::{API_PORT, CLUSTER, version, with_port};
 use crate::lang::{Type, Value, duration};
+use crate::providers::canonical::Checked;
 use crate::providers::kubernetes::check_documents;
 use crate::providers::kubernetes::is_label;
-use crate::providers::local::{field, sensitive_if};
 use crate::providers::ssh::login_attribute;
 use crate::providers::tls::pki::{self, Authority};
-use crate::providers::{Attribute, Block, Deletion, Disruption, Fields, Nesting, Presence, Problem, Schema};
+use crate::providers::{
+    Attribute, Block, Deletion, Disruption, Fields, Nesting, Presence, Problem, Schema, field, sensitive_if,
+};
 
 /// Each authority's certificate and key, its common name, and its place under `pki/`.
 pub const AUTHORITIES: [[&str; 4]; 3] = [
@@ -36,8 +38,6 @@ const PATCH_TARGETS: [&str; 6] = [
     "kubeletconfiguration",
     "corednsdeployment",
 ];
-
-type Checked = Result<Value, String>;
 
 pub fn schema() -> Schema {
     let docs = "A Kubernetes cluster's settings and keys. Its nodes are `kubeadm_node`s. A new `version` \

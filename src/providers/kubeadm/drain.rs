@@ -5,16 +5,17 @@ use serde_json::{Value as Json, json};
 use tokio::time::sleep;
 
 use super::api::POLL;
-use super::registration::{self, items};
+use super::registration;
 use crate::providers::kubernetes::{Client, Reply, retry};
-use crate::providers::{Operation, Result};
+use crate::providers::{Operation, ReadJson, Result};
 
 /// An annotation of a Node that kplan has drained: `kplan`, or `user` if it was cordoned already.
 pub const CORDON_MARK: &str = "kplan/cordoned-by";
 
 /// What belongs to the node itself, or has ended, needs no other place.
 fn must_move(pod: &Json) -> bool {
-    let is_bound = items(pod, "/metadata/ownerReferences")
+    let is_bound = pod["metadata"]
+        .items("ownerReferences")
         .iter()
         .any(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node");
     !is_bound && pod["status"]["phase"] != "Succeeded" && pod["status"]["phase"] != "Failed"
@@ -29,7 +30,7 @@ pub async fn drain(client: &Client, name: &str, operation: &Operation) -> Result
     let cordon = json!({"metadata": {"annotations": {CORDON_MARK: by}}, "spec": {"unschedulable": true}});
     retry(operation, || client.merge_patch(&node, &cordon)).await?;
     let two = retry(operation, || client.get("/api/v1/nodes?limit=2")).await?.unwrap_or_default();
-    if items(&two, "/items").len() < 2 {
+    if two.items("items").len() < 2 {
         // The pods have no other place, and a budget would hold them for ever.
         return Ok(());
     }
@@ -40,7 +41,7 @@ pub async fn drain(client: &Client, name: &str, operation: &Operation) -> Result
         }
         let list = retry(operation, || client.get(&query)).await?.unwrap_or_default();
         let mut obstacles = Vec::new();
-        for pod in items(&list, "/items").iter().filter(|pod| must_move(pod)) {
+        for pod in list.items("items").iter().filter(|pod| must_move(pod)) {
             let [namespace, name] =
                 ["namespace", "name"].map(|field| pod["metadata"][field].as_str().unwrap_or_default());
             let refusal = match pod["metadata"]["deletionTimestamp"].is_null() {
@@ -68,7 +69,7 @@ async fn evict(client: &Client, pod: &Json) -> Result<Option<String>> {
     match client.request(Method::POST, &path, "application/json", Some(&body)).await? {
         Reply { status: 404, .. } => Ok(None),
         Reply { status: 429, body, .. } => {
-            let cause = items(&body, "/details/causes").first().unwrap_or(&body);
+            let cause = body["details"].items("causes").first().unwrap_or(&body);
             Ok(Some(cause["message"].as_str().unwrap_or("too many requests").to_owned()))
         }
         reply => reply.accepted().map(|_| None),

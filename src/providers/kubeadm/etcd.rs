@@ -9,11 +9,11 @@ use tokio::time::timeout;
 use super::api;
 use super::cluster::Cluster;
 use super::node::Node;
-use super::registration::{self, items};
+use super::registration;
 use super::with_port;
 use crate::net::ErrorKind;
 use crate::providers::kubernetes::{Client, retry};
-use crate::providers::{Environment, Error, Operation, Result};
+use crate::providers::{Environment, Error, Operation, ReadJson, Result};
 
 const CLIENT_PORT: u16 = 2379;
 const PEER_PORT: u16 = 2380;
@@ -60,7 +60,7 @@ pub fn peer_url(node: &Node) -> String {
 
 /// A member that never started has no name yet.
 fn is_member_of(member: &Json, node: &Node) -> bool {
-    member["name"] == node.name.as_str() || items(member, "/peerURLs").contains(&peer_url(node).into())
+    member["name"] == node.name.as_str() || member.items("peerURLs").contains(&peer_url(node).into())
 }
 
 /// etcd as the control planes that stay see it.
@@ -77,7 +77,7 @@ impl View {
         let first =
             survivors.first().ok_or_else(|| Error::new("no other etcd member answers and has a leader"))?;
         let list = first.client.post("/v3/cluster/member/list", &json!({})).await?;
-        Ok(Self { members: items(&list, "/members").to_vec(), survivors })
+        Ok(Self { members: list.items("members").to_vec(), survivors })
     }
 
     fn require_quorum_without(&self, member: &Json) -> Result<()> {

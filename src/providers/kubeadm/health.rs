@@ -7,11 +7,11 @@ use super::api::{self, POLL};
 use super::cluster::Cluster;
 use super::drain::CORDON_MARK;
 use super::node::Node;
-use super::registration::{self, condition, items, unready};
+use super::registration::{self, unready};
 use super::{certificates, etcd};
-use crate::providers::kubernetes::{Client, retry, segment};
+use crate::providers::kubernetes::{Client, condition, retry, segment};
 use crate::providers::ssh::{self, Wait};
-use crate::providers::{Environment, Health, Operation, Result};
+use crate::providers::{Environment, Health, Operation, ReadJson, Result};
 
 /// An annotation of the static pods, which is new at each restart.
 pub const RESTART_MARK: &str = "kplan/restart";
@@ -80,8 +80,7 @@ async fn static_pod_problem(client: &Client, node: &Node, wanted: Wanted<'_>) ->
     );
     let list = client.get(&query).await?.unwrap_or_default();
     let problem = |component: &str| {
-        let pod =
-            items(&list, "/items").iter().find(|pod| pod["metadata"]["labels"]["component"] == component);
+        let pod = list.items("items").iter().find(|pod| pod["metadata"]["labels"]["component"] == component);
         let Some(pod) = pod else { return (component != "etcd").then(|| format!("it has no {component}")) };
         if matches!(wanted, Wanted::Restarted(Some(mark)) if pod["metadata"]["annotations"][RESTART_MARK] != mark)
         {
@@ -100,7 +99,7 @@ pub async fn of_nodes(environment: &Environment, cluster: &Cluster, nodes: &[Nod
     let client = Client::new(access, environment)?;
     let list = client.get("/api/v1/nodes").await?.unwrap_or_default();
     let each = nodes.iter().map(|node| {
-        let live = items(&list, "/items").iter().find(|live| live["metadata"]["name"] == node.name.as_str());
+        let live = list.items("items").iter().find(|live| live["metadata"]["name"] == node.name.as_str());
         problem(environment, cluster, &client, node, live, Wanted::Healthy)
     });
     Ok(futures::future::try_join_all(each).await?.into_iter().map(Health::unless).collect())

@@ -8,9 +8,8 @@ use super::config::{self, Files};
 use super::node::Node;
 use super::setup::{self, Inputs};
 use super::token;
-use crate::providers::local::text;
 use crate::providers::ssh::{self, Host, Wait};
-use crate::providers::{Environment, Error, Object, Operation, Result};
+use crate::providers::{Environment, Error, Object, Operation, ReadJson, Result};
 
 const RUNNING_STEPS: &str = include_str!("running.sh");
 
@@ -93,7 +92,7 @@ impl<'a> Machine<'a> {
         wait: Wait<'_>,
     ) -> Result<Self> {
         let host = ssh::host_of(environment, &node.object, wait).await?;
-        if let Some(authority) = text(&node.object.private, ADOPTED) {
+        if let Some(authority) = node.object.private.at(ADOPTED).as_str() {
             let inputs = Inputs::default().var("authority", authority).var("owner", &node.cluster_id);
             call(&host, "mark it as kplan's", "claim", &inputs.var("membership", node.membership())).await?;
         }

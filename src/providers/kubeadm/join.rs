@@ -11,11 +11,12 @@ use super::host::Entry;
 use super::node_schema::cluster_of;
 use super::{JOIN, api, config, observe, setup, token};
 use crate::lang::{Value, duration};
+use crate::providers::canonical::Checked;
+use crate::providers::json::{object, with};
 use crate::providers::kubernetes::Client;
-use crate::providers::local::{object, text, with};
 use crate::providers::{
     Attribute, Attributes, Definition, Environment, Error, Lifecycle, Marker, Object, Observed, Operation,
-    Result, Schema,
+    ReadJson, Result, Schema,
 };
 
 const SCRIPT: &str = "/run/kplan-join.sh";
@@ -50,7 +51,7 @@ fn schema() -> Schema {
     Schema { adjust: Some(|draft| _ = cluster_of(draft)), ..Schema::new(JOIN, docs, attributes) }
 }
 
-fn ttl(value: &Value) -> std::result::Result<Value, String> {
+fn ttl(value: &Value) -> Checked {
     value
         .as_str()
         .and_then(duration::parse)
@@ -93,7 +94,7 @@ impl Lifecycle for Tokens {
 }
 
 fn cluster(environment: &Environment, attributes: &Attributes) -> Result<Cluster> {
-    Cluster::find(&environment.inventory, text(attributes, "cluster_id").unwrap_or_default())
+    Cluster::find(&environment.inventory, attributes.string("cluster_id"))
 }
 
 async fn client(environment: &Environment, cluster: &Cluster, operation: &Operation) -> Result<Client> {
@@ -104,7 +105,7 @@ async fn create(environment: &Environment, planned: &Attributes, operation: &Ope
     let (cluster, token) = (cluster(environment, planned)?, token::generate());
     let (client, endpoint) =
         (client(environment, &cluster, operation).await?, cluster.join_endpoint(&environment.inventory)?);
-    let expiry = token::expiry(text(planned, "ttl").and_then(duration::parse).unwrap_or_default());
+    let expiry = token::expiry(planned.at("ttl").as_str().and_then(duration::parse).unwrap_or_default());
     let words = [
         "kubeadm",
         "join",
@@ -142,10 +143,10 @@ fn cloud_init(cluster: &Cluster, endpoint: &str, token: &str) -> Result<String> 
 }
 
 async fn delete(environment: &Environment, prior: &Object, operation: &Operation) -> Result<()> {
-    let id = text(&prior.attributes, "cluster_id").unwrap_or_default();
+    let id = prior.string("cluster_id");
     if environment.inventory.find(super::CLUSTER, id).is_none_or(|cluster| cluster.doomed) {
         return Ok(());
     }
     let client = client(environment, &cluster(environment, &prior.attributes)?, operation).await?;
-    token::revoke(&client, text(&prior.attributes, "token").unwrap_or_default(), operation).await
+    token::revoke(&client, prior.string("token"), operation).await
 }

@@ -13,8 +13,8 @@ use super::{
     CONTROL_PLANE, api, backup, certificates, config, etcd, in_place, publish, read, registration, token,
 };
 use crate::providers::kubernetes::{Client, ObjectRef, apply_documents, retry};
-use crate::providers::local::sha256;
 use crate::providers::rollout::{is_down, set_down};
+use crate::providers::sha256::sha256;
 use crate::providers::ssh::{Login, Wait};
 use crate::providers::{Attributes, Environment, Error, Object, Operation, Result};
 

@@ -8,7 +8,7 @@ use super::cluster::Cluster;
 use super::connection::Kubeadm;
 use super::node::{self, ADDRESS, Node};
 use super::{NODE, health, leave, node_schema, observe};
-use crate::providers::local::with;
+use crate::providers::json::with;
 use crate::providers::{
     Attributes, Definition, Health, Import, Lifecycle, Marker, Object, Observed, Operation, Prepare, Result,
     Serve,

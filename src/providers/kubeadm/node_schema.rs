@@ -7,11 +7,11 @@ use super::cluster_schema::{domain, is_domain, kubelet_flags, networks, overlap}
 use super::version::{self, MOST_LAG, Version};
 use super::{CLUSTER, CONTROL_PLANE, NODE, backup, certificates, in_place, settings};
 use crate::lang::{Path, Type, Value};
+use crate::providers::canonical::Checked;
 use crate::providers::kubernetes::is_label;
-use crate::providers::local::field;
 use crate::providers::ssh::login_attribute;
 use crate::providers::{
-    Attribute, Claim, Deletion, Disruption, Draft, Fields, NodeKind, Object, Problem, Schema, identity,
+    Attribute, Claim, Deletion, Disruption, Draft, Fields, NodeKind, Object, Problem, Schema, field, identity,
 };
 use crate::state::State;
 
@@ -144,10 +144,6 @@ fn adjust(draft: &mut Draft<'_>) {
     }
 }
 
-fn changes(draft: &Draft<'_>, name: &str) -> bool {
-    draft.prior.is_some_and(|prior| *prior.field(name) != field(&draft.planned, name))
-}
-
 /// Whatever restarts a control plane's pods gives them new certificates.
 fn plan_renewal(draft: &mut Draft<'_>, cluster: &Value) {
     let Some(private) = draft.private else { return };
@@ -155,8 +151,8 @@ fn plan_renewal(draft: &mut Draft<'_>, cluster: &Value) {
     let is_due = !cluster.field("renew_before").is_unknown() && certificates::is_due(private, renew_before);
     if is_due
         || in_place::was_cut_short(private)
-        || changes(draft, "version")
-        || changes(draft, "kubeadm_settings")
+        || draft.changes("version")
+        || draft.changes("kubeadm_settings")
     {
         draft.planned.insert(certificates::EXPIRY.into(), Value::unknown(Type::String));
     }
@@ -166,10 +162,10 @@ fn disruption(draft: &Draft<'_>) -> Disruption {
     let restarting = ["host_settings", "kubelet_args", "kubeadm_settings", certificates::EXPIRY];
     if !draft.private.is_some_and(super::node::has_joined) {
         Disruption::Nothing
-    } else if changes(draft, "version") {
+    } else if draft.changes("version") {
         Disruption::Drain
     } else if draft.private.is_some_and(in_place::was_cut_short)
-        || restarting.iter().any(|name| changes(draft, name))
+        || restarting.iter().any(|name| draft.changes(name))
     {
         Disruption::Restart
     } else {
@@ -221,7 +217,7 @@ fn claims(node: &Value) -> Vec<Claim> {
     claims.into_iter().flatten().collect()
 }
 
-fn address(value: &Value) -> Result<Value, String> {
+fn address(value: &Value) -> Checked {
     let parsed = value.as_str().and_then(|text| text.parse::<IpAddr>().ok());
     parsed.map(|address| address.to_string().into()).ok_or_else(|| "It must be an IP address.".into())
 }
@@ -239,7 +235,7 @@ fn check_pair(key: &str, value: &str) -> Result<(), String> {
     }
 }
 
-fn labels(map: &Value) -> Result<Value, String> {
+fn labels(map: &Value) -> Checked {
     let check = |(key, value): &(std::sync::Arc<str>, Value)| {
         check_pair(key, value.as_str().ok_or("A label cannot be null.")?)
     };
@@ -257,7 +253,7 @@ pub fn spell_taint([key, value, effect]: [&str; 3]) -> String {
     format!("{key}{}{value}:{effect}", if value.is_empty() { "" } else { "=" })
 }
 
-fn taints(set: &Value) -> Result<Value, String> {
+fn taints(set: &Value) -> Checked {
     let mut spelt = std::collections::BTreeMap::new();
     for taint in set.children() {
         let parsed = taint.as_str().and_then(parse_taint);
@@ -271,7 +267,7 @@ fn taints(set: &Value) -> Result<Value, String> {
     Ok(Value::set(Type::String, spelt.into_values().map(Value::from)))
 }
 
-fn keys(set: &Value) -> Result<Value, String> {
+fn keys(set: &Value) -> Checked {
     let line = |key: &Value| {
         let text = key.as_str().unwrap_or_default().trim();
         let parsed = text

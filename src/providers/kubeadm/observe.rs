@@ -8,13 +8,12 @@ use tokio::sync::OnceCell;
 use super::cluster::Cluster;
 use super::leave::LEAVING;
 use super::node::Node;
-use super::registration::{self, items};
+use super::registration;
 use super::{api, certificates, etcd, token};
 use crate::providers::kubernetes::Client;
-use crate::providers::local::text;
 use crate::providers::rollout::set_down;
 use crate::providers::ssh::{self, Wait};
-use crate::providers::{Environment, Memo, Object, Observed, Result, Shared};
+use crate::providers::{Environment, Memo, Object, Observed, ReadJson, Result, Shared};
 
 /// The clusters that could not be read, by id.
 pub type Outages = BTreeMap<String, Outage>;
@@ -47,7 +46,7 @@ impl Readings {
 }
 
 fn cluster_id(object: &Object) -> &str {
-    text(&object.attributes, "cluster_id").unwrap_or_default()
+    object.string("cluster_id")
 }
 
 /// The sandbox has no cluster to read, and one that is being restored has nothing true to say.
@@ -98,7 +97,7 @@ async fn read_cluster(environment: &Environment, id: &str) -> std::result::Resul
 
 fn observe_node(environment: &Environment, node: &Node, nodes: Option<&Json>) -> Observed {
     let is_named = |live: &&Json| live["metadata"]["name"] == node.name.as_str();
-    let live = nodes.map(|nodes| items(nodes, "/items").iter().find(is_named));
+    let live = nodes.map(|nodes| nodes.items("items").iter().find(is_named));
     let mut observed =
         live.flatten().map_or(node.object.clone().into(), |live| registration::observe(node, live));
     let broken = if node.is_control_plane() && environment.inventory.snapshot_for(&node.cluster_id).is_some()
@@ -120,7 +119,7 @@ fn observe_node(environment: &Environment, node: &Node, nodes: Option<&Json>) ->
 }
 
 pub async fn token(environment: &Environment, readings: &Readings, prior: &Object) -> Observed {
-    let path = token::path(text(&prior.attributes, "token").unwrap_or_default());
+    let path = token::path(prior.string("token"));
     let mut observed = Observed::from(prior.clone());
     if let Some(reading) = readings.of(environment, prior).await
         && reading.0.get(&path).await == Ok(None)

@@ -9,7 +9,7 @@ use super::host::Machine;
 use super::node::Node;
 use super::setup::Inputs;
 use crate::providers::kubernetes::{Client, retry};
-use crate::providers::local::sha256;
+use crate::providers::sha256::sha256;
 use crate::providers::ssh::Wait;
 use crate::providers::{Environment, Operation, Result};
 

@@ -5,8 +5,8 @@ use serde_json::{Value as Json, json};
 use super::node::Node;
 use super::node_schema::{parse_taint, spell_taint};
 use crate::net::ErrorKind;
-use crate::providers::kubernetes::{Client, retry, segment};
-use crate::providers::{Error, Observed, Operation, Result};
+use crate::providers::kubernetes::{Client, condition, retry, segment};
+use crate::providers::{Error, Observed, Operation, ReadJson, Result};
 
 /// An annotation of each Node that kplan has joined.
 pub const OWN_MARK: &str = "kplan/node";
@@ -17,10 +17,6 @@ pub fn is_control_plane(live: &Json) -> bool {
 
 pub fn path(name: &str) -> String {
     format!("/api/v1/nodes/{}", segment(name))
-}
-
-pub fn items<'a>(json: &'a Json, pointer: &str) -> &'a [Json] {
-    json.pointer(pointer).and_then(Json::as_array).map_or(&[], Vec::as_slice)
 }
 
 pub fn taint_objects(taints: &[String]) -> Vec<Json> {
@@ -34,14 +30,6 @@ fn declares(taints: &[String], live: &Json) -> bool {
         .iter()
         .filter_map(|taint| parse_taint(taint))
         .any(|[key, _, effect]| live["key"] == key && live["effect"] == effect)
-}
-
-/// Of a Node or a pod; null if it has none of this type.
-pub fn condition<'a>(object: &'a Json, kind: &str) -> &'a Json {
-    items(object, "/status/conditions")
-        .iter()
-        .find(|condition| condition["type"] == kind)
-        .unwrap_or(&Json::Null)
 }
 
 /// Whether the cluster has given up hearing from its kubelet.
@@ -75,7 +63,8 @@ pub async fn label_and_taint(
         let is_foreign = |taint: &&Json| {
             !declares(&node.taints, taint) && !prior.is_some_and(|prior| declares(&prior.taints, taint))
         };
-        let taints: Json = items(&live, "/spec/taints")
+        let taints: Json = live["spec"]
+            .items("taints")
             .iter()
             .filter(is_foreign)
             .cloned()
@@ -94,7 +83,7 @@ pub fn observe(node: &Node, live: &Json) -> Observed {
         .labels
         .keys()
         .filter_map(|key| Some((key.clone(), live["metadata"]["labels"].get(key)?.clone())));
-    let own = items(live, "/spec/taints").iter().filter(|taint| declares(&node.taints, taint));
+    let own = live["spec"].items("taints").iter().filter(|taint| declares(&node.taints, taint));
     let mut taints: Vec<_> = own
         .map(|taint| {
             spell_taint(["key", "value", "effect"].map(|part| taint[part].as_str().unwrap_or_default()))
@@ -133,7 +122,7 @@ pub async fn delete(client: &Client, name: &str, operation: &Operation) -> Resul
     retry(operation, || client.delete(&node)).await?;
     let list = retry(operation, || client.get(&pods)).await?.unwrap_or_default();
     let is_static = |pod: &&Json| pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_string();
-    for pod in items(&list, "/items").iter().filter(is_static) {
+    for pod in list.items("items").iter().filter(is_static) {
         let path = format!("{}?gracePeriodSeconds=0", pod_path(pod));
         retry(operation, || client.delete(&path)).await?;
     }

@@ -1,7 +1,8 @@
 //! Which of a cluster's settings can change while it runs, and which nodes each change touches.
 
 use crate::lang::{Type, Value};
-use crate::providers::local::{sensitive_if, sha256};
+use crate::providers::sensitive_if;
+use crate::providers::sha256::sha256;
 
 /// What every host is set up from.
 const HOSTS: [&str; 9] = [

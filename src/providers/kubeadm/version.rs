@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::lang::Value;
+use crate::providers::canonical::Checked;
 
 /// From the first whose kubeadm reads `v1beta4`, to the newest known to.
 const MINORS: RangeInclusive<u32> = 31..=38;
@@ -23,7 +24,7 @@ impl Version {
     }
 }
 
-pub fn canonical(value: &Value) -> Result<Value, String> {
+pub fn canonical(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default();
     let text = text.strip_prefix('v').unwrap_or(text);
     match Version::parse(text) {

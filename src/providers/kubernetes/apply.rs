@@ -10,11 +10,11 @@ use reqwest::Method;
 use serde_json::Value as Json;
 use tokio::time::{Instant, sleep};
 
-use super::discovery::{Api, Place, condition, items};
+use super::discovery::{Api, Place, condition};
 use super::documents::{CREATED, Document, parse, remove};
 use super::{Client, ObjectRef, Reply, retry, segment};
 use crate::net::ErrorKind;
-use crate::providers::{Error, Operation, Result};
+use crate::providers::{Error, Operation, ReadJson, Result};
 
 pub const MANAGER_PREFIX: &str = "kplan-";
 pub const POLL: Duration = Duration::from_millis(500);
@@ -161,7 +161,7 @@ pub fn is_terminating(live: &Json) -> bool {
 }
 
 pub fn managers(live: &Json) -> impl Iterator<Item = &str> {
-    items(&live["metadata"]["managedFields"]).iter().filter_map(|entry| entry["manager"].as_str())
+    live["metadata"].items("managedFields").iter().filter_map(|entry| entry["manager"].as_str())
 }
 
 /// The annotation alone may have come with somebody's copy of an object.
@@ -172,7 +172,8 @@ pub fn was_created_by_kplan(live: &Json) -> bool {
 
 /// The element of `list` that stands for the one at `position` of another list.
 pub fn counterpart<'a>(list: &'a Json, element: &Json, position: usize) -> Option<&'a Json> {
-    let mut namesakes = items(list).iter().filter(|other| other["name"] == element["name"]);
+    let mut namesakes =
+        list.as_array().into_iter().flatten().filter(|other| other["name"] == element["name"]);
     match (element["name"].is_string(), namesakes.next(), namesakes.next()) {
         (true, only, None) => only,
         _ => list.get(position),

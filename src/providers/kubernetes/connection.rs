@@ -8,11 +8,11 @@ use futures::future::{BoxFuture, join_all};
 use tokio::sync::OnceCell;
 
 use super::cluster::{self, Cluster};
-use super::{helm, manifest, retry, text};
+use super::{helm, manifest, retry};
 use crate::lang::Severity;
 use crate::providers::{
     Attributes, Connector, Environment, Error, Finding, Lifecycle, Marker, Memo, Object, Observed, Operation,
-    Peer, Read, Result, Session,
+    Peer, Read, ReadJson, Result, Session,
 };
 
 /// When the cluster is deleted too: time for its controllers to release load balancers and volumes.
@@ -59,7 +59,7 @@ impl Connector for Kubernetes {
 }
 
 fn cluster_of(attributes: &Attributes) -> &str {
-    text(attributes, "cluster_id")
+    attributes.string("cluster_id")
 }
 
 impl Kubernetes {

@@ -1,12 +1,12 @@
 //! Where a cluster serves each kind.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::Value as Json;
 
 use super::{Client, ObjectRef, segment};
-use crate::providers::Result;
+use crate::providers::{ReadJson, Result, locked};
 
 /// A client that remembers the kinds that it has found.
 #[derive(Clone)]
@@ -42,7 +42,7 @@ impl Api {
     }
 
     fn kinds(&self) -> MutexGuard<'_, HashMap<(String, String), Served>> {
-        self.kinds.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.kinds)
     }
 
     /// `None` when the cluster does not serve the kind under this version.
@@ -53,7 +53,7 @@ impl Api {
         let key = (object.api_version.clone(), object.kind.clone());
         if !self.kinds().contains_key(&key) {
             let listing = self.client.get(&root).await?.unwrap_or_default();
-            let found = items(&listing["resources"]).iter().filter_map(|resource| {
+            let found = listing.items("resources").iter().filter_map(|resource| {
                 let plural = resource["name"].as_str().filter(|name| !name.contains('/'))?.to_owned();
                 let served = Served { plural, namespaced: resource["namespaced"] == true };
                 Some(((object.api_version.clone(), resource["kind"].as_str()?.to_owned()), served))
@@ -77,7 +77,7 @@ impl Api {
             return Ok(place);
         }
         let group = self.client.get(&format!("/apis/{}", segment(object.group()))).await?.unwrap_or_default();
-        for version in items(&group["versions"]) {
+        for version in group.items("versions") {
             let api_version = version["groupVersion"].as_str().unwrap_or_default().to_owned();
             if let Some(place) = self.place(&ObjectRef { api_version, ..object.clone() }).await? {
                 return Ok(Some(place));
@@ -87,12 +87,7 @@ impl Api {
     }
 }
 
-/// The elements of an array; none for anything else.
-pub fn items(json: &Json) -> &[Json] {
-    json.as_array().map_or(&[], Vec::as_slice)
-}
-
 /// The entry of `status.conditions` that has this type, or null.
 pub fn condition<'a>(object: &'a Json, name: &str) -> &'a Json {
-    items(&object["status"]["conditions"]).iter().find(|one| one["type"] == name).unwrap_or(&Json::Null)
+    object["status"].items("conditions").iter().find(|one| one["type"] == name).unwrap_or(&Json::Null)
 }

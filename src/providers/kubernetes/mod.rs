@@ -16,10 +16,12 @@ mod workloads;
 pub use access::Access;
 pub use apply::apply_documents;
 pub use client::{Client, Reply, retry, segment};
+pub use discovery::condition;
 pub use documents::{ObjectRef, check_documents, read_yaml};
 
-use super::{Attribute, Attributes, Provider};
+use super::{Attribute, Provider};
 use crate::lang::Value;
+use crate::providers::canonical::Checked;
 
 pub fn provider() -> Provider {
     Provider {
@@ -45,20 +47,11 @@ pub fn is_label(text: &str) -> bool {
     plain && (1..=63).contains(&text.len()) && !text.starts_with('-') && !text.ends_with('-')
 }
 
-fn dns_label<const LONGEST: usize>(value: &Value) -> Result<Value, String> {
+fn dns_label<const LONGEST: usize>(value: &Value) -> Checked {
     let name = value.as_str().unwrap_or_default();
     let fits = is_label(name) && name.len() <= LONGEST;
     let rule = || {
         format!("It must be 1 to {LONGEST} lower-case letters, digits and `-`, with no `-` at either end.")
     };
     fits.then(|| value.clone()).ok_or_else(rule)
-}
-
-/// Empty when it is not set.
-fn text<'a>(attributes: &'a Attributes, name: &str) -> &'a str {
-    attributes.get(name).and_then(serde_json::Value::as_str).unwrap_or_default()
-}
-
-fn flag(attributes: &Attributes, name: &str) -> bool {
-    attributes.get(name).is_some_and(|value| value == true)
 }

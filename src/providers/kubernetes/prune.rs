@@ -9,8 +9,8 @@ use tokio::time::sleep;
 use super::ObjectRef;
 use super::apply::{Applier, MANAGER_PREFIX, POLL, managers, was_created_by_kplan};
 use super::client::{JSON, Reply, retry};
-use super::discovery::{Place, items};
-use crate::providers::{Error, Operation, Result};
+use super::discovery::Place;
+use crate::providers::{Error, Operation, ReadJson, Result};
 
 #[derive(Debug, PartialEq)]
 enum Parting {
@@ -89,7 +89,7 @@ impl Applier<'_> {
             return Ok(answer);
         }
         // It is not valid without our fields, so they stay, with no owner.
-        let entries = items(&live["metadata"]["managedFields"]).iter();
+        let entries = live["metadata"].items("managedFields").iter();
         let others: Vec<_> = entries.filter(|entry| entry["manager"] != *self.manager).collect();
         let patch = json!({"metadata": {"resourceVersion": version, "managedFields": others}});
         self.api
@@ -102,7 +102,7 @@ impl Applier<'_> {
         let read = || retry(operation, || self.api.client.get(&place.path));
         while let Some(live) = read().await?.filter(|live| live["metadata"]["uid"] == *uid) {
             let finalizers: Vec<_> =
-                items(&live["metadata"]["finalizers"]).iter().filter_map(Json::as_str).collect();
+                live["metadata"].items("finalizers").iter().filter_map(Json::as_str).collect();
             let held = (!finalizers.is_empty()).then(|| format!(" (finalizers: {})", finalizers.join(", ")));
             operation.waiting_for(format!("{} to go{}", place.object, held.unwrap_or_default()));
             sleep(POLL).await;

@@ -4,9 +4,9 @@ use serde_json::Value as Json;
 use tokio::time::sleep;
 
 use super::apply::POLL;
-use super::discovery::{Api, Place, condition, items};
+use super::discovery::{Api, Place, condition};
 use super::{ObjectRef, retry, segment};
-use crate::providers::{Error, Operation, Result};
+use crate::providers::{Error, Operation, ReadJson, Result};
 
 #[derive(Debug, PartialEq)]
 pub enum Rollout {
@@ -108,13 +108,12 @@ async fn pod_trouble(api: &Api, object: &ObjectRef, live: &Json) -> String {
     let namespace = segment(object.namespace.as_deref().unwrap_or_default());
     let path = format!("/api/v1/namespaces/{namespace}/pods?labelSelector={selector}&limit=50");
     let pods = api.client.get(&path).await.ok().flatten().unwrap_or_default();
-    items(&pods["items"]).iter().find_map(trouble).unwrap_or_default()
+    pods.items("items").iter().find_map(trouble).unwrap_or_default()
 }
 
 fn trouble(pod: &Json) -> Option<String> {
     let status = &pod["status"];
-    let containers =
-        items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
+    let containers = status.items("initContainerStatuses").iter().chain(status.items("containerStatuses"));
     let stuck = containers.map(|container| &container["state"]["waiting"]);
     let unplaced = Some(condition(pod, "PodScheduled")).filter(|scheduled| scheduled["status"] == "False");
     let (reason, message) = unplaced

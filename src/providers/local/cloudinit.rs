@@ -8,11 +8,14 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use flate2::{Compression, GzBuilder};
 use serde_json::Value as Json;
 
-use super::{Local, field, sensitive_if, sha256, text, with};
+use super::Local;
 use crate::lang::{Path, Value};
+use crate::providers::canonical::Checked;
+use crate::providers::json::with;
+use crate::providers::sha256::sha256;
 use crate::providers::{
     Answer, Attribute, Attributes, Block, Definition, Draft, Error, Fields, LookUp, Nesting, Pinning,
-    Problem, Result, Schema,
+    Problem, ReadJson, Result, Schema, field, sensitive_if,
 };
 
 const BOUNDARY: &str = "MIMEBOUNDARY";
@@ -47,14 +50,14 @@ fn schema() -> Schema {
     }
 }
 
-fn one_line(value: &Value) -> std::result::Result<Value, String> {
+fn one_line(value: &Value) -> Checked {
     if value.as_str().is_some_and(|text| text.contains(char::is_control)) {
         return Err("It goes into a header, so it must be one line with no control characters.".into());
     }
     Ok(value.clone())
 }
 
-fn boundary(value: &Value) -> std::result::Result<Value, String> {
+fn boundary(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default();
     let allowed = |c: char| c.is_ascii_alphanumeric() || "'()+_,-./:=? ".contains(c);
     if !(1..=70).contains(&text.len()) || !text.chars().all(allowed) || text.ends_with(' ') {
@@ -121,11 +124,11 @@ impl LookUp for CloudInit {
 
 /// Laid out as by Terraform's provider, down to its one bare line feed.
 fn message(query: &Attributes) -> String {
-    let boundary = text(query, "boundary").unwrap_or(BOUNDARY);
+    let boundary = query.at("boundary").as_str().unwrap_or(BOUNDARY);
     let mut message =
         format!("Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\r\n\r\n");
     for part in query.get("part").and_then(Json::as_array).into_iter().flatten().filter_map(Json::as_object) {
-        let given = |name| text(part, name).filter(|value| !value.is_empty());
+        let given = |name| part.at(name).as_str().filter(|value| !value.is_empty());
         let quoted = |name: &str| name.replace('\\', "\\\\").replace('"', "\\\"");
         let lines = [
             Some(format!("--{boundary}")),

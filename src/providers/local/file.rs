@@ -12,11 +12,15 @@ use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
-use super::{Local, content, field, observed, sha256, text, with};
+use super::Local;
 use crate::lang::{Severity, Value};
+use crate::providers::canonical::Checked;
+use crate::providers::file_content;
+use crate::providers::json::{object, with};
+use crate::providers::sha256::sha256;
 use crate::providers::{
     Attribute, Attributes, Claim, Definition, Draft, Environment, Error, Finding, Import, Lifecycle, Marker,
-    Object, Observed, Operation, Peer, Problem, Result, Schema, identity,
+    Object, Observed, Operation, Peer, Problem, ReadJson, Result, Schema, field, identity,
 };
 use crate::state::{create_private_folder, write_atomically};
 
@@ -59,17 +63,17 @@ fn schema() -> Schema {
         Attribute::string("content_sha256", "The SHA-256 of the file, in hex.").computed(),
         Attribute::string("id", "The same as `filename`.").computed(),
     ];
-    attributes.splice(1..1, content::attributes());
+    attributes.splice(1..1, file_content::attributes());
     let docs =
         "A file on the machine that runs kplan. With the sandbox it goes under `.kplan/`, whatever its path.";
     Schema {
         adjust: Some(adjust),
         claims: Some(claims),
-        ..Schema::new(KIND, docs, attributes).refined_by(content::refine)
+        ..Schema::new(KIND, docs, attributes).refined_by(file_content::refine)
     }
 }
 
-fn filename(value: &Value) -> std::result::Result<Value, String> {
+fn filename(value: &Value) -> Checked {
     let name = value.as_str().unwrap_or_default();
     if name.contains('\0') || matches!(name.rsplit('/').next(), Some("" | "." | "..")) {
         return Err("It must be the path of a file.".into());
@@ -81,7 +85,7 @@ fn filename(value: &Value) -> std::result::Result<Value, String> {
 }
 
 /// `NEEDED` is what kplan itself must be allowed, to read the file back.
-fn permission<const NEEDED: u32>(value: &Value) -> std::result::Result<Value, String> {
+fn permission<const NEEDED: u32>(value: &Value) -> Checked {
     match value.as_str().and_then(mode).filter(|&mode| mode <= 0o777) {
         Some(mode) if mode & NEEDED == NEEDED => Ok(format!("{mode:04o}").into()),
         Some(_) => Err(format!("The owner needs at least {NEEDED:04o}.")),
@@ -94,7 +98,7 @@ fn mode(octal: &str) -> Option<u32> {
 }
 
 fn adjust(draft: &mut Draft<'_>) {
-    content::plan(draft, "file_permission", USUAL_MODE.as_str().into());
+    file_content::plan(draft, "file_permission", USUAL_MODE.as_str().into());
     draft.planned.insert("id".into(), field(&draft.planned, "filename"));
 }
 
@@ -113,7 +117,7 @@ fn tidy(filename: &str) -> PathBuf {
 }
 
 fn location(environment: &Environment, attributes: &Attributes) -> PathBuf {
-    let path = tidy(text(attributes, "filename").unwrap_or_default());
+    let path = tidy(attributes.string("filename"));
     if environment.sandbox.is_none() {
         return environment.folder.join(path);
     }
@@ -126,7 +130,7 @@ fn location(environment: &Environment, attributes: &Attributes) -> PathBuf {
 }
 
 fn failed(action: &str, attributes: &Attributes, cause: impl ToString) -> Error {
-    let name = text(attributes, "filename").unwrap_or_default();
+    let name = attributes.string("filename");
     Error::new(format!("cannot {action} {name}: {}", cause.to_string())).at("filename")
 }
 
@@ -148,22 +152,24 @@ fn read(environment: &Environment, known: &Attributes) -> Result<Option<Attribut
     };
     let bytes = fs::read(&path).map_err(|cause| failed("read", known, cause))?;
     // With no attribute to go by, nothing says that the text is fit to show.
-    let used =
-        content::NAMES.into_iter().find(|name| text(known, name).is_some()).unwrap_or("sensitive_content");
+    let used = file_content::NAMES
+        .into_iter()
+        .find(|name| known.at(name).as_str().is_some())
+        .unwrap_or("sensitive_content");
     let content =
         if used == "content_base64" { BASE64.encode(&bytes) } else { String::from_utf8_lossy(&bytes).into() };
     let read = [
         (used, content.into()),
         ("content_sha256", sha256(&bytes).into()),
         ("file_permission", format!("{:04o}", found.permissions().mode() & 0o777).into()),
-        ("id", text(known, "filename").into()),
+        ("id", known.at("filename").as_str().into()),
     ];
     Ok(Some(with(known, read)))
 }
 
 /// The error for a file that a create would overwrite.
 fn occupied(environment: &Environment, planned: &Attributes) -> Option<Problem> {
-    let (name, path) = (text(planned, "filename")?, location(environment, planned));
+    let (name, path) = (planned.at("filename").as_str()?, location(environment, planned));
     regular_file(&path)
         .ok()?
         .filter(|found| found.len() > 0 && read_if_as_planned(environment, planned).is_none())?;
@@ -184,12 +190,12 @@ pub fn check(environment: &Environment, peers: &[Peer<'_>]) -> Vec<Finding> {
 }
 
 fn notes() -> Attributes {
-    Attributes::from_iter([(content::USUAL_MODE.to_owned(), USUAL_MODE.as_str().into())])
+    Attributes::from_iter([(file_content::USUAL_MODE.to_owned(), USUAL_MODE.as_str().into())])
 }
 
 fn write(environment: &Environment, planned: &Attributes) -> Result<Attributes> {
-    let bytes = content::bytes(planned).ok_or_else(|| failed("write", planned, "it has no content"))?;
-    let permission = |name, fallback| text(planned, name).and_then(mode).unwrap_or(fallback);
+    let bytes = file_content::bytes(planned).ok_or_else(|| failed("write", planned, "it has no content"))?;
+    let permission = |name, fallback| planned.at(name).as_str().and_then(mode).unwrap_or(fallback);
     let path = location(environment, planned);
     let write = || {
         if environment.sandbox.is_some() {
@@ -207,8 +213,8 @@ fn write(environment: &Environment, planned: &Attributes) -> Result<Attributes> 
 
 /// A write is atomic, so anything with other content is not ours.
 fn read_if_as_planned(environment: &Environment, planned: &Attributes) -> Option<Attributes> {
-    let digest = sha256(&content::bytes(planned)?);
-    read(environment, planned).ok()?.filter(|found| text(found, "content_sha256") == Some(&digest))
+    let digest = sha256(&file_content::bytes(planned)?);
+    read(environment, planned).ok()?.filter(|found| found.at("content_sha256").as_str() == Some(&digest))
 }
 
 struct File(Arc<Local>);
@@ -246,8 +252,8 @@ impl Lifecycle for File {
 #[async_trait]
 impl Import for File {
     async fn import(&self, filename: &str, config: &Attributes) -> Result<Option<Observed>> {
-        let folders = text(config, "directory_permission").unwrap_or(DIRECTORY_PERMISSION);
+        let folders = config.at("directory_permission").as_str().unwrap_or(DIRECTORY_PERMISSION);
         let known = with(config, [("filename", filename.into()), ("directory_permission", folders.into())]);
-        Ok(read(&self.0.environment, &known)?.map(observed))
+        Ok(read(&self.0.environment, &known)?.map(|found| object(found).into()))
     }
 }

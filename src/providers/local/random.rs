@@ -4,11 +4,13 @@ use async_trait::async_trait;
 use rand::seq::{IndexedRandom, SliceRandom};
 use serde_json::Value as Json;
 
-use super::{Generated, Local, between, field, observed, sensitive_if, with};
+use super::{Generated, Local};
 use crate::lang::{Path, Type, Value};
+use crate::providers::canonical::whole_number;
+use crate::providers::json::{object, with};
 use crate::providers::{
-    Attribute, Attributes, Definition, Draft, Error, Fields, Import, Observed, Presence, Problem, Result,
-    Schema,
+    Attribute, Attributes, Definition, Draft, Error, Fields, Import, Observed, Presence, Problem, ReadJson,
+    Result, Schema, field, sensitive_if,
 };
 
 const KIND: &str = "random_string";
@@ -36,12 +38,16 @@ pub(super) fn definition() -> Definition<Local> {
 
 fn schema() -> Schema {
     let switch = |name, docs| Attribute::bool(name, docs).default(true).replaces();
-    let minimum =
-        |name, docs| Attribute::number(name, docs).default(0).canonical(between::<0, MAX_LENGTH>).replaces();
+    let minimum = |name, docs| {
+        Attribute::number(name, docs)
+            .default(0)
+            .canonical(|number| whole_number(number, 0, MAX_LENGTH))
+            .replaces()
+    };
     let attributes = vec![
         Attribute::number("length", "The number of characters.")
             .required()
-            .canonical(between::<1, MAX_LENGTH>)
+            .canonical(|number| whole_number(number, 1, MAX_LENGTH))
             .replaces(),
         switch("upper", "Whether to draw from `A` to `Z`."),
         switch("lower", "Whether to draw from `a` to `z`."),
@@ -100,7 +106,7 @@ fn create(planned: &Attributes) -> Result<Attributes> {
     let mut pool = Vec::new();
     let mut drawn = Vec::new();
     for class in &CLASSES {
-        let custom = super::text(planned, "override_special").filter(|_| class.switch == "special");
+        let custom = planned.at("override_special").as_str().filter(|_| class.switch == "special");
         let characters: Vec<char> =
             custom.filter(|set| !set.is_empty()).unwrap_or(class.characters).chars().collect();
         drawn.extend((0..count(class.minimum)).filter_map(|_| characters.choose(&mut rng).copied()));
@@ -128,7 +134,9 @@ impl Import for Importer {
             });
         let attributes =
             defaults.chain(config.clone().into_iter().filter(|(_, value)| !value.is_null())).collect();
-        Ok(Some(observed(with(&holding(&attributes, result), [("length", result.chars().count().into())]))))
+        Ok(Some(
+            object(with(&holding(&attributes, result), [("length", result.chars().count().into())])).into(),
+        ))
     }
 }
 

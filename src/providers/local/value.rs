@@ -1,8 +1,9 @@
 //! `local_value`: a value kept in state, like Terraform's `terraform_data`.
 
-use super::{Generated, Local, field, with};
+use super::{Generated, Local};
 use crate::lang::Type;
-use crate::providers::{Attribute, Attributes, Definition, Draft, Marker, Result, Schema};
+use crate::providers::json::with;
+use crate::providers::{Attribute, Attributes, Definition, Draft, Marker, Result, Schema, field};
 
 pub(super) fn definition() -> Definition<Local> {
     Definition::resource(schema(), |_| Generated(create))

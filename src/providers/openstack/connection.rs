@@ -7,15 +7,15 @@ use std::sync::{Arc, LazyLock, Mutex};
 use async_trait::async_trait;
 use futures::future::{BoxFuture, join_all, try_join_all};
 
-use super::api::{Cloud, Collection, Lookup};
+use super::api::{Cloud, Collection};
 use super::credentials::Credentials;
 use super::resource::{Context, DataSource, Resource};
 use super::{checks, leftovers, neutron, resources};
 use crate::providers::leftovers::{Holdings, LeftBehind, Trace};
 use crate::providers::{
     Answer, Attributes, Connector, Definition, Environment, Error, Finding, Import, Lifecycle, LookUp,
-    Marker, Object, Observed, Operation, Peer, Pinning, Project, Read, Result, Schema, Session, Shared,
-    Tenancy, locked,
+    Marker, Object, Observed, Operation, Peer, Pinning, Project, Read, ReadJson, Result, Schema, Session,
+    Shared, Tenancy, locked,
 };
 
 type Entry = (&'static dyn Resource, Shared<Schema>);

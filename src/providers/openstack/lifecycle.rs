@@ -2,10 +2,10 @@
 
 use serde_json::{Value as Json, json};
 
-use super::api::{Collection, Lookup, Mark, Service};
+use super::api::{Collection, Mark, Service};
 use super::resource::{Context, Resource};
 use super::shared::TAGS;
-use crate::providers::{Attributes, Marker, Object, Observed, Operation, Result};
+use crate::providers::{Attributes, Marker, Object, Observed, Operation, ReadJson, Result};
 
 /// The key of the object's marker among the private notes.
 pub const MARK: &str = "marker";

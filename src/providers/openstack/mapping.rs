@@ -2,10 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
-use super::api::Lookup;
 use super::shared::EXCLUSIVE;
 use crate::lang::Type;
-use crate::providers::{Attribute, Attributes, Presence, Schema, Shape};
+use crate::providers::{Attribute, Attributes, Presence, ReadJson, Schema, Shape};
 
 #[derive(Clone, Copy, Default)]
 pub struct Mapping {

@@ -3,9 +3,11 @@
 
 use serde_json::{Value as Json, json};
 
-use super::api::{Cloud, Collection, Lookup, entries, escape};
+use super::api::{Cloud, Collection, escape};
 use crate::lang::Value;
-use crate::providers::{Attribute, Attributes, Object, Result};
+use crate::providers::canonical::Checked;
+use crate::providers::json::entries;
+use crate::providers::{Attribute, Attributes, Object, ReadJson, Result};
 
 pub fn attribute() -> Attribute {
     Attribute::string_map("metadata", "Keys and values. Keys that others add are left alone.")
@@ -13,7 +15,7 @@ pub fn attribute() -> Attribute {
         .canonical(check)
 }
 
-fn check(metadata: &Value) -> std::result::Result<Value, String> {
+fn check(metadata: &Value) -> Checked {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_:. ".contains(c);
     for (key, value) in metadata.as_entries().unwrap_or_default() {
         // A key of dots alone would be a step in the URL that deletes it.

@@ -2,9 +2,8 @@
 
 use serde_json::Value as Json;
 
-use super::api::Lookup;
-use crate::providers::Observed;
 use crate::providers::deletion::{Cascade, Outgoing};
+use crate::providers::{Observed, ReadJson};
 
 /// In `private`: the noun for each part, by its id.
 const PARTS: &str = "parts";

@@ -2,8 +2,8 @@
 
 use serde_json::Value as Json;
 
-use super::api::{Lookup, entries};
-use crate::providers::{Answer, Attributes, Error, Result};
+use crate::providers::json::entries;
+use crate::providers::{Answer, Attributes, Error, ReadJson, Result};
 
 /// An answer whose pin is the whole of it, so that it can be given again without the cloud.
 pub fn pinned(found: Json) -> Answer {

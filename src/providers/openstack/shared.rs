@@ -5,8 +5,7 @@
 
 use serde_json::Value as Json;
 
-use super::api::Lookup;
-use crate::providers::{Attributes, Object, Observed};
+use crate::providers::{Attributes, Object, Observed, ReadJson};
 
 /// The attribute that makes a resource the only owner of its shared lists.
 pub const EXCLUSIVE: &str = "exclusive";

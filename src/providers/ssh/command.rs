@@ -9,10 +9,10 @@ use super::provider::{Ssh, seen_on};
 use super::script::is_variable_name;
 use super::{Script, Wait, host_of, login_attribute};
 use crate::lang::{Path, Type, Value};
-use crate::providers::local::{field, object, sensitive_if, text, with};
+use crate::providers::json::{object, with};
 use crate::providers::{
     Attribute, Attributes, Definition, Draft, Fields, Lifecycle, Marker, Object, Observed, Operation,
-    Problem, Result, Schema,
+    Problem, ReadJson, Result, Schema, field, sensitive_if,
 };
 
 const KIND: &str = "ssh_command";
@@ -99,7 +99,7 @@ fn script(step: &str, body: &str, attributes: &Attributes) -> Script {
         plain.clone().chain(secret.clone()).map(|(name, _)| format!("export {name}; ")).collect();
     // On the script's first line, so that the shell's line numbers are the user's.
     let body = format!("set -e; {exports}{body}");
-    let script = match text(attributes, "shell") {
+    let script = match attributes.at("shell").as_str() {
         Some("bash") => Script::bash(step, &body),
         _ => Script::new(step, &body),
     };
@@ -115,7 +115,7 @@ impl Lifecycle for Command {
         let wanted = object(planned.clone());
         let host = host_of(&self.0.environment, &wanted, Wait::ForBoot(operation)).await?;
         operation.waiting_for("the command to end");
-        let command = text(planned, "command").unwrap_or_default();
+        let command = planned.string("command");
         let stdout = host.run(&script("run the command", command, planned)).await?;
         let kept = &stdout[stdout.ceil_char_boundary(stdout.len().saturating_sub(KEPT_BYTES))..];
         let results = [("stdout", kept.into()), ("id", operation.marker.token.as_str().into())];
@@ -142,7 +142,7 @@ impl Lifecycle for Command {
     }
 
     async fn delete(&self, prior: &Object, operation: &Operation) -> Result<()> {
-        let Some(command) = text(&prior.attributes, "destroy_command") else { return Ok(()) };
+        let Some(command) = prior.at("destroy_command").as_str() else { return Ok(()) };
         self.0.delete(prior, &script("run `destroy_command`", command, &prior.attributes), operation).await
     }
 }

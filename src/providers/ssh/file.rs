@@ -9,10 +9,13 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use super::provider::{Ssh, seen_on};
 use super::{Host, Script, Wait, host_of, login_attribute};
 use crate::lang::Value;
-use crate::providers::local::{content, field, object, sha256, text, with};
+use crate::providers::canonical::Checked;
+use crate::providers::file_content;
+use crate::providers::json::{object, with};
+use crate::providers::sha256::sha256;
 use crate::providers::{
     Attribute, Attributes, Claim, Definition, Draft, Error, Import, Lifecycle, Marker, Object, Observed,
-    Operation, Result, Schema, identity,
+    Operation, ReadJson, Result, Schema, field, identity,
 };
 
 const KIND: &str = "ssh_file";
@@ -72,16 +75,16 @@ fn schema() -> Schema {
         Attribute::string("content_sha256", "The SHA-256 of the file, in hex.").computed(),
         Attribute::string("id", "The same as `path`.").computed(),
     ];
-    let attributes = [path].into_iter().chain(content::attributes()).chain(rest).collect();
+    let attributes = [path].into_iter().chain(file_content::attributes()).chain(rest).collect();
     let docs = "A file on a host, written atomically over SSH, and written again when it has been changed.";
     Schema {
         adjust: Some(adjust),
         claims: Some(claims),
-        ..Schema::new(KIND, docs, attributes).attachment(&["ssh.host"]).refined_by(content::refine)
+        ..Schema::new(KIND, docs, attributes).attachment(&["ssh.host"]).refined_by(file_content::refine)
     }
 }
 
-fn path(value: &Value) -> std::result::Result<Value, String> {
+fn path(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default();
     if !text.starts_with('/')
         || text.contains('\0')
@@ -93,7 +96,7 @@ fn path(value: &Value) -> std::result::Result<Value, String> {
     Ok(parts.flat_map(|part| ["/", part]).collect::<String>().into())
 }
 
-fn account(value: &Value) -> std::result::Result<Value, String> {
+fn account(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default();
     if text.is_empty() || text.starts_with('-') || text.contains(|c: char| c == ':' || c.is_control()) {
         return Err("It must be one name or number. `owner` and `group` are given apart.".into());
@@ -101,7 +104,7 @@ fn account(value: &Value) -> std::result::Result<Value, String> {
     Ok(text.parse::<u32>().map_or_else(|_| value.clone(), |number| number.to_string().into()))
 }
 
-fn mode(value: &Value) -> std::result::Result<Value, String> {
+fn mode(value: &Value) -> Checked {
     match value.as_str().and_then(|text| u32::from_str_radix(text, 8).ok()) {
         Some(mode) if mode <= 0o7777 => Ok(format!("{mode:04o}").into()),
         _ => Err("It must be three or four octal digits, as in \"0644\".".into()),
@@ -109,7 +112,7 @@ fn mode(value: &Value) -> std::result::Result<Value, String> {
 }
 
 fn adjust(draft: &mut Draft<'_>) {
-    content::plan(draft, "mode", content::READABLE.into());
+    file_content::plan(draft, "mode", file_content::READABLE.into());
     draft.planned.insert("id".into(), field(&draft.planned, "path"));
 }
 
@@ -126,7 +129,7 @@ fn claims(file: &Value) -> Vec<Claim> {
 }
 
 fn script(verb: &str, body: &str, attributes: &Attributes) -> Script {
-    let path = text(attributes, "path").unwrap_or_default();
+    let path = attributes.string("path");
     Script::new(&format!("{verb} {path}"), body).var("path", path)
 }
 
@@ -143,24 +146,23 @@ async fn read(host: &Host, known: &Attributes) -> Result<Option<Attributes>> {
     // In the config's spelling, and only if the config cares.
     let spelt = |name, [number, word]: [&str; 2]| {
         let by_number = |given: &str| given.parse::<u32>().is_ok() || word == "UNKNOWN";
-        text(known, name).map(|given| if by_number(given) { number } else { word }).into()
+        known.at(name).as_str().map(|given| if by_number(given) { number } else { word }).into()
     };
     let found = [
         ("content_sha256", digest.split(' ').next().into()),
         ("mode", format!("{mode:0>4}").into()),
         ("owner", spelt("owner", owner)),
         ("group", spelt("group", group)),
-        ("id", text(known, "path").into()),
+        ("id", known.at("path").as_str().into()),
     ];
     Ok(Some(with(known, found)))
 }
 
 async fn write(host: &Host, planned: &Attributes) -> Result<Attributes> {
-    let bytes = content::bytes(planned).ok_or_else(|| Error::new("the file has no content"))?;
-    let script =
-        ["owner", "group", "mode"].into_iter().fold(script("write", WRITE, planned), |script, name| {
-            script.var(name, text(planned, name).unwrap_or_default())
-        });
+    let bytes = file_content::bytes(planned).ok_or_else(|| Error::new("the file has no content"))?;
+    let script = ["owner", "group", "mode"]
+        .into_iter()
+        .fold(script("write", WRITE, planned), |script, name| script.var(name, planned.string(name)));
     host.run(&script.secret("content", BASE64.encode(bytes))).await?;
     read(host, planned).await?.ok_or_else(|| Error::new("the file was written, and removed at once"))
 }
@@ -180,7 +182,7 @@ impl Lifecycle for File {
     async fn create(&self, planned: &Attributes, operation: &Operation) -> Result<Object> {
         let mut wanted = object(planned.clone());
         let host = host_of(&self.0.environment, &wanted, Wait::ForBoot(operation)).await?;
-        wanted.private.insert(content::USUAL_MODE.into(), content::READABLE.into());
+        wanted.private.insert(file_content::USUAL_MODE.into(), file_content::READABLE.into());
         operation.note(seen_on(&host, &wanted, Attributes::new()).private).await?;
         operation.waiting_for("the file to be written");
         Ok(seen_on(&host, &wanted, write(&host, planned).await?))
@@ -191,9 +193,8 @@ impl Lifecycle for File {
         if attempt.private.is_empty() {
             return Ok(None);
         }
-        let digest = content::bytes(&attempt.attributes).map(|bytes| sha256(&bytes));
-        let is_ours =
-            |found: &Observed| text(&found.object.attributes, "content_sha256") == digest.as_deref();
+        let digest = file_content::bytes(&attempt.attributes).map(|bytes| sha256(&bytes));
+        let is_ours = |found: &Observed| found.object.at("content_sha256").as_str() == digest.as_deref();
         // If the host is gone, so is the file. If it is only down, the file is written again.
         Ok(self.find(attempt).await.ok().flatten().filter(is_ours))
     }

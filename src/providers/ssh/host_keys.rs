@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::login::Hop;
 use crate::lang::Value;
+use crate::providers::canonical::Checked;
 use crate::providers::{Error, Object};
 
 const PRIVATE_NAME: &str = "host_keys";
@@ -93,7 +94,7 @@ pub(super) fn spell(key: &PublicKey) -> String {
     PublicKey::from(key.key_data().clone()).to_openssh().unwrap_or_else(|_| fingerprint(key))
 }
 
-pub(super) fn canonical(value: &Value) -> Result<Value, String> {
+pub(super) fn canonical(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default().trim();
     match PublicKey::from_openssh(text) {
         Ok(key) => Ok(spell(&key).into()),

@@ -9,8 +9,8 @@ use serde_json::Value as Json;
 use super::host_keys;
 use crate::lang::Value;
 use crate::lang::duration;
-use crate::providers::local::{between, field};
-use crate::providers::{Attribute, Block, Error, Fields, Nesting, Problem, Result};
+use crate::providers::canonical::{Checked, whole_number};
+use crate::providers::{Attribute, Block, Error, Fields, Nesting, Problem, Result, field};
 
 const PORT: u16 = 22;
 const CONNECT_TIMEOUT: &str = "5m";
@@ -88,7 +88,7 @@ fn hop_block<const N: usize>(host: Attribute, user: Attribute, own: [Attribute; 
         host,
         Attribute::number("port", "The SSH port.")
             .default(i64::from(PORT))
-            .canonical(between::<1, 65_535>)
+            .canonical(|number| whole_number(number, 1, 65_535))
             .login(),
         user,
         Attribute::string(
@@ -122,7 +122,7 @@ fn one_key(fields: &mut Fields) -> Vec<Problem> {
     Vec::new()
 }
 
-fn host_name(value: &Value) -> std::result::Result<Value, String> {
+fn host_name(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default();
     let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
     match is_name || text.parse::<IpAddr>().is_ok() {
@@ -131,14 +131,14 @@ fn host_name(value: &Value) -> std::result::Result<Value, String> {
     }
 }
 
-fn user_name(value: &Value) -> std::result::Result<Value, String> {
+fn user_name(value: &Value) -> Checked {
     match value.as_str().is_some_and(|name| !name.is_empty() && !name.contains(char::is_control)) {
         true => Ok(value.clone()),
         false => Err("It must be the name of a user, such as \"debian\".".into()),
     }
 }
 
-fn timeout(value: &Value) -> std::result::Result<Value, String> {
+fn timeout(value: &Value) -> Checked {
     let parsed = value.as_str().and_then(duration::parse);
     parsed.map(|_| value.clone()).ok_or_else(|| "It must be a duration, such as \"90s\" or \"10m\".".into())
 }

@@ -1,7 +1,7 @@
 //! The connections of one run: one for each host, and one for each bastion.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
@@ -12,7 +12,7 @@ use super::login::{Address, Hop, Identity};
 use super::{Host, KnownKeys, Login, Script};
 use crate::lang::duration;
 use crate::net::ErrorKind;
-use crate::providers::{Environment, Error, Operation, Result};
+use crate::providers::{Environment, Error, Operation, Result, locked};
 
 const BRIEF_ATTEMPT: Duration = Duration::from_secs(10);
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(30);
@@ -155,7 +155,7 @@ impl Hosts {
     }
 
     fn links(&self) -> MutexGuard<'_, HashMap<Route, Slot>> {
-        self.links.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.links)
     }
 }
 

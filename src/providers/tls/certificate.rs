@@ -7,8 +7,9 @@ use serde_json::Value as Json;
 
 use super::pki::{self, Algorithm, Authority, Request};
 use crate::lang::{Type, Value, duration};
-use crate::providers::local::{field, text, with};
-use crate::providers::{Attribute, Attributes, Fields, Problem, Schema};
+use crate::providers::canonical::Checked;
+use crate::providers::json::with;
+use crate::providers::{Attribute, Attributes, Fields, Problem, ReadJson, Schema, field};
 
 pub const AUTHORITY: &str = "tls_ca";
 pub const LEAF: &str = "tls_certificate";
@@ -90,12 +91,12 @@ fn seconds(period: &Value) -> Option<u64> {
     period.as_str().and_then(duration::parse).map(|period| period.as_secs())
 }
 
-fn period(value: &Value) -> Result<Value, String> {
+fn period(value: &Value) -> Checked {
     let valid = seconds(value).is_some_and(|seconds| seconds > 0);
     valid.then(|| value.clone()).ok_or_else(|| "It must be a duration, such as \"12h\" or \"90d\".".into())
 }
 
-fn name_part(value: &Value) -> Result<Value, String> {
+fn name_part(value: &Value) -> Checked {
     match value.as_str().is_some_and(|text| !text.is_empty() && !text.contains(char::is_control)) {
         true => Ok(value.clone()),
         false => Err("It must be one line of text, and not empty.".into()),
@@ -103,7 +104,7 @@ fn name_part(value: &Value) -> Result<Value, String> {
 }
 
 /// The set with each element as `spell` gives it. `wanted` completes "… is not".
-fn each(set: &Value, wanted: &str, spell: impl Fn(&str) -> Option<String>) -> Result<Value, String> {
+fn each(set: &Value, wanted: &str, spell: impl Fn(&str) -> Option<String>) -> Checked {
     let spelt = set.children().map(|element| {
         let spelt = element.as_str().and_then(&spell);
         spelt.map(Value::from).ok_or_else(|| format!("{} is not {wanted}.", element.describe()))
@@ -111,7 +112,7 @@ fn each(set: &Value, wanted: &str, spell: impl Fn(&str) -> Option<String>) -> Re
     Ok(Value::set(Type::String, spelt.collect::<Result<Vec<_>, _>>()?))
 }
 
-fn dns_names(set: &Value) -> Result<Value, String> {
+fn dns_names(set: &Value) -> Checked {
     let is_label = |label: &str| {
         (1..64).contains(&label.len()) && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     };
@@ -121,11 +122,11 @@ fn dns_names(set: &Value) -> Result<Value, String> {
     })
 }
 
-fn ip_addresses(set: &Value) -> Result<Value, String> {
+fn ip_addresses(set: &Value) -> Checked {
     each(set, "an IP address", |address| Some(address.parse::<IpAddr>().ok()?.to_string()))
 }
 
-fn uses(set: &Value) -> Result<Value, String> {
+fn uses(set: &Value) -> Checked {
     let names = USES.map(|(name, _)| name);
     let set = each(set, &format!("one of {}", names.join(", ")), |name| {
         (names.contains(&name) || IMPLIED_USES.contains(&name)).then(|| name.to_owned())
@@ -160,7 +161,7 @@ fn check(fields: &mut Fields) -> Vec<Problem> {
 }
 
 pub fn create(kind: &str, planned: &Attributes) -> Result<Attributes, String> {
-    let given = |name| text(planned, name).unwrap_or_default();
+    let given = |name| planned.string(name);
     let elements =
         |name| planned.get(name).and_then(Json::as_array).into_iter().flatten().filter_map(Json::as_str);
     let is_allowed = |(name, _): &(&str, Use)| elements("allowed_uses").any(|allowed| allowed == *name);
@@ -172,7 +173,7 @@ pub fn create(kind: &str, planned: &Attributes) -> Result<Attributes, String> {
         uses: USES.into_iter().filter(is_allowed).map(|(_, purpose)| purpose).collect(),
         validity: duration::parse(given("validity")).ok_or("`validity` is not a duration.")?,
     };
-    let key_pem = match text(planned, "private_key_pem") {
+    let key_pem = match planned.at("private_key_pem").as_str() {
         Some(key) => key.to_owned(),
         None => pki::generate_key(Algorithm::EcdsaP256)?,
     };
@@ -194,13 +195,13 @@ pub fn create(kind: &str, planned: &Attributes) -> Result<Attributes, String> {
 
 /// Why it must be replaced at the time `now`, in seconds since 1970, if it must.
 pub fn due(stored: &Attributes, now: i64) -> Option<String> {
-    let Ok(facts) = pki::facts(text(stored, "cert_pem").unwrap_or_default()) else {
+    let Ok(facts) = pki::facts(stored.string("cert_pem")) else {
         return Some("its certificate in state is damaged".into());
     };
     let end = pki::timestamp(facts.not_after);
     let Ok(left @ 1..) = u64::try_from(facts.not_after - now) else {
         return Some(format!("it expired at {end}"));
     };
-    let early = text(stored, "renew_before").and_then(duration::parse)?;
+    let early = stored.at("renew_before").as_str().and_then(duration::parse)?;
     (left <= early.as_secs()).then(|| format!("it expires at {end}, which is within `renew_before`"))
 }

@@ -8,8 +8,10 @@ use russh::keys::{HashAlg, PublicKey, decode_secret_key};
 
 use super::pki::{self, Algorithm};
 use crate::lang::Value;
-use crate::providers::local::{sha256, text, with};
-use crate::providers::{Attribute, Attributes, Schema};
+use crate::providers::canonical::Checked;
+use crate::providers::json::with;
+use crate::providers::sha256::sha256;
+use crate::providers::{Attribute, Attributes, ReadJson, Schema};
 
 const KIND: &str = "tls_private_key";
 
@@ -41,7 +43,7 @@ pub fn schema() -> Schema {
     Schema { state_only: true, ..Schema::new(KIND, docs, attributes) }
 }
 
-fn rsa_bits(value: &Value) -> Result<Value, String> {
+fn rsa_bits(value: &Value) -> Checked {
     match value.as_i64() {
         Some(2048 | 3072 | 4096) => Ok(value.clone()),
         _ => Err("It must be 2048, 3072 or 4096.".into()),
@@ -50,15 +52,16 @@ fn rsa_bits(value: &Value) -> Result<Value, String> {
 
 pub fn create(planned: &Attributes) -> Result<Attributes, String> {
     let bits = planned.get("rsa_bits").and_then(serde_json::Value::as_u64);
-    let private =
-        pki::generate_key(match (text(planned, "algorithm"), text(planned, "ecdsa_curve"), bits) {
+    let private = pki::generate_key(
+        match (planned.at("algorithm").as_str(), planned.at("ecdsa_curve").as_str(), bits) {
             (Some("ED25519"), ..) => Algorithm::Ed25519,
             (Some("ECDSA"), Some("P384"), _) => Algorithm::EcdsaP384,
             (Some("ECDSA"), ..) => Algorithm::EcdsaP256,
             (.., Some(4096)) => Algorithm::Rsa4096,
             (.., Some(3072)) => Algorithm::Rsa3072,
             _ => Algorithm::Rsa2048,
-        })?;
+        },
+    )?;
     let public = pki::public_key_pem(&private)?;
     let (openssh, ssh_public) = openssh_forms(&private).ok_or("The key has no OpenSSH form.")?;
     let blob = ssh_public.to_bytes().map_err(|cause| cause.to_string())?;

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::{certificate, key};
-use crate::providers::local::object;
+use crate::providers::json::object;
 use crate::providers::{
     Attributes, Connector, Definition, Environment, Error, Lifecycle, Marker, Object, Observed, Operation,
     Provider, Result, Session,

@@ -6,9 +6,9 @@ use chrono::{DateTime, NaiveDateTime};
 use http::Method;
 use serde_json::Value as Json;
 
-use crate::providers::openstack::api::{Cloud, Lookup, Request, Service, escape};
+use crate::providers::openstack::api::{Cloud, Request, Service, escape};
 use crate::providers::openstack::credentials::Credentials;
-use crate::providers::{self, Attributes, Environment};
+use crate::providers::{self, Attributes, Environment, ReadJson};
 use crate::state::shared::{Bucket, Fetched, wait};
 use crate::state::{Error, Result};
 

@@ -4,7 +4,7 @@
 mod stored;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use serde_json::Value as Json;
 
@@ -12,14 +12,17 @@ use super::cluster::{Cluster, INITIALISED};
 use super::cluster_schema::{self, AUTHORITIES, SERVICE_ACCOUNT_KEY};
 use super::config::PKI;
 use super::node::{JOINED, Node};
-use super::registration::{self, is_control_plane, items};
+use super::registration::{self, is_control_plane};
 use super::setup::Inputs;
 use super::{CLUSTER, CONTROL_PLANE, api, certificates, host, publish, settings};
 use crate::lang::{Path, Severity, Value};
+use crate::providers::json::{object, with};
 use crate::providers::kubernetes::{Client, read_yaml};
-use crate::providers::local::{object, sha256, text, with};
+use crate::providers::sha256::sha256;
 use crate::providers::ssh::{self, Host, Wait};
-use crate::providers::{Attributes, Environment, Error, Finding, Object, Observed, Peer, Problem, Result};
+use crate::providers::{
+    Attributes, Environment, Error, Finding, Object, Observed, Peer, Problem, ReadJson, Result, locked,
+};
 
 /// In a node's `private`: the digest of the CA's file, by which its host is known until it is marked.
 pub const ADOPTED: &str = "adopted";
@@ -41,7 +44,7 @@ async fn read_file(host: &Host, path: &str) -> Result<String> {
 
 impl Adoptions {
     fn clusters(&self) -> MutexGuard<'_, BTreeMap<String, (Object, Json)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 
     pub async fn cluster(
@@ -104,9 +107,8 @@ impl Adoptions {
         name: &str,
         config: &Attributes,
     ) -> Result<Option<Observed>> {
-        let (cluster, nodes) =
-            self.look_at(environment, text(config, "cluster_id").unwrap_or_default()).await?;
-        let Some(live) = items(&nodes, "/items").iter().find(|live| live["metadata"]["name"] == name) else {
+        let (cluster, nodes) = self.look_at(environment, config.string("cluster_id")).await?;
+        let Some(live) = nodes.items("items").iter().find(|live| live["metadata"]["name"] == name) else {
             return Ok(None);
         };
         let declared = Node::of(&object(config.clone()))?;
@@ -119,7 +121,7 @@ impl Adoptions {
             host::call(&host, "read the kubelet's flags", "running_flags", &Inputs::default()).await?;
         let flags =
             BTreeMap::from_iter(flags.lines().filter_map(|line| line.strip_prefix("--")?.split_once('=')));
-        let registered = items(live, "/status/addresses").iter().filter_map(|one| one["address"].as_str());
+        let registered = live["status"].items("addresses").iter().filter_map(|one| one["address"].as_str());
         let facts = host::probe(&host).await?;
         let own = Vec::from_iter(registered.filter(|address| facts.has(address)));
         let chosen = own.iter().find(|&&address| address == declared.address).or(own.first());
@@ -159,7 +161,7 @@ impl Adoptions {
         for (id, (cluster, nodes)) in self.clusters().iter() {
             let known = Cluster::of(cluster).map(|cluster| cluster.nodes(&environment.inventory));
             let known = BTreeSet::from_iter(known.into_iter().flatten().map(|node| node.name));
-            let live = items(nodes, "/items").iter().filter(|live| is_control_plane(live));
+            let live = nodes.items("items").iter().filter(|live| is_control_plane(live));
             let names = live.filter_map(|live| live["metadata"]["name"].as_str());
             let missing = Vec::from_iter(names.filter(|name| !known.contains(*name))).join(", ");
             if !missing.is_empty() {
@@ -190,7 +192,7 @@ async fn read_keys(host: &Host, cluster: &mut Object) -> Result<()> {
             let hint = "It must be a control plane that kubeadm has made, with its CAs' keys and an etcd of its own.";
             return Err(Error::new(format!("the host has no {path}")).hint(hint.to_owned()));
         }
-        match text(&cluster.attributes, name) {
+        match cluster.at(name).as_str() {
             Some(supplied) if supplied.trim() == pem.trim() => {}
             Some(_) => return Err(Error::new(format!("`{name}` is not what {path} holds"))),
             None if path.ends_with(".key") => drop(cluster.private.insert(name.into(), pem.into())),

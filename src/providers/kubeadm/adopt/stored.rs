@@ -6,10 +6,9 @@ use serde_json::{Map, Value as Json, json};
 use crate::providers::kubeadm::cluster::{Cluster, Flags};
 use crate::providers::kubeadm::cluster_schema::endpoint;
 use crate::providers::kubeadm::node::Node;
-use crate::providers::kubeadm::registration::items;
 use crate::providers::kubeadm::{config, without_port};
 use crate::providers::kubernetes::read_yaml;
-use crate::providers::{Error, Object, Result};
+use crate::providers::{Error, Object, ReadJson, Result};
 
 /// In `kube-system`, each with the key of its document.
 pub const CONFIG_MAPS: [(&str, &str); 3] =
@@ -49,7 +48,7 @@ fn of_kind<'a>(documents: &'a [Json], kind: &str) -> &'a Json {
 
 fn flags(document: &Json, pointer: &str) -> Flags {
     let pair = |flag: &Json| Some((flag["name"].as_str()?.to_owned(), flag["value"].as_str()?.to_owned()));
-    items(document, pointer).iter().filter_map(pair).collect()
+    document.pointer(pointer).and_then(Json::as_array).into_iter().flatten().filter_map(pair).collect()
 }
 
 /// `cluster` comes with the config's attributes, which stay where `stored` agrees or is silent.
@@ -78,7 +77,7 @@ pub fn read_into(
     let mode = of_kind(stored, PROXY).get("mode").map_or("none", |mode| mode.as_str().unwrap_or_default());
     set("proxy_mode", if mode.is_empty() { "iptables" } else { mode }.into());
 
-    let names = Vec::from_iter(items(main, "/apiServer/certSANs").iter().filter_map(Json::as_str));
+    let names = Vec::from_iter(main["apiServer"].items("certSANs").iter().filter_map(Json::as_str));
     let is_served = |name: &str| names.contains(&name) || stable.map(without_port) == Some(name);
     let public = declared.public_endpoint.as_deref().filter(|public| is_served(without_port(public)));
     set("public_endpoint", public.into());
@@ -158,7 +157,7 @@ fn lay_over(under: &mut Json, over: Json) {
 /// kplan copies no file from one control plane to another.
 fn files_note(main: &Json) -> Option<String> {
     let volumes =
-        ["apiServer", "controllerManager", "scheduler"].map(|part| items(&main[part], "/extraVolumes"));
+        ["apiServer", "controllerManager", "scheduler"].map(|part| main[part].items("extraVolumes"));
     let mounted =
         volumes.into_iter().flatten().filter_map(|volume| volume["hostPath"].as_str().map(String::from));
     let named =
@@ -175,7 +174,7 @@ fn files_note(main: &Json) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::providers::local::object;
+    use crate::providers::json::object;
 
     fn stored(changes: Json) -> Json {
         let mut main = json!({

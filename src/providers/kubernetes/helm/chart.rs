@@ -10,10 +10,9 @@ use url::Url;
 
 use super::program::{Helm, unwritable};
 use crate::lang::Value;
-use crate::providers::kubernetes::{flag, text};
-use crate::providers::local::http::is_digest;
-use crate::providers::local::sha256;
-use crate::providers::{Answer, Attributes, Environment, Error, Pinning, Result};
+use crate::providers::canonical::Checked;
+use crate::providers::sha256::{is_sha256, sha256};
+use crate::providers::{Answer, Attributes, Environment, Error, Pinning, ReadJson, Result};
 use crate::state::{create_private_folder, write_atomically};
 
 const FETCH_LIMIT: Duration = Duration::from_secs(180);
@@ -34,7 +33,7 @@ struct Chart {
 impl Chart {
     fn of(attributes: &Attributes) -> Self {
         let [name, version, digest] =
-            ["chart_name", "chart_version", "chart_digest"].map(|name| text(attributes, name).to_owned());
+            ["chart_name", "chart_version", "chart_digest"].map(|name| attributes.string(name).to_owned());
         Self { name, version, digest }
     }
 
@@ -47,7 +46,7 @@ impl Chart {
 }
 
 /// The canonical form of `chart` and `repository`.
-pub fn location(value: &Value) -> std::result::Result<Value, String> {
+pub fn location(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default();
     if text.is_empty() || text.contains(char::is_control) {
         return Err("It must be one line of text.".into());
@@ -66,9 +65,9 @@ pub fn location(value: &Value) -> std::result::Result<Value, String> {
 
 /// A chart on this machine is not pinned: an edit of it is a change.
 fn local_path(environment: &Environment, query: &Attributes) -> Option<PathBuf> {
-    let chart = text(query, "chart");
+    let chart = query.string("chart");
     let path = environment.folder.join(chart);
-    (text(query, "repository").is_empty() && !chart.contains("://"))
+    (query.string("repository").is_empty() && !chart.contains("://"))
         .then(|| std::path::absolute(&path).unwrap_or(path))
 }
 
@@ -81,7 +80,7 @@ pub async fn look_up(environment: &Environment, query: &Attributes, pinning: Pin
         }
         (None, Pinning::Fresh) => {
             let helm = Helm::find(environment).await?;
-            let digest = fetch(&helm, query, text(query, "version")).await?;
+            let digest = fetch(&helm, query, query.string("version")).await?;
             Chart::read(&helm, &kept_path(environment, &digest), digest).await?
         }
         (None, Pinning::Held(pin) | Pinning::Like(pin)) => {
@@ -121,7 +120,7 @@ fn kept_path(environment: &Environment, digest: &str) -> PathBuf {
 }
 
 fn is_kept(environment: &Environment, chart: &Chart) -> Result<bool> {
-    if !is_digest(&chart.digest) {
+    if !is_sha256(&chart.digest) {
         let error = Error::new("its pin in the lock file has no valid digest");
         return Err(error.hint("Run `kplan update`.".to_owned()));
     }
@@ -161,7 +160,7 @@ async fn fetch(helm: &Helm<'_>, query: &Attributes, version: &str) -> Result<Str
 async fn pull(helm: &Helm<'_>, query: &Attributes, version: &str, folder: &Path) -> Result<()> {
     let [chart, repository, user, password, authority] =
         ["chart", "repository", "repository_username", "repository_password", "ca_cert_pem"]
-            .map(|name| text(query, name));
+            .map(|name| query.string(name));
     let mut options = Vec::new();
     if !authority.is_empty() {
         options.push(helm.file_option("ca-file", authority)?);
@@ -173,7 +172,7 @@ async fn pull(helm: &Helm<'_>, query: &Attributes, version: &str, folder: &Path)
         _ => format!("{}/{chart}", repository.trim_end_matches('/')),
     };
     if let Some(place) = reference.strip_prefix("oci://") {
-        options.extend(flag(query, "plain_http").then(|| "--plain-http".to_owned()));
+        options.extend(query.flag("plain_http").then(|| "--plain-http".to_owned()));
         if !login.is_empty() {
             options.push(helm.file_option("registry-config", "{}")?);
             let host = place.split('/').next().unwrap_or_default();
@@ -198,7 +197,7 @@ fn local_digest(path: &Path, query: &Attributes) -> Result<String> {
         false => tree_digest(path, 0),
     };
     read().map_err(|cause| {
-        Error::new(format!("there is no chart at `{}`: {cause}", text(query, "chart")))
+        Error::new(format!("there is no chart at `{}`: {cause}", query.string("chart")))
             .hint("For a chart from a repository, set `repository` to its URL.".to_owned())
             .at("chart")
     })

@@ -22,11 +22,11 @@ use super::cluster::{self, Cluster};
 use super::connection::{Content, InCluster, Kubernetes};
 use super::discovery::Api;
 use super::documents::parse;
+use super::retry;
 use super::workloads::{Rollout, inspect, is_workload};
-use super::{flag, retry, text};
 use crate::providers::{
     Answer, Attributes, Definition, Environment, Error, Import, LookUp, Object, Observed, Operation, Pinning,
-    Result,
+    ReadJson, Result,
 };
 
 const DEPLOYED: &str = "deployed";
@@ -51,7 +51,7 @@ impl LookUp for Charts {
 }
 
 fn id_of(attributes: &Attributes) -> String {
-    format!("{}/{}", text(attributes, "namespace"), text(attributes, "name"))
+    format!("{}/{}", attributes.string("namespace"), attributes.string("name"))
 }
 
 async fn observe(api: &Api, prior: &Object) -> Result<Option<Observed>> {
@@ -59,7 +59,7 @@ async fn observe(api: &Api, prior: &Object) -> Result<Option<Observed>> {
     let mut attributes = prior.attributes.clone();
     // The cluster does not keep the archive. Its name and version vouch for the digest, unless an
     // apply has left its note, and so was not seen to end.
-    let recorded = (text(&attributes, "chart_name"), text(&attributes, "chart_version"));
+    let recorded = (attributes.string("chart_name"), attributes.string("chart_version"));
     if release.chart() != recorded || prior.private.contains_key("id") {
         attributes.insert("chart_digest".into(), Json::Null);
     }
@@ -80,10 +80,10 @@ async fn observe(api: &Api, prior: &Object) -> Result<Option<Observed>> {
 #[async_trait]
 impl Import for Charts {
     async fn import(&self, id: &str, config: &Attributes) -> Result<Option<Observed>> {
-        if text(config, "cluster_id").is_empty() {
+        if config.string("cluster_id").is_empty() {
             return Err(Error::new("its cluster does not exist yet"));
         }
-        let Cluster { api, .. } = &cluster::open(&self.0.environment, text(config, "cluster_id")).await?;
+        let Cluster { api, .. } = &cluster::open(&self.0.environment, config.string("cluster_id")).await?;
         let (namespace, name) =
             id.split_once('/').ok_or_else(|| Error::new("the id must be NAMESPACE/NAME"))?;
         let mut attributes = config.clone();
@@ -150,28 +150,28 @@ impl Content for Releases {
             return Ok(());
         }
         let helm = Helm::find(environment).await?;
-        let mut options = helm.cluster_options(&cluster.access, text(attributes, "namespace"))?;
+        let mut options = helm.cluster_options(&cluster.access, attributes.string("namespace"))?;
         options.extend(["--wait", NO_TIMEOUT].map(String::from));
         operation.waiting_for("helm to uninstall it");
-        helm.run(&["uninstall"], &options, &[text(attributes, "name").as_ref()], "").await.map(drop)
+        helm.run(&["uninstall"], &options, &[attributes.string("name").as_ref()], "").await.map(drop)
     }
 }
 
 async fn upgrade(environment: &Environment, cluster: &Cluster, planned: &Attributes) -> Result<()> {
     let helm = Helm::find(environment).await?;
     let chart = chart::planned_path(&helm, planned).await?;
-    let mut options = helm.cluster_options(&cluster.access, text(planned, "namespace"))?;
+    let mut options = helm.cluster_options(&cluster.access, planned.string("namespace"))?;
     options.extend(["--install", "--reset-values", "--values=-", NO_TIMEOUT].map(String::from));
     let switches = [
-        ("--wait", flag(planned, "wait")),
-        ("--create-namespace", flag(planned, "create_namespace")),
-        ("--skip-crds", flag(planned, "skip_crds")),
+        ("--wait", planned.flag("wait")),
+        ("--create-namespace", planned.flag("create_namespace")),
+        ("--skip-crds", planned.flag("skip_crds")),
         // As Helm 3 does, so that colleagues with either can take turns on one release.
         ("--server-side=false", helm.major >= 4),
     ];
     options.extend(switches.iter().filter(|(_, on)| *on).map(|(switch, _)| (*switch).to_owned()));
     let values = values::as_input(planned.get("values").unwrap_or(&Json::Null));
-    let operands = [text(planned, "name").as_ref(), chart.as_os_str()];
+    let operands = [planned.string("name").as_ref(), chart.as_os_str()];
     helm.run(&["upgrade"], &options, &operands, &values).await.map(drop)
 }
 
@@ -189,7 +189,7 @@ async fn first_unready(api: &Api, planned: &Attributes) -> Option<String> {
     let mut documents = parse(Release::latest(api, planned).await.ok()??.manifest()).ok()?;
     documents.retain(|document| is_workload(&document.written));
     for document in documents {
-        let place = api.place(&document.reference(text(planned, "namespace"))).await.ok()??;
+        let place = api.place(&document.reference(planned.string("namespace"))).await.ok()??;
         if let Rollout::Going(what) | Rollout::Failed(what) = inspect(api, &place).await.ok()? {
             return Some(what);
         }

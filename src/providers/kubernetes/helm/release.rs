@@ -9,9 +9,9 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde_json::{Value as Json, json};
 
-use crate::providers::kubernetes::discovery::{Api, items};
-use crate::providers::kubernetes::{segment, text};
-use crate::providers::{Attributes, Error, Result};
+use crate::providers::kubernetes::discovery::Api;
+use crate::providers::kubernetes::segment;
+use crate::providers::{Attributes, Error, ReadJson, Result};
 
 const LARGEST_RECORD: u64 = 256 << 20;
 
@@ -24,12 +24,12 @@ pub struct Release {
 impl Release {
     /// The newest revision of the release with this `namespace` and `name`, unless it is uninstalled.
     pub async fn latest(api: &Api, attributes: &Attributes) -> Result<Option<Self>> {
-        let secrets = format!("/api/v1/namespaces/{}/secrets", segment(text(attributes, "namespace")));
-        let selector = format!("owner=helm,status!=superseded,name={}", text(attributes, "name"));
+        let secrets = format!("/api/v1/namespaces/{}/secrets", segment(attributes.string("namespace")));
+        let selector = format!("owner=helm,status!=superseded,name={}", attributes.string("name"));
         let listing = api.client.get(&format!("{secrets}?labelSelector={}", segment(&selector))).await?;
         let listing = listing.unwrap_or_default();
         let revision = |secret: &&Json| secret["metadata"]["labels"]["version"].as_str()?.parse::<u64>().ok();
-        let Some(secret) = items(&listing["items"]).iter().max_by_key(revision) else { return Ok(None) };
+        let Some(secret) = listing.items("items").iter().max_by_key(revision) else { return Ok(None) };
         let name = secret["metadata"]["name"].as_str().unwrap_or_default();
         let mut record = decode(&secret["data"]["release"])
             .ok_or_else(|| Error::new(format!("the Secret {name} is not a record of Helm's")))?;

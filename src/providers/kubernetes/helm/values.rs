@@ -3,11 +3,12 @@
 use serde_json::{Map, Value as Json};
 
 use crate::lang::{Type, Value};
+use crate::providers::canonical::Checked;
 use crate::providers::kubernetes::client::yaml_safe;
 use crate::providers::kubernetes::documents::read_yaml;
 
 /// The canonical form: one object. One that is written so keeps the marks of its parts.
-pub fn merged(values: &Value) -> Result<Value, String> {
+pub fn merged(values: &Value) -> Checked {
     if values.as_entries().is_some() {
         return Ok(values.clone());
     }

@@ -18,13 +18,13 @@ use schema::KIND;
 use super::apply::{Applier, MANAGER_PREFIX};
 use super::cluster::Cluster;
 use super::connection::{Content, InCluster, Kubernetes};
-use super::discovery::{Api, items};
+use super::discovery::Api;
 use super::documents::{Document, parse};
 use super::workloads::await_workloads;
-use super::{ObjectRef, flag, retry, text};
-use crate::providers::local::http;
+use super::{ObjectRef, retry};
 use crate::providers::{
-    Answer, Attributes, Definition, Environment, Error, LookUp, Object, Observed, Operation, Pinning, Result,
+    Answer, Attributes, Definition, Environment, Error, LookUp, Object, Observed, Operation, Pinning,
+    ReadJson, Result, http,
 };
 
 const READS_AT_ONCE: usize = 8;
@@ -43,7 +43,7 @@ impl LookUp for Download {
             http::look_up(&self.0.environment, query, pinning).await?;
         let body = attributes.remove("response_body").filter(Json::is_string);
         let body = body.ok_or_else(|| Error::new("what is at the URL is not text").at("url"))?;
-        let found = [("content", body), ("sha256", text(&attributes, "sha256").into())];
+        let found = [("content", body), ("sha256", attributes.string("sha256").into())];
         Ok(Answer {
             attributes: found.into_iter().map(|(name, value)| (name.into(), value)).collect(),
             pin,
@@ -53,29 +53,29 @@ impl LookUp for Download {
 }
 
 fn applier<'a>(api: &'a Api, attributes: &'a Attributes) -> Applier<'a> {
-    let ignored = attributes.get("ignore_fields").map_or(&[][..], items);
+    let ignored = attributes.items("ignore_fields");
     Applier {
         api,
-        manager: format!("{MANAGER_PREFIX}{}", text(attributes, "id")),
-        default_namespace: text(attributes, "namespace"),
+        manager: format!("{MANAGER_PREFIX}{}", attributes.string("id")),
+        default_namespace: attributes.string("namespace"),
         ignored: ignored.iter().filter_map(Json::as_str).collect(),
     }
 }
 
 fn documents(attributes: &Attributes) -> Result<Vec<Document>> {
-    parse(text(attributes, "content"))
-        .and_then(|documents| patches::apply(documents, text(attributes, "patches")))
+    parse(attributes.string("content"))
+        .and_then(|documents| patches::apply(documents, attributes.string("patches")))
         .map_err(Error::new)
 }
 
 fn references(attributes: &Attributes, documents: &[Document]) -> Vec<ObjectRef> {
-    documents.iter().map(|document| document.reference(text(attributes, "namespace"))).collect()
+    documents.iter().map(|document| document.reference(attributes.string("namespace"))).collect()
 }
 
 /// Every object that it may have applied: those of its text, and those of an apply that was cut short.
 fn holdings(manifest: &Object) -> Result<Vec<ObjectRef>> {
     let mut held = references(&manifest.attributes, &documents(&manifest.attributes)?);
-    let noted = manifest.private.get("touched").map_or(&[][..], items);
+    let noted = manifest.private.items("touched");
     let noted = noted.iter().filter_map(|object| serde_json::from_value(object.clone()).ok());
     let strays: Vec<_> = noted.filter(|object| !held.contains(object)).collect();
     held.extend(strays);
@@ -116,7 +116,7 @@ impl Content for Manifest {
         let applier = applier(api, &manifest.attributes);
         let places = applier.apply(&documents, operation).await?;
         applier.prune(&previous, &places, operation).await?;
-        if flag(planned, "wait") {
+        if planned.flag("wait") {
             await_workloads(api, &places, operation).await?;
         }
         let seen = retry(operation, || read(api, &manifest, &documents)).await?;

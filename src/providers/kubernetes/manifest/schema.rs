@@ -7,8 +7,10 @@ use crate::lang::{Path, Type, Value};
 use crate::providers::deletion::{Cascade, Outgoing};
 use crate::providers::kubernetes::documents::{Document, parse};
 use crate::providers::kubernetes::{cluster_id, namespace};
-use crate::providers::local::{http, sensitive_if};
-use crate::providers::{Attribute, Deletion, Draft, ExternalInputs, Fields, Problem, Schema, identity};
+use crate::providers::sha256::sha256_text;
+use crate::providers::{
+    Attribute, Deletion, Draft, ExternalInputs, Fields, Problem, Schema, http, identity, sensitive_if,
+};
 
 pub const KIND: &str = "kubernetes_manifest";
 
@@ -27,7 +29,7 @@ pub fn schema() -> Schema {
             "sha256",
             "The SHA-256 of what is at `url`. When it is set, anything else is an error.",
         )
-        .canonical(http::digest),
+        .canonical(sha256_text),
         Attribute::string(
             "patches",
             "YAML with parts of objects, each merged over the object of that kind and name. Plans show the result.",

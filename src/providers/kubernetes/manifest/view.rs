@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use crate::providers::kubernetes::documents::{Document, remove};
-use crate::providers::local::sha256;
+use crate::providers::sha256::sha256;
 
 #[derive(Default)]
 pub struct View {

@@ -6,9 +6,9 @@ use futures::future::join_all;
 use serde_json::{Value as Json, json};
 use tokio::sync::oneshot;
 
-use super::{Cloud, Collection, Lookup, Mark, errors, locked};
+use super::{Cloud, Collection, Mark, errors, locked};
 use crate::net::ErrorKind;
-use crate::providers::{Attributes, Error};
+use crate::providers::{Attributes, Error, ReadJson};
 
 /// Few enough that a busy service answers before a proxy in front of it gives up.
 const MOST_IN_A_REQUEST: usize = 25;

@@ -6,9 +6,9 @@ use futures::future::BoxFuture;
 use serde_json::{Value as Json, json};
 use url::form_urlencoded;
 
-use super::{Cloud, Lookup, Mark, Marking, Service};
+use super::{Cloud, Mark, Marking, Service};
 use crate::net::ErrorKind;
-use crate::providers::{Attributes, Error, Result};
+use crate::providers::{Attributes, Error, ReadJson, Result};
 
 #[derive(Clone, Debug)]
 pub struct Collection {

@@ -5,9 +5,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde_json::Value as Json;
 
-use super::{Lookup, Service};
+use super::Service;
 use crate::net::{ErrorKind, retry_after};
-use crate::providers::Error;
+use crate::providers::{Error, ReadJson};
 
 const LONGEST_MESSAGE: usize = 1000;
 /// What the services say in a 409 when the object is in the middle of another change.

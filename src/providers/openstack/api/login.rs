@@ -20,8 +20,9 @@ use secrecy::SecretString;
 use serde_json::Value as Json;
 use url::Url;
 
-use super::{Service, entries, errors, transport};
+use super::{Service, errors, transport};
 use crate::net::Policy;
+use crate::providers::json::entries;
 use crate::providers::openstack::credentials::Credentials;
 use crate::providers::{Error, Result, retry};
 

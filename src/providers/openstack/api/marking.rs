@@ -2,8 +2,8 @@
 
 use serde_json::{Value as Json, json};
 
-use super::Lookup;
-use crate::providers::{Attributes, Marker};
+use crate::providers::json::entries;
+use crate::providers::{Attributes, Marker, ReadJson};
 
 const PREFIX: &str = "kplan:";
 const STACK_KEY: &str = "kplan_stack";
@@ -69,7 +69,7 @@ impl Marking {
                 body.items(field).iter().cloned().chain(ours).collect()
             }
             Self::Map(_) => {
-                let mut map = super::entries(body.at(field).clone());
+                let mut map = entries(body.at(field).clone());
                 map.extend([(STACK_KEY.into(), json!(mark.stack_id())), (MARK_KEY.into(), json!(mark.0))]);
                 Json::Object(map)
             }
@@ -142,7 +142,6 @@ fn split(description: &str) -> Option<(String, Mark)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::providers::openstack::api::entries;
 
     fn mark() -> Mark {
         Mark::from(&Marker { stack_id: "0123456789abcdef".into(), token: "fedcba9876543210".into() })

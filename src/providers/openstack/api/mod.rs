@@ -7,7 +7,6 @@ mod bulk;
 mod collection;
 mod errors;
 mod health;
-mod json;
 mod login;
 mod marking;
 mod reader;
@@ -25,7 +24,6 @@ use serde_json::Value as Json;
 use tokio::sync::{OnceCell, OwnedMutexGuard};
 
 pub use collection::{Batching, Collection, Phases, escape};
-pub use json::{Lookup, entries};
 pub use marking::{DESCRIPTION_LIMIT, Mark, Marking};
 pub use request::Request;
 pub use service::Service;

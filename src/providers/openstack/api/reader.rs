@@ -12,8 +12,8 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Batching, Cloud, Collection, Lookup, Service, escape, locked};
-use crate::providers::{Error, Operation, Result};
+use super::{Batching, Cloud, Collection, Service, escape, locked};
+use crate::providers::{Error, Operation, ReadJson, Result};
 
 /// Keeps a URL under the 8 KiB that web servers accept.
 const IDS_PER_REQUEST: usize = 150;

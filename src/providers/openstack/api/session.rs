@@ -8,11 +8,11 @@ use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
 use super::login::{self, Login};
-use super::{Lookup, Service, transport};
+use super::{Service, transport};
 use crate::lang::did_you_mean;
 use crate::net::{self, Policy, Variables};
 use crate::providers::openstack::credentials::Credentials;
-use crate::providers::{Error, Result};
+use crate::providers::{Error, ReadJson, Result};
 
 /// At the first login, an address at which nothing listens is more likely a mistake than an outage.
 const FIRST_LOGIN_TIMEOUT: Duration = Duration::from_secs(4);

@@ -6,9 +6,10 @@ use std::time::Duration;
 use serde_json::Value as Json;
 
 use super::bulk::Fate;
-use super::{Cloud, Collection, Lookup, Mark, Request};
+use super::{Cloud, Collection, Mark, Request};
 use crate::net::{Backoff, ErrorKind, Policy, Retry};
-use crate::providers::{Attributes, Error, Operation, Result};
+use crate::providers::json::entries;
+use crate::providers::{Attributes, Error, Operation, ReadJson, Result};
 
 /// How long a write is repeated that other writers keep getting ahead of.
 const LOST_RACE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -78,13 +79,13 @@ impl Cloud {
             Fate::NotMade => None,
             Fate::InDoubt(error) => Some(error),
         };
-        beside.extend(super::entries(collection.wrap(body)));
+        beside.extend(entries(collection.wrap(body)));
         let body = Json::Object(beside);
         let repeated = AtomicBool::new(false);
         let marked = || self.list_marked(collection, mark, &description);
         let effect = || async {
             repeated.store(true, Ordering::Relaxed);
-            Ok(marked().await?.pop().map(|found| collection.wrap(super::entries(found))))
+            Ok(marked().await?.pop().map(|found| collection.wrap(entries(found))))
         };
         let answer = self
             .send_once_after(earlier, || self.post(collection.service, &collection.path, &body), effect)

@@ -3,10 +3,9 @@
 use serde_json::Value as Json;
 
 use crate::lang::{Path, Value};
-use crate::providers::openstack::api::Lookup;
 use crate::providers::openstack::glance::images;
 use crate::providers::openstack::resource::Context;
-use crate::providers::{Peer, Problem, Result};
+use crate::providers::{Peer, Problem, ReadJson, Result};
 
 /// The image that an `image_id` names, if that is known, or why it cannot be used.
 pub async fn usable_image(cx: Context<'_>, id: &Value) -> Result<std::result::Result<Option<Json>, Problem>> {

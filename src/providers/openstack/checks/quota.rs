@@ -7,10 +7,10 @@ use serde_json::Value as Json;
 
 use super::{refusal, unchecked, volume_quota};
 use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Cloud, Collection, Lookup, Service, escape};
+use crate::providers::openstack::api::{Cloud, Collection, Service, escape};
 use crate::providers::openstack::nova::server_groups;
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Error, Finding, Peer, Problem, Result};
+use crate::providers::{Error, Finding, Peer, Problem, ReadJson, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Quota {

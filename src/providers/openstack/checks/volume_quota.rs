@@ -7,9 +7,9 @@ use serde_json::Value as Json;
 use super::quota::{Demand, Quota, in_use};
 use super::{is_written, refusal};
 use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Cloud, Lookup};
+use crate::providers::openstack::api::Cloud;
 use crate::providers::openstack::cinder;
-use crate::providers::{Finding, Peer, Problem, Result};
+use crate::providers::{Finding, Peer, Problem, ReadJson, Result};
 
 /// What kplan makes of a volume resource, or of a server's blocks.
 fn volumes(object: Option<&Value>) -> Vec<(Path, &Value)> {

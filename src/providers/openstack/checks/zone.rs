@@ -2,9 +2,9 @@
 
 use super::unknown_name;
 use crate::lang::Path;
-use crate::providers::openstack::api::{Collection, Lookup, Service};
+use crate::providers::openstack::api::{Collection, Service};
 use crate::providers::openstack::resource::Context;
-use crate::providers::{Problem, Result};
+use crate::providers::{Problem, ReadJson, Result};
 
 /// The names of a service's available zones, sorted.
 pub async fn zones(cx: Context<'_>, service: Service) -> Result<Vec<String>> {

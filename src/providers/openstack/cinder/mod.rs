@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use serde_json::{Value as Json, json};
 use tokio::sync::OwnedMutexGuard;
 
-use super::api::{Batching, Cloud, Collection, Lookup, Marking, Phases, Service};
+use super::api::{Batching, Cloud, Collection, Marking, Phases, Service};
 use super::checks::{Quota, Usage, unknown_name};
 use super::resource::Resource;
 use crate::lang::{Path, Value};
-use crate::providers::{Error, Operation, Problem, Result};
+use crate::providers::{Error, Operation, Problem, ReadJson, Result};
 
 pub const RESOURCES: &[&dyn Resource] = &[&volume::Volume];
 

@@ -7,17 +7,17 @@ use serde_json::{Value as Json, json};
 
 use super::volumes;
 use crate::lang::Value;
-use crate::providers::openstack::api::{Collection, Lookup, Service, entries};
-use crate::providers::openstack::attributes::{
-    at_most_one_of, description, keep_zone_of_server, name, positive,
-};
+use crate::providers::canonical::{at_most_one_of, positive};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::{Collection, Service};
+use crate::providers::openstack::attributes::{description, keep_zone_of_server, name};
 use crate::providers::openstack::checks::{Usage, check_zone, disk_needed, usable_image};
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::{lifecycle, metadata};
 use crate::providers::{
-    Attribute, Attributes, Deletion, Disruption, Draft, Object, Observed, Operation, Peer, Problem, Result,
-    Schema,
+    Attribute, Attributes, Deletion, Disruption, Draft, Object, Observed, Operation, Peer, Problem, ReadJson,
+    Result, Schema,
 };
 
 const SOURCES: [&str; 3] = ["image_id", "snapshot_id", "source_vol_id"];

@@ -11,9 +11,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 
-use super::api::Lookup;
 use crate::lang::near_miss;
-use crate::providers::{Attributes, Environment, Error, Result};
+use crate::providers::{Attributes, Environment, Error, ReadJson, Result};
 pub use files::resolve;
 pub use settings::schema;
 

@@ -3,8 +3,7 @@
 use serde_json::Value as Json;
 
 use super::{Credentials, ENDPOINT_OVERRIDE};
-use crate::providers::openstack::api::Lookup;
-use crate::providers::{Attribute, Attributes, Schema};
+use crate::providers::{Attribute, Attributes, ReadJson, Schema};
 
 pub fn schema() -> Schema {
     let text = Attribute::string;

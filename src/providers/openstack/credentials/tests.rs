@@ -1,5 +1,5 @@
 use super::*;
-use crate::providers::openstack::api::entries;
+use crate::providers::json::entries;
 
 const CLOUDS: &str = "\
 clouds:

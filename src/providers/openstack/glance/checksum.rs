@@ -3,9 +3,10 @@
 use aws_lc_rs::digest::{Context, SHA256, SHA512};
 
 use crate::lang::Value;
+use crate::providers::canonical::Checked;
 use crate::providers::{Error, Result};
 
-pub fn canonical(value: &Value) -> std::result::Result<Value, String> {
+pub fn canonical(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default().trim().to_ascii_lowercase();
     let (named, digits) = text.split_once(':').map_or((None, &*text), |(name, digits)| (Some(name), digits));
     match (named, hex::decode(digits).map_or(0, |bytes| bytes.len())) {

@@ -9,12 +9,13 @@ use serde_json::{Value as Json, json};
 use super::source::{FILE, Source, URL};
 use super::{images, schema, transfer};
 use crate::net::{Backoff, ErrorKind};
-use crate::providers::openstack::api::{Collection, Lookup, Mark, Service, entries};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::{Collection, Mark, Service};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attributes, Error, Marker, Object, Observed, Operation, Peer, Problem, Result, Schema,
+    Attributes, Error, Marker, Object, Observed, Operation, Peer, Problem, ReadJson, Result, Schema,
 };
 
 /// Set only after the upload, so that a failed one can be found and deleted.

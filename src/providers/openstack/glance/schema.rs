@@ -6,7 +6,8 @@ use super::checksum;
 use super::source::{FILE, URL};
 use crate::lang::{Path, Value};
 use crate::net;
-use crate::providers::openstack::attributes::{exactly_one_of, name, tags, whole_number};
+use crate::providers::canonical::{Checked, exactly_one_of, whole_number};
+use crate::providers::openstack::attributes::{name, tags};
 use crate::providers::{Attribute, Draft, ExternalInputs, Problem, Replacement, Schema};
 
 const DISK_FORMATS: &[&str] =
@@ -72,7 +73,7 @@ pub fn schema() -> Schema {
     .refined_by(|fields| Vec::from_iter(exactly_one_of(fields, &[FILE, URL])))
 }
 
-fn url(value: &Value) -> Result<Value, String> {
+fn url(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default();
     if url::Url::parse(text).is_ok_and(|url| !url.username().is_empty() || url.password().is_some()) {
         return Err("A login in the URL would show in plans. Use `image_source_username` and `image_source_password`.".into());
@@ -80,7 +81,7 @@ fn url(value: &Value) -> Result<Value, String> {
     net::parse_url(text).map(|_| value.clone())
 }
 
-fn properties(map: &Value) -> Result<Value, String> {
+fn properties(map: &Value) -> Checked {
     for (key, _) in map.as_entries().unwrap_or_default() {
         if RESERVED.split_whitespace().any(|field| field == &**key) || key.starts_with("os_glance") {
             return Err(format!("`{key}` is one of Glance's own fields, and cannot be a property."));

@@ -13,10 +13,9 @@ use tokio::io::AsyncReadExt;
 
 use super::unpack::CHUNK;
 use crate::net;
-use crate::providers::local::fetch;
-use crate::providers::openstack::api::Lookup;
+use crate::providers::http::fetch;
 use crate::providers::openstack::credentials::resolve;
-use crate::providers::{Attributes, Environment, Error, Result};
+use crate::providers::{Attributes, Environment, Error, ReadJson, Result};
 
 pub const FILE: &str = "local_file_path";
 pub const URL: &str = "image_source_url";

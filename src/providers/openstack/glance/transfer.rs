@@ -12,8 +12,9 @@ use super::checksum::Checksum;
 use super::images;
 use super::source::Source;
 use super::unpack::{CHUNK, unpacked};
-use crate::providers::openstack::api::{Cloud, Lookup, Service, entries};
-use crate::providers::{Attributes, Error, Operation, Progress, Result};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::{Cloud, Service};
+use crate::providers::{Attributes, Error, Operation, Progress, ReadJson, Result};
 
 /// How many chunks may wait between two stages.
 const BACKLOG: usize = 4;

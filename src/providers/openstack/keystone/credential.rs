@@ -7,14 +7,16 @@ use chrono::{DateTime, NaiveDateTime, SecondsFormat, Utc};
 use serde_json::{Value as Json, json};
 
 use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Collection, Lookup, Mark, Marking, Service, entries, escape};
-use crate::providers::openstack::attributes::{at_most, description};
+use crate::providers::canonical::{Checked, at_most};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::{Collection, Mark, Marking, Service, escape};
+use crate::providers::openstack::attributes::description;
 use crate::providers::openstack::checks::unknown_name;
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
     Attribute, Attributes, Block, Claim, Error, Marker, Nesting, Object, Observed, Operation, Peer, Problem,
-    Result, Schema, identity,
+    ReadJson, Result, Schema, identity,
 };
 
 const KIND: &str = "openstack_application_credential";
@@ -233,7 +235,7 @@ fn for_its_owner(cx: Context<'_>, credential: &Object, error: Error) -> Error {
     }
 }
 
-fn some_roles(roles: &Value) -> std::result::Result<Value, String> {
+fn some_roles(roles: &Value) -> Checked {
     let why = "Keystone takes an empty list for all of your roles. Name some, or leave it out.";
     roles.children().next().map(|_| roles.clone()).ok_or(why.into())
 }
@@ -248,7 +250,7 @@ fn spelled(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
-fn time(text: &Value) -> std::result::Result<Value, String> {
+fn time(text: &Value) -> Checked {
     let time = text.as_str().and_then(parse_time);
     time.map(|time| spelled(time).into()).ok_or("This is not a time, such as 2030-01-31T00:00:00Z.".into())
 }

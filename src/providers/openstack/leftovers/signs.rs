@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use crate::providers::openstack::api::Lookup;
+use crate::providers::ReadJson;
 
 /// The Service of a cluster for which something was made.
 #[derive(PartialEq)]

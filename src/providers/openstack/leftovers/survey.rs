@@ -3,8 +3,9 @@
 use serde_json::Value as Json;
 
 use super::signs::{self, Purpose};
+use crate::providers::ReadJson;
 use crate::providers::leftovers::{Holdings, Trace};
-use crate::providers::openstack::api::{Lookup, Marking};
+use crate::providers::openstack::api::Marking;
 use crate::providers::openstack::neutron::label;
 
 pub struct Survey<'a> {

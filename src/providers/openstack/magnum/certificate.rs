@@ -8,9 +8,9 @@ use serde_json::{Value as Json, json};
 
 use super::{clusters, status};
 use crate::providers::kubernetes::Access;
-use crate::providers::openstack::api::{Cloud, Lookup, Service, escape};
+use crate::providers::openstack::api::{Cloud, Service, escape};
 use crate::providers::openstack::connection::OpenStack;
-use crate::providers::{ClusterAccess, Error, Object, Result};
+use crate::providers::{ClusterAccess, Error, Object, ReadJson, Result};
 
 pub struct Certificates(pub Arc<OpenStack>);
 

@@ -3,11 +3,11 @@
 use serde_json::Value as Json;
 
 use crate::lang::Value;
-use crate::providers::openstack::api::{Cloud, Collection, Lookup};
+use crate::providers::openstack::api::{Cloud, Collection};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::glance::images;
 use crate::providers::openstack::nova::flavor;
-use crate::providers::{Peer, Problem, Result};
+use crate::providers::{Peer, Problem, ReadJson, Result};
 
 /// Magnum takes a name or an id for a flavor or an image.
 async fn find_flavor(cloud: &Cloud, wanted: Option<&str>) -> Result<Option<Json>> {

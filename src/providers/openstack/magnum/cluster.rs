@@ -10,8 +10,8 @@ use super::status::{self, QUEUE_GRACE, has_failed, is_beyond_repair, is_busy, lo
 use super::upgrade::{self, IGNORED, TEMPLATE};
 use super::{checks, clusters, inherit, labels, node_groups, scaling, templates, uuid};
 use crate::lang::{Severity, Type, Value};
-use crate::providers::openstack::api::{Collection, Lookup, Mark, Service};
-use crate::providers::openstack::attributes::{changes, positive, recompute, whole_number};
+use crate::providers::canonical::{Checked, positive, whole_number};
+use crate::providers::openstack::api::{Collection, Mark, Service};
 use crate::providers::openstack::checks::Usage;
 use crate::providers::openstack::connection::OpenStack;
 use crate::providers::openstack::lifecycle;
@@ -19,7 +19,7 @@ use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
     Attribute, Attributes, Definition, Deletion, Disruption, Draft, Marker, Object, Observed, Operation,
-    Peer, Problem, Result, Schema, identity,
+    Peer, Problem, ReadJson, Result, Schema, identity,
 };
 
 /// The attributes that default to the template's, and their names there.
@@ -108,7 +108,7 @@ fn attributes() -> Vec<Attribute> {
     all
 }
 
-fn name(name: &Value) -> std::result::Result<Value, String> {
+fn name(name: &Value) -> Checked {
     let text = name.as_str().unwrap_or_default();
     let fits = text.len() <= 242
         && text.starts_with(|first: char| first.is_ascii_alphabetic())
@@ -120,7 +120,7 @@ fn name(name: &Value) -> std::result::Result<Value, String> {
 fn plan(draft: &mut Draft<'_>) {
     let template = draft.referent(TEMPLATE);
     let inherited_labels = template.map(|template| template.field("labels"));
-    let upgrades = changes(draft, TEMPLATE);
+    let upgrades = draft.changes(TEMPLATE);
     let new_version = inherited_labels.map_or_else(|| Some(Value::unknown(Type::String)), labels::version);
     labels::plan(draft, inherited_labels, new_version.filter(|_| upgrades));
     if draft.prior.is_none() {
@@ -133,10 +133,10 @@ fn plan(draft: &mut Draft<'_>) {
     if upgrades || is_unfinished {
         ["coe_version", "container_version", "master_addresses"]
             .iter()
-            .for_each(|name| recompute(draft, name));
+            .for_each(|name| draft.recompute(name));
     }
     if is_new {
-        ["api_address", "stack_id", "discovery_url"].iter().for_each(|name| recompute(draft, name));
+        ["api_address", "stack_id", "discovery_url"].iter().for_each(|name| draft.recompute(name));
     }
     scaling::plan_results(draft, &["health_status", "health_status_reason"]);
 }

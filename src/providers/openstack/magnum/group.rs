@@ -8,8 +8,8 @@ use serde_json::{Value as Json, json};
 use super::status::{self, QUEUE_PATIENCE, Watch, has_failed};
 use super::{clusters, node_groups, patch};
 use crate::net::Backoff;
-use crate::providers::openstack::api::{Cloud, Lookup, Request, Service, escape};
-use crate::providers::{Attributes, Error, Object, Operation, Result};
+use crate::providers::openstack::api::{Cloud, Request, Service, escape};
+use crate::providers::{Attributes, Error, Object, Operation, ReadJson, Result};
 
 pub const DEFAULT_WORKER: &str = "default-worker";
 pub const DEFAULT_GROUPS: [&str; 2] = ["default-master", DEFAULT_WORKER];
@@ -24,7 +24,7 @@ struct Bounds {
 }
 
 impl Bounds {
-    fn of(fields: &impl Lookup) -> Self {
+    fn of(fields: &impl ReadJson) -> Self {
         // To Magnum, a maximum of 0 is none.
         Self {
             least: fields.count("min_node_count"),

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use crate::lang::{Path, Type, Value};
-use crate::providers::openstack::api::{Lookup, entries};
+use crate::providers::json::entries;
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attribute, Attributes, Draft, Object, Result};
+use crate::providers::{Attribute, Attributes, Draft, Object, ReadJson, Result};
 
 /// The label that holds the Kubernetes version, and the only one that an upgrade rewrites.
 pub const VERSION: &str = "kube_tag";

@@ -19,6 +19,7 @@ use super::api::{Cloud, Collection, Marking, Request, Service, escape};
 use super::resource::{DataSource, Resource};
 use crate::lang::Value;
 use crate::providers::Draft;
+use crate::providers::canonical::Checked;
 
 pub const RESOURCES: &[&dyn Resource] = &[&template::Template, &cluster::Cluster, &node_group::NodeGroup];
 
@@ -71,7 +72,7 @@ fn inherit(draft: &mut Draft<'_>, attribute: &str, parents: Option<&Value>) {
 }
 
 /// Magnum would take a name too, but answers with the id, which would then never match.
-fn uuid(text: &Value) -> Result<Value, String> {
+fn uuid(text: &Value) -> Checked {
     let id = text.as_str().and_then(|text| uuid::Uuid::try_parse(text).ok());
     id.map(|id| id.to_string().into()).ok_or("This must be an id (a UUID), not a name.".into())
 }

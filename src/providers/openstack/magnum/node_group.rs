@@ -10,15 +10,15 @@ use super::status::{self, QUEUE_GRACE, has_failed, is_beyond_repair, is_busy, lo
 use super::upgrade::{TEMPLATE, Version};
 use super::{checks, clusters, inherit, node_groups, scaling, uuid};
 use crate::lang::{Severity, Value};
-use crate::providers::openstack::api::{Collection, Lookup, Mark, Service};
-use crate::providers::openstack::attributes::{at_most, changes, positive, recompute};
+use crate::providers::canonical::{Checked, at_most, positive};
+use crate::providers::openstack::api::{Collection, Mark, Service};
 use crate::providers::openstack::checks::Usage;
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
     Attribute, Attributes, Block, Claim, Deletion, Disruption, Draft, Error, Marker, Nesting, Object,
-    Observed, Operation, Peer, Problem, Result, Schema, identity,
+    Observed, Operation, Peer, Problem, ReadJson, Result, Schema, identity,
 };
 
 const CLUSTER: &str = "cluster_id";
@@ -72,7 +72,7 @@ fn attributes() -> Vec<Attribute> {
     all
 }
 
-fn name(name: &Value) -> std::result::Result<Value, String> {
+fn name(name: &Value) -> Checked {
     match name.as_str().unwrap_or_default() {
         "" => Err("It cannot be empty.".into()),
         text if DEFAULT_GROUPS.contains(&text) => {
@@ -82,7 +82,7 @@ fn name(name: &Value) -> std::result::Result<Value, String> {
     }
 }
 
-fn role(role: &Value) -> std::result::Result<Value, String> {
+fn role(role: &Value) -> Checked {
     match role.as_str().unwrap_or_default() {
         "" | "master" => Err("It can be any word but `master`: Magnum adds only workers.".into()),
         _ => at_most(255, role),
@@ -120,7 +120,7 @@ fn new_version(draft: &Draft<'_>, inherited: &Value) -> Option<Value> {
 }
 
 /// Autoscalers leave a group alone unless it has a maximum.
-fn is_autoscaled(cluster: &Json, group: &impl Lookup) -> bool {
+fn is_autoscaled(cluster: &Json, group: &impl ReadJson) -> bool {
     labels::autoscaler_is_on(cluster) && group.count("max_node_count") > 0
 }
 
@@ -136,11 +136,11 @@ fn plan(draft: &mut Draft<'_>) {
     }
     labels::plan(draft, inherited, new_version);
     scaling::plan(draft);
-    if changes(draft, "max_node_count") {
+    if draft.changes("max_node_count") {
         let before = draft.prior.map(|prior| prior.field("max_node_count").is_null());
         let after = draft.config.field("max_node_count");
         if after.is_unknown() || before != Some(after.is_null()) {
-            recompute(draft, "autoscaled");
+            draft.recompute("autoscaled");
         }
     }
     // A Cluster API driver gives every group the image of an upgrade.

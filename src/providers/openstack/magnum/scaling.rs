@@ -5,9 +5,9 @@ use serde_json::Value as Json;
 use super::group::{existing, newly_named};
 use super::uuid;
 use crate::lang::{Severity, Type, Value};
-use crate::providers::openstack::api::{Cloud, Lookup};
-use crate::providers::openstack::attributes::{changes, each, positive, recompute, whole_number};
-use crate::providers::{Attribute, Attributes, Disruption, Draft, Object, Problem, Result};
+use crate::providers::canonical::{Checked, each, positive, whole_number};
+use crate::providers::openstack::api::Cloud;
+use crate::providers::{Attribute, Attributes, Disruption, Draft, Object, Problem, ReadJson, Result};
 
 const COUNT: &str = "node_count";
 const LEAST: &str = "min_node_count";
@@ -43,7 +43,7 @@ pub fn bounds() -> [Attribute; 2] {
     ]
 }
 
-fn count(number: &Value) -> std::result::Result<Value, String> {
+fn count(number: &Value) -> Checked {
     whole_number(number, 0, i32::MAX.into())
 }
 
@@ -53,7 +53,7 @@ fn number(draft: &Draft<'_>, name: &str) -> Option<i64> {
 
 pub fn plan(draft: &mut Draft<'_>) {
     let is_resized = |draft: &Draft<'_>| {
-        draft.prior.is_none() || [COUNT, LEAST, MOST].iter().any(|name| changes(draft, name))
+        draft.prior.is_none() || [COUNT, LEAST, MOST].iter().any(|name| draft.changes(name))
     };
     if draft.config.field(COUNT).is_null() && is_resized(draft) {
         let start = draft.prior.and_then(|prior| prior.field(COUNT).as_i64()).unwrap_or(1);
@@ -83,7 +83,7 @@ pub fn plan(draft: &mut Draft<'_>) {
     let is_new = |id: &Value| !prior.field(NAMED).children().any(|old| old == id);
     let shrinks = match prior.field("autoscaled").as_bool() {
         // A group without a maximum is ours again, at whatever size the autoscaler left it.
-        Some(true) => is_lowered(MOST) || (changes(draft, MOST) && number(draft, MOST).is_none()),
+        Some(true) => is_lowered(MOST) || (draft.changes(MOST) && number(draft, MOST).is_none()),
         _ => is_lowered(COUNT),
     };
     if shrinks || named.is_unknown() || named.children().any(is_new) {
@@ -94,12 +94,12 @@ pub fn plan(draft: &mut Draft<'_>) {
 /// Plans that nothing stays unfinished, and leaves it to any update to tell the `volatile` results.
 pub fn plan_results(draft: &mut Draft<'_>, volatile: &[&str]) {
     draft.planned.insert("unfinished".into(), Value::null(Type::String));
-    if changes(draft, "unfinished") {
+    if draft.changes("unfinished") {
         draft.disruption = draft.disruption.max(Disruption::Node);
     }
-    if draft.planned.keys().any(|name| changes(draft, name)) {
+    if draft.planned.keys().any(|name| draft.changes(name)) {
         let common = ["status", "status_reason", "node_addresses"];
-        common.iter().chain(volatile).for_each(|name| recompute(draft, name));
+        common.iter().chain(volatile).for_each(|name| draft.recompute(name));
     }
 }
 

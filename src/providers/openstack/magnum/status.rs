@@ -7,8 +7,8 @@ use chrono::Utc;
 use serde_json::Value as Json;
 
 use crate::net::Backoff;
-use crate::providers::openstack::api::{Cloud, Collection, Lookup, Request};
-use crate::providers::{Attribute, Attributes, Error, Object, Operation, Result};
+use crate::providers::openstack::api::{Cloud, Collection, Request};
+use crate::providers::{Attribute, Attributes, Error, Object, Operation, ReadJson, Result};
 
 /// How long a request may sit in Magnum's queue. One that is dropped there leaves no trace.
 pub const QUEUE_PATIENCE: Duration = Duration::from_secs(120);

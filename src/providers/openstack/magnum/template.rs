@@ -8,8 +8,9 @@ use serde_json::Value as Json;
 
 use super::{checks, labels, patch, templates};
 use crate::lang::{Severity, Value};
+use crate::providers::canonical::{Checked, at_most, positive, whole_number};
 use crate::providers::openstack::api::{Cloud, Collection};
-use crate::providers::openstack::attributes::{at_most, name, positive, whole_number};
+use crate::providers::openstack::attributes::name;
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::neutron::external_network;
@@ -79,7 +80,7 @@ pub fn attributes() -> Vec<Attribute> {
     all.into_iter().map(frozen).chain([distribution]).collect()
 }
 
-fn name_servers(list: &Value) -> std::result::Result<Value, String> {
+fn name_servers(list: &Value) -> Checked {
     let mut addresses = list.as_str().unwrap_or_default().split(',');
     match addresses.all(|address| address.trim().parse::<Ipv4Addr>().is_ok()) {
         true => Ok(list.clone()),

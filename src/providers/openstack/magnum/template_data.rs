@@ -4,11 +4,11 @@ use async_trait::async_trait;
 use serde_json::{Value as Json, json};
 
 use super::{template, templates, uuid};
-use crate::providers::openstack::api::{Lookup, entries};
-use crate::providers::openstack::attributes::exactly_one_of;
+use crate::providers::canonical::exactly_one_of;
+use crate::providers::json::entries;
 use crate::providers::openstack::checks::unknown_name;
 use crate::providers::openstack::resource::{Context, DataSource};
-use crate::providers::{Answer, Attribute, Attributes, Error, Pinning, Result, Schema};
+use crate::providers::{Answer, Attribute, Attributes, Error, Pinning, ReadJson, Result, Schema};
 
 pub struct TemplateData;
 

@@ -9,8 +9,8 @@ use super::cluster::INHERITED;
 use super::labels::VERSION;
 use super::{template, templates};
 use crate::lang::Value;
-use crate::providers::openstack::api::{Cloud, Lookup};
-use crate::providers::{Problem, Result};
+use crate::providers::openstack::api::Cloud;
+use crate::providers::{Problem, ReadJson, Result};
 
 pub const TEMPLATE: &str = "cluster_template_id";
 pub const IGNORED: &str = "ignore_template_changes";

@@ -12,10 +12,10 @@ use super::subnet::{POOLS, is_host, outside};
 use super::topology::{Lease, Name, SUBNET, Topology};
 use super::{label, ports, subnets};
 use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Cloud, Lookup};
-use crate::providers::openstack::attributes::parse_prefix;
+use crate::providers::canonical::parse_prefix;
+use crate::providers::openstack::api::Cloud;
 use crate::providers::openstack::checks::Demand;
-use crate::providers::{Peer, Problem, identity};
+use crate::providers::{Peer, Problem, ReadJson, identity};
 
 /// A peer's position, and what is wrong with it.
 type Found = (usize, Problem);

@@ -7,12 +7,13 @@ use serde_json::{Value as Json, json};
 
 use super::{claim, exists_already, floating_ips, note_absence, reference, was_absent};
 use crate::lang::Value;
-use crate::providers::openstack::api::{Cloud, Collection, Lookup, entries};
-use crate::providers::openstack::attributes::ip_address;
+use crate::providers::canonical::ip_address;
+use crate::providers::json::entries;
+use crate::providers::openstack::api::{Cloud, Collection};
 use crate::providers::openstack::lifecycle::expected;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Schema,
+    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, ReadJson, Result, Schema,
 };
 
 pub const PORT: &str = "port_id";

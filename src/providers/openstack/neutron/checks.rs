@@ -11,10 +11,10 @@ use super::group_rule::GROUP;
 use super::topology::{BALANCER, INTERFACE, Member, PORT, ROUTER, SUBNET, Topology};
 use super::{label, ports, rule, security_groups};
 use crate::lang::{Path, Severity, Value};
-use crate::providers::openstack::api::{Cloud, Lookup};
-use crate::providers::openstack::attributes::parse_prefix;
+use crate::providers::canonical::parse_prefix;
+use crate::providers::openstack::api::Cloud;
 use crate::providers::openstack::shared::EXCLUSIVE;
-use crate::providers::{Finding, Peer, Problem, identity};
+use crate::providers::{Finding, Peer, Problem, ReadJson, identity};
 
 const SECURITY_GROUP: &str = "openstack_security_group";
 const GROUP_RULE: &str = "openstack_security_group_rule";

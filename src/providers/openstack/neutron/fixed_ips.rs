@@ -7,9 +7,8 @@ use serde_json::{Value as Json, json};
 
 use super::{reference, respelt};
 use crate::lang::{Path, Type, Value};
-use crate::providers::openstack::api::Lookup;
-use crate::providers::openstack::attributes::{at_least_one_of, ip_address};
-use crate::providers::{Attribute, Block, Draft, Nesting};
+use crate::providers::canonical::{at_least_one_of, ip_address};
+use crate::providers::{Attribute, Block, Draft, Nesting, ReadJson};
 
 const PARTS: [&str; 2] = ["subnet_id", "ip_address"];
 

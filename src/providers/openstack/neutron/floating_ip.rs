@@ -6,14 +6,17 @@ use serde_json::{Value as Json, json};
 use super::association::{self, FIXED_IP, PORT};
 use super::{external_network, networks, reference};
 use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Collection, Lookup, entries};
-use crate::providers::openstack::attributes::{description, exclusive, ip_address, is_stated, tags};
+use crate::providers::canonical::{ip_address, is_stated};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::Collection;
+use crate::providers::openstack::attributes::{description, exclusive, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Draft, Fields, Object, Observed, Operation, Peer, Problem, Result, Schema,
+    Attribute, Attributes, Claim, Draft, Fields, Object, Observed, Operation, Peer, Problem, ReadJson,
+    Result, Schema,
 };
 
 const POOL: &str = "pool";

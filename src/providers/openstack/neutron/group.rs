@@ -12,7 +12,7 @@ use serde_json::{Value as Json, json};
 
 use super::{rule, rules, security_groups};
 use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Collection, Lookup, Mark, Marking};
+use crate::providers::openstack::api::{Collection, Mark, Marking};
 use crate::providers::openstack::attributes::{description, exclusive, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle::{self, mark_of};
@@ -20,8 +20,8 @@ use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared::{EXCLUSIVE, left_alone};
 use crate::providers::{
-    Attribute, Attributes, Block, Claim, Nesting, Object, Observed, Operation, Peer, Problem, Result, Schema,
-    locked,
+    Attribute, Attributes, Block, Claim, Nesting, Object, Observed, Operation, Peer, Problem, ReadJson,
+    Result, Schema, locked,
 };
 
 pub const RULE: &str = "rule";

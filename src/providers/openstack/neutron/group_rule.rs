@@ -5,10 +5,13 @@ use serde_json::Value as Json;
 
 use super::{reference, rule};
 use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Collection, Lookup, entries};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attribute, Attributes, Deletion, Object, Observed, Replacement, Result, Schema};
+use crate::providers::{
+    Attribute, Attributes, Deletion, Object, Observed, ReadJson, Replacement, Result, Schema,
+};
 
 pub const GROUP: &str = "security_group_id";
 

@@ -5,11 +5,14 @@ use serde_json::{Value as Json, json};
 
 use super::{claim, exists_already, note_absence, ports, reference, routers, was_absent};
 use crate::lang::Value;
-use crate::providers::openstack::api::{Cloud, Collection, Lookup, entries};
-use crate::providers::openstack::attributes::exactly_one_of;
+use crate::providers::canonical::exactly_one_of;
+use crate::providers::json::entries;
+use crate::providers::openstack::api::{Cloud, Collection};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attribute, Attributes, Claim, Marker, Object, Observed, Operation, Result, Schema};
+use crate::providers::{
+    Attribute, Attributes, Claim, Marker, Object, Observed, Operation, ReadJson, Result, Schema,
+};
 
 /// The `device_owner` of an interface on a plain, a distributed and a highly available router.
 const OWNERS: [&str; 3] = [

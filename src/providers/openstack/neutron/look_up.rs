@@ -5,12 +5,13 @@ use serde_json::{Value as Json, json};
 
 use super::{listing, networks, reference, routers, security_groups, subnets};
 use crate::lang::Path;
-use crate::providers::openstack::api::{Collection, Lookup, entries};
-use crate::providers::openstack::attributes::{ip_address, prefix};
+use crate::providers::canonical::{ip_address, prefix};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::checks::unknown_name;
 use crate::providers::openstack::mapping::{Mapping, is_blank};
 use crate::providers::openstack::resource::{Context, DataSource};
-use crate::providers::{Answer, Attribute, Attributes, Pinning, Problem, Result, Schema};
+use crate::providers::{Answer, Attribute, Attributes, Pinning, Problem, ReadJson, Result, Schema};
 
 /// The attributes that every Neutron can filter by. The others are compared here.
 const FILTERS: [&str; 6] = ["id", "name", "project_id", "network_id", "cidr", "external"];

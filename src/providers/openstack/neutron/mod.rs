@@ -21,11 +21,14 @@ mod topology;
 
 use serde_json::Value as Json;
 
-use super::api::{Batching, Cloud, Collection, Lookup, Marking, Service};
+use super::api::{Batching, Cloud, Collection, Marking, Service};
 use super::checks::unknown_name;
 use super::resource::{DataSource, Resource};
 use crate::lang::{Path, Value};
-use crate::providers::{Attribute, Attributes, Claim, Error, Object, Operation, Problem, Result, identity};
+use crate::providers::canonical::Checked;
+use crate::providers::{
+    Attribute, Attributes, Claim, Error, Object, Operation, Problem, ReadJson, Result, identity,
+};
 pub use addresses::precedence;
 pub use checks::check;
 pub use edges::implied_edges;
@@ -110,7 +113,7 @@ pub fn claim(kind: &str, parts: &[&Value], path: impl Into<Path>, what: &'static
 }
 
 /// A cloud's text in the canonical form of an attribute.
-fn respelt(text: &Json, canonical: fn(&Value) -> std::result::Result<Value, String>) -> Json {
+fn respelt(text: &Json, canonical: fn(&Value) -> Checked) -> Json {
     let respelt = text.as_str().and_then(|text| canonical(&text.into()).ok());
     respelt.map_or_else(|| text.clone(), |value| value.to_stored())
 }

@@ -4,10 +4,9 @@ use async_trait::async_trait;
 use serde_json::Value as Json;
 
 use crate::lang::Value;
+use crate::providers::canonical::whole_number;
 use crate::providers::openstack::api::Collection;
-use crate::providers::openstack::attributes::{
-    admin_state_up, description, exclusive, name, tags, whole_number,
-};
+use crate::providers::openstack::attributes::{admin_state_up, description, exclusive, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::parts;

@@ -5,10 +5,10 @@ use serde_json::{Value as Json, json};
 
 use super::{claim, fixed_ips, floating_ips, port_groups, reference, respelt};
 use crate::lang::{Path, Type, Value};
-use crate::providers::openstack::api::{Cloud, Collection, Lookup, entries};
-use crate::providers::openstack::attributes::{
-    admin_state_up, changes, description, exclusive, name, parse_prefix, tags,
-};
+use crate::providers::canonical::{Checked, parse_prefix};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::{Cloud, Collection};
+use crate::providers::openstack::attributes::{admin_state_up, description, exclusive, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::{Mapping, without_nulls};
@@ -16,7 +16,7 @@ use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared::{EXCLUSIVE, SharedList};
 use crate::providers::{
     Attribute, Attributes, Block, Claim, Draft, Fields, Nesting, Object, Observed, Operation, Problem,
-    Result, Schema,
+    ReadJson, Result, Schema,
 };
 
 pub const ADDRESSES: &str = "all_fixed_ips";
@@ -220,7 +220,7 @@ fn adjust(draft: &mut Draft<'_>) {
         let addresses = prior.field("fixed_ip").children().map(|entry| entry.field("ip_address").as_str());
         addresses.eq(prior.field(ADDRESSES).children().map(Value::as_str))
     };
-    if draft.prior.is_some_and(is_settled) && !changes(draft, "fixed_ip") {
+    if draft.prior.is_some_and(is_settled) && !draft.changes("fixed_ip") {
         return;
     }
     let told = |entry: &Value| entry.get("ip_address").filter(|address| !address.is_unknown()).cloned();
@@ -244,7 +244,7 @@ fn claims(port: &Value) -> Vec<Claim> {
     addresses.chain(groups).chain(mac).collect()
 }
 
-fn address_or_prefix(text: &Value) -> std::result::Result<Value, String> {
+fn address_or_prefix(text: &Value) -> Checked {
     match text.as_str().and_then(parse_prefix) {
         Some(prefix) if prefix.prefix_len() == prefix.max_prefix_len() => {
             Ok(prefix.addr().to_string().into())
@@ -254,7 +254,7 @@ fn address_or_prefix(text: &Value) -> std::result::Result<Value, String> {
     }
 }
 
-fn mac_address(text: &Value) -> std::result::Result<Value, String> {
+fn mac_address(text: &Value) -> Checked {
     let mac = text.as_str().unwrap_or_default().to_lowercase().replace('-', ":");
     match mac.split(':').count() == 6
         && mac.split(':').all(|byte| byte.len() == 2 && hex::decode(byte).is_ok())

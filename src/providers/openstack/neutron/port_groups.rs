@@ -10,9 +10,9 @@ use serde_json::Value as Json;
 
 use super::{label, ports, security_groups};
 use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Cloud, Lookup};
+use crate::providers::openstack::api::Cloud;
 use crate::providers::openstack::shared::left_alone;
-use crate::providers::{Attributes, Claim, Result};
+use crate::providers::{Attributes, Claim, ReadJson, Result};
 
 const FIELD: &str = "security_groups";
 

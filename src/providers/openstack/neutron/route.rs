@@ -4,12 +4,13 @@ use async_trait::async_trait;
 use serde_json::{Value as Json, json};
 
 use super::{claim, exists_already, note_absence, reference, respelt, routers, was_absent};
-use crate::providers::openstack::api::{Cloud, Collection, Lookup, entries};
-use crate::providers::openstack::attributes::{ip_address, prefix};
+use crate::providers::canonical::{ip_address, prefix};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::{Cloud, Collection};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared::SharedList;
 use crate::providers::{
-    Attribute, Attributes, Marker, Object, Observed, Operation, Replacement, Result, Schema,
+    Attribute, Attributes, Marker, Object, Observed, Operation, ReadJson, Replacement, Result, Schema,
 };
 
 pub const ROUTES: SharedList = SharedList {
@@ -41,7 +42,7 @@ pub fn routes_of(router: &Json) -> impl Iterator<Item = Json> {
     router.items(ROUTES.field).iter().map(|route| (ROUTES.decode)(router, route))
 }
 
-pub fn id_of(router_id: &str, route: &impl Lookup) -> String {
+pub fn id_of(router_id: &str, route: &impl ReadJson) -> String {
     format!("{router_id}-route-{}-{}", route.string("destination_cidr"), route.string("next_hop"))
 }
 

@@ -6,17 +6,18 @@ use serde_json::{Value as Json, json};
 use super::route::{self, ROUTES};
 use super::{external_network, fixed_ips, reference};
 use crate::lang::{Type, Value};
-use crate::providers::openstack::api::{Collection, Lookup, entries};
-use crate::providers::openstack::attributes::{
-    admin_state_up, changes, description, exclusive, is_stated, name, recompute, tags,
-};
+use crate::providers::canonical::is_stated;
+use crate::providers::json::entries;
+use crate::providers::openstack::api::Collection;
+use crate::providers::openstack::attributes::{admin_state_up, description, exclusive, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::{Mapping, without_nulls};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared::{EXCLUSIVE, left_alone};
 use crate::providers::{
-    Attribute, Attributes, Draft, Fields, Object, Observed, Operation, Peer, Problem, Result, Schema, locked,
+    Attribute, Attributes, Draft, Fields, Object, Observed, Operation, Peer, Problem, ReadJson, Result,
+    Schema, locked,
 };
 
 pub const NETWORK: &str = "external_network_id";
@@ -163,9 +164,9 @@ fn refine(fields: &mut Fields) -> Vec<Problem> {
 
 fn adjust(draft: &mut Draft<'_>) {
     fixed_ips::adjust(draft, ADDRESSES);
-    if changes(draft, NETWORK) {
-        recompute(draft, SNAT);
-        recompute(draft, ADDRESSES);
+    if draft.changes(NETWORK) {
+        draft.recompute(SNAT);
+        draft.recompute(ADDRESSES);
     }
     draft.planned.insert(STRAYS.into(), Value::set(Type::String, []));
 }

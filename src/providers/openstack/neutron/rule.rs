@@ -5,12 +5,11 @@ use serde_json::{Value as Json, json};
 
 use super::{claim, reference, respelt};
 use crate::lang::{Path, Type, Value, did_you_mean};
-use crate::providers::openstack::api::{Lookup, entries};
-use crate::providers::openstack::attributes::{
-    at_most_one_of, description, parse_prefix, prefix, whole_number,
-};
+use crate::providers::canonical::{Checked, at_most_one_of, parse_prefix, prefix, whole_number};
+use crate::providers::json::entries;
+use crate::providers::openstack::attributes::description;
 use crate::providers::openstack::mapping::without_nulls;
-use crate::providers::{Attribute, Attributes, Claim, Fields, Problem};
+use crate::providers::{Attribute, Attributes, Claim, Fields, Problem, ReadJson};
 
 const MIN: &str = "port_range_min";
 const MAX: &str = "port_range_max";
@@ -80,7 +79,7 @@ fn is_anywhere(prefix: &Value) -> bool {
     prefix.is_null() || prefix.as_str().is_some_and(|prefix| prefix.ends_with("/0"))
 }
 
-fn ethertype(text: &Value) -> Result<Value, String> {
+fn ethertype(text: &Value) -> Checked {
     let named = ["IPv4", "IPv6"]
         .into_iter()
         .find(|name| text.as_str().is_some_and(|text| text.eq_ignore_ascii_case(name)));
@@ -88,7 +87,7 @@ fn ethertype(text: &Value) -> Result<Value, String> {
 }
 
 /// A name where there is one, and null for any.
-fn protocol(text: &Value) -> Result<Value, String> {
+fn protocol(text: &Value) -> Checked {
     let text = text.as_str().unwrap_or_default().to_lowercase();
     let number = text.parse::<u8>().ok();
     let named = PROTOCOLS.iter().find(|(name, known)| *name == text || Some(*known) == number);
@@ -240,7 +239,7 @@ pub fn decode(document: &Json) -> Json {
 }
 
 /// `actual`, with its other side spelt as in `known`, which is the same rule.
-pub fn spelt_as(actual: &Json, known: &impl Lookup) -> Json {
+pub fn spelt_as(actual: &Json, known: &impl ReadJson) -> Json {
     let mut rule = entries(actual.clone());
     rule.extend([PREFIX, GROUP, "self"].map(|name| (name.to_owned(), known.at(name).clone())));
     rule.into()

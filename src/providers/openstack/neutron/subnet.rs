@@ -9,11 +9,11 @@ use serde_json::{Value as Json, json};
 use super::route::ROUTES;
 use super::{claim, reference, respelt};
 use crate::lang::{Path, Type, Value};
-use crate::providers::openstack::api::{Collection, Lookup};
-use crate::providers::openstack::attributes::{
-    at_least_one_of, at_most_one_of, changes, description, each, exclusive, ip_address, is_stated, name,
-    parse_prefix, prefix, tags, whole_number,
+use crate::providers::canonical::{
+    Checked, at_least_one_of, at_most_one_of, each, ip_address, is_stated, parse_prefix, prefix, whole_number,
 };
+use crate::providers::openstack::api::Collection;
+use crate::providers::openstack::attributes::{description, exclusive, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
@@ -21,7 +21,7 @@ use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared::SharedList;
 use crate::providers::{
     Attribute, Attributes, Block, Deletion, Draft, Fields, Nesting, Object, Observed, Operation, Problem,
-    Result, Schema,
+    ReadJson, Result, Schema,
 };
 
 const GATEWAY: &str = "gateway_ip";
@@ -179,7 +179,7 @@ impl Resource for Subnet {
     }
 }
 
-fn nameservers(list: &Value) -> std::result::Result<Value, String> {
+fn nameservers(list: &Value) -> Checked {
     let list = each(list, ip_address)?;
     let repeated =
         list.children().enumerate().find(|(at, one)| list.children().take(*at).any(|other| other == *one));
@@ -229,7 +229,7 @@ fn adjust(draft: &mut Draft<'_>) {
         draft.planned.extend(gateway.map(|gateway| (GATEWAY.into(), gateway)));
     }
     if let Some(cidr) =
-        cidr.filter(|_| draft.prior.is_none() || changes(draft, GATEWAY) || changes(draft, POOLS))
+        cidr.filter(|_| draft.prior.is_none() || draft.changes(GATEWAY) || draft.changes(POOLS))
     {
         draft.problems.extend(check_layout(draft, cidr));
     }

@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 use serde_json::{Value as Json, json};
 
-use crate::providers::openstack::api::{Lookup, entries};
+use crate::providers::json::entries;
 use crate::providers::openstack::resource::{Context, DataSource};
-use crate::providers::{Answer, Attribute, Attributes, Pinning, Result, Schema};
+use crate::providers::{Answer, Attribute, Attributes, Pinning, ReadJson, Result, Schema};
 
 pub struct AuthScope;
 

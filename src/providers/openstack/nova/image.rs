@@ -5,13 +5,12 @@ use regex::Regex;
 use serde_json::{Value as Json, json};
 
 use crate::lang::Value;
-use crate::providers::openstack::api::Lookup;
-use crate::providers::openstack::attributes::at_most_one_of;
+use crate::providers::canonical::{Checked, at_most_one_of};
 use crate::providers::openstack::checks::unknown_name;
 use crate::providers::openstack::glance::images;
 use crate::providers::openstack::pins::{held, pinned};
 use crate::providers::openstack::resource::{Context, DataSource};
-use crate::providers::{Answer, Attribute, Attributes, Error, Pinning, Result, Schema};
+use crate::providers::{Answer, Attribute, Attributes, Error, Pinning, ReadJson, Result, Schema};
 
 pub struct Image;
 
@@ -64,7 +63,7 @@ impl DataSource for Image {
     }
 }
 
-fn regular_expression(text: &Value) -> std::result::Result<Value, String> {
+fn regular_expression(text: &Value) -> Checked {
     match Regex::new(text.as_str().unwrap_or_default()) {
         Ok(_) => Ok(text.clone()),
         Err(error) => Err(format!("This is not a regular expression.\n{error}")),

@@ -6,12 +6,14 @@ use serde_json::{Value as Json, json};
 
 use super::keypairs;
 use crate::lang::{Severity, Value};
-use crate::providers::openstack::api::{Collection, Lookup, entries};
+use crate::providers::canonical::Checked;
+use crate::providers::json::entries;
+use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Marker, Object, Observed, Operation, Peer, Problem, Result, Schema,
-    identity,
+    Attribute, Attributes, Claim, Marker, Object, Observed, Operation, Peer, Problem, ReadJson, Result,
+    Schema, identity,
 };
 
 pub const KIND: &str = "openstack_keypair";
@@ -141,7 +143,7 @@ fn claims(keypair: &Value) -> Vec<Claim> {
     Vec::from_iter(identity(keypair.field("name")).map(claim))
 }
 
-fn name(name: &Value) -> std::result::Result<Value, String> {
+fn name(name: &Value) -> Checked {
     let text = name.as_str().unwrap_or_default();
     let is_safe = text.chars().all(|c| c.is_ascii_alphanumeric() || "_- ".contains(c));
     match is_safe && (1..=255).contains(&text.len()) && text.trim() == text {
@@ -151,7 +153,7 @@ fn name(name: &Value) -> std::result::Result<Value, String> {
 }
 
 /// The message never quotes the text, which may be the private key by mistake.
-fn public_key(key: &Value) -> std::result::Result<Value, String> {
+fn public_key(key: &Value) -> Checked {
     let text = key.as_str().unwrap_or_default().trim();
     let key = Vec::from_iter(text.split_whitespace().take(2)).join(" ");
     match PublicKey::from_openssh(&key).is_ok() || Certificate::from_openssh(&key).is_ok() {

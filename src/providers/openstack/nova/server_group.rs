@@ -7,15 +7,17 @@ use serde_json::{Value as Json, json};
 
 use super::server_groups;
 use crate::lang::Value;
-use crate::providers::openstack::api::{Collection, Lookup, entries};
-use crate::providers::openstack::attributes::{is_stated, name, positive};
+use crate::providers::canonical::{Checked, is_stated, positive};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::Collection;
+use crate::providers::openstack::attributes::name;
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::without_nulls;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Block, Fields, Marker, Nesting, Object, Observed, Operation, Problem, Result,
-    Schema, locked,
+    Attribute, Attributes, Block, Fields, Marker, Nesting, Object, Observed, Operation, Problem, ReadJson,
+    Result, Schema, locked,
 };
 
 const POLICIES: [&str; 4] = ["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"];
@@ -68,7 +70,7 @@ impl Resource for ServerGroup {
         let collection = server_groups();
         let _turn = cx.lock(&format!("server groups named {}", planned.string("name"))).await;
         let before = namesakes(cx, planned).await?;
-        let before: BTreeSet<&str> = before.iter().map(Lookup::id).collect();
+        let before: BTreeSet<&str> = before.iter().map(ReadJson::id).collect();
         operation.note(entries(json!({ NAMESAKES: before }))).await?;
         let body = without_nulls(&json!({"server_group": {
             "name": planned.at("name"), "policy": planned.at("policies")[0], "rules": planned.at("rules"),
@@ -113,7 +115,7 @@ async fn newcomer(cx: Context<'_>, planned: &Attributes, before: &BTreeSet<&str>
     Ok(groups.pop().filter(|_| groups.is_empty()))
 }
 
-fn one_policy(policies: &Value) -> std::result::Result<Value, String> {
+fn one_policy(policies: &Value) -> Checked {
     match policies.as_items() {
         Some([only]) if only.as_str().is_some_and(|policy| POLICIES.contains(&policy)) => {
             Ok(policies.clone())

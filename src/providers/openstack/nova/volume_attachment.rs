@@ -5,11 +5,13 @@ use serde_json::{Value as Json, json};
 
 use super::servers;
 use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Cloud, Collection, Lookup, Service, entries};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::{Cloud, Collection, Service};
 use crate::providers::openstack::cinder::{self, volumes};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, Result, Schema, identity,
+    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, ReadJson, Result, Schema,
+    identity,
 };
 
 /// The note that the volume was not attached when the create began.

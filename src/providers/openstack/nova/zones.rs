@@ -3,11 +3,11 @@
 use async_trait::async_trait;
 use serde_json::json;
 
-use crate::providers::openstack::api::{Lookup, Service};
+use crate::providers::openstack::api::Service;
 use crate::providers::openstack::checks::zones;
 use crate::providers::openstack::pins::{held, pinned};
 use crate::providers::openstack::resource::{Context, DataSource};
-use crate::providers::{Answer, Attribute, Attributes, Pinning, Result, Schema};
+use crate::providers::{Answer, Attribute, Attributes, Pinning, ReadJson, Result, Schema};
 
 pub struct Zones;
 

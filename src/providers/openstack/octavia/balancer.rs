@@ -6,17 +6,16 @@ use serde_json::Value as Json;
 use super::turn::{self, Turn};
 use super::{balancers, claim};
 use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Collection, Lookup, Service};
-use crate::providers::openstack::attributes::{
-    admin_state_up, at_least_one_of, description, ip_address, name, tags,
-};
+use crate::providers::canonical::{at_least_one_of, ip_address};
+use crate::providers::openstack::api::{Collection, Service};
+use crate::providers::openstack::attributes::{admin_state_up, description, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage, unknown_name};
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::parts;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
     Attribute, Attributes, Claim, Deletion, Object, Observed, Operation, Peer, Predecessor, Problem,
-    Replacement, Result, Schema,
+    ReadJson, Replacement, Result, Schema,
 };
 
 pub const KIND: &str = "openstack_load_balancer";

@@ -14,9 +14,9 @@ use tokio::sync::oneshot;
 
 use super::members;
 use super::turn::Turn;
-use crate::providers::openstack::api::{Collection, Lookup};
+use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::resource::Context;
-use crate::providers::{Attributes, Operation, Result, locked};
+use crate::providers::{Attributes, Operation, ReadJson, Result, locked};
 
 /// Members that become ready at one moment arrive over this much time.
 const GATHERING: Duration = Duration::from_millis(100);
@@ -72,7 +72,7 @@ pub async fn join<'a>(
 async fn send(cx: Context<'_>, turn: &Turn<'_>, members: &Collection, mut batch: Vec<Entry>) -> Result<()> {
     // Octavia matches by address and port, so a batch would take over a member of someone else's.
     let before = cx.list(members, &[]).await?;
-    batch.retain(|entry| at_same_endpoint(&before, &entry.member).map(Lookup::id) == entry.id.as_deref());
+    batch.retain(|entry| at_same_endpoint(&before, &entry.member).map(ReadJson::id) == entry.id.as_deref());
     if batch.is_empty() {
         return Ok(());
     }
@@ -97,6 +97,6 @@ pub fn at_same_endpoint<'a>(listed: &'a [Json], member: &Attributes) -> Option<&
     listed.iter().find(|other| endpoint(*other) == wanted)
 }
 
-fn endpoint(member: &impl Lookup) -> (Option<IpAddr>, u64) {
+fn endpoint(member: &impl ReadJson) -> (Option<IpAddr>, u64) {
     (member.string("address").parse().ok(), member.count("protocol_port"))
 }

@@ -5,14 +5,14 @@ use serde_json::Value as Json;
 
 use super::{claim, claim_default_pool, listeners, parent, port, turn};
 use crate::lang::Value;
-use crate::providers::openstack::api::{Collection, Lookup};
-use crate::providers::openstack::attributes::{
-    admin_state_up, description, each, is_stated, name, prefix, tags, whole_number,
-};
+use crate::providers::canonical::{each, is_stated, prefix, whole_number};
+use crate::providers::openstack::api::Collection;
+use crate::providers::openstack::attributes::{admin_state_up, description, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Deletion, Fields, Object, Observed, Operation, Problem, Result, Schema,
+    Attribute, Attributes, Claim, Deletion, Fields, Object, Observed, Operation, Problem, ReadJson, Result,
+    Schema,
 };
 
 pub const KIND: &str = "openstack_lb_listener";

@@ -6,8 +6,9 @@ use serde_json::Value as Json;
 use super::batch::{self, Outcome};
 use super::{claim, members, pools, port, service, turn};
 use crate::lang::Value;
-use crate::providers::openstack::api::{Collection, Lookup, Mark};
-use crate::providers::openstack::attributes::{admin_state_up, ip_address, name, tags, whole_number};
+use crate::providers::canonical::{ip_address, whole_number};
+use crate::providers::openstack::api::{Collection, Mark};
+use crate::providers::openstack::attributes::{admin_state_up, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::connection::OpenStack;
 use crate::providers::openstack::lifecycle;
@@ -15,8 +16,8 @@ use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::rollout::set_down;
 use crate::providers::{
-    Attribute, Attributes, Claim, Definition, Deletion, Error, Marker, Object, Observed, Operation, Result,
-    Schema,
+    Attribute, Attributes, Claim, Definition, Deletion, Error, Marker, Object, Observed, Operation, ReadJson,
+    Result, Schema,
 };
 
 pub const KIND: &str = "openstack_lb_member";

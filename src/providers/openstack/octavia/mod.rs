@@ -14,11 +14,11 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 
-use super::api::{Batching, Collection, Lookup, Marking, Phases, Service, escape};
-use super::attributes::whole_number;
+use super::api::{Batching, Collection, Marking, Phases, Service, escape};
 use super::resource::Resource;
 use crate::lang::Value;
-use crate::providers::{Attribute, Claim, Schema, identity};
+use crate::providers::canonical::whole_number;
+use crate::providers::{Attribute, Claim, ReadJson, Schema, identity};
 
 pub use fit::check;
 
@@ -60,7 +60,7 @@ pub fn members(pool: &str) -> Collection {
 
 /// A document names its parent in a list, as in `"pools": [{"id": …}]`.
 fn parent<'a>(document: &'a Json, list: &str) -> &'a str {
-    document.items(list).first().map_or("", Lookup::id)
+    document.items(list).first().map_or("", ReadJson::id)
 }
 
 /// The time limit includes the wait for a turn, behind every other part of a large balancer.

@@ -5,10 +5,9 @@ use serde_json::Value as Json;
 
 use super::{claim, monitors, parent, turn};
 use crate::lang::{Type, Value};
+use crate::providers::canonical::{Checked, is_stated, positive, whole_number};
 use crate::providers::openstack::api::Collection;
-use crate::providers::openstack::attributes::{
-    admin_state_up, is_stated, name, positive, tags, whole_number,
-};
+use crate::providers::openstack::attributes::{admin_state_up, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
@@ -97,12 +96,12 @@ impl Resource for Monitor {
     }
 }
 
-fn url_path(path: &Value) -> std::result::Result<Value, String> {
+fn url_path(path: &Value) -> Checked {
     let fits = path.as_str().is_some_and(|path| path.starts_with('/') && !path.contains(char::is_whitespace));
     fits.then(|| path.clone()).ok_or("A path starts with `/` and has no blanks.".into())
 }
 
-fn expected_codes(codes: &Value) -> std::result::Result<Value, String> {
+fn expected_codes(codes: &Value) -> Checked {
     let text = codes.as_str().unwrap_or_default();
     let is_code = |code: &str| code.len() == 3 && code.bytes().all(|digit| digit.is_ascii_digit());
     let fits = match text.split_once('-') {
@@ -113,7 +112,7 @@ fn expected_codes(codes: &Value) -> std::result::Result<Value, String> {
         .ok_or("This is not a status, a list as in `200,202`, or a range as in `200-204`.".into())
 }
 
-fn http_version(version: &Value) -> std::result::Result<Value, String> {
+fn http_version(version: &Value) -> Checked {
     let fits = version.as_i64() == Some(1) || version.to_stored() == 1.1;
     fits.then(|| version.clone()).ok_or("This must be 1.0 or 1.1.".into())
 }

@@ -6,17 +6,17 @@ use serde_json::{Value as Json, json};
 use super::turn::{self, Turn};
 use super::{claim_default_pool, listeners, parent, pools};
 use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Collection, Lookup, entries};
-use crate::providers::openstack::attributes::{
-    admin_state_up, at_least_one_of, description, is_stated, name, tags,
-};
+use crate::providers::canonical::{at_least_one_of, is_stated};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::Collection;
+use crate::providers::openstack::attributes::{admin_state_up, description, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::parts;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
     Attribute, Attributes, Block, Deletion, Draft, Fields, Nesting, Object, Observed, Operation, Problem,
-    Result, Schema,
+    ReadJson, Result, Schema,
 };
 
 pub const KIND: &str = "openstack_lb_pool";

@@ -9,10 +9,10 @@ use serde_json::{Value as Json, json};
 
 use super::turn::Turn;
 use super::{member, members, pools};
-use crate::providers::openstack::api::{Lookup, entries};
+use crate::providers::json::entries;
 use crate::providers::openstack::connection::OpenStack;
 use crate::providers::openstack::resource::Context;
-use crate::providers::{Health, Object, Operation, Result, Serve};
+use crate::providers::{Health, Object, Operation, ReadJson, Result, Serve};
 
 pub const HEALTH: &str = "operating_status";
 const ENABLED: &str = "admin_state_up";

@@ -5,10 +5,10 @@ use serde_json::Value as Json;
 use tokio::sync::OwnedMutexGuard;
 
 use super::{STATUS, balancers, listeners, parent, pools};
-use crate::providers::openstack::api::{Collection, Lookup, Mark};
+use crate::providers::openstack::api::{Collection, Mark};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attributes, Error, Object, Operation, Result, locked};
+use crate::providers::{Attributes, Error, Object, Operation, ReadJson, Result, locked};
 
 /// The right to change a balancer that has no change pending.
 pub struct Turn<'a> {

@@ -4,12 +4,12 @@ use serde_json::Value as Json;
 
 use super::volumes;
 use crate::lang::{Severity, Value};
-use crate::providers::openstack::api::{Lookup, Service};
+use crate::providers::openstack::api::Service;
 use crate::providers::openstack::checks::{Quota, Usage, check_zone, disk_needed, usable_image};
 use crate::providers::openstack::cinder;
 use crate::providers::openstack::nova::{flavor, keypair};
 use crate::providers::openstack::resource::Context;
-use crate::providers::{Peer, Problem, Result};
+use crate::providers::{Peer, Problem, ReadJson, Result};
 
 /// The attribute that states the flavor. While it changes, the other is not known.
 fn flavor_attribute(server: &Value) -> &'static str {

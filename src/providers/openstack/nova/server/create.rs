@@ -4,12 +4,13 @@ use serde_json::{Value as Json, json};
 
 use super::schema::SUFFIX_LENGTH;
 use super::{Server, observe, ports, power, user_data, volumes};
-use crate::providers::openstack::api::{Lookup, Mark, entries};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::Mark;
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::is_blank;
 use crate::providers::openstack::nova::{flavor, servers};
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attributes, Marker, Object, Operation, Result};
+use crate::providers::{Attributes, Marker, Object, Operation, ReadJson, Result};
 
 pub async fn create(cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
     let mut server = named(planned, &operation.marker);
@@ -39,7 +40,7 @@ pub async fn id_of(cx: Context<'_>, server: &Object) -> Result<String> {
     let Some(mark) = lifecycle::mark_of(server).filter(|_| server.id().is_empty()) else {
         return Ok(server.id().to_owned());
     };
-    Ok(cx.list_marked(&servers(), &mark, "").await?.first().map_or("", Lookup::id).to_owned())
+    Ok(cx.list_marked(&servers(), &mark, "").await?.first().map_or("", ReadJson::id).to_owned())
 }
 
 /// The suffix comes from the marker, so that `recover` arrives at the same name.

@@ -3,12 +3,11 @@
 use futures::future::try_join_all;
 use serde_json::Value as Json;
 
-use crate::providers::openstack::api::Lookup;
 use crate::providers::openstack::neutron::port_groups::{self, Change};
 use crate::providers::openstack::neutron::ports;
 use crate::providers::openstack::resource::Context;
 use crate::providers::openstack::shared::EXCLUSIVE;
-use crate::providers::{Attributes, Object, Observed, Result};
+use crate::providers::{Attributes, Object, Observed, ReadJson, Result};
 
 pub const GROUPS: &str = "security_group_ids";
 

@@ -20,13 +20,16 @@ use serde_json::{Value as Json, json};
 
 use super::servers;
 use crate::lang::{Severity, Value};
-use crate::providers::openstack::api::{Collection, Lookup, Mark, Service, entries};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::{Collection, Mark, Service};
 use crate::providers::openstack::checks::Usage;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared::TAGS;
 use crate::providers::openstack::{lifecycle, metadata};
-use crate::providers::{Attributes, Marker, Object, Observed, Operation, Peer, Problem, Result, Schema};
+use crate::providers::{
+    Attributes, Marker, Object, Observed, Operation, Peer, Problem, ReadJson, Result, Schema,
+};
 
 pub use schema::is_host_name;
 pub use user_data::with_user_data_digest;

@@ -3,12 +3,12 @@
 use serde_json::{Value as Json, json};
 
 use super::{Server, groups, ports, power, user_data, volumes};
-use crate::providers::openstack::api::{Lookup, entries};
+use crate::providers::json::entries;
 use crate::providers::openstack::nova::{flavor, server_groups, servers};
 use crate::providers::openstack::resource::Context;
 use crate::providers::openstack::{lifecycle, metadata};
 use crate::providers::rollout::set_down;
-use crate::providers::{Attributes, Error, Object, Observed, Result};
+use crate::providers::{Attributes, Error, Object, Observed, ReadJson, Result};
 
 /// The private note of a description that nobody asked for: to an old client, Nova gives the name as one.
 const UNASKED: &str = "unasked_description";
@@ -62,7 +62,7 @@ pub async fn import(cx: Context<'_>, id: &str, config: &Attributes) -> Result<Op
     let mut known = lifecycle::stub(id, config);
     known
         .attributes
-        .extend(entries(json!({"server_group_id": group.map(Lookup::id), "name_prefix": prefix})));
+        .extend(entries(json!({"server_group_id": group.map(ReadJson::id), "name_prefix": prefix})));
     if document.text("description") == document.text("name") {
         known.private.insert(UNASKED.into(), document["name"].clone());
     }

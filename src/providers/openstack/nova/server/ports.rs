@@ -7,11 +7,12 @@ use serde_json::{Value as Json, json};
 
 use super::{amended, groups, pair_up, part_mark};
 use crate::lang::Path;
-use crate::providers::openstack::api::{Lookup, Mark, entries};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::Mark;
 use crate::providers::openstack::mapping::without_nulls;
 use crate::providers::openstack::neutron::{networks, ports, subnets};
 use crate::providers::openstack::resource::Context;
-use crate::providers::{Attributes, Error, Marker, Object, Observed, Operation, Result};
+use crate::providers::{Attributes, Error, Marker, Object, Observed, Operation, ReadJson, Result};
 
 fn as_attribute(blocks: Vec<Json>) -> Attributes {
     entries(json!({ "network": blocks }))
@@ -82,7 +83,7 @@ pub async fn find(cx: Context<'_>, server: &Object, marker: &Marker) -> Result<A
             return Ok(block.clone());
         }
         let port = cx.list_marked(&ports(), &mark(marker, index), "").await?.pop();
-        Ok(amended(block, json!({"port_id": port.as_ref().map(Lookup::id)})))
+        Ok(amended(block, json!({"port_id": port.as_ref().map(ReadJson::id)})))
     });
     try_join_all(found).await.map(as_attribute)
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
-use crate::providers::openstack::api::{Cloud, Lookup, Service};
+use crate::providers::openstack::api::{Cloud, Service};
 use crate::providers::openstack::nova::{flavor, servers};
-use crate::providers::{Attributes, Error, Object, Operation, Result};
+use crate::providers::{Attributes, Error, Object, Operation, ReadJson, Result};
 
 const TASK: &str = "OS-EXT-STS:task_state";
 const UNCONFIRMED: &str = "VERIFY_RESIZE";

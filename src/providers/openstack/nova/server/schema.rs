@@ -6,10 +6,10 @@ use super::groups::GROUPS;
 use super::volumes::{EPHEMERAL, GOES_WITH_SERVER};
 use super::{succession, user_data, volumes};
 use crate::lang::{Path, PathStepRef, Value};
-use crate::providers::openstack::attributes::{
-    at_least_one_of, at_most_one_of, changes, description, exactly_one_of, exclusive, ip_address,
-    keep_zone_of_server, positive, recompute, tags,
+use crate::providers::canonical::{
+    Checked, at_least_one_of, at_most_one_of, exactly_one_of, ip_address, positive,
 };
+use crate::providers::openstack::attributes::{description, exclusive, keep_zone_of_server, tags};
 use crate::providers::openstack::metadata;
 use crate::providers::openstack::neutron::{claim, port_groups};
 use crate::providers::openstack::nova::volume_attachment;
@@ -181,7 +181,7 @@ fn volume(extra: Vec<Attribute>) -> Block {
 }
 
 /// Kubernetes finds a node's server by its host name, so Nova must have nothing to change in it.
-fn host_name(name: &Value, suffix: &str) -> Result<Value, String> {
+fn host_name(name: &Value, suffix: &str) -> Checked {
     let text = format!("{}{suffix}", name.as_str().unwrap_or_default());
     if text.is_empty() || text.len() > LONGEST_NAME {
         return Err(format!("It must have 1 to {} characters.", LONGEST_NAME - suffix.len()));
@@ -244,20 +244,20 @@ fn adjust(draft: &mut Draft<'_>) {
     });
     let Some(prior) = draft.prior else { return };
     keep_zone_of_server(draft);
-    if changes(draft, "name_prefix") && !config.field("name_prefix").is_null() {
+    if draft.changes("name_prefix") && !config.field("name_prefix").is_null() {
         draft.replace.push("name_prefix".into());
     }
-    let is_resized = changes(draft, "flavor_name") || changes(draft, "flavor_id");
+    let is_resized = draft.changes("flavor_name") || draft.changes("flavor_id");
     if is_resized {
-        recompute(draft, "flavor_name");
-        recompute(draft, "flavor_id");
+        draft.recompute("flavor_name");
+        draft.recompute("flavor_id");
     }
     // Nova has yet to schedule it, or does so anew and keeps only a zone that was asked for.
     let state = prior.field("power_state").as_str();
     if is_resized || matches!(state, Some("build" | "resize" | "shelved" | "shelved_offloaded")) {
-        recompute(draft, "availability_zone");
+        draft.recompute("availability_zone");
     }
-    if changes(draft, "power_state") && config.field("power_state").as_str() != Some("active") {
+    if draft.changes("power_state") && config.field("power_state").as_str() != Some("active") {
         draft.disruption = draft.disruption.max(Disruption::Reboot);
     }
     // A volume that someone has detached is attached again.

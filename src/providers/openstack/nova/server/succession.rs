@@ -5,8 +5,7 @@ use serde_json::Value as Json;
 use super::volumes::{EPHEMERAL, FAILED, GOES_WITH_SERVER, declared};
 use crate::lang::{Path, Value};
 use crate::providers::deletion::{Cascade, Outgoing};
-use crate::providers::openstack::api::Lookup;
-use crate::providers::{Attributes, Object, Predecessor, Result, identity};
+use crate::providers::{Attributes, Object, Predecessor, ReadJson, Result, identity};
 
 /// A volume holds nothing if Cinder could not make it, or if it was made for a server that never was.
 fn is_lasting(server: &Value, private: &Attributes, block: &Value) -> bool {

@@ -10,8 +10,8 @@ use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 
 use crate::lang::Value;
-use crate::providers::Attributes;
-use crate::providers::openstack::api::Lookup;
+use crate::providers::canonical::Checked;
+use crate::providers::{Attributes, ReadJson};
 
 pub const DIGEST_IN_ID: &str = ",user_data_sha1=";
 /// The most that Nova takes, after Base64.
@@ -77,7 +77,7 @@ pub fn encode(given: &str) -> String {
     encoder.write_all(&payload).and_then(|()| encoder.finish()).map_or(plain, |packed| BASE64.encode(packed))
 }
 
-pub fn check(given: &Value) -> Result<Value, String> {
+pub fn check(given: &Value) -> Checked {
     let text = given.as_str().unwrap_or_default();
     match (encode(text).len(), payload(text)) {
         (0..=LIMIT, _) => Ok(given.clone()),

@@ -5,13 +5,14 @@ use serde_json::{Value as Json, json};
 
 use super::{amended, pair_up, part_mark, power};
 use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Lookup, Service, entries};
+use crate::providers::json::entries;
+use crate::providers::openstack::api::Service;
 use crate::providers::openstack::checks::zones;
 use crate::providers::openstack::cinder::{self, volumes};
 use crate::providers::openstack::mapping::without_nulls;
 use crate::providers::openstack::nova::{servers, volume_attachment};
 use crate::providers::openstack::resource::Context;
-use crate::providers::{Attributes, Error, Marker, Object, Observed, Operation, Result, deletion};
+use crate::providers::{Attributes, Error, Marker, Object, Observed, Operation, ReadJson, Result, deletion};
 
 pub const GOES_WITH_SERVER: &str = "delete_on_termination";
 pub const EPHEMERAL: &str = "ephemeral";
@@ -49,7 +50,7 @@ pub fn declared(server: &Value) -> impl Iterator<Item = (Path, &Value)> {
     boot.into_iter().chain(data).map(|(slot, block)| (slot.path(), block))
 }
 
-fn blocks(server: &impl Lookup) -> impl Iterator<Item = (Slot, &Json)> {
+fn blocks(server: &impl ReadJson) -> impl Iterator<Item = (Slot, &Json)> {
     let boot = Some((Slot::Boot, server.at("boot_volume"))).filter(|(_, block)| !block.is_null());
     boot.into_iter().chain(
         server.items("data_volume").iter().enumerate().map(|(index, block)| (Slot::Data(index), block)),
@@ -292,7 +293,7 @@ pub async fn spare(cx: Context<'_>, server: &Object, operation: &Operation) -> R
     else {
         return Ok(());
     };
-    let doomed = document.items(ATTACHED).iter().filter(|one| one.flag(GOES_WITH_SERVER)).map(Lookup::id);
+    let doomed = document.items(ATTACHED).iter().filter(|one| one.flag(GOES_WITH_SERVER)).map(ReadJson::id);
     for id in doomed.filter(|id| !deletion::is_released(server, id)) {
         if volume_attachment::set_goes_with_server(&cx, server.id(), id, false).await? {
             continue;

@@ -3,9 +3,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
-use super::{field, sensitive_if, sha256, text};
 use crate::lang::{Path, Type, Value};
-use crate::providers::{Attribute, Attributes, Draft, Fields, Problem};
+use crate::providers::canonical::Checked;
+use crate::providers::sha256::sha256;
+use crate::providers::{Attribute, Attributes, Draft, Fields, Problem, ReadJson, field, sensitive_if};
 
 pub const NAMES: [&str; 3] = ["content", "sensitive_content", "content_base64"];
 /// In `private`, from a file's creation on: its mode for when the config gives none and it holds no secret.
@@ -23,7 +24,7 @@ pub fn attributes() -> [Attribute; 3] {
     ]
 }
 
-fn base64(value: &Value) -> Result<Value, String> {
+fn base64(value: &Value) -> Checked {
     let packed: String = value.as_str().unwrap_or_default().split_ascii_whitespace().collect();
     BASE64.decode(&packed).map(|_| packed.into()).map_err(|_| "It is not valid Base64.".into())
 }
@@ -50,7 +51,7 @@ pub fn plan(draft: &mut Draft<'_>, mode: &str, usual: Value) {
     };
     // The digest of a short secret gives the secret away.
     let secret = contents.holds_sensitive() || !contents.field("sensitive_content").is_null();
-    let noted = draft.private.and_then(|private| text(private, USUAL_MODE));
+    let noted = draft.private.and_then(|private| private.at(USUAL_MODE).as_str());
     // A file without the note is from before secrets got a mode of their own, and keeps its mode until it is written.
     let stays_readable = noted.is_none()
         && contents.field("sensitive_content").is_null()
@@ -73,6 +74,6 @@ pub fn plan(draft: &mut Draft<'_>, mode: &str, usual: Value) {
 }
 
 pub fn bytes(attributes: &Attributes) -> Option<Vec<u8>> {
-    let plain = text(attributes, "content").or_else(|| text(attributes, "sensitive_content"));
-    plain.map(Vec::from).or_else(|| BASE64.decode(text(attributes, "content_base64")?).ok())
+    let plain = attributes.at("content").as_str().or_else(|| attributes.at("sensitive_content").as_str());
+    plain.map(Vec::from).or_else(|| BASE64.decode(attributes.at("content_base64").as_str()?).ok())
 }

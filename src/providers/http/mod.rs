@@ -1,5 +1,7 @@
 //! The `http` data source: a body that is fetched once, pinned by its hash and kept.
 
+pub mod fetch;
+
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,28 +10,42 @@ use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
-use super::fetch::{DEFAULT_TIMEOUT_MS, fetch};
-use super::{Local, between, sha256, text, with};
+use self::fetch::{DEFAULT_TIMEOUT_MS, fetch};
 use crate::lang::Value;
 use crate::net::parse_url;
+use crate::providers::canonical::{Checked, whole_number};
+use crate::providers::json::with;
+use crate::providers::sha256::{is_sha256, sha256, sha256_text};
 use crate::providers::{
-    Answer, Attribute, Attributes, Definition, Environment, Error, LookUp, Pinning, Result, Schema,
+    Answer, Attribute, Attributes, Connector, Definition, Environment, Error, LookUp, Pinning, Provider,
+    ReadJson, Result, Schema, Session,
 };
 use crate::state::{create_private_folder, write_atomically};
 
 const KIND: &str = "http";
 
-struct Http(Arc<Local>);
+pub fn provider() -> Provider {
+    Provider::new("http", vec![Definition::data_source(schema(), Body)])
+}
+
+struct Http(Environment);
+
+impl Session for Http {}
 
 #[async_trait]
-impl LookUp for Http {
-    async fn look_up(&self, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
-        look_up(&self.0.environment, query, pinning).await
+impl Connector for Http {
+    async fn connect(_: &Attributes, environment: &Environment) -> Result<Self> {
+        Ok(Self(environment.clone()))
     }
 }
 
-pub(super) fn definition() -> Definition<Local> {
-    Definition::data_source(schema(), Http)
+struct Body(Arc<Http>);
+
+#[async_trait]
+impl LookUp for Body {
+    async fn look_up(&self, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
+        look_up(&self.0.0, query, pinning).await
+    }
 }
 
 fn schema() -> Schema {
@@ -42,7 +58,7 @@ fn schema() -> Schema {
             "The body's SHA-256, in hex. When it is set, any other body is an error.",
         )
         .optional_computed()
-        .canonical(digest),
+        .canonical(sha256_text),
         Attribute::string_map(
             "request_headers",
             "Sent to the URL's own host alone. A change does not move the pin.",
@@ -52,7 +68,7 @@ fn schema() -> Schema {
         Attribute::string("ca_cert_pem", "Certificates to trust beside the system's.").login(),
         Attribute::number("request_timeout_ms", "The limit for the whole request, in milliseconds.")
             .default(DEFAULT_TIMEOUT_MS as i64)
-            .canonical(between::<1, 3_600_000>)
+            .canonical(|number| whole_number(number, 1, 3_600_000))
             .login(),
         Attribute::string("response_body", "The body, or null if it is not UTF-8.")
             .computed()
@@ -65,26 +81,17 @@ fn schema() -> Schema {
     Schema::new(KIND, docs, attributes).pinned()
 }
 
-pub fn url(value: &Value) -> std::result::Result<Value, String> {
+pub fn url(value: &Value) -> Checked {
     parse_url(value.as_str().unwrap_or_default()).map(|_| value.clone())
-}
-
-pub fn is_digest(text: &str) -> bool {
-    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-pub fn digest(value: &Value) -> std::result::Result<Value, String> {
-    let digest = value.as_str().filter(|text| is_digest(text));
-    digest.map(|text| text.to_ascii_lowercase().into()).ok_or_else(|| "A SHA-256 is 64 hex digits.".into())
 }
 
 pub async fn look_up(environment: &Environment, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
     let update = || "If the new content is what you want, run `kplan update`.".to_owned();
-    let expected = text(query, "sha256");
+    let expected = query.at("sha256").as_str();
     let pinned = match pinning {
         Pinning::Fresh => None,
         Pinning::Held(pin) | Pinning::Like(pin) => {
-            Some(text(pin, "sha256").filter(|text| is_digest(text)).ok_or_else(|| {
+            Some(pin.at("sha256").as_str().filter(|text| is_sha256(text)).ok_or_else(|| {
                 Error::new("its pin in the lock file has no valid sha256")
                     .hint("Run `kplan update`.".to_owned())
             })?)

@@ -8,17 +8,15 @@ use reqwest::{Certificate, Client, Response};
 use serde_json::Value as Json;
 use url::Url;
 
-use super::text;
 use crate::net::{self, parse_url, root_cause};
-use crate::providers::{Attributes, Environment, Error, Result};
+use crate::providers::{Attributes, Environment, Error, ReadJson, Result};
 
 pub const DEFAULT_TIMEOUT_MS: u64 = 60_000;
 const MAX_BODY_MIB: usize = 16;
 const MAX_REDIRECTS: usize = 10;
 
 pub async fn fetch(environment: &Environment, query: &Attributes) -> Result<Vec<u8>> {
-    let url =
-        parse_url(text(query, "url").unwrap_or_default()).map_err(|cause| Error::new(cause).at("url"))?;
+    let url = parse_url(query.string("url")).map_err(|cause| Error::new(cause).at("url"))?;
     let limit = query.get("request_timeout_ms").and_then(Json::as_u64).unwrap_or(DEFAULT_TIMEOUT_MS);
     let client = client(environment, query)?;
     let headers = headers(query)?;
@@ -66,7 +64,7 @@ async fn read_body(mut response: Response) -> Result<Vec<u8>> {
 
 fn client(environment: &Environment, query: &Attributes) -> Result<Client> {
     let mut builder = net::builder(&environment.variables).map_err(Error::new)?;
-    if let Some(pem) = text(query, "ca_cert_pem") {
+    if let Some(pem) = query.at("ca_cert_pem").as_str() {
         let certificates = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|all| !all.is_empty());
         let missing = || Error::new("`ca_cert_pem` holds no certificate in PEM form").at("ca_cert_pem");
         builder = builder.tls_certs_merge(certificates.ok_or_else(missing)?);

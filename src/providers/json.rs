@@ -1,12 +1,13 @@
-//! Reading JSON that may have any shape, without a way to panic.
+//! Reading and building JSON, be it stored attributes or a server's answer. It may have any shape, so
+//! nothing here can panic.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value as Json;
 
-use crate::providers::{Attributes, Object};
+use crate::state::{Attributes, Object};
 
-pub trait Lookup {
+pub trait ReadJson {
     /// Null when there is no such key.
     fn at(&self, key: &str) -> &Json;
 
@@ -42,19 +43,19 @@ pub trait Lookup {
     }
 }
 
-impl Lookup for Json {
+impl ReadJson for Json {
     fn at(&self, key: &str) -> &Json {
         &self[key]
     }
 }
 
-impl Lookup for Attributes {
+impl ReadJson for Attributes {
     fn at(&self, key: &str) -> &Json {
         self.get(key).unwrap_or(&Json::Null)
     }
 }
 
-impl Lookup for Object {
+impl ReadJson for Object {
     fn at(&self, key: &str) -> &Json {
         self.attributes.at(key)
     }
@@ -63,4 +64,14 @@ impl Lookup for Object {
 /// The entries of a JSON object; none for anything else.
 pub fn entries(json: Json) -> Attributes {
     if let Json::Object(entries) = json { entries } else { Attributes::new() }
+}
+
+/// `base` with these attributes set.
+pub fn with<const N: usize>(base: &Attributes, entries: [(&str, Json); N]) -> Attributes {
+    base.clone().into_iter().chain(entries.map(|(name, value)| (name.to_owned(), value))).collect()
+}
+
+/// An object with no private notes.
+pub fn object(attributes: Attributes) -> Object {
+    Object { attributes, ..Object::default() }
 }
