@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
 
-use super::health::{self, Witnesses};
+use super::health::{self, HealthGroup};
 use super::{Event, Verb};
 use crate::lang::duration;
 use crate::plan::{Change, PinUse};
@@ -16,10 +16,10 @@ use crate::providers::{
 };
 use crate::state::Record;
 
-/// For the search after a failed create.
-const RECOVERY_LIMIT: Duration = Duration::from_secs(120);
-/// For a balancer to find a server healthy.
-const HEALTH_LIMIT: Duration = Duration::from_secs(600);
+/// For `recover`, after a failed create.
+const RECOVERY_TIMEOUT: Duration = Duration::from_secs(120);
+/// For a load balancer to find a server healthy.
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub(super) enum Call {
     Prepare(Attributes),
@@ -30,7 +30,7 @@ pub(super) enum Call {
     Delete(Arc<Record>),
     Read(Attributes, PinUse),
     Await(Arc<Record>),
-    Check(Vec<Witnesses>),
+    Check(Vec<HealthGroup>),
     Withdraw(Arc<Record>),
 }
 
@@ -43,7 +43,7 @@ pub(super) enum Outcome {
     Answered(Answer, PinUse),
     Failed(Error),
     /// A create has failed, and left this.
-    HalfMade(Error, Observed),
+    PartlyCreated(Error, Observed),
     /// A create has failed, and surely left nothing.
     Refused(Error),
 }
@@ -55,8 +55,8 @@ pub(super) struct Note {
     pub stored: oneshot::Sender<()>,
 }
 
-/// A running operation's line to the executor.
-pub(super) struct Line {
+/// Passes a running operation's progress and notes to the executor.
+pub(super) struct StepReporter {
     pub step: usize,
     pub secrets: Secrets,
     pub events: mpsc::UnboundedSender<Event>,
@@ -70,12 +70,12 @@ pub(super) struct Latest {
     notes: Attributes,
 }
 
-impl Line {
+impl StepReporter {
     fn latest(&self) -> std::sync::MutexGuard<'_, Latest> {
         locked(&self.latest)
     }
 
-    fn overdue(&self, limit: Limit) -> Error {
+    fn timed_out(&self, limit: Timeout) -> Error {
         let waiting = self.latest().waiting_for.as_ref().map(|what| format!(", while waiting for {what}"));
         Error::new(format!(
             "it timed out after {}{}",
@@ -87,13 +87,13 @@ impl Line {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Limit {
+pub(super) struct Timeout {
     time: Duration,
     /// The attribute of `timeouts` that sets it.
     setting: Option<&'static str>,
 }
 
-impl Limit {
+impl Timeout {
     pub fn of(change: &Change, verb: Verb) -> Self {
         let [create, update, delete] = change.timeouts;
         let (given, setting) = match verb {
@@ -104,7 +104,7 @@ impl Limit {
             _ => (update, Some("update")),
         };
         let usual = match verb.only_waits() && !change.schema.is_node() {
-            true => HEALTH_LIMIT,
+            true => HEALTH_TIMEOUT,
             false => change.schema.timeout,
         };
         Self { time: given.unwrap_or(usual), setting }
@@ -112,7 +112,7 @@ impl Limit {
 }
 
 #[async_trait]
-impl Reporter for Line {
+impl Reporter for StepReporter {
     fn progress(&self, mut progress: Progress) {
         if let Progress::Waiting(text) | Progress::Notice(text) = &mut progress {
             *text = self.secrets.hide(text);
@@ -150,19 +150,19 @@ impl Call {
         connection: &Connection,
         kind: &str,
         operation: &Operation,
-        line: &Line,
-        limit: Limit,
+        reporter: &StepReporter,
+        limit: Timeout,
     ) -> Outcome {
         let result = ssh::within(limit.time, self.make(connection, kind, operation)).await;
-        let error = match result.unwrap_or_else(|| Err(line.overdue(limit))) {
+        let error = match result.unwrap_or_else(|| Err(reporter.timed_out(limit))) {
             Ok(outcome) => return outcome,
             Err(error) => error,
         };
         let Self::Create(attributes) = self else { return Outcome::Failed(error) };
-        let attempt = Object { attributes, private: line.latest().notes.clone() };
+        let attempt = Object { attributes, private: reporter.latest().notes.clone() };
         let recover = async { connection.lifecycle(kind)?.recover(&operation.marker, &attempt).await };
-        match tokio::time::timeout(RECOVERY_LIMIT, recover).await {
-            Ok(Ok(Some(found))) => Outcome::HalfMade(error, found),
+        match tokio::time::timeout(RECOVERY_TIMEOUT, recover).await {
+            Ok(Ok(Some(found))) => Outcome::PartlyCreated(error, found),
             Ok(Ok(None)) if error.kind.had_no_effect() => Outcome::Refused(error),
             // Something may yet come of it, so the next run looks again.
             _ => Outcome::Failed(error),

@@ -1,4 +1,4 @@
-//! What an apply tells of itself. No event holds a secret.
+//! The events through which an apply reports its progress. No event holds a secret.
 
 use crate::providers::Progress;
 use crate::state::ObjectKey;

@@ -1,5 +1,6 @@
-//! The loop. Each turn makes one commit, which holds the results that have come in and the intents
-//! of the operations that those let start. Only then do they start.
+//! The main loop of an apply. Each turn commits to state the results that have come in, together with
+//! the intents of the operations that can now start, and only then starts those. So a kill never leaves
+//! an object that state knows nothing of.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -9,10 +10,10 @@ use futures::future::LocalBoxFuture;
 use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 
-use super::call::{Limit, Line, Note, Outcome};
+use super::call::{Note, Outcome, StepReporter, Timeout};
 use super::prepare::prepare;
+use super::recorder::{Job, Recorder};
 use super::schedule::Schedule;
-use super::settle::{Books, Job};
 use super::timings::Stopwatch;
 use super::{ConnectionMap, Controls, Event, Report, Verb};
 use crate::graph::Phase;
@@ -31,16 +32,17 @@ struct Executor<'a> {
     store: &'a mut Store,
     controls: Controls,
     schedule: Schedule<'a>,
-    books: Books<'a>,
+    recorder: Recorder<'a>,
     stopwatch: Stopwatch,
     jobs: HashMap<usize, Job>,
-    /// The jobs that do more than wait for something to become ready. Only these take up room.
+    /// The jobs that do more than wait for something to become ready. Only these count against
+    /// the limit on parallelism.
     working: usize,
     notes: mpsc::UnboundedSender<Note>,
-    /// Those who wait for the next commit.
+    /// The operations that are waiting for their notes to be committed.
     unconfirmed: Vec<oneshot::Sender<()>>,
     failed: Vec<bool>,
-    faults: Diagnostics,
+    errors: Diagnostics,
     stopping: bool,
     unwritable: bool,
 }
@@ -56,8 +58,8 @@ pub async fn apply(
     controls: Controls,
 ) -> Report {
     let (notes, noted) = mpsc::unbounded_channel();
-    let mut books = Books::new(plan);
-    books.pending = store.state().mutations_to(&plan.baseline);
+    let mut recorder = Recorder::new(plan);
+    recorder.pending = store.state().mutations_to(&plan.baseline);
     let mut executor = Executor {
         plan,
         pins,
@@ -66,14 +68,14 @@ pub async fn apply(
         store,
         controls,
         schedule: Schedule::new(&plan.order.steps),
-        books,
+        recorder,
         stopwatch: Stopwatch::new(plan.order.steps.len()),
         jobs: HashMap::new(),
         working: 0,
         notes,
         unconfirmed: Vec::new(),
         failed: vec![false; plan.changes.len()],
-        faults: Diagnostics::default(),
+        errors: Diagnostics::default(),
         stopping: false,
         unwritable: false,
     };
@@ -83,7 +85,7 @@ pub async fn apply(
 
 impl<'a> Executor<'a> {
     async fn run(&mut self, mut noted: mpsc::UnboundedReceiver<Note>) {
-        self.tell(Event::Begun(self.plan.order.steps.iter().filter(|step| !step.barrier).count()));
+        self.emit(Event::Begun(self.plan.order.steps.iter().filter(|step| !step.barrier).count()));
         let mut running = FuturesUnordered::new();
         let mut stop = self.controls.stop.clone();
         loop {
@@ -98,17 +100,18 @@ impl<'a> Executor<'a> {
                 })),
                 false => starting.into_iter().for_each(|(step, _)| drop(self.take_job(step))),
             }
-            // What has failed may be what the rest is waiting for. The next apply waits again.
-            if running.is_empty() || (self.working == 0 && (self.stopping || self.faults.has_errors())) {
+            // After an error, the jobs that only wait might never end, since they may be waiting for
+            // what has failed. The next apply waits again.
+            if running.is_empty() || (self.working == 0 && (self.stopping || self.errors.has_errors())) {
                 return;
             }
             tokio::select! {
-                Some((step, outcome)) = running.next() => self.settle(step, outcome),
+                Some((step, outcome)) = running.next() => self.record_outcome(step, outcome),
                 Some(note) = noted.recv() => self.note(note),
                 Ok(_) = stop.wait_for(|&stop| stop), if !self.stopping => {}
             }
             while let Some(Some((step, outcome))) = running.next().now_or_never() {
-                self.settle(step, outcome);
+                self.record_outcome(step, outcome);
             }
             while let Ok(note) = noted.try_recv() {
                 self.note(note);
@@ -116,14 +119,14 @@ impl<'a> Executor<'a> {
         }
     }
 
-    fn tell(&self, event: Event) {
+    fn emit(&self, event: Event) {
         // An apply goes on whether or not anyone listens.
         let _ = self.controls.events.send(event);
     }
 
     fn stop(&mut self) {
         if !std::mem::replace(&mut self.stopping, true) {
-            self.tell(Event::Stopping);
+            self.emit(Event::Stopping);
         }
     }
 
@@ -135,9 +138,9 @@ impl<'a> Executor<'a> {
         {
             match self.launch(step) {
                 Ok(running) => starting.push((step, running)),
-                Err(faults) => {
+                Err(errors) => {
                     self.failed[self.plan.order.steps[step].item] = true;
-                    self.faults.append(faults);
+                    self.errors.append(errors);
                 }
             }
         }
@@ -152,11 +155,11 @@ impl<'a> Executor<'a> {
         let connection =
             connection.ok_or_else(|| Diagnostic::error(format!("{} is not connected", change.provider)))?;
         let (call, planned) =
-            prepare(plan, self.pins, &plan.order.steps[step], &self.books, self.connections)?;
+            prepare(plan, self.pins, &plan.order.steps[step], &self.recorder, self.connections)?;
         Secrets::keep_from_log([planned.clone()]);
         let verb = call.verb();
-        let limit = Limit::of(change, verb);
-        let line = Arc::new(Line {
+        let limit = Timeout::of(change, verb);
+        let reporter = Arc::new(StepReporter {
             step,
             secrets: Secrets::of(change.before.iter().chain([&planned])),
             events: self.controls.events.clone(),
@@ -167,29 +170,29 @@ impl<'a> Executor<'a> {
             Marker { stack_id: plan.baseline.stack_id.clone().unwrap_or_default(), token: random_id() };
         let intent = (verb == Verb::Create && !change.schema.state_only).then(|| marker.token.clone());
         let job = Job { change: position, verb, planned, intent };
-        self.books.intend(&job, Attributes::new());
+        self.recorder.record_intent(&job, Attributes::new());
         self.jobs.insert(step, job);
         self.working += usize::from(!verb.only_waits());
         let operation =
-            Operation { marker, destroying: plan.destroy && !plan.partial, reporter: line.clone() };
+            Operation { marker, destroying: plan.destroy && !plan.partial, reporter: reporter.clone() };
         Ok(Box::pin(async move {
-            let _ = line.events.send(Event::Started { step, key: change.key.clone(), verb });
-            (step, call.run(connection, &change.address().kind, &operation, &line, limit).await)
+            let _ = reporter.events.send(Event::Started { step, key: change.key.clone(), verb });
+            (step, call.run(connection, &change.address().kind, &operation, &reporter, limit).await)
         }))
     }
 
     /// After a failure nothing more starts, and each later turn tries again to write what is known.
     fn commit(&mut self) -> bool {
         let waiting = std::mem::take(&mut self.unconfirmed);
-        match self.store.commit(self.books.pending.clone()) {
+        match self.store.commit(self.recorder.pending.clone()) {
             Ok(()) => {
-                self.inventory.follow(&std::mem::take(&mut self.books.pending));
+                self.inventory.follow(&std::mem::take(&mut self.recorder.pending));
                 waiting.into_iter().for_each(|stored| _ = stored.send(()));
                 true
             }
             Err(error) => {
                 if !std::mem::replace(&mut self.unwritable, true) {
-                    self.faults.append(error);
+                    self.errors.append(error);
                 }
                 self.stop();
                 false
@@ -199,7 +202,7 @@ impl<'a> Executor<'a> {
 
     fn note(&mut self, note: Note) {
         if let Some(job) = self.jobs.get(&note.step) {
-            self.books.intend(job, note.notes);
+            self.recorder.record_intent(job, note.notes);
             self.unconfirmed.push(note.stored);
         }
     }
@@ -208,20 +211,20 @@ impl<'a> Executor<'a> {
         self.jobs.remove(&step).inspect(|job| self.working -= usize::from(!job.verb.only_waits()))
     }
 
-    fn settle(&mut self, step: usize, outcome: Outcome) {
+    fn record_outcome(&mut self, step: usize, outcome: Outcome) {
         let Some(job) = self.take_job(step) else { return };
         self.stopwatch.stop(step);
-        match self.books.settle(&job, outcome) {
+        match self.recorder.record_outcome(&job, outcome) {
             Ok(id) => {
                 self.schedule.succeed(step);
-                self.tell(Event::Succeeded { step, id });
+                self.emit(Event::Succeeded { step, id });
             }
-            Err(fault) => {
+            Err(error) => {
                 let reason =
-                    fault.detail.as_ref().filter(|detail| !detail.contains('\n')).unwrap_or(&fault.headline);
-                self.tell(Event::Failed { step, reason: reason.clone() });
+                    error.detail.as_ref().filter(|detail| !detail.contains('\n')).unwrap_or(&error.headline);
+                self.emit(Event::Failed { step, reason: reason.clone() });
                 self.failed[job.change] = true;
-                self.faults.push(fault);
+                self.errors.push(error);
             }
         }
     }
@@ -235,8 +238,8 @@ impl<'a> Executor<'a> {
                 || matches!(step.phase, Phase::Await | Phase::Check | Phase::Withdraw)
                 || (step.phase == Phase::Delete && changes[step.item].create_first);
         }
-        let faults = self.books.write_outputs(&usable);
-        self.faults.append(faults);
+        let errors = self.recorder.write_outputs(&usable);
+        self.errors.append(errors);
         self.commit();
         let failed = self.failed.iter().filter(|&&failed| failed).count();
         let unfinished = finished.iter().filter(|&&done| !done);
@@ -246,8 +249,8 @@ impl<'a> Executor<'a> {
             ),
             failed,
             left: unfinished.count().saturating_sub(failed),
-            faults: self.faults,
-            pins: self.books.pins,
+            faults: self.errors,
+            pins: self.recorder.pins,
             critical_path: self.stopwatch.critical_path(self.plan),
         }
     }

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ConnectionMap;
-use super::settle::Books;
+use super::recorder::Recorder;
 use crate::plan::{Change, Plan};
 use crate::providers::{Connection, Health, Operation};
 use crate::state::{ObjectKey, Record};
 
 const POLL: Duration = Duration::from_secs(2);
 
-/// Objects of one type, and the connection that knows how they are.
-pub(super) struct Witnesses {
+/// Objects of one type, and the connection that reads their health.
+pub(super) struct HealthGroup {
     connection: Arc<Connection>,
     objects: Vec<(ObjectKey, Arc<Record>)>,
 }
@@ -21,13 +21,13 @@ pub(super) struct Witnesses {
 pub(super) fn witnesses(
     plan: &Plan,
     change: &Change,
-    books: &Books<'_>,
+    recorder: &Recorder<'_>,
     connections: &ConnectionMap,
-) -> Vec<Witnesses> {
+) -> Vec<HealthGroup> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for witness in &*change.witnesses {
         let other = &plan.changes[witness.change];
-        let made = books.made.get(&witness.change).filter(|_| witness.renewed);
+        let made = recorder.made.get(&witness.change).filter(|_| witness.renewed);
         if let Some(record) = made.or(plan.baseline.objects.get(&other.key)) {
             groups
                 .entry((&other.provider, other.schema.name))
@@ -36,21 +36,21 @@ pub(super) fn witnesses(
         }
     }
     let group = |((provider, _), objects)| {
-        Some(Witnesses { connection: connections.get(provider)?.clone(), objects })
+        Some(HealthGroup { connection: connections.get(provider)?.clone(), objects })
     };
     groups.into_iter().filter_map(group).collect()
 }
 
-/// Returns once all are healthy in one reading. Not knowing counts as ill.
-pub(super) async fn await_all(groups: &[Witnesses], operation: &Operation) {
-    while let Some(obstacle) = first_obstacle(groups).await {
-        operation.waiting_for(obstacle);
+/// Returns once all are healthy in one reading. Unknown health counts as unhealthy.
+pub(super) async fn await_all(groups: &[HealthGroup], operation: &Operation) {
+    while let Some(problem) = first_unhealthy(groups).await {
+        operation.waiting_for(problem);
         tokio::time::sleep(POLL).await;
     }
 }
 
-async fn first_obstacle(groups: &[Witnesses]) -> Option<String> {
-    for Witnesses { connection, objects } in groups {
+async fn first_unhealthy(groups: &[HealthGroup]) -> Option<String> {
+    for HealthGroup { connection, objects } in groups {
         let stored: Vec<_> = objects.iter().map(|(_, record)| &record.object).collect();
         let health = async { connection.service(&objects[0].0.address.kind)?.health(&stored).await };
         let health = match health.await {

@@ -1,13 +1,13 @@
 //! Runs a plan's operations, each as soon as those before it have succeeded. It decides nothing,
-//! and tells of its work by [`Event`]s alone.
+//! and reports only through [`Event`]s.
 
 mod call;
 mod event;
 mod executor;
 mod health;
 mod prepare;
+mod recorder;
 mod schedule;
-mod settle;
 mod timings;
 
 use std::collections::BTreeMap;

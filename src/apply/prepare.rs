@@ -1,4 +1,5 @@
-//! Plans a step again, now that its inputs exist, and holds it to what was reviewed.
+//! Turns a step into a call. Its config is evaluated again, now that its inputs exist, and the step is
+//! refused if the result differs from the plan that was reviewed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,7 +7,7 @@ use std::sync::Arc;
 use super::ConnectionMap;
 use super::call::Call;
 use super::health::witnesses;
-use super::settle::Books;
+use super::recorder::Recorder;
 use crate::graph::{Phase, Step};
 use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
 use crate::plan::contract::contradiction;
@@ -19,7 +20,7 @@ pub(super) fn prepare(
     plan: &Plan,
     pins: &BTreeMap<String, Pin>,
     step: &Step,
-    books: &Books<'_>,
+    recorder: &Recorder<'_>,
     connections: &ConnectionMap,
 ) -> Result<(Call, Value), Diagnostics> {
     let change = &plan.changes[step.item];
@@ -39,10 +40,10 @@ pub(super) fn prepare(
         }
         Phase::Withdraw => return Ok((Call::Withdraw(prior()?), Value::NULL.clone())),
         Phase::Check => {
-            return Ok((Call::Check(witnesses(plan, change, books, connections)), Value::NULL.clone()));
+            return Ok((Call::Check(witnesses(plan, change, recorder, connections)), Value::NULL.clone()));
         }
         Phase::Await => {
-            let record = books.made.get(&step.item).cloned().map_or_else(prior, Ok)?;
+            let record = recorder.made.get(&step.item).cloned().map_or_else(prior, Ok)?;
             return Ok((Call::Await(record.clone()), value_of(schema, &record)));
         }
         Phase::Prepare | Phase::Apply => {}
@@ -51,7 +52,7 @@ pub(super) fn prepare(
     let mut config = plan
         .evaluation
         .final_config(&instance)
-        .map_err(|faults| faults.within(format!("while applying {address}")))?;
+        .map_err(|errors| errors.within(format!("while applying {address}")))?;
     config = inheriting(&change.inherited, &laid_over(&config, change.looked_up.as_ref()));
     let before = change.before.as_ref().filter(|_| change.action == Action::Update);
     if let Some(before) = before {
@@ -65,7 +66,7 @@ pub(super) fn prepare(
     if let Some((name, _)) =
         config.as_entries().unwrap_or_default().iter().find(|(_, value)| !value.is_wholly_known())
     {
-        return Err(refuse(vec![departure(Path::from(&**name), "is still not known")]));
+        return Err(refuse(vec![deviation(Path::from(&**name), "is still not known")]));
     }
     if change.action == Action::Read {
         return Ok((Call::Read(config.to_stored_map(), pin_use(pins, address, schema, &config)), config));
@@ -78,15 +79,15 @@ pub(super) fn prepare(
         proposal = proposal.resumed(schema, address);
     }
     if let Some(path) = proposal.replace.first() {
-        return Err(refuse(vec![departure(path.clone(), "has turned out to need a replacement")]));
+        return Err(refuse(vec![deviation(path.clone(), "has turned out to need a replacement")]));
     }
     if let Some(path) =
         change.after.as_ref().and_then(|after| contradiction(&schema.block, after, &proposal.planned))
     {
-        return Err(refuse(vec![departure(path, "is no longer what the plan showed")]));
+        return Err(refuse(vec![deviation(path, "is no longer what the plan showed")]));
     }
     if before.is_some() && proposal.disruption > change.disruption {
-        return Err(refuse(vec![departure(Path::default(), "would disrupt more than the plan showed")]));
+        return Err(refuse(vec![deviation(Path::default(), "would disrupt more than the plan showed")]));
     }
     let call = match before {
         None if step.phase == Phase::Prepare => Call::Prepare(proposal.planned.to_stored_map()),
@@ -97,7 +98,7 @@ pub(super) fn prepare(
     Ok((call, proposal.planned))
 }
 
-fn departure(path: Path, what: &str) -> Problem {
+fn deviation(path: Path, what: &str) -> Problem {
     let subject = if path.0.is_empty() { "this change".to_owned() } else { format!("`{path}`") };
     Problem::new(path, format!("{subject} {what}"))
         .detail("kplan does only what the plan showed, so the object was left as it is.")

@@ -1,4 +1,4 @@
-//! Which steps may start.
+//! The queue of an apply: which steps are ready to start, and which of them goes first.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

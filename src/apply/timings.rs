@@ -1,4 +1,4 @@
-//! Where an apply's time has gone.
+//! Times each operation, and finds the critical path for `apply --timings`.
 
 use std::time::{Duration, Instant};
 
@@ -17,20 +17,20 @@ pub struct Leg {
 pub(super) struct Stopwatch {
     began: Instant,
     /// By step: what was done, from when, and until when.
-    laps: Vec<Option<(Verb, Duration, Option<Duration>)>>,
+    intervals: Vec<Option<(Verb, Duration, Option<Duration>)>>,
 }
 
 impl Stopwatch {
     pub fn new(steps: usize) -> Self {
-        Self { began: Instant::now(), laps: vec![None; steps] }
+        Self { began: Instant::now(), intervals: vec![None; steps] }
     }
 
     pub fn start(&mut self, step: usize, verb: Verb) {
-        self.laps[step] = Some((verb, self.began.elapsed(), None));
+        self.intervals[step] = Some((verb, self.began.elapsed(), None));
     }
 
     pub fn stop(&mut self, step: usize) {
-        if let Some((.., end)) = &mut self.laps[step] {
+        if let Some((.., end)) = &mut self.intervals[step] {
             *end = Some(self.began.elapsed());
         }
     }
@@ -38,7 +38,7 @@ impl Stopwatch {
     /// The operation that ended last, after the one that it waited for longest, and so on.
     pub fn critical_path(&self, plan: &Plan) -> Vec<Leg> {
         let steps = &plan.order.steps;
-        let end = |step: usize| self.laps[step].and_then(|(.., end)| end);
+        let end = |step: usize| self.intervals[step].and_then(|(.., end)| end);
         let mut waited_for: Vec<Option<usize>> = Vec::with_capacity(steps.len());
         for step in steps {
             let operation = |&at: &usize| if steps[at].barrier { waited_for[at] } else { Some(at) };
@@ -46,7 +46,7 @@ impl Stopwatch {
         }
         let last = (0..steps.len()).max_by_key(|&at| end(at));
         let leg = |at: usize| {
-            let (verb, start, end) = self.laps[at]?;
+            let (verb, start, end) = self.intervals[at]?;
             Some(Leg { key: plan.changes[steps[at].item].key.clone(), verb, start, end: end? })
         };
         let mut path: Vec<_> = std::iter::successors(last, |&at| waited_for[at]).filter_map(leg).collect();

@@ -13,12 +13,12 @@ use crate::net::{self, ErrorKind, Pause, Policy, Variables, retry_after, root_ca
 use crate::providers::{Error, Result, retry};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-const MOST_REDIRECTS: usize = 4;
-const MOST_PAGES: usize = 1_000;
+const MAX_REDIRECTS: usize = 4;
+const MAX_PAGES: usize = 1_000;
 /// GitHub asks for at least this, and more each time, when a rate limit names no time.
 const FIRST_GUESSED_WAIT: Duration = Duration::from_secs(60);
 const POLICY: Policy = Policy { busy: Duration::from_secs(15 * 60), ..Policy::DEFAULT };
-const LONGEST_MESSAGE: usize = 300;
+const MAX_MESSAGE: usize = 300;
 
 pub(super) struct Client<'a> {
     http: reqwest::Client,
@@ -66,7 +66,7 @@ impl<'a> Client<'a> {
     pub async fn list(&self, mut url: Url) -> Result<Vec<Json>> {
         url.query_pairs_mut().append_pair("per_page", "100");
         let mut items = Vec::new();
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let reply = self.exchange(Method::GET, url.clone(), None).await?;
             let next = reply.next_page().map(|link| self.follow(&url, link)).transpose()?;
             let Json::Array(page) = reply.body else {
@@ -78,7 +78,7 @@ impl<'a> Client<'a> {
                 None => return Ok(items),
             }
         }
-        Err(Error::new(format!("The list has more than {MOST_PAGES} pages.")))
+        Err(Error::new(format!("The list has more than {MAX_PAGES} pages.")))
     }
 
     fn follow(&self, from: &Url, link: &str) -> Result<Url> {
@@ -128,7 +128,7 @@ impl<'a> Client<'a> {
                     .of_kind(kind)
             })?;
             match reply.header("location").filter(|_| reply.status.is_redirection()) {
-                Some(location) if redirects < MOST_REDIRECTS => url = self.follow(&url, location)?,
+                Some(location) if redirects < MAX_REDIRECTS => url = self.follow(&url, location)?,
                 _ if reply.status.is_success() => return Ok(reply),
                 _ => return Err(self.error_of(&request, &reply, guessed_wait)),
             }
@@ -153,7 +153,7 @@ impl<'a> Client<'a> {
 
     fn error_of(&self, request: &str, reply: &Reply, guessed_wait: Duration) -> Error {
         let said: String =
-            reply.message().replace(&self.token, "(sensitive)").chars().take(LONGEST_MESSAGE).collect();
+            reply.message().replace(&self.token, "(sensitive)").chars().take(MAX_MESSAGE).collect();
         let message = format!("{request} was answered with {}. {said}", reply.status).trim_end().to_owned();
         let error = Error::answered(reply.status.as_u16(), message);
         match reply.rate_limit(guessed_wait) {

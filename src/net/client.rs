@@ -9,7 +9,7 @@ use url::Url;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Shorter than the load balancers in front of an API keep an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 
 /// Environment variables, by name.
 pub type Variables = BTreeMap<String, String>;
@@ -46,7 +46,7 @@ pub fn same_server_redirects() -> redirect::Policy {
     redirect::Policy::custom(|attempt| {
         let earlier = attempt.previous();
         let stays = earlier.last().is_some_and(|from| is_same_server(from, attempt.url()));
-        if stays && earlier.len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
+        if stays && earlier.len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
     })
 }
 

@@ -7,7 +7,7 @@ use http::HeaderMap;
 use tokio::time::{Instant, sleep};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+const MAX_PAUSE: Duration = Duration::from_secs(4);
 
 /// Why a call failed, as far as that decides whether it may have had an effect and whether to repeat it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -151,7 +151,7 @@ impl Backoff {
         let waited = self.began.get_or_insert_with(Instant::now).elapsed();
         let left = self.timeout.checked_sub(waited).filter(|left| !left.is_zero())?;
         let length = self.length.mul_f64(rand::random_range(0.5..1.0));
-        self.length = (self.length * 2).min(LONGEST_PAUSE);
+        self.length = (self.length * 2).min(MAX_PAUSE);
         Some(Pause { length, waited, left })
     }
 }

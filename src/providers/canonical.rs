@@ -55,14 +55,14 @@ pub fn each(items: &Value, canonical: fn(&Value) -> Checked) -> Checked {
 }
 
 /// Whether the config gives the attribute a value that is known not to be null.
-pub fn is_stated(fields: &Fields, name: &str) -> bool {
+pub fn is_configured(fields: &Fields, name: &str) -> bool {
     fields.get(name).is_some_and(|value| !value.is_null() && !value.is_unknown())
 }
 
 pub fn at_most_one_of(fields: &Fields, names: &[&str]) -> Option<Problem> {
     // An unknown with a symbol is some object's attribute, which is almost always set.
     let named = |name: &str| fields.get(name).is_some_and(|value| value.as_symbol().is_some());
-    let mut stated = names.iter().filter(|name| is_stated(fields, name) || named(name));
+    let mut stated = names.iter().filter(|name| is_configured(fields, name) || named(name));
     let (first, second) = (stated.next()?, stated.next()?);
     Some(
         Problem::new(*second, format!("`{first}` and `{second}` exclude each other"))

@@ -15,8 +15,8 @@ pub struct Inventory(RwLock<Contents>);
 #[derive(Default)]
 struct Contents {
     objects: BTreeMap<ObjectKey, Arc<Record>>,
-    /// By type and id, which stay the same when an object is set aside.
-    doomed: BTreeSet<(Arc<str>, String)>,
+    /// By type and id, which stay the same when an object is deposed.
+    to_delete: BTreeSet<(Arc<str>, String)>,
     /// The id of the cluster that this run restores, and the snapshot's file.
     restore: Option<(String, PathBuf)>,
     /// Weak, since connections hold the inventory.
@@ -24,27 +24,27 @@ struct Contents {
 }
 
 #[derive(Clone)]
-pub struct Neighbour {
+pub struct StoredObject {
     pub address: Address,
     pub record: Arc<Record>,
-    /// The plan at hand deletes or replaces it. Never so during a refresh.
-    pub doomed: bool,
+    /// The current plan deletes or replaces it. Never so during a refresh.
+    pub to_delete: bool,
 }
 
 impl Inventory {
     /// In the order of their addresses.
-    pub fn of_kind(&self, kind: &str) -> Vec<Neighbour> {
+    pub fn of_kind(&self, kind: &str) -> Vec<StoredObject> {
         let contents = self.read();
         let found = contents.objects.iter().filter(|(key, _)| &*key.address.kind == kind);
-        let neighbour = |(key, record): (&ObjectKey, &Arc<Record>)| Neighbour {
+        let stored_object = |(key, record): (&ObjectKey, &Arc<Record>)| StoredObject {
             address: key.address.clone(),
             record: record.clone(),
-            doomed: contents.doomed.contains(&identify(key, &record.object)),
+            to_delete: contents.to_delete.contains(&identify(key, &record.object)),
         };
-        found.map(neighbour).collect()
+        found.map(stored_object).collect()
     }
 
-    pub fn find(&self, kind: &str, id: &str) -> Option<Neighbour> {
+    pub fn find(&self, kind: &str, id: &str) -> Option<StoredObject> {
         self.of_kind(kind).into_iter().find(|one| one.record.object.id() == id)
     }
 
@@ -66,11 +66,11 @@ impl Inventory {
         self.read().restore.clone().filter(|(id, _)| id == cluster_id).map(|(_, file)| file)
     }
 
-    /// Starts afresh from `state`, of which a plan deletes the objects at `doomed`.
-    pub fn load<'a>(&self, state: &State, doomed: impl IntoIterator<Item = &'a ObjectKey>) {
+    /// Starts afresh from `state`, of which a plan deletes the objects at `to_delete`.
+    pub fn load<'a>(&self, state: &State, to_delete: impl IntoIterator<Item = &'a ObjectKey>) {
         let mut contents = self.write();
         contents.objects = state.objects.clone();
-        contents.doomed = doomed
+        contents.to_delete = to_delete
             .into_iter()
             .filter_map(|key| Some(identify(key, &state.objects.get(key)?.object)))
             .collect();

@@ -24,7 +24,7 @@ pub mod tls;
 
 pub use catalog::Catalog;
 pub use contract::*;
-pub use inventory::{Inventory, Neighbour};
+pub use inventory::{Inventory, StoredObject};
 pub use json::ReadJson;
 pub use memo::{Memo, locked};
 pub use secrets::{Secrets, sensitive_if};

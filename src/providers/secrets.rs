@@ -8,9 +8,9 @@ use crate::lang::{Marks, Value};
 use crate::providers::locked;
 
 /// Shorter texts turn up in messages by chance, and hiding them there would give them away.
-const SHORTEST_HIDDEN: usize = 3;
+const MIN_HIDDEN: usize = 3;
 /// A result that holds a secret of this length is taken to be made from it.
-const SHORTEST_TRACED: usize = 8;
+const MIN_TRACED: usize = 8;
 
 /// Requests are logged far from the values that they were made of.
 static UNLOGGED: Mutex<Secrets> = Mutex::new(Secrets(Vec::new()));
@@ -36,7 +36,7 @@ impl Secrets {
                     text.lines()
                         .map(|line| line.trim().to_owned())
                         .chain([text.to_owned(), escaped])
-                        .chain(in_urls.into_iter().filter(|_| text.len() >= SHORTEST_HIDDEN))
+                        .chain(in_urls.into_iter().filter(|_| text.len() >= MIN_HIDDEN))
                         .collect::<Vec<_>>()
                 };
                 texts.extend(value.as_str().into_iter().flat_map(spellings));
@@ -46,7 +46,7 @@ impl Secrets {
     }
 
     fn sorted(mut texts: Vec<String>) -> Self {
-        texts.retain(|text| text.len() >= SHORTEST_HIDDEN);
+        texts.retain(|text| text.len() >= MIN_HIDDEN);
         texts.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         texts.dedup();
         Self(texts)
@@ -89,7 +89,7 @@ impl Secrets {
 
     /// Marks each string in `value` that holds a secret.
     pub fn trace(&self, value: &Value) -> Value {
-        let mut traced = self.0.iter().take_while(|secret| secret.len() >= SHORTEST_TRACED).peekable();
+        let mut traced = self.0.iter().take_while(|secret| secret.len() >= MIN_TRACED).peekable();
         match value.as_str() {
             _ if traced.peek().is_none() => value.clone(),
             Some(text) if traced.any(|secret| text.contains(secret)) => {

@@ -1,4 +1,4 @@
-//! A shared value whose insides the compiler does not look into.
+//! An `Arc` that hides its contents from the trait solver, to keep compile times down.
 
 use std::borrow::Borrow;
 use std::ops::Deref;

@@ -43,7 +43,7 @@ impl From<Object> for Observed {
     }
 }
 
-/// Goes on every object at its creation, so that it can be found again.
+/// A tag that goes on every object at its creation, so that `recover` can find it after a kill.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Marker {
     /// 16 hex digits.

@@ -6,7 +6,7 @@ use super::Problem;
 use crate::graph::Address;
 use crate::lang::{Severity, Value};
 
-/// One managed object, changing or not.
+/// One managed object of the plan, changing or not. Peers refer to each other by their positions in the list.
 pub struct Peer<'a> {
     pub address: &'a Address,
     /// `None` when it does not exist yet.

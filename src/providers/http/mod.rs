@@ -97,11 +97,11 @@ pub async fn look_up(environment: &Environment, query: &Attributes, pinning: Pin
             })?)
         }
     };
-    let kept = expected.or(pinned).and_then(|wanted| {
-        fs::read(kept_path(environment, wanted)).ok().filter(|body| sha256(body) == wanted)
+    let cached = expected.or(pinned).and_then(|wanted| {
+        fs::read(cache_path(environment, wanted)).ok().filter(|body| sha256(body) == wanted)
     });
-    let fetched = kept.is_none();
-    let body = match kept {
+    let fetched = cached.is_none();
+    let body = match cached {
         Some(body) => body,
         None => fetch(environment, query).await?,
     };
@@ -115,7 +115,7 @@ pub async fn look_up(environment: &Environment, query: &Attributes, pinning: Pin
         return Err(Error::new(message).at("url").hint(update()));
     }
     if fetched {
-        keep(environment, &found, &body)?;
+        write_cache(environment, &found, &body)?;
     }
     let pin = with(&Attributes::new(), [("sha256", found.as_str().into())]);
     let answer = [
@@ -127,17 +127,17 @@ pub async fn look_up(environment: &Environment, query: &Attributes, pinning: Pin
     Ok(Answer { attributes: with(query, answer), pin: Some(pin), notes: Vec::new() })
 }
 
-fn kept_folder(environment: &Environment) -> PathBuf {
+fn cache_folder(environment: &Environment) -> PathBuf {
     environment.data_folder.join("http")
 }
 
-fn kept_path(environment: &Environment, digest: &str) -> PathBuf {
-    kept_folder(environment).join(digest)
+fn cache_path(environment: &Environment, digest: &str) -> PathBuf {
+    cache_folder(environment).join(digest)
 }
 
-fn keep(environment: &Environment, digest: &str, body: &[u8]) -> Result<()> {
-    let path = kept_path(environment, digest);
-    create_private_folder(&kept_folder(environment))
+fn write_cache(environment: &Environment, digest: &str, body: &[u8]) -> Result<()> {
+    let path = cache_path(environment, digest);
+    create_private_folder(&cache_folder(environment))
         .and_then(|()| write_atomically(&path, body, 0o600))
         .map_err(|cause| Error::new(format!("cannot keep the body in {}: {cause}", path.display())))
 }

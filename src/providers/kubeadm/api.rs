@@ -1,4 +1,4 @@
-//! The way to a cluster's API: through SSH to a control plane, or else straight to its endpoint.
+//! Reaching a cluster's API: through an SSH tunnel to a control plane, or else straight to its endpoint.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,8 +19,8 @@ use crate::providers::{Environment, Error, Operation, Result};
 const ADMINISTRATOR: [&str; 2] = ["kplan", "system:masters"];
 /// Longer than any apply.
 const VALIDITY: Duration = Duration::from_secs(24 * 3600);
-const ANSWER_LIMIT: Duration = Duration::from_secs(15);
-/// The head start of each way over the next.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long each route is tried alone, before the next is tried too.
 const STAGGER: Duration = Duration::from_secs(2);
 pub const POLL: Duration = Duration::from_secs(1);
 
@@ -58,7 +58,7 @@ pub async fn tunnel(
 async fn answering(environment: &Environment, access: Access) -> Result<Access> {
     let client = Client::new(access.clone(), environment)?;
     let silent = |_| Error::new("the Kubernetes API did not answer in time").of_kind(ErrorKind::Unreachable);
-    timeout(ANSWER_LIMIT, client.get("/readyz")).await.map_err(silent)??;
+    timeout(ANSWER_TIMEOUT, client.get("/readyz")).await.map_err(silent)??;
     Ok(access)
 }
 
@@ -67,12 +67,12 @@ pub async fn reach_through(environment: &Environment, cluster: &Cluster, node: &
     answering(environment, tunnel(environment, node, &cluster.ca(), API_PORT, "kubernetes").await?).await
 }
 
-/// The first way that answers. `through` are control planes, the best first.
+/// Uses the first route that answers: a tunnel to one of `through`, in their order, or else the endpoint.
 pub async fn reach(environment: &Environment, cluster: &Cluster, through: &[Node]) -> Result<Access> {
     let first = through.first().ok_or_else(no_control_plane)?;
     let (authority, url) = (&cluster.ca(), &cluster.url_through(first));
     let first_error = &std::sync::OnceLock::new();
-    let ways = (0..=through.len()).map(|position| {
+    let api_nodes = (0..=through.len()).map(|position| {
         Box::pin(async move {
             sleep(STAGGER * position as u32).await;
             let result = match through.get(position) {
@@ -87,17 +87,17 @@ pub async fn reach(environment: &Environment, cluster: &Cluster, through: &[Node
             result.inspect_err(|error| drop((position == 0).then(|| first_error.set(error.clone()))))
         })
     });
-    let last = match select_ok(ways).await {
+    let last = match select_ok(api_nodes).await {
         Ok((access, _)) => return Ok(access),
         Err(last) => last,
     };
-    // The error of the first way is the same in every plan, and is the one to repair. But unless the API
-    // itself has refused, another way may soon work.
+    // The error of the first route is the same in every plan, and is the one to repair. But unless the API
+    // itself has refused, another route may soon work.
     let error = first_error.get().cloned().unwrap_or(last);
     Err(if error.status.is_none() { error.of_kind(ErrorKind::Unreachable) } else { error })
 }
 
-/// For an apply, which can afford to wait.
+/// Retries until the API answers, which a plan cannot afford.
 pub async fn client(
     environment: &Environment,
     cluster: &Cluster,

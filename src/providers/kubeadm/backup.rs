@@ -12,9 +12,9 @@ use serde_json::Value as Json;
 
 use super::cluster::{Cluster, INITIALISED, no_control_plane};
 use super::etcd;
-use super::host::{self, Machine};
+use super::host::{self, NodeHost};
 use super::node::Node;
-use super::registration::{self, OWN_MARK};
+use super::node_object::{self, NODE_ANNOTATION};
 use super::setup::Inputs;
 use crate::providers::kubernetes::{Client, retry};
 use crate::providers::ssh::{self, Host, Wait};
@@ -49,7 +49,7 @@ pub async fn before_upgrade(
         .retain(|node| !node.is_down() && node.version != cluster.version && cluster.external_etcd.is_none());
     let path = &format!("{FOLDER}/etcd-before-v{}.db", cluster.version);
     let save = async |node: &Node| {
-        let machine = Machine::connect(environment, node, operation, Wait::Briefly).await?;
+        let machine = NodeHost::connect(environment, node, operation, Wait::Briefly).await?;
         machine.step("take a snapshot of etcd", "snapshot", &on_file(path)).await
     };
     try_join_all(nodes.iter().map(save)).await?;
@@ -68,7 +68,7 @@ pub async fn download(environment: &Environment, cluster: &Object, out: &mut Fil
     let health = join_all(nodes.iter().map(|node| etcd::is_healthy(environment, &cluster, node))).await;
     let mut health = health.into_iter();
     let healthy = Vec::from_iter(nodes.extract_if(.., |_| health.next() == Some(true)));
-    let (path, mut fault) = (format!("{FOLDER}/download-{}.db", random_id()), None);
+    let (path, mut first_error) = (format!("{FOLDER}/download-{}.db", random_id()), None);
     for node in healthy.into_iter().chain(nodes) {
         let taken = async {
             let host = ssh::host_of(environment, &node.object, Wait::Briefly).await?;
@@ -80,10 +80,10 @@ pub async fn download(environment: &Environment, cluster: &Object, out: &mut Fil
                 let removed = host::call(&host, "remove the snapshot", "remove_file", &on_file(&path)).await;
                 return copied.and(removed).map(|_| node.name);
             }
-            Err(error) => _ = fault.get_or_insert(error),
+            Err(error) => _ = first_error.get_or_insert(error),
         }
     }
-    Err(fault.unwrap_or_else(no_control_plane))
+    Err(first_error.unwrap_or_else(no_control_plane))
 }
 
 async fn copy_from(host: &Host, path: &str, out: &mut File) -> Result<()> {
@@ -102,7 +102,7 @@ async fn copy_from(host: &Host, path: &str, out: &mut File) -> Result<()> {
     }
 }
 
-/// Holds a file to the checksum at its end. Returns whether it has the certificate of `cluster`,
+/// Verifies a snapshot by the checksum at its end. Returns whether it has the certificate of `cluster`,
 /// which each namespace keeps a copy of.
 pub fn inspect(path: &Path, cluster: &Object) -> Result<bool> {
     let cluster = own_etcd(cluster)?;
@@ -113,9 +113,9 @@ pub fn inspect(path: &Path, cluster: &Object) -> Result<bool> {
         return Err(Error::new(format!("a restore needs all of etcd's data in {DATA}")));
     }
     let authority = cluster.ca().cert_pem;
-    let telltale = authority.lines().nth(2).unwrap_or(&authority);
-    let telltale =
-        regex::bytes::Regex::new(&regex::escape(telltale)).map_err(|cause| Error::new(cause.to_string()))?;
+    let needle = authority.lines().nth(2).unwrap_or(&authority);
+    let needle =
+        regex::bytes::Regex::new(&regex::escape(needle)).map_err(|cause| Error::new(cause.to_string()))?;
     let read = || {
         let mut file = File::open(path)?;
         let length = file.metadata()?.len();
@@ -126,7 +126,7 @@ pub fn inspect(path: &Path, cluster: &Object) -> Result<bool> {
         let mut pages = (&mut file).take(length - SHA256_OUTPUT_LEN as u64);
         while let Some(part) = next_part(&mut pages)? {
             digest.update(&part);
-            is_ours |= telltale.is_match(&part);
+            is_ours |= needle.is_match(&part);
         }
         io::Result::Ok(
             (next_part(&mut file)?.as_deref() == Some(digest.finish().as_ref())).then_some(is_ours),
@@ -141,13 +141,13 @@ fn next_part(reader: &mut impl Read) -> io::Result<Option<Vec<u8>>> {
     Ok((reader.take(PART as u64).read_to_end(&mut part)? > 0).then_some(part))
 }
 
-/// For a cluster that is left without control planes in state, which must not pass for a new one.
+/// For a cluster that is left without control planes in state, which must not be taken for a new one.
 pub fn mark_initialised(cluster: &mut Object) {
     cluster.private.insert(INITIALISED.into(), true.into());
 }
 
 /// Resets a control plane whose data is about to be replaced, but only once that data has been kept.
-pub async fn make_way(machine: &Machine<'_>, node: &Node, operation: &Operation) -> Result<()> {
+pub async fn back_up_and_reset(machine: &NodeHost<'_>, node: &Node, operation: &Operation) -> Result<()> {
     machine.step("check that it can restore", "require_ctr", &Inputs::default()).await?;
     let stem = format!("{FOLDER}/etcd-before-restore-{}", chrono::Utc::now().format("%Y%m%dT%H%M%SZ"));
     let mut path = format!("{stem}.db");
@@ -163,7 +163,7 @@ pub async fn make_way(machine: &Machine<'_>, node: &Node, operation: &Operation)
 
 /// Gives a blank host the data of `snapshot`, as the only member of a new etcd.
 pub async fn unpack(
-    machine: &Machine<'_>,
+    machine: &NodeHost<'_>,
     cluster: &Cluster,
     node: &Node,
     snapshot: &Path,
@@ -187,32 +187,33 @@ pub async fn unpack(
     machine.configured_step("restore the snapshot", "unpack_snapshot", (cluster, node), inputs).await
 }
 
-/// Old data has the Nodes of its day. Those that are gone go, and the workers of today register again.
+/// Restored data lists the Nodes that existed then. Deletes those that no longer do, and registers the
+/// current workers again.
 pub async fn reconcile_nodes(
     environment: &Environment,
     client: &Client,
     cluster: &Cluster,
-    founder: &Node,
+    first: &Node,
     operation: &Operation,
 ) -> Result<()> {
     let mut workers = cluster.nodes(&environment.inventory);
     workers.retain(|node| !node.is_control_plane() && node.has_joined());
     let list = retry(operation, || client.get("/api/v1/nodes")).await?.unwrap_or_default();
     let name = |live: &Json| live["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-    // An imported control plane has no mark.
+    // An imported control plane has no annotation of ours.
     let is_ours = |live: &&Json| {
-        live["metadata"]["annotations"][OWN_MARK].is_string() || registration::is_control_plane(live)
+        live["metadata"]["annotations"][NODE_ANNOTATION].is_string() || node_object::is_control_plane(live)
     };
     for live in list.items("items").iter().filter(is_ours) {
-        if !workers.iter().chain([founder]).any(|node| node.name == name(live)) {
-            registration::delete(client, &name(live), operation).await?;
+        if !workers.iter().chain([first]).any(|node| node.name == name(live)) {
+            node_object::delete(client, &name(live), operation).await?;
         }
     }
-    workers.retain(|node| !node.doomed && !list.items("items").iter().any(|live| name(live) == node.name));
+    workers.retain(|node| !node.to_delete && !list.items("items").iter().any(|live| name(live) == node.name));
     let register = async |node: &Node| {
-        let machine = Machine::connect(environment, node, operation, Wait::Briefly).await?;
+        let machine = NodeHost::connect(environment, node, operation, Wait::Briefly).await?;
         machine.step("register again", "register_again", &Inputs::default()).await?;
-        registration::label_and_taint(client, None, node, operation).await
+        node_object::label_and_taint(client, None, node, operation).await
     };
     // One that fails shows in the next plan, as no longer in the cluster.
     join_all(workers.iter().map(register)).await;

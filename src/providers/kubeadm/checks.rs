@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::cluster::Cluster;
-use super::edges::{Family, families};
+use super::edges::{ClusterPeers, clusters};
 use super::node::Node;
-use super::node_schema::clash;
+use super::node_schema::overlapping_range;
 use super::observe::Outages;
-use super::{CLUSTER, CONTROL_PLANE, running, without_port};
+use super::{CLUSTER, CONTROL_PLANE, running_checks, without_port};
 use crate::lang::{Path, Severity, Value};
 use crate::providers::{Finding, Inventory, Peer, Problem};
 
 pub(super) struct Checker<'a> {
     pub peers: &'a [Peer<'a>],
-    pub family: Family,
+    pub members: ClusterPeers,
     pub cluster: &'a Value,
     /// The stored nodes that have joined, unless the cluster itself is replaced.
     pub joined: Vec<Node>,
@@ -21,22 +21,22 @@ pub(super) struct Checker<'a> {
 }
 
 pub fn run(inventory: &Inventory, outages: &Outages, peers: &[Peer<'_>]) -> Vec<Finding> {
-    let check = |family: Family| {
-        let peer = &peers[family.cluster];
+    let check = |members: ClusterPeers| {
+        let peer = &peers[members.cluster];
         let stored = peer
             .prior
             .filter(|_| !peer.replaced)
             .and_then(|prior| Cluster::find(inventory, prior.field("id").as_str()?).ok());
         let mut joined = stored.map(|cluster| cluster.nodes(inventory)).unwrap_or_default();
         joined.retain(Node::has_joined);
-        let mut checker = Checker { peers, cluster: peer.planned?, family, joined, findings: Vec::new() };
+        let mut checker = Checker { peers, cluster: peer.planned?, members, joined, findings: Vec::new() };
         checker.shape();
         checker.ranges();
         checker.running();
         Some(checker.findings)
     };
-    let findings = families(peers).into_iter().filter_map(check).flatten();
-    findings.chain(running::survival(inventory, outages, peers)).collect()
+    let findings = clusters(peers).into_iter().filter_map(check).flatten();
+    findings.chain(running_checks::check_quorum(inventory, outages, peers)).collect()
 }
 
 impl Checker<'_> {
@@ -45,7 +45,7 @@ impl Checker<'_> {
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = usize> + '_ {
-        self.family.control_planes.iter().chain(&self.family.workers).copied()
+        self.members.control_planes.iter().chain(&self.members.workers).copied()
     }
 
     /// The stored node of this peer, if it has joined.
@@ -54,16 +54,17 @@ impl Checker<'_> {
         self.joined.iter().find(|one| one.id == id)
     }
 
+    /// The number of control planes, the endpoint and the pod network.
     fn shape(&mut self) {
-        let (peers, at) = (self.peers, self.family.cluster);
-        let planned = self.family.control_planes.iter().filter_map(|&node| peers[node].planned);
+        let (peers, at) = (self.peers, self.members.cluster);
+        let planned = self.members.control_planes.iter().filter_map(|&node| peers[node].planned);
         let planned: Vec<_> =
             planned.filter(|node| node.field("role").as_str() == Some(CONTROL_PLANE)).collect();
         let new_user = self
-            .family
+            .members
             .workers
             .iter()
-            .chain(&self.family.contents)
+            .chain(&self.members.contents)
             .copied()
             .find(|&user| peers[user].creates());
         if let Some(user) = new_user.filter(|_| planned.is_empty() && self.joined.is_empty()) {
@@ -76,13 +77,13 @@ impl Checker<'_> {
                 Problem::new("cluster_id", "this cluster has no control plane").hint(hint),
             );
         }
-        if !self.family.control_planes.iter().any(|&node| peers[node].creates() || peers[node].deletes()) {
+        if !self.members.control_planes.iter().any(|&node| peers[node].creates() || peers[node].deletes()) {
             return;
         }
         // `--target` may have left some out.
         let count = planned.len().max(
-            self.joined.iter().filter(|node| node.is_control_plane() && !node.doomed).count()
-                + usize::from(self.family.control_planes.iter().any(|&node| peers[node].creates())),
+            self.joined.iter().filter(|node| node.is_control_plane() && !node.to_delete).count()
+                + usize::from(self.members.control_planes.iter().any(|&node| peers[node].creates())),
         );
         let endpoint = self.cluster.field("endpoint");
         let is_endpoint = |node: &&Value| {
@@ -94,13 +95,13 @@ impl Checker<'_> {
             "Set `endpoint` to a balancer, a virtual address or a DNS name that outlives any one node."
                 .to_owned();
         let leaving = self
-            .family
+            .members
             .control_planes
             .iter()
             .filter(|&&node| peers[node].deletes() && self.stored(node).is_some());
         let leaving: Vec<_> = leaving.filter_map(|&node| peers[node].prior).collect();
         let surges =
-            self.family.control_planes.iter().any(|&node| peers[node].replaced && peers[node].create_first);
+            self.members.control_planes.iter().any(|&node| peers[node].replaced && peers[node].create_first);
         let moves = leaving.iter().any(|old| {
             !planned.iter().any(|new| new.field("ssh").field("host") == old.field("ssh").field("host"))
         });
@@ -139,7 +140,7 @@ impl Checker<'_> {
         if waits
             && self.joined.is_empty()
             && self.cluster.field("cni_manifest").is_null()
-            && self.family.contents.is_empty()
+            && self.members.contents.is_empty()
         {
             let hint =
                 "Set `cni_manifest`, add a manifest or chart, or set `wait_for_ready = false` on the nodes."
@@ -152,7 +153,7 @@ impl Checker<'_> {
         }
     }
 
-    /// The subnets that new nodes are made from.
+    /// Refuses a pod or Service range that overlaps a subnet which new nodes are in.
     fn ranges(&mut self) {
         let mut pending: Vec<_> = self.nodes().filter(|&node| self.peers[node].creates()).collect();
         let mut seen = BTreeSet::new();
@@ -170,7 +171,7 @@ impl Checker<'_> {
             .filter(|peer| peer.kind() == "openstack_subnet")
         {
             let cidr = peer.planned.map_or(Value::NULL, |subnet| subnet.field("cidr"));
-            if let Some((range, whose)) = clash(self.cluster, cidr) {
+            if let Some((range, whose)) = overlapping_range(self.cluster, cidr) {
                 let headline = format!(
                     "the {whose} range {range} overlaps the nodes' range {}",
                     cidr.as_str().unwrap_or_default()
@@ -178,7 +179,7 @@ impl Checker<'_> {
                 let path = if whose == "pods'" { "pod_subnet" } else { "service_subnet" };
                 self.add(
                     Severity::Error,
-                    self.family.cluster,
+                    self.members.cluster,
                     Problem::new(path, headline).detail(format!("That is {}.", peer.address)),
                 );
             }

@@ -123,7 +123,11 @@ impl Cluster {
     pub fn nodes(&self, inventory: &Inventory) -> Vec<Node> {
         let read = inventory.of_kind(NODE).into_iter().filter_map(|one| {
             let node = Node::of(&one.record.object).ok()?;
-            Some(Node { doomed: one.doomed, lost: one.record.tainted.is_some() && node.is_down(), ..node })
+            Some(Node {
+                to_delete: one.to_delete,
+                lost: one.record.tainted.is_some() && node.is_down(),
+                ..node
+            })
         });
         read.filter(|node| node.cluster_id == self.id).collect()
     }
@@ -132,22 +136,22 @@ impl Cluster {
     pub fn control_planes(&self, inventory: &Inventory) -> Vec<Node> {
         let mut nodes = self.nodes(inventory);
         nodes.retain(|node| node.is_control_plane() && node.has_joined());
-        nodes.sort_by_key(|node| (node.is_down(), node.doomed));
+        nodes.sort_by_key(|node| (node.is_down(), node.to_delete));
         nodes
     }
 
-    /// The same without `node`.
-    pub fn control_planes_beside(&self, inventory: &Inventory, node: &Node) -> Vec<Node> {
+    /// [`Cluster::control_planes`] without `node`.
+    pub fn other_control_planes(&self, inventory: &Inventory, node: &Node) -> Vec<Node> {
         let mut others = self.control_planes(inventory);
         others.retain(|other| other.id != node.id);
         others
     }
 
-    /// The ways to the API while `node` changes: itself only if no other will do.
-    pub fn ways_around(&self, inventory: &Inventory, node: &Node) -> Vec<Node> {
-        let mut ways = self.control_planes_beside(inventory, node);
-        ways.extend(node.is_control_plane().then(|| node.clone()));
-        ways
+    /// The control planes through which to reach the API while `node` changes. It comes last itself.
+    pub fn api_nodes_for(&self, inventory: &Inventory, node: &Node) -> Vec<Node> {
+        let mut api_nodes = self.other_control_planes(inventory, node);
+        api_nodes.extend(node.is_control_plane().then(|| node.clone()));
+        api_nodes
     }
 
     /// Whether it has run, though no node may be left to show it.

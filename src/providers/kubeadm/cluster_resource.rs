@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::cluster::{self, Cluster, no_control_plane};
-use super::connection::Kubeadm;
+use super::session::Kubeadm;
 use super::{CLUSTER, api, backup, cluster_schema, node};
 use crate::providers::kubernetes::Access;
 use crate::providers::{
@@ -51,9 +51,9 @@ impl Lifecycle for Clusters {
         if changes("version") {
             backup::before_upgrade(environment, &cluster, operation).await?;
         }
-        let ways = cluster.control_planes(&environment.inventory);
-        if changes("cni_manifest") && ways.iter().any(|node| !node.lost) {
-            let client = api::client(environment, &cluster, &ways, operation).await?;
+        let api_nodes = cluster.control_planes(&environment.inventory);
+        if changes("cni_manifest") && api_nodes.iter().any(|node| !node.lost) {
+            let client = api::client(environment, &cluster, &api_nodes, operation).await?;
             node::apply_cni(&client, &cluster, operation).await?;
         }
         Ok(updated)
@@ -69,7 +69,7 @@ impl Import for Clusters {
     async fn import(&self, id: &str, config: &Attributes) -> Result<Option<Observed>> {
         match self.0.simulation(CLUSTER) {
             Some(simulation) => simulation.import(id, config).await,
-            None => self.0.adoptions.cluster(&self.0.environment, id, config).await.map(Some),
+            None => self.0.imports.cluster(&self.0.environment, id, config).await.map(Some),
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::providers::{
     Attribute, Block, Deletion, Disruption, Fields, Nesting, Presence, Problem, Schema, field, sensitive_if,
 };
 
-/// Each authority's certificate and key, its common name, and its place under `pki/`.
+/// Each authority's certificate and key, its common name, and its path under `pki/`.
 pub const AUTHORITIES: [[&str; 4]; 3] = [
     ["ca_cert_pem", "ca_key_pem", "kubernetes", "ca"],
     ["etcd_ca_cert_pem", "etcd_ca_key_pem", "etcd-ca", "etcd/ca"],
@@ -202,7 +202,7 @@ fn refine(fields: &mut Fields) -> Vec<Problem> {
     let mut problems = Vec::new();
     for [certificate, key, ..] in AUTHORITIES {
         let pair = [field(fields, certificate), field(fields, key)];
-        let fault = match pair.each_ref().map(Value::as_str) {
+        let error = match pair.each_ref().map(Value::as_str) {
             [Some(cert_pem), Some(key_pem)] => {
                 Authority { cert_pem: cert_pem.into(), key_pem: key_pem.into() }.check().err()
             }
@@ -211,7 +211,7 @@ fn refine(fields: &mut Fields) -> Vec<Problem> {
             }
             _ => None,
         };
-        problems.extend(fault.map(|why| Problem::new(certificate, "this CA cannot be used").detail(why)));
+        problems.extend(error.map(|why| Problem::new(certificate, "this CA cannot be used").detail(why)));
     }
     let [nodes, pods, services] =
         [("node_subnet", "nodes'"), ("pod_subnet", "pods'"), ("service_subnet", "Services'")];

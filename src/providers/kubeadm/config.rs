@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use super::cluster::{Cluster, Flags};
 use super::cluster_schema::{AUTHORITIES, SERVICE_ACCOUNT_KEY};
 use super::node::Node;
-use super::registration::taint_objects;
+use super::node_object::taint_objects;
 use super::version::Version;
 use super::{API_PORT, without_port};
 use crate::providers::tls::pki::public_key_pem;
@@ -170,9 +170,9 @@ pub fn files(cluster: &Cluster, node: &Node) -> Result<Files> {
     if !node.is_control_plane() {
         return Ok(files);
     }
-    for [certificate, key, _, place] in AUTHORITIES {
-        files.push((format!("{PKI}/{place}.crt"), cluster.pem(certificate).into()));
-        files.push((format!("{PKI}/{place}.key"), cluster.pem(key).into()));
+    for [certificate, key, _, stem] in AUTHORITIES {
+        files.push((format!("{PKI}/{stem}.crt"), cluster.pem(certificate).into()));
+        files.push((format!("{PKI}/{stem}.key"), cluster.pem(key).into()));
     }
     let key = cluster.pem(SERVICE_ACCOUNT_KEY);
     files.extend([

@@ -1,4 +1,4 @@
-//! The order in which a cluster's parts come and go.
+//! The implied edges of a cluster: the order in which its nodes and contents are created and deleted.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ fn identities(peer: &Peer<'_>, pick: impl Fn(&Value) -> &Value) -> Vec<String> {
 }
 
 /// The positions of a `kubeadm_cluster` and of what names it.
-pub struct Family {
+pub struct ClusterPeers {
     pub cluster: usize,
     /// In the order in which they join: those that are there come first.
     pub control_planes: Vec<usize>,
@@ -30,34 +30,34 @@ pub struct Family {
     pub contents: Vec<usize>,
 }
 
-pub fn families(peers: &[Peer<'_>]) -> Vec<Family> {
-    let family = |(cluster, peer): (usize, &Peer<'_>)| {
+pub fn clusters(peers: &[Peer<'_>]) -> Vec<ClusterPeers> {
+    let members = |(cluster, peer): (usize, &Peer<'_>)| {
         let ids = identities(peer, |cluster| cluster.field("id"));
-        let mut family =
-            Family { cluster, control_planes: Vec::new(), workers: Vec::new(), contents: Vec::new() };
+        let mut members =
+            ClusterPeers { cluster, control_planes: Vec::new(), workers: Vec::new(), contents: Vec::new() };
         for (position, member) in peers.iter().enumerate().filter(|(_, peer)| holds(peer, "cluster_id", &ids))
         {
             match member.kind() {
                 NODE if holds(member, "role", &[CONTROL_PLANE.into()]) => {
-                    family.control_planes.push(position)
+                    members.control_planes.push(position)
                 }
-                NODE => family.workers.push(position),
-                _ => family.contents.push(position),
+                NODE => members.workers.push(position),
+                _ => members.contents.push(position),
             }
         }
         // The sort is stable, and peers come after those that their config needs.
-        family.control_planes.sort_by_key(|&position| {
+        members.control_planes.sort_by_key(|&position| {
             let peer = &peers[position];
             (peer.creates() || peer.deletes(), peer.unfinished, peer.planned.is_none())
         });
-        family
+        members
     };
-    peers.iter().enumerate().filter(|(_, peer)| peer.kind() == CLUSTER).map(family).collect()
+    peers.iter().enumerate().filter(|(_, peer)| peer.kind() == CLUSTER).map(members).collect()
 }
 
 pub fn implied(peers: &[Peer<'_>]) -> Vec<(usize, usize)> {
     let mut edges = Vec::new();
-    for Family { cluster, control_planes, workers, contents } in families(peers) {
+    for ClusterPeers { cluster, control_planes, workers, contents } in clusters(peers) {
         // What follows the cluster's version may need it of every API server.
         if peers[cluster].prior.is_some() && peers[cluster].newly("version").is_some() {
             edges.extend(
@@ -80,14 +80,14 @@ pub fn implied(peers: &[Peer<'_>]) -> Vec<(usize, usize)> {
         for &user in contents.iter().filter(is_deleted) {
             edges.extend(control_planes.iter().chain(&workers).map(|&node| (user, node)));
         }
-        edges.extend(balancing(peers, &control_planes));
+        edges.extend(load_balancer_edges(peers, &control_planes));
     }
     edges
 }
 
 /// kubeadm calls the API through the endpoint, so a control plane must be in its balancer before it
 /// starts, and the monitor must keep the others out until they do.
-fn balancing(peers: &[Peer<'_>], control_planes: &[usize]) -> Vec<(usize, usize)> {
+fn load_balancer_edges(peers: &[Peer<'_>], control_planes: &[usize]) -> Vec<(usize, usize)> {
     let mut by_kind: BTreeMap<_, Vec<_>> = BTreeMap::new();
     peers
         .iter()

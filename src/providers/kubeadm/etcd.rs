@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::api;
 use super::cluster::Cluster;
 use super::node::Node;
-use super::registration;
+use super::node_object;
 use super::with_port;
 use crate::net::ErrorKind;
 use crate::providers::kubernetes::{Client, retry};
@@ -17,36 +17,37 @@ use crate::providers::{Environment, Error, Operation, ReadJson, Result};
 
 const CLIENT_PORT: u16 = 2379;
 const PEER_PORT: u16 = 2380;
-const ANSWER_LIMIT: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A member that answers.
-struct Witness {
+struct Responder {
     client: Client,
     id: Json,
     /// `None` while it has none.
     leader: Option<Json>,
 }
 
-async fn ask(environment: &Environment, cluster: &Cluster, node: &Node) -> Option<Witness> {
+async fn ask(environment: &Environment, cluster: &Cluster, node: &Node) -> Option<Responder> {
     let access = api::tunnel(environment, node, &cluster.etcd_ca(), CLIENT_PORT, "localhost").await.ok()?;
     let client = Client::new(access, environment).ok()?;
-    let status = timeout(ANSWER_LIMIT, client.post("/v3/maintenance/status", &json!({}))).await.ok()?.ok()?;
+    let status =
+        timeout(ANSWER_TIMEOUT, client.post("/v3/maintenance/status", &json!({}))).await.ok()?.ok()?;
     let leader = Some(status["leader"].clone()).filter(|leader| leader.is_string() && leader != "0");
-    Some(Witness { client, id: status["header"]["member_id"].clone(), leader })
+    Some(Responder { client, id: status["header"]["member_id"].clone(), leader })
 }
 
-async fn ask_all(environment: &Environment, cluster: &Cluster, nodes: &[Node]) -> Vec<Witness> {
+async fn ask_all(environment: &Environment, cluster: &Cluster, nodes: &[Node]) -> Vec<Responder> {
     join_all(nodes.iter().map(|node| ask(environment, cluster, node))).await.into_iter().flatten().collect()
 }
 
 pub async fn is_healthy(environment: &Environment, cluster: &Cluster, node: &Node) -> bool {
-    ask(environment, cluster, node).await.is_some_and(|witness| witness.leader.is_some())
+    ask(environment, cluster, node).await.is_some_and(|responder| responder.leader.is_some())
 }
 
-/// Whether members say that they have no leader. Silence proves nothing.
+/// Whether members say that they have no leader. If none answers, that is not known.
 pub async fn has_lost_quorum(environment: &Environment, cluster: &Cluster, nodes: &[Node]) -> bool {
     let answers = ask_all(environment, cluster, nodes).await;
-    !answers.is_empty() && answers.iter().all(|witness| witness.leader.is_none())
+    !answers.is_empty() && answers.iter().all(|responder| responder.leader.is_none())
 }
 
 /// Whether the `voters` that stay would have a quorum, with `healthy` of them answering.
@@ -66,24 +67,24 @@ fn is_member_of(member: &Json, node: &Node) -> bool {
 /// etcd as the control planes that stay see it.
 struct View {
     /// Those that have a leader. There is one at least.
-    survivors: Vec<Witness>,
+    responders: Vec<Responder>,
     members: Vec<Json>,
 }
 
 impl View {
     async fn of(environment: &Environment, cluster: &Cluster, others: &[Node]) -> Result<Self> {
-        let mut survivors = ask_all(environment, cluster, others).await;
-        survivors.retain(|witness| witness.leader.is_some());
+        let mut responders = ask_all(environment, cluster, others).await;
+        responders.retain(|responder| responder.leader.is_some());
         let first =
-            survivors.first().ok_or_else(|| Error::new("no other etcd member answers and has a leader"))?;
+            responders.first().ok_or_else(|| Error::new("no other etcd member answers and has a leader"))?;
         let list = first.client.post("/v3/cluster/member/list", &json!({})).await?;
-        Ok(Self { members: list.items("members").to_vec(), survivors })
+        Ok(Self { members: list.items("members").to_vec(), responders })
     }
 
     fn require_quorum_without(&self, member: &Json) -> Result<()> {
         let staying =
             self.members.iter().filter(|other| other["ID"] != member["ID"] && other["isLearner"] != true);
-        let answers = |other: &&Json| self.survivors.iter().any(|survivor| survivor.id == other["ID"]);
+        let answers = |other: &&Json| self.responders.iter().any(|responder| responder.id == other["ID"]);
         let (voters, healthy) = (staying.clone().count(), staying.filter(answers).count());
         let message =
             format!("etcd would lose its quorum: of the {voters} members that would stay, {healthy} answer");
@@ -94,7 +95,7 @@ impl View {
 
     async fn remove(&self, member: &Json) -> Result<()> {
         self.require_quorum_without(member)?;
-        self.survivors[0]
+        self.responders[0]
             .client
             .post("/v3/cluster/member/remove", &json!({"ID": member["ID"]}))
             .await
@@ -110,7 +111,7 @@ async fn retry_any_error<F: Future<Output = Result<()>>>(
     retry(operation, || async { attempt().await.map_err(|error| error.of_kind(ErrorKind::Busy)) }).await
 }
 
-/// Makes sure that the others can do without `leaving`, and has it hand over if it leads.
+/// Makes sure that the others can do without `leaving`, and moves the leadership away from it.
 pub async fn prepare_removal(
     environment: &Environment,
     cluster: &Cluster,
@@ -124,14 +125,14 @@ pub async fn prepare_removal(
             return Ok(());
         };
         view.require_quorum_without(member)?;
-        let heir = &view.survivors[0];
-        if heir.leader.as_ref() == Some(&member["ID"])
+        let new_leader = &view.responders[0];
+        if new_leader.leader.as_ref() == Some(&member["ID"])
             && let Some(leader) = ask(environment, cluster, leaving).await
         {
             // Without it there is an election, which only takes longer.
             let _ = leader
                 .client
-                .post("/v3/maintenance/transfer-leadership", &json!({"targetID": heir.id}))
+                .post("/v3/maintenance/transfer-leadership", &json!({"targetID": new_leader.id}))
                 .await;
         }
         Ok(())
@@ -159,7 +160,7 @@ pub async fn remove_member(
 }
 
 /// Takes out the members that neither state nor the cluster has a node for. They would fail a join.
-pub async fn remove_strays(
+pub async fn remove_stale_members(
     environment: &Environment,
     client: &Client,
     cluster: &Cluster,
@@ -174,7 +175,7 @@ pub async fn remove_strays(
         {
             // One that has never started has no name.
             let name = member["name"].as_str().unwrap_or_default();
-            if name.is_empty() || client.get(&registration::path(name)).await?.is_none() {
+            if name.is_empty() || client.get(&node_object::path(name)).await?.is_none() {
                 view.remove(member).await?;
             }
         }

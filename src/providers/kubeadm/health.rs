@@ -5,16 +5,16 @@ use tokio::time::sleep;
 
 use super::api::{self, POLL};
 use super::cluster::Cluster;
-use super::drain::CORDON_MARK;
+use super::drain::CORDON_ANNOTATION;
 use super::node::Node;
-use super::registration::{self, unready};
+use super::node_object::{self, not_ready_reason};
 use super::{certificates, etcd};
 use crate::providers::kubernetes::{Client, condition, retry, segment};
 use crate::providers::ssh::{self, Wait};
 use crate::providers::{Environment, Health, Operation, ReadJson, Result};
 
 /// An annotation of the static pods, which is new at each restart.
-pub const RESTART_MARK: &str = "kplan/restart";
+pub const RESTART_ANNOTATION: &str = "kplan/restart";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wanted<'a> {
@@ -35,7 +35,7 @@ async fn problem(
     wanted: Wanted<'_>,
 ) -> Result<Option<String>> {
     let Some(live) = live else { return Ok(Some("it is not in the cluster".into())) };
-    if registration::is_silent(live) {
+    if node_object::has_stopped_reporting(live) {
         return Ok(Some("its kubelet has stopped reporting".into()));
     }
     if node.is_control_plane()
@@ -47,7 +47,7 @@ async fn problem(
     if matches!(wanted, Wanted::Restarted(_)) && version.trim_start_matches('v') != node.version {
         return Ok(Some(format!("its kubelet is still {version}")));
     }
-    Ok(unready(live).filter(|_| node.wait_for_ready).map(|why| format!("it is not Ready: {why}")))
+    Ok(not_ready_reason(live).filter(|_| node.wait_for_ready).map(|why| format!("it is not Ready: {why}")))
 }
 
 async fn control_plane_problem(
@@ -82,7 +82,7 @@ async fn static_pod_problem(client: &Client, node: &Node, wanted: Wanted<'_>) ->
     let problem = |component: &str| {
         let pod = list.items("items").iter().find(|pod| pod["metadata"]["labels"]["component"] == component);
         let Some(pod) = pod else { return (component != "etcd").then(|| format!("it has no {component}")) };
-        if matches!(wanted, Wanted::Restarted(Some(mark)) if pod["metadata"]["annotations"][RESTART_MARK] != mark)
+        if matches!(wanted, Wanted::Restarted(Some(mark)) if pod["metadata"]["annotations"][RESTART_ANNOTATION] != mark)
         {
             return Some(format!("its {component} has not restarted yet"));
         }
@@ -107,7 +107,7 @@ pub async fn of_nodes(environment: &Environment, cluster: &Cluster, nodes: &[Nod
 
 /// With most certificates expired, no API answers until enough control planes have been renewed.
 pub fn awaits_renewals(environment: &Environment, cluster: &Cluster, node: &Node) -> bool {
-    let others = cluster.control_planes_beside(&environment.inventory, node);
+    let others = cluster.other_control_planes(&environment.inventory, node);
     let valid = others.iter().filter(|other| !certificates::have_expired(&other.object.private)).count();
     node.is_control_plane() && !etcd::keeps_quorum(others.len() + 1, valid + 1)
 }
@@ -130,15 +130,16 @@ pub async fn wait(
             let client = match kept.take() {
                 Some(client) => client,
                 None => {
-                    let ways = cluster.ways_around(&environment.inventory, node);
-                    Client::new(api::reach(environment, cluster, &ways).await?, environment)?
+                    let api_nodes = cluster.api_nodes_for(&environment.inventory, node);
+                    Client::new(api::reach(environment, cluster, &api_nodes).await?, environment)?
                 }
             };
-            let live = client.get(&registration::path(&node.name)).await?;
+            let live = client.get(&node_object::path(&node.name)).await?;
             let mut why = problem(environment, cluster, &client, node, live.as_ref(), wanted).await?;
             // For most of a minute after a kubelet has stopped, its Node still says that it is Ready.
-            let was_away =
-                live.as_ref().is_some_and(|live| live["metadata"]["annotations"][CORDON_MARK].is_string());
+            let was_away = live
+                .as_ref()
+                .is_some_and(|live| live["metadata"]["annotations"][CORDON_ANNOTATION].is_string());
             if was_away || matches!(wanted, Wanted::Restarted(_)) {
                 reports
                     .insert(client.get(&lease).await?.unwrap_or_default()["spec"]["renewTime"].to_string());
@@ -166,9 +167,8 @@ pub async fn return_to_service(environment: &Environment, node: &Node, operation
         return Ok(());
     }
     let (client, live) = wait(environment, &cluster, node, Wanted::Ready, operation).await?;
-    let Some(mark) = live["metadata"]["annotations"][CORDON_MARK].as_str() else { return Ok(()) };
-    let patch =
-        json!({"metadata": {"annotations": {CORDON_MARK: null}}, "spec": {"unschedulable": mark != "kplan"}});
-    let path = registration::path(&node.name);
+    let Some(mark) = live["metadata"]["annotations"][CORDON_ANNOTATION].as_str() else { return Ok(()) };
+    let patch = json!({"metadata": {"annotations": {CORDON_ANNOTATION: null}}, "spec": {"unschedulable": mark != "kplan"}});
+    let path = node_object::path(&node.name);
     retry(operation, || client.merge_patch(&path, &patch)).await.map(drop)
 }

@@ -1,10 +1,10 @@
-//! What is done on a node's host.
+//! Runs the steps of `host.sh` and `running.sh` on a node's host, over SSH.
 
 use std::sync::Arc;
 
-use super::adopt::ADOPTED;
 use super::cluster::Cluster;
 use super::config::{self, Files};
+use super::import::IMPORTED;
 use super::node::Node;
 use super::setup::{self, Inputs};
 use super::token;
@@ -13,19 +13,19 @@ use crate::providers::{Environment, Error, Object, Operation, ReadJson, Result};
 
 const RUNNING_STEPS: &str = include_str!("running.sh");
 
-pub struct Machine<'a> {
+pub struct NodeHost<'a> {
     host: Arc<Host>,
     operation: &'a Operation,
 }
 
-/// What a host says of itself.
+/// What the `probe` step reports of a host.
 #[derive(Default)]
 pub struct Facts {
     addresses: Vec<String>,
     default_address: String,
     /// The id of the cluster that has run kubeadm here.
     pub owner: String,
-    /// What [`Machine::enter`] was given, once it has succeeded.
+    /// What [`NodeHost::init_or_join`] was given, once it has succeeded.
     pub membership: String,
     /// A file that kubeadm has left.
     used: Option<String>,
@@ -62,7 +62,7 @@ impl Facts {
     }
 }
 
-/// Runs a line beside the steps, and gives its output. `what` completes "cannot …".
+/// Runs one line of bash that may call the scripts' functions, and gives its output. `what` completes "cannot …".
 pub async fn call(host: &Host, what: &str, line: &str, inputs: &Inputs) -> Result<String> {
     host.run(&inputs.script(what, &format!("{RUNNING_STEPS}\n{line}"))).await
 }
@@ -84,7 +84,7 @@ pub async fn probe(host: &Host) -> Result<Facts> {
     Ok(facts)
 }
 
-impl<'a> Machine<'a> {
+impl<'a> NodeHost<'a> {
     pub async fn connect(
         environment: &Environment,
         node: &Node,
@@ -92,7 +92,7 @@ impl<'a> Machine<'a> {
         wait: Wait<'_>,
     ) -> Result<Self> {
         let host = ssh::host_of(environment, &node.object, wait).await?;
-        if let Some(authority) = node.object.private.at(ADOPTED).as_str() {
+        if let Some(authority) = node.object.private.at(IMPORTED).as_str() {
             let inputs = Inputs::default().var("authority", authority).var("owner", &node.cluster_id);
             call(&host, "mark it as kplan's", "claim", &inputs.var("membership", node.membership())).await?;
         }
@@ -163,7 +163,7 @@ impl<'a> Machine<'a> {
         self.step("run `kubeadm reset`", "reset", &Inputs::default().var("owner", cluster_id)).await
     }
 
-    pub async fn enter(&self, entry: Entry<'_>) -> Result<()> {
+    pub async fn init_or_join(&self, entry: KubeadmRun<'_>) -> Result<()> {
         self.step(
             &format!("run `kubeadm {}`", entry.action.split(' ').next().unwrap_or_default()),
             "enter",
@@ -178,7 +178,7 @@ fn set_up_inputs(cluster: &Cluster, node: &Node) -> Inputs {
 }
 
 /// A run of `kubeadm init` or `kubeadm join`.
-pub struct Entry<'a> {
+pub struct KubeadmRun<'a> {
     pub cluster_id: &'a str,
     /// kubeadm's arguments, but for the config.
     pub action: &'static str,
@@ -188,7 +188,7 @@ pub struct Entry<'a> {
     pub files: Files,
 }
 
-impl Entry<'_> {
+impl KubeadmRun<'_> {
     pub fn inputs(self) -> Inputs {
         Inputs::default()
             .var("owner", self.cluster_id)

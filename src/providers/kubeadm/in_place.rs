@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::cluster::Cluster;
 use super::config::{Files, PATCHES};
-use super::health::{self, RESTART_MARK, Wanted};
-use super::host::Machine;
+use super::health::{self, RESTART_ANNOTATION, Wanted};
+use super::host::NodeHost;
 use super::node::Node;
 use super::setup::Inputs;
 use super::version::Version;
@@ -18,7 +18,7 @@ use crate::providers::{Attributes, Environment, Operation, Result};
 const CHANGING: &str = "changing";
 const STATIC_PODS: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
-pub fn was_cut_short(private: &Attributes) -> bool {
+pub fn was_interrupted(private: &Attributes) -> bool {
     private.contains_key(CHANGING)
 }
 
@@ -28,7 +28,7 @@ pub fn furthest_version(node: &Node) -> Option<Version> {
     Version::parse(&node.version).max(attempted)
 }
 
-/// What has to be done, beside setting the host up again.
+/// What an update has to do, beyond running the host's set-up again.
 pub struct Work {
     upgrades: bool,
     /// kubeadm's settings have changed.
@@ -41,8 +41,9 @@ impl Work {
         let work = Self {
             upgrades: prior.version != node.version,
             reconfigures: prior.kubeadm_settings != node.kubeadm_settings
-                || was_cut_short(&prior.object.private),
-            // The plan has left the date open. One that was never read is open too, which is no reason.
+                || was_interrupted(&prior.object.private),
+            // A plan asks for a renewal by making the expiry unknown. An expiry that was never read is
+            // unknown too, and asks for nothing.
             renews: node.is_control_plane()
                 && !node.object.attributes.contains_key(certificates::EXPIRY)
                 && prior.object.attributes.get(certificates::EXPIRY).is_some_and(|date| !date.is_null()),
@@ -52,16 +53,16 @@ impl Work {
         (work.upgrades || work.reconfigures || work.renews || on_host).then_some(work)
     }
 
-    pub async fn carry_out(
+    pub async fn run(
         &self,
         environment: &Environment,
         cluster: &Cluster,
-        machine: &Machine<'_>,
+        machine: &NodeHost<'_>,
         prior: &Node,
         node: &mut Node,
         operation: &Operation,
     ) -> Result<()> {
-        if !was_cut_short(&prior.object.private) {
+        if !was_interrupted(&prior.object.private) {
             operation.note(Attributes::from_iter([(CHANGING.into(), true.into())])).await?;
         }
         if self.upgrades {
@@ -101,13 +102,13 @@ impl Work {
         &self,
         environment: &Environment,
         cluster: &Cluster,
-        machine: &Machine<'_>,
+        machine: &NodeHost<'_>,
         node: &Node,
         operation: &Operation,
     ) -> Result<()> {
         if node.is_control_plane() && (self.upgrades || self.reconfigures || self.renews) {
             machine.step("check the certificates that it serves", "check_served", &Inputs::default()).await?;
-            let mut all = cluster.ways_around(&environment.inventory, node);
+            let mut all = cluster.api_nodes_for(&environment.inventory, node);
             let client = api::client(environment, cluster, &all, operation).await?;
             publish::config(environment, &client, cluster, node, operation).await?;
             all.reverse();
@@ -127,7 +128,7 @@ impl Work {
 async fn upgrade(
     environment: &Environment,
     cluster: &Cluster,
-    machine: &Machine<'_>,
+    machine: &NodeHost<'_>,
     prior: &Node,
     node: &Node,
     operation: &Operation,
@@ -135,14 +136,14 @@ async fn upgrade(
     machine.install_kubeadm(cluster, node).await?;
     let mut action = "node".to_owned();
     if node.is_control_plane() {
-        let ways = cluster.ways_around(&environment.inventory, node);
-        let client = api::client(environment, cluster, &ways, operation).await?;
+        let api_nodes = cluster.api_nodes_for(&environment.inventory, node);
+        let client = api::client(environment, cluster, &api_nodes, operation).await?;
         publish::config(environment, &client, cluster, node, operation).await?;
-        if !ways.iter().any(|other| other.id != node.id && other.version == node.version) {
+        if !api_nodes.iter().any(|other| other.id != node.id && other.version == node.version) {
             action = format!("apply --yes v{}", node.version);
         }
-        if ways.len() > 1 && cluster.external_etcd.is_none() {
-            shed_clients(environment, cluster, machine, node, operation).await?;
+        if api_nodes.len() > 1 && cluster.external_etcd.is_none() {
+            restart_api_server(environment, cluster, machine, node, operation).await?;
         }
     }
     operation.note(Attributes::from_iter([(CHANGING.into(), node.version.as_str().into())])).await?;
@@ -153,10 +154,10 @@ async fn upgrade(
 
 /// kubeadm restarts etcd under a running API server, which then stalls for up to a minute. A kubelet keeps its
 /// connection, even to a member that has left the balancer, so its node and all its pods would turn not Ready.
-async fn shed_clients(
+async fn restart_api_server(
     environment: &Environment,
     cluster: &Cluster,
-    machine: &Machine<'_>,
+    machine: &NodeHost<'_>,
     node: &Node,
     operation: &Operation,
 ) -> Result<()> {
@@ -170,7 +171,7 @@ async fn shed_clients(
 
 /// The kubelet restarts a static pod only when its manifest changes.
 fn restart_patches(mark: &str) -> Files {
-    let patch = json!({"metadata": {"annotations": {RESTART_MARK: mark}}}).to_string();
+    let patch = json!({"metadata": {"annotations": {RESTART_ANNOTATION: mark}}}).to_string();
     STATIC_PODS.iter().map(|pod| (format!("{PATCHES}/{pod}-kplan+merge.json"), patch.clone())).collect()
 }
 

@@ -6,9 +6,9 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::cluster::{Cluster, Flags};
-use super::connection::Kubeadm;
-use super::host::Entry;
+use super::host::KubeadmRun;
 use super::node_schema::cluster_of;
+use super::session::Kubeadm;
 use super::{JOIN, api, config, observe, setup, token};
 use crate::lang::{Value, duration};
 use crate::providers::canonical::Checked;
@@ -130,7 +130,7 @@ async fn create(environment: &Environment, planned: &Attributes, operation: &Ope
 
 fn cloud_init(cluster: &Cluster, endpoint: &str, token: &str) -> Result<String> {
     let (config, files) = (config::join(cluster, None, endpoint, token), config::patches(cluster));
-    let entry = Entry { cluster_id: &cluster.id, action: "join", membership: "", config, token, files };
+    let entry = KubeadmRun { cluster_id: &cluster.id, action: "join", membership: "", config, token, files };
     let steps = [
         ("set_up", setup::set_up(cluster, &cluster.version, &Flags::new(), None)),
         ("enter", entry.inputs()),
@@ -144,7 +144,7 @@ fn cloud_init(cluster: &Cluster, endpoint: &str, token: &str) -> Result<String> 
 
 async fn delete(environment: &Environment, prior: &Object, operation: &Operation) -> Result<()> {
     let id = prior.string("cluster_id");
-    if environment.inventory.find(super::CLUSTER, id).is_none_or(|cluster| cluster.doomed) {
+    if environment.inventory.find(super::CLUSTER, id).is_none_or(|cluster| cluster.to_delete) {
         return Ok(());
     }
     let client = client(environment, &cluster(environment, &prior.attributes)?, operation).await?;

@@ -1,9 +1,8 @@
 //! Kubernetes clusters, made with kubeadm on hosts that answer SSH.
 //!
 //! A `kubeadm_cluster` is settings and keys. The first control plane that is created initialises it,
-//! and from then on every control plane is a way to its API.
+//! and from then on kplan reaches its API through an SSH tunnel to any control plane.
 
-mod adopt;
 mod api;
 pub mod backup;
 mod certificates;
@@ -12,23 +11,24 @@ mod cluster;
 mod cluster_resource;
 mod cluster_schema;
 mod config;
-mod connection;
 mod drain;
 mod edges;
 mod etcd;
 mod health;
 mod host;
+mod import;
 mod in_place;
 mod join;
-mod leave;
 mod node;
+mod node_object;
 mod node_resource;
 mod node_schema;
 mod observe;
 mod pod_network;
 mod publish;
-mod registration;
-mod running;
+mod removal;
+mod running_checks;
+mod session;
 mod settings;
 mod setup;
 mod token;

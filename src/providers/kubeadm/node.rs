@@ -1,4 +1,4 @@
-//! Brings a node into its cluster. Every step looks first, so the same code finishes a join that an
+//! Brings a node into its cluster. Every step first checks whether it is already done, so the same code finishes a join that an
 //! earlier run began.
 
 use std::collections::BTreeMap;
@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::cluster::{Cluster, Flags};
-use super::host::{Entry, Facts, Machine};
+use super::host::{Facts, KubeadmRun, NodeHost};
 use super::{
-    CONTROL_PLANE, api, backup, certificates, config, etcd, in_place, publish, read, registration, token,
+    CONTROL_PLANE, api, backup, certificates, config, etcd, in_place, node_object, publish, read, token,
 };
 use crate::providers::kubernetes::{Client, ObjectRef, apply_documents, retry};
 use crate::providers::rollout::{is_down, set_down};
@@ -18,10 +18,10 @@ use crate::providers::sha256::sha256;
 use crate::providers::ssh::{Login, Wait};
 use crate::providers::{Attributes, Environment, Error, Object, Operation, Result};
 
-/// In `private`: it has been through all of [`enter`].
+/// In `private`: it has been through all of [`init_or_join`].
 pub const JOINED: &str = "joined";
 /// In `private`: it is the one to run `kubeadm init`.
-const FOUNDER: &str = "founder";
+const RUNS_INIT: &str = "founder";
 /// In the notes of a create: its address.
 pub const ADDRESS: &str = "address";
 /// A token is revoked after its join. This is for when kplan is killed first.
@@ -51,7 +51,7 @@ pub struct Node {
     #[serde(skip)]
     pub object: Object,
     #[serde(skip)]
-    pub doomed: bool,
+    pub to_delete: bool,
     /// Its server is gone, or it is no longer in the cluster.
     #[serde(skip)]
     pub lost: bool,
@@ -78,8 +78,8 @@ impl Node {
         is_down(&self.object)
     }
 
-    pub fn is_founder(&self) -> bool {
-        self.object.private.contains_key(FOUNDER)
+    pub fn runs_init(&self) -> bool {
+        self.object.private.contains_key(RUNS_INIT)
     }
 
     /// What its host has on record once it has joined.
@@ -106,7 +106,7 @@ pub async fn prepare(environment: &Environment, planned: &Attributes, operation:
     let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
     // What answered at this address before may have been another server.
     environment.hosts.forget(&Login::from_block(node.ssh())?);
-    let machine = Machine::connect(environment, &node, operation, Wait::ForBoot(operation)).await?;
+    let machine = NodeHost::connect(environment, &node, operation, Wait::ForBoot(operation)).await?;
     let facts = machine.probe().await?;
     require_unclaimed(environment, &cluster, &facts, &node, operation).await?;
     facts.address(&node)?;
@@ -120,7 +120,7 @@ pub async fn create(
 ) -> Result<Object> {
     let mut node = planned_node(planned, Attributes::new())?;
     let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
-    let machine = Machine::connect(environment, &node, operation, Wait::ForBoot(operation)).await?;
+    let machine = NodeHost::connect(environment, &node, operation, Wait::ForBoot(operation)).await?;
     let facts = machine.probe().await?;
     // Before the note, since a node that is recorded may later be reset.
     require_unclaimed(environment, &cluster, &facts, &node, operation).await?;
@@ -131,7 +131,7 @@ pub async fn create(
     let others =
         if has_data_elsewhere { cluster.control_planes(inventory) } else { cluster.nodes(inventory) };
     if node.is_control_plane() && others.is_empty() {
-        node.object.private.insert(FOUNDER.into(), true.into());
+        node.object.private.insert(RUNS_INIT.into(), true.into());
     }
     machine.record_keys(&mut node.object);
     operation
@@ -147,7 +147,7 @@ pub async fn create(
     node.object
         .attributes
         .extend([(ADDRESS.into(), address.into()), ("id".into(), operation.marker.token.as_str().into())]);
-    enter(environment, &cluster, &machine, &facts, Node::of(&node.object)?, operation).await
+    init_or_join(environment, &cluster, &machine, &facts, Node::of(&node.object)?, operation).await
 }
 
 pub async fn update(
@@ -164,44 +164,44 @@ pub async fn update(
         || work.is_some()
         || (&prior.authorized_keys, prior.ssh()) != (&node.authorized_keys, node.ssh())
     {
-        let machine = Machine::connect(environment, &node, operation, Wait::ForBoot(operation)).await?;
+        let machine = NodeHost::connect(environment, &node, operation, Wait::ForBoot(operation)).await?;
         machine.record_keys(&mut node.object);
         let facts = machine.probe().await?;
         require_unclaimed(environment, &cluster, &facts, &node, operation).await?;
         if !node.has_joined() {
             machine.set_up(&cluster, &node).await?;
-            return enter(environment, &cluster, &machine, &facts, node, operation).await;
+            return init_or_join(environment, &cluster, &machine, &facts, node, operation).await;
         }
         machine.authorize(&node.authorized_keys).await?;
         if let Some(work) = work {
-            work.carry_out(environment, &cluster, &machine, &prior, &mut node, operation).await?;
+            work.run(environment, &cluster, &machine, &prior, &mut node, operation).await?;
         }
     }
     if (&prior.labels, &prior.taints) != (&node.labels, &node.taints) {
-        let ways = cluster.ways_around(&environment.inventory, &node);
-        let client = api::client(environment, &cluster, &ways, operation).await?;
-        registration::label_and_taint(&client, Some(&prior), &node, operation).await?;
+        let api_nodes = cluster.api_nodes_for(&environment.inventory, &node);
+        let client = api::client(environment, &cluster, &api_nodes, operation).await?;
+        node_object::label_and_taint(&client, Some(&prior), &node, operation).await?;
     }
     Ok(node.object)
 }
 
-async fn enter(
+async fn init_or_join(
     environment: &Environment,
     cluster: &Cluster,
-    machine: &Machine<'_>,
+    machine: &NodeHost<'_>,
     facts: &Facts,
     mut node: Node,
     operation: &Operation,
 ) -> Result<Object> {
     let others = cluster.control_planes(&environment.inventory);
-    let client = match node.is_founder() && others.is_empty() {
-        true => found(environment, cluster, machine, facts, &node, operation).await?,
+    let client = match node.runs_init() && others.is_empty() {
+        true => init(environment, cluster, machine, facts, &node, operation).await?,
         false => join(environment, cluster, machine, facts, &node, operation).await?,
     };
     if !node.authorized_keys.is_empty() {
         machine.authorize(&node.authorized_keys).await?;
     }
-    registration::label_and_taint(&client, None, &node, operation).await?;
+    node_object::label_and_taint(&client, None, &node, operation).await?;
     if node.is_control_plane() {
         certificates::record_new(machine.host(), cluster, &mut node.object).await?;
         publish::add_ons(environment, &client, cluster, &[vec![node.clone()], others].concat(), operation)
@@ -211,10 +211,10 @@ async fn enter(
     Ok(node.object)
 }
 
-async fn found(
+async fn init(
     environment: &Environment,
     cluster: &Cluster,
-    machine: &Machine<'_>,
+    machine: &NodeHost<'_>,
     facts: &Facts,
     node: &Node,
     operation: &Operation,
@@ -234,7 +234,14 @@ async fn found(
         };
         let config = config::init(cluster, node, &token);
         machine
-            .enter(Entry { cluster_id: &cluster.id, action, membership, config, token: &token, files })
+            .init_or_join(KubeadmRun {
+                cluster_id: &cluster.id,
+                action,
+                membership,
+                config,
+                token: &token,
+                files,
+            })
             .await?;
     }
     let client = api::client(environment, cluster, std::slice::from_ref(node), operation).await?;
@@ -250,7 +257,7 @@ async fn found(
 async fn join(
     environment: &Environment,
     cluster: &Cluster,
-    machine: &Machine<'_>,
+    machine: &NodeHost<'_>,
     facts: &Facts,
     node: &Node,
     operation: &Operation,
@@ -267,11 +274,11 @@ async fn join(
             etcd::remove_member(environment, cluster, &others, node, operation).await?;
         }
         machine.reset(&cluster.id).await?;
-        registration::delete(&client, &node.name, operation).await?;
+        node_object::delete(&client, &node.name, operation).await?;
     }
     if let Some(other) = others.first().filter(|_| node.is_control_plane()) {
         if cluster.external_etcd.is_none() {
-            etcd::remove_strays(environment, &client, cluster, &others, operation).await?;
+            etcd::remove_stale_members(environment, &client, cluster, &others, operation).await?;
         }
         publish::config(environment, &client, cluster, other, operation).await?;
     }
@@ -279,7 +286,14 @@ async fn join(
     let config = config::join(cluster, Some(node), &cluster.join_endpoint(&environment.inventory)?, &token);
     token::register(&client, &token, &token::expiry(TOKEN_TTL), operation).await?;
     let entered = machine
-        .enter(Entry { cluster_id: &cluster.id, action: "join", membership, config, token: &token, files })
+        .init_or_join(KubeadmRun {
+            cluster_id: &cluster.id,
+            action: "join",
+            membership,
+            config,
+            token: &token,
+            files,
+        })
         .await;
     let revoked = token::revoke(&client, &token, operation).await;
     entered.and(revoked).map(|()| client)
@@ -299,7 +313,7 @@ async fn require_unclaimed(
     let others = cluster.control_planes(&environment.inventory);
     if !others.is_empty() {
         let (client, path) =
-            (api::client(environment, cluster, &others, operation).await?, registration::path(name));
+            (api::client(environment, cluster, &others, operation).await?, node_object::path(name));
         // It was deleted while its host could not be reached.
         if retry(operation, || client.get(&path)).await?.is_none() {
             return Ok(());

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::cluster::Cluster;
-use super::connection::Kubeadm;
 use super::node::{self, ADDRESS, Node};
-use super::{NODE, health, leave, node_schema, observe};
+use super::session::Kubeadm;
+use super::{NODE, health, node_schema, observe, removal};
 use crate::providers::json::with;
 use crate::providers::{
     Attributes, Definition, Health, Import, Lifecycle, Marker, Object, Observed, Operation, Prepare, Result,
@@ -56,7 +56,7 @@ impl Lifecycle for Nodes {
     async fn delete(&self, prior: &Object, operation: &Operation) -> Result<()> {
         match self.0.simulation(NODE) {
             Some(_) => Ok(()),
-            None => leave::delete(&self.0.environment, prior, operation).await,
+            None => removal::delete(&self.0.environment, prior, operation).await,
         }
     }
 }
@@ -66,7 +66,7 @@ impl Import for Nodes {
     async fn import(&self, id: &str, config: &Attributes) -> Result<Option<Observed>> {
         match self.0.simulation(NODE) {
             Some(simulation) => simulation.import(id, config).await,
-            None => self.0.adoptions.node(&self.0.environment, id, config).await,
+            None => self.0.imports.node(&self.0.environment, id, config).await,
         }
     }
 }
@@ -95,7 +95,7 @@ impl Serve for Nodes {
     async fn withdraw(&self, object: &Object, operation: &Operation) -> Result<()> {
         match self.0.simulation(NODE) {
             Some(_) => Ok(()),
-            None => leave::withdraw(&self.0.environment, &Node::of(object)?, operation).await,
+            None => removal::withdraw(&self.0.environment, &Node::of(object)?, operation).await,
         }
     }
 

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use super::cluster_schema::{domain, is_domain, kubelet_flags, networks, overlap};
-use super::version::{self, MOST_LAG, Version};
+use super::version::{self, MAX_SKEW, Version};
 use super::{CLUSTER, CONTROL_PLANE, NODE, backup, certificates, in_place, settings};
 use crate::lang::{Path, Type, Value};
 use crate::providers::canonical::Checked;
@@ -67,7 +67,7 @@ pub fn kind(node: &Value, cluster: &Value) -> NodeKind {
     }
 }
 
-/// Without its nodes, a cluster that has run would pass for a new one.
+/// Without its nodes, a cluster that has run would be taken for a new one.
 fn remember_cluster(node: &Object, state: &mut State) {
     let cluster_id = node.attributes.get("cluster_id").filter(|_| super::node::has_joined(&node.private));
     for (key, record) in &mut state.objects {
@@ -138,7 +138,7 @@ fn adjust(draft: &mut Draft<'_>) {
     for (path, address) in
         [(Path::from("address"), config.field("address")), (Path::from("ssh").key("host"), host)]
     {
-        draft.problems.extend(clash(cluster, address).map(|(range, whose)| {
+        draft.problems.extend(overlapping_range(cluster, address).map(|(range, whose)| {
             Problem::new(path, format!("this address is in the {whose} range, {range}"))
         }));
     }
@@ -150,7 +150,7 @@ fn plan_renewal(draft: &mut Draft<'_>, cluster: &Value) {
     let renew_before = certificates::renew_before(cluster.field("renew_before").as_str());
     let is_due = !cluster.field("renew_before").is_unknown() && certificates::is_due(private, renew_before);
     if is_due
-        || in_place::was_cut_short(private)
+        || in_place::was_interrupted(private)
         || draft.changes("version")
         || draft.changes("kubeadm_settings")
     {
@@ -164,7 +164,7 @@ fn disruption(draft: &Draft<'_>) -> Disruption {
         Disruption::Nothing
     } else if draft.changes("version") {
         Disruption::Drain
-    } else if draft.private.is_some_and(in_place::was_cut_short)
+    } else if draft.private.is_some_and(in_place::was_interrupted)
         || restarting.iter().any(|name| draft.changes(name))
     {
         Disruption::Restart
@@ -174,7 +174,7 @@ fn disruption(draft: &Draft<'_>) -> Disruption {
 }
 
 /// The range of the cluster that has addresses in common with `addresses`, and whose it is.
-pub fn clash(cluster: &Value, addresses: &Value) -> Option<(ipnet::IpNet, &'static str)> {
+pub fn overlapping_range(cluster: &Value, addresses: &Value) -> Option<(ipnet::IpNet, &'static str)> {
     let ranges = [("pod_subnet", "pods'"), ("service_subnet", "Services'")];
     ranges
         .into_iter()
@@ -187,8 +187,8 @@ fn skew(node: &Value, cluster: &Value) -> Option<Problem> {
     let headline = match node.field("role").as_str()? {
         CONTROL_PLANE if own != wanted => "a control plane must have the cluster's version".to_owned(),
         _ if own > wanted => "a node cannot be newer than its cluster".to_owned(),
-        _ if wanted.minor - own.minor > MOST_LAG => {
-            format!("a node can be at most {MOST_LAG} minor versions behind its cluster")
+        _ if wanted.minor - own.minor > MAX_SKEW => {
+            format!("a node can be at most {MAX_SKEW} minor versions behind its cluster")
         }
         _ => return None,
     };
@@ -249,22 +249,22 @@ pub fn parse_taint(text: &str) -> Option<[&str; 3]> {
     Some([key, value, effect])
 }
 
-pub fn spell_taint([key, value, effect]: [&str; 3]) -> String {
+pub fn format_taint([key, value, effect]: [&str; 3]) -> String {
     format!("{key}{}{value}:{effect}", if value.is_empty() { "" } else { "=" })
 }
 
 fn taints(set: &Value) -> Checked {
-    let mut spelt = std::collections::BTreeMap::new();
+    let mut formatted = std::collections::BTreeMap::new();
     for taint in set.children() {
         let parsed = taint.as_str().and_then(parse_taint);
         let [key, value, effect] = parsed
             .ok_or_else(|| format!("A taint is `KEY[=VALUE]:EFFECT`, with one of {}.", EFFECTS.join(", ")))?;
         check_pair(key, value)?;
-        if spelt.insert((key, effect), spell_taint([key, value, effect])).is_some() {
+        if formatted.insert((key, effect), format_taint([key, value, effect])).is_some() {
             return Err("Two taints have the same key and effect.".into());
         }
     }
-    Ok(Value::set(Type::String, spelt.into_values().map(Value::from)))
+    Ok(Value::set(Type::String, formatted.into_values().map(Value::from)))
 }
 
 fn keys(set: &Value) -> Checked {

@@ -1,4 +1,5 @@
-//! Reads what has become of nodes and tokens. Silence is never a reason to replace anything.
+//! Refreshes nodes and join tokens. If the cluster does not answer they are taken as recorded, so that
+//! an outage never plans a replacement.
 
 use std::collections::BTreeMap;
 
@@ -6,9 +7,9 @@ use serde_json::Value as Json;
 use tokio::sync::OnceCell;
 
 use super::cluster::Cluster;
-use super::leave::LEAVING;
 use super::node::Node;
-use super::registration;
+use super::node_object;
+use super::removal::LEAVING;
 use super::{api, certificates, etcd, token};
 use crate::providers::kubernetes::Client;
 use crate::providers::rollout::set_down;
@@ -72,11 +73,11 @@ pub async fn node(environment: &Environment, readings: &Readings, prior: &Object
 
 async fn read_cluster(environment: &Environment, id: &str) -> std::result::Result<Reading, Outage> {
     let cluster = Cluster::find(&environment.inventory, id);
-    let ways =
+    let api_nodes =
         cluster.as_ref().map(|cluster| cluster.control_planes(&environment.inventory)).unwrap_or_default();
     let read = async {
         let client = Client::new(
-            api::reach(environment, cluster.as_ref().map_err(Clone::clone)?, &ways).await?,
+            api::reach(environment, cluster.as_ref().map_err(Clone::clone)?, &api_nodes).await?,
             environment,
         )?;
         let nodes = client.get("/api/v1/nodes").await?.unwrap_or_default();
@@ -88,7 +89,7 @@ async fn read_cluster(environment: &Environment, id: &str) -> std::result::Resul
     };
     let lost_quorum = match &cluster {
         Ok(cluster) if cluster.external_etcd.is_none() => {
-            etcd::has_lost_quorum(environment, cluster, &ways).await
+            etcd::has_lost_quorum(environment, cluster, &api_nodes).await
         }
         _ => false,
     };
@@ -99,7 +100,7 @@ fn observe_node(environment: &Environment, node: &Node, nodes: Option<&Json>) ->
     let is_named = |live: &&Json| live["metadata"]["name"] == node.name.as_str();
     let live = nodes.map(|nodes| nodes.items("items").iter().find(is_named));
     let mut observed =
-        live.flatten().map_or(node.object.clone().into(), |live| registration::observe(node, live));
+        live.flatten().map_or(node.object.clone().into(), |live| node_object::observe(node, live));
     let broken = if node.is_control_plane() && environment.inventory.snapshot_for(&node.cluster_id).is_some()
     {
         Some("etcd is restored from a snapshot")
@@ -109,10 +110,11 @@ fn observe_node(environment: &Environment, node: &Node, nodes: Option<&Json>) ->
         (node.has_joined() && live == Some(None)).then_some("it is no longer in the cluster")
     };
     observed.broken = broken.map(String::from);
-    let is_silent = live.map_or(node.is_down(), |live| live.is_none_or(registration::is_silent));
+    let has_stopped_reporting =
+        live.map_or(node.is_down(), |live| live.is_none_or(node_object::has_stopped_reporting));
     let is_down = broken.is_some()
         || !node.has_joined()
-        || is_silent
+        || has_stopped_reporting
         || certificates::have_expired(&node.object.private);
     set_down(&mut observed.object, is_down);
     observed

@@ -41,7 +41,7 @@ impl Checker<'_> {
                 "Undo the change, and move the workloads to a new cluster. Or keep the old network with a `removed` \
                  block that says `destroy = false`, set `cni.name = \"custom\"` with the `ports` of both networks, and \
                  follow the new one's guide to migrating. To lose the cluster and make a new one, pass:\n--replace '{}'",
-                peers[self.family.cluster].address
+                peers[self.members.cluster].address
             ));
         self.add(Severity::Error, peer, problem);
     }
@@ -49,7 +49,7 @@ impl Checker<'_> {
     /// A chart or manifest that goes, changes its mode, or takes the place of `cni_manifest`.
     fn exchange(&self, cluster: &Value) -> Option<(usize, String)> {
         let networks = |side: for<'a> fn(&'a Peer<'a>) -> Option<&'a Value>| {
-            let contents = self.family.contents.iter();
+            let contents = self.members.contents.iter();
             Vec::from_iter(contents.filter_map(|&at| Some((at, installed_by(side(&self.peers[at])?)?))))
         };
         let (running, planned) = (networks(|peer| peer.prior), networks(|peer| peer.planned));

@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 
 use super::cluster::Cluster;
 use super::config;
-use super::host::Machine;
+use super::host::NodeHost;
 use super::node::Node;
 use super::setup::Inputs;
 use crate::providers::kubernetes::{Client, retry};
@@ -69,7 +69,7 @@ async fn run(
     add_ons: &str,
     operation: &Operation,
 ) -> Result<()> {
-    let machine = Machine::connect(environment, on, operation, Wait::Briefly).await?;
+    let machine = NodeHost::connect(environment, on, operation, Wait::Briefly).await?;
     // The files that the host's API server reads stay as they are until its turn.
     let inputs = |inputs: Inputs, files: &mut config::Files| {
         *files = config::patches(cluster);
@@ -102,8 +102,9 @@ pub async fn add_ons(
     control_planes: &[Node],
     operation: &Operation,
 ) -> Result<()> {
-    let is_level = control_planes.iter().all(|node| node.version == cluster.version);
-    let (Some(on), wanted) = (control_planes.first().filter(|_| is_level), add_ons_digest(cluster)) else {
+    let are_upgraded = control_planes.iter().all(|node| node.version == cluster.version);
+    let (Some(on), wanted) = (control_planes.first().filter(|_| are_upgraded), add_ons_digest(cluster))
+    else {
         return Ok(());
     };
     if read_record(client, RECORD, operation).await?["add-ons"] == wanted {

@@ -8,7 +8,7 @@ use crate::providers::canonical::Checked;
 /// From the first whose kubeadm reads `v1beta4`, to the newest known to.
 const MINORS: RangeInclusive<u32> = 31..=38;
 /// How many minor versions a kubelet may be behind the control plane.
-pub const MOST_LAG: u32 = 3;
+pub const MAX_SKEW: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version {

@@ -1,4 +1,4 @@
-//! The way to one cluster's API.
+//! The address and credentials of one cluster's API, and their form as a kubeconfig.
 
 use std::any::Any;
 use std::sync::Arc;

@@ -10,7 +10,7 @@ use reqwest::Method;
 use serde_json::Value as Json;
 use tokio::time::{Instant, sleep};
 
-use super::discovery::{Api, Place, condition};
+use super::discovery::{Api, Location, condition};
 use super::documents::{CREATED, Document, parse, remove};
 use super::{Client, ObjectRef, Reply, retry, segment};
 use crate::net::ErrorKind;
@@ -19,7 +19,7 @@ use crate::providers::{Error, Operation, ReadJson, Result};
 pub const MANAGER_PREFIX: &str = "kplan-";
 pub const POLL: Duration = Duration::from_millis(500);
 /// For a kind that a starting operator registers.
-const NEW_KIND_LIMIT: Duration = Duration::from_secs(30);
+const NEW_KIND_TIMEOUT: Duration = Duration::from_secs(30);
 /// The only 500s to an apply that are transient. It is also the answer to a field that the kind lacks.
 const OUTAGE_SIGNS: [&str; 2] = ["failed calling webhook", "etcdserver:"];
 
@@ -43,41 +43,41 @@ pub async fn apply_documents(
     let documents = parse(yaml).map_err(Error::new)?;
     let (api, manager) = (&Api::new(client.clone()), format!("{MANAGER_PREFIX}cluster"));
     let applier = Applier { api, manager, default_namespace: "default", ignored: Vec::new() };
-    let places = applier.apply(&documents, operation).await?;
-    applier.prune(previous, &places, operation).await?;
-    Ok(places.into_iter().map(|place| place.object).collect())
+    let locations = applier.apply(&documents, operation).await?;
+    applier.prune(previous, &locations, operation).await?;
+    Ok(locations.into_iter().map(|location| location.object).collect())
 }
 
 impl Applier<'_> {
-    /// Returns the place of each document.
-    pub async fn apply(&self, documents: &[Document], operation: &Operation) -> Result<Vec<Place>> {
-        let (mut places, mut seen) = (Vec::<Place>::new(), HashSet::new());
+    /// Returns the location of each document.
+    pub async fn apply(&self, documents: &[Document], operation: &Operation) -> Result<Vec<Location>> {
+        let (mut locations, mut seen) = (Vec::<Location>::new(), HashSet::new());
         for stage in documents.chunk_by(|one, next| one.written.rank() == next.written.rank()) {
-            let first = places.len();
+            let first = locations.len();
             for document in stage {
-                let place = self.await_kind(document, operation).await?;
-                if !seen.insert(place.identity()) {
-                    return Err(Error::new(format!("{} is there twice", place.object)));
+                let location = self.await_kind(document, operation).await?;
+                if !seen.insert(location.identity()) {
+                    return Err(Error::new(format!("{} is there twice", location.object)));
                 }
-                self.write(document, &place, operation).await?;
-                places.push(place);
+                self.write(document, &location, operation).await?;
+                locations.push(location);
             }
-            for place in places[first..].iter().filter(|place| place.object.is_definition()) {
-                self.await_established(place, operation).await?;
+            for location in locations[first..].iter().filter(|location| location.object.is_definition()) {
+                self.await_established(location, operation).await?;
             }
         }
-        Ok(places)
+        Ok(locations)
     }
 
-    async fn await_kind(&self, document: &Document, operation: &Operation) -> Result<Place> {
+    async fn await_kind(&self, document: &Document, operation: &Operation) -> Result<Location> {
         let object = document.reference(self.default_namespace);
         let kind = format!("the kind {} in {}", object.kind, object.api_version);
         let custom = object.group().contains('.');
         let began = Instant::now();
         loop {
-            match retry(operation, || self.api.place(&object)).await? {
-                Some(place) => return Ok(place),
-                None if custom && began.elapsed() < NEW_KIND_LIMIT => operation.waiting_for(&kind),
+            match retry(operation, || self.api.locate(&object)).await? {
+                Some(location) => return Ok(location),
+                None if custom && began.elapsed() < NEW_KIND_TIMEOUT => operation.waiting_for(&kind),
                 None => {
                     let hint = "If another manifest or chart defines it, name that in `depends_on`.";
                     return Err(Error::new(format!("the cluster does not have {kind}"))
@@ -88,14 +88,14 @@ impl Applier<'_> {
         }
     }
 
-    async fn write(&self, document: &Document, place: &Place, operation: &Operation) -> Result<()> {
+    async fn write(&self, document: &Document, location: &Location, operation: &Operation) -> Result<()> {
         let attempt = || async {
-            let live = self.api.client.get(&place.path).await?;
+            let live = self.api.client.get(&location.path).await?;
             if live.as_ref().is_some_and(is_terminating) {
                 return Ok(false);
             }
-            let body = self.body(document, place, live.as_ref());
-            let reply = self.send(place, &body, "").await?;
+            let body = self.body(document, location, live.as_ref());
+            let reply = self.send(location, &body, "").await?;
             let hint = "To delete the objects and create them anew, apply with `--replace`.";
             let hint = reply.says("immutable").then(|| hint.to_owned());
             let is_final = reply.status == 500 && !OUTAGE_SIGNS.iter().any(|sign| reply.says(sign));
@@ -106,25 +106,25 @@ impl Applier<'_> {
             }
         };
         let explain = |error: Error| {
-            Error::new(format!("cannot apply {}: {}", place.object, document.redact(&error.message)))
+            Error::new(format!("cannot apply {}: {}", location.object, document.redact(&error.message)))
                 .hint(error.hint)
         };
-        operation.waiting_for(format!("{} to be applied", place.object));
+        operation.waiting_for(format!("{} to be applied", location.object));
         while !retry(operation, attempt).await.map_err(explain)? {
-            operation.waiting_for(format!("the earlier {} to go", place.object));
+            operation.waiting_for(format!("the earlier {} to go", location.object));
             sleep(POLL).await;
         }
         Ok(())
     }
 
     /// What is sent for a document, given the object that is there.
-    pub fn body(&self, document: &Document, place: &Place, live: Option<&Json>) -> Json {
+    pub fn body(&self, document: &Document, location: &Location, live: Option<&Json>) -> Json {
         let mut body = document.body.clone();
         remove(&mut body, "/metadata", "namespace");
         if let Some(live) = live {
             self.ignored.iter().for_each(|path| keep_live(&mut body, live, path));
         }
-        if let Some(namespace) = &place.object.namespace {
+        if let Some(namespace) = &location.object.namespace {
             body["metadata"]["namespace"] = namespace.as_str().into();
         }
         if live.is_none_or(was_created_by_kplan) {
@@ -134,23 +134,26 @@ impl Applier<'_> {
     }
 
     /// `options` continues the query.
-    pub async fn send(&self, place: &Place, body: &Json, options: &str) -> Result<Reply> {
-        let path = format!("{}?fieldManager={}&force=true{options}", place.path, segment(&self.manager));
+    pub async fn send(&self, location: &Location, body: &Json, options: &str) -> Result<Reply> {
+        let path = format!("{}?fieldManager={}&force=true{options}", location.path, segment(&self.manager));
         self.api.client.request(Method::PATCH, &path, "application/apply-patch+yaml", Some(body)).await
     }
 
-    async fn await_established(&self, place: &Place, operation: &Operation) -> Result<()> {
+    async fn await_established(&self, location: &Location, operation: &Operation) -> Result<()> {
         loop {
-            let live = retry(operation, || self.api.client.get(&place.path)).await?.unwrap_or_default();
+            let live = retry(operation, || self.api.client.get(&location.path)).await?.unwrap_or_default();
             if condition(&live, "Established")["status"] == "True" {
                 return Ok(());
             }
             let names = condition(&live, "NamesAccepted");
             if names["status"] == "False" {
                 let reason = names["message"].as_str().unwrap_or_default();
-                return Err(Error::new(format!("the names of {} are not accepted: {reason}", place.object)));
+                return Err(Error::new(format!(
+                    "the names of {} are not accepted: {reason}",
+                    location.object
+                )));
             }
-            operation.waiting_for(format!("{} to be established", place.object));
+            operation.waiting_for(format!("{} to be established", location.object));
             sleep(POLL / 5).await;
         }
     }

@@ -15,7 +15,7 @@ use crate::providers::{self, Environment, Error, Operation, Result, Shared};
 pub(super) const JSON: &str = "application/json";
 /// A little over the API server's own limit, so that its explanation gets through.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
-const LONGEST_QUOTE: usize = 300;
+const MAX_QUOTE: usize = 300;
 /// For an API server that restarts, an etcd that elects a leader, or a webhook whose pod has yet to start.
 const RETRY_TIMEOUT: Duration = Duration::from_secs(180);
 /// What the API says in a 403 while a controller has yet to catch up.
@@ -169,7 +169,7 @@ impl Reply {
         }
         // A health page lists dozens of checks that have passed.
         let lines = body.as_str().unwrap_or_default().trim().lines().filter(|line| !line.starts_with("[+]"));
-        let page = || Vec::from_iter(lines).join("; ").chars().take(LONGEST_QUOTE).collect();
+        let page = || Vec::from_iter(lines).join("; ").chars().take(MAX_QUOTE).collect();
         let words = body["message"].as_str().map_or_else(page, str::to_owned);
         let error = Error::answered(status, format!("the Kubernetes API answered {status}: {words}"));
         let is_busy = BUSY_SIGNS.iter().any(|sign| words.contains(sign));

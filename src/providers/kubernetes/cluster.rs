@@ -1,22 +1,22 @@
-//! From a `cluster_id` to an API that answers.
+//! Finds the cluster that a `cluster_id` names, and connects to its API.
 
 use std::time::Duration;
 
 use super::discovery::Api;
 use super::{Access, Client};
 use crate::net::ErrorKind;
-use crate::providers::{Environment, Error, Neighbour, Result};
+use crate::providers::{Environment, Error, Result, StoredObject};
 
 const KINDS: [&str; 2] = ["kubeadm_cluster", "magnum_cluster"];
 /// For the login, which may go through a bastion, and the first answer.
-const PROBE_LIMIT: Duration = Duration::from_secs(30);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Cluster {
     pub access: Access,
     pub api: Api,
 }
 
-pub fn find(environment: &Environment, id: &str) -> Result<Neighbour> {
+pub fn find(environment: &Environment, id: &str) -> Result<StoredObject> {
     KINDS.iter().find_map(|kind| environment.inventory.find(kind, id)).ok_or_else(|| {
         Error::new(format!("this stack has no cluster with the id `{id}`"))
             .hint("Refer to one, as in `cluster_id = kubeadm_cluster.main.id`.".to_owned())
@@ -26,7 +26,7 @@ pub fn find(environment: &Environment, id: &str) -> Result<Neighbour> {
 
 /// Each operation opens its own, since the host behind an earlier tunnel may have been replaced.
 pub async fn open(environment: &Environment, id: &str) -> Result<Cluster> {
-    let Neighbour { address, record, .. } = find(environment, id)?;
+    let StoredObject { address, record, .. } = find(environment, id)?;
     let connection = environment.inventory.connection(&record.provider);
     let connection = connection.ok_or_else(|| Error::new(format!("{} is not connected", record.provider)))?;
     let reach = async {
@@ -39,5 +39,5 @@ pub async fn open(environment: &Environment, id: &str) -> Result<Cluster> {
     };
     let silent =
         || Err(Error::new(format!("the API of {address} does not answer")).of_kind(ErrorKind::Unreachable));
-    tokio::time::timeout(PROBE_LIMIT, reach).await.unwrap_or_else(|_| silent())
+    tokio::time::timeout(PROBE_TIMEOUT, reach).await.unwrap_or_else(|_| silent())
 }

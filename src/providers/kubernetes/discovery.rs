@@ -1,4 +1,4 @@
-//! Where a cluster serves each kind.
+//! API discovery: the URL path under which a cluster serves an object.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -21,15 +21,15 @@ struct Served {
     namespaced: bool,
 }
 
-/// An object's address in one cluster.
+/// An object with its URL path in one cluster.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct Location {
     /// With a namespace only if the kind has them.
     pub object: ObjectRef,
     pub path: String,
 }
 
-impl Place {
+impl Location {
     /// Equal for one object under any version of its API.
     pub fn identity(&self) -> ObjectRef {
         ObjectRef { api_version: self.object.group().to_owned(), ..self.object.clone() }
@@ -46,7 +46,7 @@ impl Api {
     }
 
     /// `None` when the cluster does not serve the kind under this version.
-    pub async fn place(&self, object: &ObjectRef) -> Result<Option<Place>> {
+    pub async fn locate(&self, object: &ObjectRef) -> Result<Option<Location>> {
         let version: Vec<_> = object.api_version.split('/').map(segment).collect();
         let root =
             format!("/{}/{}", if object.group().is_empty() { "api" } else { "apis" }, version.join("/"));
@@ -63,7 +63,7 @@ impl Api {
         Ok(self.kinds().get(&key).map(|served| {
             let namespace = served.namespaced.then(|| object.namespace.as_deref().unwrap_or("default"));
             let scope = namespace.map(|name| format!("/namespaces/{}", segment(name))).unwrap_or_default();
-            Place {
+            Location {
                 path: format!("{root}{scope}/{}/{}", segment(&served.plural), segment(&object.name)),
                 object: ObjectRef { namespace: namespace.map(str::to_owned), ..object.clone() },
             }
@@ -71,16 +71,16 @@ impl Api {
     }
 
     /// An object outlives the version under which it was applied.
-    pub async fn place_in_any_version(&self, object: &ObjectRef) -> Result<Option<Place>> {
-        let place = self.place(object).await?;
-        if place.is_some() || object.group().is_empty() {
-            return Ok(place);
+    pub async fn locate_in_any_version(&self, object: &ObjectRef) -> Result<Option<Location>> {
+        let location = self.locate(object).await?;
+        if location.is_some() || object.group().is_empty() {
+            return Ok(location);
         }
         let group = self.client.get(&format!("/apis/{}", segment(object.group()))).await?.unwrap_or_default();
         for version in group.items("versions") {
             let api_version = version["groupVersion"].as_str().unwrap_or_default().to_owned();
-            if let Some(place) = self.place(&ObjectRef { api_version, ..object.clone() }).await? {
-                return Ok(Some(place));
+            if let Some(location) = self.locate(&ObjectRef { api_version, ..object.clone() }).await? {
+                return Ok(Some(location));
             }
         }
         Ok(None)

@@ -16,7 +16,7 @@ pub const CREATED: &str = "kplan/created";
 const SERVER_METADATA: [&str; 6] =
     ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
 /// Shorter texts turn up in messages by chance.
-const SHORTEST_HIDDEN: usize = 3;
+const MIN_HIDDEN: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ObjectRef {
@@ -94,7 +94,7 @@ impl Document {
             texts.extend(plain.lines().map(|line| line.trim().to_owned()));
             texts.extend([encoded.to_owned(), Json::from(plain).to_string().trim_matches('"').to_owned()]);
         }
-        texts.retain(|text| text.len() >= SHORTEST_HIDDEN);
+        texts.retain(|text| text.len() >= MIN_HIDDEN);
         texts.sort_by_key(|text| std::cmp::Reverse(text.len()));
         texts.iter().fold(message.to_owned(), |message, text| message.replace(text, "(sensitive)"))
     }
@@ -109,7 +109,7 @@ pub fn check_documents(yaml: &str) -> Result<(), String> {
 pub fn parse(yaml: &str) -> Result<Vec<Document>, String> {
     let mut documents = Vec::new();
     for (position, body) in read_yaml(yaml)?.into_iter().enumerate() {
-        collect(body, &mut documents).map_err(|fault| format!("In document {}, {fault}.", position + 1))?;
+        collect(body, &mut documents).map_err(|error| format!("In document {}, {error}.", position + 1))?;
     }
     let (mut unique, mut seen) = (Vec::<Document>::new(), HashMap::new());
     for document in documents {
@@ -138,11 +138,11 @@ pub fn read_yaml(yaml: &str) -> Result<Vec<Json>, String> {
         ignore_binary_tag_for_string: true,
     };
     serde_saphyr::from_multiple_with_options(yaml, options).map_err(|error| {
-        let place = error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
+        let line = error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
         match Parser::new_from_str(yaml).find_map(Result::err) {
             Some(syntax) => format!("It is not YAML: {syntax}."),
-            None if error.budget_breach().is_some() => format!("The YAML is too large or too deep{place}."),
-            None => format!("The YAML{place} has no JSON form."),
+            None if error.budget_breach().is_some() => format!("The YAML is too large or too deep{line}."),
+            None => format!("The YAML{line} has no JSON form."),
         }
     })
 }
@@ -161,7 +161,7 @@ fn collect(mut body: Json, documents: &mut Vec<Document>) -> Result<(), String> 
     let name =
         name_at(&body, "/metadata/name")?.ok_or_else(|| format!("the {kind} has no `metadata.name`"))?;
     let written = ObjectRef { api_version, kind, namespace: name_at(&body, "/metadata/namespace")?, name };
-    tidy(&written, &mut body).map_err(|fault| format!("{fault} of {written}"))?;
+    strip_server_fields(&written, &mut body).map_err(|error| format!("{error} of {written}"))?;
     documents.push(Document { written, body });
     Ok(())
 }
@@ -182,7 +182,7 @@ fn name_at(body: &Json, pointer: &str) -> Result<Option<String>, String> {
 }
 
 /// Drops what is not the author's to set.
-fn tidy(written: &ObjectRef, body: &mut Json) -> Result<(), String> {
+fn strip_server_fields(written: &ObjectRef, body: &mut Json) -> Result<(), String> {
     for field in SERVER_METADATA {
         remove(body, "/metadata", field);
     }
@@ -281,7 +281,7 @@ items:
     }
 
     #[test]
-    fn a_fault_is_named_and_the_text_is_not_quoted() {
+    fn an_error_is_named_and_the_text_is_not_quoted() {
         for (text, expected) in [
             ("hunter2".to_owned(), "In document 1, there is no object"),
             (format!("{SECRET}data: [hunter2"), "It is not YAML"),
@@ -299,8 +299,8 @@ items:
             (SECRET.replace("db", "db, annotations: 1"), "a mapping is needed as `metadata.annotations`"),
             ("[".repeat(200) + &"]".repeat(200), "too deep"),
         ] {
-            let fault = check_documents(&text).unwrap_err();
-            assert!(fault.contains(expected) && !fault.contains("hunter2"), "{fault}");
+            let error = check_documents(&text).unwrap_err();
+            assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
         }
     }
 }

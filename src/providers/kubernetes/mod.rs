@@ -4,13 +4,13 @@ mod access;
 mod apply;
 mod client;
 mod cluster;
-mod connection;
 mod discovery;
 mod documents;
 mod helm;
 pub mod kubeconfig;
 mod manifest;
 mod prune;
+mod session;
 mod workloads;
 
 pub use access::Access;

@@ -1,4 +1,4 @@
-//! Letting go of objects that a set no longer has.
+//! Prunes the objects that a manifest no longer has: deletes them, or only gives up its fields in them.
 
 use std::collections::HashSet;
 
@@ -9,11 +9,11 @@ use tokio::time::sleep;
 use super::ObjectRef;
 use super::apply::{Applier, MANAGER_PREFIX, POLL, managers, was_created_by_kplan};
 use super::client::{JSON, Reply, retry};
-use super::discovery::Place;
+use super::discovery::Location;
 use crate::providers::{Error, Operation, ReadJson, Result};
 
 #[derive(Debug, PartialEq)]
-enum Parting {
+enum PruneAction {
     /// It was there before, or is no longer ours. Withdrawing our fields could break it.
     Leave,
     /// Another manifest or a chart wants it too, and the last to go deletes it.
@@ -21,36 +21,44 @@ enum Parting {
     Delete,
 }
 
-fn parting(live: &Json, manager: &str) -> Parting {
-    let is_rival = |other: &str| other != manager && (other.starts_with(MANAGER_PREFIX) || other == "helm");
+fn prune_action(live: &Json, manager: &str) -> PruneAction {
+    let is_other_owner =
+        |other: &str| other != manager && (other.starts_with(MANAGER_PREFIX) || other == "helm");
     match was_created_by_kplan(live) && managers(live).any(|other| other == manager) {
-        false => Parting::Leave,
-        true if managers(live).any(is_rival) => Parting::Withdraw,
-        true => Parting::Delete,
+        false => PruneAction::Leave,
+        true if managers(live).any(is_other_owner) => PruneAction::Withdraw,
+        true => PruneAction::Delete,
     }
 }
 
 impl Applier<'_> {
-    /// Lets go of what is in `previous` and not `kept`. Each rank is gone before the next is touched,
+    /// Prunes what is in `previous` and not `kept`. Each rank is gone before the next is touched,
     /// so that an operator outlives the objects whose finalizers it must clear.
-    pub async fn prune(&self, previous: &[ObjectRef], kept: &[Place], operation: &Operation) -> Result<()> {
-        let mut settled: HashSet<_> = kept.iter().map(Place::identity).collect();
+    pub async fn prune(
+        &self,
+        previous: &[ObjectRef],
+        kept: &[Location],
+        operation: &Operation,
+    ) -> Result<()> {
+        let mut settled: HashSet<_> = kept.iter().map(Location::identity).collect();
         let mut previous: Vec<_> = previous.iter().collect();
         previous.sort_by_key(|object| object.rank());
         previous.reverse();
         for stage in previous.chunk_by(|one, next| one.rank() == next.rank()) {
-            let mut going = Vec::new();
+            let mut deleting = Vec::new();
             for object in stage {
-                let place = retry(operation, || self.api.place_in_any_version(object)).await?;
-                let Some(place) = place.filter(|place| settled.insert(place.identity())) else { continue };
-                let deleted = retry(operation, || self.let_go(&place)).await;
-                let failed = |error| Error::new(format!("cannot delete {}: {error}", place.object));
+                let location = retry(operation, || self.api.locate_in_any_version(object)).await?;
+                let Some(location) = location.filter(|location| settled.insert(location.identity())) else {
+                    continue;
+                };
+                let deleted = retry(operation, || self.prune_one(&location)).await;
+                let failed = |error| Error::new(format!("cannot delete {}: {error}", location.object));
                 if let Some(uid) = deleted.map_err(failed)? {
-                    going.push((place, uid));
+                    deleting.push((location, uid));
                 }
             }
-            for (place, uid) in going {
-                self.await_gone(&place, &uid, operation).await?;
+            for (location, uid) in deleting {
+                self.await_gone(&location, &uid, operation).await?;
             }
         }
         Ok(())
@@ -58,17 +66,18 @@ impl Applier<'_> {
 
     /// Returns the object's uid, if it is being deleted. Each write holds only for the version that
     /// was judged, since another set may be taking or leaving the object just now.
-    async fn let_go(&self, place: &Place) -> Result<Option<Json>> {
-        while let Some(live) = self.api.client.get(&place.path).await? {
+    async fn prune_one(&self, location: &Location) -> Result<Option<Json>> {
+        while let Some(live) = self.api.client.get(&location.path).await? {
             let metadata = &live["metadata"];
-            let (answer, deleted) = match parting(&live, &self.manager) {
-                Parting::Leave => break,
-                Parting::Withdraw => (self.withdraw(place, &live).await?, None),
-                Parting::Delete => {
+            let (answer, deleted) = match prune_action(&live, &self.manager) {
+                PruneAction::Leave => break,
+                PruneAction::Withdraw => (self.withdraw(location, &live).await?, None),
+                PruneAction::Delete => {
                     let held =
                         json!({"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]});
                     let options = json!({"propagationPolicy": "Background", "preconditions": held});
-                    let answer = self.api.client.request(Method::DELETE, &place.path, JSON, Some(&options));
+                    let answer =
+                        self.api.client.request(Method::DELETE, &location.path, JSON, Some(&options));
                     (answer.await?, Some(metadata["uid"].clone()))
                 }
             };
@@ -80,11 +89,11 @@ impl Applier<'_> {
         Ok(None)
     }
 
-    async fn withdraw(&self, place: &Place, live: &Json) -> Result<Reply> {
-        let (object, version) = (&place.object, &live["metadata"]["resourceVersion"]);
+    async fn withdraw(&self, location: &Location, live: &Json) -> Result<Reply> {
+        let (object, version) = (&location.object, &live["metadata"]["resourceVersion"]);
         let metadata = json!({"name": object.name, "resourceVersion": version});
         let nothing = json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": metadata});
-        let answer = self.send(place, &nothing, "").await?;
+        let answer = self.send(location, &nothing, "").await?;
         if answer.status != 422 {
             return Ok(answer);
         }
@@ -94,17 +103,17 @@ impl Applier<'_> {
         let patch = json!({"metadata": {"resourceVersion": version, "managedFields": others}});
         self.api
             .client
-            .request(Method::PATCH, &place.path, "application/merge-patch+json", Some(&patch))
+            .request(Method::PATCH, &location.path, "application/merge-patch+json", Some(&patch))
             .await
     }
 
-    async fn await_gone(&self, place: &Place, uid: &Json, operation: &Operation) -> Result<()> {
-        let read = || retry(operation, || self.api.client.get(&place.path));
+    async fn await_gone(&self, location: &Location, uid: &Json, operation: &Operation) -> Result<()> {
+        let read = || retry(operation, || self.api.client.get(&location.path));
         while let Some(live) = read().await?.filter(|live| live["metadata"]["uid"] == *uid) {
             let finalizers: Vec<_> =
                 live["metadata"].items("finalizers").iter().filter_map(Json::as_str).collect();
             let held = (!finalizers.is_empty()).then(|| format!(" (finalizers: {})", finalizers.join(", ")));
-            operation.waiting_for(format!("{} to go{}", place.object, held.unwrap_or_default()));
+            operation.waiting_for(format!("{} to go{}", location.object, held.unwrap_or_default()));
             sleep(POLL).await;
         }
         Ok(())
@@ -118,17 +127,17 @@ mod tests {
     #[test]
     fn only_what_kplan_made_and_nobody_else_wants_is_deleted() {
         for (created, managers, expected) in [
-            (true, &["kplan-a", "kubectl-edit"][..], Parting::Delete),
-            (true, &["kplan-a", "kplan-b"], Parting::Withdraw),
-            (true, &["kplan-a", "helm"], Parting::Withdraw),
-            (true, &["kplan-b"], Parting::Leave),
-            (true, &["kubectl-create"], Parting::Leave),
-            (false, &["kplan-a"], Parting::Leave),
+            (true, &["kplan-a", "kubectl-edit"][..], PruneAction::Delete),
+            (true, &["kplan-a", "kplan-b"], PruneAction::Withdraw),
+            (true, &["kplan-a", "helm"], PruneAction::Withdraw),
+            (true, &["kplan-b"], PruneAction::Leave),
+            (true, &["kubectl-create"], PruneAction::Leave),
+            (false, &["kplan-a"], PruneAction::Leave),
         ] {
             let fields: Vec<_> = managers.iter().map(|manager| json!({"manager": manager})).collect();
             let annotations = if created { json!({"kplan/created": "true"}) } else { json!({}) };
             let live = json!({"metadata": {"annotations": annotations, "managedFields": fields}});
-            assert_eq!(parting(&live, "kplan-a"), expected, "{managers:?}");
+            assert_eq!(prune_action(&live, "kplan-a"), expected, "{managers:?}");
         }
     }
 }

@@ -4,14 +4,14 @@ use serde_json::Value as Json;
 use tokio::time::sleep;
 
 use super::apply::POLL;
-use super::discovery::{Api, Place, condition};
+use super::discovery::{Api, Location, condition};
 use super::{ObjectRef, retry, segment};
 use crate::providers::{Error, Operation, ReadJson, Result};
 
 #[derive(Debug, PartialEq)]
 pub enum Rollout {
     Done,
-    Going(String),
+    InProgress(String),
     Failed(String),
 }
 
@@ -22,12 +22,12 @@ pub fn is_workload(object: &ObjectRef) -> bool {
     )
 }
 
-pub async fn await_workloads(api: &Api, places: &[Place], operation: &Operation) -> Result<()> {
-    for place in places.iter().filter(|place| is_workload(&place.object)) {
+pub async fn await_workloads(api: &Api, locations: &[Location], operation: &Operation) -> Result<()> {
+    for location in locations.iter().filter(|location| is_workload(&location.object)) {
         loop {
-            match retry(operation, || inspect(api, place)).await? {
+            match retry(operation, || inspect(api, location)).await? {
                 Rollout::Done => break,
-                Rollout::Going(what) => operation.waiting_for(what),
+                Rollout::InProgress(what) => operation.waiting_for(what),
                 Rollout::Failed(what) => return Err(Error::new(what)),
             }
             sleep(POLL * 2).await;
@@ -37,16 +37,16 @@ pub async fn await_workloads(api: &Api, places: &[Place], operation: &Operation)
 }
 
 /// The texts name the object. One that is not there is done, as a Job that has cleared itself away is.
-pub async fn inspect(api: &Api, place: &Place) -> Result<Rollout> {
-    let Some(live) = api.client.get(&place.path).await? else { return Ok(Rollout::Done) };
-    let object = &place.object;
+pub async fn inspect(api: &Api, location: &Location) -> Result<Rollout> {
+    let Some(live) = api.client.get(&location.path).await? else { return Ok(Rollout::Done) };
+    let object = &location.object;
     Ok(match rollout(&object.kind, &live) {
         Rollout::Done => Rollout::Done,
-        Rollout::Going(how) => {
-            Rollout::Going(format!("{object}: {how}{}", pod_trouble(api, object, &live).await))
+        Rollout::InProgress(how) => {
+            Rollout::InProgress(format!("{object}: {how}{}", stuck_pod(api, object, &live).await))
         }
         Rollout::Failed(why) => {
-            Rollout::Failed(format!("{object} has failed: {why}{}", pod_trouble(api, object, &live).await))
+            Rollout::Failed(format!("{object} has failed: {why}{}", stuck_pod(api, object, &live).await))
         }
     })
 }
@@ -61,12 +61,12 @@ fn rollout(kind: &str, live: &Json) -> Rollout {
     let steps = match kind {
         "Job" if holds("Failed") => return Rollout::Failed(words(condition(live, "Failed"))),
         "Job" if holds("Complete") || spec["suspend"] == true => return Rollout::Done,
-        "Job" => return Rollout::Going("it has not completed".into()),
+        "Job" => return Rollout::InProgress("it has not completed".into()),
         "Pod" if status["phase"] == "Failed" => return Rollout::Failed(words(status)),
         "Pod" if holds("Ready") || status["phase"] == "Succeeded" => return Rollout::Done,
-        "Pod" => return Rollout::Going("it is not ready".into()),
+        "Pod" => return Rollout::InProgress("it is not ready".into()),
         _ if Some(count("observedGeneration")) < live["metadata"]["generation"].as_i64() => {
-            return Rollout::Going("its controller has not seen it".into());
+            return Rollout::InProgress("its controller has not seen it".into());
         }
         "Deployment" if spec["paused"] == true => return Rollout::Done,
         "Deployment" => vec![
@@ -94,24 +94,24 @@ fn rollout(kind: &str, live: &Json) -> Rollout {
     // A Deployment past its own progress deadline may still come up, as when nodes are joining.
     let refusal = holds("ReplicaFailure").then(|| format!("; {}", words(condition(live, "ReplicaFailure"))));
     steps.into_iter().find(|(have, want, _)| have < want).map_or(Rollout::Done, |(have, want, state)| {
-        Rollout::Going(format!("{have} of {want} pods are {state}{}", refusal.unwrap_or_default()))
+        Rollout::InProgress(format!("{have} of {want} pods are {state}{}", refusal.unwrap_or_default()))
     })
 }
 
 /// A remark on the first pod that is stuck, if one can be found.
-async fn pod_trouble(api: &Api, object: &ObjectRef, live: &Json) -> String {
+async fn stuck_pod(api: &Api, object: &ObjectRef, live: &Json) -> String {
     let Some(labels) = live["spec"]["selector"]["matchLabels"].as_object() else {
-        return trouble(live).unwrap_or_default();
+        return why_stuck(live).unwrap_or_default();
     };
     let terms = labels.iter().map(|(name, value)| format!("{name}={}", value.as_str().unwrap_or_default()));
     let selector = segment(&terms.collect::<Vec<_>>().join(","));
     let namespace = segment(object.namespace.as_deref().unwrap_or_default());
     let path = format!("/api/v1/namespaces/{namespace}/pods?labelSelector={selector}&limit=50");
     let pods = api.client.get(&path).await.ok().flatten().unwrap_or_default();
-    pods.items("items").iter().find_map(trouble).unwrap_or_default()
+    pods.items("items").iter().find_map(why_stuck).unwrap_or_default()
 }
 
-fn trouble(pod: &Json) -> Option<String> {
+fn why_stuck(pod: &Json) -> Option<String> {
     let status = &pod["status"];
     let containers = status.items("initContainerStatuses").iter().chain(status.items("containerStatuses"));
     let stuck = containers.map(|container| &container["state"]["waiting"]);
@@ -131,7 +131,7 @@ mod tests {
 
     #[test]
     fn a_rollout_is_done_only_when_the_new_pods_serve() {
-        let going = |text: &str| Rollout::Going(text.into());
+        let deleting = |text: &str| Rollout::InProgress(text.into());
         let deployment = |seen, all, updated, available| json!({"observedGeneration": seen, "replicas": all, "updatedReplicas": updated, "availableReplicas": available});
         let two = json!({"replicas": 2});
         let partitioned = json!({"replicas": 3, "updateStrategy": {"rollingUpdate": {"partition": 2}}});
@@ -139,16 +139,16 @@ mod tests {
         let daemons = json!({"observedGeneration": 2, "desiredNumberScheduled": 2, "numberAvailable": 2});
         let failed = json!({"conditions": [{"type": "Failed", "status": "True", "message": "backoff"}]});
         for (kind, spec, status, expected) in [
-            ("Deployment", &two, deployment(1, 2, 2, 2), going("its controller has not seen it")),
-            ("Deployment", &two, deployment(2, 3, 2, 2), going("2 of 3 pods are updated")),
-            ("Deployment", &two, deployment(2, 2, 2, 1), going("1 of 2 pods are available")),
+            ("Deployment", &two, deployment(1, 2, 2, 2), deleting("its controller has not seen it")),
+            ("Deployment", &two, deployment(2, 3, 2, 2), deleting("2 of 3 pods are updated")),
+            ("Deployment", &two, deployment(2, 2, 2, 1), deleting("1 of 2 pods are available")),
             ("Deployment", &two, deployment(2, 2, 2, 2), Rollout::Done),
             ("Deployment", &json!({"replicas": 0}), json!({"observedGeneration": 2}), Rollout::Done),
             ("StatefulSet", &partitioned, stateful.clone(), Rollout::Done),
-            ("StatefulSet", &json!({"replicas": 3}), stateful, going("1 of 3 pods are updated")),
-            ("DaemonSet", &json!({}), daemons.clone(), going("0 of 2 pods are updated")),
+            ("StatefulSet", &json!({"replicas": 3}), stateful, deleting("1 of 3 pods are updated")),
+            ("DaemonSet", &json!({}), daemons.clone(), deleting("0 of 2 pods are updated")),
             ("DaemonSet", &json!({"updateStrategy": {"type": "OnDelete"}}), daemons, Rollout::Done),
-            ("Job", &json!({}), json!({}), going("it has not completed")),
+            ("Job", &json!({}), json!({}), deleting("it has not completed")),
             ("Job", &json!({}), failed, Rollout::Failed("backoff".into())),
             ("Pod", &json!({}), json!({"phase": "Succeeded"}), Rollout::Done),
         ] {

@@ -46,7 +46,7 @@ fn schema() -> Schema {
         )
         .required()
         .canonical(filename)
-        .equivalent(|stored, config| stored.as_str().map(tidy) == config.as_str().map(tidy))
+        .equivalent(|stored, config| stored.as_str().map(normalized) == config.as_str().map(normalized))
         .replaces(),
         Attribute::string(
             "file_permission",
@@ -104,7 +104,7 @@ fn adjust(draft: &mut Draft<'_>) {
 
 fn claims(file: &Value) -> Vec<Claim> {
     let claim = |name: &str| Claim {
-        key: format!("{KIND} {}", tidy(name).display()),
+        key: format!("{KIND} {}", normalized(name).display()),
         path: "filename".into(),
         what: "this file",
     };
@@ -112,12 +112,12 @@ fn claims(file: &Value) -> Vec<Claim> {
 }
 
 /// Without `.` and doubled slashes. `..` stays, since it may follow a link.
-fn tidy(filename: &str) -> PathBuf {
+fn normalized(filename: &str) -> PathBuf {
     Path::new(filename).components().filter(|part| *part != Component::CurDir).collect()
 }
 
 fn location(environment: &Environment, attributes: &Attributes) -> PathBuf {
-    let path = tidy(attributes.string("filename"));
+    let path = normalized(attributes.string("filename"));
     if environment.sandbox.is_none() {
         return environment.folder.join(path);
     }
@@ -179,10 +179,11 @@ fn occupied(environment: &Environment, planned: &Attributes) -> Option<Problem> 
 
 pub fn check(environment: &Environment, peers: &[Peer<'_>]) -> Vec<Finding> {
     let files = peers.iter().enumerate().filter(|(_, peer)| peer.kind() == KIND);
-    let place = |file: &Value| file.field("filename").as_str().map(tidy);
-    let managed: BTreeSet<_> = files.clone().filter_map(|(_, peer)| place(peer.prior?)).collect();
+    let path_of = |file: &Value| file.field("filename").as_str().map(normalized);
+    let managed: BTreeSet<_> = files.clone().filter_map(|(_, peer)| path_of(peer.prior?)).collect();
     let finding = |(position, peer): (usize, &Peer<'_>)| {
-        let planned = peer.planned.filter(|file| place(file).is_some_and(|path| !managed.contains(&path)))?;
+        let planned =
+            peer.planned.filter(|file| path_of(file).is_some_and(|path| !managed.contains(&path)))?;
         let problem = occupied(environment, &planned.to_stored_map())?;
         Some(Finding { peer: Some(position), severity: Severity::Error, problem })
     };

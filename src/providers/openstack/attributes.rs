@@ -1,7 +1,7 @@
 //! Attributes that many OpenStack types share.
 
 use super::api::{DESCRIPTION_LIMIT, Mark};
-use super::shared::EXCLUSIVE;
+use super::shared_list::EXCLUSIVE;
 use crate::lang::{Path, Value};
 use crate::providers::canonical::at_most;
 use crate::providers::{Attribute, Draft, identity};
@@ -16,17 +16,17 @@ pub fn description() -> Attribute {
 
 pub fn tags() -> Attribute {
     Attribute::string_set("tags", "Tags.").default_empty().canonical(|tags| {
-        let unfit = |tag: &str| {
+        let invalid = |tag: &str| {
             !(1..=60).contains(&tag.chars().count()) || tag.contains(['/', ',']) || Mark::parse(tag).is_some()
         };
-        match tags.children().any(|tag| tag.as_str().is_none_or(unfit)) {
+        match tags.children().any(|tag| tag.as_str().is_none_or(invalid)) {
             true => Err("A tag has 1 to 60 characters, and no `/` or `,`.".into()),
             false => Ok(tags.clone()),
         }
     })
 }
 
-/// Goes with any [`SharedList`](super::shared::SharedList).
+/// Goes with any [`SharedList`](super::shared_list::SharedList).
 pub fn exclusive(docs: &'static str) -> Attribute {
     Attribute::bool(EXCLUSIVE, docs).default(false)
 }
@@ -35,8 +35,9 @@ pub fn admin_state_up() -> Attribute {
     Attribute::bool("admin_state_up", "Whether it is switched on.").default(true)
 }
 
-/// A zone that was taken from a server says where to make an object. Nova may move that server, or
-/// its replacement, and that is no reason to replace the object. A new server in a stated zone is one.
+/// When `availability_zone` is copied from a server, it only says where to create the object. So the
+/// object is not replaced because Nova has moved that server or scheduled its replacement elsewhere. It is
+/// replaced if the server's config names another zone.
 pub fn keep_zone_of_server(draft: &mut Draft<'_>) {
     const ZONE: &str = "availability_zone";
     let (Some(prior), zone) = (draft.prior, draft.config.field(ZONE)) else { return };

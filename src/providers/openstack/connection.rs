@@ -76,7 +76,7 @@ impl Session for OpenStack {
 
     async fn refresh(&self, objects: &[&Object], reads: Vec<BoxFuture<'_, Read>>) -> Vec<Read> {
         locked(&self.managed).extend(objects.iter().map(|object| object.id().to_owned()));
-        self.cloud.together(join_all(reads)).await
+        self.cloud.batch_reads(join_all(reads)).await
     }
 
     fn project(&self) -> Option<&dyn Project> {

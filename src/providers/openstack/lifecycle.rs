@@ -1,10 +1,10 @@
-//! The life of an object that is one document in a REST collection.
+//! The generic create, read, update and recover of an object that is one document in a REST collection.
 
 use serde_json::{Value as Json, json};
 
 use super::api::{Collection, Mark, Service};
 use super::resource::{Context, Resource};
-use super::shared::TAGS;
+use super::shared_list::TAGS;
 use crate::providers::{Attributes, Marker, Object, Observed, Operation, ReadJson, Result};
 
 /// The key of the object's marker among the private notes.
@@ -42,7 +42,7 @@ pub async fn read<R: Resource + ?Sized>(
     cx: Context<'_>,
     known: &Object,
 ) -> Result<Option<Observed>> {
-    match cx.read_unless_going(&resource.collection(&known.attributes), known.id()).await? {
+    match cx.read_unless_deleting(&resource.collection(&known.attributes), known.id()).await? {
         Some(document) => observe(resource, cx, document, known).await.map(Some),
         None => Ok(None),
     }
@@ -70,7 +70,7 @@ pub async fn put<R: Resource + ?Sized>(
     let collection = resource.collection(&prior.attributes);
     let mut body = body(resource, cx, Some(prior), planned).await?;
     drop_shared_tags(cx, &collection, &mut body);
-    keep_mark(&collection, prior, &mut body);
+    keep_marker(&collection, prior, &mut body);
     if !body.is_empty() {
         cx.put(collection.service, collection.member(prior.id()), &collection.wrap(body)).send().await?;
     }
@@ -90,14 +90,14 @@ pub async fn modify<R: Resource + ?Sized>(
     let collection = resource.collection(&prior.attributes);
     let mut body = body(resource, cx, Some(prior), planned).await?;
     drop_shared_tags(cx, &collection, &mut body);
-    keep_mark(&collection, prior, &mut body);
+    keep_marker(&collection, prior, &mut body);
     let change = |document: &Json| {
         let mut body = body.clone();
         amend(document, &mut body);
         body
     };
     let modified = cx.modify(&collection, prior.id(), change).await?;
-    let document = modified.ok_or_else(|| collection.vanished(prior.id()))?;
+    let document = modified.ok_or_else(|| collection.not_found(prior.id()))?;
     let document = retag(cx, &collection, document, &prior.attributes, planned).await?;
     Ok(observe(resource, cx, document, &expected(Some(prior), planned)).await?.object)
 }
@@ -132,15 +132,15 @@ pub async fn body<R: Resource + ?Sized>(
 }
 
 /// Puts the object's marker back into an update that overwrites the field which holds it.
-pub fn keep_mark(collection: &Collection, prior: &Object, body: &mut Attributes) {
+pub fn keep_marker(collection: &Collection, prior: &Object, body: &mut Attributes) {
     let overwritten = collection.marking.field().is_some_and(|field| body.contains_key(field));
-    if let Some(mark) = mark_of(prior).filter(|_| overwritten) {
+    if let Some(mark) = marker_of(prior).filter(|_| overwritten) {
         collection.marking.put(body, &mark);
     }
 }
 
 /// The marker that the object was created with. An imported one may have none.
-pub fn mark_of(object: &Object) -> Option<Mark> {
+pub fn marker_of(object: &Object) -> Option<Mark> {
     Mark::parse(object.private.string(MARK))
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::shared::EXCLUSIVE;
+use super::shared_list::EXCLUSIVE;
 use crate::lang::Type;
 use crate::providers::{Attribute, Attributes, Presence, ReadJson, Schema, Shape};
 

@@ -20,7 +20,7 @@ pub mod octavia;
 mod parts;
 mod pins;
 pub mod resource;
-pub mod shared;
+pub mod shared_list;
 
 use super::Provider;
 use resource::{DataSource, Resource};

@@ -1,4 +1,4 @@
-//! What the pinned look-ups share.
+//! Answers of data sources that are stored whole in the lock file.
 
 use serde_json::Value as Json;
 

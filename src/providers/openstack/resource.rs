@@ -1,4 +1,5 @@
-//! What a resource type or data source has to say for itself. The rest is [`lifecycle`].
+//! The traits that an OpenStack resource type or data source implements. A [`Resource`] needs only a
+//! schema and a collection; every other method defaults to the generic [`lifecycle`].
 
 use std::collections::BTreeSet;
 use std::ops::Deref;
@@ -139,7 +140,7 @@ pub trait Resource: Send + Sync {
     }
 
     /// [`Resource::check`] for what depends on the rest of the plan, or may deserve only a warning.
-    async fn review(
+    async fn check_in_plan(
         &self,
         _cx: Context<'_>,
         _peer: &Peer<'_>,

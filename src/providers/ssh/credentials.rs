@@ -68,7 +68,7 @@ impl Keyring {
     }
 
     async fn usual(&self, environment: &Environment, hop: &Hop) -> Result<Credentials> {
-        let (mut offers, mut faults) = match agent_offers(environment, hop).await {
+        let (mut offers, mut reasons) = match agent_offers(environment, hop).await {
             Ok(offers) => (offers, Vec::new()),
             Err(why) => (Vec::new(), vec![why]),
         };
@@ -76,14 +76,14 @@ impl Keyring {
             USUAL_FILES.iter().filter(|name| locate(environment, name).is_ok_and(|path| path.exists()));
         let present: Vec<&str> = present.copied().collect();
         if present.is_empty() {
-            faults.push("`~/.ssh` has no id_ed25519, id_ecdsa or id_rsa".into());
+            reasons.push("`~/.ssh` has no id_ed25519, id_ecdsa or id_rsa".into());
         }
         for name in present {
             match self.load(environment, name, hop).await {
                 Ok(key) if offers.iter().any(|offer| offer.is(key.public_key())) => {}
                 Ok(key) => offers.push(Offer::Key { key, source: name.into() }),
-                Err(Unusable::Locked(_)) => faults.push(format!("{name} is encrypted")),
-                Err(Unusable::Other(why)) => faults.push(format!("{name}: {why}")),
+                Err(Unusable::Locked(_)) => reasons.push(format!("{name} is encrypted")),
+                Err(Unusable::Other(why)) => reasons.push(format!("{name}: {why}")),
             }
         }
         if offers.is_empty() {
@@ -93,7 +93,7 @@ impl Keyring {
             );
             return Err(Error::new(format!(
                 "there is no key to log in to {hop} with: {}",
-                faults.join("; ")
+                reasons.join("; ")
             ))
             .hint(hint));
         }

@@ -144,15 +144,15 @@ async fn read(host: &Host, known: &Attributes) -> Result<Option<Attributes>> {
         }
     };
     // In the config's spelling, and only if the config cares.
-    let spelt = |name, [number, word]: [&str; 2]| {
+    let as_configured = |name, [number, word]: [&str; 2]| {
         let by_number = |given: &str| given.parse::<u32>().is_ok() || word == "UNKNOWN";
         known.at(name).as_str().map(|given| if by_number(given) { number } else { word }).into()
     };
     let found = [
         ("content_sha256", digest.split(' ').next().into()),
         ("mode", format!("{mode:0>4}").into()),
-        ("owner", spelt("owner", owner)),
-        ("group", spelt("group", group)),
+        ("owner", as_configured("owner", owner)),
+        ("group", as_configured("group", group)),
         ("id", known.at("path").as_str().into()),
     ];
     Ok(Some(with(known, found)))

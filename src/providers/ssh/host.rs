@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use russh::{ChannelMsg, ChannelReadHalf, Sig};
 
-use super::host_keys::spell;
-use super::link::{Link, Session};
+use super::host_keys::to_openssh;
 use super::script::STARTED;
+use super::transport::{SshSession, Transport};
 use super::{KnownKeys, Script, deadline};
 use crate::providers::{Error, Result};
 
@@ -16,11 +16,11 @@ const SHOWN_LINES: usize = 20;
 const SHOWN_CHARACTERS: usize = 500;
 
 pub struct Host {
-    pub(super) link: Arc<Link>,
+    pub(super) transport: Arc<Transport>,
     pub(super) sudo: bool,
 }
 
-/// Secrets are not hidden in it.
+/// The result of a script. Secrets are not hidden in it.
 pub struct Finished {
     /// As a shell gives it: 128 and the number of the signal, if one ended the script.
     pub status: u32,
@@ -38,8 +38,9 @@ struct Output {
 impl Host {
     /// The keys that the host and its bastion have shown.
     pub fn known_keys(&self) -> KnownKeys {
-        let bastions = self.link.via.iter().map(|bastion| (bastion.address.to_string(), spell(&bastion.key)));
-        KnownKeys { host: Some(spell(&self.link.key)), bastions: bastions.collect() }
+        let bastions =
+            self.transport.via.iter().map(|bastion| (bastion.address.to_string(), to_openssh(&bastion.key)));
+        KnownKeys { host: Some(to_openssh(&self.transport.key)), bastions: bastions.collect() }
     }
 
     /// The standard output of a script that must succeed.
@@ -53,14 +54,14 @@ impl Host {
 
     /// Fails only when the script did not start, or its end was not seen.
     pub async fn try_run(&self, script: &Script) -> Result<Finished> {
-        tracing::debug!("ssh: {} on {}", script.step, self.link.address);
-        let session = self.link.session().await;
+        tracing::debug!("ssh: {} on {}", script.step, self.transport.address);
+        let session = self.transport.session().await;
         let mut session = session.map_err(|error| Error {
             hint: error.hint.clone(),
             ..self.failure(script, &error.message, [])
         })?;
         let input = script.input(deadline::time_left())?;
-        let Session { input: writer, output: reader, .. } = &mut session;
+        let SshSession { input: writer, output: reader, .. } = &mut session;
         let send = async {
             if writer.exec(true, script.command(self.sudo)).await.is_ok()
                 && writer.data_bytes(input).await.is_ok()
@@ -96,7 +97,7 @@ impl Host {
     }
 
     fn failure<const N: usize>(&self, script: &Script, why: &str, streams: [&str; N]) -> Error {
-        let mut message = format!("cannot {} on {}: {why}", script.step, self.link.address);
+        let mut message = format!("cannot {} on {}: {why}", script.step, self.transport.address);
         for stream in streams {
             // Before anything is cut, so that no secret is cut in two.
             let stream = script.hide_secrets(stream);

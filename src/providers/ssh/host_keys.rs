@@ -90,14 +90,14 @@ fn fingerprint(key: &PublicKey) -> String {
 }
 
 /// As in `authorized_keys`, with no comment.
-pub(super) fn spell(key: &PublicKey) -> String {
+pub(super) fn to_openssh(key: &PublicKey) -> String {
     PublicKey::from(key.key_data().clone()).to_openssh().unwrap_or_else(|_| fingerprint(key))
 }
 
 pub(super) fn canonical(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default().trim();
     match PublicKey::from_openssh(text) {
-        Ok(key) => Ok(spell(&key).into()),
+        Ok(key) => Ok(to_openssh(&key).into()),
         Err(_) if text.parse::<Fingerprint>().is_ok_and(Fingerprint::is_sha256) => Ok(text.into()),
         Err(_) => {
             Err("It must be a public key (\"ssh-ed25519 AAAA…\") or a fingerprint (\"SHA256:…\").".into())

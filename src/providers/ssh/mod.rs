@@ -7,12 +7,12 @@ mod deadline;
 mod file;
 mod host;
 mod host_keys;
-mod link;
 mod login;
 mod pool;
 mod provider;
 mod script;
 mod shell;
+mod transport;
 mod tunnel;
 
 pub use deadline::within;

@@ -7,17 +7,17 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::credentials::{Credentials, Keyring};
-use super::link::{Link, unreachable_hint};
 use super::login::{Address, Hop, Identity};
+use super::transport::{Transport, unreachable_hint};
 use super::{Host, KnownKeys, Login, Script};
 use crate::lang::duration;
 use crate::net::ErrorKind;
 use crate::providers::{Environment, Error, Operation, Result, locked};
 
 const BRIEF_ATTEMPT: Duration = Duration::from_secs(10);
-const LONGEST_ATTEMPT: Duration = Duration::from_secs(30);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const MAX_ATTEMPT: Duration = Duration::from_secs(30);
+const MIN_PAUSE: Duration = Duration::from_millis(500);
+const MAX_PAUSE: Duration = Duration::from_secs(5);
 
 /// Where cloud-init is installed but was not started, `status --wait` may never return. Whether it
 /// succeeded is not ours to judge: many images end with a harmless error.
@@ -28,10 +28,11 @@ fi";
 
 #[derive(Default)]
 pub struct Hosts {
-    links: Mutex<HashMap<Route, Slot>>,
+    transports: Mutex<HashMap<Route, Slot>>,
     keyring: Keyring,
 }
 
+/// How long to wait for a host that does not let us in.
 #[derive(Clone, Copy)]
 pub enum Wait<'a> {
     /// One try of about ten seconds.
@@ -50,7 +51,7 @@ struct Route {
 }
 
 /// Locked while one caller connects, so that the others use what it gets.
-type Slot = Arc<tokio::sync::Mutex<Option<Arc<Link>>>>;
+type Slot = Arc<tokio::sync::Mutex<Option<Arc<Transport>>>>;
 
 impl Hosts {
     pub async fn connect(
@@ -74,31 +75,32 @@ impl Hosts {
         let start = Instant::now();
         loop {
             let left = login.connect_timeout.saturating_sub(start.elapsed());
-            let error =
-                match self.attempt(login, &hops, known, left.clamp(BRIEF_ATTEMPT, LONGEST_ATTEMPT)).await {
-                    Ok(host) => match await_boot(&host, operation).await {
-                        // cloud-init may end with a reboot.
-                        Err(error) if !host.link.is_alive().await => error,
-                        booted => return booted.map(|()| host),
-                    },
-                    // A host that is still booting fails like this.
-                    Err(error) if error.kind == ErrorKind::Unreachable => error,
-                    Err(error) => return Err(error),
-                };
+            let error = match self.attempt(login, &hops, known, left.clamp(BRIEF_ATTEMPT, MAX_ATTEMPT)).await
+            {
+                Ok(host) => match await_boot(&host, operation).await {
+                    // cloud-init may end with a reboot.
+                    Err(error) if !host.transport.is_alive().await => error,
+                    booted => return booted.map(|()| host),
+                },
+                // A host that is still booting fails like this.
+                Err(error) if error.kind == ErrorKind::Unreachable => error,
+                Err(error) => return Err(error),
+            };
             if start.elapsed() >= login.connect_timeout {
                 let waited = duration::show(login.connect_timeout);
                 let message = format!("{}, and `ssh.connect_timeout` ({waited}) is over", error.message);
                 return Err(Error { message, ..error });
             }
             operation.waiting_for(format!("SSH on {} ({error})", login.host));
-            sleep((start.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+            sleep((start.elapsed() / 8).clamp(MIN_PAUSE, MAX_PAUSE)).await;
         }
     }
 
     /// Drops the connections to this host, as when a new server has taken its address.
     pub fn forget(&self, login: &Login) {
         let via = login.bastion.as_ref().map(|bastion| &bastion.address);
-        self.links().retain(|route, _| route.address != login.target.address || route.via.as_ref() != via);
+        self.transports()
+            .retain(|route, _| route.address != login.target.address || route.via.as_ref() != via);
     }
 
     async fn attempt(
@@ -110,23 +112,25 @@ impl Hosts {
     ) -> Result<Arc<Host>> {
         let mut via = None;
         for (hop, credentials) in hops {
-            let silence = |_| {
+            let timed_out = |_| {
                 let error = Error::new(format!("{hop} did not answer within {}", duration::show(limit)));
                 error.hint(unreachable_hint(hop)).of_kind(ErrorKind::Unreachable)
             };
-            via = Some(timeout(limit, self.link(hop, credentials, known, via)).await.map_err(silence)??);
+            via = Some(
+                timeout(limit, self.transport(hop, credentials, known, via)).await.map_err(timed_out)??,
+            );
         }
-        let link = via.ok_or_else(|| Error::new("the login names no host"))?;
-        Ok(Arc::new(Host { link, sudo: login.sudo }))
+        let transport = via.ok_or_else(|| Error::new("the login names no host"))?;
+        Ok(Arc::new(Host { transport, sudo: login.sudo }))
     }
 
-    async fn link(
+    async fn transport(
         &self,
         hop: &Hop,
         credentials: &Credentials,
         known: &KnownKeys,
-        via: Option<Arc<Link>>,
-    ) -> Result<Arc<Link>> {
+        via: Option<Arc<Transport>>,
+    ) -> Result<Arc<Transport>> {
         let route = Route {
             address: hop.address.clone(),
             via: via.as_ref().map(|bastion| bastion.address.clone()),
@@ -134,35 +138,35 @@ impl Hosts {
             identity: hop.identity.clone(),
         };
         let expected = known.expected(hop);
-        let slot = self.links().entry(route).or_default().clone();
-        let fits = |link: &Arc<Link>| {
-            let [old, new] = [&link.via, &via].map(|via| via.as_ref().map(|bastion| &bastion.key));
-            expected.allows(&link.key) && old == new
+        let slot = self.transports().entry(route).or_default().clone();
+        let fits = |transport: &Arc<Transport>| {
+            let [old, new] = [&transport.via, &via].map(|via| via.as_ref().map(|bastion| &bastion.key));
+            expected.allows(&transport.key) && old == new
         };
         // Asked without the lock, or hundreds of callers would wait a round trip each.
         let cached = slot.lock().await.clone().filter(fits);
-        if let Some(link) = &cached
-            && link.is_alive().await
+        if let Some(transport) = &cached
+            && transport.is_alive().await
         {
-            return Ok(link.clone());
+            return Ok(transport.clone());
         }
         let mut slot = slot.lock().await;
-        slot.take_if(|link| cached.is_some_and(|dead| Arc::ptr_eq(link, &dead)));
+        slot.take_if(|transport| cached.is_some_and(|dead| Arc::ptr_eq(transport, &dead)));
         if let Some(newer) = slot.clone().filter(fits) {
             return Ok(newer);
         }
-        Ok(slot.insert(Link::open(hop, credentials, &expected, via).await?.into()).clone())
+        Ok(slot.insert(Transport::open(hop, credentials, &expected, via).await?.into()).clone())
     }
 
-    fn links(&self) -> MutexGuard<'_, HashMap<Route, Slot>> {
-        locked(&self.links)
+    fn transports(&self) -> MutexGuard<'_, HashMap<Route, Slot>> {
+        locked(&self.transports)
     }
 }
 
 async fn await_boot(host: &Host, operation: &Operation) -> Result<()> {
     let wait = || async {
-        operation.waiting_for(format!("cloud-init on {}", host.link.address));
+        operation.waiting_for(format!("cloud-init on {}", host.transport.address));
         host.try_run(&Script::new("wait for cloud-init", AWAIT_CLOUD_INIT)).await.map(drop)
     };
-    host.link.booted.get_or_try_init(wait).await.copied()
+    host.transport.booted.get_or_try_init(wait).await.copied()
 }

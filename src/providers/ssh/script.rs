@@ -65,15 +65,15 @@ impl Script {
 
     /// One compound command, so that nothing runs if the connection breaks half way.
     pub(super) fn input(&self, limit: Option<Duration>) -> Result<String> {
-        let fault = |what: String| Error::new(format!("cannot {}: {what}", self.step));
+        let error = |what: String| Error::new(format!("cannot {}: {what}", self.step));
         let quote = |what: &str, text: &str| match shlex::try_quote(text) {
             Ok(quoted) => Ok(quoted.into_owned()),
-            Err(_) => Err(fault(format!("{what} holds a NUL character"))),
+            Err(_) => Err(error(format!("{what} holds a NUL character"))),
         };
         let mut input = format!("{{\nprintf %s '{STARTED}'\n");
         for (name, value) in &self.variables {
             if !is_variable_name(name) {
-                return Err(fault(format!("`{name}` is not a name for a shell variable")));
+                return Err(error(format!("`{name}` is not a name for a shell variable")));
             }
             input += &format!("{name}={}\n", quote(name, value)?);
         }

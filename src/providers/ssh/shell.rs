@@ -6,7 +6,7 @@ use tokio::sync::watch;
 
 use super::Host;
 use super::host::exit_status;
-use super::link::Session;
+use super::transport::SshSession;
 use crate::providers::{Error, Result};
 
 /// What a shell reports of a command whose reader has gone.
@@ -34,18 +34,18 @@ impl Host {
         window: Option<Window>,
         streams: Streams<impl AsyncRead + Unpin, impl AsyncWrite + Unpin, impl AsyncWrite + Unpin>,
     ) -> Result<u32> {
-        let mut session = self.link.session().await?;
-        let Session { input, output, .. } = &mut session;
+        let mut session = self.transport.session().await?;
+        let SshSession { input, output, .. } = &mut session;
         if let Some(Window { kind, size }) = &window {
             let (columns, rows) = *size.borrow();
             let asked = input.request_pty(false, kind, columns.into(), rows.into(), 0, 0, &[]).await;
-            asked.map_err(|_| self.link.lost())?;
+            asked.map_err(|_| self.transport.lost())?;
         }
         let started = match command {
             Some(command) => input.exec(true, command).await,
             None => input.request_shell(true).await,
         };
-        started.map_err(|_| self.link.lost())?;
+        started.map_err(|_| self.transport.lost())?;
         // A failure to send shows as the end of the output.
         let typing = async {
             let _ = input.data(streams.stdin).await;
@@ -77,7 +77,7 @@ impl Host {
                 ChannelMsg::ExtendedData { data, .. } => (&mut stderr, data),
                 ChannelMsg::Close => break,
                 ChannelMsg::Failure => {
-                    return Err(Error::new(format!("{} refused to run it", self.link.address)));
+                    return Err(Error::new(format!("{} refused to run it", self.transport.address)));
                 }
                 other => {
                     status = exit_status(&other).or(status);
@@ -90,6 +90,6 @@ impl Host {
                 Err(cause) => return Err(Error::new(format!("cannot write the output: {cause}"))),
             }
         }
-        status.ok_or_else(|| self.link.lost())
+        status.ok_or_else(|| self.transport.lost())
     }
 }

@@ -18,19 +18,19 @@ pub struct Tunnel {
 impl Host {
     /// `host` is resolved and dialled by this host.
     pub async fn forward(self: &Arc<Self>, host: &str, port: u16) -> Result<Tunnel> {
-        drop(self.link.reach(host, port).await?);
+        drop(self.transport.reach(host, port).await?);
         let unbound = |cause| Error::new(format!("cannot listen on loopback: {cause}"));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(unbound)?;
         let address = listener.local_addr().map_err(unbound)?;
-        let (link, host) = (self.link.clone(), host.to_owned());
+        let (transport, host) = (self.transport.clone(), host.to_owned());
         let server = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((mut near, _)) = listener.accept().await {
                 while connections.try_join_next().is_some() {}
-                let (link, host) = (link.clone(), host.clone());
+                let (transport, host) = (transport.clone(), host.clone());
                 connections.spawn(async move {
                     // The client learns of any failure as its connection closes.
-                    if let Ok(mut far) = link.reach(&host, port).await {
+                    if let Ok(mut far) = transport.reach(&host, port).await {
                         let _ = near.set_nodelay(true);
                         let _ = tokio::io::copy_bidirectional(&mut near, &mut far).await;
                     }

@@ -104,12 +104,12 @@ fn name_part(value: &Value) -> Checked {
 }
 
 /// The set with each element as `spell` gives it. `wanted` completes "… is not".
-fn each(set: &Value, wanted: &str, spell: impl Fn(&str) -> Option<String>) -> Checked {
-    let spelt = set.children().map(|element| {
-        let spelt = element.as_str().and_then(&spell);
-        spelt.map(Value::from).ok_or_else(|| format!("{} is not {wanted}.", element.describe()))
+fn each(set: &Value, wanted: &str, canonical: impl Fn(&str) -> Option<String>) -> Checked {
+    let canonicalized = set.children().map(|element| {
+        let canonicalized = element.as_str().and_then(&canonical);
+        canonicalized.map(Value::from).ok_or_else(|| format!("{} is not {wanted}.", element.describe()))
     });
-    Ok(Value::set(Type::String, spelt.collect::<Result<Vec<_>, _>>()?))
+    Ok(Value::set(Type::String, canonicalized.collect::<Result<Vec<_>, _>>()?))
 }
 
 fn dns_names(set: &Value) -> Checked {

@@ -1,4 +1,4 @@
-//! Finding, pinning and keeping charts.
+//! Fetching, pinning and caching charts.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -15,9 +15,9 @@ use crate::providers::sha256::{is_sha256, sha256};
 use crate::providers::{Answer, Attributes, Environment, Error, Pinning, ReadJson, Result};
 use crate::state::{create_private_folder, write_atomically};
 
-const FETCH_LIMIT: Duration = Duration::from_secs(180);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(180);
 /// Ends a loop of links.
-const DEEPEST_FOLDER: usize = 32;
+const MAX_FOLDER: usize = 32;
 
 /// A pin, and the attributes that it answers with.
 #[derive(Serialize, Deserialize)]
@@ -81,11 +81,11 @@ pub async fn look_up(environment: &Environment, query: &Attributes, pinning: Pin
         (None, Pinning::Fresh) => {
             let helm = Helm::find(environment).await?;
             let digest = fetch(&helm, query, query.string("version")).await?;
-            Chart::read(&helm, &kept_path(environment, &digest), digest).await?
+            Chart::read(&helm, &cache_path(environment, &digest), digest).await?
         }
         (None, Pinning::Held(pin) | Pinning::Like(pin)) => {
             let chart = Chart::of(pin);
-            if !is_kept(environment, &chart)? {
+            if !is_cached(environment, &chart)? {
                 fetch_again(&Helm::find(environment).await?, query, &chart).await?;
             }
             chart
@@ -95,36 +95,36 @@ pub async fn look_up(environment: &Environment, query: &Attributes, pinning: Pin
     Ok(Answer { pin: local.is_none().then(|| attributes.clone()), attributes, notes: Vec::new() })
 }
 
-/// Where the very chart is that the plan showed.
+/// The path of exactly the chart that the plan showed.
 pub async fn planned_path(helm: &Helm<'_>, planned: &Attributes) -> Result<PathBuf> {
     let chart = Chart::of(planned);
     match local_path(helm.environment, planned) {
         Some(path) if local_digest(&path, planned)? == chart.digest => Ok(path),
         Some(_) => Err(Error::new("the chart's files have changed since the plan").at("chart")),
         None => {
-            if !is_kept(helm.environment, &chart)? {
+            if !is_cached(helm.environment, &chart)? {
                 fetch_again(helm, planned, &chart).await?;
             }
-            Ok(kept_path(helm.environment, &chart.digest))
+            Ok(cache_path(helm.environment, &chart.digest))
         }
     }
 }
 
-fn kept_folder(environment: &Environment) -> PathBuf {
+fn cache_folder(environment: &Environment) -> PathBuf {
     let folder = environment.data_folder.join("charts");
     std::path::absolute(&folder).unwrap_or(folder)
 }
 
-fn kept_path(environment: &Environment, digest: &str) -> PathBuf {
-    kept_folder(environment).join(format!("{digest}.tgz"))
+fn cache_path(environment: &Environment, digest: &str) -> PathBuf {
+    cache_folder(environment).join(format!("{digest}.tgz"))
 }
 
-fn is_kept(environment: &Environment, chart: &Chart) -> Result<bool> {
+fn is_cached(environment: &Environment, chart: &Chart) -> Result<bool> {
     if !is_sha256(&chart.digest) {
         let error = Error::new("its pin in the lock file has no valid digest");
         return Err(error.hint("Run `kplan update`.".to_owned()));
     }
-    Ok(fs::read(kept_path(environment, &chart.digest)).is_ok_and(|archive| sha256(&archive) == chart.digest))
+    Ok(fs::read(cache_path(environment, &chart.digest)).is_ok_and(|archive| sha256(&archive) == chart.digest))
 }
 
 async fn fetch_again(helm: &Helm<'_>, query: &Attributes, pinned: &Chart) -> Result<()> {
@@ -144,15 +144,15 @@ async fn fetch_again(helm: &Helm<'_>, query: &Attributes, pinned: &Chart) -> Res
 async fn fetch(helm: &Helm<'_>, query: &Attributes, version: &str) -> Result<String> {
     let folder = helm.scratch().join("pulled");
     create_private_folder(&folder).map_err(unwritable)?;
-    let pulled = tokio::time::timeout(FETCH_LIMIT, pull(helm, query, version, &folder)).await;
+    let pulled = tokio::time::timeout(FETCH_TIMEOUT, pull(helm, query, version, &folder)).await;
     pulled
         .unwrap_or_else(|_| Err(Error::new("the repository does not answer")))
         .map_err(|error| error.at("chart"))?;
     let keep = || {
         let archive = fs::read(fs::read_dir(&folder)?.next().ok_or(io::ErrorKind::NotFound)??.path())?;
         let digest = sha256(&archive);
-        create_private_folder(&kept_folder(helm.environment))?;
-        write_atomically(&kept_path(helm.environment, &digest), &archive, 0o600).map(|()| digest)
+        create_private_folder(&cache_folder(helm.environment))?;
+        write_atomically(&cache_path(helm.environment, &digest), &archive, 0o600).map(|()| digest)
     };
     keep().map_err(unwritable)
 }
@@ -171,11 +171,11 @@ async fn pull(helm: &Helm<'_>, query: &Attributes, version: &str, folder: &Path)
         "" => chart.to_owned(),
         _ => format!("{}/{chart}", repository.trim_end_matches('/')),
     };
-    if let Some(place) = reference.strip_prefix("oci://") {
+    if let Some(rest) = reference.strip_prefix("oci://") {
         options.extend(query.flag("plain_http").then(|| "--plain-http".to_owned()));
         if !login.is_empty() {
             options.push(helm.file_option("registry-config", "{}")?);
-            let host = place.split('/').next().unwrap_or_default();
+            let host = rest.split('/').next().unwrap_or_default();
             helm.run(&["registry", "login"], &[&options[..], &login].concat(), &[host.as_ref()], password)
                 .await?;
         }
@@ -208,7 +208,7 @@ fn tree_digest(path: &Path, depth: usize) -> io::Result<String> {
     if fs::metadata(path)?.is_file() {
         return Ok(sha256(&fs::read(path)?));
     }
-    if depth > DEEPEST_FOLDER {
+    if depth > MAX_FOLDER {
         return Err(io::Error::other("its folders are nested too deeply"));
     }
     let mut lines = Vec::new();

@@ -19,10 +19,10 @@ pub use schema::KIND;
 use self::release::Release;
 use super::apply::POLL;
 use super::cluster::{self, Cluster};
-use super::connection::{Content, InCluster, Kubernetes};
 use super::discovery::Api;
 use super::documents::parse;
 use super::retry;
+use super::session::{Content, InCluster, Kubernetes};
 use super::workloads::{Rollout, inspect, is_workload};
 use crate::providers::{
     Answer, Attributes, Definition, Environment, Error, Import, LookUp, Object, Observed, Operation, Pinning,
@@ -57,8 +57,8 @@ fn id_of(attributes: &Attributes) -> String {
 async fn observe(api: &Api, prior: &Object) -> Result<Option<Observed>> {
     let Some(release) = Release::latest(api, &prior.attributes).await? else { return Ok(None) };
     let mut attributes = prior.attributes.clone();
-    // The cluster does not keep the archive. Its name and version vouch for the digest, unless an
-    // apply has left its note, and so was not seen to end.
+    // The cluster does not keep the archive. If name and version are unchanged the digest is taken to be
+    // too, unless the note of an interrupted apply is still there.
     let recorded = (attributes.string("chart_name"), attributes.string("chart_version"));
     if release.chart() != recorded || prior.private.contains_key("id") {
         attributes.insert("chart_digest".into(), Json::Null);
@@ -189,8 +189,8 @@ async fn first_unready(api: &Api, planned: &Attributes) -> Option<String> {
     let mut documents = parse(Release::latest(api, planned).await.ok()??.manifest()).ok()?;
     documents.retain(|document| is_workload(&document.written));
     for document in documents {
-        let place = api.place(&document.reference(planned.string("namespace"))).await.ok()??;
-        if let Rollout::Going(what) | Rollout::Failed(what) = inspect(api, &place).await.ok()? {
+        let location = api.locate(&document.reference(planned.string("namespace"))).await.ok()??;
+        if let Rollout::InProgress(what) | Rollout::Failed(what) = inspect(api, &location).await.ok()? {
             return Some(what);
         }
     }

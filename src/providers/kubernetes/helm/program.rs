@@ -112,8 +112,8 @@ impl<'a> Helm<'a> {
         if output.status.success() {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
         }
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        let lines: Vec<_> = complaint.trim().lines().collect();
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let lines: Vec<_> = stderr.trim().lines().collect();
         let end = lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n");
         let words = if end.is_empty() { output.status.to_string() } else { end };
         Err(Error::new(format!("helm {}: {}", command.join(" "), words.trim_start_matches("Error: "))))

@@ -13,7 +13,7 @@ use crate::providers::kubernetes::discovery::Api;
 use crate::providers::kubernetes::segment;
 use crate::providers::{Attributes, Error, ReadJson, Result};
 
-const LARGEST_RECORD: u64 = 256 << 20;
+const MAX_RECORD: u64 = 256 << 20;
 
 pub struct Release {
     record: Json,
@@ -89,7 +89,7 @@ impl Release {
 fn decode(data: &Json) -> Option<Json> {
     let packed = BASE64.decode(BASE64.decode(data.as_str()?).ok()?).ok()?;
     let mut text = Vec::new();
-    GzDecoder::new(&packed[..]).take(LARGEST_RECORD).read_to_end(&mut text).ok()?;
+    GzDecoder::new(&packed[..]).take(MAX_RECORD).read_to_end(&mut text).ok()?;
     serde_json::from_slice(&text).ok().filter(|record: &Json| record["info"].is_object())
 }
 

@@ -23,22 +23,22 @@ pub async fn read(applier: &Applier<'_>, document: &Document) -> Result<Option<J
 }
 
 async fn compare(applier: &Applier<'_>, document: &Document) -> Result<Option<Json>> {
-    let Some(place) = applier.api.place(&document.reference(applier.default_namespace)).await? else {
+    let Some(location) = applier.api.locate(&document.reference(applier.default_namespace)).await? else {
         return Ok(None);
     };
     let mut attempts = 0;
     loop {
-        let Some(live) = applier.api.client.get(&place.path).await?.filter(|live| !is_terminating(live))
+        let Some(live) = applier.api.client.get(&location.path).await?.filter(|live| !is_terminating(live))
         else {
             let clears_itself = document.written.is("batch", "Job")
                 && document.body["spec"]["ttlSecondsAfterFinished"].is_number();
             return Ok(clears_itself.then(|| document.body.clone()));
         };
-        let sent = applier.body(document, &place, Some(&live));
-        let applied = match applier.send(&place, &sent, "&dryRun=All").await? {
+        let sent = applier.body(document, &location, Some(&live));
+        let applied = match applier.send(&location, &sent, "&dryRun=All").await? {
             // It cannot be changed back, so it differs, and the text is all there is to compare with.
             Reply { status: 400..=403 | 422, .. } => {
-                return Ok(Some(overlay(&document.body, &widened(&sent, &live), &live)));
+                return Ok(Some(overlay(&document.body, &simulated_apply(&sent, &live), &live)));
             }
             answer => answer.accepted()?,
         };
@@ -51,15 +51,17 @@ async fn compare(applier: &Applier<'_>, document: &Document) -> Result<Option<Js
     }
 }
 
-/// A stand-in for a dry run: `live`, with the fields that `sent` states.
-fn widened(sent: &Json, live: &Json) -> Json {
+/// For when a dry run is refused: `live`, with the fields that `sent` sets.
+fn simulated_apply(sent: &Json, live: &Json) -> Json {
     match (sent, live) {
         (Json::Object(fields), Json::Object(others)) => {
-            let stated = fields.iter().map(|(key, value)| (key.clone(), widened(value, &live[key])));
+            let stated = fields.iter().map(|(key, value)| (key.clone(), simulated_apply(value, &live[key])));
             others.clone().into_iter().chain(stated).collect()
         }
         (Json::Array(elements), Json::Array(_)) => (elements.iter().enumerate())
-            .map(|(at, element)| widened(element, counterpart(live, element, at).unwrap_or(&Json::Null)))
+            .map(|(at, element)| {
+                simulated_apply(element, counterpart(live, element, at).unwrap_or(&Json::Null))
+            })
             .collect(),
         _ => sent.clone(),
     }
@@ -155,7 +157,7 @@ mod tests {
     fn without_a_dry_run_only_stated_fields_are_compared() {
         let written = json!({"spec": {"selector": "a", "ports": [{"port": 80}]}});
         let live = json!({"spec": {"selector": "b", "ports": [{"port": 80, "protocol": "TCP"}], "ip": "x"}});
-        let seen = overlay(&written, &widened(&written, &live), &live);
+        let seen = overlay(&written, &simulated_apply(&written, &live), &live);
         assert_eq!(seen, json!({"spec": {"selector": "b", "ports": [{"port": 80}]}}));
     }
 }

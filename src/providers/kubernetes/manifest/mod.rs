@@ -17,9 +17,9 @@ use schema::KIND;
 
 use super::apply::{Applier, MANAGER_PREFIX};
 use super::cluster::Cluster;
-use super::connection::{Content, InCluster, Kubernetes};
 use super::discovery::Api;
 use super::documents::{Document, parse};
+use super::session::{Content, InCluster, Kubernetes};
 use super::workloads::await_workloads;
 use super::{ObjectRef, retry};
 use crate::providers::{
@@ -73,12 +73,12 @@ fn references(attributes: &Attributes, documents: &[Document]) -> Vec<ObjectRef>
 }
 
 /// Every object that it may have applied: those of its text, and those of an apply that was cut short.
-fn holdings(manifest: &Object) -> Result<Vec<ObjectRef>> {
+fn applied_objects(manifest: &Object) -> Result<Vec<ObjectRef>> {
     let mut held = references(&manifest.attributes, &documents(&manifest.attributes)?);
     let noted = manifest.private.items("touched");
     let noted = noted.iter().filter_map(|object| serde_json::from_value(object.clone()).ok());
-    let strays: Vec<_> = noted.filter(|object| !held.contains(object)).collect();
-    held.extend(strays);
+    let noted_only: Vec<_> = noted.filter(|object| !held.contains(object)).collect();
+    held.extend(noted_only);
     Ok(held)
 }
 
@@ -105,7 +105,7 @@ impl Content for Manifest {
         let id = prior.map_or(operation.marker.token.as_str(), Object::id);
         manifest.attributes.insert("id".into(), id.into());
         let (documents, previous) =
-            (documents(planned)?, prior.map(holdings).transpose()?.unwrap_or_default());
+            (documents(planned)?, prior.map(applied_objects).transpose()?.unwrap_or_default());
         let mut touched = references(planned, &documents);
         touched.retain(|object| !previous.contains(object));
         touched.extend_from_slice(&previous);
@@ -114,10 +114,10 @@ impl Content for Manifest {
             .await?;
 
         let applier = applier(api, &manifest.attributes);
-        let places = applier.apply(&documents, operation).await?;
-        applier.prune(&previous, &places, operation).await?;
+        let locations = applier.apply(&documents, operation).await?;
+        applier.prune(&previous, &locations, operation).await?;
         if planned.flag("wait") {
-            await_workloads(api, &places, operation).await?;
+            await_workloads(api, &locations, operation).await?;
         }
         let seen = retry(operation, || read(api, &manifest, &documents)).await?;
         for (document, seen) in documents.iter().zip(seen) {
@@ -129,16 +129,16 @@ impl Content for Manifest {
     async fn read(&self, Cluster { api, .. }: &Cluster, prior: &Object) -> Result<Option<Observed>> {
         let documents = documents(&prior.attributes)?;
         let seen = read(api, prior, &documents).await?;
-        let strays = holdings(prior)?.split_off(documents.len());
+        let noted_only = applied_objects(prior)?.split_off(documents.len());
         let found =
             documents.into_iter().zip(seen).filter_map(|(one, body)| Some(Document { body: body?, ..one }));
         let view = view::of(&found.collect::<Vec<_>>());
         let mut observed = Observed::from(prior.clone());
         observed.object.attributes.insert("objects".into(), json!(view.objects));
         observed.object.attributes.insert("secret_data".into(), json!(view.secret_data));
-        let stray_note =
+        let note =
             |object| format!("an unfinished apply may have made {object}, which goes unless the text has it");
-        observed.notes.extend(strays.iter().map(stray_note));
+        observed.notes.extend(noted_only.iter().map(note));
         Ok(Some(observed))
     }
 
@@ -149,6 +149,6 @@ impl Content for Manifest {
         prior: &Object,
         operation: &Operation,
     ) -> Result<()> {
-        applier(api, &prior.attributes).prune(&holdings(prior)?, &[], operation).await
+        applier(api, &prior.attributes).prune(&applied_objects(prior)?, &[], operation).await
     }
 }

@@ -47,27 +47,35 @@ fn holders<'a>(peers: &[Peer<'a>], stage: fn(&Peer<'a>) -> Option<&'a Value>) ->
     holders
 }
 
-/// Each object that one manifest gives up and another takes anew: the giver, the taker and its name.
+/// Each object that one manifest gives up and another takes anew: the old owner, the new one and its name.
 fn handovers(peers: &[Peer<'_>], after: &Holders) -> Vec<(usize, usize, String)> {
     let before = holders(peers, |peer| peer.prior);
     let mut moves = Vec::new();
     for (old, new) in before.iter().filter_map(|(key, old)| Some((old, after.get(key)?))) {
         let outside = |all: &[Holder], one: &Holder| all.iter().all(|other| other.peer != one.peer);
-        for giver in old.iter().filter(|giver| outside(new, giver)) {
-            let takers = new.iter().filter(|taker| outside(old, taker) && taker.shares_with(giver));
-            moves.extend(takers.map(|taker| (giver.peer, taker.peer, taker.document.written.to_string())));
+        for old_owner in old.iter().filter(|old_owner| outside(new, old_owner)) {
+            let new_owners =
+                new.iter().filter(|new_owner| outside(old, new_owner) && new_owner.shares_with(old_owner));
+            moves.extend(
+                new_owners.map(|new_owner| {
+                    (old_owner.peer, new_owner.peer, new_owner.document.written.to_string())
+                }),
+            );
         }
     }
     moves
 }
 
-/// The taker goes first, so that the giver finds the object taken, and leaves it.
+/// The new owner is applied first, so that the old one finds the object shared and does not delete it.
 pub fn handover_edges(peers: &[Peer<'_>]) -> Vec<(usize, usize)> {
     if peers.iter().all(|peer| peer.prior.is_none() || peer.prior == peer.planned) {
         return Vec::new();
     }
     let moves = handovers(peers, &holders(peers, |peer| peer.planned)).into_iter();
-    moves.filter(|&(giver, ..)| !peers[giver].deletes()).map(|(giver, taker, _)| (giver, taker)).collect()
+    moves
+        .filter(|&(old_owner, ..)| !peers[old_owner].deletes())
+        .map(|(old_owner, new_owner, _)| (old_owner, new_owner))
+        .collect()
 }
 
 pub fn check(peers: &[Peer<'_>]) -> Vec<Finding> {
@@ -75,12 +83,15 @@ pub fn check(peers: &[Peer<'_>]) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut moves = handovers(peers, &after);
     moves.sort();
-    moves.dedup_by_key(|(giver, taker, _)| (*giver, *taker));
-    for (giver, taker, object) in moves.into_iter().filter(|&(giver, ..)| peers[giver].deletes()) {
-        let headline = format!("{object} may be deleted with {}, and then made anew", peers[giver].address);
+    moves.dedup_by_key(|(old_owner, new_owner, _)| (*old_owner, *new_owner));
+    for (old_owner, new_owner, object) in
+        moves.into_iter().filter(|&(old_owner, ..)| peers[old_owner].deletes())
+    {
+        let headline =
+            format!("{object} may be deleted with {}, and then made anew", peers[old_owner].address);
         let hint = "For a renamed block, write a `moved` block. Otherwise apply this one first, and remove that one later.";
         let problem = Problem::new(Path::default(), headline).hint(hint.to_owned());
-        findings.push(Finding { severity: Severity::Warning, peer: Some(taker), problem });
+        findings.push(Finding { severity: Severity::Warning, peer: Some(new_owner), problem });
     }
     for all in after.values() {
         let pairs =

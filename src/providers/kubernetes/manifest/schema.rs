@@ -124,17 +124,18 @@ fn plan_view(draft: &mut Draft<'_>) {
 fn planned_documents(content: &Value, url: &Value, changes: &Value) -> Result<Vec<Document>, Problem> {
     let [yaml, changes] = [content, changes].map(|value| value.as_str().unwrap_or_default());
     // An error shows the line that it points at.
-    let place = |name: &str, text: &str| if text.contains("Secret") { Path::default() } else { name.into() };
-    let documents = parse(yaml).map_err(|fault| {
-        let path = if url.is_null() { place("content", yaml) } else { "url".into() };
-        Problem::new(path, "the manifest is not valid").detail(fault)
+    let path_of =
+        |name: &str, text: &str| if text.contains("Secret") { Path::default() } else { name.into() };
+    let documents = parse(yaml).map_err(|error| {
+        let path = if url.is_null() { path_of("content", yaml) } else { "url".into() };
+        Problem::new(path, "the manifest is not valid").detail(error)
     })?;
     // Where the text is unknown or not fetched, the patches can only be checked by themselves.
     let patched = match content.as_str() {
         Some(_) => patches::apply(documents, changes),
         None => parse(changes).map(|_| documents),
     };
-    patched.map_err(|fault| {
-        Problem::new(place("patches", changes), "the patches cannot be applied").detail(fault)
+    patched.map_err(|error| {
+        Problem::new(path_of("patches", changes), "the patches cannot be applied").detail(error)
     })
 }

@@ -11,75 +11,75 @@ use crate::net::ErrorKind;
 use crate::providers::{Attributes, Error, ReadJson};
 
 /// Few enough that a busy service answers before a proxy in front of it gives up.
-const MOST_IN_A_REQUEST: usize = 25;
+const MAX_IN_A_REQUEST: usize = 25;
 
-pub(super) type Orders = Mutex<Vec<Order>>;
+pub(super) type PendingCreates = Mutex<Vec<PendingCreate>>;
 
-pub(super) struct Order {
+pub(super) struct PendingCreate {
     body: Attributes,
     mark: Mark,
-    reply: oneshot::Sender<Fate>,
+    reply: oneshot::Sender<BulkOutcome>,
 }
 
-pub(super) enum Fate {
+pub(super) enum BulkOutcome {
     Made(Json),
-    /// It had no company, or the list was refused. On its own, it gets an error of its own.
+    /// It was the only one, or the list was refused. The caller sends it alone, and so gets its own error.
     NotMade,
     InDoubt(Error),
 }
 
 impl Cloud {
-    /// `body` bears `mark`.
+    /// `mark` is in `body`, and identifies the object in the answer.
     pub(super) async fn create_in_bulk(
         &self,
         collection: &Collection,
         body: &Attributes,
         mark: &Mark,
-    ) -> Fate {
-        let Some(field) = collection.bulk_by else { return Fate::NotMade };
-        let orders = self.0.orders.entry(&format!("{} {}", collection.key(), body.string(field)));
+    ) -> BulkOutcome {
+        let Some(field) = collection.bulk_by else { return BulkOutcome::NotMade };
+        let queue = self.0.queue.entry(&format!("{} {}", collection.key(), body.string(field)));
         let (reply, answer) = oneshot::channel();
         let is_first = {
-            let mut waiting = locked(&orders);
-            waiting.push(Order { body: body.clone(), mark: mark.clone(), reply });
+            let mut waiting = locked(&queue);
+            waiting.push(PendingCreate { body: body.clone(), mark: mark.clone(), reply });
             waiting.len() == 1
         };
         if is_first {
             // A task of its own, since any caller may be dropped while others wait.
-            tokio::spawn(self.clone().send_orders(collection.clone(), orders));
+            tokio::spawn(self.clone().send_queued(collection.clone(), queue));
         }
-        answer.await.unwrap_or_else(|_| Fate::InDoubt(errors::cut_short(collection.service)))
+        answer.await.unwrap_or_else(|_| BulkOutcome::InDoubt(errors::cut_short(collection.service)))
     }
 
-    async fn send_orders(self, collection: Collection, orders: Arc<Orders>) {
-        self.gather(|| locked(&orders).len()).await;
-        let mut orders = std::mem::take(&mut *locked(&orders));
-        orders.retain(|order| !order.reply.is_closed());
+    async fn send_queued(self, collection: Collection, queue: Arc<PendingCreates>) {
+        self.wait_for_batch(|| locked(&queue).len()).await;
+        let mut queue = std::mem::take(&mut *locked(&queue));
+        queue.retain(|pending| !pending.reply.is_closed());
         let mut requests = Vec::new();
-        while !orders.is_empty() {
-            let rest = orders.split_off(orders.len().min(MOST_IN_A_REQUEST));
-            requests.push(self.send_list(&collection, std::mem::replace(&mut orders, rest)));
+        while !queue.is_empty() {
+            let rest = queue.split_off(queue.len().min(MAX_IN_A_REQUEST));
+            requests.push(self.send_list(&collection, std::mem::replace(&mut queue, rest)));
         }
         join_all(requests).await;
     }
 
-    async fn send_list(&self, collection: &Collection, orders: Vec<Order>) {
-        let body = json!({ collection.many: Vec::from_iter(orders.iter().map(|order| &order.body)) });
-        let answer = match orders.len() {
+    async fn send_list(&self, collection: &Collection, queue: Vec<PendingCreate>) {
+        let body = json!({ collection.many: Vec::from_iter(queue.iter().map(|pending| &pending.body)) });
+        let answer = match queue.len() {
             1 => None,
             _ => Some(self.post(collection.service, &collection.path, &body).send().await),
         };
-        for Order { mark, reply, .. } in orders {
+        for PendingCreate { mark, reply, .. } in queue {
             let is_its_own = |one: &&Json| {
                 !collection.id_of(one).is_empty() && collection.marking.find(one).as_ref() == Some(&mark)
             };
             let fate = match &answer {
                 Some(Ok(answer)) => match answer.items(collection.many).iter().find(is_its_own) {
-                    Some(document) => Fate::Made(document.clone()),
-                    None => Fate::InDoubt(errors::cut_short(collection.service)),
+                    Some(document) => BulkOutcome::Made(document.clone()),
+                    None => BulkOutcome::InDoubt(errors::cut_short(collection.service)),
                 },
-                Some(Err(error)) if error.kind == ErrorKind::Uncertain => Fate::InDoubt(error.clone()),
-                _ => Fate::NotMade,
+                Some(Err(error)) if error.kind == ErrorKind::Uncertain => BulkOutcome::InDoubt(error.clone()),
+                _ => BulkOutcome::NotMade,
             };
             // The caller may have been dropped.
             let _ = reply.send(fate);

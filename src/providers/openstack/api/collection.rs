@@ -99,7 +99,7 @@ impl Collection {
         Error::new(format!("{} answered with something other than a {}", self.service.name(), self.noun))
     }
 
-    /// Why the object is unfit, if its phase says so.
+    /// Why the object is broken, if its phase says so.
     pub fn failure(&self, document: &Json) -> Option<String> {
         let phases = self.phases?;
         let phase = document.text(phases.field).filter(|phase| phases.failed.contains(phase))?;
@@ -108,7 +108,7 @@ impl Collection {
         Some(format!("the {} is in {phase}{reason}", self.noun))
     }
 
-    pub fn vanished(&self, id: &str) -> Error {
+    pub fn not_found(&self, id: &str) -> Error {
         Error::refused(format!("the {} {id} does not exist", self.noun))
     }
 }
@@ -118,7 +118,7 @@ pub fn escape(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }
 
-const MOST_RESTARTS: usize = 10;
+const MAX_RESTARTS: usize = 10;
 
 impl Cloud {
     /// Every page of a list. A service may ignore a filter, so check what comes back.
@@ -137,7 +137,7 @@ impl Cloud {
                     Err(error)
                         if (error.has_status(400) || error.has_status(404))
                             && query != first
-                            && restarts < MOST_RESTARTS =>
+                            && restarts < MAX_RESTARTS =>
                     {
                         (query, documents, asked, restarts) =
                             (first.clone(), Vec::new(), HashSet::new(), restarts + 1);

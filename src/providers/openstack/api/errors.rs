@@ -9,7 +9,7 @@ use super::Service;
 use crate::net::{ErrorKind, retry_after};
 use crate::providers::{Error, ReadJson};
 
-const LONGEST_MESSAGE: usize = 1000;
+const MAX_MESSAGE: usize = 1000;
 /// What the services say in a 409 when the object is in the middle of another change.
 const BUSY_SIGNS: [&str; 5] = ["immutable", "PENDING_", "task_state", "vm_state building", "oncurrent"];
 /// Magnum cannot show a cluster, or any list that holds it, just before its node groups are stored and
@@ -31,7 +31,7 @@ pub(super) fn from_response(service: Service, response: &http::Response<Bytes>) 
     let body: Json = serde_json::from_slice(response.body()).unwrap_or_default();
     let words = words_in(&body).map_or_else(|| without_markup(response.body()), str::to_owned);
     let words = words.split_whitespace().collect::<Vec<_>>().join(" ");
-    let words: String = words.chars().filter(|c| !c.is_control()).take(LONGEST_MESSAGE).collect();
+    let words: String = words.chars().filter(|c| !c.is_control()).take(MAX_MESSAGE).collect();
     let mut error = answered(service, response.status().as_u16(), &words);
     error.request_id = header("x-openstack-request-id").or(header("x-compute-request-id")).map(Into::into);
     error.retry_after = retry_after(response.headers());

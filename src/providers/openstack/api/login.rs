@@ -44,13 +44,13 @@ impl Login {
         if_unreachable: Duration,
     ) -> BoxFuture<'a, Result<Self>> {
         Box::pin(async move {
-            let unfit = || Error::new(format!("{} cannot be used to log in", credentials.source));
+            let invalid = || Error::new(format!("{} cannot be used to log in", credentials.source));
             let settings = credentials.sdk_config()?;
             let text = |(key, value): (String, Json)| Some((key, value.as_str()?.into()));
             let values: Values = entries(settings["auth"].clone()).into_iter().filter_map(text).collect();
-            let config: CloudConfig = serde_json::from_value(settings).map_err(|_| unfit())?;
-            let scope = AuthTokenScope::try_from(&config).map_err(|_| unfit())?;
-            let keystone = Url::parse(&credentials.identity_url()?).map_err(|_| unfit())?;
+            let config: CloudConfig = serde_json::from_value(settings).map_err(|_| invalid())?;
+            let scope = AuthTokenScope::try_from(&config).map_err(|_| invalid())?;
+            let keystone = Url::parse(&credentials.identity_url()?).map_err(|_| invalid())?;
             let url = format!("{keystone}auth/tokens");
             let attempt = || async {
                 let request = scoped_token(http, &keystone, credentials.auth_type(), &values, &scope);

@@ -41,9 +41,9 @@ struct Inner {
     stack_id: String,
     health: health::Health,
     throttles: Memo<throttle::Throttle>,
-    orders: Memo<bulk::Orders>,
+    queue: Memo<bulk::PendingCreates>,
     readers: Memo<reader::Queue>,
-    crowd: reader::Crowd,
+    gate: reader::BatchGate,
     lists: Memo<OnceCell<Arc<[Json]>>>,
     locks: Memo<tokio::sync::Mutex<()>>,
 }
@@ -55,9 +55,9 @@ impl Cloud {
             stack_id: environment.stack_id.clone(),
             health: Default::default(),
             throttles: Memo::default(),
-            orders: Memo::default(),
+            queue: Memo::default(),
             readers: Memo::default(),
-            crowd: Mutex::default(),
+            gate: Mutex::default(),
             lists: Memo::default(),
             locks: Memo::default(),
         })))

@@ -17,15 +17,15 @@ use crate::providers::{Error, Operation, ReadJson, Result};
 
 /// Keeps a URL under the 8 KiB that web servers accept.
 const IDS_PER_REQUEST: usize = 150;
-/// A batch leaves once nobody has joined it for this long.
-const GATHERING: Duration = Duration::from_millis(3);
-const MOST_GATHERINGS: usize = 20;
+/// A batch is sent once nobody has joined it for this long.
+const BATCH_WINDOW: Duration = Duration::from_millis(3);
+const MAX_WINDOWS: usize = 20;
 /// The phases of Cinder and Octavia in which an object is being deleted.
-const GOING: [&str; 2] = ["deleting", "PENDING_DELETE"];
-const GOING_PATIENCE: Duration = Duration::from_secs(30);
+const DELETING: [&str; 2] = ["deleting", "PENDING_DELETE"];
+const DELETING_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Where a batch asks to leave, while [`Cloud::together`] runs.
-pub(super) type Crowd = Mutex<Option<mpsc::UnboundedSender<oneshot::Sender<()>>>>;
+/// Where a batch asks whether it may be sent, while [`Cloud::batch_reads`] runs.
+pub(super) type BatchGate = Mutex<Option<mpsc::UnboundedSender<oneshot::Sender<()>>>>;
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -59,23 +59,23 @@ impl Queue {
                 break;
             }
         }
-        cloud.gather(|| locked(&self.state).waiting.len()).await;
+        cloud.wait_for_batch(|| locked(&self.state).waiting.len()).await;
         Some(std::mem::take(&mut locked(&self.state).waiting))
     }
 }
 
 /// Short at first, so that a quick change is seen quickly, and up to five seconds for a slow one.
 fn poll_interval(waited: Duration) -> Duration {
-    let brisk = (waited / 4).clamp(Duration::from_millis(50), Duration::from_secs(1));
-    brisk.max(waited / 30).min(Duration::from_secs(5))
+    let early = (waited / 4).clamp(Duration::from_millis(50), Duration::from_secs(1));
+    early.max(waited / 30).min(Duration::from_secs(5))
 }
 
 impl Cloud {
-    /// Runs many readers as one future. No batch leaves while one of them can still get to it, so
+    /// Runs many readers as one future. No batch is sent while one of them could still join it, so
     /// the number of requests does not depend on how busy the machine is.
-    pub async fn together<T>(&self, readers: impl Future<Output = T>) -> T {
-        let (crowd, mut batches) = mpsc::unbounded_channel();
-        *locked(&self.0.crowd) = Some(crowd);
+    pub async fn batch_reads<T>(&self, readers: impl Future<Output = T>) -> T {
+        let (gate, mut batches) = mpsc::unbounded_channel();
+        *locked(&self.0.gate) = Some(gate);
         let mut readers = pin!(unconstrained(readers));
         loop {
             tokio::select! {
@@ -87,21 +87,21 @@ impl Cloud {
     }
 
     /// Returns once a batch has stopped growing.
-    pub(super) async fn gather(&self, size: impl Fn() -> usize) {
-        for _ in 0..MOST_GATHERINGS {
+    pub(super) async fn wait_for_batch(&self, size: impl Fn() -> usize) {
+        for _ in 0..MAX_WINDOWS {
             let before = size();
-            sleep(GATHERING).await;
-            self.catch_up().await;
+            sleep(BATCH_WINDOW).await;
+            self.wait_for_readers().await;
             if size() == before {
                 break;
             }
         }
     }
 
-    /// Returns once the readers of [`Cloud::together`], if there are any, are all waiting.
-    async fn catch_up(&self) {
+    /// Returns once the readers of [`Cloud::batch_reads`], if there are any, are all waiting.
+    async fn wait_for_readers(&self) {
         let (held, released) = oneshot::channel();
-        let is_held = locked(&self.0.crowd).as_ref().is_some_and(|crowd| crowd.send(held).is_ok());
+        let is_held = locked(&self.0.gate).as_ref().is_some_and(|gate| gate.send(held).is_ok());
         if is_held {
             // Nothing is ever sent: the answer is that the sender is dropped.
             let _ = released.await;
@@ -114,13 +114,13 @@ impl Cloud {
     }
 
     /// [`Cloud::read`] that waits for a delete which is under way, so that no plan builds on the object.
-    pub async fn read_unless_going(&self, collection: &Collection, id: &str) -> Result<Option<Json>> {
+    pub async fn read_unless_deleting(&self, collection: &Collection, id: &str) -> Result<Option<Json>> {
         let began = Instant::now();
-        let is_going = |document: &Json| {
-            collection.phases.is_some_and(|phases| GOING.contains(&document.string(phases.field)))
+        let is_deleting = |document: &Json| {
+            collection.phases.is_some_and(|phases| DELETING.contains(&document.string(phases.field)))
         };
         self.poll(collection, id, |document| {
-            let waits = document.as_ref().is_some_and(is_going) && began.elapsed() < GOING_PATIENCE;
+            let waits = document.as_ref().is_some_and(is_deleting) && began.elapsed() < DELETING_TIMEOUT;
             Ok((!waits).then_some(document))
         })
         .await
@@ -128,19 +128,19 @@ impl Cloud {
 
     /// [`Cloud::read`] for an object that has to exist.
     pub async fn require(&self, collection: &Collection, id: &str) -> Result<Json> {
-        self.read(collection, id).await?.ok_or_else(|| collection.vanished(id))
+        self.read(collection, id).await?.ok_or_else(|| collection.not_found(id))
     }
 
-    /// Reads an object again and again, until `verdict` has one. The engine enforces the timeout.
+    /// Reads an object again and again, until `decide` gives a result. The engine enforces the timeout.
     pub async fn poll<T>(
         &self,
         collection: &Collection,
         id: &str,
-        mut verdict: impl FnMut(Option<Json>) -> Result<Option<T>>,
+        mut decide: impl FnMut(Option<Json>) -> Result<Option<T>>,
     ) -> Result<T> {
         let (started, mut delay) = (Instant::now(), Duration::ZERO);
         loop {
-            if let Some(result) = verdict(self.read_within(collection, id, delay).await?)? {
+            if let Some(result) = decide(self.read_within(collection, id, delay).await?)? {
                 return Ok(result);
             }
             delay = poll_interval(started.elapsed());
@@ -155,7 +155,7 @@ impl Cloud {
         done: impl Fn(&Json) -> bool,
     ) -> Result<Json> {
         self.poll(collection, id, |document| {
-            let document = document.ok_or_else(|| collection.vanished(id))?;
+            let document = document.ok_or_else(|| collection.not_found(id))?;
             match collection.failure(&document) {
                 Some(why) => Err(Error::refused(why)),
                 None => Ok(done(&document).then_some(document)),
@@ -175,12 +175,12 @@ impl Cloud {
     pub async fn wait_gone(&self, collection: &Collection, id: &str, operation: &Operation) -> Result<()> {
         operation.waiting_for(format!("the {} to be gone", collection.noun));
         // One that had failed before the delete may go on saying so until it is gone.
-        let mut was_sound = false;
+        let mut was_healthy = false;
         self.poll(collection, id, |document| match document.map(|document| collection.failure(&document)) {
             None => Ok(Some(())),
-            Some(Some(why)) if was_sound => Err(Error::new(why)),
+            Some(Some(why)) if was_healthy => Err(Error::new(why)),
             Some(failure) => {
-                was_sound = failure.is_none();
+                was_healthy = failure.is_none();
                 Ok(None)
             }
         })
@@ -225,7 +225,7 @@ impl Cloud {
             let found = self.read_all(&collection, Vec::from_iter(ids)).await;
             let result = |waiter: &Waiter| {
                 let found = found.as_ref().map_err(Error::clone)?;
-                found.get(&waiter.id).cloned().unwrap_or_else(|| Err(collection.vanished(&waiter.id)))
+                found.get(&waiter.id).cloned().unwrap_or_else(|| Err(collection.not_found(&waiter.id)))
             };
             // All are answered at once, so that they come to their next read at once.
             let results: Vec<_> = batch.iter().map(result).collect();

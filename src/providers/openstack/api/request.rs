@@ -16,7 +16,7 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 /// How long what was just deleted may go on holding something.
 const IN_USE_TIMEOUT: Duration = Duration::from_secs(10);
 const MISROUTED_TIMEOUT: Duration = Duration::from_secs(2);
-const MOST_RENEWALS: usize = 5;
+const MAX_RENEWALS: usize = 5;
 
 #[must_use]
 pub struct Request<'a> {
@@ -182,7 +182,7 @@ impl Request<'_> {
         loop {
             let response = send(token.clone()).await?;
             if response.status() == StatusCode::UNAUTHORIZED
-                && renewals < MOST_RENEWALS
+                && renewals < MAX_RENEWALS
                 && let Ok(fresh) = session.token_after(&token).await
             {
                 (token, renewals) = (fresh, renewals + 1);

@@ -1,4 +1,4 @@
-//! Staying logged in, and what the token tells.
+//! Staying logged in, and what the token says of the project and its endpoints.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -62,14 +62,14 @@ impl Session {
         if login.renew_at.is_some_and(|time| time <= Instant::now()) {
             match Login::new(&self.http, &self.credentials, FIRST_LOGIN_TIMEOUT).await {
                 Ok(fresh) => *login = fresh,
-                // The old token may well outlast Keystone's trouble.
+                // The old token may well outlast Keystone's outage.
                 Err(_) => login.renew_at = Some(Instant::now() + login::TIMEOUT),
             }
         }
         Ok(login.token.clone())
     }
 
-    /// A token in the place of one that was refused. All who were refused share one login.
+    /// A new token for one that was refused. All who were refused share one login.
     pub(super) async fn token_after(&self, refused: &HeaderValue) -> Result<HeaderValue> {
         let mut login = self.login.lock().await;
         if login.token == *refused {

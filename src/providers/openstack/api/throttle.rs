@@ -1,4 +1,4 @@
-//! How many requests a service is sent at a time: half as many when it pushes back, and slowly more again.
+//! How many requests a service is sent at a time: half as many after a 429 or 503, and slowly more again.
 
 use std::sync::Mutex;
 
@@ -6,9 +6,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::locked;
 
-const MOST: usize = 16;
+const MAX_CONCURRENT: usize = 16;
 /// More than one, so that a request that hangs does not stop all others.
-const LEAST: usize = 2;
+const MIN_CONCURRENT: usize = 2;
 
 pub(super) struct Throttle {
     permits: Semaphore,
@@ -20,7 +20,7 @@ struct State {
     /// Permits above the limit, which are dropped as they come up.
     excess: usize,
     /// Answers since the limit last changed.
-    calm: usize,
+    successes: usize,
     cuts: u64,
 }
 
@@ -33,8 +33,8 @@ pub(super) struct Slot<'a> {
 impl Default for Throttle {
     fn default() -> Self {
         Self {
-            permits: Semaphore::new(MOST),
-            state: State { limit: MOST, excess: 0, calm: 0, cuts: 0 }.into(),
+            permits: Semaphore::new(MAX_CONCURRENT),
+            state: State { limit: MAX_CONCURRENT, excess: 0, successes: 0, cuts: 0 }.into(),
         }
     }
 }
@@ -54,21 +54,25 @@ impl Throttle {
 }
 
 impl Slot<'_> {
-    pub fn release(self, pushed_back: bool) {
+    pub fn release(self, overloaded: bool) {
         let mut state = locked(&self.throttle.state);
         // A request that left before the last cut says nothing of the present limit.
         if self.cuts != state.cuts {
             return;
         }
-        if pushed_back {
-            let limit = (state.limit / 2).max(LEAST);
-            *state =
-                State { limit, excess: state.excess + state.limit - limit, calm: 0, cuts: state.cuts + 1 };
+        if overloaded {
+            let limit = (state.limit / 2).max(MIN_CONCURRENT);
+            *state = State {
+                limit,
+                excess: state.excess + state.limit - limit,
+                successes: 0,
+                cuts: state.cuts + 1,
+            };
             return;
         }
-        state.calm += 1;
-        if state.calm >= state.limit && state.limit < MOST {
-            (state.limit, state.calm) = (state.limit + 1, 0);
+        state.successes += 1;
+        if state.successes >= state.limit && state.limit < MAX_CONCURRENT {
+            (state.limit, state.successes) = (state.limit + 1, 0);
             self.throttle.permits.add_permits(1);
         }
     }
@@ -87,10 +91,9 @@ mod tests {
     #[test]
     fn each_refused_wave_halves_the_next_and_each_calm_one_adds_one() {
         let throttle = Throttle::default();
-        let wave =
-            |pushed_back| all_slots(&throttle).into_iter().map(|slot| slot.release(pushed_back)).count();
+        let wave = |overloaded| all_slots(&throttle).into_iter().map(|slot| slot.release(overloaded)).count();
         let sizes = [false, true, true, true, true, false, false, false].map(wave);
         assert_eq!(sizes, [16, 16, 8, 4, 2, 2, 3, 4]);
-        assert_eq!([false; 20].map(wave).last(), Some(&MOST));
+        assert_eq!([false; 20].map(wave).last(), Some(&MAX_CONCURRENT));
     }
 }

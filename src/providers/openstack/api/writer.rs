@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 
-use super::bulk::Fate;
+use super::bulk::BulkOutcome;
 use super::{Cloud, Collection, Mark, Request};
 use crate::net::{Backoff, ErrorKind, Policy, Retry};
 use crate::providers::json::entries;
@@ -15,7 +15,7 @@ use crate::providers::{Attributes, Error, Operation, ReadJson, Result};
 const LOST_RACE_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Cloud {
-    /// Sends a request that must not take effect twice. When its fate is unknown, it is repeated
+    /// Sends a request that must not take effect twice. When its outcome is unknown, it is repeated
     /// only if `effect` finds nothing. Gives the answer, or what `effect` found.
     pub async fn send_once<'a, Found: Future<Output = Result<Option<Json>>>>(
         &'a self,
@@ -59,7 +59,7 @@ impl Cloud {
         }
     }
 
-    /// Creates an object with a marker, and no twin of it. Gives the document as first answered.
+    /// Creates an object with a marker, and never a duplicate of it. Gives the document as first answered.
     pub async fn create(&self, collection: &Collection, body: Attributes, mark: &Mark) -> Result<Json> {
         self.create_beside(collection, body, Attributes::new(), mark).await
     }
@@ -75,9 +75,9 @@ impl Cloud {
         let description = body.string("description").to_owned();
         collection.marking.put(&mut body, mark);
         let earlier = match self.create_in_bulk(collection, &body, mark).await {
-            Fate::Made(document) => return Ok(document),
-            Fate::NotMade => None,
-            Fate::InDoubt(error) => Some(error),
+            BulkOutcome::Made(document) => return Ok(document),
+            BulkOutcome::NotMade => None,
+            BulkOutcome::InDoubt(error) => Some(error),
         };
         beside.extend(entries(collection.wrap(body)));
         let body = Json::Object(beside);
@@ -111,7 +111,7 @@ impl Cloud {
         change: impl Fn(&Json) -> Attributes,
     ) -> Result<Option<Json>> {
         let path = collection.member(id);
-        let _turn = self.lock(&path).await;
+        let _lock = self.lock(&path).await;
         let mut backoff = Backoff::new(LOST_RACE_TIMEOUT);
         loop {
             let Some(document) = self.read(collection, id).await? else { return Ok(None) };

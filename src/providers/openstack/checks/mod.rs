@@ -1,4 +1,4 @@
-//! What can be found wrong with a plan before anything is touched.
+//! Checks a plan against the cloud before anything is changed: missing services, each type's own checks, quotas.
 
 mod image;
 mod quota;
@@ -17,7 +17,7 @@ pub use quota::{Demand, Quota, Usage};
 pub use zone::{check_zone, zones};
 
 /// The most names that a message lists.
-const LONGEST_LISTING: usize = 30;
+const MAX_LISTING: usize = 30;
 
 /// Makes no request when the plan creates and updates nothing.
 pub(super) async fn run(openstack: &OpenStack, peers: &[Peer<'_>]) -> Vec<Finding> {
@@ -37,11 +37,12 @@ pub(super) async fn run(openstack: &OpenStack, peers: &[Peer<'_>]) -> Vec<Findin
     }
     let own = changing.iter().map(|&(position, resource, cx)| async move {
         let peer = &peers[position];
-        let (own, reviewed) = futures::join!(resource.check(cx, peer), resource.review(cx, peer, peers));
+        let (own, in_plan) =
+            futures::join!(resource.check(cx, peer), resource.check_in_plan(cx, peer, peers));
         let errors =
             |problems: Vec<Problem>| problems.into_iter().map(|problem| (Severity::Error, problem)).collect();
         let finding = |(severity, problem)| Finding { severity, peer: Some(position), problem };
-        [own.map(errors), reviewed]
+        [own.map(errors), in_plan]
             .into_iter()
             .flat_map(|found| match found {
                 Ok(problems) => problems.into_iter().map(finding).collect(),
@@ -52,8 +53,9 @@ pub(super) async fn run(openstack: &OpenStack, peers: &[Peer<'_>]) -> Vec<Findin
     let (own, quotas) = futures::join!(join_all(own), quota::check(&openstack.cloud, peers, &changing));
     findings.extend(own.into_iter().flatten().chain(quotas));
     findings.extend(super::octavia::check(&openstack.cloud, peers).await);
-    let doomed = peers.iter().enumerate();
-    findings.extend(doomed.filter_map(|(position, peer)| Some(refusal(position, image::undeletable(peer)?))));
+    let to_delete = peers.iter().enumerate();
+    findings
+        .extend(to_delete.filter_map(|(position, peer)| Some(refusal(position, image::undeletable(peer)?))));
     let mut warned = BTreeSet::new();
     findings.retain(|one| {
         one.peer.is_some() || warned.insert((one.problem.headline.clone(), one.problem.detail.clone()))
@@ -83,11 +85,11 @@ pub fn unknown_name<'a>(
     known: impl IntoIterator<Item = &'a str>,
 ) -> Problem {
     let known: BTreeSet<&str> = known.into_iter().filter(|name| !name.is_empty()).collect();
-    let listed = Vec::from_iter(known.iter().copied().take(LONGEST_LISTING)).join(", ");
+    let listed = Vec::from_iter(known.iter().copied().take(MAX_LISTING)).join(", ");
     let detail = match known.len() {
         0 => "This project sees none.".to_owned(),
-        1..=LONGEST_LISTING => format!("There are: {listed}."),
-        all => format!("There are: {listed}, and {} more.", all - LONGEST_LISTING),
+        1..=MAX_LISTING => format!("There are: {listed}."),
+        all => format!("There are: {listed}, and {} more.", all - MAX_LISTING),
     };
     Problem::new(path, format!("no {noun} `{name}`")).detail(detail).hint(did_you_mean(name, &known))
 }

@@ -1,4 +1,4 @@
-//! Whether the project's quotas have room for a plan at its fullest moment.
+//! Whether the project's quotas have room for a plan at its peak.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -96,7 +96,7 @@ impl Demand {
         self.surges |= surge && added > 0;
     }
 
-    /// The first peer that does not fit, and a clause that says how much the plan needs.
+    /// The first peer that exceeds the limit, and a clause that says how much the plan needs.
     pub fn excess(&self, used: u64, limit: u64) -> Option<(usize, String)> {
         let mut total = used;
         let (culprit, _) = self.additions.iter().find(|(_, added)| {
@@ -110,7 +110,7 @@ impl Demand {
     }
 
     /// `scope` follows the quota's name, for one that counts only some objects.
-    pub(super) fn judge(
+    pub(super) fn check_limit(
         &self,
         quota: Quota,
         scope: &str,
@@ -172,14 +172,14 @@ pub(super) async fn check(
     let has_volumes =
         |&(position, ..): &(usize, &dyn Resource, Context<'_>)| volume_quota::is_concerned(&peers[position]);
     services.extend(changing.iter().any(has_volumes).then_some(Service::Volume));
-    let judged = services.into_iter().map(|service| {
+    let checked = services.into_iter().map(|service| {
         let (demands, members) = (&demands, &members);
         async move {
-            let findings = judge_service(cloud, service, peers, demands, members).await;
+            let findings = check_service(cloud, service, peers, demands, members).await;
             findings.unwrap_or_else(|error| vec![unchecked(&format!("{}'s quotas", service.name()), &error)])
         }
     });
-    findings.extend(join_all(judged).await.into_iter().flatten());
+    findings.extend(join_all(checked).await.into_iter().flatten());
     findings
 }
 
@@ -201,7 +201,7 @@ fn server_group(server: Option<&Value>) -> Option<String> {
     Some(crate::providers::identity(server?.get("server_group_id")?)?.into_owned())
 }
 
-async fn judge_service(
+async fn check_service(
     cloud: &Cloud,
     service: Service,
     peers: &[Peer<'_>],
@@ -218,7 +218,7 @@ async fn judge_service(
             Service::LoadBalancer => count_balancer_objects(cloud, quota.key).await?,
             _ => in_use(entry),
         };
-        findings.extend(demand.judge(*quota, "", peers, used, limit));
+        findings.extend(demand.check_limit(*quota, "", peers, used, limit));
     }
     if service == Service::Volume {
         findings.extend(volume_quota::check(cloud, peers, &limits).await?);
@@ -228,7 +228,7 @@ async fn judge_service(
         for (group, demand) in members {
             let existing = if group.starts_with("${") { None } else { cloud.read(&groups, group).await? };
             let used = existing.map_or(0, |group| group.items("members").len() as u64);
-            findings.extend(demand.judge(Quota::GROUP_MEMBERS, "", peers, used, limit));
+            findings.extend(demand.check_limit(Quota::GROUP_MEMBERS, "", peers, used, limit));
         }
     }
     Ok(findings)

@@ -102,7 +102,7 @@ pub async fn check(cloud: &Cloud, peers: &[Peer<'_>], limits: &Json) -> Result<V
         }
         findings.extend(demands.iter().filter_map(|(name, demand)| {
             let entry = &limits[format!("{}_{name}", quota.key)];
-            demand.judge(
+            demand.check_limit(
                 quota,
                 &format!(" of the type `{name}`"),
                 peers,

@@ -16,7 +16,7 @@ use crate::providers::{Error, Operation, Problem, ReadJson, Result};
 pub const RESOURCES: &[&dyn Resource] = &[&volume::Volume];
 
 /// How long a volume may go on looking attached to a server that has just gone.
-const DETACH_PATIENCE: Duration = Duration::from_secs(10);
+const DETACH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Only `error` counts as failed: after `error_extending` and its like, the data is still there.
 pub fn volumes() -> Collection {
@@ -46,17 +46,17 @@ pub fn attachment<'a>(volume: &'a Json, server_id: &str) -> Option<&'a Json> {
 }
 
 /// Whether it will stay in its status until someone acts.
-pub fn is_at_rest(volume: &Json) -> bool {
+pub fn is_idle(volume: &Json) -> bool {
     let status = volume.string("status");
     ["available", "in-use"].contains(&status) || status.starts_with("error")
 }
 
-pub async fn wait_at_rest(cloud: &Cloud, id: &str) -> Result<Json> {
-    cloud.wait_until(&volumes(), id, is_at_rest).await
+pub async fn wait_idle(cloud: &Cloud, id: &str) -> Result<Json> {
+    cloud.wait_until(&volumes(), id, is_idle).await
 }
 
 /// Cinder refuses to attach, detach or grow a volume while it does another of these.
-pub async fn take_turn(cloud: &Cloud, id: &str) -> OwnedMutexGuard<()> {
+pub async fn lock_volume(cloud: &Cloud, id: &str) -> OwnedMutexGuard<()> {
     cloud.lock(&volumes().member(id)).await
 }
 
@@ -64,8 +64,8 @@ pub async fn take_turn(cloud: &Cloud, id: &str) -> OwnedMutexGuard<()> {
 pub async fn grow(cloud: &Cloud, id: &str, size: u64, operation: &Operation) -> Result<()> {
     let collection = volumes();
     operation.waiting_for(format!("the volume to grow to {size} GiB"));
-    let _turn = take_turn(cloud, id).await;
-    if wait_at_rest(cloud, id).await?.count("size") >= size {
+    let _lock = lock_volume(cloud, id).await;
+    if wait_idle(cloud, id).await?.count("size") >= size {
         return Ok(());
     }
     let (path, body) =
@@ -73,7 +73,7 @@ pub async fn grow(cloud: &Cloud, id: &str, size: u64, operation: &Operation) -> 
     let has_begun = |volume: &Json| volume["status"] == "extending" || volume.count("size") >= size;
     let effect = || async { Ok(cloud.read(&collection, id).await?.filter(has_begun)) };
     cloud.send_once(|| cloud.post(Service::Volume, &path, &body), effect).await?;
-    match wait_at_rest(cloud, id).await? {
+    match wait_idle(cloud, id).await? {
         volume if volume.count("size") >= size => Ok(()),
         volume => {
             Err(Error::new(format!("Cinder did not grow the volume {id}, which is now {}", volume["status"])))
@@ -86,8 +86,8 @@ pub async fn remove(cloud: &Cloud, id: &str, operation: &Operation) -> Result<()
     let (collection, started) = (volumes(), Instant::now());
     operation.waiting_for("the volume to be gone");
     let is_settled = |volume: &Json| match volume.string("status") {
-        "in-use" | "reserved" => started.elapsed() > DETACH_PATIENCE,
-        _ => is_at_rest(volume),
+        "in-use" | "reserved" => started.elapsed() > DETACH_TIMEOUT,
+        _ => is_idle(volume),
     };
     let settled =
         cloud.poll(&collection, id, |volume| Ok(volume.as_ref().is_none_or(is_settled).then_some(volume)));
@@ -107,7 +107,7 @@ pub async fn remove(cloud: &Cloud, id: &str, operation: &Operation) -> Result<()
     }
     cloud
         .poll(&collection, id, |volume| match volume {
-            Some(volume) if is_at_rest(&volume) => Err(Error::new(format!(
+            Some(volume) if is_idle(&volume) => Err(Error::new(format!(
                 "Cinder did not delete the volume {id}, which is now {}",
                 volume["status"]
             ))),

@@ -1,4 +1,4 @@
-//! `openstack_volume`.
+//! `openstack_volume`: a Cinder volume with a life of its own.
 
 use std::time::Duration;
 

@@ -4,9 +4,11 @@
 use crate::lang::{Lookalike, LookalikeKind, lookalike};
 use crate::providers::Error;
 
-fn found(character: char, place: &str) -> Option<Error> {
+fn found(character: char, location: &str) -> Option<Error> {
     let Lookalike { name, hint, .. } = lookalike(character)?;
-    Some(Error::new(format!("found {name} (U+{:04X}) {place}", u32::from(character))).hint(hint.to_owned()))
+    Some(
+        Error::new(format!("found {name} (U+{:04X}) {location}", u32::from(character))).hint(hint.to_owned()),
+    )
 }
 
 fn is_quote(character: char) -> bool {
@@ -18,7 +20,7 @@ fn is_invisible(character: char) -> bool {
 }
 
 /// The first one before a key, or between a key and its value.
-pub fn in_layout(text: &str, file: &str) -> Option<Error> {
+pub fn in_syntax(text: &str, file: &str) -> Option<Error> {
     text.lines().zip(1..).find_map(|(line, number)| {
         let content =
             Some(line.trim_start_matches([' ', '\t'])).filter(|content| !content.starts_with('#'))?;
@@ -45,9 +47,9 @@ pub fn tab_in_indentation(text: &str, file: &str) -> Option<Error> {
     )
 }
 
-/// One around a value. `place` is as in "around `username` in clouds.yaml".
-pub fn around(value: &str, place: &str) -> Option<Error> {
+/// One around a value. `location` is as in "around `username` in clouds.yaml".
+pub fn around(value: &str, location: &str) -> Option<Error> {
     let (first, last) = (value.chars().next()?, value.chars().next_back()?);
     let quote = (is_quote(first) && is_quote(last)).then_some(first);
-    found(quote.or([first, last].into_iter().find(|end| is_invisible(*end)))?, place)
+    found(quote.or([first, last].into_iter().find(|end| is_invisible(*end)))?, location)
 }

@@ -37,15 +37,15 @@ impl File {
         let unreadable = |why: String| Error::new(format!("cannot read {name}: {why}"));
         let bytes = std::fs::read(path).map_err(|error| unreadable(error.to_string()))?;
         let text = decode_text(&bytes).map_err(unreadable)?;
-        characters::in_layout(&text, &name).map_or(Ok(Self { name, text }), Err)
+        characters::in_syntax(&text, &name).map_or(Ok(Self { name, text }), Err)
     }
 
     fn listing(&self, section: &str, wanted: Option<&str>) -> Result<Listing> {
-        let listing = yaml::read(&self.text, section, wanted).map_err(|place| {
+        let listing = yaml::read(&self.text, section, wanted).map_err(|location| {
             let hint =
                 "Line keys up, give each once, and put quotes around a value with any of `:#*&!{[@` in it.";
             characters::tab_in_indentation(&self.text, &self.name).unwrap_or_else(|| {
-                Error::new(format!("{} is not valid{place}", self.name)).hint(hint.to_owned())
+                Error::new(format!("{} is not valid{location}", self.name)).hint(hint.to_owned())
             })
         })?;
         match &listing.misplaced {

@@ -65,7 +65,7 @@ const ENDPOINT_OVERRIDE: &str = "_endpoint_override";
 pub struct Credentials {
     values: BTreeMap<String, String>,
     /// Keys that mean nothing to us, kept to point out typos.
-    strays: Vec<String>,
+    unknown_keys: Vec<String>,
     /// For messages, as in "the cloud `lab` in clouds.yaml".
     pub source: String,
 }
@@ -159,7 +159,7 @@ impl Credentials {
             }
         }
         self.values.extend(stronger.values);
-        self.strays.extend(stronger.strays);
+        self.unknown_keys.extend(stronger.unknown_keys);
     }
 
     fn flag(&self, key: &str) -> Result<Option<bool>> {
@@ -213,8 +213,8 @@ impl Credentials {
 
     fn require(&self, key: &str) -> Result<&str> {
         self.get(key).ok_or_else(|| {
-            let hint = match near_miss(key, &self.strays) {
-                Some(stray) => format!("There is a key `{stray}`. Did you mean `{key}`?"),
+            let hint = match near_miss(key, &self.unknown_keys) {
+                Some(key_found) => format!("There is a key `{key_found}`. Did you mean `{key}`?"),
                 None => format!(
                     "In clouds.yaml it goes under the cloud's `auth:`, indented further. As a variable it is OS_{}.",
                     key.to_uppercase()

@@ -28,7 +28,7 @@ fn prod(text: &str) -> Result<Json> {
     config(&[("clouds.yaml", text.as_bytes())], &[("OS_CLOUD", "prod")], json!({}))
 }
 
-fn complaint(result: Result<Json>) -> String {
+fn error_text(result: Result<Json>) -> String {
     let error = result.unwrap_err();
     format!("{} / {}", error.message, error.hint.unwrap_or_default())
 }
@@ -109,10 +109,10 @@ fn mistakes_are_named_and_secrets_are_not() {
         ("north\n", "north\u{200b}\n", "a zero-width space (U+200B) around `region_name`"),
         ("project_id", "nothing", "no `project_name` in the cloud `prod`"),
     ] {
-        let said = complaint(prod(&clouds.replace(from, to)));
+        let said = error_text(prod(&clouds.replace(from, to)));
         assert!(said.contains(expected) && !said.contains("hunter2"), "{to}: {said}");
     }
-    let said = complaint(config(&[("clouds.yaml", CLOUDS.as_bytes())], &[], json!({})));
+    let said = error_text(config(&[("clouds.yaml", CLOUDS.as_bytes())], &[], json!({})));
     assert!(said.contains("none is chosen / It has: prod, odd."), "{said}");
 }
 

@@ -16,7 +16,7 @@ pub struct Listing {
     pub misplaced: Option<String>,
 }
 
-/// The error is where the fault is. The parser's own message would quote the file, secrets and all.
+/// The error is only a line number. The parser's own message would quote the file, secrets and all.
 pub fn read(text: &str, section: &str, wanted: Option<&str>) -> Result<Listing, String> {
     let mut listing = Listing::default();
     let reader = Reader { level: Level::File, section, wanted, listing: &mut listing };
@@ -55,7 +55,9 @@ impl Reader<'_> {
             }
             Level::Cloud if key == "auth" => return Some(Level::Auth),
             Level::Auth if CLOUD_KEYS.contains(&key) => self.listing.misplaced = Some(key.to_owned()),
-            Level::Cloud | Level::Auth if !is_known(key) => self.listing.wanted.strays.push(key.to_owned()),
+            Level::Cloud | Level::Auth if !is_known(key) => {
+                self.listing.wanted.unknown_keys.push(key.to_owned())
+            }
             _ => {}
         }
         None

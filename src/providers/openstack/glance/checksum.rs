@@ -54,14 +54,14 @@ mod tests {
 
     #[test]
     fn the_algorithm_follows_from_the_length_and_must_agree_with_it() {
-        let spelled = |text: String| canonical(&text.into()).ok();
+        let formatted = |text: String| canonical(&text.into()).ok();
         assert_eq!(
-            spelled(format!("{}\n", "AB".repeat(32))),
+            formatted(format!("{}\n", "AB".repeat(32))),
             Some(format!("sha256:{}", "ab".repeat(32)).into())
         );
-        assert_eq!(spelled("0".repeat(128)), Some(format!("sha512:{}", "0".repeat(128)).into()));
+        assert_eq!(formatted("0".repeat(128)), Some(format!("sha512:{}", "0".repeat(128)).into()));
         for wrong in [format!("sha512:{}", "0".repeat(64)), "0".repeat(32), "g".repeat(64), String::new()] {
-            assert_eq!(spelled(wrong), None);
+            assert_eq!(formatted(wrong), None);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `openstack_image`.
+//! `openstack_image`: uploads an image, verifies what Glance stored, and updates its metadata.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ use crate::providers::{
 
 /// Set only after the upload, so that a failed one can be found and deleted.
 const SET_LAST: [&str; 2] = ["protected", "os_hidden"];
-const MOST_UPLOADS: usize = 7;
+const MAX_UPLOADS: usize = 7;
 const UNFINISHED: &str = "its upload did not finish";
 
 pub struct Image;
@@ -107,7 +107,7 @@ impl Resource for Image {
         _: &Operation,
     ) -> Result<Object> {
         let mut body = lifecycle::body(self, cx, Some(prior), planned).await?;
-        lifecycle::keep_mark(&images(), prior, &mut body);
+        lifecycle::keep_marker(&images(), prior, &mut body);
         let document = patch(cx, prior.id(), body).await?;
         Ok(lifecycle::observe(self, cx, document, &lifecycle::expected(Some(prior), planned)).await?.object)
     }
@@ -161,7 +161,7 @@ async fn upload(
         // A token may expire during an upload, and the next one starts with a new token.
         let is_transient = error.has_status(401)
             || !matches!(error.kind, ErrorKind::Refused | ErrorKind::Conflict | ErrorKind::Failed);
-        if !removed || !is_transient || tries == MOST_UPLOADS {
+        if !removed || !is_transient || tries == MAX_UPLOADS {
             return Err(error.of_kind(if removed { ErrorKind::Refused } else { ErrorKind::Failed }));
         }
         // The receipt would lead a recovery to the image that is gone.

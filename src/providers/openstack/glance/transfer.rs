@@ -91,7 +91,7 @@ fn relay(
     packed_as: Option<&str>,
     content: &Sender<Option<Bytes>>,
 ) -> io::Result<Attributes> {
-    let raw = Inflow { chunks: raw, current: Bytes::new() };
+    let raw = ChunkReader { chunks: raw, current: Bytes::new() };
     let mut reader = match packed_as {
         Some(name) => unpacked(raw, name)?,
         None => Box::new(raw),
@@ -118,12 +118,12 @@ fn body(mut content: Receiver<Option<Bytes>>) -> impl Stream<Item = io::Result<B
     })
 }
 
-struct Inflow {
+struct ChunkReader {
     chunks: Receiver<Bytes>,
     current: Bytes,
 }
 
-impl Read for Inflow {
+impl Read for ChunkReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.current.is_empty() {
             let Some(next) = self.chunks.blocking_recv() else { return Ok(0) };

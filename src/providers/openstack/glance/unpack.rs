@@ -16,12 +16,12 @@ const FORMATS: [(&str, &[u8]); 5] = [
     (".zst", b"\x28\xb5\x2f\xfd"),
     (".zip", b"PK\x03\x04"),
 ];
-const LONGEST_SIGNATURE: u64 = 6;
+const MAX_SIGNATURE: u64 = 6;
 
 /// What `source` holds. Its `name` only serves to tell an error page from an image.
 pub fn unpacked<'a>(mut source: impl Read + 'a, name: &str) -> io::Result<Box<dyn Read + 'a>> {
     let mut start = Vec::new();
-    source.by_ref().take(LONGEST_SIGNATURE).read_to_end(&mut start)?;
+    source.by_ref().take(MAX_SIGNATURE).read_to_end(&mut start)?;
     let found = FORMATS.iter().find(|(_, signature)| start.starts_with(signature));
     let promised = FORMATS.iter().find(|(suffix, _)| name.ends_with(suffix));
     let whole = Cursor::new(start).chain(source);

@@ -106,11 +106,11 @@ impl Resource for Credential {
         observed
             .object
             .attributes
-            .extend(entries(json!({"roles": roles, "expires_at": expiry.map(spelled)})));
+            .extend(entries(json!({"roles": roles, "expires_at": expiry.map(formatted)})));
         if let Some(time) = expiry.filter(|time| *time <= Utc::now()) {
             observed
                 .notes
-                .push(format!("It expired at {}. A later `expires_at` replaces it.", spelled(time)));
+                .push(format!("It expired at {}. A later `expires_at` replaces it.", formatted(time)));
         }
         Ok(())
     }
@@ -246,13 +246,13 @@ fn parse_time(text: &str) -> Option<DateTime<Utc>> {
     zoned.or_else(|_| text.parse::<NaiveDateTime>().map(|time| time.and_utc())).ok()
 }
 
-fn spelled(time: DateTime<Utc>) -> String {
+fn formatted(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
 fn time(text: &Value) -> Checked {
     let time = text.as_str().and_then(parse_time);
-    time.map(|time| spelled(time).into()).ok_or("This is not a time, such as 2030-01-31T00:00:00Z.".into())
+    time.map(|time| formatted(time).into()).ok_or("This is not a time, such as 2030-01-31T00:00:00Z.".into())
 }
 
 fn claims(credential: &Value) -> Vec<Claim> {

@@ -1,7 +1,7 @@
 //! Finds what the cloud controller and the Cinder CSI driver of a cluster have made.
 
-mod signs;
-mod survey;
+mod naming;
+mod ownership;
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use super::{cinder, lifecycle, neutron, octavia};
 use crate::providers::json::entries;
 use crate::providers::leftovers::{Holdings, LeftBehind, Leftover, Trace};
 use crate::providers::{Error, ReadJson, Result};
-use survey::{Balancer, Survey};
+use ownership::{Balancer, Candidates};
 
 pub async fn find(openstack: &OpenStack, trace: &Trace, holdings: &Holdings) -> Result<LeftBehind> {
     let cloud = &openstack.cloud;
@@ -40,9 +40,9 @@ pub async fn find(openstack: &OpenStack, trace: &Trace, holdings: &Holdings) -> 
     };
     let volumes = volumes.map_err(|error| unread("volumes", error)).unwrap_or_default();
     let [ports, floating_ips, groups] = <[Vec<Json>; 3]>::try_from(in_neutron?).unwrap_or_default();
-    let survey = Survey { trace, holdings, balancers, ports, floating_ips, groups, volumes };
+    let candidates = Candidates { trace, holdings, balancers, ports, floating_ips, groups, volumes };
     let mut objects = Vec::new();
-    for found in survey.judge(&mut notes) {
+    for found in candidates.to_delete(&mut notes) {
         let (resource, cx) = openstack.resource(found.kind)?;
         let known = entries(json!({ "port_id": found.document["port_id"] }));
         let known = lifecycle::stub(found.document.id(), &known);
@@ -78,9 +78,9 @@ async fn balancers(cloud: &Cloud, trace: &Trace) -> Result<Vec<Balancer>> {
     }
     let mut documents = of_project(cloud, octavia::balancers()).await?;
     documents.retain(|one| {
-        signs::of_balancer(one)
+        naming::of_balancer(one)
             .into_iter()
-            .chain(signs::tenants(one))
+            .chain(naming::tenants(one))
             .any(|of| trace.may_be_named(of.cluster))
     });
     try_join_all(documents.into_iter().map(|document| with_members(cloud, document))).await

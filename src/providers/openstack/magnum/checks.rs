@@ -43,7 +43,7 @@ fn is_being_written(image: &str, plan: &[Peer<'_>]) -> bool {
         .any(|planned| ["id", "name"].iter().any(|field| planned.field(field).as_str() == Some(image)))
 }
 
-/// For each of these faults, Magnum says only that the cluster type is not supported.
+/// For each of these mistakes, Magnum says only that the cluster type is not supported.
 pub async fn image(
     cloud: &Cloud,
     peer: &Peer<'_>,
@@ -69,7 +69,7 @@ pub async fn image(
     Ok(Some(Problem::new(attribute, headline).hint(hint.to_owned())))
 }
 
-/// Whether an id that the plan sets, and knows, is that of nothing.
+/// Refuses a known id in `attribute` that names no object of `collection`.
 pub async fn parent(
     cloud: &Cloud,
     peer: &Peer<'_>,
@@ -77,7 +77,7 @@ pub async fn parent(
     collection: &Collection,
 ) -> Result<Option<Problem>> {
     let Some(id) = peer.newly(attribute).and_then(Value::as_str) else { return Ok(None) };
-    Ok(cloud.read(collection, id).await?.is_none().then(|| collection.vanished(id).at(attribute).into()))
+    Ok(cloud.read(collection, id).await?.is_none().then(|| collection.not_found(id).at(attribute).into()))
 }
 
 /// `groups` has the attributes that give each group's count and flavor.

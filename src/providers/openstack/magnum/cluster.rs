@@ -1,4 +1,4 @@
-//! `magnum_cluster`.
+//! `magnum_cluster`: a cluster, with its default workers; a new template upgrades it.
 
 use std::time::Duration;
 
@@ -154,7 +154,7 @@ fn plan_creation(draft: &mut Draft<'_>, template: Option<&Value>) {
     }
 }
 
-/// A cluster also fails when one of its added groups does, and that is the group's to mend.
+/// A cluster also fails when one of its added groups does, and that is for the group's resource to repair.
 fn has_failed_itself(cluster: &Json) -> bool {
     let blamed = cluster["faults"].as_object().filter(|faults| !faults.is_empty());
     has_failed(cluster)
@@ -269,7 +269,7 @@ impl Resource for Cluster {
         planned: &Attributes,
         operation: &Operation,
     ) -> Result<Object> {
-        let _turn = cx.lock(prior.id()).await;
+        let _lock = cx.lock(prior.id()).await;
         let workers = Group::new(&cx, prior.id(), DEFAULT_WORKER, operation);
         let template_id = planned.string(TEMPLATE);
         let upgrades = template_id != prior.string(TEMPLATE);
@@ -277,9 +277,8 @@ impl Resource for Cluster {
             // The plan may have seen only part of the template.
             let [before, after] =
                 [&prior.attributes, planned].map(|attributes| cx.schema.value_of(attributes));
-            if let Some(objection) = upgrade::objections(&cx, &before, &after, None).await?.into_iter().next()
-            {
-                return Err(objection.into());
+            if let Some(problem) = upgrade::problems(&cx, &before, &after, None).await?.into_iter().next() {
+                return Err(problem.into());
             }
         }
         let group = workers.scale(prior, planned, prior.flag("autoscaled")).await?;
@@ -292,7 +291,7 @@ impl Resource for Cluster {
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
-        let _turn = cx.lock(prior.id()).await;
+        let _lock = cx.lock(prior.id()).await;
         Group::new(&cx, prior.id(), DEFAULT_WORKER, operation).cluster.delete().await
     }
 
@@ -318,7 +317,7 @@ impl Resource for Cluster {
         Ok(problems)
     }
 
-    async fn review(
+    async fn check_in_plan(
         &self,
         cx: Context<'_>,
         peer: &Peer<'_>,
@@ -327,12 +326,12 @@ impl Resource for Cluster {
         let Some((prior, planned)) = peer.prior.zip(peer.planned).filter(|_| !peer.replaced) else {
             return Ok(Vec::new());
         };
-        let mut findings = scaling::review(&cx, prior, planned).await?;
+        let mut findings = scaling::check_in_plan(&cx, prior, planned).await?;
         if let Some(id) = peer.newly(TEMPLATE) {
             let mut new = peers.iter().filter(|other| other.creates()).filter_map(|other| other.planned);
             let new = new.find(|other| identity(id).is_some() && identity(other.field("id")) == identity(id));
-            let objections = upgrade::objections(&cx, prior, planned, new).await?;
-            findings.extend(objections.into_iter().map(|problem| (Severity::Error, problem)));
+            let problems = upgrade::problems(&cx, prior, planned, new).await?;
+            findings.extend(problems.into_iter().map(|problem| (Severity::Error, problem)));
         }
         Ok(findings)
     }

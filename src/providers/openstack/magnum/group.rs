@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value as Json, json};
 
-use super::status::{self, QUEUE_PATIENCE, Watch, has_failed};
+use super::status::{self, QUEUE_TIMEOUT, Watcher, has_failed};
 use super::{clusters, node_groups, patch};
 use crate::net::Backoff;
 use crate::providers::openstack::api::{Cloud, Request, Service, escape};
@@ -14,8 +14,8 @@ use crate::providers::{Attributes, Error, Object, Operation, ReadJson, Result};
 pub const DEFAULT_WORKER: &str = "default-worker";
 pub const DEFAULT_GROUPS: [&str; 2] = ["default-master", DEFAULT_WORKER];
 /// A resize shows in the group before it shows in the cluster, by as long as the driver takes to start it.
-const UNFOLLOWED_PATIENCE: Duration = Duration::from_secs(60);
-const UNFOLLOWED_PAUSE: Duration = Duration::from_secs(10);
+const UNTRACKED_TIMEOUT: Duration = Duration::from_secs(60);
+const UNTRACKED_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
 struct Bounds {
@@ -43,16 +43,16 @@ impl Bounds {
 
 /// Hold the cluster's lock while using it.
 pub struct Group<'a> {
-    pub cluster: Watch<'a>,
-    pub own: Watch<'a>,
+    pub cluster: Watcher<'a>,
+    pub own: Watcher<'a>,
 }
 
 impl<'a> Group<'a> {
     /// `id` may be the group's name.
     pub fn new(cloud: &'a Cloud, cluster_id: &'a str, id: &'a str, operation: &'a Operation) -> Self {
         Self {
-            cluster: Watch { cloud, collection: clusters(), id: cluster_id, operation },
-            own: Watch { cloud, collection: node_groups(cluster_id), id, operation },
+            cluster: Watcher { cloud, collection: clusters(), id: cluster_id, operation },
+            own: Watcher { cloud, collection: node_groups(cluster_id), id, operation },
         }
     }
 
@@ -66,29 +66,30 @@ impl<'a> Group<'a> {
         let before = self.own.read().await?;
         request.send().await?;
         let is_news = |now: &Json| *now != before && (shows(now) || has_failed(now));
-        self.own.taken_up(|document| document.is_none_or(is_news)).await?;
+        self.own.wait_dequeued(|document| document.is_none_or(is_news)).await?;
         self.completed().await
     }
 
-    /// Magnum follows a group only while its cluster is in progress, and its poll can end the cluster's
-    /// operation just before the group's begins. That would last for ever, unless it is asked for again.
-    async fn followed<T>(&self, wait: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Magnum tracks a group only while its cluster is in progress, and its poll can end the cluster's
+    /// operation just before the group's begins. The group would then stay in progress for ever, so the
+    /// watchdog sends the request again.
+    async fn with_watchdog<T>(&self, wait: impl Future<Output = Result<T>>) -> Result<T> {
         let watchdog = async {
-            let mut last_followed = Instant::now();
+            let mut last_tracked = Instant::now();
             loop {
-                tokio::time::sleep(UNFOLLOWED_PAUSE).await;
-                let unfollowed = !status::is_busy(&self.cluster.look().await?.unwrap_or_default());
+                tokio::time::sleep(UNTRACKED_PAUSE).await;
+                let untracked = !status::is_busy(&self.cluster.look().await?.unwrap_or_default());
                 let group = self.own.look().await?.unwrap_or_default();
                 let again = match group.string("status") {
-                    _ if unfollowed && last_followed.elapsed() < UNFOLLOWED_PATIENCE => continue,
-                    "UPDATE_IN_PROGRESS" if unfollowed => Some(self.resizing(group.count("node_count"), &[])),
-                    "DELETE_IN_PROGRESS" if unfollowed => Some(self.own.deletion()),
+                    _ if untracked && last_tracked.elapsed() < UNTRACKED_TIMEOUT => continue,
+                    "UPDATE_IN_PROGRESS" if untracked => Some(self.resizing(group.count("node_count"), &[])),
+                    "DELETE_IN_PROGRESS" if untracked => Some(self.own.deletion()),
                     _ => None,
                 };
                 if let Some(request) = again {
                     request.optional().await?;
                 }
-                last_followed = Instant::now();
+                last_tracked = Instant::now();
             }
         };
         tokio::select! {
@@ -98,13 +99,13 @@ impl<'a> Group<'a> {
     }
 
     pub async fn delete(&self) -> Result<()> {
-        self.followed(self.own.delete()).await?;
+        self.with_watchdog(self.own.delete()).await?;
         self.cluster.catch_up().await
     }
 
     /// The group once its operation has succeeded and its cluster knows.
     pub async fn completed(&self) -> Result<Json> {
-        let group = self.followed(self.own.at_rest()).await?;
+        let group = self.with_watchdog(self.own.wait_idle()).await?;
         self.cluster.catch_up().await?;
         if has_failed(&group) {
             return Err(Error::refused(describe(&group, &self.cluster.read().await?)));
@@ -144,8 +145,8 @@ impl<'a> Group<'a> {
     /// Gives the group its planned size and bounds, and tries again what has failed. With
     /// `autoscaled`, the count moves only for the bounds and for nodes that are named.
     pub async fn scale(&self, prior: &Object, planned: &Attributes, autoscaled: bool) -> Result<Json> {
-        self.cluster.established().await?;
-        let mut group = self.own.established().await?;
+        self.cluster.wait_created().await?;
+        let mut group = self.own.wait_created().await?;
         let leaving = existing(self.own.cloud, newly_named(&prior.attributes, planned)).await?;
         // What the plan leaves to Magnum stays as it is.
         let stated = |field: &str| (field.to_owned(), planned.get(field).unwrap_or(&group[field]).clone());
@@ -176,7 +177,7 @@ impl<'a> Group<'a> {
 
     /// Not every driver heeds the names, and none says so.
     async fn confirm_removal(&self, mut leaving: Vec<&str>) -> Result<()> {
-        let mut backoff = Backoff::new(QUEUE_PATIENCE);
+        let mut backoff = Backoff::new(QUEUE_TIMEOUT);
         let mut spared = Vec::new();
         while let Some(&id) = leaving.last() {
             self.own.operation.waiting_for(format!("the server {id} to be gone"));
@@ -204,7 +205,7 @@ impl<'a> Group<'a> {
     /// Unlike other requests, this one has been taken up by the time it is answered.
     pub async fn upgrade(&self, template_id: &str, planned: &Attributes) -> Result<()> {
         // Magnum upgrades only a cluster whose last operation has succeeded.
-        if has_failed(&self.cluster.at_rest().await?) {
+        if has_failed(&self.cluster.wait_idle().await?) {
             self.resize(self.own.read().await?.count("node_count"), &[]).await?;
         }
         self.cluster.completed().await?;

@@ -1,4 +1,4 @@
-//! `magnum_node_group`.
+//! `magnum_node_group`: a further group of workers in a Magnum cluster.
 
 use async_trait::async_trait;
 use serde_json::Value as Json;
@@ -211,9 +211,9 @@ impl Resource for NodeGroup {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let _turn = cx.lock(planned.string(CLUSTER)).await;
+        let _lock = cx.lock(planned.string(CLUSTER)).await;
         let group = Group::new(&cx, planned.string(CLUSTER), planned.string("name"), operation);
-        group.cluster.established().await?;
+        group.cluster.wait_created().await?;
         let (collection, mark) = (&group.own.collection, Mark::from(&operation.marker));
         let mut body = lifecycle::body(self, cx, None, planned).await?;
         body.remove(CLUSTER);
@@ -223,7 +223,7 @@ impl Resource for NodeGroup {
         let request = || cx.post(Service::ContainerInfra, &collection.path, &body);
         cx.send_once(request, || look_for(QUEUE_GRACE, || find_marked(cx, planned, &mark))).await?;
         status::note_queued(operation).await?;
-        group.own.taken_up(|document| document.is_some()).await?;
+        group.own.wait_dequeued(|document| document.is_some()).await?;
         labels::read_back(self, cx, group.completed().await?, None, planned).await
     }
 
@@ -234,7 +234,7 @@ impl Resource for NodeGroup {
         planned: &Attributes,
         operation: &Operation,
     ) -> Result<Object> {
-        let _turn = cx.lock(prior.string(CLUSTER)).await;
+        let _lock = cx.lock(prior.string(CLUSTER)).await;
         let group = Group::new(&cx, prior.string(CLUSTER), prior.id(), operation);
         let cluster = group.cluster.read().await?;
         let document =
@@ -251,7 +251,7 @@ impl Resource for NodeGroup {
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
-        let _turn = cx.lock(prior.string(CLUSTER)).await;
+        let _lock = cx.lock(prior.string(CLUSTER)).await;
         Group::new(&cx, prior.string(CLUSTER), prior.id(), operation).delete().await
     }
 
@@ -294,14 +294,14 @@ impl Resource for NodeGroup {
         checks::usage(&cx, value, &[("node_count", "flavor_id")]).await
     }
 
-    async fn review(
+    async fn check_in_plan(
         &self,
         cx: Context<'_>,
         peer: &Peer<'_>,
         plan: &[Peer<'_>],
     ) -> Result<Vec<(Severity, Problem)>> {
         if let Some((prior, planned)) = peer.prior.zip(peer.planned).filter(|_| !peer.replaced) {
-            return scaling::review(&cx, prior, planned).await;
+            return scaling::check_in_plan(&cx, prior, planned).await;
         }
         let mut problems = checks::flavors(&cx, peer, &["flavor_id"]).await?;
         problems.extend(checks::image(&cx, peer, "image_id", plan).await?);

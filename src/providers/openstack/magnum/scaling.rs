@@ -65,13 +65,13 @@ pub fn plan(draft: &mut Draft<'_>) {
     }
     if is_resized(draft) {
         let pairs = [(LEAST, MOST), (LEAST, COUNT), (COUNT, MOST)];
-        let disorder = pairs.into_iter().find_map(|(low, high)| {
+        let misordered = pairs.into_iter().find_map(|(low, high)| {
             let (small, large) =
                 number(draft, low).zip(number(draft, high)).filter(|(small, large)| small > large)?;
             let blamed = if draft.config.field(low).is_null() { high } else { low };
             Some(Problem::new(blamed, format!("`{low}` ({small}) is above `{high}` ({large})")))
         });
-        draft.problems.extend(disorder);
+        draft.problems.extend(misordered);
     }
     let Some(prior) = draft.prior else { return };
     let is_lowered = |name: &str| {
@@ -116,7 +116,11 @@ pub fn decode(group: &Json, autoscaled: bool, known: &Object, attributes: &mut A
 }
 
 /// Checks an update of the size.
-pub async fn review(cloud: &Cloud, prior: &Value, planned: &Value) -> Result<Vec<(Severity, Problem)>> {
+pub async fn check_in_plan(
+    cloud: &Cloud,
+    prior: &Value,
+    planned: &Value,
+) -> Result<Vec<(Severity, Problem)>> {
     let (before, after) = (prior.to_stored_map(), planned.to_stored_map());
     let autoscaled = before.flag("autoscaled") && after.flag("autoscaled");
     let mut findings = Vec::new();

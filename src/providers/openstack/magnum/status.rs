@@ -11,7 +11,7 @@ use crate::providers::openstack::api::{Cloud, Collection, Request};
 use crate::providers::{Attribute, Attributes, Error, Object, Operation, ReadJson, Result};
 
 /// How long a request may sit in Magnum's queue. One that is dropped there leaves no trace.
-pub const QUEUE_PATIENCE: Duration = Duration::from_secs(120);
+pub const QUEUE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long to look for what a create, whose answer was lost, may have queued.
 pub const QUEUE_GRACE: Duration = Duration::from_secs(5);
 const QUEUED_AT: &str = "queued_at";
@@ -37,7 +37,7 @@ pub fn has_failed(document: &Json) -> bool {
     status.ends_with("_FAILED") || status == "ROLLBACK_COMPLETE"
 }
 
-/// Only these make an object unfit. After a failed update it still runs its users' work.
+/// Only these need a replacement. After a failed update it still runs its users' work.
 pub fn is_beyond_repair(document: &Json) -> bool {
     document["status"] == "CREATE_FAILED" || document.string("status").starts_with("DELETE_")
 }
@@ -59,14 +59,14 @@ pub fn failure(noun: &str, document: &Json) -> Error {
 }
 
 /// One cluster or node group, being waited for.
-pub struct Watch<'a> {
+pub struct Watcher<'a> {
     pub cloud: &'a Cloud,
     pub collection: Collection,
     pub id: &'a str,
     pub operation: &'a Operation,
 }
 
-impl Watch<'_> {
+impl Watcher<'_> {
     pub async fn read(&self) -> Result<Json> {
         self.cloud.require(&self.collection, self.id).await
     }
@@ -76,12 +76,12 @@ impl Watch<'_> {
     }
 
     /// Waits for a sign that a request has left the queue. The object may not exist.
-    pub async fn taken_up(&self, sign: impl Fn(Option<&Json>) -> bool) -> Result<()> {
+    pub async fn wait_dequeued(&self, sign: impl Fn(Option<&Json>) -> bool) -> Result<()> {
         self.operation.waiting_for("Magnum to take up the request");
         let started = Instant::now();
         let verdict = |document: Option<Json>| match document {
             _ if sign(document.as_ref()) => Ok(Some(())),
-            _ if started.elapsed() < QUEUE_PATIENCE => Ok(None),
+            _ if started.elapsed() < QUEUE_TIMEOUT => Ok(None),
             _ => {
                 let noun = self.collection.noun;
                 let now = document
@@ -106,30 +106,30 @@ impl Watch<'_> {
     }
 
     /// The object once nothing is in progress, whether or not that has succeeded.
-    pub async fn at_rest(&self) -> Result<Json> {
-        self.wait_while(is_busy).await?.ok_or_else(|| self.collection.vanished(self.id))
+    pub async fn wait_idle(&self) -> Result<Json> {
+        self.wait_while(is_busy).await?.ok_or_else(|| self.collection.not_found(self.id))
     }
 
-    /// Gives a cluster time to follow one of its groups. Another group may keep it busy for ever.
+    /// Waits for a cluster's status to catch up with that of one of its groups. Another group may keep it busy for ever.
     pub async fn catch_up(&self) -> Result<()> {
         let started = Instant::now();
-        self.wait_while(|found| is_busy(found) && started.elapsed() < QUEUE_PATIENCE).await.map(drop)
+        self.wait_while(|found| is_busy(found) && started.elapsed() < QUEUE_TIMEOUT).await.map(drop)
     }
 
     pub async fn completed(&self) -> Result<Json> {
-        let document = self.at_rest().await?;
+        let document = self.wait_idle().await?;
         if has_failed(&document) { Err(failure(self.collection.noun, &document)) } else { Ok(document) }
     }
 
     pub async fn created(&self) -> Result<Json> {
-        self.taken_up(|document| document.is_some()).await?;
+        self.wait_dequeued(|document| document.is_some()).await?;
         self.completed().await
     }
 
     /// The object once it can take a change. Magnum drops those that come during its creation.
-    pub async fn established(&self) -> Result<Json> {
+    pub async fn wait_created(&self) -> Result<Json> {
         match self.wait_while(|found| found["status"] == "CREATE_IN_PROGRESS").await? {
-            None => Err(self.collection.vanished(self.id)),
+            None => Err(self.collection.not_found(self.id)),
             Some(found) if is_beyond_repair(&found) => Err(failure(self.collection.noun, &found)),
             Some(found) => Ok(found),
         }
@@ -143,8 +143,8 @@ impl Watch<'_> {
         let Some(before) = self.look().await? else { return Ok(()) };
         if before["status"] != "DELETE_IN_PROGRESS" {
             self.deletion().optional().await?;
-            let is_going = |now: &Json| *now != before && now.string("status").starts_with("DELETE_");
-            self.taken_up(|document| document.is_none_or(is_going)).await?;
+            let is_deleting = |now: &Json| *now != before && now.string("status").starts_with("DELETE_");
+            self.wait_dequeued(|document| document.is_none_or(is_deleting)).await?;
         }
         match self.wait_while(|found| !has_failed(found)).await? {
             None => Ok(()),
@@ -161,22 +161,22 @@ pub async fn note_queued(operation: &Operation) -> Result<()> {
 /// For how much longer what an unfinished create asked for may still turn up.
 pub fn time_left_in_queue(attempt: &Object) -> Duration {
     let age = Utc::now().timestamp().unsigned_abs().saturating_sub(attempt.private.count(QUEUED_AT));
-    QUEUE_PATIENCE.saturating_sub(Duration::from_secs(age)).max(QUEUE_GRACE)
+    QUEUE_TIMEOUT.saturating_sub(Duration::from_secs(age)).max(QUEUE_GRACE)
 }
 
 /// Looks again and again for what a create may have queued.
 pub async fn look_for<Found: Future<Output = Result<Option<Json>>>>(
-    patience: Duration,
+    timeout: Duration,
     look: impl Fn() -> Found,
 ) -> Result<Option<Json>> {
-    let (mut backoff, started, mut has_told) = (Backoff::new(patience), Instant::now(), false);
+    let (mut backoff, started, mut has_reported) = (Backoff::new(timeout), Instant::now(), false);
     loop {
         let found = look().await?;
         if found.is_some() || !backoff.wait().await {
             return Ok(found);
         }
-        let left = patience.saturating_sub(started.elapsed()).as_secs();
-        if started.elapsed() > QUEUE_GRACE && left > 0 && !std::mem::replace(&mut has_told, true) {
+        let left = timeout.saturating_sub(started.elapsed()).as_secs();
+        if started.elapsed() > QUEUE_GRACE && left > 0 && !std::mem::replace(&mut has_reported, true) {
             tracing::warn!(
                 "Waiting up to {left}s more for what Magnum has accepted to create, but does not list."
             );

@@ -1,4 +1,4 @@
-//! `magnum_cluster_template`.
+//! `magnum_cluster_template`: most of its attributes cannot change, so an edit replaces it.
 
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
@@ -141,7 +141,7 @@ impl Resource for Template {
         Ok(lifecycle::observe(self, cx, document, &lifecycle::expected(Some(prior), planned)).await?.object)
     }
 
-    async fn review(
+    async fn check_in_plan(
         &self,
         cx: Context<'_>,
         peer: &Peer<'_>,

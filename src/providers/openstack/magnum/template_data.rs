@@ -58,7 +58,7 @@ impl DataSource for TemplateData {
 async fn find(cx: Context<'_>, query: &Attributes) -> Result<Json> {
     let collection = templates();
     if let Some(id) = query.text("id") {
-        return cx.read(&collection, id).await?.ok_or_else(|| collection.vanished(id).at("id"));
+        return cx.read(&collection, id).await?.ok_or_else(|| collection.not_found(id).at("id"));
     }
     let (name, all) = (query.string("name"), cx.list(&collection, &[]).await?);
     match all.iter().filter(|one| one["name"] == name).collect::<Vec<_>>().as_slice() {

@@ -52,8 +52,8 @@ struct Upgrade<'a> {
     new: &'a Value,
 }
 
-/// What speaks against the upgrade. `new` is the planned template, if it does not exist yet.
-pub async fn objections(
+/// Why the upgrade must be refused, if it must. `new` is the planned template, if it does not exist yet.
+pub async fn problems(
     cloud: &Cloud,
     prior: &Value,
     planned: &Value,
@@ -63,16 +63,16 @@ pub async fn objections(
         (Some(new), _) => new.clone(),
         (None, Some(id)) => match template::fetch(cloud, id).await? {
             Some(new) => new,
-            None => return Ok(vec![templates().vanished(id).at(TEMPLATE).into()]),
+            None => return Ok(vec![templates().not_found(id).at(TEMPLATE).into()]),
         },
         // Apply asks again.
         (None, None) => return Ok(Vec::new()),
     };
     let old_id = prior.field(TEMPLATE).as_str().unwrap_or_default();
-    let old = template::fetch(cloud, old_id).await?.ok_or_else(|| templates().vanished(old_id))?;
+    let old = template::fetch(cloud, old_id).await?.ok_or_else(|| templates().not_found(old_id))?;
     let upgrade = Upgrade { prior, planned, old: &old, new: &new };
     let target = upgrade.target(cloud).await?;
-    Ok([upgrade.judge_version(&target), upgrade.judge_the_rest()].into_iter().flatten().collect())
+    Ok([upgrade.check_version(&target), upgrade.check_other_changes()].into_iter().flatten().collect())
 }
 
 impl Upgrade<'_> {
@@ -102,7 +102,7 @@ impl Upgrade<'_> {
         if self.is_heat() { label.or(reported) } else { reported.or(label) }
     }
 
-    fn judge_version(&self, target: &Value) -> Option<Problem> {
+    fn check_version(&self, target: &Value) -> Option<Problem> {
         let refuse = |headline: String, hint: String| Some(Problem::new(TEMPLATE, headline).hint(hint));
         if target.is_unknown() {
             return None;
@@ -133,7 +133,7 @@ impl Upgrade<'_> {
         }
     }
 
-    fn judge_the_rest(&self) -> Option<Problem> {
+    fn check_other_changes(&self) -> Option<Problem> {
         let ignored = self.planned.field(IGNORED);
         let mut lost = self.lost_settings();
         lost.extend(self.lost_labels());
@@ -213,7 +213,7 @@ mod tests {
             over(json!({"flavor": "small", "all_labels": labels, "coe_version": "v1.29.4"}), cluster);
         let (new, old) = (over(old.clone(), change), over(old, json!({})));
         let upgrade = Upgrade { prior: &cluster, planned: &cluster, old: &old, new: &new };
-        let version = upgrade.judge_version(new.field("labels").field(VERSION));
+        let version = upgrade.check_version(new.field("labels").field(VERSION));
         (
             version.map(|problem| problem.headline),
             upgrade.lost_settings().into_iter().chain(upgrade.lost_labels()).collect(),

@@ -1,4 +1,4 @@
-//! The addresses that a plan takes: whether they are there to be had, and who takes first.
+//! The IP addresses that a plan allocates: whether they are free, and in which order to allocate them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use serde_json::Value as Json;
 
 use super::subnet::{POOLS, is_host, outside};
-use super::topology::{Lease, Name, SUBNET, Topology};
+use super::topology::{Allocation, Name, SUBNET, Topology};
 use super::{label, ports, subnets};
 use crate::lang::{Path, Value};
 use crate::providers::canonical::parse_prefix;
@@ -97,32 +97,37 @@ impl Range {
     }
 }
 
-/// The leases that the plan makes anew.
-fn new_leases<'t, 'a>(peers: &[Peer<'a>], after: &'t Topology<'a>) -> Vec<&'t Lease<'a>> {
-    let is_new = |lease: &&Lease<'_>| {
-        let peer = &peers[lease.holder];
+/// The allocations that the plan makes anew.
+fn new_allocations<'t, 'a>(peers: &[Peer<'a>], after: &'t Topology<'a>) -> Vec<&'t Allocation<'a>> {
+    let is_new = |allocation: &&Allocation<'_>| {
+        let peer = &peers[allocation.holder];
         let kept = peer.prior.map(|prior| prior.field("fixed_ip").children()).into_iter().flatten();
         let mut kept = kept.map(|entry| entry.field("ip_address"));
-        peer.creates() || (peer.newly("fixed_ip").is_some() && !kept.any(|address| address == lease.address))
+        peer.creates()
+            || (peer.newly("fixed_ip").is_some() && !kept.any(|address| address == allocation.address))
     };
-    after.leases().iter().filter(is_new).collect()
+    after.allocations().iter().filter(is_new).collect()
 }
 
-/// Whoever takes any address waits for those who state one in the same pool, or it might take theirs.
+/// A port that lets Neutron choose its address waits for those with a fixed one in the same pool. Otherwise
+/// it might be given theirs.
 pub fn precedence<'a>(peers: &'a [Peer<'a>]) -> Vec<(usize, usize)> {
     let after = Topology::after(peers);
-    let leases = new_leases(peers, &after);
-    let subnet_of = |lease: &Lease<'a>| after.find(SUBNET, lease.subnet).map(|(_, subnet)| subnet);
-    let network_of =
-        |lease: &Lease<'a>| subnet_of(lease).map_or(lease.network, |subnet| subnet.field("network_id"));
-    let may_meet = |one: &Lease<'a>, other: &Lease<'a>| {
+    let allocations = new_allocations(peers, &after);
+    let subnet_of =
+        |allocation: &Allocation<'a>| after.find(SUBNET, allocation.subnet).map(|(_, subnet)| subnet);
+    let network_of = |allocation: &Allocation<'a>| {
+        subnet_of(allocation).map_or(allocation.network, |subnet| subnet.field("network_id"))
+    };
+    let may_meet = |one: &Allocation<'a>, other: &Allocation<'a>| {
         let differ = |a: Option<Name<'_>>, b: Option<Name<'_>>| a.zip(b).is_some_and(|(a, b)| a != b);
         !differ(identity(one.subnet), identity(other.subnet))
             && !differ(identity(network_of(one)), identity(network_of(other)))
     };
     let mut edges = BTreeSet::new();
-    let choosing = Vec::from_iter(leases.iter().copied().filter(|lease| lease.stated().is_none()));
-    for &stated in &leases {
+    let choosing =
+        Vec::from_iter(allocations.iter().copied().filter(|allocation| allocation.stated().is_none()));
+    for &stated in &allocations {
         let Some(address) = stated.stated() else { continue };
         if subnet_of(stated).and_then(Range::planned).is_none_or(|range| range.hands_out(address)) {
             let rivals =
@@ -140,20 +145,26 @@ pub(super) struct Addresses<'p, 'a> {
     pub after: &'p Topology<'a>,
 }
 
-/// The leases that take from the same subnets.
+/// The allocations that take from the same subnets.
 struct Group<'p, 'a> {
     ranges: Vec<Range>,
-    leases: Vec<&'p Lease<'a>>,
+    allocations: Vec<&'p Allocation<'a>>,
 }
 
 impl<'p, 'a> Addresses<'p, 'a> {
     pub async fn check(&self) -> Vec<Found> {
-        let mut wishes: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for lease in new_leases(self.peers, self.after) {
-            wishes.entry((identity(lease.subnet), identity(lease.network))).or_default().push(lease);
+        let mut by_subnet: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for allocation in new_allocations(self.peers, self.after) {
+            by_subnet
+                .entry((identity(allocation.subnet), identity(allocation.network)))
+                .or_default()
+                .push(allocation);
         }
-        let groups = wishes.into_values().map(|leases| async move {
-            Some(Group { ranges: self.ranges(leases[0]).await.filter(|ranges| !ranges.is_empty())?, leases })
+        let groups = by_subnet.into_values().map(|allocations| async move {
+            Some(Group {
+                ranges: self.ranges(allocations[0]).await.filter(|ranges| !ranges.is_empty())?,
+                allocations,
+            })
         });
         let groups = Vec::from_iter(join_all(groups).await.into_iter().flatten());
         let mut found = Vec::new();
@@ -161,7 +172,10 @@ impl<'p, 'a> Addresses<'p, 'a> {
         for group in &groups {
             let ports = self.ports_in(&group.ranges).await.unwrap_or_default();
             found.extend(
-                group.leases.iter().filter_map(|lease| self.unavailable(lease, &group.ranges, &ports)),
+                group
+                    .allocations
+                    .iter()
+                    .filter_map(|allocation| self.unavailable(allocation, &group.ranges, &ports)),
             );
             // A port that names only its network takes one address of each IP version.
             for is_ipv4 in [true, false] {
@@ -177,17 +191,18 @@ impl<'p, 'a> Addresses<'p, 'a> {
         found
     }
 
-    /// The subnet of a lease, or if that is left out, those of its network.
-    async fn ranges(&self, lease: &Lease<'a>) -> Option<Vec<Range>> {
-        if let Some((_, planned)) = self.after.find(SUBNET, lease.subnet) {
+    /// The subnet of an allocation, or if that is left out, those of its network.
+    async fn ranges(&self, allocation: &Allocation<'a>) -> Option<Vec<Range>> {
+        if let Some((_, planned)) = self.after.find(SUBNET, allocation.subnet) {
             return Some(vec![Range::planned(planned)?]);
         }
-        if let Some(id) = lease.subnet.as_str() {
+        if let Some(id) = allocation.subnet.as_str() {
             return Some(vec![Range::listed(&self.cloud.read_once(&subnets(), id).await.ok()??)?]);
         }
-        let planned = self.after.subnets_of(lease.network).iter().map(|(_, subnet)| Range::planned(subnet));
+        let planned =
+            self.after.subnets_of(allocation.network).iter().map(|(_, subnet)| Range::planned(subnet));
         let mut ranges = planned.collect::<Option<Vec<_>>>()?;
-        if let Some(id) = lease.network.as_str() {
+        if let Some(id) = allocation.network.as_str() {
             let existing = self.cloud.list_once(&subnets(), &[("network_id", id)]).await.ok()?;
             let is_unmanaged = |one: &&Json| self.before.named(SUBNET, one.id().to_owned().into()).is_none();
             ranges.extend(existing.iter().filter(is_unmanaged).filter_map(Range::listed));
@@ -204,7 +219,7 @@ impl<'p, 'a> Addresses<'p, 'a> {
 
     /// Whether the plan deletes this port of the cloud's, or gives it other addresses.
     pub fn releases(&self, port: &Json) -> bool {
-        let holder = self.before.plug(&port.id().into()).map(|plug| &self.peers[plug.holder]);
+        let holder = self.before.port_use(&port.id().into()).map(|port_use| &self.peers[port_use.holder]);
         let is_its_owner = |peer: &Peer<'_>| {
             let own = peer.prior.and_then(|prior| prior.field("id").as_str());
             own.is_some_and(|own| own == port.id() || port.string("device_id").ends_with(own))
@@ -215,9 +230,9 @@ impl<'p, 'a> Addresses<'p, 'a> {
         }
     }
 
-    /// Why a lease cannot have the address that it states.
-    fn unavailable(&self, lease: &Lease<'a>, ranges: &[Range], ports: &[Json]) -> Option<Found> {
-        let (address, path) = (lease.stated()?, lease.path.clone());
+    /// Why an allocation cannot have its fixed address.
+    fn unavailable(&self, allocation: &Allocation<'a>, ranges: &[Range], ports: &[Json]) -> Option<Found> {
+        let (address, path) = (allocation.stated()?, allocation.path.clone());
         let problem = match (ranges.iter().find(|range| is_host(range.cidr, address)), ranges) {
             (Some(range), _) => {
                 let port =
@@ -229,10 +244,10 @@ impl<'p, 'a> Addresses<'p, 'a> {
                     .unwrap_or_default();
                 Problem::new(path, format!("{address} is taken"))
                     .detail(format!("The port {} has it{owner}.", label(port)))
-                    .hint(match self.before.plug(&port.id().into()) {
-                        Some(plug) => format!(
+                    .hint(match self.before.port_use(&port.id().into()) {
+                        Some(port_use) => format!(
                             "State another address, or pass:\n--replace '{}'",
-                            self.peers[plug.holder].address
+                            self.peers[port_use.holder].address
                         ),
                         None => "State another address.".to_owned(),
                     })
@@ -241,10 +256,10 @@ impl<'p, 'a> Addresses<'p, 'a> {
             (None, several) => Problem::new(path, format!("{address} is outside the subnets of its network"))
                 .detail(format!("They are: {}.", prefixes(several.iter()))),
         };
-        Some((lease.holder, problem))
+        Some((allocation.holder, problem))
     }
 
-    /// Counts as a quota is counted, at the plan's fullest moment.
+    /// Counts as a quota is counted, at the plan's peak.
     fn shortage(&self, ranges: &[&Range], groups: &[Group<'p, 'a>], ports: &[Json]) -> Option<Found> {
         let is_counted = |range: &Range| ranges.iter().any(|own| own.id == range.id);
         let is_pooled = |address| ranges.iter().any(|range| range.hands_out(address));
@@ -255,26 +270,29 @@ impl<'p, 'a> Addresses<'p, 'a> {
                 .iter()
                 .filter(|range| range.cidr.addr().is_ipv4() == ranges[0].cidr.addr().is_ipv4());
             let has_no_choice = family.clone().next().is_some() && family.clone().all(is_counted);
-            let is_taker = |lease: &&&Lease<'_>| match lease.stated() {
+            let is_taker = |allocation: &&&Allocation<'_>| match allocation.stated() {
                 Some(address) => {
                     group.ranges.iter().any(|range| is_counted(range) && range.hands_out(address))
                 }
                 None => has_no_choice,
             };
-            for lease in group.leases.iter().filter(is_taker) {
-                takers.entry(lease.holder).or_insert((0, &lease.path)).0 += 1;
+            for allocation in group.allocations.iter().filter(is_taker) {
+                takers.entry(allocation.holder).or_insert((0, &allocation.path)).0 += 1;
             }
         }
         let mut held: HashMap<usize, u64> = HashMap::new();
-        for lease in self.before.leases().iter().filter(|lease| lease.stated().is_some_and(is_pooled)) {
-            let is_here = ranges.iter().any(|range| lease.subnet.as_str() == Some(&range.id));
-            let peer = &self.peers[lease.holder];
+        for allocation in
+            self.before.allocations().iter().filter(|allocation| allocation.stated().is_some_and(is_pooled))
+        {
+            let is_here = ranges.iter().any(|range| allocation.subnet.as_str() == Some(&range.id));
+            let peer = &self.peers[allocation.holder];
             let is_kept = || {
                 let planned =
                     peer.planned.into_iter().flat_map(|planned| planned.field("fixed_ip").children());
-                !peer.replaced && planned.into_iter().any(|entry| entry.field("ip_address") == lease.address)
+                !peer.replaced
+                    && planned.into_iter().any(|entry| entry.field("ip_address") == allocation.address)
             };
-            *held.entry(lease.holder).or_default() += u64::from(is_here && !is_kept());
+            *held.entry(allocation.holder).or_default() += u64::from(is_here && !is_kept());
         }
         let mut demand = Demand::default();
         for (&holder, (count, _)) in &takers {

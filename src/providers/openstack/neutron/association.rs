@@ -51,7 +51,7 @@ impl Resource for Association {
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
         let named = planned.string(IP);
-        let ip = find(&cx, named).await?.ok_or_else(|| floating_ips().vanished(named).at(IP))?;
+        let ip = find(&cx, named).await?.ok_or_else(|| floating_ips().not_found(named).at(IP))?;
         if let Some(port) = ip.text(PORT).filter(|port| *port != planned.string(PORT)) {
             return Err(exists_already(format!("the floating IP {named} leads to the port {port}"), ip.id()));
         }
@@ -94,7 +94,7 @@ async fn point(cloud: &Cloud, id: &str, planned: &Attributes) -> Result<Object> 
         .modify(&floating_ips(), id, |ip| change(ip, &Attributes::new(), planned))
         .await
         .map_err(explain)?;
-    ip.and_then(|ip| observe(&ip, &expected(None, planned))).ok_or_else(|| floating_ips().vanished(id))
+    ip.and_then(|ip| observe(&ip, &expected(None, planned))).ok_or_else(|| floating_ips().not_found(id))
 }
 
 fn observe(ip: &Json, known: &Object) -> Option<Object> {

@@ -8,12 +8,12 @@ use super::addresses::{Addresses, addresses_in};
 use super::edges::{is_readdressed, loses_gateway};
 use super::group::{NO_DEFAULTS, RULE};
 use super::group_rule::GROUP;
-use super::topology::{BALANCER, INTERFACE, Member, PORT, ROUTER, SUBNET, Topology};
+use super::topology::{BALANCER, INTERFACE, Instance, PORT, ROUTER, SUBNET, Topology};
 use super::{label, ports, rule, security_groups};
 use crate::lang::{Path, Severity, Value};
 use crate::providers::canonical::parse_prefix;
 use crate::providers::openstack::api::Cloud;
-use crate::providers::openstack::shared::EXCLUSIVE;
+use crate::providers::openstack::shared_list::EXCLUSIVE;
 use crate::providers::{Finding, Peer, Problem, ReadJson, identity};
 
 const SECURITY_GROUP: &str = "openstack_security_group";
@@ -29,7 +29,7 @@ struct Plan<'a> {
     after: Topology<'a>,
 }
 
-/// What cannot be read is not judged: the apply will tell.
+/// A check that cannot read what it needs is skipped. Neutron would still refuse at apply.
 pub async fn check(cloud: &Cloud, peers: &[Peer<'_>]) -> Vec<Finding> {
     let plan = &Plan { cloud, peers, before: Topology::before(peers), after: Topology::after(peers) };
     let each = peers.iter().enumerate().map(|(position, peer)| async move {
@@ -40,7 +40,7 @@ pub async fn check(cloud: &Cloud, peers: &[Peer<'_>]) -> Vec<Finding> {
             (INTERFACE, Some(interface)) if peer.creates() => {
                 Vec::from_iter(plan.unroutable(position, interface))
             }
-            (GROUP_RULE, Some(rule)) if peer.creates() => Vec::from_iter(plan.twin(rule).await),
+            (GROUP_RULE, Some(rule)) if peer.creates() => Vec::from_iter(plan.duplicate(rule).await),
             _ => Vec::new(),
         };
         problems.into_iter().map(move |problem| (position, problem))
@@ -80,7 +80,7 @@ impl<'a> Plan<'a> {
         let stays = |port: &&Json| {
             addresses_in(port, id).next().is_some()
                 && !AUTOMATIC_OWNERS.contains(&port.string("device_owner"))
-                && self.before.plug(&port.id().into()).is_none()
+                && self.before.port_use(&port.id().into()).is_none()
                 && !self.addresses().releases(port)
         };
         // Neutron takes away the addresses that ports have given themselves.
@@ -126,7 +126,7 @@ impl<'a> Plan<'a> {
             return Some(problem.hint("Remove `no_gateway`, or give the interface a `port_id`.".to_owned()));
         }
         let (cidr, router) = (cidr_of(subnet)?, identity(interface.field("router_id"))?);
-        let is_rival = |(other, value): &&Member<'a>| {
+        let is_rival = |(other, value): &&Instance<'a>| {
             (*other < position || !self.peers[*other].creates())
                 && identity(value.field("router_id")).as_ref() == Some(&router)
         };
@@ -139,13 +139,13 @@ impl<'a> Plan<'a> {
         })
     }
 
-    /// A new rule that its group has without kplan. Those that kplan makes are told by their claims.
-    async fn twin(&self, new: &'a Value) -> Option<Problem> {
+    /// A new rule that its group has without kplan. Duplicates among kplan's own rules are found by their claims.
+    async fn duplicate(&self, new: &'a Value) -> Option<Problem> {
         let stored = Some(new.to_stored())
             .filter(|_| rule::claim_of(new, new.field(GROUP), Path::default()).is_some())?;
-        let is_told =
+        let is_known =
             ["direction", "protocol", "remote_ip_prefix", "remote_group_id", "remote_address_group_id"];
-        if is_told.iter().any(|name| new.field(name).is_unknown()) {
+        if is_known.iter().any(|name| new.field(name).is_unknown()) {
             return None;
         }
         let managed = self.after.find(SECURITY_GROUP, new.field(GROUP));
@@ -163,7 +163,7 @@ impl<'a> Plan<'a> {
         let group_id = new.field(GROUP).as_str()?;
         let key = rule::key(&stored, group_id);
         let group = self.cloud.read(&security_groups(), group_id).await.ok()??;
-        let twin = group
+        let duplicate = group
             .items("security_group_rules")
             .iter()
             .find(|one| rule::key(&rule::decode(one), group_id) == key)?;
@@ -172,31 +172,31 @@ impl<'a> Plan<'a> {
             .find(SECURITY_GROUP, new.field(GROUP))
             .into_iter()
             .flat_map(|(_, group)| group.field(RULE).children());
-        let was_ours = self.before.named(GROUP_RULE, twin.id().to_owned().into()).is_some()
+        let was_ours = self.before.named(GROUP_RULE, duplicate.id().to_owned().into()).is_some()
             || blocks.into_iter().any(|block| rule::key(&block.to_stored(), group_id) == key);
-        let hint = format!("To manage it here, add an `import` block with the id `{}`.", twin.id());
+        let hint = format!("To manage it here, add an `import` block with the id `{}`.", duplicate.id());
         (!was_ours).then(|| problem.hint(hint))
     }
 
-    /// Floating IPs that are to stay on their ports, while every way there goes.
+    /// Floating IPs that are to stay on their ports, while every router interface that leads there is deleted.
     fn stranded_floating_ips(&self) -> impl Iterator<Item = (usize, Problem)> {
         self.before.floating().filter_map(|(position, ip)| {
             let peer = &self.peers[position];
             peer.planned
                 .filter(|planned| !peer.replaced && planned.field("port_id") == ip.field("port_id"))?;
-            let has_new_way = self.after.plug(ip.field("port_id")).is_some_and(|plug| {
+            let has_new_way = self.after.port_use(ip.field("port_id")).is_some_and(|port_use| {
                 let is_early = |way: &Peer<'_>| !way.replaced || way.create_first;
-                is_readdressed(&self.peers[plug.holder])
-                    && self.after.interfaces_of(plug).iter().any(|(way, _)| is_early(&self.peers[*way]))
+                is_readdressed(&self.peers[port_use.holder])
+                    && self.after.interfaces_of(port_use).iter().any(|(way, _)| is_early(&self.peers[*way]))
             });
-            let cut = |(interface, value): Member<'a>| {
+            let cut = |(interface, value): Instance<'a>| {
                 let router =
                     self.before.find(ROUTER, value.field("router_id")).map(|(router, _)| &self.peers[router]);
                 Some(&self.peers[interface])
                     .filter(|one| one.deletes() && !has_new_way)
                     .or(router.filter(|router| loses_gateway(router)))
             };
-            let ways = self.before.interfaces_of(self.before.plug(ip.field("port_id"))?);
+            let ways = self.before.interfaces_of(self.before.port_use(ip.field("port_id"))?);
             let cause = ways.into_iter().map(cut).collect::<Option<Vec<_>>>()?.pop()?;
             let problem = Problem::new(
                 "port_id",
@@ -208,7 +208,7 @@ impl<'a> Plan<'a> {
         })
     }
 
-    /// Ports, servers and load balancers that are to stay, while what they stand on goes.
+    /// Ports, servers and load balancers that are to stay, while their subnet or router interface is deleted.
     fn stranded_ports(&self) -> Vec<(usize, Problem)> {
         let is_leaving = |&(position, _): &(usize, &Value)| self.peers[position].deletes();
         let stranded = |position: usize, cause: usize, what: &str| {
@@ -221,12 +221,12 @@ impl<'a> Plan<'a> {
             (position, problem.detail(what).hint(remedy))
         };
         let mut found: Vec<(usize, Problem)> = Vec::new();
-        for lease in self.after.leases() {
-            let leaving = self.before.find(SUBNET, lease.subnet).filter(is_leaving);
+        for allocation in self.after.allocations() {
+            let leaving = self.before.find(SUBNET, allocation.subnet).filter(is_leaving);
             if let Some((subnet, _)) =
-                leaving.filter(|_| found.last().is_none_or(|(last, _)| *last != lease.holder))
+                leaving.filter(|_| found.last().is_none_or(|(last, _)| *last != allocation.holder))
             {
-                found.push(stranded(lease.holder, subnet, "It has an address in that subnet."));
+                found.push(stranded(allocation.holder, subnet, "It has an address in that subnet."));
             }
         }
         for &(interface, value) in self.before.all(INTERFACE).iter().filter(|one| is_leaving(one)) {

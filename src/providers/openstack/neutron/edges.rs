@@ -23,19 +23,21 @@ pub fn implied_edges(peers: &[Peer<'_>]) -> Vec<Edge> {
         }
     }
     // Deleting a port frees its floating IP, which would keep the interface from being deleted.
-    let plugs = before
+    let port_uses = before
         .floating()
         .filter(|(ip, _)| !peers[*ip].deletes())
-        .filter_map(|(_, ip)| before.plug(ip.field("port_id")));
-    for plug in plugs.filter(|plug| peers[plug.holder].deletes()) {
-        edges.extend(before.interfaces_of(plug).into_iter().map(|(interface, _)| (plug.holder, interface)));
+        .filter_map(|(_, ip)| before.port_use(ip.field("port_id")));
+    for port_use in port_uses.filter(|port_use| peers[port_use.holder].deletes()) {
+        edges.extend(
+            before.interfaces_of(port_use).into_iter().map(|(interface, _)| (port_use.holder, interface)),
+        );
     }
     // A port takes its floating IP to its new address, which needs the new way there and frees the old.
     let leaving = before.all(INTERFACE).iter().filter(|(interface, _)| peers[*interface].deletes());
-    let plugs = after.floating().filter_map(|(_, ip)| after.plug(ip.field("port_id")));
-    for plug in plugs.filter(|plug| is_readdressed(&peers[plug.holder])) {
-        let ways = after.interfaces_of(plug).into_iter().chain(leaving.clone().copied());
-        edges.extend(ways.map(|(interface, _)| (plug.holder, interface)));
+    let port_uses = after.floating().filter_map(|(_, ip)| after.port_use(ip.field("port_id")));
+    for port_use in port_uses.filter(|port_use| is_readdressed(&peers[port_use.holder])) {
+        let ways = after.interfaces_of(port_use).into_iter().chain(leaving.clone().copied());
+        edges.extend(ways.map(|(interface, _)| (port_use.holder, interface)));
     }
     edges.into_iter().collect()
 }
@@ -55,21 +57,25 @@ pub fn loses_gateway(peer: &Peer<'_>) -> bool {
 
 fn needs<'a>(peers: &[Peer<'a>], topology: &Topology<'a>) -> Vec<Edge> {
     let mut edges = Vec::new();
-    for plug in topology.plugs() {
-        let subnets = plug.subnets.iter().filter_map(|subnet| topology.named(SUBNET, subnet.clone()));
-        edges.extend(subnets.map(|(subnet, _)| (plug.holder, subnet)));
+    for port_use in topology.port_uses() {
+        let subnets = port_use.subnets.iter().filter_map(|subnet| topology.named(SUBNET, subnet.clone()));
+        edges.extend(subnets.map(|(subnet, _)| (port_use.holder, subnet)));
         // At its first boot, a server needs the router for its metadata and its packages.
-        if peers[plug.holder].kind() == SERVER {
+        if peers[port_use.holder].kind() == SERVER {
             edges.extend(
-                topology.interfaces_of(plug).into_iter().map(|(interface, _)| (plug.holder, interface)),
+                topology
+                    .interfaces_of(port_use)
+                    .into_iter()
+                    .map(|(interface, _)| (port_use.holder, interface)),
             );
         }
     }
     for (ip, value) in topology.floating() {
         // A port that cannot be placed may be behind any of them.
-        let plug = topology.plug(value.field("port_id")).filter(|plug| !plug.subnets.is_empty());
-        for (interface, value) in
-            plug.map_or_else(|| topology.all(INTERFACE).to_vec(), |plug| topology.interfaces_of(plug))
+        let port_use =
+            topology.port_use(value.field("port_id")).filter(|port_use| !port_use.subnets.is_empty());
+        for (interface, value) in port_use
+            .map_or_else(|| topology.all(INTERFACE).to_vec(), |port_use| topology.interfaces_of(port_use))
         {
             edges.push((ip, interface));
             edges.extend(topology.find(ROUTER, value.field("router_id")).map(|(router, _)| (ip, router)));

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde_json::{Value as Json, json};
 
-use super::{reference, respelt};
+use super::{canonicalized, reference};
 use crate::lang::{Path, Type, Value};
 use crate::providers::canonical::{at_least_one_of, ip_address};
 use crate::providers::{Attribute, Block, Draft, Nesting, ReadJson};
@@ -57,7 +57,7 @@ fn pair(wanted: &[Json], actual: &[Json], fits: fn(&Json, &Json) -> bool) -> Vec
 /// A document's entries: ours, in the order of `known`, and the others. While nothing is known,
 /// all are ours, IPv4 first.
 pub fn divide(listed: &[Json], known: &Json) -> (Vec<Json>, Vec<Json>) {
-    let canonical = |entry: &Json| json!({"subnet_id": entry["subnet_id"], "ip_address": respelt(&entry["ip_address"], ip_address)});
+    let canonical = |entry: &Json| json!({"subnet_id": entry["subnet_id"], "ip_address": canonicalized(&entry["ip_address"], ip_address)});
     let mut actual: Vec<_> = listed.iter().map(canonical).collect();
     actual.sort_by_key(|entry| entry.string("ip_address").parse::<IpAddr>().ok());
     let Some(known) = known.as_array() else { return (actual, Vec::new()) };
@@ -98,7 +98,7 @@ pub fn adjust(draft: &mut Draft<'_>, name: &str) {
 
 /// The stated subnets that may be the replacement of one in which the object has an address. The
 /// old subnet cannot be deleted until that address is gone.
-pub fn uprooted(draft: &Draft<'_>, name: &str) -> Vec<Path> {
+pub fn replaced_subnets(draft: &Draft<'_>, name: &str) -> Vec<Path> {
     let had = draft.prior.map(|prior| prior.field(name).children()).into_iter().flatten();
     let stated: Vec<_> = draft.config.field(name).children().map(|entry| entry.field("subnet_id")).collect();
     let is_lost =

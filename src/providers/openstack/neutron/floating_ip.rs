@@ -1,4 +1,4 @@
-//! `openstack_floating_ip`.
+//! `openstack_floating_ip`: a public address, and optionally the port that it leads to.
 
 use async_trait::async_trait;
 use serde_json::{Value as Json, json};
@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 use super::association::{self, FIXED_IP, PORT};
 use super::{external_network, networks, reference};
 use crate::lang::{Path, Value};
-use crate::providers::canonical::{ip_address, is_stated};
+use crate::providers::canonical::{ip_address, is_configured};
 use crate::providers::json::entries;
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{description, exclusive, tags};
@@ -149,7 +149,7 @@ impl Resource for FloatingIp {
 }
 
 fn refine(fields: &mut Fields) -> Vec<Problem> {
-    let is_loose = is_stated(fields, FIXED_IP) && fields[PORT].is_null();
+    let is_loose = is_configured(fields, FIXED_IP) && fields[PORT].is_null();
     Vec::from_iter(is_loose.then(|| Problem::new(FIXED_IP, "`fixed_ip` needs `port_id`")))
 }
 

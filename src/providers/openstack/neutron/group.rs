@@ -15,10 +15,10 @@ use crate::lang::{Path, Value};
 use crate::providers::openstack::api::{Collection, Mark, Marking};
 use crate::providers::openstack::attributes::{description, exclusive, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::lifecycle::{self, mark_of};
+use crate::providers::openstack::lifecycle::{self, marker_of};
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::openstack::shared::{EXCLUSIVE, left_alone};
+use crate::providers::openstack::shared_list::{EXCLUSIVE, left_alone};
 use crate::providers::{
     Attribute, Attributes, Block, Claim, Nesting, Object, Observed, Operation, Peer, Problem, ReadJson,
     Result, Schema, locked,
@@ -76,7 +76,7 @@ impl Resource for Group {
         known: &Object,
         observed: &mut Observed,
     ) -> Result<()> {
-        let held = Held::all(cx, group, mark_of(&observed.object).as_ref(), known);
+        let held = ExistingRule::all(cx, group, marker_of(&observed.object).as_ref(), known);
         let imported = held.iter().filter(|one| one.kind == Kind::Imported).map(|one| one.id);
         observed.object.private.insert(IMPORTED.into(), Json::from_iter(BTreeSet::from_iter(imported)));
         // Of an imported or recovered group, they can only be guessed.
@@ -96,7 +96,7 @@ impl Resource for Group {
         let (mut ours, mut theirs, mut has_defaults) = (Vec::new(), Vec::new(), false);
         for one in held.iter().filter(|one| !one.is_resource()) {
             match listed.get(&one.key) {
-                Some(known) => ours.push(rule::spelt_as(&one.rule, *known)),
+                Some(known) => ours.push(rule::with_remote_of(&one.rule, *known)),
                 None if defaults.contains_key(&one.key) => has_defaults = true,
                 None if one.kind == Kind::Block || known.flag(EXCLUSIVE) => ours.push(one.rule.clone()),
                 None => theirs.push(rule::describe(&one.rule)),
@@ -110,7 +110,8 @@ impl Resource for Group {
             .collect();
         let no_defaults = if known.flag(NO_DEFAULTS) { !has_defaults } else { !lost.is_empty() };
         // The plan that imports a group may go on to import its rules.
-        let is_being_imported = !known.private.contains_key(DEFAULTS) && mark_of(&observed.object).is_none();
+        let is_being_imported =
+            !known.private.contains_key(DEFAULTS) && marker_of(&observed.object).is_none();
         let theirs = left_alone("rules", theirs).filter(|_| !is_being_imported);
         observed.notes.extend(lost.into_iter().chain(theirs));
         observed
@@ -171,8 +172,8 @@ impl Group {
         prior: &Object,
         planned: &Attributes,
     ) -> Result<Object> {
-        let (id, mark) = (group.id(), Marking::Description.find(&group).or_else(|| mark_of(prior)));
-        let held = Held::all(cx, &group, mark.as_ref(), prior);
+        let (id, mark) = (group.id(), Marking::Description.find(&group).or_else(|| marker_of(prior)));
+        let held = ExistingRule::all(cx, &group, mark.as_ref(), prior);
         let [before, listed, defaults] =
             [prior.items(RULE), planned.items(RULE), prior.private.items(DEFAULTS)]
                 .map(|rules| by_key(rules, id));
@@ -213,7 +214,7 @@ impl Group {
 }
 
 /// A rule that a group has.
-struct Held<'a> {
+struct ExistingRule<'a> {
     id: &'a str,
     rule: Json,
     key: String,
@@ -231,7 +232,7 @@ enum Kind {
     Unclaimed,
 }
 
-impl<'a> Held<'a> {
+impl<'a> ExistingRule<'a> {
     fn all(cx: Context<'_>, group: &'a Json, own: Option<&Mark>, known: &Object) -> Vec<Self> {
         let imported = known.private.strings(IMPORTED);
         let held = |document: &'a Json| {

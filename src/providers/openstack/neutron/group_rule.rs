@@ -1,4 +1,4 @@
-//! `openstack_security_group_rule`.
+//! `openstack_security_group_rule`: one rule as a resource. `rule.rs` has what it shares with `rule` blocks.
 
 use async_trait::async_trait;
 use serde_json::Value as Json;
@@ -58,7 +58,7 @@ impl Resource for GroupRule {
         let (actual, group_id) = (rule::decode(document), document.string(GROUP));
         let is_same = rule::key(&actual, group_id) == rule::key(&known.attributes.clone().into(), group_id);
         observed.object.attributes.extend(entries(if is_same {
-            rule::spelt_as(&actual, known)
+            rule::with_remote_of(&actual, known)
         } else {
             actual
         }));

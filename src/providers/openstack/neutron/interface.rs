@@ -57,7 +57,7 @@ impl Resource for Interface {
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
         let wanted = Object { attributes: planned.clone(), ..Object::default() };
         let router = routers().member(planned.string("router_id"));
-        let _turn = cx.lock(&router).await;
+        let _lock = cx.lock(&router).await;
         if let Some(port) = search(&cx, &wanted).await? {
             return Err(exists_already("the router has this interface already".into(), port.id()));
         }
@@ -67,7 +67,7 @@ impl Resource for Interface {
         let added = || async { Ok(search(&cx, &wanted).await?.map(|port| json!({"port_id": port.id()}))) };
         let answer = cx.send_once(add, added).await?;
         let id = answer.string("port_id");
-        observe(&cx.require(&ports(), id).await?, &wanted).ok_or_else(|| ports().vanished(id))
+        observe(&cx.require(&ports(), id).await?, &wanted).ok_or_else(|| ports().not_found(id))
     }
 
     async fn read(&self, cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
@@ -81,7 +81,7 @@ impl Resource for Interface {
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, _: &Operation) -> Result<()> {
         let router = routers().member(prior.string("router_id"));
-        let _turn = cx.lock(&router).await;
+        let _lock = cx.lock(&router).await;
         cx.put(ports().service, format!("{router}/remove_router_interface"), &subject(prior))
             .optional()
             .await?;

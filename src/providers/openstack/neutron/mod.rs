@@ -98,7 +98,7 @@ fn reference(name: &'static str, docs: &'static str) -> Attribute {
     })
 }
 
-/// The claim on what these values name together, unless one of them cannot be told yet.
+/// The claim on what these values name together, unless one of them is not known yet.
 pub fn claim(kind: &str, parts: &[&Value], path: impl Into<Path>, what: &'static str) -> Option<Claim> {
     let mut key = kind.to_owned();
     for part in parts {
@@ -113,9 +113,9 @@ pub fn claim(kind: &str, parts: &[&Value], path: impl Into<Path>, what: &'static
 }
 
 /// A cloud's text in the canonical form of an attribute.
-fn respelt(text: &Json, canonical: fn(&Value) -> Checked) -> Json {
-    let respelt = text.as_str().and_then(|text| canonical(&text.into()).ok());
-    respelt.map_or_else(|| text.clone(), |value| value.to_stored())
+fn canonicalized(text: &Json, canonical: fn(&Value) -> Checked) -> Json {
+    let canonicalized = text.as_str().and_then(|text| canonical(&text.into()).ok());
+    canonicalized.map_or_else(|| text.clone(), |value| value.to_stored())
 }
 
 /// The external network with this name or id, or without one, the only one.
@@ -156,8 +156,8 @@ pub fn label(document: &Json) -> String {
 /// The key of the note that [`note_absence`] leaves.
 const WAS_ABSENT: &str = "was_absent";
 
-/// What cannot bear a marker is found again by what it joins. This note tells it from one that
-/// someone else had made before.
+/// An object that cannot have a marker is recovered by what it connects. This note shows that it did not
+/// exist before our create, and so is not someone else's.
 async fn note_absence(operation: &Operation) -> Result<()> {
     operation.note(Attributes::from_iter([(WAS_ABSENT.to_owned(), true.into())])).await
 }

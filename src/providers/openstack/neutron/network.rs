@@ -1,4 +1,4 @@
-//! `openstack_network`.
+//! `openstack_network`: a Neutron network, with the generic lifecycle.
 
 use async_trait::async_trait;
 use serde_json::Value as Json;

@@ -1,9 +1,9 @@
-//! `openstack_port`.
+//! `openstack_port`: a port, with its addresses, security groups and address pairs.
 
 use async_trait::async_trait;
 use serde_json::{Value as Json, json};
 
-use super::{claim, fixed_ips, floating_ips, port_groups, reference, respelt};
+use super::{canonicalized, claim, fixed_ips, floating_ips, port_groups, reference};
 use crate::lang::{Path, Type, Value};
 use crate::providers::canonical::{Checked, parse_prefix};
 use crate::providers::json::entries;
@@ -13,7 +13,7 @@ use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::{Mapping, without_nulls};
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::openstack::shared::{EXCLUSIVE, SharedList};
+use crate::providers::openstack::shared_list::{EXCLUSIVE, SharedList};
 use crate::providers::{
     Attribute, Attributes, Block, Claim, Draft, Fields, Nesting, Object, Observed, Operation, Problem,
     ReadJson, Result, Schema,
@@ -29,8 +29,9 @@ const PAIRS: SharedList = SharedList {
     plural: "address pairs",
     encode: without_nulls,
     decode: |port, pair| {
-        let mac = Some(respelt(&pair["mac_address"], mac_address)).filter(|mac| *mac != port["mac_address"]);
-        json!({"ip_address": respelt(&pair["ip_address"], address_or_prefix), "mac_address": mac})
+        let mac =
+            Some(canonicalized(&pair["mac_address"], mac_address)).filter(|mac| *mac != port["mac_address"]);
+        json!({"ip_address": canonicalized(&pair["ip_address"], address_or_prefix), "mac_address": mac})
     },
     describe: |pair| match pair.text("mac_address") {
         Some(mac) => format!("{} at {mac}", pair.string("ip_address")),
@@ -205,17 +206,17 @@ async fn follow_with_floating_ips(cloud: &Cloud, prior: &Object, port: &Object) 
 fn refine(fields: &mut Fields) -> Vec<Problem> {
     let is_open = fields.get(SECURITY).and_then(Value::as_bool) == Some(false);
     let is_filled = |name: &&str| fields.get(*name).is_some_and(|list| list.children().next().is_some());
-    let needy = [GROUPS, PAIRS.attribute].into_iter().filter(|name| is_open && is_filled(name));
+    let dependent = [GROUPS, PAIRS.attribute].into_iter().filter(|name| is_open && is_filled(name));
     let problem = |name| {
         Problem::new(name, format!("`{name}` needs port security"))
             .detail(format!("With `{SECURITY} = false` nothing is filtered. Remove one of the two."))
     };
-    needy.map(problem).collect()
+    dependent.map(problem).collect()
 }
 
 fn adjust(draft: &mut Draft<'_>) {
     fixed_ips::adjust(draft, "fixed_ip");
-    draft.replace.extend(fixed_ips::uprooted(draft, "fixed_ip"));
+    draft.replace.extend(fixed_ips::replaced_subnets(draft, "fixed_ip"));
     let is_settled = |prior: &Value| {
         let addresses = prior.field("fixed_ip").children().map(|entry| entry.field("ip_address").as_str());
         addresses.eq(prior.field(ADDRESSES).children().map(Value::as_str))
@@ -223,10 +224,10 @@ fn adjust(draft: &mut Draft<'_>) {
     if draft.prior.is_some_and(is_settled) && !draft.changes("fixed_ip") {
         return;
     }
-    let told = |entry: &Value| entry.get("ip_address").filter(|address| !address.is_unknown()).cloned();
+    let known = |entry: &Value| entry.get("ip_address").filter(|address| !address.is_unknown()).cloned();
     let listed = draft.planned.get("fixed_ip").and_then(Value::as_items);
-    let first = listed.and_then(|entries| entries.first().map_or(Some(Value::null(Type::String)), told));
-    let all = listed.and_then(|entries| entries.iter().map(told).collect::<Option<Vec<_>>>());
+    let first = listed.and_then(|entries| entries.first().map_or(Some(Value::null(Type::String)), known));
+    let all = listed.and_then(|entries| entries.iter().map(known).collect::<Option<Vec<_>>>());
     let all =
         all.map_or_else(|| Value::unknown(Type::list(Type::String)), |all| Value::list(Type::String, all));
     draft.planned.insert("address".into(), first.unwrap_or_else(|| Value::unknown(Type::String)));

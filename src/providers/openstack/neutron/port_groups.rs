@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 use super::{label, ports, security_groups};
 use crate::lang::{Path, Value};
 use crate::providers::openstack::api::Cloud;
-use crate::providers::openstack::shared::left_alone;
+use crate::providers::openstack::shared_list::left_alone;
 use crate::providers::{Attributes, Claim, ReadJson, Result};
 
 const FIELD: &str = "security_groups";

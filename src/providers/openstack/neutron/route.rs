@@ -3,12 +3,12 @@
 use async_trait::async_trait;
 use serde_json::{Value as Json, json};
 
-use super::{claim, exists_already, note_absence, reference, respelt, routers, was_absent};
+use super::{canonicalized, claim, exists_already, note_absence, reference, routers, was_absent};
 use crate::providers::canonical::{ip_address, prefix};
 use crate::providers::json::entries;
 use crate::providers::openstack::api::{Cloud, Collection};
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::openstack::shared::SharedList;
+use crate::providers::openstack::shared_list::SharedList;
 use crate::providers::{
     Attribute, Attributes, Marker, Object, Observed, Operation, ReadJson, Replacement, Result, Schema,
 };
@@ -20,8 +20,8 @@ pub const ROUTES: SharedList = SharedList {
     encode: |route| json!({"destination": route["destination_cidr"], "nexthop": route["next_hop"]}),
     decode: |_, route| {
         json!({
-            "destination_cidr": respelt(&route["destination"], prefix),
-            "next_hop": respelt(&route["nexthop"], ip_address),
+            "destination_cidr": canonicalized(&route["destination"], prefix),
+            "next_hop": canonicalized(&route["nexthop"], ip_address),
         })
     },
     describe: |route| format!("{} via {}", route.string("destination_cidr"), route.string("next_hop")),
@@ -86,7 +86,7 @@ impl Resource for Route {
         }
         note_absence(operation).await?;
         let router = exchange(&cx, router_id, &[], &[planned.clone().into()]).await?;
-        router.and_then(|router| find(&router, &id)).ok_or_else(|| routers().vanished(router_id))
+        router.and_then(|router| find(&router, &id)).ok_or_else(|| routers().not_found(router_id))
     }
 
     async fn read(&self, cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {

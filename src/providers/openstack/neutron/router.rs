@@ -1,4 +1,4 @@
-//! `openstack_router`.
+//! `openstack_router`: a router and its external gateway. Interfaces and routes are types of their own.
 
 use async_trait::async_trait;
 use serde_json::{Value as Json, json};
@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 use super::route::{self, ROUTES};
 use super::{external_network, fixed_ips, reference};
 use crate::lang::{Type, Value};
-use crate::providers::canonical::is_stated;
+use crate::providers::canonical::is_configured;
 use crate::providers::json::entries;
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{admin_state_up, description, exclusive, name, tags};
@@ -14,7 +14,7 @@ use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::{Mapping, without_nulls};
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::openstack::shared::{EXCLUSIVE, left_alone};
+use crate::providers::openstack::shared_list::{EXCLUSIVE, left_alone};
 use crate::providers::{
     Attribute, Attributes, Draft, Fields, Object, Observed, Operation, Peer, Problem, ReadJson, Result,
     Schema, locked,
@@ -107,8 +107,8 @@ impl Resource for Router {
         let known_addresses =
             if gateway["network_id"] == *known.at(NETWORK) { known.at(ADDRESSES) } else { &Json::Null };
         let (addresses, _) = fixed_ips::divide(gateway.items("external_fixed_ips"), known_addresses);
-        let is_stray = |one: &Json| !locked(cx.managed).contains(&route::id_of(router.id(), one));
-        let strays: Vec<_> = route::routes_of(router).filter(is_stray).collect();
+        let is_unmanaged = |one: &Json| !locked(cx.managed).contains(&route::id_of(router.id(), one));
+        let strays: Vec<_> = route::routes_of(router).filter(is_unmanaged).collect();
         let mut described: Vec<_> = strays.iter().map(ROUTES.describe).collect();
         if !known.flag(EXCLUSIVE) {
             observed.notes.extend(left_alone(ROUTES.plural, std::mem::take(&mut described)));
@@ -129,8 +129,8 @@ impl Resource for Router {
     ) -> Result<Object> {
         if planned.flag(EXCLUSIVE) {
             // Only a refresh can tell which routes are this stack's. One may have been imported since.
-            let is_stray = |one: &&Json| !locked(cx.managed).contains(&route::id_of(prior.id(), *one));
-            let strays: Vec<_> = prior.private.items(STRAYS).iter().filter(is_stray).cloned().collect();
+            let is_unmanaged = |one: &&Json| !locked(cx.managed).contains(&route::id_of(prior.id(), *one));
+            let strays: Vec<_> = prior.private.items(STRAYS).iter().filter(is_unmanaged).cloned().collect();
             route::exchange(&cx, prior.id(), &strays, &[]).await?;
         }
         let mut router = lifecycle::update(self, cx, prior, planned, operation).await?;
@@ -157,9 +157,9 @@ impl Resource for Router {
 }
 
 fn refine(fields: &mut Fields) -> Vec<Problem> {
-    let needy =
-        [SNAT, ADDRESSES].into_iter().filter(|name| is_stated(fields, name) && fields[NETWORK].is_null());
-    needy.map(|name| Problem::new(name, format!("`{name}` needs `{NETWORK}`"))).collect()
+    let dependent =
+        [SNAT, ADDRESSES].into_iter().filter(|name| is_configured(fields, name) && fields[NETWORK].is_null());
+    dependent.map(|name| Problem::new(name, format!("`{name}` needs `{NETWORK}`"))).collect()
 }
 
 fn adjust(draft: &mut Draft<'_>) {

@@ -3,7 +3,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{claim, reference, respelt};
+use super::{canonicalized, claim, reference};
 use crate::lang::{Path, Type, Value, did_you_mean};
 use crate::providers::canonical::{Checked, at_most_one_of, parse_prefix, prefix, whole_number};
 use crate::providers::json::entries;
@@ -112,10 +112,10 @@ pub fn refine(fields: &mut Fields) -> Vec<Problem> {
         fields.insert("description".into(), Value::null(Type::String));
     }
     let remote = at_most_one_of(fields, &[PREFIX, GROUP, ADDRESS_GROUP, "self"]);
-    [remote, settle_family(fields), settle_ports(fields)].into_iter().flatten().collect()
+    [remote, resolve_family(fields), resolve_ports(fields)].into_iter().flatten().collect()
 }
 
-fn settle_family(fields: &mut Fields) -> Option<Problem> {
+fn resolve_family(fields: &mut Fields) -> Option<Problem> {
     let of_prefix = fields[PREFIX]
         .as_str()
         .and_then(parse_prefix)
@@ -148,7 +148,7 @@ fn settle_family(fields: &mut Fields) -> Option<Problem> {
     )
 }
 
-fn settle_ports(fields: &mut Fields) -> Option<Problem> {
+fn resolve_ports(fields: &mut Fields) -> Option<Problem> {
     let range = (fields[MIN].as_i64(), fields[MAX].as_i64());
     // Neutron stores the whole range as none, so an end of it is not settled until the other is.
     let settled = match range {
@@ -157,8 +157,8 @@ fn settle_ports(fields: &mut Fields) -> Option<Problem> {
         (None, Some(65535)) if fields[MIN].is_unknown() => Some(Value::unknown(Type::Number)),
         _ => None,
     };
-    let is_told = [MIN, MAX, "protocol"].iter().all(|name| !fields[*name].is_unknown());
-    let problem = check_ports(fields["protocol"].as_str(), range).filter(|_| is_told);
+    let is_known = [MIN, MAX, "protocol"].iter().all(|name| !fields[*name].is_unknown());
+    let problem = check_ports(fields["protocol"].as_str(), range).filter(|_| is_known);
     fields.extend(settled.into_iter().flat_map(|end| [(MIN.into(), end.clone()), (MAX.into(), end)]));
     problem
 }
@@ -225,21 +225,21 @@ pub fn encode(rule: &Json, group_id: &str) -> Attributes {
 /// A rule's document, without its marker, in canonical form.
 pub fn decode(document: &Json) -> Json {
     let is_own = document.text(GROUP).is_some() && document[GROUP] == document["security_group_id"];
-    let protocol = match respelt(&document["protocol"], protocol) {
+    let protocol = match canonicalized(&document["protocol"], protocol) {
         name if name == "icmp" && document["ethertype"] == "IPv6" => json!("ipv6-icmp"),
         other => other,
     };
     let bound = |name: &str| Some(&document[name]).filter(|_| document[MIN] != 1 || document[MAX] != 65535);
     json!({
         "direction": document["direction"], "ethertype": document["ethertype"], "protocol": protocol,
-        MIN: bound(MIN), MAX: bound(MAX), PREFIX: respelt(&document[PREFIX], prefix),
+        MIN: bound(MIN), MAX: bound(MAX), PREFIX: canonicalized(&document[PREFIX], prefix),
         GROUP: document.text(GROUP).filter(|_| !is_own), ADDRESS_GROUP: document.text(ADDRESS_GROUP),
         "self": is_own.then_some(true), "description": document.text("description"),
     })
 }
 
 /// `actual`, with its other side spelt as in `known`, which is the same rule.
-pub fn spelt_as(actual: &Json, known: &impl ReadJson) -> Json {
+pub fn with_remote_of(actual: &Json, known: &impl ReadJson) -> Json {
     let mut rule = entries(actual.clone());
     rule.extend([PREFIX, GROUP, "self"].map(|name| (name.to_owned(), known.at(name).clone())));
     rule.into()

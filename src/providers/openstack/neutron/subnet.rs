@@ -1,4 +1,4 @@
-//! `openstack_subnet`.
+//! `openstack_subnet`: a subnet, with checks of its gateway and allocation pools.
 
 use std::net::IpAddr;
 
@@ -7,10 +7,11 @@ use ipnet::IpNet;
 use serde_json::{Value as Json, json};
 
 use super::route::ROUTES;
-use super::{claim, reference, respelt};
+use super::{canonicalized, claim, reference};
 use crate::lang::{Path, Type, Value};
 use crate::providers::canonical::{
-    Checked, at_least_one_of, at_most_one_of, each, ip_address, is_stated, parse_prefix, prefix, whole_number,
+    Checked, at_least_one_of, at_most_one_of, each, ip_address, is_configured, parse_prefix, prefix,
+    whole_number,
 };
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{description, exclusive, name, tags};
@@ -18,7 +19,7 @@ use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::openstack::shared::SharedList;
+use crate::providers::openstack::shared_list::SharedList;
 use crate::providers::{
     Attribute, Attributes, Block, Deletion, Draft, Fields, Nesting, Object, Observed, Operation, Problem,
     ReadJson, Result, Schema,
@@ -134,7 +135,7 @@ impl Resource for Subnet {
         observed: &mut Observed,
     ) -> Result<()> {
         HOST_ROUTES.read(subnet, known, observed);
-        let address = |text: &Json| respelt(text, ip_address);
+        let address = |text: &Json| canonicalized(text, ip_address);
         let pool = |pool: &Json| json!({"start": address(&pool["start"]), "end": address(&pool["end"])});
         let nameservers = known
             .at(NAMESERVERS)
@@ -192,7 +193,7 @@ fn nameservers(list: &Value) -> Checked {
 fn refine(fields: &mut Fields) -> Vec<Problem> {
     let mut problems = Vec::from_iter(at_least_one_of(fields, &["cidr", "subnetpool_id"]));
     problems.extend(at_most_one_of(fields, &["cidr", "prefix_length"]));
-    if fields["no_gateway"].as_bool() == Some(true) && is_stated(fields, GATEWAY) {
+    if fields["no_gateway"].as_bool() == Some(true) && is_configured(fields, GATEWAY) {
         problems.push(Problem::new(GATEWAY, "`no_gateway` and `gateway_ip` exclude each other"));
     }
     let version = match fields["cidr"].as_str().and_then(parse_prefix) {
@@ -239,10 +240,10 @@ fn check_layout(draft: &Draft<'_>, cidr: IpNet) -> Vec<Problem> {
     let address = |value: &Value| value.as_str()?.parse::<IpAddr>().ok();
     let gateway = address(&draft.planned[GATEWAY]);
     // For IPv6, Neutron's own choice is the prefix's zero address.
-    let is_astray =
+    let is_outside =
         |gateway: &IpAddr| !(is_host(cidr, *gateway) || (gateway.is_ipv6() && cidr.contains(gateway)));
     let mut problems =
-        Vec::from_iter(gateway.filter(is_astray).map(|gateway| outside(GATEWAY, gateway, cidr)));
+        Vec::from_iter(gateway.filter(is_outside).map(|gateway| outside(GATEWAY, gateway, cidr)));
     let mut earlier: Vec<(IpAddr, IpAddr)> = Vec::new();
     for (position, pool) in draft.planned[POOLS].children().enumerate() {
         let Some((start, end)) = address(pool.field("start")).zip(address(pool.field("end"))) else {

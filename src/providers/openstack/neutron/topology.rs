@@ -21,17 +21,17 @@ pub const FLOATING: [&str; 2] = ["openstack_floating_ip", "openstack_floating_ip
 pub type Name<'a> = Cow<'a, str>;
 
 /// A peer's position, and its value on one side of the plan.
-pub type Member<'a> = (usize, &'a Value);
+pub type Instance<'a> = (usize, &'a Value);
 
 /// A port, whichever resource makes it.
-pub struct Plug<'a> {
+pub struct PortUse<'a> {
     pub holder: usize,
-    /// Empty when they cannot be told.
+    /// Empty when they are not known.
     pub subnets: Vec<Name<'a>>,
 }
 
 /// One address that a port, server or load balancer has or will get.
-pub struct Lease<'a> {
+pub struct Allocation<'a> {
     pub holder: usize,
     /// Where the address is stated, or would be.
     pub path: Path,
@@ -41,7 +41,7 @@ pub struct Lease<'a> {
     pub address: &'a Value,
 }
 
-impl Lease<'_> {
+impl Allocation<'_> {
     pub fn stated(&self) -> Option<IpAddr> {
         self.address.as_str()?.parse().ok()
     }
@@ -49,16 +49,16 @@ impl Lease<'_> {
 
 #[derive(Default)]
 pub struct Topology<'a> {
-    kinds: HashMap<&'a str, Vec<Member<'a>>>,
-    ids: HashMap<(&'a str, Name<'a>), Member<'a>>,
+    kinds: HashMap<&'a str, Vec<Instance<'a>>>,
+    ids: HashMap<(&'a str, Name<'a>), Instance<'a>>,
     /// By network.
-    subnets: HashMap<Name<'a>, Vec<Member<'a>>>,
-    plugs: Vec<Plug<'a>>,
-    leases: Vec<Lease<'a>>,
+    subnets: HashMap<Name<'a>, Vec<Instance<'a>>>,
+    port_uses: Vec<PortUse<'a>>,
+    allocations: Vec<Allocation<'a>>,
     /// Positions in `plugs`, by the port's id.
     ports: HashMap<Name<'a>, usize>,
     /// By subnet.
-    interfaces: HashMap<Name<'a>, Vec<Member<'a>>>,
+    interfaces: HashMap<Name<'a>, Vec<Instance<'a>>>,
 }
 
 impl<'a> Topology<'a> {
@@ -82,9 +82,10 @@ impl<'a> Topology<'a> {
                 topology.subnets.entry(network).or_default().push(subnet);
             }
         }
-        topology.add_plugs();
+        topology.add_port_uses();
         for interface in topology.all(INTERFACE).to_vec() {
-            let of_port = topology.plug(interface.1.field("port_id")).map(|plug| plug.subnets.clone());
+            let of_port =
+                topology.port_use(interface.1.field("port_id")).map(|port_use| port_use.subnets.clone());
             for subnet in of_port.unwrap_or_else(|| Vec::from_iter(identity(interface.1.field("subnet_id"))))
             {
                 topology.interfaces.entry(subnet).or_default().push(interface);
@@ -93,39 +94,43 @@ impl<'a> Topology<'a> {
         topology
     }
 
-    fn add_plugs(&mut self) {
+    fn add_port_uses(&mut self) {
         for (holder, port) in self.all(PORT).to_vec() {
             let stated = port.field("fixed_ip").children().map(|entry| entry.field("subnet_id")).collect();
-            self.add_plug(holder, &[port.field("id")], port.field("network_id"), stated);
+            self.add_port_use(holder, &[port.field("id")], port.field("network_id"), stated);
             let (network, entries) = (port.field("network_id"), port.field("fixed_ip"));
             if entries.is_unknown() {
-                self.add_lease(holder, "fixed_ip".into(), [network, Value::NULL, Value::NULL]);
+                self.add_allocation(holder, "fixed_ip".into(), [network, Value::NULL, Value::NULL]);
             }
             for (position, entry) in entries.children().enumerate() {
                 let path = Path::from("fixed_ip").index(position).key("ip_address");
-                self.add_lease(holder, path, [network, entry.field("subnet_id"), entry.field("ip_address")]);
+                self.add_allocation(
+                    holder,
+                    path,
+                    [network, entry.field("subnet_id"), entry.field("ip_address")],
+                );
             }
         }
         for (holder, balancer) in self.all(BALANCER).to_vec() {
             let [port, network, subnet] =
                 ["vip_port_id", "vip_network_id", "vip_subnet_id"].map(|name| balancer.field(name));
-            if self.plug(port).is_none() {
-                self.add_lease(
+            if self.port_use(port).is_none() {
+                self.add_allocation(
                     holder,
                     "vip_address".into(),
                     [network, subnet, balancer.field("vip_address")],
                 );
             }
-            self.add_plug(holder, &[port], network, vec![subnet]);
+            self.add_port_use(holder, &[port], network, vec![subnet]);
         }
         for (holder, server) in self.all(SERVER).to_vec() {
             for (position, entry) in server.field("network").children().enumerate() {
                 let ports = [entry.field("port_id"), server.field("port_id")];
                 let ports = &ports[..if position == 0 { 2 } else { 1 }];
-                self.add_plug(holder, ports, entry.field("network_id"), vec![entry.field("subnet_id")]);
+                self.add_port_use(holder, ports, entry.field("network_id"), vec![entry.field("subnet_id")]);
                 if entry.field("owned").as_bool() == Some(true) {
                     let path = Path::from("network").index(position).key("ip_address");
-                    self.add_lease(
+                    self.add_allocation(
                         holder,
                         path,
                         ["network_id", "subnet_id", "ip_address"].map(|name| entry.field(name)),
@@ -135,21 +140,21 @@ impl<'a> Topology<'a> {
         }
     }
 
-    fn add_lease(&mut self, holder: usize, path: Path, [network, subnet, address]: [&'a Value; 3]) {
+    fn add_allocation(&mut self, holder: usize, path: Path, [network, subnet, address]: [&'a Value; 3]) {
         // What Neutron is to choose has a symbol too, which names no object.
-        let told = |id: &'a Value, kind| {
+        let known = |id: &'a Value, kind| {
             if id.as_str().is_some() || self.find(kind, id).is_some() { id } else { Value::NULL }
         };
-        let (network, subnet) = (told(network, NETWORK), told(subnet, SUBNET));
-        self.leases.push(Lease { holder, path, network, subnet, address });
+        let (network, subnet) = (known(network, NETWORK), known(subnet, SUBNET));
+        self.allocations.push(Allocation { holder, path, network, subnet, address });
     }
 
     /// `ids` are all that name the port.
-    fn add_plug(&mut self, holder: usize, ids: &[&'a Value], network: &Value, stated: Vec<&'a Value>) {
-        let is_told = |subnet: &&Value| subnet.as_str().is_some() || self.find(SUBNET, subnet).is_some();
-        let subnets = match ids.iter().find_map(|id| self.plug(id)) {
+    fn add_port_use(&mut self, holder: usize, ids: &[&'a Value], network: &Value, stated: Vec<&'a Value>) {
+        let is_known = |subnet: &&Value| subnet.as_str().is_some() || self.find(SUBNET, subnet).is_some();
+        let subnets = match ids.iter().find_map(|id| self.port_use(id)) {
             Some(port) => port.subnets.clone(),
-            None if !stated.is_empty() && stated.iter().all(is_told) => {
+            None if !stated.is_empty() && stated.iter().all(is_known) => {
                 stated.into_iter().filter_map(identity).collect()
             }
             None => self
@@ -159,46 +164,46 @@ impl<'a> Topology<'a> {
                 .collect(),
         };
         for id in ids.iter().filter_map(|id| identity(id)) {
-            self.ports.entry(id).or_insert(self.plugs.len());
+            self.ports.entry(id).or_insert(self.port_uses.len());
         }
-        self.plugs.push(Plug { holder, subnets });
+        self.port_uses.push(PortUse { holder, subnets });
     }
 
-    pub fn all(&self, kind: &str) -> &[Member<'a>] {
+    pub fn all(&self, kind: &str) -> &[Instance<'a>] {
         self.kinds.get(kind).map_or(&[], Vec::as_slice)
     }
 
-    pub fn find(&self, kind: &'a str, id: &'a Value) -> Option<Member<'a>> {
+    pub fn find(&self, kind: &'a str, id: &'a Value) -> Option<Instance<'a>> {
         self.named(kind, identity(id)?)
     }
 
-    pub fn named(&self, kind: &'a str, name: Name<'a>) -> Option<Member<'a>> {
+    pub fn named(&self, kind: &'a str, name: Name<'a>) -> Option<Instance<'a>> {
         self.ids.get(&(kind, name)).copied()
     }
 
-    pub fn subnets_of(&self, network: &Value) -> &[Member<'a>] {
+    pub fn subnets_of(&self, network: &Value) -> &[Instance<'a>] {
         identity(network).and_then(|network| self.subnets.get(&*network)).map_or(&[], Vec::as_slice)
     }
 
-    pub fn leases(&self) -> &[Lease<'a>] {
-        &self.leases
+    pub fn allocations(&self) -> &[Allocation<'a>] {
+        &self.allocations
     }
 
-    pub fn plugs(&self) -> &[Plug<'a>] {
-        &self.plugs
+    pub fn port_uses(&self) -> &[PortUse<'a>] {
+        &self.port_uses
     }
 
-    pub fn plug(&self, port_id: &Value) -> Option<&Plug<'a>> {
-        self.plugs.get(*self.ports.get(&*identity(port_id)?)?)
+    pub fn port_use(&self, port_id: &Value) -> Option<&PortUse<'a>> {
+        self.port_uses.get(*self.ports.get(&*identity(port_id)?)?)
     }
 
     /// The router interfaces in a port's subnets.
-    pub fn interfaces_of(&self, plug: &Plug<'a>) -> Vec<Member<'a>> {
-        plug.subnets.iter().filter_map(|subnet| self.interfaces.get(subnet)).flatten().copied().collect()
+    pub fn interfaces_of(&self, port_use: &PortUse<'a>) -> Vec<Instance<'a>> {
+        port_use.subnets.iter().filter_map(|subnet| self.interfaces.get(subnet)).flatten().copied().collect()
     }
 
     /// The floating IPs and associations that lead to a port.
-    pub fn floating(&self) -> impl Iterator<Item = Member<'a>> {
+    pub fn floating(&self) -> impl Iterator<Item = Instance<'a>> {
         FLOATING
             .iter()
             .flat_map(|kind| self.all(kind))

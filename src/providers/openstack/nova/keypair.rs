@@ -1,4 +1,4 @@
-//! `openstack_keypair`.
+//! `openstack_keypair`: a public key. It belongs to a user, so colleagues cannot read or delete it.
 
 use async_trait::async_trait;
 use russh::keys::ssh_key::{Certificate, PublicKey};
@@ -99,7 +99,7 @@ impl Resource for Keypair {
         Ok(found.filter(|found| found.object.at("public_key") == attempt.at("public_key")))
     }
 
-    async fn review(
+    async fn check_in_plan(
         &self,
         cx: Context<'_>,
         peer: &Peer<'_>,

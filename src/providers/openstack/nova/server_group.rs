@@ -1,4 +1,5 @@
-//! `openstack_server_group`. It can bear no marker, so it is told from its namesakes by being new.
+//! `openstack_server_group`. It cannot have a marker, so a create notes the groups that already have
+//! its name, and `recover` takes the one that is new.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::server_groups;
 use crate::lang::Value;
-use crate::providers::canonical::{Checked, is_stated, positive};
+use crate::providers::canonical::{Checked, is_configured, positive};
 use crate::providers::json::entries;
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::name;
@@ -68,7 +69,7 @@ impl Resource for ServerGroup {
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
         let collection = server_groups();
-        let _turn = cx.lock(&format!("server groups named {}", planned.string("name"))).await;
+        let _lock = cx.lock(&format!("server groups named {}", planned.string("name"))).await;
         let before = namesakes(cx, planned).await?;
         let before: BTreeSet<&str> = before.iter().map(ReadJson::id).collect();
         operation.note(entries(json!({ NAMESAKES: before }))).await?;
@@ -76,7 +77,7 @@ impl Resource for ServerGroup {
             "name": planned.at("name"), "policy": planned.at("policies")[0], "rules": planned.at("rules"),
         }}));
         let effect = || async {
-            Ok(newcomer(cx, planned, &before).await?.map(|group| collection.wrap(entries(group))))
+            Ok(find_new(cx, planned, &before).await?.map(|group| collection.wrap(entries(group))))
         };
         let answer = cx.send_once(|| cx.post(collection.service, &collection.path, &body), effect).await?;
         let known = lifecycle::expected(None, planned);
@@ -88,7 +89,7 @@ impl Resource for ServerGroup {
             return Ok(None);
         }
         let known = lifecycle::expected(None, &attempt.attributes);
-        match newcomer(cx, &attempt.attributes, &attempt.private.strings(NAMESAKES)).await? {
+        match find_new(cx, &attempt.attributes, &attempt.private.strings(NAMESAKES)).await? {
             Some(group) => lifecycle::observe(self, cx, group, &known).await.map(Some),
             None => Ok(None),
         }
@@ -106,7 +107,7 @@ async fn namesakes(cx: Context<'_>, planned: &Attributes) -> Result<Vec<Json>> {
 }
 
 /// Of two new groups, either may be someone else's, so neither is taken.
-async fn newcomer(cx: Context<'_>, planned: &Attributes, before: &BTreeSet<&str>) -> Result<Option<Json>> {
+async fn find_new(cx: Context<'_>, planned: &Attributes, before: &BTreeSet<&str>) -> Result<Option<Json>> {
     let mut groups = namesakes(cx, planned).await?;
     groups.retain(|group| {
         let is_new = !before.contains(group.id()) && !locked(cx.managed).contains(group.id());
@@ -126,6 +127,6 @@ fn one_policy(policies: &Value) -> Checked {
 
 fn rules_need_anti_affinity(fields: &mut Fields) -> Vec<Problem> {
     let policy = fields.get("policies").and_then(|policies| policies.children().next()?.as_str());
-    let misplaced = is_stated(fields, "rules") && policy.is_some_and(|policy| policy != "anti-affinity");
+    let misplaced = is_configured(fields, "rules") && policy.is_some_and(|policy| policy != "anti-affinity");
     Vec::from_iter(misplaced.then(|| Problem::new("rules", "only the policy `anti-affinity` takes `rules`")))
 }

@@ -1,4 +1,4 @@
-//! `openstack_volume_attachment`.
+//! `openstack_volume_attachment`: attaching and detaching volumes, which a server's own blocks use too.
 
 use async_trait::async_trait;
 use serde_json::{Value as Json, json};
@@ -118,14 +118,14 @@ pub fn claim(volume_id: &Value, path: Path) -> Option<Claim> {
 pub async fn attach(cloud: &Cloud, server: &str, volume: &str, operation: &Operation) -> Result<Json> {
     let collection = attachments(server);
     operation.waiting_for("the volume to be attached");
-    let _turn = cinder::take_turn(cloud, volume).await;
-    if let Some(attachment) = cinder::attachment(&cinder::wait_at_rest(cloud, volume).await?, server) {
+    let _lock = cinder::lock_volume(cloud, volume).await;
+    if let Some(attachment) = cinder::attachment(&cinder::wait_idle(cloud, volume).await?, server) {
         return Ok(attachment.clone());
     }
     let body = json!({"volumeAttachment": {"volumeId": volume}});
     let post = || cloud.post(Service::Compute, &collection.path, &body);
     cloud.send_once(post, || cloud.read(&collection, volume)).await?;
-    cinder::attachment(&cinder::wait_at_rest(cloud, volume).await?, server).cloned().ok_or_else(|| {
+    cinder::attachment(&cinder::wait_idle(cloud, volume).await?, server).cloned().ok_or_else(|| {
         Error::new(format!("Nova did not attach the volume {volume} to the server {server}"))
             .hint(format!("The server's events say why:\nopenstack server event list {server}"))
     })
@@ -133,20 +133,18 @@ pub async fn attach(cloud: &Cloud, server: &str, volume: &str, operation: &Opera
 
 pub async fn detach(cloud: &Cloud, server: &str, volume: &str, operation: &Operation) -> Result<()> {
     let (collection, volumes) = (attachments(server), volumes());
-    let at_rest = || {
-        cloud.poll(&volumes, volume, |found| {
-            Ok(found.as_ref().is_none_or(cinder::is_at_rest).then_some(found))
-        })
+    let idle = || {
+        cloud.poll(&volumes, volume, |found| Ok(found.as_ref().is_none_or(cinder::is_idle).then_some(found)))
     };
     operation.waiting_for("the volume to be detached");
-    let _turn = cinder::take_turn(cloud, volume).await;
-    at_rest().await?;
+    let _lock = cinder::lock_volume(cloud, volume).await;
+    idle().await?;
     let effect =
         || async { Ok(cloud.read(&volumes, volume).await?.filter(|found| found["status"] != "in-use")) };
     if cloud.read(&collection, volume).await?.is_some() {
         cloud.send_once(|| cloud.delete(Service::Compute, collection.member(volume)), effect).await?;
     }
-    match at_rest().await?.filter(|found| cinder::attachment(found, server).is_some()) {
+    match idle().await?.filter(|found| cinder::attachment(found, server).is_some()) {
         None => Ok(()),
         Some(_) => {
             Err(Error::new(format!("Nova did not detach the volume {volume} from the server {server}"))

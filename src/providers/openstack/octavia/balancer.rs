@@ -1,9 +1,9 @@
-//! `openstack_load_balancer`.
+//! `openstack_load_balancer`: a load balancer and its address.
 
 use async_trait::async_trait;
 use serde_json::Value as Json;
 
-use super::turn::{self, Turn};
+use super::locking::{self, BalancerLock};
 use super::{balancers, claim};
 use crate::lang::{Path, Value};
 use crate::providers::canonical::{at_least_one_of, ip_address};
@@ -86,11 +86,11 @@ impl Resource for Balancer {
         planned: &Attributes,
         operation: &Operation,
     ) -> Result<Object> {
-        turn::update(self, cx, prior, planned, operation).await
+        locking::update(self, cx, prior, planned, operation).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
-        let _turn = Turn::take(cx, &prior.attributes, operation).await?;
+        let _lock = BalancerLock::take(cx, &prior.attributes, operation).await?;
         let path = format!("{}?cascade=true", balancers().member(prior.id()));
         cx.delete(Service::LoadBalancer, path).optional().await?;
         cx.wait_gone(&balancers(), prior.id(), operation).await

@@ -1,6 +1,6 @@
 //! Writes the members of one pool that are ready together with one request.
 //!
-//! Each writer queues its member and waits for its turn at the balancer. Whoever gets the turn first
+//! Each writer queues its member and waits for the balancer's lock. Whoever gets the lock first
 //! sends all that are queued. A member that the batch does not deal with, for whatever reason, is
 //! written alone by its own writer, which so gets an error that is about that member.
 
@@ -12,16 +12,16 @@ use std::time::Duration;
 use serde_json::{Value as Json, json};
 use tokio::sync::oneshot;
 
+use super::locking::BalancerLock;
 use super::members;
-use super::turn::Turn;
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::resource::Context;
 use crate::providers::{Attributes, Operation, ReadJson, Result, locked};
 
 /// Members that become ready at one moment arrive over this much time.
-const GATHERING: Duration = Duration::from_millis(100);
+const BATCH_WINDOW: Duration = Duration::from_millis(100);
 /// Keeps a request under Octavia's limit on a body, which is 112 KiB by default.
-const LARGEST_BATCH: usize = 100;
+const MAX_BATCH: usize = 100;
 
 /// By the pool's id.
 static QUEUES: Mutex<BTreeMap<String, Vec<Entry>>> = Mutex::new(BTreeMap::new());
@@ -37,7 +37,7 @@ struct Entry {
 pub enum Outcome<'a> {
     /// With the member's id.
     Written(String),
-    Alone(Turn<'a>),
+    Alone(BalancerLock<'a>),
 }
 
 pub async fn join<'a>(
@@ -51,25 +51,30 @@ pub async fn join<'a>(
     let entry = Entry { member, id: planned.text("id").map(String::from), written };
     locked(&QUEUES).entry(pool.to_owned()).or_default().push(entry);
     let waiting = async {
-        tokio::time::sleep(GATHERING).await;
-        Turn::take(cx, planned, operation).await
+        tokio::time::sleep(BATCH_WINDOW).await;
+        BalancerLock::take(cx, planned, operation).await
     };
-    let turn = tokio::select! {
+    let lock = tokio::select! {
         biased;
         Ok(id) = &mut outcome => return Ok(Outcome::Written(id)),
-        turn = waiting => turn?,
+        lock = waiting => lock?,
     };
-    turn.require_active()?;
+    lock.require_active()?;
     let mut queued = locked(&QUEUES).remove(pool).unwrap_or_default();
     queued.retain(|entry| !entry.written.is_closed());
     while queued.len() > 1 {
-        let batch = queued.split_off(queued.len().saturating_sub(LARGEST_BATCH));
-        send(cx, &turn, &members(pool), batch).await?;
+        let batch = queued.split_off(queued.len().saturating_sub(MAX_BATCH));
+        send(cx, &lock, &members(pool), batch).await?;
     }
-    Ok(outcome.try_recv().map_or(Outcome::Alone(turn), Outcome::Written))
+    Ok(outcome.try_recv().map_or(Outcome::Alone(lock), Outcome::Written))
 }
 
-async fn send(cx: Context<'_>, turn: &Turn<'_>, members: &Collection, mut batch: Vec<Entry>) -> Result<()> {
+async fn send(
+    cx: Context<'_>,
+    lock: &BalancerLock<'_>,
+    members: &Collection,
+    mut batch: Vec<Entry>,
+) -> Result<()> {
     // Octavia matches by address and port, so a batch would take over a member of someone else's.
     let before = cx.list(members, &[]).await?;
     batch.retain(|entry| at_same_endpoint(&before, &entry.member).map(ReadJson::id) == entry.id.as_deref());
@@ -81,7 +86,7 @@ async fn send(cx: Context<'_>, turn: &Turn<'_>, members: &Collection, mut batch:
         Err(error) if error.kind.had_no_effect() => return Ok(()),
         sent => sent?,
     };
-    turn.settle().await?;
+    lock.wait_applied().await?;
     let after = cx.list(members, &[]).await?;
     for entry in batch {
         if let Some(member) = at_same_endpoint(&after, &entry.member) {

@@ -1,11 +1,11 @@
-//! `openstack_lb_listener`.
+//! `openstack_lb_listener`: a port on which a load balancer listens.
 
 use async_trait::async_trait;
 use serde_json::Value as Json;
 
-use super::{claim, claim_default_pool, listeners, parent, port, turn};
+use super::{claim, claim_default_pool, listeners, locking, parent, port};
 use crate::lang::Value;
-use crate::providers::canonical::{each, is_stated, prefix, whole_number};
+use crate::providers::canonical::{each, is_configured, prefix, whole_number};
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{admin_state_up, description, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
@@ -110,7 +110,7 @@ impl Resource for Listener {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        turn::create(self, cx, planned, operation).await
+        locking::create(self, cx, planned, operation).await
     }
 
     async fn update(
@@ -120,11 +120,11 @@ impl Resource for Listener {
         planned: &Attributes,
         operation: &Operation,
     ) -> Result<Object> {
-        turn::update(self, cx, prior, planned, operation).await
+        locking::update(self, cx, prior, planned, operation).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
-        turn::delete(&listeners(), cx, prior, operation).await
+        locking::delete(&listeners(), cx, prior, operation).await
     }
 
     async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
@@ -142,7 +142,7 @@ fn refine(fields: &mut Fields) -> Vec<Problem> {
             has_any("insert_headers") && !terminates && protocol != "HTTP",
             "HTTP or TERMINATED_HTTPS",
         ),
-        (CERTIFICATE, is_stated(fields, CERTIFICATE) && !terminates, "TERMINATED_HTTPS"),
+        (CERTIFICATE, is_configured(fields, CERTIFICATE) && !terminates, "TERMINATED_HTTPS"),
         ("sni_container_refs", has_any("sni_container_refs") && !terminates, "TERMINATED_HTTPS"),
     ];
     let misplaced = misplaced.into_iter().filter(|(_, wrong, _)| *wrong);

@@ -1,10 +1,10 @@
-//! `openstack_lb_member`.
+//! `openstack_lb_member`: one backend of a pool. Members are written in batches, and take part in rollouts.
 
 use async_trait::async_trait;
 use serde_json::Value as Json;
 
 use super::batch::{self, Outcome};
-use super::{claim, members, pools, port, service, turn};
+use super::{claim, locking, members, pools, port, service};
 use crate::lang::Value;
 use crate::providers::canonical::{ip_address, whole_number};
 use crate::providers::openstack::api::{Collection, Mark};
@@ -101,8 +101,8 @@ impl Resource for Member {
         members.marking.put(&mut marked, &mark);
         let document = match batch::join(cx, planned, marked, operation).await? {
             Outcome::Written(id) => cx.wait_ready(&members, &id, operation).await?,
-            Outcome::Alone(turn) => match batch::at_same_endpoint(&cx.list(&members, &[]).await?, planned) {
-                None => turn.post(&members, body).await?,
+            Outcome::Alone(lock) => match batch::at_same_endpoint(&cx.list(&members, &[]).await?, planned) {
+                None => lock.post(&members, body).await?,
                 // A batch got through, and its writer did not live to say so.
                 Some(ours) if members.marking.find(ours) == Some(mark) => {
                     cx.wait_ready(&members, ours.id(), operation).await?
@@ -120,20 +120,21 @@ impl Resource for Member {
         planned: &Attributes,
         operation: &Operation,
     ) -> Result<Object> {
-        let (members, changes) = (self.collection(planned), turn::changes(self, cx, prior, planned).await?);
+        let (members, changes) =
+            (self.collection(planned), locking::changes(self, cx, prior, planned).await?);
         let mut whole = lifecycle::body(self, cx, None, planned).await?;
-        lifecycle::keep_mark(&members, prior, &mut whole);
+        lifecycle::keep_marker(&members, prior, &mut whole);
         whole.extend(changes.clone());
         let document = match batch::join(cx, planned, whole, operation).await? {
             Outcome::Written(id) => cx.wait_ready(&members, &id, operation).await?,
-            Outcome::Alone(turn) => turn.put(&members, prior.id(), changes).await?,
+            Outcome::Alone(lock) => lock.put(&members, prior.id(), changes).await?,
         };
         Ok(lifecycle::observe(self, cx, document, &lifecycle::expected(Some(prior), planned)).await?.object)
     }
 
     /// One by one: a batch deletes only by leaving out, which would drop what others add meanwhile.
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
-        turn::delete(&self.collection(&prior.attributes), cx, prior, operation).await
+        locking::delete(&self.collection(&prior.attributes), cx, prior, operation).await
     }
 
     async fn read(&self, cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {

@@ -2,13 +2,13 @@
 
 mod balancer;
 mod batch;
-mod fit;
+mod compatibility;
 mod listener;
+mod locking;
 mod member;
 mod monitor;
 mod pool;
 mod service;
-mod turn;
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ use crate::lang::Value;
 use crate::providers::canonical::whole_number;
 use crate::providers::{Attribute, Claim, ReadJson, Schema, identity};
 
-pub use fit::check;
+pub use compatibility::check;
 
 pub const RESOURCES: &[&dyn Resource] =
     &[&balancer::Balancer, &listener::Listener, &pool::Pool, &member::Member, &monitor::Monitor];
@@ -63,7 +63,7 @@ fn parent<'a>(document: &'a Json, list: &str) -> &'a str {
     document.items(list).first().map_or("", ReadJson::id)
 }
 
-/// The time limit includes the wait for a turn, behind every other part of a large balancer.
+/// The time limit includes the wait for the lock, behind every other part of a large balancer.
 fn schema(kind: &'static str, docs: &'static str, attributes: Vec<Attribute>) -> Schema {
     Schema { timeout: Duration::from_secs(3600), ..Schema::new(kind, docs, attributes) }
 }

@@ -1,11 +1,11 @@
-//! `openstack_lb_monitor`.
+//! `openstack_lb_monitor`: the health check of a pool.
 
 use async_trait::async_trait;
 use serde_json::Value as Json;
 
-use super::{claim, monitors, parent, turn};
+use super::{claim, locking, monitors, parent};
 use crate::lang::{Type, Value};
-use crate::providers::canonical::{Checked, is_stated, positive, whole_number};
+use crate::providers::canonical::{Checked, is_configured, positive, whole_number};
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{admin_state_up, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
@@ -74,7 +74,7 @@ impl Resource for Monitor {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        turn::create(self, cx, planned, operation).await
+        locking::create(self, cx, planned, operation).await
     }
 
     async fn update(
@@ -84,11 +84,11 @@ impl Resource for Monitor {
         planned: &Attributes,
         operation: &Operation,
     ) -> Result<Object> {
-        turn::update(self, cx, prior, planned, operation).await
+        locking::update(self, cx, prior, planned, operation).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
-        turn::delete(&monitors(), cx, prior, operation).await
+        locking::delete(&monitors(), cx, prior, operation).await
     }
 
     async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
@@ -120,7 +120,7 @@ fn http_version(version: &Value) -> Checked {
 fn refine(fields: &mut Fields) -> Vec<Problem> {
     let speaks_http = fields.get("type").and_then(Value::as_str).map(|kind| kind.starts_with("HTTP"));
     if speaks_http == Some(false) {
-        let misplaced = HTTP_ONLY.into_iter().filter(|name| is_stated(fields, name));
+        let misplaced = HTTP_ONLY.into_iter().filter(|name| is_configured(fields, name));
         return misplaced
             .map(|name| Problem::new(name, format!("`{name}` needs the type HTTP or HTTPS")))
             .collect();
@@ -132,6 +132,6 @@ fn refine(fields: &mut Fields) -> Vec<Problem> {
     }
     let is_old =
         fields.get("http_version").is_none_or(|version| version.is_null() || version.as_i64() == Some(1));
-    let needs_new = is_old && is_stated(fields, "domain_name");
+    let needs_new = is_old && is_configured(fields, "domain_name");
     Vec::from_iter(needs_new.then(|| Problem::new("domain_name", "`domain_name` needs `http_version = 1.1`")))
 }

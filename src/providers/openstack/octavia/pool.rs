@@ -1,12 +1,12 @@
-//! `openstack_lb_pool`.
+//! `openstack_lb_pool`: a group of members behind a listener.
 
 use async_trait::async_trait;
 use serde_json::{Value as Json, json};
 
-use super::turn::{self, Turn};
+use super::locking::{self, BalancerLock};
 use super::{claim_default_pool, listeners, parent, pools};
 use crate::lang::{Path, Value};
-use crate::providers::canonical::{at_least_one_of, is_stated};
+use crate::providers::canonical::{at_least_one_of, is_configured};
 use crate::providers::json::entries;
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{admin_state_up, description, name, tags};
@@ -124,7 +124,7 @@ impl Resource for Pool {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        turn::create(self, cx, planned, operation).await
+        locking::create(self, cx, planned, operation).await
     }
 
     async fn update(
@@ -136,13 +136,13 @@ impl Resource for Pool {
     ) -> Result<Object> {
         if let Some(listener) = planned.text(LISTENER).filter(|_| prior.text(LISTENER).is_none()) {
             let body = entries(json!({"default_pool_id": prior.id()}));
-            Turn::take(cx, planned, operation).await?.put(&listeners(), listener, body).await?;
+            BalancerLock::take(cx, planned, operation).await?.put(&listeners(), listener, body).await?;
         }
-        turn::update(self, cx, prior, planned, operation).await
+        locking::update(self, cx, prior, planned, operation).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
-        turn::delete(&pools(), cx, prior, operation).await
+        locking::delete(&pools(), cx, prior, operation).await
     }
 
     async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
@@ -165,7 +165,7 @@ fn refine_persistence(fields: &mut Fields) -> Vec<Problem> {
         Some("APP_COOKIE") if fields.get("cookie_name").is_none_or(Value::is_null) => {
             vec![Problem::new("type", "APP_COOKIE needs `cookie_name`")]
         }
-        Some(other) if other != "APP_COOKIE" && is_stated(fields, "cookie_name") => {
+        Some(other) if other != "APP_COOKIE" && is_configured(fields, "cookie_name") => {
             vec![Problem::new("cookie_name", "`cookie_name` needs the type APP_COOKIE")]
         }
         _ => Vec::new(),

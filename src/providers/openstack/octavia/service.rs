@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures::future::try_join_all;
 use serde_json::{Value as Json, json};
 
-use super::turn::Turn;
+use super::locking::BalancerLock;
 use super::{member, members, pools};
 use crate::providers::json::entries;
 use crate::providers::openstack::connection::OpenStack;
@@ -76,8 +76,8 @@ impl Serve for Members {
 async fn enable(cx: Context<'_>, member: &Object, wanted: bool, operation: &Operation) -> Result<()> {
     let members = members(member.string("pool_id"));
     if cx.read(&members, member.id()).await?.is_some_and(|live| live[ENABLED] != wanted) {
-        let turn = Turn::take(cx, &member.attributes, operation).await?;
-        turn.put(&members, member.id(), entries(json!({ ENABLED: wanted }))).await?;
+        let lock = BalancerLock::take(cx, &member.attributes, operation).await?;
+        lock.put(&members, member.id(), entries(json!({ ENABLED: wanted }))).await?;
     }
     Ok(())
 }

@@ -56,7 +56,7 @@ pub async fn check(cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
         }
     }
     if peer.creates() {
-        problems.extend(check_places(cx, server).await?);
+        problems.extend(check_zones_and_types(cx, server).await?);
     } else if let Some((before, after)) = peer.prior.zip(flavor.as_ref()).filter(|_| has_local_disk(server)) {
         problems.extend(flavor_of(cx, before).await?.and_then(|before| shrinks(&before, after, attribute)));
     }
@@ -75,7 +75,7 @@ fn has_local_disk(server: &Value) -> bool {
     server.field("boot_volume").is_null()
 }
 
-async fn check_places(cx: Context<'_>, server: &Value) -> Result<Vec<Problem>> {
+async fn check_zones_and_types(cx: Context<'_>, server: &Value) -> Result<Vec<Problem>> {
     let zone = server.field("availability_zone").as_str().and_then(|zone| zone.split(':').next());
     let zone = zone.filter(|zone| !zone.is_empty());
     let mut problems =
@@ -122,7 +122,11 @@ fn too_small(server: &Value, flavor: Option<&Json>, image: &Json) -> Vec<Problem
     memory.into_iter().chain(disk.and_then(|(path, size)| disk_needed(image, path, size))).collect()
 }
 
-pub async fn review(cx: Context<'_>, peer: &Peer<'_>, plan: &[Peer<'_>]) -> Result<Vec<(Severity, Problem)>> {
+pub async fn check_in_plan(
+    cx: Context<'_>,
+    peer: &Peer<'_>,
+    plan: &[Peer<'_>],
+) -> Result<Vec<(Severity, Problem)>> {
     let Some(server) = peer.planned.filter(|_| peer.creates()) else { return Ok(Vec::new()) };
     let mut findings = Vec::new();
     if let Some(name) = server.field("key_pair").as_str()

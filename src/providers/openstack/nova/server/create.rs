@@ -26,7 +26,7 @@ pub async fn create(cx: Context<'_>, planned: &Attributes, operation: &Operation
 }
 
 /// The planned server, with the ids of whatever was made for it under this marker.
-pub async fn remains(cx: Context<'_>, marker: &Marker, planned: &Attributes) -> Result<Object> {
+pub async fn partial(cx: Context<'_>, marker: &Marker, planned: &Attributes) -> Result<Object> {
     let mut server = named(planned, marker);
     server.private.insert(lifecycle::MARK.into(), Mark::from(marker).as_str().into());
     server.attributes.insert("id".into(), id_of(cx, &server).await?.into());
@@ -37,7 +37,7 @@ pub async fn remains(cx: Context<'_>, marker: &Marker, planned: &Attributes) -> 
 
 /// Empty if there is no server. One that was recorded without an id may have been made late.
 pub async fn id_of(cx: Context<'_>, server: &Object) -> Result<String> {
-    let Some(mark) = lifecycle::mark_of(server).filter(|_| server.id().is_empty()) else {
+    let Some(mark) = lifecycle::marker_of(server).filter(|_| server.id().is_empty()) else {
         return Ok(server.id().to_owned());
     };
     Ok(cx.list_marked(&servers(), &mark, "").await?.first().map_or("", ReadJson::id).to_owned())
@@ -84,7 +84,7 @@ fn body(server: &Object, flavor: &Json) -> Attributes {
 }
 
 async fn clean_up(cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<()> {
-    let mut remains = remains(cx, &operation.marker, planned).await?;
-    volumes::release_new(planned, &mut remains);
-    Server.delete(cx, &remains, operation).await
+    let mut partial = partial(cx, &operation.marker, planned).await?;
+    volumes::release_new(planned, &mut partial);
+    Server.delete(cx, &partial, operation).await
 }

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use crate::providers::openstack::neutron::port_groups::{self, Change};
 use crate::providers::openstack::neutron::ports;
 use crate::providers::openstack::resource::Context;
-use crate::providers::openstack::shared::EXCLUSIVE;
+use crate::providers::openstack::shared_list::EXCLUSIVE;
 use crate::providers::{Attributes, Object, Observed, ReadJson, Result};
 
 pub const GROUPS: &str = "security_group_ids";

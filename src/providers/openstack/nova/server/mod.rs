@@ -9,8 +9,8 @@ mod groups;
 mod observe;
 mod ports;
 mod power;
+mod replacement;
 mod schema;
-mod succession;
 mod user_data;
 mod volumes;
 
@@ -25,7 +25,7 @@ use crate::providers::openstack::api::{Collection, Mark, Service};
 use crate::providers::openstack::checks::Usage;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::openstack::shared::TAGS;
+use crate::providers::openstack::shared_list::TAGS;
 use crate::providers::openstack::{lifecycle, metadata};
 use crate::providers::{
     Attributes, Marker, Object, Observed, Operation, Peer, Problem, ReadJson, Result, Schema,
@@ -81,7 +81,7 @@ impl Resource for Server {
         let document = power::reach(&cx, id, planned.string("power_state"), operation).await?;
         let mut body = lifecycle::body(self, cx, Some(prior), planned).await?;
         let (mut unmarked, marking) = (document.clone(), collection.marking);
-        let mark = marking.take(&mut unmarked).or_else(|| lifecycle::mark_of(prior));
+        let mark = marking.take(&mut unmarked).or_else(|| lifecycle::marker_of(prior));
         if let Some(tags) = TAGS.merged(&unmarked, &prior.attributes, planned) {
             let mut tags = entries(json!({ "tags": tags }));
             mark.iter().for_each(|mark| marking.put(&mut tags, mark));
@@ -101,7 +101,7 @@ impl Resource for Server {
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
         let id = create::id_of(cx, prior).await?;
         let prior = &Object { private: prior.private.clone(), ..lifecycle::stub(&id, &prior.attributes) };
-        volumes::spare(cx, prior, operation).await?;
+        volumes::keep_unreleased(cx, prior, operation).await?;
         power::terminate(&cx, prior.id(), operation).await?;
         let (ports, volumes) =
             futures::join!(ports::release(cx, prior, operation), volumes::release(cx, prior, operation));
@@ -109,7 +109,7 @@ impl Resource for Server {
     }
 
     async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
-        observe::read(cx, &create::remains(cx, marker, &attempt.attributes).await?).await
+        observe::read(cx, &create::partial(cx, marker, &attempt.attributes).await?).await
     }
 
     fn import_id(&self) -> &'static str {
@@ -133,24 +133,24 @@ impl Resource for Server {
         check::check(cx, peer).await
     }
 
-    async fn review(
+    async fn check_in_plan(
         &self,
         cx: Context<'_>,
         peer: &Peer<'_>,
         plan: &[Peer<'_>],
     ) -> Result<Vec<(Severity, Problem)>> {
-        check::review(cx, peer, plan).await
+        check::check_in_plan(cx, peer, plan).await
     }
 }
 
-/// Each port and volume has a marker of its own, so that none is taken for another's twin.
-fn part_mark(marker: &Marker, part: &str) -> Mark {
+/// Each port and volume has a marker of its own, so that none is taken for a duplicate of another.
+fn part_marker(marker: &Marker, part: &str) -> Mark {
     let token = hex::encode(&digest(&SHA256, format!("{} {part}", marker.token).as_bytes()).as_ref()[..8]);
     Mark::from(&Marker { token, ..marker.clone() })
 }
 
 /// A block with these fields set.
-fn amended(block: &Json, fields: Json) -> Json {
+fn with_fields(block: &Json, fields: Json) -> Json {
     let all = [block, &fields].into_iter().filter_map(Json::as_object).flatten();
     all.map(|(key, value)| (key.clone(), value.clone())).collect()
 }

@@ -31,8 +31,8 @@ pub async fn read(cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
         return Ok(left);
     };
     let mut observed = lifecycle::observe(&Server, cx, document.clone(), known).await?;
-    set_down(&mut observed.object, power::is_going(&document));
-    if power::is_going(&document) {
+    set_down(&mut observed.object, power::is_deleting(&document));
+    if power::is_deleting(&document) {
         observed.broken = Some("the server is being deleted outside kplan".to_owned());
     }
     observed.object.attributes.extend(own_fields(cx, &document, known).await?);
@@ -46,9 +46,9 @@ pub async fn read(cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
     Ok(Some(observed))
 }
 
-/// The server after a write, which must have left it sound.
+/// The server after a write, which must not have left it broken.
 pub async fn read_back(cx: Context<'_>, known: &Object) -> Result<Object> {
-    let observed = read(cx, known).await?.ok_or_else(|| servers().vanished(known.id()))?;
+    let observed = read(cx, known).await?.ok_or_else(|| servers().not_found(known.id()))?;
     observed.broken.map_or(Ok(observed.object), |why| Err(Error::new(why)))
 }
 
@@ -66,7 +66,7 @@ pub async fn import(cx: Context<'_>, id: &str, config: &Attributes) -> Result<Op
     if document.text("description") == document.text("name") {
         known.private.insert(UNASKED.into(), document["name"].clone());
     }
-    let parts = futures::try_join!(ports::adopt(cx, id, config), volumes::adopt(cx, &document, config))?;
+    let parts = futures::try_join!(ports::import(cx, id, config), volumes::import(cx, &document, config))?;
     known.attributes.extend(parts.0.into_iter().chain(parts.1));
     let note = digest.and_then(|digest| user_data::verify(&mut known.attributes, digest));
     let mut observed = read(cx, &known).await?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::{join_all, try_join_all};
 use serde_json::{Value as Json, json};
 
-use super::{amended, groups, pair_up, part_mark};
+use super::{groups, pair_up, part_marker, with_fields};
 use crate::lang::Path;
 use crate::providers::json::entries;
 use crate::providers::openstack::api::Mark;
@@ -19,7 +19,7 @@ fn as_attribute(blocks: Vec<Json>) -> Attributes {
 }
 
 fn mark(marker: &Marker, index: usize) -> Mark {
-    part_mark(marker, &format!("port {index}"))
+    part_marker(marker, &format!("port {index}"))
 }
 
 /// Makes the server's own ports, and gives all of them their groups.
@@ -31,7 +31,7 @@ pub async fn prepare(cx: Context<'_>, server: &Object, operation: &Operation) ->
             None => make(cx, server, index, block, &operation.marker).await,
         };
         let port = port.map_err(|error| error.at(Path::from("network").index(index)))?;
-        Ok((index, amended(block, json!({"port_id": port["id"]}))))
+        Ok((index, with_fields(block, json!({"port_id": port["id"]}))))
     };
     // Those with a stated address go first, or another might be given it.
     let (stated, others): (Vec<_>, Vec<_>) = server
@@ -63,7 +63,7 @@ async fn make(cx: Context<'_>, server: &Object, index: usize, block: &Json, mark
         Some(id) => id.to_owned(),
         None => {
             let subnet = cx.read_once(&subnets(), subnet_id).await?;
-            subnet.ok_or_else(|| subnets().vanished(subnet_id))?.string("network_id").to_owned()
+            subnet.ok_or_else(|| subnets().not_found(subnet_id))?.string("network_id").to_owned()
         }
     };
     let is_filtered = groups::are_applied(&cx.require(&networks(), &network_id).await?);
@@ -83,13 +83,13 @@ pub async fn find(cx: Context<'_>, server: &Object, marker: &Marker) -> Result<A
             return Ok(block.clone());
         }
         let port = cx.list_marked(&ports(), &mark(marker, index), "").await?.pop();
-        Ok(amended(block, json!({"port_id": port.as_ref().map(ReadJson::id)})))
+        Ok(with_fields(block, json!({"port_id": port.as_ref().map(ReadJson::id)})))
     });
     try_join_all(found).await.map(as_attribute)
 }
 
 /// The blocks of an imported server. A port that its block does not name is the server's own.
-pub async fn adopt(cx: Context<'_>, id: &str, config: &Attributes) -> Result<Attributes> {
+pub async fn import(cx: Context<'_>, id: &str, config: &Attributes) -> Result<Attributes> {
     let mut found = cx.list_where(&ports(), &[("device_id", id)]).await?;
     found.sort_by(|a, b| (a.string("created_at"), a.id()).cmp(&(b.string("created_at"), b.id())));
     let suits = |block: &Json, port: &Json| {
@@ -99,7 +99,7 @@ pub async fn adopt(cx: Context<'_>, id: &str, config: &Attributes) -> Result<Att
     };
     let adopted =
         pair_up(config.items("network"), "port_id", found, suits).into_iter().map(|(block, port)| {
-            amended(
+            with_fields(
                 &block,
                 json!({"port_id": port["id"], "owned": block.get("port_id") == Some(&Json::Null)}),
             )
@@ -160,7 +160,7 @@ fn described(block: &Json, port: &Json) -> Json {
         "network_id": port["network_id"], "mac_address": port["mac_address"],
         "subnet_id": best["subnet_id"], "ip_address": best["ip_address"],
     });
-    amended(block, fields)
+    with_fields(block, fields)
 }
 
 /// Deletes the server's own ports, and takes its groups off the others so that those can go too.

@@ -19,7 +19,7 @@ pub fn state(server: &Json) -> Option<String> {
 }
 
 /// Whether someone has deleted it, though Nova still shows it.
-pub fn is_going(server: &Json) -> bool {
+pub fn is_deleting(server: &Json) -> bool {
     server[TASK] == "deleting" || ["DELETED", "SOFT_DELETED"].contains(&server.string("status"))
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::groups::GROUPS;
 use super::volumes::{EPHEMERAL, GOES_WITH_SERVER};
-use super::{succession, user_data, volumes};
+use super::{replacement, user_data, volumes};
 use crate::lang::{Path, PathStepRef, Value};
 use crate::providers::canonical::{
     Checked, at_least_one_of, at_most_one_of, exactly_one_of, ip_address, positive,
@@ -20,9 +20,9 @@ use crate::providers::{
 
 /// The number of characters that follow a `name_prefix`.
 pub const SUFFIX_LENGTH: usize = 6;
-const LONGEST_NAME: usize = 63;
+const MAX_NAME: usize = 63;
 /// Nova takes 50, and two are the marker.
-const MOST_TAGS: usize = 48;
+const MAX_TAGS: usize = 48;
 
 pub fn schema() -> Schema {
     let flavor = |name, docs| Attribute::string(name, docs).optional_computed().disrupts(Disruption::Reboot);
@@ -100,13 +100,13 @@ pub fn schema() -> Schema {
         adjust: Some(adjust),
         claims: Some(claims),
         version: 1,
-        upgrade: Some(succession::upgrade),
+        upgrade: Some(replacement::upgrade),
         deletion: Deletion {
             loss: Disruption::Node,
-            cascades: Some(succession::cascades),
+            cascades: Some(replacement::cascades),
             ..Default::default()
         },
-        replacement: Replacement { inherits: Some(succession::inherits), ..Default::default() },
+        replacement: Replacement { inherits: Some(replacement::inherits), ..Default::default() },
         ..Schema::new("openstack_server", docs, attributes)
     }
     .refined_by(refine)
@@ -183,8 +183,8 @@ fn volume(extra: Vec<Attribute>) -> Block {
 /// Kubernetes finds a node's server by its host name, so Nova must have nothing to change in it.
 fn host_name(name: &Value, suffix: &str) -> Checked {
     let text = format!("{}{suffix}", name.as_str().unwrap_or_default());
-    if text.is_empty() || text.len() > LONGEST_NAME {
-        return Err(format!("It must have 1 to {} characters.", LONGEST_NAME - suffix.len()));
+    if text.is_empty() || text.len() > MAX_NAME {
+        return Err(format!("It must have 1 to {} characters.", MAX_NAME - suffix.len()));
     }
     let dashed = text.to_ascii_lowercase().replace([' ', '_', '.'], "-");
     let kept = dashed.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "");
@@ -216,7 +216,7 @@ fn refine(fields: &mut Fields) -> Vec<Problem> {
         _ => None,
     };
     let no_network = field("network").as_items().is_some_and(<[Value]>::is_empty);
-    let too_many_tags = field("tags").children().count() > MOST_TAGS;
+    let too_many_tags = field("tags").children().count() > MAX_TAGS;
     let (name, any_name) = (field("name"), field("any_name"));
     let is_checked = name.as_str().is_some() && (any_name.is_null() || any_name.as_bool() == Some(false));
     let odd_name = host_name(&name, "").err().filter(|_| is_checked).map(|why| {
@@ -230,7 +230,7 @@ fn refine(fields: &mut Fields) -> Vec<Problem> {
         exactly_one_of(fields, &["flavor_name", "flavor_id"]),
         image,
         no_network.then(|| Problem::new("network", "there must be at least one `network`")),
-        too_many_tags.then(|| Problem::new("tags", format!("a server takes at most {MOST_TAGS} tags"))),
+        too_many_tags.then(|| Problem::new("tags", format!("a server takes at most {MAX_TAGS} tags"))),
     ];
     problems.into_iter().flatten().collect()
 }

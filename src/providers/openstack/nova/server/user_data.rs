@@ -17,7 +17,7 @@ pub const DIGEST_IN_ID: &str = ",user_data_sha1=";
 /// The most that Nova takes, after Base64.
 const LIMIT: usize = 65535;
 /// More than data within the limit can unpack to.
-const MOST_UNPACKED: u64 = 64 << 20;
+const MAX_UNPACKED: u64 = 64 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// The bytes that the server is to get. A word that merely looks like Base64 is text.
@@ -30,8 +30,7 @@ fn payload(given: &str) -> Vec<u8> {
 
 fn text_digest(given: &Value) -> Vec<u8> {
     let (payload, mut text) = (payload(given.as_str().unwrap_or_default()), Vec::new());
-    let is_packed =
-        MultiGzDecoder::new(payload.as_slice()).take(MOST_UNPACKED).read_to_end(&mut text).is_ok();
+    let is_packed = MultiGzDecoder::new(payload.as_slice()).take(MAX_UNPACKED).read_to_end(&mut text).is_ok();
     digest(&SHA256, if is_packed { &text } else { &payload }).as_ref().to_vec()
 }
 

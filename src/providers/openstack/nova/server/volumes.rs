@@ -3,7 +3,7 @@
 use futures::future::{join_all, try_join_all};
 use serde_json::{Value as Json, json};
 
-use super::{amended, pair_up, part_mark, power};
+use super::{pair_up, part_marker, power, with_fields};
 use crate::lang::{Path, Value};
 use crate::providers::json::entries;
 use crate::providers::openstack::api::Service;
@@ -97,7 +97,7 @@ pub async fn prepare(cx: Context<'_>, server: &Object, operation: &Operation) ->
         let volume = volume.await.map_err(|error| error.at(slot.path()))?;
         Ok((
             slot,
-            amended(block, json!({"volume_id": volume["id"], GOES_WITH_SERVER: goes_with_server(block)})),
+            with_fields(block, json!({"volume_id": volume["id"], GOES_WITH_SERVER: goes_with_server(block)})),
         ))
     });
     join_all(prepared).await.into_iter().collect::<Result<_>>().map(as_attributes)
@@ -116,7 +116,7 @@ async fn make(cx: Context<'_>, server: &Object, slot: Slot, block: &Json, marker
         "volume_type": block["volume_type"], "availability_zone": zone,
         "imageRef": server.text("image_id").filter(|_| slot == Slot::Boot),
     }));
-    cx.create(&volumes(), entries(body), &part_mark(marker, &slot.name())).await
+    cx.create(&volumes(), entries(body), &part_marker(marker, &slot.name())).await
 }
 
 /// Nova's block device mappings for a server whose volumes are prepared.
@@ -144,31 +144,31 @@ pub async fn find(cx: Context<'_>, server: &Object, marker: &Marker) -> Result<A
         let goes = if server.id().is_empty() { is_new(block) } else { goes_with_server(block) };
         let id = match is_new(block) {
             true => cx
-                .list_marked(&volumes(), &part_mark(marker, &slot.name()), "")
+                .list_marked(&volumes(), &part_marker(marker, &slot.name()), "")
                 .await?
                 .pop()
                 .map(|one| one["id"].clone()),
             false => Some(block["volume_id"].clone()),
         };
-        Ok((slot, amended(block, json!({"volume_id": id, GOES_WITH_SERVER: goes}))))
+        Ok((slot, with_fields(block, json!({"volume_id": id, GOES_WITH_SERVER: goes}))))
     });
     try_join_all(found).await.map(as_attributes)
 }
 
 /// Lets the deletion of what a refused create has left take the volumes that it made.
-pub fn release_new(planned: &Attributes, remains: &mut Object) {
-    let new = blocks(planned).zip(blocks(remains)).filter(|((_, block), _)| is_new(block));
+pub fn release_new(planned: &Attributes, partial: &mut Object) {
+    let new = blocks(planned).zip(blocks(partial)).filter(|((_, block), _)| is_new(block));
     let ids: Vec<_> = new.map(|(_, (_, found))| found.string("volume_id").to_owned()).collect();
-    deletion::release(remains, ids);
+    deletion::release(partial, ids);
 }
 
 /// The blocks of an imported server. Attached volumes that have no block are someone else's.
-pub async fn adopt(cx: Context<'_>, document: &Json, config: &Attributes) -> Result<Attributes> {
+pub async fn import(cx: Context<'_>, document: &Json, config: &Attributes) -> Result<Attributes> {
     let attached = document.items(ATTACHED).iter().map(|attached| async move {
         let volume = cx.require(&volumes(), attached.id()).await?;
         let device =
             cinder::attachment(&volume, document.id()).map_or("", |attachment| attachment.string("device"));
-        Result::Ok(amended(attached, json!({"size": volume["size"], "device": device})))
+        Result::Ok(with_fields(attached, json!({"size": volume["size"], "device": device})))
     });
     let mut attached = try_join_all(attached).await?;
     attached.sort_by_key(|volume| (volume.string("device").len(), volume.string("device").to_owned()));
@@ -183,7 +183,10 @@ pub async fn adopt(cx: Context<'_>, document: &Json, config: &Attributes) -> Res
     let adopted = paired.map(|(slot, (block, volume))| {
         (
             slot,
-            amended(&block, json!({"volume_id": volume["id"], GOES_WITH_SERVER: volume[GOES_WITH_SERVER]})),
+            with_fields(
+                &block,
+                json!({"volume_id": volume["id"], GOES_WITH_SERVER: volume[GOES_WITH_SERVER]}),
+            ),
         )
     });
     Ok(as_attributes(adopted.collect()))
@@ -206,7 +209,10 @@ pub fn note_missing(server: &mut Object, found: &[Option<Json>]) {
     let (mut all, mut failed) = (Vec::new(), Vec::new());
     for ((slot, block), volume) in blocks(server).zip(found) {
         let is_gone = is_made(block) && volume.as_ref().is_none_or(|volume| volume["status"] == "deleting");
-        all.push((slot, if is_gone { amended(block, json!({"volume_id": null})) } else { block.clone() }));
+        all.push((
+            slot,
+            if is_gone { with_fields(block, json!({"volume_id": null})) } else { block.clone() },
+        ));
         let is_failed =
             |volume: &&Json| is_made(block) && volume["status"] == "error" && block["device"].is_null();
         failed.extend(volume.iter().filter(is_failed).map(|volume| volume["id"].clone()));
@@ -247,7 +253,7 @@ pub async fn observe(
             let image = known.text("image_id").map(|known| image.unwrap_or(known));
             observed.object.attributes.insert("image_id".into(), image.into());
         }
-        described.push((slot, amended(block, Json::Object(fields))));
+        described.push((slot, with_fields(block, Json::Object(fields))));
     }
     observed.object.attributes.extend(as_attributes(described));
     note_missing(&mut observed.object, found);
@@ -269,12 +275,15 @@ pub async fn update(
         if after.count("size") > before.count("size") {
             cinder::grow(&cx, id, after.count("size"), operation).await?;
         }
-        let is_stated = !after[GOES_WITH_SERVER].is_null();
-        let goes =
-            goes_with_server(if is_stated || before[EPHEMERAL] != after[EPHEMERAL] { after } else { before });
+        let is_configured = !after[GOES_WITH_SERVER].is_null();
+        let goes = goes_with_server(if is_configured || before[EPHEMERAL] != after[EPHEMERAL] {
+            after
+        } else {
+            before
+        });
         if flag_in(document, id).unwrap_or(false) != goes
             && !volume_attachment::set_goes_with_server(&cx, prior.id(), id, goes).await?
-            && is_stated
+            && is_configured
         {
             return Err(too_old(id).at(slot.path().key(GOES_WITH_SERVER)));
         }
@@ -288,13 +297,14 @@ fn too_old(volume: &str) -> Error {
 }
 
 /// Keeps Nova from deleting any volume with the server that the plan has not named, whoever attached it.
-pub async fn spare(cx: Context<'_>, server: &Object, operation: &Operation) -> Result<()> {
-    let Some(document) = cx.read(&servers(), server.id()).await?.filter(|found| !power::is_going(found))
+pub async fn keep_unreleased(cx: Context<'_>, server: &Object, operation: &Operation) -> Result<()> {
+    let Some(document) = cx.read(&servers(), server.id()).await?.filter(|found| !power::is_deleting(found))
     else {
         return Ok(());
     };
-    let doomed = document.items(ATTACHED).iter().filter(|one| one.flag(GOES_WITH_SERVER)).map(ReadJson::id);
-    for id in doomed.filter(|id| !deletion::is_released(server, id)) {
+    let to_delete =
+        document.items(ATTACHED).iter().filter(|one| one.flag(GOES_WITH_SERVER)).map(ReadJson::id);
+    for id in to_delete.filter(|id| !deletion::is_released(server, id)) {
         if volume_attachment::set_goes_with_server(&cx, server.id(), id, false).await? {
             continue;
         }

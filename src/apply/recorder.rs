@@ -22,12 +22,12 @@ pub(super) struct Job {
     pub intent: Option<String>,
 }
 
-/// What has happened so far, and is not yet committed.
-pub(super) struct Books<'a> {
+/// Collects the changes to state that the executor has yet to commit.
+pub(super) struct Recorder<'a> {
     plan: &'a Plan,
     pub pending: Vec<Mutation>,
     pub pins: BTreeMap<String, Pin>,
-    /// Where a change's old object has gone: aside, or away.
+    /// The new key of each old object that has been deposed, and `None` for one that has been deleted.
     displaced: HashMap<usize, Option<ObjectKey>>,
     /// The changes whose object is waited for until it is ready, and the records made for them.
     awaited: HashSet<usize>,
@@ -38,7 +38,7 @@ pub(super) struct Books<'a> {
     triggered: HashMap<usize, Vec<usize>>,
 }
 
-impl<'a> Books<'a> {
+impl<'a> Recorder<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         let mut triggered: HashMap<_, Vec<_>> = HashMap::new();
         for (position, change) in plan.changes.iter().enumerate() {
@@ -65,13 +65,13 @@ impl<'a> Books<'a> {
         }
     }
 
-    pub fn intend(&mut self, job: &Job, notes: Attributes) {
+    pub fn record_intent(&mut self, job: &Job, notes: Attributes) {
         let change = &self.plan.changes[job.change];
         let has_notes =
             matches!(job.verb, Verb::Update | Verb::Delete) && change.schema.resumable && !notes.is_empty();
         if has_notes || job.verb == Verb::Withdraw {
-            // Whatever happens now, the next apply sees that it goes or serves again.
-            return self.amend_old(job.change, |record| {
+            // If we are killed now, the next apply must finish the change or put it back into service.
+            return self.update_old_record(job.change, |record| {
                 record.unfinished = true;
                 record.object.private.extend(notes);
             });
@@ -88,7 +88,7 @@ impl<'a> Books<'a> {
     }
 
     /// Returns the object's id, if it has one that may be shown.
-    pub fn settle(&mut self, job: &Job, outcome: Outcome) -> Result<Option<String>, Diagnostic> {
+    pub fn record_outcome(&mut self, job: &Job, outcome: Outcome) -> Result<Option<String>, Diagnostic> {
         let change = &self.plan.changes[job.change];
         if !matches!(outcome, Outcome::Failed(_)) {
             self.pending.extend(job.intent.clone().map(|token| Mutation::Intent(token, None)));
@@ -106,14 +106,14 @@ impl<'a> Books<'a> {
                     Some(made) => {
                         self.store(change.key.clone(), Record { unfinished: false, ..(*made).clone() })
                     }
-                    None => self.amend_old(job.change, |record| record.unfinished = false),
+                    None => self.update_old_record(job.change, |record| record.unfinished = false),
                 }
                 return Ok(None);
             }
             Outcome::Deleted => {
-                if !change.inherited.is_empty() && self.is_in_place(job.change) {
+                if !change.inherited.is_empty() && self.old_object_exists(job.change) {
                     // Only its record tells what the new object takes over, so it stays until that is made.
-                    self.amend_old(job.change, |record| {
+                    self.update_old_record(job.change, |record| {
                         record.tainted = Some("its replacement did not finish".into());
                     });
                     self.displaced.insert(job.change, None);
@@ -125,9 +125,9 @@ impl<'a> Books<'a> {
                 return Ok(None);
             }
             Outcome::Failed(error) | Outcome::Refused(error) => return Err(self.failure(job, &error)),
-            Outcome::HalfMade(error, found) => {
+            Outcome::PartlyCreated(error, found) => {
                 // An old object that is still there goes on serving.
-                let key = match self.is_in_place(job.change) {
+                let key = match self.old_object_exists(job.change) {
                     true => self.plan.baseline.free_deposed_key(change.address()),
                     false => change.key.clone(),
                 };
@@ -142,9 +142,9 @@ impl<'a> Books<'a> {
                 let next =
                     if tainted.is_none() && key.deposed.is_none() { "goes on with" } else { "replaces" };
                 self.store(key, Record { tainted, unfinished, ..change.record(found.object, &value) });
-                let mut fault = self.failure(job, &error);
-                fault.trace.push(format!("What was made is recorded, and the next apply {next} it."));
-                return Err(fault);
+                let mut error = self.failure(job, &error);
+                error.trace.push(format!("What was made is recorded, and the next apply {next} it."));
+                return Err(error);
             }
         };
         self.plan.evaluation.publish(Origin(job.change as u32), &value);
@@ -156,9 +156,9 @@ impl<'a> Books<'a> {
     fn written(&mut self, job: &Job, change: &Change, object: Object) -> Result<Value, Diagnostic> {
         let result = change.schema.value_of(&object.attributes);
         let value = completed(&change.schema.block, &job.planned, &result);
-        if job.verb == Verb::Create && self.is_in_place(job.change) {
+        if job.verb == Verb::Create && self.old_object_exists(job.change) {
             self.displaced.insert(job.change, Some(self.plan.baseline.free_deposed_key(change.address())));
-            self.amend_old(job.change, |_| {});
+            self.update_old_record(job.change, |_| {});
         }
         let record =
             Record { unfinished: self.awaited.contains(&job.change), ..change.record(object, &value) };
@@ -170,12 +170,12 @@ impl<'a> Books<'a> {
             Some(path) => Err(self.plan.diagnose(
                 job.change,
                 Severity::Error,
-                not_as_written(change, job, &result, path),
+                inconsistent_result(change, job, &result, path),
             )),
         }
     }
 
-    fn is_in_place(&self, change: usize) -> bool {
+    fn old_object_exists(&self, change: usize) -> bool {
         self.plan.changes[change].before.is_some() && !self.displaced.contains_key(&change)
     }
 
@@ -184,14 +184,14 @@ impl<'a> Books<'a> {
         let reason =
             format!("{} has changed, and `replace_triggered_by` names it", self.plan.changes[trigger].key);
         for position in self.triggered.remove(&trigger).unwrap_or_default() {
-            if self.is_in_place(position) {
-                self.amend_old(position, |record| record.tainted = Some(reason.clone()));
+            if self.old_object_exists(position) {
+                self.update_old_record(position, |record| record.tainted = Some(reason.clone()));
             }
         }
     }
 
     /// Writes the record of the object that a change has found, under the key that it has by now.
-    fn amend_old(&mut self, position: usize, edit: impl FnOnce(&mut Record)) {
+    fn update_old_record(&mut self, position: usize, edit: impl FnOnce(&mut Record)) {
         let own = &self.plan.changes[position].key;
         let key = self.displaced.get(&position).cloned().unwrap_or_else(|| Some(own.clone()));
         let Some((key, found)) = key.zip(self.plan.baseline.objects.get(own)) else { return };
@@ -210,9 +210,9 @@ impl<'a> Books<'a> {
         self.plan.diagnose(job.change, Severity::Error, Secrets::of([&job.planned]).explain(headline, error))
     }
 
-    /// Writes the outputs that rest on finished changes alone.
+    /// Writes the outputs that depend only on finished changes.
     pub fn write_outputs(&mut self, finished: &[bool]) -> Diagnostics {
-        let mut faults = Diagnostics::default();
+        let mut errors = Diagnostics::default();
         let all_finished = finished.iter().all(|&done| done);
         let is_final = |value: &Value| {
             all_finished || value.deep_marks().origins().iter().all(|origin| finished[origin.0 as usize])
@@ -221,7 +221,7 @@ impl<'a> Books<'a> {
             let stored = match &output.after {
                 None if all_finished => None,
                 Some(planned) if is_final(planned) => {
-                    match faults.keep(self.plan.evaluation.final_output(&output.name)) {
+                    match errors.keep(self.plan.evaluation.final_output(&output.name)) {
                         Some(value) => {
                             Some(Output { value: value.to_stored(), sensitive: value.holds_sensitive() })
                         }
@@ -232,11 +232,11 @@ impl<'a> Books<'a> {
             };
             self.pending.push(Mutation::Output(output.name.to_string(), stored));
         }
-        faults
+        errors
     }
 }
 
-fn not_as_written(change: &Change, job: &Job, result: &Value, path: Path) -> Problem {
+fn inconsistent_result(change: &Change, job: &Job, result: &Value, path: Path) -> Problem {
     let result = result.clone().with_sensitive_paths(&job.planned.sensitive_paths());
     let secret = job.planned.sensitive_paths().iter().any(|hidden| path.0.starts_with(&hidden.0));
     let shown = |value: &Value| if secret { "(sensitive)".to_owned() } else { inline(value.at(&path.0)) };

@@ -1,4 +1,5 @@
-//! Whether each part of a balancer fits what it is in: the provider, the listener, the pool.
+//! Checks that each listener, pool, member and monitor is compatible with its balancer's provider and with
+//! the protocol of its parent.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -52,8 +53,8 @@ pub async fn check(cloud: &Cloud, peers: &[Peer<'_>]) -> Vec<Finding> {
     let is_part =
         |peer: &Peer<'_>| [listener::KIND, pool::KIND, member::KIND, monitor::KIND].contains(&peer.kind());
     let parts = peers.iter().enumerate().filter(|(_, peer)| is_part(peer) && is_written(peer));
-    let judged = parts.map(|(position, peer)| async move {
-        match tree.judge(peer).await {
+    let checked = parts.map(|(position, peer)| async move {
+        match tree.check_part(peer).await {
             Ok(found) => found
                 .into_iter()
                 .map(|(severity, problem)| Finding { severity, peer: Some(position), problem })
@@ -61,16 +62,18 @@ pub async fn check(cloud: &Cloud, peers: &[Peer<'_>]) -> Vec<Finding> {
             Err(error) => vec![unchecked("a part of a load balancer", &error)],
         }
     });
-    join_all(judged).await.concat()
+    join_all(checked).await.concat()
 }
 
 impl Tree<'_> {
-    async fn judge(&self, peer: &Peer<'_>) -> Result<Vec<(Severity, Problem)>> {
+    async fn check_part(&self, peer: &Peer<'_>) -> Result<Vec<(Severity, Problem)>> {
         let Some(part) = peer.planned else { return Ok(Vec::new()) };
         let provider = self.provider_of(part).await?;
         let (mut refused, ignored) = match provider.as_str() {
-            Some("ovn") => (beyond_ovn(peer.kind(), part), ignored_by_ovn(peer)),
-            Some("amphora" | "amphorav2" | "octavia") => (Vec::from_iter(beyond_amphora(part)), Vec::new()),
+            Some("ovn") => (unsupported_by_ovn(peer.kind(), part), ignored_by_ovn(peer)),
+            Some("amphora" | "amphorav2" | "octavia") => {
+                (Vec::from_iter(unsupported_by_amphora(part)), Vec::new())
+            }
             _ => Default::default(),
         };
         refused.extend(self.mismatch(peer.kind(), part).await?);
@@ -114,15 +117,15 @@ impl Tree<'_> {
         let theirs = other.as_ref().and_then(|other| other.field("protocol").as_str());
         let ours = part.field(if kind == monitor::KIND { "type" } else { "protocol" }).as_str();
         Ok(ours.zip(theirs).and_then(|(ours, theirs)| match kind {
-            listener::KIND => unpaired(link, ours, theirs),
-            pool::KIND => unpaired("protocol", theirs, ours),
-            _ => unwatchable(ours, theirs),
+            listener::KIND => pool_mismatch(link, ours, theirs),
+            pool::KIND => pool_mismatch("protocol", theirs, ours),
+            _ => monitor_mismatch(ours, theirs),
         }))
     }
 }
 
-fn beyond_ovn(kind: &str, part: &Value) -> Vec<Problem> {
-    let judge = |&(_, name, allowed): &(&str, &str, &[&str])| {
+fn unsupported_by_ovn(kind: &str, part: &Value) -> Vec<Problem> {
+    let check_part = |&(_, name, allowed): &(&str, &str, &[&str])| {
         let value = part.field(name).get("type").unwrap_or(part.field(name));
         if allowed.is_empty() {
             let is_set = !value.is_null() && !value.is_unknown() && value.as_items() != Some(&[]);
@@ -132,7 +135,7 @@ fn beyond_ovn(kind: &str, part: &Value) -> Vec<Problem> {
         let problem = Problem::new(name, format!("the OVN provider does not support {text} as `{name}`"));
         Some(problem.detail(format!("It supports: {}.", allowed.join(", "))))
     };
-    let problems = OVN_LIMITS.iter().filter(|limit| limit.0 == kind).filter_map(judge);
+    let problems = OVN_LIMITS.iter().filter(|limit| limit.0 == kind).filter_map(check_part);
     problems
         .map(|problem| problem.hint(format!("The provider `amphora` does; see the balancer's `{PROVIDER}`.")))
         .collect()
@@ -148,14 +151,14 @@ fn ignored_by_ovn(peer: &Peer<'_>) -> Vec<Problem> {
     OVN_IGNORES.iter().filter(asks).map(warn).collect()
 }
 
-fn beyond_amphora(part: &Value) -> Option<Problem> {
+fn unsupported_by_amphora(part: &Value) -> Option<Problem> {
     (part.field("lb_method").as_str() == Some("SOURCE_IP_PORT")).then(|| {
         Problem::new("lb_method", "the amphora provider does not support SOURCE_IP_PORT as `lb_method`")
             .detail("It supports: ROUND_ROBIN, LEAST_CONNECTIONS, SOURCE_IP.")
     })
 }
 
-fn unpaired(path: impl Into<Path>, listener: &str, pool: &str) -> Option<Problem> {
+fn pool_mismatch(path: impl Into<Path>, listener: &str, pool: &str) -> Option<Problem> {
     let allowed: &[&str] = match listener {
         "TCP" => &["TCP", "HTTP", "HTTPS", "PROXY", "PROXYV2"],
         "HTTPS" => &["HTTPS", "TCP", "PROXY", "PROXYV2"],
@@ -171,7 +174,7 @@ fn unpaired(path: impl Into<Path>, listener: &str, pool: &str) -> Option<Problem
     })
 }
 
-fn unwatchable(monitor: &str, pool: &str) -> Option<Problem> {
+fn monitor_mismatch(monitor: &str, pool: &str) -> Option<Problem> {
     let allowed: &[&str] = match pool {
         "UDP" | "SCTP" => &["UDP-CONNECT", "SCTP", "TCP", "HTTP"],
         _ => &["TCP", "HTTP", "HTTPS", "PING", "TLS-HELLO"],

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use async_trait::async_trait;
 use futures::future::{BoxFuture, join_all};
 
-use super::adopt::Adoptions;
+use super::import::Imports;
 use super::observe::{Outages, Readings};
 use super::{PROVIDER, checks};
 use crate::graph::Mode;
@@ -20,7 +20,7 @@ pub struct Kubeadm {
     pub readings: Readings,
     /// The clusters that the last refresh could not read, for the checks to report.
     outages: Mutex<Outages>,
-    pub adoptions: Adoptions,
+    pub imports: Imports,
 }
 
 impl Kubeadm {
@@ -38,7 +38,7 @@ impl Connector for Kubeadm {
             environment: environment.clone(),
             readings: Readings::default(),
             outages: Mutex::default(),
-            adoptions: Adoptions::default(),
+            imports: Imports::default(),
         })
     }
 }
@@ -46,7 +46,7 @@ impl Connector for Kubeadm {
 #[async_trait]
 impl Session for Kubeadm {
     async fn check(&self, peers: &[Peer<'_>]) -> Vec<Finding> {
-        let mut findings = self.adoptions.check(&self.environment, peers);
+        let mut findings = self.imports.check(&self.environment, peers);
         // To the other checks, a cluster that is imported in part would look broken.
         if findings.is_empty() {
             findings = checks::run(&self.environment.inventory, &locked(&self.outages), peers);

@@ -55,12 +55,12 @@ pub fn inherits(old: &Predecessor<'_>, config: &Value) -> Vec<(Path, Value)> {
     let mut wanting: Vec<_> =
         declared(config).filter(|(_, block)| block.field(EPHEMERAL).as_bool() == Some(false)).collect();
     let mut inherited = Vec::new();
-    for (same_place, same_size) in [(true, true), (false, true), (true, false)] {
+    for (same_position, same_size) in [(true, true), (false, true), (true, false)] {
         wanting.retain(|(path, block)| {
             let fits = |(old_path, volume): &(Path, &Value)| {
                 let agrees = |name| block.field(name).is_null() || block.field(name) == volume.field(name);
                 let sizes = volume.field("size").as_i64().zip(block.field("size").as_i64());
-                (!same_place || old_path == path)
+                (!same_position || old_path == path)
                     && sizes.is_some_and(|(has, wanted)| if same_size { has == wanted } else { has < wanted })
                     && ["volume_type", "availability_zone"].into_iter().all(agrees)
             };
@@ -73,7 +73,7 @@ pub fn inherits(old: &Predecessor<'_>, config: &Value) -> Vec<(Path, Value)> {
     inherited
 }
 
-/// In version 0 no volume was marked as lasting, so those of the built-in module's nodes are told
+/// In version 0 no volume was marked as lasting, so those of the built-in module's nodes are recognised
 /// by the name and the metadata that the module gives its servers.
 pub fn upgrade(_: u32, mut server: Object) -> Result<Object> {
     let metadata = server.at("metadata");

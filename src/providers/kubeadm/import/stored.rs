@@ -55,7 +55,7 @@ fn flags(document: &Json, pointer: &str) -> Flags {
 /// `defaults` are kubeadm's own documents. Returns notes for the plan.
 pub fn read_into(
     cluster: &mut Object,
-    way: &Node,
+    api_node: &Node,
     stored: &[Json],
     defaults: &[Json],
 ) -> Result<Vec<String>> {
@@ -81,7 +81,7 @@ pub fn read_into(
     let is_served = |name: &str| names.contains(&name) || stable.map(without_port) == Some(name);
     let public = declared.public_endpoint.as_deref().filter(|public| is_served(without_port(public)));
     set("public_endpoint", public.into());
-    let implied = [public.or(stable).map_or(way.host(), without_port), "localhost", "127.0.0.1"];
+    let implied = [public.or(stable).map_or(api_node.host(), without_port), "localhost", "127.0.0.1"];
     let is_extra =
         |name: &&str| !implied.contains(name) || declared.extra_names.iter().any(|own| own == name);
     set("extra_names", names.iter().copied().filter(is_extra).collect());
@@ -105,10 +105,10 @@ pub fn read_into(
     cluster.attributes.extend(read);
 
     let mut patches = declared.config_patches.clone();
-    for made in read_yaml(&config::shared(&Cluster::of(cluster)?, way)).map_err(Error::new)? {
+    for made in read_yaml(&config::shared(&Cluster::of(cluster)?, api_node)).map_err(Error::new)? {
         let kind = made["kind"].as_str().unwrap_or_default();
-        if let Some(rest) = remainder(of_kind(stored, kind), &made, of_kind(defaults, kind)) {
-            lay_over(&mut patches, json!({kind: rest}));
+        if let Some(rest) = missing_patch(of_kind(stored, kind), &made, of_kind(defaults, kind)) {
+            merge_patches(&mut patches, json!({kind: rest}));
         }
     }
     cluster.attributes.insert("config_patches".into(), patches);
@@ -116,7 +116,7 @@ pub fn read_into(
 }
 
 /// The merge patch that turns `made` into `stored`, given that kubeadm fills in `default`.
-fn remainder(stored: &Json, made: &Json, default: &Json) -> Option<Json> {
+fn missing_patch(stored: &Json, made: &Json, default: &Json) -> Option<Json> {
     let Json::Object(fields) = stored else {
         let effective = if made.is_null() { default } else { made };
         return (comparable(stored) != comparable(effective)).then(|| stored.clone());
@@ -124,7 +124,7 @@ fn remainder(stored: &Json, made: &Json, default: &Json) -> Option<Json> {
     let names = fields.keys().chain(made.as_object().into_iter().flat_map(Map::keys));
     let differences = names
         .filter(|name| !DERIVED.contains(&name.as_str()))
-        .filter_map(|name| Some((name.clone(), remainder(&stored[name], &made[name], &default[name])?)));
+        .filter_map(|name| Some((name.clone(), missing_patch(&stored[name], &made[name], &default[name])?)));
     Some(Map::from_iter(differences)).filter(|found| !found.is_empty()).map(Json::Object)
 }
 
@@ -143,12 +143,12 @@ fn comparable(json: &Json) -> Json {
 }
 
 /// Joins two merge patches, so a null stays.
-fn lay_over(under: &mut Json, over: Json) {
+fn merge_patches(under: &mut Json, over: Json) {
     match (under.as_object_mut(), over) {
         (Some(fields), Json::Object(changes)) => {
             changes
                 .into_iter()
-                .for_each(|(name, change)| lay_over(fields.entry(name).or_insert(Json::Null), change));
+                .for_each(|(name, change)| merge_patches(fields.entry(name).or_insert(Json::Null), change));
         }
         (_, over) => *under = over,
     }
@@ -184,7 +184,7 @@ mod tests {
             "etcd": {"local": {"dataDir": "/var/lib/etcd"}},
             "networking": {"podSubnet": "10.1.0.0/16", "serviceSubnet": "10.2.0.0/16", "dnsDomain": "cluster.local"},
         });
-        lay_over(&mut main, changes);
+        merge_patches(&mut main, changes);
         main
     }
 
@@ -192,7 +192,7 @@ mod tests {
         let kubelet =
             json!({"kind": "KubeletConfiguration", "cgroupDriver": "systemd", "healthzPort": 10248});
         let mut changed = kubelet.clone();
-        lay_over(&mut changed, json!({"clusterDNS": ["10.2.0.10"], "maxPods": max_pods}));
+        merge_patches(&mut changed, json!({"clusterDNS": ["10.2.0.10"], "maxPods": max_pods}));
         let mut cluster = object(config.as_object().unwrap().clone());
         let notes =
             read_into(&mut cluster, &Node::default(), &[main, changed], &[stored(json!({})), kubelet])?;

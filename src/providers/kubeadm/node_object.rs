@@ -3,13 +3,13 @@
 use serde_json::{Value as Json, json};
 
 use super::node::Node;
-use super::node_schema::{parse_taint, spell_taint};
+use super::node_schema::{format_taint, parse_taint};
 use crate::net::ErrorKind;
 use crate::providers::kubernetes::{Client, condition, retry, segment};
 use crate::providers::{Error, Observed, Operation, ReadJson, Result};
 
 /// An annotation of each Node that kplan has joined.
-pub const OWN_MARK: &str = "kplan/node";
+pub const NODE_ANNOTATION: &str = "kplan/node";
 
 pub fn is_control_plane(live: &Json) -> bool {
     live["metadata"]["labels"].get("node-role.kubernetes.io/control-plane").is_some()
@@ -33,12 +33,12 @@ fn declares(taints: &[String], live: &Json) -> bool {
 }
 
 /// Whether the cluster has given up hearing from its kubelet.
-pub fn is_silent(live: &Json) -> bool {
+pub fn has_stopped_reporting(live: &Json) -> bool {
     condition(live, "Ready")["status"] == "Unknown"
 }
 
 /// Why the Node is not Ready, in the kubelet's words.
-pub fn unready(live: &Json) -> Option<&str> {
+pub fn not_ready_reason(live: &Json) -> Option<&str> {
     let condition = condition(live, "Ready");
     (condition["status"] != "True").then(|| {
         condition["message"].as_str().unwrap_or("the kubelet has not reported").trim_end_matches('.')
@@ -71,7 +71,7 @@ pub async fn label_and_taint(
             .chain(taint_objects(&node.taints))
             .collect();
         // Controllers write the same list, so the patch holds only for the version that was read.
-        let patch = json!({"metadata": {"labels": labels, "annotations": {OWN_MARK: node.id}, "resourceVersion": live["metadata"]["resourceVersion"]}, "spec": {"taints": taints}});
+        let patch = json!({"metadata": {"labels": labels, "annotations": {NODE_ANNOTATION: node.id}, "resourceVersion": live["metadata"]["resourceVersion"]}, "spec": {"taints": taints}});
         client.merge_patch(&path, &patch).await
     };
     retry(operation, attempt).await.map(drop)
@@ -86,7 +86,7 @@ pub fn observe(node: &Node, live: &Json) -> Observed {
     let own = live["spec"].items("taints").iter().filter(|taint| declares(&node.taints, taint));
     let mut taints: Vec<_> = own
         .map(|taint| {
-            spell_taint(["key", "value", "effect"].map(|part| taint[part].as_str().unwrap_or_default()))
+            format_taint(["key", "value", "effect"].map(|part| taint[part].as_str().unwrap_or_default()))
         })
         .collect();
     taints.sort();
@@ -95,9 +95,11 @@ pub fn observe(node: &Node, live: &Json) -> Observed {
         .object
         .attributes
         .extend([("labels".into(), labels.collect()), ("taints".into(), taints.into())]);
-    observed
-        .notes
-        .extend(unready(live).filter(|_| !is_silent(live)).map(|why| format!("It is not Ready: {why}.")));
+    observed.notes.extend(
+        not_ready_reason(live)
+            .filter(|_| !has_stopped_reporting(live))
+            .map(|why| format!("It is not Ready: {why}.")),
+    );
     let running =
         live["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap_or_default().trim_start_matches('v');
     observed.notes.extend(

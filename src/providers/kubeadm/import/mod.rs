@@ -12,7 +12,7 @@ use super::cluster::{Cluster, INITIALISED};
 use super::cluster_schema::{self, AUTHORITIES, SERVICE_ACCOUNT_KEY};
 use super::config::PKI;
 use super::node::{JOINED, Node};
-use super::registration::{self, is_control_plane};
+use super::node_object::{self, is_control_plane};
 use super::setup::Inputs;
 use super::{CLUSTER, CONTROL_PLANE, api, certificates, host, publish, settings};
 use crate::lang::{Path, Severity, Value};
@@ -25,12 +25,12 @@ use crate::providers::{
 };
 
 /// In a node's `private`: the digest of the CA's file, by which its host is known until it is marked.
-pub const ADOPTED: &str = "adopted";
+pub const IMPORTED: &str = "adopted";
 
 /// The clusters that this run has imported, by id, each with the list of its Nodes. The inventory has
 /// them only once the plan is made.
 #[derive(Default)]
-pub struct Adoptions(Mutex<BTreeMap<String, (Object, Json)>>);
+pub struct Imports(Mutex<BTreeMap<String, (Object, Json)>>);
 
 fn short_digest(text: &str) -> String {
     sha256(text.as_bytes())[..16].to_owned()
@@ -42,7 +42,7 @@ async fn read_file(host: &Host, path: &str) -> Result<String> {
     read.map_err(|error| Error::new(format!("cannot read {path} on the host")).hint(error.hint))
 }
 
-impl Adoptions {
+impl Imports {
     fn clusters(&self) -> MutexGuard<'_, BTreeMap<String, (Object, Json)>> {
         locked(&self.0)
     }
@@ -60,9 +60,11 @@ impl Adoptions {
         let mut found = object(config.clone());
         let host = ssh::host_of(environment, &found, Wait::Briefly).await?;
         read_keys(&host, &mut found).await?;
-        let way = Node { object: object(config.clone()), ..Node::default() };
-        let client =
-            Client::new(api::reach_through(environment, &Cluster::of(&found)?, &way).await?, environment)?;
+        let api_node = Node { object: object(config.clone()), ..Node::default() };
+        let client = Client::new(
+            api::reach_through(environment, &Cluster::of(&found)?, &api_node).await?,
+            environment,
+        )?;
         let mut documents = Vec::new();
         for (name, key) in stored::CONFIG_MAPS {
             let map = client.get(&publish::record_path(name)).await?.unwrap_or_default();
@@ -73,10 +75,14 @@ impl Adoptions {
         let defaults =
             host::call(&host, "ask kubeadm for its defaults", "defaults", &Inputs::default()).await?;
         let notes =
-            stored::read_into(&mut found, &way, &documents, &read_yaml(&defaults).map_err(Error::new)?)?;
+            stored::read_into(&mut found, &api_node, &documents, &read_yaml(&defaults).map_err(Error::new)?)?;
         let cluster = Cluster::of(&found)?;
         if cluster.name != name {
-            return Err(Error::new(format!("the cluster on {} is named `{}`", way.host(), cluster.name)));
+            return Err(Error::new(format!(
+                "the cluster on {} is named `{}`",
+                api_node.host(),
+                cluster.name
+            )));
         }
         let hash = cluster.ca().public_key_hash().map_err(Error::new)?;
         let id = short_digest(&hash);
@@ -146,13 +152,13 @@ impl Adoptions {
             ("host_settings", settings::host_digest(&settings).to_stored()),
             ("kubeadm_settings", settings::kubeadm_digest(&settings, control_plane).to_stored()),
         ];
-        let private = [(JOINED.into(), true.into()), (ADOPTED.into(), sha256(authority.as_bytes()).into())];
+        let private = [(JOINED.into(), true.into()), (IMPORTED.into(), sha256(authority.as_bytes()).into())];
         let mut found = Object { attributes: with(config, read), private: Attributes::from_iter(private) };
         host.known_keys().record_in(&mut found);
         if control_plane {
             certificates::record(&host, &mut found).await?;
         }
-        Ok(Some(registration::observe(&Node::of(&found)?, live)))
+        Ok(Some(node_object::observe(&Node::of(&found)?, live)))
     }
 
     /// Quorum is judged by the control planes in state, so none may be left out.
@@ -183,8 +189,8 @@ impl Adoptions {
 
 /// A key that the config does not supply goes where a generated one would.
 async fn read_keys(host: &Host, cluster: &mut Object) -> Result<()> {
-    let pairs = AUTHORITIES.into_iter().flat_map(|[certificate, key, _, place]| {
-        [(certificate, format!("{PKI}/{place}.crt")), (key, format!("{PKI}/{place}.key"))]
+    let pairs = AUTHORITIES.into_iter().flat_map(|[certificate, key, _, stem]| {
+        [(certificate, format!("{PKI}/{stem}.crt")), (key, format!("{PKI}/{stem}.key"))]
     });
     for (name, path) in pairs.chain([(SERVICE_ACCOUNT_KEY, format!("{PKI}/sa.key"))]) {
         let pem = read_file(host, &path).await?;

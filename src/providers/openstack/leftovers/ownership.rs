@@ -1,14 +1,14 @@
-//! Decides which of a project's objects are a cluster's. What is in doubt stays.
+//! Decides which of a project's objects are a cluster's. If that is not certain, the object is kept.
 
 use serde_json::Value as Json;
 
-use super::signs::{self, Purpose};
+use super::naming::{self, Owner};
 use crate::providers::ReadJson;
 use crate::providers::leftovers::{Holdings, Trace};
 use crate::providers::openstack::api::Marking;
 use crate::providers::openstack::neutron::label;
 
-pub struct Survey<'a> {
+pub struct Candidates<'a> {
     pub trace: &'a Trace,
     pub holdings: &'a Holdings,
     pub balancers: Vec<Balancer>,
@@ -44,12 +44,12 @@ impl Balancer {
     }
 }
 
-impl Survey<'_> {
+impl Candidates<'_> {
     /// What is to be deleted. `notes` gets a sentence on each thing of the cluster's that is not.
-    pub fn judge(&self, notes: &mut Vec<String>) -> Vec<Found<'_>> {
-        let mut balancers = self.doomed_balancers(notes);
-        let groups = self.doomed_groups(&balancers, notes);
-        let floating_ips = self.doomed_floating_ips(&balancers, notes);
+    pub fn to_delete(&self, notes: &mut Vec<String>) -> Vec<Found<'_>> {
+        let mut balancers = self.balancers_to_delete(notes);
+        let groups = self.groups_to_delete(&balancers, notes);
+        let floating_ips = self.floating_ips_to_delete(&balancers, notes);
         for balancer in &mut balancers {
             let port = self.ports.iter().find(|port| port["id"] == balancer.document["vip_port_id"]);
             balancer.uses.extend(port.into_iter().flat_map(|port| port.strings("security_groups")));
@@ -80,21 +80,21 @@ impl Survey<'_> {
             && (targets().any(|port| self.is_host(port)) || (is_likely && !serves_others))
     }
 
-    fn doomed_balancers(&self, notes: &mut Vec<String>) -> Vec<Found<'_>> {
+    fn balancers_to_delete(&self, notes: &mut Vec<String>) -> Vec<Found<'_>> {
         let mut found = Vec::new();
         for balancer in self.balancers.iter().filter(|one| !self.holdings.doomed.contains(one.document.id()))
         {
             let document = &balancer.document;
-            let is_ours = |purpose: &Purpose<'_>| self.serves_us(balancer, purpose.cluster);
-            let own = signs::of_balancer(document).filter(is_ours);
-            if own.is_none() && !signs::tenants(document).any(|tenant| is_ours(&tenant)) {
+            let is_ours = |purpose: &Owner<'_>| self.serves_us(balancer, purpose.cluster);
+            let own = naming::of_balancer(document).filter(is_ours);
+            if own.is_none() && !naming::tenants(document).any(|tenant| is_ours(&tenant)) {
                 continue;
             }
             let stays = |part: &Json| {
                 self.holdings.all.contains(part.id()) && !self.holdings.doomed.contains(part.id())
             };
             let is_shared =
-                |own: &Purpose<'_>| signs::tenants(document).any(|other| other.cluster != own.cluster);
+                |own: &Owner<'_>| naming::tenants(document).any(|other| other.cluster != own.cluster);
             let why = match own {
                 _ if self.is_managed(document) => "kplan manages it",
                 None => "the cluster's controller did not make it",
@@ -102,7 +102,7 @@ impl Survey<'_> {
                 _ if ["listeners", "pools"].iter().flat_map(|key| document.items(key)).any(stays) => {
                     "kplan manages a part of it"
                 }
-                Some(Purpose { service, .. }) => {
+                Some(Owner { service, .. }) => {
                     let mut uses =
                         Vec::from(["vip_subnet_id", "vip_port_id"].map(|key| document.string(key)));
                     uses.extend(balancer.members.iter().map(|member| balancer.subnet_of(member)));
@@ -115,10 +115,14 @@ impl Survey<'_> {
         found
     }
 
-    fn doomed_floating_ips<'a>(&'a self, balancers: &[Found<'a>], notes: &mut Vec<String>) -> Vec<Found<'a>> {
+    fn floating_ips_to_delete<'a>(
+        &'a self,
+        balancers: &[Found<'a>],
+        notes: &mut Vec<String>,
+    ) -> Vec<Found<'a>> {
         let mut found = Vec::new();
         for ip in self.floating_ips.iter().filter(|ip| !self.is_managed(ip)) {
-            let (port, purpose) = (ip.text("port_id"), signs::of_floating_ip(ip));
+            let (port, purpose) = (ip.text("port_id"), naming::of_floating_ip(ip));
             let holder = balancers.iter().find(|one| port == Some(one.document.string("vip_port_id")));
             let why = match (holder.map(|one| one.document), purpose) {
                 (Some(balancer), Some(purpose)) if was_made_with(balancer, &purpose) => {
@@ -127,7 +131,7 @@ impl Survey<'_> {
                     continue;
                 }
                 (Some(_), _) => "the controller did not make it for the balancer that has it",
-                // The controller leaves one so when a Service asks to keep it.
+                // The controller leaves one unattached when a Service asks to keep it.
                 (None, Some(purpose)) if port.is_none() && self.trace.is_named(purpose.cluster) => {
                     "it is on no balancer, and may have been kept on purpose"
                 }
@@ -138,13 +142,13 @@ impl Survey<'_> {
         found
     }
 
-    fn doomed_groups<'a>(&'a self, balancers: &[Found<'a>], notes: &mut Vec<String>) -> Vec<Found<'a>> {
+    fn groups_to_delete<'a>(&'a self, balancers: &[Found<'a>], notes: &mut Vec<String>) -> Vec<Found<'a>> {
         let is_vip = |port: &Json| balancers.iter().any(|one| one.document["vip_port_id"] == port["id"]);
         let goes =
             |port: &Json| is_vip(port) || (self.is_host(port) && self.holdings.doomed.contains(port.id()));
         let mut found = Vec::new();
         for group in self.groups.iter().filter(|group| !self.is_managed(group)) {
-            let purpose = signs::of_group(group).filter(|purpose| self.trace.may_be_named(purpose.cluster));
+            let purpose = naming::of_group(group).filter(|purpose| self.trace.may_be_named(purpose.cluster));
             let Some(purpose) = purpose else { continue };
             let holders: Vec<_> = self
                 .ports
@@ -177,26 +181,26 @@ impl Survey<'_> {
     }
 
     /// Whether the name is unique, or the Service has balancers and all of them are ours.
-    fn has_no_namesake(&self, purpose: &Purpose<'_>, ours: &[Found<'_>]) -> bool {
+    fn has_no_namesake(&self, purpose: &Owner<'_>, ours: &[Found<'_>]) -> bool {
         let documents = self.balancers.iter().map(|one| &one.document);
-        let mut alike = documents.filter(|one| signs::of_balancer(one).as_ref() == Some(purpose)).peekable();
+        let mut alike = documents.filter(|one| naming::of_balancer(one).as_ref() == Some(purpose)).peekable();
         purpose.cluster.ends_with(&self.trace.suffix())
             || (alike.peek().is_some()
                 && alike.all(|one| ours.iter().any(|own| own.document.id() == one.id())))
     }
 
     fn note_on(&self, volume: &Json) -> Option<String> {
-        let cluster = signs::cluster_of_volume(volume).filter(|_| !self.is_managed(volume))?;
+        let cluster = naming::cluster_of_volume(volume).filter(|_| !self.is_managed(volume))?;
         let is_ours = match volume.items("attachments") {
             [] => self.trace.volume_names.contains(cluster),
             some => some.iter().any(|one| self.trace.hosts.contains(one.string("server_id"))),
         };
-        let claim = signs::claim_of_volume(volume).map(|claim| format!(" for the claim {claim}"));
+        let claim = naming::claim_of_volume(volume).map(|claim| format!(" for the claim {claim}"));
         let (name, size) = (label(volume), volume.count("size"));
         is_ours.then(|| format!("The volume {name}, of {size} GiB{}, is kept.", claim.unwrap_or_default()))
     }
 }
 
-fn was_made_with(balancer: &Json, purpose: &Purpose<'_>) -> bool {
-    [signs::of_balancer(balancer), signs::as_created(balancer)].iter().flatten().any(|own| own == purpose)
+fn was_made_with(balancer: &Json, purpose: &Owner<'_>) -> bool {
+    [naming::of_balancer(balancer), naming::as_created(balancer)].iter().flatten().any(|own| own == purpose)
 }

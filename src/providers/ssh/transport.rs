@@ -25,11 +25,11 @@ const KEEPALIVE: Duration = Duration::from_secs(15);
 const KEEPALIVES_MISSED: usize = 4;
 const PING_TIMEOUT: Duration = Duration::from_secs(4);
 
-pub(super) struct Link {
+pub(super) struct Transport {
     pub address: Address,
     pub key: PublicKey,
     /// The bastion, whose connection must last as long as this one.
-    pub via: Option<Arc<Link>>,
+    pub via: Option<Arc<Transport>>,
     /// Set once cloud-init is known to have finished.
     pub booted: OnceCell<()>,
     handle: Handle<KeyCheck>,
@@ -39,7 +39,7 @@ pub(super) struct Link {
 }
 
 /// A channel for one command. It is closed when dropped, which russh's own is not.
-pub(super) struct Session {
+pub(super) struct SshSession {
     pub output: ChannelReadHalf,
     pub input: Arc<ChannelWriteHalf<Msg>>,
     permit: Option<OwnedSemaphorePermit>,
@@ -68,12 +68,12 @@ trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
-impl Link {
+impl Transport {
     pub async fn open(
         hop: &Hop,
         credentials: &Credentials,
         expected: &Expected,
-        via: Option<Arc<Link>>,
+        via: Option<Arc<Transport>>,
     ) -> Result<Self> {
         tracing::debug!("ssh: connecting to {hop} as {}", hop.user);
         let stream: Box<dyn Stream> = match &via {
@@ -82,13 +82,15 @@ impl Link {
         };
         let shown = Arc::new(OnceLock::new());
         let check = KeyCheck { expected: expected.clone(), shown: shown.clone() };
-        let greeted = client::connect_stream(config(expected.algorithm()).into(), stream, check).await;
-        let (mut handle, key) = match (greeted, shown.get()) {
+        let handshake = client::connect_stream(config(expected.algorithm()).into(), stream, check).await;
+        let (mut handle, key) = match (handshake, shown.get()) {
             (_, Some(key)) if !expected.allows(key) => {
                 return Err(expected.mismatch(hop, key));
             }
             (Ok(handle), Some(key)) => (handle, key.clone()),
-            (greeted, _) => return Err(no_handshake(hop, greeted.err().unwrap_or(russh::Error::UnknownKey))),
+            (handshake, _) => {
+                return Err(no_handshake(hop, handshake.err().unwrap_or(russh::Error::UnknownKey)));
+            }
         };
         credentials.offer(&mut handle, &hop.user).await.map_err(|refused| {
             Error::new(format!("{hop} refused the user `{}` with {refused}", hop.user))
@@ -119,14 +121,14 @@ impl Link {
 
     /// A refusal means "not yet" while another session is open, as the host may allow fewer than
     /// we ask for, and for a moment afterwards, as sshd is late in counting one as closed.
-    pub async fn session(&self) -> Result<Session> {
+    pub async fn session(&self) -> Result<SshSession> {
         let permit = self.sessions.clone().acquire_owned().await.ok();
         let mut tries_left = SESSION_TRIES;
         while tries_left > 0 {
             match self.handle.channel_open_session().await {
                 Ok(channel) => {
                     let (output, input) = channel.split();
-                    return Ok(Session { output, input: input.into(), permit, _open: self.open.clone() });
+                    return Ok(SshSession { output, input: input.into(), permit, _open: self.open.clone() });
                 }
                 Err(russh::Error::ChannelOpenFailure(_)) => {}
                 Err(_) => return Err(self.lost()),
@@ -215,7 +217,7 @@ fn config(host_key: Option<Algorithm>) -> Config {
     }
 }
 
-impl Drop for Session {
+impl Drop for SshSession {
     fn drop(&mut self) {
         let (input, permit) = (self.input.clone(), self.permit.take());
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {

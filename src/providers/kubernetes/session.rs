@@ -66,7 +66,7 @@ impl Kubernetes {
     fn needs_helm(&self, peer: &Peer<'_>) -> bool {
         let cluster_stays = || {
             let id = peer.prior.and_then(|prior| prior.field("cluster_id").as_str());
-            cluster::find(&self.environment, id.unwrap_or_default()).is_ok_and(|cluster| !cluster.doomed)
+            cluster::find(&self.environment, id.unwrap_or_default()).is_ok_and(|cluster| !cluster.to_delete)
         };
         let changes = peer.replaced || peer.unfinished || peer.prior != peer.planned;
         peer.kind() == helm::KIND && changes && (peer.planned.is_some() || cluster_stays())
@@ -151,7 +151,7 @@ impl Lifecycle for InCluster {
     async fn delete(&self, prior: &Object, operation: &Operation) -> Result<()> {
         let (environment, id) = (&self.0.environment, cluster_of(&prior.attributes));
         let Ok(cluster) = cluster::find(environment, id) else { return Ok(()) };
-        if cluster.doomed {
+        if cluster.to_delete {
             let attempt = async {
                 self.1.delete(environment, &cluster::open(environment, id).await?, prior, operation).await
             };

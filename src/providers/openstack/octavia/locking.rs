@@ -1,5 +1,5 @@
 //! One writer per balancer. Any change to a part makes the whole balancer immutable until it is
-//! done, so the writers of one balancer take turns, while those of others go on.
+//! done, so each writer first takes that balancer's lock.
 
 use serde_json::Value as Json;
 use tokio::sync::OwnedMutexGuard;
@@ -11,22 +11,22 @@ use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{Attributes, Error, Object, Operation, ReadJson, Result, locked};
 
 /// The right to change a balancer that has no change pending.
-pub struct Turn<'a> {
+pub struct BalancerLock<'a> {
     cx: Context<'a>,
     operation: &'a Operation,
     id: String,
-    /// As it was when the turn began. `None` if it is gone.
+    /// As it was when the lock was taken. `None` if it is gone.
     balancer: Option<Json>,
     _lock: OwnedMutexGuard<()>,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> BalancerLock<'a> {
     /// Waits for the balancer that an object with these attributes is, or is in.
     pub async fn take(cx: Context<'a>, object: &Attributes, operation: &'a Operation) -> Result<Self> {
         let id = balancer_of(cx, object).await?;
         operation.waiting_for("other changes to the load balancer");
         let lock = cx.lock(&balancers().member(&id)).await;
-        let balancer = at_rest(cx, &id).await?;
+        let balancer = wait_idle(cx, &id).await?;
         Ok(Self { cx, operation, id, balancer, _lock: lock })
     }
 
@@ -44,9 +44,9 @@ impl<'a> Turn<'a> {
     }
 
     /// Waits until what was just asked for has been done.
-    pub async fn settle(&self) -> Result<()> {
+    pub async fn wait_applied(&self) -> Result<()> {
         self.operation.waiting_for("the load balancer to take the change");
-        let balancer = at_rest(self.cx, &self.id).await?.ok_or_else(|| balancers().vanished(&self.id))?;
+        let balancer = wait_idle(self.cx, &self.id).await?.ok_or_else(|| balancers().not_found(&self.id))?;
         balancers().failure(&balancer).map_or(Ok(()), |why| Err(Error::refused(why)))
     }
 
@@ -54,7 +54,7 @@ impl<'a> Turn<'a> {
     pub async fn post(&self, collection: &Collection, body: Attributes) -> Result<Json> {
         self.require_active()?;
         let made = self.cx.create(collection, body, &Mark::from(&self.operation.marker)).await?;
-        self.settle().await?;
+        self.wait_applied().await?;
         self.cx.wait_ready(collection, made.id(), self.operation).await
     }
 
@@ -63,14 +63,14 @@ impl<'a> Turn<'a> {
         if !body.is_empty() {
             self.require_active()?;
             self.cx.put(collection.service, collection.member(id), &collection.wrap(body)).send().await?;
-            self.settle().await?;
+            self.wait_applied().await?;
         }
         self.cx.wait_ready(collection, id, self.operation).await
     }
 
     /// Whether the parts are gone with the balancer, or will be. Nothing can be deleted from one in
     /// ERROR, but if it is ours, it is broken, and the plan deletes it with all that it holds.
-    fn is_doomed(&self) -> bool {
+    fn will_be_deleted(&self) -> bool {
         let is_ours = |balancer: &Json| {
             locked(self.cx.managed).contains(&self.id)
                 || balancers()
@@ -93,7 +93,7 @@ async fn balancer_of(cx: Context<'_>, object: &Attributes) -> Result<String> {
     Ok(parent(&above.unwrap_or_default(), "loadbalancers").to_owned())
 }
 
-async fn at_rest(cx: Context<'_>, id: &str) -> Result<Option<Json>> {
+async fn wait_idle(cx: Context<'_>, id: &str) -> Result<Option<Json>> {
     let is_pending = |balancer: &Json| balancer.string(STATUS).starts_with("PENDING_");
     cx.poll(&balancers(), id, |found| Ok((!found.as_ref().is_some_and(is_pending)).then_some(found))).await
 }
@@ -106,7 +106,7 @@ pub async fn create(
 ) -> Result<Object> {
     let body = lifecycle::body(resource, cx, None, planned).await?;
     let document =
-        Turn::take(cx, planned, operation).await?.post(&resource.collection(planned), body).await?;
+        BalancerLock::take(cx, planned, operation).await?.post(&resource.collection(planned), body).await?;
     Ok(lifecycle::observe(resource, cx, document, &lifecycle::expected(None, planned)).await?.object)
 }
 
@@ -118,7 +118,8 @@ pub async fn update(
     operation: &Operation,
 ) -> Result<Object> {
     let (collection, body) = (resource.collection(planned), changes(resource, cx, prior, planned).await?);
-    let document = Turn::take(cx, planned, operation).await?.put(&collection, prior.id(), body).await?;
+    let document =
+        BalancerLock::take(cx, planned, operation).await?.put(&collection, prior.id(), body).await?;
     Ok(lifecycle::observe(resource, cx, document, &lifecycle::expected(Some(prior), planned)).await?.object)
 }
 
@@ -130,7 +131,7 @@ pub async fn changes(
     planned: &Attributes,
 ) -> Result<Attributes> {
     let mut body = lifecycle::body(resource, cx, Some(prior), planned).await?;
-    lifecycle::keep_mark(&resource.collection(planned), prior, &mut body);
+    lifecycle::keep_marker(&resource.collection(planned), prior, &mut body);
     // Octavia unsets with null, and checks the empty string as it would any value.
     for (_, value) in body.iter_mut().filter(|(field, _)| !["name", "description"].contains(&field.as_str()))
     {
@@ -147,15 +148,15 @@ pub async fn delete(
     prior: &Object,
     operation: &Operation,
 ) -> Result<()> {
-    let turn = Turn::take(cx, &prior.attributes, operation).await?;
-    if turn.is_doomed() {
+    let lock = BalancerLock::take(cx, &prior.attributes, operation).await?;
+    if lock.will_be_deleted() {
         return Ok(());
     }
-    turn.require_active()?;
+    lock.require_active()?;
     if cx.delete(collection.service, collection.member(prior.id())).optional().await?.is_none() {
         return Ok(());
     }
-    turn.settle().await?;
+    lock.wait_applied().await?;
     // The balancer is at rest, so a part that is still in ERROR will stay.
     cx.poll(collection, prior.id(), |left| match left {
         None => Ok(Some(())),

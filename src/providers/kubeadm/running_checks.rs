@@ -6,7 +6,7 @@ use super::checks::Checker;
 use super::cluster::Cluster;
 use super::node::Node;
 use super::observe::Outages;
-use super::version::{MOST_LAG, Version};
+use super::version::{MAX_SKEW, Version};
 use super::{CLUSTER, NODE, certificates, etcd, in_place, settings};
 use crate::graph::{Address, InstanceKey};
 use crate::lang::{Path, Severity, Value};
@@ -20,15 +20,15 @@ fn version_of(value: Option<&Value>) -> Option<Version> {
     Version::parse(value?.field("version").as_str()?)
 }
 
-/// Goes by what is stored, since `--target` or `removed` may have left the cluster out of the plan.
-pub fn survival(inventory: &Inventory, outages: &Outages, peers: &[Peer<'_>]) -> Vec<Finding> {
+/// Refuses a plan for a cluster that has lost its quorum or its nodes. It reads state, since `--target` or `removed` may have left the cluster out of the plan.
+pub fn check_quorum(inventory: &Inventory, outages: &Outages, peers: &[Peer<'_>]) -> Vec<Finding> {
     let finding = |severity, address: &Address, problem| Finding {
         severity,
         peer: peers.iter().position(|peer| peer.address == address),
         problem,
     };
     let mut findings = Vec::new();
-    for stored in inventory.of_kind(CLUSTER).into_iter().filter(|cluster| !cluster.doomed) {
+    for stored in inventory.of_kind(CLUSTER).into_iter().filter(|cluster| !cluster.to_delete) {
         let Ok(cluster) = Cluster::of(&stored.record.object) else { continue };
         let (address, nodes, outage) =
             (&stored.address, cluster.control_planes(inventory), outages.get(&cluster.id));
@@ -41,7 +41,7 @@ pub fn survival(inventory: &Inventory, outages: &Outages, peers: &[Peer<'_>]) ->
         };
         if has_run && cluster.nodes(inventory).is_empty() && inventory.snapshot_for(&cluster.id).is_none() {
             findings.extend(
-                second_founding(&cluster, address, peers).map(|why| finding(Severity::Error, address, why)),
+                second_init(&cluster, address, peers).map(|why| finding(Severity::Error, address, why)),
             );
             continue;
         }
@@ -73,8 +73,8 @@ pub fn survival(inventory: &Inventory, outages: &Outages, peers: &[Peer<'_>]) ->
         }
     }
     let is_abandoned = |node: Node| node.has_joined() && inventory.find(CLUSTER, &node.cluster_id).is_none();
-    let mut doomed = inventory.of_kind(NODE).into_iter().filter(|node| node.doomed);
-    if let Some(node) = doomed.find(|node| Node::of(&node.record.object).is_ok_and(is_abandoned)) {
+    let mut to_delete = inventory.of_kind(NODE).into_iter().filter(|node| node.to_delete);
+    if let Some(node) = to_delete.find(|node| Node::of(&node.record.object).is_ok_and(is_abandoned)) {
         let problem =
             problem(format!("{} would be reset, though its cluster is only forgotten", node.address))
                 .hint("Forget the nodes too, with `removed` blocks that say `destroy = false`.".to_owned());
@@ -84,7 +84,7 @@ pub fn survival(inventory: &Inventory, outages: &Outages, peers: &[Peer<'_>]) ->
 }
 
 /// With its nodes forgotten, the next control plane would initialise the cluster beside the running one.
-fn second_founding(cluster: &Cluster, address: &Address, peers: &[Peer<'_>]) -> Option<Problem> {
+fn second_init(cluster: &Cluster, address: &Address, peers: &[Peer<'_>]) -> Option<Problem> {
     let joins = |peer: &Peer<'_>| {
         let cluster_id = peer.planned.and_then(|node| node.field("cluster_id").as_str());
         peer.creates() && cluster_id == Some(&cluster.id)
@@ -100,7 +100,7 @@ fn second_founding(cluster: &Cluster, address: &Address, peers: &[Peer<'_>]) -> 
 
 impl Checker<'_> {
     pub fn running(&mut self) {
-        let (at, peers) = (self.family.cluster, self.peers);
+        let (at, peers) = (self.members.cluster, self.peers);
         let Some(prior) = peers[at].prior.filter(|_| !self.joined.is_empty()) else { return };
         for name in settings::unchangeable(prior, self.cluster) {
             let hint = format!(
@@ -121,11 +121,11 @@ impl Checker<'_> {
         self.pod_network(prior);
         self.renamed_nodes();
         self.skew();
-        self.silent_nodes();
+        self.unresponsive_nodes();
         self.expiry();
     }
 
-    /// A node that goes while its twin comes would be drained and reset, only to join again.
+    /// A node block that was renamed without `moved` would be drained and reset, only to join again.
     fn renamed_nodes(&mut self) {
         let peers = self.peers;
         let identity = |node: &Value| {
@@ -153,7 +153,7 @@ impl Checker<'_> {
 
     /// Upstream's policy must hold at every moment of the rollout, and not only at its end.
     fn skew(&mut self) {
-        let (at, peers) = (self.family.cluster, self.peers);
+        let (at, peers) = (self.members.cluster, self.peers);
         let serving = self.joined.iter().filter(|node| node.is_control_plane() && !node.lost);
         let newest = serving.clone().filter_map(in_place::furthest_version).max();
         let oldest = serving.filter_map(|node| Version::parse(&node.version)).min();
@@ -176,17 +176,17 @@ impl Checker<'_> {
             .hint(format!("Upgrade to 1.{} first.", oldest.minor + 1));
             return self.add(Severity::Error, at, problem);
         }
-        let servers = self.family.control_planes.iter().filter_map(|&node| version_of(peers[node].planned));
+        let servers = self.members.control_planes.iter().filter_map(|&node| version_of(peers[node].planned));
         let oldest_server = servers.min();
-        for node in self.family.workers.clone() {
+        for node in self.members.workers.clone() {
             let old = version_of(peers[node].prior)
                 .filter(|_| self.stored(node).is_some_and(|stored| !stored.lost));
             let new = version_of(peers[node].planned);
             let address = peers[node].address;
             let (headline, hint) = match (old, new) {
-                (Some(old), _) if old.minor + MOST_LAG < wanted.minor => (
+                (Some(old), _) if old.minor + MAX_SKEW < wanted.minor => (
                     format!(
-                        "{address} would be more than {MOST_LAG} minor versions behind the control planes, which go first"
+                        "{address} would be more than {MAX_SKEW} minor versions behind the control planes, which go first"
                     ),
                     "Upgrade it in an apply of its own before the cluster.".to_owned(),
                 ),
@@ -208,9 +208,9 @@ impl Checker<'_> {
         }
     }
 
-    fn silent_nodes(&mut self) {
+    fn unresponsive_nodes(&mut self) {
         let peers = self.peers;
-        let joins = self.family.control_planes.iter().any(|&node| peers[node].creates());
+        let joins = self.members.control_planes.iter().any(|&node| peers[node].creates());
         for node in Vec::from_iter(self.nodes()) {
             let Some(stored) = self.stored(node).filter(|stored| stored.is_down() && !stored.lost) else {
                 continue;
@@ -247,7 +247,7 @@ impl Checker<'_> {
         let near = self
             .joined
             .iter()
-            .filter(|node| !node.doomed && certificates::is_near(&node.object.private, renew_before));
+            .filter(|node| !node.to_delete && certificates::is_near(&node.object.private, renew_before));
         let date =
             |node: &&Node| node.object.attributes.get(certificates::EXPIRY)?.as_str().map(String::from);
         let Some(first) = near.min_by_key(date) else { return };
@@ -261,6 +261,6 @@ impl Checker<'_> {
                 "A plan renews them once that is within `renew_before`. To renew them now, make that longer."
             }
         };
-        self.add(Severity::Warning, self.family.cluster, problem(headline).detail(detail));
+        self.add(Severity::Warning, self.members.cluster, problem(headline).detail(detail));
     }
 }

@@ -1,10 +1,10 @@
 //! Takes a node out of service, and out of its cluster.
 
 use super::cluster::Cluster;
-use super::host::Machine;
+use super::host::NodeHost;
 use super::node::Node;
 use super::setup::Inputs;
-use super::{CLUSTER, api, backup, drain, etcd, publish, registration};
+use super::{CLUSTER, api, backup, drain, etcd, node_object, publish};
 use crate::providers::kubernetes::retry;
 use crate::providers::ssh::Wait;
 use crate::providers::{Attributes, Environment, Error, Object, Operation, Progress, Result};
@@ -14,23 +14,24 @@ pub const LEAVING: &str = "leaving";
 
 pub async fn withdraw(environment: &Environment, node: &Node, operation: &Operation) -> Result<()> {
     let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
-    let ways = cluster.ways_around(&environment.inventory, node);
-    drain::drain(&api::client(environment, &cluster, &ways, operation).await?, &node.name, operation).await
+    let api_nodes = cluster.api_nodes_for(&environment.inventory, node);
+    drain::drain(&api::client(environment, &cluster, &api_nodes, operation).await?, &node.name, operation)
+        .await
 }
 
 pub async fn delete(environment: &Environment, prior: &Object, operation: &Operation) -> Result<()> {
     let (inventory, node) = (&environment.inventory, Node::of(prior)?);
-    let staying = inventory.find(CLUSTER, &node.cluster_id).filter(|cluster| !cluster.doomed);
+    let staying = inventory.find(CLUSTER, &node.cluster_id).filter(|cluster| !cluster.to_delete);
     let cluster = staying.map(|cluster| Cluster::of(&cluster.record.object)).transpose()?;
     let others =
-        cluster.as_ref().map(|cluster| cluster.control_planes_beside(inventory, &node)).unwrap_or_default();
+        cluster.as_ref().map(|cluster| cluster.other_control_planes(inventory, &node)).unwrap_or_default();
     let server = node.server_id.as_ref().and_then(|id| inventory.find("openstack_server", id));
-    let connect = || Machine::connect(environment, &node, operation, Wait::Briefly);
+    let connect = || NodeHost::connect(environment, &node, operation, Wait::Briefly);
     if node.is_control_plane() && inventory.snapshot_for(&node.cluster_id).is_some() {
         return match connect().await {
-            Ok(machine) => backup::make_way(&machine, &node, operation).await,
+            Ok(machine) => backup::back_up_and_reset(&machine, &node, operation).await,
             // It could go on serving the old data.
-            Err(error) if server.as_ref().is_some_and(|server| !server.doomed) => Err(unreachable(error)),
+            Err(error) if server.as_ref().is_some_and(|server| !server.to_delete) => Err(unreachable(error)),
             Err(error) => {
                 let notice = format!("it could not be reset, so its host must stay off: {}", error.message);
                 if node.server_id.is_none() {
@@ -45,9 +46,9 @@ pub async fn delete(environment: &Environment, prior: &Object, operation: &Opera
         return Err(Error::new("it is the last control plane, and holds all the cluster's data"));
     }
     let Some(cluster) = cluster.filter(|_| others.iter().any(|other| !other.lost)) else {
-        // Nothing is left to tell. A server that goes, or is gone, takes its disk along.
+        // No cluster is left to update. The host needs a reset only if its server stays.
         return match (server, &node.server_id) {
-            (Some(server), _) if server.doomed => Ok(()),
+            (Some(server), _) if server.to_delete => Ok(()),
             (None, Some(_)) => match connect().await {
                 Ok(machine) => machine.reset(&node.cluster_id).await,
                 Err(_) => Ok(()),
@@ -56,12 +57,15 @@ pub async fn delete(environment: &Environment, prior: &Object, operation: &Opera
         };
     };
     let client = api::client(environment, &cluster, &others, operation).await?;
-    let path = registration::path(&node.name);
+    let path = node_object::path(&node.name);
     let live = retry(operation, || client.get(&path)).await?;
-    let alive = !node.is_down() && live.as_ref().is_some_and(|live| !registration::is_silent(live));
+    let alive =
+        !node.is_down() && live.as_ref().is_some_and(|live| !node_object::has_stopped_reporting(live));
     // A kubelet that runs on would bring the node back, so a live host must be reached first.
     let machine = match connect().await {
-        Err(error) if alive && !server.is_some_and(|server| server.doomed) => return Err(unreachable(error)),
+        Err(error) if alive && !server.is_some_and(|server| server.to_delete) => {
+            return Err(unreachable(error));
+        }
         machine => machine.ok(),
     };
     if alive {
@@ -80,7 +84,7 @@ pub async fn delete(environment: &Environment, prior: &Object, operation: &Opera
     if let Some(machine) = machine {
         machine.reset(&node.cluster_id).await?;
     }
-    registration::delete(&client, &node.name, operation).await?;
+    node_object::delete(&client, &node.name, operation).await?;
     match node.is_control_plane() {
         true => publish::add_ons(environment, &client, &cluster, &others, operation).await,
         false => Ok(()),
