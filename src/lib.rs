@@ -10,6 +10,7 @@ pub mod migrate;
 mod net;
 pub mod plan;
 pub mod providers;
+mod review;
 pub mod sandbox;
 pub mod stack;
 pub mod state;

@@ -8,9 +8,9 @@ use super::call::Outcome;
 use crate::graph::Phase;
 use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
 use crate::plan::contract::{completed, contradiction};
-use crate::plan::text::inline;
 use crate::plan::{Change, Plan, answered, pin_after};
 use crate::providers::{Attributes, Error, Object, Problem, Secrets};
+use crate::review::text::inline;
 use crate::state::{Intent, Mutation, ObjectKey, Output, Pin, Record};
 
 /// An operation that has been started.

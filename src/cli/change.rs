@@ -8,7 +8,8 @@ use super::state::with_store;
 use super::{Context, Exit};
 use crate::graph::Selector;
 use crate::lang::{Code, Type, Value};
-use crate::plan::{Options, text};
+use crate::plan::Options;
+use crate::review::text;
 use crate::stack::{FileKind, PlanRequest, Planned, Result, SavedPlan, Stack};
 use crate::state::{Attributes, Store};
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Context;
 use crate::forge::{Forge, Marker, Posted};
 use crate::lang::{Code, Diagnostic, decode_text};
-use crate::plan::markdown::{code, read_header};
+use crate::review::markdown::{code, read_header};
 use crate::stack::{Result, read_limited};
 
 /// Put a Markdown plan on the pull request, as the stack's one comment

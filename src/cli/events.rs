@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use crate::apply::{self, Report, Verb};
 use crate::plan::Plan;
-use crate::plan::json::{Fault, Output, Tally, actions};
 use crate::providers::Progress;
+use crate::review::json::{JsonCounts, JsonDiagnostic, Output, actions};
 use crate::state::{ObjectKey, State};
 
 const FORMAT_VERSION: u64 = 1;
@@ -18,7 +18,7 @@ const FORMAT_VERSION: u64 = 1;
 pub enum Event<'a> {
     Planned {
         stack: &'a str,
-        counts: Tally,
+        counts: JsonCounts,
         changes: Vec<Planned>,
     },
     Begun {
@@ -53,10 +53,10 @@ pub enum Event<'a> {
         reason: &'a str,
     },
     Stopping,
-    Diagnostic(Fault),
+    Diagnostic(JsonDiagnostic),
     Ended {
         complete: bool,
-        counts: Tally,
+        counts: JsonCounts,
         failed: usize,
         left: usize,
         outputs: BTreeMap<&'a str, Output>,

@@ -2,7 +2,7 @@
 
 use super::Context;
 use crate::lang::Code;
-use crate::plan::picture;
+use crate::review::picture;
 use crate::stack::comparison::{Base, compare};
 use crate::stack::{Result, Stack};
 

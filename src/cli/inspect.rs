@@ -3,7 +3,7 @@
 use super::Context;
 use super::args::OutputArgs;
 use crate::lang::{Code, Data, Type, Value, did_you_mean};
-use crate::plan::text::{render_value, render_values};
+use crate::review::text::{render_value, render_values};
 use crate::stack::{Result, Stack};
 use crate::state::State;
 

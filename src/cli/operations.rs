@@ -7,7 +7,8 @@ use super::events::Event;
 use super::{Context, Exit, progress, signals, timings};
 use crate::apply::{Controls, DEFAULT_PARALLELISM, Report};
 use crate::lang::{Code, Diagnostics};
-use crate::plan::{Counts, Plan, text};
+use crate::plan::{Counts, Plan};
+use crate::review::text;
 use crate::stack::{CatchUp, Planned, Result, Stack};
 use crate::state::Store;
 

@@ -4,8 +4,9 @@ use super::Context;
 use super::args::Format;
 use super::events::Event;
 use crate::lang::{Diagnostics, Severity, printable};
+use crate::plan::Plan;
 use crate::plan::digest::Digest;
-use crate::plan::{Plan, json, markdown, text};
+use crate::review::{json, markdown, text};
 use crate::stack::review::Match;
 use crate::stack::{Planned, Result, Stack};
 

@@ -183,7 +183,7 @@ impl Module {
     }
 
     /// Each module on the way to `path`, with the length of its own path, as far as they exist.
-    pub fn along<'a>(&'a self, path: &'a ModulePath) -> impl Iterator<Item = (usize, &'a Module)> {
+    pub fn along<'a>(&'a self, path: &ModulePath) -> impl Iterator<Item = (usize, &'a Module)> {
         std::iter::successors(Some((0, self)), |&(depth, module)| {
             Some((depth + 1, &*module.calls.get(&path.0.get(depth)?.name)?.module))
         })

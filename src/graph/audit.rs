@@ -1,13 +1,16 @@
-//! Reads an order for the worst that it allows. It knows nothing of batches, or of how the order
-//! was made, so that a fault there shows here.
+//! Computes how many instances of a pool are in service under the worst interleaving that an [`Order`]
+//! allows.
+//!
+//! It reads only the finished order, and not the batches that it came from, so it also catches a mistake in
+//! those.
 
 use std::collections::BTreeMap;
 
 use super::Order;
 
-/// One instance of a pool. All positions are those of steps.
+/// One instance of a pool, across its old and its new object. Each number is a position in [`Order::steps`].
 #[derive(Clone, Debug, Default)]
-pub struct Seat {
+pub struct Slot {
     /// It serves now.
     pub up: bool,
     /// It has an object now, serving or not.
@@ -21,25 +24,25 @@ pub struct Seat {
     pub enters: Option<usize>,
 }
 
-/// The numbers in service.
+/// How many instances are in service before a rollout, at its worst moment, and after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Service {
+pub struct Availability {
     pub before: usize,
     pub least: usize,
     pub after: usize,
 }
 
-/// A step that leaves too few of a quorum's members.
+/// While this slot's instance is out of service, only `healthy` of the quorum's `voters` are sure to be up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shortfall {
-    pub seat: usize,
+pub struct QuorumLoss {
+    pub slot: usize,
     pub healthy: usize,
     pub voters: usize,
 }
 
 pub struct Auditor<'a> {
     order: &'a Order,
-    /// For each step that has been asked about, those that are sure to have ended when it starts.
+    /// A cache: for each step, which others are sure to have ended when it starts.
     ancestors: BTreeMap<usize, Vec<bool>>,
 }
 
@@ -48,6 +51,7 @@ impl<'a> Auditor<'a> {
         Self { order, ancestors: BTreeMap::new() }
     }
 
+    /// Whether the step `first` is sure to have ended when `second` starts.
     pub fn precedes(&mut self, first: usize, second: usize) -> bool {
         let steps = &self.order.steps;
         let ancestors = || {
@@ -63,36 +67,38 @@ impl<'a> Auditor<'a> {
         first < second && self.ancestors.entry(second).or_insert_with(ancestors)[first]
     }
 
-    fn is_back(&mut self, seat: &Seat, at: usize) -> bool {
-        !seat.resumes.is_empty() && seat.resumes.iter().all(|&step| self.precedes(step, at))
+    /// Whether its new or updated object is sure to be in service when the step `at` starts.
+    fn is_back(&mut self, slot: &Slot, at: usize) -> bool {
+        !slot.resumes.is_empty() && slot.resumes.iter().all(|&step| self.precedes(step, at))
     }
 
     /// Whether it is sure to serve while the step `at` runs.
-    fn serves(&mut self, seat: &Seat, at: usize) -> bool {
+    fn serves(&mut self, slot: &Slot, at: usize) -> bool {
         let is_safe = |auditor: &mut Self, stop: usize| {
-            auditor.precedes(at, stop) || (seat.leaves.is_some() && auditor.is_back(seat, stop))
+            auditor.precedes(at, stop) || (slot.leaves.is_some() && auditor.is_back(slot, stop))
         };
-        self.is_back(seat, at) || (seat.up && seat.stops.iter().all(|&stop| is_safe(self, stop)))
+        self.is_back(slot, at) || (slot.up && slot.stops.iter().all(|&stop| is_safe(self, stop)))
     }
 
-    fn serving(&mut self, seats: &[Seat], at: usize) -> usize {
-        seats.iter().filter(|seat| self.serves(seat, at)).count()
+    fn serving(&mut self, slots: &[Slot], at: usize) -> usize {
+        slots.iter().filter(|slot| self.serves(slot, at)).count()
     }
 
-    pub fn service(&mut self, seats: &[Seat]) -> Service {
-        let before = seats.iter().filter(|seat| seat.up).count();
-        let after = seats
+    /// The fewest in service is reached at a step that stops one, so only those steps are examined.
+    pub fn service(&mut self, slots: &[Slot]) -> Availability {
+        let before = slots.iter().filter(|slot| slot.up).count();
+        let after = slots
             .iter()
-            .filter(|seat| !seat.resumes.is_empty() || (seat.up && seat.stops.is_empty()))
+            .filter(|slot| !slot.resumes.is_empty() || (slot.up && slot.stops.is_empty()))
             .count();
-        let stops = seats.iter().flat_map(|seat| &seat.stops);
-        let least = stops.map(|&stop| self.serving(seats, stop)).fold(before, usize::min);
-        Service { before, least, after }
+        let stops = slots.iter().flat_map(|slot| &slot.stops);
+        let least = stops.map(|&stop| self.serving(slots, stop)).fold(before, usize::min);
+        Availability { before, least, after }
     }
 
     /// The most new objects that may exist beside the ones that they replace.
-    pub fn surge(&mut self, seats: &[Seat]) -> usize {
-        let mut spans: Vec<_> = seats.iter().filter_map(|seat| seat.enters.zip(seat.leaves)).collect();
+    pub fn surge(&mut self, slots: &[Slot]) -> usize {
+        let mut spans: Vec<_> = slots.iter().filter_map(|slot| slot.enters.zip(slot.leaves)).collect();
         spans.retain(|&(enters, leaves)| !self.precedes(leaves, enters));
         let mut overlap = |at: usize| {
             spans
@@ -103,20 +109,20 @@ impl<'a> Auditor<'a> {
         spans.iter().map(|&(enters, _)| overlap(enters)).max().unwrap_or_default()
     }
 
-    /// The first step at which no majority of the seats, as members of a quorum, is sure to be healthy.
-    pub fn shortfall(&mut self, seats: &[Seat]) -> Option<Shortfall> {
-        let stops = seats.iter().enumerate().filter(|(_, seat)| seat.up);
+    /// The first step at which a majority of the slots, as members of a quorum, is not sure to be healthy.
+    pub fn quorum_loss(&mut self, slots: &[Slot]) -> Option<QuorumLoss> {
+        let stops = slots.iter().enumerate().filter(|(_, slot)| slot.up);
         let mut stops: Vec<_> =
-            stops.flat_map(|(at, seat)| seat.stops.iter().map(move |&stop| (stop, at))).collect();
+            stops.flat_map(|(at, slot)| slot.stops.iter().map(move |&stop| (stop, at))).collect();
         stops.sort_unstable();
         stops.into_iter().find_map(|(stop, own)| {
-            let healthy = self.serving(seats, stop);
-            let is_silent_voter = |&(at, seat): &(usize, &Seat)| {
-                let has_left = seat.leaves.is_some_and(|leaves| at == own || self.precedes(leaves, stop));
-                seat.taken && !has_left && !self.serves(seat, stop)
+            let healthy = self.serving(slots, stop);
+            let is_silent_voter = |&(at, slot): &(usize, &Slot)| {
+                let has_left = slot.leaves.is_some_and(|leaves| at == own || self.precedes(leaves, stop));
+                slot.taken && !has_left && !self.serves(slot, stop)
             };
-            let voters = healthy + seats.iter().enumerate().filter(is_silent_voter).count();
-            (healthy <= voters / 2).then_some(Shortfall { seat: own, healthy, voters })
+            let voters = healthy + slots.iter().enumerate().filter(is_silent_voter).count();
+            (healthy <= voters / 2).then_some(QuorumLoss { slot: own, healthy, voters })
         })
     }
 

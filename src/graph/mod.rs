@@ -1,4 +1,4 @@
-//! Instances, their edges and the order of operations. No I/O.
+//! Addresses of instances, and the order in which a plan's operations may run. No I/O.
 
 mod address;
 pub mod audit;
@@ -7,5 +7,5 @@ pub mod rollout;
 mod selector;
 
 pub use address::{Address, InstanceKey, Mode, ModulePath, ModuleStep};
-pub use order::{Item, Link, Moment, Order, Phase, Step, Strength, order, spread_create_first};
+pub use order::{Item, Link, Order, Phase, Step, StepId, Strength, order, spread_create_first};
 pub use selector::Selector;

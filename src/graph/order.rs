@@ -1,8 +1,9 @@
-//! The order of operations.
+//! Turns the changes of a plan into steps, each with the earlier steps that it must wait for.
 //!
-//! Each item has two nodes: one that creates or updates it, and one that deletes its old object.
-//! A node with nothing to do stays as a barrier, so that order passes through what does not change.
-//! A [`Link`] adds the steps of rollouts.
+//! Each [`Item`] has two nodes in a graph: one that creates or updates it, and one that deletes its old
+//! object. A node with nothing to do stays as a barrier, so that order passes through objects that do not
+//! change. A rollout adds edges and further nodes through [`Link`]s. Where edges form a cycle, the weakest
+//! is dropped.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +12,7 @@ use petgraph::algo::{DfsSpace, has_path_connecting, kosaraju_scc, toposort};
 use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
 use petgraph::visit::EdgeRef;
 
-/// What a plan does to one object. All positions are in the same slice of items.
+/// What a plan does to one object. Each number is the position of another item.
 #[derive(Clone, Debug, Default)]
 pub struct Item {
     /// It is created, updated or read.
@@ -19,9 +20,9 @@ pub struct Item {
     /// An old object is deleted. With `applies`, this is a replacement.
     pub deletes: bool,
     pub create_first: bool,
-    /// Part of its creation need not wait for what is merely `implied`.
+    /// Its create has a [`Phase::Prepare`], which does not wait for `implied`.
     pub prepares: bool,
-    /// Once applied, it is waited for until it is ready. Only links wait for that.
+    /// It has a [`Phase::Await`]. Its dependents do not wait for that; only a rollout's links do.
     pub awaited: bool,
     /// What its config is computed from. These must form no cycle.
     pub needs: Vec<usize>,
@@ -29,9 +30,9 @@ pub struct Item {
     pub implied: Vec<usize>,
     /// What had better be applied first, though it does not depend on it.
     pub yields_to: Vec<usize>,
-    /// What its old object was made from.
-    pub needed: Vec<usize>,
-    /// The items that must first give up something that this one takes.
+    /// What its old object was made from, as state has it.
+    pub old_needs: Vec<usize>,
+    /// The items that must first release a claim, such as an address, that this one takes.
     pub takes_from: Vec<usize>,
     /// For a deposed object, the item that has taken its place.
     pub successor: Option<usize>,
@@ -39,21 +40,24 @@ pub struct Item {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
+    /// The part of a create that can start early, such as installing packages.
     Prepare,
     Apply,
+    /// Waits until the new or updated object is ready.
     Await,
-    /// Before its old object leaves service, the others of its rollout are seen to be healthy.
+    /// Checks that the rest of its pool is healthy, before its old object leaves service.
     Check,
-    /// Its old object leaves service.
+    /// Takes its old object out of service, as by a drain.
     Withdraw,
     Delete,
 }
 
-/// One phase of an item.
-pub type Moment = (usize, Phase);
+/// The position of an item, and one of its phases.
+pub type StepId = (usize, Phase);
 
-/// The first moment is before the second. A wait, check or withdrawal that it names becomes a step.
-pub type Link = (Strength, Moment, Moment);
+/// An edge that a rollout adds: the first step goes before the second. An await, check or withdrawal exists
+/// only if a link names it, or `awaited` is set.
+pub type Link = (Strength, StepId, StepId);
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -72,7 +76,7 @@ pub struct Order {
     pub unmet: Vec<(usize, usize)>,
 }
 
-/// Which edge gives way when not all can hold.
+/// How much an edge matters, strongest first. In a cycle, the weakest is dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Strength {
     Required,
@@ -104,7 +108,7 @@ pub fn spread_create_first(items: &mut [Item]) -> Vec<(usize, usize)> {
         (0..items.len()).filter(|&item| reached[item]).map(|item| (item, item)).collect();
     let mut inherited = Vec::new();
     while let Some((item, blamed)) = pending.pop() {
-        for dependency in items[item].needed.clone() {
+        for dependency in items[item].old_needs.clone() {
             if items[dependency].deletes && !std::mem::replace(&mut reached[dependency], true) {
                 pending.push((dependency, blamed));
                 if items[dependency].applies {
@@ -134,7 +138,7 @@ fn edges(items: &[Item]) -> Vec<Edge> {
         // An old object that is replaced by creating first serves until its users have moved on.
         let in_use = item.needs.iter().filter(|&&other| item.applies && outlived(other));
         edges.extend(in_use.map(|&other| (Required, apply(at), delete(other))));
-        for &other in &item.needed {
+        for &other in &item.old_needs {
             let both_deleted = item.deletes && items[other].deletes;
             edges.push((if both_deleted { Expected } else { Preferred }, delete(at), delete(other)));
             if item.applies && !item.deletes && outlived(other) {
@@ -153,25 +157,25 @@ fn edges(items: &[Item]) -> Vec<Edge> {
     edges
 }
 
-/// The moment that each node stands for: two for each item, and then those that links add.
+/// The step that each node of the graph stands for: two for each item, and then those that links add.
 struct Nodes {
-    moments: Vec<Moment>,
-    added: BTreeMap<Moment, NodeIndex>,
+    step_ids: Vec<StepId>,
+    added: BTreeMap<StepId, NodeIndex>,
 }
 
 impl Nodes {
     fn new(items: usize) -> Self {
-        let moments = (0..items).flat_map(|item| [(item, Phase::Apply), (item, Phase::Delete)]).collect();
-        Self { moments, added: BTreeMap::new() }
+        let step_ids = (0..items).flat_map(|item| [(item, Phase::Apply), (item, Phase::Delete)]).collect();
+        Self { step_ids, added: BTreeMap::new() }
     }
 
-    fn at(&mut self, moment: Moment) -> NodeIndex {
-        match moment {
+    fn at(&mut self, step_id: StepId) -> NodeIndex {
+        match step_id {
             (item, Phase::Prepare | Phase::Apply) => apply(item),
             (item, Phase::Delete) => delete(item),
-            _ => *self.added.entry(moment).or_insert_with(|| {
-                self.moments.push(moment);
-                NodeIndex::new(self.moments.len() - 1)
+            _ => *self.added.entry(step_id).or_insert_with(|| {
+                self.step_ids.push(step_id);
+                NodeIndex::new(self.step_ids.len() - 1)
             }),
         }
     }
@@ -187,18 +191,18 @@ fn graph_of<'a>(nodes: usize, edges: impl IntoIterator<Item = &'a Edge>) -> DiGr
 }
 
 /// Keeps as many edges as fit without a cycle, the strongest first. Returns the others too.
-fn untangle(nodes: usize, edges: &[Edge]) -> (DiGraph<(), Strength>, Vec<Edge>) {
+fn break_cycles(nodes: usize, edges: &[Edge]) -> (DiGraph<(), Strength>, Vec<Edge>) {
     let mut component = vec![0; nodes];
     for (number, nodes) in kosaraju_scc(&graph_of(nodes, edges)).iter().enumerate() {
         nodes.iter().for_each(|node| component[node.index()] = number);
     }
-    let (safe, doubtful): (Vec<Edge>, Vec<Edge>) =
+    let (safe, cyclic): (Vec<Edge>, Vec<Edge>) =
         edges.iter().partition(|(_, from, to)| component[from.index()] != component[to.index()]);
     // Only edges inside a component can close a cycle, so the others stay out of the searches.
     let mut graph = graph_of(nodes, []);
     let mut space = DfsSpace::new(&graph);
     let mut dropped = Vec::new();
-    for (strength, from, to) in doubtful {
+    for (strength, from, to) in cyclic {
         match has_path_connecting(&graph, to, from, Some(&mut space)) {
             true => dropped.push((strength, from, to)),
             false => drop(graph.add_edge(from, to, strength)),
@@ -208,7 +212,8 @@ fn untangle(nodes: usize, edges: &[Edge]) -> (DiGraph<(), Strength>, Vec<Edge>) 
     (graph, dropped)
 }
 
-/// What becomes of links that give way is for the reader of the order to judge.
+/// A rollout's link that is dropped is not reported in [`Order::unmet`]. [`super::audit`] finds out whether
+/// that matters.
 pub fn order(items: &[Item], links: &[Link]) -> Order {
     let (mut nodes, mut edges) = (Nodes::new(items.len()), edges(items));
     edges.extend(links.iter().map(|&(strength, from, to)| (strength, nodes.at(from), nodes.at(to))));
@@ -216,11 +221,11 @@ pub fn order(items: &[Item], links: &[Link]) -> Order {
     edges.extend(waits.map(|(&(item, _), &node)| (Strength::Required, apply(item), node)));
     edges.retain(|(_, from, to)| from != to);
     // Among equals the order of deletes holds, since a delete often frees what an update would have.
-    let deletes = |node: NodeIndex| nodes.moments[node.index()].1 == Phase::Delete;
+    let deletes = |node: NodeIndex| nodes.step_ids[node.index()].1 == Phase::Delete;
     edges.sort_unstable_by_key(|&(strength, from, to)| (strength, !(deletes(from) && deletes(to)), from, to));
     edges.dedup();
-    let (graph, dropped) = untangle(nodes.moments.len(), &edges);
-    let item_of = |node: NodeIndex| nodes.moments[node.index()].0;
+    let (graph, dropped) = break_cycles(nodes.step_ids.len(), &edges);
+    let item_of = |node: NodeIndex| nodes.step_ids[node.index()].0;
     let missed = dropped
         .into_iter()
         .filter(|(strength, ..)| matches!(strength, Strength::Required | Strength::Expected));
@@ -229,7 +234,7 @@ pub fn order(items: &[Item], links: &[Link]) -> Order {
     let mut position = vec![0; sorted.len()];
     let mut steps = Vec::with_capacity(sorted.len());
     for node in sorted {
-        let (at, phase) = nodes.moments[node.index()];
+        let (at, phase) = nodes.step_ids[node.index()];
         let item = &items[at];
         let step = |phase, acts: bool, after| Step { item: at, phase, barrier: !acts, after };
         let earlier = || graph.edges_directed(node, Direction::Incoming);
@@ -283,8 +288,8 @@ mod tests {
         seen[find(first)]
     }
 
-    fn item(applies: bool, deletes: bool, needs: &[usize], needed: &[usize]) -> Item {
-        Item { applies, deletes, needs: needs.to_vec(), needed: needed.to_vec(), ..Item::default() }
+    fn item(applies: bool, deletes: bool, needs: &[usize], old_needs: &[usize]) -> Item {
+        Item { applies, deletes, needs: needs.to_vec(), old_needs: old_needs.to_vec(), ..Item::default() }
     }
 
     #[test]
@@ -346,11 +351,11 @@ mod tests {
                 for (at, (kind, picks)) in all.into_iter().enumerate() {
                     let needs: Vec<_> = picks.iter().filter(|_| at > 0).map(|pick| pick.index(at)).collect();
                     existed.push(kind != 4);
-                    let needed: Vec<_> =
+                    let old_needs: Vec<_> =
                         needs.iter().copied().filter(|&other| existed[at] && existed[other]).collect();
                     items.push(Item {
                         create_first: kind == 3,
-                        ..item(kind > 0, kind == 2 || kind == 3, &needs, &needed)
+                        ..item(kind > 0, kind == 2 || kind == 3, &needs, &old_needs)
                     });
                 }
                 items
@@ -372,7 +377,7 @@ mod tests {
                     prop_assert_eq!(precedes(&order, (at, Apply), (at, Delete)), item.create_first);
                     prop_assert_eq!(precedes(&order, (at, Delete), (at, Apply)), !item.create_first);
                 }
-                for &other in item.needed.iter().filter(|&&other| item.deletes && items[other].deletes) {
+                for &other in item.old_needs.iter().filter(|&&other| item.deletes && items[other].deletes) {
                     let reported = order.unmet.contains(&(at, other));
                     prop_assert!(precedes(&order, (at, Delete), (other, Delete)) || reported);
                 }

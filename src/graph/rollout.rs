@@ -1,9 +1,13 @@
-//! Puts the units of a rollout into batches, and the batches into an order.
+//! Splits the units of a rollout into batches, and makes the links that order their steps.
+//!
+//! A unit is one instance of a pool (its *lead*: a node, or else a server) with the objects that change with
+//! it: its load balancer members, and its *parts*, such as ports and volumes.
 
 use super::Phase::{Apply, Await, Check, Delete, Withdraw};
 use super::Strength::{Pacing, Preferred, Rolling};
-use super::{Link, Moment};
+use super::{Link, StepId};
 
+/// A limit in a `rollout` block: a number of instances, or a share of the pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Amount {
     Count(usize),
@@ -27,11 +31,13 @@ pub struct Budget {
     pub one_by_one: bool,
 }
 
-/// How a unit changes. Batches come in this order, but for the three in the middle, which mix.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Way {
-    /// What is dead, or left from an earlier try, goes.
+/// How a unit changes. Batches run in this order, except that `Surge`, `Swap` and `InPlace` can share a
+/// batch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Strategy {
+    /// Deletes an object that is dead, or left from an earlier attempt.
     Clear,
+    #[default]
     Add,
     /// The new one serves before the old one goes.
     Surge,
@@ -41,12 +47,12 @@ pub enum Way {
     Remove,
 }
 
-/// All positions are those of items.
-#[derive(Clone, Debug)]
+/// One instance's change. Each number but `replica` is the position of an item.
+#[derive(Clone, Debug, Default)]
 pub struct Unit {
-    pub way: Way,
-    /// Its owner's number for it.
-    pub member: usize,
+    pub strategy: Strategy,
+    /// Which instance of its pool this is.
+    pub replica: usize,
     /// A surge may become a swap, if the budget has room only for that.
     pub may_swap: bool,
     /// The lead that serves now, or is to be cleared, and the one that will serve.
@@ -58,21 +64,21 @@ pub struct Unit {
     pub drains: bool,
     /// The new lead is waited for.
     pub awaited: bool,
-    pub deleted_fronts: Vec<usize>,
-    /// Fronts that stay, and are withdrawn for a while.
-    pub paused_fronts: Vec<usize>,
-    pub applied_fronts: Vec<usize>,
-    pub awaited_fronts: Vec<usize>,
+    pub deleted_members: Vec<usize>,
+    /// Load balancer members that stay, and are withdrawn for a while.
+    pub paused_members: Vec<usize>,
+    pub applied_members: Vec<usize>,
+    pub awaited_members: Vec<usize>,
     pub deleted_parts: Vec<usize>,
     /// In place, only those whose update disrupts.
     pub applied_parts: Vec<usize>,
 }
 
-/// Moments that may run side by side. The order of the vital ones keeps the pool in service.
+/// Steps that may run side by side. The pool's availability depends on the order of the critical ones.
 #[derive(Clone, Default)]
 struct Stage {
-    vital: Vec<Moment>,
-    others: Vec<Moment>,
+    critical: Vec<StepId>,
+    others: Vec<StepId>,
 }
 
 impl Amount {
@@ -105,106 +111,95 @@ impl Limits {
     }
 }
 
-impl Way {
+impl Strategy {
+    /// Its position in the order of batches.
     pub fn rank(self) -> Self {
         if matches!(self, Self::Swap | Self::InPlace) { Self::Surge } else { self }
     }
 }
 
 impl Unit {
-    pub fn new(way: Way, member: usize) -> Self {
-        Self {
-            way,
-            member,
-            may_swap: false,
-            old: None,
-            new: None,
-            checks: false,
-            drains: false,
-            awaited: false,
-            deleted_fronts: Vec::new(),
-            paused_fronts: Vec::new(),
-            applied_fronts: Vec::new(),
-            awaited_fronts: Vec::new(),
-            deleted_parts: Vec::new(),
-            applied_parts: Vec::new(),
-        }
+    /// All of its steps.
+    pub fn step_ids(&self) -> Vec<StepId> {
+        self.stages().into_iter().flat_map(|stage| [stage.critical, stage.others].concat()).collect()
     }
 
-    /// Everything that it does.
-    pub fn moments(&self) -> Vec<Moment> {
-        self.stages().into_iter().flat_map(|stage| [stage.vital, stage.others].concat()).collect()
-    }
-
+    /// Its steps, in the order in which they must run.
     fn stages(&self) -> Vec<Stage> {
-        fn at<'a>(items: impl IntoIterator<Item = &'a usize>, phase: super::Phase) -> Vec<Moment> {
+        fn at<'a>(items: impl IntoIterator<Item = &'a usize>, phase: super::Phase) -> Vec<StepId> {
             items.into_iter().map(|&item| (item, phase)).collect()
         }
-        let vital = |vital| Stage { vital, others: Vec::new() };
-        let paused = if self.way == Way::Surge { &[][..] } else { &self.paused_fronts };
+        let critical = |critical| Stage { critical, others: Vec::new() };
+        let paused = if self.strategy == Strategy::Surge { &[][..] } else { &self.paused_members };
         let stop = [
-            vital(at(&self.old.filter(|_| self.checks), Check)),
-            vital([at(&self.deleted_fronts, Delete), at(paused, Withdraw)].concat()),
-            vital(at(&self.old.filter(|_| self.drains), Withdraw)),
+            critical(at(&self.old.filter(|_| self.checks), Check)),
+            critical([at(&self.deleted_members, Delete), at(paused, Withdraw)].concat()),
+            critical(at(&self.old.filter(|_| self.drains), Withdraw)),
         ];
-        let delete = [Stage { vital: at(&self.old, Delete), others: at(&self.deleted_parts, Delete) }];
-        let (lead_ready, fronts_ready) =
-            (vital(at(&self.new.filter(|_| self.awaited), Await)), vital(at(&self.awaited_fronts, Await)));
-        let parts = at(self.applied_parts.iter().chain(&self.applied_fronts), Apply);
-        let arrive =
-            [Stage { vital: at(&self.new, Apply), others: parts }, lead_ready.clone(), fronts_ready.clone()];
-        let mut stages = match self.way {
-            Way::Add => arrive.to_vec(),
-            Way::Surge => [&arrive[..], &stop, &delete].concat(),
-            Way::Swap => [&stop[..], &delete, &arrive].concat(),
-            Way::Clear | Way::Remove => [&stop[..], &delete].concat(),
-            Way::InPlace => {
-                let change = vital(at(self.applied_parts.iter().chain(&self.new), Apply));
-                // An update of a front could put it back in service too soon.
-                let fronts = Stage { vital: Vec::new(), others: at(&self.applied_fronts, Apply) };
-                [&stop[..], &[change, lead_ready, fronts, fronts_ready]].concat()
+        let delete = [Stage { critical: at(&self.old, Delete), others: at(&self.deleted_parts, Delete) }];
+        let (lead_ready, members_ready) = (
+            critical(at(&self.new.filter(|_| self.awaited), Await)),
+            critical(at(&self.awaited_members, Await)),
+        );
+        let parts = at(self.applied_parts.iter().chain(&self.applied_members), Apply);
+        let arrive = [
+            Stage { critical: at(&self.new, Apply), others: parts },
+            lead_ready.clone(),
+            members_ready.clone(),
+        ];
+        let mut stages = match self.strategy {
+            Strategy::Add => arrive.to_vec(),
+            Strategy::Surge => [&arrive[..], &stop, &delete].concat(),
+            Strategy::Swap => [&stop[..], &delete, &arrive].concat(),
+            Strategy::Clear | Strategy::Remove => [&stop[..], &delete].concat(),
+            Strategy::InPlace => {
+                let change = critical(at(self.applied_parts.iter().chain(&self.new), Apply));
+                // An update of a load balancer member could put it back in service too soon.
+                let lb_members = Stage { critical: Vec::new(), others: at(&self.applied_members, Apply) };
+                [&stop[..], &[change, lead_ready, lb_members, members_ready]].concat()
             }
         };
-        stages.retain(|stage| !stage.vital.is_empty() || !stage.others.is_empty());
+        stages.retain(|stage| !stage.critical.is_empty() || !stage.others.is_empty());
         stages
     }
 }
 
-/// Fills each batch in the order of `units`, which are sorted by the rank of their way.
+/// Fills each batch as far as `budget` allows. `units` must be sorted by [`Strategy::rank`].
 pub fn batches(units: Vec<Unit>, budget: Budget) -> Vec<Vec<Unit>> {
     let allowed = budget.unavailable.unwrap_or_default();
     let mut batches: Vec<Vec<Unit>> = Vec::new();
     for mut unit in units {
-        if unit.way == Way::Surge && unit.may_swap && budget.surge == 0 {
-            unit.way = Way::Swap;
+        if unit.strategy == Strategy::Surge && unit.may_swap && budget.surge == 0 {
+            unit.strategy = Strategy::Swap;
         }
-        let open =
-            batches.last_mut().filter(|batch| !budget.one_by_one && batch[0].way.rank() == unit.way.rank());
-        let fitting = open.and_then(|batch| {
-            let surging = batch.iter().filter(|other| other.way == Way::Surge).count();
+        let open = batches
+            .last_mut()
+            .filter(|batch| !budget.one_by_one && batch[0].strategy.rank() == unit.strategy.rank());
+        let with_room = open.and_then(|batch| {
+            let surging = batch.iter().filter(|other| other.strategy == Strategy::Surge).count();
             let out = batch.len() - surging;
-            let way = match unit.way {
-                Way::Clear | Way::Add => Some(unit.way),
-                Way::Surge if surging < budget.surge => Some(Way::Surge),
-                Way::Surge => (unit.may_swap && out < allowed).then_some(Way::Swap),
-                Way::Swap | Way::InPlace => (out < allowed.max(1)).then_some(unit.way),
-                Way::Remove => (out < allowed.max(budget.surge)).then_some(unit.way),
+            let strategy = match unit.strategy {
+                Strategy::Clear | Strategy::Add => Some(unit.strategy),
+                Strategy::Surge if surging < budget.surge => Some(Strategy::Surge),
+                Strategy::Surge => (unit.may_swap && out < allowed).then_some(Strategy::Swap),
+                Strategy::Swap | Strategy::InPlace => (out < allowed.max(1)).then_some(unit.strategy),
+                Strategy::Remove => (out < allowed.max(budget.surge)).then_some(unit.strategy),
             };
-            way.map(|way| (batch, way))
+            strategy.map(|strategy| (batch, strategy))
         });
-        match fitting {
-            Some((batch, way)) => batch.push(Unit { way, ..unit }),
+        match with_room {
+            Some((batch, strategy)) => batch.push(Unit { strategy, ..unit }),
             None => batches.push(vec![unit]),
         }
     }
     batches
 }
 
-/// The order within each unit, and from each batch to the next. With the flag of a batch set, its
-/// leads are not even made until those of the one before are ready or gone.
+/// The links within each unit, and from each batch to the next. A batch whose flag is set is strict: its
+/// leads are not even created until those of the batch before are ready or gone.
 pub fn links<'a>(batches: impl IntoIterator<Item = (&'a [Unit], bool)>) -> Vec<Link> {
     let mut links = Vec::new();
-    let mut join = |strength, earlier: &[Moment], later: &[Moment]| {
+    let mut join = |strength, earlier: &[StepId], later: &[StepId]| {
         links.extend(earlier.iter().flat_map(|&from| later.iter().map(move |&to| (strength, from, to))));
     };
     let (mut ended, mut settled) = (Stage::default(), Vec::new());
@@ -213,41 +208,41 @@ pub fn links<'a>(batches: impl IntoIterator<Item = (&'a [Unit], bool)>) -> Vec<L
         for unit in batch {
             let stages = unit.stages();
             let is_first =
-                |phase| stages.first().is_some_and(|stage| stage.vital.iter().any(|one| one.1 == phase));
+                |phase| stages.first().is_some_and(|stage| stage.critical.iter().any(|one| one.1 == phase));
             if is_strict {
-                join(Rolling, &settled, stages.first().map_or(&[], |stage| &stage.vital));
+                join(Rolling, &settled, stages.first().map_or(&[], |stage| &stage.critical));
             }
             // The servers of additions need not wait, since they take no one's place.
-            let mut last = if unit.way == Way::Add { Stage::default() } else { ended.clone() };
+            let mut last = if unit.strategy == Strategy::Add { Stage::default() } else { ended.clone() };
             if is_first(Apply) {
-                last.others.append(&mut last.vital);
+                last.others.append(&mut last.critical);
             }
             for stage in &stages {
-                if stage.vital.iter().any(|one| one.1 == Check) {
-                    join(Rolling, &ended.vital, &stage.vital);
+                if stage.critical.iter().any(|one| one.1 == Check) {
+                    join(Rolling, &ended.critical, &stage.critical);
                 }
-                join(Rolling, &last.vital, &stage.vital);
-                join(Pacing, &last.vital, &stage.others);
-                join(Pacing, &last.others, &[&stage.vital[..], &stage.others].concat());
+                join(Rolling, &last.critical, &stage.critical);
+                join(Pacing, &last.critical, &stage.others);
+                join(Pacing, &last.others, &[&stage.critical[..], &stage.others].concat());
                 last.others.clone_from(&stage.others);
-                if !stage.vital.is_empty() {
-                    last.vital.clone_from(&stage.vital);
+                if !stage.critical.is_empty() {
+                    last.critical.clone_from(&stage.critical);
                 }
             }
-            if let Some(node) = unit.new.filter(|_| unit.awaited && unit.way != Way::InPlace) {
-                unit.applied_fronts
+            if let Some(node) = unit.new.filter(|_| unit.awaited && unit.strategy != Strategy::InPlace) {
+                unit.applied_members
                     .iter()
-                    .for_each(|&front| join(Preferred, &[(front, Apply)], &[(node, Apply)]));
+                    .for_each(|&lb_member| join(Preferred, &[(lb_member, Apply)], &[(node, Apply)]));
             }
             settling.extend(
-                unit.new.filter(|_| unit.awaited).map_or(last.vital.clone(), |lead| vec![(lead, Await)]),
+                unit.new.filter(|_| unit.awaited).map_or(last.critical.clone(), |lead| vec![(lead, Await)]),
             );
-            ending.vital.append(&mut last.vital);
+            ending.critical.append(&mut last.critical);
             ending.others.append(&mut last.others);
         }
-        if batch.iter().all(|unit| unit.way == Way::Add) {
+        if batch.iter().all(|unit| unit.strategy == Strategy::Add) {
             // Additions have not waited for all that came before, so the next batch must.
-            ending.vital.append(&mut ended.vital);
+            ending.critical.append(&mut ended.critical);
         }
         (ended, settled) = (ending, settling);
     }

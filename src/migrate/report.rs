@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::lang::Span;
-use crate::plan::markdown::escape;
+use crate::review::markdown::escape;
 
 pub const FILE: &str = "MIGRATION.md";
 

@@ -1,4 +1,5 @@
-//! What each deletion, and each update that prunes, takes along.
+//! Works out what else the cloud deletes along with each deleted object, such as a server's volumes, or
+//! drops in an update that prunes.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,7 +8,7 @@ use super::prior::{schema_of, value_of};
 use super::{Action, Change, Inputs, Plan};
 use crate::lang::{Diagnostic, Diagnostics, Value};
 use crate::providers::deletion::{Cascade, Outgoing};
-use crate::providers::{Disruption, Schema, identity};
+use crate::providers::{Component, Disruption, Schema, identity};
 use crate::state::{ObjectKey, Record};
 
 /// An object of the stack that the plan does not delete.
@@ -34,7 +35,7 @@ impl Survivor<'_> {
     }
 }
 
-/// While its new value is not known, neither is what it drops.
+/// Whether it is an update that deletes what it drops. That cannot be told until its new value is known.
 fn prunes(change: &Change) -> bool {
     change.schema.deletion.prunes
         && change.action == Action::Update
@@ -42,7 +43,7 @@ fn prunes(change: &Change) -> bool {
 }
 
 /// Gives each deletion its cascades, and refuses one that would take an object which is to stay.
-pub(super) fn settle(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diagnostics> {
+pub(super) fn assign(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diagnostics> {
     let deleted = plan.changes.iter().filter(|change| change.action.deletes());
     let deleted: BTreeMap<_, _> =
         deleted.filter_map(|change| Some((identity(change.before.as_ref()?.field("id"))?, change))).collect();
@@ -50,7 +51,7 @@ pub(super) fn settle(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diagnostics
         return Ok(());
     }
     let survivors = survivors(plan, inputs)?;
-    let faults: Vec<_> = survivors.iter().filter_map(|one| taken_along(one, &deleted)).collect();
+    let errors: Vec<_> = survivors.iter().filter_map(|one| deleted_with_its_parent(one, &deleted)).collect();
     let in_use: BTreeSet<_> = survivors.iter().flat_map(Survivor::uses).collect();
     let cascades_of = |change: &Change| {
         let mut cascades = cascades(plan, change);
@@ -62,7 +63,10 @@ pub(super) fn settle(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diagnostics
             own.schema.deletion.part_of.is_empty()
         });
         // What is in a cluster goes with the consent for that.
-        let cluster = change.before.as_ref().and_then(|before| identity(before.field("cluster_id")));
+        let cluster = change
+            .before
+            .as_ref()
+            .and_then(|before| identity(change.schema.view(before).reference(Component::Cluster)));
         if cluster.is_some_and(|id| deleted.get(&id).is_some_and(|cluster| cluster.schema.deletion.protected))
         {
             cascades.iter_mut().for_each(|one| one.lasting = false);
@@ -76,11 +80,11 @@ pub(super) fn settle(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diagnostics
         }
         change.cascades = cascades;
     }
-    plan.diagnostics.0.extend(faults);
+    plan.diagnostics.0.extend(errors);
     Ok(())
 }
 
-/// Those that `--target` has left out are as state has them.
+/// The objects that outlive the plan. Those that `--target` has left out are taken from state.
 fn survivors<'a>(plan: &'a Plan, inputs: &Inputs) -> Result<Vec<Survivor<'a>>, Diagnostics> {
     let mut survivors = Vec::new();
     for change in &plan.changes {
@@ -107,22 +111,28 @@ fn survivors<'a>(plan: &'a Plan, inputs: &Inputs) -> Result<Vec<Survivor<'a>>, D
     Ok(survivors)
 }
 
+/// What the type says goes with this change's old object.
 fn cascades(plan: &Plan, change: &Change) -> Vec<Cascade> {
-    let record = plan.baseline.objects.get(&change.key).filter(|_| change.action.deletes() || prunes(change));
+    let record = plan.record_of(change).filter(|_| change.action.deletes() || prunes(change));
     let Some((cascades, record)) = change.schema.deletion.cascades.zip(record) else { return Vec::new() };
     let of = |stored: &Record| {
         let value = &value_of(change.schema, stored);
         cascades(&Outgoing { value, private: &record.object.private, successor: change.after.as_ref() })
     };
     let mut found = of(record);
-    // A flag that someone has set in the cloud is no order to kplan.
+    // If the object has drifted, only what also went with it as recorded counts. A delete-on-termination
+    // flag that someone set in the cloud must not make kplan delete a volume.
     if let Some(asked) = change.history.recorded.as_deref().map(of) {
         found.retain(|one| asked.iter().any(|other| other.id == one.id));
     }
     found
 }
 
-fn taken_along(part: &Survivor<'_>, deleted: &BTreeMap<Cow<'_, str>, &Change>) -> Option<Diagnostic> {
+/// The error for an object that is to stay, though it is part of one that the plan deletes.
+fn deleted_with_its_parent(
+    part: &Survivor<'_>,
+    deleted: &BTreeMap<Cow<'_, str>, &Change>,
+) -> Option<Diagnostic> {
     let whole = part
         .schema
         .deletion

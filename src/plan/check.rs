@@ -1,19 +1,22 @@
-//! What can be said of a config with no state and no cloud.
+//! Evaluates a config with no cloud: to check and validate it, to read its `provider` and `state` blocks,
+//! and for `kplan eval`.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use super::planner::plan_for;
+use super::Config;
 use super::secrets::marked_by_schema;
-use super::walk::{Evaluation, NoNewInstances, Purpose, Visit, Visitor};
-use super::{Config, Inputs, Outcome};
+use super::walk::{NoNewInstances, Purpose, Visit, Visitor};
+use crate::config::Variable;
 use crate::lang::ast::Expr;
 use crate::lang::{Diagnostic, Diagnostics, Value};
+use crate::state::State;
 
 /// Gives each instance a value of which only the types are known.
-struct Shapes;
+struct UnknownValues;
 
-impl Visitor for Shapes {
+impl Visitor for UnknownValues {
     fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
         let block = &visit.instance.resource.schema.block;
         let unknowns =
@@ -23,54 +26,43 @@ impl Visitor for Shapes {
 }
 
 impl Config {
-    pub(super) fn evaluation(&self, purpose: Purpose) -> Evaluation {
-        Evaluation::new(purpose, &self.root, &self.stack, &self.variables, self.files.clone())
-    }
-
-    /// The faults that hold whatever the variables are. It costs one evaluation of each block.
+    /// The errors that hold whatever the variables are. It costs one evaluation of each block.
     pub fn check(&self) -> Diagnostics {
         let evaluation = self.evaluation(Purpose::Check);
-        let visitor = RefCell::new(Shapes);
+        let visitor = RefCell::new(UnknownValues);
         let walk = evaluation.walk(&visitor);
         walk.everything();
         walk.imports();
         walk.provider_settings();
         walk.state_settings();
-        evaluation.take_faults()
+        evaluation.take_errors()
     }
 
-    /// The faults of a first plan, as far as they show without the cloud or the missing variables.
+    /// The errors of a first plan, as far as they show without the cloud or the missing variables.
     pub fn validate(&self) -> Diagnostics {
-        let inputs = Inputs {
-            config: self.clone(),
-            state: Default::default(),
-            pins: BTreeMap::new(),
-            observations: Default::default(),
-            options: Default::default(),
-        };
-        let mut faults = match plan_for(Purpose::Validate, &inputs) {
-            Ok(Outcome::Plan(plan)) => plan.diagnostics,
-            Ok(Outcome::Questions(_)) => Diagnostics::default(),
-            Err(faults) => faults,
-        };
-        faults.keep(self.state_settings_for(Purpose::Validate));
-        faults
+        let planned = self.plan_without_cloud(Purpose::Validate, State::default(), BTreeMap::new());
+        let mut errors = planned.map_or_else(|errors| errors, |plan| plan.diagnostics);
+        errors.keep(self.state_settings_for(Purpose::Validate));
+        errors
     }
 
     /// The errors for the root's variables that have no value.
     pub fn missing_variables(&self) -> Diagnostics {
-        let unset =
-            self.root.variables.iter().filter(|(name, variable)| {
-                variable.default.is_none() && !self.variables.0.contains_key(*name)
-            });
-        Diagnostics(unset.map(|(name, variable)| variable.missing(name, &self.stack)).collect())
+        Diagnostics(
+            self.unset_variables().map(|(name, variable)| variable.missing(name, &self.stack)).collect(),
+        )
+    }
+
+    pub(super) fn unset_variables(&self) -> impl Iterator<Item = (&Arc<str>, &Variable)> {
+        let all = self.root.variables.iter();
+        all.filter(|(name, variable)| variable.default.is_none() && !self.variables.0.contains_key(*name))
     }
 
     /// The value of each `provider` block, by the configuration's name.
     pub fn provider_settings(&self) -> Result<BTreeMap<String, Value>, Diagnostics> {
         let evaluation = self.evaluation(Purpose::Plan);
         let settings = evaluation.walk(&RefCell::new(NoNewInstances)).provider_settings();
-        evaluation.take_faults().or(settings)
+        evaluation.take_errors().or(settings)
     }
 
     /// The value of the `state` block, if there is one.
@@ -80,52 +72,52 @@ impl Config {
 
     fn state_settings_for(&self, purpose: Purpose) -> Result<Option<Value>, Diagnostics> {
         let evaluation = self.evaluation(purpose);
-        let settings = evaluation.walk(&RefCell::new(Shapes)).state_settings();
-        evaluation.take_faults().or(settings)
+        let settings = evaluation.walk(&RefCell::new(UnknownValues)).state_settings();
+        evaluation.take_errors().or(settings)
     }
 
-    /// Evaluates an expression in the root module, with `stored` giving the values of resources.
-    pub fn evaluate(&self, expr: &Expr, state: &crate::state::State) -> Result<Value, Diagnostics> {
+    /// Evaluates an expression in the root module, with the values that resources have in `state`.
+    pub fn evaluate(&self, expr: &Expr, state: &State) -> Result<Value, Diagnostics> {
         let evaluation = self.evaluation(Purpose::Plan);
-        let result = evaluation.walk(&RefCell::new(Stored(state))).expression(expr);
-        let mut faults = evaluation.take_faults();
-        faults.keep(result).filter(|_| !faults.has_errors()).ok_or(faults)
+        let result = evaluation.walk(&RefCell::new(StoredValues(state))).expression(expr);
+        let mut errors = evaluation.take_errors();
+        errors.keep(result).filter(|_| !errors.has_errors()).ok_or(errors)
     }
 }
 
 /// Gives each instance the value that it has in state.
-pub(super) struct Stored<'a>(pub &'a crate::state::State);
+pub(super) struct StoredValues<'a>(pub &'a State);
 
-impl Visitor for Stored<'_> {
+impl Visitor for StoredValues<'_> {
     fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
         let instance = visit.instance;
         match self.0.objects.get(&instance.address.clone().into()) {
             Some(record) => Ok(super::value_of(instance.resource.schema, record)),
-            None => Shapes.visit(visit),
+            None => UnknownValues.visit(visit),
         }
     }
 }
 
-/// Folds the faults that differ only in the instance that met them, and sorts all by place.
-pub fn tidy(faults: Diagnostics) -> Diagnostics {
-    let mut folded: BTreeMap<_, (Diagnostic, std::collections::BTreeSet<Vec<String>>)> = BTreeMap::new();
-    for (position, fault) in faults.0.into_iter().enumerate() {
-        let place = fault.span().map(|span| (span.file.name.clone(), span.range().start));
-        // Those with no place keep their order.
-        let headline = fault.headline.replace(|c: char| c.is_ascii_digit() && !fault.trace.is_empty(), "");
-        let key = (place.is_none().then_some(position), place, headline);
-        let trace = fault.trace.clone();
-        let (first, traces) = folded.entry(key).or_insert_with(|| (fault.clone(), Default::default()));
-        // A fault found with real values says more than the same one found while checking.
-        if first.values.len() + first.trace.len() < fault.values.len() + fault.trace.len() {
+/// Merges the diagnostics that differ only in the instance that met them, and sorts all by source location.
+pub fn tidy(errors: Diagnostics) -> Diagnostics {
+    let mut folded: BTreeMap<_, (Diagnostic, BTreeSet<Vec<String>>)> = BTreeMap::new();
+    for (position, error) in errors.0.into_iter().enumerate() {
+        let location = error.span().map(|span| (span.file.name.clone(), span.range().start));
+        // Those with no location keep their order.
+        let headline = error.headline.replace(|c: char| c.is_ascii_digit() && !error.trace.is_empty(), "");
+        let key = (location.is_none().then_some(position), location, headline);
+        let trace = error.trace.clone();
+        let (first, traces) = folded.entry(key).or_insert_with(|| (error.clone(), Default::default()));
+        // An error found with real values says more than the same one found while checking.
+        if first.values.len() + first.trace.len() < error.values.len() + error.trace.len() {
             traces.clear();
-            *first = fault;
+            *first = error;
         }
         traces.insert(trace);
     }
-    let summarise = |(mut fault, traces): (Diagnostic, std::collections::BTreeSet<_>)| {
-        fault.trace.extend((traces.len() > 1).then(|| format!("and likewise for {} more", traces.len() - 1)));
-        fault
+    let summarise = |(mut error, traces): (Diagnostic, BTreeSet<_>)| {
+        error.trace.extend((traces.len() > 1).then(|| format!("and likewise for {} more", traces.len() - 1)));
+        error
     };
     Diagnostics(folded.into_values().map(summarise).collect())
 }

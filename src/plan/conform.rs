@@ -1,4 +1,5 @@
-//! From what a user wrote to a config: checked, converted, with defaults, in canonical form.
+//! Holds a block's arguments to its schema: checks them, converts their types, adds defaults and puts them
+//! in canonical form.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +11,7 @@ use crate::lang::{
 use crate::providers::{Attribute, Block, Fields, Nesting, Presence, Problem, Schema, Secrets, Shape};
 
 pub struct Conformed {
+    /// The arguments as they were written.
     pub given: Value,
     pub value: Value,
     /// The marks of all that was given, also of what the canonical form has dropped.
@@ -41,11 +43,11 @@ pub fn conform(given: &Value, schema: &Schema, arguments: &Arguments) -> Result<
         kind: schema.name,
         given,
         arguments,
-        faults: Diagnostics::default(),
+        errors: Diagnostics::default(),
         set_orders: SetOrders::default(),
     };
     let value = conformer.block(&schema.block, given, &Path::default());
-    conformer.faults.or(Conformed {
+    conformer.errors.or(Conformed {
         given: given.clone(),
         value,
         marks: given.deep_marks(),
@@ -57,15 +59,15 @@ struct Conformer<'a> {
     kind: &'static str,
     given: &'a Value,
     arguments: &'a Arguments,
-    faults: Diagnostics,
+    errors: Diagnostics,
     set_orders: SetOrders,
 }
 
 impl Conformer<'_> {
-    /// Reports a fault, and gives an unknown to go on with.
+    /// Reports an error, and returns an unknown so that the other attributes can be checked too.
     fn refuse(&mut self, problem: Problem, ty: Type) -> Value {
         let span = self.arguments.value_span(&problem.path);
-        self.faults.push(Secrets::of([self.given]).hide_in_problem(problem).at(span));
+        self.errors.push(Secrets::of([self.given]).hide_in_problem(problem).at(span));
         Value::unknown(ty)
     }
 
@@ -84,7 +86,7 @@ impl Conformer<'_> {
                 block.ty().clone(),
             );
         };
-        let faults_before = self.faults.0.len();
+        let errors_before = self.errors.0.len();
         let mut misspelt = Vec::new();
         for (name, _) in entries.iter().filter(|(name, _)| block.attribute(name).is_none()) {
             misspelt.extend(block.meant_by(name).map(|meant| meant.name));
@@ -105,7 +107,7 @@ impl Conformer<'_> {
             };
             fields.insert(attribute.name.into(), value);
         }
-        if let Some(refine) = block.refine.filter(|_| self.faults.0.len() == faults_before) {
+        if let Some(refine) = block.refine.filter(|_| self.errors.0.len() == errors_before) {
             let before = fields.clone();
             for problem in refine(&mut fields) {
                 let inside = Path(path.0.iter().chain(&problem.path.0).cloned().collect());
@@ -137,8 +139,8 @@ impl Conformer<'_> {
             .unwrap_or_else(|| format!("To list its attributes:\nkplan schema {}", self.kind));
         let shown = if sensitive { "(sensitive)" } else { name };
         let headline = format!("`{}` has no attribute `{shown}`", owner.unwrap_or(self.kind));
-        let fault = Diagnostic::error(headline).at(self.arguments.name_span(&path.key(name))).hint(hint);
-        self.faults.push(given.key_source(name).unwrap_or(&KeySource::Computed).locate(fault, sensitive));
+        let error = Diagnostic::error(headline).at(self.arguments.name_span(&path.key(name))).hint(hint);
+        self.errors.push(given.key_source(name).unwrap_or(&KeySource::Computed).locate(error, sensitive));
     }
 
     fn absent(&mut self, attribute: &Attribute, parent: &Path) -> Value {
@@ -222,13 +224,13 @@ impl Conformer<'_> {
         }
     }
 
-    /// A set would swallow the second, which was most likely meant to say something else.
+    /// Reports a duplicate. A set would drop it silently, though it was most likely meant to differ.
     fn repeated(&mut self, set: &Path, first: usize, second: usize) {
-        let [first, second] = [first, second].map(|place| self.arguments.value_span(&set.index(place)));
-        let fault = Diagnostic::error(format!("the same `{set}` is given twice")).label(second, "again");
-        let fault = if first.range() == second.range() { fault } else { fault.label(first, "first") };
-        self.faults
-            .push(fault.hint("Keep one of the two. They may be spelt differently, but mean the same."));
+        let [first, second] = [first, second].map(|position| self.arguments.value_span(&set.index(position)));
+        let error = Diagnostic::error(format!("the same `{set}` is given twice")).label(second, "again");
+        let error = if first.range() == second.range() { error } else { error.label(first, "first") };
+        self.errors
+            .push(error.hint("Keep one of the two. They may be spelt differently, but mean the same."));
     }
 
     fn blocks(&mut self, nesting: Nesting, block: &Block, given: &Value, path: &Path) -> Value {
@@ -254,21 +256,22 @@ impl Conformer<'_> {
             return Value::list(element, items).marked(&given.marks);
         }
         let set = Value::set(element, items.iter().cloned());
-        let mut first_places = BTreeMap::new();
-        for (place, item) in items.iter().enumerate() {
-            let first = *first_places.entry(item).or_insert(place);
-            if first != place && item.same_as(&items[first]) {
-                self.repeated(path, first, place);
+        let mut first_positions = BTreeMap::new();
+        for (position, item) in items.iter().enumerate() {
+            let first = *first_positions.entry(item).or_insert(position);
+            if first != position && item.same_as(&items[first]) {
+                self.repeated(path, first, position);
             }
         }
-        let order = set.children().filter_map(|member| first_places.get(member).copied());
+        let order = set.children().filter_map(|member| first_positions.get(member).copied());
         self.set_orders.0.push((path.clone(), order.collect()));
         set.marked(&given.marks)
     }
 }
 
-/// What a provider cannot compute from a term is a term too. One that follows from another attribute
-/// is always the same, since a change shows in that other.
+/// In an offline plan, gives a term to each field that `refine` has left unknown, so that both sides of a
+/// diff can compare as equal. A field derived from another attribute always gets the same term, since a
+/// change shows in that other.
 fn name_derived(given: &Fields, refined: &mut Fields) {
     let has_terms = given.values().any(|value| !value.is_wholly_known() && value.is_definite());
     for (name, value) in refined.iter_mut().filter(|(_, value)| has_terms && !value.is_definite()) {

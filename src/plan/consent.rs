@@ -1,4 +1,5 @@
-//! The consent that losing something needs.
+//! Refuses a change that would lose data, or that `prevent_destroy` forbids, unless the config or the
+//! command line consents.
 
 use super::inputs::selects;
 use super::removals::removed_by;
@@ -6,7 +7,7 @@ use super::{Action, Change, Inputs};
 use crate::lang::Diagnostic;
 
 /// Why `change` may not be applied, if it loses something without consent.
-pub(super) fn refusal(inputs: &Inputs, change: &Change, allow_replace: bool) -> Option<Diagnostic> {
+pub(super) fn refusal(inputs: &Inputs, change: &Change) -> Option<Diagnostic> {
     let lasting: Vec<_> = change.cascades.iter().filter(|one| one.lasting).map(|one| &*one.what).collect();
     if !change.action.deletes() && lasting.is_empty() {
         return None;
@@ -17,14 +18,15 @@ pub(super) fn refusal(inputs: &Inputs, change: &Change, allow_replace: bool) -> 
         Action::Replace => ("replaced", true),
         _ => ("deleted", false),
     };
-    // An object that was set aside had its consent when it was replaced.
+    // A deposed object had its consent when it was replaced.
     let is_current = change.key.deposed.is_none();
     let resource = root.resource(address).filter(|_| is_current);
     if let Some(span) = resource.and_then(|resource| resource.lifecycle.prevent_destroy.as_ref()) {
-        let fault = Diagnostic::error(format!("{address} would be {verb}, which `prevent_destroy` forbids"));
-        return Some(fault.at(span).hint("Undo the change, or remove `prevent_destroy` if you mean it."));
+        let error = Diagnostic::error(format!("{address} would be {verb}, which `prevent_destroy` forbids"));
+        return Some(error.at(span).hint("Undo the change, or remove `prevent_destroy` if you mean it."));
     }
-    // An import is meant to keep an object, so to replace it at once is most likely a slip in its block.
+    // An import is meant to keep an object, so a plan to replace it at once most likely comes from a mistake
+    // in its block.
     let is_protected = (change.schema.deletion.protected || change.history.imported.is_some())
         && is_current
         && change.action.deletes();
@@ -35,11 +37,12 @@ pub(super) fn refusal(inputs: &Inputs, change: &Change, allow_replace: bool) -> 
     };
     let (flag, selected) = match is_declared && is_protected {
         true => ("--replace", &options.replace),
-        // To replace a server is routine, and says nothing of the volumes that it cannot hand on.
+        // `--replace` on a server is routine, and so is no consent to lose the volumes that its successor
+        // cannot take over.
         false => ("--allow-delete", &options.allow_delete),
     };
     let (is_stated, statement) = match is_declared {
-        true => (allow_replace, "lifecycle { allow_replace = true }".to_owned()),
+        true => (change.annotations.allow_replace, "lifecycle { allow_replace = true }".to_owned()),
         false => (
             options.destroy || removed_by(root, address).is_ok_and(|removed| removed.is_some()),
             format!("removed {{ from = {address} }}"),
@@ -48,10 +51,10 @@ pub(super) fn refusal(inputs: &Inputs, change: &Change, allow_replace: bool) -> 
     if is_stated || selects(selected, address) {
         return None;
     }
-    let fault = Diagnostic::error(format!("{} would be {verb}, and {lost} would be lost", change.key))
+    let error = Diagnostic::error(format!("{} would be {verb}, and {lost} would be lost", change.key))
         .hint(format!("If you mean it, add `{statement}`, or pass:\n{flag} '{address}'"));
-    Some(resource.iter().fold(fault, |fault, resource| {
-        fault
+    Some(resource.iter().fold(error, |error, resource| {
+        error
             .at(change.forced_by.first().map_or(&resource.header, |path| resource.arguments.value_span(path)))
     }))
 }

@@ -1,4 +1,5 @@
-//! What a later stage of a value owes to an earlier one: all that was known stays as it was.
+//! Checks that a later stage of a value (planned again at apply, or read back) agrees with all that was
+//! known of an earlier one.
 
 use super::marked_by_schema;
 use super::propose::equivalent;
@@ -14,8 +15,8 @@ fn within(block: &Block, planned: &Value, later: &Value, path: &Path) -> Option<
     block.attributes.iter().filter(|attribute| !attribute.login).find_map(|attribute| {
         let (planned, later) = (planned.field(attribute.name), later.field(attribute.name));
         // Only a wholly known value has been put into its canonical form, which may look quite different.
-        let respelt = attribute.canonical.is_some() && !planned.is_wholly_known();
-        if respelt
+        let canonicalised = attribute.canonical.is_some() && !planned.is_wholly_known();
+        if canonicalised
             || fits(planned, later)
             || (later.is_wholly_known() && equivalent(attribute, later, planned))
         {
@@ -37,6 +38,7 @@ fn within(block: &Block, planned: &Value, later: &Value, path: &Path) -> Option<
     })
 }
 
+/// Whether `later` could be `planned` with its unknowns filled in.
 fn fits(planned: &Value, later: &Value) -> bool {
     if planned.is_unknown() || planned.is_wholly_known() {
         return planned.is_unknown() || planned == later;

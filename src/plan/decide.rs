@@ -1,4 +1,8 @@
-//! Decides what to do about each instance, as evaluation comes to it.
+//! Picks the action for each instance (create, update, replace, read or nothing), as evaluation reaches it.
+//!
+//! An instance is visited after all that it refers to, so their planned values are known by then. Where a
+//! look-up or an import has no answer yet, a [`Question`] is noted, and the caller plans again with the
+//! answer.
 
 mod offline;
 
@@ -7,11 +11,11 @@ use std::sync::Arc;
 
 use super::inputs::selects;
 use super::look_up::{answered, derived_marks, find_pin, laid_over, own_query, pin_after, pin_use};
+use super::model::Annotations;
 use super::prior::{Prior, value_of};
 use super::propose::{Proposal, ignoring, inheriting, propose};
 use super::walk::{Purpose, Visit, Visitor};
-use super::{Action, Change, Inputs, PinUse, Question, Subject};
-use crate::graph::rollout::Limits;
+use super::{Action, Cause, Change, Inputs, PinUse, Question, Subject};
 use crate::graph::{Address, Mode};
 use crate::lang::{Diagnostic, Diagnostics, PathStep, Severity, Span, Value};
 use crate::providers::rollout::is_down;
@@ -23,23 +27,10 @@ pub(super) struct Decider<'a> {
     inputs: &'a Inputs,
     pub prior: Prior,
     pub imports: BTreeMap<Address, (String, Span)>,
-    /// By origin.
+    /// One for each instance, at the position of its origin.
     pub changes: Vec<Change>,
-    pub traits: Vec<Traits>,
     pub questions: Vec<Question>,
     pub pins: BTreeMap<String, Pin>,
-}
-
-/// What later decisions need to know of a change, and a plan does not.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Traits {
-    /// It rests on a question that has no answer yet.
-    provisional: bool,
-    pin_moved: bool,
-    pub allow_replace: bool,
-    /// What the config itself says of creating first.
-    pub create_first: Option<bool>,
-    pub rollout: Option<Limits>,
 }
 
 impl Visitor for Decider<'_> {
@@ -49,25 +40,24 @@ impl Visitor for Decider<'_> {
             Change::new(instance.address.clone().into(), instance.resource.schema, &instance.provider);
         change.needs = visit.needs.iter().map(|origin| origin.0 as usize).collect();
         change.timeouts = visit.settings.timeouts;
-        let mut traits = Traits {
-            provisional: change.needs.iter().any(|&other| self.traits[other].provisional),
+        change.annotations = Annotations {
+            provisional: change.needs.iter().any(|&other| self.changes[other].annotations.provisional),
             allow_replace: visit.settings.allow_replace,
             create_first: visit.settings.create_before_destroy,
             rollout: visit.settings.rollout,
             pin_moved: false,
         };
         let value = match instance.address.mode {
-            _ if self.purpose.has_terms() => self.offline(visit, &mut change, &mut traits),
+            _ if self.purpose.has_terms() => self.offline(visit, &mut change),
             Mode::Managed => {
-                change.looked_up = self.own_look_up(visit, &mut change, &mut traits)?;
+                change.looked_up = self.own_look_up(visit, &mut change)?;
                 let config = &laid_over(visit.config, change.looked_up.as_ref());
-                self.managed(&Visit { config, ..*visit }, &mut change, &mut traits)
+                self.managed(&Visit { config, ..*visit }, &mut change)
             }
-            Mode::Data => self.data(visit, &mut change, &mut traits),
+            Mode::Data => self.data(visit, &mut change),
         }?;
         change.after = Some(value.clone());
         self.changes.push(change);
-        self.traits.push(traits);
         Ok(value)
     }
 }
@@ -81,16 +71,7 @@ fn refuse(visit: &Visit<'_>, problems: impl IntoIterator<Item = Problem>) -> Dia
 impl<'a> Decider<'a> {
     pub fn new(purpose: Purpose, inputs: &'a Inputs, prior: Prior) -> Self {
         let (imports, pins) = (BTreeMap::new(), BTreeMap::new());
-        Self {
-            purpose,
-            inputs,
-            prior,
-            imports,
-            changes: Vec::new(),
-            traits: Vec::new(),
-            questions: Vec::new(),
-            pins,
-        }
+        Self { purpose, inputs, prior, imports, changes: Vec::new(), questions: Vec::new(), pins }
     }
 
     fn proposal(
@@ -105,21 +86,17 @@ impl<'a> Decider<'a> {
             .map_err(|problems| refuse(visit, problems))
     }
 
-    /// A question waits until all that its config rests on has been answered.
-    fn ask(&mut self, visit: &Visit<'_>, traits: &mut Traits, about: Subject) {
-        if !std::mem::replace(&mut traits.provisional, true) {
+    /// Notes a question, unless the instance rests on another that is still open: its config may yet change.
+    fn ask(&mut self, visit: &Visit<'_>, change: &mut Change, about: Subject) {
+        if !std::mem::replace(&mut change.annotations.provisional, true) {
             let (address, provider) = (visit.instance.address.clone(), visit.instance.provider.clone());
             let (config, marked) = (visit.config.to_stored_map(), visit.config.clone());
             self.questions.push(Question { address, provider, config, marked, about });
         }
     }
 
-    fn data(
-        &mut self,
-        visit: &Visit<'_>,
-        change: &mut Change,
-        traits: &mut Traits,
-    ) -> Result<Value, Diagnostics> {
+    /// Reads a data source now if it can, and otherwise leaves that to the apply.
+    fn data(&mut self, visit: &Visit<'_>, change: &mut Change) -> Result<Value, Diagnostics> {
         let (address, schema, config) = (&visit.instance.address, change.schema, visit.config);
         let not_yet = |decider: &Self| {
             let derived = derived_marks(schema, config);
@@ -129,7 +106,8 @@ impl<'a> Decider<'a> {
             }))
         };
         let used = config.is_wholly_known().then(|| self.pin_use(visit, config));
-        // A pure answer cannot go stale, and a pinned one must not move.
+        // These need not wait for pending changes: a computed answer cannot go stale, and a pinned one must
+        // not move.
         let settled = schema.state_only
             || (schema.external.pinned && self.inputs.options.repin.is_some())
             || matches!(used, Some(PinUse::Held(_)));
@@ -140,9 +118,9 @@ impl<'a> Decider<'a> {
             .find(|other| other.action != Action::Nothing);
         let Some(used) = used.filter(|_| settled || pending.is_none()) else {
             change.action = Action::Read;
-            change.causes.push(pending.map_or("its arguments are not known yet".into(), |other| {
-                format!("it waits for {}", other.key)
-            }));
+            change.causes.push(
+                pending.map_or(Cause::ConfigUnknown, |other| Cause::DependencyPending(other.key.clone())),
+            );
             self.pins.extend(
                 self.inputs
                     .pins
@@ -151,18 +129,14 @@ impl<'a> Decider<'a> {
             );
             return not_yet(self);
         };
-        match self.answer(visit, config, used, change, traits)? {
+        match self.answer(visit, config, used, change)? {
             Some(answer) => Ok(answered(schema, config, answer)),
             None => not_yet(self),
         }
     }
 
-    fn own_look_up(
-        &mut self,
-        visit: &Visit<'_>,
-        change: &mut Change,
-        traits: &mut Traits,
-    ) -> Result<Option<Value>, Diagnostics> {
+    /// The answer to a resource's own pinned look-up, such as the text behind a manifest's URL.
+    fn own_look_up(&mut self, visit: &Visit<'_>, change: &mut Change) -> Result<Option<Value>, Diagnostics> {
         let Some(query) = own_query(change.schema, visit.config) else { return Ok(None) };
         if let Some(name) =
             change.schema.external.pinned_by.iter().find(|name| !query.field(name).is_wholly_known())
@@ -173,7 +147,7 @@ impl<'a> Decider<'a> {
             );
             return if self.purpose == Purpose::Plan { Err(refuse(visit, [problem])) } else { Ok(None) };
         }
-        let answer = self.answer(visit, &query, self.pin_use(visit, &query), change, traits)?;
+        let answer = self.answer(visit, &query, self.pin_use(visit, &query), change)?;
         Ok(answer.map(|answer| change.schema.value_of(&answer.attributes)))
     }
 
@@ -184,7 +158,6 @@ impl<'a> Decider<'a> {
         query: &Value,
         used: PinUse,
         change: &mut Change,
-        traits: &mut Traits,
     ) -> Result<Option<&'a Answer>, Diagnostics> {
         let address = &visit.instance.address;
         let answer = match self.inputs.observations.answers.get(address) {
@@ -196,13 +169,13 @@ impl<'a> Decider<'a> {
                 ));
             }
             None => {
-                self.ask(&Visit { config: query, ..*visit }, traits, Subject::LookUp(used));
+                self.ask(&Visit { config: query, ..*visit }, change, Subject::LookUp(used));
                 return Ok(None);
             }
         };
         if let Some(pin) = pin_after(change.schema, query, &used, answer) {
             let name = address.to_string();
-            traits.pin_moved =
+            change.annotations.pin_moved =
                 self.inputs.state.pins.get(&name).is_some_and(|applied| applied.answer != pin.answer);
             self.pins.insert(name, pin);
         }
@@ -230,22 +203,18 @@ impl<'a> Decider<'a> {
         }
     }
 
-    fn managed(
-        &mut self,
-        visit: &Visit<'_>,
-        change: &mut Change,
-        traits: &mut Traits,
-    ) -> Result<Value, Diagnostics> {
+    /// Decides about a resource, and returns its planned value.
+    fn managed(&mut self, visit: &Visit<'_>, change: &mut Change) -> Result<Value, Diagnostics> {
         let notes = std::mem::take(&mut change.history.notes);
         change.history = self.prior.history.remove(&change.key).unwrap_or_default();
         change.history.notes.extend(notes);
         if !self.prior.state.objects.contains_key(&change.key) && !change.history.gone {
-            self.import(visit, change, traits)?;
+            self.import(visit, change)?;
         }
-        self.reinstate(visit, change);
+        self.restore_deposed(visit, change);
         let Some(record) = self.prior.state.objects.get(&change.key) else {
             change.action = Action::Create;
-            change.causes.extend(change.history.gone.then(|| "it was deleted outside kplan".to_owned()));
+            change.causes.extend(change.history.gone.then_some(Cause::DeletedOutside));
             let gone = change.history.recorded.clone();
             return self.new_object(visit, change, gone.as_deref());
         };
@@ -255,15 +224,15 @@ impl<'a> Decider<'a> {
         if change.causes.is_empty() {
             let mut update = self.update(visit, record, &before)?;
             if let Some(machine) = self.new_machine(visit, change).filter(|_| update.replace.is_empty()) {
-                change.causes.push(format!("{} is made anew under it", self.changes[machine].key));
+                change.causes.push(Cause::MachineReplaced(self.changes[machine].key.clone()));
             } else if update.replace.is_empty() {
                 if record.unfinished {
                     update = update.resumed(change.schema, change.address());
-                    change.causes.push("an earlier apply did not see it through".to_owned());
+                    change.causes.push(Cause::Unfinished);
                 }
                 change
                     .causes
-                    .extend((traits.pin_moved && update.changed).then(|| "its pin has moved".to_owned()));
+                    .extend((change.annotations.pin_moved && update.changed).then_some(Cause::PinMoved));
                 change.action = if update.changed { Action::Update } else { Action::Nothing };
                 change.disruption = update.disruption;
                 change.before = Some(before);
@@ -288,7 +257,7 @@ impl<'a> Decider<'a> {
         change: &mut Change,
         old: Option<&Record>,
     ) -> Result<Value, Diagnostics> {
-        let old = old.filter(|old| self.same_place(&old.provider, &change.provider));
+        let old = old.filter(|old| self.same_project(&old.provider, &change.provider));
         if let Some((inherits, old)) = change.schema.replacement.inherits.zip(old) {
             let predecessor = Predecessor {
                 value: &value_of(change.schema, old),
@@ -306,8 +275,9 @@ impl<'a> Decider<'a> {
         self.proposal(visit, &config, Some((before, &record.object.private)))
     }
 
-    /// Undoing the edit behind a replacement that did not finish brings back the object that it set aside.
-    fn reinstate(&mut self, visit: &Visit<'_>, change: &mut Change) {
+    /// If the edit behind an unfinished replacement has been undone, makes the deposed object the current
+    /// one again.
+    fn restore_deposed(&mut self, visit: &Visit<'_>, change: &mut Change) {
         let objects = &self.prior.state.objects;
         let aside = |number| ObjectKey { address: change.address().clone(), deposed: Some(number) };
         let fits = |record: &Record| {
@@ -317,7 +287,7 @@ impl<'a> Decider<'a> {
         let is_sound = |record: &Record| {
             record.tainted.is_none()
                 && !(change.schema.is_node() && is_down(&record.object))
-                && self.same_place(&record.provider, &change.provider)
+                && self.same_project(&record.provider, &change.provider)
         };
         let earlier =
             objects.range(aside(0)..=aside(u32::MAX)).find(|(_, record)| is_sound(record) && fits(record));
@@ -336,7 +306,8 @@ impl<'a> Decider<'a> {
             .push("The object from before an unfinished replacement fits the config, so it stays.".into());
     }
 
-    /// A node does not outlive its machine, even if none of its attributes tells.
+    /// The change that replaces the machine under this node. The node must then be replaced too, even if
+    /// none of its attributes changes.
     fn new_machine(&self, visit: &Visit<'_>, change: &Change) -> Option<usize> {
         let is_new = |&other: &usize| {
             let other = &self.changes[other];
@@ -347,12 +318,8 @@ impl<'a> Decider<'a> {
         change.needs.iter().copied().filter(|_| change.schema.is_node()).find(is_new)
     }
 
-    fn import(
-        &mut self,
-        visit: &Visit<'_>,
-        change: &mut Change,
-        traits: &mut Traits,
-    ) -> Result<(), Diagnostics> {
+    /// If an `import` block names the instance, puts the imported object into the prior state.
+    fn import(&mut self, visit: &Visit<'_>, change: &mut Change) -> Result<(), Diagnostics> {
         let address = &visit.instance.address;
         let Some((id, span)) = self.imports.get(address).cloned() else { return Ok(()) };
         let failed =
@@ -373,13 +340,13 @@ impl<'a> Decider<'a> {
                 return Err(failed(secrets.hide(&error.to_string())).maybe_hint(error.hint.clone()).into());
             }
             None => {
-                self.ask(visit, traits, Subject::Import(id));
+                self.ask(visit, change, Subject::Import(id));
                 return Ok(());
             }
         };
         let is_twin = |(key, record): &(&ObjectKey, &Arc<Record>)| {
             key.address.kind == address.kind
-                && self.same_place(&record.provider, &change.provider)
+                && self.same_project(&record.provider, &change.provider)
                 && record.object.attributes.get("id") == observed.object.attributes.get("id")
         };
         if let Some((owner, _)) =
@@ -399,14 +366,15 @@ impl<'a> Decider<'a> {
         Ok(())
     }
 
-    /// Whether two provider configurations make their objects in the same place.
-    fn same_place(&self, one: &str, other: &str) -> bool {
-        let place = |name| {
+    /// Whether two provider configurations are logged in to the same project and region.
+    fn same_project(&self, one: &str, other: &str) -> bool {
+        let project = |name| {
             self.inputs.observations.tenancies.get(name).map(|tenancy| (&tenancy.project_id, &tenancy.region))
         };
-        one == other || place(one) == place(other)
+        one == other || project(one) == project(other)
     }
 
+    /// The change that fires the instance's `replace_triggered_by`.
     fn trigger(&self, visit: &Visit<'_>) -> Option<usize> {
         let fired =
             visit.settings.triggers.iter().find(|(origin, path)| match &self.changes[origin.0 as usize] {
@@ -423,22 +391,21 @@ impl<'a> Decider<'a> {
     }
 
     /// The reasons that have nothing to do with its attributes.
-    fn reasons_to_replace(&self, change: &Change, record: &Record, before: &Value) -> Vec<String> {
+    fn reasons_to_replace(&self, change: &Change, record: &Record, before: &Value) -> Vec<Cause> {
         let reasons = [
-            record.tainted.as_ref().map(|reason| Secrets::of([before]).hide(reason)),
-            selects(&self.inputs.options.replace, change.address())
-                .then(|| "`--replace` asks for it".to_owned()),
-            change.triggered_by.map(|other| {
-                format!("{} changes, and `replace_triggered_by` names it", self.changes[other].key)
+            record.tainted.as_ref().map(|reason| Cause::Tainted(Secrets::of([before]).hide(reason))),
+            selects(&self.inputs.options.replace, change.address()).then_some(Cause::Requested),
+            change.triggered_by.map(|other| Cause::Triggered(self.changes[other].key.clone())),
+            (!self.same_project(&record.provider, &change.provider)).then(|| Cause::ProviderChanged {
+                from: record.provider.clone(),
+                to: change.provider.clone(),
             }),
-            (!self.same_place(&record.provider, &change.provider))
-                .then(|| format!("it moves from the provider {} to {}", record.provider, change.provider)),
         ];
         reasons.into_iter().flatten().collect()
     }
 
     /// Traces each attribute that forces a replacement to what has changed it.
-    fn causes(&self, change: &Change, config: &Value) -> Vec<String> {
+    fn causes(&self, change: &Change, config: &Value) -> Vec<Cause> {
         let mut causes = Vec::new();
         for path in &change.forced_by {
             let Some(PathStep::Key(name)) = path.0.first() else { continue };
@@ -446,19 +413,19 @@ impl<'a> Decider<'a> {
                 Some(config.at(&path.0)).filter(|value| !value.is_null()).unwrap_or(config.field(name));
             let marks = value.deep_marks();
             let upstream = marks.origins().iter().find_map(|origin| {
-                let (other, traits) = (&self.changes[origin.0 as usize], self.traits[origin.0 as usize]);
+                let other = &self.changes[origin.0 as usize];
                 match other.action {
-                    _ if traits.pin_moved => Some(format!("the pin of {} has moved", other.key)),
+                    _ if other.annotations.pin_moved => Some(Cause::DependencyPinMoved(other.key.clone())),
                     _ if value.is_wholly_known() => None,
-                    Action::Create => Some(format!("{} is new", other.key)),
-                    Action::Replace => Some(format!("{} is replaced", other.key)),
-                    Action::Read => Some(format!("{} cannot be read until apply", other.key)),
+                    Action::Create => Some(Cause::DependencyCreated(other.key.clone())),
+                    Action::Replace => Some(Cause::DependencyReplaced(other.key.clone())),
+                    Action::Read => Some(Cause::DependencyUnread(other.key.clone())),
                     _ => None,
                 }
             });
             let cause = upstream.unwrap_or_else(|| match change.history.drifted.contains(name) {
-                true => format!("`{name}` was changed outside kplan, and cannot be changed back in place"),
-                false => format!("`{name}` cannot be changed in place"),
+                true => Cause::ImmutableDrifted(name.clone()),
+                false => Cause::Immutable(name.clone()),
             });
             if !causes.contains(&cause) {
                 causes.push(cause);

@@ -1,4 +1,4 @@
-//! All that a plan is made from. Equal inputs give an equal plan.
+//! The inputs of the planner, and the questions that it can ask for more. Equal inputs give an equal plan.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -53,7 +53,7 @@ pub struct Repin {
 #[derive(Clone, Debug, Default)]
 pub struct Observations {
     pub tenancies: BTreeMap<String, Tenancy>,
-    /// The stored objects about which there is news; `None` for one that is gone.
+    /// The stored objects that the refresh found changed; `None` for one that is gone.
     pub refreshed: BTreeMap<ObjectKey, Option<Observed>>,
     /// For each intent, what was found of it.
     pub recovered: BTreeMap<String, Option<Observed>>,
@@ -63,7 +63,7 @@ pub struct Observations {
     pub sweeps: Vec<super::leftovers::Sweep>,
 }
 
-/// Something that the planner must be told before it can finish.
+/// A look-up or an import that must be answered before the planner can finish.
 #[derive(Clone, Debug)]
 pub struct Question {
     pub address: Address,
@@ -82,7 +82,8 @@ pub enum Subject {
     Import(String),
 }
 
-/// What a look-up does about pins, with the pin's answer.
+/// An owned [`Pinning`](crate::providers::Pinning): whether a look-up asks afresh, or follows a pin's
+/// answer.
 #[derive(Clone, Debug)]
 pub enum PinUse {
     Fresh,

@@ -1,11 +1,11 @@
-//! What a deleted cluster leaves in the cloud, as objects to delete.
+//! Plans the deletion of what a cluster's controllers have made in the cloud, such as the load balancers of
+//! its Services.
 //!
-//! A first plan shows which clusters go. What is then found of each is an observation for a second
-//! plan, in which it is a record with no config, and so an ordinary deletion. Such records are
-//! never trusted: each later plan drops them, and looks again by the [`Trace`] that they carry.
+//! A first plan shows which clusters are deleted, and the caller searches the cloud for their objects. In a
+//! second plan each of those is a record with no config, and so an ordinary deletion. Such records are never
+//! trusted later: each plan drops them, and searches again by the [`Trace`] that they carry.
 
 mod search;
-mod trace;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,19 +19,15 @@ use crate::state::{ObjectKey, Record, State};
 
 pub use search::{Search, holdings, searches};
 
-const CLUSTER: &str = "kubeadm_cluster";
-const NODE: &str = "kubeadm_node";
-const SERVER: &str = "openstack_server";
-/// A private note on a cluster that is being deleted, on its subnets, and on its leftovers.
-const TRACE: &str = "trace";
 /// A private note on a leftover, which tells it from an object of the config.
 const LEFT_BEHIND: &str = "left_behind";
 
-/// What one cluster leaves, and where that stands in the order of deletions.
+/// The result of one search: what a cluster leaves behind, and where that goes in the order of deletions.
+/// Saved plans hold it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sweep {
     trace: Trace,
-    objects: Vec<Swept>,
+    objects: Vec<FoundObject>,
     /// The nodes, servers and ports that must be gone first, or the controller would make it all again.
     after: Vec<ObjectKey>,
     /// The other objects that get the trace. A subnet outlives whatever is made on it meanwhile.
@@ -40,29 +36,18 @@ pub struct Sweep {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Swept {
+struct FoundObject {
     address: Address,
     record: Record,
     cause: String,
-}
-
-fn stored_trace(record: &Record) -> Option<Trace> {
-    Trace::deserialize(record.object.private.get(TRACE)?).ok()
 }
 
 fn is_leftover(record: &Record) -> bool {
     record.object.private.contains_key(LEFT_BEHIND)
 }
 
-fn of_kind<'a>(state: &'a State, kind: &'a str) -> impl Iterator<Item = (&'a ObjectKey, &'a Record)> {
-    state
-        .objects
-        .iter()
-        .filter(move |(key, _)| &*key.address.kind == kind)
-        .map(|(key, record)| (key, &**record))
-}
-
-/// Puts what was found in the place of what an earlier run had found. `stored` is state unrefreshed.
+/// Adds the objects that were found to the prior state, instead of those of an earlier search. `stored` is
+/// state before the refresh.
 pub(super) fn adopt(prior: &mut Prior, stored: &State, sweeps: &[Sweep]) {
     forget_earlier(prior, stored, sweeps);
     for sweep in sweeps {
@@ -76,11 +61,8 @@ pub(super) fn adopt(prior: &mut Prior, stored: &State, sweeps: &[Sweep]) {
         }
         let carriers: Vec<_> =
             sweep.carriers.iter().cloned().chain(addresses().map(ObjectKey::from)).collect();
-        let trace = serde_json::to_value(&sweep.trace).unwrap_or_default();
         for key in &carriers {
-            amend(&mut prior.state, key, |record| {
-                drop(record.object.private.insert(TRACE.into(), trace.clone()))
-            });
+            amend(&mut prior.state, key, |record| sweep.trace.store_in(&mut record.object));
         }
         if let Some(subject) = carriers.first() {
             prior.history.entry(subject.clone()).or_default().notes.extend(sweep.notes.iter().cloned());
@@ -94,14 +76,16 @@ fn amend(state: &mut State, key: &ObjectKey, change: impl FnOnce(&mut Record)) {
     }
 }
 
-/// While its cluster is there, a leftover may be in use: a destroy that failed may have been given up.
-/// Without the cluster it stays, so that its deletion leads to a search.
+/// Drops the records of earlier searches. While its cluster exists, a leftover may be in use again: a
+/// destroy that failed may have been given up. If the cluster is gone the record stays, so that its deletion
+/// leads to a new search.
 fn forget_earlier(prior: &mut Prior, stored: &State, sweeps: &[Sweep]) {
-    let clusters = of_kind(stored, CLUSTER).map(|(_, cluster)| cluster.object.id());
-    let clusters: BTreeSet<_> = clusters.chain(sweeps.iter().map(|one| &*one.trace.cluster_id)).collect();
-    let is_stale = |record: &Record| {
-        is_leftover(record) && stored_trace(record).is_none_or(|trace| clusters.contains(&*trace.cluster_id))
+    let has_cluster = |trace: Trace| {
+        sweeps.iter().any(|sweep| sweep.trace.cluster_id == trace.cluster_id)
+            || stored.objects.values().any(|record| record.object.id() == trace.cluster_id)
     };
+    let is_stale =
+        |record: &Record| is_leftover(record) && Trace::stored_in(&record.object).is_none_or(has_cluster);
     // One that the refresh found gone is in `stored` alone, and one that has moved in `prior` alone.
     let all = stored.objects.iter().chain(&prior.state.objects);
     let stale: BTreeSet<_> =

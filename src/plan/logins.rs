@@ -1,11 +1,13 @@
-//! How we log in is not part of an object. Whoever plans uses their own user, key and bastion, also
-//! to read and to delete what someone else has made.
+//! Replaces the SSH logins in state with those of today's config.
+//!
+//! A login is not part of an object. Whoever plans uses their own user, key and bastion, also to read and to
+//! delete what someone else has made.
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::Config;
-use super::check::Stored;
+use super::check::StoredValues;
 use super::secrets::reaches;
 use super::walk::{Purpose, Visit, Visitor};
 use crate::graph::Mode;
@@ -29,12 +31,12 @@ impl Visitor for Collector<'_> {
         if has_login(block) {
             self.configs.push((visit.instance.address.clone().into(), block, visit.config.clone()));
         }
-        Stored(self.state).visit(visit)
+        StoredValues(self.state).visit(visit)
     }
 }
 
 impl Config {
-    /// `state`, with today's logins in the place of the recorded ones. Faults are left to the plan.
+    /// `state`, with today's logins in the place of the recorded ones. Errors are left to the plan.
     pub fn with_logins(&self, mut state: State) -> State {
         let kinds = state
             .objects
@@ -79,7 +81,7 @@ fn renewed(block: &Block, stored: &Value, config: &Value) -> Value {
         match &attribute.shape {
             _ if attribute.login && new.is_wholly_known() => new.clone(),
             Shape::Block(Nesting::Single, inner)
-                if new.depth() > 0 && (attribute.login || leads_to_same_place(inner, old, new)) =>
+                if new.depth() > 0 && (attribute.login || is_same_host(inner, old, new)) =>
             {
                 renewed(inner, old, new)
             }
@@ -89,11 +91,11 @@ fn renewed(block: &Block, stored: &Value, config: &Value) -> Value {
 }
 
 /// A login for another host is of no use on the old one.
-fn leads_to_same_place(block: &Block, stored: &Value, config: &Value) -> bool {
-    let mut places = block
+fn is_same_host(block: &Block, stored: &Value, config: &Value) -> bool {
+    let mut host_attributes = block
         .attributes
         .iter()
         .filter(|one| !one.login)
         .map(|one| (stored.field(one.name), config.field(one.name)));
-    places.all(|(old, new)| old == new || new.is_null() || new.is_unknown())
+    host_attributes.all(|(old, new)| old == new || new.is_null() || new.is_unknown())
 }

@@ -1,4 +1,5 @@
-//! Data sources and their pins.
+//! Finds, makes and applies the pins of look-ups. A pin is an answer kept in `kplan.lock`, so that "the
+//! newest image" does not change until someone asks for that.
 
 use std::collections::BTreeMap;
 
@@ -56,7 +57,7 @@ pub(super) fn find_pin<'a>(
         .or_else(|| pins.values().find(fits))
 }
 
-/// Holds the pin that there is, if the query is still the one that it answers.
+/// Follows the existing pin, if the query is still the one that it answers.
 pub fn pin_use(pins: &BTreeMap<String, Pin>, address: &Address, schema: &Schema, config: &Value) -> PinUse {
     find_pin(pins, address, schema, config).map_or(PinUse::Fresh, |pin| PinUse::Held(pin.answer.clone()))
 }

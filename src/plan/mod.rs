@@ -1,6 +1,12 @@
-//! From a config, state and observations to a [`Plan`]. Pure: no async, no store, no network.
+//! Computes a [`Plan`] from a config, state and what providers have observed. It does no I/O, and knows a
+//! resource type only by its schema.
+//!
+//! Start at [`planner`], which lists the steps. [`walk`] evaluates the config, and [`decide`] picks an
+//! action for each instance that it meets. [`ordering`] and [`rollout`] then order the changes, and
+//! [`cascades`] and [`consent`] refuse those that would lose data.
 
 mod cascades;
+mod cause;
 mod check;
 mod conform;
 mod consent;
@@ -8,26 +14,23 @@ pub mod contract;
 mod decide;
 pub mod digest;
 mod inputs;
-pub mod json;
 pub mod leftovers;
 mod logins;
 mod look_up;
-pub mod markdown;
 mod model;
 mod moves;
-pub mod picture;
+pub mod offline;
+mod ordering;
 mod planner;
 mod prior;
 mod propose;
-mod relate;
 mod removals;
-mod renames;
 mod rollout;
 mod secrets;
-pub mod sketch;
-pub mod text;
+mod typos;
 mod walk;
 
+pub use cause::Cause;
 pub use check::tidy;
 pub use inputs::{Config, Inputs, Observations, Options, PinUse, Question, Repin, Subject};
 pub use look_up::{answered, any_query, laid_over, pin_after, pin_use};
@@ -36,6 +39,6 @@ pub use planner::{Outcome, plan};
 pub use prior::{History, is_recorded, schema_of, upgraded, value_of};
 pub use propose::{Proposal, equivalent, ignoring, inheriting, propose};
 pub use removals::forget;
-pub use rollout::{Rollout, Unit, Witness};
+pub use rollout::{Rollout, Unit, UnitStep, Witness};
 pub use secrets::{marked_by_schema, without_login};
 pub use walk::{Evaluation, Instance};

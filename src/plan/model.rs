@@ -1,15 +1,17 @@
-//! A plan: what will be done, in which order, and why.
+//! The types of a finished plan: its changes, their order, and the reasons for them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::History;
 use super::walk::{Evaluation, Instance};
+use super::{Cause, History};
+use crate::graph::rollout::Limits;
 use crate::graph::{Address, Mode, Order};
 use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
 use crate::providers::deletion::Cascade;
+use crate::providers::rollout::is_down;
 use crate::providers::{Catalog, Disruption, Peer, Problem, Schema, Secrets};
 use crate::state::{ObjectKey, Pin, Record, State};
 
@@ -59,8 +61,7 @@ pub struct Change {
     pub after: Option<Value>,
     /// The changes that force a replacement.
     pub forced_by: Vec<Path>,
-    /// Why, each completing "because …".
-    pub causes: Vec<String>,
+    pub causes: Vec<Cause>,
     pub disruption: Disruption,
     pub history: History,
     /// The changes that its config is computed from.
@@ -77,10 +78,23 @@ pub struct Change {
     pub inherited: Vec<(Path, Value)>,
     /// What is deleted with the old object.
     pub cascades: Vec<Cascade>,
-    /// The numbers of the rollout and of the batch in which its old object goes, if the next batch waits for that.
+    /// The rollout and the batch that delete its old object, if the next batch waits for that.
     pub batch: Option<(usize, usize)>,
-    /// What must be healthy before its old object leaves service.
+    /// The objects that must be healthy before its old object leaves service.
     pub witnesses: Arc<[super::Witness]>,
+    pub(super) annotations: Annotations,
+}
+
+/// What the planner's later steps need to know of a change, and a finished plan does not.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Annotations {
+    /// It rests on a question that has no answer yet.
+    pub provisional: bool,
+    pub pin_moved: bool,
+    pub allow_replace: bool,
+    /// What the config itself says of creating first.
+    pub create_first: Option<bool>,
+    pub rollout: Option<Limits>,
 }
 
 pub struct OutputChange {
@@ -150,6 +164,7 @@ impl Change {
             cascades: Vec::new(),
             batch: None,
             witnesses: Arc::default(),
+            annotations: Annotations::default(),
         }
     }
 
@@ -181,6 +196,14 @@ impl Change {
     }
 }
 
+impl OutputChange {
+    /// Becoming sensitive, or ceasing to be, counts as a change.
+    pub(super) fn differs(&self) -> bool {
+        let secrecy = |value: &Option<Value>| value.as_ref().map(Value::holds_sensitive);
+        self.before != self.after || secrecy(&self.before) != secrecy(&self.after)
+    }
+}
+
 impl Plan {
     pub fn has_changes(&self) -> bool {
         !self.outputs.is_empty()
@@ -198,12 +221,30 @@ impl Plan {
         Counts::of(self.changes.iter())
     }
 
+    /// The record of the object that a change finds.
+    pub fn record_of(&self, change: &Change) -> Option<&Record> {
+        self.baseline.objects.get(&change.key).map(Arc::as_ref)
+    }
+
+    pub fn is_tainted(&self, change: &Change) -> bool {
+        self.record_of(change).is_some_and(|record| record.tainted.is_some())
+    }
+
+    pub(super) fn is_unfinished(&self, change: usize) -> bool {
+        self.record_of(&self.changes[change]).is_some_and(|record| record.unfinished)
+    }
+
+    pub(super) fn is_down(&self, change: usize) -> bool {
+        self.record_of(&self.changes[change]).is_some_and(|record| is_down(&record.object))
+    }
+
     /// `None` for a change that has no config.
     pub fn instance(&self, change: usize) -> Option<Rc<Instance>> {
         self.evaluation.instance(Origin(change as u32))
     }
 
-    /// The managed objects that each provider configuration sees, with the positions of their changes.
+    /// For each provider configuration, the managed objects that its checks see, with the positions of their
+    /// changes.
     pub fn peers(&self, catalog: &Catalog) -> BTreeMap<&str, (Vec<usize>, Vec<Peer<'_>>)> {
         let is_peer = |change: &Change| {
             change.address().mode == Mode::Managed
@@ -239,7 +280,7 @@ impl Plan {
             replaced: change.action == Action::Replace,
             create_first: change.create_first,
             batch: change.batch,
-            unfinished: self.baseline.objects.get(&change.key).is_some_and(|record| record.unfinished),
+            unfinished: self.record_of(change).is_some_and(|record| record.unfinished),
             needs: change.needs.iter().filter_map(|other| among.binary_search(other).ok()).collect(),
         }
     }
@@ -249,7 +290,8 @@ impl Plan {
         self.changes.iter().filter(|change| change.action.deletes()).map(|change| &change.key)
     }
 
-    /// What a provider says of a change, without secrets and placed in the source if it has one.
+    /// Turns a provider's problem with a change into a diagnostic, without secrets and at its source
+    /// location if it has one.
     pub fn diagnose(&self, change: usize, severity: Severity, problem: Problem) -> Diagnostic {
         let problem = self.changes[change].secrets().hide_in_problem(problem);
         match self.instance(change) {
@@ -277,15 +319,15 @@ impl Counts {
         counts
     }
 
-    /// Lists the first four counts, and the others unless zero, each with its word.
-    pub fn sentence(&self, words: [&str; 7]) -> String {
+    /// Each count with its word: the first four always, and the others unless they are zero.
+    pub fn listed(&self, words: [&'static str; 7]) -> impl Iterator<Item = (usize, &'static str)> {
         let counts =
             [self.create, self.update, self.replace, self.delete, self.import, self.moved, self.forget];
-        let listed = counts
-            .iter()
-            .zip(words)
-            .enumerate()
-            .filter(|(position, (count, _))| *position < 4 || **count > 0);
-        listed.map(|(_, (count, word))| format!("{count} {word}")).collect::<Vec<_>>().join(", ")
+        let all = counts.into_iter().zip(words).enumerate();
+        all.filter(|(position, (count, _))| *position < 4 || *count > 0).map(|(_, entry)| entry)
+    }
+
+    pub fn sentence(&self, words: [&'static str; 7]) -> String {
+        Vec::from_iter(self.listed(words).map(|(count, word)| format!("{count} {word}"))).join(", ")
     }
 }

@@ -1,9 +1,10 @@
-//! Where `moved` blocks, and adding or removing `count`, take each stored object.
+//! Resolves `moved` and `removed` blocks against addresses, and works out the new address of each stored
+//! object.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::config::{Module, Moved, Repetition};
-use crate::graph::{Address, InstanceKey, ModulePath};
+use crate::config::{Module, Moved, Removed, Repetition};
+use crate::graph::{Address, InstanceKey, ModulePath, Selector};
 use crate::lang::{Diagnostic, Diagnostics};
 use crate::state::{ObjectKey, State};
 
@@ -25,12 +26,12 @@ pub(super) fn destinations<'a>(
             && let Some((other, other_last)) = arrivals.insert(destination.clone(), (address, last))
             && other != address
         {
-            let fault = Diagnostic::error(format!("{other} and {address} would both be at {destination}"))
+            let error = Diagnostic::error(format!("{other} and {address} would both be at {destination}"))
                 .hint("Correct the `moved` block, or drop one of them from state with `kplan state rm`.");
             return Err(last
                 .iter()
                 .chain(&other_last)
-                .fold(fault, |fault, moved| fault.at(&moved.span))
+                .fold(error, |error, moved| error.at(&moved.span))
                 .into());
         }
         if destination != *address {
@@ -47,8 +48,8 @@ fn follow<'a>(root: &'a Module, start: &Address) -> Result<(Address, Option<&'a 
     while let Some((moved, next)) = next_move(root, &address, &used) {
         used.push(moved);
         if next == *start {
-            let fault = Diagnostic::error(format!("these moves take {start} back to where it began"));
-            return Err(used.iter().fold(fault, |fault, moved| fault.at(&moved.span)).into());
+            let error = Diagnostic::error(format!("these moves take {start} back to where it began"));
+            return Err(used.iter().fold(error, |error, moved| error.at(&moved.span)).into());
         }
         address = next;
     }
@@ -56,24 +57,41 @@ fn follow<'a>(root: &'a Module, start: &Address) -> Result<(Address, Option<&'a 
 }
 
 fn next_move<'a>(root: &'a Module, address: &Address, used: &[&Moved]) -> Option<(&'a Moved, Address)> {
-    let mut module = root;
-    for depth in 0..=address.module.0.len() {
-        for moved in
-            module.moved.iter().filter(|moved| !used.iter().any(|earlier| std::ptr::eq(*earlier, *moved)))
-        {
-            let base = ModulePath(address.module.0[..depth].to_vec());
-            let (from, to) = (moved.from.under(&base), moved.to.under(&base));
-            // A module that moves into itself must not take along what has arrived already.
-            let arrived = to.module().0.len() > from.module().0.len() && to.contains(address);
-            if let Some(next) = from.moved_to(&to, address).filter(|_| !arrived) {
-                return Some((moved, next));
-            }
-        }
-        module = &module.calls.get(&address.module.0.get(depth)?.name)?.module;
-    }
-    None
+    let is_used = |moved: &Moved| used.iter().any(|earlier| std::ptr::eq(*earlier, moved));
+    moved_blocks(root, address).filter(|(.., moved)| !is_used(moved)).find_map(|(from, to, moved)| {
+        // A module that moves into itself must not take along what has arrived already.
+        let has_arrived = to.module().0.len() > from.module().0.len() && to.contains(address);
+        Some((moved, from.moved_to(&to, address).filter(|_| !has_arrived)?))
+    })
 }
 
+/// The modules from the root down to that of `address`, each with its path.
+fn modules_above<'a>(root: &'a Module, address: &Address) -> impl Iterator<Item = (ModulePath, &'a Module)> {
+    root.along(&address.module)
+        .map(|(depth, module)| (ModulePath(address.module.0[..depth].to_vec()), module))
+}
+
+/// The `moved` blocks that could apply to `address`, each with its `from` and `to` as seen from the root.
+pub(super) fn moved_blocks<'a>(
+    root: &'a Module,
+    address: &Address,
+) -> impl Iterator<Item = (Selector, Selector, &'a Moved)> {
+    modules_above(root, address).flat_map(|(path, module)| {
+        module.moved.iter().map(move |moved| (moved.from.under(&path), moved.to.under(&path), moved))
+    })
+}
+
+/// The `removed` blocks that could apply to `address`, each with its `from` as seen from the root.
+pub(super) fn removed_blocks<'a>(
+    root: &'a Module,
+    address: &Address,
+) -> impl Iterator<Item = (Selector, &'a Removed)> {
+    modules_above(root, address).flat_map(|(path, module)| {
+        module.removed.iter().map(move |removed| (removed.from.under(&path), removed))
+    })
+}
+
+/// Adding `count` to a block moves its object to index 0, and removing `count` moves it back.
 fn implied(root: &Module, address: &Address) -> Option<Address> {
     if !matches!(address.key, InstanceKey::None | InstanceKey::Index(0)) {
         return None;

@@ -1,19 +1,20 @@
-//! The planner's steps, in order.
+//! The planner's entry point, [`plan`], and its steps in order: refresh state, evaluate the config and
+//! decide about each instance, add the removals, order the changes, and refuse what needs consent.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::decide::{Decider, Traits};
+use super::decide::Decider;
 use super::inputs::selects;
 use super::prior::{Prior, schema_of, value_of};
 use super::walk::{Evaluation, Purpose};
-use super::{Action, Change, History, Inputs, OutputChange, Plan, Question};
-use super::{cascades, consent, relate, removals, renames};
+use super::{Action, Change, Config, History, Inputs, OutputChange, Plan, Question};
+use super::{cascades, consent, ordering, removals, typos};
 use crate::config::Trigger;
 use crate::graph::{Address, InstanceKey, Mode, Order, Selector};
 use crate::lang::{Diagnostic, Diagnostics, Span, Value, did_you_mean};
-use crate::state::{ObjectKey, Output, Record, State};
+use crate::state::{ObjectKey, Output, Pin, Record, State};
 
 pub enum Outcome {
     Plan(Box<Plan>),
@@ -26,32 +27,48 @@ pub fn plan(inputs: &Inputs) -> Result<Outcome, Diagnostics> {
     plan_for(Purpose::Plan, inputs)
 }
 
-pub(super) fn plan_for(purpose: Purpose, inputs: &Inputs) -> Result<Outcome, Diagnostics> {
+impl Config {
+    /// Plans with no observations and no options.
+    pub(super) fn plan_without_cloud(
+        &self,
+        purpose: Purpose,
+        state: State,
+        pins: BTreeMap<String, Pin>,
+    ) -> Result<Box<Plan>, Diagnostics> {
+        let (observations, options) = Default::default();
+        match plan_for(purpose, &Inputs { config: self.clone(), state, pins, observations, options })? {
+            Outcome::Plan(plan) => Ok(plan),
+            Outcome::Questions(_) => unreachable!("only a plan against the cloud waits for answers"),
+        }
+    }
+}
+
+fn plan_for(purpose: Purpose, inputs: &Inputs) -> Result<Outcome, Diagnostics> {
     let (config, options) = (&inputs.config, &inputs.options);
     let evaluation = config.evaluation(purpose);
     let decider = RefCell::new(Decider::new(purpose, inputs, Prior::new(inputs)?));
     let outputs = evaluate(&evaluation, &decider, inputs);
-    let Decider { mut prior, imports, mut changes, traits, questions, pins, .. } = decider.into_inner();
-    // A fault may come of an answer that is missing. One that does not will come again.
+    let Decider { mut prior, imports, mut changes, questions, pins, .. } = decider.into_inner();
+    // Errors wait until all questions are answered, since a missing answer may be their cause.
     if !questions.is_empty() && purpose == Purpose::Plan {
         return Ok(Outcome::Questions(questions));
     }
-    let mut faults = evaluation.take_faults();
-    if faults.has_errors() {
-        return Err(faults);
+    let mut errors = evaluation.take_errors();
+    if errors.has_errors() {
+        return Err(errors);
     }
     let partial = !options.targets.is_empty();
     let skipped =
         if partial { skip_untargeted(&mut changes, &options.targets) } else { vec![false; changes.len()] };
     changes.extend(removals::removals(inputs, &mut prior, &changes)?);
     if purpose == Purpose::Plan {
-        check_addresses(inputs, &changes, &imports, &mut faults);
+        check_addresses(inputs, &changes, &imports, &mut errors);
     }
-    faults.0.extend(renames::near_misses(inputs, &changes));
+    errors.0.extend(typos::near_misses(inputs, &changes));
     if partial {
-        changes.extend(bystanders(inputs, &prior.state, &changes)?);
+        changes.extend(untargeted_nodes(inputs, &prior.state, &changes)?);
     }
-    let mut plan = faults.or(Plan {
+    let mut plan = errors.or(Plan {
         stack: config.stack.clone(),
         destroy: options.destroy,
         partial,
@@ -65,9 +82,9 @@ pub(super) fn plan_for(purpose: Purpose, inputs: &Inputs) -> Result<Outcome, Dia
         diagnostics: Diagnostics::default(),
         evaluation,
     })?;
-    relate::relate(&mut plan, inputs, &traits)?;
-    cascades::settle(&mut plan, inputs)?;
-    add_refusals(&mut plan, inputs, &traits);
+    ordering::order_changes(&mut plan, inputs)?;
+    cascades::assign(&mut plan, inputs)?;
+    plan.diagnostics.0.extend(plan.changes.iter().filter_map(|change| consent::refusal(inputs, change)));
     if partial {
         warn_of_missed_triggers(&mut plan, inputs);
     }
@@ -98,7 +115,8 @@ fn evaluate(
     BTreeMap::new()
 }
 
-/// Leaves alone the instances that were evaluated only because others of their block were.
+/// Cancels the changes to instances that were evaluated only because others of their block are targets.
+/// Returns which those are.
 fn skip_untargeted(changes: &mut [Change], targets: &[Selector]) -> Vec<bool> {
     let mut skipped: Vec<_> = changes.iter().map(|change| !selects(targets, change.address())).collect();
     // An instance comes after all that it needs.
@@ -114,7 +132,7 @@ fn skip_untargeted(changes: &mut [Change], targets: &[Selector]) -> Vec<bool> {
 }
 
 /// The nodes that `--target` leaves out, with their clusters. They still count for a quorum, and use their servers.
-fn bystanders(inputs: &Inputs, state: &State, planned: &[Change]) -> Result<Vec<Change>, Diagnostics> {
+fn untargeted_nodes(inputs: &Inputs, state: &State, planned: &[Change]) -> Result<Vec<Change>, Diagnostics> {
     let planned: BTreeSet<_> = planned.iter().map(|change| &change.key).collect();
     let mut changes = Vec::new();
     for (key, record) in state.objects.iter().filter(|(key, _)| !planned.contains(key)) {
@@ -131,12 +149,13 @@ fn bystanders(inputs: &Inputs, state: &State, planned: &[Change]) -> Result<Vec<
     Ok(changes)
 }
 
-/// An address that names nothing is a slip, which must not pass for "no changes".
+/// Reports flags, imports and moves whose addresses name nothing. A typo there must not pass for "no
+/// changes".
 fn check_addresses(
     inputs: &Inputs,
     changes: &[Change],
     imports: &BTreeMap<Address, (String, Span)>,
-    faults: &mut Diagnostics,
+    errors: &mut Diagnostics,
 ) {
     let options = &inputs.options;
     let repinned = options.repin.iter().flat_map(|repin| &repin.selected);
@@ -163,7 +182,7 @@ fn check_addresses(
                 &selector.to_string(),
                 blocks.chain(changes.iter().map(|change| change.key.to_string())),
             );
-            faults.push(
+            errors.push(
                 Diagnostic::error(format!("`{flag} {selector}` names nothing in the config or in state"))
                     .maybe_hint(hint),
             );
@@ -175,7 +194,7 @@ fn check_addresses(
         imports.iter().filter(|(address, _)| options.targets.is_empty() && !instances.contains(address))
     {
         let hint = "Check its key against the block's `count` or `for_each`.";
-        faults.push(
+        errors.push(
             Diagnostic::error(format!("the config has no instance {address} to import into"))
                 .at(span)
                 .hint(hint),
@@ -185,12 +204,12 @@ fn check_addresses(
         let address = change.address();
         if let Some(old) = change.history.moved_from.as_ref().filter(|old| instances.contains(old)) {
             let headline = format!("{old} is moved to {address}, but is still in the config");
-            faults.push(Diagnostic::error(headline).hint("Delete the `moved` block, or that instance."));
+            errors.push(Diagnostic::error(headline).hint("Delete the `moved` block, or that instance."));
         }
         if let Some((_, span)) =
             imports.get(address).filter(|_| change.action == Action::Create && !change.history.gone)
         {
-            faults.push(
+            errors.push(
                 Diagnostic::error(format!("the import of {address} depends on {address} itself")).at(span),
             );
         }
@@ -202,20 +221,14 @@ fn output_changes(state: &State, outputs: &BTreeMap<Arc<str>, Value>) -> Vec<Out
         outputs.keys().cloned().chain(state.outputs.keys().map(|name| name.as_str().into())).collect();
     let change = |name: Arc<str>| {
         let before = state.outputs.get(&*name).map(Output::to_value);
-        let after = outputs.get(&name).cloned();
-        let secrecy = |value: &Option<Value>| value.as_ref().map(Value::holds_sensitive);
-        (before != after || secrecy(&before) != secrecy(&after)).then_some(OutputChange {
-            name,
-            before,
-            after,
-        })
+        OutputChange { before, after: outputs.get(&name).cloned(), name }
     };
-    names.into_iter().filter_map(change).collect()
+    names.into_iter().map(change).filter(OutputChange::differs).collect()
 }
 
-/// `unclaimed` is the history of the objects that no change stands for.
+/// The plan's notes, by subject. `unclaimed` is the history of the objects that have no change.
 fn notes(changes: &[Change], unclaimed: &BTreeMap<ObjectKey, History>) -> Vec<(String, String)> {
-    let mut notes = renames::likely_renames(changes);
+    let mut notes = typos::likely_renames(changes);
     for change in changes {
         let history = &change.history;
         let recovered = history
@@ -237,15 +250,8 @@ fn notes(changes: &[Change], unclaimed: &BTreeMap<ObjectKey, History>) -> Vec<(S
     notes
 }
 
-fn add_refusals(plan: &mut Plan, inputs: &Inputs, traits: &[Traits]) {
-    let allowed = |position: usize| traits.get(position).is_some_and(|traits| traits.allow_replace);
-    let changes = plan.changes.iter().enumerate();
-    let refusals =
-        changes.filter_map(|(position, change)| consent::refusal(inputs, change, allowed(position)));
-    plan.diagnostics.0.extend(refusals);
-}
-
-/// A trigger fires only in the plan that changes it.
+/// A trigger fires only in the plan that changes it, so a block that `--target` leaves out would never be
+/// replaced.
 fn warn_of_missed_triggers(plan: &mut Plan, inputs: &Inputs) {
     let changing = plan
         .changes
@@ -272,13 +278,13 @@ fn warn_of_missed_triggers(plan: &mut Plan, inputs: &Inputs) {
 /// An object that someone has deleted stays on record until a new one has taken over what it had.
 fn keep_predecessors(plan: &mut Plan, inputs: &Inputs, unclaimed: &BTreeMap<ObjectKey, History>) {
     let waiting = plan.changes.iter().filter(|change| !change.inherited.is_empty());
-    let may_have_heir = |(key, _): &(&ObjectKey, &History)| {
+    let may_be_inherited_from = |(key, _): &(&ObjectKey, &History)| {
         let schema = inputs.config.catalog.schema(Mode::Managed, &key.address.kind);
         plan.partial
             && !selects(&inputs.options.targets, &key.address)
             && schema.is_some_and(|schema| schema.replacement.inherits.is_some())
     };
-    let untargeted = unclaimed.iter().filter(may_have_heir);
+    let untargeted = unclaimed.iter().filter(may_be_inherited_from);
     for (key, history) in waiting.map(|change| (&change.key, &change.history)).chain(untargeted) {
         if let Some(record) = history.recorded.as_ref().filter(|_| history.gone) {
             plan.baseline.objects.entry(key.clone()).or_insert_with(|| record.clone());
@@ -286,7 +292,8 @@ fn keep_predecessors(plan: &mut Plan, inputs: &Inputs, unclaimed: &BTreeMap<Obje
     }
 }
 
-/// Writes what needs no provider: edges, sensitivity, timeouts, and what is to be forgotten.
+/// Writes into the baseline what needs no call to a provider: dependencies, sensitivity, timeouts, and
+/// forgotten objects.
 fn update_baseline(plan: &mut Plan, inputs: &Inputs, skipped: &[bool]) {
     for (position, change) in plan.changes.iter().enumerate() {
         if change.action == Action::Forget {

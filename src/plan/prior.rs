@@ -1,4 +1,5 @@
-//! State as planning finds it: upgraded, refreshed, with what was recovered, at today's addresses.
+//! Builds the prior state that planning starts from: stored state with its records upgraded and refreshed,
+//! the objects of unfinished creates added, and `moved` blocks applied.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -38,33 +39,33 @@ pub(super) struct Prior {
 }
 
 pub fn schema_of(catalog: &'static Catalog, address: &Address) -> Result<&'static Schema, Diagnostics> {
-    catalog.schema(Mode::Managed, &address.kind).ok_or_else(|| from_the_future(address).into())
+    catalog.schema(Mode::Managed, &address.kind).ok_or_else(|| written_by_newer_kplan(address).into())
 }
 
-fn from_the_future(address: &Address) -> Diagnostic {
+fn written_by_newer_kplan(address: &Address) -> Diagnostic {
     Diagnostic::error(format!("{address} was written by a newer kplan"))
         .hint("Use that version, or a later one.")
 }
 
 /// A record's attributes, with their sensitivity.
 pub fn value_of(schema: &Schema, record: &Record) -> Value {
-    marked_by_schema(&schema.block, &super::sketch::attributes_of(schema, record))
+    marked_by_schema(&schema.block, &super::offline::attributes_of(schema, record))
         .with_sensitive_paths(&record.sensitive)
 }
 
-/// Whether state has what a search for an earlier create has found. An object without a marker is
-/// found by its place, and a resource of another type may have taken that place since.
+/// Whether state has a record of an object that the search for an unfinished create has found. An object
+/// without a marker is found by what it claims, and a resource of another type may hold that claim by now.
 pub fn is_recorded(catalog: &'static Catalog, state: &State, kind: &str, found: &Object) -> bool {
     let claims = |kind: &str, object: &Object| {
         let schema = catalog.schema(Mode::Managed, kind);
         let claims = schema.and_then(|schema| Some(schema.claims?(&schema.value_of(&object.attributes))));
         claims.into_iter().flatten().map(|claim| claim.key)
     };
-    let places: BTreeSet<_> = claims(kind, found).collect();
+    let claimed: BTreeSet<_> = claims(kind, found).collect();
     let mut others = state.objects.iter().filter(|(key, _)| *key.address.kind != *kind);
     state.holds(kind, found)
         || others
-            .any(|(key, other)| claims(&key.address.kind, &other.object).any(|one| places.contains(&one)))
+            .any(|(key, other)| claims(&key.address.kind, &other.object).any(|one| claimed.contains(&one)))
 }
 
 /// `None` for a record that is up to date.
@@ -78,7 +79,7 @@ fn upgrade(
         return if record.schema_version == schema.version {
             Ok(None)
         } else {
-            Err(from_the_future(address).into())
+            Err(written_by_newer_kplan(address).into())
         };
     }
     let object = schema
@@ -117,7 +118,7 @@ impl Observations {
             Some((&intent.address, &intent.record, seen.as_mut()?))
         });
         for (address, record, seen) in refreshed.chain(recovered) {
-            if let Some(upgraded) = upgrade(catalog, address, &seen_as(record, seen))? {
+            if let Some(upgraded) = upgrade(catalog, address, &with_observed(record, seen))? {
                 seen.object = upgraded.object;
             }
         }
@@ -128,11 +129,12 @@ impl Observations {
 impl Prior {
     pub fn new(inputs: &Inputs) -> Result<Self, Diagnostics> {
         let mut prior = Self { state: inputs.state.clone(), history: BTreeMap::new() };
-        for (key, news) in &inputs.observations.refreshed {
-            prior.refresh(key, news.as_ref(), schema_of(inputs.config.catalog, &key.address)?);
+        for (key, observed) in &inputs.observations.refreshed {
+            prior.refresh(key, observed.as_ref(), schema_of(inputs.config.catalog, &key.address)?);
         }
         let mut recovered = Vec::from_iter(&inputs.observations.recovered);
-        // Those that were given up on come last, since they may have found what a later one made.
+        // Intents that an earlier run gave up on come last, since their search may have found what a later
+        // create made.
         recovered.sort_by_key(|(token, _)| {
             inputs.state.intents.get(*token).map(|one| one.record.tainted.is_some())
         });
@@ -145,16 +147,16 @@ impl Prior {
                 }
             }
         }
-        prior.condemn_stranded_nodes(inputs)?;
+        prior.taint_nodes_without_machine(inputs)?;
         prior.rename(&moves::destinations(&inputs.config.root, &prior.state, prior.history.keys())?);
         leftovers::adopt(&mut prior, &inputs.state, &inputs.observations.sweeps);
         Ok(prior)
     }
 
-    fn refresh(&mut self, key: &ObjectKey, news: Option<&Observed>, schema: &Schema) {
+    fn refresh(&mut self, key: &ObjectKey, observed: Option<&Observed>, schema: &Schema) {
         let Some(record) = self.state.objects.remove(key) else { return };
-        let mut history = History { gone: news.is_none(), ..History::default() };
-        if let Some(observed) = news {
+        let mut history = History { gone: observed.is_none(), ..History::default() };
+        if let Some(observed) = observed {
             let (old, new) =
                 (schema.value_of(&record.object.attributes), schema.value_of(&observed.object.attributes));
             let changed = schema
@@ -164,17 +166,19 @@ impl Prior {
                 .filter(|one| !one.login && !one.volatile && old.field(one.name) != new.field(one.name));
             history.drifted = changed.map(|attribute| attribute.name.to_owned()).collect();
             history.notes.clone_from(&observed.notes);
-            self.state.objects.insert(key.clone(), Arc::new(seen_as(&record, observed)));
+            self.state.objects.insert(key.clone(), Arc::new(with_observed(&record, observed)));
         }
         history.recorded = (history.gone || !history.drifted.is_empty()).then_some(record);
         self.history.insert(key.clone(), history);
     }
 
-    /// It is written into their records, since the machine's own record is about to go.
-    fn condemn_stranded_nodes(&mut self, inputs: &Inputs) -> Result<(), Diagnostics> {
+    /// Taints each node whose machine is gone. That goes into the node's record, since the machine's own
+    /// record is about to be dropped.
+    fn taint_nodes_without_machine(&mut self, inputs: &Inputs) -> Result<(), Diagnostics> {
         let catalog = inputs.config.catalog;
         let refreshed = inputs.observations.refreshed.iter();
-        for (gone, _) in refreshed.filter(|(_, news)| news.as_ref().is_none_or(|seen| is_down(&seen.object)))
+        for (gone, _) in
+            refreshed.filter(|(_, observed)| observed.as_ref().is_none_or(|seen| is_down(&seen.object)))
         {
             let schema = schema_of(catalog, &gone.address)?;
             let Some(record) = inputs.state.objects.get(gone).filter(|_| schema.is_machine()) else {
@@ -195,6 +199,7 @@ impl Prior {
         Ok(())
     }
 
+    /// Records an object that an unfinished create has made.
     fn recover(&mut self, address: Address, record: &Record, found: &Observed) {
         let is_late = record.tainted.is_some();
         let deposed = self.state.free_deposed_key(&address);
@@ -204,7 +209,7 @@ impl Prior {
             // The old object goes on serving.
             key = deposed.clone();
         }
-        if let Some(older) = self.state.objects.insert(key.clone(), Arc::new(seen_as(record, found))) {
+        if let Some(older) = self.state.objects.insert(key.clone(), Arc::new(with_observed(record, found))) {
             self.state.objects.insert(deposed, older);
         }
         let notes = found.notes.clone();
@@ -227,7 +232,7 @@ impl Prior {
     }
 }
 
-fn seen_as(record: &Record, observed: &Observed) -> Record {
+fn with_observed(record: &Record, observed: &Observed) -> Record {
     let tainted = observed.broken.clone().or_else(|| record.tainted.clone());
     Record { object: observed.object.clone(), tainted, ..record.clone() }
 }

@@ -1,4 +1,5 @@
-//! From a config and a prior object to a planned value.
+//! Computes an object's planned value from its config and its prior value, and finds the changes that force
+//! a replacement.
 
 use super::secrets::{marked_by_schema, without_login};
 use crate::graph::Address;
@@ -48,7 +49,8 @@ pub fn propose(
         }
         (planned, replace, disruption) = (Value::object(draft.planned), draft.replace, draft.disruption);
     }
-    // A provider takes any unknown for a change, which a term that is as it was is not.
+    // Offline, the prior value holds terms. A provider takes any unknown for a change, but an equal term is
+    // none.
     if let Some(prior) = prior.filter(|prior| !prior.is_wholly_known()) {
         replace.retain(|path| prior.at(&path.0) != planned.at(&path.0));
     }
@@ -61,7 +63,7 @@ pub fn propose(
 }
 
 impl Proposal {
-    /// For an object whose creation did not finish: what it lacks is still to come.
+    /// For an object whose creation did not finish: makes the results that it still lacks unknown.
     #[must_use]
     pub fn resumed(self, schema: &Schema, address: &Address) -> Self {
         let planned = self.planned.map_children(|at, value| {
@@ -76,6 +78,7 @@ impl Proposal {
     }
 }
 
+/// The config, with each computed attribute that it leaves null taken from `prior`, or else unknown.
 fn merge(block: &Block, config: &Value, prior: Option<&Value>) -> Value {
     let prior = prior.filter(|prior| !prior.is_null());
     config.map_children(|at, given| {
@@ -106,7 +109,8 @@ pub fn equivalent(attribute: &Attribute, stored: &Value, config: &Value) -> bool
         && attribute.equivalent.is_some_and(|equivalent| equivalent(stored, config))
 }
 
-/// An unknown counts as changed.
+/// Collects the changed paths that force a replacement, and the worst disruption. An unknown counts as
+/// changed.
 fn compare(
     block: &Block,
     before: &Value,

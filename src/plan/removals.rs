@@ -1,12 +1,13 @@
-//! Objects that have no instance any more.
+//! Plans the deletion, or the forgetting, of stored objects that the config no longer has.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::inputs::selects;
+use super::moves::removed_blocks;
 use super::prior::{Prior, schema_of, value_of};
-use super::{Action, Change, Inputs};
+use super::{Action, Cause, Change, Inputs};
 use crate::config::{Module, Removed, Repetition};
-use crate::graph::{Address, InstanceKey, Mode, ModulePath, Selector};
+use crate::graph::{Address, InstanceKey, Mode, Selector};
 use crate::lang::{Diagnostic, Diagnostics};
 use crate::providers::Catalog;
 use crate::state::{ObjectKey, State};
@@ -36,7 +37,11 @@ pub(super) fn removals(
         let removed = removed_by(root, &key.address)?;
         let forget = removed.is_some_and(|removed| !removed.destroy);
         let history = prior.history.remove(key).unwrap_or_default();
-        let cause = history.left_by.clone().or_else(|| (!options.destroy).then(|| cause(root, key, removed)));
+        let cause = history
+            .left_by
+            .clone()
+            .map(Cause::LeftBehind)
+            .or_else(|| (!options.destroy).then(|| cause(root, key, removed)));
         Ok(Change {
             action: if forget { Action::Forget } else { Action::Delete },
             before: Some(value_of(schema, record)),
@@ -63,18 +68,8 @@ fn add_dependents<'a>(state: &'a State, keys: &mut BTreeSet<&'a ObjectKey>) {
     }
 }
 
-/// The `removed` blocks of the modules on the way to `address`, each with what it names from the root.
-pub(super) fn removed_blocks<'a>(
-    root: &'a Module,
-    address: &'a Address,
-) -> impl Iterator<Item = (Selector, &'a Removed)> {
-    root.along(&address.module).flat_map(|(depth, module)| {
-        let base = ModulePath(address.module.0[..depth].to_vec());
-        module.removed.iter().map(move |removed| (removed.from.under(&base), removed))
-    })
-}
-
-/// The most specific block that names `address`.
+/// The most specific `removed` block that names `address`. It is an error if two equally specific ones
+/// disagree.
 pub(super) fn removed_by<'a>(
     root: &'a Module,
     address: &'a Address,
@@ -93,20 +88,17 @@ pub(super) fn removed_by<'a>(
         .into())
 }
 
-fn cause(root: &Module, key: &ObjectKey, removed: Option<&Removed>) -> String {
+fn cause(root: &Module, key: &ObjectKey, removed: Option<&Removed>) -> Cause {
     let address = &key.address;
     match (root.resource(address).map(|resource| &resource.repetition), &address.key) {
-        _ if key.deposed.is_some() => "it is left over from a replacement that did not finish",
-        _ if removed.is_some() => "a `removed` block names it",
-        (None, _) => "it is no longer in the config",
-        _ if address.module.0.iter().any(|step| step.key != InstanceKey::None) => {
-            "the config no longer has this instance"
-        }
-        (Some(Repetition::Count(_)), InstanceKey::Index(_)) => "`count` no longer reaches it",
-        (Some(Repetition::ForEach(_)), InstanceKey::Name(_)) => "`for_each` no longer has its key",
-        _ => "the config no longer has this instance",
+        _ if key.deposed.is_some() => Cause::Deposed,
+        _ if removed.is_some() => Cause::RemovedBlock,
+        (None, _) => Cause::NoBlock,
+        _ if address.module.0.iter().any(|step| step.key != InstanceKey::None) => Cause::NoInstance,
+        (Some(Repetition::Count(_)), InstanceKey::Index(_)) => Cause::BeyondCount,
+        (Some(Repetition::ForEach(_)), InstanceKey::Name(_)) => Cause::NoEachKey,
+        _ => Cause::NoInstance,
     }
-    .to_owned()
 }
 
 /// Drops a record, and leaves its object in place.

@@ -1,4 +1,4 @@
-//! What a schema says must not be shown or compared.
+//! Marks the attributes that a schema calls sensitive, and blanks those that must not be shown or compared.
 
 use crate::lang::{Marks, Value};
 use crate::providers::{Block, Nesting, Shape};

@@ -9,6 +9,8 @@ use super::Object;
 
 /// What the cloud controller and the CSI driver call a cluster unless they are told.
 pub const DEFAULT_NAME: &str = "kubernetes";
+/// In the `private` of a cluster that is being deleted, of its subnets, and of its leftovers.
+const TRACE: &str = "trace";
 const ANNOTATION: &str = "loadbalancer.openstack.org";
 
 /// How to know a cluster's objects. It is stored, and so outlives the nodes that it was read from.
@@ -63,6 +65,14 @@ pub struct Leftover {
 }
 
 impl Trace {
+    pub fn stored_in(object: &Object) -> Option<Self> {
+        Self::deserialize(object.private.get(TRACE)?).ok()
+    }
+
+    pub fn store_in(&self, object: &mut Object) {
+        object.private.insert(TRACE.into(), serde_json::to_value(self).unwrap_or_default());
+    }
+
     /// What the built-in module adds to a cluster's name, so that no other cluster has it.
     pub fn suffix(&self) -> String {
         format!("-{}", short_id(&self.cluster_id))

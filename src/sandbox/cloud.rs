@@ -1,4 +1,5 @@
-//! Every object of the simulated cloud, as JSON in tables, with transactions and a clock.
+//! The store of the simulated cloud: every object as JSON, in one table for each kind, with transactions and
+//! a clock.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -205,7 +206,7 @@ impl Cloud {
     }
 }
 
-/// An object's place in the order of creation.
+/// An object's position in the order of creation.
 pub fn serial(object: &Value) -> i64 {
     object.int(SERIAL)
 }

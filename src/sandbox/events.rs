@@ -18,7 +18,7 @@ pub enum Event {
     PortDetached {
         server: String,
     },
-    /// The end of a volume's passing status.
+    /// The end of a volume's transitional status.
     Volume {
         status: String,
     },

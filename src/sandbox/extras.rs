@@ -1,4 +1,4 @@
-//! Reads that kplan never makes and the `openstack` command line does.
+//! Answers the reads that kplan never makes but the `openstack` command line does.
 
 use serde_json::{Value, json};
 
@@ -39,13 +39,13 @@ pub fn answer(service: &str, cloud: &Cloud, request: &Request, path: &[&str]) ->
                 ["active_connections", "total_connections", "bytes_in", "bytes_out", "request_errors"];
             ("stats", counters.into_iter().map(|counter| (counter, 0)).collect())
         }
-        _ => (never_made(service, path)?, json!([])),
+        _ => (always_empty_list(service, path)?, json!([])),
     };
     Some(Reply::wrapped(200, key, value))
 }
 
-/// The key of a list of what cannot be created here.
-fn never_made(service: &str, path: &[&str]) -> Option<&'static str> {
+/// The key of a list that is always empty, since the sandbox cannot create such objects.
+fn always_empty_list(service: &str, path: &[&str]) -> Option<&'static str> {
     Some(match (service, path.strip_suffix(&["detail"]).unwrap_or(path)) {
         ("network", ["subnetpools"]) => "subnetpools",
         ("image", ["images", _, "members"]) => "members",

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::json::{Json, plain, python};
-use super::reply::{Fault, Result};
+use super::reply::{ApiError, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Type {
@@ -159,15 +159,21 @@ pub fn prefix(text: &str) -> Option<IpNet> {
 }
 
 /// Checks the object under `key`, and refuses in the words of JSON Schema, as Nova and Cinder do.
-pub fn by_schema(fields: &[Field], body: &Value, key: &'static str, mode: Mode, minor: u32) -> Result<Value> {
+pub fn check_json_schema(
+    fields: &[Field],
+    body: &Value,
+    key: &'static str,
+    mode: Mode,
+    minor: u32,
+) -> Result<Value> {
     let object = &body[key];
     let checked =
         if object.is_object() { check(fields, object, mode, minor) } else { Err(Violation::Missing(key)) };
-    checked.map_err(|violation| violation.in_schema_words(key, object))
+    checked.map_err(|violation| violation.as_json_schema_error(key, object))
 }
 
 impl Violation {
-    pub fn in_schema_words(self, key: &str, object: &Value) -> Fault {
+    pub fn as_json_schema_error(self, key: &str, object: &Value) -> ApiError {
         let (name, value, reason) = match &self {
             Self::Unknown(name) | Self::NotSettable(name) => {
                 (key, object, format!("Additional properties are not allowed ('{name}' was unexpected)"))
@@ -177,7 +183,7 @@ impl Violation {
                 (name.as_str(), value, format!("{} {}", python(value), schema_reason(*expected, value)))
             }
         };
-        Fault::new(
+        ApiError::new(
             400,
             format!("Invalid input for field/attribute {name}. Value: {}. {reason}", plain(value)),
         )
@@ -203,20 +209,20 @@ pub fn schema_reason(expected: Type, value: &Value) -> String {
 }
 
 /// Checks an object, and refuses in the words of WSME, as Octavia and Magnum do.
-pub fn by_wsme(fields: &[Field], object: &Value, argument: &'static str, mode: Mode) -> Result<Value> {
+pub fn check_wsme(fields: &[Field], object: &Value, argument: &'static str, mode: Mode) -> Result<Value> {
     let checked =
         if object.is_object() { check(fields, object, mode, 0) } else { Err(Violation::Missing(argument)) };
     checked.map_err(|violation| {
         let (name, value, reason) = match &violation {
             Violation::Unknown(name) | Violation::NotSettable(name) => {
-                return Fault::new(400, format!("Unknown attribute for argument {argument}: {name}"));
+                return ApiError::new(400, format!("Unknown attribute for argument {argument}: {name}"));
             }
             Violation::Missing(name) => (*name, &Value::Null, "Mandatory field missing.".into()),
             Violation::Invalid { name, value, expected } => {
                 (name.as_str(), value, wsme_reason(*expected, value))
             }
         };
-        Fault::new(
+        ApiError::new(
             400,
             format!("Invalid input for field/attribute {name}. Value: '{}'. {reason}", plain(value)),
         )

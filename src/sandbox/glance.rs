@@ -1,4 +1,4 @@
-//! Glance. An upload is measured and hashed, but not kept.
+//! Glance's images. An upload is measured and hashed, but not kept.
 
 use serde_json::{Value, json};
 
@@ -6,7 +6,7 @@ use super::cloud::{Cloud, Kind, Object, new_id, serial};
 use super::fields::{COUNT, Field, Mode, TEXT, Type, Violation, check, field, schema_reason};
 use super::json::{Json, python, tag_set};
 use super::listing::{self, Paging, equals};
-use super::reply::{Fault, Reply, Result, refuse};
+use super::reply::{ApiError, Reply, Result, refuse};
 use super::request::{Caller, Request, Upload};
 use super::service::{Service, version};
 
@@ -16,15 +16,15 @@ pub const SERVICE: Service = Service {
     catalog_type: "image",
     catalog_path: "",
     microversions: None,
-    open: |_, request, path| {
+    unauthenticated: |_, request, path| {
         let versions = || vec![version(request, "v2.16", "/v2/", &Value::Null)];
         matches!(path, [] | ["versions"])
             .then(|| Ok(Reply::wrapped(if path.is_empty() { 300 } else { 200 }, "versions", versions())))
     },
     handle,
-    error_body: |fault| {
-        let code = format!("{} {}", fault.status, fault.reason());
-        json!({"message": format!("{}<br /><br />\n\n\n", fault.message), "code": code, "title": fault.reason()})
+    error_body: |error| {
+        let code = format!("{} {}", error.status, error.reason());
+        json!({"message": format!("{}<br /><br />\n\n\n", error.message), "code": code, "title": error.reason()})
     },
 };
 
@@ -67,7 +67,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
             return Ok(Reply::new(201, view(&*create(cloud, caller, &request.body)?)));
         }
         (_, ["v2", "images", id, rest @ ..]) => (*id, rest),
-        _ => return Err(Fault::no_route()),
+        _ => return Err(ApiError::no_route()),
     };
     let Some(image) = find(cloud, caller, id) else { refuse!(404, "No image found with ID {id}") };
     if method != "GET" && !owns(caller, &image) {
@@ -76,7 +76,9 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
     let tags = || image.texts("tags");
     let changes = match (method, rest, &request.upload) {
         ("GET", [], _) => return Ok(Reply::ok(view(&image))),
-        ("GET", ["file"], _) => return Err(Fault::not_simulated("downloads: it keeps no image's content")),
+        ("GET", ["file"], _) => {
+            return Err(ApiError::not_simulated("downloads: it keeps no image's content"));
+        }
         ("PATCH", [], _) => return patch(cloud, request, &image),
         ("PUT", ["file"], Some(upload)) => {
             require_content_type(request, "application/octet-stream")?;
@@ -97,7 +99,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
         ("DELETE", ["tags", tag], _) if tags().any(|held| held == *tag) => {
             json!({"tags": tag_set(tags().filter(|held| held != tag))})
         }
-        _ => return Err(Fault::no_route()),
+        _ => return Err(ApiError::no_route()),
     };
     cloud.patch(Kind::Image, id, &changes.with(&json!({"updated_at": cloud.time("Z")})));
     Ok(Reply::empty(204))
@@ -166,7 +168,7 @@ fn checked(caller: &Caller, given: &Value) -> Result<Value> {
         if READ_ONLY.contains(&key.as_str()) {
             refuse!(403, "Attribute '{key}' is read-only.");
         } else if key.starts_with('_') {
-            return Err(Fault::not_simulated("image properties that start with an underscore"));
+            return Err(ApiError::not_simulated("image properties that start with an underscore"));
         } else if FIELDS.iter().any(|field| field.name == key) {
             known.set(key, value.clone());
         } else if !value.is_string() {
@@ -190,14 +192,14 @@ fn checked(caller: &Caller, given: &Value) -> Result<Value> {
     Ok(given.clone().with(&known))
 }
 
-fn mismatch(violation: &Violation) -> Fault {
+fn mismatch(violation: &Violation) -> ApiError {
     let reason = match violation {
         Violation::Invalid { value, expected, .. } => {
             format!("{} {}", python(value), schema_reason(*expected, value))
         }
         _ => String::new(),
     };
-    Fault::new(400, format!("Provided object does not match schema 'image': {reason}"))
+    ApiError::new(400, format!("Provided object does not match schema 'image': {reason}"))
 }
 
 pub fn create(cloud: &mut Cloud, caller: &Caller, given: &Value) -> Result<Object> {

@@ -5,7 +5,7 @@ use url::form_urlencoded::Serializer;
 
 use super::cloud::{Cloud, Object};
 use super::json::{Json, plain};
-use super::reply::{Fault, Reply, Result, refuse};
+use super::reply::{ApiError, Reply, Result, refuse};
 use super::request::Request;
 
 /// Parameters that shape a list or filter it by tag, rather than name a field.
@@ -100,7 +100,7 @@ impl Paging {
         let limit = limit.min(cloud.options.page_size.max(1));
         if let Some(marker) = request.param("marker") {
             let Some(position) = objects.iter().position(|object| object.id() == marker) else {
-                return Err(Fault::new(self.lost_marker, format!("marker [{marker}] not found")));
+                return Err(ApiError::new(self.lost_marker, format!("marker [{marker}] not found")));
             };
             objects.drain(..=position);
         }

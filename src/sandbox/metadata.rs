@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use super::fields::{TEXT, Type, convert};
 use super::json::Json;
-use super::reply::{Fault, Reply, Result, refuse};
+use super::reply::{ApiError, Reply, Result, refuse};
 use super::request::Request;
 
 /// Gives the reply and, if the request changes it, the new metadata.
 pub fn handle(request: &Request, current: &Value, path: &[&str]) -> Result<(Reply, Option<Value>)> {
     let sent = |key: &str| {
         convert(key, Type::Map(&TEXT), &request.body[key], 0)
-            .map_err(|violation| violation.in_schema_words(key, &request.body))
+            .map_err(|violation| violation.as_json_schema_error(key, &request.body))
     };
     let whole = |metadata: Value| (Reply::ok(json!({"metadata": metadata})), Some(metadata));
     Ok(match (request.method.as_str(), path) {
@@ -34,6 +34,6 @@ pub fn handle(request: &Request, current: &Value, path: &[&str]) -> Result<(Repl
             rest.unset(key);
             (Reply::empty(204), Some(rest))
         }
-        _ => return Err(Fault::no_route()),
+        _ => return Err(ApiError::no_route()),
     })
 }

@@ -56,7 +56,11 @@ impl Quotas {
             let names: Vec<_> = self.defaults.iter().map(|(name, _)| *name).collect();
             let asked = request.body[key].pick(&names);
             let limits = convert(key, Type::Map(&Type::Int(-1, i32::MAX as i64)), &asked, 0);
-            self.set(cloud, project, &limits.map_err(|violation| violation.in_schema_words(key, &asked))?);
+            self.set(
+                cloud,
+                project,
+                &limits.map_err(|violation| violation.as_json_schema_error(key, &asked))?,
+            );
         }
         Ok(self.limits(cloud, project))
     }

@@ -1,8 +1,8 @@
-//! What a service answers.
+//! The replies and errors of the simulated services, before they become HTTP.
 
 use serde_json::{Value, json};
 
-pub type Result<T> = std::result::Result<T, Fault>;
+pub type Result<T> = std::result::Result<T, ApiError>;
 
 #[derive(Debug)]
 pub struct Reply {
@@ -37,14 +37,14 @@ impl Reply {
 
 /// A refusal. Each service wraps it in a body of its own.
 #[derive(Debug)]
-pub struct Fault {
+pub struct ApiError {
     pub status: u16,
     /// The name of the exception, which only Neutron shows.
     pub kind: Option<&'static str>,
     pub message: String,
 }
 
-impl Fault {
+impl ApiError {
     pub fn new(status: u16, message: impl Into<String>) -> Self {
         Self { status, kind: None, message: message.into() }
     }
@@ -77,13 +77,13 @@ impl Fault {
     }
 }
 
-/// Returns a [`Fault`]: a status, optionally the exception's name, and a message to format.
+/// Returns a [`ApiError`]: a status, optionally the exception's name, and a message to format.
 macro_rules! refuse {
     ($status:literal, $kind:ident, $($message:tt)+) => {
-        return Err($crate::sandbox::reply::Fault::named($status, stringify!($kind), format!($($message)+)))
+        return Err($crate::sandbox::reply::ApiError::named($status, stringify!($kind), format!($($message)+)))
     };
     ($status:literal, $($message:tt)+) => {
-        return Err($crate::sandbox::reply::Fault::new($status, format!($($message)+)))
+        return Err($crate::sandbox::reply::ApiError::new($status, format!($($message)+)))
     };
 }
 pub(super) use refuse;

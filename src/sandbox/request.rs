@@ -1,4 +1,4 @@
-//! A request as the services see it.
+//! A parsed request and its authenticated caller, as the simulated services see them.
 
 use aws_lc_rs::digest;
 use http::HeaderMap;
@@ -44,19 +44,19 @@ pub struct Upload {
 }
 
 /// Makes an [`Upload`] of a stream, in constant memory.
-pub struct Meter {
+pub struct Hasher {
     size: u64,
     md5: Md5,
     sha512: digest::Context,
 }
 
-impl Default for Meter {
+impl Default for Hasher {
     fn default() -> Self {
         Self { size: 0, md5: Md5::new(), sha512: digest::Context::new(&digest::SHA512) }
     }
 }
 
-impl Meter {
+impl Hasher {
     pub fn add(&mut self, chunk: &[u8]) {
         self.size += chunk.len() as u64;
         self.md5.update(chunk);

@@ -1,4 +1,5 @@
-//! What a new cloud holds: the same as the lab, under ids that never change.
+//! The accounts, flavors, images and public network that a new cloud starts with: the same as the lab's,
+//! under ids that never change.
 
 use chrono::{DateTime, TimeDelta};
 use serde_json::{Value, json};
@@ -8,7 +9,7 @@ use super::cloud::{Cloud, Kind};
 use super::json::Json;
 use super::quota::Quotas;
 use super::reply::Result;
-use super::request::{Caller, Meter};
+use super::request::{Caller, Hasher};
 use super::{cinder, glance, neutron, nova, octavia};
 
 pub const REGION: &str = "RegionOne";
@@ -85,7 +86,7 @@ pub fn fixed_id(kind: &str, name: &str) -> Uuid {
     Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("kplan sandbox {kind} {name}").as_bytes())
 }
 
-pub fn plant(cloud: &mut Cloud) -> Result<()> {
+pub fn populate(cloud: &mut Cloud) -> Result<()> {
     cloud.now = DateTime::from_timestamp(SEEDED_AT, 0).unwrap_or_default();
     let admin = Caller::service(&ADMIN.project_id());
     for (quotas, name, ordinary, small) in LIMITS {
@@ -103,11 +104,11 @@ pub fn plant(cloud: &mut Cloud) -> Result<()> {
         });
         cloud.put(Kind::VolumeType, volume_type);
     }
-    plant_network(cloud, &admin)?;
-    plant_images(cloud, &admin)
+    seed_network(cloud, &admin)?;
+    seed_images(cloud, &admin)
 }
 
-fn plant_network(cloud: &mut Cloud, admin: &Caller) -> Result<()> {
+fn seed_network(cloud: &mut Cloud, admin: &Caller) -> Result<()> {
     let network_id = fixed_id("network", "public").to_string();
     let network = json!({"id": network_id, "name": "public", "router:external": true});
     neutron::create(cloud, admin, &neutron::NETWORKS, network)?;
@@ -119,7 +120,7 @@ fn plant_network(cloud: &mut Cloud, admin: &Caller) -> Result<()> {
     neutron::create(cloud, admin, &neutron::SUBNETS, subnet).map(drop)
 }
 
-fn plant_images(cloud: &mut Cloud, admin: &Caller) -> Result<()> {
+fn seed_images(cloud: &mut Cloud, admin: &Caller) -> Result<()> {
     let debian = |rest: Value| {
         json!({"os_distro": "debian", "os_version": "12", "os_admin_user": "debian"}).with(&rest)
     };
@@ -129,7 +130,7 @@ fn plant_images(cloud: &mut Cloud, admin: &Caller) -> Result<()> {
         debian(json!({"name": "debian-12-host", "lab_root": "debian-12"})),
         json!({"name": "fedora-coreos", "os_distro": "fedora-coreos", "os_admin_user": "core"}),
     ];
-    let mut content = Meter::default();
+    let mut content = Hasher::default();
     content.add(&[0; 1024]);
     let content = content.finish();
     for image in images {

@@ -16,8 +16,8 @@ use serde_json::Value;
 
 use super::cloud::{Cloud, new_id};
 use super::journal::Journal;
-use super::reply::{Fault, Reply, Result};
-use super::request::{Caller, Meter, Request, Upload};
+use super::reply::{ApiError, Reply, Result};
+use super::request::{Caller, Hasher, Request, Upload};
 use super::service::{SERVICES, Service};
 use super::{LoggedRequest, Options, events, keystone, seed};
 
@@ -47,7 +47,7 @@ impl Server {
         };
         let mut data = Data { cloud, journal };
         if data.cloud.size() == 0 {
-            seed::plant(&mut data.cloud).map_err(|fault| io::Error::other(fault.message))?;
+            seed::populate(&mut data.cloud).map_err(|error| io::Error::other(error.message))?;
             data.save()?;
         }
         Ok(Self { address, latency: options.latency, data: Mutex::new(Some(data)), log: Mutex::default() })
@@ -71,10 +71,10 @@ impl Server {
         let path: Vec<_> = segments.iter().map(String::as_str).collect();
 
         let mut data = locked(&self.data);
-        let data = data.as_mut().ok_or_else(|| Fault::new(503, "The sandbox has stopped."))?;
+        let data = data.as_mut().ok_or_else(|| ApiError::new(503, "The sandbox has stopped."))?;
         events::advance(&mut data.cloud, Utc::now());
         let answer = data.cloud.attempt(|cloud| service.serve(cloud, &mut request, &path));
-        data.save().map_err(|error| Fault::new(500, error.to_string()))?;
+        data.save().map_err(|error| ApiError::new(500, error.to_string()))?;
         answer
     }
 
@@ -99,11 +99,11 @@ impl Server {
             return Ok(request);
         }
         let bytes = axum::body::to_bytes(body, BODY_LIMIT).await;
-        let bytes =
-            bytes.map_err(|_| Fault::new(413, format!("Request is too large. Larger than {BODY_LIMIT}.")))?;
+        let bytes = bytes
+            .map_err(|_| ApiError::new(413, format!("Request is too large. Larger than {BODY_LIMIT}.")))?;
         if !bytes.is_empty() {
             let body = serde_json::from_slice(&bytes);
-            request.body = body.map_err(|_| Fault::new(400, "Malformed request body"))?;
+            request.body = body.map_err(|_| ApiError::new(400, "Malformed request body"))?;
         }
         Ok(request)
     }
@@ -126,8 +126,8 @@ pub async fn answer(State(server): State<Arc<Server>>, request: axum::extract::R
     let service = SERVICES.into_iter().find(|service| service.prefix == prefix);
     pause(server.latency / 2).await;
     let reply = match service {
-        Some(service) => server.run(service, request).await.unwrap_or_else(|fault| service.refusal(&fault)),
-        None => keystone::SERVICE.refusal(&Fault::no_route()),
+        Some(service) => server.run(service, request).await.unwrap_or_else(|error| service.refusal(&error)),
+        None => keystone::SERVICE.refusal(&ApiError::no_route()),
     };
     {
         let mut log = locked(&server.log);
@@ -159,12 +159,12 @@ fn respond(reply: Reply) -> Response {
 }
 
 async fn measure(body: Body) -> Result<Upload> {
-    let mut meter = Meter::default();
+    let mut hasher = Hasher::default();
     let mut chunks = body.into_data_stream();
     while let Some(chunk) = chunks.next().await {
-        meter.add(&chunk.map_err(|_| Fault::new(400, "The upload was cut short."))?);
+        hasher.add(&chunk.map_err(|_| ApiError::new(400, "The upload was cut short."))?);
     }
-    Ok(meter.finish())
+    Ok(hasher.finish())
 }
 
 /// `/network/v2.0` gives `network` and `/v2.0`.

@@ -1,10 +1,11 @@
-//! What the sandbox knows of each service, and what they all do before handling a request.
+//! The table of simulated services, and what they all do before a request is handled: authenticate it and
+//! negotiate its microversion.
 
 use serde_json::{Value, json};
 
 use super::cloud::Cloud;
 use super::json::Json;
-use super::reply::{Fault, Reply, Result, refuse};
+use super::reply::{ApiError, Reply, Result, refuse};
 use super::request::Request;
 use super::{cinder, extras, glance, keystone, magnum, neutron, nova, octavia};
 
@@ -27,9 +28,9 @@ pub struct Service {
     pub catalog_path: &'static str,
     pub microversions: Option<Microversions>,
     /// Answers what needs no token, such as version documents.
-    pub open: fn(&Cloud, &Request, &[&str]) -> Option<Result<Reply>>,
+    pub unauthenticated: fn(&Cloud, &Request, &[&str]) -> Option<Result<Reply>>,
     pub handle: fn(&mut Cloud, &Request, &[&str]) -> Result<Reply>,
-    pub error_body: fn(&Fault) -> Value,
+    pub error_body: fn(&ApiError) -> Value,
 }
 
 pub struct Microversions {
@@ -40,12 +41,12 @@ pub struct Microversions {
 
 impl Service {
     pub fn serve(&self, cloud: &mut Cloud, request: &mut Request, path: &[&str]) -> Result<Reply> {
-        if let Some(answer) = (self.open)(cloud, request, path) {
+        if let Some(answer) = (self.unauthenticated)(cloud, request, path) {
             return answer;
         }
         request.caller = keystone::authenticate(cloud, request)?;
         if request.caller.project.is_empty() && self.prefix != keystone::SERVICE.prefix {
-            return Err(Fault::unauthorized());
+            return Err(ApiError::unauthorized());
         }
         let Some(versions) = &self.microversions else { return self.route(cloud, request, path) };
         request.minor = self.negotiate(versions, request)?;
@@ -83,10 +84,10 @@ impl Service {
         }
     }
 
-    pub fn refusal(&self, fault: &Fault) -> Reply {
+    pub fn refusal(&self, error: &ApiError) -> Reply {
         // Keystone's middleware turns a bad token away before the service sees the request.
-        let body = if fault.status == 401 { keystone::SERVICE.error_body } else { self.error_body };
-        Reply::new(fault.status, body(fault))
+        let body = if error.status == 401 { keystone::SERVICE.error_body } else { self.error_body };
+        Reply::new(error.status, body(error))
     }
 }
 
@@ -105,8 +106,8 @@ pub fn links(request: &Request, version: &str, path: &str) -> Value {
 }
 
 /// The error body of Nova and Cinder.
-pub fn keyed_error(fault: &Fault) -> Value {
-    let key = match fault.status {
+pub fn keyed_error(error: &ApiError) -> Value {
+    let key = match error.status {
         400 => "badRequest",
         403 => "forbidden",
         404 => "itemNotFound",
@@ -114,8 +115,8 @@ pub fn keyed_error(fault: &Fault) -> Value {
         413 => "overLimit",
         _ => "computeFault",
     };
-    let mut details = json!({"code": fault.status, "message": fault.message});
-    if fault.status == 413 {
+    let mut details = json!({"code": error.status, "message": error.message});
+    if error.status == 413 {
         details.set("retryAfter", "0");
     }
     json!({key: details})

@@ -11,9 +11,9 @@ use super::Context;
 use super::terminal::Terminal;
 use crate::graph::Selector;
 use crate::lang::printable;
-use crate::plan::text::render_values;
 use crate::plan::{schema_of, value_of, without_login};
 use crate::providers::catalog;
+use crate::review::text::render_values;
 use crate::stack::{self, Migration, Result, Stack};
 use crate::state::{State, Store};
 

@@ -1,130 +1,148 @@
 //! Random pools, with random edges from outside, run in random orders and with random failures.
 
 use proptest::prelude::*;
+use proptest::strategy::Strategy as _;
 use proptest::test_runner::RngSeed;
 
-use super::*;
-use crate::graph::audit::{Auditor, Seat};
+use super::{Strategy, *};
+use crate::graph::audit::{Auditor, Slot};
 use crate::graph::{Item, Order, order};
 
 /// The items of a unit, from its first.
 const SERVER: usize = 0;
-const FRONT: usize = 1;
+const LB_MEMBER: usize = 1;
 const NODE: usize = 2;
 
 #[derive(Clone, Debug)]
 struct Case {
     /// `None` for a unit that does not change.
-    ways: Vec<Option<Way>>,
+    strategies: Vec<Option<Strategy>>,
     budget: Budget,
     /// Items outside the pool, each updated from these.
     outsiders: Vec<Vec<prop::sample::Index>>,
     /// Which of the ready steps starts or ends next, and whether it fails.
-    dice: Vec<(prop::sample::Index, bool)>,
+    choices: Vec<(prop::sample::Index, bool)>,
 }
 
-fn cases(most_outsiders: usize) -> impl Strategy<Value = Case> {
-    let ways =
-        [None, Some(Way::Add), Some(Way::Surge), Some(Way::Swap), Some(Way::InPlace), Some(Way::Remove)];
+fn cases(most_outsiders: usize) -> impl proptest::strategy::Strategy<Value = Case> {
+    let strategies = [
+        None,
+        Some(Strategy::Add),
+        Some(Strategy::Surge),
+        Some(Strategy::Swap),
+        Some(Strategy::InPlace),
+        Some(Strategy::Remove),
+    ];
     let limits = (0..3usize, prop::option::of(1..3usize), any::<bool>());
     let index = any::<prop::sample::Index>;
     (
-        prop::collection::vec(prop::sample::select(ways.to_vec()), 1..7),
+        prop::collection::vec(prop::sample::select(strategies.to_vec()), 1..7),
         limits,
         prop::collection::vec(prop::collection::vec(index(), 1..5), 0..=most_outsiders),
         prop::collection::vec((index(), prop::bool::weighted(0.01)), 400),
     )
-        .prop_map(|(ways, (surge, unavailable, one_by_one), outsiders, dice)| {
+        .prop_map(|(strategies, (surge, unavailable, one_by_one), outsiders, choices)| {
             let limits =
                 Limits { surge: Some(Amount::Count(surge)), unavailable: unavailable.map(Amount::Count) };
-            Case { budget: limits.budget(ways.len(), one_by_one), ways, outsiders, dice }
+            Case { budget: limits.budget(strategies.len(), one_by_one), strategies, outsiders, choices }
         })
 }
 
-fn unit(member: usize, way: Way) -> Unit {
-    let [server, front, node] = [SERVER, FRONT, NODE].map(|part| 3 * member + part);
+fn unit(replica: usize, strategy: Strategy) -> Unit {
+    let [server, lb_member, node] = [SERVER, LB_MEMBER, NODE].map(|part| 3 * replica + part);
     let when = |holds: bool, item| Vec::from_iter(holds.then_some(item));
-    let (arrives, deleted) = (way != Way::Remove, matches!(way, Way::Surge | Way::Swap | Way::Remove));
+    let (arrives, deleted) = (
+        strategy != Strategy::Remove,
+        matches!(strategy, Strategy::Surge | Strategy::Swap | Strategy::Remove),
+    );
     Unit {
         may_swap: true,
-        old: (way != Way::Add).then_some(node),
+        old: (strategy != Strategy::Add).then_some(node),
         new: arrives.then_some(node),
         checks: true,
         drains: true,
         awaited: true,
-        deleted_fronts: when(deleted, front),
-        paused_fronts: when(way == Way::InPlace, front),
-        applied_fronts: when(arrives && way != Way::InPlace, front),
-        awaited_fronts: when(arrives, front),
+        deleted_members: when(deleted, lb_member),
+        paused_members: when(strategy == Strategy::InPlace, lb_member),
+        applied_members: when(arrives && strategy != Strategy::InPlace, lb_member),
+        awaited_members: when(arrives, lb_member),
         deleted_parts: when(deleted, server),
         applied_parts: when(arrives, server),
-        ..Unit::new(way, member)
+        strategy,
+        replica,
     }
 }
 
 /// The order, and the way that each unit has been given.
-fn arrange(case: &Case) -> (Order, Vec<Option<Way>>) {
-    let mut units: Vec<_> =
-        case.ways.iter().enumerate().filter_map(|(at, way)| Some(unit(at, (*way)?))).collect();
-    units.sort_by_key(|unit| unit.way.rank());
+fn arrange(case: &Case) -> (Order, Vec<Option<Strategy>>) {
+    let mut units: Vec<_> = case
+        .strategies
+        .iter()
+        .enumerate()
+        .filter_map(|(at, strategy)| Some(unit(at, (*strategy)?)))
+        .collect();
+    units.sort_by_key(|unit| unit.strategy.rank());
     let batches = batches(units, case.budget);
-    let mut ways = case.ways.clone();
-    batches.iter().flatten().for_each(|unit| ways[unit.member] = Some(unit.way));
+    let mut strategies = case.strategies.clone();
+    batches.iter().flatten().for_each(|unit| strategies[unit.replica] = Some(unit.strategy));
     let mut items = Vec::new();
-    for (member, way) in ways.iter().enumerate() {
-        for part in [SERVER, FRONT, NODE] {
-            let server = Vec::from_iter((part != SERVER).then_some(3 * member));
-            let is = |ways: &[Way]| way.is_some_and(|way| ways.contains(&way));
+    for (replica, strategy) in strategies.iter().enumerate() {
+        for part in [SERVER, LB_MEMBER, NODE] {
+            let server = Vec::from_iter((part != SERVER).then_some(3 * replica));
+            let is =
+                |strategies: &[Strategy]| strategy.is_some_and(|strategy| strategies.contains(&strategy));
             items.push(Item {
-                applies: is(&[Way::Add, Way::Surge, Way::Swap]) || (is(&[Way::InPlace]) && part == SERVER),
-                deletes: is(&[Way::Surge, Way::Swap, Way::Remove]),
-                create_first: is(&[Way::Surge]),
-                needs: if is(&[Way::Remove]) { Vec::new() } else { server.clone() },
-                needed: if is(&[Way::Add]) { Vec::new() } else { server },
+                applies: is(&[Strategy::Add, Strategy::Surge, Strategy::Swap])
+                    || (is(&[Strategy::InPlace]) && part == SERVER),
+                deletes: is(&[Strategy::Surge, Strategy::Swap, Strategy::Remove]),
+                create_first: is(&[Strategy::Surge]),
+                needs: if is(&[Strategy::Remove]) { Vec::new() } else { server.clone() },
+                old_needs: if is(&[Strategy::Add]) { Vec::new() } else { server },
                 ..Item::default()
             });
         }
     }
     for picks in &case.outsiders {
-        let mut needs: Vec<_> = picks.iter().map(|pick| pick.index(3 * ways.len())).collect();
-        needs.retain(|item| ways[item / 3] != Some(Way::Remove));
-        items.push(Item { applies: true, needed: needs.clone(), needs, ..Item::default() });
+        let mut needs: Vec<_> = picks.iter().map(|pick| pick.index(3 * strategies.len())).collect();
+        needs.retain(|item| strategies[item / 3] != Some(Strategy::Remove));
+        items.push(Item { applies: true, old_needs: needs.clone(), needs, ..Item::default() });
     }
     let links = links(batches.iter().map(|batch| (&batch[..], case.budget.one_by_one)));
-    (order(&items, &links), ways)
+    (order(&items, &links), strategies)
 }
 
-fn seats(order: &Order, ways: &[Option<Way>]) -> Vec<Seat> {
-    let seat = |(member, way): (usize, &Option<Way>)| {
-        let own = order.steps.iter().enumerate().filter(|(_, step)| step.item / 3 == member && !step.barrier);
+fn slots(order: &Order, strategies: &[Option<Strategy>]) -> Vec<Slot> {
+    let slot = |(replica, strategy): (usize, &Option<Strategy>)| {
+        let own =
+            order.steps.iter().enumerate().filter(|(_, step)| step.item / 3 == replica && !step.barrier);
         let find = |wanted: &dyn Fn(usize, crate::graph::Phase) -> bool| -> Vec<usize> {
             own.clone().filter(|(_, step)| wanted(step.item % 3, step.phase)).map(|(at, _)| at).collect()
         };
-        let in_place = *way == Some(Way::InPlace);
-        Seat {
-            up: *way != Some(Way::Add),
-            taken: *way != Some(Way::Add),
+        let in_place = *strategy == Some(Strategy::InPlace);
+        Slot {
+            up: *strategy != Some(Strategy::Add),
+            taken: *strategy != Some(Strategy::Add),
             stops: find(&|_, phase| matches!(phase, Withdraw | Delete) || (in_place && phase == Apply)),
             resumes: find(&|_, phase| phase == Await),
             leaves: find(&|part, phase| (part, phase) == (SERVER, Delete)).pop(),
             enters: find(&|part, phase| (part, phase) == (SERVER, Apply) && !in_place).pop(),
         }
     };
-    ways.iter().enumerate().map(seat).collect()
+    strategies.iter().enumerate().map(slot).collect()
 }
 
 /// Runs the order as the executor may, and gives the least number in service at any time.
-fn run(order: &Order, seats: &[Seat], dice: &[(prop::sample::Index, bool)]) -> usize {
+fn run(order: &Order, slots: &[Slot], choices: &[(prop::sample::Index, bool)]) -> usize {
     let count = order.steps.len();
     let (mut started, mut ended, mut succeeded) =
         (vec![false; count], vec![false; count], vec![false; count]);
     let mut least = usize::MAX;
-    for (pick, fails) in dice {
-        let serves = |seat: &&Seat| {
-            let is_back = !seat.resumes.is_empty() && seat.resumes.iter().all(|&step| succeeded[step]);
-            is_back || (seat.up && !seat.stops.iter().any(|&step| started[step]))
+    for (pick, fails) in choices {
+        let serves = |slot: &&Slot| {
+            let is_back = !slot.resumes.is_empty() && slot.resumes.iter().all(|&step| succeeded[step]);
+            is_back || (slot.up && !slot.stops.iter().any(|&step| started[step]))
         };
-        least = least.min(seats.iter().filter(serves).count());
+        least = least.min(slots.iter().filter(serves).count());
         let can_move =
             |&at: &usize| !ended[at] && order.steps[at].after.iter().all(|&earlier| succeeded[earlier]);
         let movable: Vec<_> = (0..count).filter(can_move).collect();
@@ -144,11 +162,11 @@ proptest! {
 
     #[test]
     fn no_run_has_fewer_in_service_than_the_budget_or_the_audit_says(case in cases(2)) {
-        let (order, ways) = arrange(&case);
-        let seats = seats(&order, &ways);
-        let service = Auditor::new(&order).service(&seats);
-        prop_assert!(run(&order, &seats, &case.dice) >= service.least);
-        let must_stop = ways.iter().any(|way| matches!(way, Some(Way::Swap | Way::InPlace)));
+        let (order, strategies) = arrange(&case);
+        let slots = slots(&order, &strategies);
+        let service = Auditor::new(&order).service(&slots);
+        prop_assert!(run(&order, &slots, &case.choices) >= service.least);
+        let must_stop = strategies.iter().any(|strategy| matches!(strategy, Some(Strategy::Swap | Strategy::InPlace)));
         let allowed = case.budget.unavailable.unwrap_or(usize::from(must_stop));
         // An outsider can leave no safe order, and then the audit must say so rather than hide it.
         if case.outsiders.is_empty() || !must_stop {
@@ -158,24 +176,24 @@ proptest! {
 
     #[test]
     fn each_unit_keeps_its_own_order_and_the_surge_is_bounded(case in cases(0)) {
-        let (order, ways) = arrange(&case);
-        let (seats, mut auditor) = (seats(&order, &ways), Auditor::new(&order));
-        prop_assert!(order.unmet.is_empty() && auditor.surge(&seats) <= case.budget.surge);
+        let (order, strategies) = arrange(&case);
+        let (slots, mut auditor) = (slots(&order, &strategies), Auditor::new(&order));
+        prop_assert!(order.unmet.is_empty() && auditor.surge(&slots) <= case.budget.surge);
         let step = |item, phase| order.steps.iter().position(|step| (step.item, step.phase) == (item, phase)).unwrap();
-        for (member, way) in ways.iter().enumerate() {
-            let leave = [(NODE, Check), (FRONT, Delete), (NODE, Withdraw), (NODE, Delete), (SERVER, Delete)];
-            let arrive = [(SERVER, Apply), (FRONT, Apply), (NODE, Apply), (NODE, Await), (FRONT, Await)];
-            let in_place = [(NODE, Check), (FRONT, Withdraw), (NODE, Withdraw), (SERVER, Apply), (NODE, Await), (FRONT, Await)];
-            let wanted = match way {
-                Some(Way::Add) => arrive.to_vec(),
-                Some(Way::Surge) => [arrive, leave].concat(),
-                Some(Way::Swap) => [leave, arrive].concat(),
-                Some(Way::InPlace) => in_place.to_vec(),
+        for (replica, strategy) in strategies.iter().enumerate() {
+            let leave = [(NODE, Check), (LB_MEMBER, Delete), (NODE, Withdraw), (NODE, Delete), (SERVER, Delete)];
+            let arrive = [(SERVER, Apply), (LB_MEMBER, Apply), (NODE, Apply), (NODE, Await), (LB_MEMBER, Await)];
+            let in_place = [(NODE, Check), (LB_MEMBER, Withdraw), (NODE, Withdraw), (SERVER, Apply), (NODE, Await), (LB_MEMBER, Await)];
+            let wanted = match strategy {
+                Some(Strategy::Add) => arrive.to_vec(),
+                Some(Strategy::Surge) => [arrive, leave].concat(),
+                Some(Strategy::Swap) => [leave, arrive].concat(),
+                Some(Strategy::InPlace) => in_place.to_vec(),
                 Some(_) => leave.to_vec(),
                 None => Vec::new(),
             };
-            let steps: Vec<_> = wanted.into_iter().map(|(part, phase)| step(3 * member + part, phase)).collect();
-            prop_assert!(steps.windows(2).all(|pair| auditor.precedes(pair[0], pair[1])), "{member}");
+            let steps: Vec<_> = wanted.into_iter().map(|(part, phase)| step(3 * replica + part, phase)).collect();
+            prop_assert!(steps.windows(2).all(|pair| auditor.precedes(pair[0], pair[1])), "{replica}");
         }
         if case.budget.one_by_one {
             let is_membership = |&at: &usize| {
@@ -192,7 +210,7 @@ fn the_audit_catches_an_order_without_links() {
     let replaced = Item { applies: true, deletes: true, ..Item::default() };
     let order = order(&[replaced.clone(), replaced.clone(), replaced], &[]);
     let step = |item, phase| order.steps.iter().position(|step| (step.item, step.phase) == (item, phase));
-    let seat = |item| Seat {
+    let slot = |item| Slot {
         up: true,
         taken: true,
         stops: Vec::from_iter(step(item, Delete)),
@@ -200,10 +218,10 @@ fn the_audit_catches_an_order_without_links() {
         leaves: step(item, Delete),
         enters: step(item, Apply),
     };
-    let (seats, mut auditor) = ([0, 1, 2].map(seat), Auditor::new(&order));
-    assert_eq!(auditor.service(&seats).least, 0);
-    assert_eq!(auditor.shortfall(&seats).map(|short| (short.healthy, short.voters)), Some((0, 2)));
-    assert!(auditor.overlap(seats.iter().filter_map(|seat| seat.leaves).collect()).is_some());
+    let (slots, mut auditor) = ([0, 1, 2].map(slot), Auditor::new(&order));
+    assert_eq!(auditor.service(&slots).least, 0);
+    assert_eq!(auditor.quorum_loss(&slots).map(|short| (short.healthy, short.voters)), Some((0, 2)));
+    assert!(auditor.overlap(slots.iter().filter_map(|slot| slot.leaves).collect()).is_some());
 }
 
 #[test]

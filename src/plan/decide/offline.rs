@@ -1,47 +1,47 @@
-//! Decides about an instance with no provider to ask: pins answer what they can, and terms the rest.
+//! Decides about an instance in an offline plan, which has no provider to ask. Pins answer the look-ups that
+//! they can. Every other result is a term: an unknown that records how it is computed, and so can be
+//! compared.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Decider, Traits};
+use super::Decider;
 use crate::graph::{InstanceKey, Mode};
 use crate::lang::{Diagnostics, Files, Recipe, Sort, Type, Value};
 use crate::plan::look_up::{answered, derived_marks, find_pin, laid_over, own_query};
 use crate::plan::walk::{Purpose, Visit};
-use crate::plan::{Action, Change, marked_by_schema, sketch, without_login};
+use crate::plan::{Action, Change, marked_by_schema, offline, without_login};
 use crate::providers::{Answer, Attributes, Presence, Schema};
 use crate::state::Pin;
 
-const CHART_DIGEST: &str = "chart_digest";
-const DEEPEST_CHART: usize = 32;
+const MAX_FOLDER_DEPTH: usize = 32;
 
 impl Decider<'_> {
-    pub(super) fn offline(
-        &mut self,
-        visit: &Visit<'_>,
-        change: &mut Change,
-        traits: &mut Traits,
-    ) -> Result<Value, Diagnostics> {
+    pub(super) fn offline(&mut self, visit: &Visit<'_>, change: &mut Change) -> Result<Value, Diagnostics> {
         let address = &visit.instance.address;
         if address.mode == Mode::Data {
-            return self.look_up_offline(visit, change, traits);
+            return self.look_up_offline(visit, change);
         }
-        let config = &laid_over(visit.config, self.own_answer(visit, traits).as_ref());
-        let planned = self.managed(&Visit { config, ..*visit }, change, traits)?;
-        if self.purpose == Purpose::Standing {
-            let standing = stand(change, &planned);
-            let record = change.record(sketch::object_of(&standing, config), &standing);
+        let config = &laid_over(visit.config, self.own_answer(visit, change).as_ref());
+        let planned = self.managed(&Visit { config, ..*visit }, change)?;
+        if self.purpose == Purpose::AsApplied {
+            let as_applied = mark_existing(change, &planned);
+            let record = change.record(offline::object_of(&as_applied, config), &as_applied);
             self.prior.state.objects.insert(change.key.clone(), Arc::new(record));
-            return Ok(standing);
+            return Ok(as_applied);
         }
         let Some((record, before)) = self.prior.state.objects.get(&change.key).zip(change.before.as_ref())
         else {
             change.history.imported = self.imports.get(address).map(|(id, _)| id.clone());
-            return Ok(if change.history.imported.is_some() { stand(change, &planned) } else { planned });
+            return Ok(if change.history.imported.is_some() {
+                mark_existing(change, &planned)
+            } else {
+                planned
+            });
         };
-        // Providers take a term for something that may change, so they are overruled where nothing has.
+        // Providers treat every unknown as a change. Overrule them where the terms are the same as before.
         let is_untouched = record.provider == change.provider
-            && sketch::is_made_from(record, config)
+            && offline::is_made_from(record, config)
             && change.needs.iter().all(|&other| self.changes[other].action == Action::Nothing);
         let unchanged = match change.action {
             Action::Nothing => None,
@@ -57,19 +57,14 @@ impl Decider<'_> {
         Ok(unchanged.unwrap_or(planned))
     }
 
-    fn look_up_offline(
-        &mut self,
-        visit: &Visit<'_>,
-        change: &mut Change,
-        traits: &mut Traits,
-    ) -> Result<Value, Diagnostics> {
+    fn look_up_offline(&mut self, visit: &Visit<'_>, change: &mut Change) -> Result<Value, Diagnostics> {
         let (schema, config) = (change.schema, visit.config);
         let waits = change.needs.iter().any(|&other| self.changes[other].action != Action::Nothing);
         if !config.is_definite() || (waits && !schema.external.pinned && !schema.state_only) {
-            return self.data(visit, change, traits);
+            return self.data(visit, change);
         }
         let query = without_login(&schema.block, config);
-        let pinned = self.held(visit, &query, traits).unwrap_or_default();
+        let pinned = self.pinned_answer(visit, &query, change).unwrap_or_default();
         // With a term in the query, nothing tells which pin answers it. A move of any may be a change.
         let block = visit.instance.address.with_key(InstanceKey::None).to_string();
         let answers = |pins: &BTreeMap<String, Pin>| {
@@ -80,7 +75,7 @@ impl Decider<'_> {
             Value::tuple(own.map(|(_, pin)| Value::from_stored_map(&pin.answer, &Type::Any)))
         };
         let possible = answers(&self.inputs.pins);
-        traits.pin_moved |= possible != answers(&self.inputs.state.pins);
+        change.annotations.pin_moved |= possible != answers(&self.inputs.state.pins);
         let inputs = [
             &query,
             &possible,
@@ -107,25 +102,28 @@ impl Decider<'_> {
     }
 
     /// The answer of the pin for `query`.
-    fn held(&self, visit: &Visit<'_>, query: &Value, traits: &mut Traits) -> Option<Attributes> {
+    fn pinned_answer(&self, visit: &Visit<'_>, query: &Value, change: &mut Change) -> Option<Attributes> {
         let (address, schema) = (&visit.instance.address, visit.instance.resource.schema);
         let pin = match query.is_wholly_known() {
             true => find_pin(&self.inputs.pins, address, schema, query),
             false => self.inputs.pins.get(&address.to_string()).filter(|_| address.mode == Mode::Managed),
         }?;
         let earlier = self.inputs.state.pins.get(&address.to_string());
-        traits.pin_moved = earlier.is_some_and(|earlier| earlier.answer != pin.answer);
+        change.annotations.pin_moved = earlier.is_some_and(|earlier| earlier.answer != pin.answer);
         Some(pin.answer.clone())
     }
 
     /// What a resource's own look-up would add to its config.
-    fn own_answer(&self, visit: &Visit<'_>, traits: &mut Traits) -> Option<Value> {
+    fn own_answer(&self, visit: &Visit<'_>, change: &mut Change) -> Option<Value> {
         let (address, schema) = (&visit.instance.address, visit.instance.resource.schema);
         let query = without_login(&schema.block, &own_query(schema, visit.config)?);
-        if let Some(files) = local_chart(&query, &*self.inputs.config.files) {
-            return Some(Value::object([(CHART_DIGEST, files)]));
+        if let Some(source) = &schema.external.local_source
+            && let Some(files) =
+                (source.path)(&query).and_then(|path| files_term(path, &*self.inputs.config.files))
+        {
+            return Some(Value::object([(source.digest, files)]));
         }
-        if let Some(answer) = self.held(visit, &query, traits) {
+        if let Some(answer) = self.pinned_answer(visit, &query, change) {
             return Some(schema.value_of(&answer));
         }
         // The query has changed and has no pin yet, so what the old pin said holds no more.
@@ -136,14 +134,14 @@ impl Decider<'_> {
     }
 }
 
-/// Turns a create into an object that is there already.
-fn stand(change: &mut Change, planned: &Value) -> Value {
-    let standing = Recipe::new(Sort::Attribute, &change.address().to_string(), []).fill(planned);
-    (change.action, change.before) = (Action::Nothing, Some(standing.clone()));
-    standing
+/// Turns a create into an object that exists already, with a term for each result.
+fn mark_existing(change: &mut Change, planned: &Value) -> Value {
+    let as_applied = Recipe::new(Sort::Attribute, &change.address().to_string(), []).fill(planned);
+    (change.action, change.before) = (Action::Nothing, Some(as_applied.clone()));
+    as_applied
 }
 
-/// The arguments that are not defaults, in brief.
+/// The arguments that are not defaults, as short text.
 fn stated(schema: &Schema, query: &Value) -> String {
     let given = schema.block.attributes.iter().map(|one| (one, query.field(one.name)));
     let given = given
@@ -151,18 +149,21 @@ fn stated(schema: &Schema, query: &Value) -> String {
     Value::object(given.map(|(one, value)| (one.name, value.clone()))).spelt()
 }
 
-/// A term for the files of a chart that is in the repository, and so has no pin.
-fn local_chart(query: &Value, files: &dyn Files) -> Option<Value> {
-    let chart = query.field("chart");
-    let path = chart.as_str().filter(|path| query.field("repository").is_null() && !path.contains("://"))?;
-    let names =
-        if files.withholds(path) { Vec::new() } else { files.list(path, DEEPEST_CHART).unwrap_or_default() };
+/// A term for the content of a file or folder in the repository.
+fn files_term(source: &Value, files: &dyn Files) -> Option<Value> {
+    let path = source.as_str()?;
+    let names = if files.withholds(path) {
+        Vec::new()
+    } else {
+        files.list(path, MAX_FOLDER_DEPTH).unwrap_or_default()
+    };
     let paths = names.iter().map(|name| format!("{path}/{name}")).chain([path.to_owned()]);
     let content = |path: String| Some(Value::from(hex::encode(files.read(&path).ok()??)));
     let inputs: Vec<_> =
         names.iter().map(|name| name.as_str().into()).chain(paths.filter_map(content)).collect();
     Some(
-        Recipe::new(Sort::Expression, &format!("the files of {}", chart.spelt()), &inputs).term(Type::String),
+        Recipe::new(Sort::Expression, &format!("the files of {}", source.spelt()), &inputs)
+            .term(Type::String),
     )
 }
 

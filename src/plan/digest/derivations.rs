@@ -1,8 +1,9 @@
-//! How the values that a plan does not know will be computed.
+//! Fingerprints how the values that a plan does not know will be computed, so that the digest changes when
+//! an expression does.
 //!
-//! The config is evaluated once more, with a term in the place of each attribute that only an apply
-//! will tell. Every unknown argument is then a term, which says what it is made of. To hold the rest
-//! of a plan against its review, the attributes that have become known since are terms again.
+//! The config is evaluated once more, with a term for each attribute that only an apply will tell. Every
+//! unknown argument is then a term, which records what it is made of. To compare the rest of a plan with its
+//! review, the attributes that have become known since are made terms again.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -21,7 +22,7 @@ type Fingerprints = BTreeMap<String, String>;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Derivations {
-    /// The places in each instance that were not known at the review.
+    /// The paths in each instance that were not known at the review.
     unknown: BTreeMap<String, Vec<Path>>,
     /// Of the arguments that rest on those, by address.
     arguments: BTreeMap<String, Fingerprints>,
@@ -54,8 +55,8 @@ impl Visitor for Replay<'_> {
         let (Some(planned), name) = (planned, instance.address.to_string()) else {
             return Ok(Value::unknown(block.ty().clone()));
         };
-        let places = Vec::from_iter(self.unknown.get(&name).into_iter().flatten().map(|path| &path.0[..]));
-        Ok(with_terms(planned, block.ty(), &places, &name))
+        let paths = Vec::from_iter(self.unknown.get(&name).into_iter().flatten().map(|path| &path.0[..]));
+        Ok(with_terms(planned, block.ty(), &paths, &name))
     }
 }
 
@@ -88,31 +89,32 @@ fn stated(attribute: &Attribute, given: &Value) -> Option<Value> {
     Some(if attribute.sensitive { value.marked(&Marks::SENSITIVE) } else { value })
 }
 
-/// A set with an unknown in it counts as one place, since its elements have none yet.
-fn unknown_places(value: &Value, path: Path) -> Vec<Path> {
+/// The paths of the unknowns in `value`. A set that holds one counts as a whole, since its elements have no
+/// positions yet.
+fn unknown_paths(value: &Value, path: Path) -> Vec<Path> {
     match value.as_entries() {
         _ if value.is_wholly_known() => Vec::new(),
         _ if value.is_unknown() || value.is_set() => vec![path],
         Some(entries) => {
-            entries.iter().flat_map(|(key, entry)| unknown_places(entry, path.key(key))).collect()
+            entries.iter().flat_map(|(key, entry)| unknown_paths(entry, path.key(key))).collect()
         }
         None => {
-            value.children().enumerate().flat_map(|(at, item)| unknown_places(item, path.index(at))).collect()
+            value.children().enumerate().flat_map(|(at, item)| unknown_paths(item, path.index(at))).collect()
         }
     }
 }
 
-/// `value`, with a term at each of `places`. Nothing of the term depends on what is there now.
-fn with_terms(value: &Value, ty: &Type, places: &[&[PathStep]], name: &str) -> Value {
-    if places.is_empty() {
+/// `value`, with a term at each of `paths`. Nothing of the term depends on what is there now.
+fn with_terms(value: &Value, ty: &Type, paths: &[&[PathStep]], name: &str) -> Value {
+    if paths.is_empty() {
         return value.clone();
     }
-    if places.iter().any(|place| place.is_empty()) {
+    if paths.iter().any(|path| path.is_empty()) {
         return Recipe::new(Sort::Attribute, name, []).term(ty.clone());
     }
     value.map_children(|at, child| {
-        let inside = Vec::from_iter(places.iter().filter(|place| at == place[0]).map(|place| &place[1..]));
-        let Some(first) = places.iter().find(|place| at == place[0]) else { return child.clone() };
+        let inside = Vec::from_iter(paths.iter().filter(|path| at == path[0]).map(|path| &path[1..]));
+        let Some(first) = paths.iter().find(|path| at == path[0]) else { return child.clone() };
         let ty = match (ty, at.key()) {
             (Type::Object(attributes), Some(key)) => attributes.get(key),
             _ => ty.element(),
@@ -121,8 +123,8 @@ fn with_terms(value: &Value, ty: &Type, places: &[&[PathStep]], name: &str) -> V
     })
 }
 
-/// The attributes of an instance that have an unknown place.
-fn open_attributes<'a>(
+/// The attributes of an instance that hold an unknown.
+fn attributes_with_unknowns<'a>(
     unknown: &'a BTreeMap<String, Vec<Path>>,
     address: &str,
 ) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -146,22 +148,22 @@ fn unreviewable(what: String) -> Diagnostic {
 impl Derivations {
     /// Fails if an apply could read a file that the plan has not.
     pub fn of(plan: &Plan) -> Result<Self, Diagnostics> {
-        let places = plan.changes.iter().filter_map(|change| {
-            let places = unknown_places(change.after.as_ref()?, Path::default());
-            (!places.is_empty()).then(|| (change.address().to_string(), places))
+        let paths = plan.changes.iter().filter_map(|change| {
+            let paths = unknown_paths(change.after.as_ref()?, Path::default());
+            (!paths.is_empty()).then(|| (change.address().to_string(), paths))
         });
-        let (derivations, faults) = Self::given(plan, places.collect(), |change| change.action.applies());
-        faults.or(derivations)
+        let (derivations, errors) = Self::given(plan, paths.collect(), |change| change.action.applies());
+        errors.or(derivations)
     }
 
     fn given(
         plan: &Plan,
         unknown: BTreeMap<String, Vec<Path>>,
-        counts: fn(&Change) -> bool,
+        is_covered: fn(&Change) -> bool,
     ) -> (Self, Diagnostics) {
-        let (mut derivations, mut faults) = (Self::default(), Diagnostics::default());
+        let (mut derivations, mut errors) = (Self::default(), Diagnostics::default());
         if unknown.is_empty() {
-            return (derivations, faults);
+            return (derivations, errors);
         }
         let configured = || {
             plan.changes
@@ -172,7 +174,7 @@ impl Derivations {
         };
         let changes = configured().map(|change| (change.address(), change)).collect();
         let replay = RefCell::new(Replay { changes, unknown: &unknown, given: HashMap::new() });
-        let evaluation = plan.evaluation.anew(Purpose::Review);
+        let evaluation = plan.evaluation.anew(Purpose::Digest);
         let walk = evaluation.walk(&replay);
         walk.everything();
         let outputs = walk.outputs();
@@ -181,30 +183,34 @@ impl Derivations {
         for change in configured() {
             let address = change.address().to_string();
             let Some(arguments) = given.get(change.address()) else {
-                if counts(change) {
-                    faults.append(evaluation.take_faults());
-                    faults.push(Diagnostic::error(format!(
+                if is_covered(change) {
+                    errors.append(evaluation.take_errors());
+                    errors.push(Diagnostic::error(format!(
                         "cannot tell how the values of {address} are computed"
                     )));
                 }
                 continue;
             };
-            let is_open = |name: &str| open_attributes(&unknown, &address).any(|open| open == name);
+            let has_unknowns =
+                |name: &str| attributes_with_unknowns(&unknown, &address).any(|open| open == name);
             for (name, value, span) in arguments {
-                let prints = if !value.is_wholly_known() && counts(change) {
+                let fingerprints = if !value.is_wholly_known() && is_covered(change) {
                     rests_on_secret |= value.holds_known_secret();
                     &mut derivations.arguments
-                } else if is_open(name) {
+                } else if has_unknowns(name) {
                     &mut derivations.incomplete
                 } else {
                     continue;
                 };
                 match fingerprint_of(value) {
-                    Some(print) => {
-                        _ = prints.entry(address.clone()).or_default().insert((*name).to_owned(), print)
+                    Some(fingerprint) => {
+                        _ = fingerprints
+                            .entry(address.clone())
+                            .or_default()
+                            .insert((*name).to_owned(), fingerprint)
                     }
-                    None if counts(change) => {
-                        faults.push(unreviewable(format!("`{name}` of {address}")).at(span))
+                    None if is_covered(change) => {
+                        errors.push(unreviewable(format!("`{name}` of {address}")).at(span))
                     }
                     None => {}
                 }
@@ -216,14 +222,15 @@ impl Derivations {
         {
             rests_on_secret |= value.holds_known_secret();
             match fingerprint_of(value) {
-                Some(print) => _ = derivations.outputs.insert(name.to_string(), print),
-                None => faults.push(unreviewable(format!("the output `{name}`"))),
+                Some(fingerprint) => _ = derivations.outputs.insert(name.to_string(), fingerprint),
+                None => errors.push(unreviewable(format!("the output `{name}`"))),
             }
         }
-        (Self { unknown, rests_on_secret, ..derivations }, faults)
+        (Self { unknown, rests_on_secret, ..derivations }, errors)
     }
 
-    /// What a digest covers, if there is anything. Which places are unknown is left out, since logins are among them.
+    /// What a digest covers, if there is anything. The unknown paths are left out, since logins are among
+    /// them.
     pub(super) fn content(&self) -> Option<serde_json::Value> {
         (!self.arguments.is_empty() || !self.outputs.is_empty())
             .then(|| serde_json::json!([self.arguments, self.outputs]))
@@ -236,13 +243,13 @@ impl Derivations {
     /// What `plan` computes in another way than was reviewed, each in a few words.
     pub(super) fn departures(&self, plan: &Plan) -> Vec<String> {
         // A data source that waited at the review may have been read by now.
-        let counts = |change: &Change| change.action.applies() || change.address().mode == Mode::Data;
-        let (now, _) = Self::given(plan, self.unknown.clone(), counts);
-        let arguments = plan.changes.iter().filter(|change| counts(change)).filter_map(|change| {
+        let is_covered = |change: &Change| change.action.applies() || change.address().mode == Mode::Data;
+        let (now, _) = Self::given(plan, self.unknown.clone(), is_covered);
+        let arguments = plan.changes.iter().filter(|change| is_covered(change)).filter_map(|change| {
             let address = change.address().to_string();
             let computed =
                 self.arguments.get(&address).into_iter().flat_map(|all| all.keys().map(String::as_str));
-            let mut names = computed.chain(open_attributes(&self.unknown, &address));
+            let mut names = computed.chain(attributes_with_unknowns(&self.unknown, &address));
             let name = names.find(|name| self.argument(&address, name) != now.argument(&address, name))?;
             let action = if change.action == Action::Nothing { Action::Read } else { change.action };
             Some(format!("{} {address}: this `{name}` was not reviewed", action.name()))

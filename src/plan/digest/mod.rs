@@ -1,9 +1,13 @@
-//! What a reviewer has agreed to, in a form that can be compared.
+//! The digest of a plan: a hash of its changes and their order, by which `apply --expect` knows the plan
+//! that was reviewed.
+//!
+//! [`Changes`] is also kept in state, so that the rest of an interrupted apply can be held to the same
+//! review.
 
 mod derivations;
 mod order;
+mod pattern;
 mod remainder;
-mod sketch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -12,22 +16,22 @@ use std::str::FromStr;
 
 use aws_lc_rs::{digest, hmac, pbkdf2};
 pub use derivations::Derivations;
+use pattern::Pattern;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sketch::Sketch;
 
 use super::{Action, Change, Plan, without_login};
 use crate::lang::Value;
 
 /// Part of every digest, so that one made by other rules matches nothing.
-const RULES: &str = "kplan digest 1";
+const FORMAT: &str = "kplan digest 1";
 const BYTES: usize = 20;
-const STRETCH: NonZeroU32 = NonZeroU32::new(600_000).unwrap();
+const PBKDF2_ROUNDS: NonZeroU32 = NonZeroU32::new(600_000).unwrap();
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digest(String);
 
-/// What keeps those who see a digest from testing guesses at the secrets in its plan.
+/// The key of a digest that covers secrets. Without one, whoever sees the digest could test guesses at them.
 pub enum Key<'a> {
     Random(&'a str),
     /// It may be weak, or empty, so each guess is made slow.
@@ -42,7 +46,7 @@ pub struct Changes {
     /// By address.
     objects: BTreeMap<String, Entry>,
     /// `None` for one that is removed.
-    outputs: BTreeMap<String, Option<Sketch>>,
+    outputs: BTreeMap<String, Option<Pattern>>,
     #[serde(default)]
     derivations: Derivations,
     /// `None` where the review did not cover them.
@@ -60,22 +64,23 @@ struct Entry {
     disruption: u8,
     moved_from: Option<String>,
     imported: Option<String>,
-    /// Of the object that is there.
-    id: Option<Sketch>,
+    /// The id of the existing object.
+    id: Option<Pattern>,
     /// The attributes that an update changes.
-    before: BTreeMap<String, Sketch>,
+    before: BTreeMap<String, Pattern>,
     /// The same, or all that a new object is given.
-    after: BTreeMap<String, Sketch>,
+    after: BTreeMap<String, Pattern>,
 }
 
 impl Digest {
     /// `changes` are those of `plan`. `key` plays a part only if they [hold secrets](Changes::hold_secrets).
     pub fn of(plan: &Plan, changes: &Changes, simulated: bool, key: Key<'_>) -> Self {
-        let places: BTreeSet<_> =
+        let projects: BTreeSet<_> =
             plan.baseline.tenancies.values().map(|one| (&one.project_id, &one.region)).collect();
         let Changes { destroy, objects, outputs, derivations, uploads } = changes;
         let known = json!({"destroy": destroy, "objects": objects, "outputs": outputs});
-        let mut content = json!([RULES, plan.stack, simulated, places, known, order::of(plan)]).to_string();
+        let mut content =
+            json!([FORMAT, plan.stack, simulated, projects, known, order::of(plan)]).to_string();
         content.extend(derivations.content().map(|derivations| derivations.to_string()));
         content.extend(
             uploads.iter().filter(|uploads| !uploads.is_empty()).map(|uploads| json!(uploads).to_string()),
@@ -89,7 +94,13 @@ impl Digest {
             }
             Key::Phrase(phrase) => {
                 let secret = [bytes.as_slice(), phrase.as_bytes()].concat();
-                pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, STRETCH, RULES.as_bytes(), &secret, &mut bytes);
+                pbkdf2::derive(
+                    pbkdf2::PBKDF2_HMAC_SHA256,
+                    PBKDF2_ROUNDS,
+                    FORMAT.as_bytes(),
+                    &secret,
+                    &mut bytes,
+                );
             }
         }
         Self(hex::encode(&bytes[..BYTES]))
@@ -135,7 +146,7 @@ impl Changes {
         let touched: BTreeMap<_, _> =
             working.chain(plan.shown()).map(|change| (&change.key, change)).collect();
         let outputs =
-            plan.outputs.iter().map(|one| (one.name.to_string(), one.after.as_ref().map(Sketch::of)));
+            plan.outputs.iter().map(|one| (one.name.to_string(), one.after.as_ref().map(Pattern::of)));
         Self {
             destroy: plan.destroy,
             objects: touched
@@ -154,11 +165,11 @@ impl Entry {
         let (mut before, mut after) = (BTreeMap::new(), BTreeMap::new());
         for (name, old, new) in written(change) {
             if change.action == Action::Update {
-                before.insert(name.to_owned(), Sketch::of(&old));
+                before.insert(name.to_owned(), Pattern::of(&old));
             } else if new.is_null() {
                 continue;
             }
-            after.insert(name.to_owned(), Sketch::of(&new));
+            after.insert(name.to_owned(), Pattern::of(&new));
         }
         Self {
             action: change.action.name().to_owned(),
@@ -174,8 +185,8 @@ impl Entry {
     }
 }
 
-fn id_of(change: &Change) -> Option<Sketch> {
-    change.before.as_ref().map(|before| Sketch::of(before.field("id")))
+fn id_of(change: &Change) -> Option<Pattern> {
+    change.before.as_ref().map(|before| Pattern::of(before.field("id")))
 }
 
 /// The attributes that a change sets, each with its old and its new value.

@@ -1,4 +1,5 @@
-//! The order of a plan's operations, free of positions and of all that does not change.
+//! The order of a plan's operations as the digest covers it: independent of their positions, and of objects
+//! that do not change.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! Whether a plan does no more than finish one that was reviewed.
+//! Checks whether a plan only finishes one that was reviewed and partly applied.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ impl Changes {
         // What a killed run's request has made late was in no review, and holds nothing.
         let changes = changes.filter(|change| !(change.history.late && change.action == Action::Delete));
         let objects = changes.filter_map(|change| {
-            Some(format!("{} {}: {}", change.action.name(), change.key, self.objection(plan, change)?))
+            Some(format!("{} {}: {}", change.action.name(), change.key, self.unreviewed_part(plan, change)?))
         });
         let outputs =
             plan.outputs.iter().filter(|output| match (self.outputs.get(&*output.name), &output.after) {
@@ -38,8 +38,9 @@ impl Changes {
             .collect()
     }
 
-    fn objection(&self, plan: &Plan, change: &Change) -> Option<String> {
-        let record = plan.baseline.objects.get(&change.key);
+    /// Why `change` is not part of the reviewed changes, if it is not.
+    fn unreviewed_part(&self, plan: &Plan, change: &Change) -> Option<String> {
+        let record = plan.record_of(change);
         let half_made = record.is_some_and(|record| record.unfinished || record.tainted.is_some());
         // An object that a replacement has set aside has a key that it did not have at the review.
         let entries = [change.key.to_string(), change.address().to_string()];
@@ -47,7 +48,7 @@ impl Changes {
         // Moves and imports are made in the first commit, so none remains.
         let is_settled = change.history.moved_from.is_none() && change.history.imported.is_none();
         let Some(entry) = entries
-            .find(|entry| is_settled && self.destroy == plan.destroy && entry.leads_to(change, half_made))
+            .find(|entry| is_settled && self.destroy == plan.destroy && entry.covers(change, half_made))
         else {
             return Some("it was not reviewed".into());
         };
@@ -73,10 +74,10 @@ impl Entry {
     }
 
     /// Whether `change` is this one, or what is left of it.
-    fn leads_to(&self, change: &Change, half_made: bool) -> bool {
+    fn covers(&self, change: &Change, half_made: bool) -> bool {
         let is_same = id_of(change) == self.id;
         let creates = self.creates();
-        let is_own_debris = creates && half_made && !is_same;
+        let is_own_half_made = creates && half_made && !is_same;
         let replaces_it = self.is(Action::Replace) && is_same;
         let allowed = match change.action {
             Action::Create => creates,
@@ -84,12 +85,12 @@ impl Entry {
             Action::Update if self.is(Action::Nothing) => is_same && half_made,
             Action::Update => {
                 (creates || (self.is(Action::Update) && is_same))
-                    && (is_own_debris || change.disruption as u8 <= self.disruption)
+                    && (is_own_half_made || change.disruption as u8 <= self.disruption)
             }
-            Action::Replace => is_own_debris || (replaces_it && self.create_first == change.create_first),
+            Action::Replace => is_own_half_made || (replaces_it && self.create_first == change.create_first),
             Action::Delete => {
                 (self.is(Action::Delete) && is_same)
-                    || (change.key.deposed.is_some() && (replaces_it || is_own_debris))
+                    || (change.key.deposed.is_some() && (replaces_it || is_own_half_made))
             }
             Action::Nothing | Action::Read | Action::Forget => false,
         };

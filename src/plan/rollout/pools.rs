@@ -1,14 +1,14 @@
-//! Finds the pools of a plan, and for each of their instances what belongs to it alone.
+//! Groups a plan's instances into pools, and finds for each instance the ports, volumes, servers and load
+//! balancer members that belong to it alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::graph::rollout::{Budget, Limits};
 use crate::graph::{Address, Item};
 use crate::lang::Value;
-use crate::plan::decide::Traits;
 use crate::plan::{Action, Change, Plan};
-use crate::providers::rollout::{is_down, pool_of};
-use crate::providers::{Disruption, NodeKind, Role, identity};
+use crate::providers::rollout::pool_of;
+use crate::providers::{Component, Disruption, NodeKind, Role, identity};
 
 /// The instances of one resource, or those of its workers that have one pool label, or the control planes of one cluster.
 pub(super) struct Pool {
@@ -19,51 +19,42 @@ pub(super) struct Pool {
     pub node_kind: Option<NodeKind>,
     pub cluster: Option<Address>,
     pub budget: Budget,
-    /// The config asks for a surge in so many words.
+    /// The config sets `max_surge`.
     pub wants_surge: bool,
-    pub members: Vec<Member>,
+    pub replicas: Vec<Replica>,
 }
 
-/// An instance. All positions are those of changes.
-pub(super) struct Member {
-    /// Its current object's, if it has one.
+/// One instance of a pool. Each number is the position of a change.
+pub(super) struct Replica {
+    /// The change to the node or server itself: to its current object, if it has one.
     pub lead: usize,
-    /// With those that have been set aside.
+    /// `lead`, and the changes to its deposed objects.
     pub leads: Vec<usize>,
     /// The leads, and all that belongs to them.
     pub items: Vec<usize>,
     /// For each lead that has an object: the lead, and what that object is tied to.
     pub generations: Vec<Vec<usize>>,
     /// The generation that serves, or would if it were not down. Empty if there is none.
-    pub incumbent: Vec<usize>,
+    pub current: Vec<usize>,
     pub is_up: bool,
-    /// The nodes and fronts of the incumbent that serve.
+    /// The nodes and load balancer members of the incumbent that serve.
     pub healthy: Vec<usize>,
-}
-
-impl Plan {
-    pub(super) fn is_down(&self, change: usize) -> bool {
-        self.baseline.objects.get(&self.changes[change].key).is_some_and(|record| is_down(&record.object))
-    }
-
-    pub(super) fn is_unfinished(&self, change: usize) -> bool {
-        self.baseline.objects.get(&self.changes[change].key).is_some_and(|record| record.unfinished)
-    }
 }
 
 pub(super) fn disrupts_in_place(change: &Change) -> bool {
     change.action == Action::Update && change.disruption != Disruption::Nothing
 }
 
-/// Which changes name each other: by their old objects, and by those or the planned ones.
+/// For each change, the others that it is tied to, in either direction: by their old values, and by their
+/// old or planned values.
 struct Ties {
     old: Vec<Vec<usize>>,
     any: Vec<Vec<usize>>,
 }
 
-pub(super) fn find(plan: &Plan, traits: &[Traits], items: &[Item]) -> Vec<Pool> {
+pub(super) fn find(plan: &Plan, items: &[Item]) -> Vec<Pool> {
     let changes = &plan.changes;
-    let limits = |change: usize| traits.get(change).and_then(|traits| traits.rollout);
+    let limits = |change: usize| changes[change].annotations.rollout;
     let rolling: BTreeSet<_> = (0..changes.len())
         .filter(|&at| limits(at).is_some())
         .map(|at| block(changes[at].address()))
@@ -84,10 +75,10 @@ pub(super) fn find(plan: &Plan, traits: &[Traits], items: &[Item]) -> Vec<Pool> 
     candidates.sort_by_key(|all| precedence(all));
     let ties = Ties::new(plan, items, &objects, &candidates);
     let mut taken = vec![false; changes.len()];
-    let mut grouped: BTreeMap<_, (Option<Address>, Vec<Member>)> = BTreeMap::new();
+    let mut grouped: BTreeMap<_, (Option<Address>, Vec<Replica>)> = BTreeMap::new();
     for round in candidates.chunk_by(|one, other| precedence(one) == precedence(other)) {
         let round: Vec<_> = round.iter().copied().filter(|leads| !taken[leads[0]]).collect();
-        for (leads, items) in round.iter().zip(ties.share_out(&round, &mut taken)) {
+        for (leads, items) in round.iter().zip(ties.assign(&round, &mut taken)) {
             let lead = &changes[leads[0]];
             let (node_kind, cluster) = node_kind(plan, lead).unzip();
             let cluster = cluster.flatten();
@@ -103,26 +94,28 @@ pub(super) fn find(plan: &Plan, traits: &[Traits], items: &[Item]) -> Vec<Pool> 
             let label = values(lead).last().and_then(pool_of).filter(|_| node_kind == Some(NodeKind::Worker));
             let pool = grouped.entry(((chain, node_kind, name), label)).or_default();
             pool.0 = cluster.map(|cluster| cluster.address().clone());
-            pool.1.push(member(plan, &ties, node_kind, leads, items));
+            pool.1.push(replica(plan, &ties, node_kind, leads, items));
         }
     }
     let mut pools = Vec::new();
     let groups: Vec<_> = grouped.keys().map(|(group, _)| group.clone()).collect();
-    for ((group, label), (cluster, members)) in grouped {
+    for ((group, label), (cluster, replicas)) in grouped {
         let is_split = groups.iter().filter(|other| **other == group).count() > 1;
         let (chain, node_kind, name) = group;
         let name =
             label.filter(|_| is_split).map_or(name.clone(), |label| format!("the pool {label} of {name}"));
-        let size = members.iter().filter(|member| changes[member.lead].after.is_some()).count();
+        let size = replicas.iter().filter(|replica| changes[replica.lead].after.is_some()).count();
         let one_by_one = node_kind.is_some_and(|node_kind| node_kind != NodeKind::Worker);
-        let stated: Vec<Limits> =
-            members.iter().filter_map(|member| member.items.iter().find_map(|&item| limits(item))).collect();
+        let stated: Vec<Limits> = replicas
+            .iter()
+            .filter_map(|replica| replica.items.iter().find_map(|&item| limits(item)))
+            .collect();
         // Where instances differ, the most cautious wins.
         let budgets = stated.iter().map(|limits| limits.budget(size, one_by_one));
         let budget = budgets.min_by_key(|budget| (budget.unavailable.unwrap_or_default(), budget.surge));
         let budget = budget.unwrap_or(Limits::default().budget(size, one_by_one));
         let wants_surge = stated.iter().any(|limits| limits.surge.is_some());
-        pools.push(Pool { name, chain, node_kind, cluster, budget, wants_surge, members });
+        pools.push(Pool { name, chain, node_kind, cluster, budget, wants_surge, replicas });
     }
     pools
 }
@@ -138,7 +131,8 @@ fn values(change: &Change) -> impl Iterator<Item = &Value> {
 }
 
 fn cluster_id(node: &Change) -> Option<String> {
-    values(node).find_map(|value| Some(identity(value.field("cluster_id"))?.into_owned()))
+    values(node)
+        .find_map(|value| Some(identity(node.schema.view(value).reference(Component::Cluster))?.into_owned()))
 }
 
 /// For a node, with its cluster if the plan has that.
@@ -154,13 +148,13 @@ fn node_kind<'a>(plan: &'a Plan, node: &Change) -> Option<(NodeKind, Option<&'a 
     Some((values(node).map(|value| node_kind(value, settings)).min()?, cluster))
 }
 
-fn member(
+fn replica(
     plan: &Plan,
     ties: &Ties,
     node_kind: Option<NodeKind>,
     leads: &[usize],
     items: Vec<usize>,
-) -> Member {
+) -> Replica {
     let changes = &plan.changes;
     let generation = |&lead: &usize| {
         let mut found = vec![lead];
@@ -188,26 +182,26 @@ fn member(
             !generation.iter().any(|&at| changes[at].schema.is_member()) || !healthy(generation).is_empty()
         }
     };
-    // Nothing is gained by keeping these until their successor serves, and etcd would admit none.
+    // A dead object is deleted before its successor is made: it serves no one, and etcd admits no new member
+    // while one is down.
     let is_dead = |generation: &[usize]| {
         let lead = generation[0];
-        let is_unfit =
-            plan.baseline.objects.get(&changes[lead].key).is_some_and(|record| record.tainted.is_some());
+        let is_unfit = plan.is_tainted(&changes[lead]);
         let is_worker = node_kind == Some(NodeKind::Worker);
         plan.is_down(lead)
             && changes[lead].action.deletes()
             && (is_unfit || plan.is_unfinished(lead) || !is_worker)
     };
-    let merit = |generation: &&Vec<usize>| {
+    let preference = |generation: &&Vec<usize>| {
         let is_whole = !generation.iter().any(|&at| plan.is_unfinished(at));
         let is_disrupted = generation.iter().any(|&at| disrupts_in_place(&changes[at]));
         (is_up(generation), is_whole, is_disrupted, changes[generation[0]].key.deposed.is_some())
     };
-    let incumbent =
-        generations.iter().filter(|one| !is_dead(one)).max_by_key(merit).cloned().unwrap_or_default();
-    let is_up = !incumbent.is_empty() && is_up(&incumbent);
-    let healthy = if is_up { healthy(&incumbent) } else { Vec::new() };
-    Member { lead: leads[0], leads: leads.to_vec(), items, generations, incumbent, is_up, healthy }
+    let current =
+        generations.iter().filter(|one| !is_dead(one)).max_by_key(preference).cloned().unwrap_or_default();
+    let is_up = !current.is_empty() && is_up(&current);
+    let healthy = if is_up { healthy(&current) } else { Vec::new() };
+    Replica { lead: leads[0], leads: leads.to_vec(), items, generations, current, is_up, healthy }
 }
 
 impl Ties {
@@ -221,13 +215,13 @@ impl Ties {
         let mut ties = Self { old: vec![Vec::new(); items.len()], any: vec![Vec::new(); items.len()] };
         let parts = || objects.values().flatten().copied().filter(|&at| changes[at].schema.role().is_some());
         for at in parts() {
-            let edges = items[at].needs.iter().chain(&items[at].implied).chain(&items[at].needed);
+            let edges = items[at].needs.iter().chain(&items[at].implied).chain(&items[at].old_needs);
             edges.for_each(|&other| ties.add(changes, at, other));
         }
         // A member may repeat a host's address, with no edge between them.
-        for front in parts().filter(|&at| changes[at].schema.is_member()) {
-            if ties.any[front].is_empty() {
-                leads.iter().copied().flatten().for_each(|&lead| ties.add(changes, front, lead));
+        for lb_member in parts().filter(|&at| changes[at].schema.is_member()) {
+            if ties.any[lb_member].is_empty() {
+                leads.iter().copied().flatten().for_each(|&lead| ties.add(changes, lb_member, lead));
             }
         }
         for pair in objects.values().flat_map(|all| all.windows(2)) {
@@ -255,8 +249,9 @@ impl Ties {
         }
     }
 
-    /// Gives each thing to the instance that it is nearest to, and to none if two are as near.
-    fn share_out(&self, instances: &[&Vec<usize>], taken: &mut [bool]) -> Vec<Vec<usize>> {
+    /// Searches breadth first from all instances at once. Each object goes to the nearest instance, or to
+    /// none if two are equally near.
+    fn assign(&self, instances: &[&Vec<usize>], taken: &mut [bool]) -> Vec<Vec<usize>> {
         let mut shares: Vec<Vec<usize>> = instances.iter().map(|&leads| leads.clone()).collect();
         let mut frontier: Vec<_> = shares
             .iter()

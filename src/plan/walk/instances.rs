@@ -1,4 +1,5 @@
-//! The instances of resources and data sources, and the other blocks that the root evaluates.
+//! Evaluates one instance of a resource or data source and hands it to the visitor. Also evaluates the
+//! root's `provider`, `state` and `import` blocks.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -6,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::repetition::{Repeated, for_each_keys};
-use super::scope::{Place, all};
+use super::scope::{ExprScope, all};
 use super::{Frame, Purpose, Walk};
 use crate::config::{Arguments, Import, Resource, segments};
 use crate::graph::rollout::{Amount, Limits};
@@ -50,15 +51,15 @@ pub struct Settings {
 }
 
 impl Instance {
-    pub(super) fn place<'a>(&'a self, walk: &'a Walk<'a>) -> Place<'a> {
-        Place::new(walk, &self.frame).of_instance(Repeated::Resource(&self.resource), &self.address.key)
+    pub(super) fn scope<'a>(&'a self, walk: &'a Walk<'a>) -> ExprScope<'a> {
+        ExprScope::new(walk, &self.frame).of_instance(Repeated::Resource(&self.resource), &self.address.key)
     }
 
     pub fn span(&self, path: &Path) -> &Span {
         self.resource.arguments.value_span(&self.set_orders.as_written(path))
     }
 
-    /// Places what a provider says of this instance in the source.
+    /// Turns a provider's problem with this instance into a diagnostic at its source location.
     pub fn diagnose(&self, severity: Severity, problem: Problem) -> Diagnostic {
         let span = self.span(&problem.path).clone();
         let mut diagnostic = Diagnostic { severity, ..problem.at(&span) };
@@ -92,22 +93,22 @@ impl Walk<'_> {
             key: key.clone(),
         };
         let block = Repeated::Resource(resource);
-        let place = Place::new(self, frame).of_instance(block, key);
-        let mut faults = Diagnostics::default();
-        let config = faults.keep(self.config_of(&place, resource));
-        let settings = faults.keep(settings(&place, resource));
-        let provider = faults.keep(self.provider(frame, &resource.provider));
-        let waits = faults.keep(all([
-            place.depends_on(&resource.depends_on),
+        let scope = ExprScope::new(self, frame).of_instance(block, key);
+        let mut errors = Diagnostics::default();
+        let config = errors.keep(self.config_of(&scope, resource));
+        let settings = errors.keep(settings(&scope, resource));
+        let provider = errors.keep(self.provider(frame, &resource.provider));
+        let waits = errors.keep(all([
+            scope.depends_on(&resource.depends_on),
             self.waits(frame),
             self.keys_marks(frame, block),
         ]));
         let (Some(config), Some(settings), Some(provider), Some(waits)) = (config, settings, provider, waits)
         else {
             return Err(if *key == InstanceKey::None {
-                faults
+                errors
             } else {
-                faults.within(format!("for {address}"))
+                errors.within(format!("for {address}"))
             });
         };
         let triggers: Vec<_> = settings.triggers.iter().map(|(origin, _)| Marks::origin(*origin)).collect();
@@ -133,8 +134,12 @@ impl Walk<'_> {
         Ok(origin)
     }
 
-    pub(super) fn config_of(&self, place: &Place<'_>, resource: &Resource) -> Result<Conformed, Diagnostics> {
-        arguments(place, &resource.arguments, resource.schema)
+    pub(super) fn config_of(
+        &self,
+        scope: &ExprScope<'_>,
+        resource: &Resource,
+    ) -> Result<Conformed, Diagnostics> {
+        arguments(scope, &resource.arguments, resource.schema)
     }
 
     /// Follows `providers = { … }` up to the root.
@@ -156,7 +161,7 @@ impl Walk<'_> {
         Ok(name.text.to_string())
     }
 
-    /// The settings of each `provider` block. Faults are kept in the evaluation.
+    /// The settings of each `provider` block. Errors are kept in the evaluation.
     pub fn provider_settings(&self) -> BTreeMap<String, Value> {
         let blocks = self.evaluation.root.module.providers.iter();
         blocks
@@ -172,27 +177,28 @@ impl Walk<'_> {
     /// The value of a block that is needed before any object can be read.
     fn early(&self, block: &crate::config::ProviderBlock, what: &str) -> Option<Value> {
         let root = &self.evaluation.root;
-        let value = arguments(&Place::new(self, root), &block.arguments, block.schema).and_then(|config| {
-            let mut entries = config.value.as_entries().unwrap_or_default().iter();
-            match entries.find(|(_, value)| !value.deep_marks().origins().is_empty()) {
-                None => Ok(config.value),
-                Some((name, _)) => Err(Diagnostics::from(
-                    Diagnostic::error(format!("{what} cannot depend on a resource or data source"))
-                        .at(block.arguments.value_span(&Path::from(&**name)))
-                        .hint("Use variables and locals. They are needed before anything can be read."),
-                )),
-            }
-        });
-        value.map_err(|faults| self.report(root, faults)).ok()
+        let value =
+            arguments(&ExprScope::new(self, root), &block.arguments, block.schema).and_then(|config| {
+                let mut entries = config.value.as_entries().unwrap_or_default().iter();
+                match entries.find(|(_, value)| !value.deep_marks().origins().is_empty()) {
+                    None => Ok(config.value),
+                    Some((name, _)) => Err(Diagnostics::from(
+                        Diagnostic::error(format!("{what} cannot depend on a resource or data source"))
+                            .at(block.arguments.value_span(&Path::from(&**name)))
+                            .hint("Use variables and locals. They are needed before anything can be read."),
+                    )),
+                }
+            });
+        value.map_err(|errors| self.report(root, errors)).ok()
     }
 
-    /// The id for each address that an `import` block names. Faults are kept in the evaluation.
+    /// The id for each address that an `import` block names. Errors are kept in the evaluation.
     pub fn imports(&self) -> BTreeMap<Address, (String, Span)> {
         let root = &self.evaluation.root;
         let mut found = BTreeMap::new();
         for import in &root.module.imports {
             for (address, id) in
-                self.imported_by(import).map_err(|faults| self.report(root, faults)).unwrap_or_default()
+                self.imported_by(import).map_err(|errors| self.report(root, errors)).unwrap_or_default()
             {
                 if let Some((_, first)) = found.insert(address.clone(), (id, import.to.span.clone())) {
                     self.report(
@@ -208,11 +214,11 @@ impl Walk<'_> {
     }
 
     fn imported_by(&self, import: &Import) -> Result<Vec<(Address, String)>, Diagnostics> {
-        let place = Place::new(self, &self.evaluation.root);
+        let scope = ExprScope::new(self, &self.evaluation.root);
         let Some(expr) = &import.for_each else {
-            return Ok(self.import(import, &place)?.into_iter().collect());
+            return Ok(self.import(import, &scope)?.into_iter().collect());
         };
-        let collection = place.evaluate(expr)?;
+        let collection = scope.evaluate(expr)?;
         let elements = match collection.as_items() {
             Some(items) if !collection.is_set() && !collection.marks.sensitive => items
                 .iter()
@@ -236,7 +242,7 @@ impl Walk<'_> {
             },
         };
         let each = |(key, value)| {
-            self.import(import, &WithEach(place, Value::object([("key", key), ("value", value)])))
+            self.import(import, &WithEach(scope, Value::object([("key", key), ("value", value)])))
         };
         Ok(all(elements.into_iter().map(each))?.into_iter().flatten().collect())
     }
@@ -284,12 +290,12 @@ impl Walk<'_> {
 
     /// Evaluates an expression as the root module would.
     pub fn expression(&self, expr: &Expr) -> Result<Value, Diagnostics> {
-        Place::new(self, &self.evaluation.root).evaluate(expr)
+        ExprScope::new(self, &self.evaluation.root).evaluate(expr)
     }
 }
 
-/// A place with a value for `each`.
-struct WithEach<'a>(Place<'a>, Value);
+/// A scope with a value for `each`, for an `import` block.
+struct WithEach<'a>(ExprScope<'a>, Value);
 
 impl Scope for WithEach<'_> {
     fn resolve(&self, reference: &Reference<'_>) -> Result<Resolved, Diagnostics> {
@@ -306,25 +312,29 @@ impl Scope for WithEach<'_> {
     }
 }
 
-/// An argument that fails counts as unknown, so that the faults of the others are found too.
-fn arguments(place: &Place<'_>, arguments: &Arguments, schema: &Schema) -> Result<Conformed, Diagnostics> {
-    let mut faults = Diagnostics::default();
+/// An argument that fails counts as unknown, so that the errors of the others are found too.
+fn arguments(
+    scope: &ExprScope<'_>,
+    arguments: &Arguments,
+    schema: &Schema,
+) -> Result<Conformed, Diagnostics> {
+    let mut errors = Diagnostics::default();
     let mut complete = true;
     let given = Value::object(arguments.attributes.iter().map(|attribute| {
-        let value = faults.keep(place.evaluate(&attribute.value));
+        let value = errors.keep(scope.evaluate(&attribute.value));
         complete &= value.is_some();
         (attribute.name.text.clone(), value.unwrap_or_else(|| Value::unknown(Type::Any)))
     }));
-    faults.keep(conform(&given, schema, arguments)).filter(|_| complete).ok_or(faults)
+    errors.keep(conform(&given, schema, arguments)).filter(|_| complete).ok_or(errors)
 }
 
-fn settings(place: &Place<'_>, resource: &Resource) -> Result<Settings, Diagnostics> {
+fn settings(scope: &ExprScope<'_>, resource: &Resource) -> Result<Settings, Diagnostics> {
     let setting = |expr: &Option<Expr>, ty: Type, wanted: &str| {
         let Some(expr) = expr else { return Ok(Value::null(ty)) };
-        let value = place.evaluate(expr)?;
+        let value = scope.evaluate(expr)?;
         let readable = |value: &Value| match value.as_str() {
             Some(text) => duration::parse(text).is_some(),
-            None => !value.is_unknown() || place.walk.evaluation.purpose != Purpose::Plan,
+            None => !value.is_unknown() || scope.walk.evaluation.purpose != Purpose::Plan,
         };
         convert(&value, &ty).ok().filter(readable).ok_or_else(|| {
             Diagnostic::error(format!("this must be {wanted}"))
@@ -339,7 +349,7 @@ fn settings(place: &Place<'_>, resource: &Resource) -> Result<Settings, Diagnost
         .timeouts
         .iter()
         .map(|expr| setting(expr, Type::String, "a duration such as \"90s\", \"20m\" or \"1h30m\""));
-    let targets = lifecycle.replace_triggered_by.iter().map(|trigger| place.evaluate(&trigger.target));
+    let targets = lifecycle.replace_triggered_by.iter().map(|trigger| scope.evaluate(&trigger.target));
     let values = all(flags.into_iter().chain(limits).chain(targets))?;
     let (flags, rest) = values.split_at(2);
     let (limits, targets) = rest.split_at(3);
@@ -351,15 +361,15 @@ fn settings(place: &Place<'_>, resource: &Resource) -> Result<Settings, Diagnost
         allow_replace: flags[1].as_bool().unwrap_or(false),
         timeouts: std::array::from_fn(|at| limits[at].as_str().and_then(duration::parse)),
         triggers: triggers.collect(),
-        rollout: resource.rollout.as_ref().map(|exprs| rollout(place, exprs)).transpose()?,
+        rollout: resource.rollout.as_ref().map(|exprs| rollout(scope, exprs)).transpose()?,
     })
 }
 
-fn rollout(place: &Place<'_>, exprs: &[Option<Expr>; 2]) -> Result<Limits, Diagnostics> {
+fn rollout(scope: &ExprScope<'_>, exprs: &[Option<Expr>; 2]) -> Result<Limits, Diagnostics> {
     let amount = |expr: &Option<Expr>| {
         let Some(expr) = expr else { return Ok(None) };
-        let value = place.evaluate(expr)?;
-        if value.is_null() || (value.is_unknown() && place.walk.evaluation.purpose != Purpose::Plan) {
+        let value = scope.evaluate(expr)?;
+        if value.is_null() || (value.is_unknown() && scope.walk.evaluation.purpose != Purpose::Plan) {
             return Ok(None);
         }
         let text = convert(&value, &Type::String).ok().filter(|text| !text.marks.sensitive);
@@ -371,9 +381,9 @@ fn rollout(place: &Place<'_>, exprs: &[Option<Expr>; 2]) -> Result<Limits, Diagn
     };
     let amounts = all(exprs.iter().map(amount))?;
     if amounts.iter().all(|amount| amount.is_some_and(Amount::is_zero)) {
-        let fault = Diagnostic::error("`max_surge` and `max_unavailable` cannot both be 0")
+        let error = Diagnostic::error("`max_surge` and `max_unavailable` cannot both be 0")
             .detail("Nothing could ever change.");
-        return Err(exprs.iter().flatten().fold(fault, |fault, expr| fault.at(&expr.span)).into());
+        return Err(exprs.iter().flatten().fold(error, |error, expr| error.at(&expr.span)).into());
     }
     Ok(Limits { surge: amounts[0], unavailable: amounts[1] })
 }

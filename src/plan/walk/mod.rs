@@ -4,11 +4,11 @@
 //! therefore its edges, whatever locals, module inputs and outputs lie between.
 
 mod instances;
-mod named;
+mod placeholders;
+mod provenance;
 mod repetition;
 mod scope;
-mod stand_ins;
-mod trail;
+mod variables;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
@@ -16,12 +16,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub use instances::{Instance, Visit};
-use repetition::{Members, Repeated};
-pub use stand_ins::STUBS;
+pub use placeholders::STUBS;
+use repetition::{Expansion, Repeated};
 
-use crate::config::{Call, Module, Variables};
+use super::Config;
+use crate::config::{Call, Module};
 use crate::graph::{InstanceKey, ModulePath, Selector};
-use crate::lang::{Audit, Diagnostic, Diagnostics, Files, Origin, Span, Value};
+use crate::lang::{Audit, Diagnostic, Diagnostics, Origin, Span, Value};
+use crate::providers::{CycleHints, Schema};
 
 const MAX_REFERENCE_CHAIN: usize = 5_000;
 
@@ -32,47 +34,51 @@ pub trait Visitor {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// Every variable is unknown and every block has one instance, so that a fault shows even in a
+    /// Every variable is unknown and every block has one instance, so that an error shows even in a
     /// block with a `count` of zero or in a branch not taken.
     Check,
     /// What has no value yet is unknown, and a block whose keys are unknown is left out.
     Validate,
     Plan,
-    /// With no cloud, each instance is taken to exist as it is written. What only a cloud could
-    /// tell is a term, and one instance stands for those whose keys are terms.
-    Standing,
-    /// A plan with no cloud, whose state is a standing config.
-    Comparison,
-    /// A plan's config once more, with a term for each of its unknowns.
-    Review,
+    /// The older side of an offline diff: each instance is taken to exist as it is written. What only a
+    /// cloud could tell is a term, and one placeholder stands for the instances whose keys are terms.
+    AsApplied,
+    /// The newer side of an offline diff, whose state is the result of `AsApplied`.
+    Diff,
+    /// A finished plan's config once more, with a term for each unknown, for its digest.
+    Digest,
 }
 
 impl Purpose {
     pub fn has_terms(self) -> bool {
-        matches!(self, Self::Standing | Self::Comparison | Self::Review)
+        matches!(self, Self::AsApplied | Self::Diff | Self::Digest)
     }
 }
 
-/// All that has been evaluated. Apply goes on with the one that planning leaves.
+/// The memoised results of evaluating one config. Apply goes on with the one that planning leaves.
 pub struct Evaluation {
     purpose: Purpose,
-    stack: String,
-    variables: Variables,
-    files: Rc<dyn Files>,
+    config: Config,
     root: Rc<Frame>,
     frames: Cell<usize>,
     /// By origin.
     instances: RefCell<Vec<(Rc<Instance>, Value)>>,
     values: Memo<Value>,
-    members: Memo<Rc<Members>>,
+    expansion: Memo<Rc<Expansion>>,
     /// The references being followed, outermost first.
-    following: RefCell<Vec<Span>>,
-    faults: RefCell<Diagnostics>,
+    following: RefCell<Vec<Followed>>,
+    errors: RefCell<Diagnostics>,
     /// Counts the results that apply has published.
     generation: Cell<u64>,
     /// A value that has unknowns and is older than this generation is computed again.
     fresh_from: Cell<u64>,
     pub audit: Audit,
+}
+
+/// A reference that is being followed, with the type that it names if it names a resource.
+struct Followed {
+    span: Span,
+    schema: Option<&'static Schema>,
 }
 
 /// One instance of a module.
@@ -91,8 +97,9 @@ struct Caller {
     key: InstanceKey,
 }
 
+/// What is memoised under a name.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Facet {
+enum MemoKind {
     /// A variable before its validations.
     Input,
     Variable,
@@ -100,7 +107,7 @@ enum Facet {
     Output,
     /// The value of a block's `count` or `for_each`.
     Keys,
-    Members,
+    Expansion,
     /// All instances of a block as one value.
     Whole,
     /// What the call of a module makes everything in it wait for.
@@ -114,9 +121,9 @@ enum Slot<T> {
     Failed,
 }
 
-type Memo<T> = RefCell<HashMap<(usize, Facet, Arc<str>), Slot<T>>>;
+type Memo<T> = RefCell<HashMap<(usize, MemoKind, Arc<str>), Slot<T>>>;
 
-/// An evaluation, with someone to ask about instances that it has not met yet.
+/// An evaluation together with the visitor that gives new instances their values.
 pub struct Walk<'a> {
     evaluation: &'a Evaluation,
     visitor: &'a dyn SharedVisitor,
@@ -133,41 +140,30 @@ impl<V: Visitor> SharedVisitor for RefCell<V> {
     }
 }
 
-impl Evaluation {
-    pub fn new(
-        purpose: Purpose,
-        root: &Arc<Module>,
-        stack: &str,
-        variables: &Variables,
-        files: Rc<dyn Files>,
-    ) -> Self {
-        Self {
+impl Config {
+    pub(super) fn evaluation(&self, purpose: Purpose) -> Evaluation {
+        let (module, path) = (self.root.clone(), ModulePath::default());
+        Evaluation {
             purpose,
-            stack: stack.to_owned(),
-            variables: variables.clone(),
-            files,
-            root: Rc::new(Frame {
-                id: 0,
-                module: root.clone(),
-                path: ModulePath::default(),
-                caller: None,
-                shared: Default::default(),
-            }),
+            config: self.clone(),
+            root: Rc::new(Frame { id: 0, module, path, caller: None, shared: Default::default() }),
             frames: Cell::new(1),
             instances: RefCell::default(),
             values: RefCell::default(),
-            members: RefCell::default(),
+            expansion: RefCell::default(),
             following: RefCell::default(),
-            faults: RefCell::default(),
+            errors: RefCell::default(),
             generation: Cell::new(0),
             fresh_from: Cell::new(0),
             audit: Audit::default(),
         }
     }
+}
 
+impl Evaluation {
     /// A new evaluation of the same config, values and files.
     pub fn anew(&self, purpose: Purpose) -> Self {
-        Self::new(purpose, &self.root.module, &self.stack, &self.variables, self.files.clone())
+        self.config.evaluation(purpose)
     }
 
     pub fn walk<'a>(&'a self, visitor: &'a RefCell<impl Visitor>) -> Walk<'a> {
@@ -183,9 +179,9 @@ impl Evaluation {
         self.instances.borrow().get(origin.0 as usize).map(|(_, value)| value.clone())
     }
 
-    /// The faults found since the last call.
-    pub fn take_faults(&self) -> Diagnostics {
-        self.faults.take()
+    /// The errors found since the last call.
+    pub fn take_errors(&self) -> Diagnostics {
+        self.errors.take()
     }
 
     /// Puts what apply has made in the place of an instance's planned value.
@@ -199,7 +195,7 @@ impl Evaluation {
     /// The config of an instance, from the results published so far.
     pub fn final_config(&self, instance: &Instance) -> Result<Value, Diagnostics> {
         self.with_results(|walk| {
-            walk.config_of(&instance.place(walk), &instance.resource).map(|config| config.value)
+            walk.config_of(&instance.scope(walk), &instance.resource).map(|config| config.value)
         })
     }
 
@@ -208,7 +204,8 @@ impl Evaluation {
         self.with_results(|walk| walk.output(&self.root, name))
     }
 
-    /// Remembered values usually hold all that is needed, so they are renewed only if they do not.
+    /// Tries the memoised values first, which usually hold all that is needed. If the result has unknowns,
+    /// computes them again from the published results.
     fn with_results(
         &self,
         compute: impl Fn(&Walk<'_>) -> Result<Value, Diagnostics>,
@@ -220,9 +217,9 @@ impl Evaluation {
             self.fresh_from.set(self.generation.get());
             result = compute(&walk);
         }
-        result.map_err(|mut faults| {
-            faults.append(self.take_faults());
-            faults
+        result.map_err(|mut errors| {
+            errors.append(self.take_errors());
+            errors
         })
     }
 }
@@ -238,7 +235,7 @@ impl Visitor for NoNewInstances {
 }
 
 impl Walk<'_> {
-    /// Evaluates all that is declared. Faults are kept in the evaluation.
+    /// Evaluates all that is declared. Errors are kept in the evaluation.
     pub fn everything(&self) {
         self.frame(&self.evaluation.root);
     }
@@ -250,10 +247,10 @@ impl Walk<'_> {
         module
             .resources
             .values()
-            .for_each(|resource| drop(self.members(frame, Repeated::Resource(resource))));
+            .for_each(|resource| drop(self.expansion(frame, Repeated::Resource(resource))));
         for call in module.calls.values() {
-            let members = self.members(frame, Repeated::Call(call));
-            for child in members.iter().flat_map(|members| members.frames()) {
+            let expansion = self.expansion(frame, Repeated::Call(call));
+            for child in expansion.iter().flat_map(|expansion| expansion.frames()) {
                 drop(self.waits(child));
                 self.frame(child);
             }
@@ -266,14 +263,15 @@ impl Walk<'_> {
         let mut frames = vec![self.evaluation.root.clone()];
         for step in &selector.module().0 {
             let called = |frame: &Rc<Frame>| {
-                self.members(frame, Repeated::Call(frame.module.calls.get(&step.name)?)).ok()
+                self.expansion(frame, Repeated::Call(frame.module.calls.get(&step.name)?)).ok()
             };
-            let members: Vec<_> = frames.iter().filter_map(called).collect();
+            let expansion: Vec<_> = frames.iter().filter_map(called).collect();
             let wanted = |child: &&Rc<Frame>| {
                 step.key == InstanceKey::None
                     || child.caller.as_ref().is_some_and(|caller| caller.key == step.key)
             };
-            frames = members.iter().flat_map(|members| members.frames()).filter(wanted).cloned().collect();
+            frames =
+                expansion.iter().flat_map(|expansion| expansion.frames()).filter(wanted).cloned().collect();
         }
         for frame in &frames {
             match selector {
@@ -282,7 +280,7 @@ impl Walk<'_> {
                     let resource = self.evaluation.root.module.resource(address);
                     resource
                         .into_iter()
-                        .for_each(|resource| drop(self.members(frame, Repeated::Resource(resource))));
+                        .for_each(|resource| drop(self.expansion(frame, Repeated::Resource(resource))));
                 }
             }
         }
@@ -298,31 +296,33 @@ impl Walk<'_> {
             .collect()
     }
 
-    /// Keeps faults, with the module calls that led to them, and returns an error that adds none.
-    fn report(&self, frame: &Frame, faults: impl Into<Diagnostics>) -> Diagnostics {
-        self.evaluation.faults.borrow_mut().append(frame.traced(faults.into()));
+    /// Stores errors in the evaluation, with the module calls that led to them. Returns an empty error, so
+    /// that callers fail without repeating them.
+    fn report(&self, frame: &Frame, errors: impl Into<Diagnostics>) -> Diagnostics {
+        self.evaluation.errors.borrow_mut().append(frame.traced(errors.into()));
         Diagnostics::already_reported()
     }
 
     fn remember_value(
         &self,
         frame: &Frame,
-        key: (Facet, &Arc<str>),
+        key: (MemoKind, &Arc<str>),
         compute: impl FnOnce() -> Result<Value, Diagnostics>,
     ) -> Result<Value, Diagnostics> {
         self.remember(&self.evaluation.values, frame, key, Value::is_wholly_known, compute)
     }
 
+    /// Computes a named value once, and reports a cycle if it is asked for while it is being computed.
     fn remember<T: Clone>(
         &self,
         memo: &Memo<T>,
         frame: &Frame,
-        (facet, name): (Facet, &Arc<str>),
+        (kind, name): (MemoKind, &Arc<str>),
         is_final: fn(&T) -> bool,
         compute: impl FnOnce() -> Result<T, Diagnostics>,
     ) -> Result<T, Diagnostics> {
         let evaluation = self.evaluation;
-        let key = (frame.id, facet, name.clone());
+        let key = (frame.id, kind, name.clone());
         match memo.borrow().get(&key) {
             Some(Slot::Done(value, generation))
                 if is_final(value) || *generation >= evaluation.fresh_from.get() =>
@@ -336,7 +336,7 @@ impl Walk<'_> {
             Some(Slot::Done(..)) | None => {}
         }
         let depth = evaluation.following.borrow().len();
-        if let Some(span) = evaluation.following.borrow().get(MAX_REFERENCE_CHAIN) {
+        if let Some(Followed { span, .. }) = evaluation.following.borrow().get(MAX_REFERENCE_CHAIN) {
             let headline = format!("a chain of references is more than {MAX_REFERENCE_CHAIN} long");
             return Err(self.report(frame, Diagnostic::error(headline).at(span)));
         }
@@ -347,43 +347,44 @@ impl Walk<'_> {
             .as_ref()
             .map_or(Slot::Failed, |value| Slot::Done(value.clone(), evaluation.generation.get()));
         memo.borrow_mut().insert(key, slot);
-        result.map_err(|faults| self.report(frame, faults))
+        result.map_err(|errors| self.report(frame, errors))
     }
 }
 
 impl Frame {
-    fn traced(&self, faults: Diagnostics) -> Diagnostics {
+    fn traced(&self, errors: Diagnostics) -> Diagnostics {
         let frames =
             std::iter::successors(Some(self), |frame| frame.caller.as_ref().map(|caller| &*caller.frame));
-        frames.fold(faults, |faults, frame| match &frame.caller {
-            Some(caller) if !faults.0.is_empty() => {
-                faults.within(format!("in {}, called at {}", frame.path, caller.call.header))
+        frames.fold(errors, |errors, frame| match &frame.caller {
+            Some(caller) if !errors.0.is_empty() => {
+                errors.within(format!("in {}, called at {}", frame.path, caller.call.header))
             }
-            _ => faults,
+            _ => errors,
         })
     }
 }
 
-/// `references` lead from something back to itself.
-fn cycle(references: &[Span]) -> Diagnostic {
+/// The error for `references`, which lead from something back to itself.
+fn cycle(followed: &[Followed]) -> Diagnostic {
     const SHOWN: usize = 8;
-    let mut names: Vec<_> = references.last().into_iter().chain(references).map(Span::text).collect();
+    let references: Vec<_> = followed.iter().map(|one| &one.span).collect();
+    let mut names: Vec<_> =
+        references.last().into_iter().chain(&references).map(|span| span.text()).collect();
     if names.len() > SHOWN + 1 {
         names.splice(SHOWN..names.len() - 1, ["…"]);
     }
-    let in_group = |span: &Span| span.text().starts_with("openstack_security_group.");
-    let hint = match (references.len(), references.iter().all(in_group)) {
-        (1, true) => "For a rule that admits the group's own members, write `self = true`.",
-        (_, true) => {
-            "Move one of these rules into an `openstack_security_group_rule`, which is made after both groups."
-        }
-        (1, false) => "Put the value that is shared in a local, and refer to that.",
-        (_, false) => "Remove one of these references, or put the value that is shared in a local.",
-    };
-    let fault = Diagnostic::error("these references form a cycle")
+    // A type may know a better way out of a cycle among its own objects.
+    let schema = followed.first().and_then(|first| first.schema);
+    let is_one_type = followed.iter().all(|one| one.schema.map(|own| own.name) == schema.map(|own| own.name));
+    let hints = schema.filter(|_| is_one_type).and_then(|schema| schema.cycle_hints).unwrap_or(CycleHints {
+        to_itself: "Put the value that is shared in a local, and refer to that.",
+        to_others: "Remove one of these references, or put the value that is shared in a local.",
+    });
+    let hint = if followed.len() == 1 { hints.to_itself } else { hints.to_others };
+    let error = Diagnostic::error("these references form a cycle")
         .detail(format!("Each needs the next to exist first: {}.", names.join(" → ")))
         .hint(hint);
     let closing = references.iter().rev().take(1).map(|span| (span, "this closes the cycle"));
     let others = references.iter().rev().skip(1).take(SHOWN).map(|span| (span, "part of the cycle"));
-    closing.chain(others).fold(fault, |fault, (span, label)| fault.label(span, label))
+    closing.chain(others).fold(error, |error, (span, label)| error.label(span, label))
 }

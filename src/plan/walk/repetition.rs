@@ -1,10 +1,10 @@
-//! `count` and `for_each`: from a block to its instances.
+//! Expands a resource or a module call into its instances, by `count` or `for_each`.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::scope::{Place, all};
-use super::{Caller, Facet, Frame, Purpose, Walk, stand_ins};
+use super::scope::{ExprScope, all};
+use super::{Caller, Frame, MemoKind, Purpose, Walk, placeholders};
 use crate::config::{Call, Repetition, Resource};
 use crate::graph::InstanceKey;
 use crate::lang::ast::Expr;
@@ -19,20 +19,21 @@ pub(super) enum Repeated<'a> {
     Call(&'a Arc<Call>),
 }
 
-pub(super) enum Member {
+pub(super) enum Expanded {
     Instance(Origin),
     Module(Rc<Frame>),
 }
 
-pub(super) struct Members {
+pub(super) struct Expansion {
     /// Sorted by key.
-    entries: Vec<(InstanceKey, Member)>,
+    entries: Vec<(InstanceKey, Expanded)>,
     /// The keys are not known. When checking or comparing, one entry stands for them all.
-    undecided: bool,
+    has_unknown_keys: bool,
 }
 
 impl<'a> Repeated<'a> {
-    /// A resource's has a dot and a call's has none, so the two never meet.
+    /// The key under which it is memoised. A resource's has a dot and a call's has none, so they cannot
+    /// collide.
     fn id(self) -> &'a Arc<str> {
         match self {
             Self::Resource(resource) => &resource.id,
@@ -57,7 +58,7 @@ impl<'a> Repeated<'a> {
     pub fn has_attribute(self, name: &str) -> bool {
         match self {
             Self::Resource(resource) => resource.schema.block.attribute(name).is_some(),
-            Self::Call(call) => call.module.outputs.contains_key(name) || stand_ins::is_stub(&call.module),
+            Self::Call(call) => call.module.outputs.contains_key(name) || placeholders::is_stub(&call.module),
         }
     }
 
@@ -77,32 +78,34 @@ impl<'a> Repeated<'a> {
     }
 }
 
-impl Member {
+impl Expanded {
     pub fn frame(&self) -> Option<&Rc<Frame>> {
         if let Self::Module(frame) = self { Some(frame) } else { None }
     }
 }
 
-impl Members {
+impl Expansion {
     pub fn frames(&self) -> impl Iterator<Item = &Rc<Frame>> {
         self.entries.iter().filter_map(|(_, member)| member.frame())
     }
 
-    /// What is seen at `index` of a value of the member that was picked for it.
+    /// Adapts the value of a placeholder instance to the `index` that it was asked for. Any other value
+    /// stays as it is.
     pub fn seen_at(&self, index: Option<&Value>, value: Value) -> Value {
-        let stands_in = matches!(&self.entries[..], [(InstanceKey::Name(_), _)] if self.undecided);
-        match index.filter(|_| stands_in) {
-            Some(index) => stand_ins::at_index(value, index),
+        let is_placeholder =
+            matches!(&self.entries[..], [(InstanceKey::Name(_), _)] if self.has_unknown_keys);
+        match index.filter(|_| is_placeholder) {
+            Some(index) => placeholders::at_index(value, index),
             None => value,
         }
     }
 
     /// The member with this key, or the only one of a block that has no keys.
-    pub fn pick(&self, index: Option<&Value>) -> Option<&Member> {
+    pub fn pick(&self, index: Option<&Value>) -> Option<&Expanded> {
         let key = match index {
-            None if self.undecided => return None,
-            Some(_) if self.undecided => return self.entries.first().map(|(_, member)| member),
-            Some(index) if index.as_term().is_some() => InstanceKey::Name(stand_ins::key_for(index)),
+            None if self.has_unknown_keys => return None,
+            Some(_) if self.has_unknown_keys => return self.entries.first().map(|(_, member)| member),
+            Some(index) if index.as_term().is_some() => InstanceKey::Name(placeholders::key_for(index)),
             None => InstanceKey::None,
             Some(index) => match index.as_str() {
                 Some(name) => InstanceKey::Name(name.into()),
@@ -116,7 +119,9 @@ impl Members {
 impl Walk<'_> {
     fn keys_value(&self, frame: &Rc<Frame>, block: Repeated<'_>) -> Result<Value, Diagnostics> {
         let Some(expr) = block.repetition().expression() else { return Ok(Value::null(Type::Any)) };
-        self.remember_value(frame, (Facet::Keys, block.id()), || Place::new(self, frame).evaluate(expr))
+        self.remember_value(frame, (MemoKind::Keys, block.id()), || {
+            ExprScope::new(self, frame).evaluate(expr)
+        })
     }
 
     /// What decides whether a block's instances exist.
@@ -137,7 +142,7 @@ impl Walk<'_> {
         if let (InstanceKey::Name(name), true) = (key, self.evaluation.purpose.has_terms()) {
             let keys = self.keys_value(frame, block)?;
             if keys.is_unknown() || (keys.is_set() && !keys.is_wholly_known()) {
-                return Ok(stand_ins::element(block, &keys, name, wants_value));
+                return Ok(placeholders::element(block, &keys, name, wants_value));
             }
         }
         Ok(match (key, block.repetition()) {
@@ -168,10 +173,8 @@ impl Walk<'_> {
         match self.evaluation.purpose {
             Purpose::Check => Ok(None),
             Purpose::Plan if keys.is_none() => Err(self.unknown_keys(word, &value, expr).into()),
-            purpose if purpose.has_terms() && keys.is_none() => {
-                Ok(stand_ins::keys_of_set(&value)
-                    .map(|keys| keys.into_iter().map(InstanceKey::Name).collect()))
-            }
+            purpose if purpose.has_terms() && keys.is_none() => Ok(placeholders::keys_of_set(&value)
+                .map(|keys| keys.into_iter().map(InstanceKey::Name).collect())),
             _ => Ok(keys),
         }
     }
@@ -179,14 +182,14 @@ impl Walk<'_> {
     pub(super) fn unknown_keys(&self, word: &str, value: &Value, expr: &Expr) -> Diagnostic {
         let marks = value.deep_marks();
         let source = marks.origins().iter().find_map(|&origin| self.evaluation.instance(origin));
-        let fault = Diagnostic::error(format!("`{word}` is not known until apply")).at(&expr.span).detail(
+        let error = Diagnostic::error(format!("`{word}` is not known until apply")).at(&expr.span).detail(
             "A plan must list every instance, but this depends on something that does not exist yet.",
         );
         let remedy = match word {
             "count" => "Compute it from variables or from the length of a list",
             _ => "Use a map whose keys you write yourself; its values may be unknown",
         };
-        fault.hint(match source {
+        error.hint(match source {
             Some(source) => {
                 format!("{remedy}. Or make the other part first:\nkplan apply --target '{}'", source.address)
             }
@@ -194,20 +197,24 @@ impl Walk<'_> {
         })
     }
 
-    pub(super) fn members(&self, frame: &Rc<Frame>, block: Repeated<'_>) -> Result<Rc<Members>, Diagnostics> {
+    pub(super) fn expansion(
+        &self,
+        frame: &Rc<Frame>,
+        block: Repeated<'_>,
+    ) -> Result<Rc<Expansion>, Diagnostics> {
         let evaluation = self.evaluation;
         self.remember(
-            &evaluation.members,
+            &evaluation.expansion,
             frame,
-            (Facet::Members, block.id()),
+            (MemoKind::Expansion, block.id()),
             |_| true,
             || {
                 let keys = self.keys(frame, block)?;
-                let undecided = keys.is_none();
+                let has_unknown_keys = keys.is_none();
                 let keys = match keys {
                     Some(keys) => keys,
                     None if evaluation.purpose.has_terms() => {
-                        vec![InstanceKey::Name(stand_ins::key_for(&self.keys_value(frame, block)?))]
+                        vec![InstanceKey::Name(placeholders::key_for(&self.keys_value(frame, block)?))]
                     }
                     None => {
                         Vec::from_iter((evaluation.purpose == Purpose::Check).then_some(InstanceKey::None))
@@ -221,9 +228,9 @@ impl Walk<'_> {
                 let member = |key: InstanceKey| {
                     let member = match block {
                         Repeated::Resource(resource) => {
-                            Member::Instance(self.instantiate(frame, resource, &key)?)
+                            Expanded::Instance(self.instantiate(frame, resource, &key)?)
                         }
-                        Repeated::Call(call) => Member::Module(Rc::new(Frame {
+                        Repeated::Call(call) => Expanded::Module(Rc::new(Frame {
                             id: evaluation.frames.replace(evaluation.frames.get() + 1),
                             module: call.module.clone(),
                             path: frame.path.child(&call.name, key.clone()),
@@ -237,38 +244,38 @@ impl Walk<'_> {
                     };
                     Ok((key, member))
                 };
-                Ok(Rc::new(Members { entries: all(keys.into_iter().map(member))?, undecided }))
+                Ok(Rc::new(Expansion { entries: all(keys.into_iter().map(member))?, has_unknown_keys }))
             },
         )
     }
 
-    pub(super) fn value_of(&self, member: &Member) -> Result<Value, Diagnostics> {
+    pub(super) fn value_of(&self, member: &Expanded) -> Result<Value, Diagnostics> {
         match member {
-            Member::Instance(origin) => Ok(self.evaluation.instances.borrow()[origin.0 as usize].1.clone()),
-            Member::Module(child) => {
+            Expanded::Instance(origin) => Ok(self.evaluation.instances.borrow()[origin.0 as usize].1.clone()),
+            Expanded::Module(child) => {
                 let output = |name: &Arc<str>| Ok((name.clone(), self.output(child, name)?));
                 let outputs = Value::object(all(child.module.outputs.keys().map(output))?).exported();
-                let is_stub = stand_ins::is_stub(&child.module);
-                Ok(if is_stub { stand_ins::outputs_of_stub(&child.path, &outputs) } else { outputs })
+                let is_stub = placeholders::is_stub(&child.module);
+                Ok(if is_stub { placeholders::outputs_of_stub(&child.path, &outputs) } else { outputs })
             }
         }
     }
 
     /// The instances of a block with keys, as a list or a map.
     pub(super) fn whole(&self, frame: &Rc<Frame>, block: Repeated<'_>) -> Result<Value, Diagnostics> {
-        let members = self.members(frame, block)?;
-        self.remember_value(frame, (Facet::Whole, block.id()), || {
-            let values = all(members.entries.iter().map(|(_, member)| self.value_of(member)))?;
-            if members.undecided {
+        let expansion = self.expansion(frame, block)?;
+        self.remember_value(frame, (MemoKind::Whole, block.id()), || {
+            let values = all(expansion.entries.iter().map(|(_, member)| self.value_of(member)))?;
+            if expansion.has_unknown_keys {
                 let mut marks = Value::deep_marks_of(&values);
                 marks.sensitive = false;
                 let ([value], true) = (&values[..], self.evaluation.purpose.has_terms()) else {
                     return Ok(Value::unknown(Type::Any).marked(&marks));
                 };
                 let keys = self.keys_value(frame, block)?;
-                return Ok(stand_ins::whole(&frame.path, block, keys, value).marked(&marks));
+                return Ok(placeholders::whole(&frame.path, block, keys, value).marked(&marks));
             }
-            let names = members.entries.iter().filter_map(|(key, _)| match key {
+            let names = expansion.entries.iter().filter_map(|(key, _)| match key {
                 InstanceKey::Name(name) => Some(name.clone()),
                 _ => None,
             });
@@ -287,11 +294,11 @@ impl Walk<'_> {
             .values()
             .map(Repeated::Resource)
             .chain(module.calls.values().map(Repeated::Call));
-        let members = all(blocks.map(|block| self.members(frame, block)))?;
+        let expansion = all(blocks.map(|block| self.expansion(frame, block)))?;
         let marks =
-            all(members.iter().flat_map(|members| &members.entries).map(|(_, member)| match member {
-                Member::Instance(origin) => Ok(Marks::origin(*origin)),
-                Member::Module(child) => self.origins_within(child),
+            all(expansion.iter().flat_map(|expansion| &expansion.entries).map(|(_, member)| match member {
+                Expanded::Instance(origin) => Ok(Marks::origin(*origin)),
+                Expanded::Module(child) => self.origins_within(child),
             }))?;
         Ok(marks.iter().collect())
     }

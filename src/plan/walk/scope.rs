@@ -1,10 +1,11 @@
-//! What the names in an expression stand for.
+//! Resolves the references in an expression: `var`, `local`, `count`, `each`, `path`, modules, resources and
+//! data sources.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::repetition::Repeated;
-use super::{Frame, Purpose, Walk, stand_ins};
+use super::{Followed, Frame, Purpose, Walk, placeholders};
 use crate::config::{Repetition, Resource, kplan_type_for};
 use crate::graph::{InstanceKey, Mode};
 use crate::lang::ast::Expr;
@@ -13,9 +14,9 @@ use crate::lang::{
     Value, did_you_mean, evaluate,
 };
 
-/// Where an expression stands.
+/// The module instance, and perhaps the resource instance, in which an expression is evaluated.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct ExprScope<'a> {
     pub walk: &'a Walk<'a>,
     pub frame: &'a Rc<Frame>,
     /// The instance that `count` and `each` speak of.
@@ -32,7 +33,7 @@ pub(super) enum Context {
     DependsOn,
 }
 
-impl<'a> Place<'a> {
+impl<'a> ExprScope<'a> {
     pub fn new(walk: &'a Walk<'a>, frame: &'a Rc<Frame>) -> Self {
         Self { walk, frame, instance: None, context: Context::Ordinary }
     }
@@ -47,16 +48,16 @@ impl<'a> Place<'a> {
 
     /// The origins of all that `references` name.
     pub fn depends_on(&self, references: &[Expr]) -> Result<Marks, Diagnostics> {
-        let place = Self { context: Context::DependsOn, ..*self };
-        let values = all(references.iter().map(|expr| place.evaluate(expr)))?;
+        let scope = Self { context: Context::DependsOn, ..*self };
+        let values = all(references.iter().map(|expr| scope.evaluate(expr)))?;
         let mut marks = Value::deep_marks_of(&values);
         marks.sensitive = false;
         Ok(marks)
     }
 
-    /// A wrong name is a fault even where errors are dropped, as in `try` or a branch not taken.
-    fn refuse(&self, fault: Diagnostic) -> Diagnostics {
-        self.walk.report(self.frame, fault)
+    /// A wrong name is an error even where errors are dropped, as in `try` or a branch not taken.
+    fn refuse(&self, error: Diagnostic) -> Diagnostics {
+        self.walk.report(self.frame, error)
     }
 
     /// The name at `position`, and the reference up to it.
@@ -87,13 +88,14 @@ impl<'a> Place<'a> {
             .chain(module.calls.keys().map(prefixed("module.")))
             .chain(module.resources.keys().map(prefixed("")))
             .collect();
-        let respelt: Vec<_> = written.split('.').map(|part| kplan_type_for(part).unwrap_or(part)).collect();
-        let last = respelt.last().copied().unwrap_or_default();
+        let canonicalised: Vec<_> =
+            written.split('.').map(|part| kplan_type_for(part).unwrap_or(part)).collect();
+        let last = canonicalised.last().copied().unwrap_or_default();
         let mut same_name = declared.iter().filter(|name| name.rsplit('.').next() == Some(last));
-        let hint = did_you_mean(&respelt.join("."), &declared)
+        let hint = did_you_mean(&canonicalised.join("."), &declared)
             .or_else(|| same_name.next().map(|name| format!("Did you mean `{name}`?")))
             .or_else(|| {
-                (respelt.len() == 1).then(|| format!("If it is text, put it in quotes: \"{written}\"."))
+                (canonicalised.len() == 1).then(|| format!("If it is text, put it in quotes: \"{written}\"."))
             });
         let whose = if self.frame.path.is_root() { "" } else { " in this module" };
         self.refuse(
@@ -101,9 +103,9 @@ impl<'a> Place<'a> {
         )
     }
 
-    /// Runs `compute` with `span` on the trail that a cycle is reported from.
-    fn follow<T>(&self, span: Span, compute: impl FnOnce() -> T) -> T {
-        self.walk.evaluation.following.borrow_mut().push(span);
+    /// Runs `compute` with `reference` on the stack of references from which a cycle is reported.
+    fn follow<T>(&self, reference: Followed, compute: impl FnOnce() -> T) -> T {
+        self.walk.evaluation.following.borrow_mut().push(reference);
         let result = compute();
         self.walk.evaluation.following.borrow_mut().pop();
         result
@@ -120,7 +122,7 @@ impl<'a> Place<'a> {
         if !declared {
             return Err(self.undeclared(&format!("{root}.{name}"), &span));
         }
-        self.follow(span, || match (root, self.context) {
+        self.follow(Followed { span, schema: None }, || match (root, self.context) {
             ("var", Context::Validation) => self.walk.input(self.frame, name),
             ("var", _) => self.walk.variable(self.frame, name),
             _ => self.walk.local(self.frame, name),
@@ -144,7 +146,7 @@ impl<'a> Place<'a> {
             ("kplan", ..) if self.walk.evaluation.purpose == Purpose::Check => {
                 Ok(Value::unknown(Type::String))
             }
-            ("kplan", ..) => Ok(self.walk.evaluation.stack.as_str().into()),
+            ("kplan", ..) => Ok(self.walk.evaluation.config.stack.as_str().into()),
             ("count", _, Some((block, Repetition::Count(_), key)))
             | ("each", _, Some((block, Repetition::ForEach(_), key))) => {
                 self.walk.element(self.frame, block, key, &**name == "value")
@@ -194,7 +196,7 @@ impl<'a> Place<'a> {
             (_, [step @ Step { key: Key::Attribute(name), .. }, ..])
                 if block.has_attribute(name)
                     && steps.len() == 1
-                    && !matches!(block, Repeated::Call(call) if stand_ins::is_stub(&call.module)) =>
+                    && !matches!(block, Repeated::Call(call) if placeholders::is_stub(&call.module)) =>
             {
                 refuse(
                     format!("`{written}` has `for_each`, so it is a map of instances"),
@@ -225,12 +227,13 @@ impl<'a> Place<'a> {
             _ => None,
         };
         let (walk, frame) = (self.walk, self.frame);
-        self.follow(span, || {
-            let members = walk.members(frame, block)?;
-            let member = members.pick(index);
+        let schema = if let Repeated::Resource(resource) = block { Some(resource.schema) } else { None };
+        self.follow(Followed { span, schema }, || {
+            let expansion = walk.expansion(frame, block)?;
+            let member = expansion.pick(index);
             if self.context == Context::DependsOn && matches!(block, Repeated::Call(_)) {
                 let children: Vec<_> =
-                    member.and_then(|one| one.frame()).map_or(members.frames().collect(), |one| vec![one]);
+                    member.and_then(|one| one.frame()).map_or(expansion.frames().collect(), |one| vec![one]);
                 let marks = all(children.into_iter().map(|child| walk.origins_within(child)))?;
                 let value = Value::null(Type::Any).marked(&marks.iter().collect());
                 return Ok(Resolved { value, steps_taken: reference.steps.len() });
@@ -241,12 +244,12 @@ impl<'a> Place<'a> {
             let taken = taken + usize::from(index.is_some());
             // One output alone, so that a module's inputs may come from its other outputs.
             let (value, steps_taken) = match (member.frame(), attribute) {
-                (Some(child), Some(name)) if !stand_ins::is_stub(&child.module) => {
+                (Some(child), Some(name)) if !placeholders::is_stub(&child.module) => {
                     (walk.output(child, name)?, taken + 1)
                 }
                 _ => (walk.value_of(member)?, taken),
             };
-            Ok(Resolved { value: members.seen_at(index, value), steps_taken })
+            Ok(Resolved { value: expansion.seen_at(index, value), steps_taken })
         })
     }
 
@@ -266,10 +269,10 @@ impl<'a> Place<'a> {
     }
 }
 
-impl Scope for Place<'_> {
+impl Scope for ExprScope<'_> {
     fn resolve(&self, reference: &Reference<'_>) -> Result<Resolved, Diagnostics> {
         let after_name = |value| Resolved { value, steps_taken: 1 };
-        let habit = |hint: &str| {
+        let terraform_only = |hint: &str| {
             Err(self.refuse(
                 Diagnostic::error(format!("kplan has no `{}`", reference.root)).at(reference.span).hint(hint),
             ))
@@ -280,8 +283,8 @@ impl Scope for Place<'_> {
             "each" => self.built_in(reference, &["key", "value"]).map(after_name),
             "path" => self.built_in(reference, &["module", "root"]).map(after_name),
             "kplan" => self.built_in(reference, &["stack"]).map(after_name),
-            "terraform" => habit("For the name of the deployment, write `kplan.stack`."),
-            "self" => habit("Put the value in a local, and refer to that."),
+            "terraform" => terraform_only("For the name of the deployment, write `kplan.stack`."),
+            "self" => terraform_only("Put the value in a local, and refer to that."),
             "module" => {
                 let (name, span) = self.name(reference, 0, "module.NAME")?;
                 let call = self
@@ -297,7 +300,7 @@ impl Scope for Place<'_> {
     }
 
     fn files(&self) -> &dyn Files {
-        &*self.walk.evaluation.files
+        &*self.walk.evaluation.config.files
     }
 
     fn memo(&self) -> Option<(&Memo, u64)> {
@@ -311,15 +314,15 @@ impl Scope for Place<'_> {
 
     fn audit(&self) -> Option<&Audit> {
         let evaluation = self.walk.evaluation;
-        (evaluation.purpose == Purpose::Review).then_some(&evaluation.audit)
+        (evaluation.purpose == Purpose::Digest).then_some(&evaluation.audit)
     }
 }
 
-/// Every value, or the faults of all that failed.
+/// Every value, or the errors of all that failed.
 pub(super) fn all<T>(
     results: impl IntoIterator<Item = Result<T, Diagnostics>>,
 ) -> Result<Vec<T>, Diagnostics> {
-    let mut faults = Diagnostics::default();
-    let values: Vec<_> = results.into_iter().map(|result| faults.keep(result)).collect();
-    values.into_iter().collect::<Option<_>>().ok_or(faults)
+    let mut errors = Diagnostics::default();
+    let values: Vec<_> = results.into_iter().map(|result| errors.keep(result)).collect();
+    values.into_iter().collect::<Option<_>>().ok_or(errors)
 }

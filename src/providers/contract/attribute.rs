@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use super::{Disruption, Problem};
+use super::{Disruption, Meaning, Problem};
 use crate::lang::{Type, Value, near_miss};
 
 /// The attributes of one object, by name, with null for those not set.
@@ -54,6 +54,8 @@ pub struct Attribute {
     pub choices: &'static [&'static str],
     /// What Terraform calls it, for the hint on an unknown attribute.
     pub mistaken_for: &'static [&'static str],
+    /// Its part in a picture of the architecture.
+    pub meaning: Option<Meaning>,
 }
 
 pub enum Shape {
@@ -141,6 +143,7 @@ impl Attribute {
             equivalent: None,
             choices: &[],
             mistaken_for: &[],
+            meaning: None,
         }
     }
 

@@ -4,7 +4,8 @@ use serde_json::Value as Json;
 
 use super::Disruption;
 use crate::lang::Value;
-use crate::state::{Attributes, Object, State};
+use crate::providers::leftovers::{Holdings, Trace};
+use crate::state::{Attributes, Object, Record, State};
 
 /// In the `private` of an object that is handed to `delete`.
 const RELEASED: &str = "released";
@@ -21,6 +22,10 @@ pub struct Deletion {
     pub prunes: bool,
     /// The attributes that name an object whose deletion deletes this one too.
     pub part_of: &'static [&'static str],
+    /// The ids of further objects that it has made in the cloud, and that are therefore the stack's.
+    pub owns: Option<fn(&Object) -> Vec<String>>,
+    /// For a cluster: how to find what its controllers have made in the cloud, given state before the refresh.
+    pub leaves_behind: Option<fn(&State, &Holdings, &Record) -> Option<Trace>>,
     /// Leaves in state what must still be known once the record of this object is dropped.
     pub forgotten: Option<fn(&Object, &mut State)>,
 }

@@ -18,6 +18,7 @@ mod peer;
 mod replacement;
 pub mod rollout;
 mod schema;
+mod topology;
 
 pub use attribute::{Attribute, Block, Fields, Nesting, Presence, Shape, field};
 pub use capabilities::{Answer, ClusterAccess, Health, Import, LookUp, Pinning, Prepare, Project, Serve};
@@ -32,4 +33,5 @@ pub use operation::{Operation, Progress, Reporter};
 pub use peer::{Finding, Peer, identity};
 pub use replacement::{Predecessor, Replacement};
 pub use rollout::{NodeKind, Role};
-pub use schema::{ExternalInputs, Schema};
+pub use schema::{CycleHints, ExternalInputs, LocalSource, Schema};
+pub use topology::{Component, Meaning, POOL_KEY, View};

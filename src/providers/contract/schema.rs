@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::attribute::Refine;
 use super::capabilities::Capabilities;
-use super::{Attribute, Block, Claim, Deletion, Draft, Replacement, Result};
+use super::{Attribute, Block, Claim, Component, Deletion, Draft, Replacement, Result};
 use crate::lang::Value;
 use crate::state::{Attributes, Object};
 
@@ -31,6 +31,9 @@ pub struct Schema {
     pub adjust: Option<fn(&mut Draft<'_>)>,
     /// What a planned or prior value holds that only one object can.
     pub claims: Option<fn(&Value) -> Vec<Claim>>,
+    /// What it is in a picture of the architecture.
+    pub component: Option<Component>,
+    pub cycle_hints: Option<CycleHints>,
     pub replacement: Replacement,
     pub deletion: Deletion,
     pub external: ExternalInputs,
@@ -48,6 +51,22 @@ pub struct ExternalInputs {
     /// The attribute of a planned value that names a local file which a create reads, unless the plan
     /// has its checksum. A digest and a saved plan cover the file's bytes.
     pub upload: Option<fn(&Value) -> Option<&'static str>>,
+    pub local_source: Option<LocalSource>,
+}
+
+/// For a resource whose look-up can read from the repository, and then has no pin.
+pub struct LocalSource {
+    /// The attribute of a query that holds the path of the file or folder, if it is local.
+    pub path: fn(&Value) -> Option<&Value>,
+    /// The attribute in which the look-up puts a digest of the content.
+    pub digest: &'static str,
+}
+
+/// How to get out of a cycle of references among objects of one type.
+#[derive(Clone, Copy)]
+pub struct CycleHints {
+    pub to_itself: &'static str,
+    pub to_others: &'static str,
 }
 
 impl Schema {
@@ -71,6 +90,8 @@ impl Schema {
             timeout: Duration::from_secs(600),
             adjust: None,
             claims: None,
+            component: None,
+            cycle_hints: None,
             replacement: Replacement::default(),
             deletion: Deletion::default(),
             external: ExternalInputs::default(),

@@ -12,7 +12,8 @@ use crate::providers::kubernetes::is_label;
 use crate::providers::ssh::login_attribute;
 use crate::providers::tls::pki::{self, Authority};
 use crate::providers::{
-    Attribute, Block, Deletion, Disruption, Fields, Nesting, Presence, Problem, Schema, field, sensitive_if,
+    Attribute, Block, Component, Deletion, Disruption, Fields, Nesting, Presence, Problem, Schema, field,
+    sensitive_if,
 };
 
 /// Each authority's certificate and key, its common name, and its path under `pki/`.
@@ -46,8 +47,13 @@ pub fn schema() -> Schema {
     let attributes = [identity(), hosts(), components(), keys()].into_iter().flatten().collect();
     Schema {
         state_only: true,
-        deletion: Deletion { loss: Disruption::Data, protected: true, ..Default::default() },
-        ..Schema::new(CLUSTER, docs, attributes).refined_by(refine)
+        deletion: Deletion {
+            loss: Disruption::Data,
+            protected: true,
+            leaves_behind: Some(super::trace::read),
+            ..Default::default()
+        },
+        ..Schema::new(CLUSTER, docs, attributes).component(Component::Cluster).refined_by(refine)
     }
 }
 

@@ -32,6 +32,7 @@ mod session;
 mod settings;
 mod setup;
 mod token;
+mod trace;
 mod version;
 
 use serde::de::DeserializeOwned;

@@ -11,7 +11,8 @@ use crate::providers::canonical::Checked;
 use crate::providers::kubernetes::is_label;
 use crate::providers::ssh::login_attribute;
 use crate::providers::{
-    Attribute, Claim, Deletion, Disruption, Draft, Fields, NodeKind, Object, Problem, Schema, field, identity,
+    Attribute, Claim, Component, Deletion, Disruption, Draft, Fields, Meaning, NodeKind, Object, Problem,
+    Schema, field, identity,
 };
 use crate::state::State;
 
@@ -20,16 +21,16 @@ const EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
 pub fn schema() -> Schema {
     let attributes = vec![
-        Attribute::string("cluster_id", "The `id` of a `kubeadm_cluster` of this stack.").required().replaces(),
-        Attribute::string("role", "What it runs.").required().one_of(&[CONTROL_PLANE, "worker"]).replaces(),
+        Attribute::string("cluster_id", "The `id` of a `kubeadm_cluster` of this stack.").refers_to(Component::Cluster).required().replaces(),
+        Attribute::string("role", "What it runs.").means(Meaning::NodeRole).required().one_of(&[CONTROL_PLANE, "worker"]).replaces(),
         Attribute::string("name", "The Node's name.").required().canonical(domain).replaces(),
         login_attribute(false),
-        Attribute::string("server_id", "The server under it. A new server is a new node, even at the same address.").replaces(),
+        Attribute::string("server_id", "The server under it. A new server is a new node, even at the same address.").refers_to(Component::Server).replaces(),
         Attribute::string("address", "Its address inside the cluster. By default `ssh.host` if the host has that, else that of its default route.")
             .optional_computed()
             .canonical(address)
             .replaces(),
-        Attribute::string("version", "Of kubeadm, kubelet and kubectl. By default the cluster's. A change upgrades it in place.").optional_computed().canonical(version::canonical),
+        Attribute::string("version", "Of kubeadm, kubelet and kubectl. By default the cluster's. A change upgrades it in place.").means(Meaning::Version).optional_computed().canonical(version::canonical),
         Attribute::string_map("labels", "Labels of the Node. Those of others are left alone. Workers that differ in `kplan/pool` roll apart.").default_empty().canonical(labels),
         Attribute::string_set("taints", "Each is `KEY[=VALUE]:EFFECT`. By default a control plane has the usual one; `[]` lets it run workloads.").canonical(taints),
         Attribute::string_map("kubelet_args", "Flags for its kubelet, without `--`. They win over the cluster's.").default_empty().canonical(kubelet_flags),
@@ -55,7 +56,7 @@ pub fn schema() -> Schema {
             forgotten: Some(remember_cluster),
             ..Default::default()
         },
-        ..Schema::new(NODE, docs, attributes).refined_by(refine)
+        ..Schema::new(NODE, docs, attributes).component(Component::Node).refined_by(refine)
     }
 }
 

@@ -19,7 +19,7 @@ pub use client::{Client, Reply, retry, segment};
 pub use discovery::condition;
 pub use documents::{ObjectRef, check_documents, read_yaml};
 
-use super::{Attribute, Provider};
+use super::{Attribute, Component, Provider};
 use crate::lang::Value;
 use crate::providers::canonical::Checked;
 
@@ -33,6 +33,7 @@ pub fn provider() -> Provider {
 
 fn cluster_id() -> Attribute {
     Attribute::string("cluster_id", "The id of a `kubeadm_cluster` or `magnum_cluster` of this stack.")
+        .refers_to(Component::Cluster)
         .required()
         .replaces()
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::cloud::{Cloud, Kind, Object};
 use super::json::Json;
 use super::quota::Quotas;
-use super::reply::{Fault, Reply, Result, refuse};
+use super::reply::{ApiError, Reply, Result, refuse};
 use super::request::Request;
 use super::service::{Microversions, Service, keyed_error, version};
 
@@ -22,7 +22,9 @@ pub const SERVICE: Service = Service {
     catalog_type: "volumev3",
     catalog_path: "/v3/{project}",
     microversions: Some(Microversions { major: 3, oldest: 0, newest: 70 }),
-    open: |_, request, path| path.is_empty().then(|| Ok(Reply::wrapped(300, "versions", versions(request)))),
+    unauthenticated: |_, request, path| {
+        path.is_empty().then(|| Ok(Reply::wrapped(300, "versions", versions(request))))
+    },
     handle,
     error_body: keyed_error,
 };
@@ -54,7 +56,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
         ["v3", project, rest @ ..] if *project == request.caller.project => rest,
         ["v3", project, ..] if hex::decode(project).is_ok() => refuse!(400, "Malformed request url"),
         ["v3", rest @ ..] => rest,
-        _ => return Err(Fault::no_route()),
+        _ => return Err(ApiError::no_route()),
     };
     match (request.method.as_str(), path) {
         (_, ["volumes", rest @ ..]) => volumes::handle(cloud, request, rest),
@@ -86,7 +88,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
             }
             Ok(Reply::wrapped(200, "quota_set", quotas.with(&json!({"id": project}))))
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 

@@ -1,14 +1,14 @@
-//! Volumes. Nova notes an attachment in the volume's own record.
+//! Cinder's volumes: create, list, extend and delete. Nova records an attachment in the volume's own object.
 
 use serde_json::{Value, json};
 
 use super::{DEFAULT_TYPE, ZONE, find_type, reserve};
 use crate::sandbox::cloud::{Cloud, Kind, Object, new_id};
 use crate::sandbox::events::{Event, schedule};
-use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, by_schema, field};
+use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, check_json_schema, field};
 use crate::sandbox::json::{Json, read_python};
 use crate::sandbox::listing::{self, Paging};
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
 use crate::sandbox::service::links;
 use crate::sandbox::{glance, metadata};
@@ -30,7 +30,7 @@ const FIELDS: &[Field] = &[
 ];
 
 pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
-    let given = |mode| by_schema(FIELDS, &request.body, KEY, mode, request.minor);
+    let given = |mode| check_json_schema(FIELDS, &request.body, KEY, mode, request.minor);
     let (id, rest) = match (request.method.as_str(), path) {
         ("POST", []) => {
             let volume = create(cloud, &request.caller, &given(Mode::Create)?)?;
@@ -38,7 +38,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
         }
         ("GET", [] | ["detail"]) => return list(cloud, request, !path.is_empty()),
         (_, [id, rest @ ..]) => (*id, rest),
-        _ => return Err(Fault::no_route()),
+        _ => return Err(ApiError::no_route()),
     };
     let volume = find(cloud, &request.caller, id)?;
     match (request.method.as_str(), rest) {
@@ -66,14 +66,14 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
             }
             Ok(Reply { status: 200, ..reply })
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 
 fn find(cloud: &Cloud, caller: &Caller, id: &str) -> Result<Object> {
     caller
         .find(cloud, Kind::Volume, id)
-        .ok_or_else(|| Fault::new(404, format!("Volume {id} could not be found.")))
+        .ok_or_else(|| ApiError::new(404, format!("Volume {id} could not be found.")))
 }
 
 fn list(cloud: &Cloud, request: &Request, detailed: bool) -> Result<Reply> {
@@ -88,7 +88,7 @@ fn list(cloud: &Cloud, request: &Request, detailed: bool) -> Result<Reply> {
     listing::filter(request, &mut volumes, |key| FILTERS.contains(&key));
     if let Some(text) = request.param("metadata") {
         let wanted = read_python(text)
-            .ok_or_else(|| Fault::new(400, "Invalid filter: metadata must be a dictionary."))?;
+            .ok_or_else(|| ApiError::new(400, "Invalid filter: metadata must be a dictionary."))?;
         volumes.retain(|volume| wanted.entries().all(|(key, value)| volume["metadata"][key] == *value));
     }
     let page = Paging { lost_marker: 404, ..Paging::DESCENDING }.page(cloud, request, volumes)?;
@@ -124,7 +124,7 @@ fn view(request: &Request, volume: &Value) -> Value {
 
 pub fn create(cloud: &mut Cloud, caller: &Caller, given: &Value) -> Result<Object> {
     if given.given("snapshot_id").or(given.given("backup_id")).is_some() || given.flag("multiattach") {
-        return Err(Fault::not_simulated("snapshots, backups or volumes with several attachments"));
+        return Err(ApiError::not_simulated("snapshots, backups or volumes with several attachments"));
     }
     let source =
         given.given("source_volid").map(|id| find(cloud, caller, id)).transpose()?.unwrap_or_default();
@@ -186,17 +186,17 @@ fn act(cloud: &mut Cloud, request: &Request, volume: &Value) -> Result<Reply> {
         Some("os-extend") => extend(cloud, request, volume),
         Some("os-set_bootable") => {
             const BOOTABLE: &[Field] = &[field("bootable", Type::Flag).required()];
-            let given = by_schema(BOOTABLE, &request.body, "os-set_bootable", Mode::Create, 0)?;
+            let given = check_json_schema(BOOTABLE, &request.body, "os-set_bootable", Mode::Create, 0)?;
             cloud.patch(Kind::Volume, id, &json!({"bootable": given.flag("bootable").to_string()}));
             Ok(Reply::empty(200))
         }
-        other => Err(Fault::not_simulated(&format!("the volume action '{}'", other.unwrap_or_default()))),
+        other => Err(ApiError::not_simulated(&format!("the volume action '{}'", other.unwrap_or_default()))),
     }
 }
 
 fn extend(cloud: &mut Cloud, request: &Request, volume: &Value) -> Result<Reply> {
     const EXTEND: &[Field] = &[field("new_size", POSITIVE).required()];
-    let new = by_schema(EXTEND, &request.body, "os-extend", Mode::Create, 0)?.int("new_size");
+    let new = check_json_schema(EXTEND, &request.body, "os-extend", Mode::Create, 0)?.int("new_size");
     let (id, old, status) = (volume.id(), volume.int("size"), volume.text("status"));
     if status != "available" && (status != "in-use" || request.minor < 42) {
         refuse!(400, "Invalid volume: Volume {id} status must be 'available' to extend, currently {status}.");
@@ -214,7 +214,7 @@ fn extend(cloud: &mut Cloud, request: &Request, volume: &Value) -> Result<Reply>
     Ok(Reply::empty(202))
 }
 
-/// Puts a volume in a passing status, which [`finish`] ends.
+/// Puts a volume in a transitional status, such as `creating`, which [`finish`] ends.
 pub fn begin(cloud: &mut Cloud, id: &str, status: &str) {
     cloud.patch(Kind::Volume, id, &json!({"status": status}));
     schedule(cloud, id, Event::Volume { status: status.to_owned() });

@@ -1,4 +1,4 @@
-//! Application credentials.
+//! Keystone's application credentials: their routes, and the check of a login that uses one.
 
 use aws_lc_rs::digest;
 use chrono::{DateTime, NaiveDateTime};
@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::{collection, forbidden, role};
 use crate::sandbox::cloud::{Cloud, Kind, Object, new_hex};
-use crate::sandbox::fields::{Field, Mode, Type, by_schema, field};
+use crate::sandbox::fields::{Field, Mode, Type, check_json_schema, field};
 use crate::sandbox::json::Json;
 use crate::sandbox::listing;
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::Request;
 use crate::sandbox::seed::Account;
 
@@ -55,7 +55,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, owner: &Account, path: &[&st
     }
 }
 
-pub fn not_owner(request: &Request, path: &[&str]) -> Fault {
+pub fn not_owner(request: &Request, path: &[&str]) -> ApiError {
     forbidden(match (request.method.as_str(), path) {
         ("GET", []) => "list_application_credentials",
         ("GET", _) => "get_application_credential",
@@ -64,8 +64,8 @@ pub fn not_owner(request: &Request, path: &[&str]) -> Fault {
     })
 }
 
-fn missing(id: &str) -> Fault {
-    Fault::new(404, format!("Could not find Application Credential: {id}."))
+fn missing(id: &str) -> ApiError {
+    ApiError::new(404, format!("Could not find Application Credential: {id}."))
 }
 
 fn view(request: &Request, credential: &Value) -> Value {
@@ -75,7 +75,7 @@ fn view(request: &Request, credential: &Value) -> Value {
 }
 
 fn create(cloud: &mut Cloud, request: &Request, owner: &Account) -> Result<Reply> {
-    let given = by_schema(FIELDS, &request.body, KEY, Mode::Create, 0)?;
+    let given = check_json_schema(FIELDS, &request.body, KEY, Mode::Create, 0)?;
     if owner.user_id() != request.caller.user {
         refuse!(403, "Cannot create an application credential for another user.");
     }
@@ -146,14 +146,14 @@ pub fn verify(cloud: &Cloud, asked: &Value, owner: Option<Account>) -> Result<Ob
     let credential = match asked.given("id") {
         Some(id) => cloud.get(Kind::Credential, id).ok_or_else(|| missing(id))?,
         None => {
-            let owner = owner.ok_or_else(Fault::unauthorized)?;
+            let owner = owner.ok_or_else(ApiError::unauthorized)?;
             let mut owned = cloud.referring(Kind::Credential, "user_id", &owner.user_id()).into_iter();
-            owned.find(|credential| credential["name"] == asked["name"]).ok_or_else(Fault::unauthorized)?
+            owned.find(|credential| credential["name"] == asked["name"]).ok_or_else(ApiError::unauthorized)?
         }
     };
     let expired = expiry(&credential).is_some_and(|time| time <= cloud.now.timestamp_micros());
     if expired || credential["_secret"] != hash(asked.text("secret")) {
-        return Err(Fault::unauthorized());
+        return Err(ApiError::unauthorized());
     }
     Ok(credential)
 }

@@ -6,7 +6,7 @@ mod tokens;
 use serde_json::{Value, json};
 
 use super::cloud::Cloud;
-use super::reply::{Fault, Reply, Result, refuse};
+use super::reply::{ApiError, Reply, Result, refuse};
 use super::request::Request;
 use super::seed::{ACCOUNTS, Account, fixed_id};
 use super::service::{Service, version};
@@ -19,12 +19,12 @@ pub const SERVICE: Service = Service {
     catalog_type: "identity",
     catalog_path: "/v3",
     microversions: None,
-    open,
+    unauthenticated,
     handle,
-    error_body: |fault| json!({"error": {"code": fault.status, "message": fault.message, "title": fault.reason()}}),
+    error_body: |error| json!({"error": {"code": error.status, "message": error.message, "title": error.reason()}}),
 };
 
-fn open(cloud: &Cloud, request: &Request, path: &[&str]) -> Option<Result<Reply>> {
+fn unauthenticated(cloud: &Cloud, request: &Request, path: &[&str]) -> Option<Result<Reply>> {
     let v3 = || {
         let media =
             json!([{"base": "application/json", "type": "application/vnd.openstack.identity-v3+json"}]);
@@ -67,12 +67,12 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
                 rest,
             )
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 
-fn forbidden(action: &str) -> Fault {
-    Fault::new(403, format!("You are not authorized to perform the requested action: identity:{action}."))
+fn forbidden(action: &str) -> ApiError {
+    ApiError::new(403, format!("You are not authorized to perform the requested action: identity:{action}."))
 }
 
 fn collection(request: &Request, plural: &str, items: Value) -> Reply {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{SERVICE, credentials, role};
 use crate::sandbox::cloud::{Cloud, Kind, new_hex};
 use crate::sandbox::json::Json;
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
 use crate::sandbox::seed::{ACCOUNTS, Account, REGION, fixed_id};
 use crate::sandbox::service::SERVICES;
@@ -89,7 +89,7 @@ impl Token {
 }
 
 pub fn authenticate(cloud: &Cloud, request: &Request) -> Result<Caller> {
-    let token = Token::read(cloud, request.header("x-auth-token")).ok_or_else(Fault::unauthorized)?;
+    let token = Token::read(cloud, request.header("x-auth-token")).ok_or_else(ApiError::unauthorized)?;
     let scoped = token.claims.scoped;
     Ok(Caller {
         user: token.account.user_id(),
@@ -144,10 +144,10 @@ pub fn issue(cloud: &Cloud, request: &Request) -> Result<Reply> {
         Some(_) => refuse!(401, "Attempted to authenticate with an unsupported method."),
         None => refuse!(400, "Invalid input for field identity: 'methods' is a required property"),
     };
-    let account = account.ok_or_else(Fault::unauthorized)?;
+    let account = account.ok_or_else(ApiError::unauthorized)?;
     if scope.is_object() {
         let project = named(&scope["project"], "project", Account::project_id)?;
-        project.filter(|project| project.name == account.name).ok_or_else(Fault::unauthorized)?;
+        project.filter(|project| project.name == account.name).ok_or_else(ApiError::unauthorized)?;
     }
     let claims = Claims {
         account: account.name.to_owned(),
@@ -157,7 +157,7 @@ pub fn issue(cloud: &Cloud, request: &Request) -> Result<Reply> {
         expires,
         audit: new_hex(),
     };
-    Ok(Token::from_claims(cloud, claims).ok_or_else(Fault::unauthorized)?.reply(cloud, request, 201))
+    Ok(Token::from_claims(cloud, claims).ok_or_else(ApiError::unauthorized)?.reply(cloud, request, 201))
 }
 
 /// The account of a user or project that is given by id, or by name and domain.

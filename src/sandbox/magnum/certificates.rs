@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::clusters;
 use crate::sandbox::cloud::Cloud;
 use crate::sandbox::json::Json;
-use crate::sandbox::reply::{Fault, Reply, Result};
+use crate::sandbox::reply::{ApiError, Reply, Result};
 use crate::sandbox::request::Request;
 use crate::sandbox::service::links;
 
@@ -31,12 +31,12 @@ pub fn handle(cloud: &Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
         }
         ("POST", []) => {
             let cluster = clusters::find(cloud, &request.caller, request.body.text("cluster_uuid"));
-            let (cluster, csr) = (cluster.map_err(|fault| fault.with_status(400))?, request.body.text("csr"));
+            let (cluster, csr) = (cluster.map_err(|error| error.with_status(400))?, request.body.text("csr"));
             let pem = sign(cloud, &cluster, csr)
-                .map_err(|error| Fault::new(400, format!("Received invalid csr: {error}.")))?;
+                .map_err(|error| ApiError::new(400, format!("Received invalid csr: {error}.")))?;
             Ok(reply(201, &cluster, json!({"csr": csr, "pem": pem})))
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 
@@ -57,7 +57,7 @@ pub fn new_authority(cloud: &Cloud, name: &str) -> Result<Value> {
     set_validity(cloud, &mut params);
     let authority = KeyPair::generate()
         .and_then(|key| Ok(json!({"_ca": params.self_signed(&key)?.pem(), "_ca_key": key.serialize_pem()})));
-    authority.map_err(|error| Fault::new(500, format!("Failed to create certificates: {error}.")))
+    authority.map_err(|error| ApiError::new(500, format!("Failed to create certificates: {error}.")))
 }
 
 fn sign(cloud: &Cloud, cluster: &Value, csr: &str) -> std::result::Result<String, rcgen::Error> {

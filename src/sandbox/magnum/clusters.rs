@@ -9,10 +9,10 @@ use super::{
     patched_fields, present, require_version, save, templates, timestamps, visible,
 };
 use crate::sandbox::cloud::{Cloud, Kind, Object, new_id};
-use crate::sandbox::fields::{COUNT, Field, Mode, POSITIVE, TEXT, Type, by_wsme, field};
+use crate::sandbox::fields::{COUNT, Field, Mode, POSITIVE, TEXT, Type, check_wsme, field};
 use crate::sandbox::json::{Json, plain};
 use crate::sandbox::nova;
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
 
 const MAX_PER_PROJECT: i64 = 20;
@@ -97,7 +97,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
             );
         }
         (_, [id, rest @ ..]) => (find(cloud, &request.caller, id)?, rest),
-        _ => return Err(Fault::no_route()),
+        _ => return Err(ApiError::no_route()),
     };
     match (request.method.as_str(), rest) {
         ("GET", []) => {
@@ -112,16 +112,16 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
         ("PATCH", []) => patch(cloud, request, &cluster)?,
         ("POST", ["actions", "resize"]) => {
             require_version(request, 7, "resize")?;
-            resize(cloud, &cluster, &by_wsme(RESIZE, &request.body, "cluster_resize_req", Mode::Create)?)?;
+            resize(cloud, &cluster, &check_wsme(RESIZE, &request.body, "cluster_resize_req", Mode::Create)?)?;
         }
         ("POST", ["actions", "upgrade"]) => {
             require_version(request, 8, "upgrade")?;
-            let given = by_wsme(UPGRADE, &request.body, "cluster_upgrade_req", Mode::Create)?;
+            let given = check_wsme(UPGRADE, &request.body, "cluster_upgrade_req", Mode::Create)?;
             if let Some(failure) = upgrade(cloud, &request.caller, &cluster, &given)? {
                 return Ok(Reply::new(failure.status, (SERVICE.error_body)(&failure)));
             }
         }
-        _ => return Err(Fault::no_route()),
+        _ => return Err(ApiError::no_route()),
     }
     Ok(accepted(cluster.id()))
 }
@@ -161,7 +161,7 @@ fn faults(cloud: &Cloud, cluster: &Value) -> Value {
 
 fn create(cloud: &mut Cloud, request: &Request) -> Result<String> {
     let caller = &request.caller;
-    let given = by_wsme(FIELDS, &request.body, "cluster", Mode::Create)?.without_nulls();
+    let given = check_wsme(FIELDS, &request.body, "cluster", Mode::Create)?.without_nulls();
     let template = templates::find(cloud, caller, given.text("cluster_template_id"))?;
     let id = new_id();
     let mut cluster = template.pick(FROM_TEMPLATE).with(&timestamps(cloud)).with(&json!({
@@ -226,7 +226,7 @@ fn patch(cloud: &mut Cloud, request: &Request, cluster: &Value) -> Result<()> {
     }
     save(cloud, Kind::Cluster, cluster.id(), changes.pick(&["health_status"]));
     if changes.get("node_count").is_some() {
-        resize(cloud, cluster, &by_wsme(RESIZE, &changes.pick(&["node_count"]), "patch", Mode::Create)?)?;
+        resize(cloud, cluster, &check_wsme(RESIZE, &changes.pick(&["node_count"]), "patch", Mode::Create)?)?;
     }
     Ok(())
 }
@@ -259,9 +259,9 @@ fn resize(cloud: &mut Cloud, cluster: &Value, given: &Value) -> Result<()> {
     Ok(())
 }
 
-/// As in the lab, only `kube_tag` changes, and other node groups need upgrades of their own.
-/// Gives the driver's failure, which unlike a refusal leaves its mark.
-fn upgrade(cloud: &mut Cloud, caller: &Caller, cluster: &Value, given: &Value) -> Result<Option<Fault>> {
+/// As in the lab, only `kube_tag` changes, and other node groups need upgrades of their own. A failure of
+/// the driver is returned as `Ok`, so that the failed status is not rolled back.
+fn upgrade(cloud: &mut Cloud, caller: &Caller, cluster: &Value, given: &Value) -> Result<Option<ApiError>> {
     const INVALID: &str = "Cluster Template is not valid for upgrade:";
     let template = templates::find(cloud, caller, given.text("cluster_template"))?;
     let group = node_groups::find(cloud, cluster, given.given("nodegroup").unwrap_or(DEFAULT_WORKER))?;
@@ -286,7 +286,7 @@ fn upgrade(cloud: &mut Cloud, caller: &Caller, cluster: &Value, given: &Value) -
         let failed = json!({"status": "UPDATE_FAILED", "status_reason": reason});
         save(cloud, Kind::NodeGroup, group.id(), failed.clone());
         save(cloud, Kind::Cluster, cluster.id(), failed);
-        return Ok(Some(Fault::new(409, reason)));
+        return Ok(Some(ApiError::new(409, reason)));
     };
     let labels = json!({"labels": group["labels"].clone().with(&json!({"kube_tag": version}))});
     if group.flag("is_default") {

@@ -14,7 +14,7 @@ const DEFAULT_VERSION: &str = "v1.23.3";
 const API_ADDRESS: &str = "https://198.19.0.254:6443";
 const NODE_HOSTS: std::ops::Range<u8> = 230..254;
 /// Keeps an absurd node count from filling memory.
-const MOST_ADDRESSES: i64 = 1000;
+const MAX_ADDRESSES: i64 = 1000;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -98,7 +98,7 @@ fn complete(cloud: &mut Cloud, cluster: &Value) {
             Some("DELETE_COMPLETE") => cloud.remove(Kind::NodeGroup, group.id()),
             Some(status) => {
                 let hosts = NODE_HOSTS.cycle().skip(serial(&group) as usize % NODE_HOSTS.len());
-                let hosts = hosts.take(group.int("node_count").clamp(0, MOST_ADDRESSES) as usize);
+                let hosts = hosts.take(group.int("node_count").clamp(0, MAX_ADDRESSES) as usize);
                 let addresses: Value = hosts.map(|host| format!("198.19.0.{host}")).collect();
                 save(
                     cloud,

@@ -12,7 +12,7 @@ use super::cloud::{Cloud, Kind, Object, serial};
 use super::fields::Type;
 use super::json::{Json, plain, python, read_python};
 use super::listing::Paging;
-use super::reply::{Fault, Reply, Result, refuse};
+use super::reply::{ApiError, Reply, Result, refuse};
 use super::request::{Caller, Request};
 use super::service::{Microversions, Service, links, version};
 
@@ -26,7 +26,7 @@ pub const SERVICE: Service = Service {
     catalog_type: "container-infra",
     catalog_path: "/v1",
     microversions: Some(Microversions { major: 1, oldest: 1, newest: 10 }),
-    open: |_, request, path| {
+    unauthenticated: |_, request, path| {
         let v1 = |details| version(request, "v1", "/v1/", &details);
         match path {
             [] => Some(Ok(Reply::wrapped(
@@ -39,11 +39,11 @@ pub const SERVICE: Service = Service {
         }
     },
     handle,
-    error_body: |fault| {
+    error_body: |error| {
         json!({"errors": [{
-            "request_id": "", "code": if fault.status < 500 { "client" } else { "server" }, "status": fault.status,
-            "title": fault.message.split(". ").next().map(|title| title.trim_end_matches('.')),
-            "detail": fault.message, "links": [],
+            "request_id": "", "code": if error.status < 500 { "client" } else { "server" }, "status": error.status,
+            "title": error.message.split(". ").next().map(|title| title.trim_end_matches('.')),
+            "detail": error.message, "links": [],
         }]})
     },
 };
@@ -53,7 +53,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
         ["v1", "clustertemplates", rest @ ..] => templates::handle(cloud, request, rest),
         ["v1", "clusters", rest @ ..] => clusters::handle(cloud, request, rest),
         ["v1", "certificates", rest @ ..] => certificates::handle(cloud, request, rest),
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Node groups.
+//! Magnum's node groups: the two that a cluster starts with, and the routes for more.
 
 use serde_json::{Value, json};
 
@@ -8,10 +8,10 @@ use super::{
     timestamps,
 };
 use crate::sandbox::cloud::{Cloud, Kind, Object, new_id, serial};
-use crate::sandbox::fields::{COUNT, Field, Mode, POSITIVE, Type, by_wsme, field};
+use crate::sandbox::fields::{COUNT, Field, Mode, POSITIVE, Type, check_wsme, field};
 use crate::sandbox::json::Json;
 use crate::sandbox::listing;
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::Request;
 
 pub const DEFAULT_WORKER: &str = "default-worker";
@@ -90,7 +90,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, cluster: &Value, path: &[&st
             if let Some((key, _)) = changes.entries().find(|(key, _)| !BOUNDS.contains(&key.as_str())) {
                 refuse!(400, "'/{key}' is an internal attribute and can not be updated");
             }
-            let mut new = Value::clone(&old).with(&by_wsme(FIELDS, &changes, "patch", Mode::Update)?);
+            let mut new = Value::clone(&old).with(&check_wsme(FIELDS, &changes, "patch", Mode::Update)?);
             new.set("min_node_count", new.int("min_node_count"));
             check_bounds(&new)?;
             conductor::enqueue_change(cloud, &old, old.text("status"), new.pick(&BOUNDS));
@@ -109,7 +109,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, cluster: &Value, path: &[&st
             );
             Ok(Reply::empty(204))
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 
@@ -136,7 +136,7 @@ pub fn defaults(cloud: &Cloud, cluster: &Value, template: &Value) -> Vec<Value> 
 }
 
 fn create(cloud: &Cloud, cluster: &Value, body: &Value) -> Result<Value> {
-    let given = by_wsme(FIELDS, body, "nodegroup", Mode::Create)?.without_nulls();
+    let given = check_wsme(FIELDS, body, "nodegroup", Mode::Create)?.without_nulls();
     let name = given.text("name");
     if cluster["api_address"].is_null() {
         refuse!(409, "Cluster API address is not available yet");

@@ -1,4 +1,4 @@
-//! Cluster templates.
+//! Magnum's cluster templates, with the checks of their image, drivers and network.
 
 use serde_json::{Value, json};
 
@@ -6,10 +6,10 @@ use super::{
     LABELS, as_labels, check_flavors, choose, list, patched_fields, present, save, timestamps, visible,
 };
 use crate::sandbox::cloud::{Cloud, Kind, Object, new_id};
-use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, by_wsme, field};
+use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, check_wsme, field};
 use crate::sandbox::glance;
 use crate::sandbox::json::Json;
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
 
 const ARGUMENT: &str = "cluster_template";
@@ -68,7 +68,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
         ("GET", [id]) => Ok(Reply::ok(view(&*find(cloud, caller, id)?))),
         ("PATCH", [id]) => {
             let old = find(cloud, caller, id)?;
-            let changes = by_wsme(FIELDS, &patched_fields(&old, &request.body)?, ARGUMENT, Mode::Update)?;
+            let changes = check_wsme(FIELDS, &patched_fields(&old, &request.body)?, ARGUMENT, Mode::Update)?;
             let new = check(cloud, caller, Value::clone(&old).with(&changes))?;
             check_writable(cloud, caller, &old, !is_allowed_in_use(&old, &new))?;
             save(cloud, Kind::Template, old.id(), new);
@@ -80,7 +80,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
             cloud.remove(Kind::Template, template.id());
             Ok(Reply::empty(204))
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 
@@ -115,7 +115,7 @@ fn create(cloud: &mut Cloud, caller: &Caller, body: &Value) -> Result<Object> {
         "network_driver": "flannel", "server_type": "vm", "registry_enabled": false, "tls_disabled": false,
         "public": false, "hidden": false, "master_lb_enabled": false, "floating_ip_enabled": true,
     });
-    let given = by_wsme(FIELDS, body, ARGUMENT, Mode::Create)?.without_nulls();
+    let given = check_wsme(FIELDS, body, ARGUMENT, Mode::Create)?.without_nulls();
     let template = check(cloud, caller, blank.with(&defaults).with(&given).with(&timestamps(cloud)))?;
     Ok(cloud.put(Kind::Template, template))
 }

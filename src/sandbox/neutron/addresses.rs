@@ -20,7 +20,7 @@ pub fn number(address: IpAddr) -> u128 {
 }
 
 /// The address with this number, in the family of `net`.
-pub fn spell(net: IpNet, number: u128) -> String {
+pub fn address_at(net: IpNet, number: u128) -> String {
     match net {
         IpNet::V4(_) => Ipv4Addr::from(number as u32).to_string(),
         IpNet::V6(_) => Ipv6Addr::from(number).to_string(),
@@ -133,7 +133,7 @@ fn take_free(cloud: &mut Cloud, port: &Value, subnets: &[&Object]) -> Result<Val
         let next = subnet.text("_last_given").parse().map_or(0, |last| number(last).saturating_add(1));
         let pools = || subnet.items("allocation_pools").iter().filter_map(pool_range);
         let ahead = pools().flat_map(|pool| next.max(*pool.start())..=*pool.end());
-        let mut candidates = ahead.chain(pools().flatten()).map(|number| spell(cidr(&subnet), number));
+        let mut candidates = ahead.chain(pools().flatten()).map(|number| address_at(cidr(&subnet), number));
         if let Some(free) =
             candidates.find(|address| cloud.get(Kind::Address, &key(subnet.id(), address)).is_none())
         {

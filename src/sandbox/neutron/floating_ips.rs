@@ -1,4 +1,5 @@
-//! Floating IPs.
+//! Neutron's floating IPs. Each holds a port on the external network, and can lead to a port behind a
+//! router.
 
 use serde_json::{Value, json};
 
@@ -6,7 +7,7 @@ use super::{NETWORKS, PORTS, Resource, bad_request, disallowed, ports, revise, r
 use crate::sandbox::cloud::{Cloud, Kind};
 use crate::sandbox::fields::{Type, field};
 use crate::sandbox::json::Json;
-use crate::sandbox::reply::{Fault, Result, refuse};
+use crate::sandbox::reply::{ApiError, Result, refuse};
 use crate::sandbox::request::Caller;
 
 pub const OWNER: &str = "network:floatingip";
@@ -22,7 +23,7 @@ pub const FLOATING_IPS: Resource = Resource {
         field("fixed_ip_address", Type::Ip).nullable(),
     ],
     computed: &["status", "router_id", "port_details"],
-    missing: |id| Fault::named(404, "FloatingIPNotFound", format!("Floating IP {id} could not be found")),
+    missing: |id| ApiError::named(404, "FloatingIPNotFound", format!("Floating IP {id} could not be found")),
     create,
     update: |cloud, caller, old, changes| {
         let ip = old.clone().with(&changes.pick(&["description"]));
@@ -50,11 +51,11 @@ fn create(cloud: &mut Cloud, caller: &Caller, given: Value) -> Result<Value> {
         return Err(bad_request("floatingip", &format!("Network {network} is not a valid external network")));
     }
     let mut port = json!({"network_id": network, "device_id": given.id(), "device_owner": OWNER});
-    let wishes = [("subnet_id", "subnet_id"), ("ip_address", "floating_ip_address")];
-    let wish: Value =
-        wishes.into_iter().filter_map(|(key, source)| Some((key, given.given(source)?))).collect();
-    if wish != json!({}) {
-        port.set("fixed_ips", vec![wish]);
+    let requested = [("subnet_id", "subnet_id"), ("ip_address", "floating_ip_address")];
+    let fixed_ip: Value =
+        requested.into_iter().filter_map(|(key, source)| Some((key, given.given(source)?))).collect();
+    if fixed_ip != json!({}) {
+        port.set("fixed_ips", vec![fixed_ip]);
     }
     let port = super::create(cloud, &Caller::service(""), &PORTS, port)?;
     let Some(address) = port["fixed_ips"][0].given("ip_address") else {

@@ -1,4 +1,4 @@
-//! Security groups.
+//! Neutron's security groups, and each project's `default` group.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,7 @@ use super::{Resource, rules, standard_fields};
 use crate::sandbox::cloud::{Cloud, Kind, Object};
 use crate::sandbox::fields::{Type, field};
 use crate::sandbox::json::Json;
-use crate::sandbox::reply::{Fault, Result, refuse};
+use crate::sandbox::reply::{ApiError, Result, refuse};
 use crate::sandbox::request::Caller;
 use crate::sandbox::seed::fixed_id;
 
@@ -16,7 +16,9 @@ pub const GROUPS: Resource = Resource {
     name: "security_group",
     fields: &[NAME, field("stateful", Type::Flag)],
     computed: &["security_group_rules", "shared"],
-    missing: |id| Fault::named(404, "SecurityGroupNotFound", format!("Security group {id} does not exist")),
+    missing: |id| {
+        ApiError::named(404, "SecurityGroupNotFound", format!("Security group {id} does not exist"))
+    },
     create,
     update,
     delete,

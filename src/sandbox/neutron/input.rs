@@ -1,4 +1,4 @@
-//! Neutron's checks of bodies and filters, in its words.
+//! Checks the bodies and filters of requests to Neutron, and words the errors as Neutron does.
 
 use serde_json::{Value, json};
 
@@ -6,7 +6,7 @@ use super::Resource;
 use crate::sandbox::fields::{self, Field, Mode, TEXT, Type, Violation, field};
 use crate::sandbox::json::{plain, python};
 use crate::sandbox::listing::CONTROLS;
-use crate::sandbox::reply::{Fault, Result, refuse};
+use crate::sandbox::reply::{ApiError, Result, refuse};
 use crate::sandbox::request::Request;
 
 pub const NAME: Field = field("name", TEXT);
@@ -40,7 +40,7 @@ pub fn check(resource: &Resource, object: &Value, mode: Mode) -> Result<Value> {
     )
 }
 
-pub fn refusal(violation: Violation, mode: Mode) -> Fault {
+pub fn refusal(violation: Violation, mode: Mode) -> ApiError {
     let message = match violation {
         Violation::Unknown(name) => format!("Unrecognized attribute(s) '{name}'"),
         Violation::NotSettable(name) if mode == Mode::Create => {
@@ -66,7 +66,7 @@ pub fn refusal(violation: Violation, mode: Mode) -> Fault {
             format!("Invalid input for {name}. Reason: '{}' {reason}.", plain(&value))
         }
     };
-    Fault::new(400, message)
+    ApiError::new(400, message)
 }
 
 pub fn check_filters(resource: &Resource, request: &Request) -> Result<()> {

@@ -18,7 +18,7 @@ use super::fields::{Field, Mode};
 use super::json::Json;
 use super::listing::{self, Paging};
 use super::quota::{self, Quotas};
-use super::reply::{Fault, Reply, Result, refuse};
+use super::reply::{ApiError, Reply, Result, refuse};
 use super::request::{Caller, Request};
 use super::service::{Service, version};
 
@@ -37,15 +37,15 @@ pub const SERVICE: Service = Service {
     catalog_type: "network",
     catalog_path: "",
     microversions: None,
-    open: |_, request, path| {
+    unauthenticated: |_, request, path| {
         let versions = || vec![version(request, "v2.0", "/v2.0/", &Value::Null)];
         path.is_empty().then(|| Ok(Reply::wrapped(200, "versions", versions())))
     },
     handle,
-    error_body: |fault| {
+    error_body: |error| {
         let kind =
-            fault.kind.map_or_else(|| format!("HTTP{}", fault.reason().replace(' ', "")), str::to_owned);
-        json!({"NeutronError": {"type": kind, "message": fault.message, "detail": ""}})
+            error.kind.map_or_else(|| format!("HTTP{}", error.reason().replace(' ', "")), str::to_owned);
+        json!({"NeutronError": {"type": kind, "message": error.message, "detail": ""}})
     },
 };
 
@@ -95,7 +95,7 @@ pub struct Resource {
     fields: &'static [Field],
     /// Fields that only Neutron sets, besides those that every resource has.
     computed: &'static [&'static str],
-    missing: fn(&str) -> Fault,
+    missing: fn(&str) -> ApiError,
     /// Completes a new object, which holds the request and the standard fields.
     create: fn(&mut Cloud, &Caller, Value) -> Result<Value>,
     /// Gives the object as it is after the changes.
@@ -126,16 +126,16 @@ pub fn is_visible(caller: &Caller, object: &Value) -> bool {
     caller.owns(object) || ["shared", "_shared", "router:external"].iter().any(|key| object.flag(key))
 }
 
-fn disallowed(rule: &str) -> Fault {
-    Fault::named(403, "PolicyNotAuthorized", format!("rule:{rule} is disallowed by policy"))
+fn disallowed(rule: &str) -> ApiError {
+    ApiError::named(403, "PolicyNotAuthorized", format!("rule:{rule} is disallowed by policy"))
 }
 
-fn bad_request(resource: &str, message: &str) -> Fault {
-    Fault::named(400, "BadRequest", format!("Bad {resource} request: {message}."))
+fn bad_request(resource: &str, message: &str) -> ApiError {
+    ApiError::named(400, "BadRequest", format!("Bad {resource} request: {message}."))
 }
 
-fn invalid_input(message: &str) -> Fault {
-    Fault::named(400, "InvalidInput", format!("Invalid input for operation: {message}."))
+fn invalid_input(message: &str) -> ApiError {
+    ApiError::named(400, "InvalidInput", format!("Invalid input for operation: {message}."))
 }
 
 fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
@@ -160,9 +160,9 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
         (_, ["v2.0", collection, rest @ ..]) => {
             let resource =
                 RESOURCES.iter().find(|resource| resource.plural() == collection.replace('-', "_"));
-            handle_resource(cloud, request, resource.ok_or_else(Fault::no_route)?, rest)
+            handle_resource(cloud, request, resource.ok_or_else(ApiError::no_route)?, rest)
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 
@@ -201,7 +201,7 @@ fn handle_resource(
             let router = resource.find_own(cloud, caller, id, "update")?;
             routers::act(cloud, request, &router, action)
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Networks.
+//! Neutron's networks. Deleting one deletes its subnets.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,7 @@ use super::{Resource, disallowed, groups, invalid_input, ports, subnets};
 use crate::sandbox::cloud::{Cloud, Kind};
 use crate::sandbox::fields::{COUNT, TEXT, Type, field};
 use crate::sandbox::json::Json;
-use crate::sandbox::reply::{Fault, Result, refuse};
+use crate::sandbox::reply::{ApiError, Result, refuse};
 use crate::sandbox::request::Caller;
 
 const MTU: i64 = 1450;
@@ -25,7 +25,7 @@ pub const NETWORKS: Resource = Resource {
         field("availability_zone_hints", Type::List(&TEXT)).fixed(),
     ],
     computed: &["status", "subnets", "availability_zones"],
-    missing: |id| Fault::named(404, "NetworkNotFound", format!("Network {id} could not be found.")),
+    missing: |id| ApiError::named(404, "NetworkNotFound", format!("Network {id} could not be found.")),
     create,
     update: |_, caller, old, changes| check(caller, changes, "update").map(|()| old.clone().with(changes)),
     delete,

@@ -1,4 +1,4 @@
-//! Ports.
+//! Neutron's ports, with their addresses, security groups and allowed address pairs.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use crate::sandbox::cloud::{Cloud, Kind, Object};
 use crate::sandbox::fields::{Field, TEXT, Type, field};
 use crate::sandbox::json::{Json, first_repeat, python, tag_set};
 use crate::sandbox::listing::equals;
-use crate::sandbox::reply::{Fault, Result, refuse};
+use crate::sandbox::reply::{ApiError, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
 
 const MAX_PAIRS: usize = 10;
@@ -35,7 +35,7 @@ pub const PORTS: Resource = Resource {
         ),
     ],
     computed: &["status"],
-    missing: |id| Fault::named(404, "PortNotFound", format!("Port {id} could not be found.")),
+    missing: |id| ApiError::named(404, "PortNotFound", format!("Port {id} could not be found.")),
     create,
     update,
     delete,

@@ -8,7 +8,7 @@ use super::{NETWORKS, PORTS, Resource, SUBNETS, bad_request, disallowed, ports, 
 use crate::sandbox::cloud::{Cloud, Kind, Object};
 use crate::sandbox::fields::{Field, Mode, TEXT, Type, field};
 use crate::sandbox::json::{Json, first_repeat, python};
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
 
 pub const INTERFACE: &str = "network:router_interface";
@@ -32,7 +32,7 @@ pub const ROUTERS: Resource = Resource {
         field("availability_zone_hints", Type::List(&TEXT)).fixed(),
     ],
     computed: &["status", "availability_zones", "flavor_id"],
-    missing: |id| Fault::named(404, "RouterNotFound", format!("Router {id} could not be found")),
+    missing: |id| ApiError::named(404, "RouterNotFound", format!("Router {id} could not be found")),
     create,
     update,
     delete,
@@ -170,7 +170,7 @@ pub fn act(cloud: &mut Cloud, request: &Request, router: &Value, action: &str) -
         }
         "add_router_interface" => add_interface(cloud, caller, router, body)?,
         "remove_router_interface" => remove_interface(cloud, router, body)?,
-        _ => return Err(Fault::no_route()),
+        _ => return Err(ApiError::no_route()),
     };
     revise(cloud, Kind::Router, router.id(), &Value::Null);
     let subnets: Vec<_> = port.items("fixed_ips").iter().map(|address| &address["subnet_id"]).collect();
@@ -246,11 +246,11 @@ fn remove_interface(cloud: &mut Cloud, router: &Value, body: &Value) -> Result<O
     let port = match body.given("port_id") {
         Some(wanted) => interfaces.find(|port| port.id() == wanted).ok_or_else(|| {
             let message = format!("Router {id} does not have an interface with id {wanted}");
-            Fault::named(404, "RouterInterfaceNotFound", message)
+            ApiError::named(404, "RouterInterfaceNotFound", message)
         })?,
         None => interfaces.find(|port| is_on(port, subnet)).ok_or_else(|| {
             let message = format!("Router {id} has no interface on subnet {subnet}");
-            Fault::named(404, "RouterInterfaceNotFoundForSubnet", message)
+            ApiError::named(404, "RouterInterfaceNotFoundForSubnet", message)
         })?,
     };
     for subnet in subnets_of(cloud, std::slice::from_ref(&port)) {
@@ -270,7 +270,7 @@ fn remove_interface(cloud: &mut Cloud, router: &Value, body: &Value) -> Result<O
             "Router interface for subnet {} on router {id} cannot be deleted, as it is required by one or more {users}.",
             subnet.id()
         );
-        return Err(Fault::named(409, kind, message));
+        return Err(ApiError::named(409, kind, message));
     }
     ports::remove(cloud, port.id());
     Ok(port)

@@ -1,4 +1,4 @@
-//! Security group rules: how Neutron respells them, and which it counts as the same.
+//! Security group rules: how Neutron normalises them, and which it counts as duplicates.
 
 use serde_json::{Value, json};
 
@@ -6,7 +6,7 @@ use super::{GROUPS, Resource, revise, standard_fields};
 use crate::sandbox::cloud::{Cloud, Kind};
 use crate::sandbox::fields::{TEXT, Type, field, prefix};
 use crate::sandbox::json::{Json, first_repeat, plain};
-use crate::sandbox::reply::{Fault, Result, refuse};
+use crate::sandbox::reply::{ApiError, Result, refuse};
 use crate::sandbox::request::Caller;
 
 const ICMP: u8 = 1;
@@ -57,7 +57,7 @@ pub const RULES: Resource = Resource {
     ],
     computed: &["normalized_cidr", "remote_address_group_id"],
     missing: |id| {
-        Fault::named(404, "SecurityGroupRuleNotFound", format!("Security group rule {id} does not exist"))
+        ApiError::named(404, "SecurityGroupRuleNotFound", format!("Security group rule {id} does not exist"))
     },
     create,
     update: |_, _, old, _| Ok(old.clone()),
@@ -241,7 +241,7 @@ fn check_ports(rule: &Value) -> Result<()> {
     }
 }
 
-fn bad_icmp(part: &str, value: i64) -> Fault {
+fn bad_icmp(part: &str, value: i64) -> ApiError {
     let message = format!("Invalid value for ICMP {part} {value}. It must be 0 to 255.");
-    Fault::named(400, "SecurityGroupInvalidIcmpValue", message)
+    ApiError::named(400, "SecurityGroupInvalidIcmpValue", message)
 }

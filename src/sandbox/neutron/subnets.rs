@@ -3,13 +3,13 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::addresses::{self, cidr, hosts, is_host, number, pool_range, spell};
+use super::addresses::{self, address_at, cidr, hosts, is_host, number, pool_range};
 use super::input::{NAME, ROUTES};
 use super::{NETWORKS, PORTS, Resource, bad_request, disallowed, invalid_input, ports, revise};
 use crate::sandbox::cloud::{Cloud, Kind};
 use crate::sandbox::fields::{Field, TEXT, Type, field};
 use crate::sandbox::json::{Json, first_repeat, plain};
-use crate::sandbox::reply::{Fault, Result, refuse};
+use crate::sandbox::reply::{ApiError, Result, refuse};
 use crate::sandbox::request::Caller;
 
 pub const DHCP: &str = "network:dhcp";
@@ -35,7 +35,7 @@ pub const SUBNETS: Resource = Resource {
         field("service_types", Type::List(&TEXT)),
     ],
     computed: &["subnetpool_id"],
-    missing: |id| Fault::named(404, "SubnetNotFound", format!("Subnet {id} could not be found.")),
+    missing: |id| ApiError::named(404, "SubnetNotFound", format!("Subnet {id} could not be found.")),
     create,
     update,
     delete,
@@ -50,7 +50,7 @@ fn create(cloud: &mut Cloud, caller: &Caller, given: Value) -> Result<Value> {
     let net = check_cidr(cloud, &given)?;
     let first = if net.addr().is_ipv4() { *hosts(net).start() } else { number(net.network()) };
     let mut subnet = json!({
-        "name": "", "enable_dhcp": true, "gateway_ip": spell(net, first), "dns_nameservers": [],
+        "name": "", "enable_dhcp": true, "gateway_ip": address_at(net, first), "dns_nameservers": [],
         "host_routes": [], "ipv6_address_mode": null, "ipv6_ra_mode": null, "subnetpool_id": null,
         "service_types": [], "_shared": network["shared"],
     })
@@ -98,7 +98,7 @@ fn default_pools(net: IpNet, gateway: &str) -> Value {
     };
     let ranges = ranges.into_iter().filter(|range| !range.is_empty());
     ranges
-        .map(|range| json!({"start": spell(net, *range.start()), "end": spell(net, *range.end())}))
+        .map(|range| json!({"start": address_at(net, *range.start()), "end": address_at(net, *range.end())}))
         .collect()
 }
 
@@ -217,7 +217,7 @@ fn serve_dhcp(cloud: &mut Cloud, network: &Value, leaving: Option<&str>) {
         }
     });
     // The real agent works after the reply, so its failures never reach the client.
-    if let Err(fault) = outcome {
-        tracing::debug!("the sandbox's network {} has no DHCP port: {}", network.id(), fault.message);
+    if let Err(error) = outcome {
+        tracing::debug!("the sandbox's network {} has no DHCP port: {}", network.id(), error.message);
     }
 }

@@ -6,7 +6,7 @@ use super::{invalid_input, revise};
 use crate::sandbox::cloud::{Cloud, Kind};
 use crate::sandbox::fields::{TEXT, Type, convert};
 use crate::sandbox::json::{Json, first_repeat, python, tag_set};
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::Request;
 
 pub fn handle(
@@ -36,7 +36,7 @@ pub fn handle(
         }
         ("DELETE", []) => (json!([]), Reply::empty(204)),
         ("DELETE", [tag]) => (tag_set(held().filter(|held| held != tag)), Reply::empty(204)),
-        _ => return Err(Fault::no_route()),
+        _ => return Err(ApiError::no_route()),
     };
     revise(cloud, kind, object.id(), &json!({"tags": tags}));
     Ok(reply)

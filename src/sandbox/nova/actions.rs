@@ -1,4 +1,4 @@
-//! `POST /servers/{id}/action`
+//! A server's actions, such as stop, resize and rebuild: `POST /servers/{id}/action`.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use super::{boot, find_flavor, interfaces, reserve};
 use crate::sandbox::cloud::Cloud;
 use crate::sandbox::json::Json;
 use crate::sandbox::neutron;
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::Request;
 
 pub fn act(cloud: &mut Cloud, request: &Request, server: &Value) -> Result<Reply> {
@@ -37,7 +37,7 @@ pub fn act(cloud: &mut Cloud, request: &Request, server: &Value) -> Result<Reply
 fn resize(cloud: &mut Cloud, server: &Value, flavor: &str) -> Result<Reply> {
     require_state(server, "resize", &["active", "stopped"])?;
     let old = &server["flavor"];
-    let new = find_flavor(cloud, flavor).map_err(|_| Fault::new(400, "Invalid flavorRef provided."))?;
+    let new = find_flavor(cloud, flavor).map_err(|_| ApiError::new(400, "Invalid flavorRef provided."))?;
     if new.id() == old.id() {
         refuse!(400, "When resizing, instances must change flavor!");
     }
@@ -59,7 +59,7 @@ fn resize(cloud: &mut Cloud, server: &Value, flavor: &str) -> Result<Reply> {
 fn rebuild(cloud: &mut Cloud, request: &Request, server: &Value, details: &Value) -> Result<Reply> {
     require_state(server, "rebuild", &["active", "stopped"])?;
     if server.given("image_id").is_none() {
-        return Err(Fault::not_simulated("rebuilding a server that boots from a volume"));
+        return Err(ApiError::not_simulated("rebuilding a server that boots from a volume"));
     }
     let image = boot::bootable_image(cloud, &request.caller, details.text("imageRef"), &server["flavor"])?;
     let changes = details.pick(&["name", "description", "metadata", "key_name", "user_data"]);

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::transitions::{Transition, begin};
 use super::{QUOTAS, find_flavor, interfaces, keypairs, labels, reserve, servers, volumes};
 use crate::sandbox::cloud::{Cloud, Kind, Object, new_hex, new_id};
-use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, by_schema, field, is_uuid};
+use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, check_json_schema, field, is_uuid};
 use crate::sandbox::json::{Json, tag_set};
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
 use crate::sandbox::seed::HOSTS;
 use crate::sandbox::{glance, neutron};
@@ -37,9 +37,9 @@ const FIELDS: &[Field] = &[
 
 pub fn create(cloud: &mut Cloud, request: &Request) -> Result<Reply> {
     let caller = &request.caller;
-    let given = by_schema(FIELDS, &request.body, "server", Mode::Create, request.minor)?;
+    let given = check_json_schema(FIELDS, &request.body, "server", Mode::Create, request.minor)?;
     check_values(&given)?;
-    let flavor = find_flavor(cloud, given.text("flavorRef")).map_err(|fault| fault.with_status(400))?;
+    let flavor = find_flavor(cloud, given.text("flavorRef")).map_err(|error| error.with_status(400))?;
     let image = root_image(cloud, caller, &given, &flavor)?;
     volumes::check_mappings(cloud, caller, given.items("block_device_mapping_v2"))?;
     if given.given("key_name").is_some_and(|name| keypairs::find(cloud, caller, name).is_none()) {
@@ -47,7 +47,7 @@ pub fn create(cloud: &mut Cloud, request: &Request) -> Result<Reply> {
     }
     let groups =
         given.items("security_groups").iter().map(|group| find_group(cloud, caller, group.text("name")));
-    let groups: Vec<_> = groups.collect::<Result<_>>().map_err(|fault| fault.with_status(400))?;
+    let groups: Vec<_> = groups.collect::<Result<_>>().map_err(|error| error.with_status(400))?;
     let networks = interfaces::check_requested(cloud, request, &given)?;
     let metadata = json!({}).with(&given["metadata"]);
     labels::check_metadata(cloud, &caller.project, &metadata)?;
@@ -87,7 +87,7 @@ fn check_values(given: &Value) -> Result<()> {
         return invalid("user_data", "base64");
     }
     if given.int("min_count").max(given.int("max_count")) > 1 {
-        return Err(Fault::not_simulated("creating several servers in one request"));
+        return Err(ApiError::not_simulated("creating several servers in one request"));
     }
     if given.given("availability_zone").is_some_and(|zone| HOSTS.iter().all(|(_, known)| *known != zone)) {
         refuse!(400, "The requested availability zone is not available");

@@ -1,14 +1,14 @@
-//! A server's ports.
+//! A server's ports: those that it asks for at boot, and those attached or detached later.
 
 use serde_json::{Value, json};
 
 use super::servers::require_state;
 use crate::sandbox::cloud::{Cloud, Kind, Object};
 use crate::sandbox::events::{Event, schedule};
-use crate::sandbox::fields::{Field, Mode, TEXT, Type, Violation, by_schema, convert, field};
+use crate::sandbox::fields::{Field, Mode, TEXT, Type, Violation, check_json_schema, convert, field};
 use crate::sandbox::json::{Json, first_repeat, plain};
 use crate::sandbox::neutron::{self, NETWORKS, PORTS};
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
 
 const NETWORK: &[Field] = &[
@@ -36,12 +36,12 @@ pub fn check_requested(cloud: &Cloud, request: &Request, server: &Value) -> Resu
     let caller = &request.caller;
     let requested = match server.get("networks") {
         None if request.minor >= 37 => {
-            return Err(Violation::Missing("networks").in_schema_words("server", server));
+            return Err(Violation::Missing("networks").as_json_schema_error("server", server));
         }
         Some(word) if word == "none" => return Ok(json!([])),
         Some(list) if list != "auto" => {
             convert("networks", Type::List(&Type::Object(NETWORK)), list, request.minor)
-                .map_err(|violation| violation.in_schema_words("networks", list))?
+                .map_err(|violation| violation.as_json_schema_error("networks", list))?
         }
         _ => only_network(cloud, caller)?.into_iter().collect(),
     };
@@ -52,7 +52,7 @@ pub fn check_requested(cloud: &Cloud, request: &Request, server: &Value) -> Resu
     }
     for entry in entries {
         check(cloud, caller, entry)
-            .map_err(|fault| if fault.status == 404 { fault.with_status(400) } else { fault })?;
+            .map_err(|error| if error.status == 404 { error.with_status(400) } else { error })?;
     }
     let needed =
         cloud.count(Kind::Port, "project_id", &caller.project) + (entries.len() - ports.len()) as i64;
@@ -160,7 +160,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str
         )),
         ("GET", [id]) => Ok(Reply::wrapped(200, KEY, view(find(id)?))),
         ("POST", []) => {
-            let given = by_schema(ATTACHMENT, &request.body, KEY, Mode::Create, request.minor)?;
+            let given = check_json_schema(ATTACHMENT, &request.body, KEY, Mode::Create, request.minor)?;
             if given.given("net_id").is_some() && given.given("port_id").is_some() {
                 refuse!(400, "Must not input both network_id and port_id");
             }
@@ -175,7 +175,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str
             schedule(cloud, find(id)?.id(), Event::PortDetached { server: server.id().to_owned() });
             Ok(Reply::empty(202))
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 

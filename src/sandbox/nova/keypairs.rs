@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::QUOTAS;
 use crate::sandbox::cloud::{Cloud, Kind, Object, serial};
-use crate::sandbox::fields::{Field, Mode, Type, by_schema, field};
+use crate::sandbox::fields::{Field, Mode, Type, check_json_schema, field};
 use crate::sandbox::json::Json;
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
 
 const KEY: &str = "keypair";
@@ -68,12 +68,12 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
             cloud.remove(Kind::Keypair, keypair.id());
             Ok(Reply::empty(status(202, 204)))
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 
 fn create(cloud: &mut Cloud, request: &Request, user: &str) -> Result<Object> {
-    let given = by_schema(FIELDS, &request.body, KEY, Mode::Create, request.minor)?;
+    let given = check_json_schema(FIELDS, &request.body, KEY, Mode::Create, request.minor)?;
     let name = given.text("name");
     let punctuation = if request.minor >= 92 { "_- @." } else { "_- " };
     if !name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c)) {
@@ -84,7 +84,7 @@ fn create(cloud: &mut Cloud, request: &Request, user: &str) -> Result<Object> {
         refuse!(403, "Quota exceeded, too many key pairs.");
     }
     let Some(public_key) = given.given("public_key").filter(|_| given["type"] != "x509") else {
-        return Err(Fault::not_simulated("generated or X.509 keypairs; send an SSH public key"));
+        return Err(ApiError::not_simulated("generated or X.509 keypairs; send an SSH public key"));
     };
     let Some(fingerprint) = fingerprint(public_key) else {
         refuse!(400, "Keypair data is invalid: failed to generate fingerprint")

@@ -1,4 +1,4 @@
-//! A server's metadata and tags.
+//! The routes and limits of a server's metadata and tags.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use crate::sandbox::cloud::Cloud;
 use crate::sandbox::fields::{Type, convert};
 use crate::sandbox::json::{Json, python, tag_set};
 use crate::sandbox::metadata;
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::Request;
 
 const MAX_TAGS: usize = 50;
@@ -51,7 +51,7 @@ pub fn tags(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str])
         ("PUT", [tag]) => (held().chain([*tag]).collect(), 201),
         ("DELETE", []) => (json!([]), 204),
         ("DELETE", [tag]) => (held().filter(|held| held != tag).collect(), 204),
-        _ => return Err(Fault::no_route()),
+        _ => return Err(ApiError::no_route()),
     };
     check_tags(&tags)?;
     if !["active", "stopped"].contains(&server.text("vm_state")) {
@@ -64,7 +64,7 @@ pub fn tags(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str])
 
 pub fn check_tags(tags: &Value) -> Result<()> {
     convert("tags", Type::List(&Type::Text(60)), tags, 0)
-        .map_err(|violation| violation.in_schema_words("tags", tags))?;
+        .map_err(|violation| violation.as_json_schema_error("tags", tags))?;
     for (index, tag) in tags.as_array().into_iter().flatten().filter_map(Value::as_str).enumerate() {
         if index == MAX_TAGS {
             refuse!(

@@ -18,7 +18,7 @@ use super::cloud::{Cloud, Kind, Object};
 use super::json::Json;
 use super::listing::Paging;
 use super::quota::{self, Quotas};
-use super::reply::{Fault, Reply, Result, refuse};
+use super::reply::{ApiError, Reply, Result, refuse};
 use super::request::Request;
 use super::seed::HOSTS;
 use super::service::{Microversions, Service, keyed_error, links, version};
@@ -33,7 +33,7 @@ pub const SERVICE: Service = Service {
     catalog_type: "compute",
     catalog_path: "/v2.1",
     microversions: Some(Microversions { major: 2, oldest: 1, newest: 93 }),
-    open,
+    unauthenticated,
     handle,
     error_body: keyed_error,
 };
@@ -51,7 +51,7 @@ pub const QUOTAS: Quotas = Quotas {
     ],
 };
 
-fn open(_: &Cloud, request: &Request, path: &[&str]) -> Option<Result<Reply>> {
+fn unauthenticated(_: &Cloud, request: &Request, path: &[&str]) -> Option<Result<Reply>> {
     let details = || json!({"version": "2.93", "min_version": "2.1", "updated": "2013-07-23T11:33:21Z"});
     let current = || version(request, "v2.1", "/v2.1/", &details());
     match path {
@@ -62,7 +62,7 @@ fn open(_: &Cloud, request: &Request, path: &[&str]) -> Option<Result<Reply>> {
 }
 
 fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
-    let path = path.strip_prefix(&["v2.1"]).ok_or_else(Fault::no_route)?;
+    let path = path.strip_prefix(&["v2.1"]).ok_or_else(ApiError::no_route)?;
     match (request.method.as_str(), path) {
         (_, ["servers", rest @ ..]) => servers::handle(cloud, request, rest),
         (_, ["os-server-groups", rest @ ..]) => server_groups::handle(cloud, request, rest),
@@ -94,12 +94,12 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
             let details = QUOTAS.details(cloud, project, "in_use", |name| used.int(name));
             Ok(Reply::wrapped(200, "quota_set", details.with(&json!({"id": project}))))
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 
 fn find_flavor(cloud: &Cloud, id: &str) -> Result<Object> {
-    cloud.get(Kind::Flavor, id).ok_or_else(|| Fault::new(404, format!("Flavor {id} could not be found.")))
+    cloud.get(Kind::Flavor, id).ok_or_else(|| ApiError::new(404, format!("Flavor {id} could not be found.")))
 }
 
 fn list_flavors(cloud: &Cloud, request: &Request, detailed: bool) -> Result<Reply> {

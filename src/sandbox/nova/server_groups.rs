@@ -1,12 +1,12 @@
-//! Server groups.
+//! Nova's server groups. The scheduler in `transitions` applies their policies.
 
 use serde_json::{Value, json};
 
 use super::QUOTAS;
 use crate::sandbox::cloud::{Cloud, Kind, new_id};
-use crate::sandbox::fields::{Field, Mode, POSITIVE, Type, by_schema, field};
+use crate::sandbox::fields::{Field, Mode, POSITIVE, Type, check_json_schema, field};
 use crate::sandbox::json::Json;
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::Request;
 
 const KEY: &str = "server_group";
@@ -46,13 +46,13 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
             cloud.remove(Kind::ServerGroup, id);
             Ok(Reply::empty(204))
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 
 fn create(cloud: &mut Cloud, request: &Request) -> Result<Reply> {
     let fields = if request.minor >= SINGLE_POLICY { FIELDS } else { OLD_FIELDS };
-    let given = by_schema(fields, &request.body, KEY, Mode::Create, request.minor)?;
+    let given = check_json_schema(fields, &request.body, KEY, Mode::Create, request.minor)?;
     let Some(policy) = given.given("policy").or(given.texts("policies").next()) else {
         refuse!(400, "Invalid input for field/attribute policies. Value: []. [] is too short")
     };

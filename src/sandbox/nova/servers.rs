@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use super::transitions::{Transition, begin};
 use super::{actions, boot, interfaces, labels, volumes};
 use crate::sandbox::cloud::{Cloud, Kind, Object};
-use crate::sandbox::fields::{Field, Mode, TEXT, Type, by_schema, field};
+use crate::sandbox::fields::{Field, Mode, TEXT, Type, check_json_schema, field};
 use crate::sandbox::json::Json;
 use crate::sandbox::listing::{self, Paging};
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::Request;
 use crate::sandbox::service::links;
 
@@ -28,7 +28,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
         ("POST", []) => return boot::create(cloud, request),
         ("GET", [] | ["detail"]) => return list(cloud, request, !path.is_empty()),
         (_, [id, rest @ ..]) => (id, rest),
-        _ => return Err(Fault::no_route()),
+        _ => return Err(ApiError::no_route()),
     };
     let Some(server) = request.caller.find(cloud, Kind::Server, id) else {
         refuse!(404, "Instance {id} could not be found.")
@@ -36,7 +36,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
     match (request.method.as_str(), rest) {
         ("GET", []) => Ok(show(cloud, request, &server, 200)),
         ("PUT", []) => {
-            let changes = by_schema(EDITABLE, &request.body, "server", Mode::Update, request.minor)?;
+            let changes = check_json_schema(EDITABLE, &request.body, "server", Mode::Update, request.minor)?;
             let server = save(cloud, &server, &changes);
             Ok(show(cloud, request, &server, 200))
         }
@@ -51,7 +51,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
         (_, ["tags", rest @ ..]) if request.minor >= 26 => labels::tags(cloud, request, &server, rest),
         (_, ["os-interface", rest @ ..]) => interfaces::handle(cloud, request, &server, rest),
         (_, ["os-volume_attachments", rest @ ..]) => volumes::handle(cloud, request, &server, rest),
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 
@@ -93,7 +93,7 @@ fn list(cloud: &Cloud, request: &Request, detailed: bool) -> Result<Reply> {
         let pattern = || {
             RegexBuilder::new(wanted).case_insensitive(true).build().map_err(|_| {
                 let reason = format!("Value: {wanted}. '{wanted}' is not a 'regex'");
-                Fault::new(400, format!("Invalid input for query parameters {key}. {reason}"))
+                ApiError::new(400, format!("Invalid input for query parameters {key}. {reason}"))
             })
         };
         match key {

@@ -59,9 +59,9 @@ pub fn finish(cloud: &mut Cloud, id: &str, transition: Transition) {
             volumes::release_all(cloud, &server);
             return cloud.remove(Kind::Server, id);
         }
-        Transition::Build => cloud.attempt(|cloud| build(cloud, &server)).unwrap_or_else(|fault| {
-            let fault = json!({"code": 500, "message": fault.message, "created": cloud.time("Z")});
-            json!({"vm_state": "error", "fault": fault})
+        Transition::Build => cloud.attempt(|cloud| build(cloud, &server)).unwrap_or_else(|error| {
+            let error = json!({"code": 500, "message": error.message, "created": cloud.time("Z")});
+            json!({"vm_state": "error", "fault": error})
         }),
         Transition::Stop => json!({"vm_state": "stopped"}),
         Transition::Start | Transition::Reboot => json!({"vm_state": "active"}),
@@ -89,8 +89,8 @@ fn build(cloud: &mut Cloud, server: &Value) -> Result<Value> {
     if server.items("networks").iter().any(|wanted| interfaces::plug(cloud, &placed, wanted).is_err()) {
         refuse!(500, "{aborted} Failed to allocate the network(s), not rescheduling.");
     }
-    if let Err(fault) = volumes::map_all(cloud, server) {
-        refuse!(500, "{aborted} {}", fault.message);
+    if let Err(error) = volumes::map_all(cloud, server) {
+        refuse!(500, "{aborted} {}", error.message);
     }
     Ok(placement.with(&json!({"vm_state": "active", "launched_at": cloud.time(".000000")})))
 }
@@ -100,8 +100,8 @@ fn placement_after_resize(server: &Value) -> Value {
     let fits = |(host, zone): &(&str, &str)| {
         server["host"] != *host && server.given("asked_zone").is_none_or(|asked| asked == *zone)
     };
-    let place = HOSTS.into_iter().rfind(fits).filter(|_| server.given("group_id").is_none());
-    place.map_or(Value::Null, |(host, zone)| json!({"host": host, "availability_zone": zone}))
+    let host = HOSTS.into_iter().rfind(fits).filter(|_| server.given("group_id").is_none());
+    host.map_or(Value::Null, |(host, zone)| json!({"host": host, "availability_zone": zone}))
 }
 
 fn choose_host(cloud: &Cloud, server: &Value) -> Result<(&'static str, &'static str)> {

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::servers::require_state;
 use crate::sandbox::cloud::{Cloud, Kind, Object, new_id};
-use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, by_schema, field};
+use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, check_json_schema, field};
 use crate::sandbox::json::Json;
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
 use crate::sandbox::{cinder, glance};
 
@@ -47,7 +47,7 @@ pub fn check_mappings(cloud: &Cloud, caller: &Caller, mappings: &[Value]) -> Res
     for mapping in mappings.iter().filter(|mapping| mapping["destination_type"] == "volume") {
         let (source, size) = (mapping.text("uuid"), mapping.int("volume_size"));
         match mapping.text("source_type") {
-            "snapshot" => return Err(Fault::not_simulated("snapshots")),
+            "snapshot" => return Err(ApiError::not_simulated("snapshots")),
             "volume" => match caller.find(cloud, Kind::Volume, source) {
                 None => refuse!(400, "{INVALID} failed to get volume {source}."),
                 Some(volume) if is_root(mapping) && volume["bootable"] != "true" => {
@@ -191,7 +191,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str
         }
         ("GET", [id]) => Ok(Reply::wrapped(200, KEY, view(find(id)?))),
         ("POST", []) => {
-            let given = by_schema(ATTACHMENT, &request.body, KEY, Mode::Create, request.minor)?;
+            let given = check_json_schema(ATTACHMENT, &request.body, KEY, Mode::Create, request.minor)?;
             require_state(server, "attach_volume", STATES)?;
             let mut free =
                 later_devices().filter(|device| attached.iter().all(|volume| volume["_device"] != *device));
@@ -204,9 +204,9 @@ pub fn handle(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str
             Ok(Reply::wrapped(200, KEY, view(&volume)))
         }
         ("PUT", [id]) if request.minor >= 85 => {
-            let given = by_schema(ATTACHMENT, &request.body, KEY, Mode::Create, request.minor)?;
+            let given = check_json_schema(ATTACHMENT, &request.body, KEY, Mode::Create, request.minor)?;
             if given["volumeId"] != find(id)?.id() {
-                return Err(Fault::not_simulated("swapping volumes"));
+                return Err(ApiError::not_simulated("swapping volumes"));
             }
             if let Some(goes) = given["delete_on_termination"].as_bool() {
                 cloud.patch(Kind::Volume, id, &json!({"_goes_with_server": goes}));
@@ -229,6 +229,6 @@ pub fn handle(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str
             cinder::begin(cloud, id, "detaching");
             Ok(Reply::empty(202))
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }

@@ -10,7 +10,7 @@ use crate::sandbox::cloud::{Cloud, Kind, Object, new_id};
 use crate::sandbox::fields::{Mode, TEXT, Type, field};
 use crate::sandbox::json::{Json, first_repeat};
 use crate::sandbox::neutron::{self, NETWORKS, PORTS, SUBNETS};
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
 
 pub const PROVIDERS: [&str; 2] = ["amphora", "ovn"];
@@ -99,10 +99,10 @@ pub fn create(cloud: &mut Cloud, request: &Request) -> Result<Reply> {
     given.merge(&identity);
     given.merge(&make_vip(cloud, caller, &given)?);
     let balancer = BALANCERS.insert(cloud, &identity, &given)?;
-    if let Err(fault) = cloud.attempt(|cloud| populate(cloud, &balancer, listeners, pools)) {
+    if let Err(error) = cloud.attempt(|cloud| populate(cloud, &balancer, listeners, pools)) {
         // Not a rollback: Octavia leaves the VIP's port behind when it refuses a tree.
         cloud.remove(Kind::Balancer, balancer.id());
-        return Ok(SERVICE.refusal(&fault));
+        return Ok(SERVICE.refusal(&error));
     }
     provisioning::start(cloud, balancer.id());
     Ok(Reply::wrapped(201, BALANCERS.name, tree(cloud, &balancer)))
@@ -110,7 +110,7 @@ pub fn create(cloud: &mut Cloud, request: &Request) -> Result<Reply> {
 
 /// Finds or makes the VIP's port, and gives the balancer's `vip_*` fields.
 fn make_vip(cloud: &mut Cloud, caller: &Caller, given: &Value) -> Result<Value> {
-    let missing = |what: &str, id: &str| Fault::new(400, format!("{what} {id} not found."));
+    let missing = |what: &str, id: &str| ApiError::new(400, format!("{what} {id} not found."));
     let port = match (given.given("vip_port_id"), given.given("vip_subnet_id"), given.given("vip_network_id"))
     {
         (Some(id), ..) => PORTS.find(cloud, caller, id).map_err(|_| missing("Port", id))?,
@@ -210,7 +210,7 @@ pub fn delete(cloud: &mut Cloud, request: &Request, balancer: &Value) -> Result<
         return Err(invalid(&format!("Cannot delete Load Balancer {id} - it has children")));
     }
     require_status(balancer, &["ACTIVE", "ERROR"])?;
-    provisioning::doom(cloud, Kind::Balancer, id);
+    provisioning::mark_for_deletion(cloud, Kind::Balancer, id);
     provisioning::start(cloud, id);
     Ok(Reply::empty(204))
 }

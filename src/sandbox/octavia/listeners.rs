@@ -1,4 +1,4 @@
-//! Listeners.
+//! Octavia's listeners, with the checks of their protocol, port and allowed ranges.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use super::{BALANCER, DESCRIPTION, PORT, Part, invalid, pools, provisioning};
 use crate::sandbox::cloud::{Cloud, Kind, Object};
 use crate::sandbox::fields::{Mode, TEXT, Type, field, prefix};
 use crate::sandbox::json::Json;
-use crate::sandbox::reply::{Fault, Result, refuse};
+use crate::sandbox::reply::{ApiError, Result, refuse};
 use crate::sandbox::request::Caller;
 
 const PROTOCOLS: &[&str] = &["PROMETHEUS", "SCTP", "TCP", "UDP", "HTTP", "HTTPS", "TERMINATED_HTTPS"];
@@ -74,7 +74,7 @@ fn check(cloud: &Cloud, mut listener: Value) -> Result<Value> {
     listener.unset("loadbalancer_id");
     let (protocol, port) = (listener.text("protocol"), &listener["protocol_port"]);
     if protocol == "TERMINATED_HTTPS" || listener.given("default_tls_container_ref").is_some() {
-        return Err(Fault::not_simulated("TLS termination"));
+        return Err(ApiError::not_simulated("TLS termination"));
     }
     if let Some((header, _)) = listener["insert_headers"].entries().next().filter(|_| protocol != "HTTP") {
         refuse!(400, "{header} is not a valid option for a {protocol} protocol listener.");

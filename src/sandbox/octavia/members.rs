@@ -1,4 +1,4 @@
-//! Members of a pool.
+//! The members of Octavia's pools, created one by one or set in a batch.
 
 use std::net::IpAddr;
 
@@ -9,7 +9,7 @@ use crate::sandbox::cloud::{Cloud, Kind, Object};
 use crate::sandbox::fields::{Mode, Type, field};
 use crate::sandbox::json::{Json, first_repeat};
 use crate::sandbox::neutron::SUBNETS;
-use crate::sandbox::reply::{Fault, Reply, Result, refuse};
+use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
 use crate::sandbox::request::{Caller, Request};
 
 pub const MEMBERS: Part = Part {
@@ -40,9 +40,9 @@ fn endpoint(member: &Value) -> (Option<IpAddr>, i64) {
     (member.text("address").parse().ok(), member.int("protocol_port"))
 }
 
-fn duplicate(member: &Value) -> Fault {
+fn duplicate(member: &Value) -> ApiError {
     let (address, port) = (member.text("address"), member.int("protocol_port"));
-    Fault::new(
+    ApiError::new(
         409,
         format!("Another member on this pool is already using ip {address} on protocol_port {port}"),
     )
@@ -96,7 +96,7 @@ pub fn replace(cloud: &mut Cloud, request: &Request, pool: &Value) -> Result<Rep
     }
     if !request.param_is_true("additive_only") {
         for old in present.iter().filter(|old| !endpoints.contains(&endpoint(old))) {
-            provisioning::doom(cloud, Kind::Member, old.id());
+            provisioning::mark_for_deletion(cloud, Kind::Member, old.id());
         }
     }
     Ok(Reply::empty(202))

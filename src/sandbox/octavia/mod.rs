@@ -12,11 +12,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::cloud::{Cloud, Kind, Object, new_id, serial};
-use super::fields::{Field, Mode, TEXT, Type, by_wsme, field};
+use super::fields::{Field, Mode, TEXT, Type, check_wsme, field};
 use super::json::{Json, tag_set};
 use super::listing::{self, CONTROLS, Paging};
 use super::quota::Quotas;
-use super::reply::{Fault, Reply, Result, refuse};
+use super::reply::{ApiError, Reply, Result, refuse};
 use super::request::{Caller, Request};
 use super::service::{Service, version};
 
@@ -31,15 +31,15 @@ pub const SERVICE: Service = Service {
     catalog_type: "load-balancer",
     catalog_path: "",
     microversions: None,
-    open: |_, request, path| {
+    unauthenticated: |_, request, path| {
         let older = version(request, "v2.0", "/v2", &json!({"status": "SUPPORTED"}));
         let versions = [older, version(request, "v2.26", "/v2", &Value::Null)];
         path.is_empty().then(|| Ok(Reply::wrapped(200, "versions", versions)))
     },
     handle,
-    error_body: |fault| {
-        let side = if fault.status < 500 { "Client" } else { "Server" };
-        json!({"faultcode": side, "faultstring": fault.message, "debuginfo": null})
+    error_body: |error| {
+        let side = if error.status < 500 { "Client" } else { "Server" };
+        json!({"faultcode": side, "faultstring": error.message, "debuginfo": null})
     },
 };
 
@@ -92,7 +92,7 @@ impl Part {
     }
 
     fn parse(&self, object: &Value, mode: Mode) -> Result<Value> {
-        by_wsme(&[self.fields, &COMMON].concat(), object, self.name, mode)
+        check_wsme(&[self.fields, &COMMON].concat(), object, self.name, mode)
     }
 
     fn view(&self, cloud: &Cloud, object: &Value) -> Value {
@@ -134,12 +134,12 @@ impl Part {
     }
 }
 
-fn forbidden() -> Fault {
-    Fault::new(403, "Policy does not allow this request to be performed.")
+fn forbidden() -> ApiError {
+    ApiError::new(403, "Policy does not allow this request to be performed.")
 }
 
-fn invalid(detail: &str) -> Fault {
-    Fault::new(400, format!("Validation failure: {detail}"))
+fn invalid(detail: &str) -> ApiError {
+    ApiError::new(400, format!("Validation failure: {detail}"))
 }
 
 /// `[{"id": …}, …]`
@@ -148,7 +148,7 @@ fn references(objects: &[Object]) -> Value {
 }
 
 fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
-    let ["v2" | "v2.0", "lbaas", path @ ..] = path else { return Err(Fault::no_route()) };
+    let ["v2" | "v2.0", "lbaas", path @ ..] = path else { return Err(ApiError::no_route()) };
     let (method, caller) = (request.method.as_str(), &request.caller);
     let (part, pool, rest) = match (method, path) {
         ("GET", ["providers"]) => {
@@ -167,7 +167,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
         (_, ["listeners", rest @ ..]) => (&listeners::LISTENERS, None, rest),
         (_, ["pools", rest @ ..]) => (&pools::POOLS, None, rest),
         (_, ["healthmonitors", rest @ ..]) => (&monitors::MONITORS, None, rest),
-        _ => return Err(Fault::no_route()),
+        _ => return Err(ApiError::no_route()),
     };
     match (method, rest, &pool) {
         ("GET", [], _) => list(cloud, request, part, pool.as_deref()),
@@ -190,7 +190,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
             }
             handle_object(cloud, request, part, &object, rest)
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 
@@ -219,10 +219,10 @@ fn handle_object(
         ("DELETE", []) if is_balancer => balancers::delete(cloud, request, object),
         ("DELETE", []) => {
             provisioning::lock(cloud, object)?;
-            provisioning::doom(cloud, part.kind, object.id());
+            provisioning::mark_for_deletion(cloud, part.kind, object.id());
             Ok(Reply::empty(204))
         }
-        _ => Err(Fault::no_route()),
+        _ => Err(ApiError::no_route()),
     }
 }
 

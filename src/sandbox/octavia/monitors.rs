@@ -1,4 +1,4 @@
-//! Health monitors.
+//! Octavia's health monitors. A pool has at most one, of a type that fits its protocol.
 
 use serde_json::{Value, json};
 

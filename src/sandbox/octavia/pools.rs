@@ -1,4 +1,4 @@
-//! Pools.
+//! Octavia's pools, and which protocols of a pool and its listener go together.
 
 use serde_json::{Value, json};
 
@@ -103,9 +103,9 @@ pub fn check_pairing(listener: &Value, pool: &Value) -> Result<()> {
         ("TCP" | "HTTP" | "HTTPS", "PROXY" | "PROXYV2") | ("TCP", "HTTP" | "HTTPS") | ("HTTPS", "TCP") => {
             Ok(())
         }
-        (front, back) if front == back => Ok(()),
-        (front, back) => Err(invalid(&format!(
-            "The pool protocol '{back}' is invalid while the listener protocol is '{front}'."
+        (of_listener, of_pool) if of_listener == of_pool => Ok(()),
+        (of_listener, of_pool) => Err(invalid(&format!(
+            "The pool protocol '{of_pool}' is invalid while the listener protocol is '{of_listener}'."
         ))),
     }
 }

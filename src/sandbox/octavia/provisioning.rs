@@ -1,4 +1,4 @@
-//! The worker: a change makes the whole balancer pending, and a moment later all of it is done.
+//! Octavia's worker. A change makes the whole load balancer pending, and a moment later all of it is done.
 
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ pub fn lock(cloud: &mut Cloud, part: &Value) -> Result<Object> {
     Ok(balancer)
 }
 
-pub fn doom(cloud: &mut Cloud, kind: Kind, id: &str) {
+pub fn mark_for_deletion(cloud: &mut Cloud, kind: Kind, id: &str) {
     cloud.patch(kind, id, &json!({STATUS: "PENDING_DELETE"}));
 }
 

@@ -19,7 +19,7 @@ use super::pins::{Pins, in_force};
 use super::{DEFAULT_STACK, LOCK_FILE, Result, Settings, Stack, VALUES_EXTENSION, VariableSource};
 use crate::config::{self, Module, WithBuiltIns, is_source_file};
 use crate::lang::{Diagnostic, Diagnostics, Files, Severity};
-use crate::plan::sketch::Side;
+use crate::plan::offline::Side;
 use crate::plan::{Config, Plan, tidy};
 use crate::providers::catalog;
 use crate::state::{LockFile, StackLock, State};
@@ -94,7 +94,7 @@ pub fn compare(settings: Settings, base: &Base<'_>) -> Result<Comparison> {
         unread::values(&after.config, &stack.settings.variables).or(())?;
     }
     let unset = [before.assume_variables(), after.assume_variables()].concat();
-    let plan = after.changes_since(&before.standing().map_err(then)?)?;
+    let plan = after.changes_since(&before.as_applied().map_err(then)?)?;
 
     let (old_blocks, new_blocks) = (before.settings(), after.settings());
     let blocks = old_blocks.keys().chain(new_blocks.keys());

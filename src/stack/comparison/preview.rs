@@ -2,7 +2,7 @@
 
 use crate::lang::{Diagnostic, Severity};
 use crate::plan::Plan;
-use crate::plan::sketch::Side;
+use crate::plan::offline::Side;
 use crate::stack::pins::in_force;
 use crate::stack::planning::Depth;
 use crate::stack::{PlanRequest, Result, Stack};
@@ -15,7 +15,7 @@ impl Stack {
         self.check_declarations(&loaded)?;
         let mut side = Side { config: loaded.config, pins: self.read_lock()?.pins };
         side.assume_variables();
-        Ok(side.standing()?.into_plan())
+        Ok(side.as_applied()?.into_plan())
     }
 
     /// The plan, if something has been applied and one can be made, and otherwise the outline.

@@ -10,7 +10,7 @@ use super::tree::Tree;
 use crate::config::{Checkouts, GitSource};
 use crate::lang::ast::{Block, ExprKind};
 use crate::lang::{decode, parse_file, quote};
-use crate::plan::sketch::STUBS;
+use crate::plan::offline::STUBS;
 use crate::stack::Result;
 use crate::stack::git::{commit_of, folder_of};
 use crate::stack::pins::Pins;

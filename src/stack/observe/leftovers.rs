@@ -21,7 +21,7 @@ pub async fn sweeps(links: &mut Links, inputs: &Inputs, plan: &Plan) -> Result<V
         return Ok(sweeps);
     }
     links.open(searches.iter().map(|search| search.trace.provider.as_str())).await?;
-    let mut holdings = holdings(plan);
+    let mut holdings = holdings(inputs, plan);
     for mut search in searches {
         let trace = &mut search.trace;
         let left = match links.get(&trace.provider)?.session.project() {

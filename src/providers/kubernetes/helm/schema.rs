@@ -3,7 +3,9 @@
 use super::{DEPLOYED, chart, values};
 use crate::lang::{Type, Value};
 use crate::providers::kubernetes::{cluster_id, dns_label, namespace};
-use crate::providers::{Attribute, Claim, Draft, ExternalInputs, Fields, Problem, Schema, identity};
+use crate::providers::{
+    Attribute, Claim, Draft, ExternalInputs, Fields, LocalSource, Problem, Schema, identity,
+};
 
 pub const KIND: &str = "helm_release";
 
@@ -67,6 +69,7 @@ pub fn schema() -> Schema {
                 "ca_cert_pem",
                 "plain_http",
             ],
+            local_source: Some(LocalSource { path: local_chart, digest: "chart_digest" }),
             ..Default::default()
         },
         ..Schema::new(KIND, docs, attributes).refined_by(refine)
@@ -111,4 +114,9 @@ fn claims(release: &Value) -> Vec<Claim> {
     let parts = ["cluster_id", "namespace", "name"].iter().map(|name| identity(release.field(name)));
     let key = parts.collect::<Option<Vec<_>>>().map(|parts| format!("{KIND} {}", parts.join(" ")));
     Vec::from_iter(key.map(|key| Claim { key, path: "name".into(), what: "this release" }))
+}
+
+fn local_chart(release: &Value) -> Option<&Value> {
+    let chart = release.field("chart");
+    (release.field("repository").is_null() && !chart.as_str()?.contains("://")).then_some(chart)
 }

@@ -16,8 +16,8 @@ use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::{lifecycle, metadata};
 use crate::providers::{
-    Attribute, Attributes, Deletion, Disruption, Draft, Object, Observed, Operation, Peer, Problem, ReadJson,
-    Result, Schema,
+    Attribute, Attributes, Component, Deletion, Disruption, Draft, Meaning, Object, Observed, Operation,
+    Peer, Problem, ReadJson, Result, Schema,
 };
 
 const SOURCES: [&str; 3] = ["image_id", "snapshot_id", "source_vol_id"];
@@ -32,6 +32,7 @@ impl Resource for Volume {
             name(),
             description(),
             Attribute::number("size", "In GiB. It grows in place, also while attached; less replaces it.")
+                .means(Meaning::Size)
                 .required()
                 .canonical(positive),
             fixed("volume_type", "The name or id of its type."),
@@ -46,7 +47,7 @@ impl Resource for Volume {
             timeout: Duration::from_secs(1800),
             adjust: Some(adjust),
             deletion: Deletion { loss: Disruption::Data, protected: true, ..Default::default() },
-            ..Schema::new("openstack_volume", docs, attributes).attachment(&[])
+            ..Schema::new("openstack_volume", docs, attributes).component(Component::Volume).attachment(&[])
         }
         .refined_by(|fields| Vec::from_iter(at_most_one_of(fields, &SOURCES)))
     }

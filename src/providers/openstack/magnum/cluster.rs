@@ -18,8 +18,8 @@ use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Definition, Deletion, Disruption, Draft, Marker, Object, Observed, Operation,
-    Peer, Problem, ReadJson, Result, Schema, identity,
+    Attribute, Attributes, Component, Definition, Deletion, Disruption, Draft, Marker, Meaning, Object,
+    Observed, Operation, Peer, Problem, ReadJson, Result, Schema, identity,
 };
 
 /// The attributes that default to the template's, and their names there.
@@ -41,15 +41,19 @@ pub struct Cluster;
 fn attributes() -> Vec<Attribute> {
     let inherited = [
         Attribute::string("flavor", "The workers' flavor, if not the template's.")
+            .means(Meaning::Flavor)
             .mistaken_for(&["flavor_id"]),
         Attribute::string("master_flavor", "The control plane's flavor, if not the template's.")
+            .means(Meaning::ControlPlaneFlavor)
             .mistaken_for(&["master_flavor_id"]),
         Attribute::string("keypair", "The nodes' key pair, if not the template's.")
             .mistaken_for(&["keypair_id"]),
         Attribute::number("docker_volume_size", "GiB for container images, if not as in the template.")
             .canonical(positive),
-        Attribute::string("fixed_network", "The nodes' network, if not the template's."),
-        Attribute::string("fixed_subnet", "The nodes' subnet, if not the template's."),
+        Attribute::string("fixed_network", "The nodes' network, if not the template's.")
+            .refers_to(Component::Network),
+        Attribute::string("fixed_subnet", "The nodes' subnet, if not the template's.")
+            .refers_to(Component::Subnet),
         Attribute::bool(
             "floating_ip_enabled",
             "Whether it is reached by floating IPs, if not as in the template.",
@@ -87,6 +91,7 @@ fn attributes() -> Vec<Attribute> {
         )
         .default_empty(),
         Attribute::number("master_count", "The number of control plane nodes.")
+            .means(Meaning::ControlPlaneCount)
             .default(1)
             .canonical(positive)
             .replaces(),
@@ -190,7 +195,7 @@ impl Resource for Cluster {
             timeout: TIMEOUT,
             adjust: Some(plan),
             deletion: Deletion { loss: Disruption::Data, protected: true, ..Default::default() },
-            ..Schema::new("magnum_cluster", docs, attributes())
+            ..Schema::new("magnum_cluster", docs, attributes()).component(Component::ManagedCluster("Magnum"))
         }
     }
 

@@ -17,8 +17,8 @@ use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Block, Claim, Deletion, Disruption, Draft, Error, Marker, Nesting, Object,
-    Observed, Operation, Peer, Problem, ReadJson, Result, Schema, identity,
+    Attribute, Attributes, Block, Claim, Component, Deletion, Disruption, Draft, Error, Marker, Meaning,
+    Nesting, Object, Observed, Operation, Peer, Problem, ReadJson, Result, Schema, identity,
 };
 
 const CLUSTER: &str = "cluster_id";
@@ -35,10 +35,14 @@ fn attributes() -> Vec<Attribute> {
                 .one_of(&["NoSchedule", "PreferNoSchedule", "NoExecute"]),
         ]);
     let fixed = [
-        Attribute::string(CLUSTER, "The cluster's id.").required().canonical(uuid),
+        Attribute::string(CLUSTER, "The cluster's id.")
+            .refers_to(Component::ManagedCluster("Magnum"))
+            .required()
+            .canonical(uuid),
         Attribute::string("name", "The name, unique in the cluster.").required().canonical(name),
         Attribute::string("role", "A word for what its nodes do.").default("worker").canonical(role),
         Attribute::string("flavor_id", "The flavor, by name or id, if not that of the cluster's workers.")
+            .means(Meaning::Flavor)
             .optional_computed()
             .mistaken_for(&["flavor"]),
         Attribute::string("image_id", "The image, by id or name, if not the template's.")
@@ -164,7 +168,7 @@ impl Resource for NodeGroup {
             adjust: Some(plan),
             claims: Some(claims),
             deletion: Deletion { loss: Disruption::Node, part_of: &[CLUSTER], ..Default::default() },
-            ..Schema::new("magnum_node_group", docs, attributes())
+            ..Schema::new("magnum_node_group", docs, attributes()).component(Component::NodeGroup("Magnum"))
         }
     }
 

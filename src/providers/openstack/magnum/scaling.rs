@@ -7,7 +7,9 @@ use super::uuid;
 use crate::lang::{Severity, Type, Value};
 use crate::providers::canonical::{Checked, each, positive, whole_number};
 use crate::providers::openstack::api::Cloud;
-use crate::providers::{Attribute, Attributes, Disruption, Draft, Object, Problem, ReadJson, Result};
+use crate::providers::{
+    Attribute, Attributes, Disruption, Draft, Meaning, Object, Problem, ReadJson, Result,
+};
 
 const COUNT: &str = "node_count";
 const LEAST: &str = "min_node_count";
@@ -20,7 +22,7 @@ pub fn attributes() -> [Attribute; 5] {
             COUNT,
             "The number of workers; under the autoscaler, only the number to start with. Left out, it starts as \
              1 or `min_node_count`, and is then left alone.",
-        )
+        ).means(Meaning::NodeCount)
         .optional_computed()
         .canonical(count),
         Attribute::string_set(NAMED, "Nova servers, by id, that are to go. Add them while lowering `node_count`.")
@@ -37,8 +39,10 @@ pub fn attributes() -> [Attribute; 5] {
 pub fn bounds() -> [Attribute; 2] {
     [
         Attribute::number(LEAST, "The fewest workers, for the autoscaler and for any resize.")
+            .means(Meaning::MinNodeCount)
             .canonical(count),
         Attribute::number(MOST, "The most workers, for the autoscaler and for any resize.")
+            .means(Meaning::MaxNodeCount)
             .canonical(positive),
     ]
 }

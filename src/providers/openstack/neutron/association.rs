@@ -13,7 +13,8 @@ use crate::providers::openstack::api::{Cloud, Collection};
 use crate::providers::openstack::lifecycle::expected;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, ReadJson, Result, Schema,
+    Attribute, Attributes, Claim, Component, Error, Marker, Object, Observed, Operation, ReadJson, Result,
+    Schema,
 };
 
 pub const PORT: &str = "port_id";
@@ -26,14 +27,19 @@ pub struct Association;
 impl Resource for Association {
     fn schema(&self) -> Schema {
         let attributes = vec![
-            reference(IP, "The address or id of the floating IP.").required().replaces(),
-            reference(PORT, "The port that it leads to.").required(),
+            reference(IP, "The address or id of the floating IP.")
+                .refers_to(Component::PublicAddress)
+                .required()
+                .replaces(),
+            reference(PORT, "The port that it leads to.").refers_to(Component::Port).required(),
             fixed_ip(),
         ];
         let docs = "Points a floating IP at a port. The address outlives the association.";
         Schema {
             claims: Some(|association| claims(association, &[IP])),
-            ..Schema::new("openstack_floating_ip_association", docs, attributes).attachment(&[IP, PORT])
+            ..Schema::new("openstack_floating_ip_association", docs, attributes)
+                .component(Component::AddressAssociation)
+                .attachment(&[IP, PORT])
         }
     }
 

@@ -8,13 +8,15 @@ use serde_json::{Value as Json, json};
 use super::{canonicalized, reference};
 use crate::lang::{Path, Type, Value};
 use crate::providers::canonical::{at_least_one_of, ip_address};
-use crate::providers::{Attribute, Block, Draft, Nesting, ReadJson};
+use crate::providers::{Attribute, Block, Component, Draft, Nesting, ReadJson};
 
 const PARTS: [&str; 2] = ["subnet_id", "ip_address"];
 
 pub fn attribute(name: &'static str, docs: &'static str) -> Attribute {
     let entry = Block::new(vec![
-        reference("subnet_id", "The subnet. Defaults to the one that holds the address.").optional_computed(),
+        reference("subnet_id", "The subnet. Defaults to the one that holds the address.")
+            .refers_to(Component::Subnet)
+            .optional_computed(),
         Attribute::string("ip_address", "The address. Defaults to a free one.")
             .optional_computed()
             .canonical(ip_address),

@@ -15,8 +15,8 @@ use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Draft, Fields, Object, Observed, Operation, Peer, Problem, ReadJson,
-    Result, Schema,
+    Attribute, Attributes, Claim, Component, Draft, Fields, Meaning, Object, Observed, Operation, Peer,
+    Problem, ReadJson, Result, Schema,
 };
 
 const POOL: &str = "pool";
@@ -31,29 +31,36 @@ impl Resource for FloatingIp {
             description(),
             tags(),
             exclusive("Remove the tags that others add."),
-            fixed(reference(
-                POOL,
-                "The name or id of the external network. Needed when the cloud has several.",
-            ))
+            fixed(
+                reference(POOL, "The name or id of the external network. Needed when the cloud has several.")
+                    .means(Meaning::ExternalNetwork),
+            )
             .mistaken_for(&["floating_network_id"]),
             reference("subnet_id", "The subnet of that network to take the address from.").replaces(),
-            fixed(Attribute::string("address", "The address. Most clouds let only operators choose it."))
-                .canonical(ip_address),
+            fixed(
+                Attribute::string("address", "The address. Most clouds let only operators choose it.")
+                    .means(Meaning::Address),
+            )
+            .canonical(ip_address),
             reference(
                 PORT,
                 "The port that it leads to. Left out, that is for an association, or others, to set.",
-            ),
+            )
+            .refers_to(Component::Port),
             association::fixed_ip(),
             fixed(Attribute::string("dns_name", "Its name in the cloud's DNS service.")),
             fixed(Attribute::string("dns_domain", "The domain of that name, ending in a dot.")),
             Attribute::string("network_id", "The id of the external network.").computed(),
-            Attribute::string("network_name", "The name that the external network had at first.").computed(),
+            Attribute::string("network_name", "The name that the external network had at first.")
+                .means(Meaning::ExternalNetworkName)
+                .computed(),
         ];
         let schema = Schema::new(
             "openstack_floating_ip",
             "A public address. Replacing it loses the address.",
             attributes,
-        );
+        )
+        .component(Component::PublicAddress);
         let schema = schema.attachment(&["port_id"]);
         Schema { adjust: Some(adjust), claims: Some(claims), ..schema.refined_by(refine) }
     }

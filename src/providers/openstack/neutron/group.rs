@@ -20,8 +20,8 @@ use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared_list::{EXCLUSIVE, left_alone};
 use crate::providers::{
-    Attribute, Attributes, Block, Claim, Nesting, Object, Observed, Operation, Peer, Problem, ReadJson,
-    Result, Schema, locked,
+    Attribute, Attributes, Block, Claim, Component, CycleHints, Meaning, Nesting, Object, Observed,
+    Operation, Peer, Problem, ReadJson, Result, Schema, locked,
 };
 
 pub const RULE: &str = "rule";
@@ -44,7 +44,7 @@ impl Resource for Group {
             name(),
             description(),
             tags(),
-            Attribute::block(RULE, Nesting::Set, block, "The traffic that it admits."),
+            Attribute::block(RULE, Nesting::Set, block, "The traffic that it admits.").means(Meaning::Rules),
             Attribute::bool(
                 NO_DEFAULTS,
                 "Delete the rules that a new group comes with, which usually admit all egress.",
@@ -57,7 +57,12 @@ impl Resource for Group {
         ];
         Schema {
             claims: Some(claims),
+            cycle_hints: Some(CycleHints {
+                to_itself: "For a rule that admits the group's own members, write `self = true`.",
+                to_others: "Move one of these rules into an `openstack_security_group_rule`, which is made after both groups.",
+            }),
             ..Schema::new("openstack_security_group", "A firewall for ports.", attributes)
+                .component(Component::Firewall)
         }
     }
 

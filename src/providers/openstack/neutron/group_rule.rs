@@ -10,7 +10,7 @@ use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Deletion, Object, Observed, ReadJson, Replacement, Result, Schema,
+    Attribute, Attributes, Component, Deletion, Object, Observed, ReadJson, Replacement, Result, Schema,
 };
 
 pub const GROUP: &str = "security_group_id";
@@ -20,11 +20,14 @@ pub struct GroupRule;
 #[async_trait]
 impl Resource for GroupRule {
     fn schema(&self) -> Schema {
-        let attributes = [reference(GROUP, "The group.").required()].into_iter().chain(rule::attributes());
+        let attributes = [reference(GROUP, "The group.").refers_to(Component::Firewall).required()]
+            .into_iter()
+            .chain(rule::attributes());
         let docs =
             "One rule of a security group: for groups that name each other, or a group made elsewhere.";
         let schema =
-            Schema::new("openstack_security_group_rule", docs, attributes.map(Attribute::replaces).collect());
+            Schema::new("openstack_security_group_rule", docs, attributes.map(Attribute::replaces).collect())
+                .component(Component::FirewallRule);
         Schema {
             claims: Some(|one| Vec::from_iter(rule::claim_of(one, one.field(GROUP), Path::default()))),
             deletion: Deletion { part_of: &[GROUP, "remote_group_id"], ..Default::default() },

@@ -11,7 +11,7 @@ use crate::providers::openstack::api::{Cloud, Collection};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Marker, Object, Observed, Operation, ReadJson, Result, Schema,
+    Attribute, Attributes, Claim, Component, Marker, Object, Observed, Operation, ReadJson, Result, Schema,
 };
 
 /// The `device_owner` of an interface on a plain, a distributed and a highly available router.
@@ -29,19 +29,22 @@ pub struct Interface;
 impl Resource for Interface {
     fn schema(&self) -> Schema {
         let attributes = vec![
-            reference("router_id", "The router.").required().replaces(),
+            reference("router_id", "The router.").refers_to(Component::Router).required().replaces(),
             reference("subnet_id", "The subnet, in which the router takes the gateway address.")
+                .refers_to(Component::Subnet)
                 .optional_computed()
                 .replaces(),
             reference(
                 "port_id",
                 "A port to take in place of that address. Neutron deletes it with the interface.",
             )
+            .refers_to(Component::Port)
             .optional_computed()
             .replaces(),
             Attribute::string("address", "The router's address in the subnet.").computed(),
         ];
         let schema = Schema::new("openstack_router_interface", "Connects a subnet to a router.", attributes)
+            .component(Component::RouterInterface)
             .refined_by(|fields| Vec::from_iter(exactly_one_of(fields, &["subnet_id", "port_id"])));
         Schema { claims: Some(claims), ..schema }
     }

@@ -11,7 +11,9 @@ use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::checks::unknown_name;
 use crate::providers::openstack::mapping::{Mapping, is_blank};
 use crate::providers::openstack::resource::{Context, DataSource};
-use crate::providers::{Answer, Attribute, Attributes, Pinning, Problem, ReadJson, Result, Schema};
+use crate::providers::{
+    Answer, Attribute, Attributes, Component, Meaning, Pinning, Problem, ReadJson, Result, Schema,
+};
 
 /// The attributes that every Neutron can filter by. The others are compared here.
 const FILTERS: [&str; 6] = ["id", "name", "project_id", "network_id", "cidr", "external"];
@@ -20,6 +22,7 @@ const FILTERS: [&str; 6] = ["id", "name", "project_id", "network_id", "cidr", "e
 pub struct Finder {
     name: &'static str,
     docs: &'static str,
+    component: Component,
     collection: fn() -> Collection,
     /// What Terraform calls `id`.
     id_aliases: &'static [&'static str],
@@ -34,6 +37,7 @@ pub struct Finder {
 pub const NETWORK: Finder = Finder {
     name: "openstack_network",
     docs: "Finds the one network that fits all that is set.",
+    component: Component::Network,
     collection: networks,
     id_aliases: &["network_id"],
     attributes: || {
@@ -54,12 +58,16 @@ pub const NETWORK: Finder = Finder {
 pub const SUBNET: Finder = Finder {
     name: "openstack_subnet",
     docs: "Finds the one subnet that fits all that is set.",
+    component: Component::Subnet,
     collection: subnets,
     id_aliases: &["subnet_id"],
     attributes: || {
         vec![
-            reference("network_id", "Its network.").optional_computed(),
-            Attribute::string("cidr", "Its addresses.").optional_computed().canonical(prefix),
+            reference("network_id", "Its network.").refers_to(Component::Network).optional_computed(),
+            Attribute::string("cidr", "Its addresses.")
+                .means(Meaning::Cidr)
+                .optional_computed()
+                .canonical(prefix),
             Attribute::number("ip_version", "4 or 6.").optional_computed(),
             Attribute::string("gateway_ip", "The default route of its ports.")
                 .optional_computed()
@@ -78,11 +86,14 @@ pub const SUBNET: Finder = Finder {
 pub const ROUTER: Finder = Finder {
     name: "openstack_router",
     docs: "Finds the one router that fits all that is set.",
+    component: Component::Router,
     collection: routers,
     id_aliases: &["router_id"],
     attributes: || {
         vec![
-            reference("external_network_id", "The external network that is its gateway.").optional_computed(),
+            reference("external_network_id", "The external network that is its gateway.")
+                .means(Meaning::ExternalNetwork)
+                .optional_computed(),
             Attribute::bool("enable_snat", "Whether it translates outgoing traffic.").computed(),
             Attribute::string_list("external_addresses", "Its addresses on the external network, sorted.")
                 .computed()
@@ -103,6 +114,7 @@ pub const ROUTER: Finder = Finder {
 pub const GROUP: Finder = Finder {
     name: "openstack_security_group",
     docs: "Finds the one security group that fits all that is set. The project's own go before those of others.",
+    component: Component::Firewall,
     collection: security_groups,
     id_aliases: &["secgroup_id"],
     attributes: || {
@@ -124,7 +136,7 @@ impl DataSource for Finder {
             reference("project_id", "The project that owns it.").mistaken_for(&["tenant_id"]),
         ];
         let attributes = common.into_iter().map(Attribute::optional_computed).chain((self.attributes)());
-        Schema::new(self.name, self.docs, attributes.collect())
+        Schema::new(self.name, self.docs, attributes.collect()).component(self.component)
     }
 
     async fn look_up(&self, cx: Context<'_>, query: &Attributes, _: Pinning<'_>) -> Result<Answer> {

@@ -11,7 +11,7 @@ use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::parts;
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attribute, Attributes, Deletion, Object, Observed, Result, Schema};
+use crate::providers::{Attribute, Attributes, Component, Deletion, Object, Observed, Result, Schema};
 
 pub struct Network;
 
@@ -48,7 +48,7 @@ impl Resource for Network {
         ];
         Schema {
             deletion: Deletion { cascades: Some(parts::cascades), ..Default::default() },
-            ..Schema::new("openstack_network", "A Neutron network.", attributes)
+            ..Schema::new("openstack_network", "A Neutron network.", attributes).component(Component::Network)
         }
     }
 

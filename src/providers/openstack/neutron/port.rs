@@ -15,8 +15,8 @@ use crate::providers::openstack::mapping::{Mapping, without_nulls};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared_list::{EXCLUSIVE, SharedList};
 use crate::providers::{
-    Attribute, Attributes, Block, Claim, Draft, Fields, Nesting, Object, Observed, Operation, Problem,
-    ReadJson, Result, Schema,
+    Attribute, Attributes, Block, Claim, Component, Draft, Fields, Meaning, Nesting, Object, Observed,
+    Operation, Problem, ReadJson, Result, Schema,
 };
 
 pub const ADDRESSES: &str = "all_fixed_ips";
@@ -55,20 +55,20 @@ impl Resource for Port {
             description(),
             tags(),
             admin_state_up(),
-            reference("network_id", "The network.").required().replaces(),
+            reference("network_id", "The network.").refers_to(Component::Network).required().replaces(),
             fixed_ips::attribute(
                 "fixed_ip",
                 "Its addresses. Left out, it gets one of each IP version that the network has; `[]` is none.",
-            )
+            ).means(Meaning::Interfaces)
             .mistaken_for(&["fixed_ips", "no_fixed_ip"]),
             Attribute::string_set(
                 GROUPS,
                 "Its security groups; `[]` is none. Left out, they are the server's to set, and `default` until then.",
-            )
+            ).means(Meaning::Firewalls)
             .mistaken_for(&["security_groups", "no_security_groups"]),
             Attribute::block(PAIRS.attribute, Nesting::Set, pair, "Other addresses that it may send from."),
             exclusive("Remove the security groups, address pairs and tags that others add."),
-            Attribute::bool(SECURITY, "Whether its traffic is filtered. Defaults to the network's setting.")
+            Attribute::bool(SECURITY, "Whether its traffic is filtered. Defaults to the network's setting.").means(Meaning::Filtered)
                 .optional_computed(),
             Attribute::string("mac_address", "Its MAC address.").optional_computed().replaces().canonical(mac_address),
             Attribute::string("vnic_type", "How it is plugged in: `normal`, `direct` for SR-IOV, and so on.")
@@ -78,10 +78,11 @@ impl Resource for Port {
             Attribute::string("dns_name", "Its name in the network's DNS domain. Left out, Nova sets it.")
                 .canonical(|name| Ok(name.as_str().unwrap_or_default().to_lowercase().into())),
             reference("qos_policy_id", "Its QoS policy.").optional_computed(),
-            Attribute::string("address", "The address of the first `fixed_ip`.").computed(),
+            Attribute::string("address", "The address of the first `fixed_ip`.").means(Meaning::Address).computed(),
             Attribute::string_list(ADDRESSES, "The address of each `fixed_ip`.").computed(),
         ];
-        let schema = Schema::new("openstack_port", "A port on a network, with its addresses.", attributes);
+        let schema = Schema::new("openstack_port", "A port on a network, with its addresses.", attributes)
+            .component(Component::Port);
         Schema { adjust: Some(adjust), claims: Some(claims), ..schema.refined_by(refine) }.attachment(&[])
     }
 

@@ -10,7 +10,8 @@ use crate::providers::openstack::api::{Cloud, Collection};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared_list::SharedList;
 use crate::providers::{
-    Attribute, Attributes, Marker, Object, Observed, Operation, ReadJson, Replacement, Result, Schema,
+    Attribute, Attributes, Component, Marker, Object, Observed, Operation, ReadJson, Replacement, Result,
+    Schema,
 };
 
 pub const ROUTES: SharedList = SharedList {
@@ -51,7 +52,9 @@ pub struct Route;
 #[async_trait]
 impl Resource for Route {
     fn schema(&self) -> Schema {
-        let all = [reference("router_id", "The router.").required()].into_iter().chain(attributes());
+        let all = [reference("router_id", "The router.").refers_to(Component::Router).required()]
+            .into_iter()
+            .chain(attributes());
         Schema {
             claims: Some(|route| {
                 let parts = ["router_id", "destination_cidr", "next_hop"].map(|name| route.field(name));
@@ -63,6 +66,7 @@ impl Resource for Route {
                 "A static route of a router.",
                 all.map(Attribute::replaces).collect(),
             )
+            .component(Component::Route)
         }
     }
 

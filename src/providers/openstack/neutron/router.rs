@@ -16,8 +16,8 @@ use crate::providers::openstack::mapping::{Mapping, without_nulls};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared_list::{EXCLUSIVE, left_alone};
 use crate::providers::{
-    Attribute, Attributes, Draft, Fields, Object, Observed, Operation, Peer, Problem, ReadJson, Result,
-    Schema, locked,
+    Attribute, Attributes, Component, Draft, Fields, Meaning, Object, Observed, Operation, Peer, Problem,
+    ReadJson, Result, Schema, locked,
 };
 
 pub const NETWORK: &str = "external_network_id";
@@ -37,6 +37,7 @@ impl Resource for Router {
             tags(),
             admin_state_up(),
             reference(NETWORK, "The external network that is its gateway.")
+                .means(Meaning::ExternalNetwork)
                 .mistaken_for(&["external_gateway"]),
             Attribute::bool(
                 SNAT,
@@ -59,7 +60,8 @@ impl Resource for Router {
             Attribute::string_set(STRAYS, "The routes that `exclusive` is about to remove.").computed(),
         ];
         let schema =
-            Schema::new("openstack_router", "A router between subnets and to the outside.", attributes);
+            Schema::new("openstack_router", "A router between subnets and to the outside.", attributes)
+                .component(Component::Router);
         Schema { adjust: Some(adjust), ..schema.refined_by(refine) }
     }
 

@@ -9,7 +9,7 @@ use crate::providers::canonical::{Checked, at_most_one_of, parse_prefix, prefix,
 use crate::providers::json::entries;
 use crate::providers::openstack::attributes::description;
 use crate::providers::openstack::mapping::without_nulls;
-use crate::providers::{Attribute, Attributes, Claim, Fields, Problem, ReadJson};
+use crate::providers::{Attribute, Attributes, Claim, Fields, Meaning, Problem, ReadJson};
 
 const MIN: &str = "port_range_min";
 const MAX: &str = "port_range_max";
@@ -49,28 +49,36 @@ pub fn attributes() -> Vec<Attribute> {
     let port = |name, docs| Attribute::number(name, docs).canonical(|port| whole_number(port, 0, 65535));
     vec![
         Attribute::string("direction", "The traffic that it admits.")
+            .means(Meaning::Direction)
             .default("ingress")
             .one_of(&["ingress", "egress"]),
         Attribute::string(
             "ethertype",
             "`IPv4` or `IPv6`. It follows the prefix or the protocol, and is otherwise `IPv4`.",
         )
+        .means(Meaning::IpVersion)
         .canonical(ethertype),
         Attribute::string("protocol", "A name, such as `tcp`, `udp` or `icmp`, or a number. Left out, any.")
+            .means(Meaning::Protocol)
             .canonical(protocol)
             .mistaken_for(&["ip_protocol"]),
-        port(MIN, "The first port, or the ICMP type. Left out, any.").mistaken_for(&["from_port", "port"]),
-        port(MAX, "The last port, or the ICMP code.").mistaken_for(&["to_port"]),
+        port(MIN, "The first port, or the ICMP type. Left out, any.")
+            .means(Meaning::FirstPort)
+            .mistaken_for(&["from_port", "port"]),
+        port(MAX, "The last port, or the ICMP code.").means(Meaning::LastPort).mistaken_for(&["to_port"]),
         Attribute::string(
             PREFIX,
             "The other side: an address or a CIDR prefix. With no other side, it is anyone.",
         )
+        .means(Meaning::Source)
         .canonical(prefix)
         .equivalent(|stored, config| is_anywhere(stored) && is_anywhere(config))
         .mistaken_for(&["cidr"]),
-        reference(GROUP, "The other side: the ports of this security group."),
-        reference(ADDRESS_GROUP, "The other side: the addresses of this address group."),
-        Attribute::bool("self", "The other side is the ports of the rule's own group."),
+        reference(GROUP, "The other side: the ports of this security group.").means(Meaning::SourceGroup),
+        reference(ADDRESS_GROUP, "The other side: the addresses of this address group.")
+            .means(Meaning::SourceGroup),
+        Attribute::bool("self", "The other side is the ports of the rule's own group.")
+            .means(Meaning::SourceGroup),
         description(),
     ]
 }

@@ -21,8 +21,8 @@ use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::openstack::shared_list::SharedList;
 use crate::providers::{
-    Attribute, Attributes, Block, Deletion, Draft, Fields, Nesting, Object, Observed, Operation, Problem,
-    ReadJson, Result, Schema,
+    Attribute, Attributes, Block, Component, Deletion, Draft, Fields, Meaning, Nesting, Object, Observed,
+    Operation, Problem, ReadJson, Result, Schema,
 };
 
 const GATEWAY: &str = "gateway_ip";
@@ -46,8 +46,8 @@ impl Resource for Subnet {
             name(),
             description(),
             tags(),
-            reference("network_id", "The network.").required().replaces(),
-            fixed(Attribute::string("cidr", "Its addresses, as in `192.0.2.0/24`.")).canonical(prefix),
+            reference("network_id", "The network.").refers_to(Component::Network).required().replaces(),
+            fixed(Attribute::string("cidr", "Its addresses, as in `192.0.2.0/24`.").means(Meaning::Cidr)).canonical(prefix),
             fixed(Attribute::number("ip_version", "4 or 6. It follows `cidr`.")).canonical(|version| {
                 let fits = matches!(version.as_i64(), Some(4 | 6));
                 if fits { Ok(version.clone()) } else { Err("It is 4 or 6.".into()) }
@@ -91,6 +91,7 @@ impl Resource for Subnet {
             }),
             deletion: Deletion { part_of: &["network_id"], ..Default::default() },
             ..Schema::new("openstack_subnet", "A range of addresses on a network.", attributes)
+                .component(Component::Subnet)
                 .refined_by(refine)
         }
     }

@@ -10,8 +10,8 @@ use crate::providers::openstack::api::{Cloud, Collection, Service};
 use crate::providers::openstack::cinder::{self, volumes};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Error, Marker, Object, Observed, Operation, ReadJson, Result, Schema,
-    identity,
+    Attribute, Attributes, Claim, Component, Error, Marker, Object, Observed, Operation, ReadJson, Result,
+    Schema, identity,
 };
 
 /// The note that the volume was not attached when the create began.
@@ -24,10 +24,11 @@ impl Resource for VolumeAttachment {
     fn schema(&self) -> Schema {
         let attributes = vec![
             Attribute::string("instance_id", "The server.")
+                .refers_to(Component::Server)
                 .required()
                 .replaces()
                 .mistaken_for(&["server_id"]),
-            Attribute::string("volume_id", "The volume.").required().replaces(),
+            Attribute::string("volume_id", "The volume.").refers_to(Component::Volume).required().replaces(),
             Attribute::bool("multiattach", "The volume's type lets it be attached to other servers too.")
                 .default(false),
             Attribute::string(
@@ -43,6 +44,7 @@ impl Resource for VolumeAttachment {
         Schema {
             claims: Some(claims),
             ..Schema::new("openstack_volume_attachment", "Attaches a volume to a running server.", attributes)
+                .component(Component::VolumeAttachment)
                 .attachment(&["instance_id", "volume_id"])
         }
     }

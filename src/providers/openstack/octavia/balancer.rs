@@ -14,8 +14,8 @@ use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::parts;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Deletion, Object, Observed, Operation, Peer, Predecessor, Problem,
-    ReadJson, Replacement, Result, Schema,
+    Attribute, Attributes, Claim, Component, Deletion, Meaning, Object, Observed, Operation, Peer,
+    Predecessor, Problem, ReadJson, Replacement, Result, Schema,
 };
 
 pub const KIND: &str = "openstack_load_balancer";
@@ -35,10 +35,13 @@ impl Resource for Balancer {
             fixed(
                 "vip_subnet_id",
                 "The subnet of its address. This, `vip_network_id` or `vip_port_id` is needed.",
-            ),
-            fixed("vip_network_id", "The network of its address."),
-            fixed("vip_port_id", "The port that holds its address, on which a floating IP goes."),
+            )
+            .refers_to(Component::Subnet),
+            fixed("vip_network_id", "The network of its address.").refers_to(Component::Network),
+            fixed("vip_port_id", "The port that holds its address, on which a floating IP goes.")
+                .refers_to(Component::Port),
             fixed("vip_address", "Its address. Left out, a new balancer keeps that of the old one.")
+                .means(Meaning::Address)
                 .canonical(ip_address),
             Attribute::string("vip_qos_policy_id", "The QoS policy of that port."),
             fixed(
@@ -53,7 +56,7 @@ impl Resource for Balancer {
             claims: Some(claims),
             deletion: Deletion { cascades: Some(parts::cascades), ..Default::default() },
             replacement: Replacement { inherits: Some(keep_address), ..Default::default() },
-            ..super::schema(KIND, docs, attributes)
+            ..super::schema(KIND, docs, attributes).component(Component::LoadBalancer)
         }
         .refined_by(|fields| {
             Vec::from_iter(at_least_one_of(fields, &["vip_subnet_id", "vip_network_id", "vip_port_id"]))

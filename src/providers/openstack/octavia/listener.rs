@@ -11,8 +11,8 @@ use crate::providers::openstack::attributes::{admin_state_up, description, name,
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Claim, Deletion, Fields, Object, Observed, Operation, Problem, ReadJson, Result,
-    Schema,
+    Attribute, Attributes, Claim, Component, Deletion, Fields, Meaning, Object, Observed, Operation, Problem,
+    ReadJson, Result, Schema,
 };
 
 pub const KIND: &str = "openstack_lb_listener";
@@ -35,14 +35,17 @@ impl Resource for Listener {
             tags(),
             admin_state_up(),
             Attribute::string("loadbalancer_id", "Its load balancer.")
+                .refers_to(Component::LoadBalancer)
                 .required()
                 .replaces()
                 .mistaken_for(&["load_balancer_id"]),
             Attribute::string("protocol", "What clients speak. `HTTPS` passes TLS through.")
+                .means(Meaning::Protocol)
                 .required()
                 .one_of(PROTOCOLS)
                 .replaces(),
             port("protocol_port", "The port that it listens on.")
+                .means(Meaning::FirstPort)
                 .required()
                 .replaces()
                 .mistaken_for(&["port"]),
@@ -51,6 +54,7 @@ impl Resource for Listener {
                 "The pool that it sends to. Leave it out if a pool has this listener as its `listener_id`.",
             ),
             Attribute::string_set("allowed_cidrs", "The prefixes that may connect. Empty, everyone may.")
+                .means(Meaning::Source)
                 .default_empty()
                 .canonical(|prefixes| each(prefixes, prefix)),
             Attribute::number(
@@ -85,6 +89,7 @@ impl Resource for Listener {
             claims: Some(claims),
             deletion: Deletion { part_of: &["loadbalancer_id"], ..Default::default() },
             ..super::schema(KIND, "A port on which a load balancer listens.", attributes)
+                .component(Component::Listener)
         }
         .refined_by(refine)
     }

@@ -16,8 +16,8 @@ use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::rollout::set_down;
 use crate::providers::{
-    Attribute, Attributes, Claim, Definition, Deletion, Error, Marker, Object, Observed, Operation, ReadJson,
-    Result, Schema,
+    Attribute, Attributes, Claim, Component, Definition, Deletion, Error, Marker, Meaning, Object, Observed,
+    Operation, ReadJson, Result, Schema,
 };
 
 pub const KIND: &str = "openstack_lb_member";
@@ -33,12 +33,17 @@ impl Resource for Member {
             name(),
             tags(),
             admin_state_up(),
-            Attribute::string(POOL, "Its pool.").required().replaces(),
+            Attribute::string(POOL, "Its pool.").refers_to(Component::BackendPool).required().replaces(),
             Attribute::string("address", "The IP address to send to.")
+                .means(Meaning::Address)
                 .required()
                 .canonical(ip_address)
                 .replaces(),
-            port("protocol_port", "The port to send to.").required().replaces().mistaken_for(&["port"]),
+            port("protocol_port", "The port to send to.")
+                .means(Meaning::FirstPort)
+                .required()
+                .replaces()
+                .mistaken_for(&["port"]),
             Attribute::string(
                 "subnet_id",
                 "The subnet through which it is reached. Left out, that of the balancer's address.",
@@ -57,7 +62,7 @@ impl Resource for Member {
         Schema {
             claims: Some(claims),
             deletion: Deletion { part_of: &[POOL], ..Default::default() },
-            ..super::schema(KIND, docs, attributes)
+            ..super::schema(KIND, docs, attributes).component(Component::Backend)
         }
     }
 

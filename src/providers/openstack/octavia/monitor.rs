@@ -11,7 +11,7 @@ use crate::providers::openstack::attributes::{admin_state_up, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Deletion, Fields, Object, Observed, Operation, Problem, Result, Schema,
+    Attribute, Attributes, Component, Deletion, Fields, Object, Observed, Operation, Problem, Result, Schema,
 };
 
 pub const KIND: &str = "openstack_lb_monitor";
@@ -31,7 +31,7 @@ impl Resource for Monitor {
             name(),
             tags(),
             admin_state_up(),
-            Attribute::string("pool_id", "The pool whose members it checks.").required().replaces(),
+            Attribute::string("pool_id", "The pool whose members it checks.").refers_to(Component::BackendPool).required().replaces(),
             Attribute::string("type", "The kind of check.")
                 .required()
                 .one_of(&["TCP", "HTTP", "HTTPS", "PING", "TLS-HELLO", "UDP-CONNECT", "SCTP"])
@@ -54,6 +54,7 @@ impl Resource for Monitor {
             }),
             deletion: Deletion { part_of: &["pool_id"], ..Default::default() },
             ..super::schema(KIND, "The health check of a pool's members.", attributes)
+                .component(Component::HealthMonitor)
         }
         .refined_by(refine)
     }

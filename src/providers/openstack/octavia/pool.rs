@@ -15,8 +15,8 @@ use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::parts;
 use crate::providers::openstack::resource::{Context, Resource};
 use crate::providers::{
-    Attribute, Attributes, Block, Deletion, Draft, Fields, Nesting, Object, Observed, Operation, Problem,
-    ReadJson, Result, Schema,
+    Attribute, Attributes, Block, Component, Deletion, Draft, Fields, Nesting, Object, Observed, Operation,
+    Problem, ReadJson, Result, Schema,
 };
 
 pub const KIND: &str = "openstack_lb_pool";
@@ -44,11 +44,13 @@ impl Resource for Pool {
                 LISTENER,
                 "The listener whose default pool it is. This or `loadbalancer_id` is needed.",
             )
+            .refers_to(Component::Listener)
             .replaces(),
             Attribute::string(
                 "loadbalancer_id",
                 "Its load balancer, for a pool that listeners name in `default_pool_id`.",
             )
+            .refers_to(Component::LoadBalancer)
             .optional_computed()
             .replaces()
             .mistaken_for(&["load_balancer_id"]),
@@ -81,6 +83,7 @@ impl Resource for Pool {
                 "A group of members, among which a load balancer shares connections.",
                 attributes,
             )
+            .component(Component::BackendPool)
         }
         .refined_by(refine)
     }

@@ -14,8 +14,8 @@ use crate::providers::openstack::metadata;
 use crate::providers::openstack::neutron::{claim, port_groups};
 use crate::providers::openstack::nova::volume_attachment;
 use crate::providers::{
-    Attribute, Block, Claim, Deletion, Disruption, Draft, Fields, Nesting, Problem, Replacement, Schema,
-    identity,
+    Attribute, Block, Claim, Component, Deletion, Disruption, Draft, Fields, Meaning, Nesting, Object,
+    Problem, ReadJson, Replacement, Schema, identity,
 };
 
 /// The number of characters that follow a `name_prefix`.
@@ -45,7 +45,9 @@ pub fn schema() -> Schema {
         )
         .replaces()
         .mistaken_for(&["image_name", "image"]),
-        flavor("flavor_name", "The flavor. A change resizes the server.").mistaken_for(&["flavor"]),
+        flavor("flavor_name", "The flavor. A change resizes the server.")
+            .means(Meaning::Flavor)
+            .mistaken_for(&["flavor"]),
         flavor("flavor_id", "The flavor, by id."),
         Attribute::string("key_pair", "The name of one of the creating user's keypairs.")
             .replaces()
@@ -68,31 +70,39 @@ pub fn schema() -> Schema {
             GROUPS,
             "The groups of all its ports, given ones too. Left out, the ports that it makes have `default`.",
         )
+        .means(Meaning::Firewalls)
         .mistaken_for(&["security_groups"]),
         exclusive("Remove the security groups and tags that others add."),
         Attribute::string("power_state", "`active` or `shutoff`.")
             .one_of(&["active", "shutoff"])
             .default("active"),
-        metadata::attribute(),
+        metadata::attribute().means(Meaning::Metadata),
         tags(),
-        Attribute::block("network", Nesting::List, network(), "Its interfaces, in order.").required(),
+        Attribute::block("network", Nesting::List, network(), "Its interfaces, in order.")
+            .means(Meaning::Interfaces)
+            .required(),
         Attribute::block(
             "boot_volume",
             Nesting::Single,
             volume(Vec::new()),
             "Boot from a volume, not the flavor's disk.",
         )
+        .means(Meaning::Disks)
         .mistaken_for(&["block_device"]),
         Attribute::block(
             "data_volume",
             Nesting::List,
             volume(only_of_data_volumes()),
             "More disks, there from first boot.",
-        ),
+        )
+        .means(Meaning::Disks),
         Attribute::string("address", "The `ip_address` of its first interface.")
+            .means(Meaning::Address)
             .computed()
             .mistaken_for(&["access_ip_v4"]),
-        Attribute::string("port_id", "The `port_id` of its first interface.").computed(),
+        Attribute::string("port_id", "The `port_id` of its first interface.")
+            .refers_to(Component::Port)
+            .computed(),
     ];
     let docs = "A Nova server. It boots on ports that already carry their security groups.";
     Schema {
@@ -104,16 +114,23 @@ pub fn schema() -> Schema {
         deletion: Deletion {
             loss: Disruption::Node,
             cascades: Some(replacement::cascades),
+            owns: Some(owned_ports),
             ..Default::default()
         },
         replacement: Replacement { inherits: Some(replacement::inherits), ..Default::default() },
-        ..Schema::new("openstack_server", docs, attributes)
+        ..Schema::new("openstack_server", docs, attributes).component(Component::Server)
     }
     .refined_by(refine)
     .machine(
         |server| server.field("power_state").as_str() == Some("shutoff"),
         &["network.port_id", "boot_volume.volume_id", "data_volume.volume_id"],
     )
+}
+
+/// The ports that were made for it, and are deleted with it.
+fn owned_ports(server: &Object) -> Vec<String> {
+    let owned = server.items("network").iter().filter(|interface| interface["owned"] == true);
+    owned.filter_map(|interface| interface["port_id"].as_str()).map(str::to_owned).collect()
 }
 
 fn fixed(name: &'static str, docs: &'static str) -> Attribute {
@@ -123,10 +140,14 @@ fn fixed(name: &'static str, docs: &'static str) -> Attribute {
 fn network() -> Block {
     let attributes = vec![
         fixed("port_id", "A port to use. Left out, one is made and is deleted with the server.")
+            .refers_to(Component::Port)
             .mistaken_for(&["port"]),
-        fixed("network_id", "The network to make the port on.").mistaken_for(&["uuid", "name"]),
-        fixed("subnet_id", "The subnet to make the port on."),
+        fixed("network_id", "The network to make the port on.")
+            .refers_to(Component::Network)
+            .mistaken_for(&["uuid", "name"]),
+        fixed("subnet_id", "The subnet to make the port on.").refers_to(Component::Subnet),
         fixed("ip_address", "The port's address. Left out, Neutron chooses; IPv4 is shown if it has both.")
+            .means(Meaning::Address)
             .canonical(ip_address)
             .mistaken_for(&["fixed_ip_v4", "fixed_ip_v6", "fixed_ip"]),
         Attribute::string("mac_address", "The port's MAC address.").computed().mistaken_for(&["mac"]),
@@ -162,7 +183,9 @@ fn volume(extra: Vec<Attribute>) -> Block {
             .mistaken_for(&["volume_size"]),
         fixed("volume_type", "The name or id of its type."),
         fixed("availability_zone", "Its zone. By default the server's, if Cinder has one of that name."),
-        fixed("volume_id", "In place of `size`: a volume to use.").mistaken_for(&["uuid"]),
+        fixed("volume_id", "In place of `size`: a volume to use.")
+            .refers_to(Component::Volume)
+            .mistaken_for(&["uuid"]),
         Attribute::bool(
             GOES_WITH_SERVER,
             "Whether it goes with the server. By default, if `size` made it and it is not to last.",

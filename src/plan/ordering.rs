@@ -1,0 +1,200 @@
+//! Collects the edges between a plan's changes (from references, state, claims and providers), and has
+//! [`graph::order`] sort them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::rollout::Schedule;
+use super::{Action, Change, Inputs, Plan};
+use crate::graph::{self, Address, Item, Mode};
+use crate::lang::{Diagnostic, Diagnostics, Severity, Value};
+use crate::providers::rollout::holds;
+use crate::providers::{Claim, Problem};
+
+/// Sets the plan's order, and each change's dependencies.
+pub(super) fn order_changes(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diagnostics> {
+    let mut items = items(plan);
+    add_implied_edges(plan, inputs, &mut items);
+    let reclaimed = add_claim_edges(plan, inputs, &mut items)?;
+    let dependencies = stored_dependencies(plan, &items);
+    let contested = reclaimed.iter().map(|(change, _)| *change).collect();
+    let schedule = Schedule::new(plan, &contested, &mut items);
+    let is_explicit = |change: usize| plan.changes[change].annotations.create_first == Some(true);
+    reclaimed.iter().for_each(|(change, _)| items[*change].create_first &= is_explicit(*change));
+    for change in
+        (0..items.len()).filter(|&change| plan.changes[change].schema.replacement.create_first_yields)
+    {
+        let is_deleted_first =
+            |&other: &usize| items[other].applies && items[other].deletes && !items[other].create_first;
+        items[change].create_first &=
+            is_explicit(change) || !items[change].old_needs.iter().any(is_deleted_first);
+    }
+    for (change, blamed) in graph::spread_create_first(&mut items) {
+        let note = format!(
+            "It is created before the old one is deleted, because {} is and depends on it.",
+            plan.changes[blamed].key
+        );
+        plan.notes.push((plan.changes[change].key.to_string(), note));
+    }
+    for (change, claim) in reclaimed.into_iter().filter(|(change, _)| items[*change].create_first) {
+        let problem = Problem::new(
+            claim.path,
+            format!("{} cannot be created before the old one is deleted", plan.changes[change].key),
+        )
+        .detail(format!("Both would hold {}.", claim.what))
+        .hint(
+            "Change this too, or remove `create_before_destroy` here and from what depends on it.".to_owned(),
+        );
+        plan.diagnostics.push(plan.diagnose(change, Severity::Error, problem));
+    }
+    plan.order = graph::order(&items, &schedule.links);
+    for &(first, second) in &plan.order.unmet {
+        let (first, second) = (&plan.changes[first].key, &plan.changes[second].key);
+        plan.diagnostics.push(
+            Diagnostic::warning(format!("{first} should be dealt with before {second}, but no order allows it"))
+                .hint("If apply fails there, make these changes in two steps, or replace with `create_before_destroy`."),
+        );
+    }
+    for ((change, item), dependencies) in plan.changes.iter_mut().zip(&items).zip(dependencies) {
+        (change.create_first, change.dependencies) = (item.create_first, dependencies);
+    }
+    schedule.conclude(plan, &items);
+    Ok(())
+}
+
+fn items(plan: &Plan) -> Vec<Item> {
+    let mut by_address: HashMap<&Address, Vec<usize>> = HashMap::new();
+    for (position, change) in plan.changes.iter().enumerate() {
+        by_address.entry(change.address()).or_default().push(position);
+    }
+    let at = |address: &Address| by_address.get(address).into_iter().flatten().copied();
+    let item = |change: &Change| Item {
+        applies: change.action.applies(),
+        deletes: change.action.deletes(),
+        create_first: change.create_first,
+        prepares: change.schema.is_node() && change.action.creates(),
+        awaited: change.action.applies()
+            && (change.schema.is_node()
+                || (change.schema.is_member()
+                    && !change.action.creates()
+                    && plan.record_of(change).is_some_and(|record| record.unfinished))),
+        needs: change.needs.clone(),
+        old_needs: plan
+            .record_of(change)
+            .iter()
+            .flat_map(|record| &record.dependencies)
+            .flat_map(|address| made_from(plan, change, at(address).collect()))
+            .collect(),
+        successor: change
+            .key
+            .deposed
+            .and_then(|_| at(change.address()).find(|&other| plan.changes[other].after.is_some())),
+        ..Item::default()
+    };
+    plan.changes.iter().map(item).collect()
+}
+
+/// Picks, among the current and deposed objects at one address, those that `user`'s old value mentions. If
+/// it mentions none, all count.
+fn made_from(plan: &Plan, user: &Change, objects: Vec<usize>) -> Vec<usize> {
+    let Some(user) = user.before.as_ref().filter(|_| objects.len() > 1) else { return objects };
+    let values = || objects.iter().filter_map(|&at| Some((at, plan.changes[at].before.as_ref()?)));
+    let is_mentioned = |(at, object): &(usize, &Value)| {
+        let is_its_own = |text: &&str| !values().any(|(other, value)| other != *at && holds(value, text));
+        object.children().filter_map(Value::as_str).filter(is_its_own).any(|text| holds(user, text))
+    };
+    let mentioned: Vec<_> = values().filter(is_mentioned).map(|(at, _)| at).collect();
+    if mentioned.is_empty() { objects } else { mentioned }
+}
+
+fn add_implied_edges(plan: &Plan, inputs: &Inputs, items: &mut [Item]) {
+    for (name, (positions, peers)) in plan.peers(inputs.config.catalog) {
+        let Some(provider) = inputs.config.catalog.provider(name) else { continue };
+        for (later, earlier) in (provider.precedence)(&peers) {
+            items[positions[later]].yields_to.push(positions[earlier]);
+        }
+        for (dependent, dependency) in (provider.implied_edges)(&peers) {
+            let item = &mut items[positions[dependent]];
+            if peers[dependent].planned.is_some() && peers[dependency].planned.is_some() {
+                item.implied.push(positions[dependency]);
+            }
+            if peers[dependent].prior.is_some() && peers[dependency].prior.is_some() {
+                item.old_needs.push(positions[dependency]);
+            }
+        }
+    }
+}
+
+/// Refuses two claims on one thing, and lets the old holder go before the new. Returns the
+/// replacements whose old and new object claim the same.
+fn add_claim_edges(
+    plan: &Plan,
+    inputs: &Inputs,
+    items: &mut [Item],
+) -> Result<Vec<(usize, Claim)>, Diagnostics> {
+    let claims = |position: usize, value: &Option<Value>| {
+        let change = &plan.changes[position];
+        let tenancy = inputs.observations.tenancies.get(&change.provider);
+        let project =
+            tenancy.map_or((change.provider.as_str(), ""), |tenancy| (&tenancy.project_id, &tenancy.region));
+        let claims = change.schema.claims.zip(value.as_ref()).map(|(claims, value)| claims(value));
+        claims.unwrap_or_default().into_iter().map(move |claim| ((project, claim.key.clone()), claim))
+    };
+    let mut holders: BTreeMap<_, (usize, Claim)> = BTreeMap::new();
+    let mut errors = Diagnostics::default();
+    for (position, change) in plan.changes.iter().enumerate() {
+        for (key, claim) in claims(position, &change.after) {
+            match holders.get(&key) {
+                Some(first) => errors.push(contested(plan, first, &(position, claim))),
+                None => drop(holders.insert(key, (position, claim))),
+            }
+        }
+    }
+    let mut reclaimed = Vec::new();
+    let releasing = plan
+        .changes
+        .iter()
+        .enumerate()
+        .filter(|(_, change)| change.action.deletes() || change.action == Action::Update);
+    for (position, change) in releasing {
+        for (holder, claim) in claims(position, &change.before).filter_map(|(key, _)| holders.get(&key)) {
+            if *holder != position {
+                items[*holder].takes_from.push(position);
+            } else if change.action == Action::Replace {
+                reclaimed.push((position, claim.clone()));
+            }
+        }
+    }
+    errors.or(reclaimed)
+}
+
+fn contested(plan: &Plan, first: &(usize, Claim), second: &(usize, Claim)) -> Diagnostic {
+    let name = |(change, _): &(usize, Claim)| &plan.changes[*change].key;
+    let headline = match first.0 == second.0 {
+        true => format!("{} claims {} twice", name(first), first.1.what),
+        false => format!("{} and {} both claim {}", name(first), name(second), first.1.what),
+    };
+    let error = Diagnostic::error(headline).hint("It can have only one owner. Keep one of the two.");
+    [second, first].into_iter().fold(error, |error, holder| match plan.instance(holder.0) {
+        Some(instance) => error.label(instance.span(&holder.1.path), format!("claimed for {}", name(holder))),
+        None => error,
+    })
+}
+
+/// The managed instances behind each change's edges. Data sources are not in state, so they are
+/// looked through.
+fn stored_dependencies(plan: &Plan, items: &[Item]) -> Vec<Vec<Address>> {
+    let mut all: Vec<Vec<Address>> = Vec::with_capacity(items.len());
+    for item in items {
+        let mut dependencies = Vec::new();
+        for &other in item.needs.iter().chain(&item.implied) {
+            match plan.changes[other].address() {
+                address if address.mode == Mode::Managed => dependencies.push(address.clone()),
+                _ => dependencies.extend(all.get(other).into_iter().flatten().cloned()),
+            }
+        }
+        dependencies.sort();
+        dependencies.dedup();
+        all.push(dependencies);
+    }
+    all
+}
