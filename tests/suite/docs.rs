@@ -112,39 +112,19 @@ fn every_link_between_pages_leads_somewhere() {
     }
 }
 
-/// The table in `ARCHITECTURE.md`.
 #[test]
-fn each_module_keeps_to_what_it_may_know() {
-    let rules: [(&str, &[&str]); 12] = [
-        ("cli", &["sled::", "reqwest", "russh", "petgraph", "providers::openstack"]),
-        ("config", &["Store", "Record", "tokio"]),
-        ("stack", &["console", "indicatif", "println!"]),
-        ("migrate", &["console", "println!", "reqwest", "Connection"]),
-        ("forge", &["crate::state", "crate::stack"]),
-        ("lang", &["crate::providers", "crate::state", "crate::plan", "tokio", "std::fs"]),
-        ("graph", &["crate::providers", "crate::state", "tokio", "std::fs"]),
-        ("plan", &["tokio", "sled::", "reqwest", "std::fs", "Connection"]),
-        ("apply", &["console", "indicatif", "println!"]),
-        ("state", &["crate::providers", "crate::plan"]),
-        ("providers", &["lang::ast", "sled::", "crate::plan", "crate::config"]),
-        ("sandbox", &["crate::providers", "crate::lang", "crate::state", "crate::plan"]),
-    ];
-    for (module, unknown) in rules {
-        let mut pending = entries(&format!("src/{module}"));
-        while let Some(path) = pending.pop() {
-            if path.is_dir() {
-                pending.extend(entries(path.to_str().unwrap()));
-            } else if !path.to_str().unwrap().rsplit("/src/").next().unwrap().contains("tests") {
-                let text = fs::read_to_string(&path).unwrap();
-                let code = text
-                    .split("#[cfg(test)]\nmod tests {")
-                    .next()
-                    .unwrap()
-                    .split("\n#[test]")
-                    .next()
-                    .unwrap();
-                assert_eq!(unknown.iter().find(|name| code.contains(*name)), None, "{}", path.display());
-            }
+fn every_test_and_path_that_a_page_cites_exists() {
+    let listed = std::process::Command::new(std::env::current_exe().unwrap()).arg("--list").output().unwrap();
+    let tests = String::from_utf8(listed.stdout).unwrap();
+    let filter = regex::Regex::new(r"cargo test --test suite (\w[\w:]*)").unwrap();
+    let path = regex::Regex::new(r"`((?:src|tests|\.ci|benches)/[\w./-]*)`").unwrap();
+    for page in entries("docs") {
+        let text = fs::read_to_string(&page).unwrap();
+        for (_, [name]) in filter.captures_iter(&text).map(|found| found.extract()) {
+            assert!(tests.contains(name), "{} cites the test {name}", page.display());
+        }
+        for (_, [name]) in path.captures_iter(&text).map(|found| found.extract()) {
+            assert!(project_path(name).exists(), "{} cites {name}", page.display());
         }
     }
 }

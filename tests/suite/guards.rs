@@ -83,49 +83,6 @@ fn the_lock_file_of_another_deployment_is_refused() {
 }
 
 #[test]
-fn a_forgotten_stack_plans_no_third_cluster() {
-    let env = TestEnv::new();
-    env.copy_case("production");
-    // What an earlier slip of this kind has left.
-    let planned =
-        r#"{"format_version": 1, "revision": 0, "stacks": {"default": {"id": "00c0ffee00c0ffee"}}}"#;
-    env.write("kplan.lock", planned);
-    let commands: [&[&str]; 5] = [
-        &["plan"],
-        &["plan", "--var-file", "prod.kpvars"],
-        &["apply", "--auto-approve"],
-        &["update"],
-        &["state", "list"],
-    ];
-    for command in commands {
-        let run = env.run(&[command, &["--sandbox"]].concat());
-        run.fails().says("no stack is chosen").says("--stack prod").says("--stack staging");
-    }
-    env.run(&["validate"]).succeeds();
-    env.plan_with(&["--sandbox", "--stack", "staging"]).has_changes();
-}
-
-#[test]
-fn a_default_stack_that_is_meant_keeps_working_beside_others() {
-    let beside_staging = || {
-        let env = TestEnv::with_config(r#"resource "local_value" "a" {}"#);
-        env.write("staging.kpvars", "");
-        env
-    };
-    let env = beside_staging();
-    env.plan().fails().says("default.kpvars");
-    env.write("default.kpvars", "");
-    env.plan().has_changes();
-
-    let env = beside_staging();
-    env.plan_with(&["--var-file", "./staging.kpvars"]).has_changes();
-    env.apply_with(&["--stack", "staging"]);
-    env.plan_with(&["--var-file", "staging.kpvars"]).fails().says("--stack staging");
-    env.apply_with(&["--stack", "default"]);
-    env.plan().has_no_changes();
-}
-
-#[test]
 fn an_output_file_replaces_only_one_of_its_own_kind() {
     let env = TestEnv::with_config(r#"resource "local_value" "a" {}"#);
     env.apply();

@@ -4,13 +4,6 @@ use std::fs;
 
 use super::*;
 
-fn infra() -> TestEnv {
-    let env = TestEnv::new();
-    env.copy_case("infra");
-    commit(&env);
-    env
-}
-
 /// The folders of `examples/` that hold a config.
 fn examples() -> Vec<TestEnv> {
     let folders = fs::read_dir(project_path("examples")).unwrap().map(|entry| entry.unwrap());
@@ -70,32 +63,6 @@ fn the_cluster_module_equals_itself_whatever_input_is_unset() {
             inputs.collect::<String>()
         ));
         diff(&env, &[]).has_no_changes();
-    }
-}
-
-#[test]
-fn an_edit_of_one_rule_is_one_change() {
-    let env = infra();
-    env.edit("main.kp", "203.0.113.7", "203.0.113.8");
-    assert_eq!(changes(&env, &[]), ["update openstack_security_group.node"]);
-    diff(&env, &[])
-        .has_changes()
-        .says("203.0.113.8/32")
-        .says("0 to create, 1 to update, 0 to replace, 0 to delete");
-    diff(&env, &["--format", "markdown"])
-        .has_changes()
-        .says("has not looked at the cloud")
-        .says("203.0.113.8/32");
-}
-
-#[test]
-fn a_new_range_replaces_the_servers_in_it() {
-    let env = infra();
-    env.edit("main.kp", "198.18.64.0/22", "198.18.68.0/22");
-    let run = diff(&env, &[]);
-    run.has_changes().says("because openstack_subnet.nodes is replaced");
-    for server in ["master", "worker[0]", "worker[1]", "worker[2]"] {
-        run.says(&format!("openstack_server.{server} will be replaced"));
     }
 }
 

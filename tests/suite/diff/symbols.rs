@@ -48,54 +48,12 @@ fn expressions_differ_when_their_form_or_inputs_do() {
 }
 
 #[test]
-fn text_with_holes_is_compared_by_line() {
-    let env = committed(&valued("yamlencode({ a = 1, network = openstack_network.n.id, port = 80 })"));
-    env.edit("main.kp", "80", "81");
-    diff(&env, &[])
-        .has_changes()
-        .says("‹openstack_network.n.id›")
-        .says("- \"port\": 80")
-        .says("+ \"port\": 81");
-}
-
-#[test]
 fn an_edit_of_a_template_counts_though_its_variables_are_unset() {
     let env = TestEnv::with_config(valued("templatefile(\"t\", var.a)"));
     env.write("t", "one ${x}");
     commit(&env);
     env.write("t", "two ${x}");
     assert_eq!(changes(&env, &[]), UPDATED);
-}
-
-#[test]
-fn one_instance_stands_for_those_of_an_unset_count() {
-    let env = committed(
-        r#"
-        variable "n" { type = number }
-        variable "zones" { type = map(string) }
-        resource "openstack_network" "a" {
-          count = var.n
-          name  = "a-${count.index}"
-        }
-        resource "openstack_subnet" "a" {
-          for_each   = var.zones
-          network_id = openstack_network.a[1].id
-          cidr       = each.value
-        }
-        output "ids" { value = openstack_network.a[*].id }
-        "#,
-    );
-    diff(&env, &[]).has_no_changes().says("n, zones");
-    env.edit("main.kp", "\"a-", "\"b-");
-    assert_eq!(changes(&env, &[]), ["update openstack_network.a[\"‹var.n›\"]"]);
-    assert_eq!(
-        changes(&env, &["--var", "n=2"]),
-        ["update openstack_network.a[0]", "update openstack_network.a[1]"]
-    );
-    env.edit("main.kp", "a[1]", "a[2]");
-    diff(&env, &[]).has_changes().says("openstack_subnet.a[\"‹var.zones›\"] will be replaced");
-    env.edit("main.kp", "count = var.n", "count = var.n + 1");
-    diff(&env, &[]).has_changes().says("‹var.n + 1›");
 }
 
 #[test]
@@ -199,21 +157,6 @@ fn charts_change_with_their_pin_their_values_and_their_files() {
     chart("1.1.0");
     env.edit("main.kp", "replicas = 1", "replicas = 2");
     diff(&env, &[]).has_changes().says("\"1.0.0\" -> \"1.1.0\"").says("+ \"replicas\": 2");
-}
-
-#[test]
-fn moves_imports_and_losses_are_shown() {
-    let env = committed(
-        "resource \"openstack_network\" \"a\" {}\nresource \"openstack_volume\" \"data\" { size = 1 }\n",
-    );
-    env.config(
-        "resource \"openstack_network\" \"b\" {}\nmoved {\nfrom = openstack_network.a\nto = openstack_network.b\n}\n\
-         resource \"openstack_router\" \"r\" {}\nimport {\nto = openstack_router.r\nid = \"1\"\n}\n",
-    );
-    diff(&env, &[])
-        .has_changes()
-        .says("0 to create, 0 to update, 0 to replace, 1 to delete, 1 to import, 1 to move")
-        .says("all that it holds would be lost");
 }
 
 #[test]

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::census::Census;
 use super::design::{CONSENT, Design};
+use super::scene;
 use super::weather::with_kill;
-use super::{failures, scene};
 use crate::support::*;
 
 const INFRA: &str = "floatingips in use,interfaces,networks ,ports master,ports worker-0-0,ports worker-1-0,\

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::census::Census;
 use super::design::{CONSENT, Design};
+use super::scene;
 use super::weather::weather;
-use super::{failures, scene};
 use crate::support::*;
 
 const NETWORKS: &str = r#"

@@ -9,8 +9,8 @@ use rand::{RngExt, SeedableRng};
 use super::census::{Census, Entry};
 use super::consent::Ledger;
 use super::design::{CONSENT, Design};
+use super::scene;
 use super::weather::{weather, with_kill};
-use super::{failures, scene};
 use crate::support::*;
 
 const ORPHAN_OR_TWIN: &str = "the cloud does not hold just what the config has";

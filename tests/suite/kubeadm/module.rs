@@ -36,6 +36,8 @@ fn every_starter_and_cluster_example_applies_with_no_account() {
         let env = TestEnv::new();
         env.copy_example(example);
         env.apply_with(SANDBOX).never_says("PRIVATE KEY");
+        let plan = env.run(&["plan", "--sandbox", "--format", "json"]);
+        plan.succeeds().says("ca_cert").never_says("PRIVATE KEY");
         env.run(&["destroy", "--sandbox", "--auto-approve"]).succeeds();
     }
 }

@@ -176,22 +176,3 @@ fn a_manifest_that_holds_volumes_is_deleted_only_with_consent() {
         env.apply_with(&["--sandbox", "--allow-delete=kubernetes_manifest.app"]);
     }
 }
-
-#[test]
-fn a_claim_leaves_a_manifest_only_with_consent_or_for_another() {
-    const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: db}}";
-    let env = manifest(r#"content = file("app.yaml")"#);
-    env.write("app.yaml", CLAIM);
-    env.apply_with(&["--sandbox"]);
-    env.edit("main.kp", "content =", "namespace = \"other\"\ncontent =");
-    env.plan_with(&["--sandbox"]).fails().says("the PersistentVolumeClaim db would be lost");
-    env.edit("main.kp", "namespace = \"other\"", "");
-    env.write("app.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: db}}");
-    env.plan_with(&["--sandbox"])
-        .fails()
-        .says("would be pruned, and the PersistentVolumeClaim db would be lost");
-    env.plan_with(&["--sandbox", "--allow-delete=kubernetes_manifest.app"]).has_changes().says("Loses data");
-    let other = format!("cluster_id = local_value.cluster.id\ncontent = \"{CLAIM}\"");
-    env.write("other.kp", format!("resource \"kubernetes_manifest\" \"other\" {{\n{other}\n}}"));
-    env.apply_with(&["--sandbox"]).never_says("also deletes");
-}

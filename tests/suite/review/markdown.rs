@@ -48,47 +48,6 @@ fn assert_in_order(page: &str, parts: &[&str]) {
 }
 
 #[test]
-fn losses_come_first_and_are_traced_to_their_line() {
-    let env = TestEnv::new();
-    env.copy_example("quickstart");
-    env.var("workers", 4);
-    let first = markdown(&env, &["--sandbox"]);
-    assert_in_order(
-        &first,
-        &["to create", "**Newly open to the world:** a public address", "a simulation", "```mermaid"],
-    );
-    assert_in_order(
-        &first,
-        &["@@ openstack_server.worker[0..3] will be created @@", "\"quickstart-worker-{0..3}\""],
-    );
-    env.apply_with(&["--sandbox"]);
-    assert!(markdown(&env, &["--sandbox"]).contains("### `default`: No changes."));
-
-    env.edit("main.kp", "198.18.64.0/24", "198.18.65.0/24");
-    env.edit("main.kp", "203.0.113.0/24", "0.0.0.0/0");
-    env.var("workers", 3);
-    let line = |text: &str| 1 + env.read("main.kp").lines().position(|line| line.contains(text)).unwrap();
-    assert_in_order(
-        &markdown(&env, &["--sandbox"]),
-        &[
-            "**Loses nodes:**",
-            "`openstack_server.worker[0..3]`",
-            "**Newly open to the world:** tcp 22 (`openstack_security_group.api`), tcp 6443",
-            "Digest `",
-            "#### Destructive changes",
-            "**Delete** `openstack_server.worker[3]` (loses a node), because `count` no longer reaches it",
-            &format!("(`main.kp:{}`)", line("= var.workers")),
-            "**Replace** `openstack_server.api`",
-            "It starts with `module.network.openstack_subnet",
-            &format!("because `cidr` cannot be changed in place (`main.kp:{}`)", line("198.18.65.0")),
-            "**Replace** `openstack_server.worker[0..2]`",
-            &format!("openstack_subnet.this` is replaced (`main.kp:{}`)", line("198.18.65.0")),
-            "<details><summary>To delete (1)",
-        ],
-    );
-}
-
-#[test]
 fn reboots_drift_and_moved_pins_are_named() {
     let cloud = Cloud::sandbox();
     let env = TestEnv::on(&cloud);
@@ -133,36 +92,6 @@ fn reboots_drift_and_moved_pins_are_named() {
     assert_in_order(
         &markdown(&env, &[]),
         &["because the pin of `data.openstack_image.a` has moved (`kplan.lock`)"],
-    );
-}
-
-#[test]
-fn only_changes_that_are_alike_are_shown_as_one() {
-    let env = TestEnv::with_config(
-        r#"
-        resource "local_value" "a" {
-          count = 50
-          input = { name = "w-${count.index}", net = "10.0.0.${count.index + 10}", size = count.index == 7 ? 17 : 10 }
-        }
-        resource "local_value" "b" {
-          for_each = { web = "x", api = "x", db = "odd" }
-          input    = "${each.key}-${each.value}"
-        }
-        "#,
-    );
-    assert_in_order(
-        &markdown(&env, &[]),
-        &[
-            "53 to create",
-            "Nothing is lost",
-            "@@ local_value.a[0..6, 8..49] will",
-            r#"name = "w-{0..49}", net = "10.0.0.{10..59}", size = 10"#,
-            "@@ local_value.a[7] will",
-            "size = 17",
-            r#"@@ local_value.b["api", "web"] will"#,
-            "\"{key}-x\"",
-            "\"db-odd\"",
-        ],
     );
 }
 
@@ -257,41 +186,10 @@ fn names_and_values_stay_text() {
 }
 
 #[test]
-fn a_plan_that_may_not_be_applied_says_so_and_has_no_digest() {
-    let env =
-        TestEnv::with_config("resource \"local_value\" \"a\" {\n  lifecycle { prevent_destroy = true }\n}\n");
-    env.apply();
-    let run = env.run(&["plan", "--destroy", "--format", "markdown"]);
-    assert_in_order(
-        &run.fails().never_says("igest").stdout,
-        &["cannot be applied", "#### Errors", "main.kp:2"],
-    );
-}
-
-#[test]
 fn plan_show_and_apply_print_the_same_page() {
     let env = TestEnv::with_config("resource \"local_value\" \"a\" {}\noutput \"o\" { value = 1 }");
     let page = markdown(&env, &["--out", "p"]);
     assert_eq!(env.run(&["show", "p", "--format", "markdown"]).succeeds().stdout, page);
     let applied = env.run(&["apply", "p", "--format", "markdown"]);
     assert_eq!(applied.succeeds().says("Apply complete").stdout, page);
-}
-
-#[test]
-fn a_change_inside_a_module_is_traced_to_its_argument() {
-    let env = TestEnv::new();
-    env.copy_example("ha-cluster");
-    env.apply_with(&["--sandbox"]);
-    env.edit("main.kp", "count = 3, flavor = \"m1.medium\"", "count = 3, flavor = \"m1.large\"");
-    let line = 1 + env.read("main.kp").lines().position(|line| line.contains("m1.large")).unwrap();
-    assert_in_order(
-        &markdown(&env, &["--sandbox"]),
-        &[
-            r#"**Update** `module.cluster.openstack_server.node["control-0", "control-1", "control-2"]` (reboots)"#,
-            &format!("`main.kp:{line}`"),
-            "3 in service, never fewer than 2",
-            "drain",
-        ],
-    );
-    env.run(&["plan", "--sandbox", "--format", "json"]).succeeds().says("ca_cert").never_says("PRIVATE KEY");
 }

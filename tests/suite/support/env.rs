@@ -264,6 +264,12 @@ impl std::ops::Deref for Applied {
     }
 }
 
+impl From<Applied> for Run {
+    fn from(applied: Applied) -> Self {
+        applied.0
+    }
+}
+
 impl Drop for TestEnv {
     fn drop(&mut self) {
         if self.cloud.as_ref().is_some_and(Cloud::is_lab) && self.path(".kplan").exists() {

@@ -78,6 +78,7 @@ mod proxy;
 mod run;
 mod sshd;
 
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 pub use api::Api;
@@ -150,9 +151,43 @@ pub fn assert_current(name: &str, wanted: &str) {
     if std::env::var_os("KPLAN_UPDATE_DOCS").is_some() {
         std::fs::write(project_path(name), wanted).unwrap();
     }
-    let stored = std::fs::read_to_string(project_path(name)).unwrap();
+    let stored = std::fs::read_to_string(project_path(name)).unwrap_or_default();
     let diff = similar::TextDiff::from_lines(stored.as_str(), wanted).unified_diff().to_string();
     assert!(stored == wanted, "{name} is not current; KPLAN_UPDATE_DOCS=1 rewrites it\n{diff}");
+}
+
+/// Runs the cases side by side, since each of them mostly waits. Gives those that have failed.
+pub fn failures<T: Clone + Send>(
+    cases: impl Iterator<Item = T> + Send,
+    threads: usize,
+    check: impl Fn(T) + Sync,
+) -> Vec<T> {
+    let (cases, failed) = (Mutex::new(cases), Mutex::new(Vec::new()));
+    let next = || cases.lock().unwrap().next().filter(|_| failed.lock().unwrap().len() < 10);
+    std::thread::scope(|scope| {
+        for _ in 0..threads {
+            scope.spawn(|| {
+                while let Some(case) = next() {
+                    if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(case.clone()))).is_err()
+                    {
+                        failed.lock().unwrap().push(case);
+                    }
+                }
+            });
+        }
+    });
+    failed.into_inner().unwrap()
+}
+
+/// The files in a folder of the project and below it, by their paths from the project's root. Sorted.
+pub fn files_under(folder: &str) -> Vec<String> {
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(project_path(folder)).unwrap().map(Result::unwrap) {
+        let name = format!("{folder}/{}", entry.file_name().to_str().unwrap());
+        files.extend(if entry.path().is_dir() { files_under(&name) } else { vec![name] });
+    }
+    files.sort();
+    files
 }
 
 /// Checks some of an object's fields. One that it lacks counts as null.
