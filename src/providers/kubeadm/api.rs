@@ -6,14 +6,14 @@ use std::time::Duration;
 use futures::future::select_ok;
 use tokio::time::{sleep, timeout};
 
-use super::API_PORT;
 use super::cluster::{Cluster, no_control_plane};
 use super::node::Node;
+use super::{API_PORT, Context};
 use crate::net::ErrorKind;
 use crate::providers::kubernetes::{Access, Client, retry};
 use crate::providers::ssh::{self, Wait};
 use crate::providers::tls::pki::Authority;
-use crate::providers::{Environment, Error, Operation, Result};
+use crate::providers::{Environment, Error, Result};
 
 /// The user and the group that kplan acts as.
 const ADMINISTRATOR: [&str; 2] = ["kplan", "system:masters"];
@@ -98,12 +98,7 @@ pub async fn reach(environment: &Environment, cluster: &Cluster, through: &[Node
 }
 
 /// Retries until the API answers, which a plan cannot afford.
-pub async fn client(
-    environment: &Environment,
-    cluster: &Cluster,
-    through: &[Node],
-    operation: &Operation,
-) -> Result<Client> {
+pub async fn client(cx: Context<'_>, through: &[Node]) -> Result<Client> {
     through.first().ok_or_else(no_control_plane)?;
-    Client::new(retry(operation, || reach(environment, cluster, through)).await?, environment)
+    Client::new(retry(cx.operation, || reach(cx.environment, cx.cluster, through)).await?, cx.environment)
 }

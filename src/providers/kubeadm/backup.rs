@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use aws_lc_rs::digest::{Context, SHA256, SHA256_OUTPUT_LEN};
+use aws_lc_rs::digest::{self, SHA256, SHA256_OUTPUT_LEN};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures::future::{join_all, try_join_all};
 use serde_json::Value as Json;
 
+use super::Context;
 use super::cluster::{Cluster, INITIALISED, no_control_plane};
 use super::etcd;
 use super::host::{self, NodeHost};
@@ -39,23 +40,22 @@ fn own_etcd(cluster: &Object) -> Result<Cluster> {
 }
 
 /// Leaves a snapshot on each control plane that is up.
-pub async fn before_upgrade(
-    environment: &Environment,
-    cluster: &Cluster,
-    operation: &Operation,
-) -> Result<()> {
-    let mut nodes = cluster.control_planes(&environment.inventory);
-    nodes
-        .retain(|node| !node.is_down() && node.version != cluster.version && cluster.external_etcd.is_none());
-    let path = &format!("{FOLDER}/etcd-before-v{}.db", cluster.version);
+pub(super) async fn before_upgrade(cx: Context<'_>) -> Result<()> {
+    let mut nodes = cx.cluster.control_planes(&cx.environment.inventory);
+    nodes.retain(|node| {
+        !node.is_down() && node.version != cx.cluster.version && cx.cluster.external_etcd.is_none()
+    });
+    let path = &format!("{FOLDER}/etcd-before-v{}.db", cx.cluster.version);
     let save = async |node: &Node| {
-        let machine = NodeHost::connect(environment, node, operation, Wait::Briefly).await?;
+        let machine = NodeHost::connect(cx.environment, node, cx.operation, Wait::Briefly).await?;
         machine.step("take a snapshot of etcd", "snapshot", &on_file(path)).await
     };
     try_join_all(nodes.iter().map(save)).await?;
     if !nodes.is_empty() {
         let names = Vec::from_iter(nodes.iter().map(|node| node.name.as_str())).join(", ");
-        operation.reporter.progress(Progress::Notice(format!("a snapshot of etcd is in {path} on {names}")));
+        cx.operation
+            .reporter
+            .progress(Progress::Notice(format!("a snapshot of etcd is in {path} on {names}")));
     }
     Ok(())
 }
@@ -122,7 +122,7 @@ pub fn inspect(path: &Path, cluster: &Object) -> Result<bool> {
         if length < PAGE || length % PAGE != SHA256_OUTPUT_LEN as u64 {
             return Ok(None);
         }
-        let (mut digest, mut is_ours) = (Context::new(&SHA256), false);
+        let (mut digest, mut is_ours) = (digest::Context::new(&SHA256), false);
         let mut pages = (&mut file).take(length - SHA256_OUTPUT_LEN as u64);
         while let Some(part) = next_part(&mut pages)? {
             digest.update(&part);
@@ -189,16 +189,10 @@ pub async fn unpack(
 
 /// Restored data lists the Nodes that existed then. Deletes those that no longer do, and registers the
 /// current workers again.
-pub async fn reconcile_nodes(
-    environment: &Environment,
-    client: &Client,
-    cluster: &Cluster,
-    first: &Node,
-    operation: &Operation,
-) -> Result<()> {
-    let mut workers = cluster.nodes(&environment.inventory);
+pub(super) async fn reconcile_nodes(cx: Context<'_>, client: &Client, first: &Node) -> Result<()> {
+    let mut workers = cx.cluster.nodes(&cx.environment.inventory);
     workers.retain(|node| !node.is_control_plane() && node.has_joined());
-    let list = retry(operation, || client.get("/api/v1/nodes")).await?.unwrap_or_default();
+    let list = retry(cx.operation, || client.get("/api/v1/nodes")).await?.unwrap_or_default();
     let name = |live: &Json| live["metadata"]["name"].as_str().unwrap_or_default().to_owned();
     // An imported control plane has no annotation of ours.
     let is_ours = |live: &&Json| {
@@ -206,14 +200,14 @@ pub async fn reconcile_nodes(
     };
     for live in list.items("items").iter().filter(is_ours) {
         if !workers.iter().chain([first]).any(|node| node.name == name(live)) {
-            node_object::delete(client, &name(live), operation).await?;
+            node_object::delete(client, &name(live), cx.operation).await?;
         }
     }
     workers.retain(|node| !node.to_delete && !list.items("items").iter().any(|live| name(live) == node.name));
     let register = async |node: &Node| {
-        let machine = NodeHost::connect(environment, node, operation, Wait::Briefly).await?;
+        let machine = NodeHost::connect(cx.environment, node, cx.operation, Wait::Briefly).await?;
         machine.step("register again", "register_again", &Inputs::default()).await?;
-        node_object::label_and_taint(client, None, node, operation).await
+        node_object::label_and_taint(client, None, node, cx.operation).await
     };
     // One that fails shows in the next plan, as no longer in the cluster.
     join_all(workers.iter().map(register)).await;

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::cluster::{self, Cluster, no_control_plane};
 use super::session::Kubeadm;
-use super::{CLUSTER, api, backup, cluster_schema, node};
+use super::{CLUSTER, Context, api, backup, cluster_schema, node};
 use crate::providers::kubernetes::Access;
 use crate::providers::{
     Attributes, ClusterAccess, Definition, Error, Import, Lifecycle, Marker, Object, Observed, Operation,
@@ -47,13 +47,14 @@ impl Lifecycle for Clusters {
             return Ok(updated);
         }
         let cluster = Cluster::of(&updated)?;
+        let cx = Context { environment, cluster: &cluster, operation };
         let changes = |name: &str| prior.attributes.get(name) != planned.get(name);
         if changes("version") {
-            backup::before_upgrade(environment, &cluster, operation).await?;
+            backup::before_upgrade(cx).await?;
         }
         let api_nodes = cluster.control_planes(&environment.inventory);
         if changes("cni_manifest") && api_nodes.iter().any(|node| !node.lost) {
-            let client = api::client(environment, &cluster, &api_nodes, operation).await?;
+            let client = api::client(cx, &api_nodes).await?;
             node::apply_cni(&client, &cluster, operation).await?;
         }
         Ok(updated)

@@ -6,6 +6,7 @@ use futures::future::join_all;
 use serde_json::{Value as Json, json};
 use tokio::time::timeout;
 
+use super::Context;
 use super::api;
 use super::cluster::Cluster;
 use super::node::Node;
@@ -112,22 +113,16 @@ async fn retry_any_error<F: Future<Output = Result<()>>>(
 }
 
 /// Makes sure that the others can do without `leaving`, and moves the leadership away from it.
-pub async fn prepare_removal(
-    environment: &Environment,
-    cluster: &Cluster,
-    others: &[Node],
-    leaving: &Node,
-    operation: &Operation,
-) -> Result<()> {
+pub async fn prepare_removal(cx: Context<'_>, others: &[Node], leaving: &Node) -> Result<()> {
     let attempt = || async {
-        let view = View::of(environment, cluster, others).await?;
+        let view = View::of(cx.environment, cx.cluster, others).await?;
         let Some(member) = view.members.iter().find(|member| is_member_of(member, leaving)) else {
             return Ok(());
         };
         view.require_quorum_without(member)?;
         let new_leader = &view.responders[0];
         if new_leader.leader.as_ref() == Some(&member["ID"])
-            && let Some(leader) = ask(environment, cluster, leaving).await
+            && let Some(leader) = ask(cx.environment, cx.cluster, leaving).await
         {
             // Without it there is an election, which only takes longer.
             let _ = leader
@@ -137,39 +132,27 @@ pub async fn prepare_removal(
         }
         Ok(())
     };
-    retry_any_error(operation, attempt).await
+    retry_any_error(cx.operation, attempt).await
 }
 
 /// Takes the member of `leaving` out, if it has one and the others can do without it.
-pub async fn remove_member(
-    environment: &Environment,
-    cluster: &Cluster,
-    others: &[Node],
-    leaving: &Node,
-    operation: &Operation,
-) -> Result<()> {
-    operation.waiting_for("etcd to let its member go");
+pub async fn remove_member(cx: Context<'_>, others: &[Node], leaving: &Node) -> Result<()> {
+    cx.operation.waiting_for("etcd to let its member go");
     let attempt = || async {
-        let view = View::of(environment, cluster, others).await?;
+        let view = View::of(cx.environment, cx.cluster, others).await?;
         match view.members.iter().find(|member| is_member_of(member, leaving)) {
             Some(member) => view.remove(member).await,
             None => Ok(()),
         }
     };
-    retry_any_error(operation, attempt).await
+    retry_any_error(cx.operation, attempt).await
 }
 
 /// Takes out the members that neither state nor the cluster has a node for. They would fail a join.
-pub async fn remove_stale_members(
-    environment: &Environment,
-    client: &Client,
-    cluster: &Cluster,
-    others: &[Node],
-    operation: &Operation,
-) -> Result<()> {
-    let known = cluster.nodes(&environment.inventory);
+pub async fn remove_stale_members(cx: Context<'_>, client: &Client, others: &[Node]) -> Result<()> {
+    let known = cx.cluster.nodes(&cx.environment.inventory);
     let attempt = || async {
-        let view = View::of(environment, cluster, others).await?;
+        let view = View::of(cx.environment, cx.cluster, others).await?;
         for member in
             view.members.iter().filter(|member| !known.iter().any(|node| is_member_of(member, node)))
         {
@@ -181,7 +164,7 @@ pub async fn remove_stale_members(
         }
         Ok(())
     };
-    retry_any_error(operation, attempt).await
+    retry_any_error(cx.operation, attempt).await
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use super::cluster::Cluster;
 use super::drain::CORDON_ANNOTATION;
 use super::node::Node;
 use super::node_object::{self, not_ready_reason};
-use super::{certificates, etcd};
+use super::{Context, certificates, etcd};
 use crate::providers::kubernetes::{Client, condition, retry, segment};
 use crate::providers::ssh::{self, Wait};
 use crate::providers::{Environment, Health, Operation, ReadJson, Result};
@@ -113,13 +113,7 @@ pub fn awaits_renewals(environment: &Environment, cluster: &Cluster, node: &Node
 }
 
 /// Waits through restarts of the API too. Returns a client that works, and the Node.
-pub async fn wait(
-    environment: &Environment,
-    cluster: &Cluster,
-    node: &Node,
-    wanted: Wanted<'_>,
-    operation: &Operation,
-) -> Result<(Client, Json)> {
+pub async fn wait(cx: Context<'_>, node: &Node, wanted: Wanted<'_>) -> Result<(Client, Json)> {
     let lease =
         format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{}", segment(&node.name));
     // A new kubelet reports first, and may restart the static pods just after that.
@@ -130,12 +124,12 @@ pub async fn wait(
             let client = match kept.take() {
                 Some(client) => client,
                 None => {
-                    let api_nodes = cluster.api_nodes_for(&environment.inventory, node);
-                    Client::new(api::reach(environment, cluster, &api_nodes).await?, environment)?
+                    let api_nodes = cx.cluster.api_nodes_for(&cx.environment.inventory, node);
+                    Client::new(api::reach(cx.environment, cx.cluster, &api_nodes).await?, cx.environment)?
                 }
             };
             let live = client.get(&node_object::path(&node.name)).await?;
-            let mut why = problem(environment, cluster, &client, node, live.as_ref(), wanted).await?;
+            let mut why = problem(cx.environment, cx.cluster, &client, node, live.as_ref(), wanted).await?;
             // For most of a minute after a kubelet has stopped, its Node still says that it is Ready.
             let was_away = live
                 .as_ref()
@@ -151,10 +145,10 @@ pub async fn wait(
         match look.await {
             Ok((client, live, None)) => return Ok((client, live)),
             Ok((client, _, Some(why))) => {
-                operation.waiting_for(format!("the node to be Ready ({why})"));
+                cx.operation.waiting_for(format!("the node to be Ready ({why})"));
                 kept = Some(client);
             }
-            Err(error) => operation.waiting_for(format!("the API ({error})")),
+            Err(error) => cx.operation.waiting_for(format!("the API ({error})")),
         }
         sleep(POLL).await;
     }
@@ -166,7 +160,8 @@ pub async fn return_to_service(environment: &Environment, node: &Node, operation
     if awaits_renewals(environment, &cluster, node) {
         return Ok(());
     }
-    let (client, live) = wait(environment, &cluster, node, Wanted::Ready, operation).await?;
+    let cx = Context { environment, cluster: &cluster, operation };
+    let (client, live) = wait(cx, node, Wanted::Ready).await?;
     let Some(mark) = live["metadata"]["annotations"][CORDON_ANNOTATION].as_str() else { return Ok(()) };
     let patch = json!({"metadata": {"annotations": {CORDON_ANNOTATION: null}}, "spec": {"unschedulable": mark != "kplan"}});
     let path = node_object::path(&node.name);

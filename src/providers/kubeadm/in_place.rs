@@ -2,16 +2,15 @@
 
 use serde_json::json;
 
-use super::cluster::Cluster;
 use super::config::{Files, PATCHES};
 use super::health::{self, RESTART_ANNOTATION, Wanted};
 use super::host::NodeHost;
 use super::node::Node;
 use super::setup::Inputs;
 use super::version::Version;
-use super::{api, certificates, publish};
+use super::{Context, api, certificates, publish};
 use crate::providers::kubernetes::retry;
-use crate::providers::{Attributes, Environment, Operation, Result};
+use crate::providers::{Attributes, Result};
 
 /// In `private`: its host may be anywhere between the old settings and the new. It has the version that
 /// kubeadm has been told to upgrade to, if any.
@@ -55,116 +54,94 @@ impl Work {
 
     pub async fn run(
         &self,
-        environment: &Environment,
-        cluster: &Cluster,
+        cx: Context<'_>,
         machine: &NodeHost<'_>,
         prior: &Node,
         node: &mut Node,
-        operation: &Operation,
     ) -> Result<()> {
         if !was_interrupted(&prior.object.private) {
-            operation.note(Attributes::from_iter([(CHANGING.into(), true.into())])).await?;
+            cx.operation.note(Attributes::from_iter([(CHANGING.into(), true.into())])).await?;
         }
         if self.upgrades {
-            upgrade(environment, cluster, machine, prior, node, operation).await?;
+            upgrade(cx, machine, prior, node).await?;
         }
-        machine.set_up(cluster, node).await?;
+        machine.set_up(cx.cluster, node).await?;
         let mut mark = None;
         if node.is_control_plane() {
             if self.upgrades {
-                certificates::record_new(machine.host(), cluster, &mut node.object).await?;
+                certificates::record_new(machine.host(), cx.cluster, &mut node.object).await?;
             }
             // An upgrade renews the certificates of the pods that it changes, which may not be all.
-            let renew_before = certificates::renew_before(cluster.renew_before.as_deref());
+            let renew_before = certificates::renew_before(cx.cluster.renew_before.as_deref());
             let renews =
                 self.renews && (!self.upgrades || certificates::is_due(&node.object.private, renew_before));
             if self.reconfigures || renews {
-                mark = Some(operation.marker.token.as_str());
+                mark = Some(cx.operation.marker.token.as_str());
                 let restarts = |inputs, files: &mut Files| {
-                    files.extend(restart_patches(&operation.marker.token));
+                    files.extend(restart_patches(&cx.operation.marker.token));
                     inputs
                 };
                 let what = "write the certificates and static pods";
-                machine.configured_step(what, "reconfigure", (cluster, &*node), restarts).await?;
-                certificates::record_new(machine.host(), cluster, &mut node.object).await?;
+                machine.configured_step(what, "reconfigure", (cx.cluster, &*node), restarts).await?;
+                certificates::record_new(machine.host(), cx.cluster, &mut node.object).await?;
             }
         }
-        if !health::awaits_renewals(environment, cluster, node) {
-            health::wait(environment, cluster, node, Wanted::Restarted(mark), operation).await?;
-            self.finish(environment, cluster, machine, node, operation).await?;
+        if !health::awaits_renewals(cx.environment, cx.cluster, node) {
+            health::wait(cx, node, Wanted::Restarted(mark)).await?;
+            self.finish(cx, machine, node).await?;
         }
         node.object.private.remove(CHANGING);
         Ok(())
     }
 
     /// What needs the API, which a bad setting may have taken away until now.
-    async fn finish(
-        &self,
-        environment: &Environment,
-        cluster: &Cluster,
-        machine: &NodeHost<'_>,
-        node: &Node,
-        operation: &Operation,
-    ) -> Result<()> {
+    async fn finish(&self, cx: Context<'_>, machine: &NodeHost<'_>, node: &Node) -> Result<()> {
         if node.is_control_plane() && (self.upgrades || self.reconfigures || self.renews) {
             machine.step("check the certificates that it serves", "check_served", &Inputs::default()).await?;
-            let mut all = cluster.api_nodes_for(&environment.inventory, node);
-            let client = api::client(environment, cluster, &all, operation).await?;
-            publish::config(environment, &client, cluster, node, operation).await?;
+            let mut all = cx.cluster.api_nodes_for(&cx.environment.inventory, node);
+            let client = api::client(cx, &all).await?;
+            publish::config(cx, &client, node).await?;
             all.reverse();
-            publish::add_ons(environment, &client, cluster, &all, operation).await?;
+            publish::add_ons(cx, &client, &all).await?;
         }
         if self.reconfigures && !self.upgrades {
             let what = "write the kubelet's configuration";
             machine
-                .configured_step(what, "update_kubelet_config", (cluster, node), |inputs, _| inputs)
+                .configured_step(what, "update_kubelet_config", (cx.cluster, node), |inputs, _| inputs)
                 .await?;
-            health::wait(environment, cluster, node, Wanted::Restarted(None), operation).await?;
+            health::wait(cx, node, Wanted::Restarted(None)).await?;
         }
         Ok(())
     }
 }
 
-async fn upgrade(
-    environment: &Environment,
-    cluster: &Cluster,
-    machine: &NodeHost<'_>,
-    prior: &Node,
-    node: &Node,
-    operation: &Operation,
-) -> Result<()> {
-    machine.install_kubeadm(cluster, node).await?;
+async fn upgrade(cx: Context<'_>, machine: &NodeHost<'_>, prior: &Node, node: &Node) -> Result<()> {
+    machine.install_kubeadm(cx.cluster, node).await?;
     let mut action = "node".to_owned();
     if node.is_control_plane() {
-        let api_nodes = cluster.api_nodes_for(&environment.inventory, node);
-        let client = api::client(environment, cluster, &api_nodes, operation).await?;
-        publish::config(environment, &client, cluster, node, operation).await?;
+        let api_nodes = cx.cluster.api_nodes_for(&cx.environment.inventory, node);
+        let client = api::client(cx, &api_nodes).await?;
+        publish::config(cx, &client, node).await?;
         if !api_nodes.iter().any(|other| other.id != node.id && other.version == node.version) {
             action = format!("apply --yes v{}", node.version);
         }
-        if api_nodes.len() > 1 && cluster.external_etcd.is_none() {
-            restart_api_server(environment, cluster, machine, node, operation).await?;
+        if api_nodes.len() > 1 && cx.cluster.external_etcd.is_none() {
+            restart_api_server(cx, machine, node).await?;
         }
     }
-    operation.note(Attributes::from_iter([(CHANGING.into(), node.version.as_str().into())])).await?;
+    cx.operation.note(Attributes::from_iter([(CHANGING.into(), node.version.as_str().into())])).await?;
     // The files are in the forms that the old version reads, since kubeadm may roll back to it.
     let inputs = |inputs: Inputs, _: &mut Files| inputs.var("action", action);
-    machine.configured_step("run `kubeadm upgrade`", "upgrade", (cluster, prior), inputs).await
+    machine.configured_step("run `kubeadm upgrade`", "upgrade", (cx.cluster, prior), inputs).await
 }
 
 /// kubeadm restarts etcd under a running API server, which then stalls for up to a minute. A kubelet keeps its
 /// connection, even to a member that has left the balancer, so its node and all its pods would turn not Ready.
-async fn restart_api_server(
-    environment: &Environment,
-    cluster: &Cluster,
-    machine: &NodeHost<'_>,
-    node: &Node,
-    operation: &Operation,
-) -> Result<()> {
+async fn restart_api_server(cx: Context<'_>, machine: &NodeHost<'_>, node: &Node) -> Result<()> {
     // After an upgrade that was cut short, it may be down until kubeadm has run again.
-    if api::reach_through(environment, cluster, node).await.is_ok() {
+    if api::reach_through(cx.environment, cx.cluster, node).await.is_ok() {
         machine.step("restart its API server", "restart_api", &Inputs::default()).await?;
-        retry(operation, || api::reach_through(environment, cluster, node)).await?;
+        retry(cx.operation, || api::reach_through(cx.environment, cx.cluster, node)).await?;
     }
     Ok(())
 }

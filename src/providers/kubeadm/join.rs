@@ -9,7 +9,7 @@ use super::cluster::{Cluster, Flags};
 use super::host::KubeadmRun;
 use super::node_schema::cluster_of;
 use super::session::Kubeadm;
-use super::{JOIN, api, config, observe, setup, token};
+use super::{Context, JOIN, api, config, observe, setup, token};
 use crate::lang::{Value, duration};
 use crate::providers::canonical::Checked;
 use crate::providers::json::{object, with};
@@ -97,14 +97,14 @@ fn cluster(environment: &Environment, attributes: &Attributes) -> Result<Cluster
     Cluster::find(&environment.inventory, attributes.string("cluster_id"))
 }
 
-async fn client(environment: &Environment, cluster: &Cluster, operation: &Operation) -> Result<Client> {
-    api::client(environment, cluster, &cluster.control_planes(&environment.inventory), operation).await
+async fn client(cx: Context<'_>) -> Result<Client> {
+    api::client(cx, &cx.cluster.control_planes(&cx.environment.inventory)).await
 }
 
 async fn create(environment: &Environment, planned: &Attributes, operation: &Operation) -> Result<Object> {
     let (cluster, token) = (cluster(environment, planned)?, token::generate());
-    let (client, endpoint) =
-        (client(environment, &cluster, operation).await?, cluster.join_endpoint(&environment.inventory)?);
+    let cx = Context { environment, cluster: &cluster, operation };
+    let (client, endpoint) = (client(cx).await?, cluster.join_endpoint(&environment.inventory)?);
     let expiry = token::expiry(planned.at("ttl").as_str().and_then(duration::parse).unwrap_or_default());
     let words = [
         "kubeadm",
@@ -147,6 +147,7 @@ async fn delete(environment: &Environment, prior: &Object, operation: &Operation
     if environment.inventory.find(super::CLUSTER, id).is_none_or(|cluster| cluster.to_delete) {
         return Ok(());
     }
-    let client = client(environment, &cluster(environment, &prior.attributes)?, operation).await?;
+    let cluster = cluster(environment, &prior.attributes)?;
+    let client = client(Context { environment, cluster: &cluster, operation }).await?;
     token::revoke(&client, prior.string("token"), operation).await
 }

@@ -38,7 +38,7 @@ mod version;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use super::{Attributes, Error, Provider, Result};
+use super::{Attributes, Environment, Error, Operation, Provider, Result};
 
 const PROVIDER: &str = "kubeadm";
 pub const CLUSTER: &str = "kubeadm_cluster";
@@ -50,6 +50,14 @@ const API_PORT: u16 = 6443;
 pub fn provider() -> Provider {
     let types = vec![cluster_resource::definition(), node_resource::definition(), join::definition()];
     Provider { implied_edges: edges::implied, sees_all: true, ..Provider::new(PROVIDER, types) }
+}
+
+/// What the steps of one operation on a cluster share.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    environment: &'a Environment,
+    cluster: &'a cluster::Cluster,
+    operation: &'a Operation,
 }
 
 /// Reads attributes into a struct whose defaults stand for null.

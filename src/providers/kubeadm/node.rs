@@ -10,7 +10,8 @@ use serde_json::json;
 use super::cluster::{Cluster, Flags};
 use super::host::{Facts, KubeadmRun, NodeHost};
 use super::{
-    CONTROL_PLANE, api, backup, certificates, config, etcd, in_place, node_object, publish, read, token,
+    CONTROL_PLANE, Context, api, backup, certificates, config, etcd, in_place, node_object, publish, read,
+    token,
 };
 use crate::providers::kubernetes::{Client, ObjectRef, apply_documents, retry};
 use crate::providers::rollout::{is_down, set_down};
@@ -104,11 +105,12 @@ fn planned_node(planned: &Attributes, private: Attributes) -> Result<Node> {
 pub async fn prepare(environment: &Environment, planned: &Attributes, operation: &Operation) -> Result<()> {
     let node = planned_node(planned, Attributes::new())?;
     let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
+    let cx = Context { environment, cluster: &cluster, operation };
     // What answered at this address before may have been another server.
     environment.hosts.forget(&Login::from_block(node.ssh())?);
     let machine = NodeHost::connect(environment, &node, operation, Wait::ForBoot(operation)).await?;
     let facts = machine.probe().await?;
-    require_unclaimed(environment, &cluster, &facts, &node, operation).await?;
+    require_unclaimed(cx, &facts, &node).await?;
     facts.address(&node)?;
     machine.set_up(&cluster, &node).await
 }
@@ -120,10 +122,11 @@ pub async fn create(
 ) -> Result<Object> {
     let mut node = planned_node(planned, Attributes::new())?;
     let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
+    let cx = Context { environment, cluster: &cluster, operation };
     let machine = NodeHost::connect(environment, &node, operation, Wait::ForBoot(operation)).await?;
     let facts = machine.probe().await?;
     // Before the note, since a node that is recorded may later be reset.
-    require_unclaimed(environment, &cluster, &facts, &node, operation).await?;
+    require_unclaimed(cx, &facts, &node).await?;
     let address = facts.address(&node)?;
     // A cluster is initialised once, so any other node rules that out, even one that has not joined.
     let inventory = &environment.inventory;
@@ -147,7 +150,7 @@ pub async fn create(
     node.object
         .attributes
         .extend([(ADDRESS.into(), address.into()), ("id".into(), operation.marker.token.as_str().into())]);
-    init_or_join(environment, &cluster, &machine, &facts, Node::of(&node.object)?, operation).await
+    init_or_join(cx, &machine, &facts, Node::of(&node.object)?).await
 }
 
 pub async fn update(
@@ -158,6 +161,7 @@ pub async fn update(
 ) -> Result<Object> {
     let (prior, mut node) = (Node::of(prior)?, planned_node(planned, prior.private.clone())?);
     let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
+    let cx = Context { environment, cluster: &cluster, operation };
     set_down(&mut node.object, false);
     let work = in_place::Work::between(&prior, &node);
     if !node.has_joined()
@@ -167,75 +171,65 @@ pub async fn update(
         let machine = NodeHost::connect(environment, &node, operation, Wait::ForBoot(operation)).await?;
         machine.record_keys(&mut node.object);
         let facts = machine.probe().await?;
-        require_unclaimed(environment, &cluster, &facts, &node, operation).await?;
+        require_unclaimed(cx, &facts, &node).await?;
         if !node.has_joined() {
             machine.set_up(&cluster, &node).await?;
-            return init_or_join(environment, &cluster, &machine, &facts, node, operation).await;
+            return init_or_join(cx, &machine, &facts, node).await;
         }
         machine.authorize(&node.authorized_keys).await?;
         if let Some(work) = work {
-            work.run(environment, &cluster, &machine, &prior, &mut node, operation).await?;
+            work.run(cx, &machine, &prior, &mut node).await?;
         }
     }
     if (&prior.labels, &prior.taints) != (&node.labels, &node.taints) {
         let api_nodes = cluster.api_nodes_for(&environment.inventory, &node);
-        let client = api::client(environment, &cluster, &api_nodes, operation).await?;
+        let client = api::client(cx, &api_nodes).await?;
         node_object::label_and_taint(&client, Some(&prior), &node, operation).await?;
     }
     Ok(node.object)
 }
 
 async fn init_or_join(
-    environment: &Environment,
-    cluster: &Cluster,
+    cx: Context<'_>,
     machine: &NodeHost<'_>,
     facts: &Facts,
     mut node: Node,
-    operation: &Operation,
 ) -> Result<Object> {
-    let others = cluster.control_planes(&environment.inventory);
+    let others = cx.cluster.control_planes(&cx.environment.inventory);
     let client = match node.runs_init() && others.is_empty() {
-        true => init(environment, cluster, machine, facts, &node, operation).await?,
-        false => join(environment, cluster, machine, facts, &node, operation).await?,
+        true => init(cx, machine, facts, &node).await?,
+        false => join(cx, machine, facts, &node).await?,
     };
     if !node.authorized_keys.is_empty() {
         machine.authorize(&node.authorized_keys).await?;
     }
-    node_object::label_and_taint(&client, None, &node, operation).await?;
+    node_object::label_and_taint(&client, None, &node, cx.operation).await?;
     if node.is_control_plane() {
-        certificates::record_new(machine.host(), cluster, &mut node.object).await?;
-        publish::add_ons(environment, &client, cluster, &[vec![node.clone()], others].concat(), operation)
-            .await?;
+        certificates::record_new(machine.host(), cx.cluster, &mut node.object).await?;
+        publish::add_ons(cx, &client, &[vec![node.clone()], others].concat()).await?;
     }
     node.object.private.insert(JOINED.into(), true.into());
     Ok(node.object)
 }
 
-async fn init(
-    environment: &Environment,
-    cluster: &Cluster,
-    machine: &NodeHost<'_>,
-    facts: &Facts,
-    node: &Node,
-    operation: &Operation,
-) -> Result<Client> {
-    let (token, files) = (token::generate(), config::files(cluster, node)?);
+async fn init(cx: Context<'_>, machine: &NodeHost<'_>, facts: &Facts, node: &Node) -> Result<Client> {
+    let (token, files) = (token::generate(), config::files(cx.cluster, node)?);
     // Until a node has joined, the settings may change, and then an earlier init is of no use.
-    let settings = sha256(format!("{}{files:?}", config::init(cluster, node, "")).as_bytes());
+    let settings = sha256(format!("{}{files:?}", config::init(cx.cluster, node, "")).as_bytes());
     let membership = &format!("{} {settings}", node.membership());
     if facts.membership != *membership {
-        machine.reset(&cluster.id).await?;
-        let action = match environment.inventory.snapshot_for(&cluster.id) {
+        machine.reset(&cx.cluster.id).await?;
+        let action = match cx.environment.inventory.snapshot_for(&cx.cluster.id) {
             Some(snapshot) => {
-                backup::unpack(machine, cluster, node, &snapshot, operation).await?;
+                backup::unpack(machine, cx.cluster, node, &snapshot, cx.operation).await?;
                 "init --skip-token-print --ignore-preflight-errors DirAvailable--var-lib-etcd"
             }
             None => "init --skip-token-print",
         };
-        let config = config::init(cluster, node, &token);
+        let config = config::init(cx.cluster, node, &token);
         machine
             .init_or_join(KubeadmRun {
-                cluster_id: &cluster.id,
+                cluster_id: &cx.cluster.id,
                 action,
                 membership,
                 config,
@@ -244,50 +238,44 @@ async fn init(
             })
             .await?;
     }
-    let client = api::client(environment, cluster, std::slice::from_ref(node), operation).await?;
-    token::revoke(&client, &token, operation).await?;
-    if cluster.external_etcd.is_some() || environment.inventory.snapshot_for(&cluster.id).is_some() {
-        backup::reconcile_nodes(environment, &client, cluster, node, operation).await?;
+    let client = api::client(cx, std::slice::from_ref(node)).await?;
+    token::revoke(&client, &token, cx.operation).await?;
+    if cx.cluster.external_etcd.is_some() || cx.environment.inventory.snapshot_for(&cx.cluster.id).is_some() {
+        backup::reconcile_nodes(cx, &client, node).await?;
     }
-    publish::record_all(&client, cluster, node, operation).await?;
-    apply_cni(&client, cluster, operation).await?;
+    publish::record_all(&client, cx.cluster, node, cx.operation).await?;
+    apply_cni(&client, cx.cluster, cx.operation).await?;
     Ok(client)
 }
 
-async fn join(
-    environment: &Environment,
-    cluster: &Cluster,
-    machine: &NodeHost<'_>,
-    facts: &Facts,
-    node: &Node,
-    operation: &Operation,
-) -> Result<Client> {
-    let others = cluster.control_planes(&environment.inventory);
-    let client = api::client(environment, cluster, &others, operation).await?;
+async fn join(cx: Context<'_>, machine: &NodeHost<'_>, facts: &Facts, node: &Node) -> Result<Client> {
+    let others = cx.cluster.control_planes(&cx.environment.inventory);
+    let client = api::client(cx, &others).await?;
     let membership = &node.membership();
     if facts.membership == *membership {
         return Ok(client);
     }
-    if facts.owner == cluster.id {
+    if facts.owner == cx.cluster.id {
         // What a failed join leaves would fail the next one.
-        if node.is_control_plane() && cluster.external_etcd.is_none() {
-            etcd::remove_member(environment, cluster, &others, node, operation).await?;
+        if node.is_control_plane() && cx.cluster.external_etcd.is_none() {
+            etcd::remove_member(cx, &others, node).await?;
         }
-        machine.reset(&cluster.id).await?;
-        node_object::delete(&client, &node.name, operation).await?;
+        machine.reset(&cx.cluster.id).await?;
+        node_object::delete(&client, &node.name, cx.operation).await?;
     }
     if let Some(other) = others.first().filter(|_| node.is_control_plane()) {
-        if cluster.external_etcd.is_none() {
-            etcd::remove_stale_members(environment, &client, cluster, &others, operation).await?;
+        if cx.cluster.external_etcd.is_none() {
+            etcd::remove_stale_members(cx, &client, &others).await?;
         }
-        publish::config(environment, &client, cluster, other, operation).await?;
+        publish::config(cx, &client, other).await?;
     }
-    let (token, files) = (token::generate(), config::files(cluster, node)?);
-    let config = config::join(cluster, Some(node), &cluster.join_endpoint(&environment.inventory)?, &token);
-    token::register(&client, &token, &token::expiry(TOKEN_TTL), operation).await?;
+    let (token, files) = (token::generate(), config::files(cx.cluster, node)?);
+    let config =
+        config::join(cx.cluster, Some(node), &cx.cluster.join_endpoint(&cx.environment.inventory)?, &token);
+    token::register(&client, &token, &token::expiry(TOKEN_TTL), cx.operation).await?;
     let entered = machine
         .init_or_join(KubeadmRun {
-            cluster_id: &cluster.id,
+            cluster_id: &cx.cluster.id,
             action: "join",
             membership,
             config,
@@ -295,27 +283,20 @@ async fn join(
             files,
         })
         .await;
-    let revoked = token::revoke(&client, &token, operation).await;
+    let revoked = token::revoke(&client, &token, cx.operation).await;
     entered.and(revoked).map(|()| client)
 }
 
 /// Refuses a host that holds another cluster, or is another node of this one.
-async fn require_unclaimed(
-    environment: &Environment,
-    cluster: &Cluster,
-    facts: &Facts,
-    node: &Node,
-    operation: &Operation,
-) -> Result<()> {
-    facts.require_free(cluster, node)?;
+async fn require_unclaimed(cx: Context<'_>, facts: &Facts, node: &Node) -> Result<()> {
+    facts.require_free(cx.cluster, node)?;
     let mut words = facts.membership.split_whitespace();
     let Some(name) = words.next().filter(|_| words.next() != Some(&node.id)) else { return Ok(()) };
-    let others = cluster.control_planes(&environment.inventory);
+    let others = cx.cluster.control_planes(&cx.environment.inventory);
     if !others.is_empty() {
-        let (client, path) =
-            (api::client(environment, cluster, &others, operation).await?, node_object::path(name));
+        let (client, path) = (api::client(cx, &others).await?, node_object::path(name));
         // It was deleted while its host could not be reached.
-        if retry(operation, || client.get(&path)).await?.is_none() {
+        if retry(cx.operation, || client.get(&path)).await?.is_none() {
             return Ok(());
         }
     }

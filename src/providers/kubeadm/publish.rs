@@ -3,6 +3,7 @@
 
 use serde_json::{Value as Json, json};
 
+use super::Context;
 use super::cluster::Cluster;
 use super::config;
 use super::host::NodeHost;
@@ -11,7 +12,7 @@ use super::setup::Inputs;
 use crate::providers::kubernetes::{Client, retry};
 use crate::providers::sha256::sha256;
 use crate::providers::ssh::Wait;
-use crate::providers::{Environment, Operation, Result};
+use crate::providers::{Operation, Result};
 
 const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
 const RECORD: &str = "kplan-settings";
@@ -62,65 +63,47 @@ pub async fn record_all(
     write_record(client, RECORD, data, operation).await
 }
 
-async fn run(
-    environment: &Environment,
-    cluster: &Cluster,
-    on: &Node,
-    add_ons: &str,
-    operation: &Operation,
-) -> Result<()> {
-    let machine = NodeHost::connect(environment, on, operation, Wait::Briefly).await?;
+async fn run(cx: Context<'_>, on: &Node, add_ons: &str) -> Result<()> {
+    let machine = NodeHost::connect(cx.environment, on, cx.operation, Wait::Briefly).await?;
     // The files that the host's API server reads stay as they are until its turn.
     let inputs = |inputs: Inputs, files: &mut config::Files| {
-        *files = config::patches(cluster);
+        *files = config::patches(cx.cluster);
         inputs.var("add_ons", add_ons)
     };
-    machine.configured_step("store the cluster's configuration", "publish", (cluster, on), inputs).await
+    machine.configured_step("store the cluster's configuration", "publish", (cx.cluster, on), inputs).await
 }
 
 /// Before anything that reads kubeadm's configuration from the cluster. `on` is a control plane.
-pub async fn config(
-    environment: &Environment,
-    client: &Client,
-    cluster: &Cluster,
-    on: &Node,
-    operation: &Operation,
-) -> Result<()> {
-    let wanted = config_digest(cluster, on);
-    if read_record(client, RECORD, operation).await?["config"] != wanted {
-        run(environment, cluster, on, "", operation).await?;
-        write_record(client, RECORD, json!({"config": wanted}), operation).await?;
+pub async fn config(cx: Context<'_>, client: &Client, on: &Node) -> Result<()> {
+    let wanted = config_digest(cx.cluster, on);
+    if read_record(client, RECORD, cx.operation).await?["config"] != wanted {
+        run(cx, on, "").await?;
+        write_record(client, RECORD, json!({"config": wanted}), cx.operation).await?;
     }
     Ok(())
 }
 
 /// Updates the add-ons that the cluster has, once all `control_planes` have its version.
-pub async fn add_ons(
-    environment: &Environment,
-    client: &Client,
-    cluster: &Cluster,
-    control_planes: &[Node],
-    operation: &Operation,
-) -> Result<()> {
-    let are_upgraded = control_planes.iter().all(|node| node.version == cluster.version);
-    let (Some(on), wanted) = (control_planes.first().filter(|_| are_upgraded), add_ons_digest(cluster))
+pub async fn add_ons(cx: Context<'_>, client: &Client, control_planes: &[Node]) -> Result<()> {
+    let are_upgraded = control_planes.iter().all(|node| node.version == cx.cluster.version);
+    let (Some(on), wanted) = (control_planes.first().filter(|_| are_upgraded), add_ons_digest(cx.cluster))
     else {
         return Ok(());
     };
-    if read_record(client, RECORD, operation).await?["add-ons"] == wanted {
+    if read_record(client, RECORD, cx.operation).await?["add-ons"] == wanted {
         return Ok(());
     }
     let mut present = Vec::new();
     for (name, path) in [("coredns", CORE_DNS), ("kube-proxy", KUBE_PROXY)] {
-        present.extend(retry(operation, || client.get(path)).await?.map(|_| name));
+        present.extend(retry(cx.operation, || client.get(path)).await?.map(|_| name));
     }
-    run(environment, cluster, on, &present.join(" "), operation).await?;
-    let proxy = &cluster.config_patches["KubeProxyConfiguration"];
+    run(cx, on, &present.join(" ")).await?;
+    let proxy = &cx.cluster.config_patches["KubeProxyConfiguration"];
     if present.contains(&"kube-proxy") && !proxy.is_null() {
         // kube-proxy reads its configuration only as it starts.
         let annotations = json!({"kplan/config": sha256(proxy.to_string().as_bytes())});
         let patch = json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
-        retry(operation, || client.merge_patch(KUBE_PROXY, &patch)).await?;
+        retry(cx.operation, || client.merge_patch(KUBE_PROXY, &patch)).await?;
     }
-    record_all(client, cluster, on, operation).await
+    record_all(client, cx.cluster, on, cx.operation).await
 }

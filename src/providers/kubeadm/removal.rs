@@ -4,7 +4,7 @@ use super::cluster::Cluster;
 use super::host::NodeHost;
 use super::node::Node;
 use super::setup::Inputs;
-use super::{CLUSTER, api, backup, drain, etcd, node_object, publish};
+use super::{CLUSTER, Context, api, backup, drain, etcd, node_object, publish};
 use crate::providers::kubernetes::retry;
 use crate::providers::ssh::Wait;
 use crate::providers::{Attributes, Environment, Error, Object, Operation, Progress, Result};
@@ -14,9 +14,9 @@ pub const LEAVING: &str = "leaving";
 
 pub async fn withdraw(environment: &Environment, node: &Node, operation: &Operation) -> Result<()> {
     let cluster = Cluster::find(&environment.inventory, &node.cluster_id)?;
+    let cx = Context { environment, cluster: &cluster, operation };
     let api_nodes = cluster.api_nodes_for(&environment.inventory, node);
-    drain::drain(&api::client(environment, &cluster, &api_nodes, operation).await?, &node.name, operation)
-        .await
+    drain::drain(&api::client(cx, &api_nodes).await?, &node.name, operation).await
 }
 
 pub async fn delete(environment: &Environment, prior: &Object, operation: &Operation) -> Result<()> {
@@ -56,7 +56,8 @@ pub async fn delete(environment: &Environment, prior: &Object, operation: &Opera
             _ => connect().await.map_err(unreachable)?.reset(&node.cluster_id).await,
         };
     };
-    let client = api::client(environment, &cluster, &others, operation).await?;
+    let cx = Context { environment, cluster: &cluster, operation };
+    let client = api::client(cx, &others).await?;
     let path = node_object::path(&node.name);
     let live = retry(operation, || client.get(&path)).await?;
     let alive =
@@ -72,21 +73,21 @@ pub async fn delete(environment: &Environment, prior: &Object, operation: &Opera
         drain::drain(&client, &node.name, operation).await?;
     }
     if holds_data(&cluster) {
-        etcd::prepare_removal(environment, &cluster, &others, &node, operation).await?;
+        etcd::prepare_removal(cx, &others, &node).await?;
     }
     operation.note(Attributes::from_iter([(LEAVING.into(), true.into())])).await?;
     if let Some(machine) = machine.as_ref().filter(|_| node.is_control_plane()) {
         machine.step("stop its API server", "stop_api", &Inputs::default().var("owner", &cluster.id)).await?;
     }
     if holds_data(&cluster) {
-        etcd::remove_member(environment, &cluster, &others, &node, operation).await?;
+        etcd::remove_member(cx, &others, &node).await?;
     }
     if let Some(machine) = machine {
         machine.reset(&node.cluster_id).await?;
     }
     node_object::delete(&client, &node.name, operation).await?;
     match node.is_control_plane() {
-        true => publish::add_ons(environment, &client, &cluster, &others, operation).await,
+        true => publish::add_ons(cx, &client, &others).await,
         false => Ok(()),
     }
 }
