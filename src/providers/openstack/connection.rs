@@ -9,7 +9,7 @@ use futures::future::{BoxFuture, join_all, try_join_all};
 
 use super::api::{Cloud, Collection};
 use super::credentials::Credentials;
-use super::resource::{Context, DataSource, Resource};
+use super::resource::{Context, DataSource, Resource, Update};
 use super::{checks, leftovers, neutron, resources};
 use crate::providers::leftovers::{Holdings, LeftBehind, Trace};
 use crate::providers::{
@@ -142,7 +142,7 @@ impl Lifecycle for ResourceAdapter {
 
     async fn update(&self, prior: &Object, planned: &Attributes, operation: &Operation) -> Result<Object> {
         let (resource, cx) = self.openstack.resource(self.kind)?;
-        resource.update(cx, prior, planned, operation).await
+        resource.update(cx, Update { prior, planned, operation }).await
     }
 
     async fn delete(&self, prior: &Object, operation: &Operation) -> Result<()> {

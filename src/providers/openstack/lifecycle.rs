@@ -3,7 +3,8 @@
 use serde_json::{Value as Json, json};
 
 use super::api::{Collection, Mark, Service};
-use super::resource::{Context, Resource};
+use super::parts;
+use super::resource::{Context, Found, Resource, Update};
 use super::shared_list::TAGS;
 use crate::providers::{Attributes, Marker, Object, Observed, Operation, ReadJson, Result};
 
@@ -16,24 +17,24 @@ pub async fn create<R: Resource + ?Sized>(
     planned: &Attributes,
     operation: &Operation,
 ) -> Result<Object> {
-    let document = post(resource, cx, planned, operation).await?;
-    Ok(observe(resource, cx, document, &expected(None, planned)).await?.object)
+    let body = body(resource, cx, None, planned);
+    let document = post(cx, &resource.collection(planned), body, planned, operation).await?;
+    written(resource, cx, document, None, planned).await
 }
 
 /// The writing half of [`create`]. Gives the document once it is ready.
-pub async fn post<R: Resource + ?Sized>(
-    resource: &R,
+pub async fn post(
     cx: Context<'_>,
+    collection: &Collection,
+    mut body: Attributes,
     planned: &Attributes,
     operation: &Operation,
 ) -> Result<Json> {
-    let collection = resource.collection(planned);
-    let mut body = body(resource, cx, None, planned).await?;
-    drop_shared_tags(cx, &collection, &mut body);
-    let document = cx.create(&collection, body, &Mark::from(&operation.marker)).await?;
+    drop_shared_tags(cx, collection, &mut body);
+    let document = cx.create(collection, body, &Mark::from(&operation.marker)).await?;
     match collection.phases {
-        Some(_) => cx.wait_ready(&collection, collection.id_of(&document), operation).await,
-        None => retag(cx, &collection, document, &Attributes::new(), planned).await,
+        Some(_) => cx.wait_ready(collection, collection.id_of(&document), operation).await,
+        None => retag(cx, collection, document, &Attributes::new(), planned).await,
     }
 }
 
@@ -51,26 +52,15 @@ pub async fn read<R: Resource + ?Sized>(
 pub async fn update<R: Resource + ?Sized>(
     resource: &R,
     cx: Context<'_>,
-    prior: &Object,
-    planned: &Attributes,
-    operation: &Operation,
+    update: Update<'_>,
 ) -> Result<Object> {
-    let document = put(resource, cx, prior, planned, operation).await?;
-    Ok(observe(resource, cx, document, &expected(Some(prior), planned)).await?.object)
+    written(resource, cx, put(resource, cx, update).await?, Some(update.prior), update.planned).await
 }
 
 /// The writing half of [`update`]. Gives the document once it is ready.
-pub async fn put<R: Resource + ?Sized>(
-    resource: &R,
-    cx: Context<'_>,
-    prior: &Object,
-    planned: &Attributes,
-    operation: &Operation,
-) -> Result<Json> {
-    let collection = resource.collection(&prior.attributes);
-    let mut body = body(resource, cx, Some(prior), planned).await?;
-    drop_shared_tags(cx, &collection, &mut body);
-    keep_marker(&collection, prior, &mut body);
+pub async fn put<R: Resource + ?Sized>(resource: &R, cx: Context<'_>, update: Update<'_>) -> Result<Json> {
+    let Update { prior, planned, operation } = update;
+    let (collection, body) = (resource.collection(&prior.attributes), changes(resource, cx, update));
     if !body.is_empty() {
         cx.put(collection.service, collection.member(prior.id()), &collection.wrap(body)).send().await?;
     }
@@ -80,17 +70,14 @@ pub async fn put<R: Resource + ?Sized>(
 
 /// [`update`] for a Neutron object with fields that others write to as well. `amend` completes the
 /// body from the document as it is just then.
-pub async fn modify<R: Resource + ?Sized>(
-    resource: &R,
+pub async fn modify(
+    resource: &dyn Resource,
     cx: Context<'_>,
-    prior: &Object,
-    planned: &Attributes,
+    update: Update<'_>,
     amend: impl Fn(&Json, &mut Attributes),
 ) -> Result<Object> {
-    let collection = resource.collection(&prior.attributes);
-    let mut body = body(resource, cx, Some(prior), planned).await?;
-    drop_shared_tags(cx, &collection, &mut body);
-    keep_marker(&collection, prior, &mut body);
+    let Update { prior, planned, .. } = update;
+    let (collection, body) = (resource.collection(&prior.attributes), changes(resource, cx, update));
     let change = |document: &Json| {
         let mut body = body.clone();
         amend(document, &mut body);
@@ -99,7 +86,7 @@ pub async fn modify<R: Resource + ?Sized>(
     let modified = cx.modify(&collection, prior.id(), change).await?;
     let document = modified.ok_or_else(|| collection.not_found(prior.id()))?;
     let document = retag(cx, &collection, document, &prior.attributes, planned).await?;
-    Ok(observe(resource, cx, document, &expected(Some(prior), planned)).await?.object)
+    written(resource, cx, document, Some(prior), planned).await
 }
 
 pub async fn recover<R: Resource + ?Sized>(
@@ -120,15 +107,24 @@ pub async fn recover<R: Resource + ?Sized>(
 }
 
 /// The fields for a create or update, without the marker.
-pub async fn body<R: Resource + ?Sized>(
+pub fn body<R: Resource + ?Sized>(
     resource: &R,
     cx: Context<'_>,
     prior: Option<&Object>,
     planned: &Attributes,
-) -> Result<Attributes> {
+) -> Attributes {
     let mut body = resource.mapping().encode(cx.schema, prior.map(|prior| &prior.attributes), planned);
-    resource.encode(cx, prior, planned, &mut body).await?;
-    Ok(body)
+    resource.encode(prior, planned, &mut body);
+    body
+}
+
+/// The body of an update.
+pub fn changes<R: Resource + ?Sized>(resource: &R, cx: Context<'_>, update: Update<'_>) -> Attributes {
+    let collection = resource.collection(&update.prior.attributes);
+    let mut body = body(resource, cx, Some(update.prior), update.planned);
+    drop_shared_tags(cx, &collection, &mut body);
+    keep_marker(&collection, update.prior, &mut body);
+    body
 }
 
 /// Puts the object's marker back into an update that overwrites the field which holds it.
@@ -163,10 +159,22 @@ pub async fn observe<R: Resource + ?Sized>(
     if shares_tags(cx, &collection) {
         TAGS.read(&document, known, &mut observed);
     }
-    resource.decode(cx, &document, known, &mut observed).await?;
+    parts::note(&document, collection.parts, &mut observed);
+    resource.decode(cx, Found { document: &document, known }, &mut observed).await?;
     // Sets get their order, and nested blocks lose the fields that are not attributes.
     observed.object.attributes = cx.schema.value_of(&observed.object.attributes).to_stored_map();
     Ok(observed)
+}
+
+/// The object to record after a write that has given this document.
+pub async fn written<R: Resource + ?Sized>(
+    resource: &R,
+    cx: Context<'_>,
+    document: Json,
+    prior: Option<&Object>,
+    planned: &Attributes,
+) -> Result<Object> {
+    Ok(observe(resource, cx, document, &expected(prior, planned)).await?.object)
 }
 
 /// What is known of an object just after a write.

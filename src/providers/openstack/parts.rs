@@ -8,14 +8,13 @@ use crate::providers::{Observed, ReadJson};
 /// In `private`: the noun for each part, by its id.
 const PARTS: &str = "parts";
 
-/// Notes the parts in these fields of a document, each given with its noun. A field holds an id, or a
-/// list of ids or of objects.
+/// Notes the parts that a document has in the fields of [`super::api::Collection::parts`].
 pub fn note(document: &Json, fields: &[(&str, &str)], observed: &mut Observed) {
     let parts = fields.iter().flat_map(|&(field, noun)| {
         let listed = document.items(field).iter().map(|part| part.as_str().unwrap_or(part.id()));
         listed.chain(document.text(field)).map(move |id| (id, noun))
     });
-    observed.object.private.insert(PARTS.into(), parts.collect());
+    observed.object.private.extend((!fields.is_empty()).then(|| (PARTS.into(), parts.collect())));
 }
 
 pub fn cascades(whole: &Outgoing<'_>) -> Vec<Cascade> {

@@ -37,8 +37,22 @@ impl Deref for Context<'_> {
     }
 }
 
-/// In each method, `known` is what we last knew of the object: its stored form, the planned one just
-/// after a write, or its config at an import.
+/// A document from the cloud, with what we last knew of its object: its stored form, the planned one
+/// just after a write, or its config at an import.
+#[derive(Clone, Copy)]
+pub struct Found<'a> {
+    pub document: &'a Json,
+    pub known: &'a Object,
+}
+
+/// A change in place.
+#[derive(Clone, Copy)]
+pub struct Update<'a> {
+    pub prior: &'a Object,
+    pub planned: &'a Attributes,
+    pub operation: &'a Operation,
+}
+
 #[async_trait]
 pub trait Resource: Send + Sync {
     fn schema(&self) -> Schema;
@@ -52,24 +66,10 @@ pub trait Resource: Send + Sync {
     }
 
     /// Amends the body of a create (no `prior`) or of an update, which has the changed fields only.
-    async fn encode(
-        &self,
-        _cx: Context<'_>,
-        _prior: Option<&Object>,
-        _planned: &Attributes,
-        _body: &mut Attributes,
-    ) -> Result<()> {
-        Ok(())
-    }
+    fn encode(&self, _prior: Option<&Object>, _planned: &Attributes, _body: &mut Attributes) {}
 
     /// Amends what the mapping made of a document, from which the marker has been taken.
-    async fn decode(
-        &self,
-        _cx: Context<'_>,
-        _document: &Json,
-        _known: &Object,
-        _observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, _cx: Context<'_>, _found: Found<'_>, _observed: &mut Observed) -> Result<()> {
         Ok(())
     }
 
@@ -81,14 +81,8 @@ pub trait Resource: Send + Sync {
         lifecycle::read(self, cx, known).await
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
-        lifecycle::update(self, cx, prior, planned, operation).await
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        lifecycle::update(self, cx, update).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {

@@ -31,6 +31,9 @@ pub struct Collection {
     pub bulk_by: Option<&'static str>,
     /// Set when changes go on after the request that asked for them.
     pub phases: Option<Phases>,
+    /// The fields that name what the cloud deletes with an object, each with a noun for those parts.
+    /// A field holds an id, or a list of ids or of objects.
+    pub parts: &'static [(&'static str, &'static str)],
 }
 
 /// How several objects are read with one request.
@@ -68,6 +71,7 @@ impl Collection {
             batching: Batching::None,
             bulk_by: None,
             phases: None,
+            parts: &[],
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use super::volumes;
 use crate::lang::Value;
@@ -13,7 +13,7 @@ use crate::providers::openstack::api::{Collection, Service};
 use crate::providers::openstack::attributes::{description, keep_zone_of_server, name};
 use crate::providers::openstack::checks::{Usage, check_zone, disk_needed, usable_image};
 use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource, Update};
 use crate::providers::openstack::{lifecycle, metadata};
 use crate::providers::{
     Attribute, Attributes, Component, Deletion, Disruption, Draft, Meaning, Object, Observed, Operation,
@@ -60,24 +60,12 @@ impl Resource for Volume {
         Mapping { renamed: &[("image_id", "imageRef"), ("source_vol_id", "source_volid")], local: &[] }
     }
 
-    async fn encode(
-        &self,
-        _: Context<'_>,
-        prior: Option<&Object>,
-        _: &Attributes,
-        body: &mut Attributes,
-    ) -> Result<()> {
+    fn encode(&self, prior: Option<&Object>, _: &Attributes, body: &mut Attributes) {
         body.retain(|field, _| prior.is_none() || ["name", "description"].contains(&field.as_str()));
-        Ok(())
     }
 
-    async fn decode(
-        &self,
-        cx: Context<'_>,
-        document: &Json,
-        known: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, cx: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document, known } = found;
         observed.object.attributes.extend(entries(json!({
             "metadata": metadata::observed(document, known),
             "volume_type": super::type_of(&cx, document, known.at("volume_type")).await?,
@@ -89,18 +77,13 @@ impl Resource for Volume {
         Ok(())
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, operation } = update;
         if planned.count("size") > prior.count("size") {
             super::grow(&cx, prior.id(), planned.count("size"), operation).await?;
         }
         metadata::update(&cx, &volumes(), prior, planned).await?;
-        lifecycle::update(self, cx, prior, planned, operation).await
+        lifecycle::update(self, cx, update).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {

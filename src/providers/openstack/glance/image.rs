@@ -13,7 +13,7 @@ use crate::providers::json::entries;
 use crate::providers::openstack::api::{Collection, Mark, Service};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource, Update};
 use crate::providers::{
     Attributes, Error, Marker, Object, Observed, Operation, Peer, Problem, ReadJson, Result, Schema,
 };
@@ -56,27 +56,15 @@ impl Resource for Image {
     }
 
     /// Properties become fields, and null stands for one that is to go.
-    async fn encode(
-        &self,
-        _: Context<'_>,
-        prior: Option<&Object>,
-        planned: &Attributes,
-        body: &mut Attributes,
-    ) -> Result<()> {
+    fn encode(&self, prior: Option<&Object>, planned: &Attributes, body: &mut Attributes) {
         let old = prior.map(|prior| entries(prior.at("properties").clone())).unwrap_or_default();
         let new = entries(planned.at("properties").clone());
         body.extend(old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Json::Null)));
         body.extend(new.into_iter().filter(|(key, value)| old.at(key) != value));
-        Ok(())
     }
 
-    async fn decode(
-        &self,
-        _: Context<'_>,
-        document: &Json,
-        known: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, _: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document, known } = found;
         let declared = known.at("properties").as_object().into_iter().flat_map(Attributes::keys);
         let held = declared.filter_map(|key| Some((key.clone(), document.get(key)?.clone())));
         observed.object.attributes.insert("properties".into(), held.collect());
@@ -91,7 +79,7 @@ impl Resource for Image {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let mut body = lifecycle::body(self, cx, None, planned).await?;
+        let mut body = lifecycle::body(self, cx, None, planned);
         let last = SET_LAST.iter().filter_map(|field| body.remove_entry(*field));
         let last: Attributes = last.filter(|(_, wanted)| *wanted == true).collect();
         let receipt = upload(cx, &body, planned, operation).await?;
@@ -99,17 +87,10 @@ impl Resource for Image {
         Ok(lifecycle::observe(self, cx, document, &uploaded(planned, &receipt)).await?.object)
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        _: &Operation,
-    ) -> Result<Object> {
-        let mut body = lifecycle::body(self, cx, Some(prior), planned).await?;
-        lifecycle::keep_marker(&images(), prior, &mut body);
-        let document = patch(cx, prior.id(), body).await?;
-        Ok(lifecycle::observe(self, cx, document, &lifecycle::expected(Some(prior), planned)).await?.object)
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, .. } = update;
+        let document = patch(cx, prior.id(), lifecycle::changes(self, cx, update)).await?;
+        lifecycle::written(self, cx, document, Some(prior), planned).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {

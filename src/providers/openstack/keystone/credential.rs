@@ -13,7 +13,7 @@ use crate::providers::openstack::api::{Collection, Mark, Marking, Service, escap
 use crate::providers::openstack::attributes::description;
 use crate::providers::openstack::checks::unknown_name;
 use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource};
 use crate::providers::{
     Attribute, Attributes, Block, Claim, Error, Marker, Nesting, Object, Observed, Operation, Peer, Problem,
     ReadJson, Result, Schema, identity,
@@ -79,26 +79,14 @@ impl Resource for Credential {
         None
     }
 
-    async fn encode(
-        &self,
-        _: Context<'_>,
-        _: Option<&Object>,
-        planned: &Attributes,
-        body: &mut Attributes,
-    ) -> Result<()> {
+    fn encode(&self, _: Option<&Object>, planned: &Attributes, body: &mut Attributes) {
         if let Some(roles) = body.get_mut("roles") {
             *roles = planned.strings("roles").iter().map(|name| json!({"name": name})).collect();
         }
-        Ok(())
     }
 
-    async fn decode(
-        &self,
-        _: Context<'_>,
-        document: &Json,
-        known: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, _: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document, known } = found;
         // Keystone adds the roles that those asked for imply.
         let (held, asked) = (role_names(document), known.strings("roles"));
         let roles = if !asked.is_empty() && asked.is_subset(&held) { asked } else { held };

@@ -16,7 +16,7 @@ use crate::providers::openstack::checks::Usage;
 use crate::providers::openstack::connection::OpenStack;
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource, Update};
 use crate::providers::{
     Attribute, Attributes, Component, Definition, Deletion, Disruption, Draft, Marker, Meaning, Object,
     Observed, Operation, Peer, Problem, ReadJson, Result, Schema, identity,
@@ -222,13 +222,8 @@ impl Resource for Cluster {
         }
     }
 
-    async fn decode(
-        &self,
-        cx: Context<'_>,
-        document: &Json,
-        known: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, cx: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document, known } = found;
         // The cluster's own `node_count` is the sum of all its groups.
         let workers = cx.read(&node_groups(document.string("uuid")), DEFAULT_WORKER).await?;
         let autoscaled = labels::autoscaler_is_on(document);
@@ -249,7 +244,7 @@ impl Resource for Cluster {
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
         let (collection, mark) = (clusters(), Mark::from(&operation.marker));
-        let mut body = lifecycle::body(self, cx, None, planned).await?;
+        let mut body = lifecycle::body(self, cx, None, planned);
         body.extend(
             ["create_timeout", "merge_labels"].map(|name| (name.to_owned(), planned.at(name).clone())),
         );
@@ -267,13 +262,8 @@ impl Resource for Cluster {
         self.read_back(cx, id, None, planned).await
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, operation } = update;
         let _lock = cx.lock(prior.id()).await;
         let workers = Group::new(&cx, prior.id(), DEFAULT_WORKER, operation);
         let template_id = planned.string(TEMPLATE);

@@ -15,7 +15,7 @@ use crate::providers::openstack::api::{Collection, Mark, Service};
 use crate::providers::openstack::checks::Usage;
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource, Update};
 use crate::providers::{
     Attribute, Attributes, Block, Claim, Component, Deletion, Disruption, Draft, Error, Marker, Meaning,
     Nesting, Object, Observed, Operation, Peer, Problem, ReadJson, Result, Schema, identity,
@@ -184,13 +184,8 @@ impl Resource for NodeGroup {
         None
     }
 
-    async fn decode(
-        &self,
-        cx: Context<'_>,
-        document: &Json,
-        known: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, cx: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document, known } = found;
         let cluster = cx.read(&clusters(), document.string(CLUSTER)).await?.unwrap_or_default();
         let autoscaled = is_autoscaled(&cluster, document);
         let attributes = &mut observed.object.attributes;
@@ -219,7 +214,7 @@ impl Resource for NodeGroup {
         let group = Group::new(&cx, planned.string(CLUSTER), planned.string("name"), operation);
         group.cluster.wait_created().await?;
         let (collection, mark) = (&group.own.collection, Mark::from(&operation.marker));
-        let mut body = lifecycle::body(self, cx, None, planned).await?;
+        let mut body = lifecycle::body(self, cx, None, planned);
         body.remove(CLUSTER);
         body.insert("merge_labels".into(), planned.at("merge_labels").clone());
         collection.marking.put(&mut body, &mark);
@@ -231,13 +226,8 @@ impl Resource for NodeGroup {
         labels::read_back(self, cx, group.completed().await?, None, planned).await
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, operation } = update;
         let _lock = cx.lock(prior.string(CLUSTER)).await;
         let group = Group::new(&cx, prior.string(CLUSTER), prior.id(), operation);
         let cluster = group.cluster.read().await?;

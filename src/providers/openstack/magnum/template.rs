@@ -14,10 +14,8 @@ use crate::providers::openstack::attributes::name;
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::neutron::external_network;
-use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{
-    Attribute, Attributes, Object, Operation, Peer, Problem, Replacement, Result, Schema,
-};
+use crate::providers::openstack::resource::{Context, Resource, Update};
+use crate::providers::{Attribute, Attributes, Object, Peer, Problem, Replacement, Result, Schema};
 
 pub const KIND: &str = "magnum_cluster_template";
 /// What Magnum lets change while a cluster uses the template.
@@ -123,22 +121,17 @@ impl Resource for Template {
         MAPPING
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        _: &Operation,
-    ) -> Result<Object> {
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, .. } = update;
         let mut document = cx.require(&templates(), prior.id()).await?;
         // A template in use takes one field at a time, and refuses a patch that changes nothing.
-        for (field, value) in lifecycle::body(self, cx, Some(prior), planned).await? {
+        for (field, value) in lifecycle::body(self, cx, Some(prior), planned) {
             if document[&field] != value {
                 let answer = patch(&cx, templates().member(prior.id()), &[(&field, &value)]).send().await?;
                 document = templates().open(answer)?;
             }
         }
-        Ok(lifecycle::observe(self, cx, document, &lifecycle::expected(Some(prior), planned)).await?.object)
+        lifecycle::written(self, cx, document, Some(prior), planned).await
     }
 
     async fn check_in_plan(

@@ -11,7 +11,7 @@ use crate::providers::canonical::ip_address;
 use crate::providers::json::entries;
 use crate::providers::openstack::api::{Cloud, Collection};
 use crate::providers::openstack::lifecycle::expected;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Resource, Update};
 use crate::providers::{
     Attribute, Attributes, Claim, Component, Error, Marker, Object, Observed, Operation, ReadJson, Result,
     Schema,
@@ -71,13 +71,8 @@ impl Resource for Association {
         Ok(find(&cx, known.id()).await?.and_then(|ip| observe(&ip, known)).map(Observed::from))
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        _: &Operation,
-    ) -> Result<Object> {
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, .. } = update;
         point(&cx, prior.id(), planned).await
     }
 

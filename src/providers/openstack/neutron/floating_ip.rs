@@ -13,7 +13,7 @@ use crate::providers::openstack::attributes::{description, exclusive, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource, Update};
 use crate::providers::{
     Attribute, Attributes, Claim, Component, Draft, Fields, Meaning, Object, Observed, Operation, Peer,
     Problem, ReadJson, Result, Schema,
@@ -76,29 +76,8 @@ impl Resource for FloatingIp {
         }
     }
 
-    async fn encode(
-        &self,
-        cx: Context<'_>,
-        prior: Option<&Object>,
-        planned: &Attributes,
-        body: &mut Attributes,
-    ) -> Result<()> {
-        if prior.is_none() {
-            let network = external_network(&cx, planned.text(POOL), POOL).await??;
-            body.insert("floating_network_id".into(), network.id().into());
-            body.extend(planned.text("subnet_id").map(|subnet| ("subnet_id".into(), subnet.into())));
-            body.extend(association::change(&Json::Null, &Attributes::new(), planned));
-        }
-        Ok(())
-    }
-
-    async fn decode(
-        &self,
-        cx: Context<'_>,
-        ip: &Json,
-        known: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, cx: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document: ip, known } = found;
         let attributes = &mut observed.object.attributes;
         if known.text(PORT).is_some() {
             attributes.extend(association::target(ip, known));
@@ -114,20 +93,21 @@ impl Resource for FloatingIp {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        lifecycle::create(self, cx, planned, operation).await.map_err(association::explain)
+        let mut body = lifecycle::body(self, cx, None, planned);
+        let network = external_network(&cx, planned.text(POOL), POOL).await??;
+        body.insert("floating_network_id".into(), network.id().into());
+        body.extend(planned.text("subnet_id").map(|subnet| ("subnet_id".into(), subnet.into())));
+        body.extend(association::change(&Json::Null, &Attributes::new(), planned));
+        let made = lifecycle::post(cx, &super::floating_ips(), body, planned, operation).await;
+        lifecycle::written(self, cx, made.map_err(association::explain)?, None, planned).await
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        _: &Operation,
-    ) -> Result<Object> {
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, .. } = update;
         let amend = |ip: &Json, body: &mut Attributes| {
             body.extend(association::change(ip, &prior.attributes, planned))
         };
-        lifecycle::modify(self, cx, prior, planned, amend).await.map_err(association::explain)
+        lifecycle::modify(self, cx, update, amend).await.map_err(association::explain)
     }
 
     fn import_id(&self) -> &'static str {

@@ -17,7 +17,7 @@ use crate::providers::openstack::attributes::{description, exclusive, name, tags
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle::{self, marker_of};
 use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource, Update};
 use crate::providers::openstack::shared_list::{EXCLUSIVE, left_alone};
 use crate::providers::{
     Attribute, Attributes, Block, Claim, Component, CycleHints, Meaning, Nesting, Object, Observed,
@@ -74,13 +74,8 @@ impl Resource for Group {
         Mapping { renamed: &[], local: &[RULE, NO_DEFAULTS] }
     }
 
-    async fn decode(
-        &self,
-        cx: Context<'_>,
-        group: &Json,
-        known: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, cx: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document: group, known } = found;
         let held = ExistingRule::all(cx, group, marker_of(&observed.object).as_ref(), known);
         let imported = held.iter().filter(|one| one.kind == Kind::Imported).map(|one| one.id);
         observed.object.private.insert(IMPORTED.into(), Json::from_iter(BTreeSet::from_iter(imported)));
@@ -127,21 +122,17 @@ impl Resource for Group {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let group = lifecycle::post(self, cx, planned, operation).await?;
+        let body = lifecycle::body(self, cx, None, planned);
+        let group = lifecycle::post(cx, &security_groups(), body, planned, operation).await?;
         let mut bare = Object::default();
         bare.private
             .insert(DEFAULTS.into(), group.items("security_group_rules").iter().map(rule::decode).collect());
         self.set_rules(cx, group, &bare, planned).await
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
-        let group = lifecycle::put(self, cx, prior, planned, operation).await?;
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, .. } = update;
+        let group = lifecycle::put(self, cx, update).await?;
         self.set_rules(cx, group, prior, planned).await
     }
 

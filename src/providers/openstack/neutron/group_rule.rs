@@ -1,14 +1,13 @@
 //! `openstack_security_group_rule`: one rule as a resource. `rule.rs` has what it shares with `rule` blocks.
 
 use async_trait::async_trait;
-use serde_json::Value as Json;
 
 use super::{reference, rule};
 use crate::lang::{Path, Value};
 use crate::providers::json::entries;
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource};
 use crate::providers::{
     Attribute, Attributes, Component, Deletion, Object, Observed, ReadJson, Replacement, Result, Schema,
 };
@@ -40,24 +39,12 @@ impl Resource for GroupRule {
         super::rules()
     }
 
-    async fn encode(
-        &self,
-        _: Context<'_>,
-        _: Option<&Object>,
-        planned: &Attributes,
-        body: &mut Attributes,
-    ) -> Result<()> {
+    fn encode(&self, _: Option<&Object>, planned: &Attributes, body: &mut Attributes) {
         *body = rule::encode(&std::mem::take(body).into(), planned.string(GROUP));
-        Ok(())
     }
 
-    async fn decode(
-        &self,
-        _: Context<'_>,
-        document: &Json,
-        known: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, _: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document, known } = found;
         let (actual, group_id) = (rule::decode(document), document.string(GROUP));
         let is_same = rule::key(&actual, group_id) == rule::key(&known.attributes.clone().into(), group_id);
         observed.object.attributes.extend(entries(if is_same {

@@ -1,7 +1,6 @@
 //! `openstack_network`: a Neutron network, with the generic lifecycle.
 
 use async_trait::async_trait;
-use serde_json::Value as Json;
 
 use crate::lang::Value;
 use crate::providers::canonical::whole_number;
@@ -11,7 +10,7 @@ use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::parts;
 use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attribute, Attributes, Component, Deletion, Object, Observed, Result, Schema};
+use crate::providers::{Attribute, Attributes, Component, Deletion, Result, Schema};
 
 pub struct Network;
 
@@ -53,7 +52,7 @@ impl Resource for Network {
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
-        super::networks()
+        Collection { parts: &[("subnets", "subnet")], ..super::networks() }
     }
 
     fn mapping(&self) -> Mapping {
@@ -65,17 +64,6 @@ impl Resource for Network {
             ("segmentation_id", "provider:segmentation_id"),
         ];
         Mapping { renamed, local: &[] }
-    }
-
-    async fn decode(
-        &self,
-        _: Context<'_>,
-        document: &Json,
-        _: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
-        parts::note(document, &[("subnets", "subnet")], observed);
-        Ok(())
     }
 
     async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {

@@ -12,11 +12,11 @@ use crate::providers::openstack::attributes::{admin_state_up, description, exclu
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::{Mapping, without_nulls};
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource, Update};
 use crate::providers::openstack::shared_list::{EXCLUSIVE, SharedList};
 use crate::providers::{
     Attribute, Attributes, Block, Claim, Component, Draft, Fields, Meaning, Nesting, Object, Observed,
-    Operation, Problem, ReadJson, Result, Schema,
+    Problem, ReadJson, Result, Schema,
 };
 
 pub const ADDRESSES: &str = "all_fixed_ips";
@@ -97,26 +97,14 @@ impl Resource for Port {
         }
     }
 
-    async fn encode(
-        &self,
-        _: Context<'_>,
-        prior: Option<&Object>,
-        planned: &Attributes,
-        body: &mut Attributes,
-    ) -> Result<()> {
+    fn encode(&self, prior: Option<&Object>, planned: &Attributes, body: &mut Attributes) {
         if prior.is_none() && !planned.at(GROUPS).is_null() {
             body.insert("security_groups".into(), planned.at(GROUPS).clone());
         }
-        Ok(())
     }
 
-    async fn decode(
-        &self,
-        cx: Context<'_>,
-        port: &Json,
-        known: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, cx: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document: port, known } = found;
         PAIRS.read(port, known, observed);
         let attributes = &mut observed.object.attributes;
         if !known.at(GROUPS).is_null() {
@@ -146,13 +134,8 @@ impl Resource for Port {
         Ok(())
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        _: &Operation,
-    ) -> Result<Object> {
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, .. } = update;
         let wanted = planned.at(GROUPS).is_array().then(|| planned.strings(GROUPS));
         let groups = match wanted.is_some() || prior.at(GROUPS).is_array() {
             true => Some(
@@ -170,7 +153,7 @@ impl Resource for Port {
                 addresses.extend(fixed_ips::divide(port.items("fixed_ips"), prior.at("fixed_ip")).1);
             }
         };
-        let port = lifecycle::modify(self, cx, prior, planned, amend).await?;
+        let port = lifecycle::modify(self, cx, update, amend).await?;
         follow_with_floating_ips(&cx, prior, &port).await?;
         Ok(port)
     }

@@ -13,11 +13,11 @@ use crate::providers::openstack::attributes::{admin_state_up, description, exclu
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::{Mapping, without_nulls};
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource, Update};
 use crate::providers::openstack::shared_list::{EXCLUSIVE, left_alone};
 use crate::providers::{
-    Attribute, Attributes, Component, Draft, Fields, Meaning, Object, Observed, Operation, Peer, Problem,
-    ReadJson, Result, Schema, locked,
+    Attribute, Attributes, Component, Draft, Fields, Meaning, Object, Observed, Peer, Problem, ReadJson,
+    Result, Schema, locked,
 };
 
 pub const NETWORK: &str = "external_network_id";
@@ -73,13 +73,7 @@ impl Resource for Router {
         Mapping { renamed: &[], local: &[NETWORK, SNAT, ADDRESSES, STRAYS] }
     }
 
-    async fn encode(
-        &self,
-        _: Context<'_>,
-        prior: Option<&Object>,
-        planned: &Attributes,
-        body: &mut Attributes,
-    ) -> Result<()> {
+    fn encode(&self, prior: Option<&Object>, planned: &Attributes, body: &mut Attributes) {
         let is_new = |name: &str| planned.at(name) != prior.map_or(&Json::Null, |prior| prior.at(name));
         let mut gateway = Attributes::new();
         if let Some(network) = planned.text(NETWORK) {
@@ -95,16 +89,10 @@ impl Resource for Router {
         if is_new(NETWORK) || (!gateway.is_empty() && (is_new(SNAT) || is_new(ADDRESSES))) {
             body.insert("external_gateway_info".into(), gateway.into());
         }
-        Ok(())
     }
 
-    async fn decode(
-        &self,
-        cx: Context<'_>,
-        router: &Json,
-        known: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, cx: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document: router, known } = found;
         let gateway = &router["external_gateway_info"];
         let known_addresses =
             if gateway["network_id"] == *known.at(NETWORK) { known.at(ADDRESSES) } else { &Json::Null };
@@ -122,20 +110,15 @@ impl Resource for Router {
         Ok(())
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, .. } = update;
         if planned.flag(EXCLUSIVE) {
             // Only a refresh can tell which routes are this stack's. One may have been imported since.
             let is_unmanaged = |one: &&Json| !locked(cx.managed).contains(&route::id_of(prior.id(), *one));
             let strays: Vec<_> = prior.private.items(STRAYS).iter().filter(is_unmanaged).cloned().collect();
             route::exchange(&cx, prior.id(), &strays, &[]).await?;
         }
-        let mut router = lifecycle::update(self, cx, prior, planned, operation).await?;
+        let mut router = lifecycle::update(self, cx, update).await?;
         router.attributes.insert(STRAYS.into(), json!([]));
         router.private.remove(STRAYS);
         Ok(router)

@@ -18,7 +18,7 @@ use crate::providers::openstack::attributes::{description, exclusive, name, tags
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource, Update};
 use crate::providers::openstack::shared_list::SharedList;
 use crate::providers::{
     Attribute, Attributes, Block, Component, Deletion, Draft, Fields, Meaning, Nesting, Object, Observed,
@@ -107,13 +107,7 @@ impl Resource for Subnet {
         }
     }
 
-    async fn encode(
-        &self,
-        _: Context<'_>,
-        prior: Option<&Object>,
-        planned: &Attributes,
-        body: &mut Attributes,
-    ) -> Result<()> {
+    fn encode(&self, prior: Option<&Object>, planned: &Attributes, body: &mut Attributes) {
         if planned.flag("no_gateway") && prior.is_none_or(|prior| !prior.flag("no_gateway")) {
             body.insert(GATEWAY.into(), Json::Null);
         }
@@ -125,16 +119,10 @@ impl Resource for Subnet {
             // Even `[]` is a change, since what the cloud had set was not read.
             body.insert(NAMESERVERS.into(), planned.at(NAMESERVERS).clone());
         }
-        Ok(())
     }
 
-    async fn decode(
-        &self,
-        _: Context<'_>,
-        subnet: &Json,
-        known: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, _: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document: subnet, known } = found;
         HOST_ROUTES.read(subnet, known, observed);
         let address = |text: &Json| canonicalized(text, ip_address);
         let pool = |pool: &Json| json!({"start": address(&pool["start"]), "end": address(&pool["end"])});
@@ -160,20 +148,13 @@ impl Resource for Subnet {
         // In a create, Neutron takes an empty list of pools for one that is left out.
         let mut wanted = made.attributes.clone();
         wanted.insert(POOLS.into(), json!([]));
-        self.update(cx, &made, &wanted, operation).await
+        self.update(cx, Update { prior: &made, planned: &wanted, operation }).await
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        _: &Operation,
-    ) -> Result<Object> {
-        lifecycle::modify(self, cx, prior, planned, |subnet, body| {
-            HOST_ROUTES.write(subnet, prior, planned, body)
-        })
-        .await
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, .. } = update;
+        lifecycle::modify(self, cx, update, |subnet, body| HOST_ROUTES.write(subnet, prior, planned, body))
+            .await
     }
 
     async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {

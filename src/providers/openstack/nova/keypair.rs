@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use russh::keys::ssh_key::{Certificate, PublicKey};
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use super::keypairs;
 use crate::lang::{Severity, Value};
@@ -10,7 +10,7 @@ use crate::providers::canonical::Checked;
 use crate::providers::json::entries;
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource};
 use crate::providers::{
     Attribute, Attributes, Claim, Marker, Object, Observed, Operation, Peer, Problem, ReadJson, Result,
     Schema, identity,
@@ -54,7 +54,8 @@ impl Resource for Keypair {
         keypairs()
     }
 
-    async fn decode(&self, cx: Context<'_>, _: &Json, known: &Object, observed: &mut Observed) -> Result<()> {
+    async fn decode(&self, cx: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { known, .. } = found;
         let attributes = &mut observed.object.attributes;
         attributes.insert("user_id".into(), cx.scope().user_id.as_str().into());
         if is_same_key(known.string("public_key"), attributes.string("public_key")) {
@@ -73,7 +74,7 @@ impl Resource for Keypair {
         let post = || cx.post(collection.service, &collection.path, &body);
         cx.send_once(post, || cx.read(&collection, name)).await?;
         let document = cx.require(&collection, name).await?;
-        Ok(lifecycle::observe(self, cx, document, &lifecycle::expected(None, planned)).await?.object)
+        lifecycle::written(self, cx, document, None, planned).await
     }
 
     async fn read(&self, cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {

@@ -15,7 +15,7 @@ use crate::providers::openstack::attributes::name;
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::without_nulls;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource};
 use crate::providers::{
     Attribute, Attributes, Block, Fields, Marker, Nesting, Object, Observed, Operation, Problem, ReadJson,
     Result, Schema, locked,
@@ -52,13 +52,8 @@ impl Resource for ServerGroup {
         server_groups()
     }
 
-    async fn decode(
-        &self,
-        _: Context<'_>,
-        document: &Json,
-        _: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, _: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document, .. } = found;
         // Nova stores a rule as it was sent, which may be as text.
         let most = &document["rules"]["max_server_per_host"];
         let most = most.as_u64().or_else(|| most.as_str()?.parse().ok());
@@ -80,8 +75,7 @@ impl Resource for ServerGroup {
             Ok(find_new(cx, planned, &before).await?.map(|group| collection.wrap(entries(group))))
         };
         let answer = cx.send_once(|| cx.post(collection.service, &collection.path, &body), effect).await?;
-        let known = lifecycle::expected(None, planned);
-        Ok(lifecycle::observe(self, cx, collection.open(answer)?, &known).await?.object)
+        lifecycle::written(self, cx, collection.open(answer)?, None, planned).await
     }
 
     async fn recover(&self, cx: Context<'_>, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {

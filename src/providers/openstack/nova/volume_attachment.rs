@@ -8,7 +8,7 @@ use crate::lang::{Path, Value};
 use crate::providers::json::entries;
 use crate::providers::openstack::api::{Cloud, Collection, Service};
 use crate::providers::openstack::cinder::{self, volumes};
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Resource, Update};
 use crate::providers::{
     Attribute, Attributes, Claim, Component, Error, Marker, Object, Observed, Operation, ReadJson, Result,
     Schema, identity,
@@ -80,13 +80,8 @@ impl Resource for VolumeAttachment {
         Ok(attachment.map(|attachment| object(&known.attributes, &attachment).into()))
     }
 
-    async fn update(
-        &self,
-        _: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        _: &Operation,
-    ) -> Result<Object> {
+    async fn update(&self, _: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, .. } = update;
         Ok(Object { attributes: planned.clone(), ..prior.clone() })
     }
 

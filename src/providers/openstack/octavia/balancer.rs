@@ -1,7 +1,6 @@
 //! `openstack_load_balancer`: a load balancer and its address.
 
 use async_trait::async_trait;
-use serde_json::Value as Json;
 
 use super::locking::{self, BalancerLock};
 use super::{balancers, claim};
@@ -12,10 +11,10 @@ use crate::providers::openstack::attributes::{admin_state_up, description, name,
 use crate::providers::openstack::checks::{Quota, Usage, unknown_name};
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::parts;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Resource, Update};
 use crate::providers::{
-    Attribute, Attributes, Claim, Component, Deletion, Meaning, Object, Observed, Operation, Peer,
-    Predecessor, Problem, ReadJson, Replacement, Result, Schema,
+    Attribute, Attributes, Claim, Component, Deletion, Meaning, Object, Operation, Peer, Predecessor,
+    Problem, ReadJson, Replacement, Result, Schema,
 };
 
 pub const KIND: &str = "openstack_load_balancer";
@@ -64,32 +63,15 @@ impl Resource for Balancer {
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
-        balancers()
+        Collection { parts: &[("listeners", "listener"), ("pools", "pool")], ..balancers() }
     }
 
     fn mapping(&self) -> Mapping {
         Mapping { renamed: &[(PROVIDER, "provider")], local: &[] }
     }
 
-    async fn decode(
-        &self,
-        _: Context<'_>,
-        document: &Json,
-        _: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
-        parts::note(document, &[("listeners", "listener"), ("pools", "pool")], observed);
-        Ok(())
-    }
-
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
-        locking::update(self, cx, prior, planned, operation).await
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        locking::update(self, cx, update).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::providers::canonical::{each, is_configured, prefix, whole_number};
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{admin_state_up, description, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource, Update};
 use crate::providers::{
     Attribute, Attributes, Claim, Component, Deletion, Fields, Meaning, Object, Observed, Operation, Problem,
     ReadJson, Result, Schema,
@@ -98,13 +98,8 @@ impl Resource for Listener {
         listeners()
     }
 
-    async fn decode(
-        &self,
-        _: Context<'_>,
-        document: &Json,
-        known: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, _: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document, known } = found;
         let listener = &mut observed.object.attributes;
         listener.insert("loadbalancer_id".into(), parent(document, "loadbalancers").into());
         // Unless it is stated here, the field belongs to the pool that names this listener.
@@ -118,14 +113,8 @@ impl Resource for Listener {
         locking::create(self, cx, planned, operation).await
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
-        locking::update(self, cx, prior, planned, operation).await
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        locking::update(self, cx, update).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {

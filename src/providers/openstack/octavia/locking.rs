@@ -7,7 +7,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::{STATUS, balancers, listeners, parent, pools};
 use crate::providers::openstack::api::{Collection, Mark};
 use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Resource, Update};
 use crate::providers::{Attributes, Error, Object, Operation, ReadJson, Result, locked};
 
 /// The right to change a balancer that has no change pending.
@@ -104,34 +104,23 @@ pub async fn create(
     planned: &Attributes,
     operation: &Operation,
 ) -> Result<Object> {
-    let body = lifecycle::body(resource, cx, None, planned).await?;
+    let body = lifecycle::body(resource, cx, None, planned);
     let document =
         BalancerLock::take(cx, planned, operation).await?.post(&resource.collection(planned), body).await?;
-    Ok(lifecycle::observe(resource, cx, document, &lifecycle::expected(None, planned)).await?.object)
+    lifecycle::written(resource, cx, document, None, planned).await
 }
 
-pub async fn update(
-    resource: &dyn Resource,
-    cx: Context<'_>,
-    prior: &Object,
-    planned: &Attributes,
-    operation: &Operation,
-) -> Result<Object> {
-    let (collection, body) = (resource.collection(planned), changes(resource, cx, prior, planned).await?);
-    let document =
-        BalancerLock::take(cx, planned, operation).await?.put(&collection, prior.id(), body).await?;
-    Ok(lifecycle::observe(resource, cx, document, &lifecycle::expected(Some(prior), planned)).await?.object)
+pub async fn update(resource: &dyn Resource, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+    let Update { prior, planned, operation } = update;
+    let lock = BalancerLock::take(cx, planned, operation).await?;
+    let document = lock.put(&resource.collection(planned), prior.id(), changes(resource, cx, update)).await?;
+    drop(lock);
+    lifecycle::written(resource, cx, document, Some(prior), planned).await
 }
 
 /// The body of an update.
-pub async fn changes(
-    resource: &dyn Resource,
-    cx: Context<'_>,
-    prior: &Object,
-    planned: &Attributes,
-) -> Result<Attributes> {
-    let mut body = lifecycle::body(resource, cx, Some(prior), planned).await?;
-    lifecycle::keep_marker(&resource.collection(planned), prior, &mut body);
+pub fn changes(resource: &dyn Resource, cx: Context<'_>, update: Update<'_>) -> Attributes {
+    let mut body = lifecycle::changes(resource, cx, update);
     // Octavia unsets with null, and checks the empty string as it would any value.
     for (_, value) in body.iter_mut().filter(|(field, _)| !["name", "description"].contains(&field.as_str()))
     {
@@ -139,7 +128,7 @@ pub async fn changes(
             *value = Json::Null;
         }
     }
-    Ok(body)
+    body
 }
 
 pub async fn delete(

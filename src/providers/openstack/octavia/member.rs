@@ -13,7 +13,7 @@ use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::connection::OpenStack;
 use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource, Update};
 use crate::providers::rollout::set_down;
 use crate::providers::{
     Attribute, Attributes, Claim, Component, Definition, Deletion, Error, Marker, Meaning, Object, Observed,
@@ -78,13 +78,8 @@ impl Resource for Member {
         Mapping { renamed: &[], local: &[POOL] }
     }
 
-    async fn decode(
-        &self,
-        _: Context<'_>,
-        document: &Json,
-        _: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, _: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document, .. } = found;
         for name in ["address", "monitor_address"] {
             if let Ok(address) = ip_address(&document.string(name).into()) {
                 observed.object.attributes.insert(name.into(), address.to_stored());
@@ -101,7 +96,7 @@ impl Resource for Member {
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
         let (members, mark) = (self.collection(planned), Mark::from(&operation.marker));
-        let body = lifecycle::body(self, cx, None, planned).await?;
+        let body = lifecycle::body(self, cx, None, planned);
         let mut marked = body.clone();
         members.marking.put(&mut marked, &mark);
         let document = match batch::join(cx, planned, marked, operation).await? {
@@ -115,26 +110,20 @@ impl Resource for Member {
                 Some(other) => return Err(taken(planned, other)),
             },
         };
-        Ok(lifecycle::observe(self, cx, document, &lifecycle::expected(None, planned)).await?.object)
+        lifecycle::written(self, cx, document, None, planned).await
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
-        let (members, changes) =
-            (self.collection(planned), locking::changes(self, cx, prior, planned).await?);
-        let mut whole = lifecycle::body(self, cx, None, planned).await?;
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, operation } = update;
+        let (members, changes) = (self.collection(planned), locking::changes(self, cx, update));
+        let mut whole = lifecycle::body(self, cx, None, planned);
         lifecycle::keep_marker(&members, prior, &mut whole);
         whole.extend(changes.clone());
         let document = match batch::join(cx, planned, whole, operation).await? {
             Outcome::Written(id) => cx.wait_ready(&members, &id, operation).await?,
             Outcome::Alone(lock) => lock.put(&members, prior.id(), changes).await?,
         };
-        Ok(lifecycle::observe(self, cx, document, &lifecycle::expected(Some(prior), planned)).await?.object)
+        lifecycle::written(self, cx, document, Some(prior), planned).await
     }
 
     /// One by one: a batch deletes only by leaving out, which would drop what others add meanwhile.

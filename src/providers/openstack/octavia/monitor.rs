@@ -1,7 +1,6 @@
 //! `openstack_lb_monitor`: the health check of a pool.
 
 use async_trait::async_trait;
-use serde_json::Value as Json;
 
 use super::{claim, locking, monitors, parent};
 use crate::lang::{Type, Value};
@@ -9,7 +8,7 @@ use crate::providers::canonical::{Checked, is_configured, positive, whole_number
 use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{admin_state_up, name, tags};
 use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource, Update};
 use crate::providers::{
     Attribute, Attributes, Component, Deletion, Fields, Object, Observed, Operation, Problem, Result, Schema,
 };
@@ -63,13 +62,8 @@ impl Resource for Monitor {
         monitors()
     }
 
-    async fn decode(
-        &self,
-        _: Context<'_>,
-        document: &Json,
-        _: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, _: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document, .. } = found;
         observed.object.attributes.insert("pool_id".into(), parent(document, "pools").into());
         Ok(())
     }
@@ -78,14 +72,8 @@ impl Resource for Monitor {
         locking::create(self, cx, planned, operation).await
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
-        locking::update(self, cx, prior, planned, operation).await
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        locking::update(self, cx, update).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {

@@ -1,7 +1,7 @@
 //! `openstack_lb_pool`: a group of members behind a listener.
 
 use async_trait::async_trait;
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
 use super::locking::{self, BalancerLock};
 use super::{claim_default_pool, listeners, parent, pools};
@@ -13,7 +13,7 @@ use crate::providers::openstack::attributes::{admin_state_up, description, name,
 use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::parts;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource, Update};
 use crate::providers::{
     Attribute, Attributes, Block, Component, Deletion, Draft, Fields, Nesting, Object, Observed, Operation,
     Problem, ReadJson, Result, Schema,
@@ -89,7 +89,7 @@ impl Resource for Pool {
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
-        pools()
+        Collection { parts: &[("members", "member"), ("healthmonitor_id", "health monitor")], ..pools() }
     }
 
     fn mapping(&self) -> Mapping {
@@ -100,25 +100,12 @@ impl Resource for Pool {
     }
 
     /// An update sets the listener on the listener.
-    async fn encode(
-        &self,
-        _: Context<'_>,
-        prior: Option<&Object>,
-        _: &Attributes,
-        body: &mut Attributes,
-    ) -> Result<()> {
+    fn encode(&self, prior: Option<&Object>, _: &Attributes, body: &mut Attributes) {
         body.retain(|field, _| prior.is_none() || field != LISTENER);
-        Ok(())
     }
 
-    async fn decode(
-        &self,
-        _: Context<'_>,
-        document: &Json,
-        known: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
-        parts::note(document, &[("members", "member"), ("healthmonitor_id", "health monitor")], observed);
+    async fn decode(&self, _: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document, known } = found;
         let serves = |id: &&str| document.items("listeners").iter().any(|listener| listener.id() == *id);
         let pool = &mut observed.object.attributes;
         pool.insert("loadbalancer_id".into(), parent(document, "loadbalancers").into());
@@ -130,18 +117,13 @@ impl Resource for Pool {
         locking::create(self, cx, planned, operation).await
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, operation } = update;
         if let Some(listener) = planned.text(LISTENER).filter(|_| prior.text(LISTENER).is_none()) {
             let body = entries(json!({"default_pool_id": prior.id()}));
             BalancerLock::take(cx, planned, operation).await?.put(&listeners(), listener, body).await?;
         }
-        locking::update(self, cx, prior, planned, operation).await
+        locking::update(self, cx, update).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {

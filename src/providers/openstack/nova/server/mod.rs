@@ -24,7 +24,7 @@ use crate::providers::json::entries;
 use crate::providers::openstack::api::{Collection, Mark, Service};
 use crate::providers::openstack::checks::Usage;
 use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::resource::{Context, Found, Resource, Update};
 use crate::providers::openstack::shared_list::TAGS;
 use crate::providers::openstack::{lifecycle, metadata};
 use crate::providers::{
@@ -50,13 +50,8 @@ impl Resource for Server {
         Mapping { renamed: &[("key_pair", "key_name")], local: &["user_data", "config_drive", "any_name"] }
     }
 
-    async fn decode(
-        &self,
-        _: Context<'_>,
-        document: &Json,
-        known: &Object,
-        observed: &mut Observed,
-    ) -> Result<()> {
+    async fn decode(&self, _: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
+        let Found { document, known } = found;
         TAGS.read(document, known, observed);
         Ok(())
     }
@@ -69,17 +64,12 @@ impl Resource for Server {
         observe::read(cx, known).await
     }
 
-    async fn update(
-        &self,
-        cx: Context<'_>,
-        prior: &Object,
-        planned: &Attributes,
-        operation: &Operation,
-    ) -> Result<Object> {
+    async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+        let Update { prior, planned, operation } = update;
         let (collection, id) = (servers(), prior.id());
         // Nova refuses most changes to a server that is busy, suspended or shelved.
         let document = power::reach(&cx, id, planned.string("power_state"), operation).await?;
-        let mut body = lifecycle::body(self, cx, Some(prior), planned).await?;
+        let mut body = lifecycle::body(self, cx, Some(prior), planned);
         let (mut unmarked, marking) = (document.clone(), collection.marking);
         let mark = marking.take(&mut unmarked).or_else(|| lifecycle::marker_of(prior));
         if let Some(tags) = TAGS.merged(&unmarked, &prior.attributes, planned) {
