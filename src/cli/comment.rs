@@ -1,13 +1,12 @@
 //! `comment`.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::Context;
 use crate::forge::{Forge, Marker, Posted};
-use crate::lang::{Code, Diagnostic, decode_text};
+use crate::lang::{Code, decode_text};
 use crate::review::markdown::{code, read_header};
-use crate::stack::{Result, read_limited};
+use crate::stack::{Result, folder_in_repository};
 
 /// Put a Markdown plan on the pull request, as the stack's one comment
 #[derive(clap::Args)]
@@ -33,7 +32,9 @@ impl Context {
             return self.print_reviewed_digest(&forge, args.pull_request).await;
         }
         let number = args.pull_request.map_or_else(|| forge.current_request(), Ok)?;
-        let page = self.read_page(args.file.as_deref())?;
+        let bytes = self.terminal.read_input(args.file.as_deref().unwrap_or(Path::new("-")))?;
+        let page = decode_text(&bytes)
+            .map_err(|cause| Code::Syntax.error(format!("the plan is not text: {cause}")))?;
         let (stack, _) = read_header(&page).ok_or_else(|| {
             Code::Usage
                 .error(if page.trim().is_empty() {
@@ -47,6 +48,7 @@ impl Context {
             let headline = format!("the plan is for the stack `{stack}`, not `{}`", self.settings.name);
             return Err(Code::Usage.error(headline).into());
         }
+        // Folders of one repository may have stacks of the same name.
         let folder = folder_in_repository();
         let place =
             if folder.is_empty() { String::new() } else { format!("\n\nIn the folder {}.", code(&folder)) };
@@ -81,22 +83,4 @@ impl Context {
         })?;
         self.terminal.print(&format!("{digest}\n"))
     }
-
-    fn read_page(&self, file: Option<&Path>) -> Result<String> {
-        let bytes = match file.filter(|path| *path != Path::new("-")) {
-            None => self.terminal.read_stdin()?,
-            Some(path) => File::open(path)
-                .and_then(read_limited)
-                .map_err(|cause| Diagnostic::io("read", path, cause))?,
-        };
-        decode_text(&bytes)
-            .map_err(|cause| Code::Syntax.error(format!("the plan is not text: {cause}")).into())
-    }
-}
-
-/// Folders of one repository may have stacks of the same name. Empty for its top, and outside one.
-fn folder_in_repository() -> String {
-    let folder = std::env::current_dir().unwrap_or_default();
-    let top = folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or(&folder);
-    folder.strip_prefix(top).unwrap_or(&folder).to_string_lossy().into_owned()
 }

@@ -11,7 +11,7 @@ use super::Context;
 use super::args::FmtArgs;
 use crate::config::{is_source_file, without_source};
 use crate::lang::{Code, Diagnostic, Diagnostics, decode_text, format_bytes};
-use crate::stack::{Result, read_limited};
+use crate::stack::Result;
 use crate::state::write_atomically;
 
 impl Context {
@@ -20,14 +20,10 @@ impl Context {
         let (mut faults, mut unformatted) = (Diagnostics::default(), 0);
         for path in if args.paths.is_empty() { &here[..] } else { &args.paths } {
             let mut files = Vec::new();
-            match path.is_dir() && path != Path::new("-") {
-                true => {
-                    _ = faults.keep(
-                        collect(path, args.recursive, &mut files)
-                            .map_err(|cause| Diagnostic::io("read", path, cause).into()),
-                    )
-                }
-                false => files.push(path.clone()),
+            if !path.is_dir() || path == Path::new("-") {
+                files.push(path.clone());
+            } else if let Err(cause) = collect(path, args.recursive, &mut files) {
+                faults.push(Diagnostic::io("read", path, cause));
             }
             unformatted +=
                 files.iter().filter(|file| faults.keep(self.format_file(file, args)) == Some(true)).count();
@@ -52,12 +48,7 @@ impl Context {
         } else {
             path.strip_prefix(".").unwrap_or(path).display().to_string()
         };
-        let bytes = match is_stdin {
-            true => self.terminal.read_stdin()?,
-            false => fs::File::open(path)
-                .and_then(read_limited)
-                .map_err(|cause| Diagnostic::io("read", path, cause))?,
-        };
+        let bytes = self.terminal.read_input(path)?;
         let holds_values = name.ends_with("vars");
         let formatted = format_bytes(&name, &bytes)
             .map_err(|faults| if holds_values { without_source(faults) } else { faults })?;
@@ -69,14 +60,9 @@ impl Context {
             return Ok(false);
         }
         if !is_stdin && !args.check {
-            let write = || {
-                write_atomically(
-                    path,
-                    formatted.as_bytes(),
-                    fs::metadata(path)?.permissions().mode() & 0o7777,
-                )
-            };
-            write().map_err(|cause| Diagnostic::io("write", path, cause))?;
+            let mode = fs::metadata(path).map(|file| file.permissions().mode() & 0o7777);
+            let written = mode.and_then(|mode| write_atomically(path, formatted.as_bytes(), mode));
+            written.map_err(|cause| Diagnostic::io("write", path, cause))?;
         }
         self.terminal.print_lines([name.clone()])?;
         // A file of values may hold secrets.

@@ -15,7 +15,8 @@ impl Context {
     }
 
     pub(super) fn eval(&self, stack: &Stack, expression: &str) -> Result<()> {
-        let bytes = if expression == "-" { self.terminal.read_stdin()? } else { expression.into() };
+        let bytes =
+            if expression == "-" { self.terminal.read_input("-".as_ref())? } else { expression.into() };
         let expr = parse_expression(&decode("<expression>", &bytes)?)?;
         let value = stack.evaluate(&expr)?;
         if !value.is_wholly_known() {

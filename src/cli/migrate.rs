@@ -1,6 +1,6 @@
 //! `kplan migrate`.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -8,7 +8,7 @@ use clap::Args;
 use super::Context;
 use crate::lang::{Code, Diagnostic};
 use crate::migrate::{REPORT_FILE, migrate};
-use crate::stack::{Result, Stack, read_limited};
+use crate::stack::{Result, Stack};
 
 /// Convert a Terraform or OpenTofu config, and take over its objects
 #[derive(Args)]
@@ -62,14 +62,8 @@ fn resolved(path: &Path) -> std::io::Result<PathBuf> {
 impl Context {
     pub(super) fn convert_terraform(&self, stack: &Stack, args: &MigrateArgs) -> Result<()> {
         let beside = Some(args.terraform.join("terraform.tfstate")).filter(|path| path.is_file());
-        let state = match args.state.as_ref().or(beside.as_ref()) {
-            Some(path) if path.as_os_str() == "-" => Some(self.terminal.read_stdin()?),
-            Some(path) => {
-                let bytes = File::open(path).and_then(read_limited);
-                Some(bytes.map_err(|cause| Diagnostic::io("read", path, cause))?)
-            }
-            None => None,
-        };
+        let state = args.state.as_ref().or(beside.as_ref());
+        let state = state.map(|path| self.terminal.read_input(path)).transpose()?;
         let report = migrate(&args.terraform, state.as_deref(), Path::new("."), stack)?;
         self.terminal.print(&format!(
             "{}\n\nIn the new folder, read {REPORT_FILE}, and then run `kplan plan`.\n",

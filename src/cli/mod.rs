@@ -28,7 +28,6 @@ mod state;
 mod terminal;
 mod timings;
 
-use std::fs::File;
 use std::process::ExitCode;
 
 use args::{Cli, Command, Common, SandboxCommand};
@@ -36,7 +35,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use terminal::Terminal;
 
 use crate::lang::{Code, Diagnostic, Diagnostics};
-use crate::stack::{DEFAULT_STACK, Result, Settings, Stack, VariableSource, read_limited};
+use crate::stack::{DEFAULT_STACK, Result, Settings, Stack, VariableSource, read_file};
 
 /// Evaluation recurses as deep as a config nests.
 const STACK_BYTES: usize = 64 << 20;
@@ -196,9 +195,9 @@ fn variable_sources(common: &Common, mut matches: &ArgMatches) -> Result<Vec<Var
     let mut faults = Diagnostics::default();
     for (position, path) in positions("var_file").zip(&common.var_file) {
         let name = path.display().to_string();
-        match File::open(path).and_then(read_limited) {
+        match read_file(path) {
             Ok(bytes) => sources.push((position, VariableSource::File { name, bytes: bytes.into() })),
-            Err(cause) => faults.push(Diagnostic::io("read", name, cause)),
+            Err(error) => faults.push(error),
         }
     }
     sources.sort_by_key(|(position, _)| *position);

@@ -7,7 +7,7 @@ use super::Context;
 use super::args::Template;
 use crate::config::is_source_file;
 use crate::lang::{Code, Diagnostic};
-use crate::stack::Result;
+use crate::stack::{Result, names_in};
 
 const FILE: &str = "main.kp";
 
@@ -18,12 +18,7 @@ impl Context {
             Template::ExistingHosts => include_str!("../../examples/existing-hosts/main.kp"),
             Template::Servers => include_str!("../../examples/quickstart/main.kp"),
         };
-        let mut names = fs::read_dir(".")
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.file_name().to_string_lossy().into_owned());
-        if let Some(name) = names.find(|name| is_source_file(name, ".kp")) {
+        if let Some(name) = names_in(".".as_ref()).find(|name| is_source_file(name, ".kp")) {
             return Err(Code::Usage
                 .error(format!("this folder has a config already: `{name}`"))
                 .hint("Start in an empty folder.")

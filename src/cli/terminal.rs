@@ -1,13 +1,14 @@
 //! The three streams. Results go to stdout, and everything else to stderr.
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::path::Path;
 
 use console::Style;
 
 use super::diagnostics;
 use super::events::Event;
 use crate::lang::{Code, Diagnostics};
-use crate::stack::{Result, read_limited};
+use crate::stack::{Result, read_file, read_limited};
 
 #[derive(Clone, Copy)]
 pub struct Terminal {
@@ -83,7 +84,11 @@ impl Terminal {
         self.tell(&diagnostics::render(faults, *self));
     }
 
-    pub fn read_stdin(&self) -> Result<Vec<u8>> {
+    /// Reads a file, or stdin for `-`.
+    pub fn read_input(&self, path: &Path) -> Result<Vec<u8>> {
+        if path != Path::new("-") {
+            return Ok(read_file(path)?);
+        }
         read_limited(io::stdin().lock())
             .map_err(|cause| Code::Io.error(format!("cannot read stdin: {cause}")).into())
     }

@@ -163,6 +163,11 @@ impl Repetition {
 }
 
 impl Module {
+    /// A root module that declares nothing.
+    pub fn empty_root() -> Arc<Self> {
+        Arc::new(Self { folder: ".".to_owned(), ..Self::default() })
+    }
+
     /// The module that `path` is an instance of.
     pub fn descend(&self, path: &ModulePath) -> Option<&Module> {
         path.0.iter().try_fold(self, |module, step| Some(&*module.calls.get(&step.name)?.module))

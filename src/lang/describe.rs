@@ -65,6 +65,14 @@ pub(super) fn other_keys(name: &str, keys: &[&str]) -> String {
     }
 }
 
+/// The first `max` items, and then "and 3 more" if there are more.
+pub fn abridged(items: impl IntoIterator<Item = impl ToString>, max: usize) -> Vec<String> {
+    let mut items = items.into_iter().fuse();
+    let mut shown: Vec<_> = items.by_ref().take(max).map(|item| item.to_string()).collect();
+    shown.extend(Some(items.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
+    shown
+}
+
 /// As in "1 element" or "2 elements".
 pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -60,7 +60,7 @@ impl Code {
     }
 
     pub fn warning(self, headline: impl Into<String>) -> Diagnostic {
-        Diagnostic { severity: Severity::Warning, ..self.error(headline) }
+        self.error(headline).into_warning()
     }
 }
 
@@ -76,6 +76,10 @@ impl Diagnostic {
     /// "cannot ACTION `PATH`: CAUSE".
     pub fn io(action: &str, path: impl AsRef<Path>, cause: impl fmt::Display) -> Self {
         Code::Io.error(format!("cannot {action} `{}`: {cause}", path.as_ref().display()))
+    }
+
+    pub fn into_warning(self) -> Self {
+        Self { severity: Severity::Warning, ..self }
     }
 
     pub fn at(self, span: &Span) -> Self {

@@ -31,7 +31,7 @@ pub use code::Code;
 pub use constraint::TypeConstraint;
 pub use convert::{ConvertError, convert};
 pub use decode::{decode, decode_text};
-pub use describe::{did_you_mean, near_miss, printable, quote};
+pub use describe::{abridged, did_you_mean, near_miss, printable, quote};
 pub use diagnostic::{Diagnostic, Diagnostics, ReferenceValue, Severity};
 pub use eval::{Memo, NoScope, evaluate};
 pub use format::{format, format_bytes};

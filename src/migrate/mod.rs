@@ -42,7 +42,7 @@ use self::tfstate::TerraformState;
 use crate::config::is_source_file;
 use crate::lang::ast::Block;
 use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, format};
-use crate::stack::{Result, Stack};
+use crate::stack::{Result, Stack, names_in};
 use crate::state::write_atomically;
 
 /// Each round removes something, so only a config that is nearly all errors reaches this.
@@ -173,12 +173,7 @@ fn merged_values(project: &Project, draft: &mut Draft) -> String {
 
 /// Refuses a folder that has a config, state, or a file of one of these names.
 fn require_empty<'a>(folder: &Path, stack: &Stack, mut names: impl Iterator<Item = &'a str>) -> Result<()> {
-    let present = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.file_name().to_string_lossy().into_owned());
-    let mut present = present.filter(|name| is_source_file(name, ".kp"));
+    let mut present = names_in(folder).filter(|name| is_source_file(name, ".kp"));
     let obstacle =
         match present.next().or_else(|| names.find(|name| folder.join(name).exists()).map(String::from)) {
             Some(name) => format!("`{name}`"),

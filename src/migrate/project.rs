@@ -13,7 +13,7 @@ use super::report::Report;
 use crate::config::is_source_file;
 use crate::lang::ast::{Block, Body};
 use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, decode, parse_file};
-use crate::stack::read_limited;
+use crate::stack::read_file;
 
 /// Where modules from outside the folder are put.
 const VENDORED: &str = "modules/vendored";
@@ -189,8 +189,7 @@ fn names(folder: &Path) -> Result<Vec<String>, Diagnostics> {
 }
 
 fn source(path: &Path, name: &str, target: String) -> Result<Source, Diagnostics> {
-    let bytes = fs::File::open(path).and_then(read_limited).map_err(|cause| cannot_read(path, cause))?;
-    let file = decode(name, &bytes)?;
+    let file = decode(name, &read_file(path)?)?;
     match parse_file(&file).complete() {
         Ok(body) => Ok(Source { file, body, target }),
         // An excerpt of a file of values could show a secret.

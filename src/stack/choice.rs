@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::{DEFAULT_STACK, LOCK_FILE, Result, Settings, Stack, VALUES_EXTENSION, VariableSource};
+use super::{DEFAULT_STACK, LOCK_FILE, Result, Settings, Stack, VALUES_EXTENSION, VariableSource, names_in};
 use crate::config::is_source_file;
-use crate::lang::{Diagnostic, did_you_mean};
+use crate::lang::{Code, did_you_mean};
 use crate::state::{self, LockFile};
 
 impl Stack {
@@ -21,15 +21,10 @@ impl Stack {
             return Ok(stack);
         }
         let start = format!("To start a new one, create `{name}{VALUES_EXTENSION}`. It may be empty.");
-        Err(Diagnostic::error(format!("there is no stack `{name}`"))
-            .detail(format!(
-                "The stacks of this folder are: {}.",
-                Vec::from_iter(known.iter().cloned()).join(", ")
-            ))
-            .hint(
-                did_you_mean(name, &known).map_or_else(|| start.clone(), |guess| format!("{guess} {start}")),
-            )
-            .into())
+        let hint =
+            did_you_mean(name, &known).map_or_else(|| start.clone(), |guess| format!("{guess} {start}"));
+        let detail = format!("The stacks of this folder are: {}.", Vec::from_iter(known).join(", "));
+        Err(Code::UnknownName.error(format!("there is no stack `{name}`")).detail(detail).hint(hint).into())
     }
 
     /// For the default stack when nobody has asked for it: refuses it if the folder has only other stacks.
@@ -54,7 +49,8 @@ impl Stack {
             return Ok(());
         }
         let choices: String = others.iter().map(|name| format!("\n--stack {name}")).collect();
-        Err(Diagnostic::error("no stack is chosen, and this folder has no default one")
+        Err(Code::Usage
+            .error("no stack is chosen, and this folder has no default one")
             .detail(format!("Its stacks are: {}.", Vec::from_iter(others).join(", ")))
             .hint(format!(
                 "Choose one:{choices}\nTo start a default stack beside them, create `{}`. It may be empty.",
@@ -76,16 +72,11 @@ impl Stack {
 
     /// The stacks that have state, values or pins.
     fn names(&self) -> Result<BTreeSet<String>> {
-        let entries = |folder: &Path| {
-            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect::<Vec<_>>()
-        };
         let mut names = BTreeSet::from([DEFAULT_STACK.to_owned()]);
-        let files =
-            entries(&self.settings.folder).into_iter().filter(|name| is_source_file(name, VALUES_EXTENSION));
+        let files = names_in(&self.settings.folder).filter(|name| is_source_file(name, VALUES_EXTENSION));
         names.extend(files.filter_map(|file| Some(file.strip_suffix(VALUES_EXTENSION)?.to_owned())));
         for stacks in [self.data_folder(), self.own_folder()].map(|folder| folder.join("stacks")) {
-            names.extend(entries(&stacks).into_iter().filter(|name| state::exists(&stacks.join(name))));
+            names.extend(names_in(&stacks).filter(|name| state::exists(&stacks.join(name))));
         }
         for path in [self.settings.folder.join(LOCK_FILE), self.lock_path()] {
             names.extend(LockFile::read(&path)?.stacks.into_keys());

@@ -1,10 +1,11 @@
 //! Reaching a running cluster. It takes no lock and changes no state.
 
+use super::connect::provider_error;
 use super::{Result, Stack, matching};
 use crate::graph::{Address, Selector};
-use crate::lang::Diagnostic;
-use crate::plan::{schema_of, value_of};
-use crate::providers::{Secrets, catalog};
+use crate::lang::Code;
+use crate::plan::schema_of;
+use crate::providers::catalog;
 use crate::state::{Record, State};
 
 impl Stack {
@@ -13,13 +14,10 @@ impl Stack {
         let state = self.read_state()?;
         let (address, record) = self.choose_cluster(&state, selector, "kubeconfig")?;
         let links = self.connect(&state, &record.provider).await?;
-        let secrets = Secrets::of([&value_of(schema_of(catalog(), address)?, record)]);
         let connection = links.get(&record.provider)?;
-        let access = async { connection.cluster(&address.kind)?.for_user(&record.object).await }
-            .await
-            .map_err(|error| {
-                Diagnostic::from(secrets.explain(format!("cannot get a kubeconfig for {address}"), &error))
-            })?;
+        let access = async { connection.cluster(&address.kind)?.for_user(&record.object).await }.await;
+        let headline = format!("cannot get a kubeconfig for {address}");
+        let access = access.map_err(|error| provider_error(headline, address, record, &error))?;
         let name = record.object.attributes.get("name").and_then(|name| name.as_str());
         Ok(access.kubeconfig(name.unwrap_or(self.name())))
     }
@@ -40,12 +38,13 @@ impl Stack {
         let chosen: Vec<_> = all.iter().copied().filter(|(address, _)| selected.contains(address)).collect();
         let choose = |headline: String, among: &[(&Address, &Record)]| {
             let commands = among.iter().map(|(address, _)| format!("\nkplan {command} '{address}'"));
-            Diagnostic::error(headline).hint(format!("Name one:{}", commands.collect::<String>()))
+            Code::Usage.error(headline).hint(format!("Name one:{}", commands.collect::<String>()))
         };
         Err(match (chosen.as_slice(), selector) {
             ([only], _) => return Ok(*only),
             ([], Some(selector)) if !all.is_empty() => choose(format!("`{selector}` is not a cluster"), &all),
-            ([], _) => Diagnostic::error(format!("the stack \"{}\" has no cluster", self.name()))
+            ([], _) => Code::Usage
+                .error(format!("the stack \"{}\" has no cluster", self.name()))
                 .hint("A cluster is there once it is applied."),
             (several, _) => choose(format!("there are {} clusters", several.len()), several),
         }

@@ -7,11 +7,12 @@ use futures::future::join_all;
 
 use super::{Result, Stack, guards, observe};
 use crate::apply::ConnectionMap;
-use crate::lang::{Diagnostic, Diagnostics, Value};
-use crate::plan::{Config, tidy};
-use crate::providers::{Connection, Environment, Inventory, Secrets, Tenancy};
+use crate::graph::Address;
+use crate::lang::{Code, Diagnostic, Diagnostics, Value};
+use crate::plan::{Config, schema_of, tidy, value_of};
+use crate::providers::{Connection, Environment, Error, Inventory, Secrets, Tenancy, catalog};
 use crate::sandbox::{self, Sandbox};
-use crate::state::{StackLock, State};
+use crate::state::{Record, StackLock, State};
 
 pub struct Links {
     config: Config,
@@ -36,7 +37,7 @@ impl Stack {
             true => {
                 let options =
                     sandbox::Options { data_dir: Some(self.sandbox_folder()?), ..Default::default() };
-                Some(Sandbox::start(options).await.map_err(|cause| Diagnostic::error(cause.to_string()))?)
+                Some(Sandbox::start(options).await.map_err(|cause| Code::Io.error(cause.to_string()))?)
             }
             false => None,
         };
@@ -80,11 +81,8 @@ impl Stack {
 
 impl Links {
     pub fn get(&self, provider: &str) -> Result<&Connection> {
-        let connection = self
-            .open
-            .get(provider)
-            .ok_or_else(|| Diagnostic::error(format!("{provider} is not connected")))?;
-        Ok(&**connection)
+        let connection = self.open.get(provider).map(|connection| &**connection);
+        connection.ok_or_else(|| Code::Internal.error(format!("{provider} is not connected")).into())
     }
 
     /// The stored objects, with today's logins.
@@ -120,32 +118,26 @@ impl Links {
     async fn log_in(&self, name: &str) -> Result<Arc<Connection>> {
         let provider = self.config.catalog.provider(name);
         let provider = provider.ok_or_else(|| {
-            Diagnostic::error(format!("this kplan has no provider `{name}`")).hint("Use a newer one.")
+            Code::UnknownName.error(format!("this kplan has no provider `{name}`")).hint("Use a newer one.")
         })?;
         let settings = match self.settings.get(name) {
             Some(settings) => settings.clone(),
             None if name == provider.name => provider.settings.value_of(&Default::default()),
             None => {
                 let hint = "Put its `provider` block back until they are deleted or forgotten.";
-                return Err(Diagnostic::error(format!(
-                    "the provider `{name}` is gone, but state has objects of it"
-                ))
-                .hint(hint)
-                .into());
+                let headline = format!("the provider `{name}` is gone, but state has objects of it");
+                return Err(Code::UnknownName.error(headline).hint(hint).into());
             }
         };
-        let connection =
-            provider.open(&settings.to_stored_map(), &self.environment).await.map_err(|error| {
-                let problem = Secrets::of([&settings]).explain(format!("cannot connect to `{name}`"), &error);
-                // An excerpt of the block could show a password.
-                let place = self
-                    .config
-                    .root
-                    .providers
-                    .get(name)
-                    .map(|block| format!("set up at {}", block.arguments.value_span(&problem.path)));
-                Diagnostic { trace: place.into_iter().collect(), ..problem.into() }
-            })?;
+        let connection = provider.open(&settings.to_stored_map(), &self.environment).await;
+        let connection = connection.map_err(|error| {
+            let problem = Secrets::of([&settings]).explain(format!("cannot connect to `{name}`"), &error);
+            // An excerpt of the block could show a password.
+            let block = self.config.root.providers.get(name);
+            let location =
+                block.map(|block| format!("set up at {}", block.arguments.value_span(&problem.path)));
+            Diagnostic { trace: location.into_iter().collect(), ..problem.into() }
+        })?;
         let connection = Arc::new(connection);
         if let Some(found) = connection.session.project().map(|project| project.tenancy()) {
             let mut expected = self.expected.iter().filter(|(owner, _)| owner == name);
@@ -155,5 +147,19 @@ impl Links {
         }
         self.inventory().add_connection(name, &connection);
         Ok(connection)
+    }
+}
+
+/// A provider's error about a stored object, without that object's secrets.
+pub(super) fn provider_error(
+    headline: String,
+    address: &Address,
+    record: &Record,
+    error: &Error,
+) -> Diagnostic {
+    match schema_of(catalog(), address) {
+        Ok(schema) => Secrets::of([&value_of(schema, record)]).explain(headline, error).into(),
+        // Without the type, it is not known which parts of the error are secret.
+        Err(_) => Code::Provider.error(headline),
     }
 }

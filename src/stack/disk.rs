@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use aws_lc_rs::digest::{Context, SHA256};
 
-use crate::lang::Files;
+use crate::lang::{Diagnostic, Files};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// The most files and folders that one listing looks at.
@@ -40,6 +40,24 @@ pub fn read_limited(source: impl Read) -> io::Result<Vec<u8>> {
         return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
     }
     Ok(bytes)
+}
+
+/// Reads a file that the user has named.
+pub fn read_file(path: &Path) -> Result<Vec<u8>, Diagnostic> {
+    File::open(path).and_then(read_limited).map_err(|cause| Diagnostic::io("read", path, cause))
+}
+
+/// The names in a folder. One that cannot be read counts as empty.
+pub fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.file_name().to_string_lossy().into_owned())
+}
+
+/// The path of the working directory from the top of its git repository. Empty for the top, and outside one.
+pub fn folder_in_repository() -> String {
+    let folder = std::env::current_dir().unwrap_or_default();
+    let top = folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or(&folder);
+    folder.strip_prefix(top).unwrap_or(&folder).to_string_lossy().into_owned()
 }
 
 /// Passes the `error` of opening `path` only if nothing is there. A link that leads nowhere stands for

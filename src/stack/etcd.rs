@@ -5,18 +5,14 @@ use std::sync::Arc;
 
 use tempfile::NamedTempFile;
 
+use super::connect::provider_error;
 use super::planning::Depth;
 use super::{FileKind, PlanRequest, Planned, Result, Stack};
 use crate::graph::{Address, Selector};
-use crate::lang::Diagnostic;
-use crate::plan::{Options, schema_of, value_of};
+use crate::lang::{Code, Diagnostic};
+use crate::plan::Options;
 use crate::providers::kubeadm::{CLUSTER, backup};
-use crate::providers::{Error, Secrets, catalog};
-use crate::state::{Record, State};
-
-fn failure(headline: String, address: &Address, record: &Record, error: &Error) -> Result<Diagnostic> {
-    Ok(Secrets::of([&value_of(schema_of(catalog(), address)?, record)]).explain(headline, error).into())
-}
+use crate::state::{Record, State, folder_of};
 
 impl Stack {
     fn own_cluster(
@@ -27,7 +23,7 @@ impl Stack {
     ) -> Result<(Address, Record)> {
         let (address, record) = self.choose_cluster(state, selector, command)?;
         if &*address.kind != CLUSTER {
-            return Err(Diagnostic::error(format!("the etcd of {address} belongs to its cloud")).into());
+            return Err(Code::Usage.error(format!("the etcd of {address} belongs to its cloud")).into());
         }
         Ok((address.clone(), record.clone()))
     }
@@ -38,23 +34,16 @@ impl Stack {
         self.require_room(file, FileKind::Snapshot)?;
         let state = self.read_state()?;
         let (address, record) = self.own_cluster(&state, selector, "etcd snapshot FILE")?;
-        let unwritable =
-            |cause: std::io::Error| Diagnostic::error(format!("cannot write `{}`: {cause}", file.display()));
-        let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut draft = NamedTempFile::new_in(folder).map_err(unwritable)?;
+        let unwritable = |cause: std::io::Error| Diagnostic::io("write", file, cause);
+        let mut draft = NamedTempFile::new_in(folder_of(file)).map_err(unwritable)?;
         let links = self.connect(&state, &record.provider).await?;
         let taken = backup::download(links.environment(), &record.object, draft.as_file_mut()).await;
-        match taken.and_then(|node| backup::inspect(draft.path(), &record.object).map(|_| node)) {
-            Ok(node) => {
-                draft.as_file().sync_all().map_err(unwritable)?;
-                draft.persist(file).map_err(|failed| unwritable(failed.error))?;
-                Ok(node)
-            }
-            Err(error) => {
-                Err(failure(format!("cannot take a snapshot of {address}"), &address, &record, &error)?
-                    .into())
-            }
-        }
+        let checked = taken.and_then(|node| backup::inspect(draft.path(), &record.object).map(|_| node));
+        let headline = format!("cannot take a snapshot of {address}");
+        let node = checked.map_err(|error| provider_error(headline, &address, &record, &error))?;
+        draft.as_file().sync_all().map_err(unwritable)?;
+        draft.persist(file).map_err(|failed| unwritable(failed.error))?;
+        Ok(node)
     }
 
     /// The plan in which every control plane is made anew, the first with the data of `file`.
@@ -65,21 +54,12 @@ impl Stack {
         file: &Path,
     ) -> Result<Planned> {
         let (address, mut record) = self.own_cluster(&state, selector, "etcd restore FILE")?;
-        match backup::inspect(file, &record.object) {
-            Ok(true) => {}
-            Ok(false) => self.warn(
-                Diagnostic::warning(format!("`{}` may be the snapshot of another cluster", file.display()))
-                    .detail(format!("The certificate of {address} is not in it.")),
-            ),
-            Err(error) => {
-                return Err(failure(
-                    format!("cannot restore `{}`", file.display()),
-                    &address,
-                    &record,
-                    &error,
-                )?
-                .into());
-            }
+        let failed =
+            |error| provider_error(format!("cannot restore `{}`", file.display()), &address, &record, &error);
+        if !backup::inspect(file, &record.object).map_err(failed)? {
+            let headline = format!("`{}` may be the snapshot of another cluster", file.display());
+            let detail = format!("The certificate of {address} is not in it.");
+            self.warn(Code::WrongDeployment.warning(headline).detail(detail));
         }
         backup::mark_initialised(&mut record.object);
         let id = record.object.id().to_owned();
@@ -87,7 +67,7 @@ impl Stack {
         let request = PlanRequest { options: Options::default(), refresh: true, locked: false };
         let mut planned = self.plan_at(state, &request, Depth::Restoring(&id, file)).await?;
         if planned.plan.doomed().any(|key| key.address == address) {
-            let fault = Diagnostic::error(format!("{address} would not outlive its restore"));
+            let fault = Code::Conflict.error(format!("{address} would not outlive its restore"));
             planned.plan.diagnostics.push(fault.hint("Undo the change that replaces or deletes it."));
         }
         Ok(planned)

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use super::{DATA_FOLDER, Result, Stack};
 use crate::config::{Checkouts, GitSource};
-use crate::lang::Diagnostic;
+use crate::lang::{Code, Diagnostic};
 use crate::state::{Attributes, Pin, random_id};
 
 pub(super) const KIND: &str = "git";
@@ -55,7 +55,7 @@ pub(super) fn commit_of<'a>(name: &str, pin: &'a Pin) -> Result<&'a str> {
     let commit =
         pin.answer.get("commit").and_then(|commit| commit.as_str()).filter(|commit| is_commit(commit));
     commit.ok_or_else(|| {
-        Diagnostic::error(format!("the pin of `{name}` names no commit")).hint("Run `kplan update`.").into()
+        Code::Git.error(format!("the pin of `{name}` names no commit")).hint("Run `kplan update`.").into()
     })
 }
 
@@ -77,7 +77,7 @@ impl<'a> Fetch<'a> {
     }
 
     fn failed(&self, why: String) -> Diagnostic {
-        Diagnostic::error(format!("cannot fetch the module from `{}`", self.source.public_url())).detail(why)
+        Code::Git.error(format!("cannot fetch the module from `{}`", self.source.public_url())).detail(why)
     }
 
     /// Returns the commit.

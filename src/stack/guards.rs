@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 
 use super::{LOCK_FILE, Links, Result};
-use crate::lang::Diagnostic;
+use crate::lang::{Code, Diagnostic, abridged};
 use crate::plan::{Action, Plan};
 use crate::state::{StackLock, State, Tenancy};
 
@@ -16,7 +16,8 @@ pub(super) fn same_tenancy(stack: &str, provider: &str, expected: &Tenancy, foun
     let what = if expected.project_id == found.project_id { "region" } else { "project" };
     let place =
         |one: &Tenancy| format!("project {} ({}), region {}", one.project_name, one.project_id, one.region);
-    Err(Diagnostic::error(format!("the credentials of `{provider}` are for another {what}"))
+    Err(Code::WrongDeployment
+        .error(format!("the credentials of `{provider}` are for another {what}"))
         .detail(format!(
             "The stack \"{stack}\" is in {}.\nThe credentials are for {}.",
             place(expected),
@@ -38,10 +39,11 @@ pub(super) fn stack_id(stack: &str, state: &State, lock: &StackLock) -> Result<O
     match (&state.stack_id, &lock.id) {
         (_, Some(locked)) if !is_id(locked) => {
             let headline = format!("the id of the stack \"{stack}\" in {LOCK_FILE} is not 16 hex digits");
-            Err(Diagnostic::error(headline).hint("Take the file back from version control.").into())
+            Err(Code::State.error(headline).hint("Take the file back from version control.").into())
         }
         (Some(stored), Some(locked)) if stored != locked && !state.providers().is_empty() => {
-            Err(Diagnostic::error(format!("the state here and {LOCK_FILE} belong to different deployments"))
+            Err(Code::WrongDeployment
+                .error(format!("the state here and {LOCK_FILE} belong to different deployments"))
                 .detail(format!(
                     "The stack \"{stack}\" has the id {stored} in state, and {locked} in {LOCK_FILE}."
                 ))
@@ -79,7 +81,8 @@ pub(super) async fn missing_state(
     let projects = links.all().values().filter_map(|connection| connection.session.project());
     let found = try_join_all(projects.map(|project| project.marked_objects())).await;
     let found = found.map_err(|error| {
-        Diagnostic::error("cannot tell whether this stack has objects already")
+        Code::Provider
+            .error("cannot tell whether this stack has objects already")
             .detail(error.to_string())
             .maybe_hint(error.hint)
     })?;
@@ -89,15 +92,11 @@ pub(super) async fn missing_state(
     if objects.is_empty() {
         return Ok(None);
     }
-    let mut lines: Vec<_> = objects.iter().take(MOST_LISTED).map(|object| format!("  {object}")).collect();
-    lines
-        .extend((objects.len() > MOST_LISTED).then(|| format!("  and {} more", objects.len() - MOST_LISTED)));
-    let fault = Diagnostic::error(format!(
+    let fault = Code::State.error(format!(
         "the stack \"{stack}\" has objects in the cloud, but its state is missing"
     ))
     .detail(format!(
-        "These are marked with its id from {LOCK_FILE}, and a plan would create them again:\n{}",
-        lines.join("\n")
+        "These are marked with its id from {LOCK_FILE}, and a plan would create them again:\n  {}", abridged(objects, MOST_LISTED).join("\n  ")
     ))
     .hint(
         "Bring `.kplan/` from where the stack was applied, or adopt all of the objects with `import` blocks.\n\

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{LOCK_FILE, Result, Stack};
-use crate::lang::{Diagnostic, Diagnostics};
+use crate::lang::{Code, Diagnostic, Diagnostics};
 use crate::plan::upgraded;
 use crate::providers::catalog;
 use crate::state::{ObjectKey, REVISIONS_KEPT, Revision, State};
@@ -55,7 +55,8 @@ impl Stack {
     pub fn history_entry(&self, serial: u64) -> Result<HistoryEntry> {
         let found = self.history()?.into_iter().find(|entry| entry.revision.state.serial == serial);
         found.ok_or_else(|| {
-            Diagnostic::error(format!("the history has no serial {serial}"))
+            Code::UnknownName
+                .error(format!("the history has no serial {serial}"))
                 .hint("`kplan state history` lists them.")
                 .into()
         })
@@ -68,9 +69,9 @@ impl Stack {
             None => self.read_state()?,
         };
         if state.serial == 0 {
-            return Err(
-                Diagnostic::error(format!("the stack \"{}\" has no state to export", self.name())).into()
-            );
+            return Err(Code::State
+                .error(format!("the stack \"{}\" has no state to export", self.name()))
+                .into());
         }
         Ok(format!("{:#}\n", state.to_document()))
     }
@@ -78,10 +79,10 @@ impl Stack {
     /// What [`Stack::export`] gave, encrypted or not.
     pub fn read_export(&self, path: &Path) -> Result<State> {
         let name = format!("`{}`", path.display());
-        let bytes =
-            std::fs::read(path).map_err(|cause| Diagnostic::error(format!("cannot read {name}: {cause}")))?;
+        let bytes = std::fs::read(path).map_err(|cause| Diagnostic::io("read", path, cause))?;
         let invalid = || {
-            Diagnostic::error(format!("{name} is not a whole export of state"))
+            Code::State
+                .error(format!("{name} is not a whole export of state"))
                 .hint("`kplan state export FILE` makes one.")
         };
         let document = serde_json::from_slice(&self.decrypted(bytes, &name)?).map_err(|_| invalid())?;
@@ -102,7 +103,8 @@ impl Stack {
         if let Some((own, other)) =
             own.zip(state.stack_id.as_ref()).filter(|(own, other)| own != *other && !force)
         {
-            return Err(Diagnostic::error("that is the state of another deployment")
+            return Err(Code::WrongDeployment
+                .error("that is the state of another deployment")
                 .detail(format!("It has the id {other}, and the stack \"{}\" has {own}.", self.name()))
                 .hint(format!(
                     "Check `--stack`. `--force` takes it anyway, and writes its id into {LOCK_FILE}."

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
+use super::connect::provider_error;
 use super::{Result, Stack};
 use crate::graph::Selector;
-use crate::lang::{Diagnostic, did_you_mean};
-use crate::plan::{schema_of, value_of};
+use crate::lang::{Code, abridged, did_you_mean};
 use crate::providers::ssh::{self, Host, Wait};
-use crate::providers::{Secrets, catalog};
 use crate::state::{ObjectKey, Record, State};
 
 /// How many names a hint lists.
@@ -25,10 +24,10 @@ impl Stack {
         let today =
             links.inventory().of_kind(&key.address.kind).into_iter().find(|one| one.address == key.address);
         let record = today.as_ref().map_or(record, |today| &today.record);
-        let secrets = Secrets::of([&value_of(schema_of(catalog(), &key.address)?, record)]);
         let host = ssh::host_of(links.environment(), &record.object, Wait::Briefly).await;
-        Ok(host
-            .map_err(|error| Diagnostic::from(secrets.explain(format!("cannot log in to {key}"), &error)))?)
+        host.map_err(|error| {
+            provider_error(format!("cannot log in to {key}"), &key.address, record, &error).into()
+        })
     }
 }
 
@@ -52,18 +51,16 @@ fn find<'a>(state: &'a State, node: &str) -> Result<(&'a ObjectKey, &'a Record)>
                 all.map(|(key, record)| name(record).map_or_else(|| key.to_string(), String::from)).collect();
             let hint = did_you_mean(node, &names).unwrap_or_else(|| match names.len() {
                 0 => "Nothing that has been applied has an `ssh` block.".into(),
-                _ => format!("It has {}.", listed(names.into_iter())),
+                _ => format!("It has {}.", abridged(names, LISTED).join(", ")),
             });
-            Diagnostic::error(format!("state has no node `{node}`")).hint(hint)
+            Code::UnknownName.error(format!("state has no node `{node}`")).hint(hint)
         }
-        _ => Diagnostic::error(format!("`{node}` names more than one node"))
-            .hint(format!("Give one of {}.", listed(found.iter().map(|(key, _)| key.to_string())))),
+        _ => {
+            let keys = abridged(found.iter().map(|(key, _)| key), LISTED).join(", ");
+            Code::Usage
+                .error(format!("`{node}` names more than one node"))
+                .hint(format!("Give one of {keys}."))
+        }
     };
     Err(fault.into())
-}
-
-fn listed(names: impl ExactSizeIterator<Item = String>) -> String {
-    let more = names.len().saturating_sub(LISTED);
-    let names: Vec<_> = names.take(LISTED).chain((more > 0).then(|| format!("and {more} more"))).collect();
-    names.join(", ")
 }

@@ -84,14 +84,8 @@ impl Stack {
         let (root, mut faults) = config::load(&*files, &git, catalog())?;
         // What a saved plan holds was accepted when it was made.
         let spare = if sources.from_saved_plan { Severity::Warning } else { Severity::Error };
-        let variables = self.variables(
-            &root,
-            &sources.disk,
-            &sources.environment,
-            &sources.variables,
-            spare,
-            &mut faults,
-        );
+        let Sources { disk, environment, variables, .. } = &sources;
+        let variables = self.variables(&root, disk, environment, variables, spare, &mut faults);
         faults.append(variables.misspelt_in(&root, &sources.environment));
         sources.environment.retain(|name, _| Variables::is_set_by(&root, name));
         let config = Config { catalog: catalog(), root, stack: self.name().to_owned(), variables, files };
@@ -113,7 +107,7 @@ impl Stack {
         match files.read(&own_file) {
             Ok(None) => {}
             Ok(Some(bytes)) => faults.append(variables.read_file(root, &own_file, &bytes, spare)),
-            Err(why) => faults.push(Diagnostic::error(format!("cannot read `{own_file}`: {why}"))),
+            Err(why) => faults.push(Diagnostic::io("read", &own_file, why)),
         }
         for source in given {
             match source {
@@ -144,7 +138,7 @@ impl Stack {
     pub(super) fn check(&self, loaded: &Loaded) -> Result<()> {
         let mut faults = loaded.faults.clone();
         // A variable whose value could not be read is not missing.
-        if !faults.0.iter().any(|fault| fault.span().is_none() && fault.severity == Severity::Error) {
+        if faults.errors().all(|fault| fault.span().is_some()) {
             faults.append(loaded.config.missing_variables());
         }
         faults.append(unread::sources(&loaded.config));
@@ -174,14 +168,8 @@ impl Stack {
     pub fn evaluate(&self, expr: &Expr) -> Result<Value> {
         let disk = self.sources().disk;
         let has_config = disk.list(".", 0).unwrap_or_default().iter().any(|name| is_source_file(name, ".kp"));
-        let root = Arc::new(Module { folder: ".".to_owned(), ..Module::default() });
-        let bare = Config {
-            catalog: catalog(),
-            root,
-            stack: self.name().to_owned(),
-            variables: Variables::default(),
-            files: Rc::new(disk),
-        };
+        let (root, stack, variables) = (Module::empty_root(), self.name().to_owned(), Variables::default());
+        let bare = Config { catalog: catalog(), root, stack, variables, files: Rc::new(disk) };
         match bare.evaluate(expr, &State::default()) {
             Err(_) if has_config => {}
             // What refers to nothing does not need the config to be sound.

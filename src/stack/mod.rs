@@ -30,7 +30,7 @@ use std::fs;
 use std::path::PathBuf;
 
 pub use connect::Links;
-pub use disk::read_limited;
+pub use disk::{folder_in_repository, names_in, read_file, read_limited};
 pub use history::{Differences, HistoryEntry};
 pub use load::VariableSource;
 pub use output_files::FileKind;
@@ -41,7 +41,7 @@ pub use shared::Migration;
 pub use stragglers::CatchUp;
 pub use surgery::{forget, matching, relocate};
 
-use crate::lang::{Diagnostic, Diagnostics};
+use crate::lang::{Code, Diagnostic, Diagnostics};
 use crate::state::{self, LockFile, StackLock};
 
 pub const DEFAULT_STACK: &str = "default";
@@ -79,7 +79,8 @@ impl Stack {
             let rule = format!(
                 "It has up to {LONGEST_NAME} letters, digits, `-`, `_` and `.`, and starts with a letter or digit."
             );
-            return Err(Diagnostic::error(format!("`{name}` cannot be the name of a stack"))
+            return Err(Code::Usage
+                .error(format!("`{name}` cannot be the name of a stack"))
                 .detail(rule)
                 .into());
         }
@@ -131,7 +132,7 @@ impl Stack {
         let ignore = self.data_folder().join(".gitignore");
         state::create_private_folder(&self.own_folder())
             .and_then(|()| if ignore.exists() { Ok(()) } else { fs::write(&ignore, "*\n") })
-            .map_err(|cause| Diagnostic::error(format!("cannot create `{DATA_FOLDER}`: {cause}")).into())
+            .map_err(|cause| Diagnostic::io("create", DATA_FOLDER, cause).into())
     }
 
     fn read_lock(&self) -> Result<StackLock> {

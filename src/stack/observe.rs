@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use futures::future::{join_all, try_join_all};
 
+use super::connect::provider_error;
 use super::{Links, Result};
 use crate::lang::{Diagnostic, Diagnostics, Value};
 use crate::plan::{Observations, Plan, Question, Subject, schema_of, value_of};
@@ -17,11 +18,9 @@ use crate::state::{ObjectKey, Record, State};
 struct Failures(BTreeMap<String, (Diagnostic, usize)>);
 
 impl Failures {
-    fn add(&mut self, verb: &str, key: &ObjectKey, record: &Record, error: &Error) -> Result<()> {
-        let secrets = Secrets::of([&value_of(schema_of(catalog(), &key.address)?, record)]);
-        let fault = secrets.explain(format!("cannot {verb} {key}"), error).into();
+    fn add(&mut self, verb: &str, key: &ObjectKey, record: &Record, error: &Error) {
+        let fault = provider_error(format!("cannot {verb} {key}"), &key.address, record, error);
         self.0.entry(error.message.clone()).or_insert((fault, 0)).1 += 1;
-        Ok(())
     }
 
     fn into_result(self) -> Result<()> {
@@ -52,7 +51,7 @@ pub(super) async fn refresh(links: &Links, state: &State) -> Result<BTreeMap<Obj
             Ok(Some(seen))
                 if seen.object == record.object && seen.broken.is_none() && seen.notes.is_empty() => {}
             Ok(seen) => drop(news.insert(key.clone(), seen)),
-            Err(error) => failures.add("read", key, record, &error)?,
+            Err(error) => failures.add("read", key, record, &error),
         }
     }
     failures.into_result().map(|()| news)
@@ -72,12 +71,10 @@ pub(super) async fn recover(links: &Links, state: &State) -> Result<BTreeMap<Str
     for ((token, intent), result) in state.intents.iter().zip(results.await?) {
         match result {
             Ok(seen) => drop(found.insert(token.clone(), seen)),
-            Err(error) => failures.add(
-                "look for the unfinished",
-                &intent.address.clone().into(),
-                &intent.record,
-                &error,
-            )?,
+            Err(error) => {
+                let key = intent.address.clone().into();
+                failures.add("look for the unfinished", &key, &intent.record, &error);
+            }
         }
     }
     failures.into_result().map(|()| found)

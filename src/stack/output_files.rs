@@ -1,6 +1,5 @@
 //! The files that commands write where the user says. None takes the place of a file of another kind.
 
-use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
@@ -8,7 +7,7 @@ use std::path::Path;
 use super::{LOCK_FILE, Result, Stack, VALUES_EXTENSION, read_limited};
 use crate::lang::Diagnostic;
 use crate::providers::kubernetes::kubeconfig;
-use crate::state::{create_private_folder, write_atomically};
+use crate::state::{create_private_folder, folder_of, write_atomically};
 
 const OWNER_ONLY: u32 = 0o600;
 /// What the first page of a bbolt database, such as etcd's, has after its header.
@@ -22,12 +21,8 @@ pub enum FileKind {
     Snapshot,
 }
 
-fn unwritable(path: &Path, cause: impl Display) -> Diagnostic {
-    Diagnostic::error(format!("cannot write `{}`: {cause}", path.display()))
-}
-
 fn is_of_another_kind(path: &Path, noun: &str) -> Diagnostic {
-    unwritable(path, format!("it is there already, and is not {noun}"))
+    Diagnostic::io("write", path, format!("it is there already, and is not {noun}"))
         .hint("Choose another name, or delete it.")
 }
 
@@ -43,7 +38,7 @@ fn occupant(path: &Path) -> io::Result<Option<File>> {
 fn refuse_config_name(path: &Path) -> Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     match [".kp", VALUES_EXTENSION, LOCK_FILE].iter().any(|ending| name.ends_with(ending)) {
-        true => Err(unwritable(path, "that is the name of a file of the config").into()),
+        true => Err(Diagnostic::io("write", path, "that is the name of a file of the config").into()),
         false => Ok(()),
     }
 }
@@ -52,7 +47,9 @@ impl Stack {
     /// Refuses a path that has anything but an earlier file of this kind.
     pub fn require_room(&self, path: &Path, kind: FileKind) -> Result<()> {
         refuse_config_name(path)?;
-        let Some(mut file) = occupant(path).map_err(|cause| unwritable(path, cause))? else { return Ok(()) };
+        let Some(mut file) = occupant(path).map_err(|cause| Diagnostic::io("write", path, cause))? else {
+            return Ok(());
+        };
         let mut has_key = |key: &str| {
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes).ok()?;
@@ -73,7 +70,7 @@ impl Stack {
 
     /// Writes a file that only its owner may read.
     pub fn write_secrets(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        Ok(write_atomically(path, bytes, OWNER_ONLY).map_err(|cause| unwritable(path, cause))?)
+        Ok(write_atomically(path, bytes, OWNER_ONLY).map_err(|cause| Diagnostic::io("write", path, cause))?)
     }
 
     /// Adds the cluster of the kubeconfig `own` to the one at `path`.
@@ -82,8 +79,8 @@ impl Stack {
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
             return self.write_secrets(path, own.as_bytes());
         }
-        let failed = |cause| unwritable(path, cause);
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let failed = |cause| Diagnostic::io("write", path, cause);
+        let folder = folder_of(path);
         create_private_folder(folder).map_err(failed)?;
         // kubectl takes the same lock while it changes the file.
         let _lock = tempfile::Builder::new()
@@ -92,7 +89,7 @@ impl Stack {
             .suffix(".lock")
             .tempfile_in(folder)
             .map_err(|cause| match cause.kind() {
-                ErrorKind::AlreadyExists => unwritable(path, "another program is changing it")
+                ErrorKind::AlreadyExists => Diagnostic::io("write", path, "another program is changing it")
                     .hint(format!("If none is, delete `{}.lock`.", path.display())),
                 _ => failed(cause),
             })?;

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{DATA_FOLDER, LOCK_FILE, Result, Stack, guards};
-use crate::lang::Diagnostic;
+use crate::lang::{Code, Diagnostic};
 use crate::state::{LockFile, StackLock, State, create_private_folder, write_atomically};
 
 /// For a folder that has come by another's state, or its lock file, by being copied.
@@ -31,7 +31,8 @@ impl Stack {
     /// The error for objects in a shared state that the lock file does not name.
     pub(super) fn unclaimed(&self, state: &State, lock: &StackLock) -> Option<Diagnostic> {
         let site = self.sharing.outside().filter(|_| lock.id.is_none() && !state.providers().is_empty())?;
-        let fault = Diagnostic::error(format!("the state in {site} is not known to be this folder's"))
+        let fault = Code::WrongDeployment
+            .error(format!("the state in {site} is not known to be this folder's"))
             .detail(format!(
                 "It has {} objects, and {LOCK_FILE} has no id for the stack \"{}\".",
                 state.objects.len(),
@@ -68,7 +69,8 @@ impl Stack {
         if !(self.is_kept_in_folder() && !state.providers().is_empty() && is_another && has_same_stack()) {
             return Ok(());
         }
-        Err(Diagnostic::error(format!("the state here is a copy of that in {}", origin.display()))
+        Err(Code::WrongDeployment
+            .error(format!("the state here is a copy of that in {}", origin.display()))
             .detail("Both folders would change and delete the same objects.")
             .hint(format!(
                 "{}\nIf it is to take the other's place, run `kplan state adopt`, and stop using the other.",
@@ -88,7 +90,7 @@ impl Stack {
             write_atomically(&file, path.as_bytes(), 0o600)
         };
         let written = if self.is_kept_in_folder() { write() } else { Ok(()) };
-        Ok(written.map_err(|cause| Diagnostic::error(format!("cannot write {}: {cause}", file.display())))?)
+        Ok(written.map_err(|cause| Code::Io.error(format!("cannot write {}: {cause}", file.display())))?)
     }
 
     /// Makes `state` this folder's: the lock file gets its id.

@@ -6,7 +6,7 @@ use super::planning::Depth;
 use super::{LOCK_FILE, PlanRequest, Result, Stack, git};
 use crate::config::Module;
 use crate::graph::Selector;
-use crate::lang::{Diagnostic, did_you_mean};
+use crate::lang::{Code, Diagnostic, did_you_mean};
 use crate::plan::{Options, Repin};
 use crate::state::{Attributes, LockFile, Pin, StackLock, State};
 
@@ -47,7 +47,8 @@ pub(super) fn require_locked(lock: &StackLock, used: &Pins) -> Result<()> {
 }
 
 pub(super) fn outdated_lock(detail: String) -> Diagnostic {
-    Diagnostic::error(format!("{LOCK_FILE} is not up to date, and `--locked` forbids changing it"))
+    Code::State
+        .error(format!("{LOCK_FILE} is not up to date, and `--locked` forbids changing it"))
         .detail(detail)
         .hint(format!("Run `kplan plan` without `--locked`, and commit {LOCK_FILE}."))
 }
@@ -112,7 +113,8 @@ impl Stack {
         let mut stacks = LockFile::read(&self.lock_path())?.stacks;
         let entry = stacks.remove(other).filter(|entry| !entry.pins.is_empty());
         let fault = || {
-            Diagnostic::error(format!("{LOCK_FILE} has no pins for the stack `{other}`"))
+            Code::UnknownName
+                .error(format!("{LOCK_FILE} has no pins for the stack `{other}`"))
                 .maybe_hint(did_you_mean(other, stacks.keys()))
         };
         Ok(entry.ok_or_else(fault)?.pins)

@@ -3,7 +3,6 @@
 use super::load::{Loaded, Sources};
 use super::pins::{self, Pins};
 use super::{Links, Result, Stack, guards, observe, stragglers};
-use crate::lang::{Diagnostic, Severity};
 use crate::plan::{self, Inputs, Observations, Options, Outcome, Plan, tidy, upgraded};
 use crate::providers::catalog;
 use crate::state::{StackLock, State, random_id};
@@ -118,7 +117,8 @@ impl Stack {
             match guards::missing_state(self.name(), &inputs.state, lock, &links).await? {
                 Some(fault) if !guards::only_adopts(&plan, &links) => return Err(fault.into()),
                 Some(fault) => self.warn(
-                    Diagnostic { severity: Severity::Warning, ..fault }
+                    fault
+                        .into_warning()
                         .hint("The plan imports, and creates nothing in the cloud, so it may go on."),
                 ),
                 None => {}

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Planned, Result, Stack};
-use crate::lang::{Diagnostic, Severity};
+use crate::lang::{Code, Diagnostic, Severity, abridged};
 use crate::plan::digest::{Changes, Derivations, Digest, Key, Uploads};
 use crate::plan::{Plan, tidy};
 use crate::providers::Problem;
@@ -97,7 +97,7 @@ impl Stack {
             && changes.hold_secrets(plan)
         {
             self.warn(
-                Diagnostic::warning("the digest covers secrets, and has no key")
+                Code::MissingValue.warning("the digest covers secrets, and has no key")
                     .detail("State has none until the first apply. Whoever sees the digest can test guesses at them, slowly.")
                     .hint(format!("Set {KEY_VARIABLE} to the same secret text for the plan and for the apply.")),
             );
@@ -146,10 +146,7 @@ impl Stack {
             lines.push(
                 "An earlier apply began the reviewed plan, and this is more than the rest of it:".into(),
             );
-            lines.extend(excess.iter().take(MOST_LISTED).map(|line| format!("  {line}")));
-            lines.extend(
-                (excess.len() > MOST_LISTED).then(|| format!("  and {} more", excess.len() - MOST_LISTED)),
-            );
+            lines.extend(abridged(excess, MOST_LISTED).iter().map(|line| format!("  {line}")));
         } else {
             lines.push(
                 "The config, a file, a variable, a flag, a pin, state or the cloud differs from the review."
@@ -163,7 +160,10 @@ impl Stack {
             "Nothing was changed in the stack \"{}\". Review the plan above, and if it is right, pass:\n--expect {found}",
             self.name()
         );
-        Diagnostic::error("these are not the changes that were reviewed").detail(lines.join("\n")).hint(hint)
+        Code::NotApproved
+            .error("these are not the changes that were reviewed")
+            .detail(lines.join("\n"))
+            .hint(hint)
     }
 }
 

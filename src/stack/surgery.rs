@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Result, Stack};
 use crate::graph::{Address, Selector};
-use crate::lang::{Diagnostic, did_you_mean};
+use crate::lang::{Code, Diagnostic, did_you_mean};
 use crate::state::{ObjectKey, Pin, Record, State, random_id};
 
 fn addresses(state: &State) -> BTreeSet<&Address> {
@@ -14,7 +14,8 @@ fn addresses(state: &State) -> BTreeSet<&Address> {
 
 fn nothing_at(state: &State, selector: &Selector) -> Diagnostic {
     let hint = did_you_mean(&selector.to_string(), addresses(state).into_iter().map(Address::to_string));
-    Diagnostic::error(format!("state has nothing at `{selector}`"))
+    Code::UnknownName
+        .error(format!("state has nothing at `{selector}`"))
         .hint(hint.unwrap_or("`kplan state list` shows what it has.".into()))
 }
 
@@ -42,7 +43,7 @@ pub fn forget(state: &mut State, addresses: &[Address]) {
 
 /// Renames as a `moved` block would. Returns the new address of each old one.
 pub fn relocate(state: &mut State, from: &Selector, to: &Selector) -> Result<BTreeMap<Address, Address>> {
-    from.can_become(to).map_err(Diagnostic::error)?;
+    from.can_become(to).map_err(|reason| Code::Usage.error(reason))?;
     let mut stored = addresses(state);
     stored.extend(state.intents.values().map(|intent| &intent.address));
     let moves: BTreeMap<_, _> =
@@ -51,7 +52,8 @@ pub fn relocate(state: &mut State, from: &Selector, to: &Selector) -> Result<BTr
         return Err(nothing_at(state, from).into());
     }
     if let Some(taken) = moves.values().find(|new| stored.contains(new) && !moves.contains_key(new)) {
-        return Err(Diagnostic::error(format!("state has an object at {taken} already"))
+        return Err(Code::Conflict
+            .error(format!("state has an object at {taken} already"))
             .hint("Move that one away first.")
             .into());
     }

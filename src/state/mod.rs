@@ -27,7 +27,7 @@ mod tests;
 mod wire;
 
 pub use error::{Error, Result};
-pub use files::{create_private_folder, write_atomically};
+pub use files::{create_private_folder, folder_of, write_atomically};
 pub use keys::{Encryption, Keyring, check_recipient};
 pub use local::{exists, read};
 pub use lock::Holder;

@@ -18,7 +18,7 @@ use super::load::unread;
 use super::pins::{Pins, in_force};
 use super::{DEFAULT_STACK, LOCK_FILE, Result, Settings, Stack, VALUES_EXTENSION, VariableSource};
 use crate::config::{self, Module, WithBuiltIns, is_source_file};
-use crate::lang::{Diagnostic, Diagnostics, Files, Severity};
+use crate::lang::{Code, Diagnostic, Diagnostics, Files, Severity, abridged};
 use crate::plan::offline::Side;
 use crate::plan::{Config, Plan, tidy};
 use crate::providers::catalog;
@@ -64,7 +64,7 @@ pub fn compare(settings: Settings, base: &Base<'_>) -> Result<Comparison> {
     };
     let then = |faults: Diagnostics| faults.within(format!("in the files of {name}"));
     let folder = from_top(&repository, base.folder)
-        .ok_or_else(|| Diagnostic::error(format!("`{}` is outside the repository", base.folder)))?;
+        .ok_or_else(|| Code::Usage.error(format!("`{}` is outside the repository", base.folder)))?;
     let old =
         stack.version(Tree::new(&repository, &folder, repository.entries_at(&commit)?)).map_err(then)?;
     let new = stack.version(Tree::new(&repository, &folder, repository.working_entries()?))?;
@@ -130,24 +130,20 @@ fn from_top(repository: &Repository, path: &str) -> Option<String> {
 /// A sentence with a space before it, or nothing if there are no names.
 fn listed(what: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let names: BTreeSet<_> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
-    let mut shown: Vec<_> = names.iter().take(MOST_NAMED).cloned().collect();
-    shown.extend((names.len() > MOST_NAMED).then(|| format!("and {} more", names.len() - MOST_NAMED)));
-    if names.is_empty() { String::new() } else { format!(" {what}: {}.", shown.join(", ")) }
+    if names.is_empty() {
+        String::new()
+    } else {
+        format!(" {what}: {}.", abridged(names, MOST_NAMED).join(", "))
+    }
 }
 
 impl Version {
     fn root(&self, pins: &Pins, unfetched: &Unfetched) -> Result<(Arc<Module>, Diagnostics)> {
         if !self.exists {
-            return Ok((
-                Arc::new(Module { folder: ".".to_owned(), ..Module::default() }),
-                Diagnostics::default(),
-            ));
+            return Ok((Module::empty_root(), Diagnostics::default()));
         }
-        config::load(
-            &WithBuiltIns(self.tree.clone()),
-            &Offline { tree: &self.tree, pins, unfetched },
-            catalog(),
-        )
+        let checkouts = Offline { tree: &self.tree, pins, unfetched };
+        config::load(&WithBuiltIns(self.tree.clone()), &checkouts, catalog())
     }
 }
 
@@ -210,7 +206,7 @@ impl Pair<'_> {
 }
 
 fn unreadable(name: &str, why: String) -> Diagnostic {
-    Diagnostic::error(format!("cannot read `{name}`")).detail(why)
+    Code::Io.error(format!("cannot read `{name}`")).detail(why)
 }
 
 impl Stack {
@@ -230,12 +226,15 @@ impl Stack {
     fn nothing_to_compare(&self, revision: &str) -> Diagnostic {
         let name = self.name();
         if name == DEFAULT_STACK {
-            return Diagnostic::error(format!("there is no `.kp` file in this folder, now or in {revision}"))
+            return Code::MissingFile
+                .error(format!("there is no `.kp` file in this folder, now or in {revision}"))
                 .detail("Files that git ignores do not count.")
                 .hint("Name another folder with `-C FOLDER`.");
         }
-        Diagnostic::error(format!("there is no stack `{name}` in this folder, now or in {revision}")).detail(
-            format!("It would have `.kp` files, and `{name}{VALUES_EXTENSION}` or an entry in {LOCK_FILE}."),
-        )
+        Code::UnknownName
+            .error(format!("there is no stack `{name}` in this folder, now or in {revision}"))
+            .detail(format!(
+                "It would have `.kp` files, and `{name}{VALUES_EXTENSION}` or an entry in {LOCK_FILE}."
+            ))
     }
 }

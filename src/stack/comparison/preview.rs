@@ -1,6 +1,6 @@
 //! A plan to draw, also where there is no cloud or state.
 
-use crate::lang::{Diagnostic, Severity};
+use crate::lang::{Code, Diagnostic};
 use crate::plan::Plan;
 use crate::plan::offline::Side;
 use crate::stack::pins::in_force;
@@ -35,12 +35,9 @@ impl Stack {
             Err(faults) => faults,
         };
         let outline = self.outline()?;
-        let cause = faults.0.iter().find(|fault| fault.severity == Severity::Error);
-        let warning = Diagnostic::warning("no plan could be made, so the picture shows no changes");
-        self.warn(
-            Diagnostic { detail: cause.map(|cause| cause.headline.clone()), ..warning }
-                .hint("`kplan plan` tells more."),
-        );
+        let warning = Code::Provider.warning("no plan could be made, so the picture shows no changes");
+        let detail = faults.errors().next().map(|cause| cause.headline.clone());
+        self.warn(Diagnostic { detail, ..warning }.hint("`kplan plan` tells more."));
         Ok(outline)
     }
 }

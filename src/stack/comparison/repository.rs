@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::lang::Diagnostic;
+use crate::lang::{Code, Diagnostic};
 use crate::stack::{Result, read_limited};
 
 const LINK_MODE: &str = "120000";
@@ -39,7 +39,7 @@ impl Repository {
                 && !name.ends_with("_PATHSPECS")
         });
         let here = Self { top: folder.to_owned(), prefix: String::new(), environment };
-        let failed = |why: String| Diagnostic::error("cannot find the git repository").detail(why);
+        let failed = |why: String| Code::Git.error("cannot find the git repository").detail(why);
         let answer = here.git("", &["rev-parse", "--show-toplevel", "--show-prefix"]).map_err(failed)?;
         let (top, prefix) =
             answer.strip_suffix('\n').and_then(|lines| lines.split_once('\n')).unwrap_or_default();
@@ -54,13 +54,13 @@ impl Repository {
         let commit = self.git("", &["rev-parse", "--quiet", "--verify", "--end-of-options", &named]);
         let commit = commit.ok().filter(|id| id.trim().bytes().all(|byte| byte.is_ascii_hexdigit()));
         let commit =
-            commit.ok_or_else(|| Diagnostic::error(format!("git has no commit `{revision}`")).hint(fetch))?;
+            commit.ok_or_else(|| Code::Git.error(format!("git has no commit `{revision}`")).hint(fetch))?;
         if !merge_base {
             return Ok(commit.trim().to_owned());
         }
         let base = self.git("", &["merge-base", commit.trim(), "HEAD"]);
         let unrelated =
-            |_| Diagnostic::error(format!("`{revision}` and `HEAD` have no commit in common")).hint(fetch);
+            |_| Code::Git.error(format!("`{revision}` and `HEAD` have no commit in common")).hint(fetch);
         Ok(base.map_err(unrelated)?.trim().to_owned())
     }
 
@@ -198,5 +198,5 @@ impl Repository {
 }
 
 fn unlisted(why: String) -> Diagnostic {
-    Diagnostic::error("cannot list the files of the repository").detail(why)
+    Code::Git.error("cannot list the files of the repository").detail(why)
 }

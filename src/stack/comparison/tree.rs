@@ -151,13 +151,8 @@ impl Tree {
     }
 
     pub fn withheld(&self) -> BTreeSet<String> {
-        self.0
-            .withheld
-            .borrow()
-            .iter()
-            .filter(|(_, withheld)| **withheld)
-            .map(|(path, _)| path.clone())
-            .collect()
+        let answers = self.0.withheld.borrow();
+        answers.iter().filter(|(_, withheld)| **withheld).map(|(path, _)| path.clone()).collect()
     }
 }
 

@@ -7,15 +7,13 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::tree::Tree;
-use crate::config::{Checkouts, GitSource};
+use crate::config::{CALL_ARGUMENTS, Checkouts, GitSource};
 use crate::lang::ast::{Block, ExprKind};
 use crate::lang::{decode, parse_file, quote};
 use crate::plan::offline::STUBS;
 use crate::stack::Result;
 use crate::stack::git::{commit_of, folder_of};
 use crate::stack::pins::Pins;
-
-const NO_INPUTS: [&str; 5] = ["source", "count", "for_each", "depends_on", "providers"];
 
 /// By URL, the repositories that either side lacks a commit of, with the inputs of their calls.
 /// Both sides get stubs for these, or all that is in the one would seem to be gone from the other.
@@ -53,13 +51,11 @@ fn inputs_of_calls(tree: &Tree, source: &GitSource) -> Vec<Arc<str>> {
             |kind: &ExprKind| matches!(kind, ExprKind::String(text) if !text.contains(&source.url));
         &*block.kind.text == "module" && sources.any(|one| !is_another(&one.value.kind))
     };
-    let bodies = tree
-        .sources()
-        .into_iter()
-        .filter_map(|(path, bytes)| parse_file(&decode(&path, &bytes).ok()?).complete().ok());
+    let files = tree.sources().into_iter().filter_map(|(path, bytes)| decode(&path, &bytes).ok());
+    let bodies = files.filter_map(|file| parse_file(&file).complete().ok());
     let attributes =
         bodies.flat_map(|body| body.blocks).filter(calls_it).flat_map(|block| block.body.attributes);
-    attributes.map(|one| one.name.text).filter(|name| !NO_INPUTS.contains(&&**name)).collect()
+    attributes.map(|one| one.name.text).filter(|name| !CALL_ARGUMENTS.contains(&&**name)).collect()
 }
 
 fn stub(source: &str, commit: Option<&str>, inputs: &BTreeSet<Arc<str>>) -> String {

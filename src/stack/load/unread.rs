@@ -3,7 +3,7 @@
 
 use super::VariableSource;
 use crate::config::is_source_file;
-use crate::lang::{Diagnostic, Diagnostics, near_miss};
+use crate::lang::{Code, Diagnostic, Diagnostics, near_miss};
 use crate::plan::Config;
 use crate::stack::{DATA_FOLDER, VALUES_EXTENSION};
 
@@ -29,7 +29,8 @@ fn is_shared_with_terraform(names: &[String]) -> bool {
 }
 
 fn not_read(path: &str, why: String, remedy: &str) -> Diagnostic {
-    Diagnostic::error(format!("`{path}` would not be read"))
+    Code::IgnoredFile
+        .error(format!("`{path}` would not be read"))
         .detail(why)
         .hint(format!("{remedy} To leave it out, add `.bak` to its name."))
 }

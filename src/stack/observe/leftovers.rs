@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::graph::Address;
-use crate::lang::Diagnostic;
+use crate::lang::Code;
 use crate::plan::leftovers::{Sweep, holdings, searches};
 use crate::plan::{Inputs, Plan};
 use crate::providers::kubernetes::Client;
@@ -29,7 +29,8 @@ pub async fn sweeps(links: &mut Links, inputs: &Inputs, plan: &Plan) -> Result<V
             None => Ok(LeftBehind::default()),
         };
         let mut left = left.map_err(|error| {
-            Diagnostic::error(format!("cannot look for what {} leaves in the cloud", trace.cluster))
+            Code::Provider
+                .error(format!("cannot look for what {} leaves in the cloud", trace.cluster))
                 .detail(error.to_string())
                 .maybe_hint(error.hint)
         })?;
@@ -53,14 +54,8 @@ pub async fn sweeps(links: &mut Links, inputs: &Inputs, plan: &Plan) -> Result<V
 
 /// `None` if the cluster does not answer, which must not keep it from being deleted.
 async fn wishes(links: &Links, address: &Address, cluster: &Record) -> Option<BTreeSet<String>> {
-    let access = links
-        .get(&cluster.provider)
-        .ok()?
-        .cluster(&address.kind)
-        .ok()?
-        .for_kplan(&cluster.object)
-        .await
-        .ok()?;
+    let clusters = links.get(&cluster.provider).ok()?.cluster(&address.kind).ok()?;
+    let access = clusters.for_kplan(&cluster.object).await.ok()?;
     let services = Client::new(access, links.environment()).ok()?.get("/api/v1/services").await.ok()??;
     Some(kept_addresses(&services))
 }

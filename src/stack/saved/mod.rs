@@ -12,7 +12,7 @@ use super::load::{Loaded, Sources};
 use super::pins::Pins;
 use super::planning::settle_baseline;
 use super::{Planned, Result, Settings, Stack, guards};
-use crate::lang::Diagnostic;
+use crate::lang::{Code, Diagnostic};
 use crate::plan::digest::Derivations;
 use crate::plan::{self, Inputs, Outcome, Plan, tidy, upgraded};
 use crate::providers::catalog;
@@ -27,12 +27,12 @@ impl SavedPlan {
     /// `environment` has the keys, for a plan that is encrypted.
     pub fn open(path: &Path, environment: &BTreeMap<String, String>) -> Result<Self> {
         let name = path.display().to_string();
-        let bytes = std::fs::read(path)
-            .map_err(|cause| Diagnostic::error(format!("cannot read `{name}`: {cause}")))?;
+        let bytes = std::fs::read(path).map_err(|cause| Diagnostic::io("read", &name, cause))?;
         let bytes = Keyring::new(environment).decrypt(bytes, &format!("`{name}`"))?;
         // The parser's own words could quote a secret.
         let invalid = |_| {
-            Diagnostic::error(format!("`{name}` is not a whole saved plan"))
+            Code::SavedPlan
+                .error(format!("`{name}` is not a whole saved plan"))
                 .hint("Make one with `kplan plan --out FILE`.")
         };
         let version: Version = serde_json::from_slice(&bytes).map_err(invalid)?;
@@ -65,7 +65,8 @@ impl SavedPlan {
     }
 
     fn damaged(&self, why: impl Into<String>) -> Diagnostic {
-        Diagnostic::error(format!("`{}` no longer gives the plan that was saved", self.name))
+        Code::SavedPlan
+            .error(format!("`{}` no longer gives the plan that was saved", self.name))
             .detail(why)
             .hint("Plan again.")
     }
@@ -92,12 +93,9 @@ impl SavedPlan {
             return Err(self.damaged("It lacks the answer to a look-up.").into());
         };
         if wire::operations(&plan) != saved.operations {
-            return Err(self
-                .damaged(format!(
-                    "Its operations come out differently. It was made by kplan {}.",
-                    saved.kplan_version
-                ))
-                .into());
+            let why =
+                format!("Its operations come out differently. It was made by kplan {}.", saved.kplan_version);
+            return Err(self.damaged(why).into());
         }
         let pins = settle_baseline(&mut plan, &inputs, saved.stack_id.clone(), module_pins);
         Ok((plan, inputs, sources, pins))
@@ -111,7 +109,8 @@ impl SavedPlan {
         if (&current.stack_id, current.serial) != (&inputs.state.stack_id, inputs.state.serial)
             || now.is_some_and(|id| id != self.document.stack_id)
         {
-            return Err(Diagnostic::error(format!("`{}` is stale", self.name))
+            return Err(Code::SavedPlan
+                .error(format!("`{}` is stale", self.name))
                 .detail("The state has changed since the plan was made, or is that of another deployment.")
                 .hint("Plan again.")
                 .into());
@@ -146,7 +145,7 @@ impl Stack {
         Derivations::of(&planned.plan).map_err(tidy)?;
         let document = Document::new(planned, self.settings.sandbox, self.uploads(&planned.plan)?);
         let text = serde_json::to_string(&document)
-            .map_err(|cause| Diagnostic::error(format!("cannot save the plan: {cause}")))?;
+            .map_err(|cause| Code::SavedPlan.error(format!("cannot save the plan: {cause}")))?;
         self.write_secrets(path, &self.encrypted((text + "\n").into_bytes())?)
     }
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::graph::{Address, Selector};
 use crate::plan::digest::Uploads;
 use crate::plan::leftovers::Sweep;
-use crate::plan::{Action, Observations, Options, Plan};
+use crate::plan::{Action, Change, Observations, Options, Plan};
 use crate::providers::{Answer, Observed};
 use crate::stack::disk::{Disk, Seen};
 use crate::stack::load::Sources;
@@ -97,19 +97,22 @@ fn observed(sighting: &Option<Sighting>) -> Option<Observed> {
     })
 }
 
+/// A copy of `entries` with each value converted.
+fn map_values<K: Clone, V, W, C: FromIterator<(K, W)>>(
+    entries: &BTreeMap<K, V>,
+    convert: impl Fn(&V) -> W,
+) -> C {
+    entries.iter().map(|(key, value)| (key.clone(), convert(value))).collect()
+}
+
 /// As in `replace openstack_server.a (new one first)`.
 pub(super) fn operations(plan: &Plan) -> Vec<String> {
     let acting = plan.shown().into_iter().filter(|change| change.action != Action::Nothing);
-    acting
-        .map(|change| {
-            format!(
-                "{} {}{}",
-                change.action.name(),
-                change.key,
-                if change.create_first { " (new one first)" } else { "" }
-            )
-        })
-        .collect()
+    let describe = |change: &Change| {
+        let order = if change.create_first { " (new one first)" } else { "" };
+        format!("{} {}{order}", change.action.name(), change.key)
+    };
+    acting.map(describe).collect()
 }
 
 impl Document {
@@ -131,13 +134,10 @@ impl Document {
         };
         let reply = |Answer { attributes, pin, notes }| Reply { attributes, pin, notes };
         let mut pins = inputs.pins.clone();
-        pins.extend(
-            planned
-                .pins
-                .iter()
-                .filter(|(name, _)| !plan.pins.contains_key(*name))
-                .map(|(name, pin)| (name.clone(), pin.clone())),
-        );
+        let of_modules = planned.pins.clone().into_iter().filter(|(name, _)| !plan.pins.contains_key(name));
+        pins.extend(of_modules);
+        let imports = observations.imports.iter().filter_map(|(at, seen)| Some((at, seen.as_ref().ok()?)));
+        let answers = observations.answers.iter().filter_map(|(at, answer)| Some((at, answer.clone().ok()?)));
         Self {
             format_version: FORMAT_VERSION,
             revision: REVISION,
@@ -152,11 +152,7 @@ impl Document {
             targets: texts(&options.targets),
             replace: texts(&options.replace),
             allow_delete: texts(&options.allow_delete),
-            files: seen
-                .files
-                .iter()
-                .map(|(path, bytes)| (path.clone(), bytes.as_ref().map(|bytes| BASE64.encode(bytes))))
-                .collect(),
+            files: map_values(&seen.files, |bytes| bytes.as_ref().map(|bytes| BASE64.encode(bytes))),
             listings: seen.listings.iter().map(listing).collect(),
             home: seen.home.clone(),
             environment: sources.environment.clone(),
@@ -165,26 +161,10 @@ impl Document {
             state: inputs.state.to_document(),
             tenancies: observations.tenancies.clone(),
             sweeps: observations.sweeps.clone(),
-            refreshed: observations
-                .refreshed
-                .iter()
-                .map(|(key, seen)| (key.clone(), sighting(seen)))
-                .collect(),
-            recovered: observations
-                .recovered
-                .iter()
-                .map(|(token, seen)| (token.clone(), sighting(seen)))
-                .collect(),
-            imports: observations
-                .imports
-                .iter()
-                .filter_map(|(at, seen)| Some((at.clone(), sighting(seen.as_ref().ok()?))))
-                .collect(),
-            answers: observations
-                .answers
-                .iter()
-                .filter_map(|(at, answer)| Some((at.clone(), reply(answer.clone().ok()?))))
-                .collect(),
+            refreshed: map_values(&observations.refreshed, sighting),
+            recovered: map_values(&observations.recovered, sighting),
+            imports: imports.map(|(at, seen)| (at.clone(), sighting(seen))).collect(),
+            answers: answers.map(|(at, answer)| (at.clone(), reply(answer))).collect(),
         }
     }
 
@@ -201,13 +181,10 @@ impl Document {
                 Some(VariableSource::File { name: name.clone(), bytes: bytes(base64)? })
             }
         };
+        let listing = |one: &Listing| ((one.folder.clone(), one.depth), one.names.clone());
         let seen = Seen {
             files: self.files.iter().map(file).collect::<Option<_>>()?,
-            listings: self
-                .listings
-                .iter()
-                .map(|one| ((one.folder.clone(), one.depth), one.names.clone()))
-                .collect(),
+            listings: self.listings.iter().map(listing).collect(),
             home: self.home.clone(),
         };
         Some(Sources {
@@ -239,9 +216,9 @@ impl Document {
             tenancies: self.tenancies.clone(),
             sweeps: self.sweeps.clone(),
             refreshed: self.refreshed.iter().map(|(key, seen)| (key.clone(), observed(seen))).collect(),
-            recovered: self.recovered.iter().map(|(token, seen)| (token.clone(), observed(seen))).collect(),
-            answers: self.answers.iter().map(|(at, reply)| (at.clone(), Ok(answer(reply)))).collect(),
-            imports: self.imports.iter().map(|(at, seen)| (at.clone(), Ok(observed(seen)))).collect(),
+            recovered: map_values(&self.recovered, observed),
+            answers: map_values(&self.answers, |reply| Ok(answer(reply))),
+            imports: map_values(&self.imports, |seen| Ok(observed(seen))),
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::swift::Swift;
 use crate::config::is_source_file;
-use crate::lang::{Diagnostic, Files, Value, decode, duration, parse_file};
+use crate::lang::{Code, Files, Value, decode, decode_text, duration, parse_file};
 use crate::plan::{Config, tidy};
 use crate::providers::{Attributes, Environment};
 use crate::stack::{Result, Stack, pins};
@@ -42,7 +42,8 @@ impl Stack {
                 let mut fields = value.to_stored_map();
                 fields.insert("type".into(), declared.schema.name.into());
                 let place = serde_json::from_value(fields.into()).ok().filter(|_| value.is_wholly_known());
-                let unknown = || Diagnostic::error("the `state` block must be known before anything is read");
+                let unknown =
+                    || Code::UnknownValue.error("the `state` block must be known before anything is read");
                 block.place = Some(place.ok_or_else(|| unknown().at(&declared.header))?);
                 block.terms = terms_of(&value);
             }
@@ -50,33 +51,26 @@ impl Stack {
         Ok(self.sharing.block.get_or_init(|| block))
     }
 
-    /// It looks no further than it must: local state can be read with a config that is broken.
+    /// Whether the root module has a `state` block. It does not load the config, so that local state can be read
+    /// while that is broken.
     pub(in crate::stack) fn has_state_block(&self) -> bool {
-        static HEADER: LazyLock<Option<Regex>> =
-            LazyLock::new(|| Regex::new(r#"(?m)^\s*state\s*["\w]"#).ok());
-        let disk = self
-            .sharing
-            .saved_config
-            .as_ref()
-            .map_or_else(|| self.sources(), |(saved, _)| saved.clone())
-            .disk;
+        static HEADER: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"(?m)^\s*state\s*["\w]"#).expect("the pattern is valid"));
+        let saved = self.sharing.saved_config.as_ref();
+        let disk = saved.map_or_else(|| self.sources(), |(saved, _)| saved.clone()).disk;
         let declares = |name: &String| {
             let Ok(Some(bytes)) = disk.read(name) else { return false };
             let text =
-                crate::lang::decode_text(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
+                decode_text(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).replace('\0', ""));
             text.contains("state")
                 && match decode(name, &bytes).and_then(|file| parse_file(&file).complete()) {
                     Ok(body) => body.blocks.iter().any(|block| &*block.kind.text == "state"),
-                    Err(_) => HEADER.as_ref().is_none_or(|header| header.is_match(&text)),
+                    // The block may be the very part that cannot be read, and to miss it would mean the wrong state.
+                    Err(_) => HEADER.is_match(&text),
                 }
         };
-        !self.settings.sandbox
-            && disk
-                .list(".", 0)
-                .unwrap_or_default()
-                .iter()
-                .filter(|name| is_source_file(name, ".kp"))
-                .any(declares)
+        let names = if self.settings.sandbox { Vec::new() } else { disk.list(".", 0).unwrap_or_default() };
+        names.iter().filter(|name| is_source_file(name, ".kp")).any(declares)
     }
 
     /// The config as it is without the pins in state.
@@ -110,17 +104,11 @@ impl Stack {
                     None => self.provider_login()?,
                 };
                 login.extend(region.iter().map(|region| ("region".to_owned(), json!(region))));
-                login.extend(
-                    endpoint
-                        .iter()
-                        .map(|url| ("endpoint_overrides".to_owned(), json!({"object-store": url}))),
-                );
+                let overrides = endpoint.as_ref().map(|url| json!({"object-store": url}));
+                login.extend(overrides.map(|urls| ("endpoint_overrides".to_owned(), urls)));
                 let (folder, variables) = (self.settings.folder.clone(), variables.clone());
-                Arc::new(Swift::connect(
-                    container,
-                    &login,
-                    &Environment { folder, variables, ..Environment::default() },
-                )?)
+                let environment = Environment { folder, variables, ..Environment::default() };
+                Arc::new(Swift::connect(container, &login, &environment)?)
             }
         };
         let Block { keys, terms, .. } = self.block()?;

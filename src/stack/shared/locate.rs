@@ -1,6 +1,6 @@
 //! Finds out where the state is, which after an edit of the `state` block is not where it should be.
 
-use crate::lang::{Diagnostic, Diagnostics};
+use crate::lang::{Code, Diagnostic, Diagnostics};
 use crate::stack::{LOCK_FILE, Result, Stack};
 use crate::state::{self, Glance, Site, State, Whereabouts};
 
@@ -83,7 +83,8 @@ impl Stack {
         let site = self.site(None)?;
         let glance = site.glance()?;
         if glance.is_live && is_recorded && (located.glance.is_live || located.absence.is_some()) {
-            let warning = Diagnostic::warning(format!("the state in {site} is not used"))
+            let warning = Code::State
+                .warning(format!("the state in {site} is not used"))
                 .detail(format!("The stack's state belongs in {}.", located.site))
                 .hint("Move that folder away.");
             self.warn_once(warning);
@@ -94,7 +95,7 @@ impl Stack {
     }
 
     fn missing(&self, site: &Site) -> Diagnostic {
-        Diagnostic::error(format!("the state of the stack \"{}\" is missing from {site}", self.name()))
+        Code::State.error(format!("the state of the stack \"{}\" is missing from {site}", self.name()))
             .detail(format!("{LOCK_FILE} says that it has been written there."))
             .hint(format!(
                 "Check that the credentials are for the right project. If the state is lost, use `kplan state restore` \
@@ -117,7 +118,7 @@ pub(super) fn is_copy(copy: &State, original: &State) -> bool {
 }
 
 pub(super) fn two_states(source: &Site, target: &Site) -> Diagnostics {
-    Diagnostic::error(format!("there is a state in {source}, and another in {target}"))
+    Code::State.error(format!("there is a state in {source}, and another in {target}"))
         .detail("kplan overwrites neither.")
         .hint(format!(
             "If the second is another project's, choose another `prefix` or place. Otherwise move away the one that is \
@@ -127,7 +128,7 @@ pub(super) fn two_states(source: &Site, target: &Site) -> Diagnostics {
 }
 
 pub(in crate::stack) fn moved(site: &Site, destination: &str) -> Diagnostic {
-    Diagnostic::error(format!("the state has been moved from {site} to {destination}")).hint(
+    Code::State.error(format!("the state has been moved from {site} to {destination}")).hint(
         "Bring this checkout up to date, or write the `state` block for the new place. If the state is lost there, \
          `kplan state restore --force` brings back what is left here.",
     )

@@ -1,7 +1,7 @@
 //! Brings the state in line with the `state` block: to its place, and under its keys.
 
 use super::locate::{is_copy, moved, two_states};
-use crate::lang::Diagnostic;
+use crate::lang::Code;
 use crate::stack::{Result, Stack};
 use crate::state::{Place, Site, Store};
 
@@ -30,7 +30,8 @@ impl Stack {
     pub fn rotation(&self) -> Result<Migration> {
         let located = self.locate()?.present()?;
         if matches!(located.site, Site::Local(_)) {
-            return Err(Diagnostic::error("without a `state` block, the state has no key to change")
+            return Err(Code::Usage
+                .error("without a `state` block, the state has no key to change")
                 .hint("To encrypt it on this machine, add `state \"local\" {}` to the config.")
                 .into());
         }
@@ -80,9 +81,8 @@ impl Stack {
                 to.replace(from.state().clone())?;
                 if !is_copy(&target.read()?.0, from.state()) {
                     to.retire(&source.to_string())?;
-                    let fault = Diagnostic::error(format!(
-                        "the copy in {target} does not read back as it was written"
-                    ));
+                    let fault = Code::State
+                        .error(format!("the copy in {target} does not read back as it was written"));
                     return Err(fault.detail(format!("The state stays in {source}.")).into());
                 }
                 // Once it is shared, only its id in the lock file shows whose it is.

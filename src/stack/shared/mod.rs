@@ -14,7 +14,7 @@ use super::ownership::advice_for_a_copy;
 use super::pins::Pins;
 use super::{Result, Stack};
 use crate::lang::ast::Expr;
-use crate::lang::{Diagnostic, Value};
+use crate::lang::{Code, Diagnostic, Value};
 use crate::plan::upgraded;
 use crate::providers::catalog;
 use crate::state::{Holder, Place, Site, StackLock, State, Store, Whereabouts};
@@ -67,7 +67,7 @@ impl Stack {
     pub fn read_state_to_plan(&self) -> Result<State> {
         let located = self.locate()?.present()?;
         if located.source.is_some() && self.sharing.outside().is_some() && self.block()?.place.is_some() {
-            return Err(unmigrated(Diagnostic::error, &self.migration(located.source, located.site)?).into());
+            return Err(unmigrated(&self.migration(located.source, located.site)?).into());
         }
         self.read_located(located)
     }
@@ -75,13 +75,14 @@ impl Stack {
     fn read_located(&self, located: locate::Located) -> Result<State> {
         if let Some(holder) = &located.glance.holder {
             self.warn_once(
-                Diagnostic::warning("the state is being changed")
+                Code::State
+                    .warning("the state is being changed")
                     .detail(format!("It is locked by {holder}.")),
             );
         }
         let (state, needs_rekey) = located.current().read()?;
         if located.source.is_some() || needs_rekey {
-            self.warn_once(unmigrated(Diagnostic::warning, &self.migration(located.source, located.site)?));
+            self.warn_once(unmigrated(&self.migration(located.source, located.site)?).into_warning());
         }
         upgraded(state, catalog())
     }
@@ -106,13 +107,13 @@ impl Stack {
     ) -> Result<Store> {
         let locate::Located { site, source, .. } = located;
         if source.is_some() {
-            return Err(unmigrated(Diagnostic::error, &self.migration(source, site)?).into());
+            return Err(unmigrated(&self.migration(source, site)?).into());
         }
         let store = self.lock(&site, command, None, announce)?;
         // Either may have come about during the wait for the lock.
         let fault = match store.moved_to()?.filter(|_| !revive) {
             Some(destination) => locate::moved(&site, &destination),
-            None if store.needs_rekey() => unmigrated(Diagnostic::error, &self.migration(None, site)?),
+            None if store.needs_rekey() => unmigrated(&self.migration(None, site)?),
             None => {
                 self.sharing.settle(self.block()?.place.as_ref(), true);
                 return Ok(store);
@@ -132,7 +133,7 @@ impl Stack {
         self.prepare_data_folder()?;
         let store = site.open(Holder::new(command, &self.settings.environment), evicted, announce)?;
         for repair in store.repairs() {
-            self.warn(Diagnostic::warning("the state has been repaired").detail(repair));
+            self.warn(Code::State.warning("the state has been repaired").detail(repair));
         }
         Ok(store)
     }
@@ -141,14 +142,11 @@ impl Stack {
     pub fn lease_holder(&self) -> Result<Option<Holder>> {
         let located = self.locate()?.present()?;
         match (located.current(), located.glance.holder.clone()) {
-            (Site::Local(_), Some(holder)) => {
-                Err(Diagnostic::error(format!("the state is locked by {holder}"))
-                    .detail(
-                        "That process is alive: a local lock ends with its process, even one that is killed.",
-                    )
-                    .hint("Wait for it, or end it.")
-                    .into())
-            }
+            (Site::Local(_), Some(holder)) => Err(Code::State
+                .error(format!("the state is locked by {holder}"))
+                .detail("That process is alive: a local lock ends with its process, even one that is killed.")
+                .hint("Wait for it, or end it.")
+                .into()),
             (_, holder) => Ok(holder),
         }
     }
@@ -181,7 +179,7 @@ impl Stack {
     }
 }
 
-fn unmigrated(severity: fn(String) -> Diagnostic, migration: &Migration) -> Diagnostic {
+fn unmigrated(migration: &Migration) -> Diagnostic {
     let hint = match migration.is_routine {
         true => "`kplan apply` does that first, and `kplan state migrate` does only that.".to_owned(),
         false => format!(
@@ -189,7 +187,8 @@ fn unmigrated(severity: fn(String) -> Diagnostic, migration: &Migration) -> Diag
             advice_for_a_copy()
         ),
     };
-    severity("the state is not yet kept as the config says".to_owned())
+    Code::State
+        .error("the state is not yet kept as the config says")
         .detail(&migration.description)
         .hint(hint)
 }
