@@ -2,15 +2,15 @@
 
 pub mod apply;
 pub mod cli;
-pub mod config;
+mod config;
 pub mod forge;
 pub mod graph;
 pub mod lang;
-pub mod migrate;
+mod migrate;
 mod net;
 pub mod plan;
 pub mod providers;
 mod review;
 pub mod sandbox;
-pub mod stack;
+mod stack;
 pub mod state;

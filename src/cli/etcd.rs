@@ -6,10 +6,10 @@ use clap::{Args, Subcommand};
 
 use super::Context;
 use super::args::ApplyArgs;
-use super::operations::FurtherChanges;
-use super::state::with_store;
+use crate::state::Store;
+
 use crate::graph::Selector;
-use crate::stack::{Result, Stack};
+use crate::stack::{FurtherChanges, Result, Stack};
 
 #[derive(Subcommand)]
 pub enum EtcdCommand {
@@ -48,16 +48,14 @@ impl Context {
                 Ok(())
             }
             EtcdCommand::Restore { subject: Subject { file, address }, auto_approve } => {
-                with_store(stack, "etcd restore", async |store| {
+                let args = ApplyArgs { auto_approve, ..Default::default() };
+                let restore = async |store: &mut Store| {
                     let planned = stack.plan_restore(store.state().clone(), address, &file).await?;
                     self.terminal
                         .tell("All that was written to the cluster since this snapshot will be lost.\n\n");
-                    let args = ApplyArgs { auto_approve, ..Default::default() };
-                    self.confirm_and_apply(stack, planned, store, &args, FurtherChanges::Leave)
-                        .await
-                        .map(drop)
-                })
-                .await
+                    self.confirm_and_apply(stack, planned, store, &args, FurtherChanges::Leave).await
+                };
+                stack.with_store("etcd restore", restore).await.map(drop)
             }
         }
     }

@@ -32,7 +32,7 @@ use std::process::ExitCode;
 
 use args::{Cli, Command, Common, SandboxCommand};
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
-use terminal::Terminal;
+use terminal::{Terminal, notify};
 
 use crate::lang::{Code, Diagnostic, Diagnostics};
 use crate::stack::{DEFAULT_STACK, Result, Settings, Stack, VariableSource, read_file};
@@ -114,6 +114,7 @@ impl Context {
                 .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
                 .collect(),
             variables: variable_sources(common, matches)?,
+            notify,
         };
         Ok(Self { terminal, settings, named_stack: common.stack.is_some() })
     }

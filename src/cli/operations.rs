@@ -1,72 +1,91 @@
 //! Runs an approved plan, and tells how that went.
 
+use std::path::Path;
+
 use tokio::sync::watch;
 
 use super::args::{ApplyArgs, Format};
 use super::events::Event;
+use super::terminal::Terminal;
 use super::{Context, Exit, progress, signals, timings};
 use crate::apply::{Controls, DEFAULT_PARALLELISM, Report};
-use crate::lang::{Code, Diagnostics};
-use crate::plan::{Counts, Plan};
+use crate::lang::Diagnostics;
+use crate::plan::Plan;
 use crate::review::text;
-use crate::stack::{CatchUp, Planned, Result, Stack};
+use crate::stack::review::Match;
+use crate::stack::{ApplyUi, FurtherChanges, Planned, Result, Stack};
 use crate::state::Store;
 
-/// What an apply may do about changes that it has not shown, when an earlier run's requests call for them.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum FurtherChanges {
-    Make,
-    Ask,
-    Refuse,
-    /// It cannot be planned a second time, so they are left to the next apply.
-    Leave,
+struct TerminalUi<'a> {
+    terminal: Terminal,
+    args: &'a ApplyArgs,
+    stop: watch::Receiver<bool>,
 }
 
-impl Context {
-    /// One pass over a plan's operations, with their progress.
-    async fn run_operations(
-        &self,
-        stack: &Stack,
-        planned: &Planned,
-        store: &mut Store,
-        args: &ApplyArgs,
-        stop: &watch::Receiver<bool>,
-    ) -> Result<Report> {
+impl ApplyUi for TerminalUi<'_> {
+    async fn run(&self, plan: &Plan, apply: impl AsyncFnOnce(Controls) -> Result<Report>) -> Result<Report> {
         let (events, received) = tokio::sync::mpsc::unbounded_channel();
-        let parallelism = args.planning.parallelism.map_or(DEFAULT_PARALLELISM, usize::from);
-        if planned.plan.has_changes() {
+        let parallelism = self.args.planning.parallelism.map_or(DEFAULT_PARALLELISM, usize::from);
+        if plan.has_changes() {
             self.terminal.tell("\n");
         }
         // On a task of its own, so that a slow terminal delays no operation's result.
         let progress = tokio::spawn(progress::show(self.terminal, received));
-        let report = stack.apply(planned, store, Controls { parallelism, events, stop: stop.clone() }).await;
+        let report = apply(Controls { parallelism, events, stop: self.stop.clone() }).await;
         let _ = progress.await;
         let report = report?;
-        if args.timings {
+        if self.args.timings {
             self.terminal.tell(&timings::render(&report.critical_path));
         }
         Ok(report)
     }
 
-    /// Shows a plan that catches up with the cloud, and fails unless it may be applied.
-    fn admit(&self, plan: &Plan, excess: &[String], further: FurtherChanges) -> Result<()> {
+    fn is_stopping(&self) -> bool {
+        *self.stop.borrow()
+    }
+
+    fn show_further(&self, plan: &Plan) {
         self.terminal
             .tell("\nA request of an earlier run has taken effect meanwhile. This is left to do:\n\n");
         self.terminal.tell(&text::render(plan, self.terminal.colors_stderr));
         self.terminal.emit(&Event::planned(plan));
-        plan.diagnostics.clone().or(())?;
-        match further {
-            FurtherChanges::Ask if !excess.is_empty() => self.terminal.confirm("Make these changes too?"),
-            FurtherChanges::Refuse if !excess.is_empty() => Err(Code::NotApproved
-                .error("what is left to do is more than was reviewed")
-                .detail(excess.join("\n"))
-                .hint("Plan again.")
-                .into()),
-            _ => Ok(()),
-        }
     }
 
-    pub(super) async fn carry_out(
+    fn confirm_further(&self) -> Result<()> {
+        self.terminal.confirm("Make these changes too?")
+    }
+}
+
+impl Context {
+    pub(super) async fn apply(&self, stack: &Stack, args: ApplyArgs, destroy: bool) -> Result<Exit> {
+        if let Some(migration) = stack.routine_migration()? {
+            // A digest does not cover a move of the state, so `--expect` is no consent to one.
+            self.migrate(stack, &migration, args.auto_approve)?;
+        }
+        let further = match args.expect {
+            Some(_) => FurtherChanges::Refuse,
+            None if args.auto_approve => FurtherChanges::Make,
+            None => FurtherChanges::Ask,
+        };
+        let apply = async |store: &mut Store| {
+            let planned = stack.plan(store.state().clone(), &args.planning.request(destroy)).await?;
+            self.confirm_and_apply(stack, planned, store, &args, further).await
+        };
+        stack.with_store(if destroy { "destroy" } else { "apply" }, apply).await
+    }
+
+    pub(super) async fn apply_saved(&self, file: &Path, args: ApplyArgs) -> Result<Exit> {
+        let (saved, stack) = self.open_saved(file)?;
+        let args = ApplyArgs { auto_approve: true, ..args };
+        let apply = async |store: &mut Store| {
+            let planned = saved.resume(&stack, store.state(), args.planning.locked).await?;
+            self.confirm_and_apply(&stack, planned, store, &args, FurtherChanges::Refuse).await
+        };
+        stack.with_store("apply", apply).await
+    }
+
+    /// Shows the plan, applies it if it is approved or is the expected one, and prints how that went.
+    pub(super) async fn confirm_and_apply(
         &self,
         stack: &Stack,
         mut planned: Planned,
@@ -74,27 +93,23 @@ impl Context {
         args: &ApplyArgs,
         further: FurtherChanges,
     ) -> Result<Exit> {
-        let (planning, mut has_changes) = (&args.planning, planned.plan.has_changes());
-        let stop = signals::stop_requests(self.terminal)?;
-        let mut catch_up = CatchUp::of(&planned, store).filter(|_| further != FurtherChanges::Leave);
-        if let Some(catch_up) = catch_up.as_mut().filter(|_| further != FurtherChanges::Make) {
-            catch_up.hold_to(stack, &planned.plan);
+        let planning = &args.planning;
+        self.review(stack, &planned.plan, planning.format)?;
+        let matched = stack.accept(&mut planned, args.expect.as_ref())?;
+        if args.expect.is_some() {
+            self.terminal.tell(match matched {
+                Match::Whole => "\nThese are the changes that were reviewed.\n",
+                Match::Remainder if planned.plan.has_changes() => {
+                    "\nThis is the rest of the changes that were reviewed.\n"
+                }
+                Match::Remainder => "\nThe changes that were reviewed have been made already.\n",
+            });
+        } else if planned.plan.has_changes() && !args.auto_approve {
+            let question = if planned.plan.destroy { "Delete all of this?" } else { "Make these changes?" };
+            self.terminal.confirm(question)?;
         }
-        let mut report = self.run_operations(stack, &planned, store, args, &stop).await?;
-        while let Some(catch_up) = catch_up.as_mut().filter(|_| !*stop.borrow()) {
-            let needed = catch_up.is_needed(&mut planned, store.state(), report.is_complete()).await;
-            if report.faults.keep(needed) != Some(true) {
-                break;
-            }
-            let admitted = self.admit(&planned.plan, &catch_up.excess(stack, &planned.plan), further);
-            if report.faults.keep(admitted).is_none() {
-                break;
-            }
-            has_changes |= planned.plan.has_changes();
-            let next = self.run_operations(stack, &planned, store, args, &stop).await?;
-            report = Report { counts: sum(report.counts, next.counts), ..next };
-        }
-        let plan = &planned.plan;
+        let ui = TerminalUi { terminal: self.terminal, args, stop: signals::stop_requests(self.terminal)? };
+        let (report, has_changes) = stack.apply(&mut planned, store, further, &ui).await?;
         self.terminal.report(&report.faults);
         self.terminal.emit(&Event::ended(&report, store.state()));
         // In the other formats, stdout holds the plan alone.
@@ -106,7 +121,7 @@ impl Context {
             Ok(())
         };
         if has_changes || !report.is_complete() {
-            print(format!("\n{}\n", summary(plan, &report)))?;
+            print(format!("\n{}\n", summary(&planned.plan, &report)))?;
         }
         if !report.is_complete() {
             return Err(Diagnostics::already_reported());
@@ -118,28 +133,9 @@ impl Context {
     }
 }
 
-fn sum(first: Counts, second: Counts) -> Counts {
-    Counts {
-        create: first.create + second.create,
-        update: first.update + second.update,
-        replace: first.replace + second.replace,
-        delete: first.delete + second.delete,
-        import: first.import + second.import,
-        moved: first.moved + second.moved,
-        forget: first.forget + second.forget,
-    }
-}
-
 fn summary(plan: &Plan, report: &Report) -> String {
-    let done = report.counts.sentence([
-        "created",
-        "updated",
-        "replaced",
-        "deleted",
-        "imported",
-        "moved",
-        "forgotten",
-    ]);
+    let verbs = ["created", "updated", "replaced", "deleted", "imported", "moved", "forgotten"];
+    let done = report.counts.sentence(verbs);
     let command = if plan.destroy { "Destroy" } else { "Apply" };
     if report.is_complete() {
         return format!("{command} complete: {done}.");

@@ -3,12 +3,11 @@
 use super::Context;
 use super::args::Format;
 use super::events::Event;
-use crate::lang::{Diagnostics, Severity, printable};
+use crate::lang::{Diagnostic, Diagnostics, printable};
 use crate::plan::Plan;
 use crate::plan::digest::Digest;
 use crate::review::{json, markdown, text};
-use crate::stack::review::Match;
-use crate::stack::{Planned, Result, Stack};
+use crate::stack::{Result, Stack};
 
 const SIMULATION: &str = "This is the sandbox, a simulation: nothing real is touched.";
 
@@ -47,18 +46,13 @@ impl Context {
         let is_document = format != Format::Text;
         let digest = (is_document && !plan.diagnostics.has_errors()).then(|| stack.digest(plan));
         // The plan can still be applied without `--expect`.
-        let digest = digest.transpose().unwrap_or_else(|mut faults| {
-            faults.0.iter_mut().for_each(|fault| fault.severity = Severity::Warning);
-            self.terminal.report(&faults);
+        let digest = digest.transpose().unwrap_or_else(|faults| {
+            self.terminal.report(&Diagnostics(faults.0.into_iter().map(Diagnostic::into_warning).collect()));
             None
         });
         self.terminal.report(&stack.take_warnings());
-        self.print_plan(
-            plan,
-            format,
-            digest.as_ref(),
-            (is_document && stack.is_simulated()).then_some(SIMULATION),
-        )?;
+        let caveat = (is_document && stack.is_simulated()).then_some(SIMULATION);
+        self.print_plan(plan, format, digest.as_ref(), caveat)?;
         if self.terminal.has_events {
             self.terminal.emit(&Event::planned(plan));
         }
@@ -67,24 +61,6 @@ impl Context {
         }
         plan.diagnostics.clone().or(())?;
         self.terminal.report(&plan.diagnostics);
-        Ok(())
-    }
-
-    pub(super) fn hold_to_review(
-        &self,
-        stack: &Stack,
-        planned: &mut Planned,
-        expected: Option<&Digest>,
-    ) -> Result<()> {
-        let matched = stack.accept(planned, expected)?;
-        self.terminal.tell(match matched {
-            _ if expected.is_none() => "",
-            Match::Whole => "\nThese are the changes that were reviewed.\n",
-            Match::Remainder if planned.plan.has_changes() => {
-                "\nThis is the rest of the changes that were reviewed.\n"
-            }
-            Match::Remainder => "\nThe changes that were reviewed have been made already.\n",
-        });
         Ok(())
     }
 }

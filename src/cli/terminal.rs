@@ -7,7 +7,7 @@ use console::Style;
 
 use super::diagnostics;
 use super::events::Event;
-use crate::lang::{Code, Diagnostics};
+use crate::lang::{Code, Diagnostics, printable};
 use crate::stack::{Result, read_file, read_limited};
 
 #[derive(Clone, Copy)]
@@ -67,7 +67,7 @@ impl Terminal {
     }
 
     pub fn print_lines(&self, lines: impl IntoIterator<Item = String>) -> Result<()> {
-        self.print(&lines.into_iter().map(|line| crate::lang::printable(&line) + "\n").collect::<String>())
+        self.print(&lines.into_iter().map(|line| printable(&line) + "\n").collect::<String>())
     }
 
     pub fn tell(&self, text: &str) {
@@ -108,4 +108,9 @@ impl Terminal {
             _ => Err(Code::NotApproved.error("the answer was not yes, so nothing was changed").into()),
         }
     }
+}
+
+/// Prints one line on stderr, with escapes for whatever could move the cursor.
+pub fn notify(line: &str) {
+    let _ = io::stderr().write_all((printable(line) + "\n").as_bytes());
 }

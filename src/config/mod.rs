@@ -23,7 +23,7 @@ pub use module::{
     Call, Import, Lifecycle, Module, Moved, Output, ProviderBlock, Removed, Repetition, Resource, Trigger,
     Validation, Variable,
 };
-pub use references::{Segment, segments};
+pub use references::segments;
 pub use source::GitSource;
 pub use terraform::kplan_type_for;
 pub use variables::{Supplied, Variables, without_source};

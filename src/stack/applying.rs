@@ -2,12 +2,93 @@
 
 use super::{Planned, Result, Stack, review, stragglers};
 use crate::apply::{self, Controls, Report};
-use crate::plan::tidy;
+use crate::lang::Code;
+use crate::plan::digest::Changes;
+use crate::plan::{Counts, Plan, tidy};
 use crate::state::{State, Store};
 
+/// How many times an apply plans again for requests of an earlier run.
+const MAX_CATCH_UPS: usize = 5;
+
+/// What an apply may do about changes beyond the approved ones, when an earlier run's requests call for them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FurtherChanges {
+    Make,
+    Ask,
+    Refuse,
+    /// The plan cannot be made a second time, so they are left to the next apply.
+    Leave,
+}
+
+/// What an apply needs from the user interface.
+pub trait ApplyUi {
+    /// Calls `apply`, which runs the operations of `plan`, and shows their progress.
+    async fn run(&self, plan: &Plan, apply: impl AsyncFnOnce(Controls) -> Result<Report>) -> Result<Report>;
+
+    fn is_stopping(&self) -> bool;
+
+    /// Shows what is left to do after a request of an earlier run has taken effect.
+    fn show_further(&self, plan: &Plan);
+
+    fn confirm_further(&self) -> Result<()>;
+}
+
 impl Stack {
-    /// `store` must hold the state that the plan was made from.
-    pub async fn apply(&self, planned: &Planned, store: &mut Store, controls: Controls) -> Result<Report> {
+    /// Applies a plan that was made from the state in `store`. After a killed run it then plans and applies again,
+    /// as `further` allows. Also returns whether any of the plans had changes.
+    pub async fn apply(
+        &self,
+        planned: &mut Planned,
+        store: &mut Store,
+        further: FurtherChanges,
+        ui: &impl ApplyUi,
+    ) -> Result<(Report, bool)> {
+        let may_catch_up = further != FurtherChanges::Leave && stragglers::are_possible(planned, store);
+        let is_limited = may_catch_up && further != FurtherChanges::Make;
+        let approved = is_limited.then(|| self.changes(&planned.plan).ok()).flatten();
+        let mut has_changes = planned.plan.has_changes();
+        let mut report =
+            ui.run(&planned.plan, async |how| self.apply_once(planned, store, how).await).await?;
+        for _ in (0..MAX_CATCH_UPS).take_while(|_| may_catch_up && !ui.is_stopping()) {
+            let is_needed = stragglers::replan(planned, store.state(), report.is_complete()).await;
+            if report.faults.keep(is_needed) != Some(true) {
+                break;
+            }
+            let allowed = self.allow_further(&planned.plan, approved.as_ref(), further, ui);
+            if report.faults.keep(allowed).is_none() {
+                break;
+            }
+            has_changes |= planned.plan.has_changes();
+            let next = ui.run(&planned.plan, async |how| self.apply_once(planned, store, how).await).await?;
+            report = Report { counts: sum(report.counts, next.counts), ..next };
+        }
+        Ok((report, has_changes))
+    }
+
+    /// Fails unless a plan that catches up with the cloud may be applied.
+    fn allow_further(
+        &self,
+        plan: &Plan,
+        approved: Option<&Changes>,
+        further: FurtherChanges,
+        ui: &impl ApplyUi,
+    ) -> Result<()> {
+        ui.show_further(plan);
+        plan.diagnostics.clone().or(())?;
+        let excess =
+            approved.and_then(|approved| Some(approved.exceeded_by(plan, &self.changes(plan).ok()?)));
+        let excess = excess.unwrap_or_else(|| vec!["The two plans cannot be compared.".to_owned()]);
+        match further {
+            FurtherChanges::Ask if !excess.is_empty() => ui.confirm_further(),
+            FurtherChanges::Refuse if !excess.is_empty() => {
+                let error = Code::NotApproved.error("what is left to do is more than was reviewed");
+                Err(error.detail(excess.join("\n")).hint("Plan again.").into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn apply_once(&self, planned: &Planned, store: &mut Store, controls: Controls) -> Result<Report> {
         let Planned { plan, inputs, links, .. } = planned;
         plan.diagnostics.clone().or(())?;
         // First, so that even a killed run leaves the guard against other credentials and lost state.
@@ -63,5 +144,17 @@ impl Stack {
             }
         }
         self.write_lock(&lock)
+    }
+}
+
+fn sum(first: Counts, second: Counts) -> Counts {
+    Counts {
+        create: first.create + second.create,
+        update: first.update + second.update,
+        replace: first.replace + second.replace,
+        delete: first.delete + second.delete,
+        import: first.import + second.import,
+        moved: first.moved + second.moved,
+        forget: first.forget + second.forget,
     }
 }

@@ -68,7 +68,7 @@ impl Stack {
     }
 
     /// Logs in to one provider configuration, for a command that works on what is in `state`.
-    pub async fn connect(&self, state: &State, provider: &str) -> Result<Links> {
+    pub(super) async fn connect(&self, state: &State, provider: &str) -> Result<Links> {
         let loaded = self.load_for(state)?;
         self.check_declarations(&loaded)?;
         let stack_id = state.stack_id.clone().unwrap_or_default();

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use super::{LOCK_FILE, Result, Stack};
+use super::shared::while_locked;
+use super::{FileKind, LOCK_FILE, Result, Stack};
 use crate::lang::{Code, Diagnostic, Diagnostics};
 use crate::plan::upgraded;
 use crate::providers::catalog;
-use crate::state::{ObjectKey, REVISIONS_KEPT, Revision, State};
+use crate::state::{ObjectKey, REVISIONS_KEPT, Revision, State, Store};
 
 /// Far beyond any real one, and far below the point where no further commit would have a number.
 const HIGHEST_SERIAL: u64 = 1 << 53;
@@ -26,7 +27,7 @@ pub struct Differences {
 }
 
 impl Differences {
-    pub fn between(old: &State, new: &State) -> Self {
+    fn between(old: &State, new: &State) -> Self {
         let mut differences = Self::default();
         for (key, record) in &new.objects {
             match old.objects.get(key) {
@@ -62,8 +63,10 @@ impl Stack {
         })
     }
 
-    /// The state, or an earlier one, as a JSON document with its secrets in clear.
-    pub fn export(&self, serial: Option<u64>) -> Result<String> {
+    /// Saves the state, or an earlier one, as a JSON document. Unless `in_clear`, it is encrypted as the state is.
+    /// Returns whether it is encrypted.
+    pub fn export(&self, file: &Path, serial: Option<u64>, in_clear: bool) -> Result<bool> {
+        self.require_room(file, FileKind::Export)?;
         let state = match serial {
             Some(serial) => self.history_entry(serial)?.revision.state,
             None => self.read_state()?,
@@ -73,7 +76,9 @@ impl Stack {
                 .error(format!("the stack \"{}\" has no state to export", self.name()))
                 .into());
         }
-        Ok(format!("{:#}\n", state.to_document()))
+        let text = format!("{:#}\n", state.to_document()).into_bytes();
+        let bytes = if in_clear { text.clone() } else { self.encrypted(text.clone())? };
+        self.write_secrets(file, &bytes).map(|()| bytes != text)
     }
 
     /// What [`Stack::export`] gave, encrypted or not.
@@ -94,8 +99,25 @@ impl Stack {
         Ok(state)
     }
 
+    /// Replaces the state, once `approve` has accepted the differences. Returns the new serial.
+    pub async fn replace_state(
+        &self,
+        command: &str,
+        state: State,
+        force: bool,
+        approve: impl FnOnce(&Differences) -> Result<()>,
+    ) -> Result<u64> {
+        let replace = async |store: &mut Store| {
+            let state = self.successor(store.state(), state, force)?;
+            approve(&Differences::between(store.state(), &state))?;
+            store.replace(state)?;
+            self.adopt(store.state()).map(|()| store.state().serial)
+        };
+        while_locked(self.open_to_replace(command, force)?, replace).await
+    }
+
     /// Makes `state` fit to take the place of `current`. Without `force`, it must be of this deployment.
-    pub fn successor(&self, current: &State, state: State, force: bool) -> Result<State> {
+    fn successor(&self, current: &State, state: State, force: bool) -> Result<State> {
         if !force {
             self.require_own(current)?;
         }

@@ -7,7 +7,7 @@ mod cluster;
 pub mod comparison;
 mod connect;
 mod disk;
-pub mod etcd;
+mod etcd;
 mod git;
 mod guards;
 mod history;
@@ -29,17 +29,17 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
-pub use connect::Links;
+use connect::Links;
 pub use disk::{folder_in_repository, names_in, read_file, read_limited};
 pub use history::{Differences, HistoryEntry};
 pub use load::VariableSource;
 pub use output_files::FileKind;
-pub use pins::PinMove;
+
+pub use applying::{ApplyUi, FurtherChanges};
 pub use planning::{PlanRequest, Planned};
 pub use saved::SavedPlan;
 pub use shared::Migration;
-pub use stragglers::CatchUp;
-pub use surgery::{forget, matching, relocate};
+pub use surgery::matching;
 
 use crate::lang::{Code, Diagnostic, Diagnostics};
 use crate::state::{self, LockFile, StackLock};
@@ -63,6 +63,8 @@ pub struct Settings {
     pub environment: BTreeMap<String, String>,
     /// From the command line, in its order.
     pub variables: Vec<VariableSource>,
+    /// Shows a line that cannot wait for the command's end, such as that it is waiting for a lock.
+    pub notify: fn(&str),
 }
 
 pub struct Stack {

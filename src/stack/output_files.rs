@@ -69,7 +69,7 @@ impl Stack {
     }
 
     /// Writes a file that only its owner may read.
-    pub fn write_secrets(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+    pub(super) fn write_secrets(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         Ok(write_atomically(path, bytes, OWNER_ONLY).map_err(|cause| Diagnostic::io("write", path, cause))?)
     }
 

@@ -21,7 +21,7 @@ pub(super) fn advice_for_a_copy() -> String {
 
 impl Stack {
     /// Refuses a state that is another deployment's, or that nothing shows to be this one's.
-    pub fn require_own(&self, state: &State) -> Result<()> {
+    pub(super) fn require_own(&self, state: &State) -> Result<()> {
         let lock = self.read_lock()?;
         guards::stack_id(self.name(), state, &lock)?;
         self.refuse_copy(state)?;

@@ -6,16 +6,14 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::{Links, Planned, Result, Stack, observe};
+use super::{Links, Planned, Result, observe};
 use crate::graph::{Address, Selector};
-use crate::plan::digest::Changes;
 use crate::plan::{Inputs, Plan, is_recorded};
 use crate::providers::{Marker, catalog};
 use crate::state::{Intent, State, Store};
 
 /// How long a create is waited for that this run has not repeated. A repeat takes as long as the original.
 const GRACE: Duration = Duration::from_secs(3);
-const MOST_ROUNDS: usize = 5;
 
 /// Keeps those of a cloud. Whatever comes of one is tainted, since another object may have its place.
 pub(super) fn keep_watching(baseline: &mut State, inputs: &Inputs) {
@@ -63,57 +61,32 @@ pub(super) async fn look_again(links: &Links, plan: &Plan, began: Instant, state
     }
 }
 
-/// Follows an apply that an earlier run's requests may overtake.
-pub struct CatchUp {
-    /// `None` if there is nothing that a later plan could be compared with.
-    approved: Option<Changes>,
-    rounds_left: usize,
+/// Whether a request of an earlier run may still take effect while `planned` is applied.
+pub(super) fn are_possible(planned: &Planned, store: &Store) -> bool {
+    (store.follows_kill() || !planned.plan.baseline.intents.is_empty())
+        && !planned.links.tenancies().is_empty()
 }
 
-impl CatchUp {
-    /// `None` when no such request can be under way.
-    pub fn of(planned: &Planned, store: &Store) -> Option<Self> {
-        let is_due = store.follows_kill() || !planned.plan.baseline.intents.is_empty();
-        (is_due && !planned.links.tenancies().is_empty())
-            .then_some(Self { approved: None, rounds_left: MOST_ROUNDS })
+/// Plans again from `state`, in which the apply of `planned` has ended. Returns whether the cloud has changed
+/// during that apply, so that the new plan must be applied too.
+pub(super) async fn replan(planned: &mut Planned, state: &State, complete: bool) -> Result<bool> {
+    planned.inputs.options.replace = still_to_replace(planned, state);
+    if let Err(faults) = planned.replan(state.clone()).await {
+        // The apply's own outcome stands, unless it would pass over an object that has come late.
+        return if complete && !state.intents.is_empty() { Err(faults) } else { Ok(false) };
     }
-
-    /// Before `plan` is applied: makes it what [`CatchUp::excess`] compares with.
-    pub fn hold_to(&mut self, stack: &Stack, plan: &Plan) {
-        self.approved = stack.changes(plan).ok();
-    }
-
-    /// Makes `planned` the plan from `state`, in which its apply has ended. True if the cloud has moved
-    /// under that apply, so that the new plan is to be applied too.
-    pub async fn is_needed(&mut self, planned: &mut Planned, state: &State, complete: bool) -> Result<bool> {
-        let Some(rounds_left) = self.rounds_left.checked_sub(1) else { return Ok(false) };
-        self.rounds_left = rounds_left;
-        planned.inputs.options.replace = still_to_replace(planned, state);
-        if let Err(faults) = planned.replan(state.clone()).await {
-            // The apply's own outcome stands, unless it would pass over an object that has come late.
-            return if complete && !state.intents.is_empty() { Err(faults) } else { Ok(false) };
-        }
-        let (plan, observations) = (&planned.plan, &planned.inputs.observations);
-        let watched = state.intents.iter().filter(|(_, intent)| intent.record.tainted.is_some());
-        let arrived: BTreeSet<&Address> = watched
-            .filter(|(token, _)| observations.recovered.get(*token).is_some_and(Option::is_some))
-            .map(|(_, intent)| &intent.address)
-            .collect();
-        let is_overtaken = plan.changes.iter().any(|change| {
-            let history = &change.history;
-            let has_news = history.gone || !history.drifted.is_empty() || arrived.contains(change.address());
-            history.late || (has_news && change.is_shown())
-        });
-        Ok(is_overtaken || (!complete && observations.refreshed.values().any(Option::is_none)))
-    }
-
-    /// What `plan` does beyond the approved changes and the removal of what came late, each in a few words.
-    pub fn excess(&self, stack: &Stack, plan: &Plan) -> Vec<String> {
-        match self.approved.as_ref().and_then(|approved| Some((approved, stack.changes(plan).ok()?))) {
-            Some((approved, changes)) => approved.exceeded_by(plan, &changes),
-            None => vec!["The two plans cannot be compared.".to_owned()],
-        }
-    }
+    let (plan, observations) = (&planned.plan, &planned.inputs.observations);
+    let watched = state.intents.iter().filter(|(_, intent)| intent.record.tainted.is_some());
+    let arrived: BTreeSet<&Address> = watched
+        .filter(|(token, _)| observations.recovered.get(*token).is_some_and(Option::is_some))
+        .map(|(_, intent)| &intent.address)
+        .collect();
+    let is_overtaken = plan.changes.iter().any(|change| {
+        let history = &change.history;
+        let has_news = history.gone || !history.drifted.is_empty() || arrived.contains(change.address());
+        history.late || (has_news && change.is_shown())
+    });
+    Ok(is_overtaken || (!complete && observations.refreshed.values().any(Option::is_none)))
 }
 
 /// `--replace` must not replace the replacement.

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::{Result, Stack};
 use crate::graph::{Address, Selector};
 use crate::lang::{Code, Diagnostic, did_you_mean};
-use crate::state::{ObjectKey, Pin, Record, State, random_id};
+use crate::plan;
+use crate::providers::catalog;
+use crate::state::{ObjectKey, Pin, Record, State, Store, random_id};
 
 fn addresses(state: &State) -> BTreeSet<&Address> {
     state.objects.keys().map(|key| &key.address).collect()
@@ -33,16 +35,7 @@ pub fn matching(state: &State, selectors: &[Selector]) -> Result<Vec<Address>> {
     Ok(all.into_iter().filter(selected).cloned().collect())
 }
 
-/// Drops the records at `addresses`, deposed and unfinished ones too.
-pub fn forget(state: &mut State, addresses: &[Address]) {
-    let addresses: BTreeSet<_> = addresses.iter().collect();
-    let keys: Vec<_> = state.objects.keys().filter(|key| addresses.contains(&key.address)).cloned().collect();
-    keys.iter().for_each(|key| crate::plan::forget(crate::providers::catalog(), state, key));
-    state.intents.retain(|_, intent| !addresses.contains(&intent.address));
-}
-
-/// Renames as a `moved` block would. Returns the new address of each old one.
-pub fn relocate(state: &mut State, from: &Selector, to: &Selector) -> Result<BTreeMap<Address, Address>> {
+fn relocate(state: &mut State, from: &Selector, to: &Selector) -> Result<BTreeMap<Address, Address>> {
     from.can_become(to).map_err(|reason| Code::Usage.error(reason))?;
     let mut stored = addresses(state);
     stored.extend(state.intents.values().map(|intent| &intent.address));
@@ -62,6 +55,36 @@ pub fn relocate(state: &mut State, from: &Selector, to: &Selector) -> Result<BTr
 }
 
 impl Stack {
+    /// Drops the records under `selectors`, deposed and unfinished ones too. Returns their addresses.
+    pub async fn forget(&self, selectors: &[Selector]) -> Result<Vec<Address>> {
+        let forget = |state: &mut State| {
+            let addresses = BTreeSet::from_iter(matching(state, selectors)?);
+            let keys =
+                Vec::from_iter(state.objects.keys().filter(|key| addresses.contains(&key.address)).cloned());
+            keys.iter().for_each(|key| plan::forget(catalog(), state, key));
+            state.intents.retain(|_, intent| !addresses.contains(&intent.address));
+            Ok(Vec::from_iter(addresses))
+        };
+        self.edit("state rm", forget).await
+    }
+
+    /// Renames as a `moved` block would. Returns the new address of each old one.
+    pub async fn rename(&self, from: &Selector, to: &Selector) -> Result<BTreeMap<Address, Address>> {
+        self.edit("state mv", |state| relocate(state, from, to)).await
+    }
+
+    /// Commits what `change` does to the state.
+    async fn edit<T>(&self, command: &str, change: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        let edit = async |store: &mut Store| {
+            self.require_own(store.state())?;
+            let mut state = store.state().clone();
+            let result = change(&mut state)?;
+            store.commit(store.state().mutations_to(&state))?;
+            Ok(result)
+        };
+        self.with_store(command, edit).await
+    }
+
     /// Gives a new stack the records and pins that it takes over from another tool.
     pub fn inherit(
         &self,
@@ -71,7 +94,7 @@ impl Stack {
         let mut lock = self.read_lock()?;
         let stack_id = Some(lock.id.get_or_insert_with(random_id).clone());
         if !objects.is_empty() {
-            let mut store = self.open_store("migrate", |_| {})?;
+            let mut store = self.open_store("migrate")?;
             let state = State { stack_id, objects, ..store.state().clone() };
             store.commit(store.state().mutations_to(&state))?;
             store.close()?;

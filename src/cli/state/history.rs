@@ -4,9 +4,8 @@ use std::path::Path;
 
 use clap::Args;
 
-use super::{announce, holding};
 use crate::cli::Context;
-use crate::stack::{Differences, FileKind, HistoryEntry, Result, Stack};
+use crate::stack::{Differences, HistoryEntry, Result, Stack};
 use crate::state::{Holder, State};
 
 #[derive(Args)]
@@ -34,12 +33,9 @@ impl Context {
     }
 
     pub(super) fn export(&self, stack: &Stack, file: &Path, serial: Option<u64>, clear: bool) -> Result<()> {
-        stack.require_room(file, FileKind::Export)?;
-        let text = stack.export(serial)?.into_bytes();
-        let bytes = if clear { text.clone() } else { stack.encrypted(text.clone())? };
-        stack.write_secrets(file, &bytes)?;
+        let is_encrypted = stack.export(file, serial, clear)?;
         let note =
-            if bytes == text { "It holds secrets in clear." } else { "It is encrypted as the state is." };
+            if is_encrypted { "It is encrypted as the state is." } else { "It holds secrets in clear." };
         self.terminal.tell(&format!("The state is saved in {}. {note}\n", file.display()));
         Ok(())
     }
@@ -51,27 +47,20 @@ impl Context {
         state: State,
         how: Replacing,
     ) -> Result<()> {
-        holding(stack.open_to_replace(command, how.force, announce)?, async |store| {
-            let state = stack.successor(store.state(), state, how.force)?;
-            let differences = Differences::between(store.state(), &state);
+        let approve = |differences: &Differences| {
             self.terminal
-                .print_lines(listed(&differences).chain([format!("Records: {}.", counted(&differences))]))?;
+                .print_lines(listed(differences).chain([format!("Records: {}.", counted(differences))]))?;
             if !differences.removed.is_empty() {
                 self.terminal.tell(
                     "What loses its record stays in the cloud, and needs an `import` block to come back.\n",
                 );
             }
-            if !how.auto_approve {
-                self.terminal.confirm("Replace the state?")?;
-            }
-            store.replace(state)?;
-            stack.adopt(store.state())?;
-            let serial = store.state().serial;
-            self.terminal.print(&format!(
-                "The state is replaced, as serial {serial}. `kplan plan` compares it with the cloud.\n"
-            ))
-        })
-        .await
+            if how.auto_approve { Ok(()) } else { self.terminal.confirm("Replace the state?") }
+        };
+        let serial = stack.replace_state(command, state, how.force, approve).await?;
+        self.terminal.print(&format!(
+            "The state is replaced, as serial {serial}. `kplan plan` compares it with the cloud.\n"
+        ))
     }
 }
 

@@ -4,18 +4,25 @@ mod history;
 
 use std::path::PathBuf;
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use history::Replacing;
 
 use super::Context;
-use super::terminal::Terminal;
+use super::terminal::notify;
 use crate::graph::Selector;
 use crate::lang::printable;
 use crate::plan::{schema_of, value_of, without_login};
 use crate::providers::catalog;
 use crate::review::text::render_values;
 use crate::stack::{self, Migration, Result, Stack};
-use crate::state::{State, Store};
+use crate::state::State;
+
+#[derive(Args)]
+pub struct Approval {
+    /// Do not ask first
+    #[arg(long)]
+    auto_approve: bool,
+}
 
 #[derive(Subcommand)]
 pub enum StateCommand {
@@ -68,59 +75,18 @@ pub enum StateCommand {
     },
     /// Take the lock away from a command, without waiting for its lease to lapse
     #[command(after_help = "Example:\n  kplan state unlock --stack prod")]
-    Unlock {
-        /// Do not ask first
-        #[arg(long)]
-        auto_approve: bool,
-    },
+    Unlock(Approval),
     /// Move the state, or change its keys, after an edit of the `state` block
     #[command(after_help = "Example:\n  kplan state migrate --stack prod")]
-    Migrate {
-        /// Do not ask first
-        #[arg(long)]
-        auto_approve: bool,
-    },
+    Migrate(Approval),
     /// Declare the state to be this folder's, and write its id into kplan.lock
     #[command(after_help = "Example:\n  kplan state adopt --stack prod")]
-    Adopt {
-        /// Do not ask first
-        #[arg(long)]
-        auto_approve: bool,
-    },
+    Adopt(Approval),
     /// Encrypt the state and its history under a new key
     #[command(
         after_help = "Example:\n  KPLAN_STATE_OLD_PASSPHRASE=$old KPLAN_STATE_PASSPHRASE=$new kplan state rekey"
     )]
-    Rekey {
-        /// Do not ask first
-        #[arg(long)]
-        auto_approve: bool,
-    },
-}
-
-/// Holds the stack's lock for the length of `work`.
-pub(super) async fn with_store<T>(
-    stack: &Stack,
-    command: &str,
-    work: impl AsyncFnOnce(&mut Store) -> Result<T>,
-) -> Result<T> {
-    holding(stack.open_store(command, announce)?, work).await
-}
-
-fn announce(wait: &str) {
-    Terminal::new(true).tell(&format!("{}\n", printable(wait)));
-}
-
-async fn holding<T>(mut store: Store, work: impl AsyncFnOnce(&mut Store) -> Result<T>) -> Result<T> {
-    let lost = store.lost();
-    // In this order, so that after a pause of the process no operation takes one more step.
-    let result = tokio::select! {
-        biased;
-        error = lost => Err(error.into()),
-        result = work(&mut store) => result,
-    };
-    let closed = store.close();
-    result.and_then(|value| Ok(closed.map(|()| value)?))
+    Rekey(Approval),
 }
 
 impl Context {
@@ -133,24 +99,12 @@ impl Context {
                 return self.terminal.print(&describe(&stack.read_state()?, address)?);
             }
             StateCommand::Mv { from, to } => {
-                edit(stack, "state mv", |state| {
-                    Ok(stack::relocate(state, &from, &to)?
-                        .iter()
-                        .map(|(old, new)| format!("Moved {old} to {new}."))
-                        .collect())
-                })
-                .await?
+                let moves = stack.rename(&from, &to).await?;
+                moves.iter().map(|(old, new)| format!("Moved {old} to {new}.")).collect()
             }
             StateCommand::Rm { addresses } => {
-                edit(stack, "state rm", |state| {
-                    let addresses = stack::matching(state, &addresses)?;
-                    stack::forget(state, &addresses);
-                    Ok(addresses
-                        .iter()
-                        .map(|address| format!("Forgot {address}. It is left as it is."))
-                        .collect())
-                })
-                .await?
+                let forgotten = stack.forget(&addresses).await?;
+                forgotten.iter().map(|address| format!("Forgot {address}. It is left as it is.")).collect()
             }
             StateCommand::History { serial } => return self.history(stack, serial),
             StateCommand::Export { file, serial, unencrypted } => {
@@ -163,43 +117,37 @@ impl Context {
             StateCommand::Import { file, how } => {
                 return self.replace_state(stack, "state import", stack.read_export(&file)?, how).await;
             }
-            StateCommand::Unlock { auto_approve } => vec![self.unlock(stack, auto_approve)?],
-            StateCommand::Adopt { auto_approve } => vec![self.adopt(stack, auto_approve)?],
-            StateCommand::Migrate { auto_approve } => {
+            StateCommand::Unlock(Approval { auto_approve }) => vec![self.unlock(stack, auto_approve)?],
+            StateCommand::Adopt(Approval { auto_approve }) => vec![self.adopt(stack, auto_approve)?],
+            StateCommand::Migrate(Approval { auto_approve }) => {
                 match stack.pending_migration()? {
                     Some(migration) => self.migrate(stack, &migration, auto_approve)?,
                     None => self.terminal.tell("The state is kept as the config says.\n"),
                 }
                 return stack.record_whereabouts();
             }
-            StateCommand::Rekey { auto_approve } => {
+            StateCommand::Rekey(Approval { auto_approve }) => {
                 return self.migrate(stack, &stack.rotation()?, auto_approve);
             }
         };
         self.terminal.print_lines(lines)
     }
 
-    /// What an edit of the `state` block has made due, before an apply.
-    pub fn migrate_if_due(&self, stack: &Stack, approved: bool) -> Result<()> {
-        let due = stack.pending_migration()?.filter(|migration| migration.is_routine);
-        due.map_or(Ok(()), |migration| self.migrate(stack, &migration, approved))
-    }
-
-    fn migrate(&self, stack: &Stack, migration: &Migration, approved: bool) -> Result<()> {
-        announce(&migration.description);
+    pub(super) fn migrate(&self, stack: &Stack, migration: &Migration, approved: bool) -> Result<()> {
+        notify(&migration.description);
         if !approved {
             self.terminal.confirm("Do that now?")?;
         }
-        stack.migrate(migration, announce)?.lines().for_each(announce);
+        stack.migrate(migration)?.lines().for_each(notify);
         Ok(())
     }
 
     fn adopt(&self, stack: &Stack, approved: bool) -> Result<String> {
         let state = stack.read_state()?;
         let Some(id) = &state.stack_id else { return Ok("There is no state to adopt.".to_owned()) };
-        announce(&format!("The state has the id {id}, and these objects:"));
-        state.objects.keys().for_each(|key| announce(&format!("  {key}")));
-        announce("From then on, an apply here deletes those that this config does not have.");
+        notify(&format!("The state has the id {id}, and these objects:"));
+        state.objects.keys().for_each(|key| notify(&format!("  {key}")));
+        notify("From then on, an apply here deletes those that this config does not have.");
         if !approved {
             self.terminal.confirm("Is it this folder's?")?;
         }
@@ -209,32 +157,16 @@ impl Context {
 
     fn unlock(&self, stack: &Stack, approved: bool) -> Result<String> {
         let Some(holder) = stack.lease_holder()? else { return Ok("The state is not locked.".to_owned()) };
-        announce(&format!("The state is locked by {holder}."));
-        announce(
+        notify(&format!("The state is locked by {holder}."));
+        notify(
             "If that command is alive, it goes on with what it has begun until its next write to the state.",
         );
         if !approved {
             self.terminal.confirm("Take the lock away?")?;
         }
-        stack.unlock(&holder, announce)?;
+        stack.unlock(&holder)?;
         Ok("The state is unlocked.".to_owned())
     }
-}
-
-/// Commits what `change` does to state, and passes on its lines.
-async fn edit(
-    stack: &Stack,
-    command: &str,
-    change: impl FnOnce(&mut State) -> Result<Vec<String>>,
-) -> Result<Vec<String>> {
-    with_store(stack, command, async |store| {
-        stack.require_own(store.state())?;
-        let mut state = store.state().clone();
-        let lines = change(&mut state)?;
-        store.commit(store.state().mutations_to(&state))?;
-        Ok(lines)
-    })
-    .await
 }
 
 fn describe(state: &State, selector: Selector) -> Result<String> {

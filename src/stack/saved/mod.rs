@@ -40,21 +40,19 @@ impl SavedPlan {
         Ok(Self { document: serde_json::from_slice(&bytes).map_err(invalid)?, name })
     }
 
-    pub fn stack_name(&self) -> &str {
-        &self.document.stack
-    }
-
-    pub fn is_for_sandbox(&self) -> bool {
-        self.document.sandbox
-    }
-
-    /// The stack that the plan is for, in the folder and environment of `settings`.
-    pub fn stack(&self, settings: Settings) -> Result<Stack> {
-        let mut stack = Stack::unchecked(Settings {
-            name: self.document.stack.clone(),
-            sandbox: self.document.sandbox,
-            ..settings
-        })?;
+    /// The stack that the plan is for, in the folder and environment of `settings`. Settings that the plan would
+    /// silently override are refused. `is_named` is whether the user has chosen the name in them.
+    pub fn stack(&self, settings: Settings, is_named: bool) -> Result<Stack> {
+        let (name, sandbox) = (self.document.stack.clone(), self.document.sandbox);
+        let refuse = |why: &str| Err(Code::Usage.error(format!("`{}` {why}", self.name)).into());
+        if !settings.variables.is_empty() {
+            return refuse("holds the values of its variables, so it takes no `--var` or `--var-file`");
+        } else if is_named && settings.name != name {
+            return refuse(&format!("is for the stack `{name}`, not `{}`", settings.name));
+        } else if settings.sandbox && !sandbox {
+            return refuse("is for a real cloud, not for the sandbox");
+        }
+        let mut stack = Stack::unchecked(Settings { name, sandbox, ..settings })?;
         stack.sharing.saved_config = Some((self.sources(&stack)?, self.document.pins.clone()));
         Ok(stack)
     }

@@ -1,5 +1,6 @@
 //! Brings the state in line with the `state` block: to its place, and under its keys.
 
+use super::close_after;
 use super::locate::{is_copy, moved, two_states};
 use crate::lang::Code;
 use crate::stack::{Result, Stack};
@@ -12,7 +13,7 @@ pub struct Migration {
     /// An apply may do it on the way. It may not take the state out of a shared place, where it may be that
     /// of the folder which this one was copied from, nor follow a saved plan, whose block may be older than
     /// the last migration.
-    pub is_routine: bool,
+    pub(super) is_routine: bool,
     source: Option<Site>,
     target: Site,
 }
@@ -24,6 +25,11 @@ impl Stack {
         let has_key = matches!(located.site, Site::Shared(_));
         let is_due = located.source.is_some() || (has_key && located.site.read()?.1);
         is_due.then(|| self.migration(located.source, located.site)).transpose()
+    }
+
+    /// The pending migration, if an apply may do it on the way.
+    pub fn routine_migration(&self) -> Result<Option<Migration>> {
+        Ok(self.pending_migration()?.filter(|migration| migration.is_routine))
     }
 
     /// A change of the key that nothing has made due.
@@ -54,24 +60,20 @@ impl Stack {
     }
 
     /// Returns what it has done, in whole sentences.
-    pub fn migrate(
-        &self,
-        Migration { source, target, .. }: &Migration,
-        announce: fn(&str),
-    ) -> Result<String> {
+    pub fn migrate(&self, Migration { source, target, .. }: &Migration) -> Result<String> {
         let Some(source) = source else {
-            self.with_lock(target, "state rekey", announce, |store| {
+            self.with_lock(target, "state rekey", |store| {
                 self.require_own(store.state())?;
                 Ok(store.rekey()?)
             })?;
             return Ok(format!("The state in {target} has been written anew."));
         };
-        let objects = self.with_lock(source, "state migrate", announce, |from| {
+        let objects = self.with_lock(source, "state migrate", |from| {
             if let Some(destination) = from.moved_to()? {
                 return Err(moved(source, &destination).into());
             }
             self.require_own(from.state())?;
-            self.with_lock(target, "state migrate", announce, |to| {
+            self.with_lock(target, "state migrate", |to| {
                 if to.state().serial > 0 && to.moved_to()?.is_none() && !is_copy(to.state(), from.state()) {
                     return Err(two_states(source, target));
                 }
@@ -109,12 +111,10 @@ impl Stack {
         &self,
         site: &Site,
         command: &str,
-        announce: fn(&str),
         work: impl FnOnce(&mut Store) -> Result<T>,
     ) -> Result<T> {
-        let mut store = self.lock(site, command, None, announce)?;
+        let mut store = self.lock(site, command, None)?;
         let result = work(&mut store);
-        let closed = store.close();
-        result.and_then(|value| Ok(closed.map(|()| value)?))
+        close_after(store, result)
     }
 }

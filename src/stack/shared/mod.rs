@@ -87,29 +87,31 @@ impl Stack {
         upgraded(state, catalog())
     }
 
-    /// Takes the lock, in the name of `command`. `announce` is told of any wait for it.
-    pub fn open_store(&self, command: &str, announce: fn(&str)) -> Result<Store> {
-        self.open_located(self.locate()?.present()?, command, false, announce)
-    }
-
-    /// The same for a command that replaces the state, which may therefore be missing. With `revive`,
-    /// it may even have been moved away.
-    pub fn open_to_replace(&self, command: &str, revive: bool, announce: fn(&str)) -> Result<Store> {
-        self.open_located(self.locate()?, command, revive, announce)
-    }
-
-    fn open_located(
+    /// Runs `work` while holding the lock, in the name of `command`.
+    pub async fn with_store<T>(
         &self,
-        located: locate::Located,
         command: &str,
-        revive: bool,
-        announce: fn(&str),
-    ) -> Result<Store> {
+        work: impl AsyncFnOnce(&mut Store) -> Result<T>,
+    ) -> Result<T> {
+        while_locked(self.open_store(command)?, work).await
+    }
+
+    pub(super) fn open_store(&self, command: &str) -> Result<Store> {
+        self.open_located(self.locate()?.present()?, command, false)
+    }
+
+    /// Takes the lock for a command that replaces the state, which may therefore be missing. With `revive`, it may
+    /// even have been moved away.
+    pub(super) fn open_to_replace(&self, command: &str, revive: bool) -> Result<Store> {
+        self.open_located(self.locate()?, command, revive)
+    }
+
+    fn open_located(&self, located: locate::Located, command: &str, revive: bool) -> Result<Store> {
         let locate::Located { site, source, .. } = located;
         if source.is_some() {
             return Err(unmigrated(&self.migration(source, site)?).into());
         }
-        let store = self.lock(&site, command, None, announce)?;
+        let store = self.lock(&site, command, None)?;
         // Either may have come about during the wait for the lock.
         let fault = match store.moved_to()?.filter(|_| !revive) {
             Some(destination) => locate::moved(&site, &destination),
@@ -123,15 +125,10 @@ impl Stack {
         Err(fault.into())
     }
 
-    fn lock(
-        &self,
-        site: &Site,
-        command: &str,
-        evicted: Option<&Holder>,
-        announce: fn(&str),
-    ) -> Result<Store> {
+    fn lock(&self, site: &Site, command: &str, evicted: Option<&Holder>) -> Result<Store> {
         self.prepare_data_folder()?;
-        let store = site.open(Holder::new(command, &self.settings.environment), evicted, announce)?;
+        let store =
+            site.open(Holder::new(command, &self.settings.environment), evicted, self.settings.notify)?;
         for repair in store.repairs() {
             self.warn(Code::State.warning("the state has been repaired").detail(repair));
         }
@@ -152,18 +149,18 @@ impl Stack {
     }
 
     /// Ends the lease of `holder`, and of nobody who has come since.
-    pub fn unlock(&self, holder: &Holder, announce: fn(&str)) -> Result<()> {
-        Ok(self.lock(self.locate()?.present()?.current(), "state unlock", Some(holder), announce)?.close()?)
+    pub fn unlock(&self, holder: &Holder) -> Result<()> {
+        Ok(self.lock(self.locate()?.present()?.current(), "state unlock", Some(holder))?.close()?)
     }
 
     /// The value of an expression that needs nothing from shared state, and so no credentials.
-    pub fn evaluate_unshared(&self, expr: &Expr) -> Option<Value> {
+    pub(super) fn evaluate_unshared(&self, expr: &Expr) -> Option<Value> {
         let config = self.has_state_block().then(|| self.early_config())?.ok()?;
         config.evaluate(expr, &State::default()).ok().filter(Value::is_wholly_known)
     }
 
     /// `bytes` as an age file, if the state is encrypted.
-    pub fn encrypted(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+    pub(super) fn encrypted(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
         let block = self.block()?;
         Ok(block.keys.encrypt(&block.terms.encryption, bytes)?)
     }
@@ -177,6 +174,27 @@ impl Stack {
             self.warn(warning);
         }
     }
+}
+
+/// Runs `work` and closes the store. If the lease is lost meanwhile, `work` is cancelled.
+pub(super) async fn while_locked<T>(
+    mut store: Store,
+    work: impl AsyncFnOnce(&mut Store) -> Result<T>,
+) -> Result<T> {
+    let lost = store.lost();
+    // The lease is checked first, so that after a pause of the process no operation takes one more step.
+    let result = tokio::select! {
+        biased;
+        error = lost => Err(error.into()),
+        result = work(&mut store) => result,
+    };
+    close_after(store, result)
+}
+
+/// An error in `result` wins over one in closing.
+fn close_after<T>(store: Store, result: Result<T>) -> Result<T> {
+    let closed = store.close();
+    result.and_then(|value| Ok(closed.map(|()| value)?))
 }
 
 fn unmigrated(migration: &Migration) -> Diagnostic {
