@@ -1,4 +1,4 @@
-//! `comment`.
+//! `kplan comment`: posts a Markdown plan on a pull request, or reads back its digest.
 
 use std::path::{Path, PathBuf};
 
@@ -26,8 +26,8 @@ pub struct CommentArgs {
 
 impl Context {
     pub(super) async fn comment(&self, args: CommentArgs) -> Result<()> {
-        let tell = |text: &str| self.terminal.tell(text);
-        let forge = Forge::new(&self.settings.environment, &tell)?;
+        let eprint = |text: &str| self.terminal.eprint(text);
+        let forge = Forge::new(&self.settings.environment, &eprint)?;
         if args.digest {
             return self.print_reviewed_digest(&forge, args.pull_request).await;
         }
@@ -50,10 +50,10 @@ impl Context {
         }
         // Folders of one repository may have stacks of the same name.
         let folder = folder_in_repository();
-        let place =
+        let footer =
             if folder.is_empty() { String::new() } else { format!("\n\nIn the folder {}.", code(&folder)) };
         let posted = forge
-            .post(number, &Marker::new(&folder, stack), &format!("{}{place}\n", page.trim_end()))
+            .post(number, &Marker::new(&folder, stack), &format!("{}{footer}\n", page.trim_end()))
             .await?;
         let done = match posted {
             Posted::Created => "has been made",

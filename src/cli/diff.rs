@@ -1,4 +1,4 @@
-//! `diff`.
+//! `kplan diff`: what the working tree changes against a git revision.
 
 use super::args::Format;
 use super::{Context, Exit};
@@ -32,7 +32,7 @@ impl Context {
     pub(super) async fn diff(&self, args: DiffArgs) -> Result<Exit> {
         let base = Base { revision: &args.revision, merge_base: args.merge_base, folder: &args.directory };
         let compared = compare(self.settings.clone(), &base)
-            .inspect_err(|faults| self.print_failure(args.format, faults))?;
+            .inspect_err(|errors| self.print_failure(args.format, errors))?;
         self.terminal.report(&compared.warnings);
         self.print_plan(&compared.plan, args.format, None, Some(&compared.caveat))?;
         self.terminal.report(&compared.plan.diagnostics);

@@ -1,4 +1,4 @@
-//! `etcd`.
+//! `kplan etcd snapshot` and `restore`.
 
 use std::path::PathBuf;
 
@@ -15,7 +15,7 @@ use crate::stack::{FurtherChanges, Result, Stack};
 pub enum EtcdCommand {
     /// Save all of a cluster's objects to a file, which only you can read
     #[command(after_help = "Example:\n  kplan etcd snapshot prod.db")]
-    Snapshot(Subject),
+    Snapshot(SnapshotArgs),
     /// Make the control planes anew, with the objects of a snapshot
     ///
     /// It shows a plan and asks, as apply does. Servers that are gone are made again. All that was
@@ -23,7 +23,7 @@ pub enum EtcdCommand {
     #[command(after_help = "Example:\n  kplan etcd restore prod.db")]
     Restore {
         #[command(flatten)]
-        subject: Subject,
+        snapshot: SnapshotArgs,
         /// Do not ask before making the changes
         #[arg(long)]
         auto_approve: bool,
@@ -31,7 +31,7 @@ pub enum EtcdCommand {
 }
 
 #[derive(Args)]
-pub struct Subject {
+pub struct SnapshotArgs {
     file: PathBuf,
     /// The cluster; it may be left out if there is only one
     address: Option<Selector>,
@@ -40,19 +40,19 @@ pub struct Subject {
 impl Context {
     pub(super) async fn etcd(&self, stack: &Stack, command: EtcdCommand) -> Result<()> {
         match command {
-            EtcdCommand::Snapshot(Subject { file, address }) => {
+            EtcdCommand::Snapshot(SnapshotArgs { file, address }) => {
                 let node = stack.snapshot_etcd(address, &file).await?;
                 let file = file.display();
                 self.terminal
-                    .tell(&format!("Wrote `{file}` from {node}. It holds every Secret: keep it safe.\n"));
+                    .eprint(&format!("Wrote `{file}` from {node}. It holds every Secret: keep it safe.\n"));
                 Ok(())
             }
-            EtcdCommand::Restore { subject: Subject { file, address }, auto_approve } => {
+            EtcdCommand::Restore { snapshot: SnapshotArgs { file, address }, auto_approve } => {
                 let args = ApplyArgs { auto_approve, ..Default::default() };
                 let restore = async |store: &mut Store| {
                     let planned = stack.plan_restore(store.state().clone(), address, &file).await?;
                     self.terminal
-                        .tell("All that was written to the cluster since this snapshot will be lost.\n\n");
+                        .eprint("All that was written to the cluster since this snapshot will be lost.\n\n");
                     self.confirm_and_apply(stack, planned, store, &args, FurtherChanges::Leave).await
                 };
                 stack.with_store("etcd restore", restore).await.map(drop)

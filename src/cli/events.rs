@@ -1,4 +1,4 @@
-//! The lines of `apply --json`. No event holds a secret.
+//! The events that `apply --json` prints, one JSON object a line. No event holds a secret.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -93,7 +93,7 @@ impl<'a> Event<'a> {
         Self::Planned { stack: &plan.stack, counts: plan.counts().into(), changes: changes.collect() }
     }
 
-    /// `running` tells of a step that has started.
+    /// The JSON form of an executor's event. `running` describes a step that has started.
     pub fn of(event: &'a apply::Event, running: impl Fn(usize) -> Option<Subject>) -> Option<Self> {
         Some(match event {
             apply::Event::Begun(operations) => Self::Begun { operations: *operations },

@@ -1,5 +1,5 @@
-//! The lines of source under a diagnostic. Only labelled lines are shown, cut to a readable width,
-//! and without the text of what looks like a secret.
+//! Renders the source lines under a diagnostic, with miette. Only labelled lines are shown, cut to a readable
+//! width, and with whatever looks like a secret masked.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,8 +13,8 @@ use regex::{Captures, Regex};
 
 use crate::lang::{SourceFile, Span, printable};
 
-/// In bytes, on each side of the first label of a line.
-const REACH: usize = 160;
+/// How much of a line is shown on each side of its first label.
+const CONTEXT_BYTES: usize = 160;
 
 pub fn render(labels: &[(Span, String)], color: bool) -> String {
     let mut files: Vec<&SourceFile> = Vec::new();
@@ -34,13 +34,13 @@ pub fn render(labels: &[(Span, String)], color: bool) -> String {
         let report = Report::new(MietteDiagnostic::new("").with_labels(marks)).with_source_code(excerpt);
         let mut text = String::new();
         let _ = handler.render_report(&mut text, report.as_ref());
-        // The lines before the frame would repeat the headline.
+        // miette cannot render an excerpt alone, so its lines before the frame are dropped.
         text.split_inclusive('\n').skip_while(|line| !line.contains('╭')).collect::<String>()
     };
     files.into_iter().map(in_file).collect()
 }
 
-/// A file in which all other lines are empty.
+/// A copy of a file in which only the labelled lines have text, so that their numbers stay right.
 struct Excerpt {
     name: String,
     text: String,
@@ -66,8 +66,8 @@ impl Excerpt {
         for (start, labels) in by_line {
             text.extend(source[copied_to..start].matches('\n'));
             let (line, focus) = (line_around(source, start), labels[0].0.start);
-            let from = source.floor_char_boundary(focus.saturating_sub(REACH)).max(line.start);
-            let to = source.floor_char_boundary(focus + REACH).min(line.end);
+            let from = source.floor_char_boundary(focus.saturating_sub(CONTEXT_BYTES)).max(line.start);
+            let to = source.floor_char_boundary(focus + CONTEXT_BYTES).min(line.end);
             let masked = masked(&source[line.clone()]);
             let shown = |end: usize| {
                 printable(&masked[from - start..masked.floor_char_boundary(end.clamp(from, to) - start)])
@@ -94,7 +94,7 @@ fn line_around(text: &str, offset: usize) -> Range<usize> {
     start..text[offset..].find('\n').map_or(text.len(), |at| offset + at)
 }
 
-/// The same number of bytes, with stars for a secret's.
+/// The line with each secret replaced by as many stars as it has bytes, so that offsets stay right.
 fn masked(line: &str) -> String {
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
         let name =

@@ -1,4 +1,4 @@
-//! `kplan fmt`.
+//! `kplan fmt`: formats files, or checks that they are formatted.
 
 use std::fs;
 use std::io;
@@ -17,27 +17,27 @@ use crate::state::write_atomically;
 impl Context {
     pub(super) fn fmt(&self, args: &FmtArgs) -> Result<()> {
         let here = [PathBuf::from(".")];
-        let (mut faults, mut unformatted) = (Diagnostics::default(), 0);
+        let (mut errors, mut unformatted) = (Diagnostics::default(), 0);
         for path in if args.paths.is_empty() { &here[..] } else { &args.paths } {
             let mut files = Vec::new();
             if !path.is_dir() || path == Path::new("-") {
                 files.push(path.clone());
             } else if let Err(cause) = collect(path, args.recursive, &mut files) {
-                faults.push(Diagnostic::io("read", path, cause));
+                errors.push(Diagnostic::io("read", path, cause));
             }
             unformatted +=
-                files.iter().filter(|file| faults.keep(self.format_file(file, args)) == Some(true)).count();
+                files.iter().filter(|file| errors.keep(self.format_file(file, args)) == Some(true)).count();
         }
         if args.check && unformatted > 0 {
             let subject =
                 if unformatted == 1 { "1 file is".to_owned() } else { format!("{unformatted} files are") };
-            faults.push(
+            errors.push(
                 Code::Syntax
                     .error(format!("{subject} not formatted"))
                     .hint("Run `kplan fmt` without `--check`."),
             );
         }
-        faults.or(())
+        errors.or(())
     }
 
     /// Returns whether the layout differs.
@@ -51,7 +51,7 @@ impl Context {
         let bytes = self.terminal.read_input(path)?;
         let holds_values = name.ends_with("vars");
         let formatted = format_bytes(&name, &bytes)
-            .map_err(|faults| if holds_values { without_source(faults) } else { faults })?;
+            .map_err(|errors| if holds_values { without_source(errors) } else { errors })?;
         let differs = formatted.as_bytes() != bytes;
         if is_stdin && !args.check && !args.diff {
             return self.terminal.print(&formatted).map(|()| differs);

@@ -1,4 +1,4 @@
-//! `graph`.
+//! `kplan graph`: draws a stack as Mermaid, or its dependencies as DOT.
 
 use super::Context;
 use crate::lang::Code;
@@ -28,7 +28,7 @@ impl Context {
                 let compared =
                     compare(self.settings.clone(), &Base { revision, merge_base: false, folder: "." })?;
                 self.terminal.report(&compared.warnings);
-                self.terminal.tell(&format!("{}\n", crate::lang::printable(&compared.caveat)));
+                self.terminal.eprint(&format!("{}\n", crate::lang::printable(&compared.caveat)));
                 compared.plan
             }
             None if args.no_plan => self.on_config(async |stack| stack.outline()).await?,

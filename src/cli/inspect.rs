@@ -1,59 +1,73 @@
-//! `output`.
+//! `kplan validate`, `eval` and `schema`, which need no credentials.
 
 use super::Context;
-use super::args::OutputArgs;
-use crate::lang::{Code, Data, Type, Value, did_you_mean};
-use crate::review::text::{render_value, render_values};
+use crate::config::kplan_type_for;
+use crate::graph::Mode;
+use crate::lang::{Code, Value, decode, did_you_mean, parse_expression};
+use crate::providers::{catalog, reference};
 use crate::stack::{Result, Stack};
-use crate::state::State;
-
-pub(super) fn list_outputs(state: &State, depth: usize) -> String {
-    let values: Vec<_> =
-        state.outputs.iter().map(|(name, output)| (name.as_str(), output.to_value())).collect();
-    render_values(values.iter().map(|(name, value)| (*name, value)), depth)
-}
 
 impl Context {
-    pub(super) fn output(&self, stack: &Stack, args: &OutputArgs) -> Result<()> {
-        let state = stack.read_state()?;
-        let Some(name) = &args.name else { return self.all_outputs(&state, args.json) };
-        let output = state.outputs.get(name).ok_or_else(|| {
-            let hint = did_you_mean(name, state.outputs.keys())
-                .unwrap_or_else(|| "An output has a value once it is applied.".to_owned());
-            Code::UnknownName
-                .error(format!("the stack \"{}\" has no output `{name}`", stack.name()))
-                .hint(hint)
-        })?;
-        let value = output.to_value();
-        let text = match &value.data {
-            Data::String(text) if args.raw => text.to_string(),
-            Data::Number(_) | Data::Bool(_) if args.raw => value.to_json_text(),
-            _ if args.raw => {
-                let headline =
-                    format!("`--raw` prints a string, number or bool, and `{name}` is {}", value.noun());
-                return Err(Code::Usage.error(headline).hint("Use `--json`.").into());
-            }
-            _ if args.json => value.to_json_pretty() + "\n",
-            _ => render_value(&value),
-        };
-        self.terminal.print(&text)?;
-        if output.sensitive && !args.raw && !args.json {
-            self.terminal.tell("To print it, add `--raw` or `--json`.\n");
-        }
-        Ok(())
+    pub(super) fn validate(&self, stack: &Stack) -> Result<()> {
+        stack.validate()?;
+        self.terminal.report(&stack.take_warnings());
+        self.terminal.print("The config is valid.\n")
     }
 
-    fn all_outputs(&self, state: &State, json: bool) -> Result<()> {
-        if json {
-            let entries = state.outputs.iter().map(|(name, output)| {
-                let value = if output.sensitive { Value::null(Type::Any) } else { output.to_value() };
-                (name.as_str(), Value::object([("sensitive", output.sensitive.into()), ("value", value)]))
+    pub(super) fn eval(&self, stack: &Stack, expression: &str) -> Result<()> {
+        let bytes =
+            if expression == "-" { self.terminal.read_input("-".as_ref())? } else { expression.into() };
+        let expr = parse_expression(&decode("<expression>", &bytes)?)?;
+        let value = stack.evaluate(&expr)?;
+        if !value.is_wholly_known() {
+            let detail = "It depends on a data source, or on a resource that is not in state.";
+            return Err(Code::UnknownValue
+                .error("this has no value yet")
+                .at(&expr.span)
+                .detail(detail)
+                .into());
+        }
+        self.terminal.print(&(redacted(&value).to_json_pretty() + "\n"))
+    }
+
+    pub(super) fn schema(&self, kind: Option<&str>) -> Result<()> {
+        let types: Vec<_> = reference::types(catalog()).collect();
+        let full_name =
+            |mode: Mode, name: &str| format!("{}{name}", if mode == Mode::Data { "data." } else { "" });
+        let Some(kind) = kind else {
+            let width =
+                types.iter().map(|(mode, schema)| full_name(*mode, schema.name).len()).max().unwrap_or(0);
+            let lines = types.iter().map(|(mode, schema)| {
+                format!("{:width$}  {}", full_name(*mode, schema.name), reference::summary(schema))
             });
-            return self.terminal.print(&(Value::object(entries).to_json_pretty() + "\n"));
+            return self.terminal.print_lines(lines);
+        };
+        let named = types
+            .iter()
+            .filter(|(mode, schema)| schema.name == kind || full_name(*mode, schema.name) == kind);
+        let mut entries: Vec<_> = named
+            .map(|(mode, schema)| reference::describe(&reference::title(*mode, schema), schema))
+            .collect();
+        let providers =
+            catalog().providers().iter().filter(|provider| provider.name == kind && entries.is_empty());
+        entries.extend(Vec::from_iter(
+            providers
+                .map(|provider| reference::describe(&format!("provider \"{kind}\""), &provider.settings)),
+        ));
+        if entries.is_empty() {
+            let names = types.iter().map(|(mode, schema)| full_name(*mode, schema.name));
+            let hint = did_you_mean(kplan_type_for(kind).unwrap_or(kind), names)
+                .unwrap_or_else(|| "`kplan schema` lists them.".to_owned());
+            return Err(Code::UnknownName.error(format!("there is no type `{kind}`")).hint(hint).into());
         }
-        if state.outputs.is_empty() {
-            self.terminal.tell("There are no outputs.\n");
-        }
-        self.terminal.print(&list_outputs(state, 0))
+        self.terminal.print(&entries.join("\n"))
+    }
+}
+
+fn redacted(value: &Value) -> Value {
+    match value.marks.sensitive {
+        true => "(sensitive)".into(),
+        false if value.holds_sensitive() => value.map_children(|_, child| redacted(child)),
+        false => value.clone(),
     }
 }

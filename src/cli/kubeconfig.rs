@@ -1,4 +1,4 @@
-//! `kubeconfig`.
+//! `kplan kubeconfig`: prints a cluster's kubeconfig, or merges it into a file.
 
 use std::path::Path;
 
@@ -15,11 +15,11 @@ impl Context {
     ) -> Result<()> {
         let yaml = stack.kubeconfig(address).await?;
         if stack.is_simulated() {
-            self.terminal.tell("The cluster is simulated: nothing answers at its address.\n");
+            self.terminal.eprint("The cluster is simulated: nothing answers at its address.\n");
         }
         let Some(path) = out else { return self.terminal.print(&yaml) };
         stack.merge_kubeconfig(path, &yaml)?;
-        self.terminal.tell(&format!(
+        self.terminal.eprint(&format!(
             "Wrote the cluster into `{}`, as its current context. It holds an administrator's key: keep it out of git.\n",
             path.display()
         ));

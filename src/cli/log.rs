@@ -1,4 +1,4 @@
-//! What `-v` prints.
+//! The log on stderr, which `-v` makes verbose. Known secrets are removed from it.
 
 use std::io::{self, Write};
 

@@ -1,4 +1,4 @@
-//! `kplan man`.
+//! `kplan man`: writes the man pages.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! `kplan migrate`.
+//! `kplan migrate`: resolves its paths, and prints the summary of the conversion.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -25,8 +25,8 @@ pub struct MigrateArgs {
 }
 
 impl MigrateArgs {
-    /// Makes the new folder, before that is entered. A path is taken from where kplan was started, or
-    /// else from the new folder.
+    /// Creates the new folder, and makes the paths absolute before `-C` enters it. A path is taken from where
+    /// kplan was started, or else from the new folder.
     pub fn prepare(&mut self, folder: Option<&Path>) -> Result<()> {
         let failed = |path: &Path, cause| Diagnostic::io("use", path, cause);
         let folder = folder.unwrap_or(Path::new("."));
@@ -39,8 +39,8 @@ impl MigrateArgs {
                 .map_err(|cause| failed(path, cause))?;
         }
         if folder.starts_with(&self.terraform) {
-            let fault = Code::Usage.error("the new config cannot be written inside Terraform's folder");
-            return Err(fault.hint("Name a new folder beside it with `-C`.").into());
+            let error = Code::Usage.error("the new config cannot be written inside Terraform's folder");
+            return Err(error.hint("Name a new folder beside it with `-C`.").into());
         }
         fs::create_dir_all(&folder).map_err(|cause| failed(&folder, cause).into())
     }

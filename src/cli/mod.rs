@@ -1,7 +1,8 @@
-//! The command line: arguments, prompts, progress and diagnostics. It decides nothing.
+//! The command line: arguments, prompts, progress and diagnostics. `args.rs` declares the commands,
+//! [`Context::run`] dispatches them, and the work is done in [`crate::stack`].
 
+mod apply;
 mod args;
-mod change;
 mod comment;
 mod diagnostics;
 mod diff;
@@ -12,17 +13,17 @@ mod fmt;
 mod graph;
 mod inspect;
 mod kubeconfig;
-mod language;
 mod log;
 mod man;
 mod migrate;
 mod new;
-mod operations;
+mod normalize;
+mod output;
+mod plan;
 mod progress;
 mod review;
 mod serve;
 mod signals;
-mod spelling;
 mod ssh;
 mod state;
 mod terminal;
@@ -45,7 +46,7 @@ const STACK_BYTES: usize = 64 << 20;
 enum Exit {
     Done,
     Changes,
-    /// With the status of a command on a host.
+    /// With the exit status of a remote command.
     Remote(u8),
 }
 
@@ -59,7 +60,7 @@ struct Context {
 
 pub fn main() -> ExitCode {
     let command = Cli::command();
-    let arguments = spelling::normalise(&command, std::env::args_os());
+    let arguments = normalize::normalize(&command, std::env::args_os());
     let parsed = command
         .try_get_matches_from(arguments)
         .and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
@@ -67,7 +68,7 @@ pub fn main() -> ExitCode {
         Ok(parsed) => parsed,
         Err(error) => {
             let _ = error.print();
-            // The parser's own status is 2, which here means changes.
+            // clap's own status is 2, which for kplan means that there are changes.
             return ExitCode::from(u8::from(error.use_stderr()));
         }
     };
@@ -93,8 +94,8 @@ pub fn main() -> ExitCode {
         Ok(Exit::Done) => ExitCode::SUCCESS,
         Ok(Exit::Changes) => ExitCode::from(2),
         Ok(Exit::Remote(status)) => ExitCode::from(status),
-        Err(faults) => {
-            terminal.report(&faults);
+        Err(errors) => {
+            terminal.report(&errors);
             ExitCode::FAILURE
         }
     }
@@ -165,7 +166,8 @@ impl Context {
         .map(|()| Exit::Done)
     }
 
-    /// [`Context::on_config`] for a command that is about a deployment, which must then be a chosen one.
+    /// Like [`Context::on_config`], for a command that works on a deployment. It refuses to fall back to a
+    /// default stack that is not in use.
     async fn on_stack<T>(&self, command: impl AsyncFnOnce(&Stack) -> Result<T>) -> Result<T> {
         self.on_config(async |stack| {
             if !self.named_stack {
@@ -193,14 +195,14 @@ fn variable_sources(common: &Common, mut matches: &ArgMatches) -> Result<Vec<Var
     let positions = |flag| matches.indices_of(flag).into_iter().flatten();
     let mut sources: Vec<_> =
         positions("var").zip(common.var.iter().cloned().map(VariableSource::Assignment)).collect();
-    let mut faults = Diagnostics::default();
+    let mut errors = Diagnostics::default();
     for (position, path) in positions("var_file").zip(&common.var_file) {
         let name = path.display().to_string();
         match read_file(path) {
             Ok(bytes) => sources.push((position, VariableSource::File { name, bytes: bytes.into() })),
-            Err(error) => faults.push(error),
+            Err(error) => errors.push(error),
         }
     }
     sources.sort_by_key(|(position, _)| *position);
-    faults.or(sources.into_iter().map(|(_, source)| source).collect())
+    errors.or(sources.into_iter().map(|(_, source)| source).collect())
 }

@@ -1,4 +1,4 @@
-//! `kplan new`.
+//! `kplan new`: writes a starter config.
 
 use std::fs;
 use std::io::Write;

@@ -1,4 +1,4 @@
-//! An apply's events as live lines on a terminal, and as plain ones elsewhere.
+//! Shows an apply's progress: as lines that are redrawn on a terminal, and as plain lines elsewhere.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -17,8 +17,8 @@ use crate::state::ObjectKey;
 const REDRAW: Duration = Duration::from_millis(100);
 /// Often enough that a CI job is not taken for dead.
 const HEARTBEAT: Duration = Duration::from_secs(30);
-const MOST_LIVE_LINES: usize = 12;
-const MOST_HEARTBEAT_LINES: usize = 3;
+const MAX_LIVE_LINES: usize = 12;
+const MAX_HEARTBEAT_LINES: usize = 3;
 const BAR_WIDTH: u64 = 20;
 
 struct Running {
@@ -28,7 +28,7 @@ struct Running {
     doing: String,
 }
 
-struct Board {
+struct ProgressView {
     terminal: Terminal,
     live: Option<ProgressBar>,
     running: BTreeMap<usize, Running>,
@@ -40,14 +40,14 @@ struct Board {
 
 /// Returns when the events end.
 pub async fn show(terminal: Terminal, mut events: UnboundedReceiver<Event>) {
-    let live = terminal.is_live.then(|| {
+    let live = terminal.can_redraw.then(|| {
         let style =
             ProgressStyle::with_template("{msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
         ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()).with_style(style)
     });
     let period = if live.is_some() { REDRAW } else { HEARTBEAT };
-    let mut board =
-        Board { terminal, live, running: BTreeMap::new(), ended: 0, total: 0, lines: String::new() };
+    let mut view =
+        ProgressView { terminal, live, running: BTreeMap::new(), ended: 0, total: 0, lines: String::new() };
     let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + period, period);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let mut batch = Vec::new();
@@ -55,17 +55,17 @@ pub async fn show(terminal: Terminal, mut events: UnboundedReceiver<Event>) {
         tokio::select! {
             count = events.recv_many(&mut batch, usize::MAX) => match count {
                 0 => break,
-                _ => batch.drain(..).for_each(|event| board.take(event)),
+                _ => batch.drain(..).for_each(|event| view.handle(event)),
             },
-            _ = ticks.tick() => board.tick(),
+            _ = ticks.tick() => view.tick(),
         }
-        board.flush();
+        view.flush();
     }
-    board.live.iter().for_each(ProgressBar::finish_and_clear);
+    view.live.iter().for_each(ProgressBar::finish_and_clear);
 }
 
-impl Board {
-    fn take(&mut self, event: Event) {
+impl ProgressView {
+    fn handle(&mut self, event: Event) {
         if self.terminal.has_events {
             let subject = |step| {
                 self.running.get(&step).map(|one| Subject::new(step, &one.key, one.verb, one.since.elapsed()))
@@ -118,22 +118,22 @@ impl Board {
             _ if lines.is_empty() => {}
             Some(bar) => {
                 self.tick_live(bar);
-                bar.suspend(|| self.terminal.tell(&lines));
+                bar.suspend(|| self.terminal.eprint(&lines));
             }
-            None => self.terminal.tell(&lines),
+            None => self.terminal.eprint(&lines),
         }
     }
 
     fn tick(&mut self) {
         match &self.live {
             Some(bar) => self.tick_live(bar),
-            None => self.status(MOST_HEARTBEAT_LINES).iter().for_each(|line| self.line(line, Style::new())),
+            None => self.status(MAX_HEARTBEAT_LINES).iter().for_each(|line| self.line(line, Style::new())),
         }
     }
 
     fn tick_live(&self, bar: &ProgressBar) {
         let (rows, columns) = Term::stderr().size();
-        let lines = self.status(MOST_LIVE_LINES.min(usize::from(rows).saturating_sub(4)));
+        let lines = self.status(MAX_LIVE_LINES.min(usize::from(rows).saturating_sub(4)));
         let fitted = lines.iter().map(|line| {
             let line = console::truncate_str(line, usize::from(columns).saturating_sub(1), "…");
             self.terminal.styled(&line, Style::new().cyan())

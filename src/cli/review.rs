@@ -1,4 +1,4 @@
-//! A plan in each format, and the check that it is the one that was reviewed.
+//! Prints a plan in the chosen format.
 
 use super::Context;
 use super::args::Format;
@@ -34,10 +34,10 @@ impl Context {
         })
     }
 
-    /// A pull request must not go on showing an older plan.
-    pub(super) fn print_failure(&self, format: Format, faults: &Diagnostics) {
+    /// Prints the errors as Markdown too, so that a pull request does not go on showing an older plan.
+    pub(super) fn print_failure(&self, format: Format, errors: &Diagnostics) {
         if format == Format::Markdown {
-            let _ = self.terminal.print(&markdown::failure(&self.settings.name, faults));
+            let _ = self.terminal.print(&markdown::failure(&self.settings.name, errors));
         }
     }
 
@@ -45,9 +45,9 @@ impl Context {
     pub(super) fn review(&self, stack: &Stack, plan: &Plan, format: Format) -> Result<()> {
         let is_document = format != Format::Text;
         let digest = (is_document && !plan.diagnostics.has_errors()).then(|| stack.digest(plan));
-        // The plan can still be applied without `--expect`.
-        let digest = digest.transpose().unwrap_or_else(|faults| {
-            self.terminal.report(&Diagnostics(faults.0.into_iter().map(Diagnostic::into_warning).collect()));
+        // Without a digest the plan can still be applied, though not with `--expect`. So this only warns.
+        let digest = digest.transpose().unwrap_or_else(|errors| {
+            self.terminal.report(&Diagnostics(errors.0.into_iter().map(Diagnostic::into_warning).collect()));
             None
         });
         self.terminal.report(&stack.take_warnings());
@@ -57,7 +57,7 @@ impl Context {
             self.terminal.emit(&Event::planned(plan));
         }
         if stack.is_simulated() {
-            self.terminal.tell(&format!("\n{SIMULATION}\n"));
+            self.terminal.eprint(&format!("\n{SIMULATION}\n"));
         }
         plan.diagnostics.clone().or(())?;
         self.terminal.report(&plan.diagnostics);

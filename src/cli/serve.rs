@@ -1,4 +1,4 @@
-//! `kplan sandbox serve`.
+//! `kplan sandbox serve`: runs the simulated cloud until it is interrupted.
 
 use super::args::ServeArgs;
 use super::{Context, signals};
@@ -24,7 +24,7 @@ impl Context {
         let sandbox = Sandbox::start(options).await.map_err(|cause| Code::Io.error(cause.to_string()))?;
         self.terminal.print(&sandbox.clouds_yaml())?;
         self.terminal
-            .tell(&format!("A simulated OpenStack is at {}. Ctrl-C stops it.\n", sandbox.auth_url()));
+            .eprint(&format!("A simulated OpenStack is at {}. Ctrl-C stops it.\n", sandbox.auth_url()));
         let _ = stop.wait_for(|&stop| stop).await;
         Ok(())
     }

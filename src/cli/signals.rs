@@ -1,4 +1,5 @@
-//! Ctrl-C, SIGTERM and SIGHUP. Until this is asked for, they end the process, which is always safe.
+//! Handles Ctrl-C, SIGTERM and SIGHUP for the commands that can stop gracefully. In other commands they end
+//! the process, which is always safe.
 
 use std::process::Command;
 
@@ -31,7 +32,7 @@ pub fn stop_requests(terminal: Terminal) -> Result<watch::Receiver<bool>> {
                 _ = terminate.recv() => {}
             }
             if request.send_replace(true) {
-                terminal.tell("\nLeft at once. The next run finds whatever was being made.\n");
+                terminal.eprint("\nLeft at once. The next run finds whatever was being made.\n");
                 std::process::exit(1);
             }
         }
@@ -39,7 +40,8 @@ pub fn stop_requests(terminal: Terminal) -> Result<watch::Receiver<bool>> {
     Ok(requests)
 }
 
-/// As under `nohup`, which a handler would undo. A child inherits that, and so can tell.
+/// Whether SIGHUP is ignored, as under `nohup`. A handler would undo that. A child process inherits the
+/// setting, so this sends the signal to one.
 fn ignores_hangups() -> bool {
     Command::new("/bin/sh").args(["-c", "kill -s HUP $$"]).env_clear().status().is_ok_and(|end| end.success())
 }

@@ -1,4 +1,4 @@
-//! `ssh`: a shell or a command on a node.
+//! `kplan ssh`: a shell or a command on a node.
 
 use std::io::{self, IsTerminal};
 
@@ -8,12 +8,12 @@ use tokio::sync::watch;
 
 use super::args::SshArgs;
 use super::{Context, Exit};
-use crate::lang::{Code, Diagnostic};
+use crate::lang::Code;
 use crate::providers::ssh::{Streams, Window};
 use crate::stack::{Result, Stack};
 
 /// For a terminal that does not know its size.
-const USUAL_SIZE: (u16, u16) = (80, 24);
+const DEFAULT_SIZE: (u16, u16) = (80, 24);
 /// As a shell reports an end by SIGTERM.
 const TERMINATED: u32 = 143;
 
@@ -25,7 +25,7 @@ impl Context {
         let wants_terminal = args.tty || (command.is_none() && io::stdin().is_terminal());
         let unusable = |cause: io::Error| Code::Io.error(format!("cannot set up the terminal: {cause}"));
         let window = wants_terminal.then(|| self.window()).transpose().map_err(unusable)?;
-        // Caught, so that the terminal is put back.
+        // SIGTERM is caught, so that the terminal's mode is restored.
         let mut terminate = signal(SignalKind::terminate()).map_err(unusable)?;
         let _raw = (wants_terminal && io::stdin().is_terminal())
             .then(RawMode::enter)
@@ -38,15 +38,15 @@ impl Context {
             _ = terminate.recv() => Ok(TERMINATED),
         };
         let status =
-            status.map_err(|error| Diagnostic { hint: error.hint, ..Code::Provider.error(error.message) })?;
+            status.map_err(|error| Code::Provider.error(error.to_string()).maybe_hint(error.hint))?;
         Ok(Exit::Remote(u8::try_from(status).unwrap_or(u8::MAX)))
     }
 
     fn window(&self) -> io::Result<Window> {
         let mut resizes = signal(SignalKind::window_change())?;
-        let (news, size) = watch::channel(size());
+        let (sender, size) = watch::channel(size());
         tokio::spawn(
-            async move { while resizes.recv().await.is_some() && news.send(self::size()).is_ok() {} },
+            async move { while resizes.recv().await.is_some() && sender.send(self::size()).is_ok() {} },
         );
         let kind = self.settings.environment.get("TERM").map_or("dumb", String::as_str);
         Ok(Window { kind: kind.to_owned(), size })
@@ -55,7 +55,7 @@ impl Context {
 
 fn size() -> (u16, u16) {
     let size = termios::tcgetwinsize(io::stdin()).ok().filter(|size| size.ws_col > 0);
-    size.map_or(USUAL_SIZE, |size| (size.ws_col, size.ws_row))
+    size.map_or(DEFAULT_SIZE, |size| (size.ws_col, size.ws_row))
 }
 
 /// While it lives, every key goes to the host, Ctrl-C included.

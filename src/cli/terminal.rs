@@ -1,4 +1,4 @@
-//! The three streams. Results go to stdout, and everything else to stderr.
+//! Stdin, stdout and stderr. Results go to stdout, and everything else to stderr.
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::Path;
@@ -15,7 +15,7 @@ pub struct Terminal {
     pub colors_stdout: bool,
     pub colors_stderr: bool,
     /// Lines on stderr can be redrawn.
-    pub is_live: bool,
+    pub can_redraw: bool,
     /// Stdout holds events alone, and results go to stderr.
     pub has_events: bool,
 }
@@ -31,13 +31,13 @@ impl Terminal {
         Self {
             colors_stdout: colors(io::stdout().is_terminal()),
             colors_stderr: colors(io::stderr().is_terminal()),
-            is_live: io::stderr().is_terminal() && !dumb && variable("TERM").is_some(),
+            can_redraw: io::stderr().is_terminal() && !dumb && variable("TERM").is_some(),
             has_events: false,
         }
     }
 
     pub fn with_events(self) -> Self {
-        Self { has_events: true, is_live: false, colors_stdout: self.colors_stderr, ..self }
+        Self { has_events: true, can_redraw: false, colors_stdout: self.colors_stderr, ..self }
     }
 
     /// An apply goes on whether or not its events can be written.
@@ -49,7 +49,7 @@ impl Terminal {
 
     pub fn print(&self, text: &str) -> Result<()> {
         if self.has_events {
-            self.tell(text);
+            self.eprint(text);
             return Ok(());
         }
         self.write_stdout(text)
@@ -70,18 +70,18 @@ impl Terminal {
         self.print(&lines.into_iter().map(|line| printable(&line) + "\n").collect::<String>())
     }
 
-    pub fn tell(&self, text: &str) {
+    pub fn eprint(&self, text: &str) {
         let _ = io::stderr().write_all(text.as_bytes());
     }
 
-    /// For stderr.
+    /// `text` in this style, if stderr has colours.
     pub fn styled(&self, text: &str, style: Style) -> String {
         style.force_styling(self.colors_stderr).apply_to(text).to_string()
     }
 
-    pub fn report(&self, faults: &Diagnostics) {
-        faults.0.iter().for_each(|fault| self.emit(&Event::Diagnostic(fault.into())));
-        self.tell(&diagnostics::render(faults, *self));
+    pub fn report(&self, diagnostics: &Diagnostics) {
+        diagnostics.0.iter().for_each(|diagnostic| self.emit(&Event::Diagnostic(diagnostic.into())));
+        self.eprint(&diagnostics::render(diagnostics, *self));
     }
 
     /// Reads a file, or stdin for `-`.
@@ -101,7 +101,7 @@ impl Terminal {
                 .hint("Pass `--auto-approve`, or apply a plan saved with `kplan plan --out FILE`.")
                 .into());
         }
-        self.tell(&format!("\n{} Type yes to go on: ", self.styled(question, Style::new().bold())));
+        self.eprint(&format!("\n{} Type yes to go on: ", self.styled(question, Style::new().bold())));
         let mut answer = String::new();
         match io::stdin().read_line(&mut answer) {
             Ok(_) if answer.trim().eq_ignore_ascii_case("yes") => Ok(()),

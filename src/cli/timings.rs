@@ -1,4 +1,4 @@
-//! `--timings`.
+//! Renders the critical path of an apply, for `--timings`.
 
 use std::time::Duration;
 

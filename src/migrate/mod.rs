@@ -99,7 +99,7 @@ pub fn migrate(terraform: &Path, state: Option<&[u8]>, folder: &Path, stack: &St
     }
     draft.files.insert(REPORT_FILE.into(), draft.report.markdown());
     write(folder, &draft.files)?;
-    adopted.map(|adopted| stack.inherit(adopted.records, adopted.pins)).transpose()?;
+    adopted.map(|adopted| stack.seed(adopted.records, adopted.pins)).transpose()?;
     Ok(draft.report)
 }
 

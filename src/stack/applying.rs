@@ -1,6 +1,7 @@
-//! What goes around an apply: the lock file before it, and pins and tenancies after.
+//! Runs an apply, with what goes around it: the lock file before, pins and tenancies after, and further plans
+//! after a killed run.
 
-use super::{Planned, Result, Stack, review, stragglers};
+use super::{Planned, Result, Stack, late_requests, review};
 use crate::apply::{self, Controls, Report};
 use crate::lang::Code;
 use crate::plan::digest::Changes;
@@ -43,14 +44,14 @@ impl Stack {
         further: FurtherChanges,
         ui: &impl ApplyUi,
     ) -> Result<(Report, bool)> {
-        let may_catch_up = further != FurtherChanges::Leave && stragglers::are_possible(planned, store);
+        let may_catch_up = further != FurtherChanges::Leave && late_requests::are_possible(planned, store);
         let is_limited = may_catch_up && further != FurtherChanges::Make;
         let approved = is_limited.then(|| self.changes(&planned.plan).ok()).flatten();
         let mut has_changes = planned.plan.has_changes();
         let mut report =
             ui.run(&planned.plan, async |how| self.apply_once(planned, store, how).await).await?;
         for _ in (0..MAX_CATCH_UPS).take_while(|_| may_catch_up && !ui.is_stopping()) {
-            let is_needed = stragglers::replan(planned, store.state(), report.is_complete()).await;
+            let is_needed = late_requests::replan(planned, store.state(), report.is_complete()).await;
             if report.faults.keep(is_needed) != Some(true) {
                 break;
             }
@@ -89,18 +90,19 @@ impl Stack {
     }
 
     async fn apply_once(&self, planned: &Planned, store: &mut Store, controls: Controls) -> Result<Report> {
-        let Planned { plan, inputs, links, .. } = planned;
+        let Planned { plan, inputs, connections, .. } = planned;
         plan.diagnostics.clone().or(())?;
-        // First, so that even a killed run leaves the guard against other credentials and lost state.
+        // First, so that even after a kill the lock file guards against other credentials and lost state.
         self.record_in_lock(planned, &plan.baseline, false)?;
         self.record_origin()?;
-        links.inventory().load(&plan.baseline, plan.doomed());
+        connections.inventory().load(&plan.baseline, plan.doomed());
         let began = tokio::time::Instant::now();
         let mut report =
-            apply::apply(plan, &inputs.pins, links.all(), links.inventory(), store, controls).await;
+            apply::apply(plan, &inputs.pins, connections.all(), connections.inventory(), store, controls)
+                .await;
         let mut state = store.state().clone();
         if report.is_complete() {
-            stragglers::look_again(links, plan, began, &mut state).await;
+            late_requests::drop_resolved_intents(connections, plan, began, &mut state).await;
         }
         let finished = self.finish(planned, store, state, &report);
         report.faults.keep(finished);
@@ -118,7 +120,7 @@ impl Stack {
             state.pins.clone_from(&planned.pins);
         }
         if report.is_complete() && !planned.plan.partial {
-            review::close(&mut state);
+            review::mark_complete(&mut state);
         }
         state.pins.extend(report.pins.clone());
         let in_use = store.state().providers();

@@ -1,6 +1,6 @@
-//! Reaching a running cluster. It takes no lock and changes no state.
+//! Chooses a cluster in state and gets its kubeconfig. It takes no lock and changes no state.
 
-use super::connect::provider_error;
+use super::connections::provider_error;
 use super::{Result, Stack, matching};
 use crate::graph::{Address, Selector};
 use crate::lang::Code;
@@ -13,8 +13,8 @@ impl Stack {
     pub async fn kubeconfig(&self, selector: Option<Selector>) -> Result<String> {
         let state = self.read_state()?;
         let (address, record) = self.choose_cluster(&state, selector, "kubeconfig")?;
-        let links = self.connect(&state, &record.provider).await?;
-        let connection = links.get(&record.provider)?;
+        let connections = self.connect(&state, &record.provider).await?;
+        let connection = connections.get(&record.provider)?;
         let access = async { connection.cluster(&address.kind)?.for_user(&record.object).await }.await;
         let headline = format!("cannot get a kubeconfig for {address}");
         let access = access.map_err(|error| provider_error(headline, address, record, &error))?;
@@ -22,7 +22,7 @@ impl Stack {
         Ok(access.kubeconfig(name.unwrap_or(self.name())))
     }
 
-    /// `command` is for the hint.
+    /// The one cluster under `selector`, or in the stack. `command` is for the hint of the error.
     pub(super) fn choose_cluster<'a>(
         &self,
         state: &'a State,

@@ -1,5 +1,5 @@
-//! The disk as evaluation sees it. Each answer is remembered, so that apply sees what plan saw and
-//! a saved plan can carry it.
+//! Reads files from the disk. [`Disk`] gives them to evaluation and caches each answer, so that apply sees
+//! what plan saw and a saved plan can carry it.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -18,7 +18,7 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_LISTED: usize = 200_000;
 
 #[derive(Clone, Default)]
-pub(super) struct Seen {
+pub(super) struct DiskCache {
     /// `None` where nothing was.
     pub files: BTreeMap<String, Option<Arc<[u8]>>>,
     /// By folder and depth.
@@ -29,10 +29,10 @@ pub(super) struct Seen {
 #[derive(Clone)]
 pub(super) struct Disk {
     pub folder: PathBuf,
-    pub seen: Rc<RefCell<Seen>>,
+    pub seen: Rc<RefCell<DiskCache>>,
 }
 
-/// All that `source` holds, unless that is beyond any real use.
+/// Reads `source` to its end, and fails if that is more than [`MAX_FILE_BYTES`].
 pub fn read_limited(source: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
@@ -60,8 +60,8 @@ pub fn folder_in_repository() -> String {
     folder.strip_prefix(top).unwrap_or(&folder).to_string_lossy().into_owned()
 }
 
-/// Passes the `error` of opening `path` only if nothing is there. A link that leads nowhere stands for
-/// something that is missed, such as a file on a disk that is not mounted.
+/// Accepts the `error` of opening `path` only if it means that nothing is there. A dangling link is an error:
+/// it may lead to a disk that is not mounted.
 fn require_absent(path: &Path, error: io::Error) -> io::Result<()> {
     if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
         return Err(error);
@@ -94,7 +94,7 @@ pub(super) fn is_editor_lock(path: &str) -> bool {
 }
 
 impl Disk {
-    /// Of a file of any size, which is not remembered. `None` when nothing is there.
+    /// The digest of a file of any size, which is not cached. `None` when nothing is there.
     pub fn sha256(&self, path: &str) -> Result<Option<String>, String> {
         let hash = |mut file: File| {
             let (mut context, mut chunk) = (Context::new(&SHA256), vec![0; 1 << 20]);
@@ -168,7 +168,7 @@ fn files_under(root: &Path, depth: usize) -> io::Result<Vec<String>> {
             } else if fs::metadata(entry.path())
                 .map_or_else(|_| !is_editor_lock(&name), |found| found.is_file())
             {
-                // One that cannot be reached is listed too, so that whoever reads it is told.
+                // A dangling link is listed too, so that reading it gives an error.
                 names.push(name);
             }
         }

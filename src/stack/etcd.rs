@@ -1,12 +1,12 @@
-//! Snapshots of a cluster's data, and the plan that brings one back.
+//! Takes a snapshot of a cluster's etcd, and plans its restore.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use tempfile::NamedTempFile;
 
-use super::connect::provider_error;
-use super::planning::Depth;
+use super::connections::provider_error;
+use super::planning::PlanMode;
 use super::{FileKind, PlanRequest, Planned, Result, Stack};
 use crate::graph::{Address, Selector};
 use crate::lang::{Code, Diagnostic};
@@ -31,18 +31,19 @@ impl Stack {
     /// Writes a snapshot to `file`, which is left as it was unless all goes well. Returns the node
     /// that gave it. It takes no lock and changes no state.
     pub async fn snapshot_etcd(&self, selector: Option<Selector>, file: &Path) -> Result<String> {
-        self.require_room(file, FileKind::Snapshot)?;
+        self.require_replaceable(file, FileKind::Snapshot)?;
         let state = self.read_state()?;
         let (address, record) = self.own_cluster(&state, selector, "etcd snapshot FILE")?;
         let unwritable = |cause: std::io::Error| Diagnostic::io("write", file, cause);
-        let mut draft = NamedTempFile::new_in(folder_of(file)).map_err(unwritable)?;
-        let links = self.connect(&state, &record.provider).await?;
-        let taken = backup::download(links.environment(), &record.object, draft.as_file_mut()).await;
-        let checked = taken.and_then(|node| backup::inspect(draft.path(), &record.object).map(|_| node));
+        let mut temporary = NamedTempFile::new_in(folder_of(file)).map_err(unwritable)?;
+        let connections = self.connect(&state, &record.provider).await?;
+        let taken =
+            backup::download(connections.environment(), &record.object, temporary.as_file_mut()).await;
+        let checked = taken.and_then(|node| backup::inspect(temporary.path(), &record.object).map(|_| node));
         let headline = format!("cannot take a snapshot of {address}");
         let node = checked.map_err(|error| provider_error(headline, &address, &record, &error))?;
-        draft.as_file().sync_all().map_err(unwritable)?;
-        draft.persist(file).map_err(|failed| unwritable(failed.error))?;
+        temporary.as_file().sync_all().map_err(unwritable)?;
+        temporary.persist(file).map_err(|failed| unwritable(failed.error))?;
         Ok(node)
     }
 
@@ -65,10 +66,10 @@ impl Stack {
         let id = record.object.id().to_owned();
         state.objects.insert(address.clone().into(), Arc::new(record));
         let request = PlanRequest { options: Options::default(), refresh: true, locked: false };
-        let mut planned = self.plan_at(state, &request, Depth::Restoring(&id, file)).await?;
+        let mut planned = self.plan_in_mode(state, &request, PlanMode::Restoring(&id, file)).await?;
         if planned.plan.doomed().any(|key| key.address == address) {
-            let fault = Code::Conflict.error(format!("{address} would not outlive its restore"));
-            planned.plan.diagnostics.push(fault.hint("Undo the change that replaces or deletes it."));
+            let error = Code::Conflict.error(format!("{address} would not outlive its restore"));
+            planned.plan.diagnostics.push(error.hint("Undo the change that replaces or deletes it."));
         }
         Ok(planned)
     }

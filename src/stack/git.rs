@@ -1,4 +1,5 @@
-//! Modules from git: a reference is resolved to a commit once, and each commit has a folder.
+//! Fetches git modules. A reference is resolved to a commit once and pinned, and each commit is checked out
+//! into its own folder.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -17,8 +18,8 @@ const CREDENTIAL_HELPER: &str = r#"credential.helper=!f() { printf 'username=%s\
 
 pub(super) struct Git<'a> {
     pub stack: &'a Stack,
-    /// A source with none of these is resolved afresh.
-    pub held: &'a BTreeMap<String, Pin>,
+    /// A source that has no pin here is resolved afresh.
+    pub pins_in_effect: &'a BTreeMap<String, Pin>,
     /// The files come from a saved plan, so nothing is fetched.
     pub offline: bool,
     pub used: RefCell<BTreeMap<String, Pin>>,
@@ -27,7 +28,7 @@ pub(super) struct Git<'a> {
 impl Checkouts for Git<'_> {
     fn folder(&self, source: &GitSource) -> Result<String> {
         let name = source.pin_name();
-        let pin = self.used.borrow().get(&name).or(self.held.get(&name)).cloned();
+        let pin = self.used.borrow().get(&name).or(self.pins_in_effect.get(&name)).cloned();
         let commit = match pin.as_ref().map(|pin| commit_of(&name, pin)).transpose()? {
             Some(commit) if self.offline || self.stack.settings.folder.join(folder_of(commit)).is_dir() => {
                 commit.to_owned()
@@ -91,7 +92,7 @@ impl<'a> Fetch<'a> {
                 self.git(&["fetch", "--quiet", "--tags", "--", &url, "+refs/heads/*:refs/remotes/origin/*"])?;
                 wanted
             }
-            Err(fault) => return Err(fault.into()),
+            Err(error) => return Err(error.into()),
         };
         let commit = self
             .git(&["rev-parse", "--quiet", "--verify", &format!("{revision}^{{commit}}")])

@@ -1,27 +1,28 @@
-//! Refusals that keep a slip from passing for a new, empty stack.
+//! Checks that stop a plan when wrong credentials or missing state would make an existing stack look new and
+//! empty.
 
 use futures::future::try_join_all;
 
-use super::{LOCK_FILE, Links, Result};
+use super::{Connections, LOCK_FILE, Result};
 use crate::lang::{Code, Diagnostic, abridged};
 use crate::plan::{Action, Plan};
 use crate::state::{StackLock, State, Tenancy};
 
-const MOST_LISTED: usize = 10;
+const MAX_LISTED: usize = 10;
 
 pub(super) fn same_tenancy(stack: &str, provider: &str, expected: &Tenancy, found: &Tenancy) -> Result<()> {
     if (&expected.project_id, &expected.region) == (&found.project_id, &found.region) {
         return Ok(());
     }
     let what = if expected.project_id == found.project_id { "region" } else { "project" };
-    let place =
+    let describe =
         |one: &Tenancy| format!("project {} ({}), region {}", one.project_name, one.project_id, one.region);
     Err(Code::WrongDeployment
         .error(format!("the credentials of `{provider}` are for another {what}"))
         .detail(format!(
             "The stack \"{stack}\" is in {}.\nThe credentials are for {}.",
-            place(expected),
-            place(found)
+            describe(expected),
+            describe(found)
         ))
         .hint(format!(
             "Check OS_CLOUD and the other OS_* variables. For a second deployment in this {what}, \
@@ -58,9 +59,10 @@ pub(super) fn stack_id(stack: &str, state: &State, lock: &StackLock) -> Result<O
     }
 }
 
-/// Whether the plan rebuilds lost state, and so can make no twin.
-pub(super) fn only_adopts(plan: &Plan, links: &Links) -> bool {
-    let tenancies = links.tenancies();
+/// Whether the plan imports and creates nothing in a cloud. It then rebuilds lost state, and cannot duplicate
+/// an object.
+pub(super) fn only_adopts(plan: &Plan, connections: &Connections) -> bool {
+    let tenancies = connections.tenancies();
     plan.counts().import > 0
         && !plan
             .changes
@@ -73,12 +75,12 @@ pub(super) async fn missing_state(
     stack: &str,
     state: &State,
     lock: &StackLock,
-    links: &Links,
+    connections: &Connections,
 ) -> Result<Option<Diagnostic>> {
     if lock.id.is_none() || lock.id == state.stack_id {
         return Ok(None);
     }
-    let projects = links.all().values().filter_map(|connection| connection.session.project());
+    let projects = connections.all().values().filter_map(|connection| connection.session.project());
     let found = try_join_all(projects.map(|project| project.marked_objects())).await;
     let found = found.map_err(|error| {
         Code::Provider
@@ -92,16 +94,16 @@ pub(super) async fn missing_state(
     if objects.is_empty() {
         return Ok(None);
     }
-    let fault = Code::State.error(format!(
+    let error = Code::State.error(format!(
         "the stack \"{stack}\" has objects in the cloud, but its state is missing"
     ))
     .detail(format!(
-        "These are marked with its id from {LOCK_FILE}, and a plan would create them again:\n  {}", abridged(objects, MOST_LISTED).join("\n  ")
+        "These are marked with its id from {LOCK_FILE}, and a plan would create them again:\n  {}", abridged(objects, MAX_LISTED).join("\n  ")
     ))
     .hint(
         "Bring `.kplan/` from where the stack was applied, or adopt all of the objects with `import` blocks.\n\
              If it has a `state` block, check that this names the right place.\n\
              For a second, separate deployment, create `NAME.kpvars` and pass `--stack NAME`.",
     );
-    Ok(Some(fault))
+    Ok(Some(error))
 }

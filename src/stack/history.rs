@@ -1,4 +1,4 @@
-//! Earlier states, and states from and to files.
+//! The history of a stack's state, and exporting, importing and restoring it.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use crate::plan::upgraded;
 use crate::providers::catalog;
 use crate::state::{ObjectKey, REVISIONS_KEPT, Revision, State, Store};
 
-/// Far beyond any real one, and far below the point where no further commit would have a number.
+/// The highest serial that is imported. It is far above any real one, and far below overflow.
 const HIGHEST_SERIAL: u64 = 1 << 53;
 
 pub struct HistoryEntry {
@@ -18,7 +18,7 @@ pub struct HistoryEntry {
     pub differences: Option<Differences>,
 }
 
-/// Between the records of two states.
+/// The records that differ between two states.
 #[derive(Default)]
 pub struct Differences {
     pub added: Vec<ObjectKey>,
@@ -66,7 +66,7 @@ impl Stack {
     /// Saves the state, or an earlier one, as a JSON document. Unless `in_clear`, it is encrypted as the state is.
     /// Returns whether it is encrypted.
     pub fn export(&self, file: &Path, serial: Option<u64>, in_clear: bool) -> Result<bool> {
-        self.require_room(file, FileKind::Export)?;
+        self.require_replaceable(file, FileKind::Export)?;
         let state = match serial {
             Some(serial) => self.history_entry(serial)?.revision.state,
             None => self.read_state()?,
@@ -81,7 +81,7 @@ impl Stack {
         self.write_secrets(file, &bytes).map(|()| bytes != text)
     }
 
-    /// What [`Stack::export`] gave, encrypted or not.
+    /// Reads what [`Stack::export`] wrote, encrypted or not.
     pub fn read_export(&self, path: &Path) -> Result<State> {
         let name = format!("`{}`", path.display());
         let bytes = std::fs::read(path).map_err(|cause| Diagnostic::io("read", path, cause))?;
@@ -116,7 +116,8 @@ impl Stack {
         while_locked(self.open_to_replace(command, force)?, replace).await
     }
 
-    /// Makes `state` fit to take the place of `current`. Without `force`, it must be of this deployment.
+    /// Prepares `state` to replace `current`: upgraded, and with a new serial. Without `force`, it must be of
+    /// this deployment.
     fn successor(&self, current: &State, state: State, force: bool) -> Result<State> {
         if !force {
             self.require_own(current)?;

@@ -1,11 +1,11 @@
-//! Logs in to the host of a stored object.
+//! Finds a node in state and logs in to its host, for `kplan ssh`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::connect::provider_error;
+use super::connections::provider_error;
 use super::{Result, Stack};
 use crate::graph::Selector;
 use crate::lang::{Code, abridged, did_you_mean};
@@ -13,18 +13,21 @@ use crate::providers::ssh::{self, Host, Wait};
 use crate::state::{ObjectKey, Record, State};
 
 /// How many names a hint lists.
-const LISTED: usize = 12;
+const MAX_LISTED: usize = 12;
 
 impl Stack {
     /// `node` is the address or the `name` of an object that has an `ssh` block.
     pub async fn host(&self, node: &str) -> Result<Arc<Host>> {
         let state = self.read_state()?;
         let (key, record) = find(&state, node)?;
-        let links = self.connect(&state, ssh::PROVIDER).await?;
-        let today =
-            links.inventory().of_kind(&key.address.kind).into_iter().find(|one| one.address == key.address);
+        let connections = self.connect(&state, ssh::PROVIDER).await?;
+        let today = connections
+            .inventory()
+            .of_kind(&key.address.kind)
+            .into_iter()
+            .find(|one| one.address == key.address);
         let record = today.as_ref().map_or(record, |today| &today.record);
-        let host = ssh::host_of(links.environment(), &record.object, Wait::Briefly).await;
+        let host = ssh::host_of(connections.environment(), &record.object, Wait::Briefly).await;
         host.map_err(|error| {
             provider_error(format!("cannot log in to {key}"), &key.address, record, &error).into()
         })
@@ -44,23 +47,23 @@ fn find<'a>(state: &'a State, node: &str) -> Result<(&'a ObjectKey, &'a Record)>
             all.clone().filter(|(key, _)| selector.as_ref().is_some_and(|one| one.contains(&key.address))),
         );
     }
-    let fault = match found[..] {
+    let error = match found[..] {
         [only] => return Ok(only),
         [] => {
             let names: BTreeSet<_> =
                 all.map(|(key, record)| name(record).map_or_else(|| key.to_string(), String::from)).collect();
             let hint = did_you_mean(node, &names).unwrap_or_else(|| match names.len() {
                 0 => "Nothing that has been applied has an `ssh` block.".into(),
-                _ => format!("It has {}.", abridged(names, LISTED).join(", ")),
+                _ => format!("It has {}.", abridged(names, MAX_LISTED).join(", ")),
             });
             Code::UnknownName.error(format!("state has no node `{node}`")).hint(hint)
         }
         _ => {
-            let keys = abridged(found.iter().map(|(key, _)| key), LISTED).join(", ");
+            let keys = abridged(found.iter().map(|(key, _)| key), MAX_LISTED).join(", ");
             Code::Usage
                 .error(format!("`{node}` names more than one node"))
                 .hint(format!("Give one of {keys}."))
         }
     };
-    Err(fault.into())
+    Err(error.into())
 }

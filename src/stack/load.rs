@@ -1,13 +1,13 @@
-//! From a stack's folder to a checked config.
+//! Loads a stack's config and variables from its folder, and checks them.
 
-pub(super) mod unread;
+pub(super) mod ignored;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::disk::{Disk, Seen};
+use super::disk::{Disk, DiskCache};
 use super::git::Git;
 use super::{Result, Stack, VALUES_EXTENSION, pins};
 use crate::config::{self, Module, Variables, WithBuiltIns, is_source_file};
@@ -41,15 +41,16 @@ pub(super) struct Loaded {
     pub config: Config,
     pub sources: Sources,
     pub module_pins: BTreeMap<String, Pin>,
-    /// Those of the declarations and of the values, which leave the rest fit to be checked.
-    faults: Diagnostics,
+    /// The errors and warnings of the declarations and of the values. The rest of the config can still be
+    /// checked.
+    diagnostics: Diagnostics,
 }
 
-/// The files of a config that is only validated. One outside its folder, such as a key in the home folder,
-/// may be missing here and be there when it is planned.
-struct AnyMachine(Rc<dyn Files>);
+/// The files for `validate`. A missing file outside the config's folder, such as a key in the home folder, is
+/// unknown and not an error: it may exist on the machine that plans.
+struct PortableFiles(Rc<dyn Files>);
 
-impl Files for AnyMachine {
+impl Files for PortableFiles {
     fn read(&self, path: &str) -> std::result::Result<Option<Arc<[u8]>>, String> {
         self.0.read(path)
     }
@@ -69,7 +70,7 @@ impl Files for AnyMachine {
 
 impl Stack {
     pub(super) fn sources(&self) -> Sources {
-        let seen = Seen { home: self.settings.environment.get("HOME").cloned(), ..Seen::default() };
+        let seen = DiskCache { home: self.settings.environment.get("HOME").cloned(), ..DiskCache::default() };
         Sources {
             disk: Disk { folder: self.settings.folder.clone(), seen: Rc::new(RefCell::new(seen)) },
             environment: self.settings.environment.clone(),
@@ -80,16 +81,22 @@ impl Stack {
 
     pub(super) fn load(&self, mut sources: Sources, pins: &BTreeMap<String, Pin>) -> Result<Loaded> {
         let files = Rc::new(WithBuiltIns(sources.disk.clone()));
-        let git = Git { stack: self, held: pins, offline: sources.from_saved_plan, used: RefCell::default() };
-        let (root, mut faults) = config::load(&*files, &git, catalog())?;
-        // What a saved plan holds was accepted when it was made.
-        let spare = if sources.from_saved_plan { Severity::Warning } else { Severity::Error };
+        let git = Git {
+            stack: self,
+            pins_in_effect: pins,
+            offline: sources.from_saved_plan,
+            used: RefCell::default(),
+        };
+        let (root, mut diagnostics) = config::load(&*files, &git, catalog())?;
+        // A saved plan's values were accepted when it was made, perhaps by an older kplan.
+        let undeclared_severity = if sources.from_saved_plan { Severity::Warning } else { Severity::Error };
         let Sources { disk, environment, variables, .. } = &sources;
-        let variables = self.variables(&root, disk, environment, variables, spare, &mut faults);
-        faults.append(variables.misspelt_in(&root, &sources.environment));
+        let variables =
+            self.variables(&root, disk, environment, variables, undeclared_severity, &mut diagnostics);
+        diagnostics.append(variables.misspelt_in(&root, &sources.environment));
         sources.environment.retain(|name, _| Variables::is_set_by(&root, name));
         let config = Config { catalog: catalog(), root, stack: self.name().to_owned(), variables, files };
-        Ok(Loaded { config, sources, module_pins: git.used.take(), faults })
+        Ok(Loaded { config, sources, module_pins: git.used.take(), diagnostics })
     }
 
     pub(super) fn variables(
@@ -98,70 +105,74 @@ impl Stack {
         files: &dyn Files,
         environment: &BTreeMap<String, String>,
         given: &[VariableSource],
-        spare: Severity,
-        faults: &mut Diagnostics,
+        undeclared_severity: Severity,
+        diagnostics: &mut Diagnostics,
     ) -> Variables {
         let mut variables = Variables::default();
-        faults.append(variables.read_environment(root, environment));
+        diagnostics.append(variables.read_environment(root, environment));
         let own_file = format!("{}{VALUES_EXTENSION}", self.name());
         match files.read(&own_file) {
             Ok(None) => {}
-            Ok(Some(bytes)) => faults.append(variables.read_file(root, &own_file, &bytes, spare)),
-            Err(why) => faults.push(Diagnostic::io("read", &own_file, why)),
+            Ok(Some(bytes)) => {
+                diagnostics.append(variables.read_file(root, &own_file, &bytes, undeclared_severity))
+            }
+            Err(why) => diagnostics.push(Diagnostic::io("read", &own_file, why)),
         }
         for source in given {
             match source {
-                VariableSource::Assignment(text) => _ = faults.keep(variables.read_assignment(root, text)),
+                VariableSource::Assignment(text) => {
+                    _ = diagnostics.keep(variables.read_assignment(root, text))
+                }
                 VariableSource::File { name, bytes } => {
-                    faults.append(variables.read_file(root, name, bytes, spare))
+                    diagnostics.append(variables.read_file(root, name, bytes, undeclared_severity))
                 }
             }
         }
         variables
     }
 
-    /// Keeps warnings, and fails with all of `faults` if one is an error.
-    pub(super) fn pass(&self, faults: Diagnostics) -> Result<()> {
-        if faults.has_errors() {
-            return Err(tidy(faults));
+    /// Fails with all of `diagnostics` if one is an error, and otherwise keeps them as warnings.
+    pub(super) fn fail_or_warn(&self, diagnostics: Diagnostics) -> Result<()> {
+        if diagnostics.has_errors() {
+            return Err(tidy(diagnostics));
         }
-        self.warn(tidy(faults));
+        self.warn(tidy(diagnostics));
         Ok(())
     }
 
     /// Refuses a config whose declarations cannot all be read.
     pub(super) fn check_declarations(&self, loaded: &Loaded) -> Result<()> {
-        self.pass(loaded.faults.clone())
+        self.fail_or_warn(loaded.diagnostics.clone())
     }
 
-    /// Refuses a config that cannot be planned, with as many of its faults as show without a cloud.
+    /// Refuses a config that cannot be planned, with all the errors that show without a cloud.
     pub(super) fn check(&self, loaded: &Loaded) -> Result<()> {
-        let mut faults = loaded.faults.clone();
+        let mut diagnostics = loaded.diagnostics.clone();
         // A variable whose value could not be read is not missing.
-        if faults.errors().all(|fault| fault.span().is_some()) {
-            faults.append(loaded.config.missing_variables());
+        if diagnostics.errors().all(|diagnostic| diagnostic.span().is_some()) {
+            diagnostics.append(loaded.config.missing_variables());
         }
-        faults.append(unread::sources(&loaded.config));
-        faults.append(unread::values(&loaded.config, &loaded.sources.variables));
-        faults.append(loaded.config.check());
-        if faults.has_errors() {
-            faults.append(loaded.config.validate());
+        diagnostics.append(ignored::sources(&loaded.config));
+        diagnostics.append(ignored::values(&loaded.config, &loaded.sources.variables));
+        diagnostics.append(loaded.config.check());
+        if diagnostics.has_errors() {
+            diagnostics.append(loaded.config.validate());
         }
-        self.pass(faults)
+        self.fail_or_warn(diagnostics)
     }
 
     pub(super) fn load_for(&self, state: &State) -> Result<Loaded> {
-        self.load(self.sources(), &pins::in_force(&self.read_lock()?, state))
+        self.load(self.sources(), &pins::effective(&self.read_lock()?, state))
     }
 
     /// Finds what is wrong with the config, with no state, credentials or values needed.
     pub fn validate(&self) -> Result<()> {
-        let Loaded { mut config, mut faults, .. } = self.load_for(&State::default())?;
-        config.files = Rc::new(AnyMachine(config.files));
-        faults.append(unread::sources(&config));
-        faults.append(config.check());
-        faults.append(config.validate());
-        self.pass(faults)
+        let Loaded { mut config, mut diagnostics, .. } = self.load_for(&State::default())?;
+        config.files = Rc::new(PortableFiles(config.files));
+        diagnostics.append(ignored::sources(&config));
+        diagnostics.append(config.check());
+        diagnostics.append(config.validate());
+        self.fail_or_warn(diagnostics)
     }
 
     /// Evaluates `expr` in the root module, if there is one. Resources have their values in state.
@@ -172,7 +183,7 @@ impl Stack {
         let bare = Config { catalog: catalog(), root, stack, variables, files: Rc::new(disk) };
         match bare.evaluate(expr, &State::default()) {
             Err(_) if has_config => {}
-            // What refers to nothing does not need the config to be sound.
+            // An expression that refers to nothing works even if the config is broken.
             result => return result,
         }
         if let Some(value) = self.evaluate_unshared(expr) {

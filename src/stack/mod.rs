@@ -1,17 +1,18 @@
-//! One deployment of a folder. This joins the pure parts to the disk and to providers, and is what
-//! the command line calls.
+//! A stack is one deployment of a folder's config, with its own state, values and pins. This module joins the
+//! pure parts (`config`, `plan`) to the disk, to state and to providers. The command line calls [`Stack`], to
+//! which each file here adds methods.
 
 mod applying;
-mod choice;
 mod cluster;
 pub mod comparison;
-mod connect;
+mod connections;
 mod disk;
 mod etcd;
 mod git;
 mod guards;
 mod history;
 mod hosts;
+mod late_requests;
 mod load;
 mod observe;
 mod output_files;
@@ -20,16 +21,16 @@ mod pins;
 mod planning;
 pub mod review;
 mod saved;
+mod selection;
 mod shared;
-mod stragglers;
-mod surgery;
+mod state_edits;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
-use connect::Links;
+use connections::Connections;
 pub use disk::{folder_in_repository, names_in, read_file, read_limited};
 pub use history::{Differences, HistoryEntry};
 pub use load::VariableSource;
@@ -39,7 +40,7 @@ pub use applying::{ApplyUi, FurtherChanges};
 pub use planning::{PlanRequest, Planned};
 pub use saved::SavedPlan;
 pub use shared::Migration;
-pub use surgery::matching;
+pub use state_edits::matching;
 
 use crate::lang::{Code, Diagnostic, Diagnostics};
 use crate::state::{self, LockFile, StackLock};
@@ -55,11 +56,11 @@ pub type Result<T> = std::result::Result<T, Diagnostics>;
 /// All that a stack takes from outside its folder.
 #[derive(Clone)]
 pub struct Settings {
-    /// The root module's.
+    /// The root module's folder.
     pub folder: PathBuf,
     pub name: String,
     pub sandbox: bool,
-    /// The process's own is never read.
+    /// The environment variables. A stack never reads the process's own.
     pub environment: BTreeMap<String, String>,
     /// From the command line, in its order.
     pub variables: Vec<VariableSource>,
@@ -70,10 +71,11 @@ pub struct Settings {
 pub struct Stack {
     settings: Settings,
     warnings: RefCell<Diagnostics>,
-    sharing: shared::Sharing,
+    backends: shared::BackendCache,
 }
 
 impl Stack {
+    /// Checks the form of the name, but not that the stack exists.
     fn unchecked(settings: Settings) -> Result<Self> {
         let name = &settings.name;
         let plain = name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
@@ -86,7 +88,7 @@ impl Stack {
                 .detail(rule)
                 .into());
         }
-        Ok(Self { settings, warnings: RefCell::default(), sharing: shared::Sharing::default() })
+        Ok(Self { settings, warnings: RefCell::default(), backends: shared::BackendCache::default() })
     }
 
     pub fn name(&self) -> &str {
@@ -110,7 +112,7 @@ impl Stack {
         self.settings.folder.join(DATA_FOLDER)
     }
 
-    /// The sandbox shares nothing but fetched modules with the real thing.
+    /// Where this stack's data is. The sandbox shares nothing but fetched modules with real runs.
     fn own_folder(&self) -> PathBuf {
         if self.settings.sandbox { self.data_folder().join("sandbox") } else { self.data_folder() }
     }
@@ -129,7 +131,8 @@ impl Stack {
         Ok(self.data_folder().join("sandbox").join("cloud"))
     }
 
-    /// Comes before every write there, so that git never sees a secret.
+    /// Creates `.kplan/` with its `.gitignore`. Call it before every write there, so that git never sees a
+    /// secret.
     fn prepare_data_folder(&self) -> Result<()> {
         let ignore = self.data_folder().join(".gitignore");
         state::create_private_folder(&self.own_folder())
@@ -145,7 +148,7 @@ impl Stack {
         if self.settings.sandbox {
             self.prepare_data_folder()?;
         }
-        LockFile::update(&self.lock_path(), self.name(), &self.sharing.recorded_in(entry))?;
+        LockFile::update(&self.lock_path(), self.name(), &self.backends.recorded_in(entry))?;
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! Asks providers what the planner needs to know.
+//! Asks providers for the planner's observations: refreshes, unfinished creates, look-ups, imports and
+//! checks.
 
 pub(super) mod leftovers;
 
@@ -6,8 +7,8 @@ use std::collections::BTreeMap;
 
 use futures::future::{join_all, try_join_all};
 
-use super::connect::provider_error;
-use super::{Links, Result};
+use super::connections::provider_error;
+use super::{Connections, Result};
 use crate::lang::{Diagnostic, Diagnostics, Value};
 use crate::plan::{Observations, Plan, Question, Subject, schema_of, value_of};
 use crate::providers::{Error, Marker, Observed, Secrets, catalog};
@@ -19,21 +20,24 @@ struct Failures(BTreeMap<String, (Diagnostic, usize)>);
 
 impl Failures {
     fn add(&mut self, verb: &str, key: &ObjectKey, record: &Record, error: &Error) {
-        let fault = provider_error(format!("cannot {verb} {key}"), &key.address, record, error);
-        self.0.entry(error.message.clone()).or_insert((fault, 0)).1 += 1;
+        let diagnostic = provider_error(format!("cannot {verb} {key}"), &key.address, record, error);
+        self.0.entry(error.message.clone()).or_insert((diagnostic, 0)).1 += 1;
     }
 
     fn into_result(self) -> Result<()> {
-        let summarise = |(mut fault, count): (Diagnostic, usize)| {
-            fault.trace.extend((count > 1).then(|| format!("and likewise for {} more", count - 1)));
-            fault
+        let summarise = |(mut error, count): (Diagnostic, usize)| {
+            error.trace.extend((count > 1).then(|| format!("and likewise for {} more", count - 1)));
+            error
         };
         Diagnostics(self.0.into_values().map(summarise).collect()).or(())
     }
 }
 
-/// The news of each stored object that has any.
-pub(super) async fn refresh(links: &Links, state: &State) -> Result<BTreeMap<ObjectKey, Option<Observed>>> {
+/// What each stored object is like now, for those that have changed, are gone, or have notes.
+pub(super) async fn refresh(
+    connections: &Connections,
+    state: &State,
+) -> Result<BTreeMap<ObjectKey, Option<Observed>>> {
     let mut by_provider: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for (key, record) in &state.objects {
         if !schema_of(catalog(), &key.address)?.state_only {
@@ -43,25 +47,28 @@ pub(super) async fn refresh(links: &Links, state: &State) -> Result<BTreeMap<Obj
     let results = try_join_all(by_provider.iter().map(|(provider, records)| async move {
         let objects: Vec<_> =
             records.iter().map(|(key, record)| (&*key.address.kind, &record.object)).collect();
-        Result::Ok(links.get(provider)?.refresh(&objects).await)
+        Result::Ok(connections.get(provider)?.refresh(&objects).await)
     }));
-    let (mut news, mut failures) = (BTreeMap::new(), Failures::default());
+    let (mut changed, mut failures) = (BTreeMap::new(), Failures::default());
     for (&(key, record), result) in by_provider.values().flatten().zip(results.await?.into_iter().flatten()) {
         match result {
             Ok(Some(seen))
                 if seen.object == record.object && seen.broken.is_none() && seen.notes.is_empty() => {}
-            Ok(seen) => drop(news.insert(key.clone(), seen)),
+            Ok(seen) => drop(changed.insert(key.clone(), seen)),
             Err(error) => failures.add("read", key, record, &error),
         }
     }
-    failures.into_result().map(|()| news)
+    failures.into_result().map(|()| changed)
 }
 
-/// What each create that was not seen to end has left.
-pub(super) async fn recover(links: &Links, state: &State) -> Result<BTreeMap<String, Option<Observed>>> {
+/// For each intent, by token, the object that its create has made, if any.
+pub(super) async fn recover(
+    connections: &Connections,
+    state: &State,
+) -> Result<BTreeMap<String, Option<Observed>>> {
     let results = try_join_all(state.intents.iter().map(|(token, intent)| async move {
         let marker = Marker { stack_id: state.stack_id.clone().unwrap_or_default(), token: token.clone() };
-        let connection = links.get(&intent.record.provider)?;
+        let connection = connections.get(&intent.record.provider)?;
         let recover = async {
             connection.lifecycle(&intent.address.kind)?.recover(&marker, &intent.record.object).await
         };
@@ -87,15 +94,16 @@ pub(super) fn stored_values(state: &State) -> impl Iterator<Item = Value> {
     records.filter_map(|(address, record)| Some(value_of(schema_of(catalog(), address).ok()?, record)))
 }
 
-/// A failure is an answer too, since the planner knows where in the source it belongs.
+/// Answers the planner's questions. A failure is recorded as an answer too, since the planner knows where in
+/// the source to report it.
 pub(super) async fn answer(
-    links: &Links,
+    connections: &Connections,
     questions: &[Question],
     state: &State,
     observations: &mut Observations,
 ) -> Result<()> {
     let observations = &std::cell::RefCell::new(observations);
-    // An error may list what there is instead, such as the stack's other objects.
+    // An error may list the stack's other objects, so all secrets in state are hidden.
     let without_secrets = |error: Error| {
         let secrets = Secrets::of(&Vec::from_iter(stored_values(state)));
         Error {
@@ -106,7 +114,7 @@ pub(super) async fn answer(
     };
     let ask = async |Question { address, provider, config, marked, about }: &Question| {
         Secrets::keep_from_log([marked.clone()]);
-        let connection = links.get(provider)?;
+        let connection = connections.get(provider)?;
         match about {
             Subject::LookUp(used) => {
                 let answer =
@@ -126,10 +134,11 @@ pub(super) async fn answer(
 }
 
 /// What providers find wrong with a plan.
-pub(super) async fn check(links: &Links, plan: &Plan) -> Diagnostics {
+pub(super) async fn check(connections: &Connections, plan: &Plan) -> Diagnostics {
     Secrets::keep_from_log(plan.changes.iter().filter_map(|change| change.after.clone()));
     let peers = plan.peers(catalog());
-    let connected = peers.iter().filter_map(|(provider, peers)| Some((links.get(provider).ok()?, peers)));
+    let connected =
+        peers.iter().filter_map(|(provider, peers)| Some((connections.get(provider).ok()?, peers)));
     let found = join_all(connected.map(|(connection, (positions, peers))| async move {
         let diagnose =
             |finding: crate::providers::Finding| match finding.peer.and_then(|peer| positions.get(peer)) {

@@ -1,4 +1,5 @@
-//! The files that commands write where the user says. None takes the place of a file of another kind.
+//! Writes the files that the user names: saved plans, exports, snapshots and kubeconfigs. None overwrites a
+//! file of another kind.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
@@ -27,7 +28,7 @@ fn is_of_another_kind(path: &Path, noun: &str) -> Diagnostic {
 }
 
 /// `None` where a write loses nothing: no file, an empty one, a device or a pipe.
-fn occupant(path: &Path) -> io::Result<Option<File>> {
+fn existing_file(path: &Path) -> io::Result<Option<File>> {
     match fs::metadata(path) {
         Ok(found) if found.is_file() && found.len() > 0 => File::open(path).map(Some),
         Err(cause) if cause.kind() != ErrorKind::NotFound => Err(cause),
@@ -45,9 +46,10 @@ fn refuse_config_name(path: &Path) -> Result<()> {
 
 impl Stack {
     /// Refuses a path that has anything but an earlier file of this kind.
-    pub fn require_room(&self, path: &Path, kind: FileKind) -> Result<()> {
+    pub fn require_replaceable(&self, path: &Path, kind: FileKind) -> Result<()> {
         refuse_config_name(path)?;
-        let Some(mut file) = occupant(path).map_err(|cause| Diagnostic::io("write", path, cause))? else {
+        let Some(mut file) = existing_file(path).map_err(|cause| Diagnostic::io("write", path, cause))?
+        else {
             return Ok(());
         };
         let mut has_key = |key: &str| {
@@ -94,7 +96,7 @@ impl Stack {
                 _ => failed(cause),
             })?;
         let existing =
-            occupant(path).and_then(|file| file.map_or(Ok(Vec::new()), read_limited)).map_err(failed)?;
+            existing_file(path).and_then(|file| file.map_or(Ok(Vec::new()), read_limited)).map_err(failed)?;
         let merged = String::from_utf8(existing).ok().and_then(|existing| kubeconfig::merge(&existing, own));
         self.write_secrets(path, merged.ok_or_else(|| is_of_another_kind(path, "a kubeconfig"))?.as_bytes())
     }

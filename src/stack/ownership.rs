@@ -1,5 +1,6 @@
-//! Whose a state is. One outside the folder belongs to every checkout whose lock file has its id. One inside
-//! belongs to the folder that last applied it, and not to a copy of that.
+//! Checks that a state belongs to this folder. State outside the folder belongs to every checkout whose lock
+//! file has its id. State inside belongs to the folder that last applied it, and not to a copy of that
+//! folder.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -11,7 +12,7 @@ use super::{DATA_FOLDER, LOCK_FILE, Result, Stack, guards};
 use crate::lang::{Code, Diagnostic};
 use crate::state::{LockFile, StackLock, State, create_private_folder, write_atomically};
 
-/// For a folder that has come by another's state, or its lock file, by being copied.
+/// The hint for a folder that has another's state or lock file because it was copied.
 pub(super) fn advice_for_a_copy() -> String {
     format!(
         "If this folder is a copy that is to be a deployment of its own, delete {LOCK_FILE} and `{DATA_FOLDER}/` \
@@ -25,13 +26,13 @@ impl Stack {
         let lock = self.read_lock()?;
         guards::stack_id(self.name(), state, &lock)?;
         self.refuse_copy(state)?;
-        self.unclaimed(state, &lock).map_or(Ok(()), |fault| Err(fault.into()))
+        self.unowned_state_error(state, &lock).map_or(Ok(()), |error| Err(error.into()))
     }
 
     /// The error for objects in a shared state that the lock file does not name.
-    pub(super) fn unclaimed(&self, state: &State, lock: &StackLock) -> Option<Diagnostic> {
-        let site = self.sharing.outside().filter(|_| lock.id.is_none() && !state.providers().is_empty())?;
-        let fault = Code::WrongDeployment
+    pub(super) fn unowned_state_error(&self, state: &State, lock: &StackLock) -> Option<Diagnostic> {
+        let site = self.backends.outside().filter(|_| lock.id.is_none() && !state.providers().is_empty())?;
+        let error = Code::WrongDeployment
             .error(format!("the state in {site} is not known to be this folder's"))
             .detail(format!(
                 "It has {} objects, and {LOCK_FILE} has no id for the stack \"{}\".",
@@ -43,19 +44,20 @@ impl Stack {
                  If this is a checkout of that deployment, take {LOCK_FILE} from version control, or run \
                  `kplan state adopt` and commit the file."
             ));
-        Some(fault)
+        Some(error)
     }
 
-    /// Where the folder at `folder` notes its own path, which a copy takes along.
+    /// The file in which `folder` records its own path. In a copy of the folder, it still names the original.
     fn origin_file(&self, folder: &Path) -> PathBuf {
         folder.join(DATA_FOLDER).join("origins").join(self.name())
     }
 
     fn is_kept_in_folder(&self) -> bool {
-        self.sharing.outside().is_none() && !self.is_simulated()
+        self.backends.outside().is_none() && !self.is_simulated()
     }
 
-    /// A folder that has been moved or restored has no original left, and passes.
+    /// Refuses a copy of a folder whose original still has the same stack. A folder that was moved or
+    /// restored has no original left, and passes.
     pub(super) fn refuse_copy(&self, state: &State) -> Result<()> {
         let here = &self.settings.folder;
         let Ok(noted) = fs::read(self.origin_file(here)) else { return Ok(()) };

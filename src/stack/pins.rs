@@ -1,8 +1,8 @@
-//! Which pins hold, and how they are moved.
+//! Works out which pins are in effect, and moves them for `kplan update`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::planning::Depth;
+use super::planning::PlanMode;
 use super::{LOCK_FILE, PlanRequest, Result, Stack, git};
 use crate::config::Module;
 use crate::graph::Selector;
@@ -20,12 +20,13 @@ pub struct PinMove {
 }
 
 /// The lock file's pins, and then those of state.
-pub(super) fn in_force(lock: &StackLock, state: &State) -> Pins {
+pub(super) fn effective(lock: &StackLock, state: &State) -> Pins {
     let mut pins = lock.pins.clone();
     for (name, applied) in &state.pins {
         match lock.pins.get(name) {
             None => pins.insert(name.clone(), applied.clone()),
-            // Planning an edit of the query and then undoing it must lead back to what is applied.
+            // The applied pin is kept under another name, so that planning an edit of the query and then
+            // undoing it leads back to it.
             Some(locked) if locked.query != applied.query => pins.insert(format!("~{name}"), applied.clone()),
             Some(_) => None,
         };
@@ -33,7 +34,7 @@ pub(super) fn in_force(lock: &StackLock, state: &State) -> Pins {
     pins
 }
 
-/// The error of `--locked`.
+/// For `--locked`: fails unless the lock file has every pin in `used`.
 pub(super) fn require_locked(lock: &StackLock, used: &Pins) -> Result<()> {
     let missing: Vec<_> = used
         .iter()
@@ -72,27 +73,28 @@ impl Stack {
     pub async fn update(&self, selected: Vec<Selector>, like: Option<&str>) -> Result<Vec<PinMove>> {
         let (state, mut lock) = (self.read_state()?, self.read_lock()?);
         let like = like.map(|other| self.pins_of(other)).transpose()?;
-        let before = in_force(&lock, &state);
-        let mut held = before.clone();
+        let before = effective(&lock, &state);
+        let mut pins_in_effect = before.clone();
         let moving: BTreeSet<_> = match selected.is_empty() {
-            true => held
+            true => pins_in_effect
                 .iter()
                 .chain(like.iter().flatten())
                 .filter(|(_, pin)| pin.kind == git::KIND)
                 .map(|(name, _)| name.clone())
                 .collect(),
-            false => module_pin_names(&self.load(self.sources(), &held)?.config.root, &selected),
+            false => module_pin_names(&self.load(self.sources(), &pins_in_effect)?.config.root, &selected),
         };
         for name in moving {
             match &like {
-                None => drop(held.remove(&name)),
-                Some(theirs) => held.extend(theirs.get(&name).map(|pin| (name, pin.clone()))),
+                None => drop(pins_in_effect.remove(&name)),
+                Some(theirs) => pins_in_effect.extend(theirs.get(&name).map(|pin| (name, pin.clone()))),
             }
         }
         let everything = selected.is_empty();
         let options = Options { repin: Some(Repin { selected, like }), ..Options::default() };
         let request = PlanRequest { options, refresh: false, locked: false };
-        let used = self.draft(state, &mut lock, held, &request, Depth::PinsOnly).await?.pins;
+        let used =
+            self.plan_unchecked(state, &mut lock, pins_in_effect, &request, PlanMode::PinsOnly).await?.pins;
         let mut moves = Vec::new();
         for (name, pin) in &used {
             let from = before.get(name).map(|old| old.answer.clone());
@@ -112,11 +114,11 @@ impl Stack {
     fn pins_of(&self, other: &str) -> Result<Pins> {
         let mut stacks = LockFile::read(&self.lock_path())?.stacks;
         let entry = stacks.remove(other).filter(|entry| !entry.pins.is_empty());
-        let fault = || {
+        let error = || {
             Code::UnknownName
                 .error(format!("{LOCK_FILE} has no pins for the stack `{other}`"))
                 .maybe_hint(did_you_mean(other, stacks.keys()))
         };
-        Ok(entry.ok_or_else(fault)?.pins)
+        Ok(entry.ok_or_else(error)?.pins)
     }
 }

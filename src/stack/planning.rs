@@ -2,7 +2,7 @@
 
 use super::load::{Loaded, Sources};
 use super::pins::{self, Pins};
-use super::{Links, Result, Stack, guards, observe, stragglers};
+use super::{Connections, Result, Stack, guards, late_requests, observe};
 use crate::plan::{self, Inputs, Observations, Options, Outcome, Plan, tidy, upgraded};
 use crate::providers::catalog;
 use crate::state::{StackLock, State, random_id};
@@ -20,14 +20,14 @@ pub struct Planned {
     pub plan: Box<Plan>,
     pub(super) inputs: Inputs,
     pub(super) sources: Sources,
-    pub(super) links: Links,
-    /// Those that it uses, of data sources and modules.
+    pub(super) connections: Connections,
+    /// The pins that the plan uses, of data sources and modules.
     pub(super) pins: Pins,
     pub(super) locked: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Depth<'a> {
+pub(super) enum PlanMode<'a> {
     /// Only the answers to look-ups matter, so state need not be there or be current.
     PinsOnly,
     Full,
@@ -38,28 +38,34 @@ pub(super) enum Depth<'a> {
 impl Stack {
     /// Changes nothing but the lock file, to which it adds the stack's id and missing pins.
     pub async fn plan(&self, state: State, request: &PlanRequest) -> Result<Planned> {
-        self.plan_at(state, request, Depth::Full).await
+        self.plan_in_mode(state, request, PlanMode::Full).await
     }
 
-    pub(super) async fn plan_at(
+    pub(super) async fn plan_in_mode(
         &self,
         state: State,
         request: &PlanRequest,
-        depth: Depth<'_>,
+        mode: PlanMode<'_>,
     ) -> Result<Planned> {
         let mut lock = self.read_lock()?;
-        // Nobody could show later that the state which it starts is theirs.
-        if request.locked && lock.id.is_none() && state.stack_id.is_none() && self.sharing.outside().is_some()
+        // Without an id in the lock file, no checkout could show later that the new shared state is its own.
+        if request.locked
+            && lock.id.is_none()
+            && state.stack_id.is_none()
+            && self.backends.outside().is_some()
         {
             return Err(
                 pins::outdated_lock(format!("It has no id for the stack \"{}\".", self.name())).into()
             );
         }
-        let held = pins::in_force(&lock, &state);
-        let mut planned = self.draft(upgraded(state, catalog())?, &mut lock, held, request, depth).await?;
+        let pins_in_effect = pins::effective(&lock, &state);
+        let mut planned = self
+            .plan_unchecked(upgraded(state, catalog())?, &mut lock, pins_in_effect, request, mode)
+            .await?;
         planned.check().await;
-        // What the checks have found in the way may be the stack's own, made since the search for it.
-        if planned.plan.diagnostics.has_errors() && stragglers::has_arrived(&planned).await {
+        // An object that the checks found in the way may be the stack's own, made by a killed run's request
+        // after the search for it.
+        if planned.plan.diagnostics.has_errors() && late_requests::has_arrived(&planned).await {
             planned.replan(planned.inputs.state.clone()).await?;
         }
         if request.locked {
@@ -71,53 +77,60 @@ impl Stack {
         Ok(planned)
     }
 
-    /// Gives `lock` an id if it has none.
-    pub(super) async fn draft(
+    /// Plans, without the providers' checks and without writing the lock file. Gives `lock` an id if it has
+    /// none.
+    pub(super) async fn plan_unchecked(
         &self,
         state: State,
         lock: &mut StackLock,
-        held: Pins,
+        pins_in_effect: Pins,
         request: &PlanRequest,
-        depth: Depth<'_>,
+        mode: PlanMode<'_>,
     ) -> Result<Planned> {
-        let loaded = self.load(self.sources(), &held)?;
+        let loaded = self.load(self.sources(), &pins_in_effect)?;
         if request.options.destroy { self.check_declarations(&loaded) } else { self.check(&loaded) }?;
         let Loaded { config, sources, module_pins, .. } = loaded;
         let stack_id = guards::stack_id(self.name(), &state, lock)?.unwrap_or_else(random_id);
         self.refuse_copy(&state)?;
-        let unclaimed = self.unclaimed(&state, lock);
-        let mut links = self.links(&config, &state, lock, &stack_id).await?;
+        let unowned_state_error = self.unowned_state_error(&state, lock);
+        let mut connections = self.connections(&config, &state, lock, &stack_id).await?;
         let state = config.with_logins(state);
-        links.inventory().load(&state, []);
-        if let Depth::Restoring(cluster_id, snapshot) = depth {
-            links.inventory().restore(cluster_id, snapshot);
+        connections.inventory().load(&state, []);
+        if let PlanMode::Restoring(cluster_id, snapshot) = mode {
+            connections.inventory().restore(cluster_id, snapshot);
         }
-        links.open(state.providers()).await?;
+        connections.open(state.providers()).await?;
         let mut observations = Observations::default();
-        if depth != Depth::PinsOnly {
+        if mode != PlanMode::PinsOnly {
             let refresh = async {
-                if request.refresh { observe::refresh(&links, &state).await } else { Ok(Default::default()) }
+                if request.refresh {
+                    observe::refresh(&connections, &state).await
+                } else {
+                    Ok(Default::default())
+                }
             };
             (observations.refreshed, observations.recovered) =
-                tokio::try_join!(refresh, observe::recover(&links, &state))?;
+                tokio::try_join!(refresh, observe::recover(&connections, &state))?;
         }
-        let mut inputs = Inputs { config, state, pins: held, observations, options: request.options.clone() };
-        let mut plan = converse(&mut inputs, &mut links).await.map_err(tidy)?;
-        // A config that describes all of a state exactly is a checkout of it, with or without its lock file.
-        let is_exact = depth != Depth::PinsOnly && !plan.partial && !plan.has_changes();
-        if let Some(fault) = unclaimed.filter(|_| !is_exact) {
-            return Err(fault.into());
+        let mut inputs =
+            Inputs { config, state, pins: pins_in_effect, observations, options: request.options.clone() };
+        let mut plan = plan_with_answers(&mut inputs, &mut connections).await.map_err(tidy)?;
+        // A config that matches all of a state exactly is a checkout of that deployment, even without its
+        // lock file.
+        let is_exact = mode != PlanMode::PinsOnly && !plan.partial && !plan.has_changes();
+        if let Some(error) = unowned_state_error.filter(|_| !is_exact) {
+            return Err(error.into());
         }
-        if depth != Depth::PinsOnly {
-            plan = with_leftovers(plan, &mut inputs, &mut links).await?;
+        if mode != PlanMode::PinsOnly {
+            plan = with_leftovers(plan, &mut inputs, &mut connections).await?;
             // A destroy or `--target` may not have met the providers whose objects would show lost state.
-            links
+            connections
                 .open(lock.tenancies.keys().map(String::as_str).filter(|_| lock.id != inputs.state.stack_id))
                 .await?;
-            match guards::missing_state(self.name(), &inputs.state, lock, &links).await? {
-                Some(fault) if !guards::only_adopts(&plan, &links) => return Err(fault.into()),
-                Some(fault) => self.warn(
-                    fault
+            match guards::missing_state(self.name(), &inputs.state, lock, &connections).await? {
+                Some(error) if !guards::only_adopts(&plan, &connections) => return Err(error.into()),
+                Some(error) => self.warn(
+                    error
                         .into_warning()
                         .hint("The plan imports, and creates nothing in the cloud, so it may go on."),
                 ),
@@ -125,34 +138,36 @@ impl Stack {
             }
         }
         lock.id = Some(stack_id.clone());
-        let pins = settle_baseline(&mut plan, &inputs, stack_id, module_pins);
-        Ok(Planned { plan, inputs, sources, links, pins, locked: request.locked })
+        let pins = complete_baseline(&mut plan, &inputs, stack_id, module_pins);
+        Ok(Planned { plan, inputs, sources, connections, pins, locked: request.locked })
     }
 }
 
 impl Planned {
     /// Adds what providers find wrong with the plan.
     async fn check(&mut self) {
-        self.links.inventory().load(&self.plan.baseline, self.plan.doomed());
-        let findings = observe::check(&self.links, &self.plan).await;
+        self.connections.inventory().load(&self.plan.baseline, self.plan.doomed());
+        let findings = observe::check(&self.connections, &self.plan).await;
         self.plan.diagnostics.append(findings);
         self.plan.diagnostics = tidy(std::mem::take(&mut self.plan.diagnostics));
     }
 
     /// Plans again from `state` and a new look at the cloud, with the same config, pins and options.
     pub(super) async fn replan(&mut self, state: State) -> Result<()> {
-        let Self { inputs, links, .. } = self;
+        let Self { inputs, connections, .. } = self;
         inputs.state = inputs.config.with_logins(state);
         inputs.pins.extend(self.pins.clone());
-        links.inventory().load(&inputs.state, []);
-        links.open(inputs.state.providers()).await?;
-        let (refreshed, recovered) =
-            tokio::try_join!(observe::refresh(links, &inputs.state), observe::recover(links, &inputs.state))?;
+        connections.inventory().load(&inputs.state, []);
+        connections.open(inputs.state.providers()).await?;
+        let (refreshed, recovered) = tokio::try_join!(
+            observe::refresh(connections, &inputs.state),
+            observe::recover(connections, &inputs.state)
+        )?;
         inputs.observations = Observations { refreshed, recovered, ..Observations::default() };
-        let plan = converse(inputs, links).await.map_err(tidy)?;
-        let mut plan = with_leftovers(plan, inputs, links).await?;
-        let stack_id = links.environment().stack_id.clone();
-        self.pins = settle_baseline(&mut plan, inputs, stack_id, std::mem::take(&mut self.pins));
+        let plan = plan_with_answers(inputs, connections).await.map_err(tidy)?;
+        let mut plan = with_leftovers(plan, inputs, connections).await?;
+        let stack_id = connections.environment().stack_id.clone();
+        self.pins = complete_baseline(&mut plan, inputs, stack_id, std::mem::take(&mut self.pins));
         self.plan = plan;
         self.check().await;
         Ok(())
@@ -160,23 +175,33 @@ impl Planned {
 }
 
 /// The plan that also deletes what the clusters that `plan` deletes would leave behind.
-async fn with_leftovers(plan: Box<Plan>, inputs: &mut Inputs, links: &mut Links) -> Result<Box<Plan>> {
-    inputs.observations.sweeps = observe::leftovers::sweeps(links, inputs, &plan).await?;
-    if inputs.observations.sweeps.is_empty() { Ok(plan) } else { converse(inputs, links).await.map_err(tidy) }
+async fn with_leftovers(
+    plan: Box<Plan>,
+    inputs: &mut Inputs,
+    connections: &mut Connections,
+) -> Result<Box<Plan>> {
+    inputs.observations.sweeps = observe::leftovers::sweeps(connections, inputs, &plan).await?;
+    if inputs.observations.sweeps.is_empty() {
+        Ok(plan)
+    } else {
+        plan_with_answers(inputs, connections).await.map_err(tidy)
+    }
 }
 
-async fn converse(inputs: &mut Inputs, links: &mut Links) -> Result<Box<Plan>> {
+/// Calls the planner, and answers its questions from the providers until it has none.
+async fn plan_with_answers(inputs: &mut Inputs, connections: &mut Connections) -> Result<Box<Plan>> {
     loop {
-        inputs.observations.tenancies = links.tenancies();
+        inputs.observations.tenancies = connections.tenancies();
         match plan::plan(inputs)? {
             Outcome::Questions(questions) => {
-                links.open(questions.iter().map(|question| question.provider.as_str())).await?;
-                observe::answer(links, &questions, &inputs.state, &mut inputs.observations).await?;
+                connections.open(questions.iter().map(|question| question.provider.as_str())).await?;
+                observe::answer(connections, &questions, &inputs.state, &mut inputs.observations).await?;
             }
             Outcome::Plan(plan) => {
-                links.open(plan.changes.iter().map(|change| change.provider.as_str())).await?;
-                // Where objects are made bears on what they claim.
-                if links.tenancies() == inputs.observations.tenancies {
+                connections.open(plan.changes.iter().map(|change| change.provider.as_str())).await?;
+                // A new login gives a new tenancy, which objects' claims depend on. Then the plan is made
+                // again.
+                if connections.tenancies() == inputs.observations.tenancies {
                     return Ok(plan);
                 }
             }
@@ -185,14 +210,14 @@ async fn converse(inputs: &mut Inputs, links: &mut Links) -> Result<Box<Plan>> {
 }
 
 /// Adds what must be in state before the first operation. Returns all the pins in use.
-pub(super) fn settle_baseline(plan: &mut Plan, inputs: &Inputs, stack_id: String, mut pins: Pins) -> Pins {
+pub(super) fn complete_baseline(plan: &mut Plan, inputs: &Inputs, stack_id: String, mut pins: Pins) -> Pins {
     pins.extend(plan.pins.clone());
     let managed = plan.changes.iter().filter(|change| change.address().mode == crate::graph::Mode::Managed);
     let providers: std::collections::BTreeSet<_> = managed.map(|change| &change.provider).collect();
     let tenancies = inputs.observations.tenancies.iter().filter(|(name, _)| providers.contains(name));
     plan.baseline.tenancies.extend(tenancies.map(|(name, tenancy)| (name.clone(), tenancy.clone())));
     plan.baseline.stack_id = Some(stack_id);
-    stragglers::keep_watching(&mut plan.baseline, inputs);
+    late_requests::keep_intents(&mut plan.baseline, inputs);
     for (name, pin) in &pins {
         // A moved pin is recorded last, so that the plan after a failure can still name it as a cause.
         plan.baseline.pins.entry(name.clone()).or_insert_with(|| pin.clone());

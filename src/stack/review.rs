@@ -1,4 +1,5 @@
-//! Holds an apply to the plan that was reviewed, and keeps in state what that takes.
+//! `--expect`: checks that an apply makes only the changes that were reviewed, and keeps the digest's key in
+//! state.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,9 +11,9 @@ use crate::providers::Problem;
 use crate::state::State;
 
 const FORMAT_VERSION: u64 = 1;
-/// Stands in for the key in state, until the first apply has made that.
+/// The environment variable with the digest's key, until the first apply has stored one in state.
 const KEY_VARIABLE: &str = "KPLAN_DIGEST_KEY";
-const MOST_LISTED: usize = 10;
+const MAX_LISTED: usize = 10;
 
 /// How a plan relates to the digest that was expected.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +28,7 @@ pub enum Match {
 struct Stored {
     format_version: u64,
     key: String,
-    /// What the last apply was held to.
+    /// The reviewed plan of the last apply with `--expect`.
     accepted: Option<Accepted>,
 }
 
@@ -39,7 +40,7 @@ struct Accepted {
 }
 
 impl Stored {
-    /// One that cannot be read counts as none, which accepts nothing.
+    /// Data that cannot be read counts as none, so that no remainder is accepted.
     fn read(state: &State) -> Option<Self> {
         let stored: Self = serde_json::from_value(state.review.clone()?.into()).ok()?;
         (stored.format_version == FORMAT_VERSION).then_some(stored)
@@ -57,7 +58,7 @@ impl Stack {
         self.settings.environment.get(KEY_VARIABLE).map_or("", String::as_str)
     }
 
-    /// Reads the local files that the plan's creates will.
+    /// The digests of the local files that the plan's creates will upload.
     pub(super) fn uploads(&self, plan: &Plan) -> Result<Uploads> {
         let disk = self.sources().disk;
         let creates = plan.changes.iter().enumerate().filter(|(_, change)| change.action.creates());
@@ -146,7 +147,7 @@ impl Stack {
             lines.push(
                 "An earlier apply began the reviewed plan, and this is more than the rest of it:".into(),
             );
-            lines.extend(abridged(excess, MOST_LISTED).iter().map(|line| format!("  {line}")));
+            lines.extend(abridged(excess, MAX_LISTED).iter().map(|line| format!("  {line}")));
         } else {
             lines.push(
                 "The config, a file, a variable, a flag, a pin, state or the cloud differs from the review."
@@ -167,8 +168,8 @@ impl Stack {
     }
 }
 
-/// Once all of the changes are made, their digest admits only an empty plan.
-pub(super) fn close(state: &mut State) {
+/// Records that all reviewed changes are made, so that their digest now matches only an empty plan.
+pub(super) fn mark_complete(state: &mut State) {
     if let Some(mut stored) = Stored::read(state)
         && let Some(accepted) = &mut stored.accepted
     {

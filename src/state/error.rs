@@ -42,7 +42,7 @@ pub enum Error {
 
     /// An error of an object store, a lease or a key, worded where it occurred.
     #[error("{message}")]
-    Told { message: String, hint: Option<String> },
+    Other { message: String, hint: Option<String> },
 }
 
 impl From<Error> for Diagnostics {
@@ -57,8 +57,8 @@ impl Error {
         move |cause| Self::Io { action, path: path.to_owned(), cause }
     }
 
-    pub fn told(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self::Told { message: message.into(), hint: Some(hint.into()) }
+    pub fn with_hint(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self::Other { message: message.into(), hint: Some(hint.into()) }
     }
 
     pub fn hint(&self) -> Option<String> {
@@ -91,7 +91,7 @@ impl Error {
                 "Keep the pins that you want, delete the marker lines, and check the result with `kplan plan`."
                     .into()
             }
-            Self::Told { hint, .. } => return hint.clone(),
+            Self::Other { hint, .. } => return hint.clone(),
             Self::Invalid { .. } | Self::Unstorable { .. } => return None,
         })
     }

@@ -170,17 +170,17 @@ impl Keyring {
                 ),
             ),
         };
-        Err(Error::told(format!("cannot decrypt {what}: {cause}"), hint))
+        Err(Error::with_hint(format!("cannot decrypt {what}: {cause}"), hint))
     }
 
     fn new_passphrase(&self) -> Result<SecretString> {
         match self.variables.get(PASSPHRASE) {
             Some(text) if text.chars().count() >= SHORTEST_PASSPHRASE => Ok(text.clone().into()),
-            Some(_) => Err(Error::told(
+            Some(_) => Err(Error::with_hint(
                 format!("{PASSPHRASE} has fewer than {SHORTEST_PASSPHRASE} characters"),
                 "Whoever can read the stored objects can try passphrases at leisure. Use a long, random one.",
             )),
-            None => Err(Error::told(
+            None => Err(Error::with_hint(
                 "state holds private keys and must be encrypted, but there is nothing to encrypt it with",
                 format!(
                     "Set {PASSPHRASE}, or list `recipients` in the `state` block. \
@@ -201,8 +201,9 @@ impl Keyring {
 
     fn secret_keys(&self) -> Result<Vec<(&'static str, Box<dyn Identity>)>> {
         // The message leaves out the path, in case it is the key itself.
-        let unreadable =
-            |cause| Error::told(format!("cannot read the file in {KEY_FILE}: {cause}"), "Check its path.");
+        let unreadable = |cause| {
+            Error::with_hint(format!("cannot read the file in {KEY_FILE}: {cause}"), "Check its path.")
+        };
         let file = self.variables.get(KEY_FILE).map(fs::read_to_string).transpose().map_err(unreadable)?;
         let mut keys = Vec::<(_, Box<dyn Identity>)>::new();
         for (variable, text) in [(KEY, self.variables.get(KEY)), (KEY_FILE, file.as_ref())] {
@@ -213,7 +214,7 @@ impl Keyring {
                     (_, Ok(key)) => keys.push((variable, Box::new(key))),
                     _ => {
                         let message = format!("{variable} gives something that is not a secret age key");
-                        return Err(Error::told(
+                        return Err(Error::with_hint(
                             message,
                             "Each line is a comment, or starts with AGE-SECRET-KEY-.",
                         ));

@@ -170,7 +170,7 @@ impl Local {
         moved_to(&self.folder)
     }
 
-    pub fn retire(&self, destination: &str) -> Result<()> {
+    pub fn mark_moved(&self, destination: &str) -> Result<()> {
         write_private(&self.folder.join(MOVED), format!("{destination}\n").as_bytes())
     }
 

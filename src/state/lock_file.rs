@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{folder_of, lock_folder, read_if_present, write_atomically};
 use super::wire::Version;
-use super::{Error, Pin, Place, Result, Tenancy};
+use super::{Backend, Error, Pin, Result, Tenancy};
 use crate::lang::decode_text;
 
 const FORMAT_VERSION: u64 = 1;
@@ -30,14 +30,14 @@ pub struct StackLock {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub pins: BTreeMap<String, Pin>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub state: Option<Whereabouts>,
+    pub state: Option<RecordedBackend>,
 }
 
 /// Where a `state` block has put the state, so that any checkout finds it after the block is edited.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Whereabouts {
+pub struct RecordedBackend {
     #[serde(flatten)]
-    pub place: Place,
+    pub backend: Backend,
     /// State has been seen there, so finding none is an error.
     pub written: bool,
 }

@@ -2,7 +2,7 @@
 //!
 //! By default a stack's state is in a local folder, twice: as a JSON snapshot with a journal of later
 //! commits, and in sled. Each copy can detect its own damage, and is then rebuilt from the other. With a
-//! `state` block, it is in a [`shared`] log instead. A [`Site`] is either of the two, and a [`Store`] is one
+//! `state` block, it is in a [`shared`] log instead. A [`Location`] is either of the two, and a [`Store`] is one
 //! that is locked for writing.
 
 mod database;
@@ -11,6 +11,7 @@ mod files;
 mod journal;
 mod keys;
 mod local;
+mod location;
 mod lock;
 mod lock_file;
 mod model;
@@ -19,7 +20,6 @@ mod recovery;
 mod samples;
 mod seal;
 pub mod shared;
-mod site;
 mod snapshot;
 mod store;
 #[cfg(test)]
@@ -30,13 +30,13 @@ pub use error::{Error, Result};
 pub use files::{create_private_folder, folder_of, write_atomically};
 pub use keys::{Encryption, Keyring, check_recipient};
 pub use local::{exists, read};
+pub use location::{Location, Status};
 pub use lock::Holder;
-pub use lock_file::{LockFile, StackLock, Whereabouts};
+pub use lock_file::{LockFile, RecordedBackend, StackLock};
 pub use model::{
     Attributes, Intent, Mutation, Object, ObjectKey, Output, Pin, Record, State, Tenancy, random_id,
 };
-pub use shared::Place;
-pub use site::{Glance, Site};
+pub use shared::Backend;
 pub use snapshot::{KEPT as REVISIONS_KEPT, Revision};
 pub use store::Store;
 pub use wire::Version;

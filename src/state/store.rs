@@ -8,9 +8,9 @@ use super::shared::Writer;
 use super::{Error, Holder, Mutation, Result, State};
 
 /// Dropping it without [`Store::close`] loses nothing that was committed.
-pub struct Store(pub(super) Backend);
+pub struct Store(pub(super) Inner);
 
-pub(super) enum Backend {
+pub(super) enum Inner {
     Local(Box<Local>),
     Shared(Box<Writer>),
 }
@@ -18,29 +18,29 @@ pub(super) enum Backend {
 impl Store {
     /// Takes the lock of a local folder, in the name of `command`.
     pub fn open(folder: &Path, command: &str) -> Result<Self> {
-        Ok(Self(Backend::Local(Local::open(folder, Holder::new(command, &Default::default()))?.into())))
+        Ok(Self(Inner::Local(Local::open(folder, Holder::new(command, &Default::default()))?.into())))
     }
 
     pub fn state(&self) -> &State {
         match &self.0 {
-            Backend::Local(local) => local.state(),
-            Backend::Shared(writer) => writer.state(),
+            Inner::Local(local) => local.state(),
+            Inner::Shared(writer) => writer.state(),
         }
     }
 
     /// A sentence on each thing that was repaired on opening.
     pub fn repairs(&self) -> &[String] {
         match &self.0 {
-            Backend::Local(local) => local.repairs(),
-            Backend::Shared(_) => &[],
+            Inner::Local(local) => local.repairs(),
+            Inner::Shared(_) => &[],
         }
     }
 
     /// Whether the last holder of the lock ended without giving it up.
     pub fn follows_kill(&self) -> bool {
         match &self.0 {
-            Backend::Local(local) => local.follows_kill(),
-            Backend::Shared(writer) => writer.follows_kill,
+            Inner::Local(local) => local.follows_kill(),
+            Inner::Shared(writer) => writer.follows_kill,
         }
     }
 
@@ -48,8 +48,8 @@ impl Store {
     /// that the lock is still held, even with no mutations.
     pub fn commit(&mut self, mutations: Vec<Mutation>) -> Result<()> {
         match &mut self.0 {
-            Backend::Local(local) => local.commit(mutations),
-            Backend::Shared(writer) => writer.commit(mutations),
+            Inner::Local(local) => local.commit(mutations),
+            Inner::Shared(writer) => writer.commit(mutations),
         }
     }
 
@@ -61,45 +61,45 @@ impl Store {
             state.serial = state.serial.max(next.serial);
         }
         match &mut self.0 {
-            Backend::Local(local) => local.replace(state),
-            Backend::Shared(writer) => writer.replace(state),
+            Inner::Local(local) => local.replace(state),
+            Inner::Shared(writer) => writer.replace(state),
         }
     }
 
     /// Marks the state as moved, for everyone who still looks here. The state itself stays, as a backup.
-    pub fn retire(&mut self, destination: &str) -> Result<()> {
+    pub fn mark_moved(&mut self, destination: &str) -> Result<()> {
         match &mut self.0 {
-            Backend::Local(local) => local.retire(destination),
-            Backend::Shared(writer) => writer.retire(destination),
+            Inner::Local(local) => local.mark_moved(destination),
+            Inner::Shared(writer) => writer.mark_moved(destination),
         }
     }
 
     /// Where the state went, if it is marked as moved.
     pub fn moved_to(&self) -> Result<Option<String>> {
         match &self.0 {
-            Backend::Local(local) => local.moved_to(),
-            Backend::Shared(writer) => Ok(writer.moved_to()),
+            Inner::Local(local) => local.moved_to(),
+            Inner::Shared(writer) => Ok(writer.moved_to()),
         }
     }
 
     /// Whether it is encrypted otherwise than the config and the environment say.
     pub fn needs_rekey(&self) -> bool {
-        matches!(&self.0, Backend::Shared(writer) if writer.needs_rekey())
+        matches!(&self.0, Inner::Shared(writer) if writer.needs_rekey())
     }
 
     /// Encrypts the state and its history under a new key, if it has one.
     pub fn rekey(&mut self) -> Result<()> {
         match &mut self.0 {
-            Backend::Local(_) => Ok(()),
-            Backend::Shared(writer) => writer.rekey(),
+            Inner::Local(_) => Ok(()),
+            Inner::Shared(writer) => writer.rekey(),
         }
     }
 
     /// A future that ends once the lock is lost. It checks each time that it is polled.
     pub fn lost(&self) -> impl Future<Output = Error> + use<> {
         let lease = match &self.0 {
-            Backend::Local(_) => None,
-            Backend::Shared(writer) => Some(writer.lease()),
+            Inner::Local(_) => None,
+            Inner::Shared(writer) => Some(writer.lease()),
         };
         async move {
             match lease {
@@ -112,8 +112,8 @@ impl Store {
     /// Adds to the history if anything was committed, and frees the lock.
     pub fn close(self) -> Result<()> {
         match self.0 {
-            Backend::Local(local) => local.close(),
-            Backend::Shared(writer) => writer.close(),
+            Inner::Local(local) => local.close(),
+            Inner::Shared(writer) => writer.close(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `state history`, `restore`, `export` and `import`.
+//! `kplan state history`, `restore`, `export` and `import`.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use crate::stack::{Differences, HistoryEntry, Result, Stack};
 use crate::state::{Holder, State};
 
 #[derive(Args)]
-pub struct Replacing {
+pub struct ReplaceArgs {
     /// Do not ask first
     #[arg(long)]
     auto_approve: bool,
@@ -27,7 +27,7 @@ impl Context {
         }
         let history = stack.history()?;
         if history.is_empty() {
-            self.terminal.tell("There is no history yet.\n");
+            self.terminal.eprint("There is no history yet.\n");
         }
         self.terminal.print_lines(history.iter().rev().map(headline))
     }
@@ -36,7 +36,7 @@ impl Context {
         let is_encrypted = stack.export(file, serial, clear)?;
         let note =
             if is_encrypted { "It is encrypted as the state is." } else { "It holds secrets in clear." };
-        self.terminal.tell(&format!("The state is saved in {}. {note}\n", file.display()));
+        self.terminal.eprint(&format!("The state is saved in {}. {note}\n", file.display()));
         Ok(())
     }
 
@@ -45,13 +45,13 @@ impl Context {
         stack: &Stack,
         command: &str,
         state: State,
-        how: Replacing,
+        how: ReplaceArgs,
     ) -> Result<()> {
         let approve = |differences: &Differences| {
             self.terminal
                 .print_lines(listed(differences).chain([format!("Records: {}.", counted(differences))]))?;
             if !differences.removed.is_empty() {
-                self.terminal.tell(
+                self.terminal.eprint(
                     "What loses its record stays in the cloud, and needs an `import` block to come back.\n",
                 );
             }

@@ -1,11 +1,11 @@
-//! `state`, and the lock that every command holds while it changes state.
+//! `kplan state` and its subcommands.
 
 mod history;
 
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use history::Replacing;
+use history::ReplaceArgs;
 
 use super::Context;
 use super::terminal::notify;
@@ -53,7 +53,7 @@ pub enum StateCommand {
         /// From `kplan state history`
         serial: u64,
         #[command(flatten)]
-        how: Replacing,
+        how: ReplaceArgs,
     },
     /// Save the state in a file, encrypted if the state is
     #[command(after_help = "Example:\n  kplan state export prod.backup")]
@@ -71,7 +71,7 @@ pub enum StateCommand {
     Import {
         file: PathBuf,
         #[command(flatten)]
-        how: Replacing,
+        how: ReplaceArgs,
     },
     /// Take the lock away from a command, without waiting for its lease to lapse
     #[command(after_help = "Example:\n  kplan state unlock --stack prod")]
@@ -122,9 +122,9 @@ impl Context {
             StateCommand::Migrate(Approval { auto_approve }) => {
                 match stack.pending_migration()? {
                     Some(migration) => self.migrate(stack, &migration, auto_approve)?,
-                    None => self.terminal.tell("The state is kept as the config says.\n"),
+                    None => self.terminal.eprint("The state is kept as the config says.\n"),
                 }
-                return stack.record_whereabouts();
+                return stack.record_backend();
             }
             StateCommand::Rekey(Approval { auto_approve }) => {
                 return self.migrate(stack, &stack.rotation()?, auto_approve);

@@ -1,4 +1,4 @@
-//! Plans for a reviewer who has the files and nothing else: against a git revision, or against nothing.
+//! `kplan diff`: compares the working tree with a git revision, with no state, credentials or network.
 
 mod preview;
 mod repository;
@@ -14,8 +14,8 @@ use repository::Repository;
 use tree::Tree;
 use unfetched::{Offline, Unfetched};
 
-use super::load::unread;
-use super::pins::{Pins, in_force};
+use super::load::ignored;
+use super::pins::{Pins, effective};
 use super::{DEFAULT_STACK, LOCK_FILE, Result, Settings, Stack, VALUES_EXTENSION, VariableSource};
 use crate::config::{self, Module, WithBuiltIns, is_source_file};
 use crate::lang::{Code, Diagnostic, Diagnostics, Files, Severity, abridged};
@@ -24,14 +24,14 @@ use crate::plan::{Config, Plan, tidy};
 use crate::providers::catalog;
 use crate::state::{LockFile, StackLock, State};
 
-const MOST_NAMED: usize = 8;
+const MAX_LISTED: usize = 8;
 
 /// What the working tree is compared with.
 pub struct Base<'a> {
     pub revision: &'a str,
-    /// Its last commit in common with `HEAD`, and not itself.
+    /// Use the revision's last commit in common with `HEAD`.
     pub merge_base: bool,
-    /// The root module's, from that of the settings. It need not exist.
+    /// The root module's folder, relative to that of the settings. It need not exist.
     pub folder: &'a str,
 }
 
@@ -39,7 +39,7 @@ pub struct Comparison {
     pub plan: Box<Plan>,
     /// What it is compared with, and all that has not been looked at, in one paragraph.
     pub caveat: String,
-    /// Those of the config. The plan has its own.
+    /// The warnings of the config. The plan has its own.
     pub warnings: Diagnostics,
 }
 
@@ -47,7 +47,7 @@ pub struct Comparison {
 struct Version {
     tree: Tree,
     lock: StackLock,
-    /// The folder has a config, and the stack is one of its.
+    /// The folder has a config, and it has this stack.
     exists: bool,
 }
 
@@ -62,39 +62,42 @@ pub fn compare(settings: Settings, base: &Base<'_>) -> Result<Comparison> {
         false if commit.starts_with(base.revision) => short.to_owned(),
         false => format!("{} ({short})", base.revision),
     };
-    let then = |faults: Diagnostics| faults.within(format!("in the files of {name}"));
+    let in_old_files = |errors: Diagnostics| errors.within(format!("in the files of {name}"));
     let folder = from_top(&repository, base.folder)
         .ok_or_else(|| Code::Usage.error(format!("`{}` is outside the repository", base.folder)))?;
-    let old =
-        stack.version(Tree::new(&repository, &folder, repository.entries_at(&commit)?)).map_err(then)?;
+    let old = stack
+        .version(Tree::new(&repository, &folder, repository.entries_at(&commit)?))
+        .map_err(in_old_files)?;
     let new = stack.version(Tree::new(&repository, &folder, repository.working_entries()?))?;
     if !old.exists && !new.exists {
         return Err(stack.nothing_to_compare(&name).into());
     }
-    // A side that lacks a pin would find the other's in state, or add it to the lock file.
+    // A side that lacks a pin uses the other's: a real plan would find it in state, or add it to the lock
+    // file.
     let pins = |own: &Version, other: &Version| {
-        in_force(&own.lock, &State { pins: other.lock.pins.clone(), ..State::default() })
+        effective(&own.lock, &State { pins: other.lock.pins.clone(), ..State::default() })
     };
     let (old_pins, new_pins) = (pins(&old, &new), pins(&new, &old));
     let unfetched = Unfetched::default();
-    // A stub that one side turns out to need is the other's too.
+    // If one side needs a stub for a module, the other gets one too. So load both until no new stub appears.
     let (old_root, new_root) = loop {
         let known = unfetched.borrow().clone();
         let roots = (old.root(&old_pins, &unfetched), new.root(&new_pins, &unfetched));
         if *unfetched.borrow() == known {
-            break (roots.0.map_err(then)?, roots.1?);
+            break (roots.0.map_err(in_old_files)?, roots.1?);
         }
     };
     let pair =
         Pair { stack: &stack, repository: &repository, versions: [(&old, &old_root.0), (&new, &new_root.0)] };
-    let (mut before, _) = pair.side(&old, old_root.clone(), old_pins, Severity::Warning).map_err(then)?;
+    let (mut before, _) =
+        pair.side(&old, old_root.clone(), old_pins, Severity::Warning).map_err(in_old_files)?;
     let (mut after, warnings) = pair.side(&new, new_root.clone(), new_pins, Severity::Error)?;
     if new.exists {
-        unread::sources(&after.config).or(())?;
-        unread::values(&after.config, &stack.settings.variables).or(())?;
+        ignored::sources(&after.config).or(())?;
+        ignored::values(&after.config, &stack.settings.variables).or(())?;
     }
     let unset = [before.assume_variables(), after.assume_variables()].concat();
-    let plan = after.changes_since(&before.as_applied().map_err(then)?)?;
+    let plan = after.changes_since(&before.as_applied().map_err(in_old_files)?)?;
 
     let (old_blocks, new_blocks) = (before.settings(), after.settings());
     let blocks = old_blocks.keys().chain(new_blocks.keys());
@@ -133,7 +136,7 @@ fn listed(what: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> Strin
     if names.is_empty() {
         String::new()
     } else {
-        format!(" {what}: {}.", abridged(names, MOST_NAMED).join(", "))
+        format!(" {what}: {}.", abridged(names, MAX_LISTED).join(", "))
     }
 }
 
@@ -154,31 +157,37 @@ struct Pair<'a> {
 }
 
 impl Pair<'_> {
-    /// With its warnings. `spare` is the severity of a value for no variable.
+    /// One side of the comparison, with its warnings.
     fn side(
         &self,
         version: &Version,
-        (root, mut faults): (Arc<Module>, Diagnostics),
+        (root, mut errors): (Arc<Module>, Diagnostics),
         pins: Pins,
-        spare: Severity,
+        undeclared_severity: Severity,
     ) -> Result<(Side, Diagnostics)> {
         let settings = &self.stack.settings;
         let given =
-            settings.variables.iter().filter_map(|source| faults.keep(self.as_of(version, &root, source))?);
+            settings.variables.iter().filter_map(|source| errors.keep(self.as_of(version, &root, source))?);
         let given: Vec<_> = given.collect();
         let variables = match version.exists {
-            true => {
-                self.stack.variables(&root, &version.tree, &settings.environment, &given, spare, &mut faults)
-            }
+            true => self.stack.variables(
+                &root,
+                &version.tree,
+                &settings.environment,
+                &given,
+                undeclared_severity,
+                &mut errors,
+            ),
             false => Default::default(),
         };
         let files = Rc::new(WithBuiltIns(version.tree.clone()));
         let config = Config { catalog: catalog(), root, stack: settings.name.clone(), variables, files };
-        let faults = tidy(faults);
-        faults.clone().or((Side { config, pins }, faults))
+        let errors = tidy(errors);
+        errors.clone().or((Side { config, pins }, errors))
     }
 
-    /// A `--var` is for the sides that have the variable, and a `--var-file` in the repository is each side's own.
+    /// `source` as it applies to one side. A `--var` applies to the sides that declare the variable, and a
+    /// `--var-file` in the repository is read from each side's own tree.
     fn as_of(
         &self,
         version: &Version,

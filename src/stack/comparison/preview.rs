@@ -1,15 +1,15 @@
-//! A plan to draw, also where there is no cloud or state.
+//! The plan that `kplan graph` draws, also where there is no cloud or state.
 
 use crate::lang::{Code, Diagnostic};
 use crate::plan::Plan;
 use crate::plan::offline::Side;
-use crate::stack::pins::in_force;
-use crate::stack::planning::Depth;
+use crate::stack::pins::effective;
+use crate::stack::planning::PlanMode;
 use crate::stack::{PlanRequest, Result, Stack};
 use crate::state::State;
 
 impl Stack {
-    /// Every instance of the config and no change, with no state, credentials or values needed.
+    /// A plan with every instance of the config and no change. It needs no state, credentials or values.
     pub fn outline(&self) -> Result<Box<Plan>> {
         let loaded = self.load_for(&State::default())?;
         self.check_declarations(&loaded)?;
@@ -26,17 +26,19 @@ impl Stack {
             if state.objects.is_empty() {
                 return Ok(None);
             }
-            let held = in_force(&lock, &state);
+            let pins_in_effect = effective(&lock, &state);
             let request = PlanRequest { options: Default::default(), refresh: true, locked: false };
-            Result::Ok(Some(self.draft(state, &mut lock, held, &request, Depth::Full).await?.plan))
+            Result::Ok(Some(
+                self.plan_unchecked(state, &mut lock, pins_in_effect, &request, PlanMode::Full).await?.plan,
+            ))
         };
-        let faults = match planned.await {
+        let errors = match planned.await {
             Ok(plan) => return plan.map_or_else(|| self.outline(), Ok),
-            Err(faults) => faults,
+            Err(errors) => errors,
         };
         let outline = self.outline()?;
         let warning = Code::Provider.warning("no plan could be made, so the picture shows no changes");
-        let detail = faults.errors().next().map(|cause| cause.headline.clone());
+        let detail = errors.errors().next().map(|cause| cause.headline.clone());
         self.warn(Diagnostic { detail, ..warning }.hint("`kplan plan` tells more."));
         Ok(outline)
     }

@@ -1,4 +1,4 @@
-//! The git repository around a folder. Nothing here writes to it, fetches, or runs a hook or filter.
+//! Reads the git repository around a folder. Nothing here writes to it, fetches, or runs a hook or filter.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -26,14 +26,15 @@ pub(super) type Entries = BTreeMap<String, Entry>;
 #[derive(Clone)]
 pub(super) struct Entry {
     pub is_link: bool,
-    /// The folder of the repository or submodule that has it, and its id. `None` for what is on the disk.
+    /// The folder of the repository or submodule that has the blob, and its id. `None` for a file on the
+    /// disk.
     blob: Option<(String, String)>,
 }
 
 impl Repository {
     pub fn around(folder: &Path, environment: &BTreeMap<String, String>) -> Result<Self> {
         let mut environment = environment.clone();
-        // A git hook that runs kplan has the first of these set for its own folder.
+        // A git hook that runs kplan has the `GIT_` paths set relative to its own folder.
         environment.retain(|name, _| {
             !["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"].contains(&&**name)
                 && !name.ends_with("_PATHSPECS")
@@ -70,7 +71,7 @@ impl Repository {
         Ok(entries)
     }
 
-    /// Those that are committed, and those that could be.
+    /// The files of the working tree that are tracked, or are not ignored.
     pub fn working_entries(&self) -> Result<Entries> {
         let mut entries = Entries::new();
         self.add_working("", &mut entries).map_err(unlisted)?;
@@ -91,7 +92,7 @@ impl Repository {
                 let blob = Some((within.to_owned(), id.to_owned()));
                 entries.insert(path, Entry { is_link: mode == LINK_MODE, blob });
             } else if self.is_submodule(&path) {
-                // One that lacks the commit counts as empty, which matters only if it is used.
+                // A submodule that lacks the commit counts as empty, which matters only if it is used.
                 _ = self.add_commit(&format!("{path}/"), id, entries);
             }
         }
@@ -132,7 +133,7 @@ impl Repository {
         (found.is_file() || found.is_symlink()).then(|| Entry { is_link: found.is_symlink(), blob: None })
     }
 
-    /// Whether it exists, and no link leads there.
+    /// Whether the path exists, and has no symbolic link in it.
     fn is_plain(&self, path: &str) -> bool {
         let location = self.top.join(path);
         fs::canonicalize(&location).is_ok_and(|real| real == location)
@@ -186,14 +187,14 @@ impl Repository {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|cause| format!("`git` could not be run: {cause}"))?;
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
-        let (bytes, complaint) = std::thread::scope(|scope| {
-            let complaint = scope.spawn(|| stderr.and_then(|stderr| read_limited(stderr).ok()));
-            (stdout.map_or(Ok(Vec::new()), |mut stdout| read(&mut stdout)), complaint.join())
+        let (bytes, stderr_text) = std::thread::scope(|scope| {
+            let stderr_text = scope.spawn(|| stderr.and_then(|stderr| read_limited(stderr).ok()));
+            (stdout.map_or(Ok(Vec::new()), |mut stdout| read(&mut stdout)), stderr_text.join())
         });
         let succeeded = child.wait().is_ok_and(|status| status.success());
         let bytes = bytes.map_err(|cause| cause.to_string())?;
-        let complaint = complaint.ok().flatten().unwrap_or_default();
-        if succeeded { Ok(bytes) } else { Err(String::from_utf8_lossy(&complaint).trim().to_owned()) }
+        let stderr_text = stderr_text.ok().flatten().unwrap_or_default();
+        if succeeded { Ok(bytes) } else { Err(String::from_utf8_lossy(&stderr_text).trim().to_owned()) }
     }
 }
 

@@ -1,5 +1,5 @@
-//! One version of a repository, as evaluation sees it. Paths are followed through its own entries,
-//! and never by the operating system, so none can lead out of it.
+//! The [`Files`] of one version of a repository. Symbolic links are resolved through its own entries, and
+//! never by the operating system, so that no path can lead out of it.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,7 +11,7 @@ use crate::lang::Files;
 use crate::stack::DATA_FOLDER;
 use crate::stack::disk::{broken_link, is_editor_lock};
 
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 const OUTSIDE: &str = "It is outside the repository, and `kplan diff` reads nothing there.";
 
 #[derive(Clone)]
@@ -23,8 +23,8 @@ struct Contents {
     folder: String,
     entries: RefCell<Entries>,
     read: RefCell<BTreeMap<String, Arc<[u8]>>>,
-    /// Files that are made up, by the paths that evaluation uses.
-    invented: RefCell<BTreeMap<String, Arc<[u8]>>>,
+    /// The text of each module stub, by the folder that evaluation sees it in.
+    stubs: RefCell<BTreeMap<String, Arc<[u8]>>>,
     /// The answers of [`Files::withholds`].
     withheld: RefCell<BTreeMap<String, bool>>,
 }
@@ -36,7 +36,7 @@ impl Tree {
             folder: folder.to_owned(),
             entries: RefCell::new(entries),
             read: RefCell::default(),
-            invented: RefCell::default(),
+            stubs: RefCell::default(),
             withheld: RefCell::default(),
         }))
     }
@@ -65,7 +65,7 @@ impl Tree {
             if self.0.entries.borrow().get(&here).is_some_and(|entry| entry.is_link) {
                 let target = String::from_utf8_lossy(&self.content(&here).ok()??).into_owned();
                 links += 1;
-                if target.starts_with('/') || links > MOST_LINKS {
+                if target.starts_with('/') || links > MAX_LINKS {
                     return None;
                 }
                 reached.pop();
@@ -125,20 +125,20 @@ impl Tree {
         }
     }
 
-    /// Adds a folder of the disk that git ignores, and tells whether there is one.
-    pub fn admit(&self, folder: &str) -> bool {
+    /// Adds a folder of the disk that git ignores, and returns whether it exists.
+    pub fn add_ignored_folder(&self, folder: &str) -> bool {
         let found = self.locate(folder).and_then(|path| self.0.repository.entries_under(&path));
         found.map(|entries| self.0.entries.borrow_mut().extend(entries)).is_some()
     }
 
-    /// Makes up a file. It is in `folder`, and in every folder under that.
-    pub fn invent(&self, folder: &str, text: &str) {
-        self.0.invented.borrow_mut().insert(folder.to_owned(), text.as_bytes().into());
+    /// Adds a module stub, which appears as `main.kp` in every folder whose path starts with `folder`.
+    pub fn add_stub(&self, folder: &str, text: &str) {
+        self.0.stubs.borrow_mut().insert(folder.to_owned(), text.as_bytes().into());
     }
 
-    fn invention(&self, path: &str) -> Option<Arc<[u8]>> {
-        let invented = self.0.invented.borrow();
-        invented.iter().find(|(folder, _)| path.starts_with(*folder)).map(|(_, bytes)| bytes.clone())
+    fn stub(&self, path: &str) -> Option<Arc<[u8]>> {
+        let stubs = self.0.stubs.borrow();
+        stubs.iter().find(|(folder, _)| path.starts_with(*folder)).map(|(_, bytes)| bytes.clone())
     }
 
     /// The source files that have been read, with their paths.
@@ -158,22 +158,23 @@ impl Tree {
 
 impl Files for Tree {
     fn read(&self, path: &str) -> Result<Option<Arc<[u8]>>, String> {
-        match self.invention(path) {
+        match self.stub(path) {
             None if self.locate(path).is_none() => Err(OUTSIDE.to_owned()),
             None => self.read_from_top(&format!("{}/{path}", self.0.folder)),
-            invention => Ok(invention),
+            stub => Ok(stub),
         }
     }
 
     fn list(&self, folder: &str, depth: usize) -> Result<Vec<String>, String> {
-        if self.invention(folder).is_some() {
+        if self.stub(folder).is_some() {
             return Ok(vec!["main.kp".to_owned()]);
         }
         self.require_absent(&format!("{}/{folder}", self.0.folder))?;
         let folder = self.locate(folder).ok_or(OUTSIDE)?;
         let mut names = self.under(&folder);
         names.retain(|name| {
-            // A link that leads outside or nowhere may stand for a file. Whoever reads it is told.
+            // A link that leads outside or nowhere may be meant as a file. It is listed, and reading it is an
+            // error.
             let is_file = || {
                 self.follow(&format!("{folder}/{name}")).is_none_or(|path| {
                     self.0.entries.borrow().contains_key(&path)

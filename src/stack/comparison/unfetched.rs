@@ -1,5 +1,5 @@
-//! Git modules without a network. One that is not on the disk is replaced by a stub, which has the
-//! module's source and inputs as its only resource, so that a change of either shows.
+//! Git modules in a comparison, which has no network. A module that is not on the disk is replaced by a stub,
+//! whose only resource holds the module's source and inputs, so that a change of either shows.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,20 +30,21 @@ impl Checkouts for Offline<'_> {
         let (name, url) = (source.pin_name(), source.public_url());
         let commit = self.pins.get(&name).map(|pin| commit_of(&name, pin)).transpose()?;
         let mut unfetched = self.unfetched.borrow_mut();
-        let fetched =
-            commit.map(folder_of).filter(|folder| !unfetched.contains_key(&url) && self.tree.admit(folder));
+        let fetched = commit
+            .map(folder_of)
+            .filter(|folder| !unfetched.contains_key(&url) && self.tree.add_ignored_folder(folder));
         if let Some(folder) = fetched {
             return Ok(folder);
         }
         let inputs = unfetched.entry(url).or_default();
         inputs.extend(inputs_of_calls(self.tree, source));
         let folder = format!("{STUBS}/{}-", hex::encode(&name));
-        self.tree.invent(&folder, &stub(&name, commit, inputs));
+        self.tree.add_stub(&folder, &stub(&name, commit, inputs));
         Ok(folder)
     }
 }
 
-/// A stub declares whatever any call of the repository gives it.
+/// The inputs of all calls of this repository, which its stub must declare.
 fn inputs_of_calls(tree: &Tree, source: &GitSource) -> Vec<Arc<str>> {
     let calls_it = |block: &Block| {
         let mut sources = block.body.attributes.iter().filter(|one| &*one.name.text == "source");

@@ -8,23 +8,23 @@ use crate::plan::leftovers::{Sweep, holdings, searches};
 use crate::plan::{Inputs, Plan};
 use crate::providers::kubernetes::Client;
 use crate::providers::leftovers::{LeftBehind, kept_addresses};
-use crate::stack::{Links, Result};
+use crate::stack::{Connections, Result};
 use crate::state::Record;
 
-const UNASKED: &str = "Its Services could not be read, so a floating IP is deleted even if its Service asks to \
+const SERVICES_UNREADABLE: &str = "Its Services could not be read, so a floating IP is deleted even if its Service asks to \
                        keep it. To keep one, change its description.";
 
 /// Makes no request for a plan that deletes no cluster.
-pub async fn sweeps(links: &mut Links, inputs: &Inputs, plan: &Plan) -> Result<Vec<Sweep>> {
+pub async fn sweeps(connections: &mut Connections, inputs: &Inputs, plan: &Plan) -> Result<Vec<Sweep>> {
     let (searches, mut sweeps) = (searches(inputs, plan), Vec::new());
     if searches.is_empty() {
         return Ok(sweeps);
     }
-    links.open(searches.iter().map(|search| search.trace.provider.as_str())).await?;
+    connections.open(searches.iter().map(|search| search.trace.provider.as_str())).await?;
     let mut holdings = holdings(inputs, plan);
     for mut search in searches {
         let trace = &mut search.trace;
-        let left = match links.get(&trace.provider)?.session.project() {
+        let left = match connections.get(&trace.provider)?.session.project() {
             Some(project) => project.left_behind(trace, &holdings).await,
             None => Ok(LeftBehind::default()),
         };
@@ -34,16 +34,16 @@ pub async fn sweeps(links: &mut Links, inputs: &Inputs, plan: &Plan) -> Result<V
                 .detail(error.to_string())
                 .maybe_hint(error.hint)
         })?;
-        // Two clusters of one stack may both pass for the owner.
+        // Two clusters of one stack may both look like an object's owner. The first one gets it.
         for ids in [&mut holdings.all, &mut holdings.doomed] {
             ids.extend(left.objects.iter().map(|one| one.object.id().to_owned()));
         }
-        let may_ask = links.environment().sandbox.is_none()
+        let may_ask = connections.environment().sandbox.is_none()
             && left.objects.iter().any(|one| one.public_address().is_some());
         if let Some((address, cluster)) = search.running.filter(|_| may_ask) {
-            match wishes(links, address, cluster).await {
+            match addresses_to_keep(connections, address, cluster).await {
                 Some(addresses) => trace.kept_addresses = addresses,
-                None => left.notes.push(UNASKED.to_owned()),
+                None => left.notes.push(SERVICES_UNREADABLE.to_owned()),
             }
         }
         left.spare(&trace.kept_addresses);
@@ -52,10 +52,16 @@ pub async fn sweeps(links: &mut Links, inputs: &Inputs, plan: &Plan) -> Result<V
     Ok(sweeps)
 }
 
-/// `None` if the cluster does not answer, which must not keep it from being deleted.
-async fn wishes(links: &Links, address: &Address, cluster: &Record) -> Option<BTreeSet<String>> {
-    let clusters = links.get(&cluster.provider).ok()?.cluster(&address.kind).ok()?;
+/// The floating IPs that the cluster's Services ask to keep. `None` if it does not answer, which must not
+/// keep it from being deleted.
+async fn addresses_to_keep(
+    connections: &Connections,
+    address: &Address,
+    cluster: &Record,
+) -> Option<BTreeSet<String>> {
+    let clusters = connections.get(&cluster.provider).ok()?.cluster(&address.kind).ok()?;
     let access = clusters.for_kplan(&cluster.object).await.ok()?;
-    let services = Client::new(access, links.environment()).ok()?.get("/api/v1/services").await.ok()??;
+    let services =
+        Client::new(access, connections.environment()).ok()?.get("/api/v1/services").await.ok()??;
     Some(kept_addresses(&services))
 }

@@ -1,5 +1,5 @@
-//! A saved plan holds the planner's inputs, and the operations that came of them. Opening it plans
-//! again, with no look at the disk or the cloud, and must arrive at the same operations.
+//! Saved plans. One holds the planner's inputs, and the operations that came of them. Opening it plans again
+//! from those inputs, without the disk or the cloud, and must arrive at the same operations.
 
 mod wire;
 
@@ -10,7 +10,7 @@ use wire::{Document, FORMAT_VERSION};
 
 use super::load::{Loaded, Sources};
 use super::pins::Pins;
-use super::planning::settle_baseline;
+use super::planning::complete_baseline;
 use super::{Planned, Result, Settings, Stack, guards};
 use crate::lang::{Code, Diagnostic};
 use crate::plan::digest::Derivations;
@@ -53,7 +53,7 @@ impl SavedPlan {
             return refuse("is for a real cloud, not for the sandbox");
         }
         let mut stack = Stack::unchecked(Settings { name, sandbox, ..settings })?;
-        stack.sharing.saved_config = Some((self.sources(&stack)?, self.document.pins.clone()));
+        stack.backends.saved_config = Some((self.sources(&stack)?, self.document.pins.clone()));
         Ok(stack)
     }
 
@@ -95,7 +95,7 @@ impl SavedPlan {
                 format!("Its operations come out differently. It was made by kplan {}.", saved.kplan_version);
             return Err(self.damaged(why).into());
         }
-        let pins = settle_baseline(&mut plan, &inputs, saved.stack_id.clone(), module_pins);
+        let pins = complete_baseline(&mut plan, &inputs, saved.stack_id.clone(), module_pins);
         Ok((plan, inputs, sources, pins))
     }
 
@@ -122,17 +122,18 @@ impl SavedPlan {
             }
         }
         lock.tenancies.extend(inputs.observations.tenancies.clone());
-        let mut links = stack.links(&inputs.config, current, &lock, &self.document.stack_id).await?;
-        links.open(plan.changes.iter().map(|change| change.provider.as_str())).await?;
+        let mut connections =
+            stack.connections(&inputs.config, current, &lock, &self.document.stack_id).await?;
+        connections.open(plan.changes.iter().map(|change| change.provider.as_str())).await?;
         lock.id = Some(self.document.stack_id.clone());
         // Another checkout may have applied the same first plan.
-        if let Some(fault) = guards::missing_state(stack.name(), current, &lock, &links)
+        if let Some(error) = guards::missing_state(stack.name(), current, &lock, &connections)
             .await?
-            .filter(|_| !guards::only_adopts(&plan, &links))
+            .filter(|_| !guards::only_adopts(&plan, &connections))
         {
-            return Err(fault.into());
+            return Err(error.into());
         }
-        Ok(Planned { plan, inputs, sources, links, pins, locked: locked || self.document.locked })
+        Ok(Planned { plan, inputs, sources, connections, pins, locked: locked || self.document.locked })
     }
 }
 

@@ -1,4 +1,4 @@
-//! The format of a saved plan. Its types are its own, so that no rename elsewhere can break a file.
+//! The file format of a saved plan. It has its own types, so that no rename elsewhere can break a file.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ use crate::plan::digest::Uploads;
 use crate::plan::leftovers::Sweep;
 use crate::plan::{Action, Change, Observations, Options, Plan};
 use crate::providers::{Answer, Observed};
-use crate::stack::disk::{Disk, Seen};
+use crate::stack::disk::{Disk, DiskCache};
 use crate::stack::load::Sources;
 use crate::stack::{Planned, VariableSource};
 use crate::state::{Attributes, Object, ObjectKey, Pin, Tenancy};
@@ -46,10 +46,10 @@ pub(super) struct Document {
     pub pins: BTreeMap<String, Pin>,
     pub state: serde_json::Value,
     tenancies: BTreeMap<String, Tenancy>,
-    refreshed: Vec<(ObjectKey, Option<Sighting>)>,
-    recovered: BTreeMap<String, Option<Sighting>>,
-    imports: BTreeMap<Address, Option<Sighting>>,
-    answers: BTreeMap<Address, Reply>,
+    refreshed: Vec<(ObjectKey, Option<StoredObservation>)>,
+    recovered: BTreeMap<String, Option<StoredObservation>>,
+    imports: BTreeMap<Address, Option<StoredObservation>>,
+    answers: BTreeMap<Address, StoredAnswer>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     sweeps: Vec<Sweep>,
     /// The SHA-256 of each file that is too large to be held, by the address that uploads it.
@@ -72,25 +72,25 @@ enum Variable {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Sighting {
+struct StoredObservation {
     object: Object,
     broken: Option<String>,
     notes: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Reply {
+struct StoredAnswer {
     attributes: Attributes,
     pin: Option<Attributes>,
     notes: Vec<String>,
 }
 
-fn sighting(observed: &Option<Observed>) -> Option<Sighting> {
-    observed.clone().map(|Observed { object, broken, notes }| Sighting { object, broken, notes })
+fn to_stored(observed: &Option<Observed>) -> Option<StoredObservation> {
+    observed.clone().map(|Observed { object, broken, notes }| StoredObservation { object, broken, notes })
 }
 
-fn observed(sighting: &Option<Sighting>) -> Option<Observed> {
-    sighting.as_ref().map(|one| Observed {
+fn observed(to_stored: &Option<StoredObservation>) -> Option<Observed> {
+    to_stored.as_ref().map(|one| Observed {
         object: one.object.clone(),
         broken: one.broken.clone(),
         notes: one.notes.clone(),
@@ -132,7 +132,7 @@ impl Document {
             depth: *depth,
             names: names.clone(),
         };
-        let reply = |Answer { attributes, pin, notes }| Reply { attributes, pin, notes };
+        let reply = |Answer { attributes, pin, notes }| StoredAnswer { attributes, pin, notes };
         let mut pins = inputs.pins.clone();
         let of_modules = planned.pins.clone().into_iter().filter(|(name, _)| !plan.pins.contains_key(name));
         pins.extend(of_modules);
@@ -161,9 +161,9 @@ impl Document {
             state: inputs.state.to_document(),
             tenancies: observations.tenancies.clone(),
             sweeps: observations.sweeps.clone(),
-            refreshed: map_values(&observations.refreshed, sighting),
-            recovered: map_values(&observations.recovered, sighting),
-            imports: imports.map(|(at, seen)| (at.clone(), sighting(seen))).collect(),
+            refreshed: map_values(&observations.refreshed, to_stored),
+            recovered: map_values(&observations.recovered, to_stored),
+            imports: imports.map(|(at, seen)| (at.clone(), to_stored(seen))).collect(),
             answers: answers.map(|(at, answer)| (at.clone(), reply(answer))).collect(),
         }
     }
@@ -182,7 +182,7 @@ impl Document {
             }
         };
         let listing = |one: &Listing| ((one.folder.clone(), one.depth), one.names.clone());
-        let seen = Seen {
+        let seen = DiskCache {
             files: self.files.iter().map(file).collect::<Option<_>>()?,
             listings: self.listings.iter().map(listing).collect(),
             home: self.home.clone(),
@@ -207,7 +207,7 @@ impl Document {
     }
 
     pub fn observations(&self) -> Observations {
-        let answer = |one: &Reply| Answer {
+        let answer = |one: &StoredAnswer| Answer {
             attributes: one.attributes.clone(),
             pin: one.pin.clone(),
             notes: one.notes.clone(),

@@ -1,101 +1,105 @@
-//! Finds out where the state is, which after an edit of the `state` block is not where it should be.
+//! Finds the state. After an edit of the `state` block, it is still in the old backend until it is migrated.
 
 use crate::lang::{Code, Diagnostic, Diagnostics};
 use crate::stack::{LOCK_FILE, Result, Stack};
-use crate::state::{self, Glance, Site, State, Whereabouts};
+use crate::state::{self, Location, RecordedBackend, State, Status};
 
 pub(in crate::stack) struct Located {
-    /// The one that the config names.
-    pub site: Site,
+    /// The location that the config names.
+    pub location: Location,
     /// Where the state has yet to be moved from.
-    pub source: Option<Site>,
-    /// Why the state should be somewhere, and is not. Only a restore or an import may go on.
+    pub source: Option<Location>,
+    /// The error if the state is missing or has been moved away. Only a restore or an import may go on then.
     absence: Option<Diagnostic>,
-    /// Of the one that has the state.
-    pub glance: Glance,
+    /// The status of [`Located::current`].
+    pub status: Status,
 }
 
 impl Located {
     /// Where the state is now.
-    pub fn current(&self) -> &Site {
-        self.source.as_ref().unwrap_or(&self.site)
+    pub fn current(&self) -> &Location {
+        self.source.as_ref().unwrap_or(&self.location)
     }
 
     pub fn present(self) -> Result<Self> {
-        self.absence.clone().map_or(Ok(self), |fault| Err(fault.into()))
+        self.absence.clone().map_or(Ok(self), |error| Err(error.into()))
     }
 }
 
 impl Stack {
     pub(in crate::stack) fn locate(&self) -> Result<Located> {
-        let wanted = self.block()?.place.as_ref();
+        let wanted = self.block()?.backend.as_ref();
         let recorded = match self.read_lock() {
             Err(_) if wanted.is_none() && state::exists(&self.state_folder()) => None,
             lock => lock?.state,
         };
-        let site = self.site(wanted)?;
-        let glance = site.glance()?;
-        let absence = glance.moved_to.as_ref().map(|destination| moved(&site, destination));
-        let mut located = Located { site, source: None, absence, glance };
+        let location = self.location(wanted)?;
+        let status = location.status()?;
+        let absence = status.moved_to.as_ref().map(|destination| moved(&location, destination));
+        let mut located = Located { location, source: None, absence, status };
         match &recorded {
-            Some(recorded) if Some(&recorded.place) != wanted => self.look_back(&mut located, recorded)?,
-            Some(recorded) if recorded.written && located.glance.id.is_none() => {
-                located.absence = Some(self.missing(&located.site));
+            Some(recorded) if Some(&recorded.backend) != wanted => {
+                self.check_recorded_backend(&mut located, recorded)?
+            }
+            Some(recorded) if recorded.written && located.status.id.is_none() => {
+                located.absence = Some(self.missing(&located.location));
             }
             _ => {}
         }
         if wanted.is_some() && located.source.is_none() {
-            self.look_here(&mut located, recorded.is_some())?;
+            self.check_local_folder(&mut located, recorded.is_some())?;
         }
         if located.source.is_none() && located.absence.is_none() {
-            self.sharing.settle(wanted, located.glance.id.is_some());
+            self.backends.settle(wanted, located.status.id.is_some());
         }
-        self.sharing.note_found_in(located.current());
+        self.backends.note_found_in(located.current());
         Ok(located)
     }
 
-    /// At the place in the lock file.
-    fn look_back(&self, located: &mut Located, recorded: &Whereabouts) -> Result<()> {
-        let looked = self.site(Some(&recorded.place)).and_then(|site| Ok((site.glance()?, site)));
-        let (glance, site) = match looked {
-            // After a move, the old place and its credentials may be long gone.
-            Err(_) if located.glance.is_live && located.glance.id.is_some() => return Ok(()),
-            Err(faults) => {
-                return Err(faults.within(format!("{LOCK_FILE} says that the state was last kept there")));
+    /// Looks for the state in the backend that the lock file names.
+    fn check_recorded_backend(&self, located: &mut Located, recorded: &RecordedBackend) -> Result<()> {
+        let looked =
+            self.location(Some(&recorded.backend)).and_then(|location| Ok((location.status()?, location)));
+        let (status, location) = match looked {
+            // After a move, the old backend and its credentials may be long gone.
+            Err(_) if located.status.is_live && located.status.id.is_some() => return Ok(()),
+            Err(errors) => {
+                return Err(errors.within(format!("{LOCK_FILE} says that the state was last kept there")));
             }
             Ok(looked) => looked,
         };
-        if glance.id.is_some() && glance.id == located.glance.id {
+        if status.id.is_some() && status.id == located.status.id {
             return Ok(());
         }
-        if glance.is_live {
-            return take_source(located, site, glance);
+        if status.is_live {
+            return take_source(located, location, status);
         }
-        if !located.glance.is_live {
-            let lost = (recorded.written && glance.id.is_none()).then(|| self.missing(&site));
-            located.absence = glance.moved_to.map(|to| moved(&site, &to)).or(lost).or(located.absence.take());
+        if !located.status.is_live {
+            let lost = (recorded.written && status.id.is_none()).then(|| self.missing(&location));
+            located.absence =
+                status.moved_to.map(|to| moved(&location, &to)).or(lost).or(located.absence.take());
         }
         Ok(())
     }
 
-    /// At the stack's own folder, which may as well hold a copy from long ago.
-    fn look_here(&self, located: &mut Located, is_recorded: bool) -> Result<()> {
-        let site = self.site(None)?;
-        let glance = site.glance()?;
-        if glance.is_live && is_recorded && (located.glance.is_live || located.absence.is_some()) {
+    /// Looks for the state in the stack's own folder, which may also hold an outdated copy.
+    fn check_local_folder(&self, located: &mut Located, is_recorded: bool) -> Result<()> {
+        let location = self.location(None)?;
+        let status = location.status()?;
+        if status.is_live && is_recorded && (located.status.is_live || located.absence.is_some()) {
             let warning = Code::State
-                .warning(format!("the state in {site} is not used"))
-                .detail(format!("The stack's state belongs in {}.", located.site))
+                .warning(format!("the state in {location} is not used"))
+                .detail(format!("The stack's state belongs in {}.", located.location))
                 .hint("Move that folder away.");
             self.warn_once(warning);
-        } else if glance.is_live {
-            take_source(located, site, glance)?;
+        } else if status.is_live {
+            take_source(located, location, status)?;
         }
         Ok(())
     }
 
-    fn missing(&self, site: &Site) -> Diagnostic {
-        Code::State.error(format!("the state of the stack \"{}\" is missing from {site}", self.name()))
+    fn missing(&self, location: &Location) -> Diagnostic {
+        Code::State.error(format!("the state of the stack \"{}\" is missing from {location}", self.name()))
             .detail(format!("{LOCK_FILE} says that it has been written there."))
             .hint(format!(
                 "Check that the credentials are for the right project. If the state is lost, use `kplan state restore` \
@@ -104,12 +108,13 @@ impl Stack {
     }
 }
 
-/// A state at both ends is a move that was cut short, unless the two differ.
-fn take_source(located: &mut Located, site: Site, glance: Glance) -> Result<()> {
-    if located.glance.is_live && !is_copy(&located.site.read()?.0, &site.read()?.0) {
-        return Err(two_states(&site, &located.site));
+/// Records that the state is to be moved from `location`. Equal states in both locations mean an interrupted
+/// move, and different ones are an error.
+fn take_source(located: &mut Located, location: Location, status: Status) -> Result<()> {
+    if located.status.is_live && !is_copy(&located.location.read()?.0, &location.read()?.0) {
+        return Err(two_states(&location, &located.location));
     }
-    (located.source, located.glance, located.absence) = (Some(site), glance, None);
+    (located.source, located.status, located.absence) = (Some(location), status, None);
     Ok(())
 }
 
@@ -117,7 +122,7 @@ pub(super) fn is_copy(copy: &State, original: &State) -> bool {
     copy.serial >= original.serial && *original == State { serial: original.serial, ..copy.clone() }
 }
 
-pub(super) fn two_states(source: &Site, target: &Site) -> Diagnostics {
+pub(super) fn two_states(source: &Location, target: &Location) -> Diagnostics {
     Code::State.error(format!("there is a state in {source}, and another in {target}"))
         .detail("kplan overwrites neither.")
         .hint(format!(
@@ -127,8 +132,8 @@ pub(super) fn two_states(source: &Site, target: &Site) -> Diagnostics {
         .into()
 }
 
-pub(in crate::stack) fn moved(site: &Site, destination: &str) -> Diagnostic {
-    Code::State.error(format!("the state has been moved from {site} to {destination}")).hint(
+pub(in crate::stack) fn moved(location: &Location, destination: &str) -> Diagnostic {
+    Code::State.error(format!("the state has been moved from {location} to {destination}")).hint(
         "Bring this checkout up to date, or write the `state` block for the new place. If the state is lost there, \
          `kplan state restore --force` brings back what is left here.",
     )

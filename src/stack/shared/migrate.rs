@@ -1,30 +1,31 @@
-//! Brings the state in line with the `state` block: to its place, and under its keys.
+//! `state migrate` and `state rekey`: moves the state to the backend that the `state` block names, and
+//! encrypts it as the block says.
 
 use super::close_after;
 use super::locate::{is_copy, moved, two_states};
 use crate::lang::Code;
 use crate::stack::{Result, Stack};
-use crate::state::{Place, Site, Store};
+use crate::state::{Backend, Location, Store};
 
 /// What must be done before the state can be written to again.
 pub struct Migration {
     /// In whole sentences.
     pub description: String,
-    /// An apply may do it on the way. It may not take the state out of a shared place, where it may be that
-    /// of the folder which this one was copied from, nor follow a saved plan, whose block may be older than
-    /// the last migration.
+    /// An apply may do it on the way. That excludes taking the state out of a shared backend, since this
+    /// folder may be a copy of the one that owns it. It also excludes a saved plan, whose `state` block may
+    /// be outdated.
     pub(super) is_routine: bool,
-    source: Option<Site>,
-    target: Site,
+    source: Option<Location>,
+    target: Location,
 }
 
 impl Stack {
     pub fn pending_migration(&self) -> Result<Option<Migration>> {
         let located = self.locate()?.present()?;
         // Reading local state twice would cost time, and it has no key.
-        let has_key = matches!(located.site, Site::Shared(_));
-        let is_due = located.source.is_some() || (has_key && located.site.read()?.1);
-        is_due.then(|| self.migration(located.source, located.site)).transpose()
+        let has_key = matches!(located.location, Location::Shared(_));
+        let is_due = located.source.is_some() || (has_key && located.location.read()?.1);
+        is_due.then(|| self.migration(located.source, located.location)).transpose()
     }
 
     /// The pending migration, if an apply may do it on the way.
@@ -32,30 +33,31 @@ impl Stack {
         Ok(self.pending_migration()?.filter(|migration| migration.is_routine))
     }
 
-    /// A change of the key that nothing has made due.
+    /// A change of the key that the user asks for, though the config has not changed.
     pub fn rotation(&self) -> Result<Migration> {
         let located = self.locate()?.present()?;
-        if matches!(located.site, Site::Local(_)) {
+        if matches!(located.location, Location::Local(_)) {
             return Err(Code::Usage
                 .error("without a `state` block, the state has no key to change")
                 .hint("To encrypt it on this machine, add `state \"local\" {}` to the config.")
                 .into());
         }
-        self.migration(located.source, located.site)
+        self.migration(located.source, located.location)
     }
 
-    pub(super) fn migration(&self, source: Option<Site>, target: Site) -> Result<Migration> {
+    pub(super) fn migration(&self, source: Option<Location>, target: Location) -> Result<Migration> {
         let block = self.block()?;
-        let kept = &block.terms.encryption;
+        let kept = &block.options.encryption;
         let description = match &source {
             Some(source) => {
                 format!("The state is in {source}. It is to be moved to {target}, and kept {kept}.")
             }
             None => format!("The state in {target} and its history are to be written anew, and kept {kept}."),
         };
-        let unshares = matches!(source, Some(Site::Shared(_)))
-            && (self.sharing.outside().is_some() || matches!(block.place, None | Some(Place::Local { .. })));
-        let is_routine = !unshares && self.sharing.saved_config.is_none();
+        let unshares = matches!(source, Some(Location::Shared(_)))
+            && (self.backends.outside().is_some()
+                || matches!(block.backend, None | Some(Backend::Local { .. })));
+        let is_routine = !unshares && self.backends.saved_config.is_none();
         Ok(Migration { description, is_routine, source, target })
     }
 
@@ -82,20 +84,20 @@ impl Stack {
                 }
                 to.replace(from.state().clone())?;
                 if !is_copy(&target.read()?.0, from.state()) {
-                    to.retire(&source.to_string())?;
-                    let fault = Code::State
+                    to.mark_moved(&source.to_string())?;
+                    let error = Code::State
                         .error(format!("the copy in {target} does not read back as it was written"));
-                    return Err(fault.detail(format!("The state stays in {source}.")).into());
+                    return Err(error.detail(format!("The state stays in {source}.")).into());
                 }
                 // Once it is shared, only its id in the lock file shows whose it is.
                 if self.read_lock()?.id.is_none() {
                     self.adopt(from.state())?;
                 }
-                from.retire(&target.to_string())?;
+                from.mark_moved(&target.to_string())?;
                 Ok(to.state().objects.len())
             })
         })?;
-        self.sharing.settle(self.block()?.place.as_ref(), true);
+        self.backends.settle(self.block()?.backend.as_ref(), true);
         Ok(format!(
             "The state, with {objects} objects, is now in {target}, and the copy has been checked.\n\
              The old one and its history stay in {source} until you delete them. They hold secrets."
@@ -103,17 +105,17 @@ impl Stack {
     }
 
     /// Makes the lock file say where the state is.
-    pub fn record_whereabouts(&self) -> Result<()> {
+    pub fn record_backend(&self) -> Result<()> {
         self.write_lock(&self.read_lock()?)
     }
 
     fn with_lock<T>(
         &self,
-        site: &Site,
+        location: &Location,
         command: &str,
         work: impl FnOnce(&mut Store) -> Result<T>,
     ) -> Result<T> {
-        let mut store = self.lock(site, command, None)?;
+        let mut store = self.lock(location, command, None)?;
         let result = work(&mut store);
         close_after(store, result)
     }

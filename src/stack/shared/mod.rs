@@ -1,8 +1,8 @@
-//! Reading and locking the state, wherever the `state` block puts it.
+//! Reads and locks the state, wherever the `state` block puts it.
 
-mod block;
 mod locate;
 mod migrate;
+mod state_block;
 mod swift;
 
 use std::cell::{OnceCell, RefCell};
@@ -17,35 +17,36 @@ use crate::lang::ast::Expr;
 use crate::lang::{Code, Diagnostic, Value};
 use crate::plan::upgraded;
 use crate::providers::catalog;
-use crate::state::{Holder, Place, Site, StackLock, State, Store, Whereabouts};
+use crate::state::{Backend, Holder, Location, RecordedBackend, StackLock, State, Store};
 
-/// What a command has found out so far.
+/// What this command has found out about where the state is.
 #[derive(Default)]
-pub(super) struct Sharing {
-    /// That of a saved plan, which counts instead of the folder's.
+pub(super) struct BackendCache {
+    /// The config of a saved plan, which counts instead of the folder's.
     pub saved_config: Option<(Sources, Pins)>,
-    block: OnceCell<block::Block>,
-    sites: RefCell<Vec<(Place, Site)>>,
+    block: OnceCell<state_block::Block>,
+    locations: RefCell<Vec<(Backend, Location)>>,
     /// What the lock file should say, once the state is known to be where the config wants it.
-    settled: RefCell<Option<Option<Whereabouts>>>,
-    /// The place in which the state has been found, unless that is in the folder.
+    settled: RefCell<Option<Option<RecordedBackend>>>,
+    /// The name of the location in which the state was found, unless that is inside the folder.
     outside: RefCell<Option<String>>,
 }
 
-impl Sharing {
+impl BackendCache {
     pub fn outside(&self) -> Option<String> {
         self.outside.borrow().clone()
     }
 
-    fn note_found_in(&self, site: &Site) {
-        let (name, sites) = (site.to_string(), self.sites.borrow());
+    fn note_found_in(&self, location: &Location) {
+        let (name, locations) = (location.to_string(), self.locations.borrow());
         let is_outside =
-            sites.iter().any(|(place, known)| known.to_string() == name && !place.is_in_folder());
+            locations.iter().any(|(backend, known)| known.to_string() == name && !backend.is_in_folder());
         self.outside.replace(is_outside.then_some(name));
     }
 
-    fn settle(&self, place: Option<&Place>, written: bool) {
-        self.settled.replace(Some(place.map(|place| Whereabouts { place: place.clone(), written })));
+    fn settle(&self, backend: Option<&Backend>, written: bool) {
+        self.settled
+            .replace(Some(backend.map(|backend| RecordedBackend { backend: backend.clone(), written })));
     }
 
     pub fn recorded_in(&self, entry: &StackLock) -> StackLock {
@@ -62,18 +63,18 @@ impl Stack {
         self.read_located(self.locate()?.present()?)
     }
 
-    /// The same, unless the `state` block names another shared place than the state is in. A plan would
-    /// then be one to change a deployment that this folder may only be a copy of.
+    /// Like [`Stack::read_state`], but fails if the `state` block names another shared backend than the state
+    /// is in. This folder may then be a mere copy of the one that owns the state.
     pub fn read_state_to_plan(&self) -> Result<State> {
         let located = self.locate()?.present()?;
-        if located.source.is_some() && self.sharing.outside().is_some() && self.block()?.place.is_some() {
-            return Err(unmigrated(&self.migration(located.source, located.site)?).into());
+        if located.source.is_some() && self.backends.outside().is_some() && self.block()?.backend.is_some() {
+            return Err(unmigrated(&self.migration(located.source, located.location)?).into());
         }
         self.read_located(located)
     }
 
     fn read_located(&self, located: locate::Located) -> Result<State> {
-        if let Some(holder) = &located.glance.holder {
+        if let Some(holder) = &located.status.holder {
             self.warn_once(
                 Code::State
                     .warning("the state is being changed")
@@ -82,7 +83,7 @@ impl Stack {
         }
         let (state, needs_rekey) = located.current().read()?;
         if located.source.is_some() || needs_rekey {
-            self.warn_once(unmigrated(&self.migration(located.source, located.site)?).into_warning());
+            self.warn_once(unmigrated(&self.migration(located.source, located.location)?).into_warning());
         }
         upgraded(state, catalog())
     }
@@ -107,39 +108,39 @@ impl Stack {
     }
 
     fn open_located(&self, located: locate::Located, command: &str, revive: bool) -> Result<Store> {
-        let locate::Located { site, source, .. } = located;
+        let locate::Located { location, source, .. } = located;
         if source.is_some() {
-            return Err(unmigrated(&self.migration(source, site)?).into());
+            return Err(unmigrated(&self.migration(source, location)?).into());
         }
-        let store = self.lock(&site, command, None)?;
-        // Either may have come about during the wait for the lock.
-        let fault = match store.moved_to()?.filter(|_| !revive) {
-            Some(destination) => locate::moved(&site, &destination),
-            None if store.needs_rekey() => unmigrated(&self.migration(None, site)?),
+        let store = self.lock(&location, command, None)?;
+        // The state may have been moved or re-encrypted during the wait for the lock.
+        let error = match store.moved_to()?.filter(|_| !revive) {
+            Some(destination) => locate::moved(&location, &destination),
+            None if store.needs_rekey() => unmigrated(&self.migration(None, location)?),
             None => {
-                self.sharing.settle(self.block()?.place.as_ref(), true);
+                self.backends.settle(self.block()?.backend.as_ref(), true);
                 return Ok(store);
             }
         };
         store.close()?;
-        Err(fault.into())
+        Err(error.into())
     }
 
-    fn lock(&self, site: &Site, command: &str, evicted: Option<&Holder>) -> Result<Store> {
+    fn lock(&self, location: &Location, command: &str, evicted: Option<&Holder>) -> Result<Store> {
         self.prepare_data_folder()?;
         let store =
-            site.open(Holder::new(command, &self.settings.environment), evicted, self.settings.notify)?;
+            location.open(Holder::new(command, &self.settings.environment), evicted, self.settings.notify)?;
         for repair in store.repairs() {
             self.warn(Code::State.warning("the state has been repaired").detail(repair));
         }
         Ok(store)
     }
 
-    /// Who has a lease that can be taken away. A local lock cannot be, and is an error.
+    /// The holder of a lease on shared state. A local lock cannot be taken away, so that is an error.
     pub fn lease_holder(&self) -> Result<Option<Holder>> {
         let located = self.locate()?.present()?;
-        match (located.current(), located.glance.holder.clone()) {
-            (Site::Local(_), Some(holder)) => Err(Code::State
+        match (located.current(), located.status.holder.clone()) {
+            (Location::Local(_), Some(holder)) => Err(Code::State
                 .error(format!("the state is locked by {holder}"))
                 .detail("That process is alive: a local lock ends with its process, even one that is killed.")
                 .hint("Wait for it, or end it.")
@@ -155,14 +156,14 @@ impl Stack {
 
     /// The value of an expression that needs nothing from shared state, and so no credentials.
     pub(super) fn evaluate_unshared(&self, expr: &Expr) -> Option<Value> {
-        let config = self.has_state_block().then(|| self.early_config())?.ok()?;
+        let config = self.has_state_block().then(|| self.config_without_state())?.ok()?;
         config.evaluate(expr, &State::default()).ok().filter(Value::is_wholly_known)
     }
 
     /// `bytes` as an age file, if the state is encrypted.
     pub(super) fn encrypted(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
         let block = self.block()?;
-        Ok(block.keys.encrypt(&block.terms.encryption, bytes)?)
+        Ok(block.keys.encrypt(&block.options.encryption, bytes)?)
     }
 
     pub(super) fn decrypted(&self, bytes: Vec<u8>, what: &str) -> Result<Vec<u8>> {

@@ -20,7 +20,7 @@ pub(super) struct Swift {
 impl Swift {
     /// `login` is as in a `provider "openstack"` block.
     pub fn connect(container: &str, login: &Attributes, environment: &Environment) -> Result<Self> {
-        let failed = |error: providers::Error| Error::Told {
+        let failed = |error: providers::Error| Error::Other {
             message: format!("cannot reach the state in the container `{container}`: {error}"),
             hint: error.hint,
         };
@@ -38,7 +38,7 @@ impl Swift {
     fn failed(&self, action: &str, name: &str, failure: providers::Error) -> Error {
         let rights =
             "To read state, an account must read and list the container. To change it, also write there.";
-        Error::Told {
+        Error::Other {
             message: format!("cannot {action} swift://{}/{name}: {failure}", self.container),
             hint: failure.has_status(403).then(|| rights.to_owned()).or(failure.hint),
         }

@@ -48,7 +48,7 @@ pub fn wait<T: Send>(work: impl AsyncFnOnce() -> Result<T> + Send) -> Result<T> 
 }
 
 pub(super) fn no_thread(cause: &io::Error) -> Error {
-    Error::Told { message: format!("cannot start a thread: {cause}"), hint: None }
+    Error::Other { message: format!("cannot start a thread: {cause}"), hint: None }
 }
 
 /// The results are in the order of `items`.

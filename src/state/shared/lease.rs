@@ -49,7 +49,7 @@ impl Lease {
             *state = Err(format!("its lease of {} was not renewed in time", duration::show(self.length)));
         }
         state.as_ref().map(drop).map_err(|cause| {
-            Error::told(
+            Error::with_hint(
                 format!("this command has lost its lock on the state, and has stopped: {cause}"),
                 "Run it again. It will find whatever was being made.",
             )
@@ -90,9 +90,9 @@ pub(super) fn acquire(
     log: &Log,
     holder: &Holder,
     evicted: Option<&Holder>,
-    announce: fn(&str),
+    notify: fn(&str),
 ) -> Result<Acquired> {
-    let mut waiter = Waiter { began: Instant::now(), first: None, expiry: None, announce: Some(announce) };
+    let mut waiter = Waiter { began: Instant::now(), first: None, expiry: None, notify: Some(notify) };
     for _ in 0..MAX_CLAIMS {
         let (looked, before) = loop {
             let looked = Moment::now();
@@ -107,12 +107,12 @@ pub(super) fn acquire(
             }
         };
         if let Some(last) = claim(log, &before, holder)? {
-            let lease = Lease { length: log.terms.lease, state: Arc::new(Mutex::new(Ok(looked))) };
+            let lease = Lease { length: log.options.lease, state: Arc::new(Mutex::new(Ok(looked))) };
             return lease.check().map(|()| Acquired { lease, before, last });
         }
         std::thread::sleep(PAUSE.mul_f64(rand::random_range(0.1..1.0)));
     }
-    Err(Error::told(
+    Err(Error::with_hint(
         format!("the lock on {} went to another command each time", log.name),
         "Try again later.",
     ))
@@ -129,7 +129,7 @@ fn claim(log: &Log, before: &Header, holder: &Holder) -> Result<Option<Header>> 
         position: before.position + 1,
         run: random_id(),
         holder: Some(holder.clone()),
-        lease_ms: u64::try_from(log.terms.lease.as_millis()).unwrap_or(u64::MAX),
+        lease_ms: u64::try_from(log.options.lease.as_millis()).unwrap_or(u64::MAX),
         claim: true,
         ..before.clone()
     };
@@ -156,7 +156,7 @@ struct Waiter {
     first: Option<u64>,
     /// The position of the last entry seen, and when its lease expires.
     expiry: Option<(u64, Instant)>,
-    announce: Option<fn(&str)>,
+    notify: Option<fn(&str)>,
 }
 
 impl Waiter {
@@ -166,10 +166,10 @@ impl Waiter {
         let Some(holder) = &header.holder else { return Ok(true) };
         let is_alive = header.position > *self.first.get_or_insert(header.position) && !header.claim;
         if is_alive
-            && self.began.elapsed() >= log.terms.patience
+            && self.began.elapsed() >= log.options.lock_timeout
             && self.expiry.is_none_or(|(at, _)| at != header.position)
         {
-            return Err(Error::told(
+            return Err(Error::with_hint(
                 format!("the state in {} is locked by {holder}", log.name),
                 "That command is still running. Wait for it to end, or set `lock_timeout` in the `state` block.",
             ));
@@ -183,9 +183,9 @@ impl Waiter {
             }
         };
         let left = expiry.saturating_duration_since(Instant::now());
-        if let Some(announce) = self.announce.take_if(|_| !left.is_zero()) {
+        if let Some(notify) = self.notify.take_if(|_| !left.is_zero()) {
             let left = duration::show(left);
-            announce(&format!("Waiting for the lock of {holder}. If that has died, it lapses in {left}."));
+            notify(&format!("Waiting for the lock of {holder}. If that has died, it lapses in {left}."));
         }
         std::thread::sleep(left.min(PAUSE));
         Ok(looked >= expiry)

@@ -8,13 +8,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::bucket::in_parallel;
-use super::{Bucket, Place};
+use super::{Backend, Bucket};
 use crate::state::journal::Commit;
 use crate::state::keys::{Body, DataKey, WrappedKey};
 use crate::state::seal::{seal, unseal};
 use crate::state::snapshot::{file_name, number_in};
 use crate::state::wire::Document;
-use crate::state::{Encryption, Error, Glance, Holder, Keyring, Result, State};
+use crate::state::{Encryption, Error, Holder, Keyring, Result, State, Status};
 
 const ENTRIES: &str = "log/";
 /// An object that names an entry near the end of the log, since a listing may lag.
@@ -28,11 +28,11 @@ pub(super) const MAX_REPLAY: u64 = 100;
 
 /// The settings of a `state` block, apart from where the state is.
 #[derive(Clone)]
-pub struct Terms {
+pub struct LogOptions {
     pub encryption: Encryption,
     pub lease: Duration,
     /// How long a holder that is alive is waited for.
-    pub patience: Duration,
+    pub lock_timeout: Duration,
 }
 
 #[derive(Clone)]
@@ -42,7 +42,7 @@ pub struct Log {
     root: String,
     bucket: Arc<dyn Bucket>,
     pub(super) keys: Arc<Keyring>,
-    pub(super) terms: Terms,
+    pub(super) options: LogOptions,
 }
 
 /// The unencrypted part of an entry. The last entry's header has all that the next writer needs.
@@ -117,13 +117,13 @@ fn entry_name(position: u64) -> String {
 
 impl Log {
     pub fn new(
-        place: &Place,
+        backend: &Backend,
         stack: &str,
         bucket: Arc<dyn Bucket>,
         keys: Arc<Keyring>,
-        terms: Terms,
+        options: LogOptions,
     ) -> Self {
-        Self { name: place.name(stack), root: place.root(stack), bucket, keys, terms }
+        Self { name: backend.name(stack), root: backend.root(stack), bucket, keys, options }
     }
 
     fn path(&self, name: &str) -> String {
@@ -181,7 +181,7 @@ impl Log {
             }
             std::thread::sleep(Duration::from_millis(200));
         }
-        Err(Error::told(
+        Err(Error::with_hint(
             format!("{} refuses a new object, yet has none of its name", self.name),
             "Try again.",
         ))
@@ -190,7 +190,7 @@ impl Log {
     /// Checks that the store honours "create only", by writing an existing entry again.
     pub(super) fn check_conditions(&self, entry: &Entry) -> Result<()> {
         if self.bucket.create(&self.path(&entry_name(entry.header.position)), &seal(entry)?)? {
-            return Err(Error::told(
+            return Err(Error::with_hint(
                 format!("{} ignores `If-None-Match`, so it cannot keep two writers apart", self.name),
                 "Keep the state on a server that has conditional writes.",
             ));
@@ -206,7 +206,7 @@ impl Log {
     }
 
     fn damaged(&self, position: u64) -> Error {
-        Error::told(
+        Error::with_hint(
             format!(
                 "the state in {} is damaged: {} is missing or cannot be read",
                 self.name,
@@ -254,10 +254,10 @@ impl Log {
         }
     }
 
-    pub(in crate::state) fn glance(&self) -> Result<Glance> {
-        let Some(Head { header, .. }) = self.head()? else { return Ok(Glance::default()) };
+    pub(in crate::state) fn status(&self) -> Result<Status> {
+        let Some(Head { header, .. }) = self.head()? else { return Ok(Status::default()) };
         let is_live = header.serial > 0 && header.moved_to.is_none();
-        Ok(Glance { id: Some(header.log), is_live, moved_to: header.moved_to, holder: header.holder })
+        Ok(Status { id: Some(header.log), is_live, moved_to: header.moved_to, holder: header.holder })
     }
 
     /// The current state and its data key. There is no key before the first commit.
@@ -304,7 +304,7 @@ impl Log {
     }
 
     pub(in crate::state) fn needs_rekey(&self, key: &DataKey) -> bool {
-        !key.matches(&self.terms.encryption)
+        !key.matches(&self.options.encryption)
     }
 
     /// Must be called before any earlier entry is deleted or emptied.
@@ -318,7 +318,7 @@ impl Log {
         self.point_to(last.position)?;
         let listed = self.list(ENTRIES)?;
         let now = listed.iter().filter_map(|(_, time)| *time).max();
-        let is_old = |time| now.zip(time).is_some_and(|(now, time)| time + self.terms.lease * 2 < now);
+        let is_old = |time| now.zip(time).is_some_and(|(now, time)| time + self.options.lease * 2 < now);
         let is_idle = |position| position < last.position && !(last.base..=last.changed).contains(&position);
         let unneeded = listed.into_iter().filter(|&(position, time)| is_idle(position) && is_old(time));
         self.delete(ENTRIES, &unneeded.map(|(position, _)| position).collect::<Vec<_>>())

@@ -4,18 +4,18 @@
 //! release. Whoever takes over a lock takes the next number, so the next write of the earlier holder is
 //! refused. The calls block, as those of a local folder do.
 
+mod backend;
 mod bucket;
 mod folder;
 mod history;
 mod lease;
 mod log;
-mod place;
 mod s3;
 mod writer;
 
+pub use backend::{Backend, check_endpoint, check_name, check_prefix};
 pub use bucket::{Bucket, Fetched, wait};
 pub use folder::Folder;
-pub use log::{Log, Terms};
-pub use place::{Place, check_endpoint, check_name, check_prefix};
+pub use log::{Log, LogOptions};
 pub use s3::S3;
 pub(super) use writer::Writer;

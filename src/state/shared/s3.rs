@@ -66,8 +66,9 @@ impl S3 {
         endpoint: Option<&str>,
         environment: &BTreeMap<String, String>,
     ) -> Result<Self> {
-        let refuse =
-            |cause: &str, hint: &str| Error::told(format!("cannot use the bucket `{bucket}`: {cause}"), hint);
+        let refuse = |cause: &str, hint: &str| {
+            Error::with_hint(format!("cannot use the bucket `{bucket}`: {cause}"), hint)
+        };
         // These may come from kplan.lock, which nothing has checked.
         let names = region.into_iter().chain([bucket]).try_for_each(check_name);
         names
@@ -156,7 +157,7 @@ fn explain(attempt: &str, error: &object_store::Error) -> Error {
         Some(_) => "Check `region`, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
         None => "Check `endpoint` and your network. AWS_CA_BUNDLE can name a certificate authority.",
     };
-    Error::told(format!("cannot {attempt}: {words:.500}"), hint)
+    Error::with_hint(format!("cannot {attempt}: {words:.500}"), hint)
 }
 
 impl Bucket for S3 {

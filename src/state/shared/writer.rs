@@ -80,22 +80,22 @@ impl Tail {
 }
 
 impl Writer {
-    pub fn open(log: &Log, holder: Holder, evicted: Option<&Holder>, announce: fn(&str)) -> Result<Self> {
-        let Acquired { lease, before, last } = acquire(log, &holder, evicted, announce)?;
+    pub fn open(log: &Log, holder: Holder, evicted: Option<&Holder>, notify: fn(&str)) -> Result<Self> {
+        let Acquired { lease, before, last } = acquire(log, &holder, evicted, notify)?;
         let tail = Arc::new(Tail { log: log.clone(), lease, last: Mutex::new(last) });
         Self::start(tail.clone(), holder, &before).inspect_err(|_| drop(tail.release()))
     }
 
     fn start(tail: Arc<Tail>, holder: Holder, before: &Header) -> Result<Self> {
         let (renewing, ended) = mpsc::channel();
-        let (renewed, pause) = (tail.clone(), tail.log.terms.lease / RENEWALS_PER_LEASE);
+        let (renewed, pause) = (tail.clone(), tail.log.options.lease / RENEWALS_PER_LEASE);
         let renew =
             move || while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) && renewed.renew() {};
         thread::Builder::new().spawn(renew).map_err(|cause| no_thread(&cause))?;
 
         let log = &tail.log;
         let (state, key) = log.read_up_to(before)?;
-        let key = key.map_or_else(|| log.keys.new_data_key(&log.terms.encryption), Ok)?;
+        let key = key.map_or_else(|| log.keys.new_data_key(&log.options.encryption), Ok)?;
         let follows_kill = before.holder.is_some();
         let writer =
             Self { tail, holder, state, key, history_is_behind: false, follows_kill, _renewing: renewing };
@@ -162,7 +162,7 @@ impl Writer {
         Ok(())
     }
 
-    pub fn retire(&self, destination: &str) -> Result<()> {
+    pub fn mark_moved(&self, destination: &str) -> Result<()> {
         self.tail.edit(|header| header.moved_to = Some(destination.to_owned()))
     }
 
@@ -170,7 +170,7 @@ impl Writer {
     /// new key, a rerun knows that there is work left.
     pub fn rekey(&mut self) -> Result<()> {
         let log = &self.tail.log;
-        let key = log.keys.new_data_key(&log.terms.encryption)?;
+        let key = log.keys.new_data_key(&log.options.encryption)?;
         self.tail.lease.check()?;
         log.rekey_history(&key)?;
         let before = self.tail.last().clone();

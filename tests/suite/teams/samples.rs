@@ -1,6 +1,6 @@
 //! What the first release with shared state wrote. Every later kplan must read it, so it is never edited.
 
-use kplan::state::{LockFile, Place};
+use kplan::state::{Backend, LockFile};
 
 use super::*;
 
@@ -44,12 +44,12 @@ fn the_lock_file_names_each_kind_of_place() {
     let stacks = LockFile::read(&project_path("tests/samples/shared/kplan.lock")).unwrap().stacks;
     let [prefix, cloud, region, endpoint] =
         ["p", "c", "r", "http://127.0.0.1:1"].map(|text| Some(text.to_owned()));
-    let s3 = Place::S3 {
+    let s3 = Backend::S3 {
         bucket: "b".into(),
         prefix: prefix.clone(),
         region: region.clone(),
         endpoint: endpoint.clone(),
     };
-    let swift = Place::Swift { container: "b".into(), prefix, cloud, region, endpoint };
+    let swift = Backend::Swift { container: "b".into(), prefix, cloud, region, endpoint };
     assert_eq!(["s3", "swift"].map(|stack| stacks[stack].state.clone().unwrap().place), [s3, swift]);
 }

@@ -1,4 +1,4 @@
-//! The part of a `state` block that says where.
+//! [`Backend`]: the part of a `state` block that says where the state is, and the checks of its settings.
 
 use std::path::{Component, Path};
 
@@ -8,7 +8,7 @@ use url::Url;
 /// This is also its form in `kplan.lock`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Place {
+pub enum Backend {
     Swift {
         container: String,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,7 +34,7 @@ pub enum Place {
     },
 }
 
-impl Place {
+impl Backend {
     /// What the names of a stack's objects start with, final slash included.
     pub fn root(&self, stack: &str) -> String {
         match self {

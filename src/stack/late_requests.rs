@@ -1,22 +1,24 @@
-//! The requests of a killed run may still be on their way through the cloud when the next run looks. So
-//! an intent of which nothing is found is kept, and an apply that follows a kill plans again at its end.
+//! Handles the requests of a killed run that the cloud carries out only after the next run has looked. An
+//! intent for which no object is found is kept, and an apply that follows a kill plans again at its end.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::{Links, Planned, Result, observe};
+use super::{Connections, Planned, Result, observe};
 use crate::graph::{Address, Selector};
 use crate::plan::{Inputs, Plan, is_recorded};
 use crate::providers::{Marker, catalog};
 use crate::state::{Intent, State, Store};
 
-/// How long a create is waited for that this run has not repeated. A repeat takes as long as the original.
+/// How long to wait for an earlier run's create that this run has not repeated. If it was repeated, that took
+/// as long as the original.
 const GRACE: Duration = Duration::from_secs(3);
 
-/// Keeps those of a cloud. Whatever comes of one is tainted, since another object may have its place.
-pub(super) fn keep_watching(baseline: &mut State, inputs: &Inputs) {
+/// Keeps the intents in a cloud for which no object was found. An object that still appears is tainted, since
+/// another may have been created at its address.
+pub(super) fn keep_intents(baseline: &mut State, inputs: &Inputs) {
     let observations = &inputs.observations;
     let unseen = observations.recovered.iter().filter(|(_, found)| found.is_none());
     let unseen =
@@ -38,20 +40,26 @@ pub(super) fn keep_watching(baseline: &mut State, inputs: &Inputs) {
     }
 }
 
-/// Whether something has come of an intent since the plan looked for it.
-pub(super) async fn has_arrived(Planned { links, plan, .. }: &Planned) -> bool {
-    observe::recover(links, &plan.baseline).await.is_ok_and(|found| found.values().any(Option::is_some))
+/// Whether the object of an intent has appeared since the plan looked for it.
+pub(super) async fn has_arrived(Planned { connections, plan, .. }: &Planned) -> bool {
+    observe::recover(connections, &plan.baseline).await.is_ok_and(|found| found.values().any(Option::is_some))
 }
 
-/// Drops the intents of which there is still nothing. If the look fails, the next run has another.
-pub(super) async fn look_again(links: &Links, plan: &Plan, began: Instant, state: &mut State) {
+/// Drops the intents whose object is still missing, or is in state by now. If the search fails, the next run
+/// repeats it.
+pub(super) async fn drop_resolved_intents(
+    connections: &Connections,
+    plan: &Plan,
+    began: Instant,
+    state: &mut State,
+) {
     let is_repeated = |intent: &Intent| {
         plan.changes.iter().any(|change| change.action.creates() && *change.address() == intent.address)
     };
     if !state.intents.values().all(is_repeated) {
         sleep_until(began + GRACE).await;
     }
-    for (token, found) in observe::recover(links, state).await.unwrap_or_default() {
+    for (token, found) in observe::recover(connections, state).await.unwrap_or_default() {
         let Some(kind) = state.intents.get(&token).map(|intent| intent.address.kind.clone()) else {
             continue;
         };
@@ -64,16 +72,16 @@ pub(super) async fn look_again(links: &Links, plan: &Plan, began: Instant, state
 /// Whether a request of an earlier run may still take effect while `planned` is applied.
 pub(super) fn are_possible(planned: &Planned, store: &Store) -> bool {
     (store.follows_kill() || !planned.plan.baseline.intents.is_empty())
-        && !planned.links.tenancies().is_empty()
+        && !planned.connections.tenancies().is_empty()
 }
 
 /// Plans again from `state`, in which the apply of `planned` has ended. Returns whether the cloud has changed
 /// during that apply, so that the new plan must be applied too.
 pub(super) async fn replan(planned: &mut Planned, state: &State, complete: bool) -> Result<bool> {
     planned.inputs.options.replace = still_to_replace(planned, state);
-    if let Err(faults) = planned.replan(state.clone()).await {
-        // The apply's own outcome stands, unless it would pass over an object that has come late.
-        return if complete && !state.intents.is_empty() { Err(faults) } else { Ok(false) };
+    if let Err(errors) = planned.replan(state.clone()).await {
+        // The apply's own outcome stands, unless it would hide that an object may have appeared late.
+        return if complete && !state.intents.is_empty() { Err(errors) } else { Ok(false) };
     }
     let (plan, observations) = (&planned.plan, &planned.inputs.observations);
     let watched = state.intents.iter().filter(|(_, intent)| intent.record.tainted.is_some());

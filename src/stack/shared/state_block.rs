@@ -1,4 +1,4 @@
-//! From the `state` block to the site that it names.
+//! Reads the `state` block, and connects to the backend that it names.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -12,43 +12,43 @@ use crate::lang::{Code, Files, Value, decode, decode_text, duration, parse_file}
 use crate::plan::{Config, tidy};
 use crate::providers::{Attributes, Environment};
 use crate::stack::{Result, Stack, pins};
-use crate::state::shared::{Bucket, Folder, Log, S3, Terms};
-use crate::state::{Encryption, Keyring, Place, Site, State};
+use crate::state::shared::{Bucket, Folder, Log, LogOptions, S3};
+use crate::state::{Backend, Encryption, Keyring, Location, State};
 
-/// For a place that the config no longer names.
+/// The lease for a backend that the config no longer names.
 const LEASE: Duration = Duration::from_secs(60);
 
 pub(super) struct Block {
     /// `None` without a `state` block.
-    pub place: Option<Place>,
-    pub terms: Terms,
+    pub backend: Option<Backend>,
+    pub options: LogOptions,
     pub keys: Arc<Keyring>,
 }
 
 impl Stack {
-    /// Read once. The sandbox has none.
+    /// The `state` block's settings, which are read once. The sandbox ignores the block.
     pub(super) fn block(&self) -> Result<&Block> {
-        if let Some(block) = self.sharing.block.get() {
+        if let Some(block) = self.backends.block.get() {
             return Ok(block);
         }
         let keys = Arc::new(Keyring::new(&self.settings.environment));
-        let terms = Terms { encryption: Encryption::None, lease: LEASE, patience: Duration::ZERO };
-        let mut block = Block { place: None, terms, keys };
+        let options = LogOptions { encryption: Encryption::None, lease: LEASE, lock_timeout: Duration::ZERO };
+        let mut block = Block { backend: None, options, keys };
         if self.has_state_block() {
-            let config = self.early_config()?;
+            let config = self.config_without_state()?;
             if let Some((declared, value)) =
                 config.root.state.as_ref().zip(config.state_settings().map_err(tidy)?)
             {
                 let mut fields = value.to_stored_map();
                 fields.insert("type".into(), declared.schema.name.into());
-                let place = serde_json::from_value(fields.into()).ok().filter(|_| value.is_wholly_known());
+                let backend = serde_json::from_value(fields.into()).ok().filter(|_| value.is_wholly_known());
                 let unknown =
                     || Code::UnknownValue.error("the `state` block must be known before anything is read");
-                block.place = Some(place.ok_or_else(|| unknown().at(&declared.header))?);
-                block.terms = terms_of(&value);
+                block.backend = Some(backend.ok_or_else(|| unknown().at(&declared.header))?);
+                block.options = options_of(&value);
             }
         }
-        Ok(self.sharing.block.get_or_init(|| block))
+        Ok(self.backends.block.get_or_init(|| block))
     }
 
     /// Whether the root module has a `state` block. It does not load the config, so that local state can be read
@@ -56,7 +56,7 @@ impl Stack {
     pub(in crate::stack) fn has_state_block(&self) -> bool {
         static HEADER: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"(?m)^\s*state\s*["\w]"#).expect("the pattern is valid"));
-        let saved = self.sharing.saved_config.as_ref();
+        let saved = self.backends.saved_config.as_ref();
         let disk = saved.map_or_else(|| self.sources(), |(saved, _)| saved.clone()).disk;
         let declares = |name: &String| {
             let Ok(Some(bytes)) = disk.read(name) else { return false };
@@ -73,11 +73,11 @@ impl Stack {
         names.iter().filter(|name| is_source_file(name, ".kp")).any(declares)
     }
 
-    /// The config as it is without the pins in state.
-    pub(super) fn early_config(&self) -> Result<Config> {
-        let loaded = match &self.sharing.saved_config {
+    /// The config, loaded before state can be read, and so without the pins in state.
+    pub(super) fn config_without_state(&self) -> Result<Config> {
+        let loaded = match &self.backends.saved_config {
             Some((sources, pins)) => self.load(sources.clone(), pins)?,
-            None => self.load(self.sources(), &pins::in_force(&self.read_lock()?, &State::default()))?,
+            None => self.load(self.sources(), &pins::effective(&self.read_lock()?, &State::default()))?,
         };
         // Its warnings come again when the command loads it.
         let earlier = self.take_warnings();
@@ -86,19 +86,21 @@ impl Stack {
         checked.map(|()| loaded.config)
     }
 
-    /// Logs in if need be. `None` is the stack's folder in `.kplan/`.
-    pub(super) fn site(&self, place: Option<&Place>) -> Result<Site> {
-        let Some(place) = place else { return Ok(Site::Local(self.state_folder())) };
-        if let Some((_, site)) = self.sharing.sites.borrow().iter().find(|(known, _)| known == place) {
-            return Ok(site.clone());
+    /// Connects to `backend`, once. `None` is the stack's folder in `.kplan/`.
+    pub(super) fn location(&self, backend: Option<&Backend>) -> Result<Location> {
+        let Some(backend) = backend else { return Ok(Location::Local(self.state_folder())) };
+        if let Some((_, location)) =
+            self.backends.locations.borrow().iter().find(|(known, _)| known == backend)
+        {
+            return Ok(location.clone());
         }
         let variables = &self.settings.environment;
-        let bucket: Arc<dyn Bucket> = match place {
-            Place::Local { path } => Arc::new(Folder(self.settings.folder.join(path))),
-            Place::S3 { bucket, region, endpoint, .. } => {
+        let bucket: Arc<dyn Bucket> = match backend {
+            Backend::Local { path } => Arc::new(Folder(self.settings.folder.join(path))),
+            Backend::S3 { bucket, region, endpoint, .. } => {
                 Arc::new(S3::connect(bucket, region.as_deref(), endpoint.as_deref(), variables)?)
             }
-            Place::Swift { container, cloud, region, endpoint, .. } => {
+            Backend::Swift { container, cloud, region, endpoint, .. } => {
                 let mut login = match cloud {
                     Some(cloud) => Attributes::from_iter([("cloud".to_owned(), json!(cloud))]),
                     None => self.provider_login()?,
@@ -111,19 +113,20 @@ impl Stack {
                 Arc::new(Swift::connect(container, &login, &environment)?)
             }
         };
-        let Block { keys, terms, .. } = self.block()?;
-        let site = Site::Shared(Log::new(place, self.name(), bucket, keys.clone(), terms.clone()));
-        self.sharing.sites.borrow_mut().push((place.clone(), site.clone()));
-        Ok(site)
+        let Block { keys, options, .. } = self.block()?;
+        let location =
+            Location::Shared(Log::new(backend, self.name(), bucket, keys.clone(), options.clone()));
+        self.backends.locations.borrow_mut().push((backend.clone(), location.clone()));
+        Ok(location)
     }
 
     fn provider_login(&self) -> Result<Attributes> {
-        let settings = self.early_config()?.provider_settings().map_err(tidy)?;
+        let settings = self.config_without_state()?.provider_settings().map_err(tidy)?;
         Ok(settings.get("openstack").map(Value::to_stored_map).unwrap_or_default())
     }
 }
 
-fn terms_of(block: &Value) -> Terms {
+fn options_of(block: &Value) -> LogOptions {
     let time = |name| block.field(name).as_str().and_then(duration::parse);
     let recipients = block.field("recipients");
     let encryption = match block.field("encryption").as_str() {
@@ -133,9 +136,9 @@ fn terms_of(block: &Value) -> Terms {
             recipients.children().filter_map(Value::as_str).map(str::to_owned).collect(),
         ),
     };
-    Terms {
+    LogOptions {
         encryption,
         lease: time("lease").unwrap_or(LEASE),
-        patience: time("lock_timeout").unwrap_or_default(),
+        lock_timeout: time("lock_timeout").unwrap_or_default(),
     }
 }

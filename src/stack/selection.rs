@@ -1,4 +1,4 @@
-//! Which stacks a folder has, so that a slip in `--stack` starts no new one.
+//! Checks that the chosen stack exists, so that a typo in `--stack` does not start a new deployment.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -27,7 +27,7 @@ impl Stack {
         Err(Code::UnknownName.error(format!("there is no stack `{name}`")).detail(detail).hint(hint).into())
     }
 
-    /// For the default stack when nobody has asked for it: refuses it if the folder has only other stacks.
+    /// For the default stack when no `--stack` was given: refuses it if the folder has only other stacks.
     pub fn require_in_use(&self) -> Result<()> {
         let values = |name: &str| format!("{name}{VALUES_EXTENSION}");
         let is_given_as_values = |name: &String| {
@@ -44,7 +44,7 @@ impl Stack {
         if has_values
             || (applied.is_empty() && others.iter().all(is_given_as_values))
             || self.has_been_applied(DEFAULT_STACK)
-            || self.locate().is_ok_and(|located| located.glance.is_live)
+            || self.locate().is_ok_and(|located| located.status.is_live)
         {
             return Ok(());
         }
@@ -59,7 +59,7 @@ impl Stack {
             .into())
     }
 
-    /// An id or pins in the lock file show only that it has been planned.
+    /// An id or pins in the lock file do not count: a mere plan writes those.
     fn has_been_applied(&self, name: &str) -> bool {
         let has_state = |folder: PathBuf| state::exists(&folder.join("stacks").join(name));
         let has_made_something = |path: PathBuf| {

@@ -1,5 +1,5 @@
-//! Files that were plainly meant to be read, under a name that is not. A plan without them would
-//! delete what they declare, or fall back to defaults.
+//! Finds files that were plainly meant to be read, but whose names kplan ignores, such as `main.kp.txt`. A
+//! plan without them would delete what they declare, or fall back to defaults.
 
 use super::VariableSource;
 use crate::config::is_source_file;
@@ -7,13 +7,14 @@ use crate::lang::{Code, Diagnostic, Diagnostics, near_miss};
 use crate::plan::Config;
 use crate::stack::{DATA_FOLDER, VALUES_EXTENSION};
 
-/// What editors and habit put after a name. `.bak` and the like set a file aside on purpose.
+/// Extensions that get added by mistake. `.bak` and the like are not here, since they set a file aside on
+/// purpose.
 const ADDED_EXTENSIONS: [&str; 5] = [".txt", ".rtf", ".hcl", ".json", ".tf"];
 const VALUES_EXTENSIONS: [&str; 5] = ["kpvars", "kpvar", "kp.vars", "tfvars", "tfvar"];
 /// These show that Terraform has worked in a folder, or that the config was converted from one.
 const TERRAFORM_TRACES: [&str; 3] = [".terraform.lock.hcl", "terraform.tfstate", "MIGRATION.md"];
 
-/// In lower case, and without what was added to it. `None` for an editor's own file.
+/// The name in lower case, without an added extension. `None` for an editor's own file.
 fn as_meant(name: &str) -> Option<String> {
     let name = Some(name).filter(|name| is_source_file(name, ""))?.to_lowercase();
     let name = name.trim_end_matches([' ', '.']);
@@ -35,9 +36,9 @@ fn not_read(path: &str, why: String, remedy: &str) -> Diagnostic {
         .hint(format!("{remedy} To leave it out, add `.bak` to its name."))
 }
 
-/// Those in the folder of each module, unless that comes from git.
+/// Errors for the ignored source files in each module's folder, except in modules from git.
 pub fn sources(config: &Config) -> Diagnostics {
-    let mut faults = Diagnostics::default();
+    let mut errors = Diagnostics::default();
     for module in config.root.tree().into_iter().filter(|module| !module.folder.starts_with(DATA_FOLDER)) {
         let names = config.files.list(&module.folder, 0).unwrap_or_default();
         let is_shared = is_shared_with_terraform(&names);
@@ -47,14 +48,15 @@ pub fn sources(config: &Config) -> Diagnostics {
             {
                 let path = format!("{}/{name}", module.folder);
                 let why = "The names of a config's files end in `.kp`, in lower case.".to_owned();
-                faults.push(not_read(path.trim_start_matches("./"), why, "Rename it."));
+                errors.push(not_read(path.trim_start_matches("./"), why, "Rename it."));
             }
         }
     }
-    faults
+    errors
 }
 
-/// Those in the root folder that seem to hold this stack's values, unless they are among `given`.
+/// Errors for the files in the root folder that seem to hold this stack's values, unless they are among
+/// `given`.
 pub fn values(config: &Config, given: &[VariableSource]) -> Diagnostics {
     let names = config.files.list(".", 0).unwrap_or_default();
     let own = format!("{}{VALUES_EXTENSION}", config.stack);
@@ -81,7 +83,7 @@ pub fn values(config: &Config, given: &[VariableSource]) -> Diagnostics {
         })
     };
     let unread = names.iter().filter(|name| **name != own && !is_given(name) && is_meant(name) == Some(true));
-    let fault = |name: &String| {
+    let error = |name: &String| {
         let why = format!("The stack `{}` takes its values from `{own}`.", config.stack);
         let other = match own_text.is_none() && name.ends_with(VALUES_EXTENSION) {
             true => format!(" If it is another stack's, create an empty `{own}`."),
@@ -89,5 +91,5 @@ pub fn values(config: &Config, given: &[VariableSource]) -> Diagnostics {
         };
         not_read(name, why, &format!("Put its values in `{own}`, or pass it with `--var-file`.{other}"))
     };
-    Diagnostics(unread.map(fault).collect())
+    Diagnostics(unread.map(error).collect())
 }

@@ -1,40 +1,41 @@
-//! A place that may hold a stack's state.
+//! [`Location`]: somewhere that may hold a stack's state, local or shared. It can be read, or locked to give
+//! a [`Store`].
 
 use std::fmt;
 use std::path::PathBuf;
 
 use super::local::{self, Local};
 use super::shared::{Log, Writer};
-use super::store::Backend;
+use super::store::Inner;
 use super::{Holder, Result, Revision, State, Store, lock, snapshot};
 
 #[derive(Clone)]
-pub enum Site {
+pub enum Location {
     Local(PathBuf),
     Shared(Log),
 }
 
-/// What can be told without a key.
+/// What can be found out about a location without a key.
 #[derive(Default)]
-pub struct Glance {
-    /// That of a shared log. Two sites with one id are two ways to the same place.
+pub struct Status {
+    /// The id of a shared log. Two locations with the same id are two names for one log.
     pub id: Option<String>,
     /// Something has been committed, and has not been moved away.
     pub is_live: bool,
     pub moved_to: Option<String>,
-    /// For a shared log, it may be dead.
+    /// The holder of the lock. For a shared log, that process may be dead.
     pub holder: Option<Holder>,
 }
 
-impl Site {
-    pub fn glance(&self) -> Result<Glance> {
+impl Location {
+    pub fn status(&self) -> Result<Status> {
         match self {
             Self::Local(folder) => {
                 let moved_to = local::moved_to(folder)?;
                 let is_live = moved_to.is_none() && local::exists(folder);
-                Ok(Glance { id: None, is_live, moved_to, holder: lock::holder(folder) })
+                Ok(Status { id: None, is_live, moved_to, holder: lock::holder(folder) })
             }
-            Self::Shared(log) => log.glance(),
+            Self::Shared(log) => log.status(),
         }
     }
 
@@ -58,16 +59,16 @@ impl Site {
         }
     }
 
-    /// Takes the lock, at once if `evicted` has the lease. `announce` is told of any wait.
-    pub fn open(&self, holder: Holder, evicted: Option<&Holder>, announce: fn(&str)) -> Result<Store> {
+    /// Takes the lock, without waiting if `evicted` has the lease. `notify` shows the user any wait.
+    pub fn open(&self, holder: Holder, evicted: Option<&Holder>, notify: fn(&str)) -> Result<Store> {
         Ok(Store(match self {
-            Self::Local(folder) => Backend::Local(Local::open(folder, holder)?.into()),
-            Self::Shared(log) => Backend::Shared(Writer::open(log, holder, evicted, announce)?.into()),
+            Self::Local(folder) => Inner::Local(Local::open(folder, holder)?.into()),
+            Self::Shared(log) => Inner::Shared(Writer::open(log, holder, evicted, notify)?.into()),
         }))
     }
 }
 
-impl fmt::Display for Site {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Local(folder) => write!(f, "{}", folder.strip_prefix(".").unwrap_or(folder).display()),

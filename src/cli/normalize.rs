@@ -1,12 +1,12 @@
-//! Rewrites a command line into the one form that the parser takes.
+//! Rewrites the command line before clap parses it, so that Terraform's single-dash flags work.
 
 use std::ffi::OsString;
 
 use clap::{Arg, Command};
 
-/// Accepts Terraform's spellings, and puts the command's words first, so that a flag given both
-/// before and after them counts twice.
-pub fn normalise(root: &Command, arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+/// Translates Terraform's flags, and moves the subcommand's words to the front. Otherwise clap would drop a
+/// `--var` before the subcommand when there is one after it.
+pub fn normalize(root: &Command, arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut arguments = arguments.into_iter();
     let (mut words, mut rest) = (Vec::from_iter(arguments.next()), Vec::new());
     let mut command = root;
@@ -22,7 +22,7 @@ pub fn normalise(root: &Command, arguments: impl IntoIterator<Item = OsString>) 
             continue;
         }
         if command.has_subcommands() && !text.starts_with('-') {
-            // `help`, or a slip that the parser will name.
+            // `help`, or a typo that clap will report.
             words.push(argument);
             break;
         }
@@ -58,8 +58,8 @@ mod tests {
 
     use super::*;
 
-    fn normalised(line: &str) -> String {
-        let arguments = normalise(&crate::cli::args::Cli::command(), line.split(' ').map(OsString::from));
+    fn normalized(line: &str) -> String {
+        let arguments = normalize(&crate::cli::args::Cli::command(), line.split(' ').map(OsString::from));
         arguments.join(" ".as_ref()).into_string().unwrap()
     }
 
@@ -76,7 +76,7 @@ mod tests {
             ("k eval -var.x", "k eval -var.x"),
             ("k eval -- -stack", "k eval -- -stack"),
         ] {
-            assert_eq!(normalised(given), meant);
+            assert_eq!(normalized(given), meant);
         }
     }
 }

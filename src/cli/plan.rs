@@ -1,4 +1,4 @@
-//! `plan`, `apply`, `destroy`, `show` and `update`.
+//! `kplan plan`, `show` and `update`.
 
 use std::path::Path;
 
@@ -26,14 +26,14 @@ impl Planning {
 
 impl Context {
     pub(super) async fn plan(&self, stack: &Stack, args: PlanArgs) -> Result<Exit> {
-        args.out.iter().try_for_each(|path| stack.require_room(path, FileKind::SavedPlan))?;
+        args.out.iter().try_for_each(|path| stack.require_replaceable(path, FileKind::SavedPlan))?;
         let planned =
             async { stack.plan(stack.read_state_to_plan()?, &args.planning.request(args.destroy)).await };
-        let planned = planned.await.inspect_err(|faults| self.print_failure(args.planning.format, faults))?;
+        let planned = planned.await.inspect_err(|errors| self.print_failure(args.planning.format, errors))?;
         self.review(stack, &planned.plan, args.planning.format)?;
         if let Some(path) = &args.out {
             stack.save(&planned, path)?;
-            self.terminal.tell(&format!("\nThe plan is saved in {}. It holds secrets.\n", path.display()));
+            self.terminal.eprint(&format!("\nThe plan is saved in {}. It holds secrets.\n", path.display()));
         }
         Ok(args.planning.exit(planned.plan.has_changes()))
     }

@@ -1,4 +1,4 @@
-//! Connections to providers, each opened when it is first needed.
+//! The connections to providers, each opened when it is first needed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,25 +14,25 @@ use crate::providers::{Connection, Environment, Error, Inventory, Secrets, Tenan
 use crate::sandbox::{self, Sandbox};
 use crate::state::{Record, StackLock, State};
 
-pub struct Links {
+pub struct Connections {
     config: Config,
     settings: BTreeMap<String, Value>,
     environment: Environment,
     /// Where each configuration is known to have made objects.
     expected: Vec<(String, Tenancy)>,
     open: ConnectionMap,
-    /// It serves for as long as this lives.
+    /// The simulated cloud, which serves for as long as this lives.
     _sandbox: Option<Sandbox>,
 }
 
 impl Stack {
-    pub(super) async fn links(
+    pub(super) async fn connections(
         &self,
         config: &Config,
         state: &State,
         lock: &StackLock,
         stack_id: &str,
-    ) -> Result<Links> {
+    ) -> Result<Connections> {
         let sandbox = match self.settings.sandbox {
             true => {
                 let options =
@@ -41,13 +41,14 @@ impl Stack {
             }
             false => None,
         };
-        // Providers write there. A plan in a read-only checkout may still need none of that.
+        // Providers may write there. An error is ignored, since a plan in a read-only checkout may not need
+        // to.
         let _ = self.prepare_data_folder();
         let in_use = state.providers();
         let stored = state.tenancies.iter().filter(|(name, _)| in_use.contains(name.as_str()));
         let settings = config.provider_settings().map_err(tidy)?;
         Secrets::keep_from_log(observe::stored_values(state).chain(settings.values().cloned()));
-        Ok(Links {
+        Ok(Connections {
             config: config.clone(),
             settings,
             environment: Environment {
@@ -68,24 +69,24 @@ impl Stack {
     }
 
     /// Logs in to one provider configuration, for a command that works on what is in `state`.
-    pub(super) async fn connect(&self, state: &State, provider: &str) -> Result<Links> {
+    pub(super) async fn connect(&self, state: &State, provider: &str) -> Result<Connections> {
         let loaded = self.load_for(state)?;
         self.check_declarations(&loaded)?;
         let stack_id = state.stack_id.clone().unwrap_or_default();
-        let mut links = self.links(&loaded.config, state, &self.read_lock()?, &stack_id).await?;
-        links.inventory().load(&loaded.config.with_logins(state.clone()), []);
-        links.open([provider]).await?;
-        Ok(links)
+        let mut connections = self.connections(&loaded.config, state, &self.read_lock()?, &stack_id).await?;
+        connections.inventory().load(&loaded.config.with_logins(state.clone()), []);
+        connections.open([provider]).await?;
+        Ok(connections)
     }
 }
 
-impl Links {
+impl Connections {
     pub fn get(&self, provider: &str) -> Result<&Connection> {
         let connection = self.open.get(provider).map(|connection| &**connection);
         connection.ok_or_else(|| Code::Internal.error(format!("{provider} is not connected")).into())
     }
 
-    /// The stored objects, with today's logins.
+    /// The stored objects, with the login settings that the config has now.
     pub fn inventory(&self) -> &Inventory {
         &self.environment.inventory
     }
@@ -108,11 +109,11 @@ impl Links {
     pub(super) async fn open<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
         let missing: BTreeSet<_> = names.into_iter().filter(|name| !self.open.contains_key(*name)).collect();
         let results = join_all(missing.iter().map(|name| self.log_in(name))).await;
-        let mut faults = Diagnostics::default();
+        let mut errors = Diagnostics::default();
         for (name, result) in missing.into_iter().zip(results) {
-            self.open.extend(faults.keep(result).map(|connection| (name.to_owned(), connection)));
+            self.open.extend(errors.keep(result).map(|connection| (name.to_owned(), connection)));
         }
-        faults.or(())
+        errors.or(())
     }
 
     async fn log_in(&self, name: &str) -> Result<Arc<Connection>> {

@@ -1,4 +1,5 @@
-//! Edits of state that touch no object.
+//! `state mv` and `state rm`, and the first state after `kplan migrate`: edits of state that change no real
+//! object.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -24,10 +25,10 @@ fn nothing_at(state: &State, selector: &Selector) -> Diagnostic {
 /// The stored addresses under any of `selectors`, or all. Each selector must name something.
 pub fn matching(state: &State, selectors: &[Selector]) -> Result<Vec<Address>> {
     let all = addresses(state);
-    if let Some(idle) =
+    if let Some(unmatched) =
         selectors.iter().find(|selector| !all.iter().any(|address| selector.contains(address)))
     {
-        return Err(nothing_at(state, idle).into());
+        return Err(nothing_at(state, unmatched).into());
     }
     let selected = |address: &&Address| {
         selectors.is_empty() || selectors.iter().any(|selector| selector.contains(address))
@@ -86,11 +87,7 @@ impl Stack {
     }
 
     /// Gives a new stack the records and pins that it takes over from another tool.
-    pub fn inherit(
-        &self,
-        objects: BTreeMap<ObjectKey, Arc<Record>>,
-        pins: BTreeMap<String, Pin>,
-    ) -> Result<()> {
+    pub fn seed(&self, objects: BTreeMap<ObjectKey, Arc<Record>>, pins: BTreeMap<String, Pin>) -> Result<()> {
         let mut lock = self.read_lock()?;
         let stack_id = Some(lock.id.get_or_insert_with(random_id).clone());
         if !objects.is_empty() {

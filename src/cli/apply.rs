@@ -1,4 +1,4 @@
-//! Runs an approved plan, and tells how that went.
+//! `kplan apply` and `destroy`: asks for approval, shows the progress, and prints the outcome.
 
 use std::path::Path;
 
@@ -27,7 +27,7 @@ impl ApplyUi for TerminalUi<'_> {
         let (events, received) = tokio::sync::mpsc::unbounded_channel();
         let parallelism = self.args.planning.parallelism.map_or(DEFAULT_PARALLELISM, usize::from);
         if plan.has_changes() {
-            self.terminal.tell("\n");
+            self.terminal.eprint("\n");
         }
         // On a task of its own, so that a slow terminal delays no operation's result.
         let progress = tokio::spawn(progress::show(self.terminal, received));
@@ -35,7 +35,7 @@ impl ApplyUi for TerminalUi<'_> {
         let _ = progress.await;
         let report = report?;
         if self.args.timings {
-            self.terminal.tell(&timings::render(&report.critical_path));
+            self.terminal.eprint(&timings::render(&report.critical_path));
         }
         Ok(report)
     }
@@ -46,8 +46,8 @@ impl ApplyUi for TerminalUi<'_> {
 
     fn show_further(&self, plan: &Plan) {
         self.terminal
-            .tell("\nA request of an earlier run has taken effect meanwhile. This is left to do:\n\n");
-        self.terminal.tell(&text::render(plan, self.terminal.colors_stderr));
+            .eprint("\nA request of an earlier run has taken effect meanwhile. This is left to do:\n\n");
+        self.terminal.eprint(&text::render(plan, self.terminal.colors_stderr));
         self.terminal.emit(&Event::planned(plan));
     }
 
@@ -97,7 +97,7 @@ impl Context {
         self.review(stack, &planned.plan, planning.format)?;
         let matched = stack.accept(&mut planned, args.expect.as_ref())?;
         if args.expect.is_some() {
-            self.terminal.tell(match matched {
+            self.terminal.eprint(match matched {
                 Match::Whole => "\nThese are the changes that were reviewed.\n",
                 Match::Remainder if planned.plan.has_changes() => {
                     "\nThis is the rest of the changes that were reviewed.\n"
@@ -117,7 +117,7 @@ impl Context {
             if planning.format == Format::Text {
                 return self.terminal.print(&text);
             }
-            self.terminal.tell(&text);
+            self.terminal.eprint(&text);
             Ok(())
         };
         if has_changes || !report.is_complete() {
@@ -127,7 +127,7 @@ impl Context {
             return Err(Diagnostics::already_reported());
         }
         if !store.state().outputs.is_empty() {
-            print(format!("\nOutputs:\n{}", super::inspect::list_outputs(store.state(), 1)))?;
+            print(format!("\nOutputs:\n{}", super::output::list_outputs(store.state(), 1)))?;
         }
         Ok(planning.exit(has_changes))
     }
