@@ -17,7 +17,7 @@ use super::schedule::Schedule;
 use super::timings::Stopwatch;
 use super::{ConnectionMap, Controls, Event, Report, Verb};
 use crate::graph::Phase;
-use crate::lang::{Diagnostic, Diagnostics};
+use crate::lang::{Code, Diagnostics};
 use crate::plan::{Counts, Plan};
 use crate::providers::{Attributes, Inventory, Marker, Operation, Secrets};
 use crate::state::{Pin, Store, random_id};
@@ -152,8 +152,8 @@ impl<'a> Executor<'a> {
         let (plan, position) = (self.plan, self.plan.order.steps[step].item);
         let change = &plan.changes[position];
         let connection = self.connections.get(&change.provider);
-        let connection =
-            connection.ok_or_else(|| Diagnostic::error(format!("{} is not connected", change.provider)))?;
+        let connection = connection
+            .ok_or_else(|| Code::Internal.error(format!("{} is not connected", change.provider)))?;
         let (call, planned) =
             prepare(plan, self.pins, &plan.order.steps[step], &self.recorder, self.connections)?;
         Secrets::keep_from_log([planned.clone()]);

@@ -9,7 +9,7 @@ use super::call::Call;
 use super::health::witnesses;
 use super::recorder::Recorder;
 use crate::graph::{Phase, Step};
-use crate::lang::{Diagnostic, Diagnostics, Origin, Path, Severity, Value};
+use crate::lang::{Code, Diagnostics, Origin, Path, Severity, Value};
 use crate::plan::contract::contradiction;
 use crate::plan::{Action, Plan, ignoring, inheriting, laid_over, pin_use, propose, value_of};
 use crate::providers::{Problem, Secrets, deletion};
@@ -25,7 +25,7 @@ pub(super) fn prepare(
 ) -> Result<(Call, Value), Diagnostics> {
     let change = &plan.changes[step.item];
     let (schema, address) = (change.schema, change.address());
-    let lacks = |what: &str| Diagnostic::error(format!("the plan has no {what} for {}", change.key));
+    let lacks = |what: &str| Code::Internal.error(format!("the plan has no {what} for {}", change.key));
     let prior = || plan.baseline.objects.get(&change.key).cloned().ok_or_else(|| lacks("record"));
     match step.phase {
         Phase::Delete => {

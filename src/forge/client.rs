@@ -8,7 +8,7 @@ use reqwest::{Method, StatusCode};
 use serde_json::Value as Json;
 use url::Url;
 
-use crate::lang::{Diagnostic, duration};
+use crate::lang::{Code, Diagnostic, duration};
 use crate::net::{self, ErrorKind, Pause, Policy, Variables, retry_after, root_cause};
 use crate::providers::{Error, Result, retry};
 
@@ -42,10 +42,10 @@ impl<'a> Client<'a> {
         headers: HeaderMap,
         report: &'a dyn Fn(&str),
     ) -> std::result::Result<Self, Diagnostic> {
-        let builder = net::builder(variables).map_err(Diagnostic::error)?;
+        let builder = net::builder(variables).map_err(|why| Code::Forge.error(why))?;
         let http = builder.default_headers(headers).timeout(TIMEOUT).build();
         let http =
-            http.map_err(|error| Diagnostic::error(format!("cannot set up TLS: {}", root_cause(error))))?;
+            http.map_err(|error| Code::Forge.error(format!("cannot set up TLS: {}", root_cause(error))))?;
         Ok(Self { http, api, token: token.to_owned(), report })
     }
 

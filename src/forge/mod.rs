@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use site::{Kind, Site};
 use url::Url;
 
-use crate::lang::Diagnostic;
+use crate::lang::{Code, Diagnostic};
 use crate::net::{Backoff, ErrorKind, Policy};
 use crate::providers::Error;
 
@@ -91,11 +91,12 @@ impl<'a> Forge<'a> {
             .find(made_it)
             .and_then(|one| one[self.site.pick("number", "iid")].as_u64());
         number.ok_or_else(|| {
-            Diagnostic::error(format!(
-                "the commit {commit} is not the merge of a {} request",
-                self.site.pick("pull", "merge")
-            ))
-            .detail("So no plan of it was reviewed.")
+            Code::Forge
+                .error(format!(
+                    "the commit {commit} is not the merge of a {} request",
+                    self.site.pick("pull", "merge")
+                ))
+                .detail("So no plan of it was reviewed.")
         })
     }
 
@@ -187,6 +188,6 @@ impl<'a> Forge<'a> {
     fn diagnose(&self, headline: String, error: Error) -> Diagnostic {
         let is_denied = matches!(error.status, Some(401 | 403 | 404));
         let hint = is_denied.then(|| self.site.permissions().to_owned());
-        Diagnostic::error(headline).detail(error.message).maybe_hint(hint)
+        Code::Forge.error(headline).detail(error.message).maybe_hint(hint)
     }
 }

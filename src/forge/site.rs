@@ -6,7 +6,7 @@ use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::Value as Json;
 use url::Url;
 
-use crate::lang::Diagnostic;
+use crate::lang::{Code, Diagnostic};
 use crate::net::parse_url;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +28,7 @@ impl<'a> Site<'a> {
             site.first(&[name]).map(|_| site)
         });
         site.ok_or_else(|| {
-            Diagnostic::error("this is not a job of GitHub Actions or GitLab CI").hint(
+            Code::Usage.error("this is not a job of GitHub Actions or GitLab CI").hint(
                 "Elsewhere, set GITHUB_API_URL, GITHUB_REPOSITORY and GITHUB_TOKEN,\n\
                  or CI_API_V4_URL, CI_PROJECT_ID and GITLAB_TOKEN.",
             )
@@ -49,14 +49,14 @@ impl<'a> Site<'a> {
     }
 
     fn required(&self, names: &[&str]) -> Result<&'a str, Diagnostic> {
-        self.first(names).ok_or_else(|| Diagnostic::error(format!("{} is not set", names[0])))
+        self.first(names).ok_or_else(|| Code::Usage.error(format!("{} is not set", names[0])))
     }
 
     /// It has no default, so that a token never goes to a server that it is not for.
     pub fn api(&self) -> Result<Url, Diagnostic> {
         let name = self.pick("GITHUB_API_URL", "CI_API_V4_URL");
         parse_url(self.required(&[name])?)
-            .map_err(|_| Diagnostic::error(format!("{name} is not the URL of an API")))
+            .map_err(|_| Code::Usage.error(format!("{name} is not the URL of an API")))
     }
 
     pub fn permissions(&self) -> &'static str {
@@ -72,7 +72,7 @@ impl<'a> Site<'a> {
         let names = self.pick(&["GITHUB_TOKEN", "GH_TOKEN"][..], &["GITLAB_TOKEN"]);
         let token = self.required(names).map_err(|error| error.hint(self.permissions()))?;
         let mut secret = HeaderValue::try_from(format!("{}{token}", self.pick("Bearer ", "")))
-            .map_err(|_| Diagnostic::error(format!("{} holds a character that no token has", names[0])))?;
+            .map_err(|_| Code::Usage.error(format!("{} holds a character that no token has", names[0])))?;
         secret.set_sensitive(true);
         let mut headers = HeaderMap::new();
         headers.insert(self.pick("authorization", "private-token"), secret);
@@ -115,11 +115,9 @@ impl<'a> Site<'a> {
             Kind::GitLab => self.first(&["CI_MERGE_REQUEST_IID"]).and_then(|number| number.parse().ok()),
         };
         number.ok_or_else(|| {
-            Diagnostic::error(format!(
-                "this job does not run for a {}",
-                self.pick("pull request", "merge request")
-            ))
-            .hint("Name one with `--pull-request NUMBER`.")
+            Code::Usage
+                .error(format!("this job does not run for a {}", self.pick("pull request", "merge request")))
+                .hint("Name one with `--pull-request NUMBER`.")
         })
     }
 }

@@ -126,7 +126,7 @@ impl Repairer<'_> {
             || is_placeholder(&given.value)
         {
             None
-        } else if name == "name" && error.hint.as_ref().is_some_and(|hint| hint.contains(ANY_NAME)) {
+        } else if name == "name" && error.code == Code::InvalidHostName {
             Some(format!("name = {}\n{ANY_NAME}", value.trim_end()))
         } else {
             (is_blank && is_about_its_value && !META.contains(&name))

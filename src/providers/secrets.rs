@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use super::kubernetes::segment;
 use super::{Error, Problem};
-use crate::lang::{Marks, Value};
+use crate::lang::{Code, Marks, Value};
 use crate::providers::locked;
 
 /// Shorter texts turn up in messages by chance, and hiding them there would give them away.
@@ -84,7 +84,7 @@ impl Secrets {
         let problem = Problem::new(error.path.clone().unwrap_or_default(), "")
             .detail(error.to_string())
             .hint(error.hint.clone());
-        Problem { headline, ..self.hide_in_problem(problem) }
+        Problem { code: Code::Provider, headline, ..self.hide_in_problem(problem) }
     }
 
     /// Marks each string in `value` that holds a secret.

@@ -1,7 +1,7 @@
 //! What a type sees of a change while it is planned, and what it can say about it.
 
 use super::{Fields, identity};
-use crate::lang::{Diagnostic, Path, Span, Value};
+use crate::lang::{Code, Diagnostic, Path, Span, Value};
 use crate::state::Attributes;
 
 /// A change being planned.
@@ -74,6 +74,7 @@ impl Disruption {
 /// An error in a config. The engine finds the source line from the path.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
+    pub code: Code,
     /// Empty for the block as a whole.
     pub path: Path,
     /// One short line in lower case.
@@ -96,7 +97,7 @@ pub struct Claim {
 
 impl From<Problem> for Diagnostic {
     fn from(problem: Problem) -> Self {
-        Self { detail: problem.detail, hint: problem.hint, ..Self::error(problem.headline) }
+        Self { detail: problem.detail, hint: problem.hint, ..problem.code.error(problem.headline) }
     }
 }
 
@@ -106,7 +107,13 @@ impl Problem {
     }
 
     pub fn new(path: impl Into<Path>, headline: impl Into<String>) -> Self {
-        Self { path: path.into(), headline: headline.into(), detail: None, hint: None }
+        Self {
+            code: Code::InvalidValue,
+            path: path.into(),
+            headline: headline.into(),
+            detail: None,
+            hint: None,
+        }
     }
 
     #[must_use]

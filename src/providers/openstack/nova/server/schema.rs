@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::groups::GROUPS;
 use super::volumes::{EPHEMERAL, GOES_WITH_SERVER};
 use super::{replacement, user_data, volumes};
-use crate::lang::{Path, PathStepRef, Value};
+use crate::lang::{Code, Path, PathStepRef, Value};
 use crate::providers::canonical::{
     Checked, at_least_one_of, at_most_one_of, exactly_one_of, ip_address, positive,
 };
@@ -244,6 +244,7 @@ fn refine(fields: &mut Fields) -> Vec<Problem> {
     let is_checked = name.as_str().is_some() && (any_name.is_null() || any_name.as_bool() == Some(false));
     let odd_name = host_name(&name, "").err().filter(|_| is_checked).map(|why| {
         let problem = Problem::new("name", "the server's name would not be its host name");
+        let problem = Problem { code: Code::InvalidHostName, ..problem };
         let problem = if name.marks.sensitive { problem } else { problem.detail(why) };
         problem.hint("Unless it is to be a Kubernetes node, `any_name = true` allows that.".to_owned())
     });
