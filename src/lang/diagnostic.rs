@@ -65,14 +65,6 @@ impl Code {
 }
 
 impl Diagnostic {
-    pub fn error(headline: impl Into<String>) -> Self {
-        Code::InvalidValue.error(headline)
-    }
-
-    pub fn warning(headline: impl Into<String>) -> Self {
-        Code::InvalidValue.warning(headline)
-    }
-
     /// "cannot ACTION `PATH`: CAUSE".
     pub fn io(action: &str, path: impl AsRef<Path>, cause: impl fmt::Display) -> Self {
         Code::Io.error(format!("cannot {action} `{}`: {cause}", path.as_ref().display()))

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::prior::{schema_of, value_of};
 use super::{Action, Change, Inputs, Plan};
-use crate::lang::{Diagnostic, Diagnostics, Value};
+use crate::lang::{Code, Diagnostic, Diagnostics, Value};
 use crate::providers::deletion::{Cascade, Outgoing};
 use crate::providers::{Component, Disruption, Schema, identity};
 use crate::state::{ObjectKey, Record};
@@ -147,6 +147,8 @@ fn deleted_with_its_parent(
         }
     };
     Some(
-        Diagnostic::error(format!("{key} is to stay, but the cloud would delete it with {whole}")).hint(hint),
+        Code::Conflict
+            .error(format!("{key} is to stay, but the cloud would delete it with {whole}"))
+            .hint(hint),
     )
 }

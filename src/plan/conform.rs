@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::config::Arguments;
 use crate::lang::{
-    Diagnostic, Diagnostics, KeySource, Marks, Path, PathStep, Recipe, Sort, Type, Value, convert,
-    did_you_mean,
+    Code, Diagnostics, KeySource, Marks, Path, PathStep, Recipe, Sort, Type, Value, convert, did_you_mean,
 };
 use crate::providers::{Attribute, Block, Fields, Nesting, Presence, Problem, Schema, Secrets, Shape};
 
@@ -139,7 +138,8 @@ impl Conformer<'_> {
             .unwrap_or_else(|| format!("To list its attributes:\nkplan schema {}", self.kind));
         let shown = if sensitive { "(sensitive)" } else { name };
         let headline = format!("`{}` has no attribute `{shown}`", owner.unwrap_or(self.kind));
-        let error = Diagnostic::error(headline).at(self.arguments.name_span(&path.key(name))).hint(hint);
+        let error =
+            Code::UnknownName.error(headline).at(self.arguments.name_span(&path.key(name))).hint(hint);
         self.errors.push(given.key_source(name).unwrap_or(&KeySource::Computed).locate(error, sensitive));
     }
 
@@ -227,7 +227,7 @@ impl Conformer<'_> {
     /// Reports a duplicate. A set would drop it silently, though it was most likely meant to differ.
     fn repeated(&mut self, set: &Path, first: usize, second: usize) {
         let [first, second] = [first, second].map(|position| self.arguments.value_span(&set.index(position)));
-        let error = Diagnostic::error(format!("the same `{set}` is given twice")).label(second, "again");
+        let error = Code::Duplicate.error(format!("the same `{set}` is given twice")).label(second, "again");
         let error = if first.range() == second.range() { error } else { error.label(first, "first") };
         self.errors
             .push(error.hint("Keep one of the two. They may be spelt differently, but mean the same."));

@@ -4,7 +4,7 @@
 use super::inputs::selects;
 use super::removals::removed_by;
 use super::{Action, Change, Inputs};
-use crate::lang::Diagnostic;
+use crate::lang::{Code, Diagnostic};
 
 /// Why `change` may not be applied, if it loses something without consent.
 pub(super) fn refusal(inputs: &Inputs, change: &Change) -> Option<Diagnostic> {
@@ -22,7 +22,8 @@ pub(super) fn refusal(inputs: &Inputs, change: &Change) -> Option<Diagnostic> {
     let is_current = change.key.deposed.is_none();
     let resource = root.resource(address).filter(|_| is_current);
     if let Some(span) = resource.and_then(|resource| resource.lifecycle.prevent_destroy.as_ref()) {
-        let error = Diagnostic::error(format!("{address} would be {verb}, which `prevent_destroy` forbids"));
+        let error =
+            Code::NotApproved.error(format!("{address} would be {verb}, which `prevent_destroy` forbids"));
         return Some(error.at(span).hint("Undo the change, or remove `prevent_destroy` if you mean it."));
     }
     // An import is meant to keep an object, so a plan to replace it at once most likely comes from a mistake
@@ -51,7 +52,8 @@ pub(super) fn refusal(inputs: &Inputs, change: &Change) -> Option<Diagnostic> {
     if is_stated || selects(selected, address) {
         return None;
     }
-    let error = Diagnostic::error(format!("{} would be {verb}, and {lost} would be lost", change.key))
+    let error = Code::NotApproved
+        .error(format!("{} would be {verb}, and {lost} would be lost", change.key))
         .hint(format!("If you mean it, add `{statement}`, or pass:\n{flag} '{address}'"));
     Some(resource.iter().fold(error, |error, resource| {
         error

@@ -17,7 +17,7 @@ use super::propose::{Proposal, ignoring, inheriting, propose};
 use super::walk::{Purpose, Visit, Visitor};
 use super::{Action, Cause, Change, Inputs, PinUse, Question, Subject};
 use crate::graph::{Address, Mode};
-use crate::lang::{Diagnostic, Diagnostics, PathStep, Severity, Span, Value};
+use crate::lang::{Code, Diagnostics, PathStep, Severity, Span, Value};
 use crate::providers::rollout::is_down;
 use crate::providers::{Answer, Attributes, Predecessor, Problem, Secrets};
 use crate::state::{ObjectKey, Pin, Record};
@@ -323,7 +323,7 @@ impl<'a> Decider<'a> {
         let address = &visit.instance.address;
         let Some((id, span)) = self.imports.get(address).cloned() else { return Ok(()) };
         let failed =
-            |why: String| Diagnostic::error(format!("cannot import {address}")).at(&span).detail(why);
+            |why: String| Code::Provider.error(format!("cannot import {address}")).at(&span).detail(why);
         let form = change
             .schema
             .import_id()

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::config::{Module, Moved, Removed, Repetition};
 use crate::graph::{Address, InstanceKey, ModulePath, Selector};
-use crate::lang::{Diagnostic, Diagnostics};
+use crate::lang::{Code, Diagnostics};
 use crate::state::{ObjectKey, State};
 
 /// The new address of each one that moves, among those in `state` and those of objects now `gone`.
@@ -26,7 +26,8 @@ pub(super) fn destinations<'a>(
             && let Some((other, other_last)) = arrivals.insert(destination.clone(), (address, last))
             && other != address
         {
-            let error = Diagnostic::error(format!("{other} and {address} would both be at {destination}"))
+            let error = Code::Conflict
+                .error(format!("{other} and {address} would both be at {destination}"))
                 .hint("Correct the `moved` block, or drop one of them from state with `kplan state rm`.");
             return Err(last
                 .iter()
@@ -48,7 +49,7 @@ fn follow<'a>(root: &'a Module, start: &Address) -> Result<(Address, Option<&'a 
     while let Some((moved, next)) = next_move(root, &address, &used) {
         used.push(moved);
         if next == *start {
-            let error = Diagnostic::error(format!("these moves take {start} back to where it began"));
+            let error = Code::Cycle.error(format!("these moves take {start} back to where it began"));
             return Err(used.iter().fold(error, |error, moved| error.at(&moved.span)).into());
         }
         address = next;

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::rollout::Schedule;
 use super::{Action, Change, Inputs, Plan};
 use crate::graph::{self, Address, Item, Mode};
-use crate::lang::{Diagnostic, Diagnostics, Severity, Value};
+use crate::lang::{Code, Diagnostic, Diagnostics, Severity, Value};
 use crate::providers::rollout::holds;
 use crate::providers::{Claim, Problem};
 
@@ -50,7 +50,7 @@ pub(super) fn order_changes(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diag
     for &(first, second) in &plan.order.unmet {
         let (first, second) = (&plan.changes[first].key, &plan.changes[second].key);
         plan.diagnostics.push(
-            Diagnostic::warning(format!("{first} should be dealt with before {second}, but no order allows it"))
+            Code::Conflict.warning(format!("{first} should be dealt with before {second}, but no order allows it"))
                 .hint("If apply fails there, make these changes in two steps, or replace with `create_before_destroy`."),
         );
     }
@@ -173,7 +173,7 @@ fn contested(plan: &Plan, first: &(usize, Claim), second: &(usize, Claim)) -> Di
         true => format!("{} claims {} twice", name(first), first.1.what),
         false => format!("{} and {} both claim {}", name(first), name(second), first.1.what),
     };
-    let error = Diagnostic::error(headline).hint("It can have only one owner. Keep one of the two.");
+    let error = Code::Conflict.error(headline).hint("It can have only one owner. Keep one of the two.");
     [second, first].into_iter().fold(error, |error, holder| match plan.instance(holder.0) {
         Some(instance) => error.label(instance.span(&holder.1.path), format!("claimed for {}", name(holder))),
         None => error,

@@ -13,7 +13,7 @@ use super::{Action, Change, Config, History, Inputs, OutputChange, Plan, Questio
 use super::{cascades, consent, ordering, removals, typos};
 use crate::config::Trigger;
 use crate::graph::{Address, InstanceKey, Mode, Order, Selector};
-use crate::lang::{Diagnostic, Diagnostics, Span, Value, did_you_mean};
+use crate::lang::{Code, Diagnostics, Span, Value, did_you_mean};
 use crate::state::{ObjectKey, Output, Pin, Record, State};
 
 pub enum Outcome {
@@ -183,7 +183,8 @@ fn check_addresses(
                 blocks.chain(changes.iter().map(|change| change.key.to_string())),
             );
             errors.push(
-                Diagnostic::error(format!("`{flag} {selector}` names nothing in the config or in state"))
+                Code::UnknownName
+                    .error(format!("`{flag} {selector}` names nothing in the config or in state"))
                     .maybe_hint(hint),
             );
         }
@@ -195,7 +196,8 @@ fn check_addresses(
     {
         let hint = "Check its key against the block's `count` or `for_each`.";
         errors.push(
-            Diagnostic::error(format!("the config has no instance {address} to import into"))
+            Code::UnknownName
+                .error(format!("the config has no instance {address} to import into"))
                 .at(span)
                 .hint(hint),
         );
@@ -204,13 +206,13 @@ fn check_addresses(
         let address = change.address();
         if let Some(old) = change.history.moved_from.as_ref().filter(|old| instances.contains(old)) {
             let headline = format!("{old} is moved to {address}, but is still in the config");
-            errors.push(Diagnostic::error(headline).hint("Delete the `moved` block, or that instance."));
+            errors.push(Code::Conflict.error(headline).hint("Delete the `moved` block, or that instance."));
         }
         if let Some((_, span)) =
             imports.get(address).filter(|_| change.action == Action::Create && !change.history.gone)
         {
             errors.push(
-                Diagnostic::error(format!("the import of {address} depends on {address} itself")).at(span),
+                Code::Cycle.error(format!("the import of {address} depends on {address} itself")).at(span),
             );
         }
     }
@@ -270,7 +272,7 @@ fn warn_of_missed_triggers(plan: &mut Plan, inputs: &Inputs) {
             let headline =
                 format!("{address} changes, but `--target` may keep this trigger from ever firing");
             plan.diagnostics
-                .push(Diagnostic::warning(headline).at(&trigger.target.span).hint("Target this block too."));
+                .push(Code::Usage.warning(headline).at(&trigger.target.span).hint("Target this block too."));
         }
     }
 }

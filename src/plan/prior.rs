@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::secrets::marked_by_schema;
 use super::{Inputs, Observations, leftovers, moves};
 use crate::graph::{Address, Mode};
-use crate::lang::{Diagnostic, Diagnostics, Value};
+use crate::lang::{Code, Diagnostic, Diagnostics, Value};
 use crate::providers::rollout::{is_down, set_down};
 use crate::providers::{Catalog, Object, Observed, Schema};
 use crate::state::{ObjectKey, Record, State};
@@ -43,7 +43,8 @@ pub fn schema_of(catalog: &'static Catalog, address: &Address) -> Result<&'stati
 }
 
 fn written_by_newer_kplan(address: &Address) -> Diagnostic {
-    Diagnostic::error(format!("{address} was written by a newer kplan"))
+    Code::State
+        .error(format!("{address} was written by a newer kplan"))
         .hint("Use that version, or a later one.")
 }
 
@@ -86,7 +87,7 @@ fn upgrade(
         .upgrade
         .map_or(Ok(record.object.clone()), |upgrade| upgrade(record.schema_version, record.object.clone()));
     let object = object.map_err(|error| {
-        Diagnostic::error(format!("cannot upgrade the record of {address}")).detail(error.message)
+        Code::State.error(format!("cannot upgrade the record of {address}")).detail(error.message)
     })?;
     Ok(Some(Record { object, schema_version: schema.version, ..record.clone() }))
 }

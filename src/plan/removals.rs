@@ -8,7 +8,7 @@ use super::prior::{Prior, schema_of, value_of};
 use super::{Action, Cause, Change, Inputs};
 use crate::config::{Module, Removed, Repetition};
 use crate::graph::{Address, InstanceKey, Mode, Selector};
-use crate::lang::{Diagnostic, Diagnostics};
+use crate::lang::{Code, Diagnostics};
 use crate::providers::Catalog;
 use crate::state::{ObjectKey, State};
 
@@ -81,7 +81,8 @@ pub(super) fn removed_by<'a>(
     let Some(first) = deciding.next() else { return Ok(None) };
     let Some(other) = deciding.find(|other| other.destroy != first.destroy) else { return Ok(Some(first)) };
     let fate = |removed: &Removed| if removed.destroy { "this deletes it" } else { "this keeps it" };
-    Err(Diagnostic::error(format!("two `removed` blocks disagree about {address}"))
+    Err(Code::Conflict
+        .error(format!("two `removed` blocks disagree about {address}"))
         .label(&first.span, fate(first))
         .label(&other.span, fate(other))
         .hint("Delete one of them. A block wins over another only if it names a part of what that one names.")

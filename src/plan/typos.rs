@@ -8,7 +8,7 @@ use super::moves::{moved_blocks, removed_blocks};
 use super::removals::removed_by;
 use super::{Action, Change, Inputs};
 use crate::graph::{Address, Selector};
-use crate::lang::{Diagnostic, Span, Value, near_miss};
+use crate::lang::{Code, Diagnostic, Span, Value, near_miss};
 
 /// Refuses each `moved` or `removed` block that was to save an object, and just misses its address.
 pub(super) fn near_misses(inputs: &Inputs, changes: &[Change]) -> Vec<Diagnostic> {
@@ -32,7 +32,7 @@ pub(super) fn near_misses(inputs: &Inputs, changes: &[Change]) -> Vec<Diagnostic
                 "this `{block}` block has an address that just misses, and {address} would be deleted"
             );
             let hint = "Correct its address, or delete the block if it has done its work.";
-            errors.entry(from).or_insert_with(|| Diagnostic::error(headline).at(span).hint(hint));
+            errors.entry(from).or_insert_with(|| Code::UnknownName.error(headline).at(span).hint(hint));
         };
         // A block that names the object itself says what is meant. One for its whole module does not.
         let own = removed_by(root, address).ok().flatten();

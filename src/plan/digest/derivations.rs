@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fingerprint;
 use crate::graph::{Address, Mode};
-use crate::lang::{Diagnostic, Diagnostics, Marks, Path, PathStep, Recipe, Sort, Span, Type, Value};
+use crate::lang::{Code, Diagnostic, Diagnostics, Marks, Path, PathStep, Recipe, Sort, Span, Type, Value};
 use crate::plan::walk::{Purpose, Visit, Visitor};
 use crate::plan::{Action, Change, Plan};
 use crate::providers::{Attribute, Nesting, Shape};
@@ -140,7 +140,7 @@ fn fingerprint_of(value: &Value) -> Option<String> {
 }
 
 fn unreviewable(what: String) -> Diagnostic {
-    Diagnostic::error(format!("{what} cannot be held to a review"))
+    Code::UnknownValue.error(format!("{what} cannot be held to a review"))
         .detail("It may be read from a file whose name is not known until apply, or from a template that reads files and whose variables are not.")
         .hint("Name the file with values that are known when planning, or first apply what the name comes from, with `--target`.")
 }
@@ -185,9 +185,10 @@ impl Derivations {
             let Some(arguments) = given.get(change.address()) else {
                 if is_covered(change) {
                     errors.append(evaluation.take_errors());
-                    errors.push(Diagnostic::error(format!(
-                        "cannot tell how the values of {address} are computed"
-                    )));
+                    errors.push(
+                        Code::UnknownValue
+                            .error(format!("cannot tell how the values of {address} are computed")),
+                    );
                 }
                 continue;
             };

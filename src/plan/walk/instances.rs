@@ -14,8 +14,8 @@ use crate::graph::rollout::{Amount, Limits};
 use crate::graph::{Address, InstanceKey, Mode, Selector};
 use crate::lang::ast::{Expr, Name};
 use crate::lang::{
-    Diagnostic, Diagnostics, Files, Key, Marks, Origin, Path, Reference, Resolved, Scope, Severity, Span,
-    Type, Value, convert, did_you_mean, duration, evaluate,
+    Code, Diagnostic, Diagnostics, Files, Key, Marks, Origin, Path, Reference, Resolved, Scope, Severity,
+    Span, Type, Value, convert, did_you_mean, duration, evaluate,
 };
 use crate::plan::conform::{Conformed, SetOrders, conform};
 use crate::providers::{Problem, Schema};
@@ -153,7 +153,8 @@ impl Walk<'_> {
             let hint = did_you_mean(&name.text, declared.keys()).unwrap_or_else(|| {
                 format!("Add `provider \"{provider}\" {{ alias = \"{alias}\" }}` to the root module.")
             });
-            return Err(Diagnostic::error(format!("the provider `{}` is not declared", name.text))
+            return Err(Code::UnknownName
+                .error(format!("the provider `{}` is not declared", name.text))
                 .at(&name.span)
                 .hint(hint)
                 .into());
@@ -183,7 +184,8 @@ impl Walk<'_> {
                 match entries.find(|(_, value)| !value.deep_marks().origins().is_empty()) {
                     None => Ok(config.value),
                     Some((name, _)) => Err(Diagnostics::from(
-                        Diagnostic::error(format!("{what} cannot depend on a resource or data source"))
+                        Code::InvalidDeclaration
+                            .error(format!("{what} cannot depend on a resource or data source"))
                             .at(block.arguments.value_span(&Path::from(&**name)))
                             .hint("Use variables and locals. They are needed before anything can be read."),
                     )),
@@ -203,7 +205,8 @@ impl Walk<'_> {
                 if let Some((_, first)) = found.insert(address.clone(), (id, import.to.span.clone())) {
                     self.report(
                         root,
-                        Diagnostic::error(format!("{address} is imported twice"))
+                        Code::Duplicate
+                            .error(format!("{address} is imported twice"))
                             .at(&import.to.span)
                             .at(&first),
                     );
@@ -265,7 +268,8 @@ impl Walk<'_> {
         let Some(address) =
             address.filter(|address| address.mode == Mode::Managed && root.resource(address).is_some())
         else {
-            return Err(Diagnostic::error("there is no such resource to import into")
+            return Err(Code::UnknownName
+                .error("there is no such resource to import into")
                 .at(&import.to.span)
                 .hint(
                     did_you_mean(import.to.span.text(), root.resources.keys())
@@ -280,11 +284,10 @@ impl Walk<'_> {
                 Ok(Some((address, text.to_owned())))
             }
             _ if (id.is_unknown() || !known) && self.evaluation.purpose != Purpose::Plan => Ok(None),
-            _ => Err(Diagnostic::error(
-                "an import needs an address and an id that are known and not sensitive",
-            )
-            .label(&import.id.span, format!("this is {}", id.describe()))
-            .into()),
+            _ => Err(Code::UnknownValue
+                .error("an import needs an address and an id that are known and not sensitive")
+                .label(&import.id.span, format!("this is {}", id.describe()))
+                .into()),
         }
     }
 
@@ -337,7 +340,8 @@ fn settings(scope: &ExprScope<'_>, resource: &Resource) -> Result<Settings, Diag
             None => !value.is_unknown() || scope.walk.evaluation.purpose != Purpose::Plan,
         };
         convert(&value, &ty).ok().filter(readable).ok_or_else(|| {
-            Diagnostic::error(format!("this must be {wanted}"))
+            Code::InvalidValue
+                .error(format!("this must be {wanted}"))
                 .label(&expr.span, format!("this is {}", value.describe()))
                 .into()
         })
@@ -374,14 +378,16 @@ fn rollout(scope: &ExprScope<'_>, exprs: &[Option<Expr>; 2]) -> Result<Limits, D
         }
         let text = convert(&value, &Type::String).ok().filter(|text| !text.marks.sensitive);
         text.and_then(|text| Amount::parse(text.as_str()?)).map(Some).ok_or_else(|| {
-            Diagnostic::error("this must be a whole number, or a share such as \"25%\"")
+            Code::InvalidValue
+                .error("this must be a whole number, or a share such as \"25%\"")
                 .label(&expr.span, format!("this is {}", value.describe()))
                 .into()
         })
     };
     let amounts = all(exprs.iter().map(amount))?;
     if amounts.iter().all(|amount| amount.is_some_and(Amount::is_zero)) {
-        let error = Diagnostic::error("`max_surge` and `max_unavailable` cannot both be 0")
+        let error = Code::InvalidValue
+            .error("`max_surge` and `max_unavailable` cannot both be 0")
             .detail("Nothing could ever change.");
         return Err(exprs.iter().flatten().fold(error, |error, expr| error.at(&expr.span)).into());
     }

@@ -22,7 +22,7 @@ use repetition::{Expansion, Repeated};
 use super::Config;
 use crate::config::{Call, Module};
 use crate::graph::{InstanceKey, ModulePath, Selector};
-use crate::lang::{Audit, Diagnostic, Diagnostics, Origin, Span, Value};
+use crate::lang::{Audit, Code, Diagnostic, Diagnostics, Origin, Span, Value};
 use crate::providers::{CycleHints, Schema};
 
 const MAX_REFERENCE_CHAIN: usize = 5_000;
@@ -230,7 +230,7 @@ pub struct NoNewInstances;
 impl Visitor for NoNewInstances {
     fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
         let headline = format!("{} is needed, but is not part of the plan", visit.instance.address);
-        Err(Diagnostic::error(headline).at(&visit.instance.resource.header).into())
+        Err(Code::Internal.error(headline).at(&visit.instance.resource.header).into())
     }
 }
 
@@ -338,7 +338,7 @@ impl Walk<'_> {
         let depth = evaluation.following.borrow().len();
         if let Some(Followed { span, .. }) = evaluation.following.borrow().get(MAX_REFERENCE_CHAIN) {
             let headline = format!("a chain of references is more than {MAX_REFERENCE_CHAIN} long");
-            return Err(self.report(frame, Diagnostic::error(headline).at(span)));
+            return Err(self.report(frame, Code::Limit.error(headline).at(span)));
         }
         memo.borrow_mut().insert(key.clone(), Slot::Computing(depth));
         // One expression at the nesting limit needs up to 2 MB of stack in a debug build.
@@ -381,7 +381,8 @@ fn cycle(followed: &[Followed]) -> Diagnostic {
         to_others: "Remove one of these references, or put the value that is shared in a local.",
     });
     let hint = if followed.len() == 1 { hints.to_itself } else { hints.to_others };
-    let error = Diagnostic::error("these references form a cycle")
+    let error = Code::Cycle
+        .error("these references form a cycle")
         .detail(format!("Each needs the next to exist first: {}.", names.join(" → ")))
         .hint(hint);
     let closing = references.iter().rev().take(1).map(|span| (span, "this closes the cycle"));

@@ -8,7 +8,7 @@ use super::{Caller, Frame, MemoKind, Purpose, Walk, placeholders};
 use crate::config::{Call, Repetition, Resource};
 use crate::graph::InstanceKey;
 use crate::lang::ast::Expr;
-use crate::lang::{Diagnostic, Diagnostics, Marks, Origin, Span, Type, Value, convert, did_you_mean};
+use crate::lang::{Code, Diagnostic, Diagnostics, Marks, Origin, Span, Type, Value, convert, did_you_mean};
 
 /// Instances of resources, data sources and modules together.
 const MAX_INSTANCES: usize = 100_000;
@@ -74,7 +74,7 @@ impl<'a> Repeated<'a> {
                     .or_else(|| Some("A module shows only what its `output` blocks declare.".to_owned())),
             ),
         };
-        Diagnostic::error(headline).at(span).maybe_hint(hint)
+        Code::UnknownName.error(headline).at(span).maybe_hint(hint)
     }
 }
 
@@ -182,9 +182,10 @@ impl Walk<'_> {
     pub(super) fn unknown_keys(&self, word: &str, value: &Value, expr: &Expr) -> Diagnostic {
         let marks = value.deep_marks();
         let source = marks.origins().iter().find_map(|&origin| self.evaluation.instance(origin));
-        let error = Diagnostic::error(format!("`{word}` is not known until apply")).at(&expr.span).detail(
-            "A plan must list every instance, but this depends on something that does not exist yet.",
-        );
+        let error =
+            Code::UnknownValue.error(format!("`{word}` is not known until apply")).at(&expr.span).detail(
+                "A plan must list every instance, but this depends on something that does not exist yet.",
+            );
         let remedy = match word {
             "count" => "Compute it from variables or from the length of a list",
             _ => "Use a map whose keys you write yourself; its values may be unknown",
@@ -305,7 +306,7 @@ impl Walk<'_> {
 }
 
 fn too_many(span: &Span) -> Diagnostic {
-    Diagnostic::error(format!("a stack can have at most {MAX_INSTANCES} instances")).at(span)
+    Code::Limit.error(format!("a stack can have at most {MAX_INSTANCES} instances")).at(span)
 }
 
 fn count_keys(value: &Value, expr: &Expr) -> Result<Option<Vec<InstanceKey>>, Diagnostics> {
@@ -321,7 +322,8 @@ fn count_keys(value: &Value, expr: &Expr) -> Result<Option<Vec<InstanceKey>>, Di
                 Type::Bool => Some(format!("Write `{} ? 1 : 0`.", expr.span.text())),
                 _ => value.as_items().map(|_| "Use `length(…)`, or `for_each`.".to_owned()),
             };
-            Err(Diagnostic::error("`count` must be a whole number, zero or more")
+            Err(Code::InvalidValue
+                .error("`count` must be a whole number, zero or more")
                 .label(&expr.span, format!("this is {}", value.describe()))
                 .maybe_hint(hint)
                 .into())
@@ -331,7 +333,8 @@ fn count_keys(value: &Value, expr: &Expr) -> Result<Option<Vec<InstanceKey>>, Di
 
 pub(super) fn for_each_keys(value: &Value, expr: &Expr) -> Result<Option<Vec<InstanceKey>>, Diagnostics> {
     let refuse = |headline: &str, hint: &str| {
-        Err(Diagnostic::error(headline)
+        Err(Code::InvalidValue
+            .error(headline)
             .label(&expr.span, format!("this is {}", value.describe()))
             .hint(hint)
             .into())

@@ -10,8 +10,8 @@ use crate::config::{Repetition, Resource, kplan_type_for};
 use crate::graph::{InstanceKey, Mode};
 use crate::lang::ast::Expr;
 use crate::lang::{
-    Audit, Diagnostic, Diagnostics, Files, Key, Marks, Memo, Reference, Resolved, Scope, Span, Step, Type,
-    Value, did_you_mean, evaluate,
+    Audit, Code, Diagnostic, Diagnostics, Files, Key, Marks, Memo, Reference, Resolved, Scope, Span, Step,
+    Type, Value, did_you_mean, evaluate,
 };
 
 /// The module instance, and perhaps the resource instance, in which an expression is evaluated.
@@ -70,7 +70,8 @@ impl<'a> ExprScope<'a> {
         match reference.steps.get(position) {
             Some(Step { key: Key::Attribute(name), span }) => Ok((name, reference.span.to(span))),
             _ => Err(self.refuse(
-                Diagnostic::error(format!("`{}` is not a value by itself", reference.root))
+                Code::InvalidValue
+                    .error(format!("`{}` is not a value by itself", reference.root))
                     .at(reference.span)
                     .hint(format!("Write `{form}`.")),
             )),
@@ -99,7 +100,7 @@ impl<'a> ExprScope<'a> {
             });
         let whose = if self.frame.path.is_root() { "" } else { " in this module" };
         self.refuse(
-            Diagnostic::error(format!("`{written}` is not declared{whose}")).at(span).maybe_hint(hint),
+            Code::UnknownName.error(format!("`{written}` is not declared{whose}")).at(span).maybe_hint(hint),
         )
     }
 
@@ -133,7 +134,7 @@ impl<'a> ExprScope<'a> {
         let root = reference.root;
         let (name, span) = self.name(reference, 0, &format!("{root}.{}", names[0]))?;
         let refuse = |headline: String, hint: String| {
-            Err(self.refuse(Diagnostic::error(headline).at(&span).hint(hint)))
+            Err(self.refuse(Code::UnknownName.error(headline).at(&span).hint(hint)))
         };
         if !names.contains(&&**name) {
             let all: Vec<_> = names.iter().map(|name| format!("`{root}.{name}`")).collect();
@@ -174,7 +175,7 @@ impl<'a> ExprScope<'a> {
     ) -> Result<(Option<&'r Value>, Option<&'r Step>), Diagnostics> {
         let written = span.text();
         let refuse = |headline: String, step: &Step, hint: String| {
-            Err(self.refuse(Diagnostic::error(headline).at(&span.to(&step.span)).hint(hint)))
+            Err(self.refuse(Code::UnknownName.error(headline).at(&span.to(&step.span)).hint(hint)))
         };
         match (block.repetition(), steps) {
             (Repetition::Single, [step @ Step { key: Key::Index(index), .. }, ..])
@@ -274,7 +275,10 @@ impl Scope for ExprScope<'_> {
         let after_name = |value| Resolved { value, steps_taken: 1 };
         let terraform_only = |hint: &str| {
             Err(self.refuse(
-                Diagnostic::error(format!("kplan has no `{}`", reference.root)).at(reference.span).hint(hint),
+                Code::UnknownName
+                    .error(format!("kplan has no `{}`", reference.root))
+                    .at(reference.span)
+                    .hint(hint),
             ))
         };
         match reference.root {

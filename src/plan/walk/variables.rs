@@ -8,7 +8,7 @@ use super::scope::{Context, ExprScope, all};
 use super::{Caller, Frame, MemoKind, Purpose, Walk};
 use crate::config::{Validation, Variable};
 use crate::lang::{
-    Diagnostic, Diagnostics, Marks, Recipe, ReferenceValue, Sort, Type, TypeConstraint, Value, convert,
+    Code, Diagnostic, Diagnostics, Marks, Recipe, ReferenceValue, Sort, Type, TypeConstraint, Value, convert,
 };
 
 impl Caller {
@@ -36,7 +36,8 @@ impl Walk<'_> {
             let purpose = self.evaluation.purpose;
             let exposed = value.holds_sensitive() && purpose != Purpose::Check && !purpose.has_terms();
             if exposed && !output.sensitive && frame.path.is_root() {
-                return Err(Diagnostic::error(format!("the output `{name}` holds a sensitive value"))
+                return Err(Code::InvalidValue
+                    .error(format!("the output `{name}` holds a sensitive value"))
                     .at(&output.value.span)
                     .hint("Add `sensitive = true` to it, or wrap what is no secret in `nonsensitive(…)`.")
                     .into());
@@ -64,7 +65,8 @@ impl Walk<'_> {
         let condition = scope.evaluate(&validation.condition)?;
         let holds =
             convert(&condition, &Type::Bool).ok().filter(|holds| !holds.is_null()).ok_or_else(|| {
-                Diagnostic::error("a condition must be true or false")
+                Code::InvalidValue
+                    .error("a condition must be true or false")
                     .label(&validation.condition.span, format!("this is {}", condition.describe()))
             })?;
         if holds.as_bool() != Some(false) && self.evaluation.purpose != Purpose::Check {
@@ -79,7 +81,8 @@ impl Walk<'_> {
             Some(_) => "The message is not shown, since it holds a sensitive value.",
             None => "Its condition does not hold.",
         };
-        let mut error = Diagnostic::error(format!("invalid value for the variable `{name}`"))
+        let mut error = Code::InvalidValue
+            .error(format!("invalid value for the variable `{name}`"))
             .label(&validation.condition.span, "this is false")
             .detail(message);
         error.values.push(ReferenceValue::new(&format!("var.{name}"), &self.input(scope.frame, name)?));
@@ -147,7 +150,7 @@ impl Walk<'_> {
         let located = |error| self.with_source(error, frame, name).label(&variable.header, "declared here");
         let wrong = |why: String| {
             Diagnostics::from(located(
-                Diagnostic::error(format!("wrong value for the variable `{name}`")).detail(why),
+                Code::InvalidValue.error(format!("wrong value for the variable `{name}`")).detail(why),
             ))
         };
         let refused_null = given.as_ref().is_some_and(|value| value.is_null() && !variable.nullable);
