@@ -1,14 +1,14 @@
 //! A plan/apply engine for Kubernetes on OpenStack. `ARCHITECTURE.md` maps the modules.
 
-pub mod apply;
+mod apply;
 pub mod cli;
 mod config;
-pub mod forge;
+mod forge;
 pub mod graph;
 pub mod lang;
 mod migrate;
 mod net;
-pub mod plan;
+mod plan;
 pub mod providers;
 mod review;
 pub mod sandbox;

@@ -101,7 +101,7 @@ impl Diagnostic {
         self.labels.first().map(|(span, _)| span)
     }
 
-    pub fn is_error(&self) -> bool {
+    fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
 

@@ -1,19 +1,19 @@
 //! The configuration language, which is HCL: syntax, values, evaluation, functions and the formatter. It
 //! knows nothing of providers or state.
 
-pub mod ast;
+pub(crate) mod ast;
 mod code;
 mod constraint;
 mod convert;
 mod decode;
 mod describe;
 mod diagnostic;
-pub mod duration;
+pub(crate) mod duration;
 mod eval;
 mod format;
 mod functions;
 mod json;
-pub mod limits;
+mod limits;
 mod marks;
 mod number;
 mod path;
@@ -27,22 +27,33 @@ mod types;
 mod unify;
 mod value;
 
-pub use code::Code;
-pub use constraint::TypeConstraint;
-pub use convert::{ConvertError, convert};
-pub use decode::{decode, decode_text};
-pub use describe::{abridged, did_you_mean, near_miss, printable, quote};
-pub use diagnostic::{Diagnostic, Diagnostics, ReferenceValue, Severity};
-pub use eval::{Memo, NoScope, evaluate};
-pub use format::{format, format_bytes};
-pub use functions::clean_path;
-pub use marks::{Marks, Origin};
-pub use number::{ArithmeticError, Number};
-pub use path::{Path, PathStep};
-pub use scope::{Audit, Files, Key, Reference, Resolved, Scope, Step};
-pub use source::{SourceFile, Span};
-pub use syntax::{Lookalike, LookalikeKind, Parsed, lookalike, parse_expression, parse_file, parse_template};
-pub use term::{Recipe, Sort};
+// What the fuzzers use.
+pub use decode::decode;
+pub use diagnostic::Diagnostics;
+pub use eval::{NoScope, evaluate};
+pub use format::format;
+pub use marks::Marks;
+pub use scope::{Files, Reference, Resolved, Scope};
+pub use source::SourceFile;
+pub use syntax::{parse_expression, parse_file, parse_template};
 pub use types::Type;
-pub use unify::unify;
-pub use value::{Data, KeySource, Mapping, MappingKind, PathStepRef, Sequence, SequenceKind, Unknown, Value};
+pub use value::Value;
+
+pub(crate) use self::code::Code;
+pub(crate) use self::constraint::TypeConstraint;
+pub(crate) use self::convert::{ConvertError, convert};
+pub(crate) use self::decode::decode_text;
+pub(crate) use self::describe::{abridged, did_you_mean, near_miss, printable, quote};
+pub(crate) use self::diagnostic::{Diagnostic, ReferenceValue, Severity};
+pub(crate) use self::eval::Memo;
+pub(crate) use self::format::format_bytes;
+pub(crate) use self::functions::clean_path;
+pub(crate) use self::marks::Origin;
+pub(crate) use self::number::{ArithmeticError, Number};
+pub(crate) use self::path::{Path, PathStep};
+pub(crate) use self::scope::{Audit, Key, Step};
+pub(crate) use self::source::Span;
+pub(crate) use self::syntax::{Lookalike, LookalikeKind, lookalike};
+pub(crate) use self::term::{Recipe, Sort};
+pub(crate) use self::unify::unify;
+pub(crate) use self::value::{Data, KeySource, MappingKind, SequenceKind};

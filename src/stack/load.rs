@@ -132,7 +132,7 @@ impl Stack {
     }
 
     /// Fails with all of `diagnostics` if one is an error, and otherwise keeps them as warnings.
-    pub(super) fn fail_or_warn(&self, diagnostics: Diagnostics) -> Result<()> {
+    fn fail_or_warn(&self, diagnostics: Diagnostics) -> Result<()> {
         if diagnostics.has_errors() {
             return Err(tidy(diagnostics));
         }

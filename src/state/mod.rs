@@ -19,24 +19,25 @@ mod recovery;
 #[cfg(test)]
 mod samples;
 mod seal;
-pub mod shared;
+pub(crate) mod shared;
 mod snapshot;
 mod store;
 #[cfg(test)]
 mod tests;
 mod wire;
 
-pub use error::{Error, Result};
-pub use files::{create_private_folder, folder_of, write_atomically};
-pub use keys::{Encryption, Keyring, check_recipient};
-pub use local::{exists, read};
-pub use location::{Location, Status};
-pub use lock::Holder;
-pub use lock_file::{LockFile, RecordedBackend, StackLock};
-pub use model::{
-    Attributes, Intent, Mutation, Object, ObjectKey, Output, Pin, Record, State, Tenancy, random_id,
-};
+pub(crate) use error::{Error, Result};
+pub(crate) use files::{create_private_folder, folder_of, write_atomically};
+pub(crate) use keys::{Encryption, Keyring, check_recipient};
+pub(crate) use local::exists;
+pub use local::read;
+pub(crate) use location::{Location, Status};
+pub(crate) use lock::Holder;
+pub use lock_file::LockFile;
+pub(crate) use lock_file::{RecordedBackend, StackLock};
+pub(crate) use model::{Attributes, Intent, ObjectKey, Output, Pin, State, Tenancy, random_id};
+pub use model::{Mutation, Object, Record};
 pub use shared::Backend;
-pub use snapshot::{KEPT as REVISIONS_KEPT, Revision};
+pub(crate) use snapshot::{KEPT as REVISIONS_KEPT, Revision};
 pub use store::Store;
-pub use wire::Version;
+pub(crate) use wire::Version;

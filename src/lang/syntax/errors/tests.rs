@@ -3,7 +3,8 @@
 use std::fmt::Write;
 
 use crate::lang::limits::MAX_SYNTAX_ERRORS;
-use crate::lang::{Diagnostics, Parsed, SourceFile, parse_file};
+use crate::lang::syntax::Parsed;
+use crate::lang::{Diagnostics, SourceFile, parse_file};
 
 const CASES: &str = include_str!("../../../../tests/cases/syntax-errors.txt");
 
