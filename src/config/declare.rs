@@ -224,14 +224,13 @@ impl<'a> ModuleBuilder<'a> {
         let ([name], mut fields) = self.open(block, ["NAME"])?;
         self.declare(format!("output.{}", name.text), fields.header())?;
         let errors = &mut self.errors;
-        let header = fields.header().clone();
-        let value =
-            fields.require("value", errors).unwrap_or(Expr { kind: ExprKind::Null, span: header.clone() });
+        let span = fields.header().clone();
+        let value = fields.require("value", errors).unwrap_or(Expr { kind: ExprKind::Null, span });
         fields.text("description", errors);
         let sensitive = fields.flag("sensitive", errors).unwrap_or(false);
         let depends_on = resource::depends_on(&mut fields, errors);
         fields.finish(errors);
-        self.module.outputs.insert(name.text, Output { header, value, sensitive, depends_on });
+        self.module.outputs.insert(name.text, Output { value, sensitive, depends_on });
         Some(())
     }
 

@@ -46,7 +46,6 @@ pub struct Validation {
 }
 
 pub struct Output {
-    pub header: Span,
     pub value: Expr,
     pub sensitive: bool,
     pub depends_on: Vec<Expr>,

@@ -56,4 +56,4 @@ pub(crate) use self::source::Span;
 pub(crate) use self::syntax::{Lookalike, LookalikeKind, lookalike};
 pub(crate) use self::term::{Recipe, Sort};
 pub(crate) use self::unify::unify;
-pub(crate) use self::value::{Data, KeySource, MappingKind, SequenceKind};
+pub(crate) use self::value::{Data, KeySource, MappingKind, PathStepRef, SequenceKind};

@@ -17,7 +17,7 @@ use crate::graph::Address;
 use crate::providers::leftovers::Trace;
 use crate::state::{ObjectKey, Record, State};
 
-pub use search::{Search, holdings, searches};
+pub use search::{holdings, searches};
 
 /// A private note on a leftover, which tells it from an object of the config.
 const LEFT_BEHIND: &str = "left_behind";

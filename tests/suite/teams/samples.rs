@@ -51,5 +51,5 @@ fn the_lock_file_names_each_kind_of_place() {
         endpoint: endpoint.clone(),
     };
     let swift = Backend::Swift { container: "b".into(), prefix, cloud, region, endpoint };
-    assert_eq!(["s3", "swift"].map(|stack| stacks[stack].state.clone().unwrap().place), [s3, swift]);
+    assert_eq!(["s3", "swift"].map(|stack| stacks[stack].state.clone().unwrap().backend), [s3, swift]);
 }
