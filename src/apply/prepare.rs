@@ -102,5 +102,5 @@ fn deviation(path: Path, what: &str) -> Problem {
     let subject = if path.0.is_empty() { "this change".to_owned() } else { format!("`{path}`") };
     Problem::new(path, format!("{subject} {what}"))
         .detail("kplan does only what the plan showed, so the object was left as it is.")
-        .hint("Plan again.".to_owned())
+        .hint("Plan again.")
 }

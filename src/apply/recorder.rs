@@ -244,7 +244,6 @@ fn inconsistent_result(change: &Change, job: &Job, result: &Value, path: Path) -
     let headline =
         format!("{} was {}, but its `{path}` is not what was planned", change.key, job.verb.forms()[2]);
     Problem::new(path, headline).detail(Secrets::of([&job.planned]).hide(&detail)).hint(
-        "It is recorded as it is. Write the value that it has, or add the attribute to `ignore_changes`."
-            .to_owned(),
+        "It is recorded as it is. Write the value that it has, or add the attribute to `ignore_changes`.",
     )
 }

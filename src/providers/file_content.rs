@@ -38,7 +38,7 @@ pub fn refine(fields: &mut Fields) -> Vec<Problem> {
         _ if possible.is_empty() => Problem::new(Path::default(), "the file has no content"),
         _ => return Vec::new(),
     };
-    vec![problem.hint("Set exactly one of `content`, `sensitive_content` and `content_base64`.".to_owned())]
+    vec![problem.hint("Set exactly one of `content`, `sensitive_content` and `content_base64`.")]
 }
 
 /// Plans `content_sha256`, and the attribute `mode` if the config leaves it out. `usual` is the mode of a new

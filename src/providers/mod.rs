@@ -14,6 +14,7 @@ pub mod leftovers;
 pub mod local;
 mod memo;
 pub mod openstack;
+mod prelude;
 pub mod reference;
 mod secrets;
 mod sha256;

@@ -42,10 +42,10 @@ impl Secrets {
                 texts.extend(value.as_str().into_iter().flat_map(spellings));
             }
         }
-        Self::sorted(texts)
+        Self::of_texts(texts)
     }
 
-    fn sorted(mut texts: Vec<String>) -> Self {
+    pub fn of_texts(mut texts: Vec<String>) -> Self {
         texts.retain(|text| text.len() >= MIN_HIDDEN);
         texts.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         texts.dedup();
@@ -57,7 +57,7 @@ impl Secrets {
         if tracing::enabled!(tracing::Level::DEBUG) {
             let mut known = locked(&UNLOGGED);
             let added = Self::of(&Vec::from_iter(values)).0;
-            *known = Self::sorted([std::mem::take(&mut known.0), added].concat());
+            *known = Self::of_texts([std::mem::take(&mut known.0), added].concat());
         }
     }
 

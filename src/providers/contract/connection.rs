@@ -40,6 +40,16 @@ pub trait Connector: Session + Sized + 'static {
     async fn connect(settings: &Attributes, environment: &Environment) -> Result<Self>;
 }
 
+/// The session of a provider that has nothing to log in to.
+impl Session for Environment {}
+
+#[async_trait]
+impl Connector for Environment {
+    async fn connect(_: &Attributes, environment: &Environment) -> Result<Self> {
+        Ok(environment.clone())
+    }
+}
+
 /// The calls of a resource type, and of the data source with the same name.
 #[derive(Default)]
 pub struct Calls {

@@ -1,5 +1,6 @@
 //! What a type sees of a change while it is planned, and what it can say about it.
 
+use super::error::Hint;
 use super::{Fields, identity};
 use crate::lang::{Code, Diagnostic, Path, Span, Value};
 use crate::state::Attributes;
@@ -88,11 +89,27 @@ pub struct Problem {
 /// takes it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
-    /// Build it with [`identity`], which also names ids that are not known yet.
     pub key: String,
     pub path: Path,
     /// As in "the security groups of this port".
     pub what: &'static str,
+}
+
+impl Claim {
+    /// The claim on what `parts` name together, among the claims of this `kind`. `None` while one of them
+    /// has no [`identity`].
+    pub fn on(kind: &str, parts: &[&Value], path: impl Into<Path>, what: &'static str) -> Option<Self> {
+        let mut key = kind.to_owned();
+        for part in parts {
+            key.push(' ');
+            match part.as_i64() {
+                Some(number) => key += &number.to_string(),
+                None if part.is_null() => key.push('-'),
+                None => key += &identity(part)?,
+            }
+        }
+        Some(Self { key, path: path.into(), what })
+    }
 }
 
 impl From<Problem> for Diagnostic {
@@ -122,7 +139,7 @@ impl Problem {
     }
 
     #[must_use]
-    pub fn hint(self, text: impl Into<Option<String>>) -> Self {
-        Self { hint: text.into(), ..self }
+    pub fn hint(self, hint: impl Hint) -> Self {
+        Self { hint: hint.text(), ..self }
     }
 }

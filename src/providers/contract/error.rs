@@ -7,7 +7,7 @@ use super::Problem;
 use crate::lang::Path;
 use crate::net::{ErrorKind, Pause, Policy, Retry};
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Code decides by `kind` and `status`, and never by what kplan has written into `message`.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,13 +57,36 @@ impl Error {
     }
 
     #[must_use]
-    pub fn hint(self, text: impl Into<Option<String>>) -> Self {
-        Self { hint: text.into(), ..self }
+    pub fn hint(self, hint: impl Hint) -> Self {
+        Self { hint: hint.text(), ..self }
     }
 
     #[must_use]
     pub fn at(self, path: impl Into<Path>) -> Self {
         Self { path: Some(path.into()), ..self }
+    }
+}
+
+/// What a `hint` is made from: text, or perhaps none.
+pub trait Hint {
+    fn text(self) -> Option<String>;
+}
+
+impl Hint for &str {
+    fn text(self) -> Option<String> {
+        Some(self.to_owned())
+    }
+}
+
+impl Hint for String {
+    fn text(self) -> Option<String> {
+        Some(self)
+    }
+}
+
+impl<T: Hint> Hint for Option<T> {
+    fn text(self) -> Option<String> {
+        self?.text()
     }
 }
 

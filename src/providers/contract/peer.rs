@@ -26,7 +26,7 @@ pub struct Peer<'a> {
     pub needs: Vec<usize>,
 }
 
-impl Peer<'_> {
+impl<'a> Peer<'a> {
     pub fn kind(&self) -> &str {
         &self.address.kind
     }
@@ -37,6 +37,11 @@ impl Peer<'_> {
 
     pub fn deletes(&self) -> bool {
         self.prior.is_some() && (self.planned.is_none() || self.replaced)
+    }
+
+    /// The prior and the planned value of an object that stays.
+    pub fn update(&self) -> Option<(&'a Value, &'a Value)> {
+        self.prior.zip(self.planned).filter(|_| !self.replaced)
     }
 
     /// The planned value of an attribute, if this plan sets it anew: on a create, or by an update.
@@ -53,6 +58,16 @@ pub struct Finding {
     pub severity: Severity,
     pub peer: Option<usize>,
     pub problem: Problem,
+}
+
+impl Finding {
+    pub fn error(peer: usize, problem: Problem) -> Self {
+        Self { severity: Severity::Error, peer: Some(peer), problem }
+    }
+
+    pub fn warning(peer: usize, problem: Problem) -> Self {
+        Self { severity: Severity::Warning, peer: Some(peer), problem }
+    }
 }
 
 /// A key that is equal for two strings that are sure to be equal, known or not: an attribute that

@@ -22,7 +22,7 @@ pub async fn fetch(environment: &Environment, query: &Attributes) -> Result<Vec<
     let headers = headers(query)?;
     let request = async { read_body(follow(&client, &url, &headers).await?).await };
     tokio::time::timeout(Duration::from_millis(limit), request).await.unwrap_or_else(|_| {
-        let hint = "If the server is only slow, raise `request_timeout_ms`.".to_owned();
+        let hint = "If the server is only slow, raise `request_timeout_ms`.";
         Err(failed(&url, &format!("no complete answer within {limit} ms")).hint(hint))
     })
 }
@@ -80,7 +80,7 @@ fn headers(query: &Attributes) -> Result<HeaderMap> {
             HeaderName::try_from(name).map_err(|_| invalid("a header's name is not valid in HTTP".into()))?;
         let mut value = HeaderValue::try_from(value).map_err(|_| {
             invalid(format!("the value of the header {name} has a line break or a control character"))
-                .hint("If it comes from `file()`, wrap that in `trimspace()`.".to_owned())
+                .hint("If it comes from `file()`, wrap that in `trimspace()`.")
         })?;
         value.set_sensitive(true);
         Ok((name, value))

@@ -6,20 +6,15 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
 use self::fetch::{DEFAULT_TIMEOUT_MS, fetch};
-use crate::lang::Value;
 use crate::net::parse_url;
-use crate::providers::canonical::{Checked, whole_number};
+use crate::providers::canonical::whole_number;
 use crate::providers::json::with;
+use crate::providers::prelude::*;
 use crate::providers::sha256::{is_sha256, sha256, sha256_text};
-use crate::providers::{
-    Answer, Attribute, Attributes, Connector, Definition, Environment, Error, LookUp, Pinning, Provider,
-    ReadJson, Result, Schema, Session,
-};
 use crate::state::{create_private_folder, write_atomically};
 
 const KIND: &str = "http";
@@ -28,23 +23,12 @@ pub fn provider() -> Provider {
     Provider::new("http", vec![Definition::data_source(schema(), Body)])
 }
 
-struct Http(Environment);
-
-impl Session for Http {}
-
-#[async_trait]
-impl Connector for Http {
-    async fn connect(_: &Attributes, environment: &Environment) -> Result<Self> {
-        Ok(Self(environment.clone()))
-    }
-}
-
-struct Body(Arc<Http>);
+struct Body(Arc<Environment>);
 
 #[async_trait]
 impl LookUp for Body {
     async fn look_up(&self, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
-        look_up(&self.0.0, query, pinning).await
+        look_up(&self.0, query, pinning).await
     }
 }
 
@@ -92,8 +76,7 @@ pub async fn look_up(environment: &Environment, query: &Attributes, pinning: Pin
         Pinning::Fresh => None,
         Pinning::Held(pin) | Pinning::Like(pin) => {
             Some(pin.at("sha256").as_str().filter(|text| is_sha256(text)).ok_or_else(|| {
-                Error::new("its pin in the lock file has no valid sha256")
-                    .hint("Run `kplan update`.".to_owned())
+                Error::new("its pin in the lock file has no valid sha256").hint("Run `kplan update`.")
             })?)
         }
     };

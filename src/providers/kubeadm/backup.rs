@@ -35,7 +35,7 @@ fn on_file(path: &str) -> Inputs {
 
 fn own_etcd(cluster: &Object) -> Result<Cluster> {
     let cluster = Cluster::of(cluster)?;
-    let external = || Error::new("its etcd is external").hint("Use that etcd's own tools.".to_owned());
+    let external = || Error::new("its etcd is external").hint("Use that etcd's own tools.");
     if cluster.external_etcd.is_some() { Err(external()) } else { Ok(cluster) }
 }
 
@@ -128,7 +128,7 @@ pub fn inspect(path: &Path, cluster: &Object) -> Result<bool> {
             digest.update(&part);
             is_ours |= needle.is_match(&part);
         }
-        io::Result::Ok(
+        io::Result::<_>::Ok(
             (next_part(&mut file)?.as_deref() == Some(digest.finish().as_ref())).then_some(is_ours),
         )
     };

@@ -8,7 +8,7 @@ use super::node::Node;
 use super::node_schema::overlapping_range;
 use super::observe::Outages;
 use super::{CLUSTER, CONTROL_PLANE, running_checks, without_port};
-use crate::lang::{Path, Severity, Value};
+use crate::lang::{Path, Value};
 use crate::providers::{Finding, Inventory, Peer, Problem};
 
 pub(super) struct Checker<'a> {
@@ -40,8 +40,12 @@ pub fn run(inventory: &Inventory, outages: &Outages, peers: &[Peer<'_>]) -> Vec<
 }
 
 impl Checker<'_> {
-    pub fn add(&mut self, severity: Severity, peer: usize, problem: Problem) {
-        self.findings.push(Finding { severity, peer: Some(peer), problem });
+    pub fn refuse(&mut self, peer: usize, problem: Problem) {
+        self.findings.push(Finding::error(peer, problem));
+    }
+
+    pub fn warn(&mut self, peer: usize, problem: Problem) {
+        self.findings.push(Finding::warning(peer, problem));
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = usize> + '_ {
@@ -69,13 +73,8 @@ impl Checker<'_> {
             .find(|&user| peers[user].creates());
         if let Some(user) = new_user.filter(|_| planned.is_empty() && self.joined.is_empty()) {
             let hint =
-                "Add a `kubeadm_node` with `role = \"control_plane\"`. With `--target`, name that too."
-                    .to_owned();
-            self.add(
-                Severity::Error,
-                user,
-                Problem::new("cluster_id", "this cluster has no control plane").hint(hint),
-            );
+                "Add a `kubeadm_node` with `role = \"control_plane\"`. With `--target`, name that too.";
+            self.refuse(user, Problem::new("cluster_id", "this cluster has no control plane").hint(hint));
         }
         if !self.members.control_planes.iter().any(|&node| peers[node].creates() || peers[node].deletes()) {
             return;
@@ -92,8 +91,7 @@ impl Checker<'_> {
                 .any(|own| own.as_str().is_some_and(|own| Some(own) == endpoint.as_str().map(without_port)))
         };
         let remedy =
-            "Set `endpoint` to a balancer, a virtual address or a DNS name that outlives any one node."
-                .to_owned();
+            "Set `endpoint` to a balancer, a virtual address or a DNS name that outlives any one node.";
         let leaving = self
             .members
             .control_planes
@@ -106,22 +104,21 @@ impl Checker<'_> {
             !planned.iter().any(|new| new.field("ssh").field("host") == old.field("ssh").field("host"))
         });
         if (count > 1 || surges || (moves && !planned.is_empty())) && endpoint.is_null() {
-            self.add(
-                Severity::Error,
+            self.refuse(
                 at,
                 Problem::new(Path::default(), "several control planes need a stable `endpoint`").hint(remedy),
             );
         } else if !planned.is_empty() && leaving.iter().any(is_endpoint) && !planned.iter().any(is_endpoint) {
             let problem = Problem::new("endpoint", "the control plane that is the endpoint would go")
                 .detail("Every node calls the API there, and a running cluster's endpoint cannot be changed.")
-                .hint("Give its replacement the same address.".to_owned());
-            self.add(Severity::Error, at, problem);
+                .hint("Give its replacement the same address.");
+            self.refuse(at, problem);
         } else if count > 1 && planned.iter().any(is_endpoint) {
             let problem = Problem::new(
                 "endpoint",
                 "the endpoint is one control plane, so the cluster is down whenever that one is",
             );
-            self.add(Severity::Warning, at, problem.hint(remedy));
+            self.warn(at, problem.hint(remedy));
         }
         if planned.len() == count
             && count > 0
@@ -130,11 +127,7 @@ impl Checker<'_> {
         {
             let headline =
                 format!("{count} control planes survive no more failures than {} would", count - 1);
-            self.add(
-                Severity::Warning,
-                at,
-                Problem::new(Path::default(), headline).hint("etcd wants an odd number.".to_owned()),
-            );
+            self.warn(at, Problem::new(Path::default(), headline).hint("etcd wants an odd number."));
         }
         let waits = planned.iter().any(|node| node.field("wait_for_ready").as_bool() != Some(false));
         if waits
@@ -143,10 +136,8 @@ impl Checker<'_> {
             && self.members.contents.is_empty()
         {
             let hint =
-                "Set `cni_manifest`, add a manifest or chart, or set `wait_for_ready = false` on the nodes."
-                    .to_owned();
-            self.add(
-                Severity::Warning,
+                "Set `cni_manifest`, add a manifest or chart, or set `wait_for_ready = false` on the nodes.";
+            self.warn(
                 at,
                 Problem::new(Path::default(), "no node becomes Ready without a pod network").hint(hint),
             );
@@ -177,8 +168,7 @@ impl Checker<'_> {
                     cidr.as_str().unwrap_or_default()
                 );
                 let path = if whose == "pods'" { "pod_subnet" } else { "service_subnet" };
-                self.add(
-                    Severity::Error,
+                self.refuse(
                     self.members.cluster,
                     Problem::new(path, headline).detail(format!("That is {}.", peer.address)),
                 );

@@ -182,7 +182,7 @@ pub fn no_control_plane() -> Error {
 }
 
 /// Generates the keys that `planned` does not supply. It may take seconds.
-pub fn create(planned: Attributes, marker: &Marker) -> std::result::Result<Object, String> {
+pub fn create(planned: Attributes, marker: &Marker) -> Result<Object, String> {
     let mut object = Object { attributes: planned, private: Attributes::new() };
     for [certificate, key, common_name, _] in AUTHORITIES {
         if object.at(key).as_str().is_none() {

@@ -3,16 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
-
 use super::cluster::{self, Cluster, no_control_plane};
 use super::session::Kubeadm;
 use super::{CLUSTER, Context, api, backup, cluster_schema, node};
 use crate::providers::kubernetes::Access;
-use crate::providers::{
-    Attributes, ClusterAccess, Definition, Error, Import, Lifecycle, Marker, Object, Observed, Operation,
-    Result,
-};
+use crate::providers::prelude::*;
 
 const KUBECONFIG_VALIDITY: Duration = Duration::from_secs(12 * 3600);
 

@@ -5,16 +5,13 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{API_PORT, CLUSTER, version, with_port};
-use crate::lang::{Type, Value, duration};
-use crate::providers::canonical::Checked;
+use crate::lang::duration;
 use crate::providers::kubernetes::check_documents;
 use crate::providers::kubernetes::is_label;
+use crate::providers::prelude::*;
+use crate::providers::sensitive_if;
 use crate::providers::ssh::login_attribute;
 use crate::providers::tls::pki::{self, Authority};
-use crate::providers::{
-    Attribute, Block, Component, Deletion, Disruption, Fields, Nesting, Presence, Problem, Schema, field,
-    sensitive_if,
-};
 
 /// Each authority's certificate and key, its common name, and its path under `pki/`.
 pub const AUTHORITIES: [[&str; 4]; 3] = [

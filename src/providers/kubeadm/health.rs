@@ -140,7 +140,7 @@ pub async fn wait(cx: Context<'_>, node: &Node, wanted: Wanted<'_>) -> Result<(C
                 let is_stale = reports.len() <= renewals;
                 why = why.or(is_stale.then(|| "its kubelet has not reported yet".to_owned()));
             }
-            Result::Ok((client, live.unwrap_or_default(), why))
+            Result::<_>::Ok((client, live.unwrap_or_default(), why))
         };
         match look.await {
             Ok((client, live, None)) => return Ok((client, live)),

@@ -37,10 +37,8 @@ impl Facts {
         let Some(file) = self.used.as_ref().filter(|_| self.owner != cluster.id) else { return Ok(()) };
         let error =
             Error::new(format!("{} is part of another cluster: it has {file}", node.host())).at("ssh");
-        Err(error.hint(
-            "kplan never resets such a host. If that cluster is of no use, run `kubeadm reset` there."
-                .to_owned(),
-        ))
+        Err(error
+            .hint("kplan never resets such a host. If that cluster is of no use, run `kubeadm reset` there."))
     }
 
     pub fn has(&self, address: &str) -> bool {

@@ -2,22 +2,15 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use serde_json::json;
-
 use super::cluster::{Cluster, Flags};
 use super::host::KubeadmRun;
 use super::node_schema::cluster_of;
 use super::session::Kubeadm;
 use super::{Context, JOIN, api, config, observe, setup, token};
-use crate::lang::{Value, duration};
-use crate::providers::canonical::Checked;
+use crate::lang::duration;
 use crate::providers::json::{object, with};
 use crate::providers::kubernetes::Client;
-use crate::providers::{
-    Attribute, Attributes, Definition, Environment, Error, Lifecycle, Marker, Object, Observed, Operation,
-    ReadJson, Result, Schema,
-};
+use crate::providers::prelude::*;
 
 const SCRIPT: &str = "/run/kplan-join.sh";
 

@@ -302,7 +302,7 @@ async fn require_unclaimed(cx: Context<'_>, facts: &Facts, node: &Node) -> Resul
     }
     Err(Error::new(format!("{} is the node {name} of this cluster already, but not in state as this one", node.host()))
         .at("ssh")
-        .hint("To rename a block, use `moved`. To make the node anew, drain and delete it with kubectl, and stop its kubelet.".to_owned()))
+        .hint("To rename a block, use `moved`. To make the node anew, drain and delete it with kubectl, and stop its kubelet."))
 }
 
 /// Applies `cni_manifest`, and deletes what only an earlier one had.

@@ -2,17 +2,12 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-
 use super::cluster::Cluster;
 use super::node::{self, ADDRESS, Node};
 use super::session::Kubeadm;
 use super::{NODE, health, node_schema, observe, removal};
 use crate::providers::json::with;
-use crate::providers::{
-    Attributes, Definition, Health, Import, Lifecycle, Marker, Object, Observed, Operation, Prepare, Result,
-    Serve,
-};
+use crate::providers::prelude::*;
 
 pub fn definition() -> Definition<Kubeadm> {
     Definition::resource(node_schema::schema(), Nodes).importable("the Node's name", Nodes).node(

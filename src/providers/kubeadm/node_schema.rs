@@ -6,14 +6,9 @@ use std::time::Duration;
 use super::cluster_schema::{domain, is_domain, kubelet_flags, networks, overlap};
 use super::version::{self, MAX_SKEW, Version};
 use super::{CLUSTER, CONTROL_PLANE, NODE, backup, certificates, in_place, settings};
-use crate::lang::{Path, Type, Value};
-use crate::providers::canonical::Checked;
 use crate::providers::kubernetes::is_label;
+use crate::providers::prelude::*;
 use crate::providers::ssh::login_attribute;
-use crate::providers::{
-    Attribute, Claim, Component, Deletion, Disruption, Draft, Fields, Meaning, NodeKind, Object, Problem,
-    Schema, field, identity,
-};
 use crate::state::State;
 
 const CONTROL_PLANE_TAINT: &str = "node-role.kubernetes.io/control-plane:NoSchedule";
@@ -99,8 +94,7 @@ fn refine(fields: &mut Fields) -> Vec<Problem> {
 pub fn cluster_of<'a>(draft: &mut Draft<'a>) -> Option<&'a Value> {
     let cluster = draft.referent("cluster_id").filter(|cluster| cluster.get("ca_cert_hash").is_some());
     if cluster.is_none() && identity(draft.config.field("cluster_id")).is_some() {
-        let hint = "Write `cluster_id = kubeadm_cluster.NAME.id`, or pass that through locals and variables."
-            .to_owned();
+        let hint = "Write `cluster_id = kubeadm_cluster.NAME.id`, or pass that through locals and variables.";
         draft
             .problems
             .push(Problem::new("cluster_id", "this does not refer to a `kubeadm_cluster`").hint(hint));

@@ -31,7 +31,7 @@ type Reading = Shared<(Client, Json)>;
 
 /// Lets all objects of one cluster share one reading of it.
 #[derive(Default)]
-pub struct Readings(Memo<OnceCell<std::result::Result<Reading, Outage>>>);
+pub struct Readings(Memo<OnceCell<Result<Reading, Outage>>>);
 
 impl Readings {
     /// `None` if the object's cluster does not answer, or is not to be read.
@@ -71,7 +71,7 @@ pub async fn node(environment: &Environment, readings: &Readings, prior: &Object
     observe_node(environment, &node, reading.as_ref().map(|reading| &reading.1))
 }
 
-async fn read_cluster(environment: &Environment, id: &str) -> std::result::Result<Reading, Outage> {
+async fn read_cluster(environment: &Environment, id: &str) -> Result<Reading, Outage> {
     let cluster = Cluster::find(&environment.inventory, id);
     let api_nodes =
         cluster.as_ref().map(|cluster| cluster.control_planes(&environment.inventory)).unwrap_or_default();
@@ -81,7 +81,7 @@ async fn read_cluster(environment: &Environment, id: &str) -> std::result::Resul
             environment,
         )?;
         let nodes = client.get("/api/v1/nodes").await?.unwrap_or_default();
-        Result::Ok((client, nodes))
+        Result::<_>::Ok((client, nodes))
     };
     let error = match read.await {
         Ok(reading) => return Ok(Shared::new(reading)),

@@ -2,7 +2,7 @@
 //! another network, or another way of carrying their packets, cuts them off from each other.
 
 use super::checks::Checker;
-use crate::lang::{Path, Severity, Value};
+use crate::lang::{Path, Value};
 use crate::providers::{Peer, Problem};
 
 /// A pod network's name, and its mode if that is known.
@@ -43,7 +43,7 @@ impl Checker<'_> {
                  follow the new one's guide to migrating. To lose the cluster and make a new one, pass:\n--replace '{}'",
                 peers[self.members.cluster].address
             ));
-        self.add(Severity::Error, peer, problem);
+        self.refuse(peer, problem);
     }
 
     /// A chart or manifest that goes, changes its mode, or takes the place of `cni_manifest`.

@@ -77,7 +77,7 @@ pub fn check_quorum(inventory: &Inventory, outages: &Outages, peers: &[Peer<'_>]
     if let Some(node) = to_delete.find(|node| Node::of(&node.record.object).is_ok_and(is_abandoned)) {
         let problem =
             problem(format!("{} would be reset, though its cluster is only forgotten", node.address))
-                .hint("Forget the nodes too, with `removed` blocks that say `destroy = false`.".to_owned());
+                .hint("Forget the nodes too, with `removed` blocks that say `destroy = false`.");
         findings.push(finding(Severity::Error, &node.address, problem));
     }
     findings
@@ -116,7 +116,7 @@ impl Checker<'_> {
                 _ => settings::changed_part(prior, self.cluster, name)
                     .map(|part| format!("Other parts of it can, but not `{part}`.")),
             };
-            self.add(Severity::Error, at, problem);
+            self.refuse(at, problem);
         }
         self.pod_network(prior);
         self.renamed_nodes();
@@ -147,7 +147,7 @@ impl Checker<'_> {
             });
             let problem = problem(format!("{to} is the running node {from}, whose host would be reset"))
                 .hint(format!("To rename it, add:\nmoved {{\n  from = {old}\n  to   = {new}\n}}"));
-            self.add(Severity::Error, node, problem);
+            self.refuse(node, problem);
         }
     }
 
@@ -158,15 +158,15 @@ impl Checker<'_> {
         let newest = serving.clone().filter_map(in_place::furthest_version).max();
         let oldest = serving.filter_map(|node| Version::parse(&node.version)).min();
         let Some(wanted) = version_of(Some(self.cluster)) else {
-            let hint = "Write it in the config, or take it from a variable.".to_owned();
+            let hint = "Write it in the config, or take it from a variable.";
             let problem =
                 Problem::new("version", "the version of a running cluster must be known when planning");
-            return self.add(Severity::Error, at, problem.hint(hint));
+            return self.refuse(at, problem.hint(hint));
         };
         if let Some(newest) = newest.filter(|newest| newest.minor > wanted.minor) {
             let problem = Problem::new("version", format!("a cluster cannot go back from 1.{} to 1.{}", newest.minor, wanted.minor))
-                .hint("To undo an upgrade, restore the snapshot from before it with this version set:\nkplan etcd restore FILE".to_owned());
-            return self.add(Severity::Error, at, problem);
+                .hint("To undo an upgrade, restore the snapshot from before it with this version set:\nkplan etcd restore FILE");
+            return self.refuse(at, problem);
         }
         if let Some(oldest) = oldest.filter(|oldest| oldest.minor + 1 < wanted.minor) {
             let problem = Problem::new(
@@ -174,7 +174,7 @@ impl Checker<'_> {
                 format!("an upgrade from 1.{} cannot skip a minor version", oldest.minor),
             )
             .hint(format!("Upgrade to 1.{} first.", oldest.minor + 1));
-            return self.add(Severity::Error, at, problem);
+            return self.refuse(at, problem);
         }
         let servers = self.members.control_planes.iter().filter_map(|&node| version_of(peers[node].planned));
         let oldest_server = servers.min();
@@ -204,7 +204,7 @@ impl Checker<'_> {
                 }
                 _ => continue,
             };
-            self.add(Severity::Error, node, Problem::new("version", headline).hint(hint));
+            self.refuse(node, Problem::new("version", headline).hint(hint));
         }
     }
 
@@ -228,16 +228,11 @@ impl Checker<'_> {
             let problem = problem(format!("{address} does not answer"))
                 .hint(format!("If it is dead for good, pass:\n--replace '{whole}'"));
             match blocks && self.cluster.field("external_etcd").is_null() {
-                true => self.add(
-                    Severity::Error,
-                    node,
-                    problem.detail("No control plane can join while etcd has a dead member."),
-                ),
-                false => self.add(
-                    Severity::Warning,
-                    node,
-                    problem.detail("Its kubelet has stopped reporting. It is left as it is."),
-                ),
+                true => self
+                    .refuse(node, problem.detail("No control plane can join while etcd has a dead member.")),
+                false => {
+                    self.warn(node, problem.detail("Its kubelet has stopped reporting. It is left as it is."))
+                }
             }
         }
     }
@@ -261,6 +256,6 @@ impl Checker<'_> {
                 "A plan renews them once that is within `renew_before`. To renew them now, make that longer."
             }
         };
-        self.add(Severity::Warning, self.members.cluster, problem(headline).detail(detail));
+        self.warn(self.members.cluster, problem(headline).detail(detail));
     }
 }

@@ -2,17 +2,15 @@
 
 use std::sync::Mutex;
 
-use async_trait::async_trait;
 use futures::future::{BoxFuture, join_all};
 
 use super::import::Imports;
 use super::observe::{Outages, Readings};
 use super::{PROVIDER, checks};
 use crate::graph::Mode;
+use crate::providers::prelude::*;
 use crate::providers::simulated::{Simulated, SimulatedSession};
-use crate::providers::{
-    Attributes, Connector, Environment, Finding, Object, Peer, Read, Result, Session, catalog, locked,
-};
+use crate::providers::{catalog, locked};
 
 pub struct Kubeadm {
     pub environment: Environment,

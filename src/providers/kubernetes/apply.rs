@@ -80,8 +80,9 @@ impl Applier<'_> {
                 None if custom && began.elapsed() < NEW_KIND_TIMEOUT => operation.waiting_for(&kind),
                 None => {
                     let hint = "If another manifest or chart defines it, name that in `depends_on`.";
-                    return Err(Error::new(format!("the cluster does not have {kind}"))
-                        .hint(custom.then(|| hint.to_owned())));
+                    return Err(
+                        Error::new(format!("the cluster does not have {kind}")).hint(custom.then_some(hint))
+                    );
                 }
             }
             sleep(POLL).await;

@@ -14,12 +14,13 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Cluster {
     pub access: Access,
     pub api: Api,
+    pub environment: Environment,
 }
 
 pub fn find(environment: &Environment, id: &str) -> Result<StoredObject> {
     KINDS.iter().find_map(|kind| environment.inventory.find(kind, id)).ok_or_else(|| {
         Error::new(format!("this stack has no cluster with the id `{id}`"))
-            .hint("Refer to one, as in `cluster_id = kubeadm_cluster.main.id`.".to_owned())
+            .hint("Refer to one, as in `cluster_id = kubeadm_cluster.main.id`.")
             .at("cluster_id")
     })
 }
@@ -35,7 +36,7 @@ pub async fn open(environment: &Environment, id: &str) -> Result<Cluster> {
         let access = access.map_err(|error| Error { path: None, ..error })?;
         let client = Client::new(access.clone(), environment)?;
         client.get("/api").await?;
-        Ok(Cluster { access, api: Api::new(client) })
+        Ok(Cluster { access, api: Api::new(client), environment: environment.clone() })
     };
     let silent =
         || Err(Error::new(format!("the API of {address} does not answer")).of_kind(ErrorKind::Unreachable));

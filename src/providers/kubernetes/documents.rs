@@ -10,13 +10,13 @@ use serde_json::Value as Json;
 use serde_saphyr::DuplicateKeyPolicy;
 use serde_saphyr::granit_parser::Parser;
 
+use crate::providers::Secrets;
+
 /// The annotation on an object that kplan has created, and so may delete.
 pub const CREATED: &str = "kplan/created";
 /// What the server sets, and an exported object still has.
 const SERVER_METADATA: [&str; 6] =
     ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
-/// Shorter texts turn up in messages by chance.
-const MIN_HIDDEN: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ObjectRef {
@@ -94,9 +94,7 @@ impl Document {
             texts.extend(plain.lines().map(|line| line.trim().to_owned()));
             texts.extend([encoded.to_owned(), Json::from(plain).to_string().trim_matches('"').to_owned()]);
         }
-        texts.retain(|text| text.len() >= MIN_HIDDEN);
-        texts.sort_by_key(|text| std::cmp::Reverse(text.len()));
-        texts.iter().fold(message.to_owned(), |message, text| message.replace(text, "(sensitive)"))
+        Secrets::of_texts(texts).hide(message)
     }
 }
 

@@ -13,15 +13,13 @@ mod prune;
 mod session;
 mod workloads;
 
+use crate::providers::prelude::*;
+
 pub use access::Access;
 pub use apply::apply_documents;
 pub use client::{Client, Reply, retry, segment};
 pub use discovery::condition;
 pub use documents::{ObjectRef, check_documents, read_yaml};
-
-use super::{Attribute, Component, Provider};
-use crate::lang::Value;
-use crate::providers::canonical::Checked;
 
 pub fn provider() -> Provider {
     Provider {

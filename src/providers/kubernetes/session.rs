@@ -3,17 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use futures::future::{BoxFuture, join_all};
 use tokio::sync::OnceCell;
 
 use super::cluster::{self, Cluster};
 use super::{helm, manifest, retry};
-use crate::lang::Severity;
-use crate::providers::{
-    Attributes, Connector, Environment, Error, Finding, Lifecycle, Marker, Memo, Object, Observed, Operation,
-    Peer, Read, ReadJson, Result, Session,
-};
+use crate::providers::Memo;
+use crate::providers::prelude::*;
 
 /// When the cluster is deleted too: time for its controllers to release load balancers and volumes.
 const LAST_DELETE_TIMEOUT: Duration = Duration::from_secs(45);
@@ -30,7 +26,6 @@ pub trait Content: Send + Sync {
     /// Creates or updates. It must note its `id` before it changes anything, for `recover`.
     async fn write(
         &self,
-        environment: &Environment,
         cluster: &Cluster,
         prior: Option<&Object>,
         planned: &Attributes,
@@ -39,13 +34,7 @@ pub trait Content: Send + Sync {
 
     async fn read(&self, cluster: &Cluster, prior: &Object) -> Result<Option<Observed>>;
 
-    async fn delete(
-        &self,
-        environment: &Environment,
-        cluster: &Cluster,
-        prior: &Object,
-        operation: &Operation,
-    ) -> Result<()>;
+    async fn delete(&self, cluster: &Cluster, prior: &Object, operation: &Operation) -> Result<()>;
 }
 
 /// The lifecycle of a [`Content`].
@@ -76,11 +65,7 @@ impl Kubernetes {
 #[async_trait]
 impl Session for Kubernetes {
     async fn check(&self, peers: &[Peer<'_>]) -> Vec<Finding> {
-        let refusal = |position, error: Error| Finding {
-            severity: Severity::Error,
-            peer: Some(position),
-            problem: error.into(),
-        };
+        let refusal = |position, error: Error| Finding::error(position, error.into());
         let mut findings = manifest::check(peers);
         for (position, peer) in peers.iter().enumerate() {
             let id = peer.newly("cluster_id").and_then(|id| id.as_str());
@@ -126,7 +111,7 @@ impl InCluster {
 impl Lifecycle for InCluster {
     async fn create(&self, planned: &Attributes, operation: &Operation) -> Result<Object> {
         let cluster = self.open(planned, operation).await?;
-        self.1.write(&self.0.environment, &cluster, None, planned, operation).await
+        self.1.write(&cluster, None, planned, operation).await
     }
 
     async fn recover(&self, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {
@@ -145,22 +130,21 @@ impl Lifecycle for InCluster {
 
     async fn update(&self, prior: &Object, planned: &Attributes, operation: &Operation) -> Result<Object> {
         let cluster = self.open(planned, operation).await?;
-        self.1.write(&self.0.environment, &cluster, Some(prior), planned, operation).await
+        self.1.write(&cluster, Some(prior), planned, operation).await
     }
 
     async fn delete(&self, prior: &Object, operation: &Operation) -> Result<()> {
         let (environment, id) = (&self.0.environment, cluster_of(&prior.attributes));
         let Ok(cluster) = cluster::find(environment, id) else { return Ok(()) };
         if cluster.to_delete {
-            let attempt = async {
-                self.1.delete(environment, &cluster::open(environment, id).await?, prior, operation).await
-            };
+            let attempt =
+                async { self.1.delete(&cluster::open(environment, id).await?, prior, operation).await };
             // It goes with its cluster anyway, so no error may keep that from being deleted.
             let _ = tokio::time::timeout(LAST_DELETE_TIMEOUT, attempt).await;
             return Ok(());
         }
-        let hint = "To forget it and leave the cluster as it is, use `kplan state rm`.".to_owned();
+        let hint = "To forget it and leave the cluster as it is, use `kplan state rm`.";
         let cluster = self.open(&prior.attributes, operation).await.map_err(|error| error.hint(hint))?;
-        self.1.delete(environment, &cluster, prior, operation).await
+        self.1.delete(&cluster, prior, operation).await
     }
 }

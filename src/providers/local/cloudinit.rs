@@ -2,21 +2,15 @@
 
 use std::io::Write;
 
-use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use flate2::{Compression, GzBuilder};
-use serde_json::Value as Json;
 
 use super::Local;
-use crate::lang::{Path, Value};
-use crate::providers::canonical::Checked;
 use crate::providers::json::with;
+use crate::providers::prelude::*;
+use crate::providers::sensitive_if;
 use crate::providers::sha256::sha256;
-use crate::providers::{
-    Answer, Attribute, Attributes, Block, Definition, Draft, Error, Fields, LookUp, Nesting, Pinning,
-    Problem, ReadJson, Result, Schema, field, sensitive_if,
-};
 
 const BOUNDARY: &str = "MIMEBOUNDARY";
 const CONTENT_TYPE: &str = "text/plain";
@@ -71,7 +65,7 @@ fn check(fields: &mut Fields) -> Vec<Problem> {
     if (field(fields, "gzip").as_bool(), field(fields, "base64_encode").as_bool())
         == (Some(true), Some(false))
     {
-        let hint = "Set `gzip = false` as well.".to_owned();
+        let hint = "Set `gzip = false` as well.";
         problems.push(Problem::new("base64_encode", "compressed data must be encoded").hint(hint));
     }
     let parts = field(fields, "part");
@@ -87,7 +81,7 @@ fn check(fields: &mut Fields) -> Vec<Problem> {
             let problem =
                 Problem::new(Path::from("part").index(index).key("content"), "a part holds the boundary")
                     .detail("A line of it starts with the boundary, where cloud-init would end the part.");
-            problems.push(problem.hint("Set another `boundary`.".to_owned()));
+            problems.push(problem.hint("Set another `boundary`."));
         }
     }
     problems

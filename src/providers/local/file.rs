@@ -8,20 +8,14 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::Local;
-use crate::lang::{Severity, Value};
-use crate::providers::canonical::Checked;
 use crate::providers::file_content;
 use crate::providers::json::{object, with};
+use crate::providers::prelude::*;
 use crate::providers::sha256::sha256;
-use crate::providers::{
-    Attribute, Attributes, Claim, Definition, Draft, Environment, Error, Finding, Import, Lifecycle, Marker,
-    Object, Observed, Operation, Peer, Problem, ReadJson, Result, Schema, field, identity,
-};
 use crate::state::{create_private_folder, write_atomically};
 
 const KIND: &str = "local_file";
@@ -173,7 +167,7 @@ fn occupied(environment: &Environment, planned: &Attributes) -> Option<Problem> 
     regular_file(&path)
         .ok()?
         .filter(|found| found.len() > 0 && read_if_as_planned(environment, planned).is_none())?;
-    let hint = "To overwrite it, adopt it with an `import` block, or delete it.".to_owned();
+    let hint = "To overwrite it, adopt it with an `import` block, or delete it.";
     Some(Problem::new("filename", format!("{name} is there already, with other content")).hint(hint))
 }
 
@@ -185,7 +179,7 @@ pub fn check(environment: &Environment, peers: &[Peer<'_>]) -> Vec<Finding> {
         let planned =
             peer.planned.filter(|file| path_of(file).is_some_and(|path| !managed.contains(&path)))?;
         let problem = occupied(environment, &planned.to_stored_map())?;
-        Some(Finding { peer: Some(position), severity: Severity::Error, problem })
+        Some(Finding::error(position, problem))
     };
     files.filter_map(finding).collect()
 }

@@ -5,13 +5,8 @@ mod file;
 mod random;
 mod value;
 
-use async_trait::async_trait;
-
-use super::{
-    Attributes, Connector, Environment, Finding, Lifecycle, Marker, Object, Observed, Operation, Peer,
-    Provider, Result, Session,
-};
 use crate::providers::json::object;
+use crate::providers::prelude::*;
 
 pub fn providers() -> Vec<Provider> {
     vec![

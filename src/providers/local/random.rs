@@ -1,17 +1,12 @@
 //! `random_string`: drawn once, then kept in state.
 
-use async_trait::async_trait;
 use rand::seq::{IndexedRandom, SliceRandom};
-use serde_json::Value as Json;
 
 use super::{Generated, Local};
-use crate::lang::{Path, Type, Value};
 use crate::providers::canonical::whole_number;
 use crate::providers::json::{object, with};
-use crate::providers::{
-    Attribute, Attributes, Definition, Draft, Error, Fields, Import, Observed, Presence, Problem, ReadJson,
-    Result, Schema, field, sensitive_if,
-};
+use crate::providers::prelude::*;
+use crate::providers::sensitive_if;
 
 const KIND: &str = "random_string";
 const MAX_LENGTH: i64 = 65_536;
@@ -82,7 +77,7 @@ fn check(fields: &mut Fields) -> Vec<Problem> {
         problems.push(Problem::new("length", "the string is too short").detail(detail));
     }
     if CLASSES.iter().all(|class| field(fields, class.switch).as_bool() == Some(false)) {
-        let hint = "Set one of `upper`, `lower`, `numeric` and `special` to true.".to_owned();
+        let hint = "Set one of `upper`, `lower`, `numeric` and `special` to true.";
         problems.push(Problem::new(Path::default(), "there are no characters to draw from").hint(hint));
     }
     problems

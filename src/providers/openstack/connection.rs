@@ -4,7 +4,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock, Mutex};
 
-use async_trait::async_trait;
 use futures::future::{BoxFuture, join_all, try_join_all};
 
 use super::api::{Cloud, Collection};
@@ -12,11 +11,8 @@ use super::credentials::Credentials;
 use super::resource::{Context, DataSource, Resource, Update};
 use super::{checks, leftovers, neutron, resources};
 use crate::providers::leftovers::{Holdings, LeftBehind, Trace};
-use crate::providers::{
-    Answer, Attributes, Connector, Definition, Environment, Error, Finding, Import, Lifecycle, LookUp,
-    Marker, Object, Observed, Operation, Peer, Pinning, Project, Read, ReadJson, Result, Schema, Session,
-    Shared, Tenancy, locked,
-};
+use crate::providers::prelude::*;
+use crate::providers::{Shared, Tenancy, locked};
 
 type Entry = (&'static dyn Resource, Shared<Schema>);
 
@@ -96,7 +92,9 @@ impl Project for OpenStack {
     }
 
     async fn marked_objects(&self) -> Result<Vec<String>> {
-        let collections = RESOURCES.values().filter_map(|(resource, _)| resource.marked_in());
+        let collections = RESOURCES.values().map(|(resource, _)| resource.collection(&Attributes::new()));
+        // One that is below a parent has an empty segment here, and cannot be listed as a whole.
+        let collections = collections.filter(|one| one.marking.field().is_some() && !one.path.contains("//"));
         let distinct: BTreeMap<_, _> =
             collections.map(|one| ((one.service, one.path.clone()), one)).collect();
         let mut found = try_join_all(distinct.values().map(|one| self.describe_marked(one))).await?.concat();

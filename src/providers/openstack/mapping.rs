@@ -1,10 +1,7 @@
 //! Turns attributes into the fields of a request, and a document into attributes.
 
-use serde_json::{Value as Json, json};
-
 use super::shared_list::EXCLUSIVE;
-use crate::lang::Type;
-use crate::providers::{Attribute, Attributes, Presence, ReadJson, Schema, Shape};
+use crate::providers::prelude::*;
 
 #[derive(Clone, Copy, Default)]
 pub struct Mapping {

@@ -1,13 +1,10 @@
 //! The metadata of servers and volumes. Clouds and agents add keys of their own, so only the keys
 //! that the config has are compared or written.
 
-use serde_json::{Value as Json, json};
-
 use super::api::{Cloud, Collection, escape};
-use crate::lang::Value;
-use crate::providers::canonical::Checked;
+use super::resource::Update;
 use crate::providers::json::entries;
-use crate::providers::{Attribute, Attributes, Object, ReadJson, Result};
+use crate::providers::prelude::*;
 
 pub fn attribute() -> Attribute {
     Attribute::string_map("metadata", "Keys and values. Keys that others add are left alone.")
@@ -39,12 +36,8 @@ pub fn observed(document: &Json, known: &Object) -> Json {
     Json::Object(found)
 }
 
-pub async fn update(
-    cloud: &Cloud,
-    collection: &Collection,
-    prior: &Object,
-    planned: &Attributes,
-) -> Result<()> {
+pub async fn update(cloud: &Cloud, collection: &Collection, update: Update<'_>) -> Result<()> {
+    let Update { prior, planned, .. } = update;
     let path = format!("{}/metadata", collection.member(prior.id()));
     let (before, mut after) =
         (entries(prior.at("metadata").clone()), entries(planned.at("metadata").clone()));

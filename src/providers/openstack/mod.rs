@@ -19,6 +19,7 @@ pub mod nova;
 pub mod octavia;
 mod parts;
 mod pins;
+mod prelude;
 pub mod resource;
 pub mod shared_list;
 

@@ -16,6 +16,6 @@ pub fn pinned(found: Json) -> Answer {
 pub fn held(pin: &Attributes) -> Result<Answer> {
     match pin.text("id") {
         Some(_) => Ok(pinned(Json::Object(pin.clone()))),
-        None => Err(Error::new("its pin in the lock file has no id").hint("Run `kplan update`.".to_owned())),
+        None => Err(Error::new("its pin in the lock file has no id").hint("Run `kplan update`.")),
     }
 }

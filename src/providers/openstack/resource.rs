@@ -5,19 +5,13 @@ use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::sync::Mutex;
 
-use async_trait::async_trait;
-use serde_json::Value as Json;
-
 use super::api::{Cloud, Collection, Service};
 use super::checks::Usage;
 use super::connection::OpenStack;
 use super::lifecycle;
 use super::mapping::Mapping;
-use crate::lang::{Severity, Value};
-use crate::providers::{
-    Answer, Attributes, Definition, Environment, Marker, Object, Observed, Operation, Peer, Pinning, Problem,
-    Result, Schema, Shared,
-};
+use crate::providers::Shared;
+use crate::providers::prelude::*;
 
 /// The cloud, as one type sees it.
 #[derive(Clone, Copy)]
@@ -107,11 +101,6 @@ pub trait Resource: Send + Sync {
         definition
     }
 
-    /// The collection to search for objects with our stack's marker, if it can be listed on its own.
-    fn marked_in(&self) -> Option<Collection> {
-        Some(self.collection(&Attributes::new())).filter(|collection| collection.marking.field().is_some())
-    }
-
     /// The services that a planned value needs. A missing one is reported before any other check.
     fn services(&self, _planned: &Value) -> Vec<Service> {
         vec![self.collection(&Attributes::new()).service]
@@ -129,17 +118,12 @@ pub trait Resource: Send + Sync {
 
     /// Checks an object that is to be created or updated. An error becomes a warning that the check
     /// could not be made.
-    async fn check(&self, _cx: Context<'_>, _peer: &Peer<'_>) -> Result<Vec<Problem>> {
+    async fn check(&self, _cx: Context<'_>, _peer: &Peer<'_>, _plan: &[Peer<'_>]) -> Result<Vec<Problem>> {
         Ok(Vec::new())
     }
 
-    /// [`Resource::check`] for what depends on the rest of the plan, or may deserve only a warning.
-    async fn check_in_plan(
-        &self,
-        _cx: Context<'_>,
-        _peer: &Peer<'_>,
-        _plan: &[Peer<'_>],
-    ) -> Result<Vec<(Severity, Problem)>> {
+    /// What is worth knowing about such an object, and does not stop the plan.
+    async fn warnings(&self, _cx: Context<'_>, _peer: &Peer<'_>) -> Result<Vec<Problem>> {
         Ok(Vec::new())
     }
 }

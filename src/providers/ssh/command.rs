@@ -2,18 +2,12 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use serde_json::Value as Json;
-
 use super::provider::{Ssh, seen_on};
 use super::script::is_variable_name;
 use super::{Script, Wait, host_of, login_attribute};
-use crate::lang::{Path, Type, Value};
 use crate::providers::json::{object, with};
-use crate::providers::{
-    Attribute, Attributes, Definition, Draft, Fields, Lifecycle, Marker, Object, Observed, Operation,
-    Problem, ReadJson, Result, Schema, field, sensitive_if,
-};
+use crate::providers::prelude::*;
+use crate::providers::sensitive_if;
 
 const KIND: &str = "ssh_command";
 const KEPT_BYTES: usize = 64 << 10;
@@ -70,7 +64,7 @@ fn check(fields: &mut Fields) -> Vec<Problem> {
         for (name, _) in variables.as_entries().unwrap_or_default() {
             let path = Path::from(attribute).key(name);
             if !is_variable_name(name) {
-                let hint = "A name has letters, digits and `_`, and starts with no digit.".to_owned();
+                let hint = "A name has letters, digits and `_`, and starts with no digit.";
                 problems.push(Problem::new(path, "this cannot be the name of a variable").hint(hint));
             } else if attribute == "environment" && secret.get(name).is_some() {
                 problems.push(Problem::new(path, "this variable is also in `sensitive_environment`"));

@@ -119,7 +119,7 @@ impl Keyring {
     }
 }
 
-type Loaded = std::result::Result<Arc<PrivateKey>, Unusable>;
+type Loaded = Result<Arc<PrivateKey>, Unusable>;
 
 fn decode(text: &str, passphrase: Option<&str>) -> Loaded {
     let encrypted = match decode_secret_key(text, None) {
@@ -141,14 +141,14 @@ fn decode(text: &str, passphrase: Option<&str>) -> Loaded {
     Err(Unusable::Other(why.into()))
 }
 
-fn locate(environment: &Environment, name: &str) -> std::result::Result<PathBuf, Unusable> {
+fn locate(environment: &Environment, name: &str) -> Result<PathBuf, Unusable> {
     let Some(rest) = name.strip_prefix("~/") else { return Ok(environment.folder.join(name)) };
     let home = environment.variables.get("HOME").ok_or_else(|| Unusable::Other("HOME is not set".into()))?;
     Ok(PathBuf::from(home).join(rest))
 }
 
 /// The error says why there are none.
-async fn agent_offers(environment: &Environment, hop: &Hop) -> std::result::Result<Vec<Offer>, String> {
+async fn agent_offers(environment: &Environment, hop: &Hop) -> Result<Vec<Offer>, String> {
     if hop.identity.agent == Some(false) {
         return Err("`ssh.agent` is false".into());
     }
@@ -166,11 +166,7 @@ async fn agent_offers(environment: &Environment, hop: &Hop) -> std::result::Resu
 
 impl Credentials {
     /// Logs in. The error lists the keys that were refused.
-    pub async fn offer(
-        &self,
-        handle: &mut Handle<impl Handler>,
-        user: &str,
-    ) -> std::result::Result<(), String> {
+    pub async fn offer(&self, handle: &mut Handle<impl Handler>, user: &str) -> Result<(), String> {
         let mut refused = Vec::new();
         for offer in &self.0 {
             if offer.make(handle, user).await == Some(true) {

@@ -2,21 +2,15 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::provider::{Ssh, seen_on};
 use super::{Host, Script, Wait, host_of, login_attribute};
-use crate::lang::Value;
-use crate::providers::canonical::Checked;
 use crate::providers::file_content;
 use crate::providers::json::{object, with};
+use crate::providers::prelude::*;
 use crate::providers::sha256::sha256;
-use crate::providers::{
-    Attribute, Attributes, Claim, Definition, Draft, Error, Import, Lifecycle, Marker, Object, Observed,
-    Operation, ReadJson, Result, Schema, field, identity,
-};
 
 const KIND: &str = "ssh_file";
 

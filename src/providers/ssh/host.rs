@@ -91,7 +91,7 @@ impl Host {
                     "The user needs sudo without a password. Or log in as root, or set `ssh.sudo` to false.";
                 let why = format!("the shell did not start (exit status {status})");
                 let error = self.failure(script, &why, [&stdout, &stderr]);
-                Err(error.hint(stderr.contains("sudo").then(|| hint.to_owned())))
+                Err(error.hint(stderr.contains("sudo").then_some(hint)))
             }
         }
     }

@@ -7,9 +7,7 @@ use russh::keys::{Algorithm, HashAlg, PublicKey};
 use serde::{Deserialize, Serialize};
 
 use super::login::Hop;
-use crate::lang::Value;
-use crate::providers::canonical::Checked;
-use crate::providers::{Error, Object};
+use crate::providers::prelude::*;
 
 const PRIVATE_NAME: &str = "host_keys";
 

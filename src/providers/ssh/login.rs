@@ -4,13 +4,10 @@ use std::fmt;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use serde_json::Value as Json;
-
 use super::host_keys;
-use crate::lang::Value;
 use crate::lang::duration;
-use crate::providers::canonical::{Checked, whole_number};
-use crate::providers::{Attribute, Block, Error, Fields, Nesting, Problem, Result, field};
+use crate::providers::canonical::whole_number;
+use crate::providers::prelude::*;
 
 const PORT: u16 = 22;
 const CONNECT_TIMEOUT: &str = "5m";
@@ -111,12 +108,12 @@ fn hop_block<const N: usize>(host: Attribute, user: Attribute, own: [Attribute; 
 fn one_key(fields: &mut Fields) -> Vec<Problem> {
     let given = |name| !field(fields, name).is_null() && !field(fields, name).is_unknown();
     if given("private_key") && given("private_key_file") {
-        let hint = "Set `private_key` or `private_key_file`, not both.".to_owned();
+        let hint = "Set `private_key` or `private_key_file`, not both.";
         return vec![Problem::new("private_key", "there are two private keys").hint(hint)];
     }
     // Such a "path" would be printed in the error.
     if field(fields, "private_key_file").as_str().is_some_and(|path| path.contains("PRIVATE KEY-----")) {
-        let hint = "Put the text of a key in `private_key`.".to_owned();
+        let hint = "Put the text of a key in `private_key`.";
         return vec![Problem::new("private_key_file", "this is a key, not the path of one").hint(hint)];
     }
     Vec::new()

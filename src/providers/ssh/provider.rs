@@ -2,15 +2,11 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
-use serde_json::Value as Json;
 
 use super::{Host, KnownKeys, Login, Script, Wait, command, file};
-use crate::providers::{
-    Attributes, Connector, Environment, Object, Operation, Provider, Read, Result, Session,
-};
+use crate::providers::prelude::*;
 
 pub const PROVIDER: &str = "ssh";
 const CONCURRENT_READS: usize = 64;

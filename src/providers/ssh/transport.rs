@@ -54,10 +54,7 @@ struct KeyCheck {
 impl Handler for KeyCheck {
     type Error = russh::Error;
 
-    async fn check_server_key(
-        &mut self,
-        shown: &PublicKeyOrCertificate,
-    ) -> std::result::Result<bool, Self::Error> {
+    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Self::Error> {
         // Certificates are not among the algorithms that we offer.
         let PublicKeyOrCertificate::PublicKey { key, .. } = shown else { return Ok(false) };
         Ok(self.shown.get_or_init(|| key.clone()) == key && self.expected.allows(key))
@@ -136,7 +133,7 @@ impl Transport {
             tries_left = if Arc::strong_count(&self.open) > 1 { SESSION_TRIES } else { tries_left - 1 };
             tokio::time::sleep(SESSION_PAUSE).await;
         }
-        let hint = "Check `MaxSessions` in its sshd_config.".to_owned();
+        let hint = "Check `MaxSessions` in its sshd_config.";
         Err(Error::new(format!("{} allows no session", self.address)).hint(hint))
     }
 
@@ -149,12 +146,12 @@ impl Transport {
                 let hint = "It needs `AllowTcpForwarding yes` in its sshd_config, and no `restrict` or \
                             `no-port-forwarding` on the key.";
                 let message = format!("{own} does not allow forwarding to port {port} of {host}");
-                Err(Error::new(message).hint(hint.to_owned()))
+                Err(Error::new(message).hint(hint))
             }
             Err(russh::Error::ChannelOpenFailure(_)) => {
                 let hint = "Check that something listens there, and that no security group or firewall is in the way.";
                 let message = format!("{own} cannot connect to port {port} of {host}");
-                Err(Error::new(message).hint(hint.to_owned()).of_kind(ErrorKind::Unreachable))
+                Err(Error::new(message).hint(hint).of_kind(ErrorKind::Unreachable))
             }
             Err(_) => Err(self.lost().of_kind(ErrorKind::Unreachable)),
         }

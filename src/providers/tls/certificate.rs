@@ -3,13 +3,11 @@
 use std::net::IpAddr;
 
 use rcgen::ExtendedKeyUsagePurpose as Use;
-use serde_json::Value as Json;
 
 use super::pki::{self, Algorithm, Authority, Request};
-use crate::lang::{Type, Value, duration};
-use crate::providers::canonical::Checked;
+use crate::lang::duration;
 use crate::providers::json::with;
-use crate::providers::{Attribute, Attributes, Fields, Problem, ReadJson, Schema, field};
+use crate::providers::prelude::*;
 
 pub const AUTHORITY: &str = "tls_ca";
 pub const LEAF: &str = "tls_certificate";
@@ -154,7 +152,7 @@ fn check(fields: &mut Fields) -> Vec<Problem> {
         seconds(&field(fields, "renew_before")).zip(seconds(&field(fields, "validity")))
         && early >= validity
     {
-        let hint = "Make `renew_before` shorter than `validity`.".to_owned();
+        let hint = "Make `renew_before` shorter than `validity`.";
         problems.push(Problem::new("renew_before", "every plan would renew the certificate").hint(hint));
     }
     problems

@@ -7,11 +7,9 @@ use russh::keys::ssh_key::LineEnding;
 use russh::keys::{HashAlg, PublicKey, decode_secret_key};
 
 use super::pki::{self, Algorithm};
-use crate::lang::Value;
-use crate::providers::canonical::Checked;
 use crate::providers::json::with;
+use crate::providers::prelude::*;
 use crate::providers::sha256::sha256;
-use crate::providers::{Attribute, Attributes, ReadJson, Schema};
 
 const KIND: &str = "tls_private_key";
 

@@ -6,8 +6,6 @@ mod stored;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard};
 
-use serde_json::Value as Json;
-
 use super::cluster::{Cluster, INITIALISED};
 use super::cluster_schema::{self, AUTHORITIES, SERVICE_ACCOUNT_KEY};
 use super::config::PKI;
@@ -15,14 +13,12 @@ use super::node::{JOINED, Node};
 use super::node_object::{self, is_control_plane};
 use super::setup::Inputs;
 use super::{CLUSTER, CONTROL_PLANE, api, certificates, host, publish, settings};
-use crate::lang::{Path, Severity, Value};
 use crate::providers::json::{object, with};
 use crate::providers::kubernetes::{Client, read_yaml};
+use crate::providers::locked;
+use crate::providers::prelude::*;
 use crate::providers::sha256::sha256;
 use crate::providers::ssh::{self, Host, Wait};
-use crate::providers::{
-    Attributes, Environment, Error, Finding, Object, Observed, Peer, Problem, ReadJson, Result, locked,
-};
 
 /// In a node's `private`: the digest of the CA's file, by which its host is known until it is marked.
 pub const IMPORTED: &str = "adopted";
@@ -54,7 +50,7 @@ impl Imports {
         config: &Attributes,
     ) -> Result<Observed> {
         if config.get("ssh").is_none_or(Json::is_null) {
-            let hint = "Give the cluster the `ssh` block of one of its control planes.".to_owned();
+            let hint = "Give the cluster the `ssh` block of one of its control planes.";
             return Err(Error::new("there is no host to read it from").hint(hint));
         }
         let mut found = object(config.clone());
@@ -196,7 +192,7 @@ async fn read_keys(host: &Host, cluster: &mut Object) -> Result<()> {
         let pem = read_file(host, &path).await?;
         if pem.is_empty() {
             let hint = "It must be a control plane that kubeadm has made, with its CAs' keys and an etcd of its own.";
-            return Err(Error::new(format!("the host has no {path}")).hint(hint.to_owned()));
+            return Err(Error::new(format!("the host has no {path}")).hint(hint));
         }
         match cluster.at(name).as_str() {
             Some(supplied) if supplied.trim() == pem.trim() => {}

@@ -61,7 +61,7 @@ pub fn read_into(
 ) -> Result<Vec<String>> {
     let (main, declared) = (of_kind(stored, CLUSTER), Cluster::of(cluster)?);
     if main["apiVersion"] != config::API_VERSION {
-        let hint = "Upgrade it to Kubernetes 1.31 or newer first.".to_owned();
+        let hint = "Upgrade it to Kubernetes 1.31 or newer first.";
         return Err(Error::new(format!("it has no {CLUSTER} of {}", config::API_VERSION)).hint(hint));
     }
     if !main["etcd"]["external"].is_null() {

@@ -5,14 +5,11 @@ use std::time::Duration;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value as Json, json};
 use url::Url;
 
 use super::program::{Helm, unwritable};
-use crate::lang::Value;
-use crate::providers::canonical::Checked;
+use crate::providers::prelude::*;
 use crate::providers::sha256::{is_sha256, sha256};
-use crate::providers::{Answer, Attributes, Environment, Error, Pinning, ReadJson, Result};
 use crate::state::{create_private_folder, write_atomically};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(180);
@@ -122,7 +119,7 @@ fn cache_path(environment: &Environment, digest: &str) -> PathBuf {
 fn is_cached(environment: &Environment, chart: &Chart) -> Result<bool> {
     if !is_sha256(&chart.digest) {
         let error = Error::new("its pin in the lock file has no valid digest");
-        return Err(error.hint("Run `kplan update`.".to_owned()));
+        return Err(error.hint("Run `kplan update`."));
     }
     Ok(fs::read(cache_path(environment, &chart.digest)).is_ok_and(|archive| sha256(&archive) == chart.digest))
 }
@@ -136,7 +133,7 @@ async fn fetch_again(helm: &Helm<'_>, query: &Attributes, pinned: &Chart) -> Res
     Err(Error::new(format!(
         "{name} {version} has changed since it was pinned: its SHA-256 is {found}, not {digest}"
     ))
-    .hint("If the new chart is what you want, run `kplan update`.".to_owned())
+    .hint("If the new chart is what you want, run `kplan update`.")
     .at("chart"))
 }
 
@@ -198,7 +195,7 @@ fn local_digest(path: &Path, query: &Attributes) -> Result<String> {
     };
     read().map_err(|cause| {
         Error::new(format!("there is no chart at `{}`: {cause}", query.string("chart")))
-            .hint("For a chart from a repository, set `repository` to its URL.".to_owned())
+            .hint("For a chart from a repository, set `repository` to its URL.")
             .at("chart")
     })
 }

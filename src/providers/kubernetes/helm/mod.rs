@@ -9,8 +9,6 @@ mod values;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use serde_json::Value as Json;
 use tokio::time::sleep;
 
 pub use program::Helm;
@@ -24,10 +22,7 @@ use super::documents::parse;
 use super::retry;
 use super::session::{Content, InCluster, Kubernetes};
 use super::workloads::{Rollout, inspect, is_workload};
-use crate::providers::{
-    Answer, Attributes, Definition, Environment, Error, Import, LookUp, Object, Observed, Operation, Pinning,
-    ReadJson, Result,
-};
+use crate::providers::prelude::*;
 
 const DEPLOYED: &str = "deployed";
 /// The engine enforces the real limit, and helm does not outlive kplan.
@@ -96,7 +91,6 @@ impl Import for Charts {
 impl Content for Releases {
     async fn write(
         &self,
-        environment: &Environment,
         cluster: &Cluster,
         prior: Option<&Object>,
         planned: &Attributes,
@@ -123,7 +117,7 @@ impl Content for Releases {
         if absent || ["chart_digest", "values", "status"].into_iter().any(changes) {
             operation.note(Attributes::from_iter([("id".to_owned(), id.as_str().into())])).await?;
             tokio::select! {
-                done = upgrade(environment, cluster, planned) => done?,
+                done = upgrade(cluster, planned) => done?,
                 never = report_progress(api, planned, operation) => match never {},
             }
         }
@@ -138,18 +132,12 @@ impl Content for Releases {
         observe(&cluster.api, prior).await
     }
 
-    async fn delete(
-        &self,
-        environment: &Environment,
-        cluster: &Cluster,
-        prior: &Object,
-        operation: &Operation,
-    ) -> Result<()> {
+    async fn delete(&self, cluster: &Cluster, prior: &Object, operation: &Operation) -> Result<()> {
         let attributes = &prior.attributes;
         if retry(operation, || Release::latest(&cluster.api, attributes)).await?.is_none() {
             return Ok(());
         }
-        let helm = Helm::find(environment).await?;
+        let helm = Helm::find(&cluster.environment).await?;
         let mut options = helm.cluster_options(&cluster.access, attributes.string("namespace"))?;
         options.extend(["--wait", NO_TIMEOUT].map(String::from));
         operation.waiting_for("helm to uninstall it");
@@ -157,8 +145,8 @@ impl Content for Releases {
     }
 }
 
-async fn upgrade(environment: &Environment, cluster: &Cluster, planned: &Attributes) -> Result<()> {
-    let helm = Helm::find(environment).await?;
+async fn upgrade(cluster: &Cluster, planned: &Attributes) -> Result<()> {
+    let helm = Helm::find(&cluster.environment).await?;
     let chart = chart::planned_path(&helm, planned).await?;
     let mut options = helm.cluster_options(&cluster.access, planned.string("namespace"))?;
     options.extend(["--install", "--reset-values", "--values=-", NO_TIMEOUT].map(String::from));

@@ -1,11 +1,8 @@
 //! The attributes of `helm_release`.
 
 use super::{DEPLOYED, chart, values};
-use crate::lang::{Type, Value};
 use crate::providers::kubernetes::{cluster_id, dns_label, namespace};
-use crate::providers::{
-    Attribute, Claim, Draft, ExternalInputs, Fields, LocalSource, Problem, Schema, identity,
-};
+use crate::providers::prelude::*;
 
 pub const KIND: &str = "helm_release";
 
@@ -87,7 +84,7 @@ fn refine(fields: &mut Fields) -> Vec<Problem> {
     if let Some(repository) = field("repository").as_str() {
         if !repository.contains("://") {
             problems.push(Problem::new("repository", "`repository` must be a URL").hint(
-                "kplan does not use `helm repo add`. For a chart on this machine, put its path in `chart`.".to_owned(),
+                "kplan does not use `helm repo add`. For a chart on this machine, put its path in `chart`.",
             ));
         } else if field("chart")
             .as_str()
@@ -111,9 +108,8 @@ fn plan_status(draft: &mut Draft<'_>) {
 }
 
 fn claims(release: &Value) -> Vec<Claim> {
-    let parts = ["cluster_id", "namespace", "name"].iter().map(|name| identity(release.field(name)));
-    let key = parts.collect::<Option<Vec<_>>>().map(|parts| format!("{KIND} {}", parts.join(" ")));
-    Vec::from_iter(key.map(|key| Claim { key, path: "name".into(), what: "this release" }))
+    let parts = ["cluster_id", "namespace", "name"].map(|name| release.field(name));
+    Vec::from_iter(Claim::on(KIND, &parts, "name", "this release"))
 }
 
 fn local_chart(release: &Value) -> Option<&Value> {

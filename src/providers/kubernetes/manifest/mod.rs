@@ -8,9 +8,7 @@ mod view;
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use futures::stream::{self, StreamExt, TryStreamExt};
-use serde_json::{Value as Json, json};
 
 pub use overlap::{check, handover_edges};
 use schema::KIND;
@@ -22,10 +20,8 @@ use super::documents::{Document, parse};
 use super::session::{Content, InCluster, Kubernetes};
 use super::workloads::await_workloads;
 use super::{ObjectRef, retry};
-use crate::providers::{
-    Answer, Attributes, Definition, Environment, Error, LookUp, Object, Observed, Operation, Pinning,
-    ReadJson, Result, http,
-};
+use crate::providers::http;
+use crate::providers::prelude::*;
 
 const READS_AT_ONCE: usize = 8;
 
@@ -95,7 +91,6 @@ struct Manifest;
 impl Content for Manifest {
     async fn write(
         &self,
-        _: &Environment,
         Cluster { api, .. }: &Cluster,
         prior: Option<&Object>,
         planned: &Attributes,
@@ -144,7 +139,6 @@ impl Content for Manifest {
 
     async fn delete(
         &self,
-        _: &Environment,
         Cluster { api, .. }: &Cluster,
         prior: &Object,
         operation: &Operation,

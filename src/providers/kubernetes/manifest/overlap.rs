@@ -2,13 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value as Json;
-
 use super::{KIND, patches};
-use crate::lang::{Path, Severity, Value};
 use crate::providers::kubernetes::ObjectRef;
 use crate::providers::kubernetes::documents::{Document, parse};
-use crate::providers::{Finding, Peer, Problem, identity};
+use crate::providers::prelude::*;
 
 /// The manifests that have each object, by its cluster, kind and name.
 type Holders = BTreeMap<(String, String), Vec<Holder>>;
@@ -90,8 +87,8 @@ pub fn check(peers: &[Peer<'_>]) -> Vec<Finding> {
         let headline =
             format!("{object} may be deleted with {}, and then made anew", peers[old_owner].address);
         let hint = "For a renamed block, write a `moved` block. Otherwise apply this one first, and remove that one later.";
-        let problem = Problem::new(Path::default(), headline).hint(hint.to_owned());
-        findings.push(Finding { severity: Severity::Warning, peer: Some(new_owner), problem });
+        let problem = Problem::new(Path::default(), headline).hint(hint);
+        findings.push(Finding::warning(new_owner, problem));
     }
     for all in after.values() {
         let pairs =
@@ -105,7 +102,7 @@ pub fn check(peers: &[Peer<'_>]) -> Vec<Finding> {
                 "The other is {}. Each apply would undo the other's.",
                 peers[other.peer].address
             ));
-            findings.push(Finding { severity: Severity::Error, peer: Some(one.peer), problem });
+            findings.push(Finding::error(one.peer, problem));
         }
     }
     findings

@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{patches, view};
-use crate::lang::{Path, Type, Value};
 use crate::providers::deletion::{Cascade, Outgoing};
 use crate::providers::kubernetes::documents::{Document, parse};
 use crate::providers::kubernetes::{cluster_id, namespace};
+use crate::providers::prelude::*;
 use crate::providers::sha256::sha256_text;
-use crate::providers::{
-    Attribute, Deletion, Draft, ExternalInputs, Fields, Problem, Schema, http, identity, sensitive_if,
-};
+use crate::providers::{http, sensitive_if};
 
 pub const KIND: &str = "kubernetes_manifest";
 
@@ -97,7 +95,7 @@ fn one_source(fields: &mut Fields) -> Vec<Problem> {
     } else {
         return Vec::new();
     };
-    vec![problem.hint("Set either `content` or `url`. For a file, write `content = file(\"…\")`.".to_owned())]
+    vec![problem.hint("Set either `content` or `url`. For a file, write `content = file(\"…\")`.")]
 }
 
 fn plan_view(draft: &mut Draft<'_>) {

@@ -59,7 +59,7 @@ pub(super) fn unanswered(service: Service, url: &str, error: &(dyn std::error::E
         _ => "Check the address, your network or VPN, and any proxy in `https_proxy`.",
     };
     let message = format!("no answer from {} at {}: {cause}", service.name(), origin(url));
-    Error::new(message).of_kind(kind).hint(hint.to_owned())
+    Error::new(message).of_kind(kind).hint(hint)
 }
 
 pub(super) fn timed_out(service: Service, url: &str, limit: Duration) -> Error {

@@ -46,13 +46,13 @@ impl Cloud {
     pub(super) async fn confirm_not_found(&self, service: Service, not_found: &Error) -> Result<()> {
         let is_known =
             not_found.kind != ErrorKind::Misrouted && locked(&self.0.health.answering).contains(&service);
-        let Some(path) = service.short_list().filter(|_| !is_known) else { return Ok(()) };
-        match self.get(service, path).send().await {
+        let Some(path) = service.facts().probe.filter(|_| !is_known) else { return Ok(()) };
+        match self.get(service, format!("{path}?limit=1")).send().await {
             Err(error) if error.has_status(404) => {
                 let (name, endpoint) = (service.name(), self.session().endpoint(service)?);
                 let error = Error::refused(format!("{name} answers 404 to everything at {endpoint}"));
                 let hint = "Nothing is taken to be gone. Check any endpoint override, or try again later.";
-                Err(error.hint(hint.to_owned()))
+                Err(error.hint(hint))
             }
             Err(error)
                 if matches!(error.kind, ErrorKind::Unreachable | ErrorKind::Busy | ErrorKind::Uncertain) =>

@@ -90,7 +90,7 @@ async fn scoped_token(
     method: &str,
     values: &Values,
     scope: &AuthTokenScope,
-) -> std::result::Result<AuthToken, AuthError> {
+) -> Result<AuthToken, AuthError> {
     let first = request_token(http, keystone, method, values, scope).await?;
     if !method.starts_with("v3oidc") {
         return Ok(first);
@@ -104,7 +104,7 @@ async fn request_token(
     name: &str,
     values: &Values,
     scope: &AuthTokenScope,
-) -> std::result::Result<AuthToken, AuthError> {
+) -> Result<AuthToken, AuthError> {
     let missing = || AuthError::AuthValueNotSupplied(name.to_owned());
     let method = inventory::iter::<AuthPluginRegistration>()
         .map(|registered| registered.method)
@@ -133,7 +133,7 @@ fn request_error(error: &AuthError, url: &str, credentials: &Credentials) -> Res
         }
         AuthError::UnknownAuth { code, .. } => answered(*code, ""),
         AuthError::AuthReceipt(_) => Err(plain("Keystone asks for a second factor".into())
-            .hint("Use an application credential, or a token.".to_owned())),
+            .hint("Use an application credential, or a token.")),
         AuthError::Reqwest { source } if !is_other_document(source) => {
             Ok(errors::unanswered(Service::Identity, url, source))
         }

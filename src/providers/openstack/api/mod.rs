@@ -90,7 +90,7 @@ impl Cloud {
     /// [`Cloud::read`], asked once per run.
     pub async fn read_once(&self, collection: &Collection, id: &str) -> Result<Option<Json>> {
         let cell = self.0.lists.entry(&format!("{}/{id:?}", collection.key()));
-        let read = || async { Result::Ok(self.read(collection, id).await?.into_iter().collect()) };
+        let read = || async { Result::<_>::Ok(self.read(collection, id).await?.into_iter().collect()) };
         Ok(cell.get_or_try_init(read).await?.first().cloned())
     }
 }

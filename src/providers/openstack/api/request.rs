@@ -44,7 +44,7 @@ impl Cloud {
             body: Vec::new(),
             repeatable,
         };
-        match service.microversion() {
+        match service.facts().microversion {
             Some(version) => request.header("openstack-api-version", version),
             None => request,
         }

@@ -2,6 +2,9 @@
 
 use url::Url;
 
+const CINDER: [&str; 4] = ["block-storage", "volumev3", "block-store", "volume"];
+const MAGNUM: [&str; 2] = ["container-infra", "container-infrastructure-management"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Service {
     Identity,
@@ -14,55 +17,38 @@ pub enum Service {
     ObjectStore,
 }
 
-impl Service {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Identity => "Keystone",
-            Self::Network => "Neutron",
-            Self::Compute => "Nova",
-            Self::Image => "Glance",
-            Self::Volume => "Cinder",
-            Self::LoadBalancer => "Octavia",
-            Self::ContainerInfra => "Magnum",
-            Self::ObjectStore => "Swift",
-        }
-    }
-
+/// What kplan knows of a service.
+pub(super) struct Facts {
+    name: &'static str,
     /// What catalogs call it, best first.
-    pub(super) fn types(self) -> &'static [&'static str] {
-        match self {
-            Self::Identity => &["identity"],
-            Self::Network => &["network"],
-            Self::Compute => &["compute"],
-            Self::Image => &["image"],
-            Self::Volume => &["block-storage", "volumev3", "block-store", "volume"],
-            Self::LoadBalancer => &["load-balancer"],
-            Self::ContainerInfra => &["container-infra", "container-infrastructure-management"],
-            Self::ObjectStore => &["object-store"],
-        }
-    }
-
+    pub types: &'static [&'static str],
+    /// The version that we speak, for an endpoint that has none.
+    version: &'static str,
     /// The `OpenStack-API-Version` header. It is fixed, so that a newer cloud changes no answer.
-    pub(super) fn microversion(self) -> Option<&'static str> {
-        match self {
-            Self::Compute => Some("compute 2.67"),
-            Self::Volume => Some("volume 3.50"),
-            Self::ContainerInfra => Some("container-infra 1.10"),
-            _ => None,
-        }
+    pub microversion: Option<&'static str>,
+    /// A list that any healthy endpoint has. Keystone has just given a token, and Swift has guards of its own.
+    pub probe: Option<&'static str>,
+}
+
+impl Service {
+    pub(super) fn facts(self) -> Facts {
+        let (name, types, version, microversion, probe): (_, &[&str], _, _, _) = match self {
+            Self::Identity => ("Keystone", &["identity"], "/v3", None, None),
+            Self::Network => ("Neutron", &["network"], "/v2.0", None, Some("networks")),
+            Self::Compute => ("Nova", &["compute"], "/v2.1", Some("compute 2.67"), Some("flavors")),
+            Self::Image => ("Glance", &["image"], "/v2", None, Some("images")),
+            Self::Volume => ("Cinder", &CINDER, "/v3", Some("volume 3.50"), Some("types")),
+            Self::LoadBalancer => ("Octavia", &["load-balancer"], "/v2", None, Some("lbaas/loadbalancers")),
+            Self::ContainerInfra => {
+                ("Magnum", &MAGNUM, "/v1", Some("container-infra 1.10"), Some("clustertemplates"))
+            }
+            Self::ObjectStore => ("Swift", &["object-store"], "", None, None),
+        };
+        Facts { name, types, version, microversion, probe }
     }
 
-    /// A request that any healthy endpoint answers. Keystone has just given a token, and Swift has guards of its own.
-    pub(super) fn short_list(self) -> Option<&'static str> {
-        match self {
-            Self::Network => Some("networks?limit=1"),
-            Self::Compute => Some("flavors?limit=1"),
-            Self::Image => Some("images?limit=1"),
-            Self::Volume => Some("types?limit=1"),
-            Self::LoadBalancer => Some("lbaas/loadbalancers?limit=1"),
-            Self::ContainerInfra => Some("clustertemplates?limit=1"),
-            Self::Identity | Self::ObjectStore => None,
-        }
+    pub fn name(self) -> &'static str {
+        self.facts().name
     }
 
     /// The root of the API version that we speak, from an endpoint with or without a version.
@@ -74,16 +60,7 @@ impl Service {
                 .is_some_and(|rest| rest.split('.').all(|part| part.parse::<u8>().is_ok()))
         };
         let versioned = Url::parse(endpoint).ok()?.path_segments()?.rev().take(2).any(is_version);
-        let version = match self {
-            _ if versioned => "",
-            Self::Identity | Self::Volume => "/v3",
-            Self::Network => "/v2.0",
-            Self::Compute => "/v2.1",
-            Self::Image | Self::LoadBalancer => "/v2",
-            Self::ContainerInfra => "/v1",
-            Self::ObjectStore => "",
-        };
-        Some(format!("{endpoint}{version}"))
+        Some(format!("{endpoint}{}", if versioned { "" } else { self.facts().version }))
     }
 }
 

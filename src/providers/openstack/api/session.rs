@@ -43,7 +43,7 @@ impl Session {
         let token = login.description.clone();
         let Some(project_id) = token["project"].text("id") else {
             return Err(Error::new(format!("{} gave a login without a project", credentials.source))
-                .hint("Set `project_name` or `project_id`.".to_owned()));
+                .hint("Set `project_name` or `project_id`."));
         };
         let scope = Scope {
             user_id: token["user"].id().to_owned(),
@@ -81,18 +81,22 @@ impl Session {
     /// The root of a service's API, without a final slash.
     pub fn endpoint(&self, service: Service) -> Result<String> {
         let (region, interface) = (&self.scope.region, self.credentials.interface());
-        let overridden = service.types().iter().find_map(|kind| self.credentials.endpoint_override(kind));
+        let overridden =
+            service.facts().types.iter().find_map(|kind| self.credentials.endpoint_override(kind));
         let listed = || {
             let catalog = self.scope.token.items("catalog");
-            let entries =
-                service.types().iter().flat_map(|kind| catalog.iter().filter(|one| one["type"] == **kind));
+            let entries = service
+                .facts()
+                .types
+                .iter()
+                .flat_map(|kind| catalog.iter().filter(|one| one["type"] == **kind));
             let here = |endpoint: &&Json| endpoint.text("region").is_none_or(|name| name == region);
             let mut endpoints = entries.flat_map(|entry| entry.items("endpoints")).filter(here);
             endpoints.find(|endpoint| endpoint["interface"] == interface)?.text("url")
         };
         let known = (service == Service::Identity).then_some(self.scope.auth_url.as_str());
         let Some(url) = overridden.or(known).or_else(listed) else {
-            let kind = service.types().first().unwrap_or(&"");
+            let kind = service.facts().types.first().unwrap_or(&"");
             let error = Error::refused(format!("this cloud has no {}", service.name())).hint(format!(
                 "Its catalog lists no {interface} endpoint of type `{kind}` in the region `{region}`."
             ));

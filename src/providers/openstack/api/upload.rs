@@ -38,6 +38,6 @@ impl Cloud {
         let answer = transport::whole(response).await.map_err(unanswered)?;
         let hint =
             "An upload follows no redirect. Give the final address as the service's endpoint override.";
-        Err(errors::from_response(service, &answer).hint(status.is_redirection().then(|| hint.to_owned())))
+        Err(errors::from_response(service, &answer).hint(status.is_redirection().then_some(hint)))
     }
 }

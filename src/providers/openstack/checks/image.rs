@@ -1,14 +1,10 @@
 //! Whether something can still be made from an image, and is large enough for it.
 
-use serde_json::Value as Json;
-
-use crate::lang::{Path, Value};
 use crate::providers::openstack::glance::images;
-use crate::providers::openstack::resource::Context;
-use crate::providers::{Peer, Problem, ReadJson, Result};
+use crate::providers::openstack::prelude::*;
 
 /// The image that an `image_id` names, if that is known, or why it cannot be used.
-pub async fn usable_image(cx: Context<'_>, id: &Value) -> Result<std::result::Result<Option<Json>, Problem>> {
+pub async fn usable_image(cx: Context<'_>, id: &Value) -> Result<Result<Option<Json>, Problem>> {
     let Some(id) = id.as_str() else { return Ok(Ok(None)) };
     let why = match cx.read_once(&images(), id).await? {
         Some(image) if image["status"] == "active" => return Ok(Ok(Some(image))),
@@ -18,7 +14,7 @@ pub async fn usable_image(cx: Context<'_>, id: &Value) -> Result<std::result::Re
     let hint = "If it comes from `data \"openstack_image\"`, move the pin to a current image:\nkplan update";
     Ok(Err(Problem::new("image_id", format!("nothing can be made from the image {id}"))
         .detail(why)
-        .hint(hint.to_owned())))
+        .hint(hint)))
 }
 
 /// Glance refuses to delete a protected image. Its replacement is refused when it is planned.
@@ -27,7 +23,7 @@ pub fn undeletable(peer: &Peer<'_>) -> Option<Problem> {
         peer.kind() == "openstack_image" && peer.prior?.field("protected").as_bool() == Some(true);
     (is_protected && peer.planned.is_none()).then(|| {
         Problem::new(Path::default(), format!("{} is protected, and cannot be deleted", peer.address))
-            .hint("Apply `protected = false` first.".to_owned())
+            .hint("Apply `protected = false` first.")
     })
 }
 

@@ -11,7 +11,7 @@ use futures::future::join_all;
 
 use super::connection::OpenStack;
 use crate::lang::{Path, Severity, did_you_mean};
-use crate::providers::{Error, Finding, Peer, Problem};
+use crate::providers::{Error, Finding, Peer, Problem, Result};
 pub use image::{disk_needed, usable_image};
 pub use quota::{Demand, Quota, Usage};
 pub use zone::{check_zone, zones};
@@ -29,7 +29,7 @@ pub(super) async fn run(openstack: &OpenStack, peers: &[Peer<'_>]) -> Vec<Findin
         let absent = |service| Some((service, cx.session().endpoint(service).err()?));
         match resource.services(planned).into_iter().find_map(absent) {
             Some((service, error)) if missing.insert(service) => {
-                findings.push(refusal(position, error.into()))
+                findings.push(Finding::error(position, error.into()))
             }
             Some(_) => {}
             None => changing.push((position, resource, cx)),
@@ -37,25 +37,20 @@ pub(super) async fn run(openstack: &OpenStack, peers: &[Peer<'_>]) -> Vec<Findin
     }
     let own = changing.iter().map(|&(position, resource, cx)| async move {
         let peer = &peers[position];
-        let (own, in_plan) =
-            futures::join!(resource.check(cx, peer), resource.check_in_plan(cx, peer, peers));
-        let errors =
-            |problems: Vec<Problem>| problems.into_iter().map(|problem| (Severity::Error, problem)).collect();
-        let finding = |(severity, problem)| Finding { severity, peer: Some(position), problem };
-        [own.map(errors), in_plan]
-            .into_iter()
-            .flat_map(|found| match found {
-                Ok(problems) => problems.into_iter().map(finding).collect(),
-                Err(error) => vec![unchecked("a change", &error)],
-            })
-            .collect::<Vec<_>>()
+        let (errors, warnings) = futures::join!(resource.check(cx, peer, peers), resource.warnings(cx, peer));
+        let findings = |found: Result<Vec<Problem>>, finding: fn(usize, Problem) -> Finding| match found {
+            Ok(problems) => problems.into_iter().map(|problem| finding(position, problem)).collect(),
+            Err(error) => vec![unchecked("a change", &error)],
+        };
+        [findings(errors, Finding::error), findings(warnings, Finding::warning)].concat()
     });
     let (own, quotas) = futures::join!(join_all(own), quota::check(&openstack.cloud, peers, &changing));
     findings.extend(own.into_iter().flatten().chain(quotas));
     findings.extend(super::octavia::check(&openstack.cloud, peers).await);
     let to_delete = peers.iter().enumerate();
-    findings
-        .extend(to_delete.filter_map(|(position, peer)| Some(refusal(position, image::undeletable(peer)?))));
+    findings.extend(
+        to_delete.filter_map(|(position, peer)| Some(Finding::error(position, image::undeletable(peer)?))),
+    );
     let mut warned = BTreeSet::new();
     findings.retain(|one| {
         one.peer.is_some() || warned.insert((one.problem.headline.clone(), one.problem.detail.clone()))
@@ -65,10 +60,6 @@ pub(super) async fn run(openstack: &OpenStack, peers: &[Peer<'_>]) -> Vec<Findin
 
 pub fn is_written(peer: &Peer<'_>) -> bool {
     peer.planned.is_some() && (peer.replaced || peer.prior != peer.planned)
-}
-
-fn refusal(peer: usize, problem: Problem) -> Finding {
-    Finding { severity: Severity::Error, peer: Some(peer), problem }
 }
 
 pub fn unchecked(what: &str, error: &Error) -> Finding {

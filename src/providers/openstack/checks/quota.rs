@@ -3,14 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
-use serde_json::Value as Json;
 
-use super::{refusal, unchecked, volume_quota};
-use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Cloud, Collection, Service, escape};
+use super::{unchecked, volume_quota};
+use crate::providers::openstack::api::escape;
 use crate::providers::openstack::nova::server_groups;
-use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Error, Finding, Peer, Problem, ReadJson, Result};
+use crate::providers::openstack::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Quota {
@@ -122,11 +119,8 @@ impl Demand {
         let problem =
             Problem::new(quota.cause(&peers[culprit]), format!("not enough quota for {}{scope}", quota.what))
                 .detail(format!("{need}; {used} in use, and the limit is {limit}."))
-                .hint(
-                    "Ask for less, delete something first, or have the cloud's operator raise the quota."
-                        .to_owned(),
-                );
-        Some(refusal(culprit, problem))
+                .hint("Ask for less, delete something first, or have the cloud's operator raise the quota.");
+        Some(Finding::error(culprit, problem))
     }
 }
 

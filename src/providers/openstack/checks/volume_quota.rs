@@ -2,14 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value as Json;
-
+use super::is_written;
 use super::quota::{Demand, Quota, in_use};
-use super::{is_written, refusal};
-use crate::lang::{Path, Value};
-use crate::providers::openstack::api::Cloud;
 use crate::providers::openstack::cinder;
-use crate::providers::{Finding, Peer, Problem, ReadJson, Result};
+use crate::providers::openstack::prelude::*;
 
 /// What kplan makes of a volume resource, or of a server's blocks.
 fn volumes(object: Option<&Value>) -> Vec<(Path, &Value)> {
@@ -49,7 +45,7 @@ pub async fn check(cloud: &Cloud, peers: &[Peer<'_>], limits: &Json) -> Result<V
                 let problem =
                     Problem::new(path.key("size"), "the volume is larger than the quota allows for one")
                         .detail(format!("It has {} GiB, and the limit is {limit}.", size(volume)));
-                findings.push(refusal(position, problem));
+                findings.push(Finding::error(position, problem));
             }
         }
     }

@@ -1,10 +1,7 @@
 //! Availability zones, which Nova and Cinder list alike.
 
 use super::unknown_name;
-use crate::lang::Path;
-use crate::providers::openstack::api::{Collection, Service};
-use crate::providers::openstack::resource::Context;
-use crate::providers::{Problem, ReadJson, Result};
+use crate::providers::openstack::prelude::*;
 
 /// The names of a service's available zones, sorted.
 pub async fn zones(cx: Context<'_>, service: Service) -> Result<Vec<String>> {

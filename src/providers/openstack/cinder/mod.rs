@@ -4,14 +4,11 @@ mod volume;
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value as Json, json};
 use tokio::sync::OwnedMutexGuard;
 
-use super::api::{Batching, Cloud, Collection, Marking, Phases, Service};
-use super::checks::{Quota, Usage, unknown_name};
-use super::resource::Resource;
-use crate::lang::{Path, Value};
-use crate::providers::{Error, Operation, Problem, ReadJson, Result};
+use super::api::{Batching, Marking, Phases};
+use super::checks::unknown_name;
+use crate::providers::openstack::prelude::*;
 
 pub const RESOURCES: &[&dyn Resource] = &[&volume::Volume];
 
@@ -97,7 +94,7 @@ pub async fn remove(cloud: &Cloud, id: &str, operation: &Operation) -> Result<()
             "the volume {id} is attached to the server {}",
             attachment.string("server_id")
         ));
-        return Err(error.hint("Detach it first.".to_owned()));
+        return Err(error.hint("Detach it first."));
     }
     if let Err(error) = cloud.delete(Service::Volume, collection.member(id)).optional().await {
         // Nova, or an earlier try of this request, may have been quicker.

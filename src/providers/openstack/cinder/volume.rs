@@ -2,23 +2,13 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
-use serde_json::json;
-
 use super::volumes;
-use crate::lang::Value;
 use crate::providers::canonical::{at_most_one_of, positive};
 use crate::providers::json::entries;
-use crate::providers::openstack::api::{Collection, Service};
 use crate::providers::openstack::attributes::{description, keep_zone_of_server, name};
-use crate::providers::openstack::checks::{Usage, check_zone, disk_needed, usable_image};
-use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Found, Resource, Update};
-use crate::providers::openstack::{lifecycle, metadata};
-use crate::providers::{
-    Attribute, Attributes, Component, Deletion, Disruption, Draft, Meaning, Object, Observed, Operation,
-    Peer, Problem, ReadJson, Result, Schema,
-};
+use crate::providers::openstack::checks::{check_zone, disk_needed, usable_image};
+use crate::providers::openstack::metadata;
+use crate::providers::openstack::prelude::*;
 
 const SOURCES: [&str; 3] = ["image_id", "snapshot_id", "source_vol_id"];
 
@@ -82,7 +72,7 @@ impl Resource for Volume {
         if planned.count("size") > prior.count("size") {
             super::grow(&cx, prior.id(), planned.count("size"), operation).await?;
         }
-        metadata::update(&cx, &volumes(), prior, planned).await?;
+        metadata::update(&cx, &volumes(), update).await?;
         lifecycle::update(self, cx, update).await
     }
 
@@ -94,7 +84,7 @@ impl Resource for Volume {
         Ok(super::usage(volume.field("size")))
     }
 
-    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>, _: &[Peer<'_>]) -> Result<Vec<Problem>> {
         let Some(volume) = peer.planned.filter(|_| peer.creates()) else { return Ok(Vec::new()) };
         let (kind, zone, image) = futures::try_join!(
             super::check_type(&cx, "volume_type".into(), volume.field("volume_type")),

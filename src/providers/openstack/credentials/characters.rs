@@ -6,9 +6,7 @@ use crate::providers::Error;
 
 fn found(character: char, location: &str) -> Option<Error> {
     let Lookalike { name, hint, .. } = lookalike(character)?;
-    Some(
-        Error::new(format!("found {name} (U+{:04X}) {location}", u32::from(character))).hint(hint.to_owned()),
-    )
+    Some(Error::new(format!("found {name} (U+{:04X}) {location}", u32::from(character))).hint(hint))
 }
 
 fn is_quote(character: char) -> bool {
@@ -26,7 +24,7 @@ pub fn in_syntax(text: &str, file: &str) -> Option<Error> {
             Some(line.trim_start_matches([' ', '\t'])).filter(|content| !content.starts_with('#'))?;
         if line.starts_with("```") {
             let error = Error::new(format!("found a Markdown code fence at line {number} of {file}"));
-            return Some(error.hint("Delete the lines with backticks.".to_owned()));
+            return Some(error.hint("Delete the lines with backticks."));
         }
         let leading = content.chars().next().filter(|first| is_quote(*first) || is_invisible(*first));
         let after_key = content
@@ -43,7 +41,7 @@ pub fn tab_in_indentation(text: &str, file: &str) -> Option<Error> {
     let number = text.lines().position(is_tabbed)? + 1;
     Some(
         Error::new(format!("found a tab at line {number} of {file}"))
-            .hint("YAML is indented with spaces only.".to_owned()),
+            .hint("YAML is indented with spaces only."),
     )
 }
 

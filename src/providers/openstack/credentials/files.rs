@@ -44,13 +44,12 @@ impl File {
         let listing = yaml::read(&self.text, section, wanted).map_err(|location| {
             let hint =
                 "Line keys up, give each once, and put quotes around a value with any of `:#*&!{[@` in it.";
-            characters::tab_in_indentation(&self.text, &self.name).unwrap_or_else(|| {
-                Error::new(format!("{} is not valid{location}", self.name)).hint(hint.to_owned())
-            })
+            characters::tab_in_indentation(&self.text, &self.name)
+                .unwrap_or_else(|| Error::new(format!("{} is not valid{location}", self.name)).hint(hint))
         })?;
         match &listing.misplaced {
             Some(key) => Err(Error::new(format!("`{key}` is under `auth` in {}", self.name))
-                .hint("It belongs beside `auth`: indent it one level less.".to_owned())),
+                .hint("It belongs beside `auth`: indent it one level less.")),
             None => Ok(listing),
         }
     }
@@ -77,7 +76,7 @@ pub fn cloud(named: Option<&str>, environment: &Environment) -> Result<Credentia
     let Listing { has_section, names, .. } = file.listing("clouds", None)?;
     if !has_section || names.is_empty() {
         return Err(Error::new(format!("{} lists no clouds", file.name))
-            .hint("It starts with `clouds:`, and each cloud's name is indented under that.".to_owned()));
+            .hint("It starts with `clouds:`, and each cloud's name is indented under that."));
     }
     let name = choose(named, &names, &file.name)?;
     let mut own = file.listing("clouds", Some(name))?.wanted;
@@ -121,7 +120,6 @@ fn no_file(named: Option<&str>) -> Error {
     };
     Error::new(message).hint(
         "Put your cloud's clouds.yaml in this folder or in ~/.config/openstack, or source its openrc file. \
-         To try kplan without a cloud, add --sandbox."
-            .to_owned(),
+         To try kplan without a cloud, add --sandbox.",
     )
 }

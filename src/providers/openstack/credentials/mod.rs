@@ -167,7 +167,7 @@ impl Credentials {
             "true" | "yes" | "on" | "1" => Ok(true),
             "false" | "no" | "off" | "0" => Ok(false),
             _ => Err(Error::new(format!("`{key}` in {} is neither true nor false", self.source))
-                .hint("To trust a private certificate authority, name its file as `cacert`.".to_owned())),
+                .hint("To trust a private certificate authority, name its file as `cacert`.")),
         };
         self.get(key).map(parse).transpose()
     }
@@ -190,7 +190,7 @@ impl Credentials {
                 "`auth_url` in {} is not a plain http or https URL",
                 self.source
             ))
-            .hint("It looks like https://keystone.example.com:5000/v3.".to_owned()));
+            .hint("It looks like https://keystone.example.com:5000/v3."));
         }
         Ok(format!("{}/v3/", typed.trim_end_matches("/v3").trim_end_matches("/v2.0")))
     }
@@ -262,10 +262,7 @@ impl Credentials {
             "v3token" => self.require("token")?,
             "v3oidcaccesstoken" | "v3oidcclientcredentials" => self.require("identity_provider")?,
             other => {
-                return Err(Error::new(format!("kplan cannot log in by `{other}`, as {} asks", self.source)).hint(
-                    "Use a password, a token, an application credential, v3oidcaccesstoken or v3oidcclientcredentials."
-                        .to_owned(),
-                ));
+                return Err(Error::new(format!("kplan cannot log in by `{other}`, as {} asks", self.source)).hint("Use a password, a token, an application credential, v3oidcaccesstoken or v3oidcclientcredentials."));
             }
         };
         self.require_either("project_name", "project_id")?;

@@ -2,9 +2,7 @@
 
 use aws_lc_rs::digest::{Context, SHA256, SHA512};
 
-use crate::lang::Value;
-use crate::providers::canonical::Checked;
-use crate::providers::{Error, Result};
+use crate::providers::openstack::prelude::*;
 
 pub fn canonical(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default().trim().to_ascii_lowercase();
@@ -39,10 +37,7 @@ impl<'a> Checksum<'a> {
         match self.expected.filter(|expected| *expected != found) {
             None => Ok(found),
             Some(expected) => Err(Error::new(format!("the source has the checksum {found}, not {expected}"))
-                .hint(
-                    "`source_checksum` is that of the file as it is published, before it is unpacked."
-                        .to_owned(),
-                )
+                .hint("`source_checksum` is that of the file as it is published, before it is unpacked.")
                 .at("source_checksum")),
         }
     }

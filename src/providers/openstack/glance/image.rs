@@ -2,21 +2,13 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 use http::Method;
-use serde_json::{Value as Json, json};
 
 use super::source::{FILE, Source, URL};
 use super::{images, schema, transfer};
 use crate::net::{Backoff, ErrorKind};
 use crate::providers::json::entries;
-use crate::providers::openstack::api::{Collection, Mark, Service};
-use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Found, Resource, Update};
-use crate::providers::{
-    Attributes, Error, Marker, Object, Observed, Operation, Peer, Problem, ReadJson, Result, Schema,
-};
+use crate::providers::openstack::prelude::*;
 
 /// Set only after the upload, so that a failed one can be found and deleted.
 const SET_LAST: [&str; 2] = ["protected", "os_hidden"];
@@ -112,7 +104,7 @@ impl Resource for Image {
         Ok(Some(if is_whole { observed } else { Observed { broken: Some(UNFINISHED.into()), ..observed } }))
     }
 
-    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>, _: &[Peer<'_>]) -> Result<Vec<Problem>> {
         let Some(name) = peer.newly(FILE).and_then(|name| name.as_str()).filter(|_| peer.creates()) else {
             return Ok(Vec::new());
         };

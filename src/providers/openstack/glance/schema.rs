@@ -105,8 +105,6 @@ fn adjust(draft: &mut Draft<'_>) {
     }
     if !draft.replace.is_empty() && prior.field("protected").as_bool() == Some(true) {
         let problem = Problem::new("protected", "a protected image cannot be replaced");
-        draft
-            .problems
-            .push(problem.hint("Apply `protected = false` first, with no other change.".to_owned()));
+        draft.problems.push(problem.hint("Apply `protected = false` first, with no other change."));
     }
 }

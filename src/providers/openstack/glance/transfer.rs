@@ -5,7 +5,6 @@ use std::io::{self, Read};
 use aws_lc_rs::digest;
 use bytes::{Buf, Bytes};
 use futures::Stream;
-use serde_json::{Value as Json, json};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 use super::checksum::Checksum;
@@ -13,8 +12,7 @@ use super::images;
 use super::source::Source;
 use super::unpack::{CHUNK, unpacked};
 use crate::providers::json::entries;
-use crate::providers::openstack::api::{Cloud, Service};
-use crate::providers::{Attributes, Error, Operation, Progress, ReadJson, Result};
+use crate::providers::openstack::prelude::*;
 
 /// How many chunks may wait between two stages.
 const BACKLOG: usize = 4;

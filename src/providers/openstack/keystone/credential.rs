@@ -2,22 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use async_trait::async_trait;
 use chrono::{DateTime, NaiveDateTime, SecondsFormat, Utc};
-use serde_json::{Value as Json, json};
 
-use crate::lang::{Path, Value};
-use crate::providers::canonical::{Checked, at_most};
+use crate::providers::canonical::at_most;
 use crate::providers::json::entries;
-use crate::providers::openstack::api::{Collection, Mark, Marking, Service, escape};
+use crate::providers::openstack::api::{Marking, escape};
 use crate::providers::openstack::attributes::description;
 use crate::providers::openstack::checks::unknown_name;
-use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::resource::{Context, Found, Resource};
-use crate::providers::{
-    Attribute, Attributes, Block, Claim, Error, Marker, Nesting, Object, Observed, Operation, Peer, Problem,
-    ReadJson, Result, Schema, identity,
-};
+use crate::providers::openstack::prelude::*;
 
 const KIND: &str = "openstack_application_credential";
 const OWNER: &str = "user_id";
@@ -73,10 +65,6 @@ impl Resource for Credential {
 
     fn collection(&self, credential: &Attributes) -> Collection {
         owned_by(credential.string(OWNER))
-    }
-
-    fn marked_in(&self) -> Option<Collection> {
-        None
     }
 
     fn encode(&self, _: Option<&Object>, planned: &Attributes, body: &mut Attributes) {
@@ -158,7 +146,7 @@ impl Resource for Credential {
         Ok(Some(observed))
     }
 
-    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>, _: &[Peer<'_>]) -> Result<Vec<Problem>> {
         let (scope, mut problems) = (cx.scope(), Vec::new());
         if !peer.creates() {
             return Ok(problems);
@@ -166,8 +154,7 @@ impl Resource for Credential {
         if scope.token["application_credential"].flag("restricted") {
             let problem =
                 Problem::new(Path::default(), "a restricted application credential cannot create another");
-            problems
-                .push(problem.hint("Log in with a password, or with an unrestricted credential.".to_owned()));
+            problems.push(problem.hint("Log in with a password, or with an unrestricted credential."));
         }
         let owner = peer.prior.and_then(|prior| prior.field(OWNER).as_str());
         if let Some(owner) =

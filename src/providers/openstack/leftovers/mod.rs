@@ -6,14 +6,12 @@ mod ownership;
 use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
-use serde_json::{Value as Json, json};
 
-use super::api::{Cloud, Collection, Service};
 use super::connection::OpenStack;
-use super::{cinder, lifecycle, neutron, octavia};
+use super::{cinder, neutron, octavia};
 use crate::providers::json::entries;
 use crate::providers::leftovers::{Holdings, LeftBehind, Leftover, Trace};
-use crate::providers::{Error, ReadJson, Result};
+use crate::providers::openstack::prelude::*;
 use ownership::{Balancer, Candidates};
 
 pub async fn find(openstack: &OpenStack, trace: &Trace, holdings: &Holdings) -> Result<LeftBehind> {

@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
-use serde_json::{Value as Json, json};
 
 use super::{clusters, status};
 use crate::providers::kubernetes::Access;
-use crate::providers::openstack::api::{Cloud, Service, escape};
+use crate::providers::openstack::api::escape;
 use crate::providers::openstack::connection::OpenStack;
-use crate::providers::{ClusterAccess, Error, Object, ReadJson, Result};
+use crate::providers::openstack::prelude::*;
 
 pub struct Certificates(pub Arc<OpenStack>);
 
@@ -45,7 +43,7 @@ async fn access(cloud: &Cloud, cluster_id: &str) -> Result<Access> {
 }
 
 /// A new key, and its request for a certificate with every right.
-fn request() -> std::result::Result<(String, String), rcgen::Error> {
+fn request() -> Result<(String, String), rcgen::Error> {
     let key = KeyPair::generate()?;
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();

@@ -1,13 +1,8 @@
 //! What Magnum's objects name in other services, and what their nodes count for in Nova's quotas.
 
-use serde_json::Value as Json;
-
-use crate::lang::Value;
-use crate::providers::openstack::api::{Cloud, Collection};
-use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::glance::images;
 use crate::providers::openstack::nova::flavor;
-use crate::providers::{Peer, Problem, ReadJson, Result};
+use crate::providers::openstack::prelude::*;
 
 /// Magnum takes a name or an id for a flavor or an image.
 async fn find_flavor(cloud: &Cloud, wanted: Option<&str>) -> Result<Option<Json>> {
@@ -66,7 +61,7 @@ pub async fn image(
             "Give an id, as from `data \"openstack_image\"`.",
         ),
     };
-    Ok(Some(Problem::new(attribute, headline).hint(hint.to_owned())))
+    Ok(Some(Problem::new(attribute, headline).hint(hint)))
 }
 
 /// Refuses a known id in `attribute` that names no object of `collection`.

@@ -2,25 +2,13 @@
 
 use std::time::Duration;
 
-use async_trait::async_trait;
-use serde_json::Value as Json;
-
 use super::group::{self, DEFAULT_GROUPS, DEFAULT_WORKER, Group};
 use super::status::{self, QUEUE_GRACE, has_failed, is_beyond_repair, is_busy, look_for};
 use super::upgrade::{self, IGNORED, TEMPLATE};
 use super::{checks, clusters, inherit, labels, node_groups, scaling, templates, uuid};
-use crate::lang::{Severity, Type, Value};
-use crate::providers::canonical::{Checked, positive, whole_number};
-use crate::providers::openstack::api::{Collection, Mark, Service};
-use crate::providers::openstack::checks::Usage;
+use crate::providers::canonical::{positive, whole_number};
 use crate::providers::openstack::connection::OpenStack;
-use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Found, Resource, Update};
-use crate::providers::{
-    Attribute, Attributes, Component, Definition, Deletion, Disruption, Draft, Marker, Meaning, Object,
-    Observed, Operation, Peer, Problem, ReadJson, Result, Schema, identity,
-};
+use crate::providers::openstack::prelude::*;
 
 /// The attributes that default to the template's, and their names there.
 pub const INHERITED: [(&str, &str); 8] = [
@@ -153,9 +141,7 @@ fn plan_creation(draft: &mut Draft<'_>, template: Option<&Value>) {
     let has_balancer = draft.planned.get("master_lb_enabled").and_then(Value::as_bool);
     if draft.config.field("master_count").as_i64() > Some(1) && has_balancer == Some(false) {
         let problem = Problem::new("master_count", "several control plane nodes need a load balancer");
-        draft
-            .problems
-            .push(problem.hint("Set `master_lb_enabled = true`, here or in the template.".to_owned()));
+        draft.problems.push(problem.hint("Set `master_lb_enabled = true`, here or in the template."));
     }
 }
 
@@ -304,30 +290,22 @@ impl Resource for Cluster {
         checks::usage(&cx, value, &[("master_count", "master_flavor"), ("node_count", "flavor")]).await
     }
 
-    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
-        let mut problems = checks::flavors(&cx, peer, &["flavor", "master_flavor"]).await?;
-        if peer.creates() {
-            problems.extend(checks::parent(&cx, peer, TEMPLATE, &templates()).await?);
-        }
-        Ok(problems)
+    async fn warnings(&self, _: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+        Ok(Vec::from_iter(scaling::ignored_count(peer)))
     }
 
-    async fn check_in_plan(
-        &self,
-        cx: Context<'_>,
-        peer: &Peer<'_>,
-        peers: &[Peer<'_>],
-    ) -> Result<Vec<(Severity, Problem)>> {
-        let Some((prior, planned)) = peer.prior.zip(peer.planned).filter(|_| !peer.replaced) else {
-            return Ok(Vec::new());
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>, plan: &[Peer<'_>]) -> Result<Vec<Problem>> {
+        let mut problems = checks::flavors(&cx, peer, &["flavor", "master_flavor"]).await?;
+        let Some((prior, planned)) = peer.update() else {
+            problems.extend(checks::parent(&cx, peer, TEMPLATE, &templates()).await?);
+            return Ok(problems);
         };
-        let mut findings = scaling::check_in_plan(&cx, prior, planned).await?;
+        problems.extend(scaling::check(&cx, prior, planned).await?);
         if let Some(id) = peer.newly(TEMPLATE) {
-            let mut new = peers.iter().filter(|other| other.creates()).filter_map(|other| other.planned);
+            let mut new = plan.iter().filter(|other| other.creates()).filter_map(|other| other.planned);
             let new = new.find(|other| identity(id).is_some() && identity(other.field("id")) == identity(id));
-            let problems = upgrade::problems(&cx, prior, planned, new).await?;
-            findings.extend(problems.into_iter().map(|problem| (Severity::Error, problem)));
+            problems.extend(upgrade::problems(&cx, prior, planned, new).await?);
         }
-        Ok(findings)
+        Ok(problems)
     }
 }

@@ -194,11 +194,8 @@ impl<'a> Group<'a> {
             return Ok(());
         }
         Err(Error::new(format!("Magnum has removed other nodes, and left the server {}", spared.join(", ")))
-            .hint(
-                "Either it is no node of this group, or this cloud's driver ignores names, as magnum-capi-helm does. \
-                 The group has its new size; take the id out of `nodes_to_remove`."
-                    .to_owned(),
-            )
+            .hint("Either it is no node of this group, or this cloud's driver ignores names, as magnum-capi-helm does. \
+                 The group has its new size; take the id out of `nodes_to_remove`.")
             .at("nodes_to_remove"))
     }
 

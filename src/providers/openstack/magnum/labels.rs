@@ -4,13 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::Value as Json;
-
-use crate::lang::{Path, Type, Value};
 use crate::providers::json::entries;
-use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attribute, Attributes, Draft, Object, ReadJson, Result};
+use crate::providers::openstack::prelude::*;
 
 /// The label that holds the Kubernetes version, and the only one that an upgrade rewrites.
 pub const VERSION: &str = "kube_tag";
@@ -125,8 +120,7 @@ pub async fn read_back(
     prior: Option<&Object>,
     planned: &Attributes,
 ) -> Result<Object> {
-    let mut object =
-        lifecycle::observe(resource, cx, document, &lifecycle::expected(prior, planned)).await?.object;
+    let mut object = lifecycle::written(resource, cx, document, prior, planned).await?;
     keep_as_planned(prior, planned, &mut object);
     Ok(object)
 }

@@ -13,13 +13,9 @@ mod template_data;
 mod upgrade;
 
 use http::Method;
-use serde_json::{Value as Json, json};
 
-use super::api::{Cloud, Collection, Marking, Request, Service, escape};
-use super::resource::{DataSource, Resource};
-use crate::lang::Value;
-use crate::providers::Draft;
-use crate::providers::canonical::Checked;
+use super::api::{Marking, Request, escape};
+use crate::providers::openstack::prelude::*;
 
 pub const RESOURCES: &[&dyn Resource] = &[&template::Template, &cluster::Cluster, &node_group::NodeGroup];
 

@@ -1,25 +1,13 @@
 //! `magnum_node_group`: a further group of workers in a Magnum cluster.
 
-use async_trait::async_trait;
-use serde_json::Value as Json;
-
 use super::cluster::TIMEOUT;
 use super::group::{self, DEFAULT_GROUPS, Group};
 use super::labels::{self, VERSION};
 use super::status::{self, QUEUE_GRACE, has_failed, is_beyond_repair, is_busy, look_for};
 use super::upgrade::{TEMPLATE, Version};
 use super::{checks, clusters, inherit, node_groups, scaling, uuid};
-use crate::lang::{Severity, Value};
-use crate::providers::canonical::{Checked, at_most, positive};
-use crate::providers::openstack::api::{Collection, Mark, Service};
-use crate::providers::openstack::checks::Usage;
-use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Found, Resource, Update};
-use crate::providers::{
-    Attribute, Attributes, Block, Claim, Component, Deletion, Disruption, Draft, Error, Marker, Meaning,
-    Nesting, Object, Observed, Operation, Peer, Problem, ReadJson, Result, Schema, identity,
-};
+use crate::providers::canonical::{at_most, positive};
+use crate::providers::openstack::prelude::*;
 
 const CLUSTER: &str = "cluster_id";
 
@@ -94,9 +82,8 @@ fn role(role: &Value) -> Checked {
 }
 
 fn claims(group: &Value) -> Vec<Claim> {
-    let names = identity(group.field(CLUSTER)).zip(identity(group.field("name")));
-    let key = names.map(|(cluster, name)| format!("node group {cluster}/{name}"));
-    key.map(|key| Claim { key, path: "name".into(), what: "this name in the cluster" }).into_iter().collect()
+    let parts = [group.field(CLUSTER), group.field("name")];
+    Vec::from_iter(Claim::on("node group", &parts, "name", "this name in the cluster"))
 }
 
 /// Whether a group has missed an upgrade, by its `kube_tag` and its cluster's.
@@ -178,10 +165,6 @@ impl Resource for NodeGroup {
 
     fn mapping(&self) -> Mapping {
         Mapping { renamed: &[], local: &["merge_labels", "nodes_to_remove", "max_batch_size"] }
-    }
-
-    fn marked_in(&self) -> Option<Collection> {
-        None
     }
 
     async fn decode(&self, cx: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
@@ -269,13 +252,14 @@ impl Resource for NodeGroup {
 
     async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
         let Some((cluster_id, id)) = id.split_once('/') else {
-            return Err(Error::new("a node group's id has two parts")
-                .hint("Write `<cluster id>/<id or name>`.".to_owned()));
+            return Err(
+                Error::new("a node group's id has two parts").hint("Write `<cluster id>/<id or name>`.")
+            );
         };
         match cx.read(&node_groups(cluster_id), id).await? {
             Some(document) if document.flag("is_default") => {
                 Err(Error::new("this is one of the cluster's default groups")
-                    .hint("They are part of `magnum_cluster`. Import that.".to_owned()))
+                    .hint("They are part of `magnum_cluster`. Import that."))
             }
             Some(document) => {
                 lifecycle::observe(self, cx, document, &lifecycle::stub(id, config)).await.map(Some)
@@ -288,18 +272,17 @@ impl Resource for NodeGroup {
         checks::usage(&cx, value, &[("node_count", "flavor_id")]).await
     }
 
-    async fn check_in_plan(
-        &self,
-        cx: Context<'_>,
-        peer: &Peer<'_>,
-        plan: &[Peer<'_>],
-    ) -> Result<Vec<(Severity, Problem)>> {
-        if let Some((prior, planned)) = peer.prior.zip(peer.planned).filter(|_| !peer.replaced) {
-            return scaling::check_in_plan(&cx, prior, planned).await;
+    async fn warnings(&self, _: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+        Ok(Vec::from_iter(scaling::ignored_count(peer)))
+    }
+
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>, plan: &[Peer<'_>]) -> Result<Vec<Problem>> {
+        if let Some((prior, planned)) = peer.update() {
+            return scaling::check(&cx, prior, planned).await;
         }
         let mut problems = checks::flavors(&cx, peer, &["flavor_id"]).await?;
         problems.extend(checks::image(&cx, peer, "image_id", plan).await?);
         problems.extend(checks::parent(&cx, peer, CLUSTER, &clusters()).await?);
-        Ok(problems.into_iter().map(|problem| (Severity::Error, problem)).collect())
+        Ok(problems)
     }
 }

@@ -1,15 +1,9 @@
 //! The size of a cluster's default workers or of a node group: its attributes, plan and checks.
 
-use serde_json::Value as Json;
-
 use super::group::{existing, newly_named};
 use super::uuid;
-use crate::lang::{Severity, Type, Value};
-use crate::providers::canonical::{Checked, each, positive, whole_number};
-use crate::providers::openstack::api::Cloud;
-use crate::providers::{
-    Attribute, Attributes, Disruption, Draft, Meaning, Object, Problem, ReadJson, Result,
-};
+use crate::providers::canonical::{each, positive, whole_number};
+use crate::providers::openstack::prelude::*;
 
 const COUNT: &str = "node_count";
 const LEAST: &str = "min_node_count";
@@ -119,39 +113,36 @@ pub fn decode(group: &Json, autoscaled: bool, known: &Object, attributes: &mut A
     ]);
 }
 
-/// Checks an update of the size.
-pub async fn check_in_plan(
-    cloud: &Cloud,
-    prior: &Value,
-    planned: &Value,
-) -> Result<Vec<(Severity, Problem)>> {
+pub fn ignored_count(peer: &Peer<'_>) -> Option<Problem> {
+    let (prior, planned) = peer.update()?;
+    (stays_autoscaled(prior, planned) && prior.field(COUNT).to_stored() != planned.field(COUNT).to_stored())
+        .then(|| {
+            Problem::new(COUNT, "the autoscaler owns the number of nodes")
+                .detail("The new `node_count` is recorded, and used only if the nodes are created anew.")
+                .hint("To steer the autoscaler, set `min_node_count` and `max_node_count`.")
+        })
+}
+
+fn stays_autoscaled(prior: &Value, planned: &Value) -> bool {
+    [prior, planned].iter().all(|group| group.field("autoscaled").as_bool() == Some(true))
+}
+
+/// Checks the servers that an update names for removal.
+pub async fn check(cloud: &Cloud, prior: &Value, planned: &Value) -> Result<Vec<Problem>> {
     let (before, after) = (prior.to_stored_map(), planned.to_stored_map());
-    let autoscaled = before.flag("autoscaled") && after.flag("autoscaled");
-    let mut findings = Vec::new();
-    if autoscaled && before.at(COUNT) != after.at(COUNT) {
-        let problem = Problem::new(COUNT, "the autoscaler owns the number of nodes")
-            .detail("The new `node_count` is recorded, and used only if the nodes are created anew.")
-            .hint("To steer the autoscaler, set `min_node_count` and `max_node_count`.".to_owned());
-        findings.push((Severity::Warning, problem));
-    }
-    let named = newly_named(&before, &after);
+    let (named, autoscaled) = (newly_named(&before, &after), stays_autoscaled(prior, planned));
     let found = existing(cloud, named.clone()).await?;
     let fewer = after.at(COUNT).as_u64().map(|count| before.count(COUNT).saturating_sub(count));
     // Once the count is down, a server that is gone is what was asked for.
     let missing = named.iter().find(|id| !found.contains(id)).filter(|_| autoscaled || fewer != Some(0));
-    if let Some(id) = missing {
-        let problem = Problem::new(NAMED, format!("there is no server {id}"))
+    let problem = match (missing, fewer.filter(|&fewer| !autoscaled && fewer < found.len() as u64)) {
+        (Some(id), _) => Problem::new(NAMED, format!("there is no server {id}"))
             .detail("Magnum would remove a node of its own choice.")
-            .hint("Correct the id, or take it out.".to_owned());
-        findings.push((Severity::Error, problem));
-    } else if let Some(fewer) = fewer.filter(|&fewer| !autoscaled && fewer < found.len() as u64) {
-        let problem = Problem::new(NAMED, "more servers are named than nodes are removed")
+            .hint("Correct the id, or take it out."),
+        (_, Some(fewer)) => Problem::new(NAMED, "more servers are named than nodes are removed")
             .detail(format!("`node_count` goes down by {fewer}, and these are to go: {}.", found.join(", ")))
-            .hint(
-                "Lower `node_count` by one for each. To replace a node, raise it again afterwards."
-                    .to_owned(),
-            );
-        findings.push((Severity::Error, problem));
-    }
-    Ok(findings)
+            .hint("Lower `node_count` by one for each. To replace a node, raise it again afterwards."),
+        _ => return Ok(Vec::new()),
+    };
+    Ok(vec![problem])
 }

@@ -87,7 +87,7 @@ impl Watcher<'_> {
                 let now = document
                     .map_or_else(|| format!("there is no such {noun}"), |found| describe(noun, &found));
                 Err(Error::new(format!("Magnum accepted the request but has not acted on it: {now}"))
-                    .hint("Only the log of magnum-conductor says why. Ask the cloud's operator.".to_owned()))
+                    .hint("Only the log of magnum-conductor says why. Ask the cloud's operator."))
             }
         };
         self.cloud.poll(&self.collection, self.id, verdict).await

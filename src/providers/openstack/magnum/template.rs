@@ -3,19 +3,11 @@
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 
-use async_trait::async_trait;
-use serde_json::Value as Json;
-
 use super::{checks, labels, patch, templates};
-use crate::lang::{Severity, Value};
-use crate::providers::canonical::{Checked, at_most, positive, whole_number};
-use crate::providers::openstack::api::{Cloud, Collection};
+use crate::providers::canonical::{at_most, positive, whole_number};
 use crate::providers::openstack::attributes::name;
-use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::neutron::external_network;
-use crate::providers::openstack::resource::{Context, Resource, Update};
-use crate::providers::{Attribute, Attributes, Object, Peer, Problem, Replacement, Result, Schema};
+use crate::providers::openstack::prelude::*;
 
 pub const KIND: &str = "magnum_cluster_template";
 /// What Magnum lets change while a cluster uses the template.
@@ -134,17 +126,12 @@ impl Resource for Template {
         lifecycle::written(self, cx, document, Some(prior), planned).await
     }
 
-    async fn check_in_plan(
-        &self,
-        cx: Context<'_>,
-        peer: &Peer<'_>,
-        plan: &[Peer<'_>],
-    ) -> Result<Vec<(Severity, Problem)>> {
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>, plan: &[Peer<'_>]) -> Result<Vec<Problem>> {
         let mut problems = checks::flavors(&cx, peer, &["flavor", "master_flavor"]).await?;
         problems.extend(checks::image(&cx, peer, "image", plan).await?);
         if let Some(network) = peer.newly("external_network_id").and_then(Value::as_str) {
             problems.extend(external_network(&cx, Some(network), "external_network_id").await?.err());
         }
-        Ok(problems.into_iter().map(|problem| (Severity::Error, problem)).collect())
+        Ok(problems)
     }
 }

@@ -1,14 +1,10 @@
 //! The data source `magnum_cluster_template`.
 
-use async_trait::async_trait;
-use serde_json::{Value as Json, json};
-
 use super::{template, templates, uuid};
 use crate::providers::canonical::exactly_one_of;
 use crate::providers::json::entries;
 use crate::providers::openstack::checks::unknown_name;
-use crate::providers::openstack::resource::{Context, DataSource};
-use crate::providers::{Answer, Attribute, Attributes, Error, Pinning, ReadJson, Result, Schema};
+use crate::providers::openstack::prelude::*;
 
 pub struct TemplateData;
 
@@ -36,7 +32,7 @@ impl DataSource for TemplateData {
             Pinning::Held(pin) => {
                 let held = cx.read(&templates(), pin.id()).await?.ok_or_else(|| {
                     Error::new(format!("the pinned cluster template {} is gone", pin.id()))
-                        .hint("To look it up again:\nkplan update".to_owned())
+                        .hint("To look it up again:\nkplan update")
                 })?;
                 let newer = find(cx, query).await.ok().filter(|found| found["uuid"] != held["uuid"]);
                 notes.extend(newer.map(|newer| {

@@ -8,9 +8,7 @@ use super::checks::find_images;
 use super::cluster::INHERITED;
 use super::labels::VERSION;
 use super::{template, templates};
-use crate::lang::Value;
-use crate::providers::openstack::api::Cloud;
-use crate::providers::{Problem, ReadJson, Result};
+use crate::providers::openstack::prelude::*;
 
 pub const TEMPLATE: &str = "cluster_template_id";
 pub const IGNORED: &str = "ignore_template_changes";

@@ -6,16 +6,13 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use ipnet::IpNet;
-use serde_json::Value as Json;
 
 use super::subnet::{POOLS, is_host, outside};
 use super::topology::{Allocation, Name, SUBNET, Topology};
 use super::{label, ports, subnets};
-use crate::lang::{Path, Value};
 use crate::providers::canonical::parse_prefix;
-use crate::providers::openstack::api::Cloud;
 use crate::providers::openstack::checks::Demand;
-use crate::providers::{Peer, Problem, ReadJson, identity};
+use crate::providers::openstack::prelude::*;
 
 /// A peer's position, and what is wrong with it.
 type Found = (usize, Problem);
@@ -314,7 +311,7 @@ impl<'p, 'a> Addresses<'p, 'a> {
             format!("not enough addresses in {}", prefixes(ranges.iter().copied())),
         )
         .detail(format!("{need}; the allocation pools have {size}, and ports and DHCP use {used}."))
-        .hint("Use a larger `cidr` or `allocation_pool`, or add a subnet to the network.".to_owned());
+        .hint("Use a larger `cidr` or `allocation_pool`, or add a subnet to the network.");
         Some((culprit, problem))
     }
 }

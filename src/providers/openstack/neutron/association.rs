@@ -2,20 +2,11 @@
 
 use std::net::IpAddr;
 
-use async_trait::async_trait;
-use serde_json::{Value as Json, json};
-
-use super::{claim, exists_already, floating_ips, note_absence, reference, was_absent};
-use crate::lang::Value;
+use super::{exists_already, floating_ips, note_absence, reference, was_absent};
 use crate::providers::canonical::ip_address;
 use crate::providers::json::entries;
-use crate::providers::openstack::api::{Cloud, Collection};
 use crate::providers::openstack::lifecycle::expected;
-use crate::providers::openstack::resource::{Context, Resource, Update};
-use crate::providers::{
-    Attribute, Attributes, Claim, Component, Error, Marker, Object, Observed, Operation, ReadJson, Result,
-    Schema,
-};
+use crate::providers::openstack::prelude::*;
 
 pub const PORT: &str = "port_id";
 pub const FIXED_IP: &str = "fixed_ip";
@@ -49,10 +40,6 @@ impl Resource for Association {
 
     fn collection(&self, _: &Attributes) -> Collection {
         floating_ips()
-    }
-
-    fn marked_in(&self) -> Option<Collection> {
-        None
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
@@ -141,8 +128,8 @@ pub fn change(ip: &Json, prior: &Attributes, planned: &Attributes) -> Attributes
 pub fn claims(owner: &Value, names: &[&str]) -> Vec<Claim> {
     let own = names
         .iter()
-        .map(|name| claim("floating IP", &[owner.field(name)], PORT, "the port of one floating IP"));
-    let place = claim(
+        .map(|name| Claim::on("floating IP", &[owner.field(name)], PORT, "the port of one floating IP"));
+    let place = Claim::on(
         "floating IP of",
         &[owner.field(PORT), owner.field(FIXED_IP)],
         PORT,
@@ -153,9 +140,5 @@ pub fn claims(owner: &Value, names: &[&str]) -> Vec<Claim> {
 
 pub fn explain(error: Error) -> Error {
     let hint = "The port's subnet needs an `openstack_router_interface` on a router whose `external_network_id` is that network.";
-    if error.message.contains("is not reachable from subnet") {
-        error.hint(hint.to_owned()).at(PORT)
-    } else {
-        error
-    }
+    if error.message.contains("is not reachable from subnet") { error.hint(hint).at(PORT) } else { error }
 }

@@ -2,7 +2,6 @@
 
 use futures::future::join_all;
 use ipnet::IpNet;
-use serde_json::Value as Json;
 
 use super::addresses::{Addresses, addresses_in};
 use super::edges::{is_readdressed, loses_gateway};
@@ -10,11 +9,9 @@ use super::group::{NO_DEFAULTS, RULE};
 use super::group_rule::GROUP;
 use super::topology::{BALANCER, INTERFACE, Instance, PORT, ROUTER, SUBNET, Topology};
 use super::{label, ports, rule, security_groups};
-use crate::lang::{Path, Severity, Value};
 use crate::providers::canonical::parse_prefix;
-use crate::providers::openstack::api::Cloud;
+use crate::providers::openstack::prelude::*;
 use crate::providers::openstack::shared_list::EXCLUSIVE;
-use crate::providers::{Finding, Peer, Problem, ReadJson, identity};
 
 const SECURITY_GROUP: &str = "openstack_security_group";
 const GROUP_RULE: &str = "openstack_security_group_rule";
@@ -52,7 +49,7 @@ pub async fn check(cloud: &Cloud, peers: &[Peer<'_>]) -> Vec<Finding> {
         .chain(plan.addresses().check().await)
         .chain(plan.stranded_ports())
         .chain(plan.stranded_floating_ips());
-    found.map(|(peer, problem)| Finding { severity: Severity::Error, peer: Some(peer), problem }).collect()
+    found.map(|(peer, problem)| Finding::error(peer, problem)).collect()
 }
 
 fn cidr_of(subnet: &Value) -> Option<IpNet> {
@@ -95,7 +92,7 @@ impl<'a> Plan<'a> {
                     "The port {} has an address in it, and is not part of this plan.",
                     label(port)
                 ))
-                .hint("Delete that port first, or add a second subnet and leave this one.".to_owned()),
+                .hint("Delete that port first, or add a second subnet and leave this one."),
         )
     }
 
@@ -123,7 +120,7 @@ impl<'a> Plan<'a> {
                 "subnet_id",
                 format!("{} has no gateway address for the router", self.peers[own].address),
             );
-            return Some(problem.hint("Remove `no_gateway`, or give the interface a `port_id`.".to_owned()));
+            return Some(problem.hint("Remove `no_gateway`, or give the interface a `port_id`."));
         }
         let (cidr, router) = (cidr_of(subnet)?, identity(interface.field("router_id"))?);
         let is_rival = |(other, value): &&Instance<'a>| {
@@ -155,7 +152,7 @@ impl<'a> Plan<'a> {
         let problem = Problem::new(Path::default(), "the group has this rule already");
         if managed.is_some() && is_default && !is_set(NO_DEFAULTS) && new.field(GROUP).is_unknown() {
             let hint = "Remove this rule, or give the group `delete_default_rules = true`.";
-            return Some(problem.detail("A new group admits all egress.").hint(hint.to_owned()));
+            return Some(problem.detail("A new group admits all egress.").hint(hint));
         }
         if is_set(if is_default { NO_DEFAULTS } else { EXCLUSIVE }) {
             return None;
@@ -203,7 +200,7 @@ impl<'a> Plan<'a> {
                 format!("{} stands in the way of the change to {}", peer.address, cause.address),
             )
             .detail("Neutron keeps the router interface and the gateway that a floating IP uses.")
-            .hint("Take the floating IP off its port in this apply, and put it back in the next.".to_owned());
+            .hint("Take the floating IP off its port in this apply, and put it back in the next.");
             Some((position, problem))
         })
     }

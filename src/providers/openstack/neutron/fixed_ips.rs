@@ -3,12 +3,9 @@
 
 use std::net::IpAddr;
 
-use serde_json::{Value as Json, json};
-
 use super::{canonicalized, reference};
-use crate::lang::{Path, Type, Value};
 use crate::providers::canonical::{at_least_one_of, ip_address};
-use crate::providers::{Attribute, Block, Component, Draft, Nesting, ReadJson};
+use crate::providers::openstack::prelude::*;
 
 const PARTS: [&str; 2] = ["subnet_id", "ip_address"];
 

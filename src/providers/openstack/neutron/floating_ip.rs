@@ -1,23 +1,11 @@
 //! `openstack_floating_ip`: a public address, and optionally the port that it leads to.
 
-use async_trait::async_trait;
-use serde_json::{Value as Json, json};
-
 use super::association::{self, FIXED_IP, PORT};
 use super::{external_network, networks, reference};
-use crate::lang::{Path, Value};
 use crate::providers::canonical::{ip_address, is_configured};
 use crate::providers::json::entries;
-use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{description, exclusive, tags};
-use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Found, Resource, Update};
-use crate::providers::{
-    Attribute, Attributes, Claim, Component, Draft, Fields, Meaning, Object, Observed, Operation, Peer,
-    Problem, ReadJson, Result, Schema,
-};
+use crate::providers::openstack::prelude::*;
 
 const POOL: &str = "pool";
 
@@ -125,7 +113,7 @@ impl Resource for FloatingIp {
         Ok(vec![(Quota::FLOATING_IPS, 1)])
     }
 
-    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>, _: &[Peer<'_>]) -> Result<Vec<Problem>> {
         let Some(pool) = peer.newly(POOL).filter(|_| peer.creates()) else { return Ok(Vec::new()) };
         let is_left_out = pool.as_symbol() == Some(&format!("{}.{POOL}", peer.address));
         if pool.is_unknown() && !is_left_out {

@@ -6,23 +6,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use async_trait::async_trait;
 use futures::future::try_join_all;
-use serde_json::{Value as Json, json};
 
 use super::{rule, rules, security_groups};
-use crate::lang::{Path, Value};
-use crate::providers::openstack::api::{Collection, Mark, Marking};
+use crate::providers::locked;
+use crate::providers::openstack::api::Marking;
 use crate::providers::openstack::attributes::{description, exclusive, name, tags};
-use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::lifecycle::{self, marker_of};
-use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Found, Resource, Update};
+use crate::providers::openstack::lifecycle::marker_of;
+use crate::providers::openstack::prelude::*;
 use crate::providers::openstack::shared_list::{EXCLUSIVE, left_alone};
-use crate::providers::{
-    Attribute, Attributes, Block, Claim, Component, CycleHints, Meaning, Nesting, Object, Observed,
-    Operation, Peer, Problem, ReadJson, Result, Schema, locked,
-};
 
 pub const RULE: &str = "rule";
 pub const NO_DEFAULTS: &str = "delete_default_rules";
@@ -148,13 +140,13 @@ impl Resource for Group {
         vec![(Quota::RULES, claims(prior).iter().filter(|claim| !kept.contains(&claim.key)).count() as u64)]
     }
 
-    async fn check(&self, _: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+    async fn check(&self, _: Context<'_>, peer: &Peer<'_>, _: &[Peer<'_>]) -> Result<Vec<Problem>> {
         let is_taken = peer
             .newly("name")
             .and_then(Value::as_str)
             .is_some_and(|name| name.eq_ignore_ascii_case("default"));
         let problem = Problem::new("name", "every project has a group named `default` already")
-            .hint("Choose another name, look it up with a `data` block, or import it.".to_owned());
+            .hint("Choose another name, look it up with a `data` block, or import it.");
         Ok(Vec::from_iter(is_taken.then_some(problem)))
     }
 }
@@ -205,7 +197,7 @@ impl Group {
         }
         try_join_all(obsolete.into_iter().map(|old| remove(cx, old))).await?;
         let group = if is_untouched { group.clone() } else { cx.require(&security_groups(), id).await? };
-        Ok(lifecycle::observe(self, cx, group, &lifecycle::expected(Some(prior), planned)).await?.object)
+        lifecycle::written(self, cx, group, Some(prior), planned).await
     }
 }
 

@@ -1,16 +1,8 @@
 //! `openstack_security_group_rule`: one rule as a resource. `rule.rs` has what it shares with `rule` blocks.
 
-use async_trait::async_trait;
-
 use super::{reference, rule};
-use crate::lang::{Path, Value};
 use crate::providers::json::entries;
-use crate::providers::openstack::api::Collection;
-use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::resource::{Context, Found, Resource};
-use crate::providers::{
-    Attribute, Attributes, Component, Deletion, Object, Observed, ReadJson, Replacement, Result, Schema,
-};
+use crate::providers::openstack::prelude::*;
 
 pub const GROUP: &str = "security_group_id";
 

@@ -1,18 +1,9 @@
 //! `openstack_router_interface`. Its id is that of the router's port in the subnet.
 
-use async_trait::async_trait;
-use serde_json::{Value as Json, json};
-
-use super::{claim, exists_already, note_absence, ports, reference, routers, was_absent};
-use crate::lang::Value;
+use super::{exists_already, note_absence, ports, reference, routers, was_absent};
 use crate::providers::canonical::exactly_one_of;
 use crate::providers::json::entries;
-use crate::providers::openstack::api::{Cloud, Collection};
-use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{
-    Attribute, Attributes, Claim, Component, Marker, Object, Observed, Operation, ReadJson, Result, Schema,
-};
+use crate::providers::openstack::prelude::*;
 
 /// The `device_owner` of an interface on a plain, a distributed and a highly available router.
 const OWNERS: [&str; 3] = [
@@ -51,10 +42,6 @@ impl Resource for Interface {
 
     fn collection(&self, _: &Attributes) -> Collection {
         ports()
-    }
-
-    fn marked_in(&self) -> Option<Collection> {
-        None
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
@@ -127,7 +114,7 @@ impl Resource for Interface {
 
 fn claims(interface: &Value) -> Vec<Claim> {
     let parts = [interface.field("router_id"), interface.field("subnet_id")];
-    Vec::from_iter(claim("interface", &parts, "subnet_id", "one subnet's place on a router"))
+    Vec::from_iter(Claim::on("interface", &parts, "subnet_id", "one subnet's place on a router"))
 }
 
 fn is_by_port(interface: &Object) -> bool {

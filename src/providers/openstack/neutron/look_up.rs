@@ -1,19 +1,11 @@
 //! The data sources for networks, subnets, routers and security groups.
 
-use async_trait::async_trait;
-use serde_json::{Value as Json, json};
-
 use super::{listing, networks, reference, routers, security_groups, subnets};
-use crate::lang::Path;
 use crate::providers::canonical::{ip_address, prefix};
 use crate::providers::json::entries;
-use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::checks::unknown_name;
-use crate::providers::openstack::mapping::{Mapping, is_blank};
-use crate::providers::openstack::resource::{Context, DataSource};
-use crate::providers::{
-    Answer, Attribute, Attributes, Component, Meaning, Pinning, Problem, ReadJson, Result, Schema,
-};
+use crate::providers::openstack::mapping::is_blank;
+use crate::providers::openstack::prelude::*;
 
 /// The attributes that every Neutron can filter by. The others are compared here.
 const FILTERS: [&str; 6] = ["id", "name", "project_id", "network_id", "cidr", "external"];
@@ -158,7 +150,7 @@ impl DataSource for Finder {
             Err(none) if none.is_empty() => Err(no_match(noun, query, &self.list(cx, &[]).await?).into()),
             Err(several) => Err(Problem::new(Path::default(), format!("{} {noun}s fit", several.len()))
                 .detail(format!("They are: {}.", listing(&several)))
-                .hint("Set more attributes, or `id`.".to_owned())
+                .hint("Set more attributes, or `id`.")
                 .into()),
         }
     }

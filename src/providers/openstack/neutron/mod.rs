@@ -19,16 +19,9 @@ mod rule;
 mod subnet;
 mod topology;
 
-use serde_json::Value as Json;
-
-use super::api::{Batching, Cloud, Collection, Marking, Service};
+use super::api::{Batching, Marking};
 use super::checks::unknown_name;
-use super::resource::{DataSource, Resource};
-use crate::lang::{Path, Value};
-use crate::providers::canonical::Checked;
-use crate::providers::{
-    Attribute, Attributes, Claim, Error, Object, Operation, Problem, ReadJson, Result, identity,
-};
+use crate::providers::openstack::prelude::*;
 pub use addresses::precedence;
 pub use checks::check;
 pub use edges::implied_edges;
@@ -98,20 +91,6 @@ fn reference(name: &'static str, docs: &'static str) -> Attribute {
     })
 }
 
-/// The claim on what these values name together, unless one of them is not known yet.
-pub fn claim(kind: &str, parts: &[&Value], path: impl Into<Path>, what: &'static str) -> Option<Claim> {
-    let mut key = kind.to_owned();
-    for part in parts {
-        key.push(' ');
-        match part.as_i64() {
-            Some(number) => key += &number.to_string(),
-            None if part.is_null() => key.push('-'),
-            None => key += &identity(part)?,
-        }
-    }
-    Some(Claim { key, path: path.into(), what })
-}
-
 /// A cloud's text in the canonical form of an attribute.
 fn canonicalized(text: &Json, canonical: fn(&Value) -> Checked) -> Json {
     let canonicalized = text.as_str().and_then(|text| canonical(&text.into()).ok());
@@ -123,7 +102,7 @@ pub async fn external_network(
     cloud: &Cloud,
     wanted: Option<&str>,
     attribute: &str,
-) -> Result<std::result::Result<Json, Problem>> {
+) -> Result<Result<Json, Problem>> {
     let listed = cloud.list_once(&networks(), &[("router:external", "true")]).await?;
     let external = || listed.iter().filter(|network| network.flag("router:external"));
     let fits =

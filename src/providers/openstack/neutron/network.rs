@@ -1,16 +1,9 @@
 //! `openstack_network`: a Neutron network, with the generic lifecycle.
 
-use async_trait::async_trait;
-
-use crate::lang::Value;
 use crate::providers::canonical::whole_number;
-use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{admin_state_up, description, exclusive, name, tags};
-use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::parts;
-use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attribute, Attributes, Component, Deletion, Result, Schema};
+use crate::providers::openstack::prelude::*;
 
 pub struct Network;
 

@@ -1,23 +1,12 @@
 //! `openstack_port`: a port, with its addresses, security groups and address pairs.
 
-use async_trait::async_trait;
-use serde_json::{Value as Json, json};
-
-use super::{canonicalized, claim, fixed_ips, floating_ips, port_groups, reference};
-use crate::lang::{Path, Type, Value};
-use crate::providers::canonical::{Checked, parse_prefix};
+use super::{canonicalized, fixed_ips, floating_ips, port_groups, reference};
+use crate::providers::canonical::parse_prefix;
 use crate::providers::json::entries;
-use crate::providers::openstack::api::{Cloud, Collection};
 use crate::providers::openstack::attributes::{admin_state_up, description, exclusive, name, tags};
-use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::mapping::{Mapping, without_nulls};
-use crate::providers::openstack::resource::{Context, Found, Resource, Update};
+use crate::providers::openstack::mapping::without_nulls;
+use crate::providers::openstack::prelude::*;
 use crate::providers::openstack::shared_list::{EXCLUSIVE, SharedList};
-use crate::providers::{
-    Attribute, Attributes, Block, Claim, Component, Draft, Fields, Meaning, Nesting, Object, Observed,
-    Problem, ReadJson, Result, Schema,
-};
 
 pub const ADDRESSES: &str = "all_fixed_ips";
 const GROUPS: &str = "security_group_ids";
@@ -222,10 +211,10 @@ fn claims(port: &Value) -> Vec<Claim> {
     let network = port.field("network_id");
     let addresses = port.field("fixed_ip").children().enumerate().filter_map(|(position, entry)| {
         let address = Some(entry.field("ip_address")).filter(|address| address.as_str().is_some())?;
-        claim("address", &[network, address], Path::from("fixed_ip").index(position), "one address")
+        Claim::on("address", &[network, address], Path::from("fixed_ip").index(position), "one address")
     });
     let groups = port_groups::claim(port.field("id"), GROUPS).filter(|_| !port.field(GROUPS).is_null());
-    let mac = claim("mac", &[network, port.field("mac_address")], "mac_address", "one MAC address");
+    let mac = Claim::on("mac", &[network, port.field("mac_address")], "mac_address", "one MAC address");
     addresses.chain(groups).chain(mac).collect()
 }
 

@@ -6,18 +6,15 @@
 use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
-use serde_json::Value as Json;
 
 use super::{label, ports, security_groups};
-use crate::lang::{Path, Value};
-use crate::providers::openstack::api::Cloud;
+use crate::providers::openstack::prelude::*;
 use crate::providers::openstack::shared_list::left_alone;
-use crate::providers::{Attributes, Claim, ReadJson, Result};
 
 const FIELD: &str = "security_groups";
 
 pub fn claim(port_id: &Value, path: impl Into<Path>) -> Option<Claim> {
-    super::claim("port groups", &[port_id], path, "the security groups of one port")
+    Claim::on("port groups", &[port_id], path, "the security groups of one port")
 }
 
 pub struct Groups {

@@ -1,18 +1,10 @@
 //! `openstack_router_route`: one entry of a router's list.
 
-use async_trait::async_trait;
-use serde_json::{Value as Json, json};
-
-use super::{canonicalized, claim, exists_already, note_absence, reference, routers, was_absent};
+use super::{canonicalized, exists_already, note_absence, reference, routers, was_absent};
 use crate::providers::canonical::{ip_address, prefix};
 use crate::providers::json::entries;
-use crate::providers::openstack::api::{Cloud, Collection};
-use crate::providers::openstack::resource::{Context, Resource};
+use crate::providers::openstack::prelude::*;
 use crate::providers::openstack::shared_list::SharedList;
-use crate::providers::{
-    Attribute, Attributes, Component, Marker, Object, Observed, Operation, ReadJson, Replacement, Result,
-    Schema,
-};
 
 pub const ROUTES: SharedList = SharedList {
     attribute: "routes",
@@ -58,7 +50,7 @@ impl Resource for Route {
         Schema {
             claims: Some(|route| {
                 let parts = ["router_id", "destination_cidr", "next_hop"].map(|name| route.field(name));
-                Vec::from_iter(claim("route", &parts, "destination_cidr", "one route"))
+                Vec::from_iter(Claim::on("route", &parts, "destination_cidr", "one route"))
             }),
             replacement: Replacement { create_first: true, create_first_yields: true, ..Default::default() },
             ..Schema::new(
@@ -76,10 +68,6 @@ impl Resource for Route {
 
     fn collection(&self, _: &Attributes) -> Collection {
         routers()
-    }
-
-    fn marked_in(&self) -> Option<Collection> {
-        None
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {

@@ -1,24 +1,14 @@
 //! `openstack_router`: a router and its external gateway. Interfaces and routes are types of their own.
 
-use async_trait::async_trait;
-use serde_json::{Value as Json, json};
-
 use super::route::{self, ROUTES};
 use super::{external_network, fixed_ips, reference};
-use crate::lang::{Type, Value};
 use crate::providers::canonical::is_configured;
 use crate::providers::json::entries;
-use crate::providers::openstack::api::Collection;
+use crate::providers::locked;
 use crate::providers::openstack::attributes::{admin_state_up, description, exclusive, name, tags};
-use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::mapping::{Mapping, without_nulls};
-use crate::providers::openstack::resource::{Context, Found, Resource, Update};
+use crate::providers::openstack::mapping::without_nulls;
+use crate::providers::openstack::prelude::*;
 use crate::providers::openstack::shared_list::{EXCLUSIVE, left_alone};
-use crate::providers::{
-    Attribute, Attributes, Component, Draft, Fields, Meaning, Object, Observed, Peer, Problem, ReadJson,
-    Result, Schema, locked,
-};
 
 pub const NETWORK: &str = "external_network_id";
 const SNAT: &str = "enable_snat";
@@ -128,13 +118,13 @@ impl Resource for Router {
         Ok(vec![(Quota::ROUTERS, 1)])
     }
 
-    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>, _: &[Peer<'_>]) -> Result<Vec<Problem>> {
         let Some(id) = peer.newly(NETWORK).and_then(Value::as_str) else { return Ok(Vec::new()) };
         Ok(match external_network(&cx, Some(id), NETWORK).await? {
             Ok(network) if network.id() == id => Vec::new(),
             Ok(_) => vec![
                 Problem::new(NETWORK, format!("`{id}` is the network's name, and not its id"))
-                    .hint("Look the id up with a `data \"openstack_network\"` block.".to_owned()),
+                    .hint("Look the id up with a `data \"openstack_network\"` block."),
             ],
             Err(problem) => vec![problem],
         })

@@ -3,7 +3,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{canonicalized, claim, reference};
+use super::{canonicalized, reference};
 use crate::lang::{Path, Type, Value, did_you_mean};
 use crate::providers::canonical::{Checked, at_most_one_of, parse_prefix, prefix, whole_number};
 use crate::providers::json::entries;
@@ -205,7 +205,7 @@ pub fn claim_of(rule: &Value, group_id: &Value, path: Path) -> Option<Claim> {
         .extend(["direction", "ethertype", "protocol", MIN, MAX, ADDRESS_GROUP].map(|name| rule.field(name)));
     parts.push(if is_anywhere(rule.field(PREFIX)) { &anywhere } else { rule.field(PREFIX) });
     parts.push(if is_own.is_null() { rule.field(GROUP) } else { group_id });
-    claim("rule", &parts, path, "one security group rule")
+    Claim::on("rule", &parts, path, "one security group rule")
         .filter(|_| !rule.is_unknown() && !is_own.is_unknown())
 }
 

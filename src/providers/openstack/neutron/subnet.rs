@@ -2,28 +2,16 @@
 
 use std::net::IpAddr;
 
-use async_trait::async_trait;
 use ipnet::IpNet;
-use serde_json::{Value as Json, json};
 
 use super::route::ROUTES;
-use super::{canonicalized, claim, reference};
-use crate::lang::{Path, Type, Value};
+use super::{canonicalized, reference};
 use crate::providers::canonical::{
-    Checked, at_least_one_of, at_most_one_of, each, ip_address, is_configured, parse_prefix, prefix,
-    whole_number,
+    at_least_one_of, at_most_one_of, each, ip_address, is_configured, parse_prefix, prefix, whole_number,
 };
-use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{description, exclusive, name, tags};
-use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Found, Resource, Update};
+use crate::providers::openstack::prelude::*;
 use crate::providers::openstack::shared_list::SharedList;
-use crate::providers::{
-    Attribute, Attributes, Block, Component, Deletion, Draft, Fields, Meaning, Nesting, Object, Observed,
-    Operation, Problem, ReadJson, Result, Schema,
-};
 
 const GATEWAY: &str = "gateway_ip";
 pub const POOLS: &str = "allocation_pool";
@@ -87,7 +75,7 @@ impl Resource for Subnet {
             adjust: Some(adjust),
             claims: Some(|subnet| {
                 let parts = [subnet.field("network_id"), subnet.field("cidr")];
-                Vec::from_iter(claim("subnet", &parts, "cidr", "one prefix of a network"))
+                Vec::from_iter(Claim::on("subnet", &parts, "cidr", "one prefix of a network"))
             }),
             deletion: Deletion { part_of: &["network_id"], ..Default::default() },
             ..Schema::new("openstack_subnet", "A range of addresses on a network.", attributes)
@@ -244,7 +232,7 @@ fn check_layout(draft: &Draft<'_>, cidr: IpNet) -> Vec<Problem> {
         } else if let Some(gateway) = gateway.filter(|gateway| (start..=end).contains(gateway)) {
             let problem =
                 Problem::new(GATEWAY, format!("the gateway {gateway} is in the pool from {start} to {end}"));
-            problems.push(problem.hint("Give `allocation_pool` blocks that leave it out.".to_owned()));
+            problems.push(problem.hint("Give `allocation_pool` blocks that leave it out."));
         }
         earlier.push((start, end));
     }

@@ -1,11 +1,7 @@
 //! The `openstack_auth_scope` data source.
 
-use async_trait::async_trait;
-use serde_json::{Value as Json, json};
-
 use crate::providers::json::entries;
-use crate::providers::openstack::resource::{Context, DataSource};
-use crate::providers::{Answer, Attribute, Attributes, Pinning, ReadJson, Result, Schema};
+use crate::providers::openstack::prelude::*;
 
 pub struct AuthScope;
 

@@ -2,16 +2,11 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use serde_json::{Value as Json, json};
-
 use super::flavors;
 use crate::providers::canonical::whole_number;
-use crate::providers::openstack::api::Cloud;
 use crate::providers::openstack::checks::unknown_name;
 use crate::providers::openstack::pins::{held, pinned};
-use crate::providers::openstack::resource::{Context, DataSource};
-use crate::providers::{Answer, Attribute, Attributes, Error, Pinning, Problem, ReadJson, Result, Schema};
+use crate::providers::openstack::prelude::*;
 
 const SIZES: [&str; 3] = ["vcpus", "ram", "disk"];
 

@@ -1,16 +1,12 @@
 //! The `openstack_image` data source.
 
-use async_trait::async_trait;
 use regex::Regex;
-use serde_json::{Value as Json, json};
 
-use crate::lang::Value;
-use crate::providers::canonical::{Checked, at_most_one_of};
+use crate::providers::canonical::at_most_one_of;
 use crate::providers::openstack::checks::unknown_name;
 use crate::providers::openstack::glance::images;
 use crate::providers::openstack::pins::{held, pinned};
-use crate::providers::openstack::resource::{Context, DataSource};
-use crate::providers::{Answer, Attribute, Attributes, Error, Pinning, ReadJson, Result, Schema};
+use crate::providers::openstack::prelude::*;
 
 pub struct Image;
 
@@ -114,7 +110,7 @@ async fn choose(cx: Context<'_>, query: &Attributes) -> Result<Json> {
     let mut found = matches(cx, query).await?;
     if found.len() > 1 && !query.flag("most_recent") {
         let hint = "Set `most_recent = true`, or narrow the search with `properties`, `tags` or `owner`.";
-        return Err(Error::new(format!("{} images match", found.len())).hint(hint.to_owned()));
+        return Err(Error::new(format!("{} images match", found.len())).hint(hint));
     }
     if !found.is_empty() {
         return Ok(found.swap_remove(0));
@@ -147,7 +143,7 @@ async fn same_content(cx: Context<'_>, query: &Attributes, pin: &Attributes) -> 
         Error::new(format!(
             "no image here has the content of the other stack's `{name}` (checksum {checksum})"
         ))
-        .hint("Upload or share that image, or run `kplan update` without `--from`.".to_owned())
+        .hint("Upload or share that image, or run `kplan update` without `--from`.")
     })
 }
 

@@ -1,20 +1,10 @@
 //! `openstack_keypair`: a public key. It belongs to a user, so colleagues cannot read or delete it.
 
-use async_trait::async_trait;
 use russh::keys::ssh_key::{Certificate, PublicKey};
-use serde_json::json;
 
 use super::keypairs;
-use crate::lang::{Severity, Value};
-use crate::providers::canonical::Checked;
 use crate::providers::json::entries;
-use crate::providers::openstack::api::Collection;
-use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::resource::{Context, Found, Resource};
-use crate::providers::{
-    Attribute, Attributes, Claim, Marker, Object, Observed, Operation, Peer, Problem, ReadJson, Result,
-    Schema, identity,
-};
+use crate::providers::openstack::prelude::*;
 
 pub const KIND: &str = "openstack_keypair";
 /// The note that the name was not taken when the create began.
@@ -43,6 +33,9 @@ impl Resource for Keypair {
         ];
         let docs = "A public key for new servers. It belongs to the user who made it, not to the project: for \
                     anyone else it is unchanged, and cannot be put on a server.";
+        let claims = |pair: &Value| {
+            Vec::from_iter(Claim::on(KIND, &[pair.field("name")], "name", "this keypair name"))
+        };
         Schema { claims: Some(claims), ..Schema::new(KIND, docs, attributes) }
     }
 
@@ -100,17 +93,12 @@ impl Resource for Keypair {
         Ok(found.filter(|found| found.object.at("public_key") == attempt.at("public_key")))
     }
 
-    async fn check_in_plan(
-        &self,
-        cx: Context<'_>,
-        peer: &Peer<'_>,
-        plan: &[Peer<'_>],
-    ) -> Result<Vec<(Severity, Problem)>> {
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>, plan: &[Peer<'_>]) -> Result<Vec<Problem>> {
         let Some(name) = peer.newly("name").and_then(Value::as_str) else { return Ok(Vec::new()) };
         let is_managed =
             plan.iter().any(|other| is_ours(cx, other.prior.filter(|_| other.kind() == KIND), name));
         let clash = !is_managed && cx.read(&keypairs(), name).await?.is_some();
-        Ok(Vec::from_iter(clash.then(|| (Severity::Error, taken(name)))))
+        Ok(Vec::from_iter(clash.then(|| taken(name))))
     }
 }
 
@@ -135,13 +123,7 @@ fn other_owner<'a>(cx: Context<'_>, keypair: &'a Object) -> Option<&'a str> {
 
 fn taken(name: &str) -> Problem {
     Problem::new("name", format!("you have a keypair named `{name}` already"))
-        .hint("Choose another name, or adopt it with an `import` block.".to_owned())
-}
-
-fn claims(keypair: &Value) -> Vec<Claim> {
-    let claim =
-        |name| Claim { key: format!("keypair {name}"), path: "name".into(), what: "this keypair name" };
-    Vec::from_iter(identity(keypair.field("name")).map(claim))
+        .hint("Choose another name, or adopt it with an `import` block.")
 }
 
 fn name(name: &Value) -> Checked {

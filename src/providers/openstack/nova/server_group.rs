@@ -3,23 +3,13 @@
 
 use std::collections::BTreeSet;
 
-use async_trait::async_trait;
-use serde_json::{Value as Json, json};
-
 use super::server_groups;
-use crate::lang::Value;
-use crate::providers::canonical::{Checked, is_configured, positive};
+use crate::providers::canonical::{is_configured, positive};
 use crate::providers::json::entries;
-use crate::providers::openstack::api::Collection;
+use crate::providers::locked;
 use crate::providers::openstack::attributes::name;
-use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::without_nulls;
-use crate::providers::openstack::resource::{Context, Found, Resource};
-use crate::providers::{
-    Attribute, Attributes, Block, Fields, Marker, Nesting, Object, Observed, Operation, Problem, ReadJson,
-    Result, Schema, locked,
-};
+use crate::providers::openstack::prelude::*;
 
 const POLICIES: [&str; 4] = ["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"];
 /// The note of the groups that had the name before the create.

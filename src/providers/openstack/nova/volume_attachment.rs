@@ -1,18 +1,9 @@
 //! `openstack_volume_attachment`: attaching and detaching volumes, which a server's own blocks use too.
 
-use async_trait::async_trait;
-use serde_json::{Value as Json, json};
-
 use super::servers;
-use crate::lang::{Path, Value};
 use crate::providers::json::entries;
-use crate::providers::openstack::api::{Cloud, Collection, Service};
 use crate::providers::openstack::cinder::{self, volumes};
-use crate::providers::openstack::resource::{Context, Resource, Update};
-use crate::providers::{
-    Attribute, Attributes, Claim, Component, Error, Marker, Object, Observed, Operation, ReadJson, Result,
-    Schema, identity,
-};
+use crate::providers::openstack::prelude::*;
 
 /// The note that the volume was not attached when the create began.
 const WAS_DETACHED: &str = "was_detached";
@@ -62,7 +53,7 @@ impl Resource for VolumeAttachment {
         if cx.read(&attachments(server), volume).await?.is_some() {
             let error =
                 Error::refused(format!("the volume {volume} is attached to the server {server} already"));
-            let hint = "Adopt the attachment with an `import` block.".to_owned();
+            let hint = "Adopt the attachment with an `import` block.";
             return Err(error.hint(hint));
         }
         operation.note(entries(json!({ WAS_DETACHED: true }))).await?;
@@ -145,7 +136,7 @@ pub async fn detach(cloud: &Cloud, server: &str, volume: &str, operation: &Opera
         None => Ok(()),
         Some(_) => {
             Err(Error::new(format!("Nova did not detach the volume {volume} from the server {server}"))
-                .hint("Unmount it in the server, and try again.".to_owned()))
+                .hint("Unmount it in the server, and try again."))
         }
     }
 }

@@ -1,13 +1,8 @@
 //! The `openstack_availability_zones` data source.
 
-use async_trait::async_trait;
-use serde_json::json;
-
-use crate::providers::openstack::api::Service;
 use crate::providers::openstack::checks::zones;
 use crate::providers::openstack::pins::{held, pinned};
-use crate::providers::openstack::resource::{Context, DataSource};
-use crate::providers::{Answer, Attribute, Attributes, Pinning, ReadJson, Result, Schema};
+use crate::providers::openstack::prelude::*;
 
 pub struct Zones;
 

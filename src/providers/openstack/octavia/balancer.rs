@@ -1,21 +1,12 @@
 //! `openstack_load_balancer`: a load balancer and its address.
 
-use async_trait::async_trait;
-
 use super::locking::{self, BalancerLock};
 use super::{balancers, claim};
-use crate::lang::{Path, Value};
 use crate::providers::canonical::{at_least_one_of, ip_address};
-use crate::providers::openstack::api::{Collection, Service};
 use crate::providers::openstack::attributes::{admin_state_up, description, name, tags};
-use crate::providers::openstack::checks::{Quota, Usage, unknown_name};
-use crate::providers::openstack::mapping::Mapping;
+use crate::providers::openstack::checks::unknown_name;
 use crate::providers::openstack::parts;
-use crate::providers::openstack::resource::{Context, Resource, Update};
-use crate::providers::{
-    Attribute, Attributes, Claim, Component, Deletion, Meaning, Object, Operation, Peer, Predecessor,
-    Problem, ReadJson, Replacement, Result, Schema,
-};
+use crate::providers::openstack::prelude::*;
 
 pub const KIND: &str = "openstack_load_balancer";
 pub const PROVIDER: &str = "loadbalancer_provider";
@@ -89,7 +80,7 @@ impl Resource for Balancer {
         Ok(vec![(Quota::LOAD_BALANCERS, 1), (Quota::PORTS, (makes_port || exists).into())])
     }
 
-    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>, _: &[Peer<'_>]) -> Result<Vec<Problem>> {
         let Some(wanted) = peer.newly(PROVIDER).and_then(Value::as_str) else { return Ok(Vec::new()) };
         let providers = Collection::new(Service::LoadBalancer, "lbaas/providers", "", "provider");
         let providers = cx.list_once(&providers, &[]).await?;

@@ -9,14 +9,12 @@ use std::net::IpAddr;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use serde_json::{Value as Json, json};
 use tokio::sync::oneshot;
 
 use super::locking::BalancerLock;
 use super::members;
-use crate::providers::openstack::api::Collection;
-use crate::providers::openstack::resource::Context;
-use crate::providers::{Attributes, Operation, ReadJson, Result, locked};
+use crate::providers::locked;
+use crate::providers::openstack::prelude::*;
 
 /// Members that become ready at one moment arrive over this much time.
 const BATCH_WINDOW: Duration = Duration::from_millis(100);

@@ -8,10 +8,8 @@ use futures::future::join_all;
 
 use super::balancer::PROVIDER;
 use super::{balancer, balancers, listener, listeners, member, monitor, parent, pool, pools};
-use crate::lang::{Path, Severity, Value};
-use crate::providers::openstack::api::{Cloud, Collection};
 use crate::providers::openstack::checks::{is_written, unchecked};
-use crate::providers::{Finding, Peer, Problem, ReadJson, Result, identity};
+use crate::providers::openstack::prelude::*;
 
 const TRANSPORTS: &[&str] = &["TCP", "UDP", "SCTP"];
 

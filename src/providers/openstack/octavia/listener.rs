@@ -1,19 +1,9 @@
 //! `openstack_lb_listener`: a port on which a load balancer listens.
 
-use async_trait::async_trait;
-use serde_json::Value as Json;
-
 use super::{claim, claim_default_pool, listeners, locking, parent, port};
-use crate::lang::Value;
 use crate::providers::canonical::{each, is_configured, prefix, whole_number};
-use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{admin_state_up, description, name, tags};
-use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::resource::{Context, Found, Resource, Update};
-use crate::providers::{
-    Attribute, Attributes, Claim, Component, Deletion, Fields, Meaning, Object, Observed, Operation, Problem,
-    ReadJson, Result, Schema,
-};
+use crate::providers::openstack::prelude::*;
 
 pub const KIND: &str = "openstack_lb_listener";
 const PROTOCOLS: &[&str] = &["TCP", "UDP", "SCTP", "HTTP", "HTTPS", "TERMINATED_HTTPS", "PROMETHEUS"];

@@ -1,14 +1,11 @@
 //! One writer per balancer. Any change to a part makes the whole balancer immutable until it is
 //! done, so each writer first takes that balancer's lock.
 
-use serde_json::Value as Json;
 use tokio::sync::OwnedMutexGuard;
 
 use super::{STATUS, balancers, listeners, parent, pools};
-use crate::providers::openstack::api::{Collection, Mark};
-use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::resource::{Context, Resource, Update};
-use crate::providers::{Attributes, Error, Object, Operation, ReadJson, Result, locked};
+use crate::providers::locked;
+use crate::providers::openstack::prelude::*;
 
 /// The right to change a balancer that has no change pending.
 pub struct BalancerLock<'a> {
@@ -36,7 +33,7 @@ impl<'a> BalancerLock<'a> {
             Some("ACTIVE") => return Ok(()),
             Some(status) => {
                 Error::refused(format!("the load balancer {} is in {status}, and takes no changes", self.id))
-                    .hint("Replace it, or ask the cloud's operator to fail it over.".to_owned())
+                    .hint("Replace it, or ask the cloud's operator to fail it over.")
             }
             None => Error::refused("the load balancer, listener or pool that it belongs to does not exist"),
         };

@@ -1,24 +1,12 @@
 //! `openstack_lb_member`: one backend of a pool. Members are written in batches, and take part in rollouts.
 
-use async_trait::async_trait;
-use serde_json::Value as Json;
-
 use super::batch::{self, Outcome};
 use super::{claim, locking, members, pools, port, service};
-use crate::lang::Value;
 use crate::providers::canonical::{ip_address, whole_number};
-use crate::providers::openstack::api::{Collection, Mark};
 use crate::providers::openstack::attributes::{admin_state_up, name, tags};
-use crate::providers::openstack::checks::{Quota, Usage};
 use crate::providers::openstack::connection::OpenStack;
-use crate::providers::openstack::lifecycle;
-use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Found, Resource, Update};
+use crate::providers::openstack::prelude::*;
 use crate::providers::rollout::set_down;
-use crate::providers::{
-    Attribute, Attributes, Claim, Component, Definition, Deletion, Error, Marker, Meaning, Object, Observed,
-    Operation, ReadJson, Result, Schema,
-};
 
 pub const KIND: &str = "openstack_lb_member";
 const IMPORT_ID: &str = "<pool id>/<member id>";
@@ -68,10 +56,6 @@ impl Resource for Member {
 
     fn collection(&self, member: &Attributes) -> Collection {
         members(member.string(POOL))
-    }
-
-    fn marked_in(&self) -> Option<Collection> {
-        None
     }
 
     fn mapping(&self) -> Mapping {

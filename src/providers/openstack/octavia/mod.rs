@@ -12,13 +12,9 @@ mod service;
 
 use std::time::Duration;
 
-use serde_json::Value as Json;
-
-use super::api::{Batching, Collection, Marking, Phases, Service, escape};
-use super::resource::Resource;
-use crate::lang::Value;
+use super::api::{Batching, Marking, Phases, escape};
 use crate::providers::canonical::whole_number;
-use crate::providers::{Attribute, Claim, ReadJson, Schema, identity};
+use crate::providers::openstack::prelude::*;
 
 pub use compatibility::check;
 
@@ -72,14 +68,9 @@ fn port(name: &'static str, docs: &'static str) -> Attribute {
     Attribute::number(name, docs).canonical(|port| whole_number(port, 1, 65535))
 }
 
-/// A claim on what these values name together. None while one of them has no identity.
+/// None if one of the values is left out.
 fn claim(what: &'static str, path: &str, values: &[&Value]) -> Option<Claim> {
-    let name = |value: &&Value| match value.as_i64() {
-        Some(number) => Some(number.to_string()),
-        None => identity(value).map(String::from),
-    };
-    let names: Vec<_> = values.iter().map(name).collect::<Option<_>>()?;
-    Some(Claim { key: format!("octavia {what} {}", names.join(" ")), path: path.into(), what })
+    Claim::on(what, values, path, what).filter(|_| !values.iter().any(|value| value.is_null()))
 }
 
 /// A pool claims this by its `listener_id`, and a listener by its `default_pool_id`.

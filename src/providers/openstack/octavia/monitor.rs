@@ -1,17 +1,9 @@
 //! `openstack_lb_monitor`: the health check of a pool.
 
-use async_trait::async_trait;
-
 use super::{claim, locking, monitors, parent};
-use crate::lang::{Type, Value};
-use crate::providers::canonical::{Checked, is_configured, positive, whole_number};
-use crate::providers::openstack::api::Collection;
+use crate::providers::canonical::{is_configured, positive, whole_number};
 use crate::providers::openstack::attributes::{admin_state_up, name, tags};
-use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::resource::{Context, Found, Resource, Update};
-use crate::providers::{
-    Attribute, Attributes, Component, Deletion, Fields, Object, Observed, Operation, Problem, Result, Schema,
-};
+use crate::providers::openstack::prelude::*;
 
 pub const KIND: &str = "openstack_lb_monitor";
 const HTTP_DEFAULTS: [(&str, &str); 3] =

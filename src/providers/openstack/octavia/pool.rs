@@ -1,23 +1,12 @@
 //! `openstack_lb_pool`: a group of members behind a listener.
 
-use async_trait::async_trait;
-use serde_json::json;
-
 use super::locking::{self, BalancerLock};
 use super::{claim_default_pool, listeners, parent, pools};
-use crate::lang::{Path, Value};
 use crate::providers::canonical::{at_least_one_of, is_configured};
 use crate::providers::json::entries;
-use crate::providers::openstack::api::Collection;
 use crate::providers::openstack::attributes::{admin_state_up, description, name, tags};
-use crate::providers::openstack::checks::{Quota, Usage};
-use crate::providers::openstack::mapping::Mapping;
 use crate::providers::openstack::parts;
-use crate::providers::openstack::resource::{Context, Found, Resource, Update};
-use crate::providers::{
-    Attribute, Attributes, Block, Component, Deletion, Draft, Fields, Nesting, Object, Observed, Operation,
-    Problem, ReadJson, Result, Schema,
-};
+use crate::providers::openstack::prelude::*;
 
 pub const KIND: &str = "openstack_lb_pool";
 const LISTENER: &str = "listener_id";

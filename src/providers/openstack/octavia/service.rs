@@ -3,16 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use futures::future::try_join_all;
-use serde_json::{Value as Json, json};
 
 use super::locking::BalancerLock;
 use super::{member, members, pools};
 use crate::providers::json::entries;
 use crate::providers::openstack::connection::OpenStack;
-use crate::providers::openstack::resource::Context;
-use crate::providers::{Health, Object, Operation, ReadJson, Result, Serve};
+use crate::providers::openstack::prelude::*;
 
 pub const HEALTH: &str = "operating_status";
 const ENABLED: &str = "admin_state_up";

@@ -1,15 +1,10 @@
 //! What Nova would refuse of a server, found before anything is deleted to make room for it.
 
-use serde_json::Value as Json;
-
 use super::volumes;
-use crate::lang::{Severity, Value};
-use crate::providers::openstack::api::Service;
-use crate::providers::openstack::checks::{Quota, Usage, check_zone, disk_needed, usable_image};
+use crate::providers::openstack::checks::{check_zone, disk_needed, usable_image};
 use crate::providers::openstack::cinder;
 use crate::providers::openstack::nova::{flavor, keypair};
-use crate::providers::openstack::resource::Context;
-use crate::providers::{Peer, Problem, ReadJson, Result};
+use crate::providers::openstack::prelude::*;
 
 /// The attribute that states the flavor. While it changes, the other is not known.
 fn flavor_attribute(server: &Value) -> &'static str {
@@ -45,7 +40,7 @@ pub async fn usage(cx: Context<'_>, server: &Value) -> Result<Usage> {
     Ok(usage)
 }
 
-pub async fn check(cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+pub async fn check(cx: Context<'_>, peer: &Peer<'_>, plan: &[Peer<'_>]) -> Result<Vec<Problem>> {
     let Some(server) = peer.planned else { return Ok(Vec::new()) };
     let attribute = flavor_attribute(server);
     let (mut problems, mut flavor) = (Vec::new(), None);
@@ -67,6 +62,14 @@ pub async fn check(cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
             }
             Err(withdrawn) => problems.extend(peer.creates().then_some(withdrawn)),
         }
+    }
+    if let Some(name) = server.field("key_pair").as_str().filter(|_| peer.creates())
+        && !keypair::is_usable(cx, name, plan).await?
+    {
+        let problem = Problem::new("key_pair", format!("you have no keypair named `{name}`"))
+            .detail("A keypair belongs to the user who made it, not to the project.");
+        problems
+            .push(problem.hint("Make one of this name for this user too, or put the key in `user_data`."));
     }
     Ok(problems)
 }
@@ -97,7 +100,7 @@ fn shrinks(before: &Json, after: &Json, attribute: &str) -> Option<Problem> {
                 before.string("name"),
                 after.string("name")
             ))
-            .hint("Use `--replace` for a new server of that flavor.".to_owned())
+            .hint("Use `--replace` for a new server of that flavor.")
     })
 }
 
@@ -122,27 +125,14 @@ fn too_small(server: &Value, flavor: Option<&Json>, image: &Json) -> Vec<Problem
     memory.into_iter().chain(disk.and_then(|(path, size)| disk_needed(image, path, size))).collect()
 }
 
-pub async fn check_in_plan(
-    cx: Context<'_>,
-    peer: &Peer<'_>,
-    plan: &[Peer<'_>],
-) -> Result<Vec<(Severity, Problem)>> {
-    let Some(server) = peer.planned.filter(|_| peer.creates()) else { return Ok(Vec::new()) };
-    let mut findings = Vec::new();
-    if let Some(name) = server.field("key_pair").as_str()
-        && !keypair::is_usable(cx, name, plan).await?
-    {
-        let problem = Problem::new("key_pair", format!("you have no keypair named `{name}`"))
-            .detail("A keypair belongs to the user who made it, not to the project.")
-            .hint("Make one of this name for this user too, or put the key in `user_data`.".to_owned());
-        findings.push((Severity::Error, problem));
-    }
-    // Whether Nova allows this is a matter of policy, which cannot be read.
-    if has_local_disk(server) && flavor_of(cx, server).await?.is_some_and(|flavor| flavor["disk"] == 0) {
-        let problem = Problem::new(flavor_attribute(server), "the flavor has no disk")
+/// Only a warning, since whether Nova allows it is a matter of policy, which cannot be read.
+pub async fn missing_disk(cx: Context<'_>, peer: &Peer<'_>) -> Result<Option<Problem>> {
+    let Some(server) = peer.planned.filter(|server| peer.creates() && has_local_disk(server)) else {
+        return Ok(None);
+    };
+    Ok(flavor_of(cx, server).await?.filter(|flavor| flavor["disk"] == 0).map(|_| {
+        Problem::new(flavor_attribute(server), "the flavor has no disk")
             .detail("Most clouds boot such a flavor only from a volume.")
-            .hint("Add `boot_volume { size = 20 }`.".to_owned());
-        findings.push((Severity::Warning, problem));
-    }
-    Ok(findings)
+            .hint("Add `boot_volume { size = 20 }`.")
+    }))
 }

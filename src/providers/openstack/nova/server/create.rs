@@ -1,16 +1,11 @@
 //! Making a server, and finding what an unfinished attempt has left.
 
-use serde_json::{Value as Json, json};
-
 use super::schema::SUFFIX_LENGTH;
 use super::{Server, observe, ports, power, user_data, volumes};
 use crate::providers::json::entries;
-use crate::providers::openstack::api::Mark;
-use crate::providers::openstack::lifecycle;
 use crate::providers::openstack::mapping::is_blank;
 use crate::providers::openstack::nova::{flavor, servers};
-use crate::providers::openstack::resource::{Context, Resource};
-use crate::providers::{Attributes, Marker, Object, Operation, ReadJson, Result};
+use crate::providers::openstack::prelude::*;
 
 pub async fn create(cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
     let mut server = named(planned, &operation.marker);

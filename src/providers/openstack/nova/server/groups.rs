@@ -1,13 +1,11 @@
 //! A server's security groups, which exist only on its ports.
 
 use futures::future::try_join_all;
-use serde_json::Value as Json;
 
 use crate::providers::openstack::neutron::port_groups::{self, Change};
 use crate::providers::openstack::neutron::ports;
-use crate::providers::openstack::resource::Context;
+use crate::providers::openstack::prelude::*;
 use crate::providers::openstack::shared_list::EXCLUSIVE;
-use crate::providers::{Attributes, Object, Observed, ReadJson, Result};
 
 pub const GROUPS: &str = "security_group_ids";
 

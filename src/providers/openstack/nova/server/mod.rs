@@ -14,22 +14,13 @@ mod schema;
 mod user_data;
 mod volumes;
 
-use async_trait::async_trait;
 use aws_lc_rs::digest::{SHA256, digest};
-use serde_json::{Value as Json, json};
 
 use super::servers;
-use crate::lang::{Severity, Value};
 use crate::providers::json::entries;
-use crate::providers::openstack::api::{Collection, Mark, Service};
-use crate::providers::openstack::checks::Usage;
-use crate::providers::openstack::mapping::Mapping;
-use crate::providers::openstack::resource::{Context, Found, Resource, Update};
+use crate::providers::openstack::metadata;
+use crate::providers::openstack::prelude::*;
 use crate::providers::openstack::shared_list::TAGS;
-use crate::providers::openstack::{lifecycle, metadata};
-use crate::providers::{
-    Attributes, Marker, Object, Observed, Operation, Peer, Problem, ReadJson, Result, Schema,
-};
 
 pub use schema::is_host_name;
 pub use user_data::with_user_data_digest;
@@ -81,10 +72,10 @@ impl Resource for Server {
         if !body.is_empty() {
             cx.put(Service::Compute, collection.member(id), &collection.wrap(body)).send().await?;
         }
-        metadata::update(&cx, &collection, prior, planned).await?;
+        metadata::update(&cx, &collection, update).await?;
         groups::update(cx, prior, planned).await?;
-        volumes::update(cx, &document, prior, planned, operation).await?;
-        power::resize(&cx, &document, prior, planned, operation).await?;
+        volumes::update(cx, &document, update).await?;
+        power::resize(&cx, &document, update).await?;
         observe::read_back(cx, &lifecycle::expected(Some(prior), planned)).await
     }
 
@@ -119,17 +110,12 @@ impl Resource for Server {
         check::usage(cx, server).await
     }
 
-    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
-        check::check(cx, peer).await
+    async fn check(&self, cx: Context<'_>, peer: &Peer<'_>, plan: &[Peer<'_>]) -> Result<Vec<Problem>> {
+        check::check(cx, peer, plan).await
     }
 
-    async fn check_in_plan(
-        &self,
-        cx: Context<'_>,
-        peer: &Peer<'_>,
-        plan: &[Peer<'_>],
-    ) -> Result<Vec<(Severity, Problem)>> {
-        check::check_in_plan(cx, peer, plan).await
+    async fn warnings(&self, cx: Context<'_>, peer: &Peer<'_>) -> Result<Vec<Problem>> {
+        check::missing_disk(cx, peer).await.map(Vec::from_iter)
     }
 }
 

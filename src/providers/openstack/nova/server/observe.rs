@@ -1,14 +1,11 @@
 //! Reading a server together with its ports and volumes.
 
-use serde_json::{Value as Json, json};
-
 use super::{Server, groups, ports, power, user_data, volumes};
 use crate::providers::json::entries;
+use crate::providers::openstack::metadata;
 use crate::providers::openstack::nova::{flavor, server_groups, servers};
-use crate::providers::openstack::resource::Context;
-use crate::providers::openstack::{lifecycle, metadata};
+use crate::providers::openstack::prelude::*;
 use crate::providers::rollout::set_down;
-use crate::providers::{Attributes, Error, Object, Observed, ReadJson, Result};
 
 /// The private note of a description that nobody asked for: to an old client, Nova gives the name as one.
 const UNASKED: &str = "unasked_description";

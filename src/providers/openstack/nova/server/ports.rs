@@ -3,16 +3,12 @@
 use std::collections::BTreeMap;
 
 use futures::future::{join_all, try_join_all};
-use serde_json::{Value as Json, json};
 
 use super::{groups, pair_up, part_marker, with_fields};
-use crate::lang::Path;
 use crate::providers::json::entries;
-use crate::providers::openstack::api::Mark;
 use crate::providers::openstack::mapping::without_nulls;
 use crate::providers::openstack::neutron::{networks, ports, subnets};
-use crate::providers::openstack::resource::Context;
-use crate::providers::{Attributes, Error, Marker, Object, Observed, Operation, ReadJson, Result};
+use crate::providers::openstack::prelude::*;
 
 fn as_attribute(blocks: Vec<Json>) -> Attributes {
     entries(json!({ "network": blocks }))

@@ -1,10 +1,7 @@
 //! Starting, stopping, resizing and deleting: what Nova goes on doing after it has answered.
 
-use serde_json::{Value as Json, json};
-
-use crate::providers::openstack::api::{Cloud, Service};
 use crate::providers::openstack::nova::{flavor, servers};
-use crate::providers::{Attributes, Error, Object, Operation, ReadJson, Result};
+use crate::providers::openstack::prelude::*;
 
 const TASK: &str = "OS-EXT-STS:task_state";
 const UNCONFIRMED: &str = "VERIFY_RESIZE";
@@ -78,13 +75,8 @@ pub async fn reach(cloud: &Cloud, id: &str, wanted: &str, operation: &Operation)
 }
 
 /// Resizes an idle server if its planned flavor is another, and confirms that.
-pub async fn resize(
-    cloud: &Cloud,
-    server: &Json,
-    prior: &Object,
-    planned: &Attributes,
-    operation: &Operation,
-) -> Result<()> {
+pub async fn resize(cloud: &Cloud, server: &Json, update: Update<'_>) -> Result<()> {
+    let Update { prior, planned, operation } = update;
     if ["flavor_name", "flavor_id"].iter().all(|name| planned.at(name) == prior.at(name)) {
         return Ok(());
     }

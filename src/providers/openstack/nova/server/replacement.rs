@@ -1,11 +1,8 @@
 //! What becomes of a server's volumes when it is deleted or replaced.
 
-use serde_json::Value as Json;
-
 use super::volumes::{EPHEMERAL, FAILED, GOES_WITH_SERVER, declared};
-use crate::lang::{Path, Value};
 use crate::providers::deletion::{Cascade, Outgoing};
-use crate::providers::{Attributes, Object, Predecessor, ReadJson, Result, identity};
+use crate::providers::openstack::prelude::*;
 
 /// A volume holds nothing if Cinder could not make it, or if it was made for a server that never was.
 fn is_lasting(server: &Value, private: &Attributes, block: &Value) -> bool {

@@ -5,18 +5,13 @@ use std::time::Duration;
 use super::groups::GROUPS;
 use super::volumes::{EPHEMERAL, GOES_WITH_SERVER};
 use super::{replacement, user_data, volumes};
-use crate::lang::{Code, Path, PathStepRef, Value};
-use crate::providers::canonical::{
-    Checked, at_least_one_of, at_most_one_of, exactly_one_of, ip_address, positive,
-};
+use crate::lang::{Code, PathStepRef};
+use crate::providers::canonical::{at_least_one_of, at_most_one_of, exactly_one_of, ip_address, positive};
 use crate::providers::openstack::attributes::{description, exclusive, keep_zone_of_server, tags};
 use crate::providers::openstack::metadata;
-use crate::providers::openstack::neutron::{claim, port_groups};
+use crate::providers::openstack::neutron::port_groups;
 use crate::providers::openstack::nova::volume_attachment;
-use crate::providers::{
-    Attribute, Block, Claim, Component, Deletion, Disruption, Draft, Fields, Meaning, Nesting, Object,
-    Problem, ReadJson, Replacement, Schema, identity,
-};
+use crate::providers::openstack::prelude::*;
 
 /// The number of characters that follow a `name_prefix`.
 pub const SUFFIX_LENGTH: usize = 6;
@@ -246,7 +241,7 @@ fn refine(fields: &mut Fields) -> Vec<Problem> {
         let problem = Problem::new("name", "the server's name would not be its host name");
         let problem = Problem { code: Code::InvalidHostName, ..problem };
         let problem = if name.marks.sensitive { problem } else { problem.detail(why) };
-        problem.hint("Unless it is to be a Kubernetes node, `any_name = true` allows that.".to_owned())
+        problem.hint("Unless it is to be a Kubernetes node, `any_name = true` allows that.")
     });
     let problems = [
         odd_name,
@@ -352,14 +347,14 @@ fn claims(server: &Value) -> Vec<Claim> {
     let mut claims = Vec::new();
     for (index, block) in server.field("network").children().enumerate() {
         let path = Path::from("network").index(index);
-        claims.extend(claim("port device", &[block.field("port_id")], path.key("port_id"), "one port"));
+        claims.extend(Claim::on("port device", &[block.field("port_id")], path.key("port_id"), "one port"));
         claims.extend(
             port_groups::claim(block.field("port_id"), GROUPS).filter(|_| !server.field(GROUPS).is_null()),
         );
         let address =
             Some(block.field("ip_address")).filter(|_| block.field("owned").as_bool() == Some(true));
         let place = |address| {
-            claim("address", &[block.field("network_id"), address], path.key("ip_address"), "one address")
+            Claim::on("address", &[block.field("network_id"), address], path.key("ip_address"), "one address")
         };
         claims.extend(address.filter(|address| address.as_str().is_some()).and_then(place));
     }

@@ -9,9 +9,7 @@ use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 
-use crate::lang::Value;
-use crate::providers::canonical::Checked;
-use crate::providers::{Attributes, ReadJson};
+use crate::providers::openstack::prelude::*;
 
 pub const DIGEST_IN_ID: &str = ",user_data_sha1=";
 /// The most that Nova takes, after Base64.

@@ -1,18 +1,15 @@
 //! A server's `boot_volume` and `data_volume` blocks. One with a `size` makes its volume.
 
 use futures::future::{join_all, try_join_all};
-use serde_json::{Value as Json, json};
 
 use super::{pair_up, part_marker, power, with_fields};
-use crate::lang::{Path, Value};
+use crate::providers::deletion;
 use crate::providers::json::entries;
-use crate::providers::openstack::api::Service;
 use crate::providers::openstack::checks::zones;
 use crate::providers::openstack::cinder::{self, volumes};
 use crate::providers::openstack::mapping::without_nulls;
 use crate::providers::openstack::nova::{servers, volume_attachment};
-use crate::providers::openstack::resource::Context;
-use crate::providers::{Attributes, Error, Marker, Object, Observed, Operation, ReadJson, Result, deletion};
+use crate::providers::openstack::prelude::*;
 
 pub const GOES_WITH_SERVER: &str = "delete_on_termination";
 pub const EPHEMERAL: &str = "ephemeral";
@@ -168,7 +165,7 @@ pub async fn import(cx: Context<'_>, document: &Json, config: &Attributes) -> Re
         let volume = cx.require(&volumes(), attached.id()).await?;
         let device =
             cinder::attachment(&volume, document.id()).map_or("", |attachment| attachment.string("device"));
-        Result::Ok(with_fields(attached, json!({"size": volume["size"], "device": device})))
+        Result::<_>::Ok(with_fields(attached, json!({"size": volume["size"], "device": device})))
     });
     let mut attached = try_join_all(attached).await?;
     attached.sort_by_key(|volume| (volume.string("device").len(), volume.string("device").to_owned()));
@@ -260,13 +257,8 @@ pub async fn observe(
     Ok(())
 }
 
-pub async fn update(
-    cx: Context<'_>,
-    document: &Json,
-    prior: &Object,
-    planned: &Attributes,
-    operation: &Operation,
-) -> Result<()> {
+pub async fn update(cx: Context<'_>, document: &Json, update: Update<'_>) -> Result<()> {
+    let Update { prior, planned, operation } = update;
     for ((slot, before), (_, after)) in blocks(prior).zip(blocks(planned)) {
         let id = before.string("volume_id");
         if slot != Slot::Boot && before["device"].is_null() {
@@ -293,7 +285,7 @@ pub async fn update(
 
 fn too_old(volume: &str) -> Error {
     Error::new(format!("this cloud cannot change whether the volume {volume} goes with its server"))
-        .hint("That takes Nova's API 2.85, which Ussuri and later have.".to_owned())
+        .hint("That takes Nova's API 2.85, which Ussuri and later have.")
 }
 
 /// Keeps Nova from deleting any volume with the server that the plan has not named, whoever attached it.

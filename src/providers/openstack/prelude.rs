@@ -1,0 +1,8 @@
+//! The [providers' prelude](crate::providers::prelude), with the types that every OpenStack type needs.
+
+pub use super::api::{Cloud, Collection, Mark, Service};
+pub use super::checks::{Quota, Usage};
+pub use super::lifecycle;
+pub use super::mapping::Mapping;
+pub use super::resource::{Context, DataSource, Found, Resource, Update};
+pub use crate::providers::prelude::*;
