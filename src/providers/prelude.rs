@@ -6,4 +6,4 @@ pub use serde_json::{Value as Json, json};
 pub use super::canonical::Checked;
 pub use super::contract::*;
 pub use super::{Attributes, Object, ReadJson};
-pub use crate::lang::{Path, Severity, Type, Value};
+pub(crate) use crate::lang::{Path, Severity, Type, Value};

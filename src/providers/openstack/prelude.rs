@@ -5,4 +5,4 @@ pub use super::checks::{Quota, Usage};
 pub use super::lifecycle;
 pub use super::mapping::Mapping;
 pub use super::resource::{Context, DataSource, Found, Resource, Update};
-pub use crate::providers::prelude::*;
+pub(crate) use crate::providers::prelude::*;
