@@ -6,9 +6,10 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::apply::{self, Report, Verb};
+use crate::plan::Counts;
 use crate::plan::Plan;
 use crate::providers::Progress;
-use crate::review::json::{JsonCounts, JsonDiagnostic, Output, actions};
+use crate::review::json::{JsonDiagnostic, Output, actions};
 use crate::state::{ObjectKey, State};
 
 const FORMAT_VERSION: u64 = 1;
@@ -18,7 +19,7 @@ const FORMAT_VERSION: u64 = 1;
 pub enum Event<'a> {
     Planned {
         stack: &'a str,
-        counts: JsonCounts,
+        counts: Counts,
         changes: Vec<Planned>,
     },
     Begun {
@@ -56,7 +57,7 @@ pub enum Event<'a> {
     Diagnostic(JsonDiagnostic),
     Ended {
         complete: bool,
-        counts: JsonCounts,
+        counts: Counts,
         failed: usize,
         left: usize,
         outputs: BTreeMap<&'a str, Output>,
@@ -90,7 +91,7 @@ impl<'a> Event<'a> {
         let changes = plan.shown().into_iter();
         let changes =
             changes.map(|change| Planned { address: change.key.to_string(), actions: actions(change) });
-        Self::Planned { stack: &plan.stack, counts: plan.counts().into(), changes: changes.collect() }
+        Self::Planned { stack: &plan.stack, counts: plan.counts(), changes: changes.collect() }
     }
 
     /// The JSON form of an executor's event. `running` describes a step that has started.
@@ -122,7 +123,7 @@ impl<'a> Event<'a> {
             state.outputs.iter().map(|(name, output)| (name.as_str(), Output::of(&output.to_value())));
         Self::Ended {
             complete: report.is_complete(),
-            counts: report.counts.into(),
+            counts: report.counts,
             failed: report.failed,
             left: report.left,
             outputs: outputs.collect(),

@@ -25,7 +25,7 @@ pub struct Slot {
 }
 
 /// How many instances are in service before a rollout, at its worst moment, and after it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Availability {
     pub before: usize,
     pub least: usize,

@@ -230,7 +230,7 @@ pub fn order(items: &[Item], links: &[Link]) -> Order {
         .into_iter()
         .filter(|(strength, ..)| matches!(strength, Strength::Required | Strength::Expected));
     let unmet = missed.map(|(_, from, to)| (item_of(from), item_of(to))).collect();
-    let sorted = toposort(&graph, None).expect("untangle leaves no cycle");
+    let sorted = toposort(&graph, None).expect("the cycles have been broken");
     let mut position = vec![0; sorted.len()];
     let mut steps = Vec::with_capacity(sorted.len());
     for node in sorted {
@@ -278,14 +278,7 @@ mod tests {
     /// Whether `first` is sure to have ended when `second` starts.
     fn precedes(order: &Order, first: (usize, Phase), second: (usize, Phase)) -> bool {
         let find = |wanted| order.steps.iter().position(|step| (step.item, step.phase) == wanted).unwrap();
-        let mut pending = vec![find(second)];
-        let mut seen = vec![false; order.steps.len()];
-        while let Some(at) = pending.pop() {
-            pending.extend(
-                order.steps[at].after.iter().filter(|&&earlier| !std::mem::replace(&mut seen[earlier], true)),
-            );
-        }
-        seen[find(first)]
+        crate::graph::audit::Auditor::new(order).precedes(find(first), find(second))
     }
 
     fn item(applies: bool, deletes: bool, needs: &[usize], old_needs: &[usize]) -> Item {

@@ -37,6 +37,12 @@ impl Marks {
         Self { sensitive: self.sensitive, origins: None }
     }
 
+    /// The same origins, not sensitive.
+    #[must_use]
+    pub fn without_sensitivity(self) -> Marks {
+        Self { sensitive: false, ..self }
+    }
+
     /// Adds `other`. To join many marks, collect an iterator: a loop over this is quadratic.
     pub fn add(&mut self, other: &Marks) {
         self.sensitive |= other.sensitive;

@@ -24,6 +24,10 @@ impl Path {
         self.then(PathStep::Index(index))
     }
 
+    pub fn join(&self, inner: &Path) -> Path {
+        Path([&self.0[..], &inner.0].concat())
+    }
+
     fn then(&self, step: PathStep) -> Path {
         Path(self.0.iter().cloned().chain([step]).collect())
     }

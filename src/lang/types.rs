@@ -43,6 +43,15 @@ impl Type {
         }
     }
 
+    /// The type of the attribute `key` or, in a collection, of any element. `Any` if there is none.
+    pub fn child(&self, key: Option<&str>) -> &Type {
+        match (self, key) {
+            (Self::Object(attributes), Some(key)) => attributes.get(key),
+            _ => self.element(),
+        }
+        .unwrap_or(&Type::Any)
+    }
+
     /// The types directly inside.
     pub fn children(&self) -> Vec<&Type> {
         match self {

@@ -321,16 +321,28 @@ impl Value {
         })
     }
 
+    /// The value one step inside, if there is one.
+    pub fn child(&self, step: PathStepRef<'_>) -> Option<&Value> {
+        match step {
+            PathStepRef::Key(key) => self.get(key),
+            PathStepRef::Index(index) => self.as_items()?.get(index),
+        }
+    }
+
     /// The type of a known map's elements.
     pub fn map_element_type(&self) -> Option<&Type> {
         let Data::Mapping(mapping) = &self.data else { return None };
         if let MappingKind::Map(element) = &mapping.kind { Some(element) } else { None }
     }
 
+    /// The entries of a known map or object. Any other value has none.
+    pub fn entries(&self) -> &[(Arc<str>, Value)] {
+        self.as_entries().unwrap_or_default()
+    }
+
     /// The values directly inside, in order.
     pub fn children(&self) -> impl Iterator<Item = &Value> {
-        let entries = self.as_entries().unwrap_or_default();
-        self.as_items().unwrap_or_default().iter().chain(entries.iter().map(|(_, value)| value))
+        self.as_items().unwrap_or_default().iter().chain(self.entries().iter().map(|(_, value)| value))
     }
 
     /// The same collection, marks included, with each value directly inside it exchanged.

@@ -4,35 +4,29 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::prior::{schema_of, value_of};
+use super::prior::{unplanned, value_of};
 use super::{Action, Change, Inputs, Plan};
+use crate::graph::Mode;
 use crate::lang::{Code, Diagnostic, Diagnostics, Value};
 use crate::providers::deletion::{Cascade, Outgoing};
-use crate::providers::{Component, Disruption, Schema, identity};
-use crate::state::{ObjectKey, Record};
+use crate::providers::{Component, Disruption, identity};
+use crate::state::Record;
 
-/// An object of the stack that the plan does not delete.
-struct Survivor<'a> {
-    key: &'a ObjectKey,
-    schema: &'static Schema,
-    value: Cow<'a, Value>,
-    action: Action,
+/// The value of a managed object that outlives the plan.
+fn surviving(change: &Change) -> Option<&Value> {
+    let value = if change.action == Action::Forget { &change.before } else { &change.after };
+    value.as_ref().filter(|_| change.address().mode == Mode::Managed)
 }
 
-impl Survivor<'_> {
-    /// The identities of what must not be deleted under it.
-    fn uses(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        // A replacement deletes the old contents before it makes the new.
-        let contents = self
-            .schema
-            .deletion
-            .cascades
-            .filter(|_| self.schema.deletion.prunes && self.action != Action::Replace);
-        let outgoing = Outgoing { value: &self.value, private: &Default::default(), successor: None };
-        let contents = contents.map(|contents| contents(&outgoing)).unwrap_or_default();
-        let named = self.schema.ties(&self.value).chain(identity(self.value.field("id")));
-        named.chain(contents.into_iter().map(|one| one.id.into()))
-    }
+/// The identities of what must not be deleted under an object that outlives the plan.
+fn uses<'a>(change: &'a Change, value: &'a Value) -> impl Iterator<Item = Cow<'a, str>> {
+    let deletion = &change.schema.deletion;
+    // A replacement deletes the old contents before it makes the new.
+    let contents = deletion.cascades.filter(|_| deletion.prunes && change.action != Action::Replace);
+    let outgoing = Outgoing { value, private: &Default::default(), successor: None };
+    let contents = contents.map(|contents| contents(&outgoing)).unwrap_or_default();
+    let named = change.schema.ties(value).chain(identity(value.field("id")));
+    named.chain(contents.into_iter().map(|one| one.id.into()))
 }
 
 /// Whether it is an update that deletes what it drops. That cannot be told until its new value is known.
@@ -50,9 +44,11 @@ pub(super) fn assign(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diagnostics
     if deleted.is_empty() && !plan.changes.iter().any(prunes) {
         return Ok(());
     }
-    let survivors = survivors(plan, inputs)?;
-    let errors: Vec<_> = survivors.iter().filter_map(|one| deleted_with_its_parent(one, &deleted)).collect();
-    let in_use: BTreeSet<_> = survivors.iter().flat_map(Survivor::uses).collect();
+    let unplanned = unplanned(inputs, &plan.baseline, &plan.changes)?;
+    let staying = || plan.changes.iter().chain(&unplanned);
+    let errors: Vec<_> = staying().filter_map(|one| deleted_with_its_parent(one, &deleted)).collect();
+    let in_use: BTreeSet<_> =
+        staying().filter_map(|one| Some(uses(one, surviving(one)?))).flatten().collect();
     let cascades_of = |change: &Change| {
         let mut cascades = cascades(plan, change);
         cascades.retain(|one| !in_use.contains(one.id.as_str()));
@@ -63,10 +59,8 @@ pub(super) fn assign(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diagnostics
             own.schema.deletion.part_of.is_empty()
         });
         // What is in a cluster goes with the consent for that.
-        let cluster = change
-            .before
-            .as_ref()
-            .and_then(|before| identity(change.schema.view(before).reference(Component::Cluster)));
+        let before = change.schema.view(change.before.as_ref().unwrap_or(Value::NULL));
+        let cluster = identity(before.reference(Component::Cluster));
         if cluster.is_some_and(|id| deleted.get(&id).is_some_and(|cluster| cluster.schema.deletion.protected))
         {
             cascades.iter_mut().for_each(|one| one.lasting = false);
@@ -82,33 +76,6 @@ pub(super) fn assign(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diagnostics
     }
     plan.diagnostics.0.extend(errors);
     Ok(())
-}
-
-/// The objects that outlive the plan. Those that `--target` has left out are taken from state.
-fn survivors<'a>(plan: &'a Plan, inputs: &Inputs) -> Result<Vec<Survivor<'a>>, Diagnostics> {
-    let mut survivors = Vec::new();
-    for change in &plan.changes {
-        let value = if change.action == Action::Forget { &change.before } else { &change.after };
-        let (key, schema) = (&change.key, change.schema);
-        let value = value.as_ref().filter(|_| key.address.mode == crate::graph::Mode::Managed);
-        survivors.extend(value.map(|value| Survivor {
-            key,
-            schema,
-            value: Cow::Borrowed(value),
-            action: change.action,
-        }));
-    }
-    let planned: BTreeSet<_> = plan.changes.iter().map(|change| &change.key).collect();
-    for (key, record) in plan.baseline.objects.iter().filter(|(key, _)| !planned.contains(key)) {
-        let schema = schema_of(inputs.config.catalog, &key.address)?;
-        survivors.push(Survivor {
-            key,
-            schema,
-            value: Cow::Owned(value_of(schema, record)),
-            action: Action::Nothing,
-        });
-    }
-    Ok(survivors)
 }
 
 /// What the type says goes with this change's old object.
@@ -129,26 +96,16 @@ fn cascades(plan: &Plan, change: &Change) -> Vec<Cascade> {
 }
 
 /// The error for an object that is to stay, though it is part of one that the plan deletes.
-fn deleted_with_its_parent(
-    part: &Survivor<'_>,
-    deleted: &BTreeMap<Cow<'_, str>, &Change>,
-) -> Option<Diagnostic> {
-    let whole = part
-        .schema
-        .deletion
-        .part_of
-        .iter()
-        .find_map(|name| deleted.get(&identity(part.value.field(name))?))?;
-    let (key, whole) = (part.key, &whole.key);
+fn deleted_with_its_parent(part: &Change, deleted: &BTreeMap<Cow<'_, str>, &Change>) -> Option<Diagnostic> {
+    let (value, parents) = (surviving(part)?, part.schema.deletion.part_of);
+    let whole = parents.iter().find_map(|name| deleted.get(&identity(value.field(name))?))?;
+    let (key, whole) = (&part.key, &whole.key);
     let hint = match part.action == Action::Forget {
         true => format!("Forget {whole} too, or let both go."),
         false => {
             format!("Have its config refer to {whole}. With `--target`, add:\n--target '{}'", key.address)
         }
     };
-    Some(
-        Code::Conflict
-            .error(format!("{key} is to stay, but the cloud would delete it with {whole}"))
-            .hint(hint),
-    )
+    let headline = format!("{key} is to stay, but the cloud would delete it with {whole}");
+    Some(Code::Conflict.error(headline).hint(hint))
 }

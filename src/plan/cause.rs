@@ -5,7 +5,7 @@ use std::fmt;
 use crate::state::ObjectKey;
 
 /// It prints as the rest of a sentence that starts with "because".
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Cause {
     // For a create or an update.
     DeletedOutside,

@@ -1,36 +1,29 @@
 //! Evaluates a config with no cloud: to check and validate it, to read its `provider` and `state` blocks,
 //! and for `kplan eval`.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Config;
-use super::secrets::marked_by_schema;
-use super::walk::{NoNewInstances, Purpose, Visit, Visitor};
+use super::attributes::marked_by_schema;
+use super::walk::{Purpose, Visit, no_new_instances};
 use crate::config::Variable;
 use crate::lang::ast::Expr;
 use crate::lang::{Diagnostic, Diagnostics, Value};
 use crate::state::State;
 
 /// Gives each instance a value of which only the types are known.
-struct UnknownValues;
-
-impl Visitor for UnknownValues {
-    fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
-        let block = &visit.instance.resource.schema.block;
-        let unknowns =
-            block.attributes.iter().map(|attribute| (attribute.name, Value::unknown(attribute.ty())));
-        Ok(marked_by_schema(block, &Value::object(unknowns)))
-    }
+fn unknown_value(visit: &Visit<'_>) -> Result<Value, Diagnostics> {
+    let block = &visit.instance.resource.schema.block;
+    let unknowns = block.attributes.iter().map(|attribute| (attribute.name, Value::unknown(attribute.ty())));
+    Ok(marked_by_schema(block, &Value::object(unknowns)))
 }
 
 impl Config {
     /// The errors that hold whatever the variables are. It costs one evaluation of each block.
     pub fn check(&self) -> Diagnostics {
         let evaluation = self.evaluation(Purpose::Check);
-        let visitor = RefCell::new(UnknownValues);
-        let walk = evaluation.walk(&visitor);
+        let walk = evaluation.walk(&unknown_value);
         walk.everything();
         walk.imports();
         walk.provider_settings();
@@ -61,7 +54,7 @@ impl Config {
     /// The value of each `provider` block, by the configuration's name.
     pub fn provider_settings(&self) -> Result<BTreeMap<String, Value>, Diagnostics> {
         let evaluation = self.evaluation(Purpose::Plan);
-        let settings = evaluation.walk(&RefCell::new(NoNewInstances)).provider_settings();
+        let settings = evaluation.walk(&no_new_instances).provider_settings();
         evaluation.take_errors().or(settings)
     }
 
@@ -72,29 +65,24 @@ impl Config {
 
     fn state_settings_for(&self, purpose: Purpose) -> Result<Option<Value>, Diagnostics> {
         let evaluation = self.evaluation(purpose);
-        let settings = evaluation.walk(&RefCell::new(UnknownValues)).state_settings();
+        let settings = evaluation.walk(&unknown_value).state_settings();
         evaluation.take_errors().or(settings)
     }
 
     /// Evaluates an expression in the root module, with the values that resources have in `state`.
     pub fn evaluate(&self, expr: &Expr, state: &State) -> Result<Value, Diagnostics> {
         let evaluation = self.evaluation(Purpose::Plan);
-        let result = evaluation.walk(&RefCell::new(StoredValues(state))).expression(expr);
+        let result = evaluation.walk(&|visit| stored_value(state, visit)).expression(expr);
         let mut errors = evaluation.take_errors();
         errors.keep(result).filter(|_| !errors.has_errors()).ok_or(errors)
     }
 }
 
 /// Gives each instance the value that it has in state.
-pub(super) struct StoredValues<'a>(pub &'a State);
-
-impl Visitor for StoredValues<'_> {
-    fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
-        let instance = visit.instance;
-        match self.0.objects.get(&instance.address.clone().into()) {
-            Some(record) => Ok(super::value_of(instance.resource.schema, record)),
-            None => UnknownValues.visit(visit),
-        }
+pub(super) fn stored_value(state: &State, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
+    match state.objects.get(&visit.instance.address.clone().into()) {
+        Some(record) => Ok(super::value_of(visit.instance.resource.schema, record)),
+        None => unknown_value(visit),
     }
 }
 

@@ -79,11 +79,8 @@ impl Conformer<'_> {
             return Value::unknown(block.ty().clone()).marked(&given.marks).standing_for(given);
         }
         let Some(entries) = given.as_entries() else {
-            return self.wrong(
-                path,
-                format!("An object is required, but this is {}.", given.describe()),
-                block.ty().clone(),
-            );
+            let why = format!("An object is required, but this is {}.", given.describe());
+            return self.wrong(path, why, block.ty().clone());
         };
         let errors_before = self.errors.0.len();
         let mut misspelt = Vec::new();
@@ -93,32 +90,27 @@ impl Conformer<'_> {
         }
         let mut fields = Fields::new();
         for attribute in &block.attributes {
-            let value = match given.field(attribute.name) {
-                absent if absent.is_null() && misspelt.contains(&attribute.name) => {
-                    Value::unknown(attribute.ty())
+            let own = given.field(attribute.name);
+            let value = match own.is_null() {
+                true if misspelt.contains(&attribute.name) => Value::unknown(attribute.ty()),
+                true => self.absent(attribute, path).marked(&own.marks),
+                false => {
+                    self.attribute(attribute, own.clone().marked(&given.marks), &path.key(attribute.name))
                 }
-                absent if absent.is_null() => self.absent(attribute, path).marked(&absent.marks),
-                present => self.attribute(
-                    attribute,
-                    &present.clone().marked(&given.marks),
-                    &path.key(attribute.name),
-                ),
             };
             fields.insert(attribute.name.into(), value);
         }
         if let Some(refine) = block.refine.filter(|_| self.errors.0.len() == errors_before) {
             let before = fields.clone();
             for problem in refine(&mut fields) {
-                let inside = Path(path.0.iter().chain(&problem.path.0).cloned().collect());
-                self.refuse(Problem { path: self.set_orders.as_written(&inside), ..problem }, Type::Any);
+                let path = self.set_orders.as_written(&path.join(&problem.path));
+                self.refuse(Problem { path, ..problem }, Type::Any);
             }
             name_derived(&before, &mut fields);
             // What a provider rewrites is as sensitive as before, and has the same origins.
             for (name, value) in &mut fields {
-                if let Some(old) = before
-                    .get(name)
-                    .filter(|old| **old != *value || old.holds_sensitive() != value.holds_sensitive())
-                {
+                let old = before.get(name).unwrap_or(Value::NULL);
+                if old != value || old.holds_sensitive() != value.holds_sensitive() {
                     value.marks.add(&old.deep_marks());
                 }
             }
@@ -156,19 +148,13 @@ impl Conformer<'_> {
         }
     }
 
-    fn attribute(&mut self, attribute: &Attribute, given: &Value, path: &Path) -> Value {
+    fn attribute(&mut self, attribute: &Attribute, given: Value, path: &Path) -> Value {
         if matches!(attribute.presence, Presence::Computed) {
             let problem =
                 Problem::new(path.clone(), format!("`{}` is a result, and cannot be set", attribute.name));
             return self.refuse(problem.detail(attribute.docs), attribute.ty());
         }
-        let marked;
-        let given = if attribute.sensitive {
-            marked = given.clone().marked(&Marks::SENSITIVE);
-            &marked
-        } else {
-            given
-        };
+        let given = &if attribute.sensitive { given.marked(&Marks::SENSITIVE) } else { given };
         let value = match &attribute.shape {
             Shape::Value(ty) => self.plain(given, ty, path),
             Shape::Block(Nesting::Single, block) => self.block(block, given, path),
@@ -183,19 +169,15 @@ impl Conformer<'_> {
                     .hint(did_you_mean(text, attribute.choices).filter(|_| !value.marks.sensitive));
             return self.refuse(problem, attribute.ty());
         }
-        match attribute
-            .canonical
-            .filter(|_| value.is_wholly_known())
-            .map(|canonical| canonical(&value.unmarked()))
-        {
+        let canonical = attribute.canonical.filter(|_| value.is_wholly_known());
+        match canonical.map(|canonical| canonical(&value.unmarked())) {
             None => value,
             Some(Ok(canonical)) if canonical == value => value,
             Some(Ok(canonical)) => canonical.marked(&value.deep_marks()),
-            Some(Err(_)) if value.holds_sensitive() => self.wrong(
-                path,
-                format!("It is sensitive, and so not shown. {}", attribute.docs),
-                attribute.ty(),
-            ),
+            Some(Err(_)) if value.holds_sensitive() => {
+                let why = format!("It is sensitive, and so not shown. {}", attribute.docs);
+                self.wrong(path, why, attribute.ty())
+            }
             Some(Err(why)) => self.wrong(path, why, attribute.ty()),
         }
     }
@@ -204,11 +186,10 @@ impl Conformer<'_> {
         let value = match convert(given, ty) {
             Ok(value) => value,
             Err(error) => {
-                let inside = Path(path.0.iter().chain(&error.path.0).cloned().collect());
                 let mut why = error.message.chars();
                 let why: String =
                     why.next().into_iter().flat_map(char::to_uppercase).chain(why).chain(['.']).collect();
-                return self.wrong(&inside, why, ty.clone());
+                return self.wrong(&path.join(&error.path), why, ty.clone());
             }
         };
         match ty {
@@ -216,8 +197,7 @@ impl Conformer<'_> {
                 self.wrong(path, "It holds a null. `compact(…)` leaves those out.", ty.clone())
             }
             Type::Map(element) if value.children().any(Value::is_null) => {
-                let entries =
-                    value.as_entries().unwrap_or_default().iter().filter(|(_, entry)| !entry.is_null());
+                let entries = value.entries().iter().filter(|(_, entry)| !entry.is_null());
                 Value::map((**element).clone(), entries.cloned()).marked(&value.marks)
             }
             _ => value,
@@ -242,11 +222,8 @@ impl Conformer<'_> {
             return Value::unknown(ty).marked(&given.deep_marks()).standing_for(given);
         }
         let Some(items) = given.as_items() else {
-            return self.wrong(
-                path,
-                format!("A list of objects is required, but this is {}.", given.describe()),
-                ty,
-            );
+            let why = format!("A list of objects is required, but this is {}.", given.describe());
+            return self.wrong(path, why, ty);
         };
         let conformed = |(index, item): (usize, &Value)| {
             self.block(block, &item.clone().marked(&given.marks), &path.index(index))

@@ -3,7 +3,7 @@
 
 use super::marked_by_schema;
 use super::propose::equivalent;
-use crate::lang::{Path, PathStep, Value};
+use crate::lang::{Path, Value};
 use crate::providers::{Block, Nesting, Secrets, Shape};
 
 /// The first attribute at which `later` contradicts `planned`.
@@ -70,13 +70,8 @@ pub fn completed(block: &Block, planned: &Value, result: &Value) -> Value {
         if planned.is_unknown() || planned.is_set() {
             return secrets.trace(result).marked(&planned.marks);
         }
-        planned.map_children(|at, child| {
-            let found = at
-                .key()
-                .map(|key| result.field(key))
-                .or(at.index().map(|at| result.at(&[PathStep::Index(at)])));
-            fill(child, found.unwrap_or(Value::NULL), secrets)
-        })
+
+        planned.map_children(|at, child| fill(child, result.child(at).unwrap_or(Value::NULL), secrets))
     }
     marked_by_schema(block, &fill(planned, result, &Secrets::of([planned])))
 }

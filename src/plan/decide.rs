@@ -9,18 +9,26 @@ mod offline;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::inputs::selects;
 use super::look_up::{answered, derived_marks, find_pin, laid_over, own_query, pin_after, pin_use};
 use super::model::Annotations;
 use super::prior::{Prior, value_of};
 use super::propose::{Proposal, ignoring, inheriting, propose};
-use super::walk::{Purpose, Visit, Visitor};
+use super::walk::{Purpose, Visit};
 use super::{Action, Cause, Change, Inputs, PinUse, Question, Subject};
 use crate::graph::{Address, Mode};
-use crate::lang::{Code, Diagnostics, PathStep, Severity, Span, Value};
+use crate::lang::{Code, Diagnostics, Path, PathStep, Severity, Span, Value};
 use crate::providers::rollout::is_down;
 use crate::providers::{Answer, Attributes, Predecessor, Problem, Secrets};
 use crate::state::{ObjectKey, Pin, Record};
+
+fn refuse(visit: &Visit<'_>, problems: impl IntoIterator<Item = Problem>) -> Diagnostics {
+    let secrets = Secrets::of([visit.config]);
+    let diagnose = |problem| visit.instance.diagnose(Severity::Error, secrets.hide_in_problem(problem));
+    Diagnostics(problems.into_iter().map(diagnose).collect())
+}
 
 pub(super) struct Decider<'a> {
     purpose: Purpose,
@@ -33,8 +41,14 @@ pub(super) struct Decider<'a> {
     pub pins: BTreeMap<String, Pin>,
 }
 
-impl Visitor for Decider<'_> {
-    fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
+impl<'a> Decider<'a> {
+    pub fn new(purpose: Purpose, inputs: &'a Inputs, prior: Prior) -> Self {
+        let (imports, pins) = (BTreeMap::new(), BTreeMap::new());
+        Self { purpose, inputs, prior, imports, changes: Vec::new(), questions: Vec::new(), pins }
+    }
+
+    /// Adds the instance's change, and returns its planned value.
+    pub fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
         let instance = visit.instance;
         let mut change =
             Change::new(instance.address.clone().into(), instance.resource.schema, &instance.provider);
@@ -60,19 +74,6 @@ impl Visitor for Decider<'_> {
         self.changes.push(change);
         Ok(value)
     }
-}
-
-fn refuse(visit: &Visit<'_>, problems: impl IntoIterator<Item = Problem>) -> Diagnostics {
-    let secrets = Secrets::of([visit.config]);
-    let diagnose = |problem| visit.instance.diagnose(Severity::Error, secrets.hide_in_problem(problem));
-    Diagnostics(problems.into_iter().map(diagnose).collect())
-}
-
-impl<'a> Decider<'a> {
-    pub fn new(purpose: Purpose, inputs: &'a Inputs, prior: Prior) -> Self {
-        let (imports, pins) = (BTreeMap::new(), BTreeMap::new());
-        Self { purpose, inputs, prior, imports, changes: Vec::new(), questions: Vec::new(), pins }
-    }
 
     fn proposal(
         &self,
@@ -95,6 +96,11 @@ impl<'a> Decider<'a> {
         }
     }
 
+    /// The first of the instances that `change` needs to which the apply does something.
+    fn pending_need(&self, change: &Change) -> Option<&Change> {
+        change.needs.iter().map(|&other| &self.changes[other]).find(|other| other.action != Action::Nothing)
+    }
+
     /// Reads a data source now if it can, and otherwise leaves that to the apply.
     fn data(&mut self, visit: &Visit<'_>, change: &mut Change) -> Result<Value, Diagnostics> {
         let (address, schema, config) = (&visit.instance.address, change.schema, visit.config);
@@ -111,22 +117,14 @@ impl<'a> Decider<'a> {
         let settled = schema.state_only
             || (schema.external.pinned && self.inputs.options.repin.is_some())
             || matches!(used, Some(PinUse::Held(_)));
-        let pending = change
-            .needs
-            .iter()
-            .map(|&other| &self.changes[other])
-            .find(|other| other.action != Action::Nothing);
+        let pending = self.pending_need(change);
         let Some(used) = used.filter(|_| settled || pending.is_none()) else {
             change.action = Action::Read;
             change.causes.push(
                 pending.map_or(Cause::ConfigUnknown, |other| Cause::DependencyPending(other.key.clone())),
             );
-            self.pins.extend(
-                self.inputs
-                    .pins
-                    .get_key_value(&address.to_string())
-                    .map(|(name, pin)| (name.clone(), pin.clone())),
-            );
+            let name = address.to_string();
+            self.pins.extend(self.inputs.pins.get(&name).map(|pin| (name, pin.clone())));
             return not_yet(self);
         };
         match self.answer(visit, config, used, change)? {
@@ -141,10 +139,8 @@ impl<'a> Decider<'a> {
         if let Some(name) =
             change.schema.external.pinned_by.iter().find(|name| !query.field(name).is_wholly_known())
         {
-            let problem = Problem::new(
-                *name,
-                format!("`{name}` must be known when planning, since its answer is pinned"),
-            );
+            let headline = format!("`{name}` must be known when planning, since its answer is pinned");
+            let problem = Problem::new(*name, headline);
             return if self.purpose == Purpose::Plan { Err(refuse(visit, [problem])) } else { Ok(None) };
         }
         let answer = self.answer(visit, &query, self.pin_use(visit, &query), change)?;
@@ -163,10 +159,8 @@ impl<'a> Decider<'a> {
         let answer = match self.inputs.observations.answers.get(address) {
             Some(Ok(answer)) => answer,
             Some(Err(error)) => {
-                return Err(refuse(
-                    visit,
-                    [Secrets::default().explain(format!("cannot read {address}"), error)],
-                ));
+                let problem = Secrets::default().explain(format!("cannot read {address}"), error);
+                return Err(refuse(visit, [problem]));
             }
             None => {
                 self.ask(&Visit { config: query, ..*visit }, change, Subject::LookUp(used));
@@ -174,23 +168,22 @@ impl<'a> Decider<'a> {
             }
         };
         if let Some(pin) = pin_after(change.schema, query, &used, answer) {
-            let name = address.to_string();
-            change.annotations.pin_moved =
-                self.inputs.state.pins.get(&name).is_some_and(|applied| applied.answer != pin.answer);
-            self.pins.insert(name, pin);
+            change.annotations.pin_moved = self.has_moved(address, &pin);
+            self.pins.insert(address.to_string(), pin);
         }
         change.history.notes.clone_from(&answer.notes);
         Ok(Some(answer))
     }
 
+    /// Whether the last apply had another answer than `pin`.
+    fn has_moved(&self, address: &Address, pin: &Pin) -> bool {
+        self.inputs.state.pins.get(&address.to_string()).is_some_and(|applied| applied.answer != pin.answer)
+    }
+
     fn pin_use(&self, visit: &Visit<'_>, config: &Value) -> PinUse {
         let (address, schema) = (&visit.instance.address, visit.instance.resource.schema);
-        let repin = self
-            .inputs
-            .options
-            .repin
-            .as_ref()
-            .filter(|repin| repin.selected.is_empty() || selects(&repin.selected, address));
+        let repin = self.inputs.options.repin.as_ref();
+        let repin = repin.filter(|repin| repin.selected.is_empty() || selects(&repin.selected, address));
         let held = || pin_use(&self.inputs.pins, address, schema, config);
         match repin.map(|repin| &repin.like) {
             None => held(),
@@ -230,9 +223,9 @@ impl<'a> Decider<'a> {
                     update = update.resumed(change.schema, change.address());
                     change.causes.push(Cause::Unfinished);
                 }
-                change
-                    .causes
-                    .extend((change.annotations.pin_moved && update.changed).then_some(Cause::PinMoved));
+                if change.annotations.pin_moved && update.changed {
+                    change.causes.push(Cause::PinMoved);
+                }
                 change.action = if update.changed { Action::Update } else { Action::Nothing };
                 change.disruption = update.disruption;
                 change.before = Some(before);
@@ -300,10 +293,8 @@ impl<'a> Decider<'a> {
         let moved_from = change.history.moved_from.clone();
         std::mem::swap(&mut change.history, self.prior.history.entry(key).or_default());
         change.history.moved_from = moved_from;
-        change
-            .history
-            .notes
-            .push("The object from before an unfinished replacement fits the config, so it stays.".into());
+        let note = "The object from before an unfinished replacement fits the config, so it stays.";
+        change.history.notes.push(note.into());
     }
 
     /// The change that replaces the machine under this node. The node must then be replaced too, even if
@@ -324,17 +315,14 @@ impl<'a> Decider<'a> {
         let Some((id, span)) = self.imports.get(address).cloned() else { return Ok(()) };
         let failed =
             |why: String| Code::Provider.error(format!("cannot import {address}")).at(&span).detail(why);
-        let form = change
-            .schema
-            .import_id()
-            .ok_or_else(|| failed(format!("`{}` has nothing to import.", address.kind)))?;
+        let form = change.schema.import_id();
+        let form = form.ok_or_else(|| failed(format!("`{}` has nothing to import.", address.kind)))?;
         let secrets = Secrets::of([visit.config]);
         let observed = match self.inputs.observations.imports.get(address) {
             Some(Ok(Some(observed))) => observed,
             Some(Ok(None)) => {
-                return Err(failed(format!("There is no object with the id `{id}`."))
-                    .hint(format!("The id is: {form}"))
-                    .into());
+                let error = failed(format!("There is no object with the id `{id}`."));
+                return Err(error.hint(format!("The id is: {form}")).into());
             }
             Some(Err(error)) => {
                 return Err(failed(secrets.hide(&error.to_string())).maybe_hint(error.hint.clone()).into());
@@ -352,9 +340,8 @@ impl<'a> Decider<'a> {
         if let Some((owner, _)) =
             self.prior.state.objects.iter().find(is_twin).filter(|_| !change.schema.state_only)
         {
-            return Err(failed(format!("The object is {owner} already."))
-                .hint("To rename it, use a `moved` block.")
-                .into());
+            let error = failed(format!("The object is {owner} already."));
+            return Err(error.hint("To rename it, use a `moved` block.").into());
         }
         let record = Record {
             tainted: observed.broken.clone(),
@@ -376,18 +363,18 @@ impl<'a> Decider<'a> {
 
     /// The change that fires the instance's `replace_triggered_by`.
     fn trigger(&self, visit: &Visit<'_>) -> Option<usize> {
-        let fired =
-            visit.settings.triggers.iter().find(|(origin, path)| match &self.changes[origin.0 as usize] {
-                Change {
-                    action: Action::Update | Action::Replace,
-                    before: Some(before),
-                    after: Some(after),
-                    ..
-                } => path.0.is_empty() || before.at(&path.0) != after.at(&path.0),
+        let mut triggers = visit.settings.triggers.iter().map(|(origin, path)| (origin.0 as usize, &path.0));
+        let fired = triggers.find(|&(at, path)| {
+            let other = &self.changes[at];
+            match (other.action, other.sides()) {
+                (Action::Update | Action::Replace, Some((old, new))) => {
+                    path.is_empty() || old.at(path) != new.at(path)
+                }
                 // What it was made from is gone, and is being made anew.
-                other => other.action == Action::Create && other.history.gone,
-            });
-        fired.map(|(origin, _)| origin.0 as usize)
+                (action, _) => action == Action::Create && other.history.gone,
+            }
+        });
+        fired.map(|(at, _)| at)
     }
 
     /// The reasons that have nothing to do with its attributes.
@@ -406,9 +393,8 @@ impl<'a> Decider<'a> {
 
     /// Traces each attribute that forces a replacement to what has changed it.
     fn causes(&self, change: &Change, config: &Value) -> Vec<Cause> {
-        let mut causes = Vec::new();
-        for path in &change.forced_by {
-            let Some(PathStep::Key(name)) = path.0.first() else { continue };
+        let cause = |path: &Path| {
+            let Some(PathStep::Key(name)) = path.0.first() else { return None };
             let value =
                 Some(config.at(&path.0)).filter(|value| !value.is_null()).unwrap_or(config.field(name));
             let marks = value.deep_marks();
@@ -423,14 +409,13 @@ impl<'a> Decider<'a> {
                     _ => None,
                 }
             });
-            let cause = upstream.unwrap_or_else(|| match change.history.drifted.contains(name) {
-                true => Cause::ImmutableDrifted(name.clone()),
-                false => Cause::Immutable(name.clone()),
-            });
-            if !causes.contains(&cause) {
-                causes.push(cause);
-            }
-        }
-        causes
+            let own = if change.history.drifted.contains(name) {
+                Cause::ImmutableDrifted
+            } else {
+                Cause::Immutable
+            };
+            Some(upstream.unwrap_or_else(|| own(name.clone())))
+        };
+        change.forced_by.iter().filter_map(cause).unique().collect()
     }
 }

@@ -4,37 +4,24 @@
 use std::collections::BTreeMap;
 
 use super::PinUse;
-use super::secrets::marked_by_schema;
+use super::attributes::{map_attributes, marked_by_schema};
+use super::digest::sha256;
 use crate::graph::Address;
 use crate::lang::{Marks, Value};
-use crate::providers::{Answer, Attributes, Presence, Schema, Secrets};
+use crate::providers::{Answer, Attributes, Schema, Secrets};
 use crate::state::Pin;
 
 /// The part of a config whose edit moves a pin. Defaults are left out, so that a kplan with more
 /// attributes finds the same pin; credentials are, so that a new password does.
 fn pinned_query(schema: &Schema, config: &Value) -> Attributes {
-    let stated = schema
-        .block
-        .attributes
-        .iter()
-        .filter(|attribute| !attribute.login && !attribute.sensitive)
-        .filter_map(|attribute| {
-            let value = config.field(attribute.name);
-            let is_default = value.is_null()
-                || matches!(&attribute.presence, Presence::Default(default) if default == value);
-            let stored = match value.holds_sensitive() {
-                true => {
-                    let digest = aws_lc_rs::digest::digest(
-                        &aws_lc_rs::digest::SHA256,
-                        value.to_json_text().as_bytes(),
-                    );
-                    format!("sha256:{}", hex::encode(digest)).into()
-                }
-                false => value.to_stored(),
-            };
-            (!is_default).then(|| (attribute.name.to_owned(), stored))
-        });
-    stated.collect()
+    let stored = |value: &Value| match value.holds_sensitive() {
+        true => format!("sha256:{}", hex::encode(sha256(&value.to_json_text()))).into(),
+        false => value.to_stored(),
+    };
+    let attributes = schema.block.attributes.iter().filter(|one| !one.login && !one.sensitive);
+    let given = attributes.map(|one| (one, config.field(one.name)));
+    let stated = given.filter(|(one, value)| !value.is_null() && !one.is_default(value));
+    stated.map(|(one, value)| (one.name.to_owned(), stored(value))).collect()
 }
 
 /// The query of a pin that was taken over from Terraform. The first plan writes the real one in its place.
@@ -72,22 +59,18 @@ pub fn pin_after(schema: &Schema, config: &Value, used: &PinUse, answer: &Answer
 pub fn answered(schema: &Schema, config: &Value, answer: &Answer) -> Value {
     let found = Secrets::of([config]).trace(&schema.value_of(&answer.attributes));
     let derived = derived_marks(schema, config);
-    let value = config.map_children(|at, given| match at.key() {
-        Some(name) if given.is_null() => found.field(name).clone().marked(&derived),
-        _ => given.clone(),
-    });
-    marked_by_schema(&schema.block, &value)
+    let found = found.map_children(|_, value| value.clone().marked(&derived));
+    marked_by_schema(&schema.block, &laid_over(config, Some(&found)))
 }
 
 /// The part of a resource's config that its own look-up asks, if it has one.
 pub(super) fn own_query(schema: &Schema, config: &Value) -> Option<Value> {
-    let is_asked = |name: &str| schema.external.pinned_by.contains(&name);
-    let query = || {
-        config.map_children(|at, value| {
-            if at.key().is_some_and(is_asked) { value.clone() } else { Value::null(value.ty()) }
+    let asked = schema.external.pinned_by;
+    (!config.field(asked.first()?).is_null()).then(|| {
+        map_attributes(&schema.block, config, |attribute, value| {
+            if asked.contains(&attribute.name) { value.clone() } else { Value::null(value.ty()) }
         })
-    };
-    (!config.field(schema.external.pinned_by.first()?).is_null()).then(query)
+    })
 }
 
 /// `config`, with what it leaves null taken from `answer`.

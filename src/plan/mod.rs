@@ -5,6 +5,7 @@
 //! action for each instance that it meets. [`ordering`] and [`rollout`] then order the changes, and
 //! [`cascades`] and [`consent`] refuse those that would lose data.
 
+mod attributes;
 mod cascades;
 mod cause;
 mod check;
@@ -26,10 +27,10 @@ mod prior;
 mod propose;
 mod removals;
 mod rollout;
-mod secrets;
 mod typos;
 mod walk;
 
+pub use attributes::{marked_by_schema, without_login};
 pub use cause::Cause;
 pub use check::tidy;
 pub use inputs::{Config, Inputs, Observations, Options, PinUse, Question, Repin, Subject};
@@ -40,4 +41,3 @@ pub use prior::{History, is_recorded, schema_of, upgraded, value_of};
 pub use propose::{ignoring, inheriting, propose};
 pub use removals::forget;
 pub use rollout::{Rollout, Unit, UnitStep, Witness};
-pub use secrets::{marked_by_schema, without_login};

@@ -5,6 +5,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::walk::{Evaluation, Instance};
 use super::{Cause, History};
 use crate::graph::rollout::Limits;
@@ -103,13 +105,14 @@ pub struct OutputChange {
     pub after: Option<Value>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Counts {
     pub create: usize,
     pub update: usize,
     pub replace: usize,
     pub delete: usize,
     pub import: usize,
+    #[serde(rename = "move")]
     pub moved: usize,
     pub forget: usize,
 }
@@ -172,6 +175,11 @@ impl Change {
         &self.key.address
     }
 
+    /// Its value before and after, if it has both.
+    pub fn sides(&self) -> Option<(&Value, &Value)> {
+        self.before.as_ref().zip(self.after.as_ref())
+    }
+
     /// Whether a reviewer has anything to see.
     pub fn is_shown(&self) -> bool {
         self.action != Action::Nothing || self.history.moved_from.is_some() || self.history.imported.is_some()
@@ -212,9 +220,7 @@ impl Plan {
 
     /// The changes that a reviewer sees, by address.
     pub fn shown(&self) -> Vec<&Change> {
-        let mut shown: Vec<_> = self.changes.iter().filter(|change| change.is_shown()).collect();
-        shown.sort_by_key(|change| &change.key);
-        shown
+        self.changes.iter().filter(|change| change.is_shown()).sorted_by_key(|change| &change.key).collect()
     }
 
     pub fn counts(&self) -> Counts {
@@ -251,8 +257,7 @@ impl Plan {
                 && change.action != Action::Forget
                 && (change.before.is_some() || change.after.is_some())
         };
-        let managed: Vec<_> =
-            (0..self.changes.len()).filter(|&position| is_peer(&self.changes[position])).collect();
+        let managed = self.changes.iter().positions(is_peer).collect_vec();
         let sees_all = |name: &str| catalog.provider(name).is_some_and(|provider| provider.sees_all);
         let mut names: BTreeSet<_> =
             managed.iter().map(|&position| self.changes[position].provider.as_str()).collect();
@@ -260,19 +265,16 @@ impl Plan {
         names.extend(self.baseline.providers().into_iter().filter(|name| sees_all(name)));
         let seen_by = |name| {
             let sees_all = sees_all(name);
-            let positions: Vec<_> = managed
-                .iter()
-                .copied()
-                .filter(|&position| sees_all || self.changes[position].provider == name)
-                .collect();
-            let peers =
-                positions.iter().map(|&position| self.peer(&self.changes[position], &positions)).collect();
+            let mut positions = managed.clone();
+            positions.retain(|&position| sees_all || self.changes[position].provider == name);
+            let peers = positions.iter().map(|&position| self.peer(position, &positions)).collect();
             (name, (positions, peers))
         };
         names.into_iter().map(seen_by).collect()
     }
 
-    fn peer<'a>(&self, change: &'a Change, among: &[usize]) -> Peer<'a> {
+    fn peer(&self, position: usize, among: &[usize]) -> Peer<'_> {
+        let change = &self.changes[position];
         Peer {
             address: change.address(),
             prior: change.before.as_ref(),
@@ -280,7 +282,7 @@ impl Plan {
             replaced: change.action == Action::Replace,
             create_first: change.create_first,
             batch: change.batch,
-            unfinished: self.record_of(change).is_some_and(|record| record.unfinished),
+            unfinished: self.is_unfinished(position),
             needs: change.needs.iter().filter_map(|other| among.binary_search(other).ok()).collect(),
         }
     }
@@ -328,6 +330,6 @@ impl Counts {
     }
 
     pub fn sentence(&self, words: [&'static str; 7]) -> String {
-        Vec::from_iter(self.listed(words).map(|(count, word)| format!("{count} {word}"))).join(", ")
+        self.listed(words).map(|(count, word)| format!("{count} {word}")).join(", ")
     }
 }

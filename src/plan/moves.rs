@@ -29,11 +29,8 @@ pub(super) fn destinations<'a>(
             let error = Code::Conflict
                 .error(format!("{other} and {address} would both be at {destination}"))
                 .hint("Correct the `moved` block, or drop one of them from state with `kplan state rm`.");
-            return Err(last
-                .iter()
-                .chain(&other_last)
-                .fold(error, |error, moved| error.at(&moved.span))
-                .into());
+            let blocks = last.iter().chain(&other_last);
+            return Err(blocks.fold(error, |error, moved| error.at(&moved.span)).into());
         }
         if destination != *address {
             destinations.insert(address.clone(), destination);

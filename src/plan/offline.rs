@@ -4,12 +4,11 @@
 //! unknown that records how it is computed. The planner then runs on the newer config, with that result as
 //! its state.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 pub use super::walk::STUBS;
-use super::walk::{NoNewInstances, Purpose};
+use super::walk::{Purpose, no_new_instances};
 use super::{Config, OutputChange, Plan, tidy};
 use crate::config::Supplied;
 use crate::lang::{Diagnostics, Marks, Recipe, Severity, Sort, Type, Value};
@@ -44,8 +43,7 @@ impl Side {
     /// The values of its `provider` and `state` blocks, which no change shows.
     pub fn settings(&self) -> BTreeMap<String, Value> {
         let evaluation = self.config.evaluation(Purpose::AsApplied);
-        let visitor = RefCell::new(NoNewInstances);
-        let walk = evaluation.walk(&visitor);
+        let walk = evaluation.walk(&no_new_instances);
         let providers =
             walk.provider_settings().into_iter().map(|(name, value)| (format!("provider {name}"), value));
         providers.chain(walk.state_settings().map(|value| ("state".to_owned(), value))).collect()
@@ -95,10 +93,8 @@ impl Applied {
     fn state(&self) -> State {
         let outputs = self.0.outputs.iter().filter_map(|output| {
             let value = output.after.as_ref()?;
-            Some((
-                output.name.to_string(),
-                Output { value: stored(value), sensitive: value.holds_sensitive() },
-            ))
+            let stored = Output { value: stored(value), sensitive: value.holds_sensitive() };
+            Some((output.name.to_string(), stored))
         });
         State {
             objects: self.0.baseline.objects.clone(),
@@ -137,34 +133,21 @@ fn stored(value: &Value) -> serde_json::Value {
 }
 
 fn stored_entries(value: &Value) -> Attributes {
-    value
-        .as_entries()
-        .unwrap_or_default()
-        .iter()
-        .map(|(key, value)| (key.to_string(), stored(value)))
-        .collect()
+    value.entries().iter().map(|(key, value)| (key.to_string(), stored(value))).collect()
 }
 
 /// A record's attributes, with the terms that it may hold.
 pub(super) fn attributes_of(schema: &Schema, record: &Record) -> Value {
     let value = schema.value_of(&record.object.attributes);
-    if record.object.private.contains_key(HOLDS_TERMS) {
-        with_terms_restored(&value, schema.block.ty())
-    } else {
-        value
-    }
+    let holds_terms = record.object.private.contains_key(HOLDS_TERMS);
+    if holds_terms { with_terms_restored(&value, schema.block.ty()) } else { value }
 }
 
 fn with_terms_restored(value: &Value, ty: &Type) -> Value {
     if let Some(symbol) = value.as_str().and_then(|text| text.strip_prefix(STORED_TERM)) {
         return Value::symbol(ty.clone(), symbol).marked(&value.marks);
     }
-    value.map_children(|at, child| match (ty, at.key()) {
-        (Type::Object(attributes), Some(key)) => {
-            with_terms_restored(child, attributes.get(key).unwrap_or(&Type::Any))
-        }
-        _ => with_terms_restored(child, ty.element().unwrap_or(&Type::Any)),
-    })
+    value.map_children(|at, child| with_terms_restored(child, ty.child(at.key())))
 }
 
 /// Replaces each term by its text, so that only what an apply will tell is left unknown. Different terms

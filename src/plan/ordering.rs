@@ -1,7 +1,9 @@
 //! Collects the edges between a plan's changes (from references, state, claims and providers), and has
 //! [`graph::order`] sort them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
 
 use super::rollout::Schedule;
 use super::{Action, Change, Inputs, Plan};
@@ -36,14 +38,12 @@ pub(super) fn order_changes(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diag
         plan.notes.push((plan.changes[change].key.to_string(), note));
     }
     for (change, claim) in reclaimed.into_iter().filter(|(change, _)| items[*change].create_first) {
-        let problem = Problem::new(
-            claim.path,
-            format!("{} cannot be created before the old one is deleted", plan.changes[change].key),
-        )
-        .detail(format!("Both would hold {}.", claim.what))
-        .hint(
-            "Change this too, or remove `create_before_destroy` here and from what depends on it.".to_owned(),
-        );
+        let headline =
+            format!("{} cannot be created before the old one is deleted", plan.changes[change].key);
+        let hint = "Change this too, or remove `create_before_destroy` here and from what depends on it.";
+        let problem = Problem::new(claim.path, headline)
+            .detail(format!("Both would hold {}.", claim.what))
+            .hint(hint.to_owned());
         plan.diagnostics.push(plan.diagnose(change, Severity::Error, problem));
     }
     plan.order = graph::order(&items, &schedule.links);
@@ -62,21 +62,16 @@ pub(super) fn order_changes(plan: &mut Plan, inputs: &Inputs) -> Result<(), Diag
 }
 
 fn items(plan: &Plan) -> Vec<Item> {
-    let mut by_address: HashMap<&Address, Vec<usize>> = HashMap::new();
-    for (position, change) in plan.changes.iter().enumerate() {
-        by_address.entry(change.address()).or_default().push(position);
-    }
+    let by_address = plan.changes.iter().map(Change::address).zip(0..).into_group_map();
     let at = |address: &Address| by_address.get(address).into_iter().flatten().copied();
-    let item = |change: &Change| Item {
+    let item = |(position, change): (usize, &Change)| Item {
         applies: change.action.applies(),
         deletes: change.action.deletes(),
         create_first: change.create_first,
         prepares: change.schema.is_node() && change.action.creates(),
         awaited: change.action.applies()
             && (change.schema.is_node()
-                || (change.schema.is_member()
-                    && !change.action.creates()
-                    && plan.record_of(change).is_some_and(|record| record.unfinished))),
+                || (change.schema.is_member() && !change.action.creates() && plan.is_unfinished(position))),
         needs: change.needs.clone(),
         old_needs: plan
             .record_of(change)
@@ -90,7 +85,7 @@ fn items(plan: &Plan) -> Vec<Item> {
             .and_then(|_| at(change.address()).find(|&other| plan.changes[other].after.is_some())),
         ..Item::default()
     };
-    plan.changes.iter().map(item).collect()
+    plan.changes.iter().enumerate().map(item).collect()
 }
 
 /// Picks, among the current and deposed objects at one address, those that `user`'s old value mentions. If
@@ -150,12 +145,8 @@ fn add_claim_edges(
         }
     }
     let mut reclaimed = Vec::new();
-    let releasing = plan
-        .changes
-        .iter()
-        .enumerate()
-        .filter(|(_, change)| change.action.deletes() || change.action == Action::Update);
-    for (position, change) in releasing {
+    let releases = |change: &Change| change.action.deletes() || change.action == Action::Update;
+    for (position, change) in plan.changes.iter().enumerate().filter(|(_, change)| releases(change)) {
         for (holder, claim) in claims(position, &change.before).filter_map(|(key, _)| holders.get(&key)) {
             if *holder != position {
                 items[*holder].takes_from.push(position);
@@ -192,9 +183,7 @@ fn stored_dependencies(plan: &Plan, items: &[Item]) -> Vec<Vec<Address>> {
                 _ => dependencies.extend(all.get(other).into_iter().flatten().cloned()),
             }
         }
-        dependencies.sort();
-        dependencies.dedup();
-        all.push(dependencies);
+        all.push(dependencies.into_iter().sorted().dedup().collect());
     }
     all
 }

@@ -5,15 +5,18 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::decide::Decider;
 use super::inputs::selects;
-use super::prior::{Prior, schema_of, value_of};
-use super::walk::{Evaluation, Purpose};
+use super::prior::{Prior, unplanned};
+use super::walk::{Evaluation, Purpose, Visit};
 use super::{Action, Change, Config, History, Inputs, OutputChange, Plan, Question};
 use super::{cascades, consent, ordering, removals, typos};
 use crate::config::Trigger;
 use crate::graph::{Address, InstanceKey, Mode, Order, Selector};
 use crate::lang::{Code, Diagnostics, Span, Value, did_you_mean};
+use crate::providers::Schema;
 use crate::state::{ObjectKey, Output, Pin, Record, State};
 
 pub enum Outcome {
@@ -66,7 +69,10 @@ fn plan_for(purpose: Purpose, inputs: &Inputs) -> Result<Outcome, Diagnostics> {
     }
     errors.0.extend(typos::near_misses(inputs, &changes));
     if partial {
-        changes.extend(untargeted_nodes(inputs, &prior.state, &changes)?);
+        // The nodes that are left out still count for their cluster's quorum, and use their servers.
+        let counts = |schema: &Schema| schema.is_node() || (schema.is_cluster() && schema.state_only);
+        changes
+            .extend(unplanned(inputs, &prior.state, &changes)?.into_iter().filter(|one| counts(one.schema)));
     }
     let mut plan = errors.or(Plan {
         stack: config.stack.clone(),
@@ -104,7 +110,8 @@ fn evaluate(
     if options.destroy {
         return BTreeMap::new();
     }
-    let walk = evaluation.walk(decider);
+    let visitor = |visit: &Visit<'_>| decider.borrow_mut().visit(visit);
+    let walk = evaluation.walk(&visitor);
     let imports = walk.imports();
     decider.borrow_mut().imports = imports;
     if options.targets.is_empty() {
@@ -131,24 +138,6 @@ fn skip_untargeted(changes: &mut [Change], targets: &[Selector]) -> Vec<bool> {
     skipped
 }
 
-/// The nodes that `--target` leaves out, with their clusters. They still count for a quorum, and use their servers.
-fn untargeted_nodes(inputs: &Inputs, state: &State, planned: &[Change]) -> Result<Vec<Change>, Diagnostics> {
-    let planned: BTreeSet<_> = planned.iter().map(|change| &change.key).collect();
-    let mut changes = Vec::new();
-    for (key, record) in state.objects.iter().filter(|(key, _)| !planned.contains(key)) {
-        let schema = schema_of(inputs.config.catalog, &key.address)?;
-        if schema.is_node() || (schema.is_cluster() && schema.state_only) {
-            let value = Some(value_of(schema, record));
-            changes.push(Change {
-                before: value.clone(),
-                after: value,
-                ..Change::new(key.clone(), schema, &record.provider)
-            });
-        }
-    }
-    Ok(changes)
-}
-
 /// Reports flags, imports and moves whose addresses name nothing. A typo there must not pass for "no
 /// changes".
 fn check_addresses(
@@ -158,17 +147,13 @@ fn check_addresses(
     errors: &mut Diagnostics,
 ) {
     let options = &inputs.options;
-    let repinned = options.repin.iter().flat_map(|repin| &repin.selected);
     let flags = [
-        ("--target", &options.targets),
+        ("--target", &options.targets[..]),
         ("--replace", &options.replace),
         ("--allow-delete", &options.allow_delete),
+        ("update", options.repin.as_ref().map_or(&[], |repin| &repin.selected)),
     ];
-    let given = flags
-        .into_iter()
-        .flat_map(|(flag, all)| all.iter().map(move |one| (flag, one)))
-        .chain(repinned.map(|one| ("update", one)));
-    for (flag, selector) in given {
+    for (flag, selector) in flags.into_iter().flat_map(|(flag, all)| all.iter().map(move |one| (flag, one))) {
         let keys = selector.module().0.iter().map(|step| &step.key).chain([selector.key()]);
         let declared =
             inputs.config.root.declares(selector) && keys.into_iter().all(|key| *key == InstanceKey::None);
@@ -178,14 +163,10 @@ fn check_addresses(
             && !changes.iter().any(|change| selector.contains(change.address()))
         {
             let blocks = inputs.config.root.resources.keys().map(ToString::to_string);
-            let hint = did_you_mean(
-                &selector.to_string(),
-                blocks.chain(changes.iter().map(|change| change.key.to_string())),
-            );
+            let known = blocks.chain(changes.iter().map(|change| change.key.to_string()));
+            let headline = format!("`{flag} {selector}` names nothing in the config or in state");
             errors.push(
-                Code::UnknownName
-                    .error(format!("`{flag} {selector}` names nothing in the config or in state"))
-                    .maybe_hint(hint),
+                Code::UnknownName.error(headline).maybe_hint(did_you_mean(&selector.to_string(), known)),
             );
         }
     }
@@ -195,12 +176,8 @@ fn check_addresses(
         imports.iter().filter(|(address, _)| options.targets.is_empty() && !instances.contains(address))
     {
         let hint = "Check its key against the block's `count` or `for_each`.";
-        errors.push(
-            Code::UnknownName
-                .error(format!("the config has no instance {address} to import into"))
-                .at(span)
-                .hint(hint),
-        );
+        let headline = format!("the config has no instance {address} to import into");
+        errors.push(Code::UnknownName.error(headline).at(span).hint(hint));
     }
     for change in changes {
         let address = change.address();
@@ -233,19 +210,14 @@ fn notes(changes: &[Change], unclaimed: &BTreeMap<ObjectKey, History>) -> Vec<(S
     let mut notes = typos::likely_renames(changes);
     for change in changes {
         let history = &change.history;
-        let recovered = history
-            .recovered
-            .then(|| "It was recovered: a run that did not finish had created it.".to_owned());
-        let harmless_drift = (change.action == Action::Nothing && !history.drifted.is_empty()).then(|| {
-            format!("Changed outside kplan, with nothing to repair: {}.", history.drifted.join(", "))
-        });
-        let all = history
-            .notes
-            .iter()
-            .map(|note| change.secrets().hide(note))
-            .chain(recovered)
-            .chain(harmless_drift);
-        notes.extend(all.map(|note| (change.key.to_string(), note)));
+        let mut note = |text: String| notes.push((change.key.to_string(), text));
+        history.notes.iter().for_each(|text| note(change.secrets().hide(text)));
+        if history.recovered {
+            note("It was recovered: a run that did not finish had created it.".into());
+        }
+        if change.action == Action::Nothing && !history.drifted.is_empty() {
+            note(format!("Changed outside kplan, with nothing to repair: {}.", history.drifted.join(", ")));
+        }
     }
     let gone = unclaimed.iter().filter(|(_, history)| history.gone);
     notes.extend(gone.map(|(key, _)| (key.to_string(), "It was deleted outside kplan.".to_owned())));
@@ -255,13 +227,10 @@ fn notes(changes: &[Change], unclaimed: &BTreeMap<ObjectKey, History>) -> Vec<(S
 /// A trigger fires only in the plan that changes it, so a block that `--target` leaves out would never be
 /// replaced.
 fn warn_of_missed_triggers(plan: &mut Plan, inputs: &Inputs) {
-    let changing = plan
-        .changes
-        .iter()
-        .enumerate()
-        .filter(|(_, change)| matches!(change.action, Action::Update | Action::Replace));
     let fired: BTreeSet<_> = plan.changes.iter().filter_map(|change| change.triggered_by).collect();
-    for (_, change) in changing.filter(|(position, _)| !fired.contains(position)) {
+    let changing =
+        plan.changes.iter().positions(|one| matches!(one.action, Action::Update | Action::Replace));
+    for change in changing.filter(|at| !fired.contains(at)).map(|at| &plan.changes[at]) {
         let (address, root) = (change.address(), &inputs.config.root);
         let blocks = root.descend(&address.module).into_iter().flat_map(|module| module.resources.values());
         let names_it = |trigger: &&Trigger| {
@@ -294,6 +263,10 @@ fn keep_predecessors(plan: &mut Plan, inputs: &Inputs, unclaimed: &BTreeMap<Obje
     }
 }
 
+fn union<T: Clone + Ord>(one: &[T], other: &[T]) -> Vec<T> {
+    one.iter().chain(other).sorted().dedup().cloned().collect()
+}
+
 /// Writes into the baseline what needs no call to a provider: dependencies, sensitivity, timeouts, and
 /// forgotten objects.
 fn update_baseline(plan: &mut Plan, inputs: &Inputs, skipped: &[bool]) {
@@ -311,12 +284,8 @@ fn update_baseline(plan: &mut Plan, inputs: &Inputs, skipped: &[bool]) {
             Action::Nothing => {}
             // Until the update is made, the object may use the old and the new.
             Action::Update => {
-                updated.dependencies.extend(record.dependencies.iter().cloned());
-                updated.dependencies.sort();
-                updated.dependencies.dedup();
-                updated.sensitive.extend(record.sensitive.iter().cloned());
-                updated.sensitive.sort();
-                updated.sensitive.dedup();
+                updated.dependencies = union(&updated.dependencies, &record.dependencies);
+                updated.sensitive = union(&updated.sensitive, &record.sensitive);
             }
             _ => continue,
         }

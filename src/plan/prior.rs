@@ -1,11 +1,12 @@
 //! Builds the prior state that planning starts from: stored state with its records upgraded and refreshed,
 //! the objects of unfinished creates added, and `moved` blocks applied.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::secrets::marked_by_schema;
-use super::{Inputs, Observations, leftovers, moves};
+use super::attributes::marked_by_schema;
+use super::{Change, Inputs, Observations, leftovers, moves};
 use crate::graph::{Address, Mode};
 use crate::lang::{Code, Diagnostic, Diagnostics, Value};
 use crate::providers::rollout::{is_down, set_down};
@@ -54,6 +55,25 @@ pub fn value_of(schema: &Schema, record: &Record) -> Value {
         .with_sensitive_paths(&record.sensitive)
 }
 
+/// A change that does nothing, for each stored object that `--target` has left out of `planned`.
+pub(super) fn unplanned(
+    inputs: &Inputs,
+    state: &State,
+    planned: &[Change],
+) -> Result<Vec<Change>, Diagnostics> {
+    let planned: BTreeSet<_> = planned.iter().map(|change| &change.key).collect();
+    let unchanged = |(key, record): (&ObjectKey, &Arc<Record>)| {
+        let schema = schema_of(inputs.config.catalog, &key.address)?;
+        let value = Some(value_of(schema, record));
+        Ok(Change {
+            before: value.clone(),
+            after: value,
+            ..Change::new(key.clone(), schema, &record.provider)
+        })
+    };
+    state.objects.iter().filter(|(key, _)| !planned.contains(key)).map(unchanged).collect()
+}
+
 /// Whether state has a record of an object that the search for an unfinished create has found. An object
 /// without a marker is found by what it claims, and a resource of another type may hold that claim by now.
 pub fn is_recorded(catalog: &'static Catalog, state: &State, kind: &str, found: &Object) -> bool {
@@ -76,12 +96,10 @@ fn upgrade(
     record: &Record,
 ) -> Result<Option<Record>, Diagnostics> {
     let schema = schema_of(catalog, address)?;
-    if record.schema_version >= schema.version {
-        return if record.schema_version == schema.version {
-            Ok(None)
-        } else {
-            Err(written_by_newer_kplan(address).into())
-        };
+    match record.schema_version.cmp(&schema.version) {
+        Ordering::Equal => return Ok(None),
+        Ordering::Greater => return Err(written_by_newer_kplan(address).into()),
+        Ordering::Less => {}
     }
     let object = schema
         .upgrade
@@ -160,11 +178,8 @@ impl Prior {
         if let Some(observed) = observed {
             let (old, new) =
                 (schema.value_of(&record.object.attributes), schema.value_of(&observed.object.attributes));
-            let changed = schema
-                .block
-                .attributes
-                .iter()
-                .filter(|one| !one.login && !one.volatile && old.field(one.name) != new.field(one.name));
+            let steady = schema.block.attributes.iter().filter(|one| !one.login && !one.volatile);
+            let changed = steady.filter(|one| old.field(one.name) != new.field(one.name));
             history.drifted = changed.map(|attribute| attribute.name.to_owned()).collect();
             history.notes.clone_from(&observed.notes);
             self.state.objects.insert(key.clone(), Arc::new(with_observed(&record, observed)));
@@ -221,14 +236,11 @@ impl Prior {
         let renamed = |key: &ObjectKey| {
             Some(ObjectKey { address: destinations.get(&key.address)?.clone(), deposed: key.deposed })
         };
-        let mut history: BTreeMap<_, _> = std::mem::take(&mut self.history)
-            .into_iter()
-            .map(|(key, history)| (renamed(&key).unwrap_or(key), history))
-            .collect();
+        let history = std::mem::take(&mut self.history).into_iter();
+        self.history = history.map(|(key, history)| (renamed(&key).unwrap_or(key), history)).collect();
         for (old, new) in self.state.objects.keys().filter_map(|key| Some((key, renamed(key)?))) {
-            history.entry(new).or_default().moved_from = Some(old.address.clone());
+            self.history.entry(new).or_default().moved_from = Some(old.address.clone());
         }
-        self.history = history;
         self.state.rename(destinations);
     }
 }

@@ -1,7 +1,7 @@
 //! Computes an object's planned value from its config and its prior value, and finds the changes that force
 //! a replacement.
 
-use super::secrets::{marked_by_schema, without_login};
+use super::attributes::{map_attributes, marked_by_schema, without_login};
 use crate::graph::Address;
 use crate::lang::{Marks, Path, PathStep, Value};
 use crate::providers::{
@@ -32,7 +32,7 @@ pub fn propose(
     }
     let mut planned = merged;
     if let Some(adjust) = schema.adjust {
-        let fields: Fields = planned.as_entries().unwrap_or_default().iter().cloned().collect();
+        let fields: Fields = planned.entries().iter().cloned().collect();
         let mut draft = Draft {
             prior,
             private,
@@ -66,12 +66,10 @@ impl Proposal {
     /// For an object whose creation did not finish: makes the results that it still lacks unknown.
     #[must_use]
     pub fn resumed(self, schema: &Schema, address: &Address) -> Self {
-        let planned = self.planned.map_children(|at, value| {
-            match at.key().and_then(|name| schema.block.attribute(name)) {
-                Some(attribute) if attribute.is_computed() && value.is_null() => {
-                    Value::symbol(attribute.ty(), format!("{address}.{}", attribute.name))
-                }
-                _ => value.clone(),
+        let planned = map_attributes(&schema.block, &self.planned, |attribute, value| {
+            match attribute.is_computed() && value.is_null() {
+                true => Value::symbol(attribute.ty(), format!("{address}.{}", attribute.name)),
+                false => value.clone(),
             }
         });
         Self { planned: marked_by_schema(&schema.block, &planned), changed: true, ..self }
@@ -81,8 +79,7 @@ impl Proposal {
 /// The config, with each computed attribute that it leaves null taken from `prior`, or else unknown.
 fn merge(block: &Block, config: &Value, prior: Option<&Value>) -> Value {
     let prior = prior.filter(|prior| !prior.is_null());
-    config.map_children(|at, given| {
-        let Some(attribute) = at.key().and_then(|name| block.attribute(name)) else { return given.clone() };
+    map_attributes(block, config, |attribute, given| {
         // Sensitivity of the whole holds for its parts.
         let old = prior.map(|prior| prior.field(attribute.name).clone().marked(&prior.marks));
         match (&attribute.shape, old) {
@@ -93,9 +90,7 @@ fn merge(block: &Block, config: &Value, prior: Option<&Value>) -> Value {
             }
             (Shape::Block(Nesting::Single, inner), old) => merge(inner, given, old.as_ref()),
             (Shape::Block(Nesting::List, inner), old) => given.map_children(|at, element| {
-                let earlier = old
-                    .as_ref()
-                    .and_then(|old| Some(old.as_items()?.get(at.index()?)?.clone().marked(&old.marks)));
+                let earlier = old.as_ref().and_then(|old| Some(old.child(at)?.clone().marked(&old.marks)));
                 merge(inner, element, earlier.as_ref())
             }),
             _ => given.clone(),
@@ -133,21 +128,9 @@ fn compare(
             Shape::Value(_) => {}
             Shape::Block(Nesting::Single, inner) => compare(inner, old, new, &path, replace, disruption),
             Shape::Block(nesting, inner) => {
-                let element = |list: &'_ Value, index: usize| match list.is_unknown() {
-                    true => list.clone(),
-                    false => {
-                        list.as_items().and_then(|items| items.get(index)).unwrap_or(Value::NULL).clone()
-                    }
-                };
                 for index in 0..old.children().count().max(new.children().count()).max(1) {
-                    compare(
-                        inner,
-                        &element(old, index),
-                        &element(new, index),
-                        &path.index(index),
-                        &mut inside,
-                        disruption,
-                    );
+                    let [old, new] = [old, new].map(|list| list.at(&[PathStep::Index(index)]));
+                    compare(inner, old, new, &path.index(index), &mut inside, disruption);
                 }
                 if *nesting == Nesting::List && !new.is_unknown() {
                     replace.append(&mut inside);
@@ -189,8 +172,7 @@ fn keep_prior(steps: &[PathStep], config: &Value, prior: &Value) -> Value {
     match (config.map_element_type().or(prior.map_element_type().filter(|_| config.is_null())), step) {
         // A map's key may be on one side only.
         (Some(element), PathStep::Key(key)) if rest.is_empty() => {
-            let others =
-                config.as_entries().unwrap_or_default().iter().filter(|(name, _)| **name != **key).cloned();
+            let others = config.entries().iter().filter(|(name, _)| **name != **key).cloned();
             let kept = (!old.is_null()).then(|| (key.as_str().into(), old));
             let map = Value::map(element.clone(), others.chain(kept)).marked(&config.marks);
             if config.is_null() && map.children().count() == 0 { config.clone() } else { map }

@@ -37,11 +37,8 @@ pub(super) fn removals(
         let removed = removed_by(root, &key.address)?;
         let forget = removed.is_some_and(|removed| !removed.destroy);
         let history = prior.history.remove(key).unwrap_or_default();
-        let cause = history
-            .left_by
-            .clone()
-            .map(Cause::LeftBehind)
-            .or_else(|| (!options.destroy).then(|| cause(root, key, removed)));
+        let left_by = history.left_by.clone().map(Cause::LeftBehind);
+        let cause = left_by.or_else(|| (!options.destroy).then(|| cause(root, key, removed)));
         Ok(Change {
             action: if forget { Action::Forget } else { Action::Delete },
             before: Some(value_of(schema, record)),

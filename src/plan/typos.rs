@@ -88,11 +88,10 @@ pub(super) fn likely_renames(changes: &[Change]) -> Vec<(String, String)> {
                 && new.after.as_ref().zip(old.before.as_ref()).is_some_and(|(new, old)| agrees(new, old))
         };
         let (from, to) = (old.address(), creates.remove(creates.iter().position(alike)?).address());
+        let block = format!("moved {{\n  from = {from}\n  to   = {to}\n}}");
         Some((
             from.to_string(),
-            format!(
-                "It looks like {to}. To keep the object under that name, add:\nmoved {{\n  from = {from}\n  to   = {to}\n}}"
-            ),
+            format!("It looks like {to}. To keep the object under that name, add:\n{block}"),
         ))
     };
     with(Action::Delete).filter_map(note).collect()
@@ -100,6 +99,6 @@ pub(super) fn likely_renames(changes: &[Change]) -> Vec<(String, String)> {
 
 /// Whether all that is known of `new` is as in `old`, and that is something.
 fn agrees(new: &Value, old: &Value) -> bool {
-    let mut known = new.as_entries().unwrap_or_default().iter().filter(|(_, value)| value.is_wholly_known());
+    let mut known = new.entries().iter().filter(|(_, value)| value.is_wholly_known());
     known.clone().any(|(_, value)| !value.is_null()) && known.all(|(name, value)| old.field(name) == value)
 }

@@ -46,7 +46,7 @@ pub fn openings(plan: &Plan) -> Vec<(&Change, Opening)> {
 
 /// Whether what was open already now applies to another object that exists.
 fn leads_elsewhere(change: &Change) -> bool {
-    change.before.as_ref().zip(change.after.as_ref()).is_some_and(|(before, after)| {
+    change.sides().is_some_and(|(before, after)| {
         let [before, after] = [before, after].map(|value| change.schema.view(value));
         let has_moved = |target| {
             !after.reference(target).is_unknown() && before.reference(target) != after.reference(target)

@@ -1,9 +1,10 @@
 //! Traces a destructive change back to the change, the source lines or the pin that caused it.
 
+use itertools::Itertools;
+
 use crate::config::Repetition;
 use crate::lang::{Path, Span};
 use crate::plan::{Action, Cause, Change, Plan};
-use crate::providers::Disruption;
 
 const LOCK_FILE: &str = "kplan.lock";
 const MAX_LOCATIONS: usize = 3;
@@ -43,28 +44,14 @@ pub(super) fn locations(plan: &Plan, position: usize) -> Vec<String> {
         _ => change.forced_by.iter().map(|path| instance.span(path)).collect(),
     };
     let behind: Vec<_> = own.iter().flat_map(|span| instance.inputs_behind(span)).collect();
-    let mut locations = Vec::new();
-    for location in
-        if behind.is_empty() { own } else { behind.iter().collect() }.into_iter().map(Span::to_string)
-    {
-        if locations.len() < MAX_LOCATIONS && !locations.contains(&location) {
-            locations.push(location);
-        }
-    }
-    locations
+    let spans = if behind.is_empty() { own } else { behind.iter().collect() };
+    spans.into_iter().map(Span::to_string).unique().take(MAX_LOCATIONS).collect()
 }
 
 /// The arguments that an update changes: those that disrupt, if any does.
 pub(super) fn updated(change: &Change) -> Vec<Path> {
-    let Some((before, after)) = change.before.as_ref().zip(change.after.as_ref()) else { return Vec::new() };
-    let attributes = change.schema.block.attributes.iter();
-    let changed: Vec<_> = attributes
-        .filter(|one| {
-            !one.login
-                && !after.field(one.name).is_unknown()
-                && before.field(one.name) != after.field(one.name)
-        })
-        .collect();
-    let worst = changed.iter().map(|one| one.disruption).max().unwrap_or(Disruption::Nothing);
-    changed.iter().filter(|one| one.disruption == worst).map(|one| one.name.into()).collect()
+    let Some((before, after)) = change.sides() else { return Vec::new() };
+    let known = change.schema.block.attributes.iter().filter(|one| !after.field(one.name).is_unknown());
+    let changed = known.filter(|one| !one.login && before.field(one.name) != after.field(one.name));
+    changed.max_set_by_key(|one| one.disruption).iter().map(|one| one.name.into()).collect()
 }

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use super::Decider;
 use crate::graph::{InstanceKey, Mode};
 use crate::lang::{Diagnostics, Files, Recipe, Sort, Type, Value};
+use crate::plan::attributes::map_attributes;
 use crate::plan::look_up::{answered, derived_marks, find_pin, laid_over, own_query};
 use crate::plan::walk::{Purpose, Visit};
 use crate::plan::{Action, Change, marked_by_schema, offline, without_login};
-use crate::providers::{Answer, Attributes, Presence, Schema};
+use crate::providers::{Answer, Attributes, Schema};
 use crate::state::Pin;
 
 const MAX_FOLDER_DEPTH: usize = 32;
@@ -42,7 +43,7 @@ impl Decider<'_> {
         // Providers treat every unknown as a change. Overrule them where the terms are the same as before.
         let is_untouched = record.provider == change.provider
             && offline::is_made_from(record, config)
-            && change.needs.iter().all(|&other| self.changes[other].action == Action::Nothing);
+            && self.pending_need(change).is_none();
         let unchanged = match change.action {
             Action::Nothing => None,
             _ if is_untouched => Some(before.clone().with_sensitive_paths(&planned.sensitive_paths())),
@@ -59,7 +60,7 @@ impl Decider<'_> {
 
     fn look_up_offline(&mut self, visit: &Visit<'_>, change: &mut Change) -> Result<Value, Diagnostics> {
         let (schema, config) = (change.schema, visit.config);
-        let waits = change.needs.iter().any(|&other| self.changes[other].action != Action::Nothing);
+        let waits = self.pending_need(change).is_some();
         if !config.is_definite() || (waits && !schema.external.pinned && !schema.state_only) {
             return self.data(visit, change);
         }
@@ -87,17 +88,16 @@ impl Decider<'_> {
         let text =
             query.lines().filter(|_| schema.state_only).map(|lines| Recipe::new(Sort::Text, &lines, inputs));
         let known = answered(schema, config, &Answer { attributes: pinned.clone(), ..Answer::default() });
-        let value =
-            known.map_children(|at, value| match at.key().and_then(|name| schema.block.attribute(name)) {
-                Some(one) if one.is_computed() && value.is_null() && !pinned.contains_key(one.name) => {
-                    let term = match text.as_ref().filter(|_| one.name != "id") {
-                        Some(text) => text.term(one.ty()),
-                        None => result.at(one.ty(), &format!(".{}", one.name)),
-                    };
-                    term.marked(&derived_marks(schema, config))
-                }
-                _ => value.clone(),
-            });
+        let value = map_attributes(&schema.block, &known, |one, value| {
+            if !one.is_computed() || !value.is_null() || pinned.contains_key(one.name) {
+                return value.clone();
+            }
+            let term = match text.as_ref().filter(|_| one.name != "id") {
+                Some(text) => text.term(one.ty()),
+                None => result.at(one.ty(), &format!(".{}", one.name)),
+            };
+            term.marked(&derived_marks(schema, config))
+        });
         Ok(marked_by_schema(&schema.block, &value))
     }
 
@@ -108,8 +108,7 @@ impl Decider<'_> {
             true => find_pin(&self.inputs.pins, address, schema, query),
             false => self.inputs.pins.get(&address.to_string()).filter(|_| address.mode == Mode::Managed),
         }?;
-        let earlier = self.inputs.state.pins.get(&address.to_string());
-        change.annotations.pin_moved = earlier.is_some_and(|earlier| earlier.answer != pin.answer);
+        change.annotations.pin_moved = self.has_moved(address, pin);
         Some(pin.answer.clone())
     }
 
@@ -144,8 +143,7 @@ fn mark_existing(change: &mut Change, planned: &Value) -> Value {
 /// The arguments that are not defaults, as short text.
 fn stated(schema: &Schema, query: &Value) -> String {
     let given = schema.block.attributes.iter().map(|one| (one, query.field(one.name)));
-    let given = given
-        .filter(|(one, value)| !matches!(&one.presence, Presence::Default(default) if default == *value));
+    let given = given.filter(|(one, value)| !one.is_default(value));
     Value::object(given.map(|(one, value)| (one.name, value.clone()))).spelt()
 }
 
@@ -161,10 +159,8 @@ fn files_term(source: &Value, files: &dyn Files) -> Option<Value> {
     let content = |path: String| Some(Value::from(hex::encode(files.read(&path).ok()??)));
     let inputs: Vec<_> =
         names.iter().map(|name| name.as_str().into()).chain(paths.filter_map(content)).collect();
-    Some(
-        Recipe::new(Sort::Expression, &format!("the files of {}", source.spelt()), &inputs)
-            .term(Type::String),
-    )
+    let text = format!("the files of {}", source.spelt());
+    Some(Recipe::new(Sort::Expression, &text, &inputs).term(Type::String))
 }
 
 /// A provider cannot compute with a term, and leaves the result to the apply. If that is all that
@@ -174,12 +170,7 @@ fn without_new_results(schema: &Schema, config: &Value, before: &Value, planned:
         match planned {
             _ if planned.is_definite() => planned.clone(),
             _ if planned.is_unknown() && !before.is_wholly_known() => before.clone(),
-            _ => planned.map_children(|at, child| {
-                let old = at
-                    .key()
-                    .map_or(at.index().and_then(|at| before.children().nth(at)), |key| before.get(key));
-                restored(old.unwrap_or(Value::NULL), child)
-            }),
+            _ => planned.map_children(|at, child| restored(before.child(at).unwrap_or(Value::NULL), child)),
         }
     }
     let (block, value) = (&schema.block, restored(before, planned));

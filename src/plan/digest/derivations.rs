@@ -11,9 +11,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use super::fingerprint;
-use crate::graph::{Address, Mode};
+use crate::graph::Mode;
 use crate::lang::{Code, Diagnostic, Diagnostics, Marks, Path, PathStep, Recipe, Sort, Span, Type, Value};
-use crate::plan::walk::{Purpose, Visit, Visitor};
+use crate::plan::walk::{Purpose, Visit};
 use crate::plan::{Action, Change, Plan};
 use crate::providers::{Attribute, Nesting, Shape};
 
@@ -34,30 +34,13 @@ pub struct Derivations {
     pub(super) rests_on_secret: bool,
 }
 
-/// Gives each instance its planned value, with terms.
-struct Replay<'a> {
-    changes: HashMap<&'a Address, &'a Change>,
-    unknown: &'a BTreeMap<String, Vec<Path>>,
-    /// The arguments of each instance.
-    given: HashMap<Address, Vec<(&'static str, Value, Span)>>,
-}
-
-impl Visitor for Replay<'_> {
-    fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
-        let (instance, block) = (visit.instance, &visit.instance.resource.schema.block);
-        let given = block.attributes.iter().filter_map(|attribute| {
-            let value = stated(attribute, visit.given.field(attribute.name))?;
-            Some((attribute.name, value, instance.span(&attribute.name.into()).clone()))
-        });
-        self.given.insert(instance.address.clone(), given.collect());
-        // `--target` has left out an instance that has no value, and nothing in the plan needs it.
-        let planned = self.changes.get(&instance.address).and_then(|change| change.after.as_ref());
-        let (Some(planned), name) = (planned, instance.address.to_string()) else {
-            return Ok(Value::unknown(block.ty().clone()));
-        };
-        let paths = Vec::from_iter(self.unknown.get(&name).into_iter().flatten().map(|path| &path.0[..]));
-        Ok(with_terms(planned, block.ty(), &paths, &name))
-    }
+/// The arguments that an instance states, each with its name and source.
+fn arguments_of(visit: &Visit<'_>) -> Vec<(&'static str, Value, Span)> {
+    let argument = |attribute: &Attribute| {
+        let value = stated(attribute, visit.given.field(attribute.name))?;
+        Some((attribute.name, value, visit.instance.span(&attribute.name.into()).clone()))
+    };
+    visit.instance.resource.schema.block.attributes.iter().filter_map(argument).collect()
 }
 
 /// An argument without its logins and nulls, and with a set in one order.
@@ -67,11 +50,8 @@ fn stated(attribute: &Attribute, given: &Value) -> Option<Value> {
     }
     let element = |value: &Value| match &attribute.shape {
         Shape::Block(_, block) if value.as_entries().is_some() => {
-            let entries = block
-                .attributes
-                .iter()
-                .filter_map(|one| Some((one.name, stated(one, value.field(one.name))?)));
-            Value::object(entries).marked(&value.marks)
+            let entry = |one: &Attribute| Some((one.name, stated(one, value.field(one.name))?));
+            Value::object(block.attributes.iter().filter_map(entry)).marked(&value.marks)
         }
         _ => value.clone(),
     };
@@ -115,11 +95,7 @@ fn with_terms(value: &Value, ty: &Type, paths: &[&[PathStep]], name: &str) -> Va
     value.map_children(|at, child| {
         let inside = Vec::from_iter(paths.iter().filter(|path| at == path[0]).map(|path| &path[1..]));
         let Some(first) = paths.iter().find(|path| at == path[0]) else { return child.clone() };
-        let ty = match (ty, at.key()) {
-            (Type::Object(attributes), Some(key)) => attributes.get(key),
-            _ => ty.element(),
-        };
-        with_terms(child, ty.unwrap_or(&Type::Any), &inside, &format!("{name}/{}", Path(first[..1].to_vec())))
+        with_terms(child, ty.child(at.key()), &inside, &format!("{name}/{}", Path(first[..1].to_vec())))
     })
 }
 
@@ -165,30 +141,35 @@ impl Derivations {
         if unknown.is_empty() {
             return (derivations, errors);
         }
-        let configured = || {
-            plan.changes
-                .iter()
-                .enumerate()
-                .filter(|(at, _)| plan.instance(*at).is_some())
-                .map(|(_, change)| change)
+        // The changes that have a config come first.
+        let configured = (0..).map_while(|at| plan.instance(at).map(|_| &plan.changes[at]));
+        let planned: HashMap<_, _> = configured
+            .clone()
+            .filter_map(|change| Some((change.address(), change.after.as_ref()?)))
+            .collect();
+        let given = RefCell::new(HashMap::new());
+        let replay = |visit: &Visit<'_>| {
+            let (address, ty) = (&visit.instance.address, visit.instance.resource.schema.block.ty());
+            given.borrow_mut().insert(address.clone(), arguments_of(visit));
+            // `--target` has left out an instance that has no value, and nothing in the plan needs it.
+            let Some(planned) = planned.get(address) else { return Ok(Value::unknown(ty.clone())) };
+            let name = address.to_string();
+            let paths = Vec::from_iter(unknown.get(&name).into_iter().flatten().map(|path| &path.0[..]));
+            Ok(with_terms(planned, ty, &paths, &name))
         };
-        let changes = configured().map(|change| (change.address(), change)).collect();
-        let replay = RefCell::new(Replay { changes, unknown: &unknown, given: HashMap::new() });
         let evaluation = plan.evaluation.anew(Purpose::Digest);
         let walk = evaluation.walk(&replay);
         walk.everything();
         let outputs = walk.outputs();
-        let given = replay.into_inner().given;
+        let given = given.into_inner();
         let mut rests_on_secret = evaluation.audit.met_secret.get();
-        for change in configured() {
+        for change in configured {
             let address = change.address().to_string();
             let Some(arguments) = given.get(change.address()) else {
                 if is_covered(change) {
                     errors.append(evaluation.take_errors());
-                    errors.push(
-                        Code::UnknownValue
-                            .error(format!("cannot tell how the values of {address} are computed")),
-                    );
+                    let headline = format!("cannot tell how the values of {address} are computed");
+                    errors.push(Code::UnknownValue.error(headline));
                 }
                 continue;
             };
@@ -203,17 +184,10 @@ impl Derivations {
                 } else {
                     continue;
                 };
-                match fingerprint_of(value) {
-                    Some(fingerprint) => {
-                        _ = fingerprints
-                            .entry(address.clone())
-                            .or_default()
-                            .insert((*name).to_owned(), fingerprint)
-                    }
-                    None if is_covered(change) => {
-                        errors.push(unreviewable(format!("`{name}` of {address}")).at(span))
-                    }
-                    None => {}
+                if let Some(fingerprint) = fingerprint_of(value) {
+                    fingerprints.entry(address.clone()).or_default().insert((*name).to_owned(), fingerprint);
+                } else if is_covered(change) {
+                    errors.push(unreviewable(format!("`{name}` of {address}")).at(span));
                 }
             }
         }

@@ -14,8 +14,10 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::str::FromStr;
 
-use aws_lc_rs::{digest, hmac, pbkdf2};
+use aws_lc_rs::pbkdf2::{self, PBKDF2_HMAC_SHA256};
+use aws_lc_rs::{digest, hmac};
 pub use derivations::Derivations;
+use itertools::Itertools;
 use pattern::Pattern;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -85,7 +87,7 @@ impl Digest {
         content.extend(
             uploads.iter().filter(|uploads| !uploads.is_empty()).map(|uploads| json!(uploads).to_string()),
         );
-        let mut bytes = hash(&content);
+        let mut bytes = sha256(&content);
         match key {
             _ if !changes.hold_secrets(plan) => {}
             Key::Random(key) => {
@@ -94,13 +96,7 @@ impl Digest {
             }
             Key::Phrase(phrase) => {
                 let secret = [bytes.as_slice(), phrase.as_bytes()].concat();
-                pbkdf2::derive(
-                    pbkdf2::PBKDF2_HMAC_SHA256,
-                    PBKDF2_ROUNDS,
-                    FORMAT.as_bytes(),
-                    &secret,
-                    &mut bytes,
-                );
+                pbkdf2::derive(PBKDF2_HMAC_SHA256, PBKDF2_ROUNDS, FORMAT.as_bytes(), &secret, &mut bytes);
             }
         }
         Self(hex::encode(&bytes[..BYTES]))
@@ -143,16 +139,12 @@ impl Changes {
         // A rollout also drains and waits for objects that do not change.
         let working =
             plan.order.steps.iter().filter(|step| !step.barrier).map(|step| &plan.changes[step.item]);
-        let touched: BTreeMap<_, _> =
-            working.chain(plan.shown()).map(|change| (&change.key, change)).collect();
+        let touched = working.chain(plan.shown()).unique_by(|change| &change.key);
         let outputs =
             plan.outputs.iter().map(|one| (one.name.to_string(), one.after.as_ref().map(Pattern::of)));
         Self {
             destroy: plan.destroy,
-            objects: touched
-                .into_values()
-                .map(|change| (change.key.to_string(), Entry::of(change)))
-                .collect(),
+            objects: touched.map(|change| (change.key.to_string(), Entry::of(change))).collect(),
             outputs: outputs.collect(),
             derivations,
             uploads: Some(uploads),
@@ -202,9 +194,9 @@ fn written(change: &Change) -> Vec<(&'static str, Value, Value)> {
 }
 
 fn fingerprint(text: &str) -> String {
-    hex::encode(&hash(text)[..BYTES])
+    hex::encode(&sha256(text)[..BYTES])
 }
 
-fn hash(text: &str) -> Vec<u8> {
+pub(super) fn sha256(text: &str) -> Vec<u8> {
     digest::digest(&digest::SHA256, text.as_bytes()).as_ref().to_vec()
 }

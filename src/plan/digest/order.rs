@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
-use super::hash;
+use super::sha256;
+use crate::graph::audit::Availability;
 use crate::plan::{Plan, Rollout};
 
 pub(super) fn of(plan: &Plan) -> Json {
@@ -20,7 +21,7 @@ pub(super) fn of(plan: &Plan) -> Json {
         }
         let work = plan.changes.get(step.item).filter(|_| !step.barrier);
         let work = work.map(|change| format!("{:?} {}", step.phase, change.key));
-        let name = hex::encode(hash(&json!([work, awaited]).to_string()));
+        let name = hex::encode(sha256(&json!([work, awaited]).to_string()));
         operations.extend(work.map(|_| name.clone()));
         names.push(Some(name));
     }
@@ -30,5 +31,6 @@ pub(super) fn of(plan: &Plan) -> Json {
 fn rollout(rollout: &Rollout) -> Json {
     let batches: Vec<Vec<_>> =
         rollout.batches.iter().map(|units| units.iter().map(|unit| &unit.steps).collect()).collect();
-    json!([rollout.name, rollout.before, rollout.least, rollout.after, batches])
+    let Availability { before, least, after } = rollout.in_service;
+    json!([rollout.name, before, least, after, batches])
 }

@@ -1,6 +1,6 @@
 //! Checks whether a plan only finishes one that was reviewed and partly applied.
 
-use std::collections::BTreeSet;
+use itertools::Itertools;
 
 use super::{Changes, Entry, id_of, written};
 use crate::lang::Value;
@@ -25,16 +25,13 @@ impl Changes {
         let uploads = its_changes.uploads.iter().flatten().filter(|(address, content)| {
             self.uploads.as_ref().is_some_and(|reviewed| reviewed.get(*address) != Some(content))
         });
-        let mut seen = BTreeSet::new();
+        let uploads =
+            uploads.map(|(address, _)| format!("create {address}: the content of its file was not reviewed"));
         objects
             .chain(outputs.map(|output| format!("output {}: this value was not reviewed", output.name)))
             .chain(self.derivations.departures(plan))
-            .chain(
-                uploads.map(|(address, _)| {
-                    format!("create {address}: the content of its file was not reviewed")
-                }),
-            )
-            .filter(|line| seen.insert(line.clone()))
+            .chain(uploads)
+            .unique()
             .collect()
     }
 

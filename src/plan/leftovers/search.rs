@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{FoundObject, LEFT_BEHIND, Sweep, is_leftover};
 use crate::graph::{Address, InstanceKey, Mode};
-use crate::lang::Diagnostics;
+use crate::lang::{Diagnostics, Value};
 use crate::plan::{Action, Change, Inputs, Plan, schema_of};
 use crate::providers::leftovers::{Holdings, LeftBehind, Leftover, Trace, short_id};
 use crate::providers::{Component, Schema};
@@ -34,12 +34,8 @@ fn refers(
     [kind, target]: [Component; 2],
     fits: impl Fn(&str) -> bool,
 ) -> bool {
-    schema.component == Some(kind)
-        && schema
-            .view(&schema.value_of(&record.object.attributes))
-            .reference(target)
-            .as_str()
-            .is_some_and(fits)
+    let refers = |value: &Value| schema.view(value).reference(target).as_str().is_some_and(fits);
+    schema.component == Some(kind) && refers(&schema.value_of(&record.object.attributes))
 }
 
 fn is_node_of(schema: &Schema, record: &Record, cluster_id: &str) -> bool {
@@ -56,14 +52,9 @@ pub fn holdings(inputs: &Inputs, plan: &Plan) -> Holdings {
     let forgotten = plan.changes.iter().filter(|change| change.action == Action::Forget);
     let forgotten =
         forgotten.filter_map(|change| Some(change.before.as_ref()?.field("id").as_str()?.to_owned()));
+    let stored = plan.baseline.objects.iter().flat_map(|(key, record)| ids(key, record));
     Holdings {
-        all: plan
-            .baseline
-            .objects
-            .iter()
-            .flat_map(|(key, record)| ids(key, record))
-            .chain(forgotten)
-            .collect(),
+        all: stored.chain(forgotten).collect(),
         doomed: deletions(plan).flat_map(|(change, record)| ids(&change.key, record)).collect(),
     }
 }
@@ -77,11 +68,8 @@ pub fn searches<'a>(inputs: &Inputs, plan: &'a Plan) -> Vec<Search<'a>> {
             of_cluster(inputs, plan, &holdings, change, record)
         } else {
             let is_gone = |trace: &Trace| !holdings.all.contains(&trace.cluster_id);
-            Trace::stored_in(&record.object).filter(is_gone).map(|trace| Search {
-                trace,
-                running: None,
-                plan,
-            })
+            let trace = Trace::stored_in(&record.object).filter(is_gone);
+            trace.map(|trace| Search { trace, running: None, plan })
         };
         searches.extend(search.map(|search| (search.trace.cluster_id.clone(), search)));
     }

@@ -1,4 +1,5 @@
-//! Once the plan has its order: records its rollouts, and refuses what is not safe.
+//! Changes pools of servers and nodes a few at a time. [`pools`] finds them, [`units`] chooses how each
+//! instance changes, and [`safety`] checks the finished order.
 
 mod pools;
 mod safety;
@@ -12,6 +13,7 @@ use pools::Pool;
 pub use steps::UnitStep;
 
 use super::Plan;
+use crate::graph::audit::Availability;
 use crate::graph::rollout::{self, Strategy};
 use crate::graph::{Item, Link, Phase, Strength};
 
@@ -20,10 +22,7 @@ use crate::graph::{Item, Link, Phase, Strength};
 pub struct Rollout {
     /// The address of a resource, or words such as "the control planes of CLUSTER".
     pub name: String,
-    /// The number in service before it, the least number at any time, and the number after it.
-    pub before: usize,
-    pub least: usize,
-    pub after: usize,
+    pub in_service: Availability,
     /// A batch starts when the one before it is healthy. Its units change side by side.
     pub batches: Vec<Vec<Unit>>,
 }
@@ -90,14 +89,13 @@ impl Schedule {
         let rolling = || self.pools.iter().filter(|(_, batches)| !batches.is_empty());
         let mut rollouts = Vec::new();
         for (pool, batches) in rolling() {
-            let service = safety.pool(pool);
+            let in_service = safety.pool(pool);
             let unit = |unit: &rollout::Unit| Unit {
                 lead: pool.replicas[unit.replica].lead,
                 steps: steps::steps(plan, &positions, pool, unit),
             };
             let batches = batches.iter().map(|batch| batch.iter().map(unit).collect()).collect();
-            let (before, least, after) = (service.before, service.least, service.after);
-            rollouts.push(Rollout { name: pool.name.clone(), before, least, after, batches });
+            rollouts.push(Rollout { name: pool.name.clone(), in_service, batches });
         }
         safety.check_deletion_order(items, rolling().map(|(pool, _)| pool));
         let errors = safety.errors;

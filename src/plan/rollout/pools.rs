@@ -3,6 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use crate::graph::rollout::{Budget, Limits};
 use crate::graph::{Address, Item};
 use crate::lang::Value;
@@ -37,7 +39,7 @@ pub(super) struct Replica {
     /// The generation that serves, or would if it were not down. Empty if there is none.
     pub current: Vec<usize>,
     pub is_up: bool,
-    /// The nodes and load balancer members of the incumbent that serve.
+    /// The nodes and load balancer members of `current` that serve.
     pub healthy: Vec<usize>,
 }
 
@@ -55,20 +57,16 @@ struct Ties {
 pub(super) fn find(plan: &Plan, items: &[Item]) -> Vec<Pool> {
     let changes = &plan.changes;
     let limits = |change: usize| changes[change].annotations.rollout;
-    let rolling: BTreeSet<_> = (0..changes.len())
-        .filter(|&at| limits(at).is_some())
-        .map(|at| block(changes[at].address()))
-        .collect();
+    let rolling = changes.iter().filter(|change| change.annotations.rollout.is_some());
+    let rolling: BTreeSet<_> = rolling.map(|change| block(change.address())).collect();
     let leads_a_unit = |change: &Change| {
         change.schema.is_node() || (!rolling.is_empty() && rolling.contains(&block(change.address())))
     };
     if (plan.destroy && !plan.partial) || !changes.iter().any(leads_a_unit) {
         return Vec::new();
     }
-    let mut objects: BTreeMap<&Address, Vec<usize>> = BTreeMap::new();
-    for (at, change) in changes.iter().enumerate().filter(|(_, change)| change.action != Action::Forget) {
-        objects.entry(change.address()).or_default().push(at);
-    }
+    let kept = changes.iter().positions(|change| change.action != Action::Forget);
+    let objects = BTreeMap::from_iter(kept.into_group_map_by(|&at| changes[at].address()));
     let mut candidates: Vec<_> = objects.values().filter(|all| leads_a_unit(&changes[all[0]])).collect();
     let precedence =
         |all: &Vec<usize>| (!changes[all[0]].schema.is_node(), !changes[all[0]].schema.is_machine());
@@ -106,10 +104,8 @@ pub(super) fn find(plan: &Plan, items: &[Item]) -> Vec<Pool> {
             label.filter(|_| is_split).map_or(name.clone(), |label| format!("the pool {label} of {name}"));
         let size = replicas.iter().filter(|replica| changes[replica.lead].after.is_some()).count();
         let one_by_one = node_kind.is_some_and(|node_kind| node_kind != NodeKind::Worker);
-        let stated: Vec<Limits> = replicas
-            .iter()
-            .filter_map(|replica| replica.items.iter().find_map(|&item| limits(item)))
-            .collect();
+        let stated_by = |replica: &Replica| replica.items.iter().find_map(|&item| limits(item));
+        let stated: Vec<Limits> = replicas.iter().filter_map(stated_by).collect();
         // Where instances differ, the most cautious wins.
         let budgets = stated.iter().map(|limits| limits.budget(size, one_by_one));
         let budget = budgets.min_by_key(|budget| (budget.unavailable.unwrap_or_default(), budget.surge));
@@ -253,11 +249,9 @@ impl Ties {
     /// none if two are equally near.
     fn assign(&self, instances: &[&Vec<usize>], taken: &mut [bool]) -> Vec<Vec<usize>> {
         let mut shares: Vec<Vec<usize>> = instances.iter().map(|&leads| leads.clone()).collect();
-        let mut frontier: Vec<_> = shares
-            .iter()
-            .enumerate()
-            .flat_map(|(owner, leads)| leads.iter().map(move |&at| (owner, at)))
-            .collect();
+        let owned =
+            shares.iter().enumerate().flat_map(|(owner, leads)| leads.iter().map(move |&at| (owner, at)));
+        let mut frontier = owned.collect_vec();
         frontier.iter().for_each(|&(_, at)| taken[at] = true);
         while !frontier.is_empty() {
             let mut reached: BTreeMap<usize, BTreeSet<usize>> = BTreeMap::new();

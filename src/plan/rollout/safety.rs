@@ -76,7 +76,7 @@ impl<'a> SafetyCheck<'a> {
         let blamed = pool.replicas.iter().zip(&restarted).find(|(_, slot)| !slot.stops.is_empty());
         let blamed = blamed.map_or(pool.replicas[0].lead, |(replica, _)| replica.lead);
         let service = self.auditor.service(&drained);
-        let allowed = pool.budget.unavailable.unwrap_or(1);
+        let (name, allowed) = (&pool.name, pool.budget.unavailable.unwrap_or(1));
         let out = service.before.min(service.after).saturating_sub(service.least);
         if out > allowed {
             let hint = match allowed {
@@ -88,14 +88,13 @@ impl<'a> SafetyCheck<'a> {
                 }
             };
             let error = problem(format!(
-                "{} would have {out} out of service, and `max_unavailable` is {allowed}",
-                pool.name
+                "{name} would have {out} out of service, and `max_unavailable` is {allowed}"
             ));
             self.report(blamed, Severity::Error, error.hint(hint.to_owned()));
         }
         let surge = self.auditor.surge(&drained);
         if surge > pool.budget.surge.max(1) {
-            let error = problem(format!("{} may have {surge} replacements at once, which is more than `max_surge`", pool.name))
+            let error = problem(format!("{name} may have {surge} replacements at once, which is more than `max_surge`"))
                 .detail("Something is computed from several of the new ones, and an old one stays until that has changed.");
             self.report(blamed, Severity::Warning, error);
         }
@@ -116,14 +115,10 @@ impl<'a> SafetyCheck<'a> {
         });
         if let Some(pair) = self.auditor.overlap(turns.flatten().collect()) {
             let [one, other] = pair.map(|step| &changes[self.plan.order.steps[step].item].key);
-            let error = problem(format!(
-                "{one} and {other} would change at once, and control planes go one at a time"
-            ));
-            self.report(
-                blamed,
-                Severity::Error,
-                error.hint("Take them in turn, with `--target`.".to_owned()),
-            );
+            let headline =
+                format!("{one} and {other} would change at once, and control planes go one at a time");
+            let error = problem(headline).hint("Take them in turn, with `--target`.".to_owned());
+            self.report(blamed, Severity::Error, error);
         }
         let Some(QuorumLoss { slot, healthy, voters }) = self.auditor.quorum_loss(slots) else { return };
         let (lead, is_whole) = (pool.replicas[slot].lead, slots.iter().all(|slot| slot.up || !slot.taken));
@@ -183,10 +178,8 @@ impl<'a> SafetyCheck<'a> {
                         Some(_) => "Make these changes in two applies.".to_owned(),
                         None => format!("Plan the node with it:\n--target '{}'", change.address()),
                     };
-                    let error = problem(format!(
-                        "{} would be {verb} while {} still uses it",
-                        changes[used].key, change.key
-                    ));
+                    let (doomed, key) = (&changes[used].key, &change.key);
+                    let error = problem(format!("{doomed} would be {verb} while {key} still uses it"));
                     self.report(used, Severity::Error, error.hint(hint));
                 }
             }

@@ -26,17 +26,12 @@ impl Context<'_> {
             healthy.map(|&at| changes[at].address()).map(|one| (&one.kind, &one.name)).collect();
         let mut units = Vec::new();
         for (number, replica) in pool.replicas.iter().enumerate() {
-            let spares = replica
-                .generations
-                .iter()
-                .filter(|one| **one != replica.current && changes[one[0]].action.deletes());
-            for spare in spares {
+            let spares = replica.generations.iter().filter(|one| **one != replica.current);
+            for spare in spares.filter(|one| changes[one[0]].action.deletes()) {
                 let own: Vec<_> = spare.iter().copied().filter(|at| !replica.current.contains(at)).collect();
                 let checks = !self.plan.is_down(spare[0]);
-                units.push(self.leaving(
-                    Unit { strategy: Strategy::Clear, replica: number, checks, ..Unit::default() },
-                    &own,
-                ));
+                let unit = Unit { strategy: Strategy::Clear, replica: number, checks, ..Unit::default() };
+                units.push(self.leaving(unit, &own));
             }
             if let Some(mut unit) = self.unit(pool, number, items) {
                 unit.awaited_members.retain(|&at| {
@@ -48,10 +43,8 @@ impl Context<'_> {
         }
         units.sort_by_key(|unit| {
             let replica = &pool.replicas[unit.replica];
-            let is_begun = replica
-                .items
-                .iter()
-                .any(|&at| self.plan.is_unfinished(at) || changes[at].key.deposed.is_some());
+            let is_half_done = |&at: &usize| self.plan.is_unfinished(at) || changes[at].key.deposed.is_some();
+            let is_begun = replica.items.iter().any(is_half_done);
             // What is down costs nothing to replace, but cannot be changed in place.
             (unit.strategy.rank(), !is_begun, replica.is_up != (unit.strategy == Strategy::InPlace))
         });
@@ -136,12 +129,8 @@ impl Context<'_> {
         let is_held = going.iter().any(|at| self.contested.contains(at))
             || replica.items.iter().any(|&at| items[at].takes_from.iter().any(|other| going.contains(other)));
         let keeps_name = |one: &Change| {
-            let names = one
-                .before
-                .as_ref()
-                .zip(one.after.as_ref())
-                .map(|(old, new)| (old.field("name"), new.field("name")));
-            one.schema.is_machine() && names.is_some_and(|(old, new)| old == new)
+            one.schema.is_machine()
+                && one.sides().is_some_and(|(old, new)| old.field("name") == new.field("name"))
         };
         let is_fresh = pool.wants_surge || stated(true) || self.select(&going, keeps_name).is_empty();
         if is_held || stated(false) || !is_fresh {

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::repetition::{Repeated, for_each_keys};
+use super::repetition::{Repeated, for_each_keys, key_of};
 use super::scope::{ExprScope, all};
-use super::{Frame, Purpose, Walk};
+use super::{Frame, Purpose, Walk, unfit};
 use crate::config::{Arguments, Import, Resource, segments};
 use crate::graph::rollout::{Amount, Limits};
 use crate::graph::{Address, InstanceKey, Mode, Selector};
@@ -51,8 +51,11 @@ pub struct Settings {
 }
 
 impl Instance {
-    pub(super) fn scope<'a>(&'a self, walk: &'a Walk<'a>) -> ExprScope<'a> {
-        ExprScope::new(walk, &self.frame).of_instance(Repeated::Resource(&self.resource), &self.address.key)
+    /// Evaluates its arguments again.
+    pub(super) fn config(&self, walk: &Walk<'_>) -> Result<Value, Diagnostics> {
+        let Self { resource, frame, address, .. } = self;
+        let scope = ExprScope::new(walk, frame).of_instance(Repeated::Resource(resource), &address.key);
+        Ok(arguments(&scope, &resource.arguments, resource.schema)?.value)
     }
 
     pub fn span(&self, path: &Path) -> &Span {
@@ -63,14 +66,11 @@ impl Instance {
     pub fn diagnose(&self, severity: Severity, problem: Problem) -> Diagnostic {
         let span = self.span(&problem.path).clone();
         let mut diagnostic = Diagnostic { severity, ..problem.at(&span) };
-        diagnostic.trace.extend(naming(&self.address));
+        if self.address.key != InstanceKey::None || !self.address.module.is_root() {
+            diagnostic.trace.push(format!("for {}", self.address));
+        }
         diagnostic
     }
-}
-
-/// The step of a trace that says which instance of a block is meant, where there can be several.
-fn naming(address: &Address) -> Option<String> {
-    (address.key != InstanceKey::None || !address.module.is_root()).then(|| format!("for {address}"))
 }
 
 pub(super) fn published(value: &Value, origin: Origin) -> Value {
@@ -95,7 +95,7 @@ impl Walk<'_> {
         let block = Repeated::Resource(resource);
         let scope = ExprScope::new(self, frame).of_instance(block, key);
         let mut errors = Diagnostics::default();
-        let config = errors.keep(self.config_of(&scope, resource));
+        let config = errors.keep(arguments(&scope, &resource.arguments, resource.schema));
         let settings = errors.keep(settings(&scope, resource));
         let provider = errors.keep(self.provider(frame, &resource.provider));
         let waits = errors.keep(all([
@@ -127,19 +127,11 @@ impl Walk<'_> {
             needs: needs.origins(),
             settings: &settings,
         };
-        let value = self.visitor.visit(&visit)?;
+        let value = (self.visitor)(&visit)?;
         let mut instances = self.evaluation.instances.borrow_mut();
         let origin = Origin(instances.len() as u32);
         instances.push((Rc::new(instance), published(&value, origin)));
         Ok(origin)
-    }
-
-    pub(super) fn config_of(
-        &self,
-        scope: &ExprScope<'_>,
-        resource: &Resource,
-    ) -> Result<Conformed, Diagnostics> {
-        arguments(scope, &resource.arguments, resource.schema)
     }
 
     /// Follows `providers = { … }` up to the root.
@@ -178,20 +170,19 @@ impl Walk<'_> {
     /// The value of a block that is needed before any object can be read.
     fn early(&self, block: &crate::config::ProviderBlock, what: &str) -> Option<Value> {
         let root = &self.evaluation.root;
-        let value =
-            arguments(&ExprScope::new(self, root), &block.arguments, block.schema).and_then(|config| {
-                let mut entries = config.value.as_entries().unwrap_or_default().iter();
-                match entries.find(|(_, value)| !value.deep_marks().origins().is_empty()) {
-                    None => Ok(config.value),
-                    Some((name, _)) => Err(Diagnostics::from(
-                        Code::InvalidDeclaration
-                            .error(format!("{what} cannot depend on a resource or data source"))
-                            .at(block.arguments.value_span(&Path::from(&**name)))
-                            .hint("Use variables and locals. They are needed before anything can be read."),
-                    )),
-                }
-            });
-        value.map_err(|errors| self.report(root, errors)).ok()
+        let config = arguments(&ExprScope::new(self, root), &block.arguments, block.schema);
+        let value = config.map_err(|errors| self.report(root, errors)).ok()?.value;
+        if let Some((name, _)) =
+            value.entries().iter().find(|(_, one)| !one.deep_marks().origins().is_empty())
+        {
+            let error = Code::InvalidDeclaration
+                .error(format!("{what} cannot depend on a resource or data source"))
+                .at(block.arguments.value_span(&Path::from(&**name)))
+                .hint("Use variables and locals. They are needed before anything can be read.");
+            self.report(root, error);
+            return None;
+        }
+        Some(value)
     }
 
     /// The id for each address that an `import` block names. Errors are kept in the evaluation.
@@ -199,17 +190,11 @@ impl Walk<'_> {
         let root = &self.evaluation.root;
         let mut found = BTreeMap::new();
         for import in &root.module.imports {
-            for (address, id) in
-                self.imported_by(import).map_err(|errors| self.report(root, errors)).unwrap_or_default()
-            {
+            let imported = self.imported_by(import).map_err(|errors| self.report(root, errors));
+            for (address, id) in imported.unwrap_or_default() {
                 if let Some((_, first)) = found.insert(address.clone(), (id, import.to.span.clone())) {
-                    self.report(
-                        root,
-                        Code::Duplicate
-                            .error(format!("{address} is imported twice"))
-                            .at(&import.to.span)
-                            .at(&first),
-                    );
+                    let error = Code::Duplicate.error(format!("{address} is imported twice"));
+                    self.report(root, error.at(&import.to.span).at(&first));
                 }
             }
         }
@@ -223,11 +208,9 @@ impl Walk<'_> {
         };
         let collection = scope.evaluate(expr)?;
         let elements = match collection.as_items() {
-            Some(items) if !collection.is_set() && !collection.marks.sensitive => items
-                .iter()
-                .enumerate()
-                .map(|(index, item)| (Value::from(index as i64), item.clone()))
-                .collect(),
+            Some(items) if !collection.is_set() && !collection.marks.sensitive => {
+                (0i64..).map(Value::from).zip(items.iter().cloned()).collect()
+            }
             _ => match for_each_keys(&collection, expr)? {
                 None if self.evaluation.purpose == Purpose::Plan => {
                     return Err(self.unknown_keys("for_each", &collection, expr).into());
@@ -237,8 +220,7 @@ impl Walk<'_> {
                     collection.children().map(|item| (item.clone(), item.clone())).collect()
                 }
                 Some(_) => collection
-                    .as_entries()
-                    .unwrap_or_default()
+                    .entries()
                     .iter()
                     .map(|(key, value)| (Value::from(&**key), value.clone()))
                     .collect(),
@@ -257,25 +239,17 @@ impl Walk<'_> {
         for segment in segments(&import.to).unwrap_or_default() {
             let index = segment.indexes.first().map(|index| evaluate(index, scope)).transpose()?;
             known &= index.as_ref().is_none_or(|index| !index.is_unknown() && !index.marks.sensitive);
-            let key = index.and_then(|index| match index.as_str() {
-                Some(name) => Some(InstanceKey::Name(name.into())),
-                None => Some(InstanceKey::Index(index.as_i64()?.try_into().ok()?)),
-            });
-            steps.push((segment.name.clone(), key.unwrap_or_default()));
+            steps.push((segment.name.clone(), index.as_ref().and_then(key_of).unwrap_or_default()));
         }
         let root = &self.evaluation.root.module;
         let address = Selector::from_segments(&steps).and_then(|selector| selector.instance());
         let Some(address) =
             address.filter(|address| address.mode == Mode::Managed && root.resource(address).is_some())
         else {
-            return Err(Code::UnknownName
-                .error("there is no such resource to import into")
-                .at(&import.to.span)
-                .hint(
-                    did_you_mean(import.to.span.text(), root.resources.keys())
-                        .unwrap_or("Write its `resource` block first.".into()),
-                )
-                .into());
+            let hint = did_you_mean(import.to.span.text(), root.resources.keys());
+            let error =
+                Code::UnknownName.error("there is no such resource to import into").at(&import.to.span);
+            return Err(error.hint(hint.unwrap_or("Write its `resource` block first.".into())).into());
         };
         let id = convert(&evaluate(&import.id, scope)?, &Type::String)
             .unwrap_or_else(|_| Value::null(Type::String));
@@ -284,10 +258,10 @@ impl Walk<'_> {
                 Ok(Some((address, text.to_owned())))
             }
             _ if (id.is_unknown() || !known) && self.evaluation.purpose != Purpose::Plan => Ok(None),
-            _ => Err(Code::UnknownValue
-                .error("an import needs an address and an id that are known and not sensitive")
-                .label(&import.id.span, format!("this is {}", id.describe()))
-                .into()),
+            _ => {
+                let headline = "an import needs an address and an id that are known and not sensitive";
+                Err(unfit(Code::UnknownValue, headline, &import.id, &id).into())
+            }
         }
     }
 
@@ -339,12 +313,8 @@ fn settings(scope: &ExprScope<'_>, resource: &Resource) -> Result<Settings, Diag
             Some(text) => duration::parse(text).is_some(),
             None => !value.is_unknown() || scope.walk.evaluation.purpose != Purpose::Plan,
         };
-        convert(&value, &ty).ok().filter(readable).ok_or_else(|| {
-            Code::InvalidValue
-                .error(format!("this must be {wanted}"))
-                .label(&expr.span, format!("this is {}", value.describe()))
-                .into()
-        })
+        let refusal = || unfit(Code::InvalidValue, format!("this must be {wanted}"), expr, &value).into();
+        convert(&value, &ty).ok().filter(readable).ok_or_else(refusal)
     };
     let lifecycle = &resource.lifecycle;
     let flags = [&lifecycle.create_before_destroy, &lifecycle.allow_replace]
@@ -377,12 +347,9 @@ fn rollout(scope: &ExprScope<'_>, exprs: &[Option<Expr>; 2]) -> Result<Limits, D
             return Ok(None);
         }
         let text = convert(&value, &Type::String).ok().filter(|text| !text.marks.sensitive);
-        text.and_then(|text| Amount::parse(text.as_str()?)).map(Some).ok_or_else(|| {
-            Code::InvalidValue
-                .error("this must be a whole number, or a share such as \"25%\"")
-                .label(&expr.span, format!("this is {}", value.describe()))
-                .into()
-        })
+        let headline = "this must be a whole number, or a share such as \"25%\"";
+        let amount = text.and_then(|text| Amount::parse(text.as_str()?));
+        amount.map(Some).ok_or_else(|| unfit(Code::InvalidValue, headline, expr, &value).into())
     };
     let amounts = all(exprs.iter().map(amount))?;
     if amounts.iter().all(|amount| amount.is_some_and(Amount::is_zero)) {

@@ -22,15 +22,14 @@ use repetition::{Expansion, Repeated};
 use super::Config;
 use crate::config::{Call, Module};
 use crate::graph::{InstanceKey, ModulePath, Selector};
+use crate::lang::ast::Expr;
 use crate::lang::{Audit, Code, Diagnostic, Diagnostics, Origin, Span, Value};
 use crate::providers::{CycleHints, Schema};
 
 const MAX_REFERENCE_CHAIN: usize = 5_000;
 
-/// Decides what value an instance has.
-pub trait Visitor {
-    fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics>;
-}
+/// Decides what value an instance has. A visit never begins inside another.
+pub type Visitor<'a> = &'a dyn Fn(&Visit<'_>) -> Result<Value, Diagnostics>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -126,18 +125,7 @@ type Memo<T> = RefCell<HashMap<(usize, MemoKind, Arc<str>), Slot<T>>>;
 /// An evaluation together with the visitor that gives new instances their values.
 pub struct Walk<'a> {
     evaluation: &'a Evaluation,
-    visitor: &'a dyn SharedVisitor,
-}
-
-/// A visit never begins inside another, so a `RefCell` is enough to share a visitor.
-trait SharedVisitor {
-    fn visit(&self, visit: &Visit<'_>) -> Result<Value, Diagnostics>;
-}
-
-impl<V: Visitor> SharedVisitor for RefCell<V> {
-    fn visit(&self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
-        self.borrow_mut().visit(visit)
-    }
+    visitor: Visitor<'a>,
 }
 
 impl Config {
@@ -166,7 +154,7 @@ impl Evaluation {
         self.config.evaluation(purpose)
     }
 
-    pub fn walk<'a>(&'a self, visitor: &'a RefCell<impl Visitor>) -> Walk<'a> {
+    pub fn walk<'a>(&'a self, visitor: Visitor<'a>) -> Walk<'a> {
         Walk { evaluation: self, visitor }
     }
 
@@ -194,9 +182,7 @@ impl Evaluation {
 
     /// The config of an instance, from the results published so far.
     pub fn final_config(&self, instance: &Instance) -> Result<Value, Diagnostics> {
-        self.with_results(|walk| {
-            walk.config_of(&instance.scope(walk), &instance.resource).map(|config| config.value)
-        })
+        self.with_results(|walk| instance.config(walk))
     }
 
     /// The value of a root output, from the results published so far.
@@ -210,8 +196,7 @@ impl Evaluation {
         &self,
         compute: impl Fn(&Walk<'_>) -> Result<Value, Diagnostics>,
     ) -> Result<Value, Diagnostics> {
-        let visitor = RefCell::new(NoNewInstances);
-        let walk = self.walk(&visitor);
+        let walk = self.walk(&no_new_instances);
         let mut result = compute(&walk);
         if result.as_ref().is_ok_and(|value| !value.is_wholly_known()) {
             self.fresh_from.set(self.generation.get());
@@ -225,13 +210,9 @@ impl Evaluation {
 }
 
 /// For evaluation that must get by with the instances that there are.
-pub struct NoNewInstances;
-
-impl Visitor for NoNewInstances {
-    fn visit(&mut self, visit: &Visit<'_>) -> Result<Value, Diagnostics> {
-        let headline = format!("{} is needed, but is not part of the plan", visit.instance.address);
-        Err(Code::Internal.error(headline).at(&visit.instance.resource.header).into())
-    }
+pub fn no_new_instances(visit: &Visit<'_>) -> Result<Value, Diagnostics> {
+    let headline = format!("{} is needed, but is not part of the plan", visit.instance.address);
+    Err(Code::Internal.error(headline).at(&visit.instance.resource.header).into())
 }
 
 impl Walk<'_> {
@@ -244,10 +225,9 @@ impl Walk<'_> {
         let module = &frame.module;
         module.variables.keys().for_each(|name| drop(self.variable(frame, name)));
         module.locals.keys().for_each(|name| drop(self.local(frame, name)));
-        module
-            .resources
-            .values()
-            .for_each(|resource| drop(self.expansion(frame, Repeated::Resource(resource))));
+        for resource in module.resources.values() {
+            drop(self.expansion(frame, Repeated::Resource(resource)));
+        }
         for call in module.calls.values() {
             let expansion = self.expansion(frame, Repeated::Call(call));
             for child in expansion.iter().flat_map(|expansion| expansion.frames()) {
@@ -278,9 +258,7 @@ impl Walk<'_> {
                 Selector::Module(_) => drop(self.origins_within(frame)),
                 Selector::Resource(address) => {
                     let resource = self.evaluation.root.module.resource(address);
-                    resource
-                        .into_iter()
-                        .for_each(|resource| drop(self.expansion(frame, Repeated::Resource(resource))));
+                    drop(resource.map(|resource| self.expansion(frame, Repeated::Resource(resource))));
                 }
             }
         }
@@ -289,11 +267,8 @@ impl Walk<'_> {
     /// The root outputs that could be evaluated.
     pub fn outputs(&self) -> BTreeMap<Arc<str>, Value> {
         let root = &self.evaluation.root;
-        root.module
-            .outputs
-            .keys()
-            .filter_map(|name| Some((name.clone(), self.output(root, name).ok()?)))
-            .collect()
+        let names = root.module.outputs.keys();
+        names.filter_map(|name| Some((name.clone(), self.output(root, name).ok()?))).collect()
     }
 
     /// Stores errors in the evaluation, with the module calls that led to them. Returns an empty error, so
@@ -364,7 +339,12 @@ impl Frame {
     }
 }
 
-/// The error for `references`, which lead from something back to itself.
+/// An error that points at `expr`, and says what its value is.
+fn unfit(code: Code, headline: impl Into<String>, expr: &Expr, value: &Value) -> Diagnostic {
+    code.error(headline).label(&expr.span, format!("this is {}", value.describe()))
+}
+
+/// The error for references that lead from something back to itself.
 fn cycle(followed: &[Followed]) -> Diagnostic {
     const SHOWN: usize = 8;
     let references: Vec<_> = followed.iter().map(|one| &one.span).collect();

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::repetition::Repeated;
 use crate::config::{Module, Repetition};
 use crate::graph::{Mode, ModulePath};
@@ -19,9 +21,7 @@ pub(super) fn is_stub(module: &Module) -> bool {
 
 /// One term for all that the real module would give.
 pub(super) fn outputs_of_stub(path: &ModulePath, inputs: &Value) -> Value {
-    let mut marks = inputs.deep_marks();
-    marks.sensitive = false;
-    term_of(&path.to_string(), Type::Any, inputs).marked(&marks)
+    term_of(&path.to_string(), Type::Any, inputs).marked(&inputs.deep_marks().without_sensitivity())
 }
 
 /// A term that is made of `source`, unless that waits for an apply.
@@ -51,10 +51,7 @@ pub(super) fn key_for(value: &Value) -> Arc<str> {
 /// The keys of a set of which some elements are terms.
 pub(super) fn keys_of_set(set: &Value) -> Option<Vec<Arc<str>>> {
     let is_listed = set.is_set() && set.is_definite() && !set.marks.sensitive;
-    let mut keys: Vec<_> = set.as_items().filter(|_| is_listed)?.iter().map(key_for).collect();
-    keys.sort();
-    keys.dedup();
-    Some(keys)
+    Some(set.as_items().filter(|_| is_listed)?.iter().map(key_for).sorted().dedup().collect())
 }
 
 /// `count.index`, `each.key` or `each.value`, where `keys` is not wholly known.

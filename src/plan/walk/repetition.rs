@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::scope::{ExprScope, all};
-use super::{Caller, Frame, MemoKind, Purpose, Walk, placeholders};
+use super::{Caller, Evaluation, Frame, MemoKind, Purpose, Walk, placeholders, unfit};
 use crate::config::{Call, Repetition, Resource};
 use crate::graph::InstanceKey;
 use crate::lang::ast::Expr;
@@ -107,10 +107,7 @@ impl Expansion {
             Some(_) if self.has_unknown_keys => return self.entries.first().map(|(_, member)| member),
             Some(index) if index.as_term().is_some() => InstanceKey::Name(placeholders::key_for(index)),
             None => InstanceKey::None,
-            Some(index) => match index.as_str() {
-                Some(name) => InstanceKey::Name(name.into()),
-                None => InstanceKey::Index(index.as_i64()?.try_into().ok()?),
-            },
+            Some(index) => key_of(index)?,
         };
         Some(&self.entries[self.entries.binary_search_by(|(own, _)| own.cmp(&key)).ok()?].1)
     }
@@ -126,9 +123,7 @@ impl Walk<'_> {
 
     /// What decides whether a block's instances exist.
     pub(super) fn keys_marks(&self, frame: &Rc<Frame>, block: Repeated<'_>) -> Result<Marks, Diagnostics> {
-        let mut marks = self.keys_value(frame, block)?.marks;
-        marks.sensitive = false;
-        Ok(marks)
+        Ok(self.keys_value(frame, block)?.marks.without_sensitivity())
     }
 
     /// `count.index`, `each.key` or, with `wants_value`, `each.value`.
@@ -149,11 +144,7 @@ impl Walk<'_> {
             (InstanceKey::Index(index), _) => Value::from(*index as i64),
             (InstanceKey::Name(name), _) if wants_value => {
                 let collection = self.keys_value(frame, block)?;
-                collection
-                    .get(name)
-                    .cloned()
-                    .unwrap_or_else(|| Value::from(&**name))
-                    .marked(&collection.marks)
+                collection.get(name).map_or_else(|| (&**name).into(), Value::clone).marked(&collection.marks)
             }
             (InstanceKey::Name(name), _) => Value::from(&**name),
             (InstanceKey::None, Repetition::Count(_)) => Value::unknown(Type::Number),
@@ -203,51 +194,44 @@ impl Walk<'_> {
         frame: &Rc<Frame>,
         block: Repeated<'_>,
     ) -> Result<Rc<Expansion>, Diagnostics> {
-        let evaluation = self.evaluation;
+        let key = (MemoKind::Expansion, block.id());
         self.remember(
-            &evaluation.expansion,
+            &self.evaluation.expansion,
             frame,
-            (MemoKind::Expansion, block.id()),
+            key,
             |_| true,
-            || {
-                let keys = self.keys(frame, block)?;
-                let has_unknown_keys = keys.is_none();
-                let keys = match keys {
-                    Some(keys) => keys,
-                    None if evaluation.purpose.has_terms() => {
-                        vec![InstanceKey::Name(placeholders::key_for(&self.keys_value(frame, block)?))]
-                    }
-                    None => {
-                        Vec::from_iter((evaluation.purpose == Purpose::Check).then_some(InstanceKey::None))
-                    }
-                };
-                if keys.len() + evaluation.frames.get() - 1 + evaluation.instances.borrow().len()
-                    > MAX_INSTANCES
-                {
-                    return Err(too_many(block.header()).into());
-                }
-                let member = |key: InstanceKey| {
-                    let member = match block {
-                        Repeated::Resource(resource) => {
-                            Expanded::Instance(self.instantiate(frame, resource, &key)?)
-                        }
-                        Repeated::Call(call) => Expanded::Module(Rc::new(Frame {
-                            id: evaluation.frames.replace(evaluation.frames.get() + 1),
-                            module: call.module.clone(),
-                            path: frame.path.child(&call.name, key.clone()),
-                            caller: Some(Caller {
-                                frame: frame.clone(),
-                                call: call.clone(),
-                                key: key.clone(),
-                            }),
-                            shared: Default::default(),
-                        })),
-                    };
-                    Ok((key, member))
-                };
-                Ok(Rc::new(Expansion { entries: all(keys.into_iter().map(member))?, has_unknown_keys }))
-            },
+            || self.expand(frame, block).map(Rc::new),
         )
+    }
+
+    fn expand(&self, frame: &Rc<Frame>, block: Repeated<'_>) -> Result<Expansion, Diagnostics> {
+        let Evaluation { purpose, frames, instances, .. } = self.evaluation;
+        let keys = self.keys(frame, block)?;
+        let has_unknown_keys = keys.is_none();
+        let keys = match keys {
+            Some(keys) => keys,
+            None if purpose.has_terms() => {
+                vec![InstanceKey::Name(placeholders::key_for(&self.keys_value(frame, block)?))]
+            }
+            None => Vec::from_iter((*purpose == Purpose::Check).then_some(InstanceKey::None)),
+        };
+        if keys.len() + frames.get() - 1 + instances.borrow().len() > MAX_INSTANCES {
+            return Err(too_many(block.header()).into());
+        }
+        let entry = |key: InstanceKey| {
+            let expanded = match block {
+                Repeated::Resource(resource) => Expanded::Instance(self.instantiate(frame, resource, &key)?),
+                Repeated::Call(call) => Expanded::Module(Rc::new(Frame {
+                    id: frames.replace(frames.get() + 1),
+                    module: call.module.clone(),
+                    path: frame.path.child(&call.name, key.clone()),
+                    caller: Some(Caller { frame: frame.clone(), call: call.clone(), key: key.clone() }),
+                    shared: Default::default(),
+                })),
+            };
+            Ok((key, expanded))
+        };
+        Ok(Expansion { entries: all(keys.into_iter().map(entry))?, has_unknown_keys })
     }
 
     pub(super) fn value_of(&self, member: &Expanded) -> Result<Value, Diagnostics> {
@@ -268,8 +252,7 @@ impl Walk<'_> {
         self.remember_value(frame, (MemoKind::Whole, block.id()), || {
             let values = all(expansion.entries.iter().map(|(_, member)| self.value_of(member)))?;
             if expansion.has_unknown_keys {
-                let mut marks = Value::deep_marks_of(&values);
-                marks.sensitive = false;
+                let marks = Value::deep_marks_of(&values).without_sensitivity();
                 let ([value], true) = (&values[..], self.evaluation.purpose.has_terms()) else {
                     return Ok(Value::unknown(Type::Any).marked(&marks));
                 };
@@ -289,12 +272,8 @@ impl Walk<'_> {
 
     /// The origins of every instance in a module, and in the modules that it calls.
     pub(super) fn origins_within(&self, frame: &Rc<Frame>) -> Result<Marks, Diagnostics> {
-        let module = &frame.module;
-        let blocks = module
-            .resources
-            .values()
-            .map(Repeated::Resource)
-            .chain(module.calls.values().map(Repeated::Call));
+        let resources = frame.module.resources.values().map(Repeated::Resource);
+        let blocks = resources.chain(frame.module.calls.values().map(Repeated::Call));
         let expansion = all(blocks.map(|block| self.expansion(frame, block)))?;
         let marks =
             all(expansion.iter().flat_map(|expansion| &expansion.entries).map(|(_, member)| match member {
@@ -302,6 +281,14 @@ impl Walk<'_> {
                 Expanded::Module(child) => self.origins_within(child),
             }))?;
         Ok(marks.iter().collect())
+    }
+}
+
+/// The key that a known string or whole number stands for.
+pub(super) fn key_of(index: &Value) -> Option<InstanceKey> {
+    match index.as_str() {
+        Some(name) => Some(InstanceKey::Name(name.into())),
+        None => Some(InstanceKey::Index(index.as_i64()?.try_into().ok()?)),
     }
 }
 
@@ -322,23 +309,15 @@ fn count_keys(value: &Value, expr: &Expr) -> Result<Option<Vec<InstanceKey>>, Di
                 Type::Bool => Some(format!("Write `{} ? 1 : 0`.", expr.span.text())),
                 _ => value.as_items().map(|_| "Use `length(…)`, or `for_each`.".to_owned()),
             };
-            Err(Code::InvalidValue
-                .error("`count` must be a whole number, zero or more")
-                .label(&expr.span, format!("this is {}", value.describe()))
-                .maybe_hint(hint)
-                .into())
+            let error =
+                unfit(Code::InvalidValue, "`count` must be a whole number, zero or more", expr, value);
+            Err(error.maybe_hint(hint).into())
         }
     }
 }
 
 pub(super) fn for_each_keys(value: &Value, expr: &Expr) -> Result<Option<Vec<InstanceKey>>, Diagnostics> {
-    let refuse = |headline: &str, hint: &str| {
-        Err(Code::InvalidValue
-            .error(headline)
-            .label(&expr.span, format!("this is {}", value.describe()))
-            .hint(hint)
-            .into())
-    };
+    let refuse = |headline, hint| Err(unfit(Code::InvalidValue, headline, expr, value).hint(hint).into());
     if value.is_unknown() {
         return Ok(None);
     }

@@ -50,9 +50,7 @@ impl<'a> ExprScope<'a> {
     pub fn depends_on(&self, references: &[Expr]) -> Result<Marks, Diagnostics> {
         let scope = Self { context: Context::DependsOn, ..*self };
         let values = all(references.iter().map(|expr| scope.evaluate(expr)))?;
-        let mut marks = Value::deep_marks_of(&values);
-        marks.sensitive = false;
-        Ok(marks)
+        Ok(Value::deep_marks_of(&values).without_sensitivity())
     }
 
     /// A wrong name is an error even where errors are dropped, as in `try` or a branch not taken.
@@ -274,12 +272,8 @@ impl Scope for ExprScope<'_> {
     fn resolve(&self, reference: &Reference<'_>) -> Result<Resolved, Diagnostics> {
         let after_name = |value| Resolved { value, steps_taken: 1 };
         let terraform_only = |hint: &str| {
-            Err(self.refuse(
-                Code::UnknownName
-                    .error(format!("kplan has no `{}`", reference.root))
-                    .at(reference.span)
-                    .hint(hint),
-            ))
+            let error = Code::UnknownName.error(format!("kplan has no `{}`", reference.root));
+            Err(self.refuse(error.at(reference.span).hint(hint)))
         };
         match reference.root {
             "var" | "local" => self.named(reference).map(after_name),
@@ -291,12 +285,8 @@ impl Scope for ExprScope<'_> {
             "self" => terraform_only("Put the value in a local, and refer to that."),
             "module" => {
                 let (name, span) = self.name(reference, 0, "module.NAME")?;
-                let call = self
-                    .frame
-                    .module
-                    .calls
-                    .get(name)
-                    .ok_or_else(|| self.undeclared(&format!("module.{name}"), &span))?;
+                let call = self.frame.module.calls.get(name);
+                let call = call.ok_or_else(|| self.undeclared(&format!("module.{name}"), &span))?;
                 self.block(Repeated::Call(call), span, reference, 1)
             }
             _ => self.resource(reference),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::repetition::Repeated;
 use super::scope::{Context, ExprScope, all};
-use super::{Caller, Frame, MemoKind, Purpose, Walk};
+use super::{Caller, Frame, MemoKind, Purpose, Walk, unfit};
 use crate::config::{Validation, Variable};
 use crate::lang::{
     Code, Diagnostic, Diagnostics, Marks, Recipe, ReferenceValue, Sort, Type, TypeConstraint, Value, convert,
@@ -65,9 +65,12 @@ impl Walk<'_> {
         let condition = scope.evaluate(&validation.condition)?;
         let holds =
             convert(&condition, &Type::Bool).ok().filter(|holds| !holds.is_null()).ok_or_else(|| {
-                Code::InvalidValue
-                    .error("a condition must be true or false")
-                    .label(&validation.condition.span, format!("this is {}", condition.describe()))
+                unfit(
+                    Code::InvalidValue,
+                    "a condition must be true or false",
+                    &validation.condition,
+                    &condition,
+                )
             })?;
         if holds.as_bool() != Some(false) && self.evaluation.purpose != Purpose::Check {
             return Ok(());
@@ -97,14 +100,10 @@ impl Walk<'_> {
                 let given = given.filter(|given| !error.span().is_some_and(|span| given.contains(span)));
                 error.labels.extend(given.map(|given| (given.clone(), "given here".into())));
             }
-            None => error.trace.extend(
-                self.evaluation
-                    .config
-                    .variables
-                    .0
-                    .get(name)
-                    .map(|given| format!("given by {}", given.source)),
-            ),
+            None => {
+                let given = self.evaluation.config.variables.0.get(name);
+                error.trace.extend(given.map(|given| format!("given by {}", given.source)));
+            }
         }
         error
     }
@@ -149,9 +148,8 @@ impl Walk<'_> {
     ) -> Result<Value, Diagnostics> {
         let located = |error| self.with_source(error, frame, name).label(&variable.header, "declared here");
         let wrong = |why: String| {
-            Diagnostics::from(located(
-                Code::InvalidValue.error(format!("wrong value for the variable `{name}`")).detail(why),
-            ))
+            let error = Code::InvalidValue.error(format!("wrong value for the variable `{name}`"));
+            Diagnostics::from(located(error.detail(why)))
         };
         let refused_null = given.as_ref().is_some_and(|value| value.is_null() && !variable.nullable);
         match (given, &variable.default, &variable.constraint) {
@@ -180,10 +178,9 @@ impl Walk<'_> {
                 true => {
                     Recipe::new(Sort::Expression, "", [given, defaults]).term(value.ty()).marked(&value.marks)
                 }
-                false => value.map_children(|at, child| {
-                    let item = at.index().and_then(|index| given.as_items()?.get(index));
-                    name(child, item.or(at.key().and_then(|key| given.get(key))).unwrap_or(given), defaults)
-                }),
+                false => {
+                    value.map_children(|at, child| name(child, given.child(at).unwrap_or(given), defaults))
+                }
             }
         }
         let own = variable.default.clone().filter(|_| !variable.nullable);
@@ -202,13 +199,11 @@ impl Walk<'_> {
     pub(super) fn waits(&self, frame: &Rc<Frame>) -> Result<Marks, Diagnostics> {
         let Some(caller) = &frame.caller else { return Ok(Marks::NONE) };
         let value = self.remember_value(frame, (MemoKind::Waits, &caller.call.name), || {
+            let stated = || caller.scope(self).depends_on(&caller.call.depends_on);
             let marks = all([
                 self.waits(&caller.frame),
                 self.keys_marks(&caller.frame, Repeated::Call(&caller.call)),
-                caller
-                    .scope(self)
-                    .depends_on(&caller.call.depends_on)
-                    .map_err(|errors| self.report(&caller.frame, errors)),
+                stated().map_err(|errors| self.report(&caller.frame, errors)),
             ])?;
             Ok(Value::null(Type::Any).marked(&marks.iter().collect()))
         })?;

@@ -257,6 +257,10 @@ impl Attribute {
         }
     }
 
+    pub fn is_default(&self, value: &Value) -> bool {
+        matches!(&self.presence, Presence::Default(default) if default == value)
+    }
+
     pub fn is_computed(&self) -> bool {
         matches!(self.presence, Presence::Computed | Presence::OptionalComputed)
     }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::graph::audit::Availability;
 use crate::lang::{Diagnostic, Severity};
 use crate::plan::digest::Digest;
 use crate::plan::{Counts, Plan, UnitStep};
@@ -18,24 +19,12 @@ pub(super) struct Additions<'a> {
     digest: Option<&'a Digest>,
     caveat: Option<&'a str>,
     destroy: bool,
-    counts: JsonCounts,
+    counts: Counts,
     changes: Vec<Reasons<'a>>,
     openings: Vec<Remark>,
     rollouts: Vec<Rollout<'a>>,
     notes: Vec<Remark>,
     diagnostics: Vec<JsonDiagnostic>,
-}
-
-#[derive(Serialize)]
-pub struct JsonCounts {
-    create: usize,
-    update: usize,
-    replace: usize,
-    delete: usize,
-    import: usize,
-    #[serde(rename = "move")]
-    moved: usize,
-    forget: usize,
 }
 
 #[derive(Serialize)]
@@ -65,9 +54,8 @@ struct Remark {
 #[derive(Serialize)]
 struct Rollout<'a> {
     name: &'a str,
-    before: usize,
-    least: usize,
-    after: usize,
+    #[serde(flatten)]
+    in_service: Availability,
     batches: Vec<Vec<Unit<'a>>>,
 }
 
@@ -118,14 +106,14 @@ impl<'a> Additions<'a> {
             };
             Rollout {
                 name: &rollout.name,
-                before: rollout.before,
-                least: rollout.least,
-                after: rollout.after,
+                in_service: rollout.in_service,
                 batches: rollout.batches.iter().map(|units| units.iter().map(unit).collect()).collect(),
             }
         });
-        let openings = exposure::openings(plan).into_iter();
-        let notes = plan.notes.iter().cloned();
+        let openings =
+            exposure::openings(plan).into_iter().map(|(change, one)| (change.key.to_string(), one.text));
+        let remark = |(address, text)| Remark { address, text };
+
         Self {
             format_version: FORMAT_VERSION,
             version: env!("CARGO_PKG_VERSION"),
@@ -133,21 +121,13 @@ impl<'a> Additions<'a> {
             digest,
             caveat,
             destroy: plan.destroy,
-            counts: plan.counts().into(),
+            counts: plan.counts(),
             changes: reasons.collect(),
-            openings: openings
-                .map(|(change, opening)| Remark { address: change.key.to_string(), text: opening.text })
-                .collect(),
+            openings: openings.map(remark).collect(),
             rollouts: rollouts.collect(),
-            notes: notes.map(|(address, text)| Remark { address, text }).collect(),
+            notes: plan.notes.iter().cloned().map(remark).collect(),
             diagnostics: plan.diagnostics.0.iter().map(JsonDiagnostic::from).collect(),
         }
-    }
-}
-
-impl From<Counts> for JsonCounts {
-    fn from(Counts { create, update, replace, delete, import, moved, forget }: Counts) -> Self {
-        Self { create, update, replace, delete, import, moved, forget }
     }
 }
 

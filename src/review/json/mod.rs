@@ -6,7 +6,7 @@ mod values;
 use std::collections::BTreeMap;
 
 use additions::Additions;
-pub use additions::{JsonCounts, JsonDiagnostic};
+pub use additions::JsonDiagnostic;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 pub use values::Output;
@@ -108,10 +108,8 @@ pub fn render(plan: &Plan, digest: Option<&Digest>, caveat: Option<&str>) -> Str
         planned.root_module.add(change, after.as_ref(), 0);
         if recorded.is_some() {
             let action = if change.history.gone { "delete" } else { "update" };
-            resource_drift.push(ResourceChange::new(
-                change,
-                Difference::new(vec![action], recorded.as_ref(), before.as_ref()),
-            ));
+            let difference = Difference::new(vec![action], recorded.as_ref(), before.as_ref());
+            resource_drift.push(ResourceChange::new(change, difference));
         }
         // `--target` may have left out an instance that does not exist yet.
         if before.is_some() || after.is_some() {

@@ -3,11 +3,14 @@
 //! Changes are similar if their diffs differ only in the instance's key, in numbers that rise with its
 //! index, and in old values that are discarded.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+
+use itertools::Itertools;
 
 use crate::graph::{InstanceKey, ModulePath};
 use crate::lang::printable;
 use crate::plan::{Action, Cause, Change, Plan};
+use crate::review::grouped;
 use crate::review::text::{self, LineKind, PatchLine};
 
 /// Placeholders in a template. No line of a plan holds a control character.
@@ -25,7 +28,7 @@ pub(super) struct Group<'a> {
     patch: Vec<PatchLine>,
     /// The lines that all have in common, without their numbers.
     template: String,
-    /// Of each line of the skeleton.
+    /// Of each line of the template.
     kinds: Vec<LineKind>,
     /// The numbers of the first member, and of the last.
     first: Vec<String>,
@@ -46,12 +49,8 @@ impl<'a> SplitAddress<'a> {
             None => (address.with_key(InstanceKey::None).to_string(), &address.key),
             Some(at) => {
                 let step = &address.module.0[at];
-                (
-                    ModulePath(address.module.0[..at].to_vec())
-                        .child(&step.name, InstanceKey::None)
-                        .to_string(),
-                    &step.key,
-                )
+                let parent = ModulePath(address.module.0[..at].to_vec());
+                (parent.child(&step.name, InstanceKey::None).to_string(), &step.key)
             }
         };
         let end = whole.get(start.len() + key.to_string().len()..).unwrap_or_default().to_owned();
@@ -65,38 +64,22 @@ fn index(change: &Change) -> Option<i128> {
 
 /// The groups of the changes that a reviewer sees, by address.
 pub(super) fn groups(plan: &Plan) -> Vec<Group<'_>> {
-    let mut shown: Vec<_> = plan.changes.iter().enumerate().filter(|(_, change)| change.is_shown()).collect();
-    shown.sort_by_key(|(_, change)| &change.key);
+    let shown = plan.changes.iter().enumerate().filter(|(_, change)| change.is_shown());
     let mut groups: Vec<Group<'_>> = Vec::new();
     let mut alike: HashMap<_, Vec<usize>> = HashMap::new();
-    for (position, change) in shown {
+    for (position, change) in shown.sorted_by_key(|(_, change)| &change.key) {
         let (patch, split) = (text::patch(change), SplitAddress::of(change));
         let (kinds, generalised) = generalised(change, split.key, &patch);
         let (template, numbers) = without_numbers(&generalised);
         let candidates = alike.entry((split.around, template.clone())).or_default();
-        match candidates
-            .iter()
-            .copied()
-            .rev()
-            .take(GROUPS_TRIED)
-            .find(|&at| groups[at].fits(change, &numbers))
-        {
-            Some(at) => {
-                groups[at].members.push(change);
-                groups[at].last = numbers;
-            }
-            None => {
-                candidates.push(groups.len());
-                groups.push(Group {
-                    position,
-                    members: vec![change],
-                    patch,
-                    template,
-                    kinds,
-                    first: numbers.clone(),
-                    last: numbers,
-                });
-            }
+        let mut latest = candidates.iter().copied().rev().take(GROUPS_TRIED);
+        if let Some(at) = latest.find(|&at| groups[at].fits(change, &numbers)) {
+            groups[at].members.push(change);
+            groups[at].last = numbers;
+        } else {
+            candidates.push(groups.len());
+            let (members, first) = (vec![change], numbers.clone());
+            groups.push(Group { position, members, patch, template, kinds, first, last: numbers });
         }
     }
     groups
@@ -172,7 +155,7 @@ impl<'a> Group<'a> {
     }
 
     pub fn patch(&self) -> String {
-        Vec::from_iter(self.lines().iter().map(PatchLine::to_string)).join("\n")
+        self.lines().iter().join("\n")
     }
 
     pub fn causes(&self) -> Vec<String> {
@@ -189,15 +172,11 @@ impl<'a> Group<'a> {
         if self.members.len() == 1 {
             return self.patch.clone();
         }
-        let mut numbers = self.first.iter().zip(&self.last).map(|(first, last)| match first == last {
+        let numbers = self.first.iter().zip(&self.last).map(|(first, last)| match first == last {
             true => first.clone(),
             false => format!("{{{first}..{last}}}"),
         });
-        let text: String = self
-            .template
-            .split(NUMBER)
-            .map(|part| part.to_owned() + &numbers.next().unwrap_or_default())
-            .collect();
+        let text: String = self.template.split(NUMBER).map(str::to_owned).interleave(numbers).collect();
         let text = text.replacen(ADDRESS, &printable(&self.label()), 1);
         let lines = self.kinds.iter().zip(text.lines());
         lines.map(|(kind, text)| PatchLine { kind: kind.clone(), text: text.to_owned() }).collect()
@@ -206,10 +185,7 @@ impl<'a> Group<'a> {
 
 /// One name for each block among `changes`, which are in the order of their addresses.
 pub(super) fn labels<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<(String, usize)> {
-    let mut blocks: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    changes
-        .into_iter()
-        .for_each(|change| blocks.entry(SplitAddress::of(change).around).or_default().push(change));
+    let blocks = grouped(changes.into_iter().map(|change| (SplitAddress::of(change).around, change)));
     blocks.values().map(|members| (label(members), members.len())).collect()
 }
 

@@ -10,9 +10,11 @@ use std::cmp::Reverse;
 pub use escape::code;
 use escape::{clipped, fenced, prose};
 use groups::Group;
+use itertools::Itertools;
 use page::{Page, Section};
 
-use super::{exposure, origin, picture, text};
+use super::{exposure, grouped, origin, picture, text};
+use crate::graph::audit::Availability;
 use crate::lang::{Diagnostic, Diagnostics, Severity, printable};
 use crate::plan::digest::Digest;
 use crate::plan::{Action, Cause, Change, Plan, Rollout, Unit};
@@ -77,10 +79,8 @@ pub fn read_header(page: &str) -> Option<(&str, Option<Digest>)> {
 }
 
 fn rank(action: Action) -> usize {
-    [Action::Delete, Action::Replace, Action::Update, Action::Create]
-        .iter()
-        .position(|one| *one == action)
-        .unwrap_or(ALL)
+    let order = [Action::Delete, Action::Replace, Action::Update, Action::Create];
+    order.iter().position(|one| *one == action).unwrap_or(ALL)
 }
 
 fn is_destructive(change: &Change) -> bool {
@@ -95,8 +95,8 @@ fn write_diagnostics(page: &mut Page, errors: &Diagnostics, severity: Severity) 
     let item = |error: &Diagnostic| {
         let labels = error.labels.iter().filter(|(_, words)| !words.is_empty());
         let text = labels.fold(error.to_string(), |text, (span, words)| format!("{text}\n{span}: {words}"));
-        let lines: Vec<_> = text.lines().map(|line| format!("  {}", printable(line))).collect();
-        fenced("text", &clipped(&lines.join("\n"), LONGEST_DIFF / 3))
+        let indented = text.lines().map(|line| format!("  {}", printable(line))).join("\n");
+        fenced("text", &clipped(&indented, LONGEST_DIFF / 3))
     };
     let chosen: Vec<_> = errors.0.iter().filter(|error| error.severity == severity).collect();
     page.section(section, MAX_DIAGNOSTICS, chosen.into_iter().map(item));
@@ -125,11 +125,8 @@ fn explained(plan: &Plan, group: &Group<'_>) -> String {
             let first = &plan.changes[root];
             let its_causes: Vec<_> = first.causes.iter().map(Cause::to_string).collect();
             text += &format!(", because {}\n", prose(&causes.join(", and ")));
-            text += &format!(
-                "  - It starts with {}{}",
-                code(&first.key.to_string()),
-                reason(plan, root, &its_causes)
-            );
+            text += &format!("  - It starts with {}", code(&first.key.to_string()));
+            text += &reason(plan, root, &its_causes);
         }
     }
     text += "\n";
@@ -143,36 +140,32 @@ fn explained(plan: &Plan, group: &Group<'_>) -> String {
 fn reason(plan: &Plan, position: usize, causes: &[String]) -> String {
     let change = &plan.changes[position];
     let causes = match causes {
-        [] if change.action == Action::Update => origin::updated(change)
-            .iter()
-            .map(|path| format!("`{path}` changes"))
-            .collect::<Vec<_>>()
-            .join(", and "),
+        [] if change.action == Action::Update => {
+            origin::updated(change).iter().map(|path| format!("`{path}` changes")).join(", and ")
+        }
         _ => causes.join(", and "),
     };
     if causes.is_empty() {
         return String::new();
     }
-    let locations: Vec<_> = origin::locations(plan, position).iter().map(|location| code(location)).collect();
-    let locations = if locations.is_empty() { String::new() } else { format!(" ({})", locations.join(", ")) };
+    let locations = origin::locations(plan, position).iter().map(|location| code(location)).join(", ");
+    let locations = if locations.is_empty() { locations } else { format!(" ({locations})") };
     format!(", because {}{locations}", prose(&causes))
 }
 
 fn batches(plan: &Plan, rollout: &Rollout) -> String {
-    let Rollout { name, before, least, after, batches } = rollout;
+    let Rollout { name, in_service: Availability { before, least, after }, batches } = rollout;
     let mut text =
         format!("- Roll {}: {before} in service, never fewer than {least}, then {after}\n", prose(name));
     let verbs = |unit: &Unit| Vec::from_iter(unit.steps.iter().map(|step| step.verb));
     let mut last = None;
     for (number, units) in batches.iter().take(MAX_BATCHES).enumerate() {
-        let mut leads: Vec<_> = units.iter().map(|unit| &plan.changes[unit.lead]).collect();
-        leads.sort_by_key(|change| &change.key);
-        let names: Vec<_> = groups::labels(leads).into_iter().map(|(label, _)| label).collect();
-        text += &format!("  {}. {}", number + 1, code(&names.join(", ")));
+        let leads = units.iter().map(|unit| &plan.changes[unit.lead]).sorted_by_key(|change| &change.key);
+        let names = groups::labels(leads).into_iter().map(|(label, _)| label).join(", ");
+        text += &format!("  {}. {}", number + 1, code(&names));
         // One unit's steps stand for those of the others, until a batch does something else.
         if let Some(unit) = units.first().filter(|unit| last.replace(verbs(unit)) != Some(verbs(unit))) {
-            let steps: Vec<_> = unit.steps.iter().map(ToString::to_string).collect();
-            text += &format!(": {}", prose(&steps.join(", then ")));
+            text += &format!(": {}", prose(&unit.steps.iter().join(", then ")));
         }
         text += "\n";
     }
@@ -184,16 +177,11 @@ fn batches(plan: &Plan, rollout: &Rollout) -> String {
 
 /// Drift that leads to no change is among the notes.
 fn drift(plan: &Plan) -> Vec<String> {
-    let mut kinds = std::collections::BTreeMap::<_, Vec<_>>::new();
-    for change in plan.shown().into_iter().filter(|change| change.action != Action::Nothing) {
-        let names: Vec<_> = change.history.drifted.iter().map(|name| code(name)).collect();
-        if change.history.gone || !names.is_empty() {
-            kinds
-                .entry(if names.is_empty() { "it was deleted".into() } else { names.join(", ") })
-                .or_default()
-                .push(change);
-        }
-    }
+    let changes = plan.shown().into_iter().filter(|change| change.action != Action::Nothing);
+    let kinds = grouped(changes.filter_map(|change| match &change.history.drifted[..] {
+        [] => change.history.gone.then(|| ("it was deleted".to_owned(), change)),
+        names => Some((names.iter().map(|name| code(name)).join(", "), change)),
+    }));
     let items = kinds.into_iter().flat_map(|(what, changes)| {
         groups::labels(changes).into_iter().map(move |(label, _)| format!("- {}: {what}\n", code(&label)))
     });
@@ -210,9 +198,7 @@ fn write_diffs(page: &mut Page, plan: &Plan, groups: &[Group<'_>]) -> bool {
         (Action::Read, "To import, move, forget or read", ["other diff", "other diffs"]),
     ];
     let patches: Vec<_> = groups.iter().map(|group| (group, group.patch())).collect();
-    let outputs =
-        plan.outputs.iter().map(|output| (&*output.name, output.before.as_ref(), output.after.as_ref()));
-    let outputs = text::render_changes(outputs, false);
+    let outputs = text::render_changes(text::outputs(plan), false);
     let fences = 20 * patches.len() + 600;
     let is_whole =
         patches.iter().map(|(_, patch)| patch.len()).sum::<usize>() + outputs.len() + fences <= page.room();

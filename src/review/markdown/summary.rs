@@ -1,6 +1,6 @@
 //! The top of the Markdown page: counts, and what is lost, rebooted or newly open. It is never cut.
 
-use std::collections::BTreeMap;
+use itertools::Itertools;
 
 use super::escape::{clipped, code, prose};
 use super::groups::labels;
@@ -8,14 +8,14 @@ use crate::plan::digest::Digest;
 use crate::plan::{Action, Change, Plan};
 use crate::providers::Disruption;
 use crate::review::exposure::Opening;
+use crate::review::grouped;
 use crate::review::text::PLANNED;
 
 const MAX_NAMED: usize = 4;
 
 /// One item for each block and each kind of opening.
 pub(super) fn opened(openings: &[(&Change, Opening)]) -> Vec<(String, usize)> {
-    let mut kinds: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    openings.iter().for_each(|(change, opening)| kinds.entry(opening).or_default().push(*change));
+    let kinds = grouped(openings.iter().map(|(change, opening)| (opening, *change)));
     let items = kinds.into_iter().flat_map(|(opening, changes)| {
         labels(changes)
             .into_iter()
@@ -59,11 +59,8 @@ pub(super) fn write(
         ("➖ **Deletes:**", named(Disruption::Nothing, Some(Action::Delete))),
         ("♻️ **Replaces:**", named(Disruption::Nothing, Some(Action::Replace))),
     ];
-    let lines: String = alarms
-        .iter()
-        .filter(|(_, items)| !items.is_empty())
-        .map(|(title, items)| alarm(title, items))
-        .collect();
+    let raised = alarms.iter().filter(|(_, items)| !items.is_empty());
+    let lines: String = raised.map(|(title, items)| alarm(title, items)).collect();
     if !lines.is_empty() {
         text += &(lines + "\n");
     } else if plan.has_changes() {
@@ -73,18 +70,13 @@ pub(super) fn write(
         text += "⚠️ Only what `--target` names, and what that needs, has been planned.\n\n";
     }
     text.extend(caveat.map(|caveat| format!("ℹ️ {}\n\n", prose(caveat))));
-    let mut facts: Vec<_> = (plan.baseline.tenancies.values())
-        .map(|one| {
-            format!(
-                "Project {} in {}",
-                code(&clipped(&one.project_name, 64)),
-                code(&clipped(&one.region, 64))
-            )
-        })
-        .collect();
-    facts.sort();
-    facts.dedup();
-    facts.truncate(MAX_NAMED);
+    let short = |name: &str| code(&clipped(name, 64));
+    let projects = plan
+        .baseline
+        .tenancies
+        .values()
+        .map(|one| format!("Project {} in {}", short(&one.project_name), short(&one.region)));
+    let mut facts = projects.sorted().dedup().take(MAX_NAMED).collect_vec();
     facts.extend(digest.map(|digest| format!("Digest `{digest}`")));
     if !facts.is_empty() {
         text += &format!("{}\n\n", facts.join(" · "));
@@ -98,8 +90,7 @@ fn counts(plan: &Plan) -> String {
     }
     let counts = plan.counts();
     let nonzero = counts.listed(PLANNED).filter(|(count, _)| *count > 0);
-    let stated: Vec<_> = nonzero.map(|(count, word)| format!("{count} {word}")).collect();
-    match stated.join(", ") {
+    match nonzero.map(|(count, word)| format!("{count} {word}")).join(", ") {
         none if none.is_empty() => "only outputs change".into(),
         counts if plan.destroy => format!("destroy, {counts}"),
         counts => counts,

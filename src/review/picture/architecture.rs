@@ -100,12 +100,10 @@ impl<'a> Builder<'a> {
 
     /// The box of the external network that `user` names, by its name or its id.
     fn outside(&mut self, user: Object<'a>) -> usize {
+        let stated = user.text(Meaning::ExternalNetworkName).or(user.text(Meaning::ExternalNetwork));
         let name = match self.objects.find(Component::Network, user.view.get(Meaning::ExternalNetwork)) {
             Some(network) => network.own_name(),
-            None => user
-                .text(Meaning::ExternalNetworkName)
-                .or(user.text(Meaning::ExternalNetwork))
-                .filter(|name| name.parse::<uuid::Uuid>().is_err()),
+            None => stated.filter(|name| name.parse::<uuid::Uuid>().is_err()),
         };
         // One that has no name is most likely the only one.
         let known = self.outside.get(&name).or(self.outside.values().next().filter(|_| name.is_none()));

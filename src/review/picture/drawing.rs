@@ -11,6 +11,7 @@ pub(super) struct Drawing {
     pub arrows: BTreeMap<(usize, usize, Line), BTreeSet<String>>,
 }
 
+#[derive(Default)]
 pub(super) struct Item {
     pub shape: Shape,
     /// The box that it is in, which is an earlier one.
@@ -23,8 +24,9 @@ pub(super) struct Item {
     pub touched: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Shape {
+    #[default]
     Outside,
     Network,
     Subnet,
@@ -58,15 +60,7 @@ pub(super) const COLORS: [Color; 4] = [
 
 impl Drawing {
     pub fn add(&mut self, shape: Shape, parent: Option<usize>, title: impl Into<String>) -> usize {
-        let title = title.into();
-        self.boxes.push(Item {
-            shape,
-            parent,
-            title,
-            lines: Vec::new(),
-            actions: Vec::new(),
-            touched: false,
-        });
+        self.boxes.push(Item { shape, parent, title: title.into(), ..Item::default() });
         self.boxes.len() - 1
     }
 
@@ -95,14 +89,15 @@ impl Drawing {
 impl Item {
     /// The colour of its most disruptive change. A pool that only grows counts as updated, and not as new.
     pub fn color(&self) -> Option<&'static Color> {
-        let most_disruptive = COLORS.iter().rfind(|color| self.actions.contains(&color.action));
-        match most_disruptive {
-            Some(color) if color.action != Action::Create => most_disruptive,
-            Some(_) if self.actions.iter().all(|&action| action == Action::Create) => most_disruptive,
-            _ => COLORS
-                .iter()
-                .find(|color| color.action == Action::Update && (self.touched || most_disruptive.is_some())),
-        }
+        let worst = COLORS.iter().map(|color| color.action).rfind(|action| self.actions.contains(action));
+        let action = match worst {
+            Some(Action::Create) if self.actions.iter().any(|&action| action != Action::Create) => {
+                Action::Update
+            }
+            None if self.touched => Action::Update,
+            worst => worst?,
+        };
+        COLORS.iter().find(|color| color.action == action)
     }
 
     /// Its changes in words, for those who cannot tell the colours apart.

@@ -1,11 +1,14 @@
 //! A drawing as a Mermaid flowchart.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Write;
+
+use itertools::Itertools;
 
 use super::drawing::{Drawing, Item, Line, Shape};
 use super::openings::at_most;
 use crate::lang::printable;
+use crate::review::grouped;
 
 const LONGEST_LINE: usize = 64;
 const MAX_LABELS: usize = 4;
@@ -25,9 +28,9 @@ pub(super) fn write(drawing: &Drawing, limit: usize) -> String {
         let label = if label.is_empty() { label } else { format!("|\"{}\"|", escaped(&label)) };
         _ = writeln!(text, "  n{from} {arrow}{label} n{to}");
     }
-    let mut classes: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    kept.iter().for_each(|&at| classes.entry(class(&drawing.boxes[at])).or_default().push(format!("n{at}")));
-    for ((name, style), members) in classes {
+    for ((name, style), members) in
+        grouped(kept.iter().map(|&at| (class(&drawing.boxes[at]), format!("n{at}"))))
+    {
         _ = writeln!(text, "  classDef {name} {style}\n  class {} {name}", members.join(","));
     }
     text
@@ -78,12 +81,9 @@ fn write_boxes(
             Shape::Volumes => ("[(", ")]"),
             Shape::Network | Shape::Subnet | Shape::Cluster | Shape::Servers => ("[", "]"),
         };
-        let lines = item
-            .lines
-            .iter()
-            .map(|line| escaped(line))
-            .chain(outcome.map(|outcome| format!("<i>{outcome}</i>")));
-        let label = std::iter::once(format!("<b>{title}</b>")).chain(lines).collect::<Vec<_>>().join("<br>");
+        let outcome = outcome.map(|outcome| format!("<i>{outcome}</i>"));
+        let lines = item.lines.iter().map(|line| escaped(line)).chain(outcome);
+        let label = std::iter::once(format!("<b>{title}</b>")).chain(lines).join("<br>");
         _ = writeln!(text, "{indent}n{at}{open}\"{label}\"{close}");
     }
 }

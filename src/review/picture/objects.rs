@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use itertools::Itertools;
+
 use crate::graph::Mode;
 use crate::lang::Value;
 use crate::plan::{Action, Change, Plan};
@@ -43,10 +45,8 @@ impl<T> Index<T> {
 }
 
 impl<T> Index<Vec<T>> {
-    pub fn push(&mut self, key: &Value, value: T) {
-        if let Some(key) = identity(key) {
-            self.0.entry(key.into_owned()).or_default().push(value);
-        }
+    pub fn grouping<'v>(pairs: impl Iterator<Item = (&'v Value, T)>) -> Self {
+        Self(pairs.filter_map(|(key, value)| Some((identity(key)?.into_owned(), value))).into_group_map())
     }
 
     pub fn all(&self, key: &Value) -> &[T] {
@@ -89,14 +89,12 @@ impl<'a> Objects<'a> {
 
     /// The managed objects of one kind, by the id of the `target` that they refer to.
     pub fn by(&self, kind: Component, target: Component) -> Index<Vec<Object<'a>>> {
-        let mut index = Index::<Vec<_>>::default();
-        self.managed(kind).for_each(|object| index.push(object.view.reference(target), object));
-        index
+        Index::grouping(self.managed(kind).map(|object| (object.view.reference(target), object)))
     }
 
     /// By kind, and then by address.
-    pub fn all_managed(&self) -> impl Iterator<Item = (Component, Object<'a>)> {
-        self.by_kind.iter().flat_map(|(kind, objects)| objects.iter().map(|object| (*kind, *object)))
+    pub fn all_managed(&self) -> impl Iterator<Item = Object<'a>> {
+        self.by_kind.values().flatten().copied()
     }
 }
 

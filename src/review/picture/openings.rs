@@ -29,10 +29,9 @@ pub(super) struct Openings<'a> {
 
 impl<'a> Openings<'a> {
     pub fn new(objects: &'a Objects<'a>) -> Self {
-        let mut rules = Index::<Vec<_>>::default();
-        for rule in objects.managed(Component::FirewallRule) {
-            rule.both(Meaning::Reference(Component::Firewall)).for_each(|group| rules.push(group, rule));
-        }
+        let rules = Index::grouping(objects.managed(Component::FirewallRule).flat_map(|rule| {
+            rule.both(Meaning::Reference(Component::Firewall)).map(move |firewall| (firewall, rule))
+        }));
         let ranges = objects.managed(Component::Subnet).flat_map(|subnet| subnet.both(Meaning::Cidr));
         Self { objects, rules, subnets: ranges.filter_map(|cidr| cidr.as_str()?.parse().ok()).collect() }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use console::measure_text_width;
+use itertools::Itertools;
 use similar::{Algorithm, ChangeTag, TextDiff};
 
 use super::page::{Page, Sign};
@@ -14,21 +15,23 @@ const CONTEXT_LINES: usize = 2;
 const FORCES: &str = "  # forces replacement";
 
 pub(super) struct Diff<'a> {
-    page: &'a mut Page,
-    forced_by: &'a [Path],
+    pub page: &'a mut Page,
+    pub forced_by: &'a [Path],
     /// The address whose own results need not be named.
-    own: Option<&'a str>,
+    pub own: Option<&'a str>,
 }
 
-type Pair<'v> = (&'v str, Option<&'v Value>, Option<&'v Value>);
+/// A name, with its old and its new value.
+pub type Pair<'v> = (&'v str, Option<&'v Value>, Option<&'v Value>);
 
 impl<'a> Diff<'a> {
-    pub fn new(page: &'a mut Page, forced_by: &'a [Path], own: Option<&'a str>) -> Self {
-        Self { page, forced_by, own }
+    /// For values that are not the attributes of a resource.
+    pub fn of_values(page: &'a mut Page) -> Self {
+        Self { page, forced_by: &[], own: None }
     }
 
     /// A resource's attributes: those that change, and its name and id to identify it.
-    pub fn object(&mut self, depth: usize, before: Option<&Value>, after: Option<&Value>) {
+    pub fn object(&mut self, before: Option<&Value>, after: Option<&Value>) {
         let (before, after) = match (before, after) {
             (Some(before), Some(after)) => {
                 (Some(as_secret_as(before, after)), Some(as_secret_as(after, before)))
@@ -45,16 +48,16 @@ impl<'a> Diff<'a> {
         let results: Vec<_> = results.map(|(name, ..)| name).collect();
         let is_context = |name: &str| name == "name" || name == "id";
         let unchanged = pairs.extract_if(.., |(name, old, new)| old == new && !is_context(name)).count();
-        self.entries(depth, &pairs, &Path::default(), true);
+        self.entries(1, &pairs, &Path::default(), true);
         if !results.is_empty() {
-            self.page.comment(depth, &format!("known after apply: {}", results.join(", ")));
+            self.page.comment(1, &format!("known after apply: {}", results.join(", ")));
         }
-        self.folded(depth, unchanged, "attribute");
+        self.folded(1, unchanged, "attribute");
     }
 
     /// Pairs that all count as changed.
-    pub fn changes<'v>(&mut self, depth: usize, pairs: impl Iterator<Item = Pair<'v>>) {
-        self.entries(depth, &pairs.collect::<Vec<_>>(), &Path::default(), false);
+    pub fn changes<'v>(&mut self, pairs: impl Iterator<Item = Pair<'v>>) {
+        self.entries(0, &pairs.collect::<Vec<_>>(), &Path::default(), false);
     }
 
     pub fn listing<'v>(&mut self, depth: usize, values: impl IntoIterator<Item = (&'v str, &'v Value)>) {
@@ -80,7 +83,13 @@ impl<'a> Diff<'a> {
         for &(name, old, new) in pairs {
             match new {
                 Some(new) if equal_is_context && old == Some(new) => self.page.context(|page| {
-                    Diff::new(page, &[], self.own).whole(Sign::Same, depth, &label(name, width), new, "")
+                    Diff { own: self.own, ..Diff::of_values(page) }.whole(
+                        Sign::Same,
+                        depth,
+                        &label(name, width),
+                        new,
+                        "",
+                    )
                 }),
                 _ => self.pair(depth, &label(name, width), old, new, &path.key(name)),
             }
@@ -88,33 +97,17 @@ impl<'a> Diff<'a> {
     }
 
     fn pair(&mut self, depth: usize, label: &str, old: Option<&Value>, new: Option<&Value>, path: &Path) {
-        let forces = |inside: bool| {
-            let hit = self
-                .forced_by
-                .iter()
-                .any(|forced| forced == path || (inside && forced.0.starts_with(&path.0)));
-            if hit { FORCES } else { "" }
-        };
-        let (here, within) = (forces(false), forces(true));
+        let warning = |forces: bool| if forces { FORCES } else { "" };
+        let here = warning(self.forced_by.contains(path));
+        let within = warning(self.forced_by.iter().any(|forced| forced.0.starts_with(&path.0)));
         match (old, new) {
             (Some(old), Some(new)) if !old.is_null() && !new.is_null() => {
-                if old.marks.sensitive || new.marks.sensitive {
-                    let later = if new.is_unknown() { self.inline(new) } else { "(sensitive)".to_owned() };
-                    self.arrow(depth, label, path, ["(sensitive)", &later], new.is_unknown(), within);
-                } else if !self.collections(depth, label, old, new, path, here)
-                    && !self.texts(depth, label, old, new, within)
+                if old.marks.sensitive
+                    || new.marks.sensitive
+                    || !(self.collections(depth, label, old, new, path, here)
+                        || self.texts(depth, label, old, new, within))
                 {
-                    let earlier = self.inline(old);
-                    let earlier =
-                        if is_long(old, &earlier) && new.is_unknown() { "…".to_owned() } else { earlier };
-                    self.arrow(
-                        depth,
-                        label,
-                        path,
-                        [&earlier, &self.inline(new)],
-                        !new.is_wholly_known(),
-                        within,
-                    );
+                    self.arrow(depth, label, old, new, path, within);
                 }
             }
             (Some(old), new) if !old.is_null() || new.is_none() => {
@@ -125,18 +118,18 @@ impl<'a> Diff<'a> {
     }
 
     /// One line with an old and a new value.
-    fn arrow(
-        &mut self,
-        depth: usize,
-        label: &str,
-        path: &Path,
-        [old, new]: [&str; 2],
-        is_unknown: bool,
-        warning: &str,
-    ) {
+    fn arrow(&mut self, depth: usize, label: &str, old: &Value, new: &Value, path: &Path, warning: &str) {
+        let is_secret = old.marks.sensitive || new.marks.sensitive;
+        let is_unknown = if is_secret { new.is_unknown() } else { !new.is_wholly_known() };
+        let old = match self.inline(old) {
+            _ if is_secret => "(sensitive)".to_owned(),
+            text if is_long(old, &text) && new.is_unknown() => "…".to_owned(),
+            text => text,
+        };
+        let new = if is_secret && !is_unknown { "(sensitive)".to_owned() } else { self.inline(new) };
         // A quoted string or key in the new value may set this instance apart from its siblings.
         if is_unknown && !new.contains('"') && matches!(path.0.last(), Some(PathStep::Key(_))) {
-            self.page.becomes_unknown(depth, label, old, new, warning);
+            self.page.becomes_unknown(depth, label, &old, &new, warning);
         } else {
             self.page.line(Sign::Change, depth, &format!("{label}{old} -> {new}"), warning);
         }
@@ -219,11 +212,8 @@ impl<'a> Diff<'a> {
         let diff = TextDiff::from_lines(before, after);
         let mut shown_to = 0;
         for group in diff.grouped_ops(CONTEXT_LINES) {
-            self.folded(
-                depth + 1,
-                group.first().map_or(0, |first| first.old_range().start - shown_to),
-                "line",
-            );
+            let skipped = group.first().map_or(0, |first| first.old_range().start - shown_to);
+            self.folded(depth + 1, skipped, "line");
             for change in group.iter().flat_map(|operation| diff.iter_changes(operation)) {
                 let sign = match change.tag() {
                     ChangeTag::Delete => Sign::Remove,
@@ -231,13 +221,8 @@ impl<'a> Diff<'a> {
                     ChangeTag::Equal => Sign::Same,
                 };
                 let unended = change.missing_newline() && before.ends_with('\n') != after.ends_with('\n');
-                let line = change.value();
-                self.page.line(
-                    sign,
-                    depth + 1,
-                    line.strip_suffix('\n').unwrap_or(line),
-                    if unended { "  # no line end" } else { "" },
-                );
+                let line = change.value().strip_suffix('\n').unwrap_or(change.value());
+                self.page.line(sign, depth + 1, line, if unended { "  # no line end" } else { "" });
             }
             shown_to = group.last().map_or(shown_to, |last| last.old_range().end);
         }
@@ -260,29 +245,23 @@ impl<'a> Diff<'a> {
         self.page.line(sign, depth, &format!("{label}{open}"), warning);
         let entries: Vec<_> = self.stated_entries(value).collect();
         let width = key_width(entries.iter().map(|(name, _)| *name));
-        entries
-            .iter()
-            .for_each(|(name, entry)| self.whole(sign, depth + 1, &self::label(name, width), entry, ""));
-        value
-            .as_items()
-            .unwrap_or_default()
-            .iter()
-            .for_each(|item| self.whole(sign, depth + 1, "", item, ""));
-        value
-            .as_str()
-            .unwrap_or_default()
-            .split_terminator('\n')
-            .for_each(|line| self.page.line(sign, depth + 1, line, ""));
+        for (name, entry) in entries {
+            self.whole(sign, depth + 1, &self::label(name, width), entry, "");
+        }
+        for item in value.as_items().unwrap_or_default() {
+            self.whole(sign, depth + 1, "", item, "");
+        }
+        for line in value.as_str().unwrap_or_default().split_terminator('\n') {
+            self.page.line(sign, depth + 1, line, "");
+        }
         self.page.line(sign.quiet(), depth, close, "");
     }
 
     /// Inside a resource, a null attribute is one that is not set.
     fn stated_entries<'v>(&self, value: &'v Value) -> impl Iterator<Item = (&'v str, &'v Value)> + use<'v> {
         let in_resource = self.own.is_some();
-        let entries = value.as_entries().unwrap_or_default().iter();
-        entries
-            .filter(move |(_, entry)| !(in_resource && entry.is_null()))
-            .map(|(name, entry)| (&**name, entry))
+        let stated = value.entries().iter().filter(move |(_, entry)| !(in_resource && entry.is_null()));
+        stated.map(|(name, entry)| (&**name, entry))
     }
 
     pub fn inline(&self, value: &Value) -> String {
@@ -294,14 +273,12 @@ impl<'a> Diff<'a> {
             _ if value.marks.sensitive => "(sensitive)".to_owned(),
             Data::String(text) => quote(text),
             Data::Sequence(_) => {
-                format!("[{}]", value.children().map(|item| self.inline(item)).collect::<Vec<_>>().join(", "))
+                format!("[{}]", value.children().map(|item| self.inline(item)).join(", "))
             }
             Data::Mapping(_) => {
-                let entries: Vec<_> = self
-                    .stated_entries(value)
-                    .map(|(name, entry)| label(name, 0) + &self.inline(entry))
-                    .collect();
-                if entries.is_empty() { "{}".to_owned() } else { format!("{{ {} }}", entries.join(", ")) }
+                let entry = |(name, entry)| label(name, 0) + &self.inline(entry);
+                let entries = self.stated_entries(value).map(entry).join(", ");
+                if entries.is_empty() { "{}".to_owned() } else { format!("{{ {entries} }}") }
             }
             _ => value.to_json_text(),
         }
@@ -314,12 +291,10 @@ fn as_secret_as(value: &Value, other: &Value) -> Value {
 }
 
 fn pairs<'v>(old: Option<&'v Value>, new: Option<&'v Value>) -> Vec<Pair<'v>> {
-    let entries = [old, new].into_iter().flatten().flat_map(|value| value.as_entries().unwrap_or_default());
+    let entries = [old, new].into_iter().flatten().flat_map(|value| value.entries());
     let names: BTreeSet<&str> = entries.map(|(name, _)| &**name).collect();
-    names
-        .into_iter()
-        .map(|name| (name, old.and_then(|old| old.get(name)), new.and_then(|new| new.get(name))))
-        .collect()
+    let pair = |name| (name, old.and_then(|old| old.get(name)), new.and_then(|new| new.get(name)));
+    names.into_iter().map(pair).collect()
 }
 
 fn is_blank(value: &Value) -> bool {

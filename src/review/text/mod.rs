@@ -3,9 +3,12 @@
 mod diff;
 mod page;
 
+use diff::{Diff, Pair};
+use itertools::Itertools;
 pub(super) use page::{LineKind, PatchLine};
 use page::{Page, Sign};
 
+use crate::graph::audit::Availability;
 use crate::lang::Value;
 use crate::plan::{Action, Change, Plan, Rollout, without_login};
 use crate::providers::Disruption;
@@ -14,71 +17,61 @@ pub(super) const PLANNED: [&str; 7] =
     ["to create", "to update", "to replace", "to delete", "to import", "to move", "to forget"];
 
 pub fn render(plan: &Plan, color: bool) -> String {
-    let mut page = Page::new(color);
+    Page::of(color, |page| write_plan(page, plan)).text
+}
+
+fn write_plan(page: &mut Page, plan: &Plan) {
     let changes = plan.has_changes();
     if changes {
         page.heading(&format!("Changes to the stack \"{}\"{}:", plan.stack, projects(plan)));
-        plan.shown().into_iter().for_each(|change| write_change(&mut page, change));
-        write_outputs(&mut page, plan);
-        write_rollouts(&mut page, plan);
+        plan.shown().into_iter().for_each(|change| write_change(page, change));
+        if !plan.outputs.is_empty() {
+            page.section("Outputs:");
+            Diff::of_values(page).changes(outputs(plan));
+        }
+        write_rollouts(page, plan);
     } else if plan.destroy {
         page.heading("No changes. There is nothing to destroy.");
     } else {
         page.heading(&format!("No changes. The stack \"{}\" matches its config.", plan.stack));
     }
-    write_notes(&mut page, plan);
+    write_notes(page, plan);
     if changes {
-        page.blank();
-        page.heading(&format!("Plan: {}.", plan.counts().sentence(PLANNED)));
-        write_disruptions(&mut page, plan);
+        page.section(&format!("Plan: {}.", plan.counts().sentence(PLANNED)));
+        write_disruptions(page, plan);
     }
-    page.finish()
 }
 
 /// Named values in the layout of a plan, with no signs.
 pub fn render_values<'a>(values: impl IntoIterator<Item = (&'a str, &'a Value)>, depth: usize) -> String {
-    let mut page = Page::new(false);
-    diff::Diff::new(&mut page, &[], None).listing(depth, values);
-    page.finish()
+    Page::of(false, |page| Diff::of_values(page).listing(depth, values)).text
 }
 
 /// Named values, each with what it was and what it becomes.
-pub fn render_changes<'a>(
-    values: impl Iterator<Item = (&'a str, Option<&'a Value>, Option<&'a Value>)>,
-    color: bool,
-) -> String {
-    let mut page = Page::new(color);
-    diff::Diff::new(&mut page, &[], None).changes(0, values);
-    page.finish()
+pub fn render_changes<'a>(values: impl Iterator<Item = Pair<'a>>, color: bool) -> String {
+    Page::of(color, |page| Diff::of_values(page).changes(values)).text
 }
 
 /// One value in the same layout.
 pub fn render_value(value: &Value) -> String {
-    let mut page = Page::new(false);
-    diff::Diff::new(&mut page, &[], None).whole(Sign::Bare, 0, "", value, "");
-    page.finish()
+    Page::of(false, |page| Diff::of_values(page).whole(Sign::Bare, 0, "", value, "")).text
 }
 
 /// One value on one line.
 pub fn inline(value: &Value) -> String {
-    diff::Diff::new(&mut Page::new(false), &[], None).inline(value)
+    Diff::of_values(&mut Page::default()).inline(value)
 }
 
 /// What a plan shows of one change, as the lines of a patch.
 pub(super) fn patch(change: &Change) -> Vec<PatchLine> {
-    Page::patch(|page| write_change(page, change))
+    Page::of(false, |page| write_change(page, change)).patch
 }
 
 fn projects(plan: &Plan) -> String {
-    let mut projects: Vec<_> = plan
-        .baseline
-        .tenancies
-        .values()
-        .map(|one| format!("project {}, {}", one.project_name, one.region))
-        .collect();
-    projects.sort();
-    projects.dedup();
-    if projects.is_empty() { String::new() } else { format!(" ({})", projects.join("; ")) }
+    let tenancies = plan.baseline.tenancies.values();
+    let projects = tenancies.map(|one| format!("project {}, {}", one.project_name, one.region));
+    let projects = projects.sorted().dedup().join("; ");
+    if projects.is_empty() { projects } else { format!(" ({projects})") }
 }
 
 fn write_change(page: &mut Page, change: &Change) {
@@ -102,44 +95,31 @@ fn write_change(page: &mut Page, change: &Change) {
     page.blank();
     page.title(symbol, sign, &change.key.to_string(), &format!("{outcome}{disrupts}"));
     let history = &change.history;
-    let drift = (change.action == Action::Update && !history.drifted.is_empty())
-        .then(|| format!("changed outside kplan: {}", history.drifted.join(", ")));
     let imported = history.imported.iter().filter(|_| !change.schema.state_only);
     history.moved_from.iter().for_each(|old| page.comment(1, &format!("moved from {old}")));
     imported.for_each(|id| page.comment(1, &format!("imported from {id}")));
     change.causes.iter().for_each(|cause| page.cause(cause));
-    let remarks = drift
-        .into_iter()
-        .chain(change.inherited.iter().map(|(path, _)| format!("keeps the old one's `{path}`")))
-        .chain(change.cascades.iter().map(|one| format!("also deletes {}", one.what)));
-    remarks.for_each(|remark| page.comment(1, &remark));
+    if change.action == Action::Update && !history.drifted.is_empty() {
+        page.comment(1, &format!("changed outside kplan: {}", history.drifted.join(", ")));
+    }
+    change.inherited.iter().for_each(|(path, _)| page.comment(1, &format!("keeps the old one's `{path}`")));
+    change.cascades.iter().for_each(|one| page.comment(1, &format!("also deletes {}", one.what)));
     let shown =
         |value: &Option<Value>| value.as_ref().map(|value| without_login(&change.schema.block, value));
     let (before, after) = (shown(&change.before), shown(&change.after));
     let own = change.address().to_string();
-    let mut diff = diff::Diff::new(page, &change.forced_by, Some(&own));
-    match change.action {
-        Action::Forget | Action::Nothing => diff.object(1, before.as_ref(), before.as_ref()),
-        _ => diff.object(1, before.as_ref(), after.as_ref()),
-    }
+    let after = if matches!(change.action, Action::Forget | Action::Nothing) { &before } else { &after };
+    Diff { page, forced_by: &change.forced_by, own: Some(&own) }.object(before.as_ref(), after.as_ref());
 }
 
-fn write_outputs(page: &mut Page, plan: &Plan) {
-    if plan.outputs.is_empty() {
-        return;
-    }
-    page.blank();
-    page.heading("Outputs:");
-    let pairs =
-        plan.outputs.iter().map(|output| (&*output.name, output.before.as_ref(), output.after.as_ref()));
-    diff::Diff::new(page, &[], None).changes(0, pairs);
+pub(super) fn outputs(plan: &Plan) -> impl Iterator<Item = Pair<'_>> {
+    plan.outputs.iter().map(|output| (&*output.name, output.before.as_ref(), output.after.as_ref()))
 }
 
 fn write_rollouts(page: &mut Page, plan: &Plan) {
     for rollout in &plan.rollouts {
-        page.blank();
-        let Rollout { name, before, least, after, .. } = rollout;
-        page.heading(&format!(
+        let Rollout { name, in_service: Availability { before, least, after }, .. } = rollout;
+        page.section(&format!(
             "Rollout of {name}: {before} in service, never fewer than {least}, {after} at the end."
         ));
         let mut previous = Vec::new();
@@ -169,8 +149,7 @@ fn write_notes(page: &mut Page, plan: &Plan) {
     let notes = plan.notes.iter().map(|(subject, note)| format!("{subject}: {note}"));
     for (position, note) in notes.chain(plan.partial.then(|| partial.to_owned())).enumerate() {
         if position == 0 {
-            page.blank();
-            page.heading("Notes:");
+            page.section("Notes:");
         }
         page.paragraph(&note);
     }
@@ -186,11 +165,8 @@ fn write_disruptions(page: &mut Page, plan: &Plan) {
     ];
     for (disruption, label) in kinds {
         const NAMED: usize = 3;
-        let hit: Vec<_> = plan
-            .shown()
-            .into_iter()
-            .filter(|change| change.action != Action::Nothing && change.disruption == disruption)
-            .collect();
+        let mut hit = plan.shown();
+        hit.retain(|change| change.action != Action::Nothing && change.disruption == disruption);
         let mut names: Vec<_> = hit.iter().take(NAMED).map(|change| change.key.to_string()).collect();
         names.extend((hit.len() > NAMED).then(|| format!("and {} more", hit.len() - NAMED)));
         if !names.is_empty() {

@@ -18,11 +18,12 @@ pub(super) enum Sign {
     Bare,
 }
 
+#[derive(Default)]
 pub(super) struct Page {
-    text: String,
     color: bool,
-    /// If set, lines go here in the form of a patch, and not into `text`.
-    patch: Option<Vec<PatchLine>>,
+    pub text: String,
+    /// The lines that describe changes, once more.
+    pub patch: Vec<PatchLine>,
 }
 
 /// A line that starts with its sign, as in a patch, so that a forge colours it.
@@ -88,19 +89,10 @@ impl Sign {
 }
 
 impl Page {
-    pub fn new(color: bool) -> Self {
-        Self { text: String::new(), color, patch: None }
-    }
-
-    /// The lines that `write` puts on a page, as those of a patch.
-    pub fn patch(write: impl FnOnce(&mut Self)) -> Vec<PatchLine> {
-        let mut page = Self { patch: Some(Vec::new()), ..Self::new(false) };
+    pub fn of(color: bool, write: impl FnOnce(&mut Self)) -> Self {
+        let mut page = Self { color, ..Self::default() };
         write(&mut page);
-        page.patch.unwrap_or_default()
-    }
-
-    pub fn finish(self) -> String {
-        self.text
+        page
     }
 
     fn write(&mut self, parts: &[(&str, Style)]) {
@@ -121,17 +113,19 @@ impl Page {
         self.write(&[(text, Style::new().bold())]);
     }
 
+    /// A heading after a blank line.
+    pub fn section(&mut self, text: &str) {
+        self.blank();
+        self.heading(text);
+    }
+
     pub fn alarm(&mut self, text: &str) {
         self.write(&[(text, Style::new().red().bold())]);
     }
 
     pub fn title(&mut self, symbol: &str, sign: Sign, subject: &str, outcome: &str) {
-        if let Some(patch) = &mut self.patch {
-            return patch.push(PatchLine {
-                kind: LineKind::Title,
-                text: printable(&format!("@@ {subject} {outcome} @@")),
-            });
-        }
+        let text = printable(&format!("@@ {subject} {outcome} @@"));
+        self.patch.push(PatchLine { kind: LineKind::Title, text });
         let (symbol, outcome) = (format!("{symbol:>3} "), format!(" {outcome}"));
         self.write(&[
             (&symbol, sign.style().bold()),
@@ -147,26 +141,21 @@ impl Page {
     }
 
     pub fn cause(&mut self, cause: &Cause) {
-        match &mut self.patch {
-            Some(patch) => {
-                patch.push(PatchLine { kind: LineKind::Cause, text: printable(&cause.to_string()) })
-            }
-            None => self.comment(1, &format!("because {cause}")),
-        }
+        self.comment(1, &format!("because {cause}"));
+        self.patch.pop();
+        self.patch.push(PatchLine { kind: LineKind::Cause, text: printable(&cause.to_string()) });
     }
 
     pub fn comment(&mut self, depth: usize, text: &str) {
-        if let Some(patch) = &mut self.patch {
-            let kind = if depth <= 1 { LineKind::Remark } else { LineKind::Other };
-            return patch.push(PatchLine { kind, text: patch_text('#', depth, text) });
-        }
+        let kind = if depth <= 1 { LineKind::Remark } else { LineKind::Other };
+        self.patch.push(PatchLine { kind, text: patch_text('#', depth, text) });
         self.write(&[(&format!("{}  # {text}", "    ".repeat(depth)), Style::new().dim())]);
     }
 
     /// Writes the [`Sign::Change`] line `label = old -> new`, where `new` is not known yet.
     pub fn becomes_unknown(&mut self, depth: usize, label: &str, old: &str, new: &str, warning: &str) {
         self.line(Sign::Change, depth, &format!("{label}{old} -> {new}"), warning);
-        if let Some(line) = self.patch.as_mut().and_then(|patch| patch.last_mut()) {
+        if let Some(line) = self.patch.last_mut() {
             line.kind =
                 LineKind::BecomesUnknown(patch_text('!', depth, &format!("{label}… -> {new}{warning}")));
         }
@@ -174,19 +163,17 @@ impl Page {
 
     /// Marks the first of the lines that `write` adds as [`LineKind::Context`].
     pub fn context(&mut self, write: impl FnOnce(&mut Self)) {
-        let first = self.patch.as_ref().map_or(0, Vec::len);
+        let first = self.patch.len();
         write(self);
-        if let Some(line) = self.patch.as_mut().and_then(|patch| patch.get_mut(first)) {
+        if let Some(line) = self.patch.get_mut(first) {
             line.kind = LineKind::Context;
         }
     }
 
     /// `warning` follows the text, and stands out.
     pub fn line(&mut self, sign: Sign, depth: usize, text: &str, warning: &str) {
-        if let Some(patch) = &mut self.patch {
-            let text = patch_text(sign.in_patch(), depth, &format!("{text}{warning}"));
-            return patch.push(PatchLine { kind: LineKind::Other, text });
-        }
+        let in_patch = patch_text(sign.in_patch(), depth, &format!("{text}{warning}"));
+        self.patch.push(PatchLine { kind: LineKind::Other, text: in_patch });
         let indent = if sign == Sign::Bare { "  " } else { "    " }.repeat(depth);
         let body = if matches!(sign, Sign::Add | Sign::Remove) { sign.style() } else { Style::new() };
         self.write(&[

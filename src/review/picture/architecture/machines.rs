@@ -1,10 +1,9 @@
 //! Draws servers, hosts and the nodes of managed clusters, with one box for each pool, and their volumes.
 
-use std::collections::BTreeMap;
-
 use super::{Builder, ip_address, listed, several};
 use crate::graph::{Address, InstanceKey};
 use crate::providers::{Component, Meaning, POOL_KEY};
+use crate::review::grouped;
 use crate::review::picture::drawing::{Line, Shape};
 use crate::review::picture::objects::{Index, Object, shown};
 use crate::review::picture::openings::Openings;
@@ -14,15 +13,13 @@ impl<'a> Builder<'a> {
     pub(super) fn servers(&mut self) {
         let nodes = self.objects.by(Component::Node, Component::Server);
         let nodes_on = |server: &Object<'a>| nodes.all(server.id()).iter().copied();
-        let mut pools: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for server in self.objects.managed(Component::Server) {
+        let pools = grouped(self.objects.managed(Component::Server).map(|server| {
             let interfaces = server.view.blocks(Meaning::Interfaces).into_iter();
             let network_boxes: Vec<_> = interfaces.map(|interface| self.locate(interface)).collect();
             let role = nodes_on(&server).next().and_then(|node| node.text(Meaning::NodeRole));
             let metadata = server.view.get(Meaning::Metadata);
-            let key = (block(server), shown(metadata, metadata.field(POOL_KEY)), role, network_boxes);
-            pools.entry(key).or_default().push(server);
-        }
+            ((block(server), shown(metadata, metadata.field(POOL_KEY)), role, network_boxes), server)
+        }));
         let openings = Openings::new(self.objects);
         for ((_, pool, _, network_boxes), servers) in pools {
             let parent = network_boxes.first().copied().flatten();
@@ -69,10 +66,8 @@ impl<'a> Builder<'a> {
     fn nodes(&mut self, at: usize, nodes: &[Object<'a>]) {
         let versions = listed(staying(nodes).filter_map(|node| node.text(Meaning::Version)));
         let role = nodes.first().and_then(|node| node.text(Meaning::NodeRole));
-        self.add_lines(
-            at,
-            role.map(|role| format!("{} {versions}", role.replace('_', " ")).trim_end().to_owned()),
-        );
+        let line = role.map(|role| format!("{} {versions}", role.replace('_', " ")).trim_end().to_owned());
+        self.add_lines(at, line);
         for &node in nodes {
             self.include(at, node);
             self.boxes.insert(node.change.address(), at);
@@ -81,14 +76,9 @@ impl<'a> Builder<'a> {
 
     /// The nodes that are on no server of the stack.
     pub(super) fn hosts(&mut self) {
-        let mut pools: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for node in self
-            .objects
-            .managed(Component::Node)
-            .filter(|node| !self.boxes.contains_key(node.change.address()))
-        {
-            pools.entry((block(node), node.text(Meaning::NodeRole))).or_default().push(node);
-        }
+        let nodes = self.objects.managed(Component::Node);
+        let undrawn = nodes.filter(|node| !self.boxes.contains_key(node.change.address()));
+        let pools = grouped(undrawn.map(|node| ((block(node), node.text(Meaning::NodeRole)), node)));
         for nodes in pools.into_values() {
             let cluster = self.objects.follow(nodes[0].view, Component::Cluster);
             let cluster = cluster.map(|cluster| self.cluster(cluster, "cluster"));
@@ -116,9 +106,9 @@ impl<'a> Builder<'a> {
             format!("{count} × {}", object.text(flavor).unwrap_or("server".to_owned()))
         };
         // Clusters sort before node groups, so each has its box by the time that a group needs it.
-        for (kind, object) in self.objects.all_managed() {
-            match kind {
-                Component::ManagedCluster(service) => {
+        for object in self.objects.all_managed() {
+            match object.change.schema.component {
+                Some(Component::ManagedCluster(service)) => {
                     let frame = self.cluster(object, &format!("{service} cluster"));
                     for (title, count, flavor) in [
                         ("masters", Meaning::ControlPlaneCount, Meaning::ControlPlaneFlavor),
@@ -128,7 +118,7 @@ impl<'a> Builder<'a> {
                         self.add_lines(at, [line(object, count, flavor)]);
                     }
                 }
-                Component::NodeGroup(service) => {
+                Some(Component::NodeGroup(service)) => {
                     let cluster = self.box_of(object, Component::ManagedCluster(service));
                     let at = self.add(Shape::Servers, cluster, object.name(), &[object]);
                     self.add_lines(at, [line(object, Meaning::NodeCount, Meaning::Flavor)]);
@@ -140,25 +130,16 @@ impl<'a> Builder<'a> {
 
     pub(super) fn volumes(&mut self) {
         let attachments = self.objects.by(Component::VolumeAttachment, Component::Volume);
-        let mut users = Index::<Vec<_>>::default();
-        for server in self.objects.managed(Component::Server) {
-            for disk in server.view.blocks(Meaning::Disks) {
-                users.push(disk.reference(Component::Volume), server);
-            }
-        }
-        let mut blocks: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for volume in self.objects.managed(Component::Volume) {
-            blocks.entry(block(volume)).or_default().push(volume);
-        }
+        let users = Index::grouping(self.objects.managed(Component::Server).flat_map(|server| {
+            let disks = server.view.blocks(Meaning::Disks).into_iter();
+            disks.map(move |disk| (disk.reference(Component::Volume), server))
+        }));
+        let blocks = grouped(self.objects.managed(Component::Volume).map(|volume| (block(volume), volume)));
         for volumes in blocks.into_values() {
             let at = self.add(Shape::Volumes, None, title(&volumes), &volumes);
-            let sizes = listed(
-                volumes.iter().filter_map(|volume| Some(format!("{} GiB", volume.text(Meaning::Size)?))),
-            );
-            self.add_lines(
-                at,
-                [several(volumes.len(), "volume"), sizes].into_iter().filter(|line| !line.is_empty()),
-            );
+            let sizes = volumes.iter().filter_map(|volume| volume.text(Meaning::Size));
+            let lines = [several(volumes.len(), "volume"), listed(sizes.map(|size| size + " GiB"))];
+            self.add_lines(at, lines.into_iter().filter(|line| !line.is_empty()));
             for id in volumes.iter().map(|volume| volume.id()) {
                 attachments.all(id).iter().for_each(|&attachment| self.include(at, attachment));
                 let attached =
