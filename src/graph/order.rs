@@ -292,6 +292,19 @@ mod tests {
     }
 
     #[test]
+    fn a_deposed_object_stays_until_its_successor_is_made() {
+        let deposed = Item { successor: Some(1), ..item(false, true, &[], &[]) };
+        assert!(precedes(&order(&[deposed, item(true, false, &[], &[])]), (1, Apply), (0, Delete)));
+    }
+
+    #[test]
+    fn creating_first_spreads_along_the_whole_chain() {
+        let last = Item { create_first: true, ..item(true, true, &[1], &[1]) };
+        let mut items = [item(true, true, &[], &[]), item(true, true, &[0], &[0]), last];
+        assert_eq!(spread_create_first(&mut items), [(1, 2), (0, 2)]);
+    }
+
+    #[test]
     fn unrelated_items_do_not_wait_for_each_other() {
         let order =
             order(&[item(true, false, &[], &[]), item(true, false, &[], &[]), item(true, false, &[0], &[])]);

@@ -159,7 +159,7 @@ impl Database {
     }
 }
 
-fn open_sled(path: &Path) -> sled::Result<sled::Db> {
+pub(super) fn open_sled(path: &Path) -> sled::Result<sled::Db> {
     let open = || sled::Config::new().path(path).flush_every_ms(None).open();
     // sled's threads keep its file lock for a moment after it is dropped, and sled has no error variant for
     // that.

@@ -177,6 +177,18 @@ fn flipped_bits_in_sled_lose_nothing() {
 }
 
 #[test]
+fn a_record_that_sled_has_dropped_is_noticed() {
+    let (folder, state) = history(false);
+    let sled = database::open_sled(&folder.path().join("sled")).unwrap();
+    let (key, _) = sled.iter().flatten().find(|(key, _)| key.ends_with(b"a.b[0]")).unwrap();
+    sled.remove(key).unwrap();
+    sled.flush().unwrap();
+    drop(sled);
+    assert!(database::Database::peek(folder.path()).unwrap().is_none());
+    assert_eq!(recovers(folder.path(), &state).len(), 1);
+}
+
+#[test]
 fn any_one_part_can_be_deleted_or_cut_short() {
     for killed in [false, true] {
         let (folder, state) = history(killed);

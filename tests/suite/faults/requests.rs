@@ -141,6 +141,23 @@ fn retry_after_is_heeded_and_a_long_wait_says_what_it_is_for() {
 }
 
 #[test]
+fn what_a_failed_create_has_made_is_found_by_the_next_apply() {
+    let (cloud, env, proxy) = scene();
+    env.config(NETWORKS);
+    // The request has its effect, but is said to have failed, and so does the search for what it has made.
+    let mut has_failed = false;
+    proxy.set(move |asked| {
+        has_failed |= asked.is("POST", "/networks");
+        has_failed.then_some(Fault::FailAfter(403))
+    });
+    env.run(&["apply", "--auto-approve", "--parallelism", "1"]).fails();
+    assert_eq!(cloud.objects().len(), 2);
+    proxy.behave();
+    env.apply().says("It was recovered");
+    assert_eq!(cloud.objects().len(), 2);
+}
+
+#[test]
 fn an_outage_that_lasts_ends_the_apply_in_the_clouds_words() {
     let (cloud, env, proxy) = scene();
     env.config(NETWORKS);

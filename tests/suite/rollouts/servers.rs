@@ -122,6 +122,24 @@ fn a_rollout_waits_for_no_member_that_the_same_apply_deletes() {
 }
 
 #[test]
+fn no_server_leaves_while_the_health_of_the_others_is_unknown() {
+    let cloud = Cloud::sandbox();
+    let env = pool(&cloud);
+    env.edit("main.kp", "rollout {", "timeouts { delete = \"1s\" }\nrollout {");
+    env.write("other.kp", "output \"other\" { value = openstack_lb_member.web[1].id }");
+    env.var("size", 2);
+    env.apply();
+    let (other, proxy) = (env.output_str("other"), Proxy::before(&env));
+    let mut has_begun = false;
+    proxy.set(move |asked| {
+        has_begun |= asked.is_write();
+        (has_begun && asked.is("GET", &other)).then_some(Fault::Refuse(403))
+    });
+    env.var("build", 2);
+    env.try_apply().fails().says("the health of the others to be known").never_says("deleting");
+}
+
+#[test]
 fn the_limits_set_the_batches_and_what_cannot_keep_them_is_refused() {
     let cloud = Cloud::sandbox();
     let env = pool(&cloud);
