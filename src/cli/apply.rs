@@ -52,7 +52,7 @@ impl ApplyUi for TerminalUi<'_> {
     }
 
     fn confirm_further(&self) -> Result<()> {
-        self.terminal.confirm("Make these changes too?")
+        self.terminal.confirm("Make these changes too?", false)
     }
 }
 
@@ -104,9 +104,9 @@ impl Context {
                 }
                 Match::Remainder => "\nThe changes that were reviewed have been made already.\n",
             });
-        } else if planned.plan.has_changes() && !args.auto_approve {
+        } else if planned.plan.has_changes() {
             let question = if planned.plan.destroy { "Delete all of this?" } else { "Make these changes?" };
-            self.terminal.confirm(question)?;
+            self.terminal.confirm(question, args.auto_approve)?;
         }
         let ui = TerminalUi { terminal: self.terminal, args, stop: signals::stop_requests(self.terminal)? };
         let (report, has_changes) = stack.apply(&mut planned, store, further, &ui).await?;

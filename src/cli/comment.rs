@@ -36,12 +36,9 @@ impl Context {
         let page = decode_text(&bytes)
             .map_err(|cause| Code::Syntax.error(format!("the plan is not text: {cause}")))?;
         let (stack, _) = read_header(&page).ok_or_else(|| {
+            let is_empty = page.trim().is_empty();
             Code::Usage
-                .error(if page.trim().is_empty() {
-                    "there is nothing to post"
-                } else {
-                    "this is not a plan in Markdown"
-                })
+                .error(if is_empty { "there is nothing to post" } else { "this is not a plan in Markdown" })
                 .hint("Give it what `kplan plan --format markdown` prints. Text of your own may follow that.")
         })?;
         if self.named_stack && stack != self.settings.name {

@@ -56,11 +56,8 @@ impl Excerpt {
         let mut by_line: BTreeMap<usize, Vec<_>> = BTreeMap::new();
         for (position, (span, label)) in labels.enumerate() {
             let start = source.floor_char_boundary(span.range().start);
-            by_line.entry(line_around(source, start).start).or_default().push((
-                start..span.range().end,
-                label,
-                position == 0,
-            ));
+            let of_line = by_line.entry(line_around(source, start).start).or_default();
+            of_line.push((start..span.range().end, label, position == 0));
         }
         let (mut text, mut marks, mut copied_to) = (String::new(), Vec::new(), 0);
         for (start, labels) in by_line {
@@ -76,11 +73,9 @@ impl Excerpt {
                 let (offset, end) = (shown(range.start).len(), shown(range.end.max(range.start)).len());
                 let (label, span) =
                     ((!label.is_empty()).then(|| printable(label)), (text.len() + offset, end - offset));
-                marks.push(if primary {
-                    LabeledSpan::new_primary_with_span(label, span)
-                } else {
-                    LabeledSpan::new_with_span(label, span)
-                });
+                let mark =
+                    if primary { LabeledSpan::new_primary_with_span } else { LabeledSpan::new_with_span };
+                marks.push(mark(label, span));
             }
             text += &(shown(to) + " ");
             copied_to = line.end;
@@ -131,14 +126,8 @@ impl SourceCode for Excerpt {
             (self.text[..from].matches('\n').count(), self.text[lines.start..from].chars().count());
         let text = &self.text[lines.clone()];
         let count = text.matches('\n').count() + 1;
-        Ok(Box::new(MietteSpanContents::new_named(
-            self.name.clone(),
-            text.as_bytes(),
-            lines.into(),
-            line,
-            column,
-            count,
-        )))
+        let (name, bytes) = (self.name.clone(), text.as_bytes());
+        Ok(Box::new(MietteSpanContents::new_named(name, bytes, lines.into(), line, column, count)))
     }
 }
 

@@ -19,7 +19,7 @@ const REDRAW: Duration = Duration::from_millis(100);
 const HEARTBEAT: Duration = Duration::from_secs(30);
 const MAX_LIVE_LINES: usize = 12;
 const MAX_HEARTBEAT_LINES: usize = 3;
-const BAR_WIDTH: u64 = 20;
+const BAR_WIDTH: usize = 20;
 
 struct Running {
     key: ObjectKey,
@@ -145,14 +145,9 @@ impl ProgressView {
     fn status(&self, most: usize) -> Vec<String> {
         let mut running: Vec<_> = self.running.values().collect();
         running.sort_by_key(|one| one.since);
-        let lines = running.iter().take(most).map(|one| {
-            printable(&format!(
-                "  {}: {} for {}{}",
-                one.key,
-                one.verb.forms()[1],
-                duration::show(one.since.elapsed()),
-                one.doing
-            ))
+        let lines = running.iter().take(most).map(|Running { key, verb, since, doing }| {
+            let time = duration::show(since.elapsed());
+            printable(&format!("  {key}: {} for {time}{doing}", verb.forms()[1]))
         });
         let count = format!("{} of {} operations done, {} running", self.ended, self.total, running.len());
         [count].into_iter().chain(lines).collect()
@@ -164,14 +159,9 @@ fn describe(progress: &Progress) -> String {
         Progress::Waiting(ref what) => format!(", waiting for {what}"),
         Progress::Notice(_) => String::new(),
         Progress::Transfer { done, total: Some(total) } if total > 0 => {
-            let filled = (u128::from(done.min(total)) * u128::from(BAR_WIDTH) / u128::from(total)) as usize;
-            format!(
-                " [{:<width$}] {} of {}",
-                "#".repeat(filled),
-                HumanBytes(done),
-                HumanBytes(total),
-                width = BAR_WIDTH as usize
-            )
+            let filled = u128::from(done.min(total)) * BAR_WIDTH as u128 / u128::from(total);
+            let bar = "#".repeat(filled as usize);
+            format!(" [{bar:<BAR_WIDTH$}] {} of {}", HumanBytes(done), HumanBytes(total))
         }
         Progress::Transfer { done, .. } => format!(", {} so far", HumanBytes(done)),
     }

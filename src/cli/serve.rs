@@ -9,13 +9,10 @@ use crate::stack::{Result, Stack};
 impl Context {
     pub(super) async fn serve(&self, args: &ServeArgs) -> Result<()> {
         let defaults = Options::default();
+        let own_folder = || Stack::open(self.settings.clone())?.sandbox_folder();
         let options = Options {
             listen: (defaults.listen.ip(), args.port.unwrap_or(defaults.listen.port())).into(),
-            data_dir: self
-                .settings
-                .sandbox
-                .then(|| Stack::open(self.settings.clone())?.sandbox_folder())
-                .transpose()?,
+            data_dir: self.settings.sandbox.then(own_folder).transpose()?,
             latency: args.latency.unwrap_or(defaults.latency),
             build_time: args.build_time.unwrap_or(defaults.build_time),
             ..defaults

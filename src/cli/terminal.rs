@@ -93,8 +93,11 @@ impl Terminal {
             .map_err(|cause| Code::Io.error(format!("cannot read stdin: {cause}")).into())
     }
 
-    /// Fails unless the answer is "yes".
-    pub fn confirm(&self, question: &str) -> Result<()> {
+    /// Fails unless the answer is "yes". It does not ask if the user has approved beforehand.
+    pub fn confirm(&self, question: &str, is_approved: bool) -> Result<()> {
+        if is_approved {
+            return Ok(());
+        }
         if !io::stdin().is_terminal() {
             return Err(Code::NotApproved
                 .error("these changes need approval, and there is no terminal to ask on")

@@ -1,10 +1,10 @@
 //! The arguments of a resource, provider or state block. Nested blocks become attributes, so that `rule { …
 //! }` and `rule = [{ … }]` are evaluated alike.
 
-use super::block_reader::{declared_twice, refuse_labels};
+use super::block_reader::{declared_twice, invalid, refuse_labels};
 use super::terraform;
 use crate::lang::ast::{self, Attribute, Body, Expr, ExprKind};
-use crate::lang::{Code, Diagnostic, Diagnostics, Path, PathStep, Span};
+use crate::lang::{Diagnostic, Diagnostics, Path, PathStep, Span};
 use crate::providers::{Block, Nesting, Shape};
 
 pub struct Arguments {
@@ -111,10 +111,5 @@ fn terraform_only(block: &ast::Block) -> Option<Diagnostic> {
         ),
         other => terraform::hint(other)?,
     };
-    Some(
-        Code::InvalidDeclaration
-            .error(format!("kplan has no `{}` block", block.kind.text))
-            .at(&block.header())
-            .hint(hint),
-    )
+    Some(invalid(&block.header(), format!("kplan has no `{}` block", block.kind.text)).hint(hint))
 }

@@ -110,8 +110,7 @@ impl BlockReader {
                 format!("Write it as an attribute: `{} = …`.", name.text)
             } else {
                 terraform::hint(&name.text)
-                    .or_else(|| did_you_mean(&name.text, &self.asked_for))
-                    .unwrap_or_else(|| format!("It takes: {}.", self.asked_for.join(", ")))
+                    .unwrap_or_else(|| suggest(&name.text, &self.asked_for, "It takes"))
             };
             let headline = format!("a `{}` block has no {what} `{}`", self.kind, name.text);
             errors.push(Code::UnknownName.error(headline).at(&name.span).hint(hint));
@@ -129,9 +128,7 @@ pub(super) fn constant(name: &str, expr: &Expr, ty: &Type) -> Result<Value, Diag
 pub(super) fn written_list(name: &str, expr: Expr) -> Result<Vec<Expr>, Diagnostics> {
     match expr.kind {
         ExprKind::Tuple(items) => Ok(items),
-        _ => Err(Code::InvalidDeclaration
-            .error(format!("`{name}` must be a list written in brackets"))
-            .at(&expr.span)
+        _ => Err(invalid(&expr.span, format!("`{name}` must be a list written in brackets"))
             .hint(format!("Write `{name} = [{}]`.", expr.span.text()))
             .into()),
     }
@@ -139,10 +136,7 @@ pub(super) fn written_list(name: &str, expr: Expr) -> Result<Vec<Expr>, Diagnost
 
 fn as_block(kind: &str, expr: Expr) -> Result<Block, Diagnostics> {
     let reject = |span: &Span| {
-        Code::InvalidDeclaration
-            .error(format!("`{kind}` must be written out"))
-            .at(span)
-            .hint(format!("Write `{kind} {{ … }}`."))
+        invalid(span, format!("`{kind}` must be written out")).hint(format!("Write `{kind} {{ … }}`."))
     };
     let ExprKind::Object(entries) = expr.kind else { return Err(reject(&expr.span).into()) };
     let mut body = Body::default();
@@ -156,11 +150,7 @@ fn as_block(kind: &str, expr: Expr) -> Result<Block, Diagnostics> {
 
 pub(super) fn refuse_labels(block: &Block, errors: &mut Diagnostics) {
     if let Some(label) = block.labels.first() {
-        errors.push(
-            Code::InvalidDeclaration
-                .error(format!("a `{}` block takes no label", block.kind.text))
-                .at(&label.span),
-        );
+        errors.push(invalid(&label.span, format!("a `{}` block takes no label", block.kind.text)));
     }
 }
 
@@ -169,4 +159,13 @@ pub(super) fn declared_twice(what: &str, again: &Span, first: &Span) -> Diagnost
         .error(format!("{what} is declared twice"))
         .label(again, "again here")
         .label(first, "first here")
+}
+
+pub(super) fn invalid(span: &Span, headline: impl Into<String>) -> Diagnostic {
+    Code::InvalidDeclaration.error(headline).at(span)
+}
+
+/// The hint for an unknown name: the nearest of `names`, or else all of them after `lead`.
+pub(super) fn suggest(name: &str, names: &[&str], lead: &str) -> String {
+    did_you_mean(name, names).unwrap_or_else(|| format!("{lead}: {}.", names.join(", ")))
 }

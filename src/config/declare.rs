@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::block_reader::{BlockReader, constant, declared_twice};
+use super::block_reader::{BlockReader, constant, declared_twice, invalid, suggest};
 use super::references::{not_a_reference, provider_name, segments, selector};
 use super::{
     Arguments, Call, GitSource, Import, Module, Moved, Output, ProviderBlock, Removed, Resource, Validation,
@@ -11,7 +11,10 @@ use super::{
 };
 use crate::graph::{InstanceKey, Mode, Selector};
 use crate::lang::ast::{Block, Body, Expr, ExprKind, Name};
-use crate::lang::{Code, Diagnostic, Diagnostics, Span, Type, TypeConstraint, did_you_mean, near_miss};
+use crate::lang::{
+    Code, Diagnostic, Diagnostics, NoScope, Span, Type, TypeConstraint, Value, did_you_mean, evaluate,
+    near_miss,
+};
 use crate::providers::Catalog;
 
 const BLOCKS: &[&str] = &[
@@ -45,9 +48,7 @@ impl<'a> ModuleBuilder<'a> {
     pub fn file(&mut self, body: Body) {
         for attribute in &body.attributes {
             self.errors.push(
-                Code::InvalidDeclaration
-                    .error(format!("`{}` stands outside any block", attribute.name.text))
-                    .at(&attribute.name.span)
+                invalid(&attribute.name.span, format!("`{}` stands outside any block", attribute.name.text))
                     .hint("Put it in `locals { … }`. Values for variables go in a `.kpvars` file."),
             );
         }
@@ -63,8 +64,7 @@ impl<'a> ModuleBuilder<'a> {
                 "A call passes one on with `providers = { openstack = openstack.east }`.".to_owned()
             });
             let headline = format!("`{}` blocks belong in the root module", kind.text);
-            return self
-                .reject(Code::InvalidDeclaration.error(headline).at(&block.header()).maybe_hint(hint));
+            return self.reject(invalid(&block.header(), headline).maybe_hint(hint));
         }
         match &*kind.text {
             "variable" => self.variable(block),
@@ -80,14 +80,8 @@ impl<'a> ModuleBuilder<'a> {
             "state" => self.state(block),
             other => {
                 let hint = terraform::hint(other)
-                    .or_else(|| did_you_mean(other, BLOCKS))
-                    .unwrap_or_else(|| format!("A file holds these blocks: {}.", BLOCKS.join(", ")));
-                self.reject(
-                    Code::InvalidDeclaration
-                        .error(format!("kplan has no `{other}` block"))
-                        .at(&kind.span)
-                        .hint(hint),
-                )
+                    .unwrap_or_else(|| suggest(other, BLOCKS, "A file holds these blocks"));
+                self.reject(invalid(&kind.span, format!("kplan has no `{other}` block")).hint(hint))
             }
         }
     }
@@ -107,9 +101,7 @@ impl<'a> ModuleBuilder<'a> {
             let form: String = meanings.iter().map(|meaning| format!(" \"{meaning}\"")).collect();
             let wanted = ["no label", "one label", "two labels"][N];
             return self.reject(
-                Code::InvalidDeclaration
-                    .error(format!("a `{}` block takes {wanted}", block.kind.text))
-                    .at(&block.header())
+                invalid(&block.header(), format!("a `{}` block takes {wanted}", block.kind.text))
                     .hint(format!("Write `{}{form} {{ … }}`.", block.kind.text)),
             );
         };
@@ -134,40 +126,19 @@ impl<'a> ModuleBuilder<'a> {
         let errors = &mut self.errors;
         if !self.is_root && CALL_ARGUMENTS.contains(&&*name.text) {
             let headline = format!("a module's variable cannot be called `{}`", name.text);
-            errors.push(
-                Code::InvalidDeclaration
-                    .error(headline)
-                    .at(&name.span)
-                    .detail("A `module` block takes that for itself."),
-            );
+            errors.push(invalid(&name.span, headline).detail("A `module` block takes that for itself."));
         }
         let constraint = fields.take("type").and_then(|expr| errors.keep(TypeConstraint::from_expr(&expr)));
         let nullable = fields.flag("nullable", errors).unwrap_or(true);
         let (sensitive, header) =
             (fields.flag("sensitive", errors).unwrap_or(false), fields.header().clone());
         let default = fields.take("default").map(|expr| {
-            let value = constant("default", &expr, &Type::Any).and_then(|value| {
-                let reject = |why: String| {
-                    Code::InvalidValue.error("this default does not fit").label(&expr.span, why)
-                };
-                match &constraint {
-                    _ if value.is_null() && !nullable => {
-                        Err(reject("the variable is not nullable".into()).into())
-                    }
-                    Some(constraint) => {
-                        constraint.unknown_keys(&name.text, &value).or(())?;
-                        constraint.apply(&value).map_err(|error| reject(error.to_string()).into())
-                    }
-                    None => Ok(value),
-                }
-            });
-            let unquoted = || {
-                Code::InvalidValue
-                    .error("the default of this sensitive variable is not a constant of its type")
-                    .at(&header)
-            };
-            let value = value.map_err(|errors| if sensitive { unquoted().into() } else { errors });
-            errors.keep(value).unwrap_or_else(|| crate::lang::Value::unknown(Type::Any))
+            let value = default_value(&name.text, &expr, constraint.as_ref(), nullable);
+            let headline = "the default of this sensitive variable is not a constant of its type";
+            // The errors themselves would quote the secret.
+            let unquoted = || Code::InvalidValue.error(headline).at(&header).into();
+            let value = value.map_err(|errors| if sensitive { unquoted() } else { errors });
+            errors.keep(value).unwrap_or_else(|| Value::unknown(Type::Any))
         });
         let validations = fields.nested("validation", errors).into_iter().filter_map(|mut fields| {
             let (condition, message) =
@@ -194,12 +165,7 @@ impl<'a> ModuleBuilder<'a> {
         for nested in &body.blocks {
             self.module.unreadable.insert(format!("local.{}", nested.kind.text));
             let hint = format!("Write `{} = {{ … }}`.", nested.kind.text);
-            self.errors.push(
-                Code::InvalidDeclaration
-                    .error("`locals` holds attributes only")
-                    .at(&nested.header())
-                    .hint(hint),
-            );
+            self.errors.push(invalid(&nested.header(), "`locals` holds attributes only").hint(hint));
         }
         for attribute in body.attributes {
             if self.declare(format!("local.{}", attribute.name.text), &attribute.name.span).is_some() {
@@ -269,8 +235,7 @@ impl<'a> ModuleBuilder<'a> {
         let ([name], mut fields) = self.open(block, ["NAME"])?;
         let Some(provider) = self.catalog.provider(&name.text) else {
             let names: Vec<_> = self.catalog.providers().iter().map(|provider| provider.name).collect();
-            let hint =
-                did_you_mean(&name.text, &names).unwrap_or(format!("kplan has: {}.", names.join(", ")));
+            let hint = suggest(&name.text, &names, "kplan has");
             let headline = format!("there is no provider `{}`", name.text);
             return self.reject(Code::UnknownName.error(headline).at(&name.span).hint(hint));
         };
@@ -298,12 +263,8 @@ impl<'a> ModuleBuilder<'a> {
     fn selector(&mut self, fields: &mut BlockReader, name: &'static str) -> Option<(Selector, Span)> {
         let expr = fields.require(name, &mut self.errors)?;
         match self.errors.keep(selector(&expr))? {
-            Selector::Resource(address) if address.mode == Mode::Data => self.reject(
-                Code::InvalidDeclaration
-                    .error("a data source is not kept in state")
-                    .at(&expr.span)
-                    .hint("Delete this block."),
-            ),
+            Selector::Resource(address) if address.mode == Mode::Data => self
+                .reject(invalid(&expr.span, "a data source is not kept in state").hint("Delete this block.")),
             selector => Some((selector, expr.span)),
         }
     }
@@ -314,7 +275,7 @@ impl<'a> ModuleBuilder<'a> {
         fields.finish(&mut self.errors);
         let ((from, span), (to, to_span)) = (from?, to?);
         if let Err(reason) = from.can_become(&to) {
-            return self.reject(Code::InvalidDeclaration.error(reason).at(&span).at(&to_span));
+            return self.reject(invalid(&span, reason).at(&to_span));
         }
         if let Some(earlier) = self.module.moved.iter().find(|earlier| earlier.from == from) {
             return self.reject(declared_twice(&format!("a move from `{from}`"), &span, &earlier.span));
@@ -360,11 +321,8 @@ impl<'a> ModuleBuilder<'a> {
                 && selector.module().0.iter().all(|step| step.key == InstanceKey::None)
         };
         let module = &self.module;
-        let moved = module
-            .moved
-            .iter()
-            .filter(|moved| whole(&moved.to))
-            .map(|moved| (&moved.from, &moved.span, "moved"));
+        let moved = module.moved.iter().filter(|moved| whole(&moved.to));
+        let moved = moved.map(|moved| (&moved.from, &moved.span, "moved"));
         let removed = module.removed.iter().map(|removed| (&removed.from, &removed.span, "removed"));
         for (from, span, what) in
             moved.chain(removed).filter(|(from, ..)| whole(from) && module.declares(from))
@@ -379,6 +337,23 @@ impl<'a> ModuleBuilder<'a> {
     }
 }
 
+fn default_value(
+    name: &str,
+    expr: &Expr,
+    ty: Option<&TypeConstraint>,
+    nullable: bool,
+) -> Result<Value, Diagnostics> {
+    let value = evaluate(expr, &NoScope)?;
+    let misfit =
+        |why: String| Code::InvalidValue.error("this default does not fit").label(&expr.span, why).into();
+    if value.is_null() && !nullable {
+        return Err(misfit("the variable is not nullable".into()));
+    }
+    let Some(ty) = ty else { return Ok(value) };
+    ty.unknown_keys(name, &value).or(())?;
+    ty.apply(&value).map_err(|error| misfit(error.to_string()))
+}
+
 fn is_name(text: &str) -> bool {
     let wide = |c: char| !c.is_ascii() && !c.is_whitespace() && !c.is_control();
     text.starts_with(|c: char| c.is_alphabetic() || c == '_')
@@ -386,9 +361,7 @@ fn is_name(text: &str) -> bool {
 }
 
 fn bad_name(span: &Span) -> Diagnostic {
-    Code::InvalidDeclaration
-        .error("this is not a valid name")
-        .at(span)
+    invalid(span, "this is not a valid name")
         .hint("A name starts with a letter or `_`, and goes on with letters, digits, `_` and `-`.")
 }
 
@@ -404,11 +377,7 @@ fn passed_providers(expr: &Expr) -> Result<BTreeMap<String, Name>, Diagnostics> 
         let outer = provider_name(value)?;
         if inner.split('.').next() != outer.text.split('.').next() {
             let headline = format!("`{}` cannot stand in for `{inner}`", outer.text);
-            return Err(Code::InvalidDeclaration
-                .error(headline)
-                .at(&outer.span)
-                .detail("They are different providers.")
-                .into());
+            return Err(invalid(&outer.span, headline).detail("They are different providers.").into());
         }
         Ok((inner.to_string(), outer))
     };
@@ -423,12 +392,7 @@ fn inputs(body: Body, module: &Module, header: &Span, errors: &mut Diagnostics) 
             .variables
             .contains_key(&block.kind.text)
             .then(|| format!("Write `{} = {{ … }}`.", block.kind.text));
-        errors.push(
-            Code::InvalidDeclaration
-                .error("a `module` block takes attributes only")
-                .at(&block.header())
-                .maybe_hint(hint),
-        );
+        errors.push(invalid(&block.header(), "a `module` block takes attributes only").maybe_hint(hint));
     }
     let mut inputs = BTreeMap::new();
     for attribute in body.attributes {

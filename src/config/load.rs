@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::block_reader::invalid;
 use super::declare::ModuleBuilder;
 use super::source::{Source, join};
 use super::{GitSource, Module};
@@ -74,9 +75,8 @@ impl Loader<'_> {
         caller: &str,
         span: &Span,
     ) -> Result<(Arc<Module>, Option<GitSource>), Diagnostics> {
-        let source = Source::parse(text, caller).map_err(|hint| {
-            Code::InvalidDeclaration.error("this is not a module source").at(span).hint(hint)
-        })?;
+        let source = Source::parse(text, caller)
+            .map_err(|hint| invalid(span, "this is not a module source").hint(hint))?;
         let (folder, git) = match source {
             Source::Folder(folder) => (folder, None),
             Source::Git(git, inside) => {

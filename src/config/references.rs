@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::block_reader::invalid;
 use crate::graph::{InstanceKey, Selector};
 use crate::lang::ast::{AccessorKind, Expr, ExprKind, Name};
-use crate::lang::{Code, Diagnostics, Path, PathStep};
+use crate::lang::{Diagnostics, Path, PathStep};
 
 /// A name in a dotted reference, with the indexes that follow it.
 pub struct Segment<'a> {
@@ -44,7 +45,7 @@ pub(super) fn not_a_reference(expr: &Expr, what: &str, example: &str) -> Diagnos
         ExprKind::String(text) => format!("Leave out the quotes: `{text}`."),
         _ => format!("Write one such as `{example}`."),
     };
-    Code::InvalidDeclaration.error(format!("this is not {what}")).at(&expr.span).hint(hint).into()
+    invalid(&expr.span, format!("this is not {what}")).hint(hint).into()
 }
 
 pub(super) fn selector(expr: &Expr) -> Result<Selector, Diagnostics> {

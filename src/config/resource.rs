@@ -1,6 +1,6 @@
 //! Reads `resource` and `data` blocks.
 
-use super::block_reader::{BlockReader, written_list};
+use super::block_reader::{BlockReader, invalid, written_list};
 use super::references::{self, not_a_reference, segments};
 use super::{Arguments, Lifecycle, Repetition, Resource, Trigger, kplan_type_for};
 use crate::graph::Mode;
@@ -23,7 +23,7 @@ pub(super) fn read(
     let chosen = fields.take("provider").and_then(|expr| errors.keep(references::provider_name(&expr)));
     if let Some(chosen) = chosen.as_ref().filter(|name| name.text.split('.').next() != Some(provider.name)) {
         let headline = format!("`{}` belongs to the provider `{}`", kind.text, provider.name);
-        errors.push(Code::InvalidDeclaration.error(headline).at(&chosen.span));
+        errors.push(invalid(&chosen.span, headline));
         return None;
     }
     let managed = mode == Mode::Managed;
@@ -178,9 +178,7 @@ fn trigger(mut expr: Expr, catalog: &Catalog) -> Result<Trigger, Diagnostics> {
         Some((schema, 1 + name.indexes.len(), references::path(rest)?))
     });
     let Some((schema, target_length, path)) = read else {
-        return Err(Code::InvalidDeclaration
-            .error("only a resource or its attribute can trigger a replacement")
-            .at(&expr.span)
+        return Err(invalid(&expr.span, "only a resource or its attribute can trigger a replacement")
             .hint("To follow any other value, make it the `input` of a `local_value` and name that.")
             .into());
     };

@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use super::block_reader::BlockReader;
+use super::block_reader::{BlockReader, suggest};
 use super::{Arguments, ProviderBlock};
 use crate::lang::ast::Name;
-use crate::lang::{Code, Diagnostics, Value, did_you_mean, duration};
+use crate::lang::{Code, Diagnostics, Value, duration};
 use crate::providers::{self, Attribute, Problem, Schema};
 use crate::state::check_recipient;
 use crate::state::shared::{check_endpoint, check_name, check_prefix};
@@ -24,9 +24,7 @@ static SCHEMAS: LazyLock<[Schema; 3]> = LazyLock::new(|| {
     };
     let endpoint = |docs| text("endpoint", docs).canonical(|value| checked(value, check_endpoint));
     let swift = vec![
-        text("container", "The container. It is made if it is missing.")
-            .canonical(|value| checked(value, check_name))
-            .required(),
+        name("container", "The container. It is made if it is missing.").required(),
         prefix(),
         text("cloud", "The entry of `clouds.yaml` to log in with."),
         text("region", "The region."),
@@ -50,21 +48,11 @@ fn schema(name: &'static str, mut attributes: Vec<Attribute>) -> Schema {
             .mistaken_for(&["encrypt"]),
         Attribute::string_set("recipients", "The public age keys to encrypt to, in place of a passphrase.")
             .canonical(recipients),
-        Attribute::string("lease", "How long a lock outlives its holder.").default("60s").canonical(
-            |value| {
-                checked(value, |text| match duration::parse(text) {
-                    Some(lease) if (SHORTEST_LEASE..=LONGEST_LEASE).contains(&lease) => Ok(()),
-                    _ => Err("It must be a duration from \"2s\" to \"1h\"."),
-                })
-            },
-        ),
-        Attribute::string("lock_timeout", "How long to wait for a holder that is alive.").canonical(
-            |value| {
-                checked(value, |text| {
-                    duration::parse(text).map(drop).ok_or("It must be a duration such as \"10m\".")
-                })
-            },
-        ),
+        Attribute::string("lease", "How long a lock outlives its holder.")
+            .default("60s")
+            .canonical(|value| checked(value, check_lease)),
+        Attribute::string("lock_timeout", "How long to wait for a holder that is alive.")
+            .canonical(|value| checked(value, check_duration)),
     ]);
     Schema::without_id(name, "Where state is kept.", attributes).refined_by(refine)
 }
@@ -72,6 +60,15 @@ fn schema(name: &'static str, mut attributes: Vec<Attribute>) -> Schema {
 fn checked(value: &Value, check: fn(&str) -> Result<(), &'static str>) -> Result<Value, String> {
     check(value.as_str().unwrap_or_default())?;
     Ok(value.clone())
+}
+
+fn check_duration(text: &str) -> Result<(), &'static str> {
+    duration::parse(text).map(drop).ok_or("It must be a duration such as \"10m\".")
+}
+
+fn check_lease(text: &str) -> Result<(), &'static str> {
+    let lease = duration::parse(text).filter(|lease| (SHORTEST_LEASE..=LONGEST_LEASE).contains(lease));
+    lease.map(drop).ok_or("It must be a duration from \"2s\" to \"1h\".")
 }
 
 fn recipients(value: &Value) -> Result<Value, String> {
@@ -97,7 +94,7 @@ fn refine(fields: &mut providers::Fields) -> Vec<Problem> {
 pub(super) fn read(kind: &Name, fields: BlockReader, errors: &mut Diagnostics) -> Option<ProviderBlock> {
     let Some(schema) = SCHEMAS.iter().find(|schema| schema.name == &*kind.text) else {
         let kinds: Vec<_> = SCHEMAS.iter().map(|schema| schema.name).collect();
-        let hint = did_you_mean(&kind.text, &kinds).unwrap_or(format!("kplan has: {}.", kinds.join(", ")));
+        let hint = suggest(&kind.text, &kinds, "kplan has");
         errors.push(
             Code::UnknownName
                 .error(format!("state cannot be kept in `{}`", kind.text))

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Module;
+use super::block_reader::invalid;
 use crate::lang::ast::Expr;
 use crate::lang::{
     Code, Diagnostic, Diagnostics, NoScope, Severity, SourceFile, Type, Value, decode, did_you_mean,
@@ -61,24 +62,18 @@ impl Variables {
         let variable = root.variables.get(name).ok_or_else(|| undeclared(root, name, source))?;
         let value = match variable.constraint.as_ref().map(|constraint| constraint.ty()) {
             None | Some(Type::String | Type::Number | Type::Bool) => Value::from(text),
-            Some(ty) => parse_expression(&SourceFile::new(source, text))
-                .and_then(|expr| evaluate(&expr, &NoScope))
-                .map_err(|errors| {
-                    let why = errors
-                        .0
-                        .first()
-                        .filter(|_| !variable.sensitive)
-                        .map(|error| format!(": {}", error.headline));
-                    Code::InvalidValue
-                        .error(format!(
-                            "cannot read the value of `{name}` from {source}{}",
-                            why.unwrap_or_default()
-                        ))
-                        .hint(format!(
-                            "Its type is {ty}, so the value is an expression such as [\"a\"] or {{a = 1}}. \
-                             In a shell, put single quotes around it."
-                        ))
-                })?,
+            Some(ty) => {
+                let expr = parse_expression(&SourceFile::new(source, text));
+                expr.and_then(|expr| evaluate(&expr, &NoScope)).map_err(|errors| {
+                    let cause = errors.0.first().filter(|_| !variable.sensitive);
+                    let why = cause.map(|error| format!(": {}", error.headline)).unwrap_or_default();
+                    let headline = format!("cannot read the value of `{name}` from {source}{why}");
+                    Code::InvalidValue.error(headline).hint(format!(
+                        "Its type is {ty}, so the value is an expression such as [\"a\"] or {{a = 1}}. \
+                         In a shell, put single quotes around it."
+                    ))
+                })?
+            }
         };
         self.0.insert(name.into(), Supplied { value, source: source.to_owned() });
         Ok(())
@@ -99,13 +94,13 @@ impl Variables {
     }
 
     /// Reads JSON if `name` ends in `.json`, and attributes otherwise. A value for a variable that is not
-    /// declared is reported with `undeclared_severity`.
+    /// declared is reported with `if_undeclared`.
     pub fn read_file(
         &mut self,
         root: &Module,
         name: &str,
         bytes: &[u8],
-        undeclared_severity: Severity,
+        if_undeclared: Severity,
     ) -> Diagnostics {
         let mut errors = Diagnostics::default();
         let entries = decode(name, bytes).and_then(|file| match name.to_lowercase().ends_with(".json") {
@@ -117,7 +112,7 @@ impl Variables {
                 self.0.insert(variable, supplied);
             } else {
                 errors.push(Diagnostic {
-                    severity: undeclared_severity,
+                    severity: if_undeclared,
                     ..undeclared(root, &variable, &supplied.source)
                 });
             }
@@ -146,12 +141,7 @@ fn attribute_entries(root: &Module, file: &Arc<SourceFile>) -> Result<Entries, D
             "variable" => "Variables are declared in a `.kp` file. Here, write `name = value`.".to_owned(),
             other => format!("Write `{other} = {{ … }}`."),
         };
-        errors.push(
-            Code::InvalidDeclaration
-                .error("a file of values holds attributes only")
-                .at(&block.header())
-                .hint(hint),
-        );
+        errors.push(invalid(&block.header(), "a file of values holds attributes only").hint(hint));
     }
     let value = |name: &str, expr: &Expr| {
         evaluate(expr, &NoScope).map_err(|errors| match root.variables.get(name) {

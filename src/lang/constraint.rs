@@ -90,7 +90,7 @@ impl TypeConstraint {
         }
     }
 
-    fn has_no_optionals(&self) -> bool {
+    fn is_plain(&self) -> bool {
         matches!(self.optionals, Optionals::None)
     }
 
@@ -127,11 +127,7 @@ impl TypeConstraint {
         };
         let collection = |make: fn(Type) -> Type| {
             let element = Self::read(argument)?;
-            Ok(Self::new(
-                make(element.ty()),
-                element.has_no_optionals(),
-                Optionals::Element(Box::new(element)),
-            ))
+            Ok(Self::new(make(element.ty()), element.is_plain(), Optionals::Element(Box::new(element))))
         };
         let mut errors = Diagnostics::default();
         match (name, &argument.kind) {
@@ -142,11 +138,7 @@ impl TypeConstraint {
                 let elements: Vec<_> =
                     items.iter().filter_map(|item| errors.keep(Self::read(item))).collect();
                 let ty = Type::Tuple(elements.iter().map(Self::ty).collect());
-                errors.or(Self::new(
-                    ty,
-                    elements.iter().all(Self::has_no_optionals),
-                    Optionals::Elements(elements),
-                ))
+                errors.or(Self::new(ty, elements.iter().all(Self::is_plain), Optionals::Elements(elements)))
             }
             ("object", ExprKind::Object(entries)) => {
                 let mut attributes = BTreeMap::new();
@@ -161,8 +153,7 @@ impl TypeConstraint {
                     }
                 }
                 let ty = Type::object(attributes.iter().map(|(name, a)| (name.clone(), a.constraint.ty())));
-                let plain =
-                    attributes.values().all(|a| a.default.is_none() && a.constraint.has_no_optionals());
+                let plain = attributes.values().all(|a| a.default.is_none() && a.constraint.is_plain());
                 errors.or(Self::new(ty, plain, Optionals::Attributes(attributes)))
             }
             _ => Err(not_a_type(expr, name)),
@@ -171,7 +162,7 @@ impl TypeConstraint {
 
     /// Fills in the defaults. A value of the wrong shape is left as it is, for the conversion to report.
     fn with_defaults(&self, value: &Value) -> Value {
-        if self.has_no_optionals() {
+        if self.is_plain() {
             return value.clone();
         }
         if value.is_null() || value.has_unknown_shape() {

@@ -79,22 +79,21 @@ fn parse<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<T, String> {
 }
 
 /// Goes down one level at a time, since only a raw value keeps all the digits of a number.
-fn read(raw: &RawValue, depth: u32, total_size: &mut SizeCounter) -> Result<Value, String> {
+fn read(raw: &RawValue, depth: u32, counter: &mut SizeCounter) -> Result<Value, String> {
     if depth > MAX_DEPTH {
         return Err(format!("it is nested more than {MAX_DEPTH} levels deep"));
     }
-    total_size.add_values(1).map_err(|limit| limit.to_string())?;
+    counter.add_values(1).map_err(|limit| limit.to_string())?;
     let text = raw.get();
     Ok(match text.as_bytes().first() {
         Some(b'[') => {
-            let items =
-                parse::<Vec<&RawValue>>(text)?.into_iter().map(|item| read(item, depth + 1, total_size));
+            let items = parse::<Vec<&RawValue>>(text)?.into_iter().map(|item| read(item, depth + 1, counter));
             Value::tuple(items.collect::<Result<Vec<_>, _>>()?)
         }
         Some(b'{') => {
             let entries = parse::<BTreeMap<String, &RawValue>>(text)?.into_iter();
             let entries = entries
-                .map(|(key, value)| Ok((normalized(&key).into_owned(), read(value, depth + 1, total_size)?)));
+                .map(|(key, value)| Ok((normalized(&key).into_owned(), read(value, depth + 1, counter)?)));
             Value::object(entries.collect::<Result<Vec<_>, String>>()?)
         }
         Some(b'"') => Value::normalized(&parse::<String>(text)?),

@@ -46,11 +46,8 @@ impl Adopter<'_> {
     pub fn adopt(&self, draft: &mut Draft) -> Adopted {
         let (mut adopted, mut imports) = (Adopted::default(), BTreeMap::new());
         for (resource, instance) in self.instances(Mode::Managed) {
-            let old = resource.path().unwrap_or_default().qualify(format!(
-                "{}{}",
-                resource.block(),
-                instance.key()
-            ));
+            let old = format!("{}{}", resource.block(), instance.key());
+            let old = resource.path().unwrap_or_default().qualify(old);
             let mut note =
                 |what: &str, advice: &str| draft.report.at(STATE, 0, &format!("`{old}` {what}"), advice);
             let Some((target, address)) =

@@ -52,7 +52,7 @@ impl<'a> Converter<'a, '_> {
         let overrides = server::overrides(self, block, context.within, scope);
         let (mut edits, mut seen, mut set) = (Edits::default(), BTreeSet::new(), BTreeSet::new());
         for name in items.iter().map(|item| item.name()).filter(|name| seen.insert(*name)) {
-            let group = Vec::from_iter(items.iter().copied().filter(|item| item.name() == name));
+            let group = Item::named(&block.body, name);
             let texts = match overrides.get(name) {
                 Some(text) => vec![text.clone()],
                 None if context.within.is_empty() && meta::NAMES.contains(&name) => {
@@ -163,7 +163,7 @@ impl<'a> Converter<'a, '_> {
         if let Some(given) = argument(&parent.body, name) {
             return Some(self.unless_empty(context, name, given, scope.operand(given)));
         }
-        let blocks = Item::all(&parent.body).into_iter().filter(|item| item.name() == name);
+        let blocks = Item::named(&parent.body, name).into_iter();
         let nested = Vec::from_iter(blocks.filter_map(|item| Nested::of(item, scope)));
         let Shape::Block(nesting, schema) = &context.schema.attribute(name)?.shape else { return None };
         let inside = BodyContext { within: &format!("{}{name}.", context.within), schema, is_object: true };
@@ -229,20 +229,14 @@ impl<'a> Converter<'a, '_> {
     /// Lines for the arguments that are not set, but have another default in kplan or are required there.
     fn additions(&mut self, text: &str, schema: &providers::Block) -> Vec<String> {
         let has = |name: &str| {
-            text.lines().any(|line| {
-                line.trim_start()
-                    .strip_prefix(name)
-                    .is_some_and(|rest| rest.trim_start().starts_with(['=', '{']))
-            })
+            let mut rests = text.lines().filter_map(|line| line.trim_start().strip_prefix(name));
+            rests.any(|rest| rest.trim_start().starts_with(['=', '{']))
         };
         let defaults = self.rule.add.iter().filter(|(name, _)| !has(name));
         let mut lines = Vec::from_iter(defaults.map(|(name, value)| format!("{name} = {value}")));
         lines.extend(server::additions(self));
-        for attribute in schema
-            .attributes
-            .iter()
-            .filter(|one| matches!(one.presence, Presence::Required) && !has(one.name))
-        {
+        let required = schema.attributes.iter().filter(|one| matches!(one.presence, Presence::Required));
+        for attribute in required.filter(|one| !has(one.name)) {
             let stored = match self.instances.as_slice() {
                 [only] => only.attributes[attribute.name].as_str().map(crate::lang::quote),
                 _ => None,

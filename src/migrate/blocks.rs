@@ -4,14 +4,14 @@ use std::path::Path;
 
 use super::arguments::{BodyContext, Converter};
 use super::draft::Draft;
-use super::edit::{Edits, Item, argument, bare};
+use super::edit::{Edits, Item, argument, bare, nested_block};
 use super::expression::Scope;
 use super::meta;
 use super::names::{Names, address, labels};
 use super::project::{Project, Source, relative};
 use super::tfstate::{Instance, TerraformState};
 use crate::config::terraform::{self, LOCAL, Rule};
-use crate::lang::ast::{Block, ExprKind};
+use crate::lang::ast::{Block, Expr, ExprKind};
 use crate::lang::quote;
 use crate::providers::{self, catalog};
 
@@ -68,13 +68,10 @@ impl<'a> FileConverter<'a, '_> {
                 self.by_rule(block, new.rule, &schema.block, instances.unwrap_or_default(), &mut before)
             }
             ("provider", _) => match catalog().provider(label).filter(|_| label == "openstack") {
-                Some(provider) if self.module == 0 => self.by_rule(
-                    block,
-                    terraform::provider(),
-                    &provider.settings.block,
-                    Vec::new(),
-                    &mut before,
-                ),
+                Some(provider) if self.module == 0 => {
+                    let schema = &provider.settings.block;
+                    self.by_rule(block, terraform::provider(), schema, Vec::new(), &mut before)
+                }
                 Some(_) if block.body.attributes.is_empty() => {
                     return self.draft.unneeded("A module needs no `provider` block.", span);
                 }
@@ -152,10 +149,8 @@ impl<'a> FileConverter<'a, '_> {
 
     /// Converts a block whose arguments keep their names. For a module call, `called` is the module's index.
     fn plain(&mut self, block: &'a Block, called: Option<usize>) -> String {
-        let (scope, mut edits) = (
-            self.scope().with_each(argument(&block.body, "for_each").filter(|_| called.is_some())),
-            Edits::default(),
-        );
+        let for_each = argument(&block.body, "for_each").filter(|_| called.is_some());
+        let (scope, mut edits) = (self.scope().with_each(for_each), Edits::default());
         let folder = |module: usize| Path::new(&self.project.modules[module].folder);
         for item in Item::all(&block.body) {
             let renamed = called.and_then(|called| self.names[called].renamed_variable(item.name()));
@@ -176,15 +171,10 @@ impl<'a> FileConverter<'a, '_> {
                 ("module", "version", _) => self.draft.unneeded("The module has been copied.", &item.span()),
                 ("module", "providers", Item::Attribute(passed)) => {
                     let ExprKind::Object(entries) = &passed.value.kind else { continue };
-                    let entries = entries
-                        .iter()
-                        .map(|(key, value)| [key, value].map(|name| name.span.text().trim_matches('"')));
-                    let ours = Vec::from_iter(
-                        entries
-                            .filter(|[key, _]| key.starts_with("openstack"))
-                            .map(|entry| entry.join(" = ")),
-                    );
-                    format!("providers = {{ {} }}", ours.join(", "))
+                    let name = |expr: &'a Expr| expr.span.text().trim_matches('"');
+                    let ours = entries.iter().filter(|(key, _)| name(key).starts_with("openstack"));
+                    let ours = ours.map(|(key, value)| format!("{} = {}", name(key), name(value)));
+                    format!("providers = {{ {} }}", Vec::from_iter(ours).join(", "))
                 }
                 ("module" | "output", "depends_on", Item::Attribute(listed)) => {
                     meta::depends_on(listed, &scope, &self.names[self.module], self.draft)
@@ -207,12 +197,7 @@ impl<'a> FileConverter<'a, '_> {
         let given = |name| argument(&block.body, name);
         let outside = self.scope().with_each(given("for_each"));
         let scope = outside.unrolled();
-        let old_vars = block
-            .body
-            .blocks
-            .iter()
-            .find(|inner| &*inner.kind.text == "vars")
-            .map(|vars| meta::as_map(vars, &scope));
+        let old_vars = nested_block(&block.body, "vars").map(|vars| meta::as_map(vars, &scope));
         // The data source made a string of each value, and a template may compare with one.
         let vars = given("vars").map(|vars| scope.operand(vars)).or(old_vars);
         let vars = vars

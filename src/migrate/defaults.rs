@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::draft::Draft;
 use super::edit::{Edits, Item, commented_out};
 use super::project::Module;
-use crate::lang::Span;
+use crate::lang::{Diagnostics, Span};
 use crate::stack::Result;
 
 const WHY: &str = "The config is not valid with this default.";
@@ -17,16 +17,16 @@ type Files = BTreeMap<String, String>;
 type Given = (String, Span);
 
 /// Removes as few of the root's defaults as will end all errors that defaults cause, and returns whether it
-/// removed any. The draft has `errors` errors now, and `count_errors` validates a set of files.
+/// removed any. The draft has `errors` now, and `count_errors` validates a set of files.
 pub fn drop_invalid(
     root: &Module,
     draft: &mut Draft,
-    errors: usize,
+    errors: &Diagnostics,
     count_errors: impl Fn(&Files) -> Result<usize>,
 ) -> Result<bool> {
     let mut dropped = defaults(root, draft);
     let fewest = count_errors(&without(&dropped, &draft.files))?;
-    if fewest >= errors {
+    if fewest >= errors.errors().count() {
         return Ok(false);
     }
     // Bisection: most defaults are harmless, so they are put back in runs, and a run is halved only if it

@@ -72,11 +72,8 @@ impl Draft {
 
     /// [`Draft::leave_out`] for a type, block or argument that kplan lacks. The table may have better advice.
     pub fn unsupported(&mut self, name: &str, advice: &str, span: &Span) -> String {
-        self.leave_out(
-            &format!("`{name}` has no counterpart."),
-            terraform::advice(name).unwrap_or(advice),
-            span,
-        )
+        let advice = terraform::advice(name).unwrap_or(advice);
+        self.leave_out(&format!("`{name}` has no counterpart."), advice, span)
     }
 
     /// [`Draft::leave_out`] where there is nothing for the user to do.

@@ -95,6 +95,10 @@ impl<'a> Item<'a> {
         items
     }
 
+    pub fn named(body: &'a Body, name: &str) -> Vec<Self> {
+        Self::all(body).into_iter().filter(|item| item.name() == name).collect()
+    }
+
     pub fn span(self) -> Span {
         match self {
             Self::Attribute(attribute) => attribute.name.span.to(&attribute.value.span),
@@ -116,6 +120,10 @@ impl<'a> Item<'a> {
 
 pub fn argument<'a>(body: &'a Body, name: &str) -> Option<&'a Expr> {
     body.attributes.iter().find(|attribute| &*attribute.name.text == name).map(|attribute| &attribute.value)
+}
+
+pub fn nested_block<'a>(body: &'a Body, kind: &str) -> Option<&'a Block> {
+    body.blocks.iter().find(|block| &*block.kind.text == kind)
 }
 
 /// Without parentheses and `"${…}"`.

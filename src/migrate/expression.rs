@@ -140,17 +140,14 @@ impl<'a> Scope<'a> {
             }
             ExprKind::Traversal(base, steps) => {
                 let start = self.start(base, steps, 0);
-                let last = |steps: &[Accessor]| match steps
-                    .iter()
-                    .rev()
-                    .find(|step| !matches!(step.kind, AccessorKind::Index(_)))
-                    .map(|step| &step.kind)
-                {
+                let is_index = |step: &&Accessor| matches!(step.kind, AccessorKind::Index(_));
+                let last = steps[start.length..].iter().rfind(|step| !is_index(step));
+                let reads_it = match last.map(|step| &step.kind) {
                     Some(AccessorKind::Attribute(name)) => &**name == attribute,
                     Some(AccessorKind::Splat(inner)) => words(inner) == [attribute],
                     _ => false,
                 };
-                start.object_type.is_some_and(|rule| rule.to == kind) && last(&steps[start.length..])
+                start.object_type.is_some_and(|rule| rule.to == kind) && reads_it
             }
             _ => false,
         }
@@ -252,12 +249,8 @@ impl<'a> Scope<'a> {
             ExprKind::For(repeated) => {
                 self.walk(&repeated.iteration.collection, edits);
                 let inner = self.inside(&repeated.iteration);
-                repeated
-                    .key
-                    .iter()
-                    .chain([&repeated.value])
-                    .chain(&repeated.condition)
-                    .for_each(|expr| inner.walk(expr, edits));
+                let parts = repeated.key.iter().chain([&repeated.value]).chain(&repeated.condition);
+                parts.for_each(|expr| inner.walk(expr, edits));
             }
             ExprKind::Traversal(base, steps) => {
                 let Start { text, length, object_type } = self.start(base, steps, 0);

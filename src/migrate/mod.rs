@@ -121,12 +121,7 @@ fn repair_until_valid(project: &Project, draft: &mut Draft, folder: &Path, stack
             && errors.has_errors()
             && (narrow(project, repairer.draft, &errors)
                 || repairer.repair(&errors, Repairs::Lossless)
-                || defaults::drop_invalid(
-                    &project.modules[0],
-                    repairer.draft,
-                    errors.errors().count(),
-                    count_errors,
-                )?
+                || defaults::drop_invalid(&project.modules[0], repairer.draft, &errors, count_errors)?
                 || repairer.repair(&errors, Repairs::Any));
         if !goes_on {
             for error in errors.errors() {

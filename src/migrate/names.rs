@@ -69,11 +69,8 @@ impl<'a> Names<'a> {
             names.targets.insert(old, Target { rule, address: address(mode, &rule.to, &name), name });
         }
         let calls = module.blocks("module").filter_map(|block| block.labels.first());
-        names.unsupported.extend(
-            calls
-                .filter(|name| !module.calls.contains_key(&*name.text))
-                .map(|name| format!("module.{}", name.text)),
-        );
+        let missing = calls.filter(|name| !module.calls.contains_key(&*name.text));
+        names.unsupported.extend(missing.map(|name| format!("module.{}", name.text)));
         names
     }
 

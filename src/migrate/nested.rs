@@ -1,6 +1,6 @@
 //! Converts nested blocks, static or `dynamic`, into the elements of a list expression.
 
-use super::edit::{Item, argument};
+use super::edit::{Item, argument, nested_block};
 use super::expression::Scope;
 use crate::lang::ast::{Block, Expr};
 
@@ -38,7 +38,7 @@ impl<'a> Nested<'a> {
         if &*block.kind.text != "dynamic" {
             return Some(Self { content: block, scope: scope.clone(), repeat: None });
         }
-        let content = block.body.blocks.iter().find(|inner| &*inner.kind.text == "content")?;
+        let content = nested_block(&block.body, "content")?;
         let collection = argument(&block.body, "for_each")?;
         let iterator =
             argument(&block.body, "iterator").map_or(item.name(), |name| name.span.text().trim_matches('"'));

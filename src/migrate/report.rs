@@ -60,11 +60,8 @@ impl Report {
             page.extend((!notes.is_empty()).then(|| format!("\n## {title}\n\n")));
             for Note { file, line, what, advice } in notes {
                 let location = if *line == 0 { file.clone() } else { format!("{file}:{line}") };
-                page += &format!(
-                    "- {}: {}\n",
-                    escape::code(&location),
-                    escape::prose(&format!("{what} {advice}"))
-                );
+                let text = escape::prose(&format!("{what} {advice}"));
+                page += &format!("- {}: {text}\n", escape::code(&location));
             }
         }
         page

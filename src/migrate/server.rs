@@ -44,11 +44,8 @@ pub fn overrides<'a>(
                 true => format!("port_id = {}", scope.swapping(SERVER, "id", "port_id").render(server)),
                 false => {
                     let why = "A floating IP leads to a port, such as a server's `port_id`.";
-                    format!(
-                        "{}\nport_id = {}",
-                        commented_out(why, &server.span),
-                        converter.placeholder("port_id", why, &server.span)
-                    )
+                    let placeholder = converter.placeholder("port_id", why, &server.span);
+                    format!("{}\nport_id = {placeholder}", commented_out(why, &server.span))
                 }
             });
             Overrides::from_iter(port.map(|port| ("instance_id", port)))
@@ -95,17 +92,13 @@ fn data_source(
         let all = heads.iter().fold(own, |inner, head| format!("[{head} : {inner}]"));
         lines.push(format!("for_each = toset(compact(flatten([{all}])))"));
     }
-    match (is_keyed, kind) {
+    if is_keyed && kind == GROUP {
         // Terraform's provider takes the id of a group as well.
-        (true, GROUP) => lines.extend(
-            [
-                "name = can(regex(\"^[0-9a-f-]{36}$\", each.key)) ? null : each.key",
-                "id = can(regex(\"^[0-9a-f-]{36}$\", each.key)) ? each.key : null",
-            ]
-            .map(String::from),
-        ),
-        (true, _) => lines.push("name = each.key".into()),
-        (false, _) => lines.push(format!("name = {}", scope.operand(names))),
+        let is_id = "can(regex(\"^[0-9a-f-]{36}$\", each.key))";
+        lines.push(format!("name = {is_id} ? null : each.key"));
+        lines.push(format!("id = {is_id} ? each.key : null"));
+    } else {
+        lines.push(format!("name = {}", if is_keyed { "each.key".into() } else { scope.operand(names) }));
     }
     lines.extend((kind == IMAGE).then(|| "most_recent = true".into()));
     let wanted = literal.as_deref().unwrap_or(converter.name());
@@ -149,11 +142,8 @@ fn group_ids(converter: &mut Converter<'_, '_>, names: &Expr, scope: &Scope<'_>)
         ExprKind::Tuple(items)
             if items.iter().all(|item| is_known(item) || constant_text(item).is_some()) =>
         {
-            format!(
-                "[{}]",
-                Vec::from_iter(items.iter().map(|item| id_of(converter, GROUP, item, scope, true)))
-                    .join(", ")
-            )
+            let ids = items.iter().map(|item| id_of(converter, GROUP, item, scope, true));
+            format!("[{}]", Vec::from_iter(ids).join(", "))
         }
         _ => {
             let (source, all) = (data_source(converter, GROUP, names, scope, false).0, scope.operand(names));
@@ -185,10 +175,6 @@ fn interface(converter: &mut Converter<'_, '_>, block: &Block, scope: &Scope<'_>
         }
         None => value,
     };
-    let first_of = |values: Vec<String>| match values.as_slice() {
-        [only] => only.clone(),
-        _ => format!("try(coalesce({}), null)", values.join(", ")),
-    };
     let named = name.map(|name| id_of(converter, NETWORK, name, scope, uuid.is_none() && port.is_none()));
     let networks = Vec::from_iter(uuid.map(|uuid| scope.operand(uuid)).into_iter().chain(named));
     let addresses = Vec::from_iter([v4, v6].into_iter().flatten().map(|address| scope.operand(address)));
@@ -209,6 +195,14 @@ fn interface(converter: &mut Converter<'_, '_>, block: &Block, scope: &Scope<'_>
     overrides
 }
 
+/// An expression for the first of `values` that is not null or empty.
+fn first_of(values: Vec<String>) -> String {
+    match values.as_slice() {
+        [only] => only.clone(),
+        _ => format!("try(coalesce({}), null)", values.join(", ")),
+    }
+}
+
 #[derive(Default)]
 struct Disks {
     images: Vec<Element>,
@@ -220,8 +214,7 @@ struct Disks {
 /// Converts the `block_device` blocks and the image, which is named either in one of them or on the server.
 fn disks<'a>(converter: &mut Converter<'a, '_>, block: &'a Block, scope: &Scope<'a>) -> Overrides {
     let mut disks = Disks::default();
-    let devices =
-        Vec::from_iter(Item::all(&block.body).into_iter().filter(|item| item.name() == "block_device"));
+    let devices = Item::named(&block.body, "block_device");
     for item in &devices {
         match Nested::of(*item, scope) {
             Some(device) => disks.add(converter, &device),
@@ -234,13 +227,8 @@ fn disks<'a>(converter: &mut Converter<'a, '_>, block: &'a Block, scope: &Scope<
     }
     if !disks.images.iter().any(Element::is_certain) {
         let named = name.map(|name| id_of(converter, IMAGE, name, scope, id.is_none() && devices.is_empty()));
-        disks.images.extend(
-            match (id.map(|id| scope.operand(id)), named) {
-                (Some(id), Some(named)) => Some(format!("try(coalesce({id}, {named}), null)")),
-                (id, named) => id.or(named),
-            }
-            .map(Element::plain),
-        );
+        let ids = Vec::from_iter(id.map(|id| scope.operand(id)).into_iter().chain(named));
+        disks.images.extend((!ids.is_empty()).then(|| Element::plain(first_of(ids))));
     }
     let image = match disks.images.as_slice() {
         [] => None,

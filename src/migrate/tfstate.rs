@@ -62,12 +62,8 @@ impl TerraformState {
             _ if !document["encrypted_data"].is_null() => Err(refuse("it is encrypted".into())),
             Some(4) => {
                 let mut state: Self = serde_json::from_str(&text).map_err(malformed)?;
-                for instance in state
-                    .resources
-                    .iter_mut()
-                    .flat_map(|one| &mut one.instances)
-                    .filter(|one| one.attributes.is_null())
-                {
+                let instances = state.resources.iter_mut().flat_map(|one| &mut one.instances);
+                for instance in instances.filter(|one| one.attributes.is_null()) {
                     instance.attributes = instance.attributes_flat.take();
                 }
                 Ok(state)

@@ -30,6 +30,9 @@ pub(super) struct DiskCache {
 pub(super) struct Disk {
     pub folder: PathBuf,
     pub seen: Rc<RefCell<DiskCache>>,
+    /// For `validate`: a missing file outside the folder, such as a key in the home folder, is unknown and not an
+    /// error. It may exist on the machine that plans.
+    pub is_portable: bool,
 }
 
 /// Reads `source` to its end, and fails if that is more than [`MAX_FILE_BYTES`].
@@ -94,6 +97,10 @@ pub(super) fn is_editor_lock(path: &str) -> bool {
 }
 
 impl Disk {
+    pub fn new(folder: PathBuf, seen: DiskCache) -> Self {
+        Self { folder, seen: Rc::new(RefCell::new(seen)), is_portable: false }
+    }
+
     /// The digest of a file of any size, which is not cached. `None` when nothing is there.
     pub fn sha256(&self, path: &str) -> Result<Option<String>, String> {
         let hash = |mut file: File| {
@@ -141,6 +148,10 @@ impl Files for Disk {
 
     fn home(&self) -> Result<String, String> {
         self.seen.borrow().home.clone().ok_or_else(|| "HOME is not set".to_owned())
+    }
+
+    fn withholds(&self, path: &str) -> bool {
+        self.is_portable && path.starts_with(['~', '/']) && self.read(path) == Ok(None)
     }
 }
 

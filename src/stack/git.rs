@@ -4,13 +4,14 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
+
+use tempfile::TempDir;
 
 use super::{DATA_FOLDER, Result, Stack};
 use crate::config::{Checkouts, GitSource};
 use crate::lang::{Code, Diagnostic};
-use crate::state::{Attributes, Pin, random_id};
+use crate::state::{Attributes, Pin};
 
 pub(super) const KIND: &str = "git";
 /// Hands git the credentials of a URL, which must not stand in a command line.
@@ -64,21 +65,19 @@ pub(super) fn commit_of<'a>(name: &str, pin: &'a Pin) -> Result<&'a str> {
 struct Fetch<'a> {
     stack: &'a Stack,
     source: &'a GitSource,
-    folder: PathBuf,
+    folder: TempDir,
 }
 
 impl<'a> Fetch<'a> {
     fn new(stack: &'a Stack, source: &'a GitSource) -> Result<Self> {
         stack.prepare_data_folder()?;
-        let folder = stack.data_folder().join("modules").join(format!("fetching-{}", random_id()));
-        let folder = std::path::absolute(&folder).unwrap_or(folder);
-        let fetch = Self { stack, source, folder };
-        fs::create_dir_all(fetch.folder.join("tree")).map_err(|cause| fetch.failed(cause.to_string()))?;
-        Ok(fetch)
-    }
-
-    fn failed(&self, why: String) -> Diagnostic {
-        Code::Git.error(format!("cannot fetch the module from `{}`", self.source.public_url())).detail(why)
+        let modules = stack.data_folder().join("modules");
+        let create = || {
+            fs::create_dir_all(&modules)?;
+            let folder = TempDir::with_prefix_in("fetching-", &modules)?;
+            fs::create_dir(folder.path().join("tree")).map(|()| folder)
+        };
+        Ok(Self { stack, source, folder: create().map_err(|cause| cannot_fetch(source, cause))? })
     }
 
     /// Returns the commit.
@@ -101,17 +100,18 @@ impl<'a> Fetch<'a> {
         let commit = commit.ok_or_else(|| {
             let hint = pinned
                 .map(|_| "Its history may have been rewritten. Check it, and run `kplan update`.".to_owned());
-            self.failed(format!("It has no commit {wanted}.")).maybe_hint(hint)
+            cannot_fetch(self.source, format!("It has no commit {wanted}.")).maybe_hint(hint)
         })?;
-        let (tree, target) = (self.folder.join("tree"), self.stack.settings.folder.join(folder_of(&commit)));
+        let (tree, target) =
+            (self.folder.path().join("tree"), self.stack.settings.folder.join(folder_of(&commit)));
         self.git(&[&format!("--work-tree={}", tree.display()), "read-tree", "--reset", "-u", &commit])?;
         match fs::rename(tree, &target) {
-            Err(cause) if !target.is_dir() => Err(self.failed(cause.to_string()).into()),
+            Err(cause) if !target.is_dir() => Err(cannot_fetch(self.source, cause).into()),
             _ => Ok(commit),
         }
     }
 
-    fn git(&self, arguments: &[&str]) -> std::result::Result<String, Diagnostic> {
+    fn git(&self, arguments: &[&str]) -> Result<String, Diagnostic> {
         let mut command = Command::new("git");
         command.current_dir(&self.stack.settings.folder).stdin(Stdio::null());
         command.env_clear().envs(&self.stack.settings.environment).env("GIT_TERMINAL_PROMPT", "0");
@@ -119,25 +119,23 @@ impl<'a> Fetch<'a> {
         for name in ["GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"] {
             command.env_remove(name);
         }
-        command.env("GIT_DIR", self.folder.join("repository"));
+        command.env("GIT_DIR", self.folder.path().join("repository"));
         command.args(["-c", "core.autocrlf=false", "-c", "protocol.ext.allow=never", "-c", "gc.auto=0"]);
         if let Some((user, password)) = self.source.credentials() {
             command.args(["-c", "credential.helper=", "-c", CREDENTIAL_HELPER]);
             command.env("KPLAN_GIT_USER", user).env("KPLAN_GIT_PASSWORD", password);
         }
         let output = command.args(arguments).output().map_err(|cause| {
-            self.failed(format!("`git` could not be run: {cause}"))
+            cannot_fetch(self.source, format!("`git` could not be run: {cause}"))
                 .hint("Modules from git need it on the PATH.")
         })?;
         match output.status.success() {
             true => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
-            false => Err(self.failed(String::from_utf8_lossy(&output.stderr).trim().to_owned())),
+            false => Err(cannot_fetch(self.source, String::from_utf8_lossy(&output.stderr).trim())),
         }
     }
 }
 
-impl Drop for Fetch<'_> {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.folder);
-    }
+fn cannot_fetch(source: &GitSource, why: impl ToString) -> Diagnostic {
+    Code::Git.error(format!("cannot fetch the module from `{}`", source.public_url())).detail(why.to_string())
 }

@@ -21,12 +21,8 @@ impl Stack {
         let state = self.read_state()?;
         let (key, record) = find(&state, node)?;
         let connections = self.connect(&state, ssh::PROVIDER).await?;
-        let today = connections
-            .inventory()
-            .of_kind(&key.address.kind)
-            .into_iter()
-            .find(|one| one.address == key.address);
-        let record = today.as_ref().map_or(record, |today| &today.record);
+        let current = connections.inventory().of_kind(&key.address.kind);
+        let record = current.iter().find(|one| one.address == key.address).map_or(record, |one| &one.record);
         let host = ssh::host_of(connections.environment(), &record.object, Wait::Briefly).await;
         host.map_err(|error| {
             provider_error(format!("cannot log in to {key}"), &key.address, record, &error).into()

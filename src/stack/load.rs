@@ -46,33 +46,11 @@ pub(super) struct Loaded {
     diagnostics: Diagnostics,
 }
 
-/// The files for `validate`. A missing file outside the config's folder, such as a key in the home folder, is
-/// unknown and not an error: it may exist on the machine that plans.
-struct PortableFiles(Rc<dyn Files>);
-
-impl Files for PortableFiles {
-    fn read(&self, path: &str) -> std::result::Result<Option<Arc<[u8]>>, String> {
-        self.0.read(path)
-    }
-
-    fn list(&self, folder: &str, depth: usize) -> std::result::Result<Vec<String>, String> {
-        self.0.list(folder, depth)
-    }
-
-    fn home(&self) -> std::result::Result<String, String> {
-        self.0.home()
-    }
-
-    fn withholds(&self, path: &str) -> bool {
-        self.0.withholds(path) || (path.starts_with(['~', '/']) && self.0.read(path) == Ok(None))
-    }
-}
-
 impl Stack {
     pub(super) fn sources(&self) -> Sources {
         let seen = DiskCache { home: self.settings.environment.get("HOME").cloned(), ..DiskCache::default() };
         Sources {
-            disk: Disk { folder: self.settings.folder.clone(), seen: Rc::new(RefCell::new(seen)) },
+            disk: Disk::new(self.settings.folder.clone(), seen),
             environment: self.settings.environment.clone(),
             variables: self.settings.variables.clone(),
             from_saved_plan: false,
@@ -89,10 +67,9 @@ impl Stack {
         };
         let (root, mut diagnostics) = config::load(&*files, &git, catalog())?;
         // A saved plan's values were accepted when it was made, perhaps by an older kplan.
-        let undeclared_severity = if sources.from_saved_plan { Severity::Warning } else { Severity::Error };
+        let if_undeclared = if sources.from_saved_plan { Severity::Warning } else { Severity::Error };
         let Sources { disk, environment, variables, .. } = &sources;
-        let variables =
-            self.variables(&root, disk, environment, variables, undeclared_severity, &mut diagnostics);
+        let variables = self.variables(&root, disk, environment, variables, if_undeclared, &mut diagnostics);
         diagnostics.append(variables.misspelt_in(&root, &sources.environment));
         sources.environment.retain(|name, _| Variables::is_set_by(&root, name));
         let config = Config { catalog: catalog(), root, stack: self.name().to_owned(), variables, files };
@@ -105,7 +82,7 @@ impl Stack {
         files: &dyn Files,
         environment: &BTreeMap<String, String>,
         given: &[VariableSource],
-        undeclared_severity: Severity,
+        if_undeclared: Severity,
         diagnostics: &mut Diagnostics,
     ) -> Variables {
         let mut variables = Variables::default();
@@ -114,7 +91,7 @@ impl Stack {
         match files.read(&own_file) {
             Ok(None) => {}
             Ok(Some(bytes)) => {
-                diagnostics.append(variables.read_file(root, &own_file, &bytes, undeclared_severity))
+                diagnostics.append(variables.read_file(root, &own_file, &bytes, if_undeclared))
             }
             Err(why) => diagnostics.push(Diagnostic::io("read", &own_file, why)),
         }
@@ -124,7 +101,7 @@ impl Stack {
                     _ = diagnostics.keep(variables.read_assignment(root, text))
                 }
                 VariableSource::File { name, bytes } => {
-                    diagnostics.append(variables.read_file(root, name, bytes, undeclared_severity))
+                    diagnostics.append(variables.read_file(root, name, bytes, if_undeclared))
                 }
             }
         }
@@ -167,8 +144,9 @@ impl Stack {
 
     /// Finds what is wrong with the config, with no state, credentials or values needed.
     pub fn validate(&self) -> Result<()> {
-        let Loaded { mut config, mut diagnostics, .. } = self.load_for(&State::default())?;
-        config.files = Rc::new(PortableFiles(config.files));
+        let mut sources = self.sources();
+        sources.disk.is_portable = true;
+        let Loaded { config, mut diagnostics, .. } = self.load(sources, &self.read_lock()?.pins)?;
         diagnostics.append(ignored::sources(&config));
         diagnostics.append(config.check());
         diagnostics.append(config.validate());

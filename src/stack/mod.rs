@@ -51,7 +51,7 @@ const LOCK_FILE: &str = "kplan.lock";
 const VALUES_EXTENSION: &str = ".kpvars";
 const LONGEST_NAME: usize = 64;
 
-pub type Result<T> = std::result::Result<T, Diagnostics>;
+pub type Result<T, E = Diagnostics> = std::result::Result<T, E>;
 
 /// All that a stack takes from outside its folder.
 #[derive(Clone)]

@@ -47,7 +47,7 @@ pub(super) async fn refresh(
     let results = try_join_all(by_provider.iter().map(|(provider, records)| async move {
         let objects: Vec<_> =
             records.iter().map(|(key, record)| (&*key.address.kind, &record.object)).collect();
-        Result::Ok(connections.get(provider)?.refresh(&objects).await)
+        Result::<_>::Ok(connections.get(provider)?.refresh(&objects).await)
     }));
     let (mut changed, mut failures) = (BTreeMap::new(), Failures::default());
     for (&(key, record), result) in by_provider.values().flatten().zip(results.await?.into_iter().flatten()) {
@@ -72,7 +72,7 @@ pub(super) async fn recover(
         let recover = async {
             connection.lifecycle(&intent.address.kind)?.recover(&marker, &intent.record.object).await
         };
-        Result::Ok(recover.await)
+        Result::<_>::Ok(recover.await)
     }));
     let (mut found, mut failures) = (BTreeMap::new(), Failures::default());
     for ((token, intent), result) in state.intents.iter().zip(results.await?) {
@@ -128,7 +128,7 @@ pub(super) async fn answer(
                 observations.borrow_mut().imports.insert(address.clone(), found);
             }
         }
-        Result::Ok(())
+        Result::<_>::Ok(())
     };
     try_join_all(questions.iter().map(ask)).await.map(drop)
 }

@@ -36,11 +36,8 @@ pub(super) fn effective(lock: &StackLock, state: &State) -> Pins {
 
 /// For `--locked`: fails unless the lock file has every pin in `used`.
 pub(super) fn require_locked(lock: &StackLock, used: &Pins) -> Result<()> {
-    let missing: Vec<_> = used
-        .iter()
-        .filter(|(name, pin)| lock.pins.get(*name) != Some(pin))
-        .map(|(name, _)| name.as_str())
-        .collect();
+    let missing = used.keys().filter(|name| lock.pins.get(*name) != used.get(*name));
+    let missing = Vec::from_iter(missing.map(String::as_str));
     if missing.is_empty() {
         return Ok(());
     }
@@ -74,35 +71,29 @@ impl Stack {
         let (state, mut lock) = (self.read_state()?, self.read_lock()?);
         let like = like.map(|other| self.pins_of(other)).transpose()?;
         let before = effective(&lock, &state);
-        let mut pins_in_effect = before.clone();
-        let moving: BTreeSet<_> = match selected.is_empty() {
-            true => pins_in_effect
-                .iter()
-                .chain(like.iter().flatten())
-                .filter(|(_, pin)| pin.kind == git::KIND)
-                .map(|(name, _)| name.clone())
-                .collect(),
-            false => module_pin_names(&self.load(self.sources(), &pins_in_effect)?.config.root, &selected),
+        let mut pins = before.clone();
+        let moving: BTreeSet<_> = if selected.is_empty() {
+            let all = before.iter().chain(like.iter().flatten());
+            all.filter(|(_, pin)| pin.kind == git::KIND).map(|(name, _)| name.clone()).collect()
+        } else {
+            module_pin_names(&self.load(self.sources(), &before)?.config.root, &selected)
         };
         for name in moving {
             match &like {
-                None => drop(pins_in_effect.remove(&name)),
-                Some(theirs) => pins_in_effect.extend(theirs.get(&name).map(|pin| (name, pin.clone()))),
+                None => drop(pins.remove(&name)),
+                Some(theirs) => pins.extend(theirs.get(&name).map(|pin| (name, pin.clone()))),
             }
         }
         let everything = selected.is_empty();
         let options = Options { repin: Some(Repin { selected, like }), ..Options::default() };
         let request = PlanRequest { options, refresh: false, locked: false };
-        let used =
-            self.plan_unchecked(state, &mut lock, pins_in_effect, &request, PlanMode::PinsOnly).await?.pins;
+        let used = self.plan_unchecked(state, &mut lock, pins, &request, PlanMode::PinsOnly).await?.pins;
         let mut moves = Vec::new();
         for (name, pin) in &used {
             let from = before.get(name).map(|old| old.answer.clone());
-            moves.extend((from.as_ref() != Some(&pin.answer)).then(|| PinMove {
-                name: name.clone(),
-                from,
-                to: Some(pin.answer.clone()),
-            }));
+            if from.as_ref() != Some(&pin.answer) {
+                moves.push(PinMove { name: name.clone(), from, to: Some(pin.answer.clone()) });
+            }
         }
         let unused = lock.pins.extract_if(.., |name, _| everything && !used.contains_key(name));
         moves.extend(unused.map(|(name, pin)| PinMove { name, from: Some(pin.answer), to: None }));

@@ -58,10 +58,9 @@ impl Stack {
                 pins::outdated_lock(format!("It has no id for the stack \"{}\".", self.name())).into()
             );
         }
-        let pins_in_effect = pins::effective(&lock, &state);
-        let mut planned = self
-            .plan_unchecked(upgraded(state, catalog())?, &mut lock, pins_in_effect, request, mode)
-            .await?;
+        let pins = pins::effective(&lock, &state);
+        let mut planned =
+            self.plan_unchecked(upgraded(state, catalog())?, &mut lock, pins, request, mode).await?;
         planned.check().await;
         // An object that the checks found in the way may be the stack's own, made by a killed run's request
         // after the search for it.
@@ -83,11 +82,11 @@ impl Stack {
         &self,
         state: State,
         lock: &mut StackLock,
-        pins_in_effect: Pins,
+        pins: Pins,
         request: &PlanRequest,
         mode: PlanMode<'_>,
     ) -> Result<Planned> {
-        let loaded = self.load(self.sources(), &pins_in_effect)?;
+        let loaded = self.load(self.sources(), &pins)?;
         if request.options.destroy { self.check_declarations(&loaded) } else { self.check(&loaded) }?;
         let Loaded { config, sources, module_pins, .. } = loaded;
         let stack_id = guards::stack_id(self.name(), &state, lock)?.unwrap_or_else(random_id);
@@ -112,8 +111,7 @@ impl Stack {
             (observations.refreshed, observations.recovered) =
                 tokio::try_join!(refresh, observe::recover(&connections, &state))?;
         }
-        let mut inputs =
-            Inputs { config, state, pins: pins_in_effect, observations, options: request.options.clone() };
+        let mut inputs = Inputs { config, state, pins, observations, options: request.options.clone() };
         let mut plan = plan_with_answers(&mut inputs, &mut connections).await.map_err(tidy)?;
         // A config that matches all of a state exactly is a checkout of that deployment, even without its
         // lock file.

@@ -7,7 +7,7 @@ use super::Holder;
 use super::recovery::RESTORE;
 use crate::lang::{Code, Diagnostics};
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -10,6 +10,7 @@ use std::io::{Read, Write};
 use std::sync::{Mutex, PoisonError};
 use std::{fmt, fs, iter};
 
+use age::DecryptError::{DecryptionFailed, KeyDecryptionFailed, NoMatchingKeys};
 use age::armor::ArmoredReader;
 use age::secrecy::{ExposeSecret, SecretString};
 use age::{DecryptError, Decryptor, Encryptor, Identity, Recipient, pq, scrypt, x25519};
@@ -73,7 +74,7 @@ pub(super) enum Body {
     Age(String),
 }
 
-fn recipient(text: &str) -> std::result::Result<Box<dyn Recipient>, &'static str> {
+fn recipient(text: &str) -> Result<Box<dyn Recipient>, &'static str> {
     match (text.parse::<x25519::Recipient>(), text.parse::<pq::Recipient>()) {
         (Ok(key), _) => Ok(Box::new(key)),
         (_, Ok(key)) => Ok(Box::new(key)),
@@ -81,7 +82,7 @@ fn recipient(text: &str) -> std::result::Result<Box<dyn Recipient>, &'static str
     }
 }
 
-pub fn check_recipient(text: &str) -> std::result::Result<(), &'static str> {
+pub fn check_recipient(text: &str) -> Result<(), &'static str> {
     recipient(text).map(drop)
 }
 
@@ -95,7 +96,7 @@ fn encrypt_to(recipients: &[Box<dyn Recipient>], bytes: &[u8]) -> Result<Vec<u8>
     writer.write_all(bytes).and_then(|()| writer.finish()).map_err(unencryptable)
 }
 
-fn decrypt_with(identity: &dyn Identity, bytes: &[u8]) -> std::result::Result<Vec<u8>, DecryptError> {
+fn decrypt_with(identity: &dyn Identity, bytes: &[u8]) -> Result<Vec<u8>, DecryptError> {
     let mut clear = Vec::new();
     Decryptor::new_buffered(ArmoredReader::new(bytes))?
         .decrypt(iter::once(identity))?
@@ -145,30 +146,25 @@ impl Keyring {
     /// Decrypts an age file. Also returns the environment variable whose key fitted.
     fn open(&self, bytes: &[u8], what: &str) -> Result<(Vec<u8>, &'static str)> {
         let header = Decryptor::new_buffered(ArmoredReader::new(bytes)).map_err(|_| damaged(what))?;
-        let identities = if header.is_scrypt() { self.passphrases() } else { self.secret_keys()? };
+        let is_scrypt = header.is_scrypt();
+        let identities = if is_scrypt { self.passphrases() } else { self.secret_keys()? };
         for (variable, identity) in &identities {
             match decrypt_with(&**identity, bytes) {
                 Ok(clear) => return Ok((clear, variable)),
-                Err(
-                    DecryptError::NoMatchingKeys
-                    | DecryptError::DecryptionFailed
-                    | DecryptError::KeyDecryptionFailed,
-                ) => {}
+                Err(NoMatchingKeys | DecryptionFailed | KeyDecryptionFailed) => {}
                 Err(_) => return Err(damaged(what)),
             }
         }
-        let (cause, hint) = match (header.is_scrypt(), identities.is_empty()) {
+        let key_hint =
+            format!("Put the secret key of one of its recipients in {KEY}, or name its file in {KEY_FILE}.");
+        let (cause, hint) = match (is_scrypt, identities.is_empty()) {
             (true, true) => ("it needs a passphrase", format!("Set {PASSPHRASE}.")),
             (true, false) => (
                 "the passphrase is wrong",
                 format!("Check {PASSPHRASE}. While it is being changed, set {OLD_PASSPHRASE} as well."),
             ),
-            (false, missing) => (
-                if missing { "it needs an age key" } else { "it is not encrypted to your key" },
-                format!(
-                    "Put the secret key of one of its recipients in {KEY}, or name its file in {KEY_FILE}."
-                ),
-            ),
+            (false, true) => ("it needs an age key", key_hint),
+            (false, false) => ("it is not encrypted to your key", key_hint),
         };
         Err(Error::with_hint(format!("cannot decrypt {what}: {cause}"), hint))
     }

@@ -16,9 +16,9 @@ const DAMAGED: &str = "damaged";
 const MOVED: &str = "moved";
 
 pub(super) struct Local {
-    folder: PathBuf,
-    state: State,
-    repairs: Vec<String>,
+    pub folder: PathBuf,
+    pub state: State,
+    pub repairs: Vec<String>,
     /// Started by the first commit.
     journal: Option<Journal>,
     /// `None` before a new stack's first commit, and after sled has failed.
@@ -122,14 +122,6 @@ impl Local {
         write_private(&folder.join(name), &bytes)
     }
 
-    pub fn state(&self) -> &State {
-        &self.state
-    }
-
-    pub fn repairs(&self) -> &[String] {
-        &self.repairs
-    }
-
     pub fn follows_kill(&self) -> bool {
         self.lock.interrupted.is_some()
     }
@@ -164,10 +156,6 @@ impl Local {
         self.database = Some(Database::create(&self.folder, &self.state)?);
         let marker = self.folder.join(MOVED);
         if_present(fs::remove_file(&marker)).map(drop).map_err(Error::io("remove", &marker))
-    }
-
-    pub fn moved_to(&self) -> Result<Option<String>> {
-        moved_to(&self.folder)
     }
 
     pub fn mark_moved(&self, destination: &str) -> Result<()> {

@@ -108,12 +108,7 @@ impl JsonCopy {
         if let Some(json) = json.as_ref().filter(|_| self.damage.is_empty())
             && let Some(sled) = sled.filter(|sled| sled.serial > json.serial)
         {
-            self.damage.push(format!(
-                "{} ends at serial {}, before {}",
-                journal::FILE,
-                json.serial,
-                sled.serial
-            ));
+            self.damage.push(format!("{} {}", journal::FILE, ends_early(json, sled.serial)));
         }
         let ids =
             json.as_ref().and_then(|json| json.stack_id.as_ref()).zip(sled.and_then(|s| s.stack_id.as_ref()));
@@ -123,11 +118,8 @@ impl JsonCopy {
             partial => partial,
         };
         let Some(mut state) = sled.filter(|_| !foreign).cloned() else {
-            return Err(self.damaged_error(if foreign {
-                "belongs to another stack"
-            } else {
-                "is missing or damaged"
-            }));
+            let why = if foreign { "belongs to another stack" } else { "is missing or damaged" };
+            return Err(self.damaged_error(why));
         };
         // A sled older than the snapshot is damaged itself, and cannot confirm the JSON copy.
         let is_recent = state.serial >= self.snapshot_serial;
@@ -136,9 +128,7 @@ impl JsonCopy {
         }
         replay(&mut state, std::mem::take(&mut self.after_gap));
         if state.serial < self.last_serial {
-            return Err(
-                self.damaged_error(&format!("ends at serial {}, before {}", state.serial, self.last_serial))
-            );
+            return Err(self.damaged_error(&ends_early(&state, self.last_serial)));
         }
         Ok((state, Source::Sled))
     }
@@ -152,6 +142,10 @@ impl JsonCopy {
             fallback: serials.into_iter().rfind(is_whole).map(|serial| snapshot::path(&self.folder, serial)),
         }
     }
+}
+
+fn ends_early(state: &State, expected: u64) -> String {
+    format!("ends at serial {}, before {expected}", state.serial)
 }
 
 /// Applies the commits that follow `state` without a gap, and returns those after the gap.

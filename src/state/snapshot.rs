@@ -46,9 +46,9 @@ pub(super) fn number_in(name: &str) -> Option<u64> {
 /// Oldest first.
 pub(super) fn serials(folder: &Path) -> Result<Vec<u64>> {
     let folder = folder.join(FOLDER);
+    let entries = if_present(fs::read_dir(&folder)).map_err(Error::io("list", &folder))?;
     let mut serials = Vec::new();
-    for entry in if_present(fs::read_dir(&folder)).map_err(Error::io("list", &folder))?.into_iter().flatten()
-    {
+    for entry in entries.into_iter().flatten() {
         let name = entry.map_err(Error::io("list", &folder))?.file_name();
         serials.extend(name.to_str().and_then(number_in));
     }

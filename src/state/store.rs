@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::journal::Commit;
-use super::local::Local;
+use super::local::{self, Local};
 use super::shared::Writer;
 use super::{Error, Holder, Mutation, Result, State};
 
@@ -23,15 +23,15 @@ impl Store {
 
     pub fn state(&self) -> &State {
         match &self.0 {
-            Inner::Local(local) => local.state(),
-            Inner::Shared(writer) => writer.state(),
+            Inner::Local(local) => &local.state,
+            Inner::Shared(writer) => &writer.state,
         }
     }
 
     /// A sentence on each thing that was repaired on opening.
     pub fn repairs(&self) -> &[String] {
         match &self.0 {
-            Inner::Local(local) => local.repairs(),
+            Inner::Local(local) => &local.repairs,
             Inner::Shared(_) => &[],
         }
     }
@@ -77,7 +77,7 @@ impl Store {
     /// Where the state went, if it is marked as moved.
     pub fn moved_to(&self) -> Result<Option<String>> {
         match &self.0 {
-            Inner::Local(local) => local.moved_to(),
+            Inner::Local(local) => local::moved_to(&local.folder),
             Inner::Shared(writer) => Ok(writer.moved_to()),
         }
     }

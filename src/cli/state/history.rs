@@ -55,7 +55,7 @@ impl Context {
                     "What loses its record stays in the cloud, and needs an `import` block to come back.\n",
                 );
             }
-            if how.auto_approve { Ok(()) } else { self.terminal.confirm("Replace the state?") }
+            self.terminal.confirm("Replace the state?", how.auto_approve)
         };
         let serial = stack.replace_state(command, state, how.force, approve).await?;
         self.terminal.print(&format!(

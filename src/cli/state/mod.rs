@@ -135,9 +135,7 @@ impl Context {
 
     pub(super) fn migrate(&self, stack: &Stack, migration: &Migration, approved: bool) -> Result<()> {
         notify(&migration.description);
-        if !approved {
-            self.terminal.confirm("Do that now?")?;
-        }
+        self.terminal.confirm("Do that now?", approved)?;
         stack.migrate(migration)?.lines().for_each(notify);
         Ok(())
     }
@@ -148,9 +146,7 @@ impl Context {
         notify(&format!("The state has the id {id}, and these objects:"));
         state.objects.keys().for_each(|key| notify(&format!("  {key}")));
         notify("From then on, an apply here deletes those that this config does not have.");
-        if !approved {
-            self.terminal.confirm("Is it this folder's?")?;
-        }
+        self.terminal.confirm("Is it this folder's?", approved)?;
         stack.adopt(&state)?;
         Ok("The state is this folder's. Commit kplan.lock.".to_owned())
     }
@@ -161,9 +157,7 @@ impl Context {
         notify(
             "If that command is alive, it goes on with what it has begun until its next write to the state.",
         );
-        if !approved {
-            self.terminal.confirm("Take the lock away?")?;
-        }
+        self.terminal.confirm("Take the lock away?", approved)?;
         stack.unlock(&holder)?;
         Ok("The state is unlocked.".to_owned())
     }

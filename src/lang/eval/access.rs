@@ -117,12 +117,12 @@ impl Evaluator<'_> {
             return Ok(Value::unknown(ty).marked(&source.marks).marked(&sample.deep_marks()));
         }
         let alone = if source.is_null() { &[] } else { std::slice::from_ref(source) };
-        let (mut results, mut total_size) = (Vec::new(), SizeCounter::default());
+        let (mut results, mut counter) = (Vec::new(), SizeCounter::default());
         for item in source.as_items().unwrap_or(alone) {
             let result = self.on_element(&source.marks, span, |this, marks| {
                 this.follow(item.clone().marked(marks), each)
             })?;
-            limit_at(self.budget.spend(1).and(total_size.add(&result)), span)?;
+            limit_at(self.budget.spend(1).and(counter.add(&result)), span)?;
             results.push(result);
         }
         let result = match (element, results.first()) {

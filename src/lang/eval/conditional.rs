@@ -67,10 +67,10 @@ impl Evaluator<'_> {
 
     /// The value of a branch that is not taken, or not yet. Parts of it that fail become unknowns.
     fn eval_untaken(&mut self, expr: &Expr) -> Evaluated {
-        let mut total_size = SizeCounter::default();
+        let mut counter = SizeCounter::default();
         let mut part = |this: &mut Self, expr: &Expr| {
             let value = this.eval_untaken(expr)?;
-            limit_at(this.budget.spend(1).and(total_size.add(&value)), &expr.span).map(|()| value)
+            limit_at(this.budget.spend(1).and(counter.add(&value)), &expr.span).map(|()| value)
         };
         let result = match &expr.kind {
             ExprKind::Group(inner) => self.eval_untaken(inner),

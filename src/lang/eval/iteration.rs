@@ -17,7 +17,7 @@ struct ForResult {
     /// The marks of the conditions and keys, which decide the shape of the result.
     shape_marks: Vec<Marks>,
     shape_unknown: bool,
-    total_size: SizeCounter,
+    counter: SizeCounter,
 }
 
 impl Evaluator<'_> {
@@ -69,14 +69,14 @@ impl Evaluator<'_> {
             }
         }
         let key = expression.key.as_ref().map(|key| self.eval_as(key, &Type::String, "key")).transpose();
-        let (key, value) = both(key, self.eval_counted(&expression.value, &mut collected.total_size))?;
+        let (key, value) = both(key, self.eval_counted(&expression.value, &mut collected.counter))?;
         key.iter().for_each(|key| collected.shaped_by(key));
         let (Some(key @ Value { data: Data::String(name), .. }), Some(key_expr)) = (&key, &expression.key)
         else {
             collected.items.push(value);
             return Ok(());
         };
-        limit_at(collected.total_size.add(key), &key_expr.span)?;
+        limit_at(collected.counter.add(key), &key_expr.span)?;
         let group = collected.groups.entry(name.clone()).or_default();
         group.push(value);
         if group.len() > 1 && !expression.grouped {

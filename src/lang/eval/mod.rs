@@ -141,13 +141,13 @@ impl<'a> Evaluator<'a> {
     }
 
     fn eval_all(&mut self, exprs: &[Expr]) -> Evaluated<Vec<Value>> {
-        let mut total_size = SizeCounter::default();
-        all(exprs.iter().map(|expr| self.eval_counted(expr, &mut total_size)))
+        let mut counter = SizeCounter::default();
+        all(exprs.iter().map(|expr| self.eval_counted(expr, &mut counter)))
     }
 
-    fn eval_counted(&mut self, expr: &Expr, total_size: &mut SizeCounter) -> Evaluated {
+    fn eval_counted(&mut self, expr: &Expr, counter: &mut SizeCounter) -> Evaluated {
         let value = self.eval(expr)?;
-        limit_at(total_size.add(&value), &expr.span)?;
+        limit_at(counter.add(&value), &expr.span)?;
         Ok(value)
     }
 
@@ -157,10 +157,10 @@ impl<'a> Evaluator<'a> {
     }
 
     fn object(&mut self, entries: &[(Expr, Expr)]) -> Evaluated {
-        let mut total_size = SizeCounter::default();
+        let mut counter = SizeCounter::default();
         let evaluated = all(entries
             .iter()
-            .map(|(key, value)| both(self.object_key(key), self.eval_counted(value, &mut total_size))))?;
+            .map(|(key, value)| both(self.object_key(key), self.eval_counted(value, &mut counter))))?;
         let key_spans: HashMap<_, _> = evaluated
             .iter()
             .zip(entries)

@@ -87,10 +87,10 @@ fn merge(a: &Arguments<'_>) -> CallResult {
 fn transpose(a: &Arguments<'_>) -> CallResult {
     let element = Type::list(Type::String);
     let map = a.converted(0, &Type::map(element.clone()))?;
-    let (mut transposed, mut total_size) = (BTreeMap::<_, Vec<_>>::new(), SizeCounter::default());
+    let (mut transposed, mut counter) = (BTreeMap::<_, Vec<_>>::new(), SizeCounter::default());
     for (key, list) in map.as_entries().unwrap_or_default() {
         for item in list.as_items().ok_or_else(|| invalid(0, "no list may be null"))? {
-            total_size.add_size(key.len() as u64)?;
+            counter.add_size(key.len() as u64)?;
             transposed
                 .entry(item.as_str().ok_or_else(|| invalid(0, "no string may be null"))?)
                 .or_default()

@@ -103,10 +103,10 @@ fn csvdecode(a: &Arguments<'_>) -> CallResult {
     if let Some(twice) = names.iter().find(|name| !seen.insert(*name)) {
         return Err(invalid(0, format!("two columns are named {}", quote_short(twice))));
     }
-    let mut total_size = SizeCounter::default();
+    let mut counter = SizeCounter::default();
     let objects = rows.map(|row| {
         let object = Value::object(names.iter().zip(row?.iter().map(Value::normalized)));
-        total_size.add(&object)?;
+        counter.add(&object)?;
         Ok(object)
     });
     let ty = Type::object(names.iter().map(|name| (name, Type::String)));

@@ -45,7 +45,7 @@ fn formatlist(a: &Arguments<'_>) -> CallResult {
             format!("this has {}, but an earlier list has {rows}", counted(length, "element")),
         ));
     }
-    let mut total_size = SizeCounter::default();
+    let mut counter = SizeCounter::default();
     let lines = (0..rows).map(|row| {
         let values: Vec<_> =
             a[1..].iter().map(|v| v.as_items().map_or(v, |items| &items[row]).clone()).collect();
@@ -53,7 +53,7 @@ fn formatlist(a: &Arguments<'_>) -> CallResult {
             true => text(format(a.text(0), &values)?)?,
             false => Value::unknown(Type::String),
         };
-        total_size.add(&line)?;
+        counter.add(&line)?;
         a.evaluator
             .budget
             .spend_on(line.size() + a[0].size() + values.iter().map(Value::size).sum::<u64>())?;

@@ -200,14 +200,14 @@ fn range(a: &Arguments<'_>) -> CallResult {
         return Err(invalid(2, "this step leads away from the end"));
     }
     let length = steps.ceil().to_i64().map_or(u64::MAX, i64::unsigned_abs);
-    let mut total_size = SizeCounter::default();
-    total_size.add_values(length)?;
+    let mut counter = SizeCounter::default();
+    counter.add_values(length)?;
     a.evaluator.budget.spend(length.saturating_mul(1 + (start.size() + step.size()) / 2))?;
     let (mut numbers, mut next) = (Vec::new(), start.clone());
     // A rounded step may fall short of the end once more than the quotient says.
     while numbers.len() as u64 <= length && next != *end && (next < *end) != step.is_negative() {
         let following = next.plus(&step)?;
-        total_size.add_size(next.size())?;
+        counter.add_size(next.size())?;
         numbers.push(std::mem::replace(&mut next, following).into());
     }
     Ok(Value::list(Type::Number, numbers))

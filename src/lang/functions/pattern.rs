@@ -37,10 +37,10 @@ fn regex(a: &Arguments<'_>) -> CallResult {
 
 fn regexall(a: &Arguments<'_>) -> CallResult {
     let pattern = compile(a, 0, a.text(0), a.text(1))?;
-    let mut total_size = SizeCounter::default();
-    let ty = match_value(&pattern, None, &mut total_size)?.ty();
+    let mut counter = SizeCounter::default();
+    let ty = match_value(&pattern, None, &mut counter)?.ty();
     let values =
-        matches(a, &pattern, a.text(1)).map(|found| match_value(&pattern, Some(&found?), &mut total_size));
+        matches(a, &pattern, a.text(1)).map(|found| match_value(&pattern, Some(&found?), &mut counter));
     Ok(Value::list(ty, values.collect::<CallResult<Vec<_>>>()?))
 }
 
@@ -103,11 +103,11 @@ fn matches<'a>(
 }
 
 /// A match as a value. Without a match, nulls in the same shape, which give its type.
-fn match_value(pattern: &Regex, found: Option<&Captures<'_>>, total_size: &mut SizeCounter) -> CallResult {
+fn match_value(pattern: &Regex, found: Option<&Captures<'_>>, counter: &mut SizeCounter) -> CallResult {
     let mut group = |index: usize| -> CallResult {
         let part = found.and_then(|found| found.get(index));
         let value = part.map_or_else(|| Value::null(Type::String), |part| Value::normalized(part.as_str()));
-        total_size.add(&value)?;
+        counter.add(&value)?;
         Ok(value)
     };
     if pattern.captures_len() == 1 {

@@ -42,10 +42,10 @@ fn setproduct(a: &Arguments<'_>) -> CallResult {
     }
     let factors: Vec<_> = lists.iter().map(|list| list.as_items().unwrap_or_default()).collect();
     let rows = factors.iter().fold(1usize, |rows, factor| rows.saturating_mul(factor.len()));
-    let mut total_size = SizeCounter::default();
-    total_size.add_values(rows as u64)?;
+    let mut counter = SizeCounter::default();
+    counter.add_values(rows as u64)?;
     for (list, factor) in lists.iter().zip(&factors) {
-        total_size.add_size((rows as u64).saturating_mul(list.size() / factor.len().max(1) as u64))?;
+        counter.add_size((rows as u64).saturating_mul(list.size() / factor.len().max(1) as u64))?;
     }
     a.evaluator.budget.spend((rows * factors.len()) as u64)?;
     let row = |number: usize| {

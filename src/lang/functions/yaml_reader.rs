@@ -16,7 +16,7 @@ struct Reader<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> {
     events: I,
     anchors: HashMap<usize, Value>,
     /// Counts an alias's value at each use, so that a short text cannot grow into a vast value.
-    total_size: SizeCounter,
+    counter: SizeCounter,
     line: usize,
     /// The length of the text in characters, if its last line has content and no line break.
     open_end: Option<usize>,
@@ -30,7 +30,7 @@ pub fn read(text: &str) -> CallResult {
     let mut reader = Reader {
         events,
         anchors: HashMap::new(),
-        total_size: SizeCounter::default(),
+        counter: SizeCounter::default(),
         line: 1,
         open_end,
         at_open_end: false,
@@ -83,14 +83,14 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<'a, I>
                 let anchored = event.alias_id().and_then(|id| self.anchors.get(&id)).cloned();
                 let value =
                     anchored.ok_or_else(|| self.error("an alias must follow the whole of its anchor"))?;
-                self.total_size.add(&value)?;
+                self.counter.add(&value)?;
                 if value.depth() + depth > MAX_DEPTH {
                     return Err(Limit::Depth.into());
                 }
                 return Ok(value);
             }
         };
-        self.total_size.add_values(1)?;
+        self.counter.add_values(1)?;
         self.anchors.extend(event.anchor_id().map(|id| (id, value.clone())));
         Ok(value)
     }

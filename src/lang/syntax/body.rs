@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use super::builder::{Builder, Built};
+use super::builder::{Builder, Built, syntax_error};
 use super::text::{normalized, unescape};
 use super::{Pair, Rule};
 use crate::lang::ast::{Attribute, Block, Body, Name};
@@ -67,9 +67,7 @@ impl Builder<'_> {
         let mut text = String::new();
         for part in pair.into_inner() {
             if part.as_rule() != Rule::quoted_text {
-                return Err(Code::Syntax
-                    .error("a block's label cannot be computed")
-                    .at(&self.span(&part))
+                return Err(syntax_error(&self.span(&part), "a block's label cannot be computed")
                     .detail("Labels are fixed text.")
                     .hint("To make several blocks from a list or map, use `for_each`.")
                     .into());

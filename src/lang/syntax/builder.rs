@@ -83,3 +83,7 @@ pub fn too_deep(span: &Span) -> Diagnostic {
         .detail(format!("Blocks and expressions may be nested {MAX_NESTING} levels deep."))
         .hint("Move inner parts into `locals`.")
 }
+
+pub fn syntax_error(span: &Span, headline: impl Into<String>) -> Diagnostic {
+    Code::Syntax.error(headline).at(span)
+}

@@ -1,6 +1,6 @@
 //! Builds expressions: precedence, traversals, collections and calls.
 
-use super::builder::{Builder, Built};
+use super::builder::{Builder, Built, syntax_error};
 use super::{Pair, Pairs, Rule};
 use crate::lang::ast::{
     Accessor, AccessorKind, BinaryOp, Call, Conditional, Expr, ExprKind, For, Iteration, Name, UnaryOp,
@@ -222,7 +222,7 @@ fn legacy_index(span: &Span) -> Built<Expr> {
 }
 
 fn nested_splat(span: &Span) -> Diagnostic {
-    Code::Syntax.error("`.*` cannot follow another `.*`").at(span).hint("Write both as `[*]`.")
+    syntax_error(span, "`.*` cannot follow another `.*`").hint("Write both as `[*]`.")
 }
 
 fn check_for_result(span: &Span, is_object: bool, has_key: bool, grouped: bool) -> Built<()> {
@@ -237,5 +237,5 @@ fn check_for_result(span: &Span, is_object: bool, has_key: bool, grouped: bool) 
         }
         _ => return Ok(()),
     };
-    Err(Code::Syntax.error(headline).at(span).hint(hint).into())
+    Err(syntax_error(span, headline).hint(hint).into())
 }

@@ -2,11 +2,11 @@
 
 use std::vec;
 
-use super::builder::{Builder, Built};
+use super::builder::{Builder, Built, syntax_error};
 use super::text::{normalized, unescape, unescape_templates};
 use super::{Pair, Pairs, Rule};
 use crate::lang::ast::{Expr, ExprKind, TemplatePart};
-use crate::lang::{Code, Diagnostic, Span};
+use crate::lang::{Diagnostic, Span};
 
 /// Text is kept line by line, since a `~` strips no further than one line.
 enum Piece<'i> {
@@ -138,13 +138,12 @@ impl Builder<'_> {
 fn check_end(keyword: &str, open: &Sequence, end: Option<Sequence>) -> Built<()> {
     let error = match end {
         Some(end) if end.content.as_str().strip_prefix("end") == Some(keyword) => return Ok(()),
-        Some(end) => Code::Syntax
-            .error(format!("expected `%{{ end{keyword} }}`, found `%{{ {} }}`", end.content.as_str()))
-            .at(&end.span)
-            .label(&open.span, "this is still open"),
-        None => Code::Syntax
-            .error(format!("this `%{{ {keyword} }}` is never closed"))
-            .at(&open.span)
+        Some(end) => syntax_error(
+            &end.span,
+            format!("expected `%{{ end{keyword} }}`, found `%{{ {} }}`", end.content.as_str()),
+        )
+        .label(&open.span, "this is still open"),
+        None => syntax_error(&open.span, format!("this `%{{ {keyword} }}` is never closed"))
             .hint(format!("Add `%{{ end{keyword} }}` before the end of the text.")),
     };
     Err(error.into())
@@ -153,7 +152,7 @@ fn check_end(keyword: &str, open: &Sequence, end: Option<Sequence>) -> Built<()>
 fn unopened(end: &Sequence) -> Diagnostic {
     let keyword = end.content.as_str();
     let opener = keyword.strip_prefix("end").unwrap_or("if");
-    Code::Syntax.error(format!("this `%{{ {keyword} }}` has no `%{{ {opener} }}` before it")).at(&end.span)
+    syntax_error(&end.span, format!("this `%{{ {keyword} }}` has no `%{{ {opener} }}` before it"))
 }
 
 /// Applies `~`.

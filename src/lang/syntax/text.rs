@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
-use super::builder::Built;
-use crate::lang::{Code, Diagnostic, Span};
+use super::builder::{Built, syntax_error};
+use crate::lang::{Diagnostic, Span};
 
 /// Unicode's composed form, so that texts which look the same are equal.
 pub fn normalized(text: &str) -> Cow<'_, str> {
@@ -57,8 +57,7 @@ fn bad_escape(span: &Span) -> Diagnostic {
         Some('\'') => "A single quote needs no backslash.",
         _ => r"For a backslash itself, as in a regular expression or a Windows path, write `\\`.",
     };
-    Code::Syntax.error(format!("`{}` is not a valid escape", span.text()))
-        .at(span)
+    syntax_error(span, format!("`{}` is not a valid escape", span.text()))
         .detail(r#"The escapes are `\n`, `\r`, `\t`, `\"`, `\\`, and a character's code as `\uNNNN` or `\UNNNNNNNN`."#)
         .hint(hint)
 }

@@ -163,7 +163,7 @@ impl Pair<'_> {
         version: &Version,
         (root, mut errors): (Arc<Module>, Diagnostics),
         pins: Pins,
-        undeclared_severity: Severity,
+        if_undeclared: Severity,
     ) -> Result<(Side, Diagnostics)> {
         let settings = &self.stack.settings;
         let given =
@@ -175,7 +175,7 @@ impl Pair<'_> {
                 &version.tree,
                 &settings.environment,
                 &given,
-                undeclared_severity,
+                if_undeclared,
                 &mut errors,
             ),
             false => Default::default(),

@@ -26,10 +26,10 @@ impl Stack {
             if state.objects.is_empty() {
                 return Ok(None);
             }
-            let pins_in_effect = effective(&lock, &state);
+            let pins = effective(&lock, &state);
             let request = PlanRequest { options: Default::default(), refresh: true, locked: false };
-            Result::Ok(Some(
-                self.plan_unchecked(state, &mut lock, pins_in_effect, &request, PlanMode::Full).await?.plan,
+            Result::<_>::Ok(Some(
+                self.plan_unchecked(state, &mut lock, pins, &request, PlanMode::Full).await?.plan,
             ))
         };
         let errors = match planned.await {

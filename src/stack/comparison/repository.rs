@@ -78,12 +78,7 @@ impl Repository {
         Ok(entries)
     }
 
-    fn add_commit(
-        &self,
-        within: &str,
-        commit: &str,
-        entries: &mut Entries,
-    ) -> std::result::Result<(), String> {
+    fn add_commit(&self, within: &str, commit: &str, entries: &mut Entries) -> Result<(), String> {
         for line in self.git(within, &["ls-tree", "-r", "-z", commit])?.split_terminator('\0') {
             let Some((facts, name)) = line.split_once('\t') else { continue };
             let [mode, _, id] = facts.split(' ').collect::<Vec<_>>()[..] else { continue };
@@ -99,7 +94,7 @@ impl Repository {
         Ok(())
     }
 
-    fn add_working(&self, within: &str, entries: &mut Entries) -> std::result::Result<(), String> {
+    fn add_working(&self, within: &str, entries: &mut Entries) -> Result<(), String> {
         let names = self.git(within, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
         for name in names.split_terminator('\0') {
             let path = format!("{within}{}", name.trim_end_matches('/'));
@@ -148,7 +143,7 @@ impl Repository {
     }
 
     /// The bytes of a file, or the target of a link.
-    pub fn content(&self, path: &str, entry: &Entry) -> std::result::Result<Vec<u8>, String> {
+    pub fn content(&self, path: &str, entry: &Entry) -> Result<Vec<u8>, String> {
         let location = self.top.join(path);
         let bytes = match &entry.blob {
             Some((within, id)) => {
@@ -163,7 +158,7 @@ impl Repository {
         bytes.map_err(|cause| cause.to_string())
     }
 
-    fn git(&self, within: &str, arguments: &[&str]) -> std::result::Result<String, String> {
+    fn git(&self, within: &str, arguments: &[&str]) -> Result<String, String> {
         let all = |out: &mut dyn Read| {
             let mut bytes = Vec::new();
             out.read_to_end(&mut bytes).map(|_| bytes)
@@ -176,7 +171,7 @@ impl Repository {
         within: &str,
         arguments: &[&str],
         read: impl FnOnce(&mut dyn Read) -> io::Result<Vec<u8>>,
-    ) -> std::result::Result<Vec<u8>, String> {
+    ) -> Result<Vec<u8>, String> {
         let mut command = Command::new("git");
         command.current_dir(self.top.join(within)).env_clear().envs(&self.environment);
         // A partial clone would fetch what it lacks, and a file monitor is a program.

@@ -1,9 +1,7 @@
 //! The file format of a saved plan. It has its own types, so that no rename elsewhere can break a file.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -188,7 +186,7 @@ impl Document {
             home: self.home.clone(),
         };
         Some(Sources {
-            disk: Disk { folder, seen: Rc::new(RefCell::new(seen)) },
+            disk: Disk::new(folder, seen),
             environment: self.environment.clone(),
             variables: self.variables.iter().map(variable).collect::<Option<_>>()?,
             from_saved_plan: true,

@@ -42,9 +42,12 @@ impl Log {
     }
 
     pub(super) fn add_to_history(&self, state: &State, author: &Holder, key: &DataKey) -> Result<()> {
-        let stored =
-            Stored { written_at: now(), written_by: author.clone(), whole: FullState::new(state, key)? };
-        self.put(&name(state.serial), &stored)
+        self.put_revision(state, now(), author, key)
+    }
+
+    fn put_revision(&self, state: &State, written_at: String, by: &Holder, key: &DataKey) -> Result<()> {
+        let whole = FullState::new(state, key)?;
+        self.put(&name(state.serial), &Stored { written_at, written_by: by.clone(), whole })
     }
 
     pub(super) fn prune_history(&self) -> Result<()> {
@@ -54,13 +57,8 @@ impl Log {
     }
 
     pub(super) fn rekey_history(&self, key: &DataKey) -> Result<()> {
-        let rewrite = |Revision { state, written_at, written_by }: &Revision| {
-            let (written_at, written_by) = (written_at.clone(), written_by.clone());
-            self.put(
-                &name(state.serial),
-                &Stored { written_at, written_by, whole: FullState::new(state, key)? },
-            )
-        };
+        let rewrite =
+            |old: &Revision| self.put_revision(&old.state, old.written_at.clone(), &old.written_by, key);
         in_parallel(&self.history()?, rewrite).map(drop)
     }
 }

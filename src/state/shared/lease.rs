@@ -36,7 +36,7 @@ pub(in crate::state) struct Lease {
 }
 
 /// When the last entry was sent, or why the lease is lost.
-type LeaseState = std::result::Result<Moment, String>;
+type LeaseState = Result<Moment, String>;
 
 impl Lease {
     fn state(&self) -> MutexGuard<'_, LeaseState> {

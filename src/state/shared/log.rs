@@ -97,7 +97,7 @@ pub(super) struct Head {
 }
 
 /// The result of one try at reading the log. The error is the position of an entry that is missing or damaged.
-type Attempt<T> = std::result::Result<T, u64>;
+type Attempt<T> = Result<T, u64>;
 
 enum Found<T> {
     Nothing,

@@ -17,7 +17,7 @@ const RENEWALS_PER_LEASE: u32 = 4;
 pub(in crate::state) struct Writer {
     tail: Arc<Tail>,
     holder: Holder,
-    state: State,
+    pub state: State,
     key: DataKey,
     /// The current state is not in the history yet.
     history_is_behind: bool,
@@ -108,10 +108,6 @@ impl Writer {
             }
         }
         Ok(writer)
-    }
-
-    pub fn state(&self) -> &State {
-        &self.state
     }
 
     pub fn lease(&self) -> Lease {

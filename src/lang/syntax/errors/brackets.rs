@@ -1,6 +1,7 @@
 //! Messages for unbalanced brackets, and for unclosed strings and heredocs.
 
 use super::{Line, Node, Rule, SyntaxError};
+use crate::lang::syntax::builder::syntax_error;
 use crate::lang::{Code, Diagnostic};
 
 #[derive(Clone, Copy)]
@@ -53,9 +54,7 @@ impl SyntaxError<'_> {
         let found = self.found();
         let is_closer = matches!(found.text(), ")" | "]" | "}");
         let stray = || {
-            Code::Syntax
-                .error(format!("this `{}` closes nothing", found.text()))
-                .at(&found)
+            syntax_error(&found, format!("this `{}` closes nothing", found.text()))
                 .hint("Remove it, or add the opening bracket.")
         };
         let Some(inner) = self.brackets().next() else { return is_closer.then(stray) };
@@ -64,10 +63,10 @@ impl SyntaxError<'_> {
             return Some(match self.brackets().any(|outer| outer.closer == found.text()) {
                 true => self.unclosed(inner),
                 false if inner.rule == Rule::body || !is_ours => stray(),
-                false => Code::Syntax
-                    .error(format!("expected `{}`, found `{}`", inner.closer, found.text()))
-                    .at(&found)
-                    .label(&self.span(inner.start, inner.opener.len()), "opened here"),
+                false => {
+                    syntax_error(&found, format!("expected `{}`, found `{}`", inner.closer, found.text()))
+                        .label(&self.span(inner.start, inner.opener.len()), "opened here")
+                }
             });
         }
         let ends_string = found.text() == "\"" && self.brackets().any(|bracket| bracket.is_in_text());
@@ -120,7 +119,7 @@ impl SyntaxError<'_> {
         } else {
             r#"Add the closing `"`. For text of several lines, use `\n` or a heredoc (`<<EOT`)."#
         };
-        Code::Syntax.error("this string is never closed").at(&self.span(start, content.len())).hint(hint)
+        syntax_error(&self.span(start, content.len()), "this string is never closed").hint(hint)
     }
 
     pub(super) fn unclosed_heredoc(&self) -> Diagnostic {
@@ -128,9 +127,7 @@ impl SyntaxError<'_> {
         let mut lines = self.before()[start..].lines();
         let opener = lines.next().unwrap_or_default();
         let marker = opener.trim_start_matches(['<', '-']);
-        let error = Code::Syntax
-            .error("this heredoc is never closed")
-            .at(&self.span(start, opener.len()))
+        let error = syntax_error(&self.span(start, opener.len()), "this heredoc is never closed")
             .hint(format!("End it with a line that holds only `{marker}`."));
         let attempt =
             Line::all_from(self.before(), start).skip(1).find(|line| line.content().starts_with(marker));

@@ -1,7 +1,8 @@
 //! Messages for characters that come from a word processor, a merge conflict or another language.
 
 use super::{Rule, SyntaxError};
-use crate::lang::{Code, Diagnostic};
+use crate::lang::Diagnostic;
+use crate::lang::syntax::builder::syntax_error;
 
 impl SyntaxError<'_> {
     pub(super) fn merge_conflict(&self) -> Option<Diagnostic> {
@@ -9,9 +10,7 @@ impl SyntaxError<'_> {
         let marker =
             ["<<<<<<<", "|||||||", "=======", ">>>>>>>"].into_iter().find(|it| line.text.starts_with(it))?;
         Some(
-            Code::Syntax
-                .error("unresolved merge conflict")
-                .at(&self.span(line.start, marker.len()))
+            syntax_error(&self.span(line.start, marker.len()), "unresolved merge conflict")
                 .hint("Keep the lines you want, and delete those with `<<<<<<<`, `=======` and `>>>>>>>`."),
         )
     }
@@ -42,7 +41,7 @@ impl SyntaxError<'_> {
             }
             _ => return self.lookalike_at(self.at),
         };
-        Some(Code::Syntax.error(headline).at(&self.span(self.at, length)).hint(hint))
+        Some(syntax_error(&self.span(self.at, length), headline).hint(hint))
     }
 
     /// Names a character that cannot be seen, or that passes for another.
@@ -50,7 +49,7 @@ impl SyntaxError<'_> {
         let character = self.text[at..].chars().next()?;
         let Lookalike { name, hint, .. } = lookalike(character)?;
         let headline = format!("found {name} (U+{:04X})", u32::from(character));
-        Some(Code::Syntax.error(headline).at(&self.span(at, character.len_utf8())).hint(hint))
+        Some(syntax_error(&self.span(at, character.len_utf8()), headline).hint(hint))
     }
 }
 

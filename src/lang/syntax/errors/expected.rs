@@ -1,7 +1,8 @@
 //! The general message, "expected this, found that", with hints for the usual mistakes.
 
 use super::{Rule, SyntaxError};
-use crate::lang::{Code, Diagnostic, did_you_mean};
+use crate::lang::syntax::builder::syntax_error;
+use crate::lang::{Diagnostic, did_you_mean};
 
 const PARENTHESES: &str = "To spread an expression over several lines, put parentheses around it.";
 const FOR_FORM: &str = "Write `[for item in list : value]` or `{for key, item in map : key => value}`.";
@@ -9,10 +10,11 @@ const DIRECTIVES: [&str; 5] = ["if", "else", "endif", "for", "endfor"];
 
 impl SyntaxError<'_> {
     pub(super) fn unexpected(&self) -> Diagnostic {
-        let error = Code::Syntax
-            .error(format!("expected {}, found {}", self.wanted(), self.describe_found()))
-            .at(&self.found())
-            .maybe_hint(self.hint());
+        let error = syntax_error(
+            &self.found(),
+            format!("expected {}, found {}", self.wanted(), self.describe_found()),
+        )
+        .maybe_hint(self.hint());
         let previous_end = self.before().trim_end().len();
         match self.missing {
             Rule::no_comma if self.starts_line() => error.label(&self.span(previous_end, 0), "after this"),
