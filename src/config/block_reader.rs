@@ -1,5 +1,4 @@
-//! Reads a block with fixed arguments: takes out the known attributes and nested blocks, and reports the
-//! rest.
+//! Reads a block with fixed arguments: takes out the known ones, and reports the rest.
 
 use super::terraform;
 use crate::lang::ast::{Attribute, Block, Body, Expr, ExprKind, Name};

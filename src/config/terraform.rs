@@ -1,5 +1,4 @@
-//! Reads `terraform.yaml`, which maps Terraform's types and arguments to kplan's. That file explains its
-//! fields.
+//! Reads `terraform.yaml`, which maps Terraform's types and arguments to kplan's, and explains the fields.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

@@ -87,8 +87,8 @@ pub enum ExprKind {
     Traversal(Box<Expr>, Vec<Accessor>),
     Call(Box<Call>),
     Unary(UnaryOp, Box<Expr>),
-    /// A run of operators of equal precedence, applied from the left. It is flat so that a long
-    /// sum is not a deep tree.
+    /// Operators of equal precedence, applied from the left. It is flat so that a long sum is not a deep
+    /// tree.
     Binary(Box<Expr>, Vec<(BinaryOp, Expr)>),
     Conditional(Box<Conditional>),
     For(Box<For>),

@@ -19,8 +19,7 @@ pub fn decode(name: &str, bytes: &[u8]) -> Result<Arc<SourceFile>, Diagnostics> 
     let text = decode_text(bytes).map_err(|reason| {
         Code::Syntax.error(format!("cannot read `{name}` as text: {reason}")).hint("Save the file as UTF-8.")
     })?;
-    // Old Mac files end lines with CR. Read as one line, a leading comment would hide the whole file, and the
-    // plan would delete everything.
+    // If CR line ends were kept, a first comment would hide the whole file, and a plan delete everything.
     Ok(SourceFile::new(name, if text.contains('\n') { text } else { text.replace('\r', "\n") }))
 }
 

@@ -1,5 +1,4 @@
-//! Errors and warnings as data. Make one with [`Code::error`] or [`Code::warning`]; the command line renders
-//! it.
+//! Errors and warnings as data, made with [`Code::error`] or [`Code::warning`]. `cli` renders them.
 
 use std::fmt;
 use std::path::Path;

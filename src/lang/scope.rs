@@ -74,8 +74,7 @@ pub trait Files {
     /// The user's home folder, for `pathexpand`.
     fn home(&self) -> Result<String, String>;
 
-    /// Whether the file or folder must not be read, although it may exist. A function that needs it gives an
-    /// unknown.
+    /// Whether the file or folder must not be read. A function that needs it gives an unknown.
     fn withholds(&self, _path: &str) -> bool {
         false
     }

@@ -1,5 +1,4 @@
-//! Converts between values and `serde_json` values, the form in which state holds them and providers exchange
-//! them.
+//! Converts values to and from `serde_json`'s, in which state holds them and providers exchange them.
 
 use serde_json::{Map, Value as Json};
 
@@ -9,8 +8,7 @@ use super::{Data, Number, Type, Value};
 const EXACT_NUMBER: &str = "$kplan:number";
 
 impl Value {
-    /// Drops all marks, so secrets come out in clear. An unknown is left out of an object and is
-    /// null elsewhere.
+    /// Secrets come out in clear. An unknown is left out of an object, and is null elsewhere.
     pub fn to_stored(&self) -> Json {
         match &self.data {
             Data::Null(_) | Data::Unknown(_) => Json::Null,

@@ -88,8 +88,7 @@ fn hash_value(context: &mut Context, value: &Value) {
     value.children().for_each(|child| hash_value(context, child));
 }
 
-/// Whether the symbol identifies an attribute of an object: it is a plan's symbol, or a [`Sort::Attribute`]
-/// term.
+/// Whether the symbol identifies an object's attribute: it is a plan's, or a [`Sort::Attribute`] term.
 pub(super) fn has_identity(symbol: &str) -> bool {
     symbol.rsplit_once('\0').is_none_or(|(_, rest)| is_of(Sort::Attribute, rest))
 }

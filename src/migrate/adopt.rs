@@ -137,8 +137,7 @@ impl Adopter<'_> {
             if running.iter().any(|(.., image)| *image == newest) {
                 running.clear();
             }
-            // A server's dependencies are transitive, so they include data sources whose image it does not
-            // use.
+            // Dependencies are transitive, so a server has data sources whose image it does not use.
             running.retain(|(.., image)| found.iter().all(|(_, other)| other.text("id") != Some(image)));
             let has_other_image_source = |user: &Instance| {
                 found.iter().any(|(other, its)| {

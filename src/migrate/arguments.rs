@@ -1,5 +1,4 @@
-//! Converts the body of a resource, data source or provider, by its rule in `terraform.yaml` and kplan's
-//! schema.
+//! Converts the body of a resource, data source or provider, by `terraform.yaml` and kplan's schema.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -170,8 +169,7 @@ impl<'a> Converter<'a, '_> {
         (!nested.is_empty()).then(|| self.as_value(&nested, *nesting, inside))
     }
 
-    /// Makes `text` null where it is an empty list, if Terraform's provider takes that argument's `[]` as
-    /// unset.
+    /// Makes an empty list null, if Terraform's provider takes this argument's `[]` as unset.
     fn unless_empty(&self, context: BodyContext<'_>, name: &str, given: &Expr, text: String) -> String {
         match &bare(given).kind {
             _ if !self.rule.takes_empty_for_unset(&format!("{}{name}", context.within)) => text,
@@ -213,8 +211,7 @@ impl<'a> Converter<'a, '_> {
         let is_blank = |stored: &serde_json::Value| {
             stored.as_str() == Some("") || (blank == "0" && stored.as_i64() == Some(0))
         };
-        // After an import, kplan takes an empty value of these for the same as none. A record that is carried
-        // over has no such leeway.
+        // After an import these may be empty or unset alike. A record that is carried over must match.
         let may_differ_in_state = ["name", "description", "user_data"].contains(&name) && !self.rule.stored;
         match constant_text(value) {
             _ if may_differ_in_state || !self.rule.is_in_the_cloud() => false,

@@ -29,8 +29,7 @@ pub fn drop_invalid(
     if fewest >= errors.errors().count() {
         return Ok(false);
     }
-    // Bisection: most defaults are harmless, so they are put back in runs, and a run is halved only if it
-    // adds errors.
+    // Most defaults are harmless, so they are put back in runs, and a run is halved only if it adds errors.
     let mut runs = vec![dropped.clone()];
     while let Some(run) = runs.pop() {
         let rest = Vec::from_iter(

@@ -1,5 +1,4 @@
-//! Helpers for editing source text by span, which leave the comments and layout between the edits as they
-//! are.
+//! Edits source text by span, and leaves the comments and layout between the edits as they are.
 
 use std::ops::Range;
 

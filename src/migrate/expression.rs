@@ -99,8 +99,7 @@ impl<'a> Scope<'a> {
         operand(&self.render(expr))
     }
 
-    /// Like [`Scope::render`] for an argument's value, in which Terraform 0.11 flattened a list within a
-    /// list.
+    /// Like [`Scope::render`] for an argument's value, in which Terraform 0.11 flattened nested lists.
     pub fn value(&self, expr: &Expr) -> String {
         let is_list = |item: &Expr| match &bare(item).kind {
             _ if !item.span.text().starts_with('"') => false,

@@ -1,5 +1,4 @@
-//! Converts the meta-arguments (`count`, `depends_on`, `lifecycle`, …), also from the syntax of Terraform
-//! 0.11.
+//! Converts the meta-arguments (`count`, `depends_on`, `lifecycle`, …), also from Terraform 0.11's syntax.
 
 use super::arguments::Converter;
 use super::draft::Draft;

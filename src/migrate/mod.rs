@@ -103,8 +103,7 @@ pub fn migrate(terraform: &Path, state: Option<&[u8]>, folder: &Path, stack: &St
     Ok(draft.report)
 }
 
-/// Validates and repairs the config until it is valid, or nothing more can be done. The least drastic repair
-/// goes first.
+/// Repairs the config until it is valid, or nothing more can be done. The least drastic repair goes first.
 fn repair_until_valid(project: &Project, draft: &mut Draft, folder: &Path, stack: &Stack) -> Result<()> {
     let mut repairer = Repairer { project, draft, fixed: BTreeSet::new() };
     let validate = |files: &BTreeMap<String, String>| -> Result<Diagnostics> {

@@ -60,8 +60,7 @@ impl Repairer<'_> {
         let mut by_file: BTreeMap<&str, Vec<(&Span, &Diagnostic)>> = BTreeMap::new();
         // A missing file says something about this machine, and nothing about the config.
         for error in errors.errors().filter(|error| error.code != Code::MissingFile) {
-            // If a server and its port both set the security groups, Terraform applied the port's, so the
-            // server's go.
+            // If a server and its port both set security groups, Terraform applied the port's.
             let spans = || error.labels.iter().map(|(span, _)| span);
             let of_server = spans().find(|span| spans().count() > 1 && self.is_in_server(span));
             if let Some(span) = of_server.or(error.span()) {

@@ -20,8 +20,7 @@ struct Note {
 #[derive(Default)]
 pub struct Report {
     notes: BTreeSet<Note>,
-    /// How many `resource` and `data` blocks of the OpenStack provider there were, and how many are
-    /// converted.
+    /// The number of `resource` and `data` blocks of the OpenStack provider.
     pub blocks: usize,
     pub converted: usize,
     /// How many objects of Terraform's state are taken over. `None` if there was no state.

@@ -1,5 +1,4 @@
-//! Runs an apply, with what goes around it: the lock file before, pins and tenancies after, and further plans
-//! after a killed run.
+//! Runs an apply, and what goes around it: the lock file, pins, tenancies, and new plans after a killed run.
 
 use super::{Planned, Result, Stack, late_requests, review};
 use crate::apply::{self, Controls, Report};

@@ -41,8 +41,7 @@ impl Stack {
             }
             false => None,
         };
-        // Providers may write there. An error is ignored, since a plan in a read-only checkout may not need
-        // to.
+        // Providers may write there. A plan in a read-only checkout may not need that, so this may fail.
         let _ = self.prepare_data_folder();
         let in_use = state.providers();
         let stored = state.tenancies.iter().filter(|(name, _)| in_use.contains(name.as_str()));

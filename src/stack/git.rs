@@ -1,5 +1,4 @@
-//! Fetches git modules. A reference is resolved to a commit once and pinned, and each commit is checked out
-//! into its own folder.
+//! Fetches git modules. A reference is pinned to a commit, and each commit is checked out into a folder.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

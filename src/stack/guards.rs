@@ -1,5 +1,4 @@
-//! Checks that stop a plan when wrong credentials or missing state would make an existing stack look new and
-//! empty.
+//! Checks that stop a plan if wrong credentials or missing state would make an existing stack look new.
 
 use futures::future::try_join_all;
 
@@ -59,8 +58,7 @@ pub(super) fn stack_id(stack: &str, state: &State, lock: &StackLock) -> Result<O
     }
 }
 
-/// Whether the plan imports and creates nothing in a cloud. It then rebuilds lost state, and cannot duplicate
-/// an object.
+/// Whether the plan rebuilds lost state: it imports, and creates nothing in a cloud.
 pub(super) fn only_adopts(plan: &Plan, connections: &Connections) -> bool {
     let tenancies = connections.tenancies();
     plan.counts().import > 0

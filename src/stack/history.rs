@@ -116,8 +116,7 @@ impl Stack {
         while_locked(self.open_to_replace(command, force)?, replace).await
     }
 
-    /// Prepares `state` to replace `current`: upgraded, and with a new serial. Without `force`, it must be of
-    /// this deployment.
+    /// `state`, upgraded and with a serial after `current`'s. Without `force`, it must be this deployment's.
     fn successor(&self, current: &State, state: State, force: bool) -> Result<State> {
         if !force {
             self.require_own(current)?;

@@ -45,8 +45,7 @@ pub(super) async fn has_arrived(Planned { connections, plan, .. }: &Planned) -> 
     observe::recover(connections, &plan.baseline).await.is_ok_and(|found| found.values().any(Option::is_some))
 }
 
-/// Drops the intents whose object is still missing, or is in state by now. If the search fails, the next run
-/// repeats it.
+/// Drops the intents whose object is still missing, or is in state. After an error, the next run does.
 pub(super) async fn drop_resolved_intents(
     connections: &Connections,
     plan: &Plan,

@@ -41,8 +41,7 @@ pub(super) struct Loaded {
     pub config: Config,
     pub sources: Sources,
     pub module_pins: BTreeMap<String, Pin>,
-    /// The errors and warnings of the declarations and of the values. The rest of the config can still be
-    /// checked.
+    /// Of the declarations and the values. Despite errors here, the rest of the config can be checked.
     diagnostics: Diagnostics,
 }
 

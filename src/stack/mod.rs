@@ -131,8 +131,7 @@ impl Stack {
         Ok(self.data_folder().join("sandbox").join("cloud"))
     }
 
-    /// Creates `.kplan/` with its `.gitignore`. Call it before every write there, so that git never sees a
-    /// secret.
+    /// Creates `.kplan/` with its `.gitignore`. Call it before any write there, to keep secrets out of git.
     fn prepare_data_folder(&self) -> Result<()> {
         let ignore = self.data_folder().join(".gitignore");
         state::create_private_folder(&self.own_folder())

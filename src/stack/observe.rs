@@ -1,5 +1,4 @@
-//! Asks providers for the planner's observations: refreshes, unfinished creates, look-ups, imports and
-//! checks.
+//! Asks providers what the planner needs: refreshes, unfinished creates, look-ups, imports and checks.
 
 pub(super) mod leftovers;
 

@@ -1,5 +1,4 @@
-//! Writes the files that the user names: saved plans, exports, snapshots and kubeconfigs. None overwrites a
-//! file of another kind.
+//! Writes saved plans, exports, snapshots and kubeconfigs, and never over a file of another kind.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};

@@ -76,8 +76,7 @@ impl Stack {
         Ok(planned)
     }
 
-    /// Plans, without the providers' checks and without writing the lock file. Gives `lock` an id if it has
-    /// none.
+    /// Plans without the providers' checks, and writes no lock file. Gives `lock` an id if it has none.
     pub(super) async fn plan_unchecked(
         &self,
         state: State,
@@ -113,8 +112,7 @@ impl Stack {
         }
         let mut inputs = Inputs { config, state, pins, observations, options: request.options.clone() };
         let mut plan = plan_with_answers(&mut inputs, &mut connections).await.map_err(tidy)?;
-        // A config that matches all of a state exactly is a checkout of that deployment, even without its
-        // lock file.
+        // A config that matches a state exactly is a checkout of its deployment, even with no lock file.
         let is_exact = mode != PlanMode::PinsOnly && !plan.partial && !plan.has_changes();
         if let Some(error) = unowned_state_error.filter(|_| !is_exact) {
             return Err(error.into());
@@ -197,8 +195,7 @@ async fn plan_with_answers(inputs: &mut Inputs, connections: &mut Connections) -
             }
             Outcome::Plan(plan) => {
                 connections.open(plan.changes.iter().map(|change| change.provider.as_str())).await?;
-                // A new login gives a new tenancy, which objects' claims depend on. Then the plan is made
-                // again.
+                // Claims depend on tenancies, so the plan is made again if a login has added one.
                 if connections.tenancies() == inputs.observations.tenancies {
                     return Ok(plan);
                 }

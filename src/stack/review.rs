@@ -1,5 +1,4 @@
-//! `--expect`: checks that an apply makes only the changes that were reviewed, and keeps the digest's key in
-//! state.
+//! `--expect`: checks that an apply makes only the reviewed changes, and keeps the digest's key in state.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,5 +1,4 @@
-//! `state mv` and `state rm`, and the first state after `kplan migrate`: edits of state that change no real
-//! object.
+//! Edits of state that change no real object: `state mv`, `state rm`, and the state after `kplan migrate`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

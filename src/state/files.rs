@@ -75,8 +75,7 @@ pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// Takes a lock on the folder for a short operation, waiting if need be. It lasts until the result is
-/// dropped.
+/// Locks the folder for a short operation, waiting if need be, until the result is dropped.
 pub(super) fn lock_folder(folder: &Path) -> io::Result<LockedFile> {
     let file = File::open(folder)?;
     file.lock()?;

@@ -95,8 +95,7 @@ impl Contents {
     }
 }
 
-/// Whether the last line is a write that a kill or a power cut interrupted: cut short, or with a hole of
-/// zeros.
+/// Whether a kill or a power cut interrupted the last line: it is cut short, or has a hole of zeros.
 fn is_torn(line: &[u8], path: &Path) -> Result<bool> {
     Ok(match line.split_last() {
         Some((b'\n', rest)) => rest.windows(2).any(|pair| pair == [0, 0]),

@@ -1,5 +1,4 @@
-//! [`Location`]: somewhere that may hold a stack's state, local or shared. It can be read, or locked to give
-//! a [`Store`].
+//! Somewhere that may hold a stack's state, local or shared. It can be read, or locked to give a [`Store`].
 
 use std::fmt;
 use std::path::PathBuf;

@@ -1,5 +1,4 @@
-//! The lock on local state. It is an `flock`, so it ends with its process. The file's text only says who
-//! holds it.
+//! The lock on local state. It is an `flock`, which ends with its process. The file only names the holder.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -75,8 +74,7 @@ pub(super) enum LockState {
 }
 
 pub(super) fn probe(folder: &Path) -> Option<LockState> {
-    // Probing takes the lock for an instant. `Lock::take` locks the folder first too, so it never runs into
-    // that.
+    // Probing takes the lock for an instant. `Lock::take` locks the folder too, so it never meets that.
     let _folder_lock = lock_folder(folder).ok()?;
     let path = folder.join(FILE);
     let file = LockedFile(File::open(&path).ok()?);

@@ -1,5 +1,4 @@
-//! Snapshots of local state: the full state after each command, in a file named by its serial. They are also
-//! its history.
+//! Snapshots of local state, which are also its history: the full state after each command, by serial.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -84,8 +83,7 @@ pub(super) fn write(folder: &Path, state: &State, author: &Holder) -> Result<()>
     write_private(&path(folder, state.serial), &seal(&snapshot)?)
 }
 
-/// Removes all but the newest [`KEPT`]. One that cannot be removed does no harm, and is tried again next
-/// time.
+/// Removes all but the newest [`KEPT`]. A failure does no harm, and is tried again next time.
 pub(super) fn prune(folder: &Path) {
     for &serial in serials(folder).unwrap_or_default().iter().rev().skip(KEPT) {
         let _ = fs::remove_file(path(folder, serial));

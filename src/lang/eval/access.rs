@@ -49,8 +49,7 @@ impl Evaluator<'_> {
         }))
     }
 
-    /// Looks the reference up in the loop variables, and then in the scope. Also returns how many steps that
-    /// took in.
+    /// The value from the loop variables or else the scope, and how many of the steps that has taken.
     fn resolve(&self, reference: &Reference<'_>) -> Evaluated<(Value, usize)> {
         if let Some(at) = self.bindings.iter().rposition(|(name, _)| &**name == reference.root) {
             self.depend_on(Dependency::Binding(at));
@@ -68,8 +67,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// The failure for a reference that the scope has refused. An error at the name itself means that it is
-    /// undeclared.
+    /// The failure for a reference that the scope refuses. An error at the name means it is undeclared.
     fn unresolved(&self, reference: &Reference<'_>, mut diagnostics: Diagnostics) -> Failure {
         let name = match reference.steps.first() {
             Some(Step { key: Key::Attribute(_), span }) => span,

@@ -1,5 +1,4 @@
-//! Evaluates `condition ? then : otherwise`. Both branches are evaluated, since the result has their common
-//! type.
+//! Evaluates `condition ? then : otherwise`. The result has the common type of both branches.
 
 use super::budget::{SizeCounter, check_value};
 use super::failure::{Evaluated, Failure, FailureKind, all, both};
@@ -83,8 +82,7 @@ impl Evaluator<'_> {
             }
             _ => self.eval(expr),
         };
-        // The elements were recorded as operands one by one. Their number keeps `[[a], b]` and `[[a, b]]`
-        // apart.
+        // The elements are operands one by one. Their number keeps `[[a], b]` and `[[a, b]]` apart.
         match &expr.kind {
             ExprKind::Tuple(items) => self.record_operand(|| format!("tuple of {}", items.len()).into()),
             ExprKind::Object(entries) => {

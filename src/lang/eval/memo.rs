@@ -23,8 +23,7 @@ struct Entry {
     epoch: u64,
 }
 
-/// The outermost varying thing that an expression has read. It can be cached if that is inside the
-/// expression.
+/// The outermost varying thing that an expression has read. If that is inside it, it can be cached.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Dependency {
     /// `count` or `each`.

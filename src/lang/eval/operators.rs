@@ -46,8 +46,7 @@ impl Evaluator<'_> {
         left
     }
 
-    /// `||` if `decisive` is true, else `&&`. An operand equal to `decisive` settles the result, even if the
-    /// other fails.
+    /// `||` if `decisive`, else `&&`. An operand equal to `decisive` is the result, even if the other fails.
     fn logic(&mut self, decisive: bool, left: Evaluated, left_span: &Span, right: &Expr) -> Evaluated {
         let operand = |value: Evaluated, span: &Span| match value {
             Ok(value) if value.is_null() && convert(&value, &Type::Bool).is_ok() => Ok(match decisive {

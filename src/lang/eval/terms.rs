@@ -1,6 +1,5 @@
-//! Builds [terms](crate::lang::term) during evaluation: an unknown that is computed from terms and known
-//! values alone becomes a term itself. This is active only if the scope [has
-//! terms](crate::lang::Scope::has_terms).
+//! Builds [terms](crate::lang::term) during evaluation, if the scope has them: an unknown that is computed
+//! from terms and known values alone becomes a term itself.
 
 use std::sync::LazyLock;
 
@@ -11,8 +10,7 @@ use super::failure::Evaluated;
 use crate::lang::ast::{Accessor, AccessorKind, Call, Expr, ExprKind, UnaryOp};
 use crate::lang::{Key, Marks, Recipe, Sort, Type, Value, functions};
 
-/// Functions whose term is shown as the text that they make of their arguments' term texts, and not as a
-/// call.
+/// Functions whose term is shown as the text that they give, and not as a call.
 const TEXT_FUNCTIONS: [&str; 7] =
     ["chomp", "format", "indent", "join", "jsonencode", "trimspace", "yamlencode"];
 
@@ -105,8 +103,7 @@ impl Evaluator<'_> {
         value.clone().marked(if self.is_in_secret() { &Marks::SENSITIVE } else { &Marks::NONE }).spelt()
     }
 
-    /// How to make the term for `expr`. `None` if an operand is a real unknown, which only an apply can
-    /// resolve.
+    /// How to make the term for `expr`. `None` if an operand is a plain unknown, which waits for an apply.
     fn recipe(&self, expr: &Expr, mut operands: Vec<Value>) -> Option<Recipe> {
         if let ExprKind::Template(_) = expr.kind {
             // The known parts are in the text already, so only the unknown operands count.

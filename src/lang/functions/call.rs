@@ -124,8 +124,7 @@ impl Function {
     }
 }
 
-/// Converts an argument to the parameter's kind. A borrowed reason is a constant, and so cannot quote a
-/// secret.
+/// Converts an argument to the parameter's kind. A borrowed reason is a constant, and quotes no secret.
 fn convert_argument(value: &Value, kind: Kind) -> Result<Value, Cow<'static, str>> {
     if value.is_null() && !matches!(kind, Kind::Nullable | Kind::Raw) {
         return Err("this must not be null".into());

@@ -145,8 +145,7 @@ impl Charset {
             "UTF-16LE" => Self::Utf16 { big_endian: false, marked: false },
             "ISO-8859-1" | "ISO_8859-1" | "LATIN1" | "L1" => Self::Bytes { highest: 0xff },
             "US-ASCII" => Self::Bytes { highest: 0x7f },
-            // Only its canonical name counts: `encoding_rs` maps many other names to a merely similar
-            // encoding.
+            // By canonical name only: `encoding_rs` maps many others to a merely similar encoding.
             name => Encoding::for_label_no_replacement(name.as_bytes())
                 .filter(|encoding| encoding.name().eq_ignore_ascii_case(name))
                 .map(Self::Other)

@@ -1,5 +1,4 @@
-//! The built-in functions. Each file has a table of signatures and their code, and `call.rs` checks every
-//! call against its signature.
+//! The built-in functions. Each file has a table of signatures and their code, which `call.rs` calls.
 
 mod call;
 mod collection;

@@ -1,5 +1,4 @@
-//! `yamlencode`. The output is Terraform's byte for byte, since a digest of it may decide whether a server is
-//! replaced.
+//! `yamlencode`, byte for byte as Terraform's, since a digest of it may decide whether a server is replaced.
 
 use std::fmt::Write;
 

@@ -1,5 +1,4 @@
-//! The state and helpers for building the syntax tree from pest's pairs. The other files here add its
-//! methods.
+//! The [`Builder`], which makes the syntax tree from pest's pairs. The other files here add its methods.
 
 use std::ops::Range;
 use std::sync::Arc;

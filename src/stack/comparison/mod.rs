@@ -72,8 +72,7 @@ pub fn compare(settings: Settings, base: &Base<'_>) -> Result<Comparison> {
     if !old.exists && !new.exists {
         return Err(stack.nothing_to_compare(&name).into());
     }
-    // A side that lacks a pin uses the other's: a real plan would find it in state, or add it to the lock
-    // file.
+    // A side that lacks a pin uses the other's, which a real plan would find in state or add.
     let pins = |own: &Version, other: &Version| {
         effective(&own.lock, &State { pins: other.lock.pins.clone(), ..State::default() })
     };

@@ -18,8 +18,7 @@ impl Stack {
         Ok(side.as_applied()?.into_plan())
     }
 
-    /// The plan, if something has been applied and one can be made, and otherwise the outline.
-    /// It writes no pin.
+    /// The plan if something is applied and one can be made, and otherwise the outline. It writes no pin.
     pub async fn preview(&self) -> Result<Box<Plan>> {
         let planned = async {
             let (state, mut lock) = (self.read_state()?, self.read_lock()?);

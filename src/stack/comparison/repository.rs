@@ -26,8 +26,7 @@ pub(super) type Entries = BTreeMap<String, Entry>;
 #[derive(Clone)]
 pub(super) struct Entry {
     pub is_link: bool,
-    /// The folder of the repository or submodule that has the blob, and its id. `None` for a file on the
-    /// disk.
+    /// The folder of the blob's repository or submodule, and its id. `None` for a file on the disk.
     blob: Option<(String, String)>,
 }
 

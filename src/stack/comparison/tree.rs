@@ -173,8 +173,7 @@ impl Files for Tree {
         let folder = self.locate(folder).ok_or(OUTSIDE)?;
         let mut names = self.under(&folder);
         names.retain(|name| {
-            // A link that leads outside or nowhere may be meant as a file. It is listed, and reading it is an
-            // error.
+            // A link that leads outside or nowhere is listed too, so that reading it gives an error.
             let is_file = || {
                 self.follow(&format!("{folder}/{name}")).is_none_or(|path| {
                     self.0.entries.borrow().contains_key(&path)

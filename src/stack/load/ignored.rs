@@ -7,8 +7,7 @@ use crate::lang::{Code, Diagnostic, Diagnostics, near_miss};
 use crate::plan::Config;
 use crate::stack::{DATA_FOLDER, VALUES_EXTENSION};
 
-/// Extensions that get added by mistake. `.bak` and the like are not here, since they set a file aside on
-/// purpose.
+/// Extensions that get added by mistake, unlike `.bak`, which sets a file aside on purpose.
 const ADDED_EXTENSIONS: [&str; 5] = [".txt", ".rtf", ".hcl", ".json", ".tf"];
 const VALUES_EXTENSIONS: [&str; 5] = ["kpvars", "kpvar", "kp.vars", "tfvars", "tfvar"];
 /// These show that Terraform has worked in a folder, or that the config was converted from one.
@@ -55,8 +54,7 @@ pub fn sources(config: &Config) -> Diagnostics {
     errors
 }
 
-/// Errors for the files in the root folder that seem to hold this stack's values, unless they are among
-/// `given`.
+/// Errors for the files in the root folder that seem to hold this stack's values, and are not `given`.
 pub fn values(config: &Config, given: &[VariableSource]) -> Diagnostics {
     let names = config.files.list(".", 0).unwrap_or_default();
     let own = format!("{}{VALUES_EXTENSION}", config.stack);

@@ -18,8 +18,7 @@ pub struct Fetched {
     pub modified: Option<SystemTime>,
 }
 
-/// Each call retries what is transient. A read must see every write that has been answered; a list
-/// may lag.
+/// Each call retries transient errors. A read must see every finished write, while a list may lag.
 pub trait Bucket: Send + Sync {
     fn get(&self, name: &str) -> Result<Option<Fetched>>;
 

@@ -145,8 +145,7 @@ fn claim(log: &Log, before: &Header, holder: &Holder) -> Result<Option<Header>> 
         return Ok(None);
     }
     log.check_conditions(&first)?;
-    // The first check is not needed for safety. It makes it rare that nobody wins, which costs the length of
-    // a lease.
+    // The first check only makes it rare that nobody wins, which would cost the length of a lease.
     Ok((is_still_ours()? && log.append(&second)? && is_still_ours()?).then_some(second.header))
 }
 

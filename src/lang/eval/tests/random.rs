@@ -119,8 +119,7 @@ fn trial() -> impl Strategy<Value = Trial> {
 }
 
 impl Trial {
-    /// Evaluates with the variable `which` exchanged. That one has origin 0, and each other an origin of its
-    /// own.
+    /// Evaluates with the variable `which` exchanged. It has origin 0, and each other one of its own.
     fn eval(&self, which: Index, exchange: impl Fn(&Value) -> Value) -> Result<Value, Diagnostics> {
         let scope = self.values.iter().enumerate().fold(TestScope::default(), |scope, (at, value)| {
             let (value, origin) = match at == which.index(self.values.len()) {

@@ -1,5 +1,4 @@
-//! Finds the syntax error in pest's pairs, and words it. `tests/cases/syntax-errors.txt` has an example of
-//! each.
+//! Finds and words the syntax error in pest's pairs. `tests/cases/syntax-errors.txt` has an example of each.
 
 mod brackets;
 mod characters;
