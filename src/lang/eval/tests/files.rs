@@ -61,6 +61,15 @@ fn errors_name_the_file_and_the_line() {
 }
 
 #[test]
+fn a_missing_file_has_its_own_code() {
+    let code = |text| scope().eval(text).unwrap_err().0[0].code;
+    for text in [r#"file("none")"#, r#"file(sensitive("none"))"#, r#"try(1 / 0, filemd5("none"))"#] {
+        assert_eq!(code(text), Code::MissingFile, "{text}");
+    }
+    assert_eq!(code(r#"try(1 / 0, file("binary"))"#), Code::InvalidValue);
+}
+
+#[test]
 fn a_template_passes_on_secrets_and_unknowns() {
     let scope = scope().with("later", Value::unknown(Type::String));
     assert!(scope.value(r#"templatefile("t/hosts.tpl", { hosts = [later] })"#).is_unknown());
