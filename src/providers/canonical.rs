@@ -11,6 +11,16 @@ use crate::lang::{Path, Value};
 /// The canonical value, or a sentence that says what is wrong.
 pub type Checked = Result<Value, String>;
 
+/// `value` as it is, if it `fits`. Otherwise `rule`, which says what would.
+pub fn require(fits: bool, value: &Value, rule: impl Into<String>) -> Checked {
+    if fits { Ok(value.clone()) } else { Err(rule.into()) }
+}
+
+/// [`require`] for a string.
+pub fn require_text(value: &Value, fits: impl Fn(&str) -> bool, rule: impl Into<String>) -> Checked {
+    require(value.as_str().is_some_and(fits), value, rule)
+}
+
 pub fn at_most(limit: usize, text: &Value) -> Checked {
     match text.as_str().unwrap_or_default().chars().count() {
         length if length > limit => Err(format!("This has {length} characters, and at most {limit} fit.")),
@@ -19,10 +29,8 @@ pub fn at_most(limit: usize, text: &Value) -> Checked {
 }
 
 pub fn whole_number(number: &Value, least: i64, most: i64) -> Checked {
-    match number.as_i64() {
-        Some(whole) if (least..=most).contains(&whole) => Ok(number.clone()),
-        _ => Err(format!("This must be a whole number from {least} to {most}.")),
-    }
+    let fits = number.as_i64().is_some_and(|whole| (least..=most).contains(&whole));
+    require(fits, number, format!("This must be a whole number from {least} to {most}."))
 }
 
 pub fn positive(number: &Value) -> Checked {

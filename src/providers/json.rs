@@ -61,6 +61,17 @@ impl ReadJson for Object {
     }
 }
 
+impl Object {
+    pub(super) fn set(&mut self, attribute: &str, value: impl Into<Json>) {
+        self.attributes.insert(attribute.to_owned(), value.into());
+    }
+
+    /// Sets an attribute for each entry of a JSON object.
+    pub(super) fn set_all(&mut self, attributes: Json) {
+        self.attributes.extend(entries(attributes));
+    }
+}
+
 /// The entries of a JSON object; none for anything else.
 pub fn entries(json: Json) -> Attributes {
     if let Json::Object(entries) = json { entries } else { Attributes::new() }

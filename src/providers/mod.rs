@@ -8,12 +8,12 @@ mod file_content;
 mod http;
 mod inventory;
 mod json;
-pub mod kubeadm;
-pub mod kubernetes;
-pub mod leftovers;
-pub mod local;
+pub(crate) mod kubeadm;
+pub(crate) mod kubernetes;
+pub(crate) mod leftovers;
+mod local;
 mod memo;
-pub mod openstack;
+pub(crate) mod openstack;
 mod prelude;
 pub mod reference;
 mod secrets;
@@ -24,14 +24,15 @@ pub mod ssh;
 pub mod tls;
 
 pub use catalog::Catalog;
-pub use contract::*;
-pub use inventory::{Inventory, StoredObject};
-pub use json::ReadJson;
-pub use memo::{Memo, locked};
-pub use secrets::{Secrets, sensitive_if};
-pub use shared::Shared;
+pub(crate) use contract::*;
+pub use contract::{Block, Environment, Result, Shape};
+pub(crate) use inventory::{Inventory, StoredObject};
+pub(crate) use json::ReadJson;
+pub(crate) use memo::{Memo, locked};
+pub(crate) use secrets::{Secrets, sensitive_if};
+pub(crate) use shared::Shared;
 
-pub use crate::state::{Attributes, Object, Tenancy};
+pub(crate) use crate::state::{Attributes, Object, Tenancy};
 
 /// Every provider that kplan has.
 pub fn catalog() -> &'static Catalog {

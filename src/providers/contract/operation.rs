@@ -38,6 +38,11 @@ impl Operation {
         self.reporter.progress(Progress::Waiting(what.into()));
     }
 
+    /// Prints a line that stays.
+    pub fn notice(&self, text: String) {
+        self.reporter.progress(Progress::Notice(text));
+    }
+
     /// Makes `notes` durable for `recover`, in place of earlier ones. In an update or delete, only a resumable
     /// type has notes: they join the stored object's `private`, and leave it unfinished.
     pub async fn note(&self, notes: Attributes) -> Result<()> {

@@ -53,9 +53,7 @@ pub(super) async fn before_upgrade(cx: Context<'_>) -> Result<()> {
     try_join_all(nodes.iter().map(save)).await?;
     if !nodes.is_empty() {
         let names = Vec::from_iter(nodes.iter().map(|node| node.name.as_str())).join(", ");
-        cx.operation
-            .reporter
-            .progress(Progress::Notice(format!("a snapshot of etcd is in {path} on {names}")));
+        cx.operation.notice(format!("a snapshot of etcd is in {path} on {names}"));
     }
     Ok(())
 }
@@ -155,9 +153,7 @@ pub async fn back_up_and_reset(machine: &NodeHost<'_>, node: &Node, operation: &
         path = stem;
         machine.step("copy etcd's data", "copy_data", &on_file(&path)).await?;
     }
-    operation
-        .reporter
-        .progress(Progress::Notice(format!("the data that it had is in {path} on {}", node.name)));
+    operation.notice(format!("the data that it had is in {path} on {}", node.name));
     machine.reset(&node.cluster_id).await
 }
 
@@ -193,7 +189,7 @@ pub(super) async fn reconcile_nodes(cx: Context<'_>, client: &Client, first: &No
     let mut workers = cx.cluster.nodes(&cx.environment.inventory);
     workers.retain(|node| !node.is_control_plane() && node.has_joined());
     let list = retry(cx.operation, || client.get("/api/v1/nodes")).await?.unwrap_or_default();
-    let name = |live: &Json| live["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+    let name = |live: &Json| live["metadata"].string("name").to_owned();
     // An imported control plane has no annotation of ours.
     let is_ours = |live: &&Json| {
         live["metadata"]["annotations"][NODE_ANNOTATION].is_string() || node_object::is_control_plane(live)

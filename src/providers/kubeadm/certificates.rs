@@ -64,7 +64,7 @@ pub async fn record(host: &Host, node: &mut Object) -> Result<()> {
     let times =
         json!({"left": first.not_after - Utc::now().timestamp(), "life": first.not_after - first.not_before});
     node.private.insert(TIMES.into(), times);
-    node.attributes.insert(EXPIRY.into(), pki::timestamp(first.not_after).into());
+    node.set(EXPIRY, pki::timestamp(first.not_after));
     Ok(())
 }
 

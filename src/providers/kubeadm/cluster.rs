@@ -187,7 +187,7 @@ pub fn create(planned: Attributes, marker: &Marker) -> Result<Object, String> {
     for [certificate, key, common_name, _] in AUTHORITIES {
         if object.at(key).as_str().is_none() {
             let authority = Authority::generate(common_name, Algorithm::Rsa2048, CA_VALIDITY)?;
-            object.attributes.insert(certificate.into(), authority.cert_pem.into());
+            object.set(certificate, authority.cert_pem);
             object.private.insert(key.into(), authority.key_pem.into());
         }
     }
@@ -195,8 +195,6 @@ pub fn create(planned: Attributes, marker: &Marker) -> Result<Object, String> {
         object.private.insert(SERVICE_ACCOUNT_KEY.into(), generate_key(Algorithm::Rsa2048)?.into());
     }
     let hash = Cluster::of(&object).map_err(|error| error.message)?.ca().public_key_hash()?;
-    object
-        .attributes
-        .extend([("ca_cert_hash".into(), hash.into()), ("id".into(), marker.token.as_str().into())]);
+    object.set_all(serde_json::json!({"ca_cert_hash": hash, "id": marker.token}));
     Ok(object)
 }

@@ -180,7 +180,7 @@ fn keys() -> Vec<Attribute> {
         .replaces()
         .canonical(|key| pki::public_key_pem(key.as_str().unwrap_or_default()).map(|_| key.clone())),
         Attribute::string("renew_before", "How long before the control planes' certificates expire a plan renews them. `30d` when left out.")
-            .canonical(|time| checked(time, |text| duration::parse(text).is_some(), "It must be a duration such as \"30d\" or \"720h\".")),
+            .canonical(|time| require_text(time, |text| duration::parse(text).is_some(), "It must be a duration such as \"30d\" or \"720h\".")),
         Attribute::string("ca_cert_hash", "For `kubeadm join --discovery-token-ca-cert-hash`.").computed(),
     ];
     let ssh = Attribute {
@@ -260,10 +260,6 @@ pub fn login_in(url: &str) -> Option<&str> {
     Some(url.split('/').nth(2)?.rsplit_once('@')?.0)
 }
 
-fn checked(value: &Value, holds: impl Fn(&str) -> bool, rule: &str) -> Checked {
-    if holds(value.as_str().unwrap_or_default()) { Ok(value.clone()) } else { Err(rule.to_owned()) }
-}
-
 pub fn is_domain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_label)
 }
@@ -274,7 +270,7 @@ fn is_word(text: &str) -> bool {
 }
 
 fn label(value: &Value) -> Checked {
-    checked(
+    require_text(
         value,
         is_label,
         "It must be up to 63 lower-case letters, digits and `-`, with no `-` at either end.",
@@ -282,12 +278,12 @@ fn label(value: &Value) -> Checked {
 }
 
 pub fn domain(value: &Value) -> Checked {
-    checked(value, is_domain, "It must be a DNS name in lower case.")
+    require_text(value, is_domain, "It must be a DNS name in lower case.")
 }
 
 fn repository(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default().trim_end_matches('/');
-    checked(
+    require_text(
         &text.into(),
         |text| is_word(text) && !text.is_empty() && !text.contains("://"),
         "It must be `HOST[:PORT][/PATH]`, with no scheme.",
@@ -312,11 +308,11 @@ pub fn endpoint(value: &Value) -> Checked {
 fn extra_names(set: &Value) -> Checked {
     let valid =
         |name: &str| is_domain(name.strip_prefix("*.").unwrap_or(name)) || name.parse::<IpAddr>().is_ok();
-    set.children()
-        .try_for_each(|name| {
-            checked(name, valid, "Each must be an IP address, or a DNS name in lower case.").map(drop)
-        })
-        .map(|()| set.clone())
+    require(all_fit(set, valid), set, "Each must be an IP address, or a DNS name in lower case.")
+}
+
+fn all_fit(collection: &Value, fits: fn(&str) -> bool) -> bool {
+    collection.children().all(|one| fits(one.as_str().unwrap_or_default()))
 }
 
 fn ranges(value: &Value) -> Checked {
@@ -338,7 +334,7 @@ fn base_url(value: &Value) -> Checked {
         is_word(text) && url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
     };
     let text = value.as_str().unwrap_or_default().trim_end_matches('/');
-    checked(
+    require_text(
         &text.into(),
         valid,
         "It must be an `http` or `https` URL, with spaces, quotes, `#` and `$` percent-encoded.",
@@ -350,11 +346,15 @@ fn signing_key(value: &Value) -> Checked {
         text.trim().starts_with("-----BEGIN PGP PUBLIC KEY BLOCK-----")
             && text.trim().ends_with("-----END PGP PUBLIC KEY BLOCK-----")
     };
-    checked(value, is_armored, "It must be the whole text of a public key, as in `file(\"Release.key\")`.")
+    require_text(
+        value,
+        is_armored,
+        "It must be the whole text of a public key, as in `file(\"Release.key\")`.",
+    )
 }
 
 fn https_url(value: &Value) -> Checked {
-    checked(
+    require_text(
         value,
         |text| url::Url::parse(text).is_ok_and(|url| url.scheme() == "https"),
         "It must be an `https` URL.",
@@ -384,11 +384,7 @@ fn certificates(value: &Value) -> Checked {
 }
 
 fn words(collection: &Value) -> Checked {
-    let rule = "No value may hold a space, a quote, `\\`, `#` or `$`.";
-    collection
-        .children()
-        .try_for_each(|one| checked(one, is_word, rule).map(drop))
-        .map(|()| collection.clone())
+    require(all_fit(collection, is_word), collection, "No value may hold a space, a quote, `\\`, `#` or `$`.")
 }
 
 fn flags(map: &Value) -> Checked {
@@ -396,10 +392,11 @@ fn flags(map: &Value) -> Checked {
         name.starts_with(|c: char| c.is_ascii_alphabetic())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
-    match map.as_entries().unwrap_or_default().iter().all(|(name, _)| valid(name)) {
-        true => Ok(map.clone()),
-        false => Err("A key is the name of a flag, without `--`.".into()),
-    }
+    require(
+        map.as_entries().unwrap_or_default().iter().all(|(name, _)| valid(name)),
+        map,
+        "A key is the name of a flag, without `--`.",
+    )
 }
 
 pub fn kubelet_flags(map: &Value) -> Checked {
@@ -413,24 +410,23 @@ fn patch_files(map: &Value) -> Checked {
             && PATCH_TARGETS.iter().any(|target| name.starts_with(target))
             && (name.ends_with(".yaml") || name.ends_with(".json"))
     };
-    match map.as_entries().unwrap_or_default().iter().all(|(name, _)| valid(name)) {
-        true => Ok(map.clone()),
-        false => Err(format!(
+    require(
+        map.as_entries().unwrap_or_default().iter().all(|(name, _)| valid(name)),
+        map,
+        format!(
             "A name is `TARGET[SUFFIX][+TYPE].yaml`, with one of these targets: {}.",
             PATCH_TARGETS.join(", ")
-        )),
-    }
+        ),
+    )
 }
 
 fn config_patches(value: &Value) -> Checked {
     let valid = |(kind, patch): &(std::sync::Arc<str>, Value)| {
         CONFIG_KINDS.contains(&&**kind) && patch.as_entries().is_some()
     };
-    match value.as_entries().is_some_and(|entries| entries.iter().all(valid)) {
-        true => Ok(value.clone()),
-        false => Err(format!(
-            "It must have an object under each of its keys, which may be: {}.",
-            CONFIG_KINDS.join(", ")
-        )),
-    }
+    require(
+        value.as_entries().is_some_and(|entries| entries.iter().all(valid)),
+        value,
+        format!("It must have an object under each of its keys, which may be: {}.", CONFIG_KINDS.join(", ")),
+    )
 }

@@ -46,8 +46,7 @@ pub async fn drain(client: &Client, name: &str, operation: &Operation) -> Result
         let list = retry(operation, || client.get(&query)).await?.unwrap_or_default();
         let mut obstacles = Vec::new();
         for pod in list.items("items").iter().filter(|pod| must_move(pod)) {
-            let [namespace, name] =
-                ["namespace", "name"].map(|field| pod["metadata"][field].as_str().unwrap_or_default());
+            let [namespace, name] = ["namespace", "name"].map(|field| pod["metadata"].string(field));
             let refusal = match pod["metadata"]["deletionTimestamp"].is_null() {
                 true => retry(operation, || evict(client, pod)).await?,
                 false => None,

@@ -156,7 +156,7 @@ pub async fn remove_stale_members(cx: Context<'_>, client: &Client, others: &[No
             view.members.iter().filter(|member| !known.iter().any(|node| is_member_of(member, node)))
         {
             // One that has never started has no name.
-            let name = member["name"].as_str().unwrap_or_default();
+            let name = member.string("name");
             if name.is_empty() || client.get(&node_object::path(name)).await?.is_none() {
                 view.remove(member).await?;
             }

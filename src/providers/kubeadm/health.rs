@@ -43,7 +43,7 @@ async fn problem(
     {
         return Ok(Some(why));
     }
-    let version = live["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap_or_default();
+    let version = live["status"]["nodeInfo"].string("kubeletVersion");
     if matches!(wanted, Wanted::Restarted(_)) && version.trim_start_matches('v') != node.version {
         return Ok(Some(format!("its kubelet is still {version}")));
     }

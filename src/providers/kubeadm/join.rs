@@ -45,11 +45,11 @@ fn schema() -> Schema {
 }
 
 fn ttl(value: &Value) -> Checked {
-    value
-        .as_str()
-        .and_then(duration::parse)
-        .map(|_| value.clone())
-        .ok_or_else(|| "It must be a duration, such as \"30m\" or \"24h\".".into())
+    require_text(
+        value,
+        |text| duration::parse(text).is_some(),
+        "It must be a duration, such as \"30m\" or \"24h\".",
+    )
 }
 
 struct Tokens(Arc<Kubeadm>);

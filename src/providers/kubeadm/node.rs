@@ -13,6 +13,7 @@ use super::{
     CONTROL_PLANE, Context, api, backup, certificates, config, etcd, in_place, node_object, publish, read,
     token,
 };
+use crate::providers::json::with;
 use crate::providers::kubernetes::{Client, ObjectRef, apply_documents, retry};
 use crate::providers::rollout::{is_down, set_down};
 use crate::providers::sha256::sha256;
@@ -137,19 +138,8 @@ pub async fn create(
         node.object.private.insert(RUNS_INIT.into(), true.into());
     }
     machine.record_keys(&mut node.object);
-    operation
-        .note(
-            node.object
-                .private
-                .clone()
-                .into_iter()
-                .chain([(ADDRESS.into(), address.as_str().into())])
-                .collect(),
-        )
-        .await?;
-    node.object
-        .attributes
-        .extend([(ADDRESS.into(), address.into()), ("id".into(), operation.marker.token.as_str().into())]);
+    operation.note(with(&node.object.private, [(ADDRESS, address.as_str().into())])).await?;
+    node.object.set_all(json!({ADDRESS: address, "id": operation.marker.token}));
     init_or_join(cx, &machine, &facts, Node::of(&node.object)?).await
 }
 
@@ -227,16 +217,8 @@ async fn init(cx: Context<'_>, machine: &NodeHost<'_>, facts: &Facts, node: &Nod
             None => "init --skip-token-print",
         };
         let config = config::init(cx.cluster, node, &token);
-        machine
-            .init_or_join(KubeadmRun {
-                cluster_id: &cx.cluster.id,
-                action,
-                membership,
-                config,
-                token: &token,
-                files,
-            })
-            .await?;
+        let run = KubeadmRun { cluster_id: &cx.cluster.id, action, membership, config, token: &token, files };
+        machine.init_or_join(run).await?;
     }
     let client = api::client(cx, std::slice::from_ref(node)).await?;
     token::revoke(&client, &token, cx.operation).await?;
@@ -273,16 +255,9 @@ async fn join(cx: Context<'_>, machine: &NodeHost<'_>, facts: &Facts, node: &Nod
     let config =
         config::join(cx.cluster, Some(node), &cx.cluster.join_endpoint(&cx.environment.inventory)?, &token);
     token::register(&client, &token, &token::expiry(TOKEN_TTL), cx.operation).await?;
-    let entered = machine
-        .init_or_join(KubeadmRun {
-            cluster_id: &cx.cluster.id,
-            action: "join",
-            membership,
-            config,
-            token: &token,
-            files,
-        })
-        .await;
+    let run =
+        KubeadmRun { cluster_id: &cx.cluster.id, action: "join", membership, config, token: &token, files };
+    let entered = machine.init_or_join(run).await;
     let revoked = token::revoke(&client, &token, cx.operation).await;
     entered.and(revoked).map(|()| client)
 }

@@ -84,24 +84,17 @@ pub fn observe(node: &Node, live: &Json) -> Observed {
         .keys()
         .filter_map(|key| Some((key.clone(), live["metadata"]["labels"].get(key)?.clone())));
     let own = live["spec"].items("taints").iter().filter(|taint| declares(&node.taints, taint));
-    let mut taints: Vec<_> = own
-        .map(|taint| {
-            format_taint(["key", "value", "effect"].map(|part| taint[part].as_str().unwrap_or_default()))
-        })
-        .collect();
+    let mut taints: Vec<_> =
+        own.map(|taint| format_taint(["key", "value", "effect"].map(|part| taint.string(part)))).collect();
     taints.sort();
     let mut observed = Observed::from(node.object.clone());
-    observed
-        .object
-        .attributes
-        .extend([("labels".into(), labels.collect()), ("taints".into(), taints.into())]);
+    observed.object.set_all(json!({"labels": Json::from_iter(labels), "taints": taints}));
     observed.notes.extend(
         not_ready_reason(live)
             .filter(|_| !has_stopped_reporting(live))
             .map(|why| format!("It is not Ready: {why}.")),
     );
-    let running =
-        live["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap_or_default().trim_start_matches('v');
+    let running = live["status"]["nodeInfo"].string("kubeletVersion").trim_start_matches('v');
     observed.notes.extend(
         (running != node.version).then(|| format!("Its kubelet is {running}, and not {}.", node.version)),
     );
@@ -113,8 +106,7 @@ pub fn pods_path(name: &str) -> String {
 }
 
 pub fn pod_path(pod: &Json) -> String {
-    let [namespace, name] =
-        ["namespace", "name"].map(|field| segment(pod["metadata"][field].as_str().unwrap_or_default()));
+    let [namespace, name] = ["namespace", "name"].map(|field| segment(pod["metadata"].string(field)));
     format!("/api/v1/namespaces/{namespace}/pods/{name}")
 }
 

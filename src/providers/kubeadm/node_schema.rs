@@ -194,22 +194,12 @@ fn skew(node: &Value, cluster: &Value) -> Option<Problem> {
 }
 
 fn claims(node: &Value) -> Vec<Claim> {
-    let claim = |value: &Value, path: Path, what| {
-        Some(Claim {
-            key: format!("{what} {} {}", identity(node.field("cluster_id"))?, identity(value)?),
-            path,
-            what,
-        })
-    };
-    let ssh = node.field("ssh");
-    let port = ssh.field("port").as_i64().unwrap_or_default();
+    let (cluster, ssh) = (node.field("cluster_id"), node.field("ssh"));
+    let port = Value::from(ssh.field("port").as_i64().unwrap_or_default());
+    let name = Claim::on("node", &[cluster, node.field("name")], "name", "this name in the cluster");
     let host =
-        identity(ssh.field("host")).map_or(Value::NULL.clone(), |host| format!("{host} {port}").into());
-    let claims = [
-        claim(node.field("name"), "name".into(), "this name in the cluster"),
-        claim(&host, Path::from("ssh").key("host"), "this host"),
-    ];
-    claims.into_iter().flatten().collect()
+        Claim::on("host", &[cluster, ssh.field("host"), &port], Path::from("ssh").key("host"), "this host");
+    name.into_iter().chain(host.filter(|_| !ssh.field("host").is_null())).collect()
 }
 
 fn address(value: &Value) -> Checked {

@@ -35,7 +35,7 @@ pub async fn delete(environment: &Environment, prior: &Object, operation: &Opera
             Err(error) => {
                 let notice = format!("it could not be reset, so its host must stay off: {}", error.message);
                 if node.server_id.is_none() {
-                    operation.reporter.progress(Progress::Notice(notice));
+                    operation.notice(notice);
                 }
                 Ok(())
             }

@@ -4,6 +4,7 @@
 use serde_json::Value as Json;
 
 use super::NODE;
+use crate::providers::ReadJson;
 use crate::providers::leftovers::{DEFAULT_NAME, Holdings, Trace};
 use crate::state::{ObjectKey, Record, State};
 
@@ -14,17 +15,13 @@ fn of_kind<'a>(state: &'a State, kind: &'a str) -> impl Iterator<Item = (&'a Obj
     objects.map(|(key, record)| (key, &**record))
 }
 
-fn field<'a>(record: &'a Record, name: &str) -> &'a Json {
-    record.object.attributes.get(name).unwrap_or(&Json::Null)
-}
-
 /// The `network` blocks of a server.
 fn interfaces(server: &Record) -> impl Iterator<Item = &Json> {
-    field(server, "network").as_array().into_iter().flatten()
+    server.object.items("network").iter()
 }
 
 fn belongs_to(record: &Record, cluster_id: &str) -> bool {
-    field(record, "cluster_id") == cluster_id
+    record.object.at("cluster_id") == cluster_id
 }
 
 /// `state` is not refreshed, so it still has the servers that were deleted by hand. `None` for a
@@ -49,11 +46,11 @@ pub(super) fn read(state: &State, holdings: &Holdings, cluster: &Record) -> Opti
 }
 
 fn server_of<'a>(state: &'a State, node: &Record) -> Option<&'a Record> {
-    let addresses = [field(node, "address"), &field(node, "ssh")["host"]];
+    let addresses = [node.object.at("address"), &node.object.at("ssh")["host"]];
     let has_address = |server: &Record| {
         interfaces(server).any(|one| one["ip_address"].is_string() && addresses.contains(&&one["ip_address"]))
     };
-    let fits = |(_, server): &(&ObjectKey, &Record)| match field(node, "server_id").as_str() {
+    let fits = |(_, server): &(&ObjectKey, &Record)| match node.object.at("server_id").as_str() {
         Some(id) => server.object.id() == id,
         None => has_address(server),
     };
@@ -81,13 +78,13 @@ fn add_names(state: &State, cluster: &Record, trace: &mut Trace) {
     let stated = |chart: &str, pointer: &str| {
         let mut releases = of_kind(state, "helm_release").map(|(_, release)| release);
         let release = releases.find(|release| {
-            let is_it = |name| field(release, name).as_str().is_some_and(|text| text.contains(chart));
+            let is_it = |name| release.object.at(name).as_str().is_some_and(|text| text.contains(chart));
             belongs_to(release, cluster.object.id()) && (is_it("chart") || is_it("chart_name"))
         })?;
-        let name = field(release, "values").pointer(pointer)?.as_str()?;
+        let name = release.object.at("values").pointer(pointer)?.as_str()?;
         (name != DEFAULT_NAME).then(|| name.to_owned())
     };
-    let name = field(cluster, "name").as_str().unwrap_or_default();
+    let name = cluster.object.string("name");
     let unique = format!("{name}{}", trace.suffix());
     let controller = stated("openstack-cloud-controller-manager", "/cluster/name");
     if controller.is_some() || trace.names.is_empty() {

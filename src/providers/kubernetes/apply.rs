@@ -148,7 +148,7 @@ impl Applier<'_> {
             }
             let names = condition(&live, "NamesAccepted");
             if names["status"] == "False" {
-                let reason = names["message"].as_str().unwrap_or_default();
+                let reason = names.string("message");
                 return Err(Error::new(format!(
                     "the names of {} are not accepted: {reason}",
                     location.object

@@ -78,7 +78,7 @@ impl Api {
         }
         let group = self.client.get(&format!("/apis/{}", segment(object.group()))).await?.unwrap_or_default();
         for version in group.items("versions") {
-            let api_version = version["groupVersion"].as_str().unwrap_or_default().to_owned();
+            let api_version = version.string("groupVersion").to_owned();
             if let Some(location) = self.locate(&ObjectRef { api_version, ..object.clone() }).await? {
                 return Ok(Some(location));
             }

@@ -47,10 +47,7 @@ pub fn is_label(text: &str) -> bool {
 }
 
 fn dns_label<const LONGEST: usize>(value: &Value) -> Checked {
-    let name = value.as_str().unwrap_or_default();
-    let fits = is_label(name) && name.len() <= LONGEST;
-    let rule = || {
-        format!("It must be 1 to {LONGEST} lower-case letters, digits and `-`, with no `-` at either end.")
-    };
-    fits.then(|| value.clone()).ok_or_else(rule)
+    let rule =
+        format!("It must be 1 to {LONGEST} lower-case letters, digits and `-`, with no `-` at either end.");
+    require_text(value, |name| is_label(name) && name.len() <= LONGEST, rule)
 }

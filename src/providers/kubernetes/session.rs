@@ -117,7 +117,7 @@ impl Lifecycle for InCluster {
     async fn recover(&self, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {
         let Some(id) = attempt.private.get("id") else { return Ok(None) };
         let mut attempt = attempt.clone();
-        attempt.attributes.insert("id".into(), id.clone());
+        attempt.set("id", id.clone());
         let cluster = cluster::open(&self.0.environment, cluster_of(&attempt.attributes)).await;
         Ok(self.observe(&cluster, &attempt).await)
     }

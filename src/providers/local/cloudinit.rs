@@ -121,7 +121,7 @@ fn message(query: &Attributes) -> String {
     let boundary = query.at("boundary").as_str().unwrap_or(BOUNDARY);
     let mut message =
         format!("Content-Type: multipart/mixed; boundary=\"{boundary}\"\nMIME-Version: 1.0\r\n\r\n");
-    for part in query.get("part").and_then(Json::as_array).into_iter().flatten().filter_map(Json::as_object) {
+    for part in query.items("part").iter().filter_map(Json::as_object) {
         let given = |name| part.at(name).as_str().filter(|value| !value.is_empty());
         let quoted = |name: &str| name.replace('\\', "\\\\").replace('"', "\\\"");
         let lines = [

@@ -188,7 +188,7 @@ pub fn expected(prior: Option<&Object>, planned: &Attributes) -> Object {
 /// What is known of an object that is being imported.
 pub fn stub(id: &str, config: &Attributes) -> Object {
     let mut stub = expected(None, config);
-    stub.attributes.insert("id".into(), id.into());
+    stub.set("id", id);
     stub
 }
 

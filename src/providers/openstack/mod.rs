@@ -2,26 +2,26 @@
 //! the generic [`lifecycle`].
 
 pub mod api;
-pub mod attributes;
-pub mod checks;
-pub mod cinder;
+mod attributes;
+mod checks;
+mod cinder;
 mod connection;
 pub mod credentials;
-pub mod glance;
-pub mod keystone;
+mod glance;
+mod keystone;
 mod leftovers;
-pub mod lifecycle;
-pub mod magnum;
-pub mod mapping;
-pub mod metadata;
-pub mod neutron;
+mod lifecycle;
+mod magnum;
+mod mapping;
+mod metadata;
+mod neutron;
 pub mod nova;
-pub mod octavia;
+mod octavia;
 mod parts;
 mod pins;
 mod prelude;
-pub mod resource;
-pub mod shared_list;
+mod resource;
+mod shared_list;
 
 use super::Provider;
 use resource::{DataSource, Resource};

@@ -42,7 +42,7 @@ impl SharedList {
                 None => theirs.push((self.describe)(&(self.decode)(document, entry))),
             }
         }
-        observed.object.attributes.insert(self.attribute.into(), ours.into());
+        observed.object.set(self.attribute, ours);
         observed.notes.extend(left_alone(self.plural, theirs));
     }
 

@@ -122,17 +122,19 @@ fn one_key(fields: &mut Fields) -> Vec<Problem> {
 fn host_name(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default();
     let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-    match is_name || text.parse::<IpAddr>().is_ok() {
-        true => Ok(value.clone()),
-        false => Err("It must be an IP address or a host name, with no user, port or brackets.".into()),
-    }
+    require(
+        is_name || text.parse::<IpAddr>().is_ok(),
+        value,
+        "It must be an IP address or a host name, with no user, port or brackets.",
+    )
 }
 
 fn user_name(value: &Value) -> Checked {
-    match value.as_str().is_some_and(|name| !name.is_empty() && !name.contains(char::is_control)) {
-        true => Ok(value.clone()),
-        false => Err("It must be the name of a user, such as \"debian\".".into()),
-    }
+    require(
+        value.as_str().is_some_and(|name| !name.is_empty() && !name.contains(char::is_control)),
+        value,
+        "It must be the name of a user, such as \"debian\".",
+    )
 }
 
 fn timeout(value: &Value) -> Checked {

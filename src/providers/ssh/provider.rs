@@ -35,7 +35,7 @@ impl Session for Ssh {
 
 /// The host of an object's `ssh` block, which must show the keys that the object has recorded.
 pub async fn host_of(environment: &Environment, object: &Object, wait: Wait<'_>) -> Result<Arc<Host>> {
-    let login = Login::from_block(object.attributes.get("ssh").unwrap_or(&Json::Null))?;
+    let login = Login::from_block(object.at("ssh"))?;
     environment.hosts.connect(environment, &login, &KnownKeys::of(object), wait).await
 }
 

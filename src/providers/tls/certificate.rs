@@ -91,14 +91,15 @@ fn seconds(period: &Value) -> Option<u64> {
 
 fn period(value: &Value) -> Checked {
     let valid = seconds(value).is_some_and(|seconds| seconds > 0);
-    valid.then(|| value.clone()).ok_or_else(|| "It must be a duration, such as \"12h\" or \"90d\".".into())
+    require(valid, value, "It must be a duration, such as \"12h\" or \"90d\".")
 }
 
 fn name_part(value: &Value) -> Checked {
-    match value.as_str().is_some_and(|text| !text.is_empty() && !text.contains(char::is_control)) {
-        true => Ok(value.clone()),
-        false => Err("It must be one line of text, and not empty.".into()),
-    }
+    require(
+        value.as_str().is_some_and(|text| !text.is_empty() && !text.contains(char::is_control)),
+        value,
+        "It must be one line of text, and not empty.",
+    )
 }
 
 /// The set with each element as `spell` gives it. `wanted` completes "… is not".
@@ -160,8 +161,7 @@ fn check(fields: &mut Fields) -> Vec<Problem> {
 
 pub fn create(kind: &str, planned: &Attributes) -> Result<Attributes, String> {
     let given = |name| planned.string(name);
-    let elements =
-        |name| planned.get(name).and_then(Json::as_array).into_iter().flatten().filter_map(Json::as_str);
+    let elements = |name| planned.items(name).iter().filter_map(Json::as_str);
     let is_allowed = |(name, _): &(&str, Use)| elements("allowed_uses").any(|allowed| allowed == *name);
     let request = Request {
         common_name: given("common_name"),

@@ -42,10 +42,7 @@ pub fn schema() -> Schema {
 }
 
 fn rsa_bits(value: &Value) -> Checked {
-    match value.as_i64() {
-        Some(2048 | 3072 | 4096) => Ok(value.clone()),
-        _ => Err("It must be 2048, 3072 or 4096.".into()),
-    }
+    require(matches!(value.as_i64(), Some(2048 | 3072 | 4096)), value, "It must be 2048, 3072 or 4096.")
 }
 
 pub fn create(planned: &Attributes) -> Result<Attributes, String> {

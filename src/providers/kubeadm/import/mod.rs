@@ -134,7 +134,7 @@ impl Imports {
 
         let control_plane = is_control_plane(live);
         let settings = Value::from_stored_map(&cluster.attributes, cluster_schema::schema().block.ty());
-        let version = live["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap_or_default();
+        let version = live["status"]["nodeInfo"].string("kubeletVersion");
         let running =
             declared.kubelet_args.keys().filter_map(|flag| Some((flag, *flags.get(flag.as_str())?)));
         let read = [
@@ -198,7 +198,7 @@ async fn read_keys(host: &Host, cluster: &mut Object) -> Result<()> {
             Some(supplied) if supplied.trim() == pem.trim() => {}
             Some(_) => return Err(Error::new(format!("`{name}` is not what {path} holds"))),
             None if path.ends_with(".key") => drop(cluster.private.insert(name.into(), pem.into())),
-            None => drop(cluster.attributes.insert(name.into(), pem.into())),
+            None => drop(cluster.set(name, pem)),
         }
     }
     let cluster = Cluster::of(cluster)?;

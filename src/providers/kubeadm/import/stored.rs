@@ -70,7 +70,7 @@ pub fn read_into(
     let mut read = Map::new();
     read.extend(PLAIN.iter().filter_map(|(name, at)| Some(((*name).to_owned(), main.pointer(at)?.clone()))));
     let mut set = |name: &str, value: Json| drop(read.insert(name.to_owned(), value));
-    set("version", main["kubernetesVersion"].as_str().unwrap_or_default().trim_start_matches('v').into());
+    set("version", main.string("kubernetesVersion").trim_start_matches('v').into());
     let stable = main["controlPlaneEndpoint"].as_str().and_then(|text| endpoint(&text.into()).ok());
     let stable = stable.as_ref().and_then(|value| value.as_str());
     set("endpoint", stable.into());
@@ -106,12 +106,12 @@ pub fn read_into(
 
     let mut patches = declared.config_patches.clone();
     for made in read_yaml(&config::shared(&Cluster::of(cluster)?, api_node)).map_err(Error::new)? {
-        let kind = made["kind"].as_str().unwrap_or_default();
+        let kind = made.string("kind");
         if let Some(rest) = missing_patch(of_kind(stored, kind), &made, of_kind(defaults, kind)) {
             merge_patches(&mut patches, json!({kind: rest}));
         }
     }
-    cluster.attributes.insert("config_patches".into(), patches);
+    cluster.set("config_patches", patches);
     Ok(Vec::from_iter(files_note(main)))
 }
 

@@ -58,7 +58,7 @@ async fn observe(api: &Api, prior: &Object) -> Result<Option<Observed>> {
     if release.chart() != recorded || prior.private.contains_key("id") {
         attributes.insert("chart_digest".into(), Json::Null);
     }
-    if !values::same(attributes.get("values").unwrap_or(&Json::Null), release.values()) {
+    if !values::same(attributes.at("values"), release.values()) {
         attributes.insert("values".into(), release.values().clone());
     }
     let (name, version) = release.chart();
@@ -158,7 +158,7 @@ async fn upgrade(cluster: &Cluster, planned: &Attributes) -> Result<()> {
         ("--server-side=false", helm.major >= 4),
     ];
     options.extend(switches.iter().filter(|(_, on)| *on).map(|(switch, _)| (*switch).to_owned()));
-    let values = values::as_input(planned.get("values").unwrap_or(&Json::Null));
+    let values = values::as_input(planned.at("values"));
     let operands = [planned.string("name").as_ref(), chart.as_os_str()];
     helm.run(&["upgrade"], &options, &operands, &values).await.map(drop)
 }

@@ -30,7 +30,7 @@ impl Release {
         let listing = listing.unwrap_or_default();
         let revision = |secret: &&Json| secret["metadata"]["labels"]["version"].as_str()?.parse::<u64>().ok();
         let Some(secret) = listing.items("items").iter().max_by_key(revision) else { return Ok(None) };
-        let name = secret["metadata"]["name"].as_str().unwrap_or_default();
+        let name = secret["metadata"].string("name");
         let mut record = decode(&secret["data"]["release"])
             .ok_or_else(|| Error::new(format!("the Secret {name} is not a record of Helm's")))?;
         if record["config"].is_null() {

@@ -98,7 +98,7 @@ impl Content for Manifest {
     ) -> Result<Object> {
         let mut manifest = Object { attributes: planned.clone(), ..Object::default() };
         let id = prior.map_or(operation.marker.token.as_str(), Object::id);
-        manifest.attributes.insert("id".into(), id.into());
+        manifest.set("id", id);
         let (documents, previous) =
             (documents(planned)?, prior.map(applied_objects).transpose()?.unwrap_or_default());
         let mut touched = references(planned, &documents);
@@ -129,8 +129,8 @@ impl Content for Manifest {
             documents.into_iter().zip(seen).filter_map(|(one, body)| Some(Document { body: body?, ..one }));
         let view = view::of(&found.collect::<Vec<_>>());
         let mut observed = Observed::from(prior.clone());
-        observed.object.attributes.insert("objects".into(), json!(view.objects));
-        observed.object.attributes.insert("secret_data".into(), json!(view.secret_data));
+        observed.object.set("objects", json!(view.objects));
+        observed.object.set("secret_data", json!(view.secret_data));
         let note =
             |object| format!("an unfinished apply may have made {object}, which goes unless the text has it");
         observed.notes.extend(noted_only.iter().map(note));

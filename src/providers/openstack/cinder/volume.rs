@@ -56,11 +56,11 @@ impl Resource for Volume {
 
     async fn decode(&self, cx: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
         let Found { document, known } = found;
-        observed.object.attributes.extend(entries(json!({
+        observed.object.set_all(json!({
             "metadata": metadata::observed(document, known),
             "volume_type": super::type_of(&cx, document, known.at("volume_type")).await?,
             "image_id": document["volume_image_metadata"].text("image_id").or(known.text("image_id")),
-        })));
+        }));
         if let Some(status) = document.text("status").filter(|status| status.starts_with("error_")) {
             observed.notes.push(format!("Cinder has it in {status}, which the cloud's operator can reset."));
         }

@@ -59,7 +59,7 @@ impl Resource for Image {
         let Found { document, known } = found;
         let declared = known.at("properties").as_object().into_iter().flat_map(Attributes::keys);
         let held = declared.filter_map(|key| Some((key.clone(), document.get(key)?.clone())));
-        observed.object.attributes.insert("properties".into(), held.collect());
+        observed.object.set("properties", held.collect());
         match document.string("status") {
             "active" => {}
             "deactivated" => {
@@ -172,7 +172,7 @@ async fn fill(
 
 fn uploaded(planned: &Attributes, receipt: &Attributes) -> Object {
     let mut known = lifecycle::expected(None, planned);
-    known.attributes.insert("source_checksum".into(), receipt.at("source_checksum").clone());
+    known.set("source_checksum", receipt.at("source_checksum").clone());
     known
 }
 

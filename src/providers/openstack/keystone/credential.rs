@@ -79,10 +79,7 @@ impl Resource for Credential {
         let (held, asked) = (role_names(document), known.strings("roles"));
         let roles = if !asked.is_empty() && asked.is_subset(&held) { asked } else { held };
         let expiry = parse_time(document.string("expires_at"));
-        observed
-            .object
-            .attributes
-            .extend(entries(json!({"roles": roles, "expires_at": expiry.map(formatted)})));
+        observed.object.set_all(json!({"roles": roles, "expires_at": expiry.map(formatted)}));
         if let Some(time) = expiry.filter(|time| *time <= Utc::now()) {
             observed
                 .notes
@@ -138,7 +135,7 @@ impl Resource for Credential {
 
     async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
         let mut known = lifecycle::stub(id, config);
-        known.attributes.insert(OWNER.into(), cx.scope().user_id.as_str().into());
+        known.set(OWNER, cx.scope().user_id.as_str());
         let Some(document) = cx.read(&self.collection(&known.attributes), id).await? else { return Ok(None) };
         let mut observed = lifecycle::observe(self, cx, document.clone(), &known).await?;
         let further = Vec::from_iter(&role_names(&document) - &observed.object.strings("roles")).join(", ");

@@ -106,8 +106,7 @@ fn name(name: &Value) -> Checked {
     let fits = text.len() <= 242
         && text.starts_with(|first: char| first.is_ascii_alphabetic())
         && text.chars().all(|one| one.is_ascii_alphanumeric() || "_.-".contains(one));
-    fits.then(|| name.clone())
-        .ok_or("It starts with a letter, and has at most 242 letters, digits, `_`, `.` and `-`.".into())
+    require(fits, name, "It starts with a letter, and has at most 242 letters, digits, `_`, `.` and `-`.")
 }
 
 fn plan(draft: &mut Draft<'_>) {

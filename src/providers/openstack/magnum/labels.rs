@@ -133,7 +133,7 @@ fn keep_as_planned(prior: Option<&Object>, planned: &Attributes, result: &mut Ob
         // It is missing from the plan when that could not see the new template.
         all.entry(VERSION).or_insert_with(|| result.at(ALL)[VERSION].clone());
     }
-    result.attributes.insert(ALL.into(), all.into());
+    result.set(ALL, all);
 }
 
 /// Whether this cluster's labels turn the autoscaler on, read as Magnum reads a boolean.

@@ -72,12 +72,11 @@ pub fn attributes() -> Vec<Attribute> {
 
 fn name_servers(list: &Value) -> Checked {
     let mut addresses = list.as_str().unwrap_or_default().split(',');
-    match addresses.all(|address| address.trim().parse::<Ipv4Addr>().is_ok()) {
-        true => Ok(list.clone()),
-        false => {
-            Err("This must be IPv4 addresses separated by commas, as in \"192.0.2.1,192.0.2.2\".".into())
-        }
-    }
+    require(
+        addresses.all(|address| address.trim().parse::<Ipv4Addr>().is_ok()),
+        list,
+        "This must be IPv4 addresses separated by commas, as in \"192.0.2.1,192.0.2.2\".",
+    )
 }
 
 pub fn attributes_of(mut document: Json) -> Attributes {

@@ -106,10 +106,7 @@ impl Resource for Group {
             !known.private.contains_key(DEFAULTS) && marker_of(&observed.object).is_none();
         let theirs = left_alone("rules", theirs).filter(|_| !is_being_imported);
         observed.notes.extend(lost.into_iter().chain(theirs));
-        observed
-            .object
-            .attributes
-            .extend([(RULE.into(), ours.into()), (NO_DEFAULTS.into(), no_defaults.into())]);
+        observed.object.set_all(json!({RULE: ours, NO_DEFAULTS: no_defaults}));
         Ok(())
     }
 

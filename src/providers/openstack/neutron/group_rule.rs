@@ -39,11 +39,7 @@ impl Resource for GroupRule {
         let Found { document, known } = found;
         let (actual, group_id) = (rule::decode(document), document.string(GROUP));
         let is_same = rule::key(&actual, group_id) == rule::key(&known.attributes.clone().into(), group_id);
-        observed.object.attributes.extend(entries(if is_same {
-            rule::with_remote_of(&actual, known)
-        } else {
-            actual
-        }));
+        observed.object.set_all(if is_same { rule::with_remote_of(&actual, known) } else { actual });
         Ok(())
     }
 

@@ -98,7 +98,7 @@ impl Resource for Interface {
         let Some(port) = port else { return Ok(None) };
         // One port may serve several IPv6 subnets.
         if known.attributes.is_empty() && address_in(&port, config.text("subnet_id")).is_some() {
-            known.attributes.insert("subnet_id".into(), config.at("subnet_id").clone());
+            known.set("subnet_id", config.at("subnet_id").clone());
         }
         known.private.insert(BY_PORT.into(), config.text("port_id").is_some().into());
         Ok(observe(&port, &known).map(Observed::from))

@@ -113,7 +113,7 @@ impl Resource for Port {
             .extend(entries(json!({"address": addresses.first(), ADDRESSES: addresses, "fixed_ip": ours})));
         if !floating_ips_left_behind(&cx, known, &observed.object).await?.is_empty() {
             // The old list makes the plan an update, which takes them along.
-            observed.object.attributes.insert(ADDRESSES.into(), known.at(ADDRESSES).clone());
+            observed.object.set(ADDRESSES, known.at(ADDRESSES).clone());
             observed.notes.push("Its floating IP still leads to an address that it has given up.".into());
         }
         let note = |entry: &Json| {

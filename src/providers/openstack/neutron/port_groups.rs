@@ -81,9 +81,4 @@ impl<'a> Change<'a> {
         }
         (groups != actual).then(|| (FIELD.to_owned(), Json::from_iter(groups))).into_iter().collect()
     }
-
-    /// Gives the port as it is then; `None` if it is gone.
-    pub async fn apply(&self, cloud: &Cloud, port_id: &str) -> Result<Option<Json>> {
-        cloud.modify(&ports(), port_id, |port| self.fields(port)).await
-    }
 }

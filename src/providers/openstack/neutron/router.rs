@@ -94,9 +94,9 @@ impl Resource for Router {
             observed.notes.extend(left_alone(ROUTES.plural, std::mem::take(&mut described)));
         }
         observed.object.private.insert(STRAYS.into(), strays.into());
-        observed.object.attributes.extend(entries(json!({
+        observed.object.set_all(json!({
             NETWORK: gateway["network_id"], SNAT: gateway[SNAT], ADDRESSES: addresses, STRAYS: described,
-        })));
+        }));
         Ok(())
     }
 
@@ -109,7 +109,7 @@ impl Resource for Router {
             route::exchange(&cx, prior.id(), &strays, &[]).await?;
         }
         let mut router = lifecycle::update(self, cx, update).await?;
-        router.attributes.insert(STRAYS.into(), json!([]));
+        router.set(STRAYS, json!([]));
         router.private.remove(STRAYS);
         Ok(router)
     }

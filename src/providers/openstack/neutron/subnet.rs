@@ -37,8 +37,7 @@ impl Resource for Subnet {
             reference("network_id", "The network.").refers_to(Component::Network).required().replaces(),
             fixed(Attribute::string("cidr", "Its addresses, as in `192.0.2.0/24`.").means(Meaning::Cidr)).canonical(prefix),
             fixed(Attribute::number("ip_version", "4 or 6. It follows `cidr`.")).canonical(|version| {
-                let fits = matches!(version.as_i64(), Some(4 | 6));
-                if fits { Ok(version.clone()) } else { Err("It is 4 or 6.".into()) }
+                require(matches!(version.as_i64(), Some(4 | 6)), version, "It is 4 or 6.")
             }),
             fixed(reference("subnetpool_id", "A subnet pool to take the addresses from.")),
             Attribute::number("prefix_length", "How much to take from the subnet pool, in place of `cidr`.")
@@ -118,13 +117,10 @@ impl Resource for Subnet {
             .at(NAMESERVERS)
             .is_array()
             .then(|| Json::from_iter(subnet.items(NAMESERVERS).iter().map(address)));
-        let read = [
-            (GATEWAY, address(&subnet[GATEWAY])),
-            ("no_gateway", subnet[GATEWAY].is_null().into()),
-            (POOLS, subnet.items("allocation_pools").iter().map(pool).collect()),
-            (NAMESERVERS, nameservers.into()),
-        ];
-        observed.object.attributes.extend(read.map(|(name, value)| (name.to_owned(), value)));
+        observed.object.set_all(json!({
+            GATEWAY: address(&subnet[GATEWAY]), "no_gateway": subnet[GATEWAY].is_null(),
+            POOLS: Json::from_iter(subnet.items("allocation_pools").iter().map(pool)), NAMESERVERS: nameservers,
+        }));
         Ok(())
     }
 

@@ -129,10 +129,11 @@ fn taken(name: &str) -> Problem {
 fn name(name: &Value) -> Checked {
     let text = name.as_str().unwrap_or_default();
     let is_safe = text.chars().all(|c| c.is_ascii_alphanumeric() || "_- ".contains(c));
-    match is_safe && (1..=255).contains(&text.len()) && text.trim() == text {
-        true => Ok(name.clone()),
-        false => Err("A keypair's name has 1 to 255 letters, digits, `_`, `-` and inner spaces.".into()),
-    }
+    require(
+        is_safe && (1..=255).contains(&text.len()) && text.trim() == text,
+        name,
+        "A keypair's name has 1 to 255 letters, digits, `_`, `-` and inner spaces.",
+    )
 }
 
 /// The message never quotes the text, which may be the private key by mistake.

@@ -48,7 +48,7 @@ impl Resource for ServerGroup {
         let most = &document["rules"]["max_server_per_host"];
         let most = most.as_u64().or_else(|| most.as_str()?.parse().ok());
         let rules = most.map(|most| json!({ "max_server_per_host": most }));
-        observed.object.attributes.extend(entries(json!({"policies": [document["policy"]], "rules": rules})));
+        observed.object.set_all(json!({"policies": [document["policy"]], "rules": rules}));
         Ok(())
     }
 

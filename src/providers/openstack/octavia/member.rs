@@ -66,7 +66,7 @@ impl Resource for Member {
         let Found { document, .. } = found;
         for name in ["address", "monitor_address"] {
             if let Ok(address) = ip_address(&document.string(name).into()) {
-                observed.object.attributes.insert(name.into(), address.to_stored());
+                observed.object.set(name, address.to_stored());
             }
         }
         let is_down = ["ERROR", "OFFLINE"].contains(&document.string(service::HEALTH));
@@ -136,7 +136,7 @@ impl Resource for Member {
             return Err(Error::new(format!("the id of a member is {IMPORT_ID}")));
         };
         let mut known = lifecycle::stub(id, config);
-        known.attributes.insert(POOL.into(), pool.into());
+        known.set(POOL, pool);
         self.read(cx, &known).await
     }
 

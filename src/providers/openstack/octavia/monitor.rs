@@ -56,7 +56,7 @@ impl Resource for Monitor {
 
     async fn decode(&self, _: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
         let Found { document, .. } = found;
-        observed.object.attributes.insert("pool_id".into(), parent(document, "pools").into());
+        observed.object.set("pool_id", parent(document, "pools"));
         Ok(())
     }
 
@@ -79,7 +79,7 @@ impl Resource for Monitor {
 
 fn url_path(path: &Value) -> Checked {
     let fits = path.as_str().is_some_and(|path| path.starts_with('/') && !path.contains(char::is_whitespace));
-    fits.then(|| path.clone()).ok_or("A path starts with `/` and has no blanks.".into())
+    require(fits, path, "A path starts with `/` and has no blanks.")
 }
 
 fn expected_codes(codes: &Value) -> Checked {
@@ -89,13 +89,12 @@ fn expected_codes(codes: &Value) -> Checked {
         Some((first, last)) => is_code(first) && is_code(last),
         None => text == text.trim() && text.split(',').map(str::trim).all(is_code),
     };
-    fits.then(|| codes.clone())
-        .ok_or("This is not a status, a list as in `200,202`, or a range as in `200-204`.".into())
+    require(fits, codes, "This is not a status, a list as in `200,202`, or a range as in `200-204`.")
 }
 
 fn http_version(version: &Value) -> Checked {
     let fits = version.as_i64() == Some(1) || version.to_stored() == 1.1;
-    fits.then(|| version.clone()).ok_or("This must be 1.0 or 1.1.".into())
+    require(fits, version, "This must be 1.0 or 1.1.")
 }
 
 fn refine(fields: &mut Fields) -> Vec<Problem> {

@@ -24,7 +24,7 @@ pub async fn create(cx: Context<'_>, planned: &Attributes, operation: &Operation
 pub async fn partial(cx: Context<'_>, marker: &Marker, planned: &Attributes) -> Result<Object> {
     let mut server = named(planned, marker);
     server.private.insert(lifecycle::MARK.into(), Mark::from(marker).as_str().into());
-    server.attributes.insert("id".into(), id_of(cx, &server).await?.into());
+    server.set("id", id_of(cx, &server).await?);
     let parts = futures::try_join!(ports::find(cx, &server, marker), volumes::find(cx, &server, marker))?;
     server.attributes.extend(parts.0.into_iter().chain(parts.1));
     Ok(server)
@@ -43,7 +43,7 @@ fn named(planned: &Attributes, marker: &Marker) -> Object {
     let mut server = lifecycle::expected(None, planned);
     if planned.text("name").is_none() {
         let suffix: String = marker.token.chars().take(SUFFIX_LENGTH).collect();
-        server.attributes.insert("name".into(), format!("{}{suffix}", planned.string("name_prefix")).into());
+        server.set("name", format!("{}{suffix}", planned.string("name_prefix")));
     }
     server
 }
@@ -60,7 +60,7 @@ async fn boot(cx: Context<'_>, server: &mut Object, operation: &Operation) -> Re
         .map(|group| ("os:scheduler_hints".to_owned(), json!({ "group": group })));
     let created =
         cx.create_beside(&collection, body(server, &flavor), hints.into_iter().collect(), &mark).await?;
-    server.attributes.insert("id".into(), created["id"].clone());
+    server.set("id", created["id"].clone());
     Ok(())
 }
 

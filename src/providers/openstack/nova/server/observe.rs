@@ -57,9 +57,7 @@ pub async fn import(cx: Context<'_>, id: &str, config: &Attributes) -> Result<Op
     let group = groups.iter().find(|group| group.strings("members").contains(id));
     let prefix = config.text("name_prefix").filter(|prefix| document.string("name").starts_with(prefix));
     let mut known = lifecycle::stub(id, config);
-    known
-        .attributes
-        .extend(entries(json!({"server_group_id": group.map(ReadJson::id), "name_prefix": prefix})));
+    known.set_all(json!({"server_group_id": group.map(ReadJson::id), "name_prefix": prefix}));
     if document.text("description") == document.text("name") {
         known.private.insert(UNASKED.into(), document["name"].clone());
     }
@@ -79,9 +77,7 @@ fn leftovers(cx: Context<'_>, known: &Object) -> Observed {
         _ => "the server was deleted outside kplan, and has left ports or volumes behind",
     };
     let mut object = known.clone();
-    object
-        .attributes
-        .extend(entries(json!({"flavor_name": null, "flavor_id": null, "server_group_id": null})));
+    object.set_all(json!({"flavor_name": null, "flavor_id": null, "server_group_id": null}));
     object.attributes = cx.schema.value_of(&object.attributes).to_stored_map();
     Observed { broken: Some(why.to_owned()), ..object.into() }
 }

@@ -142,7 +142,7 @@ pub fn observe(document: &Json, known: &Object, found: &[Option<Json>], observed
     }
     let first = blocks.first().unwrap_or(&Json::Null);
     let fields = json!({"address": first["ip_address"], "port_id": first["port_id"], "network": blocks});
-    observed.object.attributes.extend(entries(fields));
+    observed.object.set_all(fields);
 }
 
 /// Of a port's several addresses, the one that the block already has stays the one that it shows.

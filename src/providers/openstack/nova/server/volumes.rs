@@ -248,7 +248,7 @@ pub async fn observe(
         if slot == Slot::Boot {
             let image = volume.as_ref().and_then(|volume| volume["volume_image_metadata"].text("image_id"));
             let image = known.text("image_id").map(|known| image.unwrap_or(known));
-            observed.object.attributes.insert("image_id".into(), image.into());
+            observed.object.set("image_id", image);
         }
         described.push((slot, with_fields(block, Json::Object(fields))));
     }
