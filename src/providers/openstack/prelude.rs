@@ -2,7 +2,7 @@
 
 pub use super::api::{Cloud, Collection, Mark, Service};
 pub use super::checks::{Quota, Usage};
-pub use super::lifecycle;
+pub(super) use super::lifecycle;
 pub use super::mapping::Mapping;
 pub use super::resource::{Context, DataSource, Found, Resource, Update};
 pub(crate) use crate::providers::prelude::*;

@@ -59,7 +59,7 @@ impl Resource for Image {
         let Found { document, known } = found;
         let declared = known.at("properties").as_object().into_iter().flat_map(Attributes::keys);
         let held = declared.filter_map(|key| Some((key.clone(), document.get(key)?.clone())));
-        observed.object.set("properties", held.collect());
+        observed.object.set("properties", Json::from_iter(held));
         match document.string("status") {
             "active" => {}
             "deactivated" => {

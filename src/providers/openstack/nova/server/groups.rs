@@ -50,7 +50,7 @@ pub async fn observe(
     let everywhere = ours.iter().copied().filter(|id| held.iter().all(|port| port.ours.contains(*id)));
     let unwanted =
         held.iter().flat_map(|port| &port.ours).map(String::as_str).filter(|id| !ours.contains(id));
-    observed.object.set(GROUPS, everywhere.chain(unwanted).collect());
+    observed.object.set(GROUPS, Json::from_iter(everywhere.chain(unwanted)));
     observed.notes.extend(held.into_iter().filter_map(|port| port.note));
     observed.notes.dedup();
     for port in open.iter().filter(|_| !ours.is_empty()) {
