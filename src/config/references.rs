@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::block_reader::invalid;
 use crate::graph::{InstanceKey, Selector};
 use crate::lang::ast::{AccessorKind, Expr, ExprKind, Name};
@@ -82,6 +84,6 @@ pub(super) fn path(segments: &[Segment<'_>]) -> Option<Path> {
 pub(super) fn provider_name(expr: &Expr) -> Result<Name, Diagnostics> {
     let names = segments(expr).filter(|all| all.len() <= 2 && all.iter().all(|one| one.indexes.is_empty()));
     let names = names.ok_or_else(|| not_a_reference(expr, "the name of a provider", "openstack.east"))?;
-    let text = names.iter().map(|segment| &**segment.name).collect::<Vec<_>>().join(".");
+    let text = names.iter().map(|segment| &**segment.name).join(".");
     Ok(Name { text: text.into(), span: expr.span.clone() })
 }

@@ -8,6 +8,7 @@
 //! may depend on secrets. The text contains one only if the term is marked sensitive.
 
 use aws_lc_rs::digest::{Context, SHA256};
+use itertools::Itertools;
 
 use super::{Data, Type, Value, quote};
 
@@ -138,9 +139,7 @@ impl Value {
 
     /// The value as a short expression, for the text of a term. It shows no secret.
     pub fn spelt(&self) -> String {
-        let list = |parts: &mut dyn Iterator<Item = String>| {
-            parts.take(MAX_SHORT_TEXT / 3).collect::<Vec<_>>().join(", ")
-        };
+        let list = |parts: &mut dyn Iterator<Item = String>| parts.take(MAX_SHORT_TEXT / 3).join(", ");
         let text = match (&self.data, self.as_term().and_then(|term| term.rsplit_once('\0'))) {
             _ if self.marks.sensitive => "(sensitive)".to_owned(),
             (_, Some((text, rest))) if is_of(Sort::Text, rest) => quote(text),

@@ -4,9 +4,10 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use itertools::Itertools;
 
 use super::{Fields, Problem};
-use crate::lang::{Path, Value};
+use crate::lang::Value;
 
 /// The canonical value, or a sentence that says what is wrong.
 pub type Checked = Result<Value, String>;
@@ -19,6 +20,11 @@ pub fn require(fits: bool, value: &Value, rule: impl Into<String>) -> Checked {
 /// [`require`] for a string.
 pub fn require_text(value: &Value, fits: impl Fn(&str) -> bool, rule: impl Into<String>) -> Checked {
     require(value.as_str().is_some_and(fits), value, rule)
+}
+
+/// Whether `text` has only ASCII letters, digits and these other characters.
+pub fn is_alphanumeric_or(others: &str, text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
 }
 
 pub fn at_most(limit: usize, text: &Value) -> Checked {
@@ -79,9 +85,9 @@ pub fn at_most_one_of(fields: &Fields, names: &[&str]) -> Option<Problem> {
 }
 
 pub fn at_least_one_of(fields: &Fields, names: &[&str]) -> Option<Problem> {
-    let choices = names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" or ");
+    let choices = names.iter().map(|name| format!("`{name}`")).join(" or ");
     let missing = names.iter().all(|name| fields.get(*name).is_none_or(Value::is_null));
-    missing.then(|| Problem::new(Path::default(), format!("{choices} is needed")))
+    missing.then(|| Problem::general(format!("{choices} is needed")))
 }
 
 pub fn exactly_one_of(fields: &Fields, names: &[&str]) -> Option<Problem> {

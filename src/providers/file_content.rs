@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
-use crate::lang::{Path, Type, Value};
+use crate::lang::{Type, Value};
 use crate::providers::canonical::Checked;
 use crate::providers::sha256::sha256;
 use crate::providers::{Attribute, Attributes, Draft, Fields, Problem, ReadJson, field, sensitive_if};
@@ -35,7 +35,7 @@ pub fn refine(fields: &mut Fields) -> Vec<Problem> {
     let certain: Vec<_> = possible.iter().filter(|name| !field(fields, name).is_unknown()).collect();
     let problem = match certain[..] {
         [_, second, ..] => Problem::new(*second, "the file has more than one content"),
-        _ if possible.is_empty() => Problem::new(Path::default(), "the file has no content"),
+        _ if possible.is_empty() => Problem::general("the file has no content"),
         _ => return Vec::new(),
     };
     vec![problem.hint("Set exactly one of `content`, `sensitive_content` and `content_base64`.")]

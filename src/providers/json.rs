@@ -82,7 +82,8 @@ pub fn with<const N: usize>(base: &Attributes, entries: [(&str, Json); N]) -> At
     base.clone().into_iter().chain(entries.map(|(name, value)| (name.to_owned(), value))).collect()
 }
 
-/// An object with no private notes.
-pub fn object(attributes: Attributes) -> Object {
-    Object { attributes, ..Object::default() }
+impl From<Attributes> for Object {
+    fn from(attributes: Attributes) -> Self {
+        Self { attributes, ..Self::default() }
+    }
 }

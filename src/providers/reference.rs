@@ -1,5 +1,7 @@
 //! The reference of the types, as Markdown that also reads well in a terminal.
 
+use itertools::Itertools;
+
 use super::{Attribute, Block, Catalog, Disruption, Nesting, Presence, Schema, Shape};
 use crate::graph::Mode;
 
@@ -28,10 +30,9 @@ pub fn describe(title: &str, schema: &Schema) -> String {
             .then(|| format!("Timeout: {} min.", schema.timeout.as_secs().div_ceil(60))),
         schema.import_id().map(|form| format!("Import id: {}.", form.trim_end_matches('.'))),
     ];
-    let facts = Vec::from_iter(facts.into_iter().flatten()).join(" ");
+    let facts = facts.into_iter().flatten().join(" ");
     let paragraphs = [format!("## {title}"), schema.docs.to_owned(), facts, attributes(&schema.block, 0)];
-    Vec::from_iter(paragraphs.iter().map(|text| text.trim_end()).filter(|text| !text.is_empty())).join("\n\n")
-        + "\n"
+    paragraphs.iter().map(|text| text.trim_end()).filter(|text| !text.is_empty()).join("\n\n") + "\n"
 }
 
 fn attributes(block: &Block, depth: usize) -> String {
@@ -80,7 +81,7 @@ fn traits(attribute: &Attribute) -> String {
         (attribute.disruption == Disruption::Reboot, "a change reboots"),
     ];
     let flags = flags.into_iter().filter(|(holds, _)| *holds).map(|(_, word)| word.to_owned());
-    Vec::from_iter([shape].into_iter().chain(presence).chain(choices).chain(flags)).join("; ")
+    [shape].into_iter().chain(presence).chain(choices).chain(flags).join("; ")
 }
 
 /// Every type, resources first.

@@ -1,13 +1,8 @@
 //! What the sandbox does for types that need a real host: it runs nothing, records them, and says so.
 
-use async_trait::async_trait;
-
-use super::{
-    Answer, Attribute, Attributes, Error, Finding, Import, Lifecycle, LookUp, Marker, Object, Observed,
-    Operation, Peer, Pinning, Problem, Result, Schema, Session, catalog,
-};
+use super::catalog;
+use super::prelude::*;
 use crate::graph::Mode;
-use crate::lang::{Path, Severity, Type};
 
 /// The calls of one type.
 pub struct Simulated(pub &'static Schema);
@@ -72,20 +67,10 @@ impl Session for SimulatedSession {
         let is_own = |peer: &&Peer<'_>| {
             catalog().find(Mode::Managed, peer.kind()).is_some_and(|(provider, _)| provider.name == self.0)
         };
-        let mut kinds: Vec<_> = peers
-            .iter()
-            .filter(is_own)
-            .filter(|peer| peer.replaced || peer.prior != peer.planned)
-            .map(Peer::kind)
-            .collect();
-        kinds.sort_unstable();
-        kinds.dedup();
-        let problem = Problem::new(Path::default(), format!("not run in the sandbox: {}", kinds.join(", ")))
+        let changing = peers.iter().filter(is_own).filter(|peer| peer.replaced || peer.prior != peer.planned);
+        let kinds = changing.map(Peer::kind).sorted().dedup().join(", ");
+        let problem = Problem::general(format!("not run in the sandbox: {kinds}"))
             .detail("These need real hosts. They are planned, and recorded as simulated.");
-        Vec::from_iter((!kinds.is_empty()).then_some(Finding {
-            severity: Severity::Warning,
-            peer: None,
-            problem,
-        }))
+        Vec::from_iter((!kinds.is_empty()).then(|| Finding::general_warning(problem)))
     }
 }

@@ -5,6 +5,8 @@ use std::fmt;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use crate::lang::eval::Evaluator;
 use crate::lang::eval::budget::{Limit, check_text};
 use crate::lang::eval::failure::Failure;
@@ -115,12 +117,12 @@ impl Function {
 /// As in `lookup(map, key, default?)`.
 impl fmt::Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = self.parameters.iter().enumerate().map(|(position, (name, _))| match self.arity {
+        let mut names = self.parameters.iter().enumerate().map(|(position, (name, _))| match self.arity {
             (_, usize::MAX) if position + 1 == self.parameters.len() => format!("{name}..."),
             (least, _) if position >= least => format!("{name}?"),
             _ => name.to_string(),
         });
-        write!(f, "{}({})", self.name, names.collect::<Vec<_>>().join(", "))
+        write!(f, "{}({})", self.name, names.join(", "))
     }
 }
 

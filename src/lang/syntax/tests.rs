@@ -1,11 +1,13 @@
 //! Tests of the trees that the parser builds.
 
+use itertools::Itertools;
+
 use super::*;
 use crate::lang::ast::{Accessor, AccessorKind, ExprKind, Iteration, TemplatePart};
 use crate::lang::limits::MAX_NESTING;
 
 fn joined<T>(items: &[T], show: impl Fn(&T) -> String) -> String {
-    items.iter().map(show).collect::<Vec<_>>().join(" ")
+    items.iter().map(show).join(" ")
 }
 
 /// The tree as one line of text, without its spans.

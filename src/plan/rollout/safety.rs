@@ -142,7 +142,7 @@ impl<'a> SafetyCheck<'a> {
         } else if pool.node_kind == Some(NodeKind::EtcdMember) {
             let error = problem(format!("{cluster} would lose its quorum while {key} changes"))
                 .detail(format!("Of {voters} members of etcd, {healthy} would be healthy."))
-                .hint("Mend or replace the control planes that are down first.".to_owned());
+                .hint("Repair or replace the control planes that are down first.".to_owned());
             self.report(lead, Severity::Error, error);
         }
     }

@@ -133,6 +133,11 @@ impl Problem {
         }
     }
 
+    /// One that is about no attribute in particular.
+    pub fn general(headline: impl Into<String>) -> Self {
+        Self::new(Path::default(), headline)
+    }
+
     #[must_use]
     pub fn detail(self, text: impl Into<String>) -> Self {
         Self { detail: Some(text.into()), ..self }

@@ -65,6 +65,10 @@ impl Finding {
         Self { severity: Severity::Error, peer: Some(peer), problem }
     }
 
+    pub fn general_warning(problem: Problem) -> Self {
+        Self { severity: Severity::Warning, peer: None, problem }
+    }
+
     pub fn warning(peer: usize, problem: Problem) -> Self {
         Self { severity: Severity::Warning, peer: Some(peer), problem }
     }

@@ -111,6 +111,27 @@ impl Schema {
         Self { block: self.block.refined_by(refine), ..self }
     }
 
+    #[must_use]
+    pub fn adjusted_by(self, adjust: fn(&mut Draft<'_>)) -> Self {
+        Self { adjust: Some(adjust), ..self }
+    }
+
+    #[must_use]
+    pub fn claiming(self, claims: fn(&Value) -> Vec<Claim>) -> Self {
+        Self { claims: Some(claims), ..self }
+    }
+
+    #[must_use]
+    pub fn part_of(mut self, attributes: &'static [&'static str]) -> Self {
+        self.deletion.part_of = attributes;
+        self
+    }
+
+    #[must_use]
+    pub fn state_only(self) -> Self {
+        Self { state_only: true, ..self }
+    }
+
     /// Stored attributes as a value of this type.
     pub fn value_of(&self, attributes: &Attributes) -> Value {
         Value::from_stored_map(attributes, self.block.ty())

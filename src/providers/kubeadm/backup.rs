@@ -8,6 +8,7 @@ use aws_lc_rs::digest::{self, SHA256, SHA256_OUTPUT_LEN};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use futures::future::{join_all, try_join_all};
+use itertools::Itertools;
 use serde_json::Value as Json;
 
 use super::Context;
@@ -52,7 +53,7 @@ pub(super) async fn before_upgrade(cx: Context<'_>) -> Result<()> {
     };
     try_join_all(nodes.iter().map(save)).await?;
     if !nodes.is_empty() {
-        let names = Vec::from_iter(nodes.iter().map(|node| node.name.as_str())).join(", ");
+        let names = nodes.iter().map(|node| node.name.as_str()).join(", ");
         cx.operation.notice(format!("a snapshot of etcd is in {path} on {names}"));
     }
     Ok(())

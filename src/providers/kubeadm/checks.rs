@@ -8,7 +8,7 @@ use super::node::Node;
 use super::node_schema::overlapping_range;
 use super::observe::Outages;
 use super::{CLUSTER, CONTROL_PLANE, running_checks, without_port};
-use crate::lang::{Path, Value};
+use crate::lang::Value;
 use crate::providers::{Finding, Inventory, Peer, Problem};
 
 pub(super) struct Checker<'a> {
@@ -104,10 +104,7 @@ impl Checker<'_> {
             !planned.iter().any(|new| new.field("ssh").field("host") == old.field("ssh").field("host"))
         });
         if (count > 1 || surges || (moves && !planned.is_empty())) && endpoint.is_null() {
-            self.refuse(
-                at,
-                Problem::new(Path::default(), "several control planes need a stable `endpoint`").hint(remedy),
-            );
+            self.refuse(at, Problem::general("several control planes need a stable `endpoint`").hint(remedy));
         } else if !planned.is_empty() && leaving.iter().any(is_endpoint) && !planned.iter().any(is_endpoint) {
             let problem = Problem::new("endpoint", "the control plane that is the endpoint would go")
                 .detail("Every node calls the API there, and a running cluster's endpoint cannot be changed.")
@@ -127,7 +124,7 @@ impl Checker<'_> {
         {
             let headline =
                 format!("{count} control planes survive no more failures than {} would", count - 1);
-            self.warn(at, Problem::new(Path::default(), headline).hint("etcd wants an odd number."));
+            self.warn(at, Problem::general(headline).hint("etcd wants an odd number."));
         }
         let waits = planned.iter().any(|node| node.field("wait_for_ready").as_bool() != Some(false));
         if waits
@@ -137,10 +134,7 @@ impl Checker<'_> {
         {
             let hint =
                 "Set `cni_manifest`, add a manifest or chart, or set `wait_for_ready = false` on the nodes.";
-            self.warn(
-                at,
-                Problem::new(Path::default(), "no node becomes Ready without a pod network").hint(hint),
-            );
+            self.warn(at, Problem::general("no node becomes Ready without a pod network").hint(hint));
         }
     }
 

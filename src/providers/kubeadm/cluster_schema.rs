@@ -320,7 +320,7 @@ fn ranges(value: &Value) -> Checked {
         value.as_str().unwrap_or_default().split(',').map(|text| text.trim().parse()).collect();
     match parsed.as_deref() {
         Ok(all @ ([_] | [IpNet::V4(_), IpNet::V6(_)] | [IpNet::V6(_), IpNet::V4(_)])) => {
-            Ok(Vec::from_iter(all.iter().map(|range| range.trunc().to_string())).join(",").into())
+            Ok(all.iter().map(|range| range.trunc().to_string()).join(",").into())
         }
         _ => Err(
             "It must be a range such as 10.244.0.0/16, or an IPv4 and an IPv6 range with a comma between."
@@ -388,10 +388,8 @@ fn words(collection: &Value) -> Checked {
 }
 
 fn flags(map: &Value) -> Checked {
-    let valid = |name: &str| {
-        name.starts_with(|c: char| c.is_ascii_alphabetic())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
+    let valid =
+        |name: &str| name.starts_with(|c: char| c.is_ascii_alphabetic()) && is_alphanumeric_or("-_.", name);
     require(
         map.as_entries().unwrap_or_default().iter().all(|(name, _)| valid(name)),
         map,
@@ -405,7 +403,7 @@ pub fn kubelet_flags(map: &Value) -> Checked {
 
 fn patch_files(map: &Value) -> Checked {
     let valid = |name: &str| {
-        let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-+._".contains(c));
+        let plain = is_alphanumeric_or("-+._", name);
         plain
             && PATCH_TARGETS.iter().any(|target| name.starts_with(target))
             && (name.ends_with(".yaml") || name.ends_with(".json"))

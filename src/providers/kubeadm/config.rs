@@ -1,5 +1,6 @@
 //! kubeadm's configuration, and the files that it refers to. All are JSON, which is YAML too.
 
+use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use super::cluster::{Cluster, Flags};
@@ -50,7 +51,7 @@ pub fn shared(cluster: &Cluster, node: &Node) -> String {
             json!({"cgroupDriver": "systemd"}),
         ),
     ];
-    Vec::from_iter(documents.into_iter().chain(proxy)).join("\n")
+    documents.into_iter().chain(proxy).join("\n")
 }
 
 /// With no `node`, it is for a worker that takes its name and address from its host.

@@ -89,7 +89,7 @@ impl View {
         let (voters, healthy) = (staying.clone().count(), staying.filter(answers).count());
         let message =
             format!("etcd would lose its quorum: of the {voters} members that would stay, {healthy} answer");
-        let refusal = Error::new(message).hint("Mend or replace the control planes that are down first.");
+        let refusal = Error::new(message).hint("Repair or replace the control planes that are down first.");
         if keeps_quorum(voters, healthy) { Ok(()) } else { Err(refusal) }
     }
 

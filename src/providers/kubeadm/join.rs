@@ -8,7 +8,7 @@ use super::node_schema::cluster_of;
 use super::session::Kubeadm;
 use super::{Context, JOIN, api, config, observe, setup, token};
 use crate::lang::duration;
-use crate::providers::json::{object, with};
+use crate::providers::json::with;
 use crate::providers::kubernetes::Client;
 use crate::providers::prelude::*;
 
@@ -41,7 +41,7 @@ fn schema() -> Schema {
     ];
     let docs = "A token for machines that join without kplan, with the CA's hash pinned. An expired one is noted and \
                 kept, so that no server is replaced by the clock; `--replace` makes a new one.";
-    Schema { adjust: Some(|draft| _ = cluster_of(draft)), ..Schema::new(JOIN, docs, attributes) }
+    Schema::new(JOIN, docs, attributes).adjusted_by(|draft| _ = cluster_of(draft))
 }
 
 fn ttl(value: &Value) -> Checked {
@@ -67,7 +67,7 @@ impl Lifecycle for Tokens {
     async fn recover(&self, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {
         let broken = Some("its token may not have been registered".to_owned());
         let noted = Some(attempt.private.clone()).filter(|noted| !noted.is_empty());
-        Ok(noted.map(|noted| Observed { broken, ..object(noted).into() }))
+        Ok(noted.map(|noted| Observed { broken, ..Object::from(noted).into() }))
     }
 
     async fn read(&self, prior: &Object) -> Result<Option<Observed>> {
@@ -118,7 +118,7 @@ async fn create(environment: &Environment, planned: &Attributes, operation: &Ope
     let attributes = with(planned, results);
     operation.note(attributes.clone()).await?;
     token::register(&client, &token, &expiry, operation).await?;
-    Ok(object(attributes))
+    Ok(Object::from(attributes))
 }
 
 fn cloud_init(cluster: &Cluster, endpoint: &str, token: &str) -> Result<String> {

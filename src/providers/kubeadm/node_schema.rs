@@ -208,7 +208,7 @@ fn address(value: &Value) -> Checked {
 }
 
 fn is_label_value(text: &str) -> bool {
-    let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let plain = is_alphanumeric_or("-_.", text);
     plain && text.len() <= 63 && text.trim_matches(['-', '_', '.']) == text
 }
 

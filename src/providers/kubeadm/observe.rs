@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde_json::Value as Json;
 use tokio::sync::OnceCell;
 
@@ -93,7 +94,7 @@ async fn read_cluster(environment: &Environment, id: &str) -> Result<Reading, Ou
         }
         _ => false,
     };
-    Err(Outage { cause: Vec::from_iter(error.message.split_whitespace()).join(" "), lost_quorum })
+    Err(Outage { cause: error.message.split_whitespace().join(" "), lost_quorum })
 }
 
 fn observe_node(environment: &Environment, node: &Node, nodes: Option<&Json>) -> Observed {

@@ -2,7 +2,7 @@
 //! another network, or another way of carrying their packets, cuts them off from each other.
 
 use super::checks::Checker;
-use crate::lang::{Path, Value};
+use crate::lang::Value;
 use crate::providers::{Peer, Problem};
 
 /// A pod network's name, and its mode if that is known.
@@ -35,7 +35,7 @@ impl Checker<'_> {
             return;
         }
         let Some((peer, change)) = self.exchange(prior).or_else(|| self.rerouting()) else { return };
-        let problem = Problem::new(Path::default(), "the pod network of a running cluster cannot be changed")
+        let problem = Problem::general("the pod network of a running cluster cannot be changed")
             .detail(format!("{change} Pods would lose each other until all of them are made anew."))
             .hint(format!(
                 "Undo the change, and move the workloads to a new cluster. Or keep the old network with a `removed` \

@@ -7,7 +7,7 @@ use super::setup::Inputs;
 use super::{CLUSTER, Context, api, backup, drain, etcd, node_object, publish};
 use crate::providers::kubernetes::retry;
 use crate::providers::ssh::Wait;
-use crate::providers::{Attributes, Environment, Error, Object, Operation, Progress, Result};
+use crate::providers::{Attributes, Environment, Error, Object, Operation, Result};
 
 /// In `private`: its removal has gone too far for it to serve again.
 pub const LEAVING: &str = "leaving";

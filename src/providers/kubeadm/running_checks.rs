@@ -9,11 +9,11 @@ use super::observe::Outages;
 use super::version::{MAX_SKEW, Version};
 use super::{CLUSTER, NODE, certificates, etcd, in_place, settings};
 use crate::graph::{Address, InstanceKey};
-use crate::lang::{Path, Severity, Value};
+use crate::lang::{Severity, Value};
 use crate::providers::{Finding, Inventory, Peer, Problem};
 
 fn problem(headline: String) -> Problem {
-    Problem::new(Path::default(), headline)
+    Problem::general(headline)
 }
 
 fn version_of(value: Option<&Value>) -> Option<Version> {

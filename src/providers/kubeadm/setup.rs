@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use itertools::Itertools;
 use serde_json::Value as Json;
 
 use super::cluster::{Cluster, Flags};
@@ -98,13 +99,10 @@ pub fn set_up(
         .var("install_script", install_script.unwrap_or_default())
         .var("modules", format!("overlay br_netfilter{ipvs}"))
         .var("sysctls", sysctls.iter().map(|name| format!("{name} = 1\n")).collect::<String>())
-        .var(
-            "kubelet_args",
-            Vec::from_iter(flags.iter().map(|(name, value)| format!("--{name}={value}"))).join(" "),
-        )
+        .var("kubelet_args", flags.iter().map(|(name, value)| format!("--{name}={value}")).join(" "))
         .var("containerd_config", containerd_config())
         .var("proxy", proxy(cluster))
-        .secret("logins", Vec::from_iter(urls.filter_map(|url| login_in(url))).join("\n"))
+        .secret("logins", urls.filter_map(|url| login_in(url)).join("\n"))
         .files(registries(cluster))
 }
 
@@ -137,7 +135,7 @@ fn proxy(cluster: &Cluster) -> String {
         &format!(".{}", cluster.dns_domain),
     ]
     .join(",");
-    let direct = Some(Vec::from_iter([own].into_iter().chain(cluster.no_proxy.clone())).join(","));
+    let direct = Some([own].into_iter().chain(cluster.no_proxy.clone()).join(","));
     let settings =
         [("http_proxy", &cluster.http_proxy), ("https_proxy", &cluster.https_proxy), ("no_proxy", &direct)];
     let lines = settings.into_iter().filter_map(|(name, value)| {

@@ -1,5 +1,6 @@
 //! Whether a workload has rolled out, and why not.
 
+use itertools::Itertools;
 use serde_json::Value as Json;
 use tokio::time::sleep;
 
@@ -103,8 +104,9 @@ async fn stuck_pod(api: &Api, object: &ObjectRef, live: &Json) -> String {
     let Some(labels) = live["spec"]["selector"]["matchLabels"].as_object() else {
         return why_stuck(live).unwrap_or_default();
     };
-    let terms = labels.iter().map(|(name, value)| format!("{name}={}", value.as_str().unwrap_or_default()));
-    let selector = segment(&terms.collect::<Vec<_>>().join(","));
+    let mut terms =
+        labels.iter().map(|(name, value)| format!("{name}={}", value.as_str().unwrap_or_default()));
+    let selector = segment(&terms.join(","));
     let namespace = segment(object.namespace.as_deref().unwrap_or_default());
     let path = format!("/api/v1/namespaces/{namespace}/pods?labelSelector={selector}&limit=50");
     let pods = api.client.get(&path).await.ok().flatten().unwrap_or_default();
@@ -131,7 +133,7 @@ mod tests {
 
     #[test]
     fn a_rollout_is_done_only_when_the_new_pods_serve() {
-        let deleting = |text: &str| Rollout::InProgress(text.into());
+        let in_progress = |text: &str| Rollout::InProgress(text.into());
         let deployment = |seen, all, updated, available| json!({"observedGeneration": seen, "replicas": all, "updatedReplicas": updated, "availableReplicas": available});
         let two = json!({"replicas": 2});
         let partitioned = json!({"replicas": 3, "updateStrategy": {"rollingUpdate": {"partition": 2}}});
@@ -139,16 +141,16 @@ mod tests {
         let daemons = json!({"observedGeneration": 2, "desiredNumberScheduled": 2, "numberAvailable": 2});
         let failed = json!({"conditions": [{"type": "Failed", "status": "True", "message": "backoff"}]});
         for (kind, spec, status, expected) in [
-            ("Deployment", &two, deployment(1, 2, 2, 2), deleting("its controller has not seen it")),
-            ("Deployment", &two, deployment(2, 3, 2, 2), deleting("2 of 3 pods are updated")),
-            ("Deployment", &two, deployment(2, 2, 2, 1), deleting("1 of 2 pods are available")),
+            ("Deployment", &two, deployment(1, 2, 2, 2), in_progress("its controller has not seen it")),
+            ("Deployment", &two, deployment(2, 3, 2, 2), in_progress("2 of 3 pods are updated")),
+            ("Deployment", &two, deployment(2, 2, 2, 1), in_progress("1 of 2 pods are available")),
             ("Deployment", &two, deployment(2, 2, 2, 2), Rollout::Done),
             ("Deployment", &json!({"replicas": 0}), json!({"observedGeneration": 2}), Rollout::Done),
             ("StatefulSet", &partitioned, stateful.clone(), Rollout::Done),
-            ("StatefulSet", &json!({"replicas": 3}), stateful, deleting("1 of 3 pods are updated")),
-            ("DaemonSet", &json!({}), daemons.clone(), deleting("0 of 2 pods are updated")),
+            ("StatefulSet", &json!({"replicas": 3}), stateful, in_progress("1 of 3 pods are updated")),
+            ("DaemonSet", &json!({}), daemons.clone(), in_progress("0 of 2 pods are updated")),
             ("DaemonSet", &json!({"updateStrategy": {"type": "OnDelete"}}), daemons, Rollout::Done),
-            ("Job", &json!({}), json!({}), deleting("it has not completed")),
+            ("Job", &json!({}), json!({}), in_progress("it has not completed")),
             ("Job", &json!({}), failed, Rollout::Failed("backoff".into())),
             ("Pod", &json!({}), json!({"phase": "Succeeded"}), Rollout::Done),
         ] {

@@ -37,27 +37,22 @@ fn schema() -> Schema {
     ];
     let docs =
         "Joins cloud-init files and scripts into one multi-part message. Equal parts give equal bytes.";
-    Schema {
-        state_only: true,
-        adjust: Some(pass_on_sensitivity),
-        ..Schema::new("cloudinit_config", docs, attributes).refined_by(check)
-    }
+    Schema::new("cloudinit_config", docs, attributes)
+        .refined_by(check)
+        .state_only()
+        .adjusted_by(pass_on_sensitivity)
 }
 
 fn one_line(value: &Value) -> Checked {
-    if value.as_str().is_some_and(|text| text.contains(char::is_control)) {
-        return Err("It goes into a header, so it must be one line with no control characters.".into());
-    }
-    Ok(value.clone())
+    let fits = value.as_str().is_none_or(|text| !text.contains(char::is_control));
+    require(fits, value, "It goes into a header, so it must be one line with no control characters.")
 }
 
 fn boundary(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default();
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "'()+_,-./:=? ".contains(c);
-    if !(1..=70).contains(&text.len()) || !text.chars().all(allowed) || text.ends_with(' ') {
-        return Err("A boundary is 1 to 70 letters, digits and characters of `'()+_,-./:=?`.".into());
-    }
-    Ok(value.clone())
+    let fits =
+        (1..=70).contains(&text.len()) && is_alphanumeric_or("'()+_,-./:=? ", text) && !text.ends_with(' ');
+    require(fits, value, "A boundary is 1 to 70 letters, digits and characters of `'()+_,-./:=?`.")
 }
 
 fn check(fields: &mut Fields) -> Vec<Problem> {

@@ -13,7 +13,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::Local;
 use crate::providers::file_content;
-use crate::providers::json::{object, with};
+use crate::providers::json::with;
 use crate::providers::prelude::*;
 use crate::providers::sha256::sha256;
 use crate::state::{create_private_folder, write_atomically};
@@ -60,11 +60,7 @@ fn schema() -> Schema {
     attributes.splice(1..1, file_content::attributes());
     let docs =
         "A file on the machine that runs kplan. With the sandbox it goes under `.kplan/`, whatever its path.";
-    Schema {
-        adjust: Some(adjust),
-        claims: Some(claims),
-        ..Schema::new(KIND, docs, attributes).refined_by(file_content::refine)
-    }
+    Schema::new(KIND, docs, attributes).refined_by(file_content::refine).adjusted_by(adjust).claiming(claims)
 }
 
 fn filename(value: &Value) -> Checked {
@@ -249,6 +245,6 @@ impl Import for File {
     async fn import(&self, filename: &str, config: &Attributes) -> Result<Option<Observed>> {
         let folders = config.at("directory_permission").as_str().unwrap_or(DIRECTORY_PERMISSION);
         let known = with(config, [("filename", filename.into()), ("directory_permission", folders.into())]);
-        Ok(read(&self.0.environment, &known)?.map(|found| object(found).into()))
+        Ok(read(&self.0.environment, &known)?.map(|found| Object::from(found).into()))
     }
 }

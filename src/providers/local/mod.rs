@@ -5,7 +5,6 @@ mod file;
 mod random;
 mod value;
 
-use crate::providers::json::object;
 use crate::providers::prelude::*;
 
 pub fn providers() -> Vec<Provider> {
@@ -40,7 +39,7 @@ struct Generated(fn(&Attributes, &Marker) -> Result<Attributes>);
 #[async_trait]
 impl Lifecycle for Generated {
     async fn create(&self, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        self.0(planned, &operation.marker).map(object)
+        self.0(planned, &operation.marker).map(Object::from)
     }
 
     async fn recover(&self, _: &Marker, _: &Object) -> Result<Option<Observed>> {

@@ -4,7 +4,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::{Generated, Local};
 use crate::providers::canonical::whole_number;
-use crate::providers::json::{object, with};
+use crate::providers::json::with;
 use crate::providers::prelude::*;
 use crate::providers::sensitive_if;
 
@@ -60,11 +60,7 @@ fn schema() -> Schema {
         Attribute::string("id", "The same as `result`, or `none` when that is sensitive.").computed(),
     ];
     let docs = "A random string that is drawn once and then kept, for a name or a password.";
-    Schema {
-        state_only: true,
-        adjust: Some(mark_result),
-        ..Schema::new(KIND, docs, attributes).refined_by(check)
-    }
+    Schema::new(KIND, docs, attributes).refined_by(check).state_only().adjusted_by(mark_result)
 }
 
 fn check(fields: &mut Fields) -> Vec<Problem> {
@@ -78,7 +74,7 @@ fn check(fields: &mut Fields) -> Vec<Problem> {
     }
     if CLASSES.iter().all(|class| field(fields, class.switch).as_bool() == Some(false)) {
         let hint = "Set one of `upper`, `lower`, `numeric` and `special` to true.";
-        problems.push(Problem::new(Path::default(), "there are no characters to draw from").hint(hint));
+        problems.push(Problem::general("there are no characters to draw from").hint(hint));
     }
     problems
 }
@@ -130,7 +126,8 @@ impl Import for Importer {
         let attributes =
             defaults.chain(config.clone().into_iter().filter(|(_, value)| !value.is_null())).collect();
         Ok(Some(
-            object(with(&holding(&attributes, result), [("length", result.chars().count().into())])).into(),
+            Object::from(with(&holding(&attributes, result), [("length", result.chars().count().into())]))
+                .into(),
         ))
     }
 }

@@ -19,7 +19,7 @@ fn schema() -> Schema {
         Attribute::string("id", "Random, and new after each replacement.").computed(),
     ];
     let docs = "A value kept in state, for example to name in `replace_triggered_by`.";
-    Schema { state_only: true, adjust: Some(copy_input), ..Schema::new("local_value", docs, attributes) }
+    Schema::new("local_value", docs, attributes).state_only().adjusted_by(copy_input)
 }
 
 fn copy_input(draft: &mut Draft<'_>) {

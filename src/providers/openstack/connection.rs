@@ -29,14 +29,11 @@ pub struct OpenStack {
 }
 
 impl OpenStack {
-    pub fn resource(&self, kind: &str) -> Result<(&'static dyn Resource, Context<'_>)> {
+    pub fn context(&self, kind: &str) -> Result<Context<'_>> {
         let (resource, schema) =
             RESOURCES.get(kind).ok_or_else(|| Error::new(format!("unknown type `{kind}`")))?;
-        Ok((*resource, self.context(schema)))
-    }
-
-    fn context<'a>(&'a self, schema: &'a Shared<Schema>) -> Context<'a> {
-        Context { cloud: &self.cloud, schema, environment: &self.environment, managed: &self.managed }
+        let Self { cloud, environment, managed } = self;
+        Ok(Context { cloud, resource: *resource, schema, environment, managed })
     }
 
     async fn describe_marked(&self, collection: &Collection) -> Result<Vec<String>> {
@@ -45,7 +42,7 @@ impl OpenStack {
             Err(error) if error.kind.had_no_effect() => Vec::new(),
             other => other?,
         };
-        let describe = |document: &serde_json::Value| match document.text("name") {
+        let describe = |document: &Json| match document.text("name") {
             Some(name) => format!("{} {name} ({})", collection.noun, collection.id_of(document)),
             None => format!("{} {}", collection.noun, collection.id_of(document)),
         };
@@ -64,10 +61,9 @@ impl Connector for OpenStack {
 #[async_trait]
 impl Session for OpenStack {
     async fn check(&self, peers: &[Peer<'_>]) -> Vec<Finding> {
-        let (mut findings, more) =
+        let (general, networks) =
             futures::join!(checks::run(self, peers), neutron::check(&self.cloud, peers));
-        findings.extend(more);
-        findings
+        [general, networks].concat()
     }
 
     async fn refresh(&self, objects: &[&Object], reads: Vec<BoxFuture<'_, Read>>) -> Vec<Read> {
@@ -97,9 +93,8 @@ impl Project for OpenStack {
         let collections = collections.filter(|one| one.marking.field().is_some() && !one.path.contains("//"));
         let distinct: BTreeMap<_, _> =
             collections.map(|one| ((one.service, one.path.clone()), one)).collect();
-        let mut found = try_join_all(distinct.values().map(|one| self.describe_marked(one))).await?.concat();
-        found.sort();
-        Ok(found)
+        let found = try_join_all(distinct.values().map(|one| self.describe_marked(one))).await?;
+        Ok(found.into_iter().flatten().sorted().collect())
     }
 
     async fn left_behind(&self, trace: &Trace, holdings: &Holdings) -> Result<LeftBehind> {
@@ -122,39 +117,39 @@ struct ResourceAdapter {
 #[async_trait]
 impl Lifecycle for ResourceAdapter {
     async fn create(&self, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let (resource, cx) = self.openstack.resource(self.kind)?;
-        let made = resource.create(cx, planned, operation).await?;
+        let cx = self.openstack.context(self.kind)?;
+        let made = cx.resource.create(cx, planned, operation).await?;
         locked(cx.managed).insert(made.id().to_owned());
         Ok(made)
     }
 
     async fn recover(&self, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
-        let (resource, cx) = self.openstack.resource(self.kind)?;
-        resource.recover(cx, marker, attempt).await
+        let cx = self.openstack.context(self.kind)?;
+        cx.resource.recover(cx, marker, attempt).await
     }
 
     async fn read(&self, prior: &Object) -> Result<Option<Observed>> {
-        let (resource, cx) = self.openstack.resource(self.kind)?;
-        resource.read(cx, prior).await
+        let cx = self.openstack.context(self.kind)?;
+        cx.resource.read(cx, prior).await
     }
 
     async fn update(&self, prior: &Object, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let (resource, cx) = self.openstack.resource(self.kind)?;
-        resource.update(cx, Update { prior, planned, operation }).await
+        let cx = self.openstack.context(self.kind)?;
+        cx.resource.update(cx, Update { prior, planned, operation }).await
     }
 
     async fn delete(&self, prior: &Object, operation: &Operation) -> Result<()> {
-        let (resource, cx) = self.openstack.resource(self.kind)?;
-        resource.delete(cx, prior, operation).await
+        let cx = self.openstack.context(self.kind)?;
+        cx.resource.delete(cx, prior, operation).await
     }
 }
 
 #[async_trait]
 impl Import for ResourceAdapter {
     async fn import(&self, id: &str, config: &Attributes) -> Result<Option<Observed>> {
-        let (resource, cx) = self.openstack.resource(self.kind)?;
+        let cx = self.openstack.context(self.kind)?;
         locked(cx.managed).insert(id.to_owned());
-        resource.import(cx, id, config).await
+        cx.resource.import(cx, id, config).await
     }
 }
 
@@ -170,7 +165,6 @@ struct DataSourceAdapter {
 #[async_trait]
 impl LookUp for DataSourceAdapter {
     async fn look_up(&self, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
-        let schema = Shared::new(self.source.schema());
-        self.source.look_up(self.openstack.context(&schema), query, pinning).await
+        self.source.look_up(&self.openstack.cloud, query, pinning).await
     }
 }

@@ -4,22 +4,17 @@ use serde_json::{Value as Json, json};
 
 use super::api::{Collection, Mark, Service};
 use super::parts;
-use super::resource::{Context, Found, Resource, Update};
+use super::resource::{Context, Found, Update};
 use super::shared_list::TAGS;
 use crate::providers::{Attributes, Marker, Object, Observed, Operation, ReadJson, Result};
 
 /// The key of the object's marker among the private notes.
 pub const MARK: &str = "marker";
 
-pub async fn create<R: Resource + ?Sized>(
-    resource: &R,
-    cx: Context<'_>,
-    planned: &Attributes,
-    operation: &Operation,
-) -> Result<Object> {
-    let body = body(resource, cx, None, planned);
-    let document = post(cx, &resource.collection(planned), body, planned, operation).await?;
-    written(resource, cx, document, None, planned).await
+pub async fn create(cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+    let body = body(cx, None, planned);
+    let document = post(cx, &cx.collection(planned), body, planned, operation).await?;
+    written(cx, document, None, planned).await
 }
 
 /// The writing half of [`create`]. Gives the document once it is ready.
@@ -38,29 +33,19 @@ pub async fn post(
     }
 }
 
-pub async fn read<R: Resource + ?Sized>(
-    resource: &R,
-    cx: Context<'_>,
-    known: &Object,
-) -> Result<Option<Observed>> {
-    match cx.read_unless_deleting(&resource.collection(&known.attributes), known.id()).await? {
-        Some(document) => observe(resource, cx, document, known).await.map(Some),
-        None => Ok(None),
-    }
+pub async fn read(cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
+    observe_if_found(cx, cx.read_unless_deleting(&cx.collection(&known.attributes), known.id()).await?, known)
+        .await
 }
 
-pub async fn update<R: Resource + ?Sized>(
-    resource: &R,
-    cx: Context<'_>,
-    update: Update<'_>,
-) -> Result<Object> {
-    written(resource, cx, put(resource, cx, update).await?, Some(update.prior), update.planned).await
+pub async fn update(cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+    written(cx, put(cx, update).await?, Some(update.prior), update.planned).await
 }
 
 /// The writing half of [`update`]. Gives the document once it is ready.
-pub async fn put<R: Resource + ?Sized>(resource: &R, cx: Context<'_>, update: Update<'_>) -> Result<Json> {
+pub async fn put(cx: Context<'_>, update: Update<'_>) -> Result<Json> {
     let Update { prior, planned, operation } = update;
-    let (collection, body) = (resource.collection(&prior.attributes), changes(resource, cx, update));
+    let (collection, body) = (cx.collection(&prior.attributes), changes(cx, update));
     if !body.is_empty() {
         cx.put(collection.service, collection.member(prior.id()), &collection.wrap(body)).send().await?;
     }
@@ -71,13 +56,12 @@ pub async fn put<R: Resource + ?Sized>(resource: &R, cx: Context<'_>, update: Up
 /// [`update`] for a Neutron object with fields that others write to as well. `amend` completes the
 /// body from the document as it is just then.
 pub async fn modify(
-    resource: &dyn Resource,
     cx: Context<'_>,
     update: Update<'_>,
     amend: impl Fn(&Json, &mut Attributes),
 ) -> Result<Object> {
     let Update { prior, planned, .. } = update;
-    let (collection, body) = (resource.collection(&prior.attributes), changes(resource, cx, update));
+    let (collection, body) = (cx.collection(&prior.attributes), changes(cx, update));
     let change = |document: &Json| {
         let mut body = body.clone();
         amend(document, &mut body);
@@ -86,42 +70,28 @@ pub async fn modify(
     let modified = cx.modify(&collection, prior.id(), change).await?;
     let document = modified.ok_or_else(|| collection.not_found(prior.id()))?;
     let document = retag(cx, &collection, document, &prior.attributes, planned).await?;
-    written(resource, cx, document, Some(prior), planned).await
+    written(cx, document, Some(prior), planned).await
 }
 
-pub async fn recover<R: Resource + ?Sized>(
-    resource: &R,
-    cx: Context<'_>,
-    marker: &Marker,
-    attempt: &Object,
-) -> Result<Option<Observed>> {
-    let collection = resource.collection(&attempt.attributes);
-    match cx.list_marked(&collection, &marker.into(), attempt.string("description")).await?.pop() {
-        Some(document) => {
-            let mut found = observe(resource, cx, document, attempt).await?;
-            marker.note_on(&mut found.object);
-            Ok(Some(found))
-        }
-        None => Ok(None),
-    }
+pub async fn recover(cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
+    let collection = cx.collection(&attempt.attributes);
+    let document = cx.list_marked(&collection, &marker.into(), attempt.string("description")).await?.pop();
+    let mut found = observe_if_found(cx, document, attempt).await?;
+    found.iter_mut().for_each(|found| marker.note_on(&mut found.object));
+    Ok(found)
 }
 
 /// The fields for a create or update, without the marker.
-pub fn body<R: Resource + ?Sized>(
-    resource: &R,
-    cx: Context<'_>,
-    prior: Option<&Object>,
-    planned: &Attributes,
-) -> Attributes {
-    let mut body = resource.mapping().encode(cx.schema, prior.map(|prior| &prior.attributes), planned);
-    resource.encode(prior, planned, &mut body);
+pub fn body(cx: Context<'_>, prior: Option<&Object>, planned: &Attributes) -> Attributes {
+    let mut body = cx.resource.mapping().encode(cx.schema, prior.map(|prior| &prior.attributes), planned);
+    cx.resource.encode(prior, planned, &mut body);
     body
 }
 
 /// The body of an update.
-pub fn changes<R: Resource + ?Sized>(resource: &R, cx: Context<'_>, update: Update<'_>) -> Attributes {
-    let collection = resource.collection(&update.prior.attributes);
-    let mut body = body(resource, cx, Some(update.prior), update.planned);
+pub fn changes(cx: Context<'_>, update: Update<'_>) -> Attributes {
+    let collection = cx.collection(&update.prior.attributes);
+    let mut body = body(cx, Some(update.prior), update.planned);
     drop_shared_tags(cx, &collection, &mut body);
     keep_marker(&collection, update.prior, &mut body);
     body
@@ -141,18 +111,13 @@ pub fn marker_of(object: &Object) -> Option<Mark> {
 }
 
 /// A document as the engine sees it.
-pub async fn observe<R: Resource + ?Sized>(
-    resource: &R,
-    cx: Context<'_>,
-    mut document: Json,
-    known: &Object,
-) -> Result<Observed> {
-    let collection = resource.collection(&known.attributes);
+pub async fn observe(cx: Context<'_>, mut document: Json, known: &Object) -> Result<Observed> {
+    let collection = cx.collection(&known.attributes);
     let mut private = known.private.clone();
     if let Some(mark) = collection.marking.take(&mut document) {
         private.insert(MARK.into(), mark.as_str().into());
     }
-    let mut attributes = resource.mapping().decode(cx.schema, &document, &known.attributes);
+    let mut attributes = cx.resource.mapping().decode(cx.schema, &document, &known.attributes);
     attributes.insert("id".into(), collection.id_of(&document).into());
     let object = Object { attributes, private };
     let mut observed = Observed { object, broken: collection.failure(&document), notes: Vec::new() };
@@ -160,21 +125,29 @@ pub async fn observe<R: Resource + ?Sized>(
         TAGS.read(&document, known, &mut observed);
     }
     parts::note(&document, collection.parts, &mut observed);
-    resource.decode(cx, Found { document: &document, known }, &mut observed).await?;
+    cx.resource.decode(cx, Found { document: &document, known }, &mut observed).await?;
     // Sets get their order, and nested blocks lose the fields that are not attributes.
     observed.object.attributes = cx.schema.value_of(&observed.object.attributes).to_stored_map();
     Ok(observed)
 }
 
+pub async fn observe_if_found(
+    cx: Context<'_>,
+    found: Option<Json>,
+    known: &Object,
+) -> Result<Option<Observed>> {
+    let Some(document) = found else { return Ok(None) };
+    observe(cx, document, known).await.map(Some)
+}
+
 /// The object to record after a write that has given this document.
-pub async fn written<R: Resource + ?Sized>(
-    resource: &R,
+pub async fn written(
     cx: Context<'_>,
     document: Json,
     prior: Option<&Object>,
     planned: &Attributes,
 ) -> Result<Object> {
-    Ok(observe(resource, cx, document, &expected(prior, planned)).await?.object)
+    Ok(observe(cx, document, &expected(prior, planned)).await?.object)
 }
 
 /// What is known of an object just after a write.
@@ -187,7 +160,7 @@ pub fn expected(prior: Option<&Object>, planned: &Attributes) -> Object {
 
 /// What is known of an object that is being imported.
 pub fn stub(id: &str, config: &Attributes) -> Object {
-    let mut stub = expected(None, config);
+    let mut stub = Object::from(config.clone());
     stub.set("id", id);
     stub
 }

@@ -13,10 +13,9 @@ pub fn attribute() -> Attribute {
 }
 
 fn check(metadata: &Value) -> Checked {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_:. ".contains(c);
     for (key, value) in metadata.as_entries().unwrap_or_default() {
         // A key of dots alone would be a step in the URL that deletes it.
-        if key.len() > 255 || !key.chars().all(is_allowed) || key.chars().all(|c| c == '.') {
+        if key.len() > 255 || !is_alphanumeric_or("-_:. ", key) || key.chars().all(|c| c == '.') {
             return Err(format!("The key {key:?} is not 1 to 255 letters, digits, spaces and `-_:.`."));
         }
         if key.starts_with("kplan_") {

@@ -1,7 +1,7 @@
 //! The [providers' prelude](crate::providers::prelude), with the types that every OpenStack type needs.
 
-pub use super::api::{Cloud, Collection, Mark, Service};
-pub use super::checks::{Quota, Usage};
+pub use super::api::{Cloud, Collection, Mark, Quota, Service};
+pub use super::checks::Usage;
 pub(super) use super::lifecycle;
 pub use super::mapping::Mapping;
 pub use super::resource::{Context, DataSource, Found, Resource, Update};

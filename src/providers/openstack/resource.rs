@@ -17,10 +17,17 @@ use crate::providers::prelude::*;
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub cloud: &'a Cloud,
+    pub resource: &'static dyn Resource,
     pub schema: &'a Shared<Schema>,
     pub environment: &'a Environment,
     /// The ids of the objects that this run has made, or has been asked to refresh or import.
     pub managed: &'a Mutex<BTreeSet<String>>,
+}
+
+impl Context<'_> {
+    pub fn collection(&self, attributes: &Attributes) -> Collection {
+        self.resource.collection(attributes)
+    }
 }
 
 impl Deref for Context<'_> {
@@ -68,15 +75,15 @@ pub trait Resource: Send + Sync {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        lifecycle::create(self, cx, planned, operation).await
+        lifecycle::create(cx, planned, operation).await
     }
 
     async fn read(&self, cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
-        lifecycle::read(self, cx, known).await
+        lifecycle::read(cx, known).await
     }
 
     async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
-        lifecycle::update(self, cx, update).await
+        lifecycle::update(cx, update).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
@@ -84,7 +91,7 @@ pub trait Resource: Send + Sync {
     }
 
     async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
-        lifecycle::recover(self, cx, marker, attempt).await
+        lifecycle::recover(cx, marker, attempt).await
     }
 
     /// What an `import` block's `id` looks like, for the reference.
@@ -106,9 +113,9 @@ pub trait Resource: Send + Sync {
         vec![self.collection(&Attributes::new()).service]
     }
 
-    /// What a prior or planned value counts for in the project's quotas.
+    /// What a prior or planned value counts for in the project's quotas. By default, one of its collection's.
     async fn usage(&self, _cx: Context<'_>, _value: &Value) -> Result<Usage> {
-        Ok(Usage::new())
+        Ok(Vec::from_iter(self.collection(&Attributes::new()).quota.map(|quota| (quota, 1))))
     }
 
     /// What of a prior value an update gives up only after it has added the rest.
@@ -132,5 +139,5 @@ pub trait Resource: Send + Sync {
 pub trait DataSource: Send + Sync {
     fn schema(&self) -> Schema;
 
-    async fn look_up(&self, cx: Context<'_>, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer>;
+    async fn look_up(&self, cloud: &Cloud, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer>;
 }

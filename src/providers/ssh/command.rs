@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::provider::{Ssh, seen_on};
 use super::script::is_variable_name;
 use super::{Script, Wait, host_of, login_attribute};
-use crate::providers::json::{object, with};
+use crate::providers::json::with;
 use crate::providers::prelude::*;
 use crate::providers::sensitive_if;
 
@@ -50,11 +50,11 @@ fn schema() -> Schema {
         Attribute::string("id", "Random, and new after each run.").computed(),
     ];
     let docs = "A script that runs once on a host, over SSH. Replacing the resource runs it again.";
-    Schema {
-        state_only: true,
-        adjust: Some(mark_stdout),
-        ..Schema::new(KIND, docs, attributes).attachment(&["ssh.host"]).refined_by(check)
-    }
+    Schema::new(KIND, docs, attributes)
+        .attachment(&["ssh.host"])
+        .refined_by(check)
+        .state_only()
+        .adjusted_by(mark_stdout)
 }
 
 fn check(fields: &mut Fields) -> Vec<Problem> {
@@ -106,7 +106,7 @@ struct Command(Arc<Ssh>);
 #[async_trait]
 impl Lifecycle for Command {
     async fn create(&self, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let wanted = object(planned.clone());
+        let wanted = Object::from(planned.clone());
         let host = host_of(&self.0.environment, &wanted, Wait::ForBoot(operation)).await?;
         operation.waiting_for("the command to end");
         let command = planned.string("command");

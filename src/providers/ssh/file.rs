@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use super::provider::{Ssh, seen_on};
 use super::{Host, Script, Wait, host_of, login_attribute};
 use crate::providers::file_content;
-use crate::providers::json::{object, with};
+use crate::providers::json::with;
 use crate::providers::prelude::*;
 use crate::providers::sha256::sha256;
 
@@ -71,11 +71,11 @@ fn schema() -> Schema {
     ];
     let attributes = [path].into_iter().chain(file_content::attributes()).chain(rest).collect();
     let docs = "A file on a host, written atomically over SSH, and written again when it has been changed.";
-    Schema {
-        adjust: Some(adjust),
-        claims: Some(claims),
-        ..Schema::new(KIND, docs, attributes).attachment(&["ssh.host"]).refined_by(file_content::refine)
-    }
+    Schema::new(KIND, docs, attributes)
+        .attachment(&["ssh.host"])
+        .refined_by(file_content::refine)
+        .adjusted_by(adjust)
+        .claiming(claims)
 }
 
 fn path(value: &Value) -> Checked {
@@ -174,7 +174,7 @@ impl File {
 #[async_trait]
 impl Lifecycle for File {
     async fn create(&self, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let mut wanted = object(planned.clone());
+        let mut wanted = Object::from(planned.clone());
         let host = host_of(&self.0.environment, &wanted, Wait::ForBoot(operation)).await?;
         wanted.private.insert(file_content::USUAL_MODE.into(), file_content::READABLE.into());
         operation.note(seen_on(&host, &wanted, Attributes::new()).private).await?;
@@ -196,7 +196,7 @@ impl Lifecycle for File {
     /// One host that is down, or has a new key, must not stop the plan that would repair it.
     async fn read(&self, prior: &Object) -> Result<Option<Observed>> {
         self.find(prior).await.or_else(|error| {
-            let cause = error.message.split_whitespace().collect::<Vec<_>>().join(" ");
+            let cause = error.message.split_whitespace().join(" ");
             let note = format!("It could not be read, so it is taken as recorded: {cause}.");
             let notes = [note].into_iter().chain(error.hint).collect();
             Ok(Some(Observed { notes, ..prior.clone().into() }))
@@ -221,6 +221,6 @@ impl Import for File {
         if !id.starts_with('/') {
             return Err(Error::new("the id must be the absolute path of the file"));
         }
-        self.find(&object(with(config, [("path", id.into())]))).await
+        self.find(&Object::from(with(config, [("path", id.into())]))).await
     }
 }

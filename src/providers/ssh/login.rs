@@ -121,7 +121,7 @@ fn one_key(fields: &mut Fields) -> Vec<Problem> {
 
 fn host_name(value: &Value) -> Checked {
     let text = value.as_str().unwrap_or_default();
-    let is_name = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    let is_name = !text.is_empty() && is_alphanumeric_or("-._", text);
     require(
         is_name || text.parse::<IpAddr>().is_ok(),
         value,

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::lang::{Marks, Value};
-use crate::providers::Secrets;
-use crate::providers::{Error, Result};
+use crate::providers::canonical::is_alphanumeric_or;
+use crate::providers::{Error, Result, Secrets};
 
 /// The first output of every script. It tells a script that failed from one that never ran, and
 /// its output from whatever the user's shell prints as it starts.
@@ -94,6 +94,5 @@ impl Script {
 }
 
 pub(super) fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    name.starts_with(|c: char| !c.is_ascii_digit()) && is_alphanumeric_or("_", name)
 }

@@ -112,9 +112,7 @@ fn each(set: &Value, wanted: &str, canonical: impl Fn(&str) -> Option<String>) -
 }
 
 fn dns_names(set: &Value) -> Checked {
-    let is_label = |label: &str| {
-        (1..64).contains(&label.len()) && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-    };
+    let is_label = |label: &str| (1..64).contains(&label.len()) && is_alphanumeric_or("-_", label);
     each(set, "a host name in ASCII. Addresses go in `ip_addresses`", |name| {
         let is_name = name.strip_prefix("*.").unwrap_or(name).split('.').all(is_label);
         (is_name && name.parse::<IpAddr>().is_err()).then(|| name.to_ascii_lowercase())

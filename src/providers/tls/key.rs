@@ -38,7 +38,7 @@ pub fn schema() -> Schema {
         computed("id", "The SHA-256 of `public_key_pem`, in hex."),
     ];
     let docs = "A private key, for SSH or for a certificate. It is kept in state.";
-    Schema { state_only: true, ..Schema::new(KIND, docs, attributes) }
+    Schema::new(KIND, docs, attributes).state_only()
 }
 
 fn rsa_bits(value: &Value) -> Checked {

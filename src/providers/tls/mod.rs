@@ -4,7 +4,6 @@ mod certificate;
 mod key;
 pub mod pki;
 
-use crate::providers::json::object;
 use crate::providers::prelude::*;
 
 type Generate = fn(&Attributes) -> Result<Attributes, String>;
@@ -31,7 +30,7 @@ impl Lifecycle for KeyMaterial {
         let (generate, planned) = (self.0, planned.clone());
         let made = tokio::task::spawn_blocking(move || generate(&planned)).await;
         let made = made.unwrap_or_else(|cause| Err(cause.to_string()));
-        made.map(object).map_err(|why| Error::refused(why))
+        made.map(Object::from).map_err(|why| Error::refused(why))
     }
 
     async fn recover(&self, _: &Marker, _: &Object) -> Result<Option<Observed>> {
@@ -45,7 +44,7 @@ impl Lifecycle for KeyMaterial {
     }
 
     async fn update(&self, _: &Object, planned: &Attributes, _: &Operation) -> Result<Object> {
-        Ok(object(planned.clone()))
+        Ok(Object::from(planned.clone()))
     }
 
     async fn delete(&self, _: &Object, _: &Operation) -> Result<()> {

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use itertools::Itertools;
+
 use crate::lang::limits::MAX_SYNTAX_ERRORS;
 use crate::lang::syntax::Parsed;
 use crate::lang::{Diagnostics, SourceFile, parse_file};
@@ -19,7 +21,7 @@ fn report(text: &str) -> String {
             let line_so_far = text[..span.range().start].rsplit('\n').next().unwrap();
             format!("{}:{}", span.line(), line_so_far.chars().count() + 1)
         });
-        writeln!(report, "{} {}", positions.collect::<Vec<_>>().join(" "), error.headline).unwrap();
+        writeln!(report, "{} {}", positions.join(" "), error.headline).unwrap();
         if let Some(hint) = error.hint {
             writeln!(report, "  {hint}").unwrap();
         }

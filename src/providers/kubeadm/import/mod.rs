@@ -13,7 +13,7 @@ use super::node::{JOINED, Node};
 use super::node_object::{self, is_control_plane};
 use super::setup::Inputs;
 use super::{CLUSTER, CONTROL_PLANE, api, certificates, host, publish, settings};
-use crate::providers::json::{object, with};
+use crate::providers::json::with;
 use crate::providers::kubernetes::{Client, read_yaml};
 use crate::providers::locked;
 use crate::providers::prelude::*;
@@ -53,10 +53,10 @@ impl Imports {
             let hint = "Give the cluster the `ssh` block of one of its control planes.";
             return Err(Error::new("there is no host to read it from").hint(hint));
         }
-        let mut found = object(config.clone());
+        let mut found = Object::from(config.clone());
         let host = ssh::host_of(environment, &found, Wait::Briefly).await?;
         read_keys(&host, &mut found).await?;
-        let api_node = Node { object: object(config.clone()), ..Node::default() };
+        let api_node = Node { object: Object::from(config.clone()), ..Node::default() };
         let client = Client::new(
             api::reach_through(environment, &Cluster::of(&found)?, &api_node).await?,
             environment,
@@ -113,7 +113,7 @@ impl Imports {
         let Some(live) = nodes.items("items").iter().find(|live| live["metadata"]["name"] == name) else {
             return Ok(None);
         };
-        let declared = Node::of(&object(config.clone()))?;
+        let declared = Node::of(&Object::from(config.clone()))?;
         let host = ssh::host_of(environment, &declared.object, Wait::Briefly).await?;
         let authority = read_file(&host, &format!("{PKI}/ca.crt")).await?;
         if !authority.contains(Cluster::of(&cluster)?.ca().cert_pem.trim()) {
@@ -165,13 +165,12 @@ impl Imports {
             let known = BTreeSet::from_iter(known.into_iter().flatten().map(|node| node.name));
             let live = nodes.items("items").iter().filter(|live| is_control_plane(live));
             let names = live.filter_map(|live| live["metadata"]["name"].as_str());
-            let missing = Vec::from_iter(names.filter(|name| !known.contains(*name))).join(", ");
+            let missing = names.filter(|name| !known.contains(*name)).join(", ");
             if !missing.is_empty() {
                 let is_it =
                     |peer: &Peer<'_>| peer.prior.is_some_and(|prior| prior.field("id").as_str() == Some(id));
-                let problem =
-                    Problem::new(Path::default(), "a cluster is imported with all of its control planes")
-                        .hint(format!("Add a `kubeadm_node` and an `import` block for: {missing}"));
+                let problem = Problem::general("a cluster is imported with all of its control planes")
+                    .hint(format!("Add a `kubeadm_node` and an `import` block for: {missing}"));
                 findings.push(Finding {
                     severity: Severity::Error,
                     peer: peers.iter().position(is_it),

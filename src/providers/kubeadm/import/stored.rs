@@ -174,7 +174,6 @@ fn files_note(main: &Json) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::providers::json::object;
 
     fn stored(changes: Json) -> Json {
         let mut main = json!({
@@ -193,7 +192,7 @@ mod tests {
             json!({"kind": "KubeletConfiguration", "cgroupDriver": "systemd", "healthzPort": 10248});
         let mut changed = kubelet.clone();
         merge_patches(&mut changed, json!({"clusterDNS": ["10.2.0.10"], "maxPods": max_pods}));
-        let mut cluster = object(config.as_object().unwrap().clone());
+        let mut cluster = Object::from(config.as_object().unwrap().clone());
         let notes =
             read_into(&mut cluster, &Node::default(), &[main, changed], &[stored(json!({})), kubelet])?;
         Ok((cluster.attributes.into(), notes))

@@ -83,7 +83,7 @@ impl Import for Charts {
             id.split_once('/').ok_or_else(|| Error::new("the id must be NAMESPACE/NAME"))?;
         let mut attributes = config.clone();
         attributes.extend([("namespace".to_owned(), namespace.into()), ("name".to_owned(), name.into())]);
-        observe(api, &Object { attributes, ..Object::default() }).await
+        observe(api, &Object::from(attributes)).await
     }
 }
 
@@ -121,7 +121,7 @@ impl Content for Releases {
                 never = report_progress(api, planned, operation) => match never {},
             }
         }
-        let written = Object { attributes: planned.clone(), ..Object::default() };
+        let written = Object::from(planned.clone());
         let read = retry(operation, || observe(api, &written)).await?;
         Ok(read
             .ok_or_else(|| Error::new(format!("helm has succeeded, but there is no release {id}")))?

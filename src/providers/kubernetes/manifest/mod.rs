@@ -96,7 +96,7 @@ impl Content for Manifest {
         planned: &Attributes,
         operation: &Operation,
     ) -> Result<Object> {
-        let mut manifest = Object { attributes: planned.clone(), ..Object::default() };
+        let mut manifest = Object::from(planned.clone());
         let id = prior.map_or(operation.marker.token.as_str(), Object::id);
         manifest.set("id", id);
         let (documents, previous) =

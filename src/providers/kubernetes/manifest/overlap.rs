@@ -87,7 +87,7 @@ pub fn check(peers: &[Peer<'_>]) -> Vec<Finding> {
         let headline =
             format!("{object} may be deleted with {}, and then made anew", peers[old_owner].address);
         let hint = "For a renamed block, write a `moved` block. Otherwise apply this one first, and remove that one later.";
-        let problem = Problem::new(Path::default(), headline).hint(hint);
+        let problem = Problem::general(headline).hint(hint);
         findings.push(Finding::warning(new_owner, problem));
     }
     for all in after.values() {
@@ -98,7 +98,7 @@ pub fn check(peers: &[Peer<'_>]) -> Vec<Finding> {
                 one.document.body.as_object().into_iter().flatten().filter(|(key, _)| *key != "apiVersion");
             let Some(field) = conflict(fields, &other.document.body) else { continue };
             let headline = format!("two manifests disagree on `{field}` of {}", one.document.written);
-            let problem = Problem::new(Path::default(), headline).detail(format!(
+            let problem = Problem::general(headline).detail(format!(
                 "The other is {}. Each apply would undo the other's.",
                 peers[other.peer].address
             ));

@@ -87,7 +87,7 @@ fn one_source(fields: &mut Fields) -> Vec<Problem> {
     let absent = |name: &str| fields.get(name).is_none_or(Value::is_null);
     let given = |name: &str| !absent(name) && fields.get(name).is_some_and(|value| !value.is_unknown());
     let problem = if absent("content") && absent("url") {
-        Problem::new(Path::default(), "the manifest has no text")
+        Problem::general("the manifest has no text")
     } else if given("content") && given("url") {
         Problem::new("url", "the manifest has two texts")
     } else if given("sha256") && absent("url") {

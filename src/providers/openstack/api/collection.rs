@@ -6,8 +6,9 @@ use futures::future::BoxFuture;
 use serde_json::{Value as Json, json};
 use url::form_urlencoded;
 
-use super::{Cloud, Mark, Marking, Service};
+use super::{Cloud, Mark, Marking, Quota, Service};
 use crate::net::ErrorKind;
+
 use crate::providers::{Attributes, Error, ReadJson, Result};
 
 #[derive(Clone, Debug)]
@@ -34,6 +35,8 @@ pub struct Collection {
     /// The fields that name what the cloud deletes with an object, each with a noun for those parts.
     /// A field holds an id, or a list of ids or of objects.
     pub parts: &'static [(&'static str, &'static str)],
+    /// The quota in which each object counts once.
+    pub quota: Option<Quota>,
 }
 
 /// How several objects are read with one request.
@@ -72,6 +75,7 @@ impl Collection {
             bulk_by: None,
             phases: None,
             parts: &[],
+            quota: None,
         }
     }
 

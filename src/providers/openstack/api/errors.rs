@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use itertools::Itertools;
 use serde_json::Value as Json;
 
 use super::Service;
@@ -30,7 +31,7 @@ pub(super) fn from_response(service: Service, response: &http::Response<Bytes>) 
     let header = |name: &str| response.headers().get(name)?.to_str().ok();
     let body: Json = serde_json::from_slice(response.body()).unwrap_or_default();
     let words = words_in(&body).map_or_else(|| without_markup(response.body()), str::to_owned);
-    let words = words.split_whitespace().collect::<Vec<_>>().join(" ");
+    let words = words.split_whitespace().join(" ");
     let words: String = words.chars().filter(|c| !c.is_control()).take(MAX_MESSAGE).collect();
     let mut error = answered(service, response.status().as_u16(), &words);
     error.request_id = header("x-openstack-request-id").or(header("x-compute-request-id")).map(Into::into);
@@ -93,8 +94,8 @@ fn words_in(body: &Json) -> Option<&str> {
 
 fn without_markup(body: &[u8]) -> String {
     let text = String::from_utf8_lossy(body);
-    let pieces = text.split('<').map(|piece| piece.split_once('>').map_or(piece, |(_, after)| after));
-    pieces.collect::<Vec<_>>().join(" ")
+    let mut pieces = text.split('<').map(|piece| piece.split_once('>').map_or(piece, |(_, after)| after));
+    pieces.join(" ")
 }
 
 #[cfg(test)]

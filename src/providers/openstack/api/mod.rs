@@ -9,6 +9,7 @@ mod errors;
 mod health;
 mod login;
 mod marking;
+mod quota;
 mod reader;
 mod request;
 mod service;
@@ -25,6 +26,7 @@ use tokio::sync::{OnceCell, OwnedMutexGuard};
 
 pub use collection::{Batching, Collection, Phases, escape};
 pub use marking::{DESCRIPTION_LIMIT, Mark, Marking};
+pub use quota::Quota;
 pub use request::Request;
 pub use service::Service;
 pub use session::{Scope, Session};
@@ -39,6 +41,7 @@ pub struct Cloud(Shared<Inner>);
 struct Inner {
     session: Session,
     stack_id: String,
+    is_sandbox: bool,
     health: health::Health,
     throttles: Memo<throttle::Throttle>,
     queue: Memo<bulk::PendingCreates>,
@@ -53,6 +56,7 @@ impl Cloud {
         Ok(Self(Shared::new(Inner {
             session: Session::open(credentials, &environment.variables).await?,
             stack_id: environment.stack_id.clone(),
+            is_sandbox: environment.sandbox.is_some(),
             health: Default::default(),
             throttles: Memo::default(),
             queue: Memo::default(),
@@ -74,6 +78,10 @@ impl Cloud {
 
     pub fn stack_id(&self) -> &str {
         &self.0.stack_id
+    }
+
+    pub fn is_sandbox(&self) -> bool {
+        self.0.is_sandbox
     }
 
     /// Makes writers to one thing take turns, in their order of arrival.

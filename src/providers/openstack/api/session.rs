@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use http::HeaderValue;
+use itertools::Itertools;
 use serde_json::Value as Json;
 use tokio::sync::Mutex;
 
@@ -113,7 +114,7 @@ fn region(credentials: &Credentials, token: &Json) -> Result<String> {
     let services = token.items("catalog").iter().filter(|service| service["type"] != "identity");
     let endpoints = services.flat_map(|service| service.items("endpoints"));
     let regions: BTreeSet<&str> = endpoints.filter_map(|endpoint| endpoint.text("region")).collect();
-    let known = format!("It has: {}.", Vec::from_iter(regions.iter().copied()).join(", "));
+    let known = format!("It has: {}.", regions.iter().copied().join(", "));
     match credentials.get("region_name") {
         Some(region) if regions.is_empty() || regions.contains(region) => Ok(region.to_owned()),
         Some(region) => Err(Error::new(format!("this cloud has no region `{region}`"))

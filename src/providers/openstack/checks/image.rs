@@ -22,7 +22,7 @@ pub fn undeletable(peer: &Peer<'_>) -> Option<Problem> {
     let is_protected =
         peer.kind() == "openstack_image" && peer.prior?.field("protected").as_bool() == Some(true);
     (is_protected && peer.planned.is_none()).then(|| {
-        Problem::new(Path::default(), format!("{} is protected, and cannot be deleted", peer.address))
+        Problem::general(format!("{} is protected, and cannot be deleted", peer.address))
             .hint("Apply `protected = false` first.")
     })
 }

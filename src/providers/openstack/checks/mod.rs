@@ -8,12 +8,13 @@ mod zone;
 use std::collections::BTreeSet;
 
 use futures::future::join_all;
+use itertools::Itertools;
 
 use super::connection::OpenStack;
-use crate::lang::{Path, Severity, did_you_mean};
+use crate::lang::{Path, did_you_mean};
 use crate::providers::{Error, Finding, Peer, Problem, Result};
 pub use image::{disk_needed, usable_image};
-pub use quota::{Demand, Quota, Usage};
+pub use quota::{Demand, Usage};
 pub use zone::{check_zone, zones};
 
 /// The most names that a message lists.
@@ -23,21 +24,22 @@ const MAX_LISTING: usize = 30;
 pub(super) async fn run(openstack: &OpenStack, peers: &[Peer<'_>]) -> Vec<Finding> {
     let (mut findings, mut changing, mut missing) = (Vec::new(), Vec::new(), BTreeSet::new());
     for (position, peer) in peers.iter().enumerate().filter(|(_, peer)| is_written(peer)) {
-        let (Ok((resource, cx)), Some(planned)) = (openstack.resource(peer.kind()), peer.planned) else {
+        let (Ok(cx), Some(planned)) = (openstack.context(peer.kind()), peer.planned) else {
             continue;
         };
         let absent = |service| Some((service, cx.session().endpoint(service).err()?));
-        match resource.services(planned).into_iter().find_map(absent) {
+        match cx.resource.services(planned).into_iter().find_map(absent) {
             Some((service, error)) if missing.insert(service) => {
                 findings.push(Finding::error(position, error.into()))
             }
             Some(_) => {}
-            None => changing.push((position, resource, cx)),
+            None => changing.push((position, cx)),
         }
     }
-    let own = changing.iter().map(|&(position, resource, cx)| async move {
+    let own = changing.iter().map(|&(position, cx)| async move {
         let peer = &peers[position];
-        let (errors, warnings) = futures::join!(resource.check(cx, peer, peers), resource.warnings(cx, peer));
+        let (errors, warnings) =
+            futures::join!(cx.resource.check(cx, peer, peers), cx.resource.warnings(cx, peer));
         let findings = |found: Result<Vec<Problem>>, finding: fn(usize, Problem) -> Finding| match found {
             Ok(problems) => problems.into_iter().map(|problem| finding(position, problem)).collect(),
             Err(error) => vec![unchecked("a change", &error)],
@@ -63,9 +65,7 @@ pub fn is_written(peer: &Peer<'_>) -> bool {
 }
 
 pub fn unchecked(what: &str, error: &Error) -> Finding {
-    let problem =
-        Problem::new(Path::default(), format!("{what} could not be checked")).detail(&error.message);
-    Finding { severity: Severity::Warning, peer: None, problem }
+    Finding::general_warning(Problem::general(format!("{what} could not be checked")).detail(&error.message))
 }
 
 /// Says that there is no `noun` of this name, and what there is.
@@ -76,7 +76,7 @@ pub fn unknown_name<'a>(
     known: impl IntoIterator<Item = &'a str>,
 ) -> Problem {
     let known: BTreeSet<&str> = known.into_iter().filter(|name| !name.is_empty()).collect();
-    let listed = Vec::from_iter(known.iter().copied().take(MAX_LISTING)).join(", ");
+    let listed = known.iter().copied().take(MAX_LISTING).join(", ");
     let detail = match known.len() {
         0 => "This project sees none.".to_owned(),
         1..=MAX_LISTING => format!("There are: {listed}."),

@@ -9,57 +9,21 @@ use crate::providers::openstack::api::escape;
 use crate::providers::openstack::nova::server_groups;
 use crate::providers::openstack::prelude::*;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Quota {
-    pub service: Service,
-    /// The service's name for it.
-    pub key: &'static str,
-    /// As in "not enough quota for floating IPs".
-    pub what: &'static str,
-}
-
 /// How much of each quota one object takes.
 pub type Usage = Vec<(Quota, u64)>;
 
-impl Quota {
-    pub const NETWORKS: Self = Self::new(Service::Network, "network", "networks");
-    pub const SUBNETS: Self = Self::new(Service::Network, "subnet", "subnets");
-    pub const PORTS: Self = Self::new(Service::Network, "port", "ports");
-    pub const ROUTERS: Self = Self::new(Service::Network, "router", "routers");
-    pub const FLOATING_IPS: Self = Self::new(Service::Network, "floatingip", "floating IPs");
-    pub const GROUPS: Self = Self::new(Service::Network, "security_group", "security groups");
-    pub const RULES: Self = Self::new(Service::Network, "security_group_rule", "security group rules");
-    pub const SERVERS: Self = Self::new(Service::Compute, "instances", "servers");
-    pub const CORES: Self = Self::new(Service::Compute, "cores", "cores");
-    pub const RAM: Self = Self::new(Service::Compute, "ram", "RAM (MiB)");
-    pub const SERVER_GROUPS: Self = Self::new(Service::Compute, "server_groups", "server groups");
-    const GROUP_MEMBERS: Self =
-        Self::new(Service::Compute, "server_group_members", "members of one server group");
-    pub const VOLUMES: Self = Self::new(Service::Volume, "volumes", "volumes");
-    pub const GIGABYTES: Self = Self::new(Service::Volume, "gigabytes", "volume space (GiB)");
-    pub const LOAD_BALANCERS: Self = Self::new(Service::LoadBalancer, "load_balancer", "load balancers");
-    pub const LISTENERS: Self = Self::new(Service::LoadBalancer, "listener", "listeners");
-    pub const POOLS: Self = Self::new(Service::LoadBalancer, "pool", "pools");
-    pub const MEMBERS: Self = Self::new(Service::LoadBalancer, "member", "pool members");
-    pub const MONITORS: Self = Self::new(Service::LoadBalancer, "health_monitor", "health monitors");
-
-    pub const fn new(service: Service, key: &'static str, what: &'static str) -> Self {
-        Self { service, key, what }
-    }
-
-    /// The attribute that sets how much of this an object takes. Empty where it just takes one.
-    fn cause(self, peer: &Peer<'_>) -> Path {
-        let candidates: &[&str] = match self {
-            Self::CORES | Self::RAM => &["flavor_name", "flavor_id"],
-            Self::VOLUMES | Self::GIGABYTES => &["size", "boot_volume", "data_volume"],
-            Self::GROUP_MEMBERS => &["server_group_id"],
-            Self::RULES => &["rule"],
-            Self::PORTS => &["network"],
-            _ => &[],
-        };
-        let stated = candidates.iter().filter_map(|name| Some((*name, peer.newly(name)?)));
-        stated.min_by_key(|(_, value)| value.is_unknown()).map_or_else(Path::default, |(name, _)| name.into())
-    }
+/// The attribute that sets how much of a quota an object takes. Empty where it just takes one.
+fn cause(quota: Quota, peer: &Peer<'_>) -> Path {
+    let candidates: &[&str] = match quota {
+        Quota::CORES | Quota::RAM => &["flavor_name", "flavor_id"],
+        Quota::VOLUMES | Quota::GIGABYTES => &["size", "boot_volume", "data_volume"],
+        Quota::GROUP_MEMBERS => &["server_group_id"],
+        Quota::RULES => &["rule"],
+        Quota::PORTS => &["network"],
+        _ => &[],
+    };
+    let stated = candidates.iter().filter_map(|name| Some((*name, peer.newly(name)?)));
+    stated.min_by_key(|(_, value)| value.is_unknown()).map_or_else(Path::default, |(name, _)| name.into())
 }
 
 /// What the plan adds to one quota: each peer that adds, and how much.
@@ -116,10 +80,12 @@ impl Demand {
         limit: u64,
     ) -> Option<Finding> {
         let (culprit, need) = self.excess(used, limit)?;
-        let problem =
-            Problem::new(quota.cause(&peers[culprit]), format!("not enough quota for {}{scope}", quota.what))
-                .detail(format!("{need}; {used} in use, and the limit is {limit}."))
-                .hint("Ask for less, delete something first, or have the cloud's operator raise the quota.");
+        let problem = Problem::new(
+            cause(quota, &peers[culprit]),
+            format!("not enough quota for {}{scope}", quota.what),
+        )
+        .detail(format!("{need}; {used} in use, and the limit is {limit}."))
+        .hint("Ask for less, delete something first, or have the cloud's operator raise the quota.");
         Some(Finding::error(culprit, problem))
     }
 }
@@ -127,18 +93,18 @@ impl Demand {
 pub(super) async fn check(
     cloud: &Cloud,
     peers: &[Peer<'_>],
-    changing: &[(usize, &dyn Resource, Context<'_>)],
+    changing: &[(usize, Context<'_>)],
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut demands: BTreeMap<Quota, Demand> = BTreeMap::new();
     let mut members: BTreeMap<String, Demand> = BTreeMap::new();
-    let usages = changing.iter().map(|&(position, resource, cx)| async move {
+    let usages = changing.iter().map(|&(position, cx)| async move {
         let peer = &peers[position];
-        let mut both = futures::try_join!(usage(resource, cx, peer.prior), usage(resource, cx, peer.planned));
+        let mut both = futures::try_join!(usage(cx, peer.prior), usage(cx, peer.planned));
         if let (Ok((before, _)), Some((prior, planned)), false) =
             (&mut both, peer.prior.zip(peer.planned), peer.replaced)
         {
-            for (quota, amount) in resource.freed_last(prior, planned) {
+            for (quota, amount) in cx.resource.freed_last(prior, planned) {
                 before.entry(quota).and_modify(|held| *held = held.saturating_sub(amount));
             }
         }
@@ -163,9 +129,8 @@ pub(super) async fn check(
     let mut services: BTreeSet<Service> = demands.keys().map(|quota| quota.service).collect();
     services.extend((!members.is_empty()).then_some(Service::Compute));
     // A volume of another type takes no more of the totals.
-    let has_volumes =
-        |&(position, ..): &(usize, &dyn Resource, Context<'_>)| volume_quota::is_concerned(&peers[position]);
-    services.extend(changing.iter().any(has_volumes).then_some(Service::Volume));
+    let has_volumes = changing.iter().any(|&(position, _)| volume_quota::is_concerned(&peers[position]));
+    services.extend(has_volumes.then_some(Service::Volume));
     let checked = services.into_iter().map(|service| {
         let (demands, members) = (&demands, &members);
         async move {
@@ -177,14 +142,10 @@ pub(super) async fn check(
     findings
 }
 
-async fn usage(
-    resource: &dyn Resource,
-    cx: Context<'_>,
-    value: Option<&Value>,
-) -> Result<BTreeMap<Quota, u64>> {
+async fn usage(cx: Context<'_>, value: Option<&Value>) -> Result<BTreeMap<Quota, u64>> {
     let mut totals = BTreeMap::<Quota, u64>::new();
     let Some(value) = value else { return Ok(totals) };
-    for (quota, amount) in resource.usage(cx, value).await? {
+    for (quota, amount) in cx.resource.usage(cx, value).await? {
         let total = totals.entry(quota).or_default();
         *total = total.saturating_add(amount);
     }
@@ -192,7 +153,7 @@ async fn usage(
 }
 
 fn server_group(server: Option<&Value>) -> Option<String> {
-    Some(crate::providers::identity(server?.get("server_group_id")?)?.into_owned())
+    Some(identity(server?.get("server_group_id")?)?.into_owned())
 }
 
 async fn check_service(

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::is_written;
-use super::quota::{Demand, Quota, in_use};
+use super::quota::{Demand, in_use};
 use crate::providers::openstack::cinder;
 use crate::providers::openstack::prelude::*;
 

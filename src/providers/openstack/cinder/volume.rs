@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::volumes;
 use crate::providers::canonical::{at_most_one_of, positive};
-use crate::providers::json::entries;
 use crate::providers::openstack::attributes::{description, keep_zone_of_server, name};
 use crate::providers::openstack::checks::{check_zone, disk_needed, usable_image};
 use crate::providers::openstack::metadata;
@@ -73,7 +72,7 @@ impl Resource for Volume {
             super::grow(&cx, prior.id(), planned.count("size"), operation).await?;
         }
         metadata::update(&cx, &volumes(), update).await?;
-        lifecycle::update(self, cx, update).await
+        lifecycle::update(cx, update).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
@@ -89,7 +88,7 @@ impl Resource for Volume {
         let (kind, zone, image) = futures::try_join!(
             super::check_type(&cx, "volume_type".into(), volume.field("volume_type")),
             check_zone(
-                cx,
+                &cx,
                 Service::Volume,
                 "availability_zone".into(),
                 volume.field("availability_zone").as_str()

@@ -71,18 +71,18 @@ impl Resource for Image {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let mut body = lifecycle::body(self, cx, None, planned);
+        let mut body = lifecycle::body(cx, None, planned);
         let last = SET_LAST.iter().filter_map(|field| body.remove_entry(*field));
         let last: Attributes = last.filter(|(_, wanted)| *wanted == true).collect();
         let receipt = upload(cx, &body, planned, operation).await?;
         let document = patch(cx, receipt.id(), last).await?;
-        Ok(lifecycle::observe(self, cx, document, &uploaded(planned, &receipt)).await?.object)
+        Ok(lifecycle::observe(cx, document, &uploaded(planned, &receipt)).await?.object)
     }
 
     async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
         let Update { prior, planned, .. } = update;
-        let document = patch(cx, prior.id(), lifecycle::changes(self, cx, update)).await?;
-        lifecycle::written(self, cx, document, Some(prior), planned).await
+        let document = patch(cx, prior.id(), lifecycle::changes(cx, update)).await?;
+        lifecycle::written(cx, document, Some(prior), planned).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
@@ -99,8 +99,7 @@ impl Resource for Image {
         };
         let Some(document) = found else { return Ok(None) };
         let is_whole = transfer::holds(&document, receipt);
-        let observed =
-            lifecycle::observe(self, cx, document, &uploaded(&attempt.attributes, receipt)).await?;
+        let observed = lifecycle::observe(cx, document, &uploaded(&attempt.attributes, receipt)).await?;
         Ok(Some(if is_whole { observed } else { Observed { broken: Some(UNFINISHED.into()), ..observed } }))
     }
 
@@ -171,7 +170,7 @@ async fn fill(
 }
 
 fn uploaded(planned: &Attributes, receipt: &Attributes) -> Object {
-    let mut known = lifecycle::expected(None, planned);
+    let mut known = Object::from(planned.clone());
     known.set("source_checksum", receipt.at("source_checksum").clone());
     known
 }

@@ -60,7 +60,7 @@ impl Resource for Credential {
         let docs = "A login for a program, such as the cloud controller. It belongs to the user who creates it, \
                     and is unchanged for everyone else.";
         let attributes = attributes.into_iter().map(Attribute::replaces).collect();
-        Schema { claims: Some(claims), ..Schema::new(KIND, docs, attributes) }
+        Schema::new(KIND, docs, attributes).claiming(claims)
     }
 
     fn collection(&self, credential: &Attributes) -> Collection {
@@ -95,12 +95,12 @@ impl Resource for Credential {
             .map_or_else(|| hex::encode(rand::random::<[u8; SECRET_BYTES]>()), String::from);
         let chosen = entries(json!({"secret": secret, OWNER: cx.scope().user_id}));
         operation.note(chosen.clone()).await?;
-        lifecycle::create(self, cx, &planned.clone().into_iter().chain(chosen).collect(), operation).await
+        lifecycle::create(cx, &planned.clone().into_iter().chain(chosen).collect(), operation).await
     }
 
     async fn read(&self, cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
         if known.string(OWNER) == cx.scope().user_id {
-            return lifecycle::read(self, cx, known).await;
+            return lifecycle::read(cx, known).await;
         }
         // Terraform does not record the owner.
         if known.text(OWNER).is_none()
@@ -122,23 +122,21 @@ impl Resource for Credential {
         if attempt.private.text(OWNER).is_none() {
             return Ok(None);
         }
-        let mut known = lifecycle::expected(None, &attempt.attributes);
+        let mut known = Object::from(attempt.attributes.clone());
         known.attributes.extend(attempt.private.clone());
         let (collection, mark) = (self.collection(&known.attributes), Some(Mark::from(marker)));
         let named = cx.list_where(&collection, &[("name", known.string("name"))]).await;
         let named = named.map_err(|error| for_its_owner(cx, &known, error))?;
-        match named.into_iter().find(|one| collection.marking.find(one) == mark) {
-            Some(document) => lifecycle::observe(self, cx, document, &known).await.map(Some),
-            None => Ok(None),
-        }
+        let found = named.into_iter().find(|one| collection.marking.find(one) == mark);
+        lifecycle::observe_if_found(cx, found, &known).await
     }
 
     async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
         let mut known = lifecycle::stub(id, config);
         known.set(OWNER, cx.scope().user_id.as_str());
         let Some(document) = cx.read(&self.collection(&known.attributes), id).await? else { return Ok(None) };
-        let mut observed = lifecycle::observe(self, cx, document.clone(), &known).await?;
-        let further = Vec::from_iter(&role_names(&document) - &observed.object.strings("roles")).join(", ");
+        let mut observed = lifecycle::observe(cx, document.clone(), &known).await?;
+        let further = role_names(&document).difference(&observed.object.strings("roles")).join(", ");
         observed.notes.extend((!further.is_empty()).then(|| format!("It also has these roles: {further}.")));
         Ok(Some(observed))
     }
@@ -149,15 +147,14 @@ impl Resource for Credential {
             return Ok(problems);
         }
         if scope.token["application_credential"].flag("restricted") {
-            let problem =
-                Problem::new(Path::default(), "a restricted application credential cannot create another");
+            let problem = Problem::general("a restricted application credential cannot create another");
             problems.push(problem.hint("Log in with a password, or with an unrestricted credential."));
         }
         let owner = peer.prior.and_then(|prior| prior.field(OWNER).as_str());
         if let Some(owner) =
             owner.filter(|owner| *owner != scope.user_id && !role_names(&scope.token).contains("admin"))
         {
-            let problem = Problem::new(Path::default(), "only its owner can replace this credential");
+            let problem = Problem::general("only its owner can replace this credential");
             problems.push(problem.hint(owners_advice(owner)));
         }
         let expiry = peer.newly("expires_at").and_then(Value::as_str).and_then(parse_time);

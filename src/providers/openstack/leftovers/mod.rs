@@ -41,10 +41,10 @@ pub async fn find(openstack: &OpenStack, trace: &Trace, holdings: &Holdings) -> 
     let candidates = Candidates { trace, holdings, balancers, ports, floating_ips, groups, volumes };
     let mut objects = Vec::new();
     for found in candidates.to_delete(&mut notes) {
-        let (resource, cx) = openstack.resource(found.kind)?;
+        let cx = openstack.context(found.kind)?;
         let known = entries(json!({ "port_id": found.document["port_id"] }));
         let known = lifecycle::stub(found.document.id(), &known);
-        let object = lifecycle::observe(resource, cx, found.document.clone(), &known).await?.object;
+        let object = lifecycle::observe(cx, found.document.clone(), &known).await?.object;
         let uses = found.uses.into_iter().filter(|id| !id.is_empty()).map(str::to_owned);
         objects.push(Leftover {
             kind: found.kind,

@@ -105,7 +105,7 @@ fn name(name: &Value) -> Checked {
     let text = name.as_str().unwrap_or_default();
     let fits = text.len() <= 242
         && text.starts_with(|first: char| first.is_ascii_alphabetic())
-        && text.chars().all(|one| one.is_ascii_alphanumeric() || "_.-".contains(one));
+        && is_alphanumeric_or("_.-", text);
     require(fits, name, "It starts with a letter, and has at most 242 letters, digits, `_`, `.` and `-`.")
 }
 
@@ -167,7 +167,7 @@ impl Cluster {
         if has_failed_itself(&document) {
             return Err(status::failure("cluster", &document));
         }
-        labels::read_back(self, cx, document, prior, planned).await
+        labels::read_back(cx, document, prior, planned).await
     }
 }
 
@@ -229,7 +229,7 @@ impl Resource for Cluster {
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
         let (collection, mark) = (clusters(), Mark::from(&operation.marker));
-        let mut body = lifecycle::body(self, cx, None, planned);
+        let mut body = lifecycle::body(cx, None, planned);
         body.extend(
             ["create_timeout", "merge_labels"].map(|name| (name.to_owned(), planned.at(name).clone())),
         );
@@ -243,7 +243,7 @@ impl Resource for Cluster {
         status::note_queued(operation).await?;
         workers.cluster.created().await?;
         // Bounds cannot be given at creation, and no server that is named can be one of the new nodes.
-        workers.scale(&lifecycle::expected(None, planned), planned, false).await?;
+        workers.scale(&Object::from(planned.clone()), planned, false).await?;
         self.read_back(cx, id, None, planned).await
     }
 

@@ -114,13 +114,12 @@ pub fn decode(document: &Json, known: &Object, attributes: &mut Attributes) {
 
 /// The document of a cluster or node group just after a write, as the engine sees it.
 pub async fn read_back(
-    resource: &dyn Resource,
     cx: Context<'_>,
     document: Json,
     prior: Option<&Object>,
     planned: &Attributes,
 ) -> Result<Object> {
-    let mut object = lifecycle::written(resource, cx, document, prior, planned).await?;
+    let mut object = lifecycle::written(cx, document, prior, planned).await?;
     keep_as_planned(prior, planned, &mut object);
     Ok(object)
 }

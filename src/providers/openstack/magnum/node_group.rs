@@ -197,7 +197,7 @@ impl Resource for NodeGroup {
         let group = Group::new(&cx, planned.string(CLUSTER), planned.string("name"), operation);
         group.cluster.wait_created().await?;
         let (collection, mark) = (&group.own.collection, Mark::from(&operation.marker));
-        let mut body = lifecycle::body(self, cx, None, planned);
+        let mut body = lifecycle::body(cx, None, planned);
         body.remove(CLUSTER);
         body.insert("merge_labels".into(), planned.at("merge_labels").clone());
         collection.marking.put(&mut body, &mark);
@@ -206,7 +206,7 @@ impl Resource for NodeGroup {
         cx.send_once(request, || look_for(QUEUE_GRACE, || find_marked(cx, planned, &mark))).await?;
         status::note_queued(operation).await?;
         group.own.wait_dequeued(|document| document.is_some()).await?;
-        labels::read_back(self, cx, group.completed().await?, None, planned).await
+        labels::read_back(cx, group.completed().await?, None, planned).await
     }
 
     async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
@@ -224,7 +224,7 @@ impl Resource for NodeGroup {
             group.upgrade(cluster.string(TEMPLATE), planned).await?;
             document = group.own.read().await?;
         }
-        labels::read_back(self, cx, document, Some(prior), planned).await
+        labels::read_back(cx, document, Some(prior), planned).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
@@ -234,16 +234,10 @@ impl Resource for NodeGroup {
 
     async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
         let mark = Mark::from(marker);
-        match look_for(status::time_left_in_queue(attempt), || find_marked(cx, &attempt.attributes, &mark))
-            .await?
-        {
-            Some(document) => {
-                lifecycle::observe(self, cx, document, &lifecycle::expected(None, &attempt.attributes))
-                    .await
-                    .map(Some)
-            }
-            None => Ok(None),
-        }
+        let found =
+            look_for(status::time_left_in_queue(attempt), || find_marked(cx, &attempt.attributes, &mark))
+                .await?;
+        lifecycle::observe_if_found(cx, found, &Object::from(attempt.attributes.clone())).await
     }
 
     fn import_id(&self) -> &'static str {
@@ -261,10 +255,7 @@ impl Resource for NodeGroup {
                 Err(Error::new("this is one of the cluster's default groups")
                     .hint("They are part of `magnum_cluster`. Import that."))
             }
-            Some(document) => {
-                lifecycle::observe(self, cx, document, &lifecycle::stub(id, config)).await.map(Some)
-            }
-            None => Ok(None),
+            found => lifecycle::observe_if_found(cx, found, &lifecycle::stub(id, config)).await,
         }
     }
 

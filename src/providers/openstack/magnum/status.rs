@@ -4,6 +4,7 @@
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
+use itertools::Itertools;
 use serde_json::Value as Json;
 
 use crate::net::Backoff;
@@ -45,10 +46,11 @@ pub fn is_beyond_repair(document: &Json) -> bool {
 /// As in "the cluster is in CREATE_FAILED: No valid host was found".
 pub fn describe(noun: &str, document: &Json) -> String {
     let faults = document["faults"].as_object().into_iter().flatten();
-    let faults = faults.filter_map(|(group, reason)| Some(format!("{group}: {}", reason.as_str()?.trim())));
+    let mut faults =
+        faults.filter_map(|(group, reason)| Some(format!("{group}: {}", reason.as_str()?.trim())));
     let reasons = match document.text("status_reason") {
         Some(reason) => reason.trim().to_owned(),
-        None => faults.collect::<Vec<_>>().join("; "),
+        None => faults.join("; "),
     };
     let colon = if reasons.is_empty() { "" } else { ": " };
     format!("the {noun} is in {}{colon}{reasons}", document.string("status"))

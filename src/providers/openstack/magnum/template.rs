@@ -116,13 +116,13 @@ impl Resource for Template {
         let Update { prior, planned, .. } = update;
         let mut document = cx.require(&templates(), prior.id()).await?;
         // A template in use takes one field at a time, and refuses a patch that changes nothing.
-        for (field, value) in lifecycle::body(self, cx, Some(prior), planned) {
+        for (field, value) in lifecycle::body(cx, Some(prior), planned) {
             if document[&field] != value {
                 let answer = patch(&cx, templates().member(prior.id()), &[(&field, &value)]).send().await?;
                 document = templates().open(answer)?;
             }
         }
-        lifecycle::written(self, cx, document, Some(prior), planned).await
+        lifecycle::written(cx, document, Some(prior), planned).await
     }
 
     async fn check(&self, cx: Context<'_>, peer: &Peer<'_>, plan: &[Peer<'_>]) -> Result<Vec<Problem>> {

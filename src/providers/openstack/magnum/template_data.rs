@@ -25,25 +25,25 @@ impl DataSource for TemplateData {
             .refined_by(|fields| exactly_one_of(fields, &["name", "id"]).into_iter().collect())
     }
 
-    async fn look_up(&self, cx: Context<'_>, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
+    async fn look_up(&self, cloud: &Cloud, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
         let mut notes = Vec::new();
         let document = match pinning {
-            Pinning::Fresh => find(cx, query).await?,
+            Pinning::Fresh => find(cloud, query).await?,
             Pinning::Held(pin) => {
-                let held = cx.read(&templates(), pin.id()).await?.ok_or_else(|| {
+                let held = cloud.read(&templates(), pin.id()).await?.ok_or_else(|| {
                     Error::new(format!("the pinned cluster template {} is gone", pin.id()))
                         .hint("To look it up again:\nkplan update")
                 })?;
-                let newer = find(cx, query).await.ok().filter(|found| found["uuid"] != held["uuid"]);
+                let newer = find(cloud, query).await.ok().filter(|found| found["uuid"] != held["uuid"]);
                 notes.extend(newer.map(|newer| {
                     format!("The name is now that of {}. `kplan update` moves to it.", newer.string("uuid"))
                 }));
                 held
             }
             // Another cloud has other ids, and the name is all that there is to go by.
-            Pinning::Like(pin) => match cx.read(&templates(), pin.id()).await? {
+            Pinning::Like(pin) => match cloud.read(&templates(), pin.id()).await? {
                 Some(same) => same,
-                None => find(cx, query).await?,
+                None => find(cloud, query).await?,
             },
         };
         let attributes = template::attributes_of(document);
@@ -51,12 +51,12 @@ impl DataSource for TemplateData {
     }
 }
 
-async fn find(cx: Context<'_>, query: &Attributes) -> Result<Json> {
+async fn find(cloud: &Cloud, query: &Attributes) -> Result<Json> {
     let collection = templates();
     if let Some(id) = query.text("id") {
-        return cx.read(&collection, id).await?.ok_or_else(|| collection.not_found(id).at("id"));
+        return cloud.read(&collection, id).await?.ok_or_else(|| collection.not_found(id).at("id"));
     }
-    let (name, all) = (query.string("name"), cx.list(&collection, &[]).await?);
+    let (name, all) = (query.string("name"), cloud.list(&collection, &[]).await?);
     match all.iter().filter(|one| one["name"] == name).collect::<Vec<_>>().as_slice() {
         [only] => Ok((*only).clone()),
         [] => {

@@ -139,9 +139,7 @@ impl Upgrade<'_> {
         if lost.is_empty() || !ignored.is_wholly_known() {
             return None;
         }
-        let listed = |quote: char| {
-            lost.iter().map(|name| format!("{quote}{name}{quote}")).collect::<Vec<_>>().join(", ")
-        };
+        let listed = |quote: char| lost.iter().map(|name| format!("{quote}{name}{quote}")).join(", ");
         let problem = Problem::new(TEMPLATE, "an upgrade would not carry the template's changes to the cluster")
             .detail(format!("The template changes {}, which Magnum applies only to a new cluster.", listed('`')))
             .hint(format!(

@@ -322,5 +322,5 @@ pub(super) fn addresses_in<'j>(port: &'j Json, subnet: &'j str) -> impl Iterator
 }
 
 fn prefixes<'r>(ranges: impl Iterator<Item = &'r Range>) -> String {
-    Vec::from_iter(ranges.map(|range| range.cidr.to_string())).join(", ")
+    ranges.map(|range| range.cidr.to_string()).join(", ")
 }

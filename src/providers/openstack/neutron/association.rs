@@ -5,7 +5,6 @@ use std::net::IpAddr;
 use super::{exists_already, floating_ips, note_absence, reference, was_absent};
 use crate::providers::canonical::ip_address;
 use crate::providers::json::entries;
-use crate::providers::openstack::lifecycle::expected;
 use crate::providers::openstack::prelude::*;
 
 pub const PORT: &str = "port_id";
@@ -26,12 +25,10 @@ impl Resource for Association {
             fixed_ip(),
         ];
         let docs = "Points a floating IP at a port. The address outlives the association.";
-        Schema {
-            claims: Some(|association| claims(association, &[IP])),
-            ..Schema::new("openstack_floating_ip_association", docs, attributes)
-                .component(Component::AddressAssociation)
-                .attachment(&[IP, PORT])
-        }
+        Schema::new("openstack_floating_ip_association", docs, attributes)
+            .component(Component::AddressAssociation)
+            .attachment(&[IP, PORT])
+            .claiming(|association| claims(association, &[IP]))
     }
 
     fn import_id(&self) -> &'static str {
@@ -82,14 +79,14 @@ async fn point(cloud: &Cloud, id: &str, planned: &Attributes) -> Result<Object> 
         .modify(&floating_ips(), id, |ip| change(ip, &Attributes::new(), planned))
         .await
         .map_err(explain)?;
-    ip.and_then(|ip| observe(&ip, &expected(None, planned))).ok_or_else(|| floating_ips().not_found(id))
+    ip.and_then(|ip| observe(&ip, &Object::from(planned.clone()))).ok_or_else(|| floating_ips().not_found(id))
 }
 
 fn observe(ip: &Json, known: &Object) -> Option<Object> {
     let named = if ip["id"] == *known.at(IP) { &ip["id"] } else { &ip["floating_ip_address"] };
     let mut attributes = target(ip, known);
     attributes.extend(entries(json!({"id": ip.id(), IP: named})));
-    ip.text(PORT).map(|_| Object { attributes, ..Object::default() })
+    ip.text(PORT).map(|_| Object::from(attributes))
 }
 
 /// A floating IP by its id or address.

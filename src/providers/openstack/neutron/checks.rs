@@ -84,8 +84,7 @@ impl<'a> Plan<'a> {
         let is_automatic =
             matches!(subnet.field("ipv6_address_mode").as_str(), Some("slaac" | "dhcpv6-stateless"));
         let port = listed.iter().filter(stays).min_by_key(|port| port.id()).filter(|_| !is_automatic)?;
-        let problem =
-            Problem::new(Path::default(), format!("{} cannot be replaced while it is in use", peer.address));
+        let problem = Problem::general(format!("{} cannot be replaced while it is in use", peer.address));
         Some(
             problem
                 .detail(format!(
@@ -149,7 +148,7 @@ impl<'a> Plan<'a> {
         let is_set =
             |name: &str| managed.is_some_and(|(_, group)| group.field(name).as_bool() != Some(false));
         let is_default = rule::is_open_egress(&stored);
-        let problem = Problem::new(Path::default(), "the group has this rule already");
+        let problem = Problem::general("the group has this rule already");
         if managed.is_some() && is_default && !is_set(NO_DEFAULTS) && new.field(GROUP).is_unknown() {
             let hint = "Remove this rule, or give the group `delete_default_rules = true`.";
             return Some(problem.detail("A new group admits all egress.").hint(hint));
@@ -214,7 +213,7 @@ impl<'a> Plan<'a> {
                 true => format!("Replace it too:\n--replace '{port}'"),
                 false => "Remove it too.".to_owned(),
             };
-            let problem = Problem::new(Path::default(), format!("{port} cannot outlive {}", cause.address));
+            let problem = Problem::general(format!("{port} cannot outlive {}", cause.address));
             (position, problem.detail(what).hint(remedy))
         };
         let mut found: Vec<(usize, Problem)> = Vec::new();

@@ -50,11 +50,11 @@ impl Resource for FloatingIp {
         )
         .component(Component::PublicAddress);
         let schema = schema.attachment(&["port_id"]);
-        Schema { adjust: Some(adjust), claims: Some(claims), ..schema.refined_by(refine) }
+        schema.refined_by(refine).adjusted_by(adjust).claiming(claims)
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
-        super::floating_ips()
+        Collection { quota: Some(Quota::FLOATING_IPS), ..super::floating_ips() }
     }
 
     fn mapping(&self) -> Mapping {
@@ -81,13 +81,13 @@ impl Resource for FloatingIp {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let mut body = lifecycle::body(self, cx, None, planned);
+        let mut body = lifecycle::body(cx, None, planned);
         let network = external_network(&cx, planned.text(POOL), POOL).await??;
         body.insert("floating_network_id".into(), network.id().into());
         body.extend(planned.text("subnet_id").map(|subnet| ("subnet_id".into(), subnet.into())));
         body.extend(association::change(&Json::Null, &Attributes::new(), planned));
         let made = lifecycle::post(cx, &super::floating_ips(), body, planned, operation).await;
-        lifecycle::written(self, cx, made.map_err(association::explain)?, None, planned).await
+        lifecycle::written(cx, made.map_err(association::explain)?, None, planned).await
     }
 
     async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
@@ -95,7 +95,7 @@ impl Resource for FloatingIp {
         let amend = |ip: &Json, body: &mut Attributes| {
             body.extend(association::change(ip, &prior.attributes, planned))
         };
-        lifecycle::modify(self, cx, update, amend).await.map_err(association::explain)
+        lifecycle::modify(cx, update, amend).await.map_err(association::explain)
     }
 
     fn import_id(&self) -> &'static str {
@@ -103,14 +103,8 @@ impl Resource for FloatingIp {
     }
 
     async fn import(&self, cx: Context<'_>, id: &str, config: &Attributes) -> Result<Option<Observed>> {
-        match association::find(&cx, id).await? {
-            Some(ip) => lifecycle::observe(self, cx, ip, &lifecycle::stub(id, config)).await.map(Some),
-            None => Ok(None),
-        }
-    }
-
-    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
-        Ok(vec![(Quota::FLOATING_IPS, 1)])
+        let found = association::find(&cx, id).await?;
+        lifecycle::observe_if_found(cx, found, &lifecycle::stub(id, config)).await
     }
 
     async fn check(&self, cx: Context<'_>, peer: &Peer<'_>, _: &[Peer<'_>]) -> Result<Vec<Problem>> {

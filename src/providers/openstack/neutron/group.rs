@@ -111,7 +111,7 @@ impl Resource for Group {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let body = lifecycle::body(self, cx, None, planned);
+        let body = lifecycle::body(cx, None, planned);
         let group = lifecycle::post(cx, &security_groups(), body, planned, operation).await?;
         let mut bare = Object::default();
         bare.private
@@ -121,7 +121,7 @@ impl Resource for Group {
 
     async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
         let Update { prior, planned, .. } = update;
-        let group = lifecycle::put(self, cx, update).await?;
+        let group = lifecycle::put(cx, update).await?;
         self.set_rules(cx, group, prior, planned).await
     }
 
@@ -194,7 +194,7 @@ impl Group {
         }
         try_join_all(obsolete.into_iter().map(|old| remove(cx, old))).await?;
         let group = if is_untouched { group.clone() } else { cx.require(&security_groups(), id).await? };
-        lifecycle::written(self, cx, group, Some(prior), planned).await
+        lifecycle::written(cx, group, Some(prior), planned).await
     }
 }
 

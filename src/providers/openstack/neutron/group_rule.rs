@@ -1,7 +1,6 @@
 //! `openstack_security_group_rule`: one rule as a resource. `rule.rs` has what it shares with `rule` blocks.
 
 use super::{reference, rule};
-use crate::providers::json::entries;
 use crate::providers::openstack::prelude::*;
 
 pub const GROUP: &str = "security_group_id";
@@ -28,7 +27,7 @@ impl Resource for GroupRule {
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
-        super::rules()
+        Collection { quota: Some(Quota::RULES), ..super::rules() }
     }
 
     fn encode(&self, _: Option<&Object>, planned: &Attributes, body: &mut Attributes) {
@@ -41,9 +40,5 @@ impl Resource for GroupRule {
         let is_same = rule::key(&actual, group_id) == rule::key(&known.attributes.clone().into(), group_id);
         observed.object.set_all(if is_same { rule::with_remote_of(&actual, known) } else { actual });
         Ok(())
-    }
-
-    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
-        Ok(vec![(Quota::RULES, 1)])
     }
 }

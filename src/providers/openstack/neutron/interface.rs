@@ -37,7 +37,7 @@ impl Resource for Interface {
         let schema = Schema::new("openstack_router_interface", "Connects a subnet to a router.", attributes)
             .component(Component::RouterInterface)
             .refined_by(|fields| Vec::from_iter(exactly_one_of(fields, &["subnet_id", "port_id"])));
-        Schema { claims: Some(claims), ..schema }
+        schema.claiming(claims)
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
@@ -45,7 +45,7 @@ impl Resource for Interface {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let wanted = Object { attributes: planned.clone(), ..Object::default() };
+        let wanted = Object::from(planned.clone());
         let router = routers().member(planned.string("router_id"));
         let _lock = cx.lock(&router).await;
         if let Some(port) = search(&cx, &wanted).await? {

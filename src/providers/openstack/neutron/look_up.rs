@@ -95,9 +95,8 @@ pub const ROUTER: Finder = Finder {
     renamed: &[],
     derived: |router| {
         let gateway = &router["external_gateway_info"];
-        let mut addresses =
-            Vec::from_iter(gateway.items("external_fixed_ips").iter().map(|one| one.string("ip_address")));
-        addresses.sort_unstable();
+        let addresses = gateway.items("external_fixed_ips").iter().map(|one| one.string("ip_address"));
+        let addresses = addresses.sorted().collect_vec();
         json!({"external_network_id": gateway["network_id"], "enable_snat": gateway["enable_snat"], "external_addresses": addresses})
     },
     prefers_own: false,
@@ -131,24 +130,24 @@ impl DataSource for Finder {
         Schema::new(self.name, self.docs, attributes.collect()).component(self.component)
     }
 
-    async fn look_up(&self, cx: Context<'_>, query: &Attributes, _: Pinning<'_>) -> Result<Answer> {
+    async fn look_up(&self, cloud: &Cloud, query: &Attributes, _: Pinning<'_>) -> Result<Answer> {
         let text = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let stated = FILTERS.iter().filter(|name| !is_blank(query.at(name)));
         let filters: Vec<_> =
             stated.filter_map(|name| Some((self.mapping().field(name)?, text(query.at(name))))).collect();
         let mut found = self
-            .list(cx, &Vec::from_iter(filters.iter().map(|(field, value)| (*field, value.as_str()))))
+            .list(cloud, &Vec::from_iter(filters.iter().map(|(field, value)| (*field, value.as_str()))))
             .await?;
         found.retain(|one| query.iter().all(|(name, wanted)| fits(&one[name], wanted)));
-        let is_own = |one: &Json| one["project_id"] == cx.scope().project_id.as_str();
+        let is_own = |one: &Json| one["project_id"] == cloud.scope().project_id.as_str();
         if self.prefers_own && found.iter().any(is_own) {
             found.retain(is_own);
         }
         let noun = (self.collection)().noun;
         match <[Json; 1]>::try_from(found) {
             Ok([only]) => Ok(Answer { attributes: entries(only), ..Answer::default() }),
-            Err(none) if none.is_empty() => Err(no_match(noun, query, &self.list(cx, &[]).await?).into()),
-            Err(several) => Err(Problem::new(Path::default(), format!("{} {noun}s fit", several.len()))
+            Err(none) if none.is_empty() => Err(no_match(noun, query, &self.list(cloud, &[]).await?).into()),
+            Err(several) => Err(Problem::general(format!("{} {noun}s fit", several.len()))
                 .detail(format!("They are: {}.", listing(&several)))
                 .hint("Set more attributes, or `id`.")
                 .into()),
@@ -162,15 +161,15 @@ impl Finder {
     }
 
     /// The attributes of each object that the service lists.
-    async fn list(&self, cx: Context<'_>, filters: &[(&str, &str)]) -> Result<Vec<Json>> {
-        let collection = (self.collection)();
+    async fn list(&self, cloud: &Cloud, filters: &[(&str, &str)]) -> Result<Vec<Json>> {
+        let (collection, schema) = ((self.collection)(), self.schema());
         let decode = |mut document: Json| {
             collection.marking.take(&mut document);
-            let mut attributes = self.mapping().decode(cx.schema, &document, &Attributes::new());
+            let mut attributes = self.mapping().decode(&schema, &document, &Attributes::new());
             attributes.extend(entries((self.derived)(&document)));
             attributes.into()
         };
-        Ok(cx.list(&collection, filters).await?.into_iter().map(decode).collect())
+        Ok(cloud.list(&collection, filters).await?.into_iter().map(decode).collect())
     }
 }
 
@@ -190,6 +189,6 @@ fn no_match(noun: &str, query: &Attributes, all: &[Json]) -> Problem {
             unknown_name("name", noun, query.string("name"), all.iter().map(|one| one.string("name")))
         }
         Some((name, wanted)) => Problem::new(name.as_str(), format!("no {noun} has `{name} = {wanted}`")),
-        None => Problem::new(Path::default(), format!("no {noun} fits all of these attributes")),
+        None => Problem::general(format!("no {noun} fits all of these attributes")),
     }
 }

@@ -122,9 +122,7 @@ pub async fn external_network(
 
 /// Names and ids, in an order that does not depend on the cloud's.
 fn listing<'a>(documents: impl IntoIterator<Item = &'a Json>) -> String {
-    let mut lines: Vec<_> = documents.into_iter().map(label).collect();
-    lines.sort();
-    lines.join(", ")
+    documents.into_iter().map(label).sorted().join(", ")
 }
 
 pub fn label(document: &Json) -> String {

@@ -45,7 +45,7 @@ impl Resource for Network {
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
-        Collection { parts: &[("subnets", "subnet")], ..super::networks() }
+        Collection { quota: Some(Quota::NETWORKS), parts: &[("subnets", "subnet")], ..super::networks() }
     }
 
     fn mapping(&self) -> Mapping {
@@ -57,9 +57,5 @@ impl Resource for Network {
             ("segmentation_id", "provider:segmentation_id"),
         ];
         Mapping { renamed, local: &[] }
-    }
-
-    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
-        Ok(vec![(Quota::NETWORKS, 1)])
     }
 }

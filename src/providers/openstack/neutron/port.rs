@@ -72,11 +72,11 @@ impl Resource for Port {
         ];
         let schema = Schema::new("openstack_port", "A port on a network, with its addresses.", attributes)
             .component(Component::Port);
-        Schema { adjust: Some(adjust), claims: Some(claims), ..schema.refined_by(refine) }.attachment(&[])
+        schema.refined_by(refine).adjusted_by(adjust).claiming(claims).attachment(&[])
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
-        super::ports()
+        Collection { quota: Some(Quota::PORTS), ..super::ports() }
     }
 
     fn mapping(&self) -> Mapping {
@@ -142,13 +142,9 @@ impl Resource for Port {
                 addresses.extend(fixed_ips::divide(port.items("fixed_ips"), prior.at("fixed_ip")).1);
             }
         };
-        let port = lifecycle::modify(self, cx, update, amend).await?;
+        let port = lifecycle::modify(cx, update, amend).await?;
         follow_with_floating_ips(&cx, prior, &port).await?;
         Ok(port)
-    }
-
-    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
-        Ok(vec![(Quota::PORTS, 1)])
     }
 }
 

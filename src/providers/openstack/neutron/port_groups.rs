@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 
-use super::{label, ports, security_groups};
+use super::{label, security_groups};
 use crate::providers::openstack::prelude::*;
 use crate::providers::openstack::shared_list::left_alone;
 

@@ -102,7 +102,7 @@ impl Resource for Route {
 fn find(router: &Json, id: &str) -> Option<Object> {
     let mut attributes = entries(routes_of(router).find(|route| id_of(router.id(), route) == id)?);
     attributes.extend(entries(json!({"id": id, "router_id": router.id()})));
-    Some(Object { attributes, ..Object::default() })
+    Some(Object::from(attributes))
 }
 
 /// Takes some routes from a router, gives it others, and leaves the rest.

@@ -3,7 +3,6 @@
 use super::route::{self, ROUTES};
 use super::{external_network, fixed_ips, reference};
 use crate::providers::canonical::is_configured;
-use crate::providers::json::entries;
 use crate::providers::locked;
 use crate::providers::openstack::attributes::{admin_state_up, description, exclusive, name, tags};
 use crate::providers::openstack::mapping::without_nulls;
@@ -52,11 +51,11 @@ impl Resource for Router {
         let schema =
             Schema::new("openstack_router", "A router between subnets and to the outside.", attributes)
                 .component(Component::Router);
-        Schema { adjust: Some(adjust), ..schema.refined_by(refine) }
+        schema.refined_by(refine).adjusted_by(adjust)
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
-        super::routers()
+        Collection { quota: Some(Quota::ROUTERS), ..super::routers() }
     }
 
     fn mapping(&self) -> Mapping {
@@ -108,14 +107,10 @@ impl Resource for Router {
             let strays: Vec<_> = prior.private.items(STRAYS).iter().filter(is_unmanaged).cloned().collect();
             route::exchange(&cx, prior.id(), &strays, &[]).await?;
         }
-        let mut router = lifecycle::update(self, cx, update).await?;
+        let mut router = lifecycle::update(cx, update).await?;
         router.set(STRAYS, json!([]));
         router.private.remove(STRAYS);
         Ok(router)
-    }
-
-    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
-        Ok(vec![(Quota::ROUTERS, 1)])
     }
 
     async fn check(&self, cx: Context<'_>, peer: &Peer<'_>, _: &[Peer<'_>]) -> Result<Vec<Problem>> {

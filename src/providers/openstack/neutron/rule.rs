@@ -1,6 +1,7 @@
 //! A security group rule, in a group's `rule` block or on its own: its attributes, their canonical
 //! form, and which rules Neutron counts as the same.
 
+use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use super::{canonicalized, reference};
@@ -275,5 +276,5 @@ pub fn describe(rule: &Json) -> String {
         way,
         remote,
     ];
-    Vec::from_iter(words.into_iter().flatten()).join(" ")
+    words.into_iter().flatten().join(" ")
 }

@@ -70,21 +70,19 @@ impl Resource for Subnet {
             fixed(Attribute::string("ipv6_address_mode", "How ports get IPv6 addresses.")).one_of(IPV6_MODES),
             fixed(Attribute::string("ipv6_ra_mode", "What the router advertises.")).one_of(IPV6_MODES),
         ];
-        Schema {
-            adjust: Some(adjust),
-            claims: Some(|subnet| {
+        Schema::new("openstack_subnet", "A range of addresses on a network.", attributes)
+            .component(Component::Subnet)
+            .refined_by(refine)
+            .adjusted_by(adjust)
+            .claiming(|subnet| {
                 let parts = [subnet.field("network_id"), subnet.field("cidr")];
                 Vec::from_iter(Claim::on("subnet", &parts, "cidr", "one prefix of a network"))
-            }),
-            deletion: Deletion { part_of: &["network_id"], ..Default::default() },
-            ..Schema::new("openstack_subnet", "A range of addresses on a network.", attributes)
-                .component(Component::Subnet)
-                .refined_by(refine)
-        }
+            })
+            .part_of(&["network_id"])
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
-        super::subnets()
+        Collection { quota: Some(Quota::SUBNETS), ..super::subnets() }
     }
 
     fn mapping(&self) -> Mapping {
@@ -125,7 +123,7 @@ impl Resource for Subnet {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let made = lifecycle::create(self, cx, planned, operation).await?;
+        let made = lifecycle::create(cx, planned, operation).await?;
         if planned.at(POOLS) != &json!([]) || made.items(POOLS).is_empty() {
             return Ok(made);
         }
@@ -137,12 +135,7 @@ impl Resource for Subnet {
 
     async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
         let Update { prior, planned, .. } = update;
-        lifecycle::modify(self, cx, update, |subnet, body| HOST_ROUTES.write(subnet, prior, planned, body))
-            .await
-    }
-
-    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
-        Ok(vec![(Quota::SUBNETS, 1)])
+        lifecycle::modify(cx, update, |subnet, body| HOST_ROUTES.write(subnet, prior, planned, body)).await
     }
 }
 

@@ -55,7 +55,7 @@ pub struct Topology<'a> {
     subnets: HashMap<Name<'a>, Vec<Instance<'a>>>,
     port_uses: Vec<PortUse<'a>>,
     allocations: Vec<Allocation<'a>>,
-    /// Positions in `plugs`, by the port's id.
+    /// Positions in `port_uses`, by the port's id.
     ports: HashMap<Name<'a>, usize>,
     /// By subnet.
     interfaces: HashMap<Name<'a>, Vec<Instance<'a>>>,

@@ -28,8 +28,8 @@ impl DataSource for AuthScope {
         Schema::new("openstack_auth_scope", docs, attributes.map(Attribute::computed).into())
     }
 
-    async fn look_up(&self, cx: Context<'_>, _: &Attributes, _: Pinning<'_>) -> Result<Answer> {
-        let scope = cx.scope();
+    async fn look_up(&self, cloud: &Cloud, _: &Attributes, _: Pinning<'_>) -> Result<Answer> {
+        let scope = cloud.scope();
         let (user, project) = (&scope.token["user"], &scope.token["project"]);
         let here = |endpoint: &Json| endpoint.text("region").is_none_or(|region| region == scope.region);
         let services =
@@ -42,11 +42,7 @@ impl DataSource for AuthScope {
         let public =
             identity.filter(|endpoint| here(endpoint)).find(|endpoint| endpoint["interface"] == "public");
         let listed = public.and_then(|endpoint| endpoint.text("url")).unwrap_or(&scope.auth_url);
-        let root = if cx.environment.sandbox.is_some() {
-            "https://sandbox.invalid"
-        } else {
-            listed.trim_end_matches('/')
-        };
+        let root = if cloud.is_sandbox() { "https://sandbox.invalid" } else { listed.trim_end_matches('/') };
         let auth_url = format!("{}/v3", root.trim_end_matches("/v3").trim_end_matches("/v2.0"));
         let attributes = entries(json!({
             "id": scope.project_id, "auth_url": auth_url, "region": scope.region,

@@ -34,20 +34,20 @@ impl DataSource for Flavor {
         Schema::new("openstack_flavor", docs, attributes).pinned()
     }
 
-    async fn look_up(&self, cx: Context<'_>, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
+    async fn look_up(&self, cloud: &Cloud, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
         let preferred = match pinning {
             Pinning::Held(pin) => return held(pin),
             Pinning::Like(pin) => pin.text("name"),
             Pinning::Fresh => None,
         };
-        let all = all(&cx).await?;
+        let all = all(cloud).await?;
         let best = all.iter().filter(|flavor| fits(flavor, query)).min_by_key(|flavor| {
             (flavor.text("name") != preferred, SIZES.map(|size| flavor.count(size)), flavor.string("name"))
         });
         let Some(flavor) = best else {
             return Err(
                 match query.text("name").filter(|name| all.iter().all(|flavor| flavor["name"] != *name)) {
-                    Some(name) => unknown(&cx, "name", name).await?.into(),
+                    Some(name) => unknown(cloud, "name", name).await?.into(),
                     None => Error::new("no flavor matches all of the arguments"),
                 },
             );

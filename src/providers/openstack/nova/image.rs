@@ -44,13 +44,13 @@ impl DataSource for Image {
         schema.pinned().refined_by(|fields| Vec::from_iter(at_most_one_of(fields, &["name", "name_regex"])))
     }
 
-    async fn look_up(&self, cx: Context<'_>, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
+    async fn look_up(&self, cloud: &Cloud, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
         match pinning {
-            Pinning::Fresh => Ok(answer(&choose(cx, query).await?)),
-            Pinning::Like(pin) => Ok(answer(&same_content(cx, query, pin).await?)),
+            Pinning::Fresh => Ok(answer(&choose(cloud, query).await?)),
+            Pinning::Like(pin) => Ok(answer(&same_content(cloud, query, pin).await?)),
             Pinning::Held(pin) => {
                 let answer = held(pin)?;
-                let notes = news(cx, query, pin).await.unwrap_or_else(|error| {
+                let notes = news(cloud, query, pin).await.unwrap_or_else(|error| {
                     vec![format!("Newer images could not be looked for: {}", error.message)]
                 });
                 Ok(Answer { notes, ..answer })
@@ -80,22 +80,22 @@ fn answer(image: &Json) -> Answer {
 }
 
 /// The active images that pass these filters, newest first.
-async fn list(cx: Context<'_>, filters: &[(&str, &str)]) -> Result<Vec<Json>> {
+async fn list(cloud: &Cloud, filters: &[(&str, &str)]) -> Result<Vec<Json>> {
     let filters = [&[("status", "active"), ("limit", "1000")], filters].concat();
-    let mut found = cx.list(&images(), &filters).await?;
+    let mut found = cloud.list(&images(), &filters).await?;
     found.retain(|image| image["status"] == "active");
     found.sort_by(|a, b| b.string("created_at").cmp(a.string("created_at")));
     Ok(found)
 }
 
-async fn matches(cx: Context<'_>, query: &Attributes) -> Result<Vec<Json>> {
+async fn matches(cloud: &Cloud, query: &Attributes) -> Result<Vec<Json>> {
     let exact =
         ["name", "visibility", "owner"].into_iter().filter_map(|key| Some((key, query.at(key).as_str()?)));
     let mut filters: Vec<_> = exact.clone().collect();
     filters.extend(query.flag("hidden").then_some(("os_hidden", "true")));
     let pattern = query.text("name_regex").map(Regex::new).transpose();
     let pattern = pattern.map_err(|error| Error::new(error.to_string()).at("name_regex"))?;
-    let mut found = list(cx, &filters).await?;
+    let mut found = list(cloud, &filters).await?;
     found.retain(|image| {
         let mut properties = query.at("properties").as_object().into_iter().flatten();
         exact.clone().all(|(key, wanted)| image[key] == wanted)
@@ -106,8 +106,8 @@ async fn matches(cx: Context<'_>, query: &Attributes) -> Result<Vec<Json>> {
     Ok(found)
 }
 
-async fn choose(cx: Context<'_>, query: &Attributes) -> Result<Json> {
-    let mut found = matches(cx, query).await?;
+async fn choose(cloud: &Cloud, query: &Attributes) -> Result<Json> {
+    let mut found = matches(cloud, query).await?;
     if found.len() > 1 && !query.flag("most_recent") {
         let hint = "Set `most_recent = true`, or narrow the search with `properties`, `tags` or `owner`.";
         return Err(Error::new(format!("{} images match", found.len())).hint(hint));
@@ -115,7 +115,7 @@ async fn choose(cx: Context<'_>, query: &Attributes) -> Result<Json> {
     if !found.is_empty() {
         return Ok(found.swap_remove(0));
     }
-    let all = list(cx, &[]).await?;
+    let all = list(cloud, &[]).await?;
     let names = || all.iter().map(|image| image.string("name"));
     Err(match query.text("name").filter(|name| names().all(|known| known != *name)) {
         Some(name) => unknown_name("name", "image", name, names()).into(),
@@ -124,18 +124,18 @@ async fn choose(cx: Context<'_>, query: &Attributes) -> Result<Json> {
 }
 
 /// Operators rename and hide old images, so the search goes beyond the query if it must.
-async fn same_content(cx: Context<'_>, query: &Attributes, pin: &Attributes) -> Result<Json> {
-    if let Some(image) = cx.read(&images(), pin.id()).await?.filter(|image| image["status"] == "active") {
+async fn same_content(cloud: &Cloud, query: &Attributes, pin: &Attributes) -> Result<Json> {
+    if let Some(image) = cloud.read(&images(), pin.id()).await?.filter(|image| image["status"] == "active") {
         return Ok(image);
     }
     let is_same = |image: &Json| match (pin.text("hash"), hash(image)) {
         (Some(theirs), Some(ours)) => theirs == ours,
         _ => pin.text("checksum").is_some_and(|checksum| image["checksum"] == checksum),
     };
-    let mut candidates = matches(cx, query).await?;
+    let mut candidates = matches(cloud, query).await?;
     if let Some(checksum) = pin.text("checksum").filter(|_| !candidates.iter().any(is_same)) {
         for hidden in ["false", "true"] {
-            candidates.extend(list(cx, &[("checksum", checksum), ("os_hidden", hidden)]).await?);
+            candidates.extend(list(cloud, &[("checksum", checksum), ("os_hidden", hidden)]).await?);
         }
     }
     candidates.into_iter().find(is_same).ok_or_else(|| {
@@ -148,12 +148,12 @@ async fn same_content(cx: Context<'_>, query: &Attributes, pin: &Attributes) -> 
 }
 
 /// What has happened since the pin was made.
-async fn news(cx: Context<'_>, query: &Attributes, pin: &Attributes) -> Result<Vec<String>> {
-    let found = matches(cx, query).await?;
+async fn news(cloud: &Cloud, query: &Attributes, pin: &Attributes) -> Result<Vec<String>> {
+    let found = matches(cloud, query).await?;
     let mut notes = Vec::new();
     if found.iter().all(|image| image.id() != pin.id()) {
         let unusable = "Servers that run it are not affected, but no new one can be made from it.";
-        let fate = match cx.read(&images(), pin.id()).await? {
+        let fate = match cloud.read(&images(), pin.id()).await? {
             None => format!("has been deleted, or is no longer shared. {unusable}"),
             Some(image) if image["status"] != "active" => {
                 format!("is {}. {unusable}", image.string("status"))

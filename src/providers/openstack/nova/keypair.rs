@@ -36,7 +36,7 @@ impl Resource for Keypair {
         let claims = |pair: &Value| {
             Vec::from_iter(Claim::on(KIND, &[pair.field("name")], "name", "this keypair name"))
         };
-        Schema { claims: Some(claims), ..Schema::new(KIND, docs, attributes) }
+        Schema::new(KIND, docs, attributes).claiming(claims)
     }
 
     fn import_id(&self) -> &'static str {
@@ -67,11 +67,11 @@ impl Resource for Keypair {
         let post = || cx.post(collection.service, &collection.path, &body);
         cx.send_once(post, || cx.read(&collection, name)).await?;
         let document = cx.require(&collection, name).await?;
-        lifecycle::written(self, cx, document, None, planned).await
+        lifecycle::written(cx, document, None, planned).await
     }
 
     async fn read(&self, cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
-        let Some(owner) = other_owner(cx, known) else { return lifecycle::read(self, cx, known).await };
+        let Some(owner) = other_owner(cx, known) else { return lifecycle::read(cx, known).await };
         let note =
             format!("It belongs to another user, {owner}. It is taken as unchanged, and never deleted.");
         Ok(Some(Observed { notes: vec![note], ..known.clone().into() }))
@@ -128,7 +128,7 @@ fn taken(name: &str) -> Problem {
 
 fn name(name: &Value) -> Checked {
     let text = name.as_str().unwrap_or_default();
-    let is_safe = text.chars().all(|c| c.is_ascii_alphanumeric() || "_- ".contains(c));
+    let is_safe = is_alphanumeric_or("_- ", text);
     require(
         is_safe && (1..=255).contains(&text.len()) && text.trim() == text,
         name,
@@ -139,7 +139,7 @@ fn name(name: &Value) -> Checked {
 /// The message never quotes the text, which may be the private key by mistake.
 fn public_key(key: &Value) -> Checked {
     let text = key.as_str().unwrap_or_default().trim();
-    let key = Vec::from_iter(text.split_whitespace().take(2)).join(" ");
+    let key = text.split_whitespace().take(2).join(" ");
     match PublicKey::from_openssh(&key).is_ok() || Certificate::from_openssh(&key).is_ok() {
         true if !text.contains('\n') => Ok(text.into()),
         _ if text.contains("PRIVATE KEY") => {

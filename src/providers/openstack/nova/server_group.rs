@@ -39,7 +39,7 @@ impl Resource for ServerGroup {
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
-        server_groups()
+        Collection { quota: Some(Quota::SERVER_GROUPS), ..server_groups() }
     }
 
     async fn decode(&self, _: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
@@ -65,22 +65,16 @@ impl Resource for ServerGroup {
             Ok(find_new(cx, planned, &before).await?.map(|group| collection.wrap(entries(group))))
         };
         let answer = cx.send_once(|| cx.post(collection.service, &collection.path, &body), effect).await?;
-        lifecycle::written(self, cx, collection.open(answer)?, None, planned).await
+        lifecycle::written(cx, collection.open(answer)?, None, planned).await
     }
 
     async fn recover(&self, cx: Context<'_>, _: &Marker, attempt: &Object) -> Result<Option<Observed>> {
         if !attempt.private.contains_key(NAMESAKES) {
             return Ok(None);
         }
-        let known = lifecycle::expected(None, &attempt.attributes);
-        match find_new(cx, &attempt.attributes, &attempt.private.strings(NAMESAKES)).await? {
-            Some(group) => lifecycle::observe(self, cx, group, &known).await.map(Some),
-            None => Ok(None),
-        }
-    }
-
-    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
-        Ok(vec![(Quota::SERVER_GROUPS, 1)])
+        let known = Object::from(attempt.attributes.clone());
+        let found = find_new(cx, &attempt.attributes, &attempt.private.strings(NAMESAKES)).await?;
+        lifecycle::observe_if_found(cx, found, &known).await
     }
 }
 

@@ -32,12 +32,10 @@ impl Resource for VolumeAttachment {
             Some(false) => Vec::from_iter(claim(attachment.field("volume_id"), "volume_id".into())),
             _ => Vec::new(),
         };
-        Schema {
-            claims: Some(claims),
-            ..Schema::new("openstack_volume_attachment", "Attaches a volume to a running server.", attributes)
-                .component(Component::VolumeAttachment)
-                .attachment(&["instance_id", "volume_id"])
-        }
+        Schema::new("openstack_volume_attachment", "Attaches a volume to a running server.", attributes)
+            .component(Component::VolumeAttachment)
+            .attachment(&["instance_id", "volume_id"])
+            .claiming(claims)
     }
 
     fn collection(&self, attributes: &Attributes) -> Collection {
@@ -93,7 +91,7 @@ impl Resource for VolumeAttachment {
         let Some((server, volume)) = id.split_once('/') else { return Ok(None) };
         let known =
             json!({"instance_id": server, "volume_id": volume, "multiattach": config.flag("multiattach")});
-        self.read(cx, &Object { attributes: entries(known), ..Object::default() }).await
+        self.read(cx, &Object::from(entries(known))).await
     }
 }
 
@@ -167,5 +165,5 @@ fn object(known: &Attributes, attachment: &Json) -> Object {
     let (server, volume) = ends(known);
     let mut attributes = known.clone();
     attributes.extend(entries(json!({"id": format!("{server}/{volume}"), "device": attachment["device"]})));
-    Object { attributes, ..Object::default() }
+    Object::from(attributes)
 }

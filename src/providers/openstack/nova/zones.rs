@@ -21,9 +21,9 @@ impl DataSource for Zones {
         Schema::new("openstack_availability_zones", docs, attributes).pinned()
     }
 
-    async fn look_up(&self, cx: Context<'_>, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
+    async fn look_up(&self, cloud: &Cloud, query: &Attributes, pinning: Pinning<'_>) -> Result<Answer> {
         let service = if query.at("service") == "volume" { Service::Volume } else { Service::Compute };
-        let current = zones(cx, service).await;
+        let current = zones(cloud, service).await;
         let Pinning::Held(pin) = pinning else {
             return Ok(pinned(json!({"id": query.at("service"), "names": current?})));
         };

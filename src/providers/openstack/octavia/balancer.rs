@@ -62,7 +62,7 @@ impl Resource for Balancer {
     }
 
     async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
-        locking::update(self, cx, update).await
+        locking::update(cx, update).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {

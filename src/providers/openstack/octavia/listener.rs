@@ -75,17 +75,15 @@ impl Resource for Listener {
             )
             .default_empty(),
         ];
-        Schema {
-            claims: Some(claims),
-            deletion: Deletion { part_of: &["loadbalancer_id"], ..Default::default() },
-            ..super::schema(KIND, "A port on which a load balancer listens.", attributes)
-                .component(Component::Listener)
-        }
-        .refined_by(refine)
+        super::schema(KIND, "A port on which a load balancer listens.", attributes)
+            .component(Component::Listener)
+            .claiming(claims)
+            .part_of(&["loadbalancer_id"])
+            .refined_by(refine)
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
-        listeners()
+        Collection { quota: Some(Quota::LISTENERS), ..listeners() }
     }
 
     async fn decode(&self, _: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
@@ -100,19 +98,15 @@ impl Resource for Listener {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        locking::create(self, cx, planned, operation).await
+        locking::create(cx, planned, operation).await
     }
 
     async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
-        locking::update(self, cx, update).await
+        locking::update(cx, update).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
-        locking::delete(&listeners(), cx, prior, operation).await
-    }
-
-    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
-        Ok(vec![(Quota::LISTENERS, 1)])
+        locking::delete(cx, prior, operation).await
     }
 }
 

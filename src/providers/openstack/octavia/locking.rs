@@ -95,29 +95,24 @@ async fn wait_idle(cx: Context<'_>, id: &str) -> Result<Option<Json>> {
     cx.poll(&balancers(), id, |found| Ok((!found.as_ref().is_some_and(is_pending)).then_some(found))).await
 }
 
-pub async fn create(
-    resource: &dyn Resource,
-    cx: Context<'_>,
-    planned: &Attributes,
-    operation: &Operation,
-) -> Result<Object> {
-    let body = lifecycle::body(resource, cx, None, planned);
+pub async fn create(cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
+    let body = lifecycle::body(cx, None, planned);
     let document =
-        BalancerLock::take(cx, planned, operation).await?.post(&resource.collection(planned), body).await?;
-    lifecycle::written(resource, cx, document, None, planned).await
+        BalancerLock::take(cx, planned, operation).await?.post(&cx.collection(planned), body).await?;
+    lifecycle::written(cx, document, None, planned).await
 }
 
-pub async fn update(resource: &dyn Resource, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
+pub async fn update(cx: Context<'_>, update: Update<'_>) -> Result<Object> {
     let Update { prior, planned, operation } = update;
     let lock = BalancerLock::take(cx, planned, operation).await?;
-    let document = lock.put(&resource.collection(planned), prior.id(), changes(resource, cx, update)).await?;
+    let document = lock.put(&cx.collection(planned), prior.id(), changes(cx, update)).await?;
     drop(lock);
-    lifecycle::written(resource, cx, document, Some(prior), planned).await
+    lifecycle::written(cx, document, Some(prior), planned).await
 }
 
 /// The body of an update.
-pub fn changes(resource: &dyn Resource, cx: Context<'_>, update: Update<'_>) -> Attributes {
-    let mut body = lifecycle::changes(resource, cx, update);
+pub fn changes(cx: Context<'_>, update: Update<'_>) -> Attributes {
+    let mut body = lifecycle::changes(cx, update);
     // Octavia unsets with null, and checks the empty string as it would any value.
     for (_, value) in body.iter_mut().filter(|(field, _)| !["name", "description"].contains(&field.as_str()))
     {
@@ -128,12 +123,8 @@ pub fn changes(resource: &dyn Resource, cx: Context<'_>, update: Update<'_>) -> 
     body
 }
 
-pub async fn delete(
-    collection: &Collection,
-    cx: Context<'_>,
-    prior: &Object,
-    operation: &Operation,
-) -> Result<()> {
+pub async fn delete(cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
+    let collection = &cx.collection(&prior.attributes);
     let lock = BalancerLock::take(cx, &prior.attributes, operation).await?;
     if lock.will_be_deleted() {
         return Ok(());

@@ -47,15 +47,11 @@ impl Resource for Member {
             port("monitor_port", "The port that the monitor checks, if not `protocol_port`."),
         ];
         let docs = "An address and port in a pool. Members that others add to the pool are left alone.";
-        Schema {
-            claims: Some(claims),
-            deletion: Deletion { part_of: &[POOL], ..Default::default() },
-            ..super::schema(KIND, docs, attributes).component(Component::Backend)
-        }
+        super::schema(KIND, docs, attributes).component(Component::Backend).claiming(claims).part_of(&[POOL])
     }
 
     fn collection(&self, member: &Attributes) -> Collection {
-        members(member.string(POOL))
+        Collection { quota: Some(Quota::MEMBERS), ..members(member.string(POOL)) }
     }
 
     fn mapping(&self) -> Mapping {
@@ -80,7 +76,7 @@ impl Resource for Member {
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
         let (members, mark) = (self.collection(planned), Mark::from(&operation.marker));
-        let body = lifecycle::body(self, cx, None, planned);
+        let body = lifecycle::body(cx, None, planned);
         let mut marked = body.clone();
         members.marking.put(&mut marked, &mark);
         let document = match batch::join(cx, planned, marked, operation).await? {
@@ -94,37 +90,33 @@ impl Resource for Member {
                 Some(other) => return Err(taken(planned, other)),
             },
         };
-        lifecycle::written(self, cx, document, None, planned).await
+        lifecycle::written(cx, document, None, planned).await
     }
 
     async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
         let Update { prior, planned, operation } = update;
-        let (members, changes) = (self.collection(planned), locking::changes(self, cx, update));
-        let mut whole = lifecycle::body(self, cx, None, planned);
+        let (members, changes) = (self.collection(planned), locking::changes(cx, update));
+        let mut whole = lifecycle::body(cx, None, planned);
         lifecycle::keep_marker(&members, prior, &mut whole);
         whole.extend(changes.clone());
         let document = match batch::join(cx, planned, whole, operation).await? {
             Outcome::Written(id) => cx.wait_ready(&members, &id, operation).await?,
             Outcome::Alone(lock) => lock.put(&members, prior.id(), changes).await?,
         };
-        lifecycle::written(self, cx, document, Some(prior), planned).await
+        lifecycle::written(cx, document, Some(prior), planned).await
     }
 
     /// One by one: a batch deletes only by leaving out, which would drop what others add meanwhile.
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
-        locking::delete(&self.collection(&prior.attributes), cx, prior, operation).await
+        locking::delete(cx, prior, operation).await
     }
 
     async fn read(&self, cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
-        if has_pool(cx, known).await? { lifecycle::read(self, cx, known).await } else { Ok(None) }
+        if has_pool(cx, known).await? { lifecycle::read(cx, known).await } else { Ok(None) }
     }
 
     async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
-        if has_pool(cx, attempt).await? {
-            lifecycle::recover(self, cx, marker, attempt).await
-        } else {
-            Ok(None)
-        }
+        if has_pool(cx, attempt).await? { lifecycle::recover(cx, marker, attempt).await } else { Ok(None) }
     }
 
     fn import_id(&self) -> &'static str {
@@ -138,10 +130,6 @@ impl Resource for Member {
         let mut known = lifecycle::stub(id, config);
         known.set(POOL, pool);
         self.read(cx, &known).await
-    }
-
-    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
-        Ok(vec![(Quota::MEMBERS, 1)])
     }
 }
 

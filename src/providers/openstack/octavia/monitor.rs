@@ -39,19 +39,17 @@ impl Resource for Monitor {
             Attribute::number("http_version", "For HTTP and HTTPS: 1.0 or 1.1.").canonical(http_version),
             Attribute::string("domain_name", "For HTTP 1.1: the `Host` header."),
         ];
-        Schema {
-            claims: Some(|monitor| {
+        super::schema(KIND, "The health check of a pool's members.", attributes)
+            .component(Component::HealthMonitor)
+            .claiming(|monitor| {
                 Vec::from_iter(claim("the health check of this pool", "pool_id", &[monitor.field("pool_id")]))
-            }),
-            deletion: Deletion { part_of: &["pool_id"], ..Default::default() },
-            ..super::schema(KIND, "The health check of a pool's members.", attributes)
-                .component(Component::HealthMonitor)
-        }
-        .refined_by(refine)
+            })
+            .part_of(&["pool_id"])
+            .refined_by(refine)
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
-        monitors()
+        Collection { quota: Some(Quota::MONITORS), ..monitors() }
     }
 
     async fn decode(&self, _: Context<'_>, found: Found<'_>, observed: &mut Observed) -> Result<()> {
@@ -61,19 +59,15 @@ impl Resource for Monitor {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        locking::create(self, cx, planned, operation).await
+        locking::create(cx, planned, operation).await
     }
 
     async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
-        locking::update(self, cx, update).await
+        locking::update(cx, update).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
-        locking::delete(&monitors(), cx, prior, operation).await
-    }
-
-    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
-        Ok(vec![(Quota::MONITORS, 1)])
+        locking::delete(cx, prior, operation).await
     }
 }
 

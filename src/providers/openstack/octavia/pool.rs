@@ -78,7 +78,11 @@ impl Resource for Pool {
     }
 
     fn collection(&self, _: &Attributes) -> Collection {
-        Collection { parts: &[("members", "member"), ("healthmonitor_id", "health monitor")], ..pools() }
+        Collection {
+            quota: Some(Quota::POOLS),
+            parts: &[("members", "member"), ("healthmonitor_id", "health monitor")],
+            ..pools()
+        }
     }
 
     fn mapping(&self) -> Mapping {
@@ -103,7 +107,7 @@ impl Resource for Pool {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        locking::create(self, cx, planned, operation).await
+        locking::create(cx, planned, operation).await
     }
 
     async fn update(&self, cx: Context<'_>, update: Update<'_>) -> Result<Object> {
@@ -112,15 +116,11 @@ impl Resource for Pool {
             let body = entries(json!({"default_pool_id": prior.id()}));
             BalancerLock::take(cx, planned, operation).await?.put(&listeners(), listener, body).await?;
         }
-        locking::update(self, cx, update).await
+        locking::update(cx, update).await
     }
 
     async fn delete(&self, cx: Context<'_>, prior: &Object, operation: &Operation) -> Result<()> {
-        locking::delete(&pools(), cx, prior, operation).await
-    }
-
-    async fn usage(&self, _: Context<'_>, _: &Value) -> Result<Usage> {
-        Ok(vec![(Quota::POOLS, 1)])
+        locking::delete(cx, prior, operation).await
     }
 }
 

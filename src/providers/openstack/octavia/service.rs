@@ -44,14 +44,14 @@ pub struct Members(pub Arc<OpenStack>);
 #[async_trait]
 impl Serve for Members {
     async fn health(&self, objects: &[&Object]) -> Result<Vec<Health>> {
-        let (_, cx) = self.0.resource(member::KIND)?;
+        let cx = self.0.context(member::KIND)?;
         let problems = try_join_all(objects.iter().map(|member| problem(cx, member))).await?;
         Ok(problems.into_iter().map(Health::unless).collect())
     }
 
     /// The last member that gets traffic keeps it, since no other could take it.
     async fn withdraw(&self, member: &Object, operation: &Operation) -> Result<()> {
-        let (_, cx) = self.0.resource(member::KIND)?;
+        let cx = self.0.context(member::KIND)?;
         let listed = cx.list(&members(member.string("pool_id")), &[]).await?;
         match listed.iter().any(|other| other.id() != member.id() && gets_traffic(other)) {
             true => enable(cx, member, false, operation).await,
@@ -60,7 +60,7 @@ impl Serve for Members {
     }
 
     async fn await_ready(&self, member: &Object, operation: &Operation) -> Result<()> {
-        let (_, cx) = self.0.resource(member::KIND)?;
+        let cx = self.0.context(member::KIND)?;
         enable(cx, member, *member.at(ENABLED) != false, operation).await?;
         while let Some(why) = problem(cx, member).await? {
             operation.waiting_for(format!("the balancer's health check to pass ({why})"));

@@ -82,10 +82,10 @@ async fn check_zones_and_types(cx: Context<'_>, server: &Value) -> Result<Vec<Pr
     let zone = server.field("availability_zone").as_str().and_then(|zone| zone.split(':').next());
     let zone = zone.filter(|zone| !zone.is_empty());
     let mut problems =
-        Vec::from_iter(check_zone(cx, Service::Compute, "availability_zone".into(), zone).await?);
+        Vec::from_iter(check_zone(&cx, Service::Compute, "availability_zone".into(), zone).await?);
     for (path, block) in volumes::declared(server) {
         let zone = block.field("availability_zone").as_str();
-        problems.extend(check_zone(cx, Service::Volume, path.key("availability_zone"), zone).await?);
+        problems.extend(check_zone(&cx, Service::Volume, path.key("availability_zone"), zone).await?);
         problems.extend(cinder::check_type(&cx, path.key("volume_type"), block.field("volume_type")).await?);
     }
     Ok(problems)

@@ -40,7 +40,7 @@ pub async fn id_of(cx: Context<'_>, server: &Object) -> Result<String> {
 
 /// The suffix comes from the marker, so that `recover` arrives at the same name.
 fn named(planned: &Attributes, marker: &Marker) -> Object {
-    let mut server = lifecycle::expected(None, planned);
+    let mut server = Object::from(planned.clone());
     if planned.text("name").is_none() {
         let suffix: String = marker.token.chars().take(SUFFIX_LENGTH).collect();
         server.set("name", format!("{}{suffix}", planned.string("name_prefix")));

@@ -60,7 +60,7 @@ impl Resource for Server {
         let (collection, id) = (servers(), prior.id());
         // Nova refuses most changes to a server that is busy, suspended or shelved.
         let document = power::reach(&cx, id, planned.string("power_state"), operation).await?;
-        let mut body = lifecycle::body(self, cx, Some(prior), planned);
+        let mut body = lifecycle::body(cx, Some(prior), planned);
         let (mut unmarked, marking) = (document.clone(), collection.marking);
         let mark = marking.take(&mut unmarked).or_else(|| lifecycle::marker_of(prior));
         if let Some(tags) = TAGS.merged(&unmarked, &prior.attributes, planned) {

@@ -1,6 +1,6 @@
 //! Reading a server together with its ports and volumes.
 
-use super::{Server, groups, ports, power, user_data, volumes};
+use super::{groups, ports, power, user_data, volumes};
 use crate::providers::json::entries;
 use crate::providers::openstack::metadata;
 use crate::providers::openstack::nova::{flavor, server_groups, servers};
@@ -27,7 +27,7 @@ pub async fn read(cx: Context<'_>, known: &Object) -> Result<Option<Observed>> {
         }
         return Ok(left);
     };
-    let mut observed = lifecycle::observe(&Server, cx, document.clone(), known).await?;
+    let mut observed = lifecycle::observe(cx, document.clone(), known).await?;
     set_down(&mut observed.object, power::is_deleting(&document));
     if power::is_deleting(&document) {
         observed.broken = Some("the server is being deleted outside kplan".to_owned());

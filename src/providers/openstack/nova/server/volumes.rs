@@ -104,7 +104,7 @@ async fn make(cx: Context<'_>, server: &Object, slot: Slot, block: &Json, marker
     let zone = match (block.text("availability_zone"), server.text("availability_zone")) {
         // Some clouds attach a volume only within its zone.
         (None, Some(zone)) => {
-            zones(cx, Service::Volume).await?.iter().any(|name| name == zone).then_some(zone)
+            zones(&cx, Service::Volume).await?.iter().any(|name| name == zone).then_some(zone)
         }
         (stated, _) => stated,
     };
