@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -83,12 +84,14 @@ impl Cloud {
         self.tables.get(&kind).into_iter().flat_map(BTreeMap::values).cloned()
     }
 
+    pub fn oldest_first(&self, kind: Kind) -> impl DoubleEndedIterator<Item = Object> {
+        self.all(kind).sorted_by_cached_key(|object| serial(object))
+    }
+
     /// The objects whose `field`, which must end in `_id`, holds `id`; oldest first.
     pub fn referring(&self, kind: Kind, field: &str, id: &str) -> Vec<Object> {
         let ids = self.referrers(kind, field, id).into_iter().flatten();
-        let mut objects: Vec<_> = ids.filter_map(|id| self.get(kind, id)).collect();
-        objects.sort_by_cached_key(|object| serial(object));
-        objects
+        ids.filter_map(|id| self.get(kind, id)).sorted_by_cached_key(|object| serial(object)).collect()
     }
 
     pub fn count(&self, kind: Kind, field: &str, id: &str) -> i64 {

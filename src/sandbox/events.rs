@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::cloud::{Cloud, Kind};
-use super::json::Json;
+use super::prelude::*;
 use super::{cinder, magnum, nova, octavia};
 
 #[derive(Debug, Serialize, Deserialize)]

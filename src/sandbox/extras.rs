@@ -1,11 +1,6 @@
 //! Answers the reads that kplan never makes but the `openstack` command line does.
 
-use serde_json::{Value, json};
-
-use super::cloud::{Cloud, Kind};
-use super::json::Json;
-use super::reply::Reply;
-use super::request::Request;
+use super::prelude::*;
 use super::seed::{ACCOUNTS, REGION};
 
 /// `service` is a path prefix, and `path` starts with the API's version.
@@ -28,10 +23,8 @@ pub fn answer(service: &str, cloud: &Cloud, request: &Request, path: &[&str]) ->
         // The client finds a group here before it adds it to a server.
         ("compute", ["os-security-groups"]) if request.minor < 36 => {
             let groups = cloud.referring(Kind::SecurityGroup, "project_id", &caller.project);
-            (
-                "security_groups",
-                groups.iter().map(|group| group.pick(&["id", "name", "description"])).collect(),
-            )
+            let views = groups.iter().map(|group| group.pick(&["id", "name", "description"]));
+            ("security_groups", views.collect())
         }
         ("load-balancer", ["lbaas", "loadbalancers", id, "stats"]) => {
             cloud.get(Kind::Balancer, id).filter(|balancer| caller.owns(balancer))?;

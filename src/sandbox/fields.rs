@@ -3,10 +3,8 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use serde_json::{Value, json};
 
-use super::json::{Json, plain, python};
-use super::reply::{ApiError, Result};
+use super::prelude::*;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Type {
@@ -52,15 +50,21 @@ pub const fn field(name: &'static str, kind: Type) -> Field {
     Field { name, kind, required: false, nullable: false, only: None, since: 0 }
 }
 
+/// A field that a create must set.
+pub const fn required(name: &'static str, kind: Type) -> Field {
+    Field { required: true, ..field(name, kind) }
+}
+
+/// An optional field that may also be null.
+pub const fn nullable(name: &'static str, kind: Type) -> Field {
+    Field { nullable: true, ..field(name, kind) }
+}
+
+pub fn declares(fields: &[Field], name: &str) -> bool {
+    fields.iter().any(|field| field.name == name)
+}
+
 impl Field {
-    pub const fn required(self) -> Self {
-        Self { required: true, ..self }
-    }
-
-    pub const fn nullable(self) -> Self {
-        Self { nullable: true, ..self }
-    }
-
     /// Cannot be changed later.
     pub const fn fixed(self) -> Self {
         Self { only: Some(Mode::Create), ..self }
@@ -90,12 +94,7 @@ pub enum Violation {
 }
 
 /// The object with its values converted, as the services do: `"5"` to `5` and `"true"` to `true`.
-pub fn check(
-    fields: &[Field],
-    object: &Value,
-    mode: Mode,
-    minor: u32,
-) -> std::result::Result<Value, Violation> {
+pub fn check(fields: &[Field], object: &Value, mode: Mode, minor: u32) -> Result<Value, Violation> {
     let lacking = |field: &&Field| mode == Mode::Create && field.required && object.get(field.name).is_none();
     if let Some(field) = fields.iter().find(lacking) {
         return Err(Violation::Missing(field.name));
@@ -114,7 +113,7 @@ pub fn check(
     entries.collect()
 }
 
-pub fn convert(name: &str, kind: Type, value: &Value, minor: u32) -> std::result::Result<Value, Violation> {
+pub fn convert(name: &str, kind: Type, value: &Value, minor: u32) -> Result<Value, Violation> {
     let text_if = |valid: &dyn Fn(&str) -> bool| value.as_str().filter(|text| valid(text)).map(Value::from);
     let converted = match (kind, value) {
         (Type::Any, _) => Some(value.clone()),
@@ -124,14 +123,16 @@ pub fn convert(name: &str, kind: Type, value: &Value, minor: u32) -> std::result
         (Type::Ip, _) => text_if(&|text| text.parse::<IpAddr>().is_ok()),
         (Type::Cidr, _) => text_if(&|text| prefix(text).is_some()),
         (Type::Choice(choices), _) => text_if(&|text| choices.contains(&text)),
-        (Type::Flag, _) => match plain(value).to_lowercase().as_str() {
+        (Type::Flag, _) => match python_str(value).to_lowercase().as_str() {
             "true" | "1" => Some(json!(true)),
             "false" | "0" => Some(json!(false)),
             _ => None,
         },
-        (Type::Int(low, high), _) => {
-            plain(value).parse::<i64>().ok().filter(|number| (low..=high).contains(number)).map(Value::from)
-        }
+        (Type::Int(low, high), _) => python_str(value)
+            .parse::<i64>()
+            .ok()
+            .filter(|number| (low..=high).contains(number))
+            .map(Value::from),
         (Type::List(item), Value::Array(items)) => {
             return items.iter().map(|value| convert(name, *item, value, minor)).collect();
         }
@@ -158,18 +159,20 @@ pub fn prefix(text: &str) -> Option<IpNet> {
     text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
 }
 
-/// Checks the object under `key`, and refuses in the words of JSON Schema, as Nova and Cinder do.
-pub fn check_json_schema(
+/// Like [`check`], for a body's argument, which counts as missing unless it is an object.
+pub fn check_argument(
     fields: &[Field],
-    body: &Value,
-    key: &'static str,
+    object: &Value,
+    name: &'static str,
     mode: Mode,
     minor: u32,
-) -> Result<Value> {
-    let object = &body[key];
-    let checked =
-        if object.is_object() { check(fields, object, mode, minor) } else { Err(Violation::Missing(key)) };
-    checked.map_err(|violation| violation.as_json_schema_error(key, object))
+) -> Result<Value, Violation> {
+    if object.is_object() { check(fields, object, mode, minor) } else { Err(Violation::Missing(name)) }
+}
+
+/// Converts one value, and refuses in the words of JSON Schema.
+pub fn check_value(name: &str, kind: Type, value: &Value, minor: u32) -> Result<Value> {
+    convert(name, kind, value, minor).map_err(|violation| violation.as_json_schema_error(name, value))
 }
 
 impl Violation {
@@ -180,13 +183,10 @@ impl Violation {
             }
             Self::Missing(name) => (key, object, format!("'{name}' is a required property")),
             Self::Invalid { name, value, expected } => {
-                (name.as_str(), value, format!("{} {}", python(value), schema_reason(*expected, value)))
+                (name.as_str(), value, format!("{} {}", python_repr(value), schema_reason(*expected, value)))
             }
         };
-        ApiError::new(
-            400,
-            format!("Invalid input for field/attribute {name}. Value: {}. {reason}", plain(value)),
-        )
+        api_error!(400, "Invalid input for field/attribute {name}. Value: {}. {reason}", python_str(value))
     }
 }
 
@@ -202,7 +202,7 @@ pub fn schema_reason(expected: Type, value: &Value) -> String {
         (Type::Uuid, _) => "is not a 'uuid'".into(),
         (Type::Ip, _) => "is not a 'ipv4' or 'ipv6'".into(),
         (Type::Cidr, _) => "is not a 'cidr'".into(),
-        (Type::Choice(choices), _) => format!("is not one of {}", python(&json!(choices))),
+        (Type::Choice(choices), _) => format!("is not one of {}", python_repr(&json!(choices))),
         (Type::List(_), _) => "is not of type 'array'".into(),
         (Type::Map(_) | Type::Object(_), _) => "is not of type 'object'".into(),
     }
@@ -210,22 +210,17 @@ pub fn schema_reason(expected: Type, value: &Value) -> String {
 
 /// Checks an object, and refuses in the words of WSME, as Octavia and Magnum do.
 pub fn check_wsme(fields: &[Field], object: &Value, argument: &'static str, mode: Mode) -> Result<Value> {
-    let checked =
-        if object.is_object() { check(fields, object, mode, 0) } else { Err(Violation::Missing(argument)) };
-    checked.map_err(|violation| {
+    check_argument(fields, object, argument, mode, 0).map_err(|violation| {
         let (name, value, reason) = match &violation {
             Violation::Unknown(name) | Violation::NotSettable(name) => {
-                return ApiError::new(400, format!("Unknown attribute for argument {argument}: {name}"));
+                return api_error!(400, "Unknown attribute for argument {argument}: {name}");
             }
             Violation::Missing(name) => (*name, &Value::Null, "Mandatory field missing.".into()),
             Violation::Invalid { name, value, expected } => {
                 (name.as_str(), value, wsme_reason(*expected, value))
             }
         };
-        ApiError::new(
-            400,
-            format!("Invalid input for field/attribute {name}. Value: '{}'. {reason}", plain(value)),
-        )
+        api_error!(400, "Invalid input for field/attribute {name}. Value: '{}'. {reason}", python_str(value))
     })
 }
 

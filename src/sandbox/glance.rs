@@ -1,13 +1,9 @@
-//! Glance's images. An upload is measured and hashed, but not kept.
+//! Glance's images. An upload is counted and hashed, but not kept.
 
-use serde_json::{Value, json};
-
-use super::cloud::{Cloud, Kind, Object, new_id, serial};
-use super::fields::{COUNT, Field, Mode, TEXT, Type, Violation, check, field, schema_reason};
-use super::json::{Json, python, tag_set};
-use super::listing::{self, Paging, equals};
-use super::reply::{ApiError, Reply, Result, refuse};
-use super::request::{Caller, Request, Upload};
+use super::fields::{Violation, check, declares, schema_reason};
+use super::listing::equals;
+use super::prelude::*;
+use super::request::Upload;
 use super::service::{Service, version};
 
 pub const SERVICE: Service = Service {
@@ -16,10 +12,10 @@ pub const SERVICE: Service = Service {
     catalog_type: "image",
     catalog_path: "",
     microversions: None,
-    unauthenticated: |_, request, path| {
-        let versions = || vec![version(request, "v2.16", "/v2/", &Value::Null)];
-        matches!(path, [] | ["versions"])
-            .then(|| Ok(Reply::wrapped(if path.is_empty() { 300 } else { 200 }, "versions", versions())))
+    discovery: |request, path| {
+        let versions = || [version(request, "v2.16", "/v2/", &Value::Null)];
+        let status = if path.is_empty() { 300 } else { 200 };
+        matches!(path, [] | ["versions"]).then(|| Reply::wrapped(status, "versions", versions()))
     },
     handle,
     error_body: |error| {
@@ -33,11 +29,11 @@ const DISK_FORMATS: &[&str] =
 const CONTAINER_FORMATS: &[&str] = &["ami", "ari", "aki", "bare", "ovf", "ova", "docker", "compressed"];
 const FIELDS: &[Field] = &[
     field("id", Type::Uuid),
-    field("name", TEXT).nullable(),
-    field("owner", TEXT).nullable(),
+    nullable("name", TEXT),
+    nullable("owner", TEXT),
     field("visibility", Type::Choice(&["community", "public", "private", "shared"])),
-    field("disk_format", Type::Choice(DISK_FORMATS)).nullable(),
-    field("container_format", Type::Choice(CONTAINER_FORMATS)).nullable(),
+    nullable("disk_format", Type::Choice(DISK_FORMATS)),
+    nullable("container_format", Type::Choice(CONTAINER_FORMATS)),
     field("protected", Type::Flag),
     field("os_hidden", Type::Flag),
     field("min_disk", COUNT),
@@ -96,7 +92,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
             json!({"status": if *action == "deactivate" { "deactivated" } else { "active" }})
         }
         ("PUT", ["tags", tag], _) => json!({"tags": tag_set(tags().chain([*tag]))}),
-        ("DELETE", ["tags", tag], _) if tags().any(|held| held == *tag) => {
+        ("DELETE", ["tags", tag], _) if image.lists("tags", tag) => {
             json!({"tags": tag_set(tags().filter(|held| held != tag))})
         }
         _ => return Err(ApiError::no_route()),
@@ -132,14 +128,13 @@ fn view(image: &Value) -> Value {
 
 fn list(cloud: &Cloud, request: &Request) -> Result<Reply> {
     let caller = &request.caller;
-    let mut images: Vec<_> = cloud.all(Kind::Image).filter(|image| is_visible(caller, image)).collect();
-    images.sort_by_key(|image| std::cmp::Reverse(serial(image)));
+    let mut images = cloud.oldest_first(Kind::Image).rev().collect_vec();
     images.retain(|image| {
         let shown = match request.param("visibility") {
             Some(wanted) => wanted == "all" || image["visibility"] == wanted,
             None => image["visibility"] != "community" || image["owner"] == caller.project,
         };
-        shown && image.flag("os_hidden") == request.param_is_true("os_hidden")
+        shown && is_visible(caller, image) && image.flag("os_hidden") == request.param_is_true("os_hidden")
     });
     for (key, wanted) in &request.query {
         let number = wanted.parse().unwrap_or(0);
@@ -163,23 +158,20 @@ fn list(cloud: &Cloud, request: &Request) -> Result<Reply> {
 
 /// Checks what a client sets. Any other key is a property, whose value must be text.
 fn checked(caller: &Caller, given: &Value) -> Result<Value> {
-    let mut known = json!({});
     for (key, value) in given.entries() {
         if READ_ONLY.contains(&key.as_str()) {
             refuse!(403, "Attribute '{key}' is read-only.");
         } else if key.starts_with('_') {
             return Err(ApiError::not_simulated("image properties that start with an underscore"));
-        } else if FIELDS.iter().any(|field| field.name == key) {
-            known.set(key, value.clone());
-        } else if !value.is_string() {
-            return Err(mismatch(&Violation::Invalid {
-                name: key.clone(),
-                value: value.clone(),
-                expected: TEXT,
-            }));
+        } else if !declares(FIELDS, key) && !value.is_string() {
+            return Err(mismatch(value, TEXT));
         }
     }
-    let mut known = check(FIELDS, &known, Mode::Create, 0).map_err(|violation| mismatch(&violation))?;
+    let known = given.select(|key, _| declares(FIELDS, key));
+    let mut known = check(FIELDS, &known, Mode::Create, 0).map_err(|violation| match violation {
+        Violation::Invalid { value, expected, .. } => mismatch(&value, expected),
+        other => other.as_json_schema_error("image", given),
+    })?;
     if !caller.admin && known["visibility"] == "public" {
         refuse!(403, "You are not authorized to complete publicize_image action.");
     }
@@ -192,14 +184,9 @@ fn checked(caller: &Caller, given: &Value) -> Result<Value> {
     Ok(given.clone().with(&known))
 }
 
-fn mismatch(violation: &Violation) -> ApiError {
-    let reason = match violation {
-        Violation::Invalid { value, expected, .. } => {
-            format!("{} {}", python(value), schema_reason(*expected, value))
-        }
-        _ => String::new(),
-    };
-    ApiError::new(400, format!("Provided object does not match schema 'image': {reason}"))
+fn mismatch(value: &Value, expected: Type) -> ApiError {
+    let reason = schema_reason(expected, value);
+    api_error!(400, "Provided object does not match schema 'image': {} {reason}", python_repr(value))
 }
 
 pub fn create(cloud: &mut Cloud, caller: &Caller, given: &Value) -> Result<Object> {
@@ -223,9 +210,10 @@ pub fn store(cloud: &mut Cloud, image: &Value, upload: &Upload) -> Result<()> {
     if image["disk_format"].is_null() || image["container_format"].is_null() {
         refuse!(400, "Properties disk_format, container_format must be set prior to saving data.");
     }
+    let (md5, sha512) = upload.digests();
     let content = json!({
         "status": "active", "size": upload.size, "virtual_size": (image["disk_format"] == "raw").then_some(upload.size),
-        "checksum": upload.md5, "os_hash_algo": "sha512", "os_hash_value": upload.sha512, "stores": "file",
+        "checksum": md5, "os_hash_algo": "sha512", "os_hash_value": sha512, "stores": "file",
         "updated_at": cloud.time("Z"),
     });
     cloud.patch(Kind::Image, image.id(), &content);
@@ -239,18 +227,17 @@ fn patch(cloud: &mut Cloud, request: &Request, old: &Value) -> Result<Reply> {
     };
     let mut image = old.clone();
     for step in steps {
-        let Some(key) =
-            step.text("path").strip_prefix('/').filter(|key| !key.is_empty() && !key.contains('/'))
-        else {
-            refuse!(400, "Invalid JSON pointer for this resource: '{}'", step.text("path"))
+        let path = step.text("path");
+        let Some(key) = path.strip_prefix('/').filter(|key| !key.is_empty() && !key.contains('/')) else {
+            refuse!(400, "Invalid JSON pointer for this resource: '{path}'")
         };
         let key = &key.replace("~1", "/").replace("~0", "~");
-        let is_format = key.ends_with("_format") && FIELDS.iter().any(|field| field.name == key);
+        let is_format = key.ends_with("_format") && declares(FIELDS, key);
         match step.text("op") {
             _ if key == "id" || key.starts_with('_') || READ_ONLY.contains(&key.as_str()) => {
                 refuse!(403, "Attribute '{key}' is read-only.")
             }
-            "remove" if FIELDS.iter().any(|field| field.name == key) => {
+            "remove" if declares(FIELDS, key) => {
                 refuse!(403, "Property {key} may not be removed.")
             }
             "remove" | "replace" if image.get(key).is_none() => {

@@ -23,7 +23,7 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// Takes the folder for this process, and loads into `cloud` whatever it holds.
+    /// Locks the folder for this process, and loads into `cloud` whatever it holds.
     pub async fn open(folder: &Path, cloud: &mut Cloud) -> io::Result<Self> {
         let lock = lock(folder).await?;
         let mut journal = Self { path: folder.join("cloud.log"), file: None, records: 0, _lock: lock };
@@ -59,7 +59,7 @@ impl Journal {
         io::Error::new(ErrorKind::InvalidData, message)
     }
 
-    /// Writes down the cloud's open transaction.
+    /// Appends the cloud's open transaction.
     pub fn record(&mut self, cloud: &Cloud) -> io::Result<()> {
         let changes = cloud.changes();
         if changes.is_empty() {

@@ -1,11 +1,12 @@
 //! Access to JSON objects that cannot panic: what is missing, or of another type, reads as empty.
 
+use itertools::Itertools;
 use serde_json::Value;
 
-pub trait Json {
+pub trait Json: Sized {
     fn text(&self, key: &str) -> &str;
     /// The text under `key`, unless it is missing, null or empty.
-    fn given(&self, key: &str) -> Option<&str>;
+    fn non_empty(&self, key: &str) -> Option<&str>;
     fn int(&self, key: &str) -> i64;
     fn flag(&self, key: &str) -> bool;
     fn items(&self, key: &str) -> &[Value];
@@ -15,11 +16,11 @@ pub trait Json {
     fn unset(&mut self, key: &str) -> Option<Value>;
     /// Sets each key of `other`.
     fn merge(&mut self, other: &Value);
+    fn has_id_or_name(&self, wanted: &str) -> bool;
     /// A copy with only these keys.
     fn pick(&self, keys: &[&str]) -> Value;
-    /// A copy without the sandbox's own notes, whose keys start with `_`.
-    fn public(&self) -> Value;
-    fn without_nulls(self) -> Self;
+    /// A copy with only the entries that `keep` accepts.
+    fn select(&self, keep: impl Fn(&str, &Value) -> bool) -> Value;
 
     fn id(&self) -> &str {
         self.text("id")
@@ -29,10 +30,26 @@ pub trait Json {
         self.text("project_id")
     }
 
-    fn with(mut self, other: &Value) -> Self
-    where
-        Self: Sized,
-    {
+    fn has_text(&self, key: &str) -> bool {
+        self.non_empty(key).is_some()
+    }
+
+    /// Whether the list under `key` has this text.
+    fn lists(&self, key: &str, wanted: &str) -> bool {
+        self.texts(key).any(|text| text == wanted)
+    }
+
+    /// A copy without these keys.
+    fn without(&self, keys: &[&str]) -> Value {
+        self.select(|key, _| !keys.contains(&key))
+    }
+
+    /// A copy without the sandbox's internal fields, whose keys start with `_`.
+    fn public(&self) -> Value {
+        self.select(|key, _| !key.starts_with('_'))
+    }
+
+    fn with(mut self, other: &Value) -> Self {
         self.merge(other);
         self
     }
@@ -43,7 +60,7 @@ impl Json for Value {
         self[key].as_str().unwrap_or_default()
     }
 
-    fn given(&self, key: &str) -> Option<&str> {
+    fn non_empty(&self, key: &str) -> Option<&str> {
         self[key].as_str().filter(|text| !text.is_empty())
     }
 
@@ -83,57 +100,44 @@ impl Json for Value {
         }
     }
 
+    fn has_id_or_name(&self, wanted: &str) -> bool {
+        self.id() == wanted || self["name"] == wanted
+    }
+
     fn pick(&self, keys: &[&str]) -> Value {
         keys.iter().filter_map(|key| Some((*key, self.get(key)?.clone()))).collect()
     }
 
-    fn without_nulls(mut self) -> Self {
-        if let Some(object) = self.as_object_mut() {
-            object.retain(|_, value| !value.is_null());
-        }
-        self
-    }
-
-    fn public(&self) -> Value {
-        let shown = self.entries().filter(|(key, _)| !key.starts_with('_'));
-        shown.map(|(key, value)| (key.clone(), value.clone())).collect()
+    fn select(&self, keep: impl Fn(&str, &Value) -> bool) -> Value {
+        let kept = self.entries().filter(|(key, value)| keep(key, value));
+        kept.map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 }
 
 /// A value as Python's `str` spells it, which is how the services quote it in messages.
-pub fn plain(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        other => python(other),
-    }
+pub fn python_str(value: &Value) -> String {
+    value.as_str().map_or_else(|| python_repr(value), str::to_owned)
 }
 
 /// A value as Python's `repr` spells it.
-pub fn python(value: &Value) -> String {
+pub fn python_repr(value: &Value) -> String {
     match value {
         Value::Null => "None".into(),
         Value::Bool(true) => "True".into(),
         Value::Bool(false) => "False".into(),
         Value::Number(number) => number.to_string(),
         Value::String(text) => format!("'{text}'"),
-        Value::Array(items) => format!("[{}]", items.iter().map(python).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => format!("[{}]", items.iter().map(python_repr).join(", ")),
         Value::Object(entries) => {
-            let entries: Vec<_> =
-                entries.iter().map(|(key, value)| format!("'{key}': {}", python(value))).collect();
+            let mut entries = entries.iter().map(|(key, value)| format!("'{key}': {}", python_repr(value)));
             format!("{{{}}}", entries.join(", "))
         }
     }
 }
 
-/// The first item that equals an earlier one.
-pub fn first_repeat<T: PartialEq>(items: &[T]) -> Option<&T> {
-    let repeats = |(index, item): &(usize, &T)| items.iter().take(*index).any(|earlier| earlier == *item);
-    items.iter().enumerate().find(repeats).map(|(_, item)| item)
-}
-
 /// Tags as the services keep them: sorted, each once.
 pub fn tag_set<'a>(tags: impl IntoIterator<Item = &'a str>) -> Value {
-    tags.into_iter().collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    tags.into_iter().sorted().dedup().collect()
 }
 
 /// Reads the Python literals that clients send for a map of texts, of which JSON is one spelling.

@@ -1,14 +1,10 @@
 //! Filters, sorting and pages, which the services' lists share.
 
-use serde_json::{Value, json};
 use url::form_urlencoded::Serializer;
 
-use super::cloud::{Cloud, Object};
-use super::json::{Json, plain};
-use super::reply::{ApiError, Reply, Result, refuse};
-use super::request::Request;
+use super::prelude::*;
 
-/// Parameters that shape a list or filter it by tag, rather than name a field.
+/// The parameters that name no field: those of paging, sorting and tags.
 pub const CONTROLS: [&str; 11] = [
     "limit",
     "marker",
@@ -31,16 +27,13 @@ pub fn equals(value: &Value, wanted: &str) -> bool {
         Value::String(text) => text.eq_ignore_ascii_case(wanted),
         Value::Array(items) => items.iter().any(|item| equals(item, wanted)),
         Value::Object(_) => wanted.split_once('=').is_some_and(|(key, wanted)| equals(&value[key], wanted)),
-        other => plain(other).eq_ignore_ascii_case(wanted),
+        other => python_str(other).eq_ignore_ascii_case(wanted),
     }
 }
 
 /// Applies the tag filters and each parameter that `is_filter` accepts. A repeated key means "or".
 pub fn filter(request: &Request, objects: &mut Vec<Object>, is_filter: impl Fn(&str) -> bool) {
-    let mut keys: Vec<_> = request.query.iter().map(|(key, _)| key.as_str()).collect();
-    keys.sort_unstable();
-    keys.dedup();
-    for key in keys {
+    for key in request.query.iter().map(|(key, _)| key.as_str()).unique() {
         let wanted: Vec<_> = request.params(key).collect();
         let tags: Vec<_> = wanted.iter().flat_map(|list| list.split(',')).collect();
         let tags_held = |object: &Value| tags.iter().filter(|tag| equals(&object["tags"], tag)).count();
@@ -63,7 +56,7 @@ fn sort(request: &Request, objects: &mut [Object], default_direction: &str) {
     let directions = request.params("sort_dir").chain(std::iter::repeat(default_direction));
     order.extend(request.params("sort_key").zip(directions));
     for (key, direction) in order.into_iter().rev() {
-        let rank = |object: &Object| (object[key].as_i64(), plain(&object[key]));
+        let rank = |object: &Object| (object[key].as_i64(), python_str(&object[key]));
         objects
             .sort_by(|a, b| if direction == "desc" { rank(b).cmp(&rank(a)) } else { rank(a).cmp(&rank(b)) });
     }
@@ -74,7 +67,7 @@ pub struct Paging {
     pub default_limit: usize,
     pub default_direction: &'static str,
     /// The status for a marker that names no object.
-    pub lost_marker: u16,
+    pub bad_marker_status: u16,
     /// Which of the request's parameters the link to the next page repeats.
     pub link_keeps: fn(&str) -> bool,
 }
@@ -86,8 +79,12 @@ pub struct Page {
 }
 
 impl Paging {
-    pub const ASCENDING: Self =
-        Self { default_limit: usize::MAX, default_direction: "asc", lost_marker: 400, link_keeps: |_| true };
+    pub const ASCENDING: Self = Self {
+        default_limit: usize::MAX,
+        default_direction: "asc",
+        bad_marker_status: 400,
+        link_keeps: |_| true,
+    };
     pub const DESCENDING: Self = Self { default_direction: "desc", ..Self::ASCENDING };
 
     pub fn page(&self, cloud: &Cloud, request: &Request, mut objects: Vec<Object>) -> Result<Page> {
@@ -100,7 +97,7 @@ impl Paging {
         let limit = limit.min(cloud.options.page_size.max(1));
         if let Some(marker) = request.param("marker") {
             let Some(position) = objects.iter().position(|object| object.id() == marker) else {
-                return Err(ApiError::new(self.lost_marker, format!("marker [{marker}] not found")));
+                return Err(ApiError::new(self.bad_marker_status, format!("marker [{marker}] not found")));
             };
             objects.drain(..=position);
         }

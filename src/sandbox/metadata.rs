@@ -1,18 +1,11 @@
 //! The `metadata` paths, which servers and volumes share.
 
-use serde_json::{Value, json};
-
-use super::fields::{TEXT, Type, convert};
-use super::json::Json;
-use super::reply::{ApiError, Reply, Result, refuse};
-use super::request::Request;
+use super::fields::check_value;
+use super::prelude::*;
 
 /// Gives the reply and, if the request changes it, the new metadata.
 pub fn handle(request: &Request, current: &Value, path: &[&str]) -> Result<(Reply, Option<Value>)> {
-    let sent = |key: &str| {
-        convert(key, Type::Map(&TEXT), &request.body[key], 0)
-            .map_err(|violation| violation.as_json_schema_error(key, &request.body))
-    };
+    let sent = |key: &str| check_value(key, Type::Map(&TEXT), &request.body[key], 0);
     let whole = |metadata: Value| (Reply::ok(json!({"metadata": metadata})), Some(metadata));
     Ok(match (request.method.as_str(), path) {
         ("GET", []) => (Reply::wrapped(200, "metadata", current.clone()), None),
@@ -29,11 +22,7 @@ pub fn handle(request: &Request, current: &Value, path: &[&str]) -> Result<(Repl
             }
             (Reply::ok(json!({"meta": item})), Some(current.clone().with(&item)))
         }
-        ("DELETE", [key]) => {
-            let mut rest = current.clone();
-            rest.unset(key);
-            (Reply::empty(204), Some(rest))
-        }
+        ("DELETE", [key]) => (Reply::empty(204), Some(current.without(&[key]))),
         _ => return Err(ApiError::no_route()),
     })
 }

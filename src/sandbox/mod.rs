@@ -1,7 +1,7 @@
 //! A simulated OpenStack, reached over loopback HTTP.
 //!
 //! One port serves every service, each under its own path prefix. A request is one transaction on
-//! [`cloud::Cloud`]: it is undone if refused, and otherwise written down before the reply.
+//! [`cloud::Cloud`]: it is undone if refused, and otherwise journaled before the reply.
 
 mod cinder;
 mod cloud;
@@ -18,6 +18,7 @@ mod metadata;
 mod neutron;
 mod nova;
 mod octavia;
+mod prelude;
 mod quota;
 mod reply;
 mod request;

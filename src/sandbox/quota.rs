@@ -1,12 +1,9 @@
 //! Limits for each project and service. A limit of -1 means none.
 
-use serde_json::{Value, json};
+use super::fields::check_value;
+use super::prelude::*;
 
-use super::cloud::{Cloud, Kind};
-use super::fields::{Type, convert};
-use super::json::Json;
-use super::reply::{Result, refuse};
-use super::request::Request;
+const LIMIT: Type = Type::Int(-1, i32::MAX as i64);
 
 pub struct Quotas {
     pub service: &'static str,
@@ -19,11 +16,8 @@ impl Quotas {
     }
 
     pub fn limits(&self, cloud: &Cloud, project: &str) -> Value {
-        let defaults: Value = self.defaults.iter().copied().collect();
-        match cloud.get(Kind::Quota, &self.key(project)) {
-            Some(stored) => defaults.with(&stored["limits"]),
-            None => defaults,
-        }
+        let stored = cloud.get(Kind::Quota, &self.key(project)).unwrap_or_default();
+        Value::from_iter(self.defaults.iter().copied()).with(&stored["limits"])
     }
 
     /// Each limit beside its use: `{"limit": …, "reserved": 0, "<used_key>": …}`.
@@ -38,29 +32,23 @@ impl Quotas {
         self.limits(cloud, project)[name].as_i64().filter(|limit| (0..total).contains(limit))
     }
 
+    /// Whether `used` leaves no room for one more.
+    pub fn is_full(&self, cloud: &Cloud, project: &str, name: &str, used: i64) -> bool {
+        self.exceeded(cloud, project, name, used + 1).is_some()
+    }
+
     pub fn set(&self, cloud: &mut Cloud, project: &str, changes: &Value) {
         let limits = self.limits(cloud, project).with(changes);
         cloud.put(Kind::Quota, json!({"id": self.key(project), "limits": limits}));
     }
 
     /// Answers a GET, or an administrator's PUT of the limits under `key`, with the project's limits.
-    pub fn read_or_write(
-        &self,
-        cloud: &mut Cloud,
-        request: &Request,
-        project: &str,
-        key: &str,
-    ) -> Result<Value> {
+    pub fn handle(&self, cloud: &mut Cloud, request: &Request, project: &str, key: &str) -> Result<Value> {
         check_access(request, project)?;
         if request.method == "PUT" {
             let names: Vec<_> = self.defaults.iter().map(|(name, _)| *name).collect();
             let asked = request.body[key].pick(&names);
-            let limits = convert(key, Type::Map(&Type::Int(-1, i32::MAX as i64)), &asked, 0);
-            self.set(
-                cloud,
-                project,
-                &limits.map_err(|violation| violation.as_json_schema_error(key, &asked))?,
-            );
+            self.set(cloud, project, &check_value(key, Type::Map(&LIMIT), &asked, 0)?);
         }
         Ok(self.limits(cloud, project))
     }

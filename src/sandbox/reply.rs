@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-pub type Result<T> = std::result::Result<T, ApiError>;
+pub type Result<T, E = ApiError> = std::result::Result<T, E>;
 
 #[derive(Debug)]
 pub struct Reply {
@@ -23,6 +23,11 @@ impl Reply {
     /// `{"<key>": <value>}`
     pub fn wrapped(status: u16, key: &str, value: impl Into<Value>) -> Self {
         Self::new(status, json!({key: value.into()}))
+    }
+
+    /// `{"<key>": [<item>, …]}`
+    pub fn list(key: &str, items: impl IntoIterator<Item = Value>) -> Self {
+        Self::wrapped(200, key, Value::from_iter(items))
     }
 
     pub fn empty(status: u16) -> Self {
@@ -49,8 +54,8 @@ impl ApiError {
         Self { status, kind: None, message: message.into() }
     }
 
-    pub fn named(status: u16, kind: &'static str, message: impl Into<String>) -> Self {
-        Self { status, kind: Some(kind), message: message.into() }
+    pub fn not_found(title: &str, id: &str) -> Self {
+        Self::new(404, format!("{title} {id} could not be found."))
     }
 
     pub fn no_route() -> Self {
@@ -77,13 +82,20 @@ impl ApiError {
     }
 }
 
-/// Returns a [`ApiError`]: a status, optionally the exception's name, and a message to format.
-macro_rules! refuse {
+/// Makes an [`ApiError`] of a status, optionally the exception's name, and a message to format.
+macro_rules! api_error {
     ($status:literal, $kind:ident, $($message:tt)+) => {
-        return Err($crate::sandbox::reply::ApiError::named($status, stringify!($kind), format!($($message)+)))
+        ApiError { status: $status, kind: Some(stringify!($kind)), message: format!($($message)+) }
     };
     ($status:literal, $($message:tt)+) => {
-        return Err($crate::sandbox::reply::ApiError::new($status, format!($($message)+)))
+        ApiError::new($status, format!($($message)+))
     };
 }
-pub(super) use refuse;
+
+/// Returns an [`api_error!`] from the enclosing function.
+macro_rules! refuse {
+    ($($error:tt)+) => {
+        return Err(api_error!($($error)+))
+    };
+}
+pub(super) use {api_error, refuse};

@@ -3,12 +3,11 @@
 use aws_lc_rs::digest;
 use http::HeaderMap;
 use md5::{Digest, Md5};
-use serde_json::Value;
 
-use super::cloud::{Cloud, Kind, Object, serial};
-use super::json::Json;
+use super::fields::check_argument;
+use super::prelude::*;
 
-/// Whom a token stands for.
+/// The user and project of a token.
 #[derive(Clone, Debug, Default)]
 pub struct Caller {
     pub user: String,
@@ -20,52 +19,46 @@ pub struct Caller {
 }
 
 impl Caller {
+    pub fn member(project: &str) -> Self {
+        Self { project: project.to_owned(), ..Self::default() }
+    }
+
     /// A service acting in a project, as Nova does when it makes a server's port.
     pub fn service(project: &str) -> Self {
-        Self { project: project.to_owned(), admin: true, ..Self::default() }
+        Self { admin: true, ..Self::member(project) }
     }
 
     pub fn owns(&self, object: &Value) -> bool {
         self.admin || object.project() == self.project
     }
 
-    /// The object, if it exists and is the caller's.
-    pub fn find(&self, cloud: &Cloud, kind: Kind, id: &str) -> Option<Object> {
-        cloud.get(kind, id).filter(|object| self.owns(object))
+    /// The object, if it exists and is the caller's. `title` names its kind in the error.
+    pub fn find(&self, cloud: &Cloud, kind: Kind, title: &str, id: &str) -> Result<Object> {
+        cloud.get(kind, id).filter(|object| self.owns(object)).ok_or_else(|| ApiError::not_found(title, id))
     }
 }
 
 /// The size and digests of a body that was not kept.
-#[derive(Debug)]
 pub struct Upload {
     pub size: u64,
-    pub md5: String,
-    pub sha512: String,
-}
-
-/// Makes an [`Upload`] of a stream, in constant memory.
-pub struct Hasher {
-    size: u64,
     md5: Md5,
     sha512: digest::Context,
 }
 
-impl Default for Hasher {
-    fn default() -> Self {
+impl Upload {
+    pub fn empty() -> Self {
         Self { size: 0, md5: Md5::new(), sha512: digest::Context::new(&digest::SHA512) }
     }
-}
 
-impl Hasher {
     pub fn add(&mut self, chunk: &[u8]) {
         self.size += chunk.len() as u64;
         self.md5.update(chunk);
         self.sha512.update(chunk);
     }
 
-    pub fn finish(self) -> Upload {
-        let Self { size, md5, sha512 } = self;
-        Upload { size, md5: hex::encode(md5.finalize()), sha512: hex::encode(sha512.finish()) }
+    /// MD5 and SHA-512, in hexadecimal.
+    pub fn digests(&self) -> (String, String) {
+        (hex::encode(self.md5.clone().finalize()), hex::encode(self.sha512.clone().finish()))
     }
 }
 
@@ -104,9 +97,20 @@ impl Request {
     /// The caller's objects, or with `all_tenants` an administrator's view of everybody's; newest first.
     pub fn newest_first(&self, cloud: &Cloud, kind: Kind) -> Vec<Object> {
         let everybody = self.caller.admin && self.param_is_true("all_tenants");
-        let mut objects: Vec<_> =
-            cloud.all(kind).filter(|object| everybody || object.project() == self.caller.project).collect();
-        objects.sort_by_cached_key(|object| std::cmp::Reverse(serial(object)));
-        objects
+        let objects = cloud.oldest_first(kind).rev();
+        objects.filter(|object| everybody || object.project() == self.caller.project).collect()
+    }
+
+    /// Checks the body's object under `key`, and refuses in the words of JSON Schema, as Nova and Cinder do.
+    pub fn check(&self, fields: &[Field], key: &'static str, mode: Mode) -> Result<Value> {
+        let object = &self.body[key];
+        check_argument(fields, object, key, mode, self.minor)
+            .map_err(|violation| violation.as_json_schema_error(key, object))
+    }
+
+    /// Adds to a view the fields of each microversion up to the request's.
+    pub fn versioned(&self, view: Value, additions: &[(u32, Value)]) -> Value {
+        let known = additions.iter().filter(|(since, _)| self.minor >= *since);
+        known.fold(view, |view, (_, fields)| view.with(fields))
     }
 }

@@ -2,21 +2,18 @@
 //! under ids that never change.
 
 use chrono::{DateTime, TimeDelta};
-use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::cloud::{Cloud, Kind};
-use super::json::Json;
+use super::prelude::*;
 use super::quota::Quotas;
-use super::reply::Result;
-use super::request::{Caller, Hasher};
+use super::request::Upload;
 use super::{cinder, glance, neutron, nova, octavia};
 
 pub const REGION: &str = "RegionOne";
 /// 2026-01-01T00:00:00Z
 const SEEDED_AT: i64 = 1_767_225_600;
 
-/// A user and a project of one name, which is also the password.
+/// A user and its project. `name` is the name of both, and the password.
 #[derive(Clone, Copy)]
 pub struct Account {
     pub cloud: &'static str,
@@ -111,13 +108,13 @@ pub fn populate(cloud: &mut Cloud) -> Result<()> {
 fn seed_network(cloud: &mut Cloud, admin: &Caller) -> Result<()> {
     let network_id = fixed_id("network", "public").to_string();
     let network = json!({"id": network_id, "name": "public", "router:external": true});
-    neutron::create(cloud, admin, &neutron::NETWORKS, network)?;
+    neutron::NETWORKS.insert(cloud, admin, network)?;
     let subnet = json!({
         "id": fixed_id("subnet", "public").to_string(), "name": "public", "network_id": network_id,
         "ip_version": 4, "cidr": "198.19.0.0/24", "enable_dhcp": false,
         "allocation_pools": [{"start": "198.19.0.10", "end": "198.19.0.229"}],
     });
-    neutron::create(cloud, admin, &neutron::SUBNETS, subnet).map(drop)
+    neutron::SUBNETS.insert(cloud, admin, subnet).map(drop)
 }
 
 fn seed_images(cloud: &mut Cloud, admin: &Caller) -> Result<()> {
@@ -130,9 +127,8 @@ fn seed_images(cloud: &mut Cloud, admin: &Caller) -> Result<()> {
         debian(json!({"name": "debian-12-host", "lab_root": "debian-12"})),
         json!({"name": "fedora-coreos", "os_distro": "fedora-coreos", "os_admin_user": "core"}),
     ];
-    let mut content = Hasher::default();
+    let mut content = Upload::empty();
     content.add(&[0; 1024]);
-    let content = content.finish();
     for image in images {
         let id = fixed_id("image", &[image.text("name"), image.text("build")].concat()).to_string();
         let common =

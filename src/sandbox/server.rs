@@ -12,12 +12,10 @@ use axum::response::{IntoResponse, Response};
 use chrono::Utc;
 use futures::StreamExt;
 use http::{HeaderValue, StatusCode};
-use serde_json::Value;
 
-use super::cloud::{Cloud, new_id};
 use super::journal::Journal;
-use super::reply::{ApiError, Reply, Result};
-use super::request::{Caller, Hasher, Request, Upload};
+use super::prelude::*;
+use super::request::Upload;
 use super::service::{SERVICES, Service};
 use super::{LoggedRequest, Options, events, keystone, seed};
 
@@ -95,12 +93,11 @@ impl Server {
             minor: 0,
         };
         if request.method == "PUT" && request.path.ends_with("/file") && service.prefix == "image" {
-            request.upload = Some(measure(body).await?);
+            request.upload = Some(hash_upload(body).await?);
             return Ok(request);
         }
         let bytes = axum::body::to_bytes(body, BODY_LIMIT).await;
-        let bytes = bytes
-            .map_err(|_| ApiError::new(413, format!("Request is too large. Larger than {BODY_LIMIT}.")))?;
+        let bytes = bytes.map_err(|_| api_error!(413, "Request is too large. Larger than {BODY_LIMIT}."))?;
         if !bytes.is_empty() {
             let body = serde_json::from_slice(&bytes);
             request.body = body.map_err(|_| ApiError::new(400, "Malformed request body"))?;
@@ -158,13 +155,13 @@ fn respond(reply: Reply) -> Response {
     response
 }
 
-async fn measure(body: Body) -> Result<Upload> {
-    let mut hasher = Hasher::default();
+async fn hash_upload(body: Body) -> Result<Upload> {
+    let mut upload = Upload::empty();
     let mut chunks = body.into_data_stream();
     while let Some(chunk) = chunks.next().await {
-        hasher.add(&chunk.map_err(|_| ApiError::new(400, "The upload was cut short."))?);
+        upload.add(&chunk.map_err(|_| ApiError::new(400, "The upload was cut short."))?);
     }
-    Ok(hasher.finish())
+    Ok(upload)
 }
 
 /// `/network/v2.0` gives `network` and `/v2.0`.
@@ -173,7 +170,7 @@ fn split_prefix(path: &str) -> (&str, &str) {
     path.split_at(path.find('/').unwrap_or(path.len()))
 }
 
-/// Percent-decodes a path segment, in which a form's special characters mean themselves.
+/// Percent-decodes a path segment. Unlike in a query, `+`, `&` and `=` are literal.
 fn decode(segment: &str) -> String {
     let escaped = segment.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
     url::form_urlencoded::parse(escaped.as_bytes()).map(|(text, _)| text).collect()

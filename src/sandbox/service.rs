@@ -1,12 +1,7 @@
 //! The table of simulated services, and what they all do before a request is handled: authenticate it and
 //! negotiate its microversion.
 
-use serde_json::{Value, json};
-
-use super::cloud::Cloud;
-use super::json::Json;
-use super::reply::{ApiError, Reply, Result, refuse};
-use super::request::Request;
+use super::prelude::*;
 use super::{cinder, extras, glance, keystone, magnum, neutron, nova, octavia};
 
 pub const SERVICES: [&Service; 7] = [
@@ -27,8 +22,8 @@ pub struct Service {
     /// What the catalog adds to the root; `{project}` stands for the project's id.
     pub catalog_path: &'static str,
     pub microversions: Option<Microversions>,
-    /// Answers what needs no token, such as version documents.
-    pub unauthenticated: fn(&Cloud, &Request, &[&str]) -> Option<Result<Reply>>,
+    /// Answers the paths of version documents, which need no token.
+    pub discovery: fn(&Request, &[&str]) -> Option<Reply>,
     pub handle: fn(&mut Cloud, &Request, &[&str]) -> Result<Reply>,
     pub error_body: fn(&ApiError) -> Value,
 }
@@ -41,11 +36,15 @@ pub struct Microversions {
 
 impl Service {
     pub fn serve(&self, cloud: &mut Cloud, request: &mut Request, path: &[&str]) -> Result<Reply> {
-        if let Some(answer) = (self.unauthenticated)(cloud, request, path) {
-            return answer;
+        if let Some(reply) = (self.discovery)(request, path) {
+            return Ok(reply);
+        }
+        let is_keystone = self.prefix == keystone::SERVICE.prefix;
+        if is_keystone && request.method == "POST" && path == ["v3", "auth", "tokens"] {
+            return keystone::issue(cloud, request);
         }
         request.caller = keystone::authenticate(cloud, request)?;
-        if request.caller.project.is_empty() && self.prefix != keystone::SERVICE.prefix {
+        if request.caller.project.is_empty() && !is_keystone {
             return Err(ApiError::unauthorized());
         }
         let Some(versions) = &self.microversions else { return self.route(cloud, request, path) };
@@ -85,7 +84,7 @@ impl Service {
     }
 
     pub fn refusal(&self, error: &ApiError) -> Reply {
-        // Keystone's middleware turns a bad token away before the service sees the request.
+        // Keystone's middleware rejects a bad token before the service sees the request.
         let body = if error.status == 401 { keystone::SERVICE.error_body } else { self.error_body };
         Reply::new(error.status, body(error))
     }

@@ -2,13 +2,8 @@
 
 mod volumes;
 
-use serde_json::{Value, json};
-
-use super::cloud::{Cloud, Kind, Object};
-use super::json::Json;
+use super::prelude::*;
 use super::quota::Quotas;
-use super::reply::{ApiError, Reply, Result, refuse};
-use super::request::Request;
 use super::service::{Microversions, Service, keyed_error, version};
 
 pub use volumes::{begin, create, detached, finish};
@@ -22,9 +17,7 @@ pub const SERVICE: Service = Service {
     catalog_type: "volumev3",
     catalog_path: "/v3/{project}",
     microversions: Some(Microversions { major: 3, oldest: 0, newest: 70 }),
-    unauthenticated: |_, request, path| {
-        path.is_empty().then(|| Ok(Reply::wrapped(300, "versions", versions(request))))
-    },
+    discovery: |request, path| path.is_empty().then(|| Reply::wrapped(300, "versions", versions(request))),
     handle,
     error_body: keyed_error,
 };
@@ -60,28 +53,24 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
     };
     match (request.method.as_str(), path) {
         (_, ["volumes", rest @ ..]) => volumes::handle(cloud, request, rest),
-        ("GET", ["types"]) => Ok(Reply::wrapped(
-            200,
-            "volume_types",
-            cloud.all(Kind::VolumeType).map(|kind| kind.public()).collect::<Value>(),
-        )),
+        ("GET", ["types"]) => {
+            Ok(Reply::list("volume_types", cloud.all(Kind::VolumeType).map(|kind| kind.public())))
+        }
         ("GET", ["types", id]) => {
-            let found = if *id == "default" {
-                find_type(cloud, DEFAULT_TYPE)
-            } else {
-                cloud.get(Kind::VolumeType, id)
+            let found = match *id {
+                "default" => find_type(cloud, DEFAULT_TYPE),
+                _ => cloud.get(Kind::VolumeType, id),
             };
-            let Some(found) = found else { refuse!(404, "Volume type {id} could not be found.") };
+            let found = found.ok_or_else(|| ApiError::not_found("Volume type", id))?;
             Ok(Reply::wrapped(200, "volume_type", found.public()))
         }
-        ("GET", ["os-availability-zone"]) => Ok(Reply::wrapped(
-            200,
+        ("GET", ["os-availability-zone"]) => Ok(Reply::list(
             "availabilityZoneInfo",
-            json!([{"zoneName": ZONE, "zoneState": {"available": true}}]),
+            [json!({"zoneName": ZONE, "zoneState": {"available": true}})],
         )),
         ("GET", ["limits"]) => Ok(limits(cloud, &request.caller.project)),
         ("GET" | "PUT", ["os-quota-sets", project]) => {
-            let mut quotas = QUOTAS.read_or_write(cloud, request, project, "quota_set")?;
+            let mut quotas = QUOTAS.handle(cloud, request, project, "quota_set")?;
             if request.param_is_true("usage") {
                 let used = usage(cloud, project);
                 quotas = QUOTAS.details(cloud, project, "in_use", |name| used.int(name));
@@ -94,17 +83,16 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
 
 /// By name or id.
 pub fn find_type(cloud: &Cloud, wanted: &str) -> Option<Object> {
-    cloud.all(Kind::VolumeType).find(|kind| kind.id() == wanted || kind["name"] == wanted)
+    cloud.all(Kind::VolumeType).find(|kind| kind.has_id_or_name(wanted))
 }
 
-/// In all, and for each type.
+/// The number and size of the volumes, in total and for each type.
 fn usage(cloud: &Cloud, project: &str) -> Value {
     let mut used = json!({"volumes": 0, "gigabytes": 0});
     for volume in cloud.referring(Kind::Volume, "project_id", project) {
+        let size = volume.int("size").max(volume.int("_new_size"));
         for suffix in [String::new(), format!("_{}", volume.text("volume_type"))] {
-            for (quota, amount) in
-                [("volumes", 1), ("gigabytes", volume.int("size").max(volume.int("_new_size")))]
-            {
+            for (quota, amount) in [("volumes", 1), ("gigabytes", size)] {
                 let name = format!("{quota}{suffix}");
                 used[&name] = (used.int(&name) + amount).into();
             }
@@ -113,8 +101,8 @@ fn usage(cloud: &Cloud, project: &str) -> Value {
     used
 }
 
-/// Refuses if the project cannot have a volume of this type go from one size to another. A new one is from 0.
-fn reserve(cloud: &Cloud, project: &str, volume_type: &str, from: i64, to: i64) -> Result<()> {
+/// Refuses if a volume of this type cannot grow from one size to another. A new volume grows from 0.
+fn check_quota(cloud: &Cloud, project: &str, volume_type: &str, from: i64, to: i64) -> Result<()> {
     if let Some(limit) = QUOTAS.exceeded(cloud, project, "per_volume_gigabytes", to) {
         refuse!(
             413,

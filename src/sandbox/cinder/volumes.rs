@@ -1,36 +1,29 @@
 //! Cinder's volumes: create, list, extend and delete. Nova records an attachment in the volume's own object.
 
-use serde_json::{Value, json};
-
-use super::{DEFAULT_TYPE, ZONE, find_type, reserve};
-use crate::sandbox::cloud::{Cloud, Kind, Object, new_id};
-use crate::sandbox::events::{Event, schedule};
-use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, check_json_schema, field};
-use crate::sandbox::json::{Json, read_python};
-use crate::sandbox::listing::{self, Paging};
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::{Caller, Request};
+use super::{DEFAULT_TYPE, ZONE, check_quota, find_type};
+use crate::sandbox::json::read_python;
+use crate::sandbox::prelude::*;
 use crate::sandbox::service::links;
 use crate::sandbox::{glance, metadata};
 
 const KEY: &str = "volume";
 const FIELDS: &[Field] = &[
-    field("name", TEXT).nullable(),
-    field("description", TEXT).nullable(),
-    field("metadata", Type::Map(&TEXT)).nullable(),
-    field("size", POSITIVE).nullable().fixed(),
-    field("volume_type", TEXT).nullable().fixed(),
-    field("availability_zone", TEXT).nullable().fixed(),
-    field("imageRef", TEXT).nullable().fixed(),
-    field("source_volid", TEXT).nullable().fixed(),
-    field("snapshot_id", TEXT).nullable().fixed(),
-    field("backup_id", TEXT).nullable().fixed(),
-    field("consistencygroup_id", TEXT).nullable().fixed(),
-    field("multiattach", Type::Flag).nullable().fixed(),
+    nullable("name", TEXT),
+    nullable("description", TEXT),
+    nullable("metadata", Type::Map(&TEXT)),
+    nullable("size", POSITIVE).fixed(),
+    nullable("volume_type", TEXT).fixed(),
+    nullable("availability_zone", TEXT).fixed(),
+    nullable("imageRef", TEXT).fixed(),
+    nullable("source_volid", TEXT).fixed(),
+    nullable("snapshot_id", TEXT).fixed(),
+    nullable("backup_id", TEXT).fixed(),
+    nullable("consistencygroup_id", TEXT).fixed(),
+    nullable("multiattach", Type::Flag).fixed(),
 ];
 
 pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
-    let given = |mode| check_json_schema(FIELDS, &request.body, KEY, mode, request.minor);
+    let given = |mode| request.check(FIELDS, KEY, mode);
     let (id, rest) = match (request.method.as_str(), path) {
         ("POST", []) => {
             let volume = create(cloud, &request.caller, &given(Mode::Create)?)?;
@@ -71,9 +64,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
 }
 
 fn find(cloud: &Cloud, caller: &Caller, id: &str) -> Result<Object> {
-    caller
-        .find(cloud, Kind::Volume, id)
-        .ok_or_else(|| ApiError::new(404, format!("Volume {id} could not be found.")))
+    caller.find(cloud, Kind::Volume, "Volume", id)
 }
 
 fn list(cloud: &Cloud, request: &Request, detailed: bool) -> Result<Reply> {
@@ -91,7 +82,7 @@ fn list(cloud: &Cloud, request: &Request, detailed: bool) -> Result<Reply> {
             .ok_or_else(|| ApiError::new(400, "Invalid filter: metadata must be a dictionary."))?;
         volumes.retain(|volume| wanted.entries().all(|(key, value)| volume["metadata"][key] == *value));
     }
-    let page = Paging { lost_marker: 404, ..Paging::DESCENDING }.page(cloud, request, volumes)?;
+    let page = Paging { bad_marker_status: 404, ..Paging::DESCENDING }.page(cloud, request, volumes)?;
     Ok(page.linked(request, "volumes", |volume| {
         let view = view(request, volume);
         if detailed { view } else { view.pick(&["id", "name", "links"]) }
@@ -100,35 +91,31 @@ fn list(cloud: &Cloud, request: &Request, detailed: bool) -> Result<Reply> {
 
 fn view(request: &Request, volume: &Value) -> Value {
     let (id, project) = (volume.id(), volume.project());
-    let attachment = volume.given("_attached_at").map(|time| {
+    let attachment = volume.non_empty("_attached_at").map(|time| {
         json!({
             "id": id, "volume_id": id, "attachment_id": volume["_attachment"], "server_id": volume["_server_id"],
             "device": volume["_device"], "host_name": null, "attached_at": time,
         })
     });
-    let mut view = volume.public().with(&json!({
+    let view = volume.public().without(&["project_id"]).with(&json!({
         "attachments": Vec::from_iter(attachment), "os-vol-tenant-attr:tenant_id": project,
         "links": links(request, "v3", &format!("{project}/volumes/{id}")),
         "encrypted": false, "multiattach": false, "replication_status": null, "consistencygroup_id": null,
         "snapshot_id": null,
     }));
-    view.unset("project_id");
-    if request.minor >= 13 {
-        view.set("group_id", Value::Null);
-    }
-    if request.minor >= 48 {
-        view.merge(&json!({"shared_targets": true, "service_uuid": null}));
-    }
-    view
+    let additions =
+        [(13, json!({"group_id": null})), (48, json!({"shared_targets": true, "service_uuid": null}))];
+    request.versioned(view, &additions)
 }
 
 pub fn create(cloud: &mut Cloud, caller: &Caller, given: &Value) -> Result<Object> {
-    if given.given("snapshot_id").or(given.given("backup_id")).is_some() || given.flag("multiattach") {
+    if given.has_text("snapshot_id") || given.has_text("backup_id") || given.flag("multiattach") {
         return Err(ApiError::not_simulated("snapshots, backups or volumes with several attachments"));
     }
     let source =
-        given.given("source_volid").map(|id| find(cloud, caller, id)).transpose()?.unwrap_or_default();
-    let type_name = given.given("volume_type").or(source.given("volume_type")).unwrap_or(DEFAULT_TYPE);
+        given.non_empty("source_volid").map(|id| find(cloud, caller, id)).transpose()?.unwrap_or_default();
+    let type_name =
+        given.non_empty("volume_type").or(source.non_empty("volume_type")).unwrap_or(DEFAULT_TYPE);
     let Some(volume_type) = find_type(cloud, type_name) else {
         refuse!(404, "Volume type with name {type_name} could not be found.")
     };
@@ -143,11 +130,11 @@ pub fn create(cloud: &mut Cloud, caller: &Caller, given: &Value) -> Result<Objec
             source["size"]
         );
     }
-    if let Some(zone) = given.given("availability_zone").filter(|zone| *zone != ZONE) {
+    if let Some(zone) = given.non_empty("availability_zone").filter(|zone| *zone != ZONE) {
         refuse!(400, "Availability zone '{zone}' is invalid.");
     }
-    let image = given.given("imageRef").map(|id| image_metadata(cloud, caller, id, size)).transpose()?;
-    reserve(cloud, &caller.project, volume_type.text("name"), 0, size)?;
+    let image = given.non_empty("imageRef").map(|id| image_metadata(cloud, caller, id, size)).transpose()?;
+    check_quota(cloud, &caller.project, volume_type.text("name"), 0, size)?;
     let volume = json!({
         "id": new_id(), "project_id": caller.project, "user_id": caller.user, "name": given["name"],
         "description": given["description"], "metadata": json!({}).with(&given["metadata"]), "size": size,
@@ -185,8 +172,8 @@ fn act(cloud: &mut Cloud, request: &Request, volume: &Value) -> Result<Reply> {
     match request.body.entries().next().map(|(action, _)| action.as_str()) {
         Some("os-extend") => extend(cloud, request, volume),
         Some("os-set_bootable") => {
-            const BOOTABLE: &[Field] = &[field("bootable", Type::Flag).required()];
-            let given = check_json_schema(BOOTABLE, &request.body, "os-set_bootable", Mode::Create, 0)?;
+            const BOOTABLE: &[Field] = &[required("bootable", Type::Flag)];
+            let given = request.check(BOOTABLE, "os-set_bootable", Mode::Create)?;
             cloud.patch(Kind::Volume, id, &json!({"bootable": given.flag("bootable").to_string()}));
             Ok(Reply::empty(200))
         }
@@ -195,8 +182,8 @@ fn act(cloud: &mut Cloud, request: &Request, volume: &Value) -> Result<Reply> {
 }
 
 fn extend(cloud: &mut Cloud, request: &Request, volume: &Value) -> Result<Reply> {
-    const EXTEND: &[Field] = &[field("new_size", POSITIVE).required()];
-    let new = check_json_schema(EXTEND, &request.body, "os-extend", Mode::Create, 0)?.int("new_size");
+    const EXTEND: &[Field] = &[required("new_size", POSITIVE)];
+    let new = request.check(EXTEND, "os-extend", Mode::Create)?.int("new_size");
     let (id, old, status) = (volume.id(), volume.int("size"), volume.text("status"));
     if status != "available" && (status != "in-use" || request.minor < 42) {
         refuse!(400, "Invalid volume: Volume {id} status must be 'available' to extend, currently {status}.");
@@ -208,7 +195,7 @@ fn extend(cloud: &mut Cloud, request: &Request, volume: &Value) -> Result<Reply>
              (current: {old}, extended: {new})."
         );
     }
-    reserve(cloud, volume.project(), volume.text("volume_type"), old, new)?;
+    check_quota(cloud, volume.project(), volume.text("volume_type"), old, new)?;
     cloud.patch(Kind::Volume, id, &json!({"_new_size": new}));
     begin(cloud, id, "extending");
     Ok(Reply::empty(202))
@@ -230,7 +217,7 @@ pub fn finish(cloud: &mut Cloud, id: &str, status: &str) {
         "creating" if volume["_image"].is_object() => {
             json!({"status": "available", "bootable": "true", "volume_image_metadata": volume["_image"]})
         }
-        "extending" if volume.given("_server_id").is_some() => {
+        "extending" if volume.has_text("_server_id") => {
             json!({"status": "in-use", "size": volume["_new_size"]})
         }
         "extending" => json!({"status": "available", "size": volume["_new_size"]}),

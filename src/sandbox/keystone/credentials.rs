@@ -2,26 +2,20 @@
 
 use aws_lc_rs::digest;
 use chrono::{DateTime, NaiveDateTime};
-use serde_json::{Value, json};
 
 use super::{collection, forbidden, role};
-use crate::sandbox::cloud::{Cloud, Kind, Object, new_hex};
-use crate::sandbox::fields::{Field, Mode, Type, check_json_schema, field};
-use crate::sandbox::json::Json;
-use crate::sandbox::listing;
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::Request;
+use crate::sandbox::prelude::*;
 use crate::sandbox::seed::Account;
 
 const KEY: &str = "application_credential";
 const FIELDS: &[Field] = &[
-    field("name", Type::Name).required(),
-    field("description", Type::Text(usize::MAX)).nullable(),
-    field("secret", Type::Text(usize::MAX)).nullable(),
-    field("expires_at", Type::Text(64)).nullable(),
-    field("roles", Type::List(&Type::Any)).nullable(),
-    field("unrestricted", Type::Flag).nullable(),
-    field("access_rules", Type::List(&Type::Any)).nullable(),
+    required("name", Type::Name),
+    nullable("description", Type::Text(usize::MAX)),
+    nullable("secret", Type::Text(usize::MAX)),
+    nullable("expires_at", Type::Text(64)),
+    nullable("roles", Type::List(&Type::Any)),
+    nullable("unrestricted", Type::Flag),
+    nullable("access_rules", Type::List(&Type::Any)),
 ];
 
 pub fn handle(cloud: &mut Cloud, request: &Request, owner: &Account, path: &[&str]) -> Result<Reply> {
@@ -64,8 +58,13 @@ pub fn not_owner(request: &Request, path: &[&str]) -> ApiError {
     })
 }
 
+fn find_by_name(cloud: &Cloud, owner: &Account, name: &Value) -> Option<Object> {
+    let owned = cloud.referring(Kind::Credential, "user_id", &owner.user_id());
+    owned.into_iter().find(|credential| credential["name"] == *name)
+}
+
 fn missing(id: &str) -> ApiError {
-    ApiError::new(404, format!("Could not find Application Credential: {id}."))
+    api_error!(404, "Could not find Application Credential: {id}.")
 }
 
 fn view(request: &Request, credential: &Value) -> Value {
@@ -75,20 +74,19 @@ fn view(request: &Request, credential: &Value) -> Value {
 }
 
 fn create(cloud: &mut Cloud, request: &Request, owner: &Account) -> Result<Reply> {
-    let given = check_json_schema(FIELDS, &request.body, KEY, Mode::Create, 0)?;
+    let given = request.check(FIELDS, KEY, Mode::Create)?;
     if owner.user_id() != request.caller.user {
         refuse!(403, "Cannot create an application credential for another user.");
     }
-    let siblings = cloud.referring(Kind::Credential, "user_id", &owner.user_id());
-    if siblings.iter().any(|other| other["name"] == given["name"]) {
+    if find_by_name(cloud, owner, &given["name"]).is_some() {
         refuse!(
             409,
             "Conflict occurred attempting to store application_credential - Duplicate entry found with name {}.",
             given.text("name")
         );
     }
-    let expires = given.given("expires_at").map(|text| future_time(cloud, text)).transpose()?;
-    let secret = given.given("secret").map_or_else(|| new_hex() + &new_hex(), str::to_owned);
+    let expires = given.non_empty("expires_at").map(|text| future_time(cloud, text)).transpose()?;
+    let secret = given.non_empty("secret").map_or_else(|| new_hex() + &new_hex(), str::to_owned);
     let mut credential = json!({
         "id": new_hex(), "name": given["name"], "description": given["description"],
         "user_id": owner.user_id(), "project_id": owner.project_id(), "system": null,
@@ -111,8 +109,8 @@ fn roles(owner: &Account, asked: &[Value]) -> Result<Vec<Value>> {
         return Ok(held().collect());
     }
     let find = |asked: &Value| {
-        let wanted = asked.given("id").unwrap_or(asked.text("name"));
-        match held().find(|role| role["id"] == wanted || role["name"] == wanted) {
+        let wanted = asked.non_empty("id").unwrap_or(asked.text("name"));
+        match held().find(|role| role.has_id_or_name(wanted)) {
             Some(role) => Ok(role),
             None if wanted == "admin" => refuse!(
                 400,
@@ -138,18 +136,16 @@ fn future_time(cloud: &Cloud, text: &str) -> Result<NaiveDateTime> {
 
 /// Microseconds since the epoch.
 pub fn expiry(credential: &Value) -> Option<i64> {
-    Some(parse_time(credential.given("expires_at")?)?.and_utc().timestamp_micros())
+    Some(parse_time(credential.non_empty("expires_at")?)?.and_utc().timestamp_micros())
 }
 
 /// The credential that a login names, by id or by name and owner, if the secret is right.
 pub fn verify(cloud: &Cloud, asked: &Value, owner: Option<Account>) -> Result<Object> {
-    let credential = match asked.given("id") {
+    let credential = match asked.non_empty("id") {
         Some(id) => cloud.get(Kind::Credential, id).ok_or_else(|| missing(id))?,
-        None => {
-            let owner = owner.ok_or_else(ApiError::unauthorized)?;
-            let mut owned = cloud.referring(Kind::Credential, "user_id", &owner.user_id()).into_iter();
-            owned.find(|credential| credential["name"] == asked["name"]).ok_or_else(ApiError::unauthorized)?
-        }
+        None => owner
+            .and_then(|owner| find_by_name(cloud, &owner, &asked["name"]))
+            .ok_or_else(ApiError::unauthorized)?,
     };
     let expired = expiry(&credential).is_some_and(|time| time <= cloud.now.timestamp_micros());
     if expired || credential["_secret"] != hash(asked.text("secret")) {

@@ -3,15 +3,11 @@
 mod credentials;
 mod tokens;
 
-use serde_json::{Value, json};
-
-use super::cloud::Cloud;
-use super::reply::{ApiError, Reply, Result, refuse};
-use super::request::Request;
+use super::prelude::*;
 use super::seed::{ACCOUNTS, Account, fixed_id};
 use super::service::{Service, version};
 
-pub use tokens::authenticate;
+pub use tokens::{authenticate, issue};
 
 pub const SERVICE: Service = Service {
     prefix: "identity",
@@ -19,12 +15,12 @@ pub const SERVICE: Service = Service {
     catalog_type: "identity",
     catalog_path: "/v3",
     microversions: None,
-    unauthenticated,
+    discovery,
     handle,
     error_body: |error| json!({"error": {"code": error.status, "message": error.message, "title": error.reason()}}),
 };
 
-fn unauthenticated(cloud: &Cloud, request: &Request, path: &[&str]) -> Option<Result<Reply>> {
+fn discovery(request: &Request, path: &[&str]) -> Option<Reply> {
     let v3 = || {
         let media =
             json!([{"base": "application/json", "type": "application/vnd.openstack.identity-v3+json"}]);
@@ -32,9 +28,8 @@ fn unauthenticated(cloud: &Cloud, request: &Request, path: &[&str]) -> Option<Re
         version(request, "v3.14", "/v3/", &details)
     };
     match (request.method.as_str(), path) {
-        ("GET", []) => Some(Ok(Reply::wrapped(300, "versions", json!({"values": [v3()]})))),
-        ("GET", ["v3"]) => Some(Ok(Reply::wrapped(200, "version", v3()))),
-        ("POST", ["v3", "auth", "tokens"]) => Some(tokens::issue(cloud, request)),
+        ("GET", []) => Some(Reply::wrapped(300, "versions", json!({"values": [v3()]}))),
+        ("GET", ["v3"]) => Some(Reply::wrapped(200, "version", v3())),
         _ => None,
     }
 }
@@ -60,19 +55,15 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
         },
         (_, ["v3", "users", user, "application_credentials", rest @ ..]) => {
             let owner = visible().find(|account| account.user_id() == *user);
-            credentials::handle(
-                cloud,
-                request,
-                &owner.ok_or_else(|| credentials::not_owner(request, rest))?,
-                rest,
-            )
+            let owner = owner.ok_or_else(|| credentials::not_owner(request, rest))?;
+            credentials::handle(cloud, request, &owner, rest)
         }
         _ => Err(ApiError::no_route()),
     }
 }
 
 fn forbidden(action: &str) -> ApiError {
-    ApiError::new(403, format!("You are not authorized to perform the requested action: identity:{action}."))
+    api_error!(403, "You are not authorized to perform the requested action: identity:{action}.")
 }
 
 fn collection(request: &Request, plural: &str, items: Value) -> Reply {

@@ -5,13 +5,9 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use chrono::DateTime;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::{SERVICE, credentials, role};
-use crate::sandbox::cloud::{Cloud, Kind, new_hex};
-use crate::sandbox::json::Json;
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::{Caller, Request};
+use crate::sandbox::prelude::*;
 use crate::sandbox::seed::{ACCOUNTS, Account, REGION, fixed_id};
 use crate::sandbox::service::SERVICES;
 
@@ -26,7 +22,7 @@ struct Claims {
     audit: String,
 }
 
-/// A token that is still good.
+/// A token that has not expired, and whose credential still exists.
 struct Token {
     claims: Claims,
     account: Account,
@@ -37,6 +33,11 @@ impl Token {
     fn read(cloud: &Cloud, text: Option<&str>) -> Option<Self> {
         let claims: Claims = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(text?).ok()?).ok()?;
         (claims.expires > cloud.now.timestamp_micros()).then(|| Self::from_claims(cloud, claims))?
+    }
+
+    /// Reads the token that a request asks about or exchanges.
+    fn subject(cloud: &Cloud, text: Option<&str>) -> Result<Self> {
+        Self::read(cloud, text).ok_or_else(|| ApiError::new(404, "Failed to validate token"))
     }
 
     fn from_claims(cloud: &Cloud, claims: Claims) -> Option<Self> {
@@ -100,10 +101,7 @@ pub fn authenticate(cloud: &Cloud, request: &Request) -> Result<Caller> {
 }
 
 pub fn validate(cloud: &Cloud, request: &Request) -> Result<Reply> {
-    let Some(token) = Token::read(cloud, request.header("x-subject-token")) else {
-        refuse!(404, "Failed to validate token")
-    };
-    Ok(token.reply(cloud, request, 200))
+    Ok(Token::subject(cloud, request.header("x-subject-token"))?.reply(cloud, request, 200))
 }
 
 pub fn issue(cloud: &Cloud, request: &Request) -> Result<Reply> {
@@ -112,23 +110,17 @@ pub fn issue(cloud: &Cloud, request: &Request) -> Result<Reply> {
     let (account, credential) = match identity.texts("methods").next() {
         Some("password") => {
             let user = &identity["password"]["user"];
-            let account = named(user, "user", Account::user_id)?;
+            let account = find_account(user, "user", Account::user_id)?;
             (account.filter(|account| user["password"] == account.name), None)
         }
         Some("token") => {
-            let Some(token) = Token::read(cloud, identity["token"].given("id")) else {
-                refuse!(404, "Failed to validate token")
-            };
+            let token = Token::subject(cloud, identity["token"].non_empty("id"))?;
             expires = token.claims.expires;
             (Some(token.account), token.claims.credential)
         }
         Some("application_credential") => {
             let asked = &identity["application_credential"];
-            let owner = if asked["user"].is_object() {
-                named(&asked["user"], "user", Account::user_id)?
-            } else {
-                None
-            };
+            let owner = find_account(&asked["user"], "user", Account::user_id)?;
             let credential = credentials::verify(cloud, asked, owner)?;
             if scope.is_object() {
                 refuse!(
@@ -146,7 +138,7 @@ pub fn issue(cloud: &Cloud, request: &Request) -> Result<Reply> {
     };
     let account = account.ok_or_else(ApiError::unauthorized)?;
     if scope.is_object() {
-        let project = named(&scope["project"], "project", Account::project_id)?;
+        let project = find_account(&scope["project"], "project", Account::project_id)?;
         project.filter(|project| project.name == account.name).ok_or_else(ApiError::unauthorized)?;
     }
     let claims = Claims {
@@ -161,9 +153,9 @@ pub fn issue(cloud: &Cloud, request: &Request) -> Result<Reply> {
 }
 
 /// The account of a user or project that is given by id, or by name and domain.
-fn named(reference: &Value, what: &str, id_of: fn(&Account) -> String) -> Result<Option<Account>> {
+fn find_account(reference: &Value, what: &str, id_of: fn(&Account) -> String) -> Result<Option<Account>> {
     let mut accounts = ACCOUNTS.into_iter();
-    if let Some(id) = reference.given("id") {
+    if let Some(id) = reference.non_empty("id") {
         return Ok(accounts.find(|account| id_of(account) == id));
     }
     let domain = &reference["domain"];

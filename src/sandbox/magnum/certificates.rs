@@ -5,13 +5,9 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertificateSigningRequestParams, DnType, ExtendedKeyUsagePurpose,
     IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
-use serde_json::{Value, json};
 
 use super::clusters;
-use crate::sandbox::cloud::Cloud;
-use crate::sandbox::json::Json;
-use crate::sandbox::reply::{ApiError, Reply, Result};
-use crate::sandbox::request::Request;
+use crate::sandbox::prelude::*;
 use crate::sandbox::service::links;
 
 const VALID_DAYS: i64 = 5 * 365;
@@ -19,10 +15,8 @@ const VALID_DAYS: i64 = 5 * 365;
 pub fn handle(cloud: &Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
     let reply = |status, cluster: &Value, rest: Value| {
         let links = links(request, "v1", &format!("certificates/{}", cluster.id()));
-        Reply::new(
-            status,
-            rest.with(&json!({"cluster_uuid": cluster.id(), "bay_uuid": cluster.id(), "links": links})),
-        )
+        let common = json!({"cluster_uuid": cluster.id(), "bay_uuid": cluster.id(), "links": links});
+        Reply::new(status, rest.with(&common))
     };
     match (request.method.as_str(), path) {
         ("GET", [id]) => {
@@ -33,7 +27,7 @@ pub fn handle(cloud: &Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
             let cluster = clusters::find(cloud, &request.caller, request.body.text("cluster_uuid"));
             let (cluster, csr) = (cluster.map_err(|error| error.with_status(400))?, request.body.text("csr"));
             let pem = sign(cloud, &cluster, csr)
-                .map_err(|error| ApiError::new(400, format!("Received invalid csr: {error}.")))?;
+                .map_err(|error| api_error!(400, "Received invalid csr: {error}."))?;
             Ok(reply(201, &cluster, json!({"csr": csr, "pem": pem})))
         }
         _ => Err(ApiError::no_route()),
@@ -57,10 +51,10 @@ pub fn new_authority(cloud: &Cloud, name: &str) -> Result<Value> {
     set_validity(cloud, &mut params);
     let authority = KeyPair::generate()
         .and_then(|key| Ok(json!({"_ca": params.self_signed(&key)?.pem(), "_ca_key": key.serialize_pem()})));
-    authority.map_err(|error| ApiError::new(500, format!("Failed to create certificates: {error}.")))
+    authority.map_err(|error| api_error!(500, "Failed to create certificates: {error}."))
 }
 
-fn sign(cloud: &Cloud, cluster: &Value, csr: &str) -> std::result::Result<String, rcgen::Error> {
+fn sign(cloud: &Cloud, cluster: &Value, csr: &str) -> Result<String, rcgen::Error> {
     let issuer = Issuer::from_ca_cert_pem(cluster.text("_ca"), KeyPair::from_pem(cluster.text("_ca_key"))?)?;
     let mut request = CertificateSigningRequestParams::from_pem(csr)?;
     request.params.is_ca = IsCa::NoCa;

@@ -1,38 +1,32 @@
 //! Clusters, and their resize and upgrade actions.
 
-use serde_json::{Value, json};
-
 use super::conductor::{self, Job};
 use super::node_groups::{self, DEFAULT_WORKER};
 use super::{
-    LABELS, SERVICE, certificates, check_flavors, choose, inherit_labels, label_differences, list,
-    patched_fields, present, require_version, save, templates, timestamps, visible,
+    LABELS, SERVICE, base_view, certificates, check_flavors, check_new, find_one, inherit_labels,
+    label_differences, list, patched_fields, require_version, save, templates, timestamps, visible,
 };
-use crate::sandbox::cloud::{Cloud, Kind, Object, new_id};
-use crate::sandbox::fields::{COUNT, Field, Mode, POSITIVE, TEXT, Type, check_wsme, field};
-use crate::sandbox::json::{Json, plain};
 use crate::sandbox::nova;
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::{Caller, Request};
+use crate::sandbox::prelude::*;
 
 const MAX_PER_PROJECT: i64 = 20;
 const FIELDS: &[Field] = &[
-    field("cluster_template_id", TEXT).required(),
-    field("name", Type::Text(242)).nullable(),
-    field("keypair", Type::Name).nullable(),
-    field("node_count", COUNT).nullable(),
-    field("master_count", POSITIVE).nullable(),
-    field("docker_volume_size", POSITIVE).nullable(),
-    field("labels", LABELS).nullable(),
-    field("merge_labels", Type::Flag).nullable(),
-    field("flavor_id", Type::Name).nullable(),
-    field("master_flavor_id", Type::Name).nullable(),
-    field("create_timeout", COUNT).nullable(),
-    field("discovery_url", TEXT).nullable(),
-    field("fixed_network", Type::Name).nullable(),
-    field("fixed_subnet", Type::Name).nullable(),
-    field("floating_ip_enabled", Type::Flag).nullable(),
-    field("master_lb_enabled", Type::Flag).nullable(),
+    required("cluster_template_id", TEXT),
+    nullable("name", Type::Text(242)),
+    nullable("keypair", Type::Name),
+    nullable("node_count", COUNT),
+    nullable("master_count", POSITIVE),
+    nullable("docker_volume_size", POSITIVE),
+    nullable("labels", LABELS),
+    nullable("merge_labels", Type::Flag),
+    nullable("flavor_id", Type::Name),
+    nullable("master_flavor_id", Type::Name),
+    nullable("create_timeout", COUNT),
+    nullable("discovery_url", TEXT),
+    nullable("fixed_network", Type::Name),
+    nullable("fixed_subnet", Type::Name),
+    nullable("floating_ip_enabled", Type::Flag),
+    nullable("master_lb_enabled", Type::Flag),
 ];
 const FROM_TEMPLATE: &[&str] = &[
     "docker_volume_size",
@@ -61,20 +55,14 @@ const SUMMARY: &[&str] = &[
     "health_status",
     "merge_labels",
 ];
-const NODE_GROUP: Field = field("nodegroup", Type::Name).nullable();
-const RESIZE: &[Field] = &[
-    field("node_count", COUNT).required(),
-    field("nodes_to_remove", Type::List(&TEXT)).nullable(),
-    NODE_GROUP,
-];
-const UPGRADE: &[Field] = &[
-    field("cluster_template", Type::Name).required(),
-    field("max_batch_size", POSITIVE).nullable(),
-    NODE_GROUP,
-];
+const NODE_GROUP: Field = nullable("nodegroup", Type::Name);
+const RESIZE: &[Field] =
+    &[required("node_count", COUNT), nullable("nodes_to_remove", Type::List(&TEXT)), NODE_GROUP];
+const UPGRADE: &[Field] =
+    &[required("cluster_template", Type::Name), nullable("max_batch_size", POSITIVE), NODE_GROUP];
 
 pub fn find(cloud: &Cloud, caller: &Caller, wanted: &str) -> Result<Object> {
-    choose(visible(cloud, caller, Kind::Cluster), "Cluster", wanted)
+    find_one(visible(cloud, caller, Kind::Cluster), "Cluster", wanted)
 }
 
 pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
@@ -82,19 +70,12 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
     let (cluster, rest) = match (request.method.as_str(), path) {
         ("POST", []) => return create(cloud, request).map(|id| accepted(&id)),
         ("GET", [] | ["detail"]) => {
-            visible(cloud, &request.caller, Kind::Cluster)
-                .iter()
-                .try_for_each(|cluster| check_showable(cloud, cluster))?;
-            return list(
-                cloud,
-                request,
-                "clusters",
-                visible(cloud, &request.caller, Kind::Cluster),
-                |cluster| {
-                    let view = view(cloud, request, cluster);
-                    if path.is_empty() { view.pick(SUMMARY) } else { view }
-                },
-            );
+            let clusters = visible(cloud, &request.caller, Kind::Cluster);
+            clusters.iter().try_for_each(|cluster| check_showable(cloud, cluster))?;
+            return list(cloud, request, "clusters", clusters, |cluster| {
+                let view = view(cloud, request, cluster);
+                if path.is_empty() { view.pick(SUMMARY) } else { view }
+            });
         }
         (_, [id, rest @ ..]) => (find(cloud, &request.caller, id)?, rest),
         _ => return Err(ApiError::no_route()),
@@ -144,7 +125,7 @@ fn view(cloud: &Cloud, request: &Request, cluster: &Value) -> Value {
     let count = |groups: &[&Object]| groups.iter().map(|group| group.int("node_count")).sum::<i64>();
     let addresses =
         |groups: &[&Object]| groups.iter().flat_map(|group| group.texts("node_addresses")).collect::<Value>();
-    present(request, "clusters", cluster).with(&label_differences(&template, cluster)).with(&json!({
+    base_view(request, "clusters", cluster).with(&label_differences(&template, cluster)).with(&json!({
         "node_count": count(&workers), "master_count": count(&masters),
         "node_addresses": addresses(&workers), "master_addresses": addresses(&masters),
     }))
@@ -161,7 +142,7 @@ fn faults(cloud: &Cloud, cluster: &Value) -> Value {
 
 fn create(cloud: &mut Cloud, request: &Request) -> Result<String> {
     let caller = &request.caller;
-    let given = check_wsme(FIELDS, &request.body, "cluster", Mode::Create)?.without_nulls();
+    let given = check_new(FIELDS, &request.body, "cluster")?;
     let template = templates::find(cloud, caller, given.text("cluster_template_id"))?;
     let id = new_id();
     let mut cluster = template.pick(FROM_TEMPLATE).with(&timestamps(cloud)).with(&json!({
@@ -172,8 +153,8 @@ fn create(cloud: &mut Cloud, request: &Request) -> Result<String> {
         "container_version": null,
     }));
     cluster.merge(&given);
-    cluster
-        .merge(&json!({"cluster_template_id": template.id(), "labels": inherit_labels(&template, &given)}));
+    cluster.set("cluster_template_id", template.id());
+    cluster.set("labels", inherit_labels(&template, &given));
     check(cloud, request, &cluster)?;
     if caller.restricted {
         // Keystone lets no restricted credential make the trust that a cluster needs.
@@ -207,9 +188,8 @@ fn check(cloud: &Cloud, request: &Request, cluster: &Value) -> Result<()> {
         );
     }
     check_flavors(cloud, cluster)?;
-    if let Some(name) =
-        cluster.given("keypair").filter(|name| nova::find_keypair(cloud, &request.caller, name).is_none())
-    {
+    let keypair = cluster.non_empty("keypair");
+    if let Some(name) = keypair.filter(|name| nova::find_keypair(cloud, &request.caller, name).is_none()) {
         refuse!(404, "Unable to find keypair {name}.");
     }
     if cluster.int("master_count") > 1 && !cluster.flag("master_lb_enabled") {
@@ -231,10 +211,10 @@ fn patch(cloud: &mut Cloud, request: &Request, cluster: &Value) -> Result<()> {
     Ok(())
 }
 
-/// A cluster has no servers of its own. So that `nodes_to_remove` can be rehearsed, any server whose
+/// A cluster has no servers of its own. So that `nodes_to_remove` can be tested, any server whose
 /// name starts with the cluster's counts as a node.
 fn resize(cloud: &mut Cloud, cluster: &Value, given: &Value) -> Result<()> {
-    let group = node_groups::find(cloud, cluster, given.given("nodegroup").unwrap_or(DEFAULT_WORKER))?;
+    let group = node_groups::find(cloud, cluster, given.non_empty("nodegroup").unwrap_or(DEFAULT_WORKER))?;
     if group["role"] == "master" {
         refuse!(400, "Resizing a master nodegroup is not supported.");
     }
@@ -245,7 +225,7 @@ fn resize(cloud: &mut Cloud, cluster: &Value, given: &Value) -> Result<()> {
             400,
             "Resizing {} outside the allowed range: min_node_count = {least}, max_node_count = {}",
             group.text("name"),
-            plain(&group["max_node_count"])
+            python_str(&group["max_node_count"])
         );
     }
     conductor::enqueue_change(cloud, &group, cluster.text("status"), json!({"node_count": count}));
@@ -253,7 +233,7 @@ fn resize(cloud: &mut Cloud, cluster: &Value, given: &Value) -> Result<()> {
         server.project() == cluster.project() && server.text("name").starts_with(cluster.text("name"))
     };
     let named = given.texts("nodes_to_remove").filter_map(|id| cloud.get(Kind::Server, id));
-    for server in named.filter(is_node).collect::<Vec<_>>() {
+    for server in named.filter(is_node).collect_vec() {
         nova::begin(cloud, &server, nova::Transition::Delete);
     }
     Ok(())
@@ -264,7 +244,7 @@ fn resize(cloud: &mut Cloud, cluster: &Value, given: &Value) -> Result<()> {
 fn upgrade(cloud: &mut Cloud, caller: &Caller, cluster: &Value, given: &Value) -> Result<Option<ApiError>> {
     const INVALID: &str = "Cluster Template is not valid for upgrade:";
     let template = templates::find(cloud, caller, given.text("cluster_template"))?;
-    let group = node_groups::find(cloud, cluster, given.given("nodegroup").unwrap_or(DEFAULT_WORKER))?;
+    let group = node_groups::find(cloud, cluster, given.non_empty("nodegroup").unwrap_or(DEFAULT_WORKER))?;
     if !group.flag("is_default") && cluster["cluster_template_id"] != template.id() {
         let current = templates::find(cloud, caller, cluster.text("cluster_template_id"))?;
         refuse!(
@@ -274,14 +254,14 @@ fn upgrade(cloud: &mut Cloud, caller: &Caller, cluster: &Value, given: &Value) -
             current.text("name")
         );
     }
-    // Magnum cannot put its own default on the queue.
+    // Magnum fails to serialise its own default for `max_batch_size`.
     if given.get("max_batch_size").is_none() {
         refuse!(500, "Circular reference detected");
     }
     if !cluster.text("status").ends_with("_COMPLETE") {
         refuse!(400, "Upgrading a cluster when status is {} is not supported.", cluster["status"]);
     }
-    let Some(version) = template["labels"].given("kube_tag") else {
+    let Some(version) = template["labels"].non_empty("kube_tag") else {
         let reason = format!("{INVALID} it has no kube_tag label");
         let failed = json!({"status": "UPDATE_FAILED", "status_reason": reason});
         save(cloud, Kind::NodeGroup, group.id(), failed.clone());
@@ -290,11 +270,8 @@ fn upgrade(cloud: &mut Cloud, caller: &Caller, cluster: &Value, given: &Value) -
     };
     let labels = json!({"labels": group["labels"].clone().with(&json!({"kube_tag": version}))});
     if group.flag("is_default") {
-        cloud.patch(
-            Kind::Cluster,
-            cluster.id(),
-            &json!({"cluster_template_id": template.id()}).with(&labels),
-        );
+        let changes = json!({"cluster_template_id": template.id()}).with(&labels);
+        cloud.patch(Kind::Cluster, cluster.id(), &changes);
         for group in node_groups::of(cloud, cluster.id()).iter().filter(|group| group.flag("is_default")) {
             cloud.patch(Kind::NodeGroup, group.id(), &labels);
         }

@@ -2,12 +2,10 @@
 //! first not found, and a resized one at first looks finished.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::{node_groups, save};
-use crate::sandbox::cloud::{Cloud, Kind, serial};
-use crate::sandbox::events::{Event, schedule, schedule_after};
-use crate::sandbox::json::Json;
+use crate::sandbox::events::schedule_after;
+use crate::sandbox::prelude::*;
 
 const DEFAULT_VERSION: &str = "v1.23.3";
 /// These addresses are in the external network but outside its allocation pool.
@@ -41,7 +39,7 @@ pub fn enqueue(cloud: &mut Cloud, cluster: &str, job: Job) {
     schedule_after(cloud, cloud.options.build_time / 4, cluster, Event::Cluster(job));
 }
 
-/// Queues a change to a group, or drops it without a word if `status` does not allow one.
+/// Queues a change to a group, or silently drops it if `status` does not allow one.
 pub fn enqueue_change(cloud: &mut Cloud, group: &Value, status: &str, changes: Value) {
     if status == "CREATE_COMPLETE" || status.starts_with("UPDATE_") {
         enqueue(cloud, group.text("cluster_id"), Job::ChangeGroup { group: group.id().to_owned(), changes });
@@ -86,12 +84,8 @@ fn complete(cloud: &mut Cloud, cluster: &Value) {
     let Some(status) = outcome(cluster, cluster) else { return };
     if status == "DELETE_COMPLETE" {
         cloud.remove_referring(Kind::NodeGroup, "cluster_id", cluster.id());
-        return schedule_after(
-            cloud,
-            cloud.options.build_time / 2,
-            cluster.id(),
-            Event::Cluster(Job::Forget),
-        );
+        let delay = cloud.options.build_time / 2;
+        return schedule_after(cloud, delay, cluster.id(), Event::Cluster(Job::Forget));
     }
     for group in node_groups::of(cloud, cluster.id()) {
         match outcome(cluster, &group).as_deref() {
@@ -100,12 +94,8 @@ fn complete(cloud: &mut Cloud, cluster: &Value) {
                 let hosts = NODE_HOSTS.cycle().skip(serial(&group) as usize % NODE_HOSTS.len());
                 let hosts = hosts.take(group.int("node_count").clamp(0, MAX_ADDRESSES) as usize);
                 let addresses: Value = hosts.map(|host| format!("198.19.0.{host}")).collect();
-                save(
-                    cloud,
-                    Kind::NodeGroup,
-                    group.id(),
-                    json!({"status": status, "node_addresses": addresses}),
-                );
+                let changes = json!({"status": status, "node_addresses": addresses});
+                save(cloud, Kind::NodeGroup, group.id(), changes);
             }
             None => {}
         }
@@ -113,7 +103,7 @@ fn complete(cloud: &mut Cloud, cluster: &Value) {
     let result = if status.ends_with("_FAILED") {
         json!({"status_reason": "Failed as the label lab_fail asks"})
     } else {
-        let version = cluster["labels"].given("kube_tag").unwrap_or(DEFAULT_VERSION);
+        let version = cluster["labels"].non_empty("kube_tag").unwrap_or(DEFAULT_VERSION);
         json!({"api_address": API_ADDRESS, "coe_version": version, "health_status": "HEALTHY"})
     };
     save(cloud, Kind::Cluster, cluster.id(), result.with(&json!({"status": status})));

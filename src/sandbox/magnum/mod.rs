@@ -6,14 +6,8 @@ mod conductor;
 mod node_groups;
 mod templates;
 
-use serde_json::{Value, json};
-
-use super::cloud::{Cloud, Kind, Object, serial};
-use super::fields::Type;
-use super::json::{Json, plain, python, read_python};
-use super::listing::Paging;
-use super::reply::{ApiError, Reply, Result, refuse};
-use super::request::{Caller, Request};
+use super::json::read_python;
+use super::prelude::*;
 use super::service::{Microversions, Service, links, version};
 
 pub use conductor::{Job, run};
@@ -26,15 +20,11 @@ pub const SERVICE: Service = Service {
     catalog_type: "container-infra",
     catalog_path: "/v1",
     microversions: Some(Microversions { major: 1, oldest: 1, newest: 10 }),
-    unauthenticated: |_, request, path| {
+    discovery: |request, path| {
         let v1 = |details| version(request, "v1", "/v1/", &details);
         match path {
-            [] => Some(Ok(Reply::wrapped(
-                200,
-                "versions",
-                [v1(json!({"min_version": "1.1", "max_version": "1.10"}))],
-            ))),
-            ["v1"] => Some(Ok(Reply::ok(v1(Value::Null).pick(&["id", "links"])))),
+            [] => Some(Reply::list("versions", [v1(json!({"min_version": "1.1", "max_version": "1.10"}))])),
+            ["v1"] => Some(Reply::ok(v1(Value::Null).pick(&["id", "links"]))),
             _ => None,
         }
     },
@@ -70,18 +60,15 @@ fn require_version(request: &Request, minor: u32, what: &str) -> Result<()> {
 
 /// The caller's objects and the public ones, oldest first.
 fn visible(cloud: &Cloud, caller: &Caller, kind: Kind) -> Vec<Object> {
-    let mut objects: Vec<_> =
-        cloud.all(kind).filter(|object| caller.owns(object) || object.flag("public")).collect();
-    objects.sort_by_key(|object| serial(object));
-    objects
+    cloud.oldest_first(kind).filter(|object| caller.owns(object) || object.flag("public")).collect()
 }
 
 /// Magnum takes a name wherever it takes an id.
-fn choose(mut objects: Vec<Object>, title: &str, wanted: &str) -> Result<Object> {
-    objects.retain(|object| object.id() == wanted || object["name"] == wanted);
+fn find_one(mut objects: Vec<Object>, title: &str, wanted: &str) -> Result<Object> {
+    objects.retain(|object| object.has_id_or_name(wanted));
     match objects.as_slice() {
         [object] => Ok(object.clone()),
-        [] => refuse!(404, "{title} {wanted} could not be found."),
+        [] => Err(ApiError::not_found(title, wanted)),
         _ => refuse!(409, "Multiple {title}s exist with same name. Please use the {title} uuid instead."),
     }
 }
@@ -93,7 +80,7 @@ fn list(
     objects: Vec<Object>,
     view: impl Fn(&Value) -> Value,
 ) -> Result<Reply> {
-    let page = Paging { lost_marker: 404, ..Paging::ASCENDING }.page(cloud, request, objects)?;
+    let page = Paging { bad_marker_status: 404, ..Paging::ASCENDING }.page(cloud, request, objects)?;
     let mut body = json!({plural: page.views(view)});
     if let Some(next) = page.next {
         body.set("next", format!("{}{next}", request.root));
@@ -102,11 +89,14 @@ fn list(
 }
 
 /// An object as Magnum shows it: with a `uuid` in place of its `id`, and its links.
-fn present(request: &Request, collection: &str, object: &Value) -> Value {
+fn base_view(request: &Request, collection: &str, object: &Value) -> Value {
     let links = links(request, "v1", &format!("{collection}/{}", object.id()));
-    let mut view = object.public().with(&json!({"uuid": object.id(), "links": links}));
-    view.unset("id");
-    view
+    object.public().without(&["id"]).with(&json!({"uuid": object.id(), "links": links}))
+}
+
+/// Checks the body of a create, in which null means the default.
+fn check_new(fields: &[Field], body: &Value, argument: &'static str) -> Result<Value> {
+    Ok(check_wsme(fields, body, argument, Mode::Create)?.select(|_, value| !value.is_null()))
 }
 
 fn timestamps(cloud: &Cloud) -> Value {
@@ -119,7 +109,7 @@ fn save(cloud: &mut Cloud, kind: Kind, id: &str, changes: Value) {
 
 /// Every label's value is stored as text.
 fn as_labels(labels: &Value) -> Value {
-    labels.entries().map(|(key, value)| (key.clone(), plain(value))).collect()
+    labels.entries().map(|(key, value)| (key.clone(), python_str(value))).collect()
 }
 
 /// Labels that are sent replace the parent's, all of them, unless `merge_labels` is set.
@@ -131,24 +121,18 @@ fn inherit_labels(parent: &Value, given: &Value) -> Value {
 /// How an object's labels differ from its parent's.
 fn label_differences(parent: &Value, object: &Value) -> Value {
     let (theirs, ours) = (&parent["labels"], &object["labels"]);
-    let select = |labels: &Value, keep: &dyn Fn(&String, &Value) -> bool| -> Value {
-        labels
-            .entries()
-            .filter(|(key, value)| keep(key, value))
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect()
-    };
+
     json!({
         "merge_labels": false,
-        "labels_overridden": select(theirs, &|key, value| ours.get(key).is_some_and(|own| own != value)),
-        "labels_added": select(ours, &|key, _| theirs.get(key).is_none()),
-        "labels_skipped": select(theirs, &|key, _| ours.get(key).is_none()),
+        "labels_overridden": theirs.select(|key, value| ours.get(key).is_some_and(|own| own != value)),
+        "labels_added": ours.select(|key, _| theirs.get(key).is_none()),
+        "labels_skipped": theirs.select(|key, _| ours.get(key).is_none()),
     })
 }
 
 fn check_flavors(cloud: &Cloud, object: &Value) -> Result<()> {
-    for wanted in ["flavor_id", "master_flavor_id"].iter().filter_map(|key| object.given(key)) {
-        if !cloud.all(Kind::Flavor).any(|flavor| flavor.id() == wanted || flavor["name"] == wanted) {
+    for wanted in ["flavor_id", "master_flavor_id"].iter().filter_map(|key| object.non_empty(key)) {
+        if !cloud.all(Kind::Flavor).any(|flavor| flavor.has_id_or_name(wanted)) {
             refuse!(400, "Unable to find flavor {wanted}.");
         }
     }
@@ -172,7 +156,7 @@ fn patched_fields(object: &Value, patch: &Value) -> Result<Value> {
                 400,
                 "Invalid input for field/attribute value. Value: '{}'. Wrong type. Expected '(<class 'str'>, \
                  <class 'int'>)', got '<class 'dict'>'",
-                python(value)
+                python_repr(value)
             ),
             "add" | "replace" => Some(value.clone()),
             other => refuse!(

@@ -1,32 +1,25 @@
 //! Magnum's node groups: the two that a cluster starts with, and the routes for more.
 
-use serde_json::{Value, json};
-
 use super::conductor::{self, Job};
 use super::{
-    LABELS, choose, inherit_labels, label_differences, list, patched_fields, present, require_version,
-    timestamps,
+    LABELS, base_view, check_new, find_one, inherit_labels, label_differences, list, patched_fields,
+    require_version, timestamps,
 };
-use crate::sandbox::cloud::{Cloud, Kind, Object, new_id, serial};
-use crate::sandbox::fields::{COUNT, Field, Mode, POSITIVE, Type, check_wsme, field};
-use crate::sandbox::json::Json;
-use crate::sandbox::listing;
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::Request;
+use crate::sandbox::prelude::*;
 
 pub const DEFAULT_WORKER: &str = "default-worker";
 const BOUNDS: [&str; 2] = ["min_node_count", "max_node_count"];
 const FIELDS: &[Field] = &[
-    field("name", Type::Name).required(),
-    field("role", Type::Name).nullable(),
-    field("flavor_id", Type::Name).nullable(),
-    field("image_id", Type::Name).nullable(),
-    field("docker_volume_size", POSITIVE).nullable(),
-    field("labels", LABELS).nullable(),
-    field("merge_labels", Type::Flag).nullable(),
-    field("node_count", COUNT).nullable(),
-    field("min_node_count", COUNT).nullable(),
-    field("max_node_count", COUNT).nullable(),
+    required("name", Type::Name),
+    nullable("role", Type::Name),
+    nullable("flavor_id", Type::Name),
+    nullable("image_id", Type::Name),
+    nullable("docker_volume_size", POSITIVE),
+    nullable("labels", LABELS),
+    nullable("merge_labels", Type::Flag),
+    nullable("node_count", COUNT),
+    nullable("min_node_count", COUNT),
+    nullable("max_node_count", COUNT),
 ];
 const SUMMARY: &[&str] = &[
     "uuid",
@@ -46,33 +39,22 @@ pub fn of(cloud: &Cloud, cluster: &str) -> Vec<Object> {
 }
 
 pub fn find(cloud: &Cloud, cluster: &Value, wanted: &str) -> Result<Object> {
-    choose(of(cloud, cluster.id()), "Nodegroup", wanted)
+    find_one(of(cloud, cluster.id()), "Nodegroup", wanted)
 }
 
 pub fn handle(cloud: &mut Cloud, request: &Request, cluster: &Value, path: &[&str]) -> Result<Reply> {
     require_version(request, 9, "nodegroups")?;
     let view = |group: &Value| {
-        let view = present(request, &format!("clusters/{}/nodegroups", cluster.id()), group);
+        let view = base_view(request, &format!("clusters/{}/nodegroups", cluster.id()), group);
         view.with(&label_differences(cluster, group)).with(&json!({"id": serial(group)}))
     };
     match (request.method.as_str(), path) {
         ("POST", []) => {
             let group = create(cloud, cluster, &request.body)?;
             // The reply comes before the conductor has stored the group.
-            let mut view = view(&group);
-            for key in [
-                "id",
-                "status",
-                "status_reason",
-                "stack_id",
-                "is_default",
-                "node_addresses",
-                "version",
-                "created_at",
-                "updated_at",
-            ] {
-                view.unset(key);
-            }
+            let view = view(&group)
+                .without(&["id", "stack_id", "is_default", "node_addresses", "version"])
+                .without(&["status", "status_reason", "created_at", "updated_at"]);
             conductor::enqueue(cloud, cluster.id(), Job::AddGroup { group });
             Ok(Reply::new(202, view))
         }
@@ -101,12 +83,8 @@ pub fn handle(cloud: &mut Cloud, request: &Request, cluster: &Value, path: &[&st
             if group.flag("is_default") {
                 refuse!(400, "Deleting a default nodegroup is not supported.");
             }
-            let changes = json!({"status": "DELETE_IN_PROGRESS"});
-            conductor::enqueue(
-                cloud,
-                cluster.id(),
-                Job::ChangeGroup { group: group.id().to_owned(), changes },
-            );
+            let (group, changes) = (group.id().to_owned(), json!({"status": "DELETE_IN_PROGRESS"}));
+            conductor::enqueue(cloud, cluster.id(), Job::ChangeGroup { group, changes });
             Ok(Reply::empty(204))
         }
         _ => Err(ApiError::no_route()),
@@ -136,7 +114,7 @@ pub fn defaults(cloud: &Cloud, cluster: &Value, template: &Value) -> Vec<Value> 
 }
 
 fn create(cloud: &Cloud, cluster: &Value, body: &Value) -> Result<Value> {
-    let given = check_wsme(FIELDS, body, "nodegroup", Mode::Create)?.without_nulls();
+    let given = check_new(FIELDS, body, "nodegroup")?;
     let name = given.text("name");
     if cluster["api_address"].is_null() {
         refuse!(409, "Cluster API address is not available yet");

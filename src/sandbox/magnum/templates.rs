@@ -1,63 +1,54 @@
 //! Magnum's cluster templates, with the checks of their image, drivers and network.
 
-use serde_json::{Value, json};
-
 use super::{
-    LABELS, as_labels, check_flavors, choose, list, patched_fields, present, save, timestamps, visible,
+    LABELS, as_labels, base_view, check_flavors, check_new, find_one, list, patched_fields, save, timestamps,
+    visible,
 };
-use crate::sandbox::cloud::{Cloud, Kind, Object, new_id};
-use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, check_wsme, field};
 use crate::sandbox::glance;
-use crate::sandbox::json::Json;
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::{Caller, Request};
+use crate::sandbox::prelude::*;
 
 const ARGUMENT: &str = "cluster_template";
 const DISTRIBUTION: &str = "fedora-coreos";
 
-const fn optional(name: &'static str) -> Field {
-    field(name, Type::Name).nullable()
-}
-
 const FIELDS: &[Field] = &[
-    field("coe", Type::Choice(&["mesos", "kubernetes", "swarm", "swarm-mode", "dcos"])).required(),
-    field("image_id", Type::Name).required(),
-    optional("name"),
-    optional("flavor_id"),
-    optional("master_flavor_id"),
-    optional("dns_nameserver"),
-    optional("keypair_id"),
-    optional("external_network_id"),
-    optional("fixed_network"),
-    optional("fixed_subnet"),
-    optional("network_driver"),
-    optional("volume_driver"),
-    optional("cluster_distro"),
-    optional("http_proxy"),
-    optional("https_proxy"),
-    optional("no_proxy"),
-    optional("insecure_registry"),
-    optional("docker_storage_driver"),
-    field("apiserver_port", Type::Int(1024, 65535)).nullable(),
-    field("docker_volume_size", POSITIVE).nullable(),
-    field("server_type", Type::Choice(&["vm", "bm"])).nullable(),
-    field("labels", LABELS).nullable(),
-    field("tags", TEXT).nullable(),
-    field("registry_enabled", Type::Flag).nullable(),
-    field("tls_disabled", Type::Flag).nullable(),
-    field("public", Type::Flag).nullable(),
-    field("hidden", Type::Flag).nullable(),
-    field("master_lb_enabled", Type::Flag).nullable(),
-    field("floating_ip_enabled", Type::Flag).nullable(),
+    required("coe", Type::Choice(&["mesos", "kubernetes", "swarm", "swarm-mode", "dcos"])),
+    required("image_id", Type::Name),
+    nullable("name", Type::Name),
+    nullable("flavor_id", Type::Name),
+    nullable("master_flavor_id", Type::Name),
+    nullable("dns_nameserver", Type::Name),
+    nullable("keypair_id", Type::Name),
+    nullable("external_network_id", Type::Name),
+    nullable("fixed_network", Type::Name),
+    nullable("fixed_subnet", Type::Name),
+    nullable("network_driver", Type::Name),
+    nullable("volume_driver", Type::Name),
+    nullable("cluster_distro", Type::Name),
+    nullable("http_proxy", Type::Name),
+    nullable("https_proxy", Type::Name),
+    nullable("no_proxy", Type::Name),
+    nullable("insecure_registry", Type::Name),
+    nullable("docker_storage_driver", Type::Name),
+    nullable("apiserver_port", Type::Int(1024, 65535)),
+    nullable("docker_volume_size", POSITIVE),
+    nullable("server_type", Type::Choice(&["vm", "bm"])),
+    nullable("labels", LABELS),
+    nullable("tags", TEXT),
+    nullable("registry_enabled", Type::Flag),
+    nullable("tls_disabled", Type::Flag),
+    nullable("public", Type::Flag),
+    nullable("hidden", Type::Flag),
+    nullable("master_lb_enabled", Type::Flag),
+    nullable("floating_ip_enabled", Type::Flag),
 ];
 
 pub fn find(cloud: &Cloud, caller: &Caller, wanted: &str) -> Result<Object> {
-    choose(visible(cloud, caller, Kind::Template), "ClusterTemplate", wanted)
+    find_one(visible(cloud, caller, Kind::Template), "ClusterTemplate", wanted)
 }
 
 pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
     let caller = &request.caller;
-    let view = |template: &Value| present(request, "clustertemplates", template);
+    let view = |template: &Value| base_view(request, "clustertemplates", template);
     match (request.method.as_str(), path) {
         ("POST", []) => Ok(Reply::new(201, view(&*create(cloud, caller, &request.body)?))),
         ("GET", [] | ["detail"]) => {
@@ -86,15 +77,13 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
 
 /// A template that a cluster uses takes exactly one of these changes at a time.
 fn is_allowed_in_use(old: &Value, new: &Value) -> bool {
-    match new.entries().filter(|(key, value)| old[key] != **value).collect::<Vec<_>>().as_slice() {
-        [(key, value)] => match key.as_str() {
-            "name" | "hidden" => true,
-            "public" => **value == true,
-            "tags" => !value.is_null(),
-            _ => false,
-        },
+    let changed = new.entries().filter(|(key, value)| old[key] != **value);
+    changed.exactly_one().is_ok_and(|(key, value)| match key.as_str() {
+        "name" | "hidden" => true,
+        "public" => *value == true,
+        "tags" => !value.is_null(),
         _ => false,
-    }
+    })
 }
 
 fn check_writable(cloud: &Cloud, caller: &Caller, template: &Value, must_be_unused: bool) -> Result<()> {
@@ -115,40 +104,39 @@ fn create(cloud: &mut Cloud, caller: &Caller, body: &Value) -> Result<Object> {
         "network_driver": "flannel", "server_type": "vm", "registry_enabled": false, "tls_disabled": false,
         "public": false, "hidden": false, "master_lb_enabled": false, "floating_ip_enabled": true,
     });
-    let given = check_wsme(FIELDS, body, ARGUMENT, Mode::Create)?.without_nulls();
+    let given = check_new(FIELDS, body, ARGUMENT)?;
     let template = check(cloud, caller, blank.with(&defaults).with(&given).with(&timestamps(cloud)))?;
     Ok(cloud.put(Kind::Template, template))
 }
 
 fn check(cloud: &Cloud, caller: &Caller, template: Value) -> Result<Value> {
     let wanted = template.text("image_id");
-    let mut images = cloud.all(Kind::Image).filter(|image| image.id() == wanted || image["name"] == wanted);
-    let mut images = images.by_ref().filter_map(|image| glance::find(cloud, caller, image.id()));
+    let images = cloud.all(Kind::Image).filter(|image| image.has_id_or_name(wanted));
+    let images = images.filter_map(|image| glance::find(cloud, caller, image.id()));
     // Magnum says no more than "Unset" of an image that is missing, or of a name that several share.
-    let image = images.next().filter(|_| images.next().is_none()).unwrap_or_default();
+    let image = images.exactly_one().unwrap_or_default();
     let (server, system, engine) =
-        (template.text("server_type"), image.given("os_distro").unwrap_or("Unset"), template.text("coe"));
+        (template.text("server_type"), image.non_empty("os_distro").unwrap_or("Unset"), template.text("coe"));
     if (server, system, engine) != ("vm", DISTRIBUTION, "kubernetes") {
         refuse!(400, "Cluster type ({server}, {system}, {engine}) not supported.");
     }
-    if let Some(driver) =
-        template.given("network_driver").filter(|driver| !["flannel", "calico"].contains(driver))
-    {
+    let driver = template.text("network_driver");
+    if !["", "flannel", "calico"].contains(&driver) {
         refuse!(
             400,
             "Network driver type {driver} is not supported, expecting a flannel/calico/unspecified network driver."
         );
     }
-    if let Some(driver) = template.given("volume_driver").filter(|driver| *driver != "cinder") {
+    if let Some(driver) = template.non_empty("volume_driver").filter(|driver| *driver != "cinder") {
         refuse!(
             400,
             "Volume driver type {driver} is not supported, expecting a cinder/unspecified volume driver."
         );
     }
     check_flavors(cloud, &template)?;
-    if let Some(wanted) = template.given("external_network_id") {
-        let is_wanted = |network: &Object| network.id() == wanted || network["name"] == wanted;
-        if !cloud.all(Kind::Network).any(|network| network.flag("router:external") && is_wanted(&network)) {
+    if let Some(wanted) = template.non_empty("external_network_id") {
+        let is_wanted = |network: Object| network.flag("router:external") && network.has_id_or_name(wanted);
+        if !cloud.all(Kind::Network).any(is_wanted) {
             refuse!(400, "Unable to find external network {wanted}.");
         }
     }

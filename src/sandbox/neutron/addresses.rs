@@ -4,13 +4,10 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
-use serde_json::{Value, json};
 
 use super::{SUBNETS, invalid_input};
-use crate::sandbox::cloud::{Cloud, Kind, Object};
 use crate::sandbox::fields::prefix;
-use crate::sandbox::json::Json;
-use crate::sandbox::reply::{Result, refuse};
+use crate::sandbox::prelude::*;
 
 pub fn number(address: IpAddr) -> u128 {
     match address {
@@ -75,7 +72,7 @@ pub fn assign(cloud: &mut Cloud, port: &Value, asked: Option<&[Value]>) -> Resul
         let subnet = subnet_for(cloud, network, &subnets, entry)?;
         let is_free = |address: &Object| cloud.get(Kind::Address, address.id()).is_none();
         let kept = former.iter().position(|address| address["subnet_id"] == subnet.id() && is_free(address));
-        assigned.push(match (entry.given("ip_address"), kept) {
+        assigned.push(match (entry.non_empty("ip_address"), kept) {
             (Some(address), _) => take(cloud, port, subnet.id(), address)?,
             (None, Some(kept)) => take(cloud, port, subnet.id(), former.remove(kept).text("ip_address"))?,
             (None, None) => take_free(cloud, port, &[&subnet])?,
@@ -85,11 +82,11 @@ pub fn assign(cloud: &mut Cloud, port: &Value, asked: Option<&[Value]>) -> Resul
 }
 
 fn subnet_for(cloud: &Cloud, network: &str, subnets: &[Object], entry: &Value) -> Result<Object> {
-    match (entry.given("subnet_id"), entry.given("ip_address")) {
+    match (entry.non_empty("subnet_id"), entry.non_empty("ip_address")) {
         (Some(id), address) => {
             let subnet = cloud.get(Kind::Subnet, id).ok_or_else(|| (SUBNETS.missing)(id))?;
             if subnet["network_id"] != network {
-                return Err(invalid_input(&format!(
+                return Err(invalid_input(format!(
                     "Failed to create port on network {network}, because fixed_ips included invalid subnet {id}"
                 )));
             }
@@ -125,26 +122,20 @@ fn take(cloud: &mut Cloud, port: &Value, subnet: &str, address: &str) -> Result<
     Ok(entry)
 }
 
-/// Goes round the pools, so that a freed address does not come back at once: Neutron picks at
-/// random, and nothing may count on getting the same one again.
+/// Allocates round-robin, so that a freed address is not reused at once: Neutron picks at random, and
+/// no client may rely on getting the same one again.
 fn take_free(cloud: &mut Cloud, port: &Value, subnets: &[&Object]) -> Result<Value> {
-    for subnet in subnets.iter().filter_map(|subnet| cloud.get(Kind::Subnet, subnet.id())).collect::<Vec<_>>()
-    {
+    for subnet in subnets.iter().filter_map(|subnet| cloud.get(Kind::Subnet, subnet.id())).collect_vec() {
         let next = subnet.text("_last_given").parse().map_or(0, |last| number(last).saturating_add(1));
         let pools = || subnet.items("allocation_pools").iter().filter_map(pool_range);
         let ahead = pools().flat_map(|pool| next.max(*pool.start())..=*pool.end());
         let mut candidates = ahead.chain(pools().flatten()).map(|number| address_at(cidr(&subnet), number));
-        if let Some(free) =
-            candidates.find(|address| cloud.get(Kind::Address, &key(subnet.id(), address)).is_none())
-        {
+        let is_free = |address: &String| cloud.get(Kind::Address, &key(subnet.id(), address)).is_none();
+        if let Some(free) = candidates.find(is_free) {
             cloud.patch(Kind::Subnet, subnet.id(), &json!({"_last_given": free}));
             return take(cloud, port, subnet.id(), &free);
         }
     }
-    refuse!(
-        409,
-        IpAddressGenerationFailure,
-        "No more IP addresses available on network {}.",
-        port.text("network_id")
-    )
+    let network = port.text("network_id");
+    refuse!(409, IpAddressGenerationFailure, "No more IP addresses available on network {network}.")
 }

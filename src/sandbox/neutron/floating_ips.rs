@@ -1,14 +1,8 @@
-//! Neutron's floating IPs. Each holds a port on the external network, and can lead to a port behind a
-//! router.
-
-use serde_json::{Value, json};
+//! Neutron's floating IPs. Each holds a port on the external network, and can be associated with a port
+//! behind a router.
 
 use super::{NETWORKS, PORTS, Resource, bad_request, disallowed, ports, revise, routers};
-use crate::sandbox::cloud::{Cloud, Kind};
-use crate::sandbox::fields::{Type, field};
-use crate::sandbox::json::Json;
-use crate::sandbox::reply::{ApiError, Result, refuse};
-use crate::sandbox::request::Caller;
+use crate::sandbox::prelude::*;
 
 pub const OWNER: &str = "network:floatingip";
 
@@ -16,23 +10,22 @@ pub const FLOATING_IPS: Resource = Resource {
     kind: Kind::FloatingIp,
     name: "floatingip",
     fields: &[
-        field("floating_network_id", Type::Uuid).required().fixed(),
-        field("floating_ip_address", Type::Ip).nullable().fixed(),
-        field("subnet_id", Type::Uuid).nullable().fixed(),
-        field("port_id", Type::Uuid).nullable(),
-        field("fixed_ip_address", Type::Ip).nullable(),
+        required("floating_network_id", Type::Uuid).fixed(),
+        nullable("floating_ip_address", Type::Ip).fixed(),
+        nullable("subnet_id", Type::Uuid).fixed(),
+        nullable("port_id", Type::Uuid),
+        nullable("fixed_ip_address", Type::Ip),
     ],
     computed: &["status", "router_id", "port_details"],
-    missing: |id| ApiError::named(404, "FloatingIPNotFound", format!("Floating IP {id} could not be found")),
+    missing: |id| api_error!(404, FloatingIPNotFound, "Floating IP {id} could not be found"),
     create,
     update: |cloud, caller, old, changes| {
         let ip = old.clone().with(&changes.pick(&["description"]));
-        let only_described = changes.entries().map(|(key, _)| key).eq(["description"]);
-        if only_described { Ok(ip) } else { associate(cloud, caller, ip, changes) }
+        let only_description = changes.entries().map(|(key, _)| key).eq(["description"]);
+        if only_description { Ok(ip) } else { associate(cloud, caller, ip, changes) }
     },
     delete: |cloud, _, ip| {
         ports::remove(cloud, ip.text("_own_port"));
-        cloud.remove(Kind::FloatingIp, ip.id());
         Ok(())
     },
     view,
@@ -44,48 +37,40 @@ fn unassociated() -> Value {
 
 fn create(cloud: &mut Cloud, caller: &Caller, given: Value) -> Result<Value> {
     let network = given.text("floating_network_id");
-    if given.given("floating_ip_address").is_some() && !caller.admin {
+    if given.has_text("floating_ip_address") && !caller.admin {
         return Err(disallowed("create_floatingip:floating_ip_address"));
     }
     if !NETWORKS.find(cloud, caller, network)?.flag("router:external") {
-        return Err(bad_request("floatingip", &format!("Network {network} is not a valid external network")));
+        return Err(bad_request("floatingip", format!("Network {network} is not a valid external network")));
     }
     let mut port = json!({"network_id": network, "device_id": given.id(), "device_owner": OWNER});
     let requested = [("subnet_id", "subnet_id"), ("ip_address", "floating_ip_address")];
     let fixed_ip: Value =
-        requested.into_iter().filter_map(|(key, source)| Some((key, given.given(source)?))).collect();
+        requested.into_iter().filter_map(|(key, source)| Some((key, given.non_empty(source)?))).collect();
     if fixed_ip != json!({}) {
         port.set("fixed_ips", vec![fixed_ip]);
     }
-    let port = super::create(cloud, &Caller::service(""), &PORTS, port)?;
-    let Some(address) = port["fixed_ips"][0].given("ip_address") else {
-        return Err(bad_request(
-            "floatingip",
-            &format!("Network {network} does not contain any IPv4 subnet"),
-        ));
+    let port = PORTS.insert(cloud, &Caller::service(""), port)?;
+    let Some(address) = port["fixed_ips"][0].non_empty("ip_address") else {
+        return Err(bad_request("floatingip", format!("Network {network} does not contain any IPv4 subnet")));
     };
-    let mut ip = given
-        .clone()
-        .with(&json!({"floating_ip_address": address, "_own_port": port.id(), "revision_number": 0}));
-    ip.unset("subnet_id");
-    associate(cloud, caller, ip, &given)
+    let own = json!({"floating_ip_address": address, "_own_port": port.id(), "revision_number": 0});
+    associate(cloud, caller, given.without(&["subnet_id"]).with(&own), &given)
 }
 
 fn associate(cloud: &Cloud, caller: &Caller, ip: Value, asked: &Value) -> Result<Value> {
-    let Some(port_id) = asked.given("port_id") else {
-        if asked.given("fixed_ip_address").is_some() {
+    let Some(port_id) = asked.non_empty("port_id") else {
+        if asked.has_text("fixed_ip_address") {
             return Err(bad_request("floatingip", "fixed_ip_address cannot be specified without a port_id"));
         }
         return Ok(ip.with(&unassociated()));
     };
-    let fixed = fixed_address(&*PORTS.find(cloud, caller, port_id)?, asked.given("fixed_ip_address"))?;
+    let fixed = fixed_address(&*PORTS.find(cloud, caller, port_id)?, asked.non_empty("fixed_ip_address"))?;
     let (subnet, address, network) =
         (fixed.text("subnet_id"), fixed.text("ip_address"), ip.text("floating_network_id"));
     let reaches = |router: &Value| {
         router["external_gateway_info"]["network_id"] == network
-            && routers::ports_of(cloud, router.id(), routers::INTERFACE)
-                .iter()
-                .any(|port| routers::is_on(port, subnet))
+            && routers::interface_on(cloud, router.id(), subnet).is_some()
     };
     let Some(router) = cloud.all(Kind::Router).find(|router| reaches(router)) else {
         refuse!(
@@ -123,7 +108,7 @@ fn fixed_address(port: &Value, wanted: Option<&str>) -> Result<Value> {
             "Port {id} has multiple fixed IPv4 addresses.  Must provide a specific IPv4 address when assigning a floating IP"
         ),
     };
-    Err(bad_request("floatingip", &message))
+    Err(bad_request("floatingip", message))
 }
 
 pub fn release_from(cloud: &mut Cloud, port: &str) {

@@ -1,14 +1,8 @@
 //! Neutron's security groups, and each project's `default` group.
 
-use serde_json::{Value, json};
-
 use super::input::NAME;
 use super::{Resource, rules, standard_fields};
-use crate::sandbox::cloud::{Cloud, Kind, Object};
-use crate::sandbox::fields::{Type, field};
-use crate::sandbox::json::Json;
-use crate::sandbox::reply::{ApiError, Result, refuse};
-use crate::sandbox::request::Caller;
+use crate::sandbox::prelude::*;
 use crate::sandbox::seed::fixed_id;
 
 pub const GROUPS: Resource = Resource {
@@ -16,9 +10,7 @@ pub const GROUPS: Resource = Resource {
     name: "security_group",
     fields: &[NAME, field("stateful", Type::Flag)],
     computed: &["security_group_rules", "shared"],
-    missing: |id| {
-        ApiError::named(404, "SecurityGroupNotFound", format!("Security group {id} does not exist"))
-    },
+    missing: |id| api_error!(404, SecurityGroupNotFound, "Security group {id} does not exist"),
     create,
     update,
     delete,
@@ -71,7 +63,7 @@ fn update(cloud: &mut Cloud, _: &Caller, old: &Value, changes: &Value) -> Result
 }
 
 fn check_unused(cloud: &Cloud, id: &str) -> Result<()> {
-    if cloud.all(Kind::Port).any(|port| port.texts("security_groups").any(|group| group == id)) {
+    if cloud.all(Kind::Port).any(|port| port.lists("security_groups", id)) {
         refuse!(409, SecurityGroupInUse, "Security Group {id} in use.");
     }
     Ok(())
@@ -88,14 +80,11 @@ fn delete(cloud: &mut Cloud, caller: &Caller, group: &Value) -> Result<()> {
     }
     cloud.remove_referring(Kind::Rule, "security_group_id", group.id());
     cloud.remove_referring(Kind::Rule, "remote_group_id", group.id());
-    cloud.remove(Kind::SecurityGroup, group.id());
     Ok(())
 }
 
 fn view(cloud: &Cloud, group: &Value) -> Value {
-    let mut rules = cloud.referring(Kind::Rule, "security_group_id", group.id());
-    rules.sort_by(|a, b| a.id().cmp(b.id()));
-    let mut view = group.public();
-    view.set("security_group_rules", rules.iter().map(|rule| rule.public()).collect::<Value>());
-    view
+    let rules = cloud.referring(Kind::Rule, "security_group_id", group.id());
+    let rules = rules.iter().sorted_by_key(|rule| rule.id()).map(|rule| rule.public());
+    group.public().with(&json!({"security_group_rules": rules.collect_vec()}))
 }

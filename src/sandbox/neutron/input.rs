@@ -1,20 +1,14 @@
 //! Checks the bodies and filters of requests to Neutron, and words the errors as Neutron does.
 
-use serde_json::{Value, json};
-
 use super::Resource;
-use crate::sandbox::fields::{self, Field, Mode, TEXT, Type, Violation, field};
-use crate::sandbox::json::{plain, python};
+use crate::sandbox::fields::{self, Violation};
 use crate::sandbox::listing::CONTROLS;
-use crate::sandbox::reply::{ApiError, Result, refuse};
-use crate::sandbox::request::Request;
+use crate::sandbox::prelude::*;
 
 pub const NAME: Field = field("name", TEXT);
 pub const ADMIN_STATE: Field = field("admin_state_up", Type::Flag);
-pub const ROUTES: Type = Type::List(&Type::Object(&[
-    field("destination", Type::Cidr).required(),
-    field("nexthop", Type::Ip).required(),
-]));
+pub const ROUTES: Type =
+    Type::List(&Type::Object(&[required("destination", Type::Cidr), required("nexthop", Type::Ip)]));
 pub const FIXED_IPS: Type =
     Type::List(&Type::Object(&[field("subnet_id", Type::Uuid), field("ip_address", Type::Ip)]));
 
@@ -30,23 +24,19 @@ pub fn check(resource: &Resource, object: &Value, mode: Mode) -> Result<Value> {
     if !object.is_object() {
         refuse!(400, "Unable to find '{}' in request body", resource.name);
     }
-    fields::check(&[resource.fields, &STANDARD].concat(), object, mode, 0).map_err(
-        |violation| match violation {
-            Violation::Unknown(name) if is_computed(resource, &name) => {
-                refusal(Violation::NotSettable(name), mode)
-            }
-            other => refusal(other, mode),
-        },
-    )
+    let fields = [resource.fields, &STANDARD].concat();
+    fields::check(&fields, object, mode, 0).map_err(|violation| refusal(resource, violation, mode))
 }
 
-pub fn refusal(violation: Violation, mode: Mode) -> ApiError {
+fn refusal(resource: &Resource, violation: Violation, mode: Mode) -> ApiError {
     let message = match violation {
-        Violation::Unknown(name) => format!("Unrecognized attribute(s) '{name}'"),
-        Violation::NotSettable(name) if mode == Mode::Create => {
-            format!("Attribute '{name}' not allowed in POST")
+        Violation::Unknown(name) if !is_computed(resource, &name) => {
+            format!("Unrecognized attribute(s) '{name}'")
         }
-        Violation::NotSettable(name) => format!("Cannot update read-only attribute {name}"),
+        Violation::Unknown(name) | Violation::NotSettable(name) => match mode {
+            Mode::Create => format!("Attribute '{name}' not allowed in POST"),
+            Mode::Update => format!("Cannot update read-only attribute {name}"),
+        },
         Violation::Missing(name) => {
             format!("Failed to parse request. Required attribute '{name}' not specified")
         }
@@ -59,11 +49,11 @@ pub fn refusal(violation: Violation, mode: Mode) -> ApiError {
                 Type::Uuid => "is not a valid UUID".into(),
                 Type::Ip => "is not a valid IP address".into(),
                 Type::Cidr => "is not a valid IP subnet".into(),
-                Type::Choice(choices) => format!("is not in {}", python(&json!(choices))),
+                Type::Choice(choices) => format!("is not in {}", python_repr(&json!(choices))),
                 Type::List(_) => "is not a list".into(),
                 Type::Map(_) | Type::Object(_) => "is not a dictionary".into(),
             };
-            format!("Invalid input for {name}. Reason: '{}' {reason}.", plain(&value))
+            format!("Invalid input for {name}. Reason: '{}' {reason}.", python_str(&value))
         }
     };
     ApiError::new(400, message)

@@ -11,24 +11,17 @@ mod rules;
 mod subnets;
 mod tags;
 
-use serde_json::{Value, json};
+use std::fmt::Display;
 
-use super::cloud::{Cloud, Kind, Object, new_id};
-use super::fields::{Field, Mode};
-use super::json::Json;
-use super::listing::{self, Paging};
+use super::prelude::*;
 use super::quota::{self, Quotas};
-use super::reply::{ApiError, Reply, Result, refuse};
-use super::request::{Caller, Request};
 use super::service::{Service, version};
 
 pub use addresses::holder as address_holder;
-pub use floating_ips::FLOATING_IPS;
-pub use groups::{GROUPS, default_id as default_group_id};
+use groups::GROUPS;
+pub use groups::default_id as default_group_id;
 pub use networks::NETWORKS;
 pub use ports::{PORTS, remove as remove_port};
-pub use routers::ROUTERS;
-pub use rules::RULES;
 pub use subnets::SUBNETS;
 
 pub const SERVICE: Service = Service {
@@ -37,9 +30,8 @@ pub const SERVICE: Service = Service {
     catalog_type: "network",
     catalog_path: "",
     microversions: None,
-    unauthenticated: |_, request, path| {
-        let versions = || vec![version(request, "v2.0", "/v2.0/", &Value::Null)];
-        path.is_empty().then(|| Ok(Reply::wrapped(200, "versions", versions())))
+    discovery: |request, path| {
+        path.is_empty().then(|| Reply::list("versions", [version(request, "v2.0", "/v2.0/", &Value::Null)]))
     },
     handle,
     error_body: |error| {
@@ -64,7 +56,8 @@ pub const QUOTAS: Quotas = Quotas {
     ],
 };
 
-const RESOURCES: [&Resource; 7] = [&NETWORKS, &SUBNETS, &PORTS, &ROUTERS, &GROUPS, &RULES, &FLOATING_IPS];
+const RESOURCES: [&Resource; 7] =
+    [&NETWORKS, &SUBNETS, &PORTS, &routers::ROUTERS, &GROUPS, &rules::RULES, &floating_ips::FLOATING_IPS];
 
 const EXTENSIONS: [&str; 19] = [
     "allowed-address-pairs",
@@ -100,7 +93,7 @@ pub struct Resource {
     create: fn(&mut Cloud, &Caller, Value) -> Result<Value>,
     /// Gives the object as it is after the changes.
     update: fn(&mut Cloud, &Caller, &Value, &Value) -> Result<Value>,
-    /// Refuses, or removes the object and what goes with it.
+    /// Refuses, or removes what is deleted along with the object.
     delete: fn(&mut Cloud, &Caller, &Value) -> Result<()>,
     view: fn(&Cloud, &Value) -> Value,
 }
@@ -120,34 +113,59 @@ impl Resource {
         let object = self.find(cloud, caller, id)?;
         if caller.owns(&object) { Ok(object) } else { Err(disallowed(&format!("{action}_{}", self.name))) }
     }
+
+    /// Creates an object from fields that are already checked.
+    pub fn insert(&self, cloud: &mut Cloud, caller: &Caller, given: Value) -> Result<Object> {
+        let project =
+            given.non_empty("project_id").or(given.non_empty("tenant_id")).unwrap_or(&caller.project);
+        if project != caller.project && !caller.admin {
+            refuse!(
+                400,
+                "Specifying 'project_id' or 'tenant_id' other than the authenticated project in request \
+                 requires admin privileges"
+            );
+        }
+        let used = cloud.count(self.kind, "project_id", project);
+        if !project.is_empty() && QUOTAS.is_full(cloud, project, self.name, used) {
+            refuse!(409, OverQuota, "Quota exceeded for resources: ['{}'].", self.name);
+        }
+        let object = standard_fields(cloud, project).with(&given);
+        let object = (self.create)(cloud, caller, object)?;
+        Ok(cloud.put(self.kind, object))
+    }
+
+    pub fn change(&self, cloud: &mut Cloud, caller: &Caller, old: &Value, changes: &Value) -> Result<Object> {
+        let object = (self.update)(cloud, caller, old, changes)?;
+        Ok(save(cloud, self.kind, object))
+    }
 }
 
-pub fn is_visible(caller: &Caller, object: &Value) -> bool {
+fn is_visible(caller: &Caller, object: &Value) -> bool {
     caller.owns(object) || ["shared", "_shared", "router:external"].iter().any(|key| object.flag(key))
 }
 
 fn disallowed(rule: &str) -> ApiError {
-    ApiError::named(403, "PolicyNotAuthorized", format!("rule:{rule} is disallowed by policy"))
+    api_error!(403, PolicyNotAuthorized, "rule:{rule} is disallowed by policy")
 }
 
-fn bad_request(resource: &str, message: &str) -> ApiError {
-    ApiError::named(400, "BadRequest", format!("Bad {resource} request: {message}."))
+fn bad_request(resource: &str, message: impl Display) -> ApiError {
+    api_error!(400, BadRequest, "Bad {resource} request: {message}.")
 }
 
-fn invalid_input(message: &str) -> ApiError {
-    ApiError::named(400, "InvalidInput", format!("Invalid input for operation: {message}."))
+fn invalid_input(message: impl Display) -> ApiError {
+    api_error!(400, InvalidInput, "Invalid input for operation: {message}.")
 }
 
 fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
     let extension = |alias: &str| json!({"alias": alias, "name": alias, "description": "", "links": []});
     match (request.method.as_str(), path) {
-        ("GET", ["v2.0"]) => Ok(Reply::wrapped(200, "resources", json!([]))),
-        ("GET", ["v2.0", "extensions"]) => Ok(Reply::wrapped(200, "extensions", EXTENSIONS.map(extension))),
+        ("GET", ["v2.0"]) => Ok(Reply::list("resources", [])),
+        ("GET", ["v2.0", "extensions"]) => Ok(Reply::list("extensions", EXTENSIONS.map(extension))),
         ("GET", ["v2.0", "extensions", alias]) if EXTENSIONS.contains(alias) => {
             Ok(Reply::wrapped(200, "extension", extension(alias)))
         }
         ("GET" | "PUT", ["v2.0", "quotas", project]) => {
-            Ok(Reply::wrapped(200, "quota", QUOTAS.read_or_write(cloud, request, project, "quota")?))
+            Ok(Reply::wrapped(200, "quota", QUOTAS.handle(cloud, request, project, "quota")?))
         }
         ("GET", ["v2.0", "quotas", project, "details" | "details.json"]) => {
             quota::check_access(request, project)?;
@@ -160,18 +178,13 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
         (_, ["v2.0", collection, rest @ ..]) => {
             let resource =
                 RESOURCES.iter().find(|resource| resource.plural() == collection.replace('-', "_"));
-            handle_resource(cloud, request, resource.ok_or_else(ApiError::no_route)?, rest)
+            dispatch(cloud, request, resource.ok_or_else(ApiError::no_route)?, rest)
         }
         _ => Err(ApiError::no_route()),
     }
 }
 
-fn handle_resource(
-    cloud: &mut Cloud,
-    request: &Request,
-    resource: &Resource,
-    path: &[&str],
-) -> Result<Reply> {
+fn dispatch(cloud: &mut Cloud, request: &Request, resource: &Resource, path: &[&str]) -> Result<Reply> {
     let caller = &request.caller;
     let show = |cloud: &Cloud, object: &Value| {
         Reply::wrapped(200, resource.name, listing::trim(request, (resource.view)(cloud, object)))
@@ -184,13 +197,14 @@ fn handle_resource(
             let changes = input::check(resource, &request.body[resource.name], Mode::Update)?;
             let object = resource.find_own(cloud, caller, id, "update")?;
             check_revision(request, &object)?;
-            let updated = update(cloud, caller, resource, &object, &changes)?;
+            let updated = resource.change(cloud, caller, &object, &changes)?;
             Ok(show(cloud, &updated))
         }
         ("DELETE", [id]) => {
             let object = resource.find_own(cloud, caller, id, "delete")?;
             check_revision(request, &object)?;
             (resource.delete)(cloud, caller, &object)?;
+            cloud.remove(resource.kind, id);
             Ok(Reply::empty(204))
         }
         (_, [id, "tags", rest @ ..]) if resource.kind != Kind::Rule => {
@@ -213,15 +227,15 @@ fn list(cloud: &mut Cloud, request: &Request, resource: &Resource) -> Result<Rep
     let mut objects = cloud.all(resource.kind).filter(|object| is_visible(&request.caller, object)).collect();
     listing::filter(request, &mut objects, |key| key != "fixed_ips");
     ports::filter_by_address(request, &mut objects);
-    let page = Paging { lost_marker: 404, ..Paging::ASCENDING }.page(cloud, request, objects)?;
-    Ok(page
-        .linked(request, &resource.plural(), |object| listing::trim(request, (resource.view)(cloud, object))))
+    let page = Paging { bad_marker_status: 404, ..Paging::ASCENDING }.page(cloud, request, objects)?;
+    let view = |object: &Value| listing::trim(request, (resource.view)(cloud, object));
+    Ok(page.linked(request, &resource.plural(), view))
 }
 
 fn post(cloud: &mut Cloud, request: &Request, resource: &Resource) -> Result<Reply> {
     let mut create_one = |body: &Value| {
         let given = input::check(resource, body, Mode::Create)?;
-        let object = create(cloud, &request.caller, resource, given)?;
+        let object = resource.insert(cloud, &request.caller, given)?;
         Ok((resource.view)(cloud, &object))
     };
     let Some(batch) = request.body[resource.plural()].as_array() else {
@@ -236,42 +250,11 @@ fn post(cloud: &mut Cloud, request: &Request, resource: &Resource) -> Result<Rep
     Ok(Reply::wrapped(201, &resource.plural(), batch.iter().map(create_one).collect::<Result<Value>>()?))
 }
 
-/// Creates an object from fields that are already checked.
-pub fn create(cloud: &mut Cloud, caller: &Caller, resource: &Resource, given: Value) -> Result<Object> {
-    let project =
-        given.given("project_id").or(given.given("tenant_id")).unwrap_or(&caller.project).to_owned();
-    if project != caller.project && !caller.admin {
-        refuse!(
-            400,
-            "Specifying 'project_id' or 'tenant_id' other than the authenticated project in request \
-             requires admin privileges"
-        );
-    }
-    let total = cloud.count(resource.kind, "project_id", &project) + 1;
-    if !project.is_empty() && QUOTAS.exceeded(cloud, &project, resource.name, total).is_some() {
-        refuse!(409, OverQuota, "Quota exceeded for resources: ['{}'].", resource.name);
-    }
-    let object = standard_fields(cloud, &project).with(&given);
-    let object = (resource.create)(cloud, caller, object)?;
-    Ok(cloud.put(resource.kind, object))
-}
-
 fn standard_fields(cloud: &Cloud, project: &str) -> Value {
     json!({
         "id": new_id(), "project_id": project, "tenant_id": project, "description": "", "tags": [],
         "created_at": cloud.time("Z"), "updated_at": cloud.time("Z"), "revision_number": 1,
     })
-}
-
-pub fn update(
-    cloud: &mut Cloud,
-    caller: &Caller,
-    resource: &Resource,
-    old: &Value,
-    changes: &Value,
-) -> Result<Object> {
-    let object = (resource.update)(cloud, caller, old, changes)?;
-    Ok(save(cloud, resource.kind, object))
 }
 
 /// Stores an object as its next revision.

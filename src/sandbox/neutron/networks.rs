@@ -1,14 +1,8 @@
 //! Neutron's networks. Deleting one deletes its subnets.
 
-use serde_json::{Value, json};
-
 use super::input::{ADMIN_STATE, NAME};
 use super::{Resource, disallowed, groups, invalid_input, ports, subnets};
-use crate::sandbox::cloud::{Cloud, Kind};
-use crate::sandbox::fields::{COUNT, TEXT, Type, field};
-use crate::sandbox::json::Json;
-use crate::sandbox::reply::{ApiError, Result, refuse};
-use crate::sandbox::request::Caller;
+use crate::sandbox::prelude::*;
 
 const MTU: i64 = 1450;
 
@@ -25,7 +19,7 @@ pub const NETWORKS: Resource = Resource {
         field("availability_zone_hints", Type::List(&TEXT)).fixed(),
     ],
     computed: &["status", "subnets", "availability_zones"],
-    missing: |id| ApiError::named(404, "NetworkNotFound", format!("Network {id} could not be found.")),
+    missing: |id| api_error!(404, NetworkNotFound, "Network {id} could not be found."),
     create,
     update: |_, caller, old, changes| check(caller, changes, "update").map(|()| old.clone().with(changes)),
     delete,
@@ -37,7 +31,7 @@ fn check(caller: &Caller, given: &Value, action: &str) -> Result<()> {
         return Err(disallowed(&format!("{action}_network:{key}")));
     }
     if given.int("mtu") > MTU {
-        return Err(invalid_input(&format!("Requested MTU is too big, maximum is {MTU}")));
+        return Err(invalid_input(format!("Requested MTU is too big, maximum is {MTU}")));
     }
     Ok(())
 }
@@ -70,7 +64,6 @@ fn delete(cloud: &mut Cloud, _: &Caller, network: &Value) -> Result<()> {
         ports::remove(cloud, port.id());
     }
     cloud.remove_referring(Kind::Subnet, "network_id", id);
-    cloud.remove(Kind::Network, id);
     Ok(())
 }
 

@@ -1,18 +1,12 @@
 //! Neutron's ports, with their addresses, security groups and allowed address pairs.
 
-use serde_json::{Value, json};
-
 use super::input::{ADMIN_STATE, FIXED_IPS, NAME};
 use super::{GROUPS, NETWORKS, Resource, addresses, disallowed, floating_ips, groups, routers};
-use crate::sandbox::cloud::{Cloud, Kind, Object};
-use crate::sandbox::fields::{Field, TEXT, Type, field};
-use crate::sandbox::json::{Json, first_repeat, python, tag_set};
 use crate::sandbox::listing::equals;
-use crate::sandbox::reply::{ApiError, Result, refuse};
-use crate::sandbox::request::{Caller, Request};
+use crate::sandbox::prelude::*;
 
 const MAX_PAIRS: usize = 10;
-const PAIR: &[Field] = &[field("ip_address", Type::Cidr).required(), field("mac_address", TEXT)];
+const PAIR: &[Field] = &[required("ip_address", Type::Cidr), field("mac_address", TEXT)];
 
 pub const PORTS: Resource = Resource {
     kind: Kind::Port,
@@ -20,14 +14,14 @@ pub const PORTS: Resource = Resource {
     fields: &[
         NAME,
         ADMIN_STATE,
-        field("network_id", Type::Uuid).required().fixed(),
+        required("network_id", Type::Uuid).fixed(),
         field("mac_address", TEXT),
         field("fixed_ips", FIXED_IPS),
         field("device_id", TEXT),
         field("device_owner", TEXT),
-        field("security_groups", Type::List(&Type::Uuid)).nullable(),
+        nullable("security_groups", Type::List(&Type::Uuid)),
         field("port_security_enabled", Type::Flag),
-        field("allowed_address_pairs", Type::List(&Type::Object(PAIR))).nullable(),
+        nullable("allowed_address_pairs", Type::List(&Type::Object(PAIR))),
         field("extra_dhcp_opts", Type::List(&Type::Any)),
         field(
             "binding:vnic_type",
@@ -35,7 +29,7 @@ pub const PORTS: Resource = Resource {
         ),
     ],
     computed: &["status"],
-    missing: |id| ApiError::named(404, "PortNotFound", format!("Port {id} could not be found.")),
+    missing: |id| api_error!(404, PortNotFound, "Port {id} could not be found."),
     create,
     update,
     delete,
@@ -47,12 +41,12 @@ fn create(cloud: &mut Cloud, caller: &Caller, given: Value) -> Result<Value> {
     if !caller.owns(&network) && !network.flag("shared") {
         return Err(disallowed("create_port"));
     }
-    let trusted = given.text("device_owner").starts_with("network:");
+    let is_service_port = given.text("device_owner").starts_with("network:");
     let [a, b, c] = rand::random::<[u8; 3]>();
     let mut port = json!({
-        "name": "", "admin_state_up": true, "status": if trusted { "ACTIVE" } else { "DOWN" },
+        "name": "", "admin_state_up": true, "status": if is_service_port { "ACTIVE" } else { "DOWN" },
         "device_id": "", "device_owner": "", "mac_address": format!("fa:16:3e:{a:02x}:{b:02x}:{c:02x}"),
-        "port_security_enabled": !trusted && network.flag("port_security_enabled"),
+        "port_security_enabled": !is_service_port && network.flag("port_security_enabled"),
         "extra_dhcp_opts": [], "binding:vnic_type": "normal",
     })
     .with(&given);
@@ -64,7 +58,7 @@ fn create(cloud: &mut Cloud, caller: &Caller, given: Value) -> Result<Value> {
     if given.get("security_groups").is_none() && port.flag("port_security_enabled") {
         port.set("security_groups", vec![groups::default_group(cloud, given.project()).id()]);
     }
-    secure(cloud, caller, port, &given)
+    check_port_security(cloud, caller, port, &given)
 }
 
 fn update(cloud: &mut Cloud, caller: &Caller, old: &Value, changes: &Value) -> Result<Value> {
@@ -78,13 +72,13 @@ fn update(cloud: &mut Cloud, caller: &Caller, old: &Value, changes: &Value) -> R
     if let Some(asked) = changes["fixed_ips"].as_array() {
         port.set("fixed_ips", addresses::assign(cloud, old, Some(asked))?);
     }
-    secure(cloud, caller, port, changes)
+    check_port_security(cloud, caller, port, changes)
 }
 
 fn check_mac(cloud: &Cloud, port: &mut Value) -> Result<()> {
     let (mac, network) = (port.text("mac_address").to_lowercase(), port.text("network_id"));
-    if mac.split(':').count() != 6 || mac.split(':').any(|byte| byte.len() != 2 || hex::decode(byte).is_err())
-    {
+    let bytes = mac.split(':').collect_vec();
+    if bytes.len() != 6 || bytes.iter().any(|byte| byte.len() != 2 || hex::decode(byte).is_err()) {
         refuse!(400, "Invalid input for mac_address. Reason: '{mac}' is not a valid MAC address.");
     }
     if cloud.referring(Kind::Port, "network_id", network).iter().any(|other| other["mac_address"] == mac) {
@@ -99,13 +93,9 @@ fn check_mac(cloud: &Cloud, port: &mut Value) -> Result<()> {
 }
 
 /// Checks and completes the groups and address pairs, both of which need port security.
-fn secure(cloud: &Cloud, caller: &Caller, mut port: Value, asked: &Value) -> Result<Value> {
-    if let Some(group) = first_repeat(asked.items("security_groups")) {
-        refuse!(
-            400,
-            "Invalid input for security_groups. Reason: Duplicate items in the list: {}.",
-            python(group)
-        );
+fn check_port_security(cloud: &Cloud, caller: &Caller, mut port: Value, asked: &Value) -> Result<Value> {
+    if let Some(group) = asked.texts("security_groups").duplicates().next() {
+        refuse!(400, "Invalid input for security_groups. Reason: Duplicate items in the list: '{group}'.");
     }
     for group in asked.texts("security_groups") {
         GROUPS.find(cloud, caller, group)?;
@@ -120,7 +110,7 @@ fn secure(cloud: &Cloud, caller: &Caller, mut port: Value, asked: &Value) -> Res
             "The number of allowed address pair exceeds the maximum {MAX_PAIRS}."
         );
     }
-    if let Some(pair) = first_repeat(&pairs) {
+    if let Some(pair) = pairs.iter().duplicates().next() {
         refuse!(
             400,
             DuplicateAddressPairInRequest,

@@ -1,15 +1,9 @@
 //! Routers: their gateways, interfaces and routes.
 
-use serde_json::{Value, json};
-
 use super::addresses::{cidr, is_host};
 use super::input::{self, ADMIN_STATE, FIXED_IPS, NAME, ROUTES};
 use super::{NETWORKS, PORTS, Resource, SUBNETS, bad_request, disallowed, ports, revise, subnets};
-use crate::sandbox::cloud::{Cloud, Kind, Object};
-use crate::sandbox::fields::{Field, Mode, TEXT, Type, field};
-use crate::sandbox::json::{Json, first_repeat, python};
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::{Caller, Request};
+use crate::sandbox::prelude::*;
 
 pub const INTERFACE: &str = "network:router_interface";
 pub const GATEWAY: &str = "network:router_gateway";
@@ -27,26 +21,27 @@ pub const ROUTERS: Resource = Resource {
     fields: &[
         NAME,
         ADMIN_STATE,
-        field(GATEWAY_INFO, Type::Object(GATEWAY_FIELDS)).nullable(),
-        field("routes", ROUTES).nullable().update_only(),
+        nullable(GATEWAY_INFO, Type::Object(GATEWAY_FIELDS)),
+        nullable("routes", ROUTES).update_only(),
         field("availability_zone_hints", Type::List(&TEXT)).fixed(),
     ],
     computed: &["status", "availability_zones", "flavor_id"],
-    missing: |id| ApiError::named(404, "RouterNotFound", format!("Router {id} could not be found")),
+    missing: |id| api_error!(404, RouterNotFound, "Router {id} could not be found"),
     create,
     update,
     delete,
     view: |_, router| router.public(),
 };
 
-pub fn ports_of(cloud: &Cloud, router: &str, owner: &str) -> Vec<Object> {
+fn ports_of(cloud: &Cloud, router: &str, owner: &str) -> Vec<Object> {
     let mut ports = cloud.referring(Kind::Port, "device_id", router);
     ports.retain(|port| port["device_owner"] == owner);
     ports
 }
 
-pub fn is_on(port: &Value, subnet: &str) -> bool {
-    port.items("fixed_ips").iter().any(|address| address["subnet_id"] == subnet)
+pub fn interface_on(cloud: &Cloud, router: &str, subnet: &str) -> Option<Object> {
+    let is_on = |port: &Object| port.items("fixed_ips").iter().any(|address| address["subnet_id"] == subnet);
+    ports_of(cloud, router, INTERFACE).into_iter().find(is_on)
 }
 
 fn subnets_of(cloud: &Cloud, ports: &[Object]) -> Vec<Object> {
@@ -80,12 +75,10 @@ fn update(cloud: &mut Cloud, caller: &Caller, old: &Value, changes: &Value) -> R
 fn delete(cloud: &mut Cloud, caller: &Caller, router: &Value) -> Result<()> {
     let interfaces = ports_of(cloud, router.id(), INTERFACE);
     if !interfaces.is_empty() {
-        let ids: Vec<_> = interfaces.iter().map(|port| port.id()).collect();
-        refuse!(409, RouterInUse, "Router {} has ports still attached: {}", router.id(), ids.join(", "));
+        let ids = interfaces.iter().map(|port| port.id()).join(", ");
+        refuse!(409, RouterInUse, "Router {} has ports still attached: {ids}", router.id());
     }
-    set_gateway(cloud, caller, router, &Value::Null, "update")?;
-    cloud.remove(Kind::Router, router.id());
-    Ok(())
+    set_gateway(cloud, caller, router, &Value::Null, "update").map(drop)
 }
 
 /// Makes, keeps or removes the gateway's port, and gives the router's `external_gateway_info`.
@@ -108,7 +101,7 @@ fn set_gateway(
     if current["network_id"] == wanted["network_id"] {
         let Some(port) = ports_of(cloud, id, GATEWAY).pop() else { return Ok(Value::Null) };
         let addresses = json!({"fixed_ips": wanted.get("external_fixed_ips").unwrap_or(&port["fixed_ips"])});
-        return Ok(info(&*super::update(cloud, &Caller::service(""), &PORTS, &port, &addresses)?));
+        return Ok(info(&*PORTS.change(cloud, &Caller::service(""), &port, &addresses)?));
     }
     if cloud.count(Kind::FloatingIp, "router_id", id) > 0 {
         refuse!(
@@ -122,14 +115,14 @@ fn set_gateway(
     for port in ports_of(cloud, id, GATEWAY) {
         ports::remove(cloud, port.id());
     }
-    let Some(network) = wanted.given("network_id") else { return Ok(Value::Null) };
+    let Some(network) = wanted.non_empty("network_id") else { return Ok(Value::Null) };
     if !NETWORKS.find(cloud, caller, network)?.flag("router:external") {
-        return Err(bad_request("router", &format!("Network {network} is not an external network")));
+        return Err(bad_request("router", format!("Network {network} is not an external network")));
     }
     let port = json!({
         "network_id": network, "device_id": id, "device_owner": GATEWAY, "fixed_ips": wanted["external_fixed_ips"],
     });
-    Ok(info(&*super::create(cloud, &Caller::service(""), &PORTS, port)?))
+    Ok(info(&*PORTS.insert(cloud, &Caller::service(""), port)?))
 }
 
 fn check_routes(cloud: &Cloud, router: &str, routes: &[Value]) -> Result<()> {
@@ -140,8 +133,8 @@ fn check_routes(cloud: &Cloud, router: &str, routes: &[Value]) -> Result<()> {
             "Unable to complete operation for {router}. The number of routes exceeds the maximum {MAX_ROUTES}."
         );
     }
-    if let Some(route) = first_repeat(routes) {
-        refuse!(400, "Invalid input for routes. Reason: Duplicate hostroute '{}'.", python(route));
+    if let Some(route) = routes.iter().duplicates().next() {
+        refuse!(400, "Invalid input for routes. Reason: Duplicate hostroute '{}'.", python_repr(route));
     }
     let ports = cloud.referring(Kind::Port, "device_id", router);
     let subnets = subnets_of(cloud, &ports);
@@ -154,18 +147,17 @@ fn check_routes(cloud: &Cloud, router: &str, routes: &[Value]) -> Result<()> {
         } else {
             continue;
         };
-        refuse!(400, InvalidRoutes, "Invalid format for routes: {}, {reason}", python(&json!(routes)));
+        refuse!(400, InvalidRoutes, "Invalid format for routes: {}, {reason}", python_repr(&json!(routes)));
     }
     Ok(())
 }
 
 pub fn act(cloud: &mut Cloud, request: &Request, router: &Value, action: &str) -> Result<Reply> {
     let (caller, body) = (&request.caller, &request.body);
+    let has_target = body.has_text("port_id") || body.has_text("subnet_id");
     let port = match action {
         "add_extraroutes" | "remove_extraroutes" => return edit_routes(cloud, request, router, action),
-        "add_router_interface" | "remove_router_interface"
-            if body.given("port_id").or(body.given("subnet_id")).is_none() =>
-        {
+        "add_router_interface" | "remove_router_interface" if !has_target => {
             return Err(bad_request("router", "Either subnet_id or port_id must be specified"));
         }
         "add_router_interface" => add_interface(cloud, caller, router, body)?,
@@ -188,28 +180,28 @@ fn edit_routes(cloud: &mut Cloud, request: &Request, router: &Value, action: &st
     if action == "add_extraroutes" {
         routes.extend_from_slice(asked.items("routes"));
     }
-    let router = super::update(cloud, &request.caller, &ROUTERS, router, &json!({"routes": routes}))?;
+    let router = ROUTERS.change(cloud, &request.caller, router, &json!({"routes": routes}))?;
     Ok(Reply::wrapped(200, "router", router.public()))
 }
 
 fn add_interface(cloud: &mut Cloud, caller: &Caller, router: &Value, body: &Value) -> Result<Object> {
     let attachment = json!({"device_id": router.id(), "device_owner": INTERFACE, "status": "ACTIVE"});
     let service = Caller::service(router.project());
-    let Some(id) = body.given("port_id") else {
+    let Some(id) = body.non_empty("port_id") else {
         let subnet = SUBNETS.find(cloud, caller, body.text("subnet_id"))?;
-        let Some(gateway) = subnet.given("gateway_ip") else {
+        let Some(gateway) = subnet.non_empty("gateway_ip") else {
             return Err(bad_request("router", "Subnet for router interface must have a gateway IP"));
         };
         check_new_subnet(cloud, router, &subnet)?;
         let fixed_ips = json!([{"subnet_id": subnet.id(), "ip_address": gateway}]);
         let port = json!({"network_id": subnet["network_id"], "fixed_ips": fixed_ips}).with(&attachment);
-        return super::create(cloud, &service, &PORTS, port);
+        return PORTS.insert(cloud, &service, port);
     };
-    if body.given("subnet_id").is_some() {
+    if body.has_text("subnet_id") {
         return Err(bad_request("router", "Cannot specify both subnet-id and port-id"));
     }
     let port = PORTS.find(cloud, caller, id)?;
-    if let Some(device) = port.given("device_id") {
+    if let Some(device) = port.non_empty("device_id") {
         refuse!(
             409,
             PortInUse,
@@ -223,7 +215,7 @@ fn add_interface(cloud: &mut Cloud, caller: &Caller, router: &Value, body: &Valu
     for subnet in subnets_of(cloud, std::slice::from_ref(&port)) {
         check_new_subnet(cloud, router, &subnet)?;
     }
-    super::update(cloud, &service, &PORTS, &port, &attachment)
+    PORTS.change(cloud, &service, &port, &attachment)
 }
 
 fn check_new_subnet(cloud: &Cloud, router: &Value, subnet: &Value) -> Result<()> {
@@ -236,30 +228,34 @@ fn check_new_subnet(cloud: &Cloud, router: &Value, subnet: &Value) -> Result<()>
             format!("Cidr {net} of subnet {id} overlaps with cidr {} of subnet {}", cidr(other), other.id())
         }
     };
-    Err(bad_request("router", &message))
+    Err(bad_request("router", message))
 }
 
 /// Deletes the interface's port, even one that the client made.
 fn remove_interface(cloud: &mut Cloud, router: &Value, body: &Value) -> Result<Object> {
     let (id, subnet) = (router.id(), body.text("subnet_id"));
-    let mut interfaces = ports_of(cloud, id, INTERFACE).into_iter();
-    let port = match body.given("port_id") {
-        Some(wanted) => interfaces.find(|port| port.id() == wanted).ok_or_else(|| {
-            let message = format!("Router {id} does not have an interface with id {wanted}");
-            ApiError::named(404, "RouterInterfaceNotFound", message)
-        })?,
-        None => interfaces.find(|port| is_on(port, subnet)).ok_or_else(|| {
-            let message = format!("Router {id} has no interface on subnet {subnet}");
-            ApiError::named(404, "RouterInterfaceNotFoundForSubnet", message)
+    let port = match body.non_empty("port_id") {
+        Some(wanted) => {
+            ports_of(cloud, id, INTERFACE).into_iter().find(|port| port.id() == wanted).ok_or_else(|| {
+                api_error!(
+                    404,
+                    RouterInterfaceNotFound,
+                    "Router {id} does not have an interface with id {wanted}"
+                )
+            })?
+        }
+        None => interface_on(cloud, id, subnet).ok_or_else(|| {
+            api_error!(
+                404,
+                RouterInterfaceNotFoundForSubnet,
+                "Router {id} has no interface on subnet {subnet}"
+            )
         })?,
     };
+    let floating_ips = cloud.referring(Kind::FloatingIp, "router_id", id);
     for subnet in subnets_of(cloud, std::slice::from_ref(&port)) {
         let needs = |object: &Value, key| is_host(cidr(&subnet), object.text(key));
-        let (kind, users) = if cloud
-            .referring(Kind::FloatingIp, "router_id", id)
-            .iter()
-            .any(|ip| needs(ip, "fixed_ip_address"))
-        {
+        let (kind, users) = if floating_ips.iter().any(|ip| needs(ip, "fixed_ip_address")) {
             ("RouterInterfaceInUseByFloatingIP", "floating IPs")
         } else if router.items("routes").iter().any(|route| needs(route, "nexthop")) {
             ("RouterInterfaceInUseByRoute", "routes")
@@ -270,7 +266,7 @@ fn remove_interface(cloud: &mut Cloud, router: &Value, body: &Value) -> Result<O
             "Router interface for subnet {} on router {id} cannot be deleted, as it is required by one or more {users}.",
             subnet.id()
         );
-        return Err(ApiError::named(409, kind, message));
+        return Err(ApiError { status: 409, kind: Some(kind), message });
     }
     ports::remove(cloud, port.id());
     Ok(port)

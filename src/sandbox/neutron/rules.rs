@@ -1,13 +1,8 @@
 //! Security group rules: how Neutron normalises them, and which it counts as duplicates.
 
-use serde_json::{Value, json};
-
 use super::{GROUPS, Resource, revise, standard_fields};
-use crate::sandbox::cloud::{Cloud, Kind};
-use crate::sandbox::fields::{TEXT, Type, field, prefix};
-use crate::sandbox::json::{Json, first_repeat, plain};
-use crate::sandbox::reply::{ApiError, Result, refuse};
-use crate::sandbox::request::Caller;
+use crate::sandbox::fields::prefix;
+use crate::sandbox::prelude::*;
 
 const ICMP: u8 = 1;
 const ICMPV6: u8 = 58;
@@ -45,32 +40,25 @@ pub const RULES: Resource = Resource {
     kind: Kind::Rule,
     name: "security_group_rule",
     fields: &[
-        field("security_group_id", TEXT).required().fixed(),
-        field("direction", Type::Choice(&["ingress", "egress"])).required().fixed(),
+        required("security_group_id", TEXT).fixed(),
+        required("direction", Type::Choice(&["ingress", "egress"])).fixed(),
         field("ethertype", TEXT).fixed(),
         field("protocol", Type::Any).fixed(),
-        field("port_range_min", Type::Int(0, 65535)).nullable().fixed(),
-        field("port_range_max", Type::Int(0, 65535)).nullable().fixed(),
-        field("remote_ip_prefix", Type::Cidr).nullable().fixed(),
-        field("remote_group_id", TEXT).nullable().fixed(),
+        nullable("port_range_min", Type::Int(0, 65535)).fixed(),
+        nullable("port_range_max", Type::Int(0, 65535)).fixed(),
+        nullable("remote_ip_prefix", Type::Cidr).fixed(),
+        nullable("remote_group_id", TEXT).fixed(),
         field("description", TEXT).fixed(),
     ],
     computed: &["normalized_cidr", "remote_address_group_id"],
-    missing: |id| {
-        ApiError::named(404, "SecurityGroupRuleNotFound", format!("Security group rule {id} does not exist"))
-    },
+    missing: |id| api_error!(404, SecurityGroupRuleNotFound, "Security group rule {id} does not exist"),
     create,
     update: |_, _, old, _| Ok(old.clone()),
     delete: |cloud, _, rule| {
-        cloud.remove(Kind::Rule, rule.id());
         revise(cloud, Kind::SecurityGroup, rule.text("security_group_id"), &Value::Null);
         Ok(())
     },
-    view: |_, rule| {
-        let mut view = rule.public();
-        view.unset("tags");
-        view
-    },
+    view: |_, rule| rule.public().without(&["tags"]),
 };
 
 fn with_defaults(given: &Value) -> Value {
@@ -92,17 +80,14 @@ pub fn add_preset(cloud: &mut Cloud, group: &Value, rule: &Value) {
 }
 
 pub fn check_batch(batch: &[Value]) -> Result<()> {
-    if batch.windows(2).any(|pair| matches!(pair, [a, b] if a["security_group_id"] != b["security_group_id"]))
-    {
+    if !batch.iter().map(|rule| &rule["security_group_id"]).all_equal() {
         refuse!(
             400,
             SecurityGroupNotSingleGroupRules,
             "Only allowed to update rules for one security profile at a time"
         );
     }
-    let identities: Vec<_> =
-        batch.iter().filter_map(|rule| canonical(rule).ok()).map(|rule| identity(&rule)).collect();
-    if first_repeat(&identities).is_some() {
+    if !batch.iter().filter_map(|rule| canonical(rule).ok()).map(|rule| identity(&rule)).all_unique() {
         refuse!(409, DuplicateSecurityGroupRuleInPost, "Duplicate Security Group Rule in POST.");
     }
     Ok(())
@@ -110,20 +95,15 @@ pub fn check_batch(batch: &[Value]) -> Result<()> {
 
 fn create(cloud: &mut Cloud, caller: &Caller, given: Value) -> Result<Value> {
     let rule = canonical(&given)?;
-    if let Some(remote) = rule.given("remote_group_id") {
+    if let Some(remote) = rule.non_empty("remote_group_id") {
         GROUPS.find(cloud, caller, remote)?;
     }
     let group = GROUPS.find(cloud, caller, rule.text("security_group_id"))?;
     let siblings = cloud.referring(Kind::Rule, "security_group_id", group.id());
     let wanted = identity(&rule);
     let mut alike = siblings.iter().filter(|other| other["port_range_min"] == rule["port_range_min"]);
-    if let Some(twin) = alike.find(|other| identity(other) == wanted) {
-        refuse!(
-            409,
-            SecurityGroupRuleExists,
-            "Security group rule already exists. Rule id is {}.",
-            twin.id()
-        );
+    if let Some(id) = alike.find(|other| identity(other) == wanted).map(|other| other.id()) {
+        refuse!(409, SecurityGroupRuleExists, "Security group rule already exists. Rule id is {id}.");
     }
     revise(cloud, Kind::SecurityGroup, group.id(), &Value::Null);
     Ok(rule)
@@ -134,9 +114,9 @@ fn protocol_number(protocol: &str) -> Option<u8> {
     named.map(|(_, number)| *number).or_else(|| protocol.parse().ok())
 }
 
-/// What two rules share if Neutron refuses the second.
+/// The fields by which Neutron detects a duplicate.
 fn identity(rule: &Value) -> Value {
-    let remote = rule.given("remote_ip_prefix").filter(|remote| !["0.0.0.0/0", "::/0"].contains(remote));
+    let remote = rule.non_empty("remote_ip_prefix").filter(|remote| !["0.0.0.0/0", "::/0"].contains(remote));
     rule.pick(&["direction", "ethertype", "port_range_min", "port_range_max", "remote_group_id"])
         .with(&json!({"protocol": protocol_number(rule.text("protocol")), "remote": remote}))
 }
@@ -150,14 +130,14 @@ fn canonical(given: &Value) -> Result<Value> {
     };
     rule.set("ethertype", ethertype);
     if !rule["protocol"].is_null() {
-        rule.set("protocol", canonical_protocol(&plain(&rule["protocol"]).to_lowercase(), ethertype)?);
+        rule.set("protocol", canonical_protocol(&python_str(&rule["protocol"]).to_lowercase(), ethertype)?);
     }
     check_ports(&rule)?;
     if rule["port_range_min"] == 1 && rule["port_range_max"] == 65535 {
         rule.merge(&json!({"port_range_min": null, "port_range_max": null}));
     }
     if let Some(remote) = prefix(rule.text("remote_ip_prefix")) {
-        if rule.given("remote_group_id").is_some() {
+        if rule.has_text("remote_group_id") {
             refuse!(
                 400,
                 SecurityGroupMultipleRemoteEntites,
@@ -171,9 +151,8 @@ fn canonical(given: &Value) -> Result<Value> {
                 "Conflicting value ethertype {ethertype} for CIDR {remote}"
             );
         }
-        rule.merge(
-            &json!({"remote_ip_prefix": remote.to_string(), "normalized_cidr": remote.trunc().to_string()}),
-        );
+        rule.set("remote_ip_prefix", remote.to_string());
+        rule.set("normalized_cidr", remote.trunc().to_string());
     }
     Ok(rule)
 }
@@ -242,6 +221,9 @@ fn check_ports(rule: &Value) -> Result<()> {
 }
 
 fn bad_icmp(part: &str, value: i64) -> ApiError {
-    let message = format!("Invalid value for ICMP {part} {value}. It must be 0 to 255.");
-    ApiError::named(400, "SecurityGroupInvalidIcmpValue", message)
+    api_error!(
+        400,
+        SecurityGroupInvalidIcmpValue,
+        "Invalid value for ICMP {part} {value}. It must be 0 to 255."
+    )
 }

@@ -1,20 +1,15 @@
 //! Subnets, their allocation pools and the DHCP agent's port.
 
 use ipnet::IpNet;
-use serde_json::{Value, json};
 
 use super::addresses::{self, address_at, cidr, hosts, is_host, number, pool_range};
 use super::input::{NAME, ROUTES};
 use super::{NETWORKS, PORTS, Resource, bad_request, disallowed, invalid_input, ports, revise};
-use crate::sandbox::cloud::{Cloud, Kind};
-use crate::sandbox::fields::{Field, TEXT, Type, field};
-use crate::sandbox::json::{Json, first_repeat, plain};
-use crate::sandbox::reply::{ApiError, Result, refuse};
-use crate::sandbox::request::Caller;
+use crate::sandbox::prelude::*;
 
 pub const DHCP: &str = "network:dhcp";
 const MAX_NAMESERVERS: usize = 5;
-const POOL: &[Field] = &[field("start", Type::Ip).required(), field("end", Type::Ip).required()];
+const POOL: &[Field] = &[required("start", Type::Ip), required("end", Type::Ip)];
 const IPV6_MODE: Type = Type::Choice(&["dhcpv6-stateful", "dhcpv6-stateless", "slaac"]);
 
 pub const SUBNETS: Resource = Resource {
@@ -22,10 +17,10 @@ pub const SUBNETS: Resource = Resource {
     name: "subnet",
     fields: &[
         NAME,
-        field("network_id", Type::Uuid).required().fixed(),
-        field("ip_version", Type::Int(4, 6)).required().fixed(),
+        required("network_id", Type::Uuid).fixed(),
+        required("ip_version", Type::Int(4, 6)).fixed(),
         field("cidr", Type::Cidr).fixed(),
-        field("gateway_ip", Type::Ip).nullable(),
+        nullable("gateway_ip", Type::Ip),
         field("enable_dhcp", Type::Flag),
         field("allocation_pools", Type::List(&Type::Object(POOL))),
         field("dns_nameservers", Type::List(&Type::Ip)),
@@ -35,7 +30,7 @@ pub const SUBNETS: Resource = Resource {
         field("service_types", Type::List(&TEXT)),
     ],
     computed: &["subnetpool_id"],
-    missing: |id| ApiError::named(404, "SubnetNotFound", format!("Subnet {id} could not be found.")),
+    missing: |id| api_error!(404, SubnetNotFound, "Subnet {id} could not be found."),
     create,
     update,
     delete,
@@ -62,23 +57,20 @@ fn create(cloud: &mut Cloud, caller: &Caller, given: Value) -> Result<Value> {
     check(&subnet)?;
     let subnet = cloud.put(Kind::Subnet, subnet);
     revise(cloud, Kind::Network, network.id(), &Value::Null);
-    serve_dhcp(cloud, &network, None);
+    sync_dhcp_port(cloud, &network, None);
     Ok(Value::clone(&cloud.get(Kind::Subnet, subnet.id()).unwrap_or(subnet)))
 }
 
 fn check_cidr(cloud: &Cloud, given: &Value) -> Result<IpNet> {
-    if given.given("cidr").is_none() {
+    if !given.has_text("cidr") {
         return Err(bad_request("subnets", "a subnetpool must be specified in the absence of a cidr"));
     }
-    let (net, network) = (cidr(given).trunc(), given.text("network_id"));
-    if given["ip_version"] != if net.addr().is_ipv4() { 4 } else { 6 } {
-        return Err(invalid_input(&format!(
-            "cidr '{net}' does not match the ip_version '{}'",
-            given["ip_version"]
-        )));
+    let (net, network, version) = (cidr(given).trunc(), given.text("network_id"), &given["ip_version"]);
+    if *version != if net.addr().is_ipv4() { 4 } else { 6 } {
+        return Err(invalid_input(format!("cidr '{net}' does not match the ip_version '{version}'")));
     }
     if cloud.referring(Kind::Subnet, "network_id", network).iter().any(|other| overlap(cidr(other), net)) {
-        return Err(invalid_input(&format!(
+        return Err(invalid_input(format!(
             "Requested subnet with cidr: {net} for network: {network} overlaps with another subnet"
         )));
     }
@@ -114,8 +106,12 @@ fn check(subnet: &Value) -> Result<()> {
         return Err(invalid_input("Gateway is not valid on subnet"));
     }
     let nameservers = subnet.items("dns_nameservers");
-    if let Some(repeat) = first_repeat(nameservers) {
-        refuse!(400, "Invalid input for dns_nameservers. Reason: Duplicate nameserver '{}'.", plain(repeat));
+    if let Some(repeat) = nameservers.iter().duplicates().next() {
+        refuse!(
+            400,
+            "Invalid input for dns_nameservers. Reason: Duplicate nameserver '{}'.",
+            python_str(repeat)
+        );
     }
     if nameservers.len() > MAX_NAMESERVERS {
         refuse!(
@@ -175,7 +171,7 @@ fn update(cloud: &mut Cloud, _: &Caller, old: &Value, changes: &Value) -> Result
     check(&subnet)?;
     cloud.put(Kind::Subnet, subnet.clone());
     if let Some(network) = cloud.get(Kind::Network, old.text("network_id")) {
-        serve_dhcp(cloud, &network, None);
+        sync_dhcp_port(cloud, &network, None);
     }
     Ok(subnet)
 }
@@ -183,7 +179,7 @@ fn update(cloud: &mut Cloud, _: &Caller, old: &Value, changes: &Value) -> Result
 fn delete(cloud: &mut Cloud, _: &Caller, subnet: &Value) -> Result<()> {
     let id = subnet.id();
     if let Some(network) = cloud.get(Kind::Network, subnet.text("network_id")) {
-        serve_dhcp(cloud, &network, Some(id));
+        sync_dhcp_port(cloud, &network, Some(id));
         revise(cloud, Kind::Network, network.id(), &Value::Null);
     }
     if cloud.count(Kind::Address, "subnet_id", id) > 0 {
@@ -193,27 +189,25 @@ fn delete(cloud: &mut Cloud, _: &Caller, subnet: &Value) -> Result<()> {
             "Unable to complete operation on subnet {id}: One or more ports have an IP allocation from this subnet."
         );
     }
-    cloud.remove(Kind::Subnet, id);
     Ok(())
 }
 
 /// Keeps one port with an address in each of the network's subnets that has DHCP.
-fn serve_dhcp(cloud: &mut Cloud, network: &Value, leaving: Option<&str>) {
+fn sync_dhcp_port(cloud: &mut Cloud, network: &Value, leaving: Option<&str>) {
     let subnets = cloud.referring(Kind::Subnet, "network_id", network.id());
     let served = subnets.iter().filter(|subnet| subnet.flag("enable_dhcp") && leaving != Some(subnet.id()));
     let wanted =
         json!({"fixed_ips": served.map(|subnet| json!({"subnet_id": subnet.id()})).collect::<Value>()});
     let (agent, device) = (Caller::service(network.project()), format!("dhcp-{}", network.id()));
-    let outcome = cloud.attempt(|cloud| match cloud.referring(Kind::Port, "device_id", &device).first() {
-        Some(port) if wanted.items("fixed_ips").is_empty() => {
-            ports::remove(cloud, port.id());
-            Ok(())
-        }
-        Some(port) => super::update(cloud, &agent, &PORTS, port, &wanted).map(drop),
-        None if wanted.items("fixed_ips").is_empty() => Ok(()),
+    let port = cloud.referring(Kind::Port, "device_id", &device).into_iter().next();
+    if wanted.items("fixed_ips").is_empty() {
+        return port.iter().for_each(|port| ports::remove(cloud, port.id()));
+    }
+    let outcome = cloud.attempt(|cloud| match port {
+        Some(port) => PORTS.change(cloud, &agent, &port, &wanted),
         None => {
             let port = json!({"network_id": network.id(), "device_owner": DHCP, "device_id": device});
-            super::create(cloud, &agent, &PORTS, port.with(&wanted)).map(drop)
+            PORTS.insert(cloud, &agent, port.with(&wanted))
         }
     });
     // The real agent works after the reply, so its failures never reach the client.

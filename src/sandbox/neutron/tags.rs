@@ -1,13 +1,8 @@
 //! Tags, which Neutron sets only through a path of their own.
 
-use serde_json::{Value, json};
-
 use super::{invalid_input, revise};
-use crate::sandbox::cloud::{Cloud, Kind};
-use crate::sandbox::fields::{TEXT, Type, convert};
-use crate::sandbox::json::{Json, first_repeat, python, tag_set};
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::Request;
+use crate::sandbox::fields::convert;
+use crate::sandbox::prelude::*;
 
 pub fn handle(
     cloud: &mut Cloud,
@@ -22,7 +17,7 @@ pub fn handle(
     let held = || object.texts("tags");
     let (tags, reply) = match (request.method.as_str(), path) {
         ("GET", []) => return Ok(Reply::ok(object.pick(&["tags"]))),
-        ("GET" | "DELETE", [tag]) if !held().any(|held| held == *tag) => {
+        ("GET" | "DELETE", [tag]) if !object.lists("tags", tag) => {
             refuse!(404, TagNotFound, "Tag {tag} could not be found.")
         }
         ("GET", [_]) => return Ok(Reply::empty(204)),
@@ -45,8 +40,8 @@ pub fn handle(
 fn check(tags: &Value) -> Result<()> {
     convert("tags", Type::List(&TEXT), tags, 0)
         .map_err(|_| invalid_input("Tags must be a list of strings of at most 255 characters"))?;
-    match tags.as_array().and_then(|tags| first_repeat(tags)) {
-        Some(tag) => Err(invalid_input(&format!("Duplicate items in the list: {}", python(tag)))),
+    match tags.as_array().into_iter().flatten().duplicates().next() {
+        Some(tag) => Err(invalid_input(format!("Duplicate items in the list: {}", python_repr(tag)))),
         None => Ok(()),
     }
 }

@@ -1,15 +1,10 @@
 //! A server's actions, such as stop, resize and rebuild: `POST /servers/{id}/action`.
 
-use serde_json::{Value, json};
-
 use super::servers::{require_state, show};
 use super::transitions::{Transition, begin};
-use super::{boot, find_flavor, interfaces, reserve};
-use crate::sandbox::cloud::Cloud;
-use crate::sandbox::json::Json;
+use super::{boot, check_quota, find_flavor, interfaces};
 use crate::sandbox::neutron;
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::Request;
+use crate::sandbox::prelude::*;
 
 pub fn act(cloud: &mut Cloud, request: &Request, server: &Value) -> Result<Reply> {
     let Some((action, details)) = request.body.entries().next() else {
@@ -24,8 +19,8 @@ pub fn act(cloud: &mut Cloud, request: &Request, server: &Value) -> Result<Reply
         "revertResize" => (Transition::RevertResize, &["resized"], 202),
         "resize" => return resize(cloud, server, details.text("flavorRef")),
         "rebuild" => return rebuild(cloud, request, server, details),
-        "addSecurityGroup" => return regroup(cloud, request, server, details.text("name"), true),
-        "removeSecurityGroup" => return regroup(cloud, request, server, details.text("name"), false),
+        "addSecurityGroup" => return set_group(cloud, request, server, details.text("name"), true),
+        "removeSecurityGroup" => return set_group(cloud, request, server, details.text("name"), false),
         "os-getConsoleOutput" => return Ok(Reply::wrapped(200, "output", "")),
         other => refuse!(400, "There is no such action: {other}"),
     };
@@ -41,24 +36,21 @@ fn resize(cloud: &mut Cloud, server: &Value, flavor: &str) -> Result<Reply> {
     if new.id() == old.id() {
         refuse!(400, "When resizing, instances must change flavor!");
     }
-    if new["disk"] == 0 && old["disk"] != 0 && server.given("image_id").is_some() {
+    if new["disk"] == 0 && old["disk"] != 0 && server.has_text("image_id") {
         refuse!(
             400,
             "Server disk was unable to be resized because: Resize to zero disk flavor is not allowed."
         );
     }
-    reserve(
-        cloud,
-        server.project(),
-        [0, new.int("vcpus") - old.int("vcpus"), new.int("ram") - old.int("ram")],
-    )?;
+    let growth = |key| new.int(key) - old.int(key);
+    check_quota(cloud, server.project(), [0, growth("vcpus"), growth("ram")])?;
     begin(cloud, &server.clone().with(&json!({"next_flavor": new.public()})), Transition::Resize);
     Ok(Reply::empty(202))
 }
 
 fn rebuild(cloud: &mut Cloud, request: &Request, server: &Value, details: &Value) -> Result<Reply> {
     require_state(server, "rebuild", &["active", "stopped"])?;
-    if server.given("image_id").is_none() {
+    if !server.has_text("image_id") {
         return Err(ApiError::not_simulated("rebuilding a server that boots from a volume"));
     }
     let image = boot::bootable_image(cloud, &request.caller, details.text("imageRef"), &server["flavor"])?;
@@ -68,17 +60,17 @@ fn rebuild(cloud: &mut Cloud, request: &Request, server: &Value, details: &Value
     Ok(show(cloud, request, &rebuilt, 202))
 }
 
-/// Adds a group to every port of the server, or takes it from them.
-fn regroup(cloud: &mut Cloud, request: &Request, server: &Value, name: &str, add: bool) -> Result<Reply> {
+/// Adds a security group to every port of the server, or removes it.
+fn set_group(cloud: &mut Cloud, request: &Request, server: &Value, name: &str, add: bool) -> Result<Reply> {
     let group = boot::find_group(cloud, &request.caller, name)?;
     let ports = interfaces::ports_of(cloud, server);
-    if !add && !ports.iter().any(|port| port.texts("security_groups").any(|held| held == group)) {
+    if !add && !ports.iter().any(|port| port.lists("security_groups", &group)) {
         refuse!(404, "Security group {name} not associated with the instance {}", server.id());
     }
     for port in ports {
         let others = port.texts("security_groups").filter(|held| *held != group);
         let groups: Value = others.chain(add.then_some(group.as_str())).collect();
-        neutron::update(cloud, &request.caller, &neutron::PORTS, &port, &json!({"security_groups": groups}))?;
+        neutron::PORTS.change(cloud, &request.caller, &port, &json!({"security_groups": groups}))?;
     }
     Ok(Reply::empty(202))
 }

@@ -2,21 +2,19 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde_json::{Value, json};
 
 use super::transitions::{Transition, begin};
-use super::{QUOTAS, find_flavor, interfaces, keypairs, labels, reserve, servers, volumes};
-use crate::sandbox::cloud::{Cloud, Kind, Object, new_hex, new_id};
-use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, check_json_schema, field, is_uuid};
-use crate::sandbox::json::{Json, tag_set};
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::{Caller, Request};
+use super::{
+    QUOTAS, check_quota, find_flavor, interfaces, keypairs, labels, server_groups, servers, volumes,
+};
+use crate::sandbox::fields::is_uuid;
+use crate::sandbox::prelude::*;
 use crate::sandbox::seed::HOSTS;
 use crate::sandbox::{glance, neutron};
 
 const FIELDS: &[Field] = &[
-    field("name", Type::Name).required(),
-    field("flavorRef", Type::Name).required(),
+    required("name", Type::Name),
+    required("flavorRef", Type::Name),
     field("imageRef", TEXT),
     field("networks", Type::Any),
     field("security_groups", Type::List(&Type::Object(&[field("name", Type::Name)]))),
@@ -30,19 +28,19 @@ const FIELDS: &[Field] = &[
     field("min_count", POSITIVE),
     field("max_count", POSITIVE),
     field("OS-DCF:diskConfig", Type::Choice(&["AUTO", "MANUAL"])),
-    field("description", TEXT).nullable().since(19),
+    nullable("description", TEXT).since(19),
     field("tags", Type::Any).since(52),
     field("hostname", Type::Name).since(90),
 ];
 
 pub fn create(cloud: &mut Cloud, request: &Request) -> Result<Reply> {
     let caller = &request.caller;
-    let given = check_json_schema(FIELDS, &request.body, "server", Mode::Create, request.minor)?;
+    let given = request.check(FIELDS, "server", Mode::Create)?;
     check_values(&given)?;
     let flavor = find_flavor(cloud, given.text("flavorRef")).map_err(|error| error.with_status(400))?;
     let image = root_image(cloud, caller, &given, &flavor)?;
     volumes::check_mappings(cloud, caller, given.items("block_device_mapping_v2"))?;
-    if given.given("key_name").is_some_and(|name| keypairs::find(cloud, caller, name).is_none()) {
+    if given.non_empty("key_name").is_some_and(|name| keypairs::find(cloud, caller, name).is_none()) {
         refuse!(400, "Invalid key_name provided.");
     }
     let groups =
@@ -51,7 +49,7 @@ pub fn create(cloud: &mut Cloud, request: &Request) -> Result<Reply> {
     let networks = interfaces::check_requested(cloud, request, &given)?;
     let metadata = json!({}).with(&given["metadata"]);
     labels::check_metadata(cloud, &caller.project, &metadata)?;
-    reserve(cloud, &caller.project, [1, flavor.int("vcpus"), flavor.int("ram")])?;
+    check_quota(cloud, &caller.project, [1, flavor.int("vcpus"), flavor.int("ram")])?;
     let hostname = given.text("name").to_lowercase().replace([' ', '_', '.'], "-");
     let server = json!({
         "id": new_id(), "project_id": caller.project, "user_id": caller.user, "vm_state": "building",
@@ -80,7 +78,7 @@ fn check_values(given: &Value) -> Result<()> {
     if given.text("name").trim() != given.text("name") {
         return invalid("name", "name");
     }
-    if given.given("imageRef").is_some_and(|image| !is_uuid(image)) {
+    if given.non_empty("imageRef").is_some_and(|image| !is_uuid(image)) {
         return invalid("imageRef", "uuid");
     }
     if STANDARD.decode(given.text("user_data").replace(['\n', '\r'], "")).is_err() {
@@ -89,7 +87,8 @@ fn check_values(given: &Value) -> Result<()> {
     if given.int("min_count").max(given.int("max_count")) > 1 {
         return Err(ApiError::not_simulated("creating several servers in one request"));
     }
-    if given.given("availability_zone").is_some_and(|zone| HOSTS.iter().all(|(_, known)| *known != zone)) {
+    if given.non_empty("availability_zone").is_some_and(|zone| HOSTS.iter().all(|(_, known)| *known != zone))
+    {
         refuse!(400, "The requested availability zone is not available");
     }
     given.get("tags").map_or(Ok(()), labels::check_tags)
@@ -100,7 +99,7 @@ fn root_image(cloud: &Cloud, caller: &Caller, given: &Value, flavor: &Value) -> 
     let mappings = given.items("block_device_mapping_v2");
     let from_volume =
         mappings.iter().any(|mapping| volumes::is_root(mapping) && mapping["destination_type"] == "volume");
-    match given.given("imageRef") {
+    match given.non_empty("imageRef") {
         None if from_volume => Ok(None),
         None if mappings.is_empty() => refuse!(400, "Missing imageRef attribute"),
         Some(id) if !from_volume => bootable_image(cloud, caller, id, flavor).map(Some),
@@ -142,7 +141,7 @@ pub fn find_group(cloud: &Cloud, caller: &Caller, wanted: &str) -> Result<String
         return Ok(neutron::default_group_id(&caller.project));
     }
     let mut groups = cloud.referring(Kind::SecurityGroup, "project_id", &caller.project);
-    groups.retain(|group| group.id() == wanted || group["name"] == wanted);
+    groups.retain(|group| group.has_id_or_name(wanted));
     match groups.as_slice() {
         [group] => Ok(group.id().to_owned()),
         [] => refuse!(404, "Security group {wanted} not found."),
@@ -154,13 +153,11 @@ pub fn find_group(cloud: &Cloud, caller: &Caller, wanted: &str) -> Result<String
 }
 
 fn server_group<'a>(cloud: &Cloud, request: &'a Request) -> Result<Option<&'a str>> {
-    let hint = |key: &str| request.body[key].given("group");
+    let hint = |key: &str| request.body[key].non_empty("group");
     let Some(id) = hint("os:scheduler_hints").or(hint("OS-SCH-HNT:scheduler_hints")) else { return Ok(None) };
-    if request.caller.find(cloud, Kind::ServerGroup, id).is_none() {
-        refuse!(400, "Instance group {id} could not be found.");
-    }
-    let members = cloud.count(Kind::Server, "group_id", id) + 1;
-    if QUOTAS.exceeded(cloud, &request.caller.project, "server_group_members", members).is_some() {
+    server_groups::find(cloud, &request.caller, id).map_err(|error| error.with_status(400))?;
+    let members = cloud.count(Kind::Server, "group_id", id);
+    if QUOTAS.is_full(cloud, &request.caller.project, "server_group_members", members) {
         refuse!(403, "Quota exceeded, too many servers in group");
     }
     Ok(Some(id))

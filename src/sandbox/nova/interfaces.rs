@@ -1,34 +1,27 @@
 //! A server's ports: those that it asks for at boot, and those attached or detached later.
 
-use serde_json::{Value, json};
-
 use super::servers::require_state;
-use crate::sandbox::cloud::{Cloud, Kind, Object};
-use crate::sandbox::events::{Event, schedule};
-use crate::sandbox::fields::{Field, Mode, TEXT, Type, Violation, check_json_schema, convert, field};
-use crate::sandbox::json::{Json, first_repeat, plain};
+use crate::sandbox::fields::{Violation, check_value};
 use crate::sandbox::neutron::{self, NETWORKS, PORTS};
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::{Caller, Request};
+use crate::sandbox::prelude::*;
 
 const NETWORK: &[Field] = &[
     field("uuid", Type::Uuid),
-    field("port", Type::Uuid).nullable(),
+    nullable("port", Type::Uuid),
     field("fixed_ip", Type::Ip),
     field("tag", TEXT).since(42),
 ];
 const ATTACHMENT: &[Field] = &[
     field("net_id", Type::Uuid),
     field("port_id", Type::Uuid),
-    field("fixed_ips", Type::List(&Type::Object(&[field("ip_address", Type::Ip).required()]))),
+    field("fixed_ips", Type::List(&Type::Object(&[required("ip_address", Type::Ip)]))),
     field("tag", TEXT).since(49),
 ];
 
 /// In the order they were plugged in.
 pub fn ports_of(cloud: &Cloud, server: &Value) -> Vec<Object> {
-    let mut ports = cloud.referring(Kind::Port, "device_id", server.id());
-    ports.sort_by_key(|port| port.int("_plugged"));
-    ports
+    let ports = cloud.referring(Kind::Port, "device_id", server.id()).into_iter();
+    ports.sorted_by_key(|port| port.int("_plugged")).collect()
 }
 
 /// Checks a new server's `networks`, and gives them as a list.
@@ -40,50 +33,45 @@ pub fn check_requested(cloud: &Cloud, request: &Request, server: &Value) -> Resu
         }
         Some(word) if word == "none" => return Ok(json!([])),
         Some(list) if list != "auto" => {
-            convert("networks", Type::List(&Type::Object(NETWORK)), list, request.minor)
-                .map_err(|violation| violation.as_json_schema_error("networks", list))?
+            check_value("networks", Type::List(&Type::Object(NETWORK)), list, request.minor)?
         }
         _ => only_network(cloud, caller)?.into_iter().collect(),
     };
     let entries = requested.as_array().map_or(&[][..], Vec::as_slice);
-    let ports: Vec<_> = entries.iter().filter_map(|entry| entry.given("port")).collect();
-    if let Some(port) = first_repeat(&ports) {
+    let ports: Vec<_> = entries.iter().filter_map(|entry| entry.non_empty("port")).collect();
+    if let Some(port) = ports.iter().duplicates().next() {
         refuse!(400, "Port ID '{port}' was specified twice: you cannot attach a port multiple times.");
     }
     for entry in entries {
         check(cloud, caller, entry)
             .map_err(|error| if error.status == 404 { error.with_status(400) } else { error })?;
     }
-    let needed =
-        cloud.count(Kind::Port, "project_id", &caller.project) + (entries.len() - ports.len()) as i64;
-    if entries.len() > ports.len()
-        && neutron::QUOTAS.exceeded(cloud, &caller.project, "port", needed).is_some()
-    {
+    let new_ports = (entries.len() - ports.len()) as i64;
+    let total = cloud.count(Kind::Port, "project_id", &caller.project) + new_ports;
+    if new_ports > 0 && neutron::QUOTAS.exceeded(cloud, &caller.project, "port", total).is_some() {
         refuse!(403, "Maximum number of ports exceeded");
     }
     Ok(requested)
 }
 
 fn only_network(cloud: &Cloud, caller: &Caller) -> Result<Option<Value>> {
-    let mut usable = cloud
-        .all(Kind::Network)
-        .filter(|network| network.project() == caller.project || network.flag("shared"));
-    match (usable.next(), usable.next()) {
-        (only, None) => Ok(only.map(|network| json!({"uuid": network.id()}))),
-        _ => refuse!(409, "Multiple possible networks found, use a Network ID to be more specific."),
+    let is_usable = |network: &Object| network.project() == caller.project || network.flag("shared");
+    match cloud.all(Kind::Network).filter(is_usable).at_most_one() {
+        Ok(only) => Ok(only.map(|network| json!({"uuid": network.id()}))),
+        Err(_) => refuse!(409, "Multiple possible networks found, use a Network ID to be more specific."),
     }
 }
 
 fn check(cloud: &Cloud, caller: &Caller, wanted: &Value) -> Result<()> {
-    if let Some(id) = wanted.given("port") {
-        match caller.find(cloud, Kind::Port, id) {
-            None => refuse!(404, "Port id {id} could not be found."),
-            Some(port) if port.given("device_id").is_some() => refuse!(409, "Port {id} is still in use."),
-            Some(port) if port.items("fixed_ips").is_empty() => {
-                refuse!(400, "Port {id} requires a FixedIP in order to be used.")
-            }
-            Some(_) => return Ok(()),
+    if let Some(id) = wanted.non_empty("port") {
+        let port = caller.find(cloud, Kind::Port, "Port id", id)?;
+        if port.has_text("device_id") {
+            refuse!(409, "Port {id} is still in use.");
         }
+        if port.items("fixed_ips").is_empty() {
+            refuse!(400, "Port {id} requires a FixedIP in order to be used.");
+        }
+        return Ok(());
     }
     let id = wanted.text("uuid");
     let network = NETWORKS.find(cloud, caller, id)?;
@@ -94,7 +82,7 @@ fn check(cloud: &Cloud, caller: &Caller, wanted: &Value) -> Result<()> {
     if !caller.owns(&network) && !network.flag("shared") {
         refuse!(403, "It is not allowed to create an interface on external network {id}");
     }
-    let address = plain(&wanted["fixed_ip"]);
+    let address = python_str(&wanted["fixed_ip"]);
     match subnets.iter().find_map(|subnet| neutron::address_holder(cloud, subnet.id(), &address)) {
         Some(port) => {
             refuse!(400, "Fixed IP {address} is already in use on instance {}.", port.text("device_id"))
@@ -105,36 +93,32 @@ fn check(cloud: &Cloud, caller: &Caller, wanted: &Value) -> Result<()> {
 
 /// Binds a port to the server. The server's groups go only on a port that Nova makes itself.
 pub fn plug(cloud: &mut Cloud, server: &Value, wanted: &Value) -> Result<Object> {
-    let owner = Caller { admin: false, ..Caller::service(server.project()) };
+    let owner = Caller::member(server.project());
     check(cloud, &owner, wanted)?;
     let mut binding = json!({
         "device_id": server.id(), "device_owner": format!("compute:{}", server.text("availability_zone")),
-        "status": "ACTIVE", "_plugged": cloud.next_serial(), "_made_by_nova": wanted.given("port").is_none(),
+        "status": "ACTIVE", "_plugged": cloud.next_serial(), "_made_by_nova": !wanted.has_text("port"),
     });
-    if let Some(id) = wanted.given("port") {
+    if let Some(id) = wanted.non_empty("port") {
         let port = PORTS.find(cloud, &owner, id)?;
-        return neutron::update(cloud, &owner, &PORTS, &port, &binding);
+        return PORTS.change(cloud, &owner, &port, &binding);
     }
     binding.set("network_id", wanted.text("uuid"));
-    if let Some(address) = wanted.given("fixed_ip") {
+    if let Some(address) = wanted.non_empty("fixed_ip") {
         binding.set("fixed_ips", json!([{"ip_address": address}]));
     }
     if !server.items("groups").is_empty() {
         binding.set("security_groups", server.items("groups"));
     }
-    neutron::create(cloud, &owner, &PORTS, binding)
+    PORTS.insert(cloud, &owner, binding)
 }
 
 pub fn unplug(cloud: &mut Cloud, port: &Value) {
     if port.flag("_made_by_nova") {
         neutron::remove_port(cloud, port.id());
     } else {
-        neutron::revise(
-            cloud,
-            Kind::Port,
-            port.id(),
-            &json!({"device_id": "", "device_owner": "", "status": "DOWN"}),
-        );
+        let unbound = json!({"device_id": "", "device_owner": "", "status": "DOWN"});
+        neutron::revise(cloud, Kind::Port, port.id(), &unbound);
     }
 }
 
@@ -153,15 +137,11 @@ pub fn handle(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str
         None => refuse!(404, "Port {id} is not attached"),
     };
     match (request.method.as_str(), path) {
-        ("GET", []) => Ok(Reply::wrapped(
-            200,
-            "interfaceAttachments",
-            ports.iter().map(|port| view(port)).collect::<Value>(),
-        )),
+        ("GET", []) => Ok(Reply::list("interfaceAttachments", ports.iter().map(|port| view(port)))),
         ("GET", [id]) => Ok(Reply::wrapped(200, KEY, view(find(id)?))),
         ("POST", []) => {
-            let given = check_json_schema(ATTACHMENT, &request.body, KEY, Mode::Create, request.minor)?;
-            if given.given("net_id").is_some() && given.given("port_id").is_some() {
+            let given = request.check(ATTACHMENT, KEY, Mode::Create)?;
+            if given.has_text("net_id") && given.has_text("port_id") {
                 refuse!(400, "Must not input both network_id and port_id");
             }
             require_state(server, "attach_interface", &["active", "stopped"])?;

@@ -3,19 +3,14 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use md5::{Digest, Md5};
-use serde_json::{Value, json};
 
 use super::QUOTAS;
-use crate::sandbox::cloud::{Cloud, Kind, Object, serial};
-use crate::sandbox::fields::{Field, Mode, Type, check_json_schema, field};
-use crate::sandbox::json::Json;
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::{Caller, Request};
+use crate::sandbox::prelude::*;
 
 const KEY: &str = "keypair";
 const SUMMARY: [&str; 4] = ["name", "public_key", "fingerprint", "type"];
 const FIELDS: &[Field] = &[
-    field("name", Type::Name).required(),
+    required("name", Type::Name),
     field("public_key", Type::Text(usize::MAX)),
     field("type", Type::Choice(&["ssh", "x509"])).since(2),
     field("user_id", Type::Name).since(10),
@@ -31,7 +26,7 @@ pub fn find(cloud: &Cloud, caller: &Caller, name: &str) -> Option<Object> {
 
 pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
     let user =
-        request.param("user_id").or(request.body[KEY].given("user_id")).unwrap_or(&request.caller.user);
+        request.param("user_id").or(request.body[KEY].non_empty("user_id")).unwrap_or(&request.caller.user);
     if user != request.caller.user && !request.caller.admin {
         refuse!(403, "Policy doesn't allow os_compute_api:os-keypairs to be performed.");
     }
@@ -43,19 +38,15 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
     match (request.method.as_str(), path) {
         ("POST", []) => {
             let keypair = create(cloud, request, user)?;
-            Ok(Reply::wrapped(
-                status(200, 201),
-                KEY,
-                keypair.pick(&SUMMARY).with(&keypair.pick(&["user_id"])),
-            ))
+            let view = keypair.pick(&SUMMARY).with(&keypair.pick(&["user_id"]));
+            Ok(Reply::wrapped(status(200, 201), KEY, view))
         }
         ("GET", []) => {
+            let marker = request.param("marker");
             let mut keypairs = cloud.referring(Kind::Keypair, "user_id", user);
-            keypairs.sort_by(|a, b| a.id().cmp(b.id()));
-            keypairs
-                .retain(|keypair| request.param("marker").is_none_or(|marker| keypair.text("name") > marker));
-            let views = keypairs.iter().map(|keypair| json!({KEY: keypair.pick(&SUMMARY)}));
-            Ok(Reply::wrapped(200, "keypairs", views.collect::<Value>()))
+            keypairs.retain(|keypair| marker.is_none_or(|marker| keypair.text("name") > marker));
+            let sorted = keypairs.iter().sorted_by_key(|keypair| keypair.id());
+            Ok(Reply::list("keypairs", sorted.map(|keypair| json!({KEY: keypair.pick(&SUMMARY)}))))
         }
         ("GET", [name]) => {
             let keypair = find(name)?;
@@ -73,17 +64,21 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
 }
 
 fn create(cloud: &mut Cloud, request: &Request, user: &str) -> Result<Object> {
-    let given = check_json_schema(FIELDS, &request.body, KEY, Mode::Create, request.minor)?;
+    let given = request.check(FIELDS, KEY, Mode::Create)?;
     let name = given.text("name");
     let punctuation = if request.minor >= 92 { "_- @." } else { "_- " };
     if !name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c)) {
         refuse!(400, "Keypair data is invalid: Keypair name contains unsafe characters");
     }
-    let total = cloud.count(Kind::Keypair, "user_id", user) + 1;
-    if QUOTAS.exceeded(cloud, &request.caller.project, "key_pairs", total).is_some() {
+    if QUOTAS.is_full(
+        cloud,
+        &request.caller.project,
+        "key_pairs",
+        cloud.count(Kind::Keypair, "user_id", user),
+    ) {
         refuse!(403, "Quota exceeded, too many key pairs.");
     }
-    let Some(public_key) = given.given("public_key").filter(|_| given["type"] != "x509") else {
+    let Some(public_key) = given.non_empty("public_key").filter(|_| given["type"] != "x509") else {
         return Err(ApiError::not_simulated("generated or X.509 keypairs; send an SSH public key"));
     };
     let Some(fingerprint) = fingerprint(public_key) else {
@@ -104,6 +99,5 @@ fn fingerprint(public_key: &str) -> Option<String> {
     let mut words = public_key.split_whitespace();
     let (kind, data) = (words.next()?, STANDARD.decode(words.next()?).ok()?);
     let material = data.get(4..)?.strip_prefix(kind.as_bytes())?;
-    let bytes: Vec<_> = Md5::digest(&data).iter().map(|byte| format!("{byte:02x}")).collect();
-    (material.len() > 32).then(|| bytes.join(":"))
+    (material.len() > 32).then(|| Md5::digest(&data).iter().map(|byte| format!("{byte:02x}")).join(":"))
 }

@@ -1,15 +1,10 @@
 //! The routes and limits of a server's metadata and tags.
 
-use serde_json::{Value, json};
-
 use super::QUOTAS;
 use super::servers::{require_state, save};
-use crate::sandbox::cloud::Cloud;
-use crate::sandbox::fields::{Type, convert};
-use crate::sandbox::json::{Json, python, tag_set};
+use crate::sandbox::fields::check_value;
 use crate::sandbox::metadata;
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::Request;
+use crate::sandbox::prelude::*;
 
 const MAX_TAGS: usize = 50;
 
@@ -31,7 +26,7 @@ pub fn check_metadata(cloud: &Cloud, project: &str, metadata: &Value) -> Result<
             400,
             "Invalid input for field/attribute metadata. Value: {}. '{key}' does not match any of the \
              regexes: '^[a-zA-Z0-9-_:. ]{{1,255}}$'",
-            python(metadata)
+            python_repr(metadata)
         );
     }
     match QUOTAS.exceeded(cloud, project, "metadata_items", metadata.entries().count() as i64) {
@@ -42,7 +37,7 @@ pub fn check_metadata(cloud: &Cloud, project: &str, metadata: &Value) -> Result<
 
 pub fn tags(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str]) -> Result<Reply> {
     let held = || server.texts("tags");
-    let has = |tag: &str| held().any(|held| held == tag);
+    let has = |tag: &str| server.lists("tags", tag);
     let (tags, status) = match (request.method.as_str(), path) {
         ("GET", []) => return Ok(Reply::ok(server.pick(&["tags"]))),
         ("GET" | "DELETE", [tag]) if !has(tag) => refuse!(404, "Instance {} has no tag '{tag}'", server.id()),
@@ -63,8 +58,7 @@ pub fn tags(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str])
 }
 
 pub fn check_tags(tags: &Value) -> Result<()> {
-    convert("tags", Type::List(&Type::Text(60)), tags, 0)
-        .map_err(|violation| violation.as_json_schema_error("tags", tags))?;
+    check_value("tags", Type::List(&Type::Text(60)), tags, 0)?;
     for (index, tag) in tags.as_array().into_iter().flatten().filter_map(Value::as_str).enumerate() {
         if index == MAX_TAGS {
             refuse!(

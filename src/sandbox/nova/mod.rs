@@ -10,16 +10,8 @@ mod servers;
 mod transitions;
 mod volumes;
 
-use std::collections::BTreeSet;
-
-use serde_json::{Value, json};
-
-use super::cloud::{Cloud, Kind, Object};
-use super::json::Json;
-use super::listing::Paging;
+use super::prelude::*;
 use super::quota::{self, Quotas};
-use super::reply::{ApiError, Reply, Result, refuse};
-use super::request::Request;
 use super::seed::HOSTS;
 use super::service::{Microversions, Service, keyed_error, links, version};
 
@@ -33,7 +25,7 @@ pub const SERVICE: Service = Service {
     catalog_type: "compute",
     catalog_path: "/v2.1",
     microversions: Some(Microversions { major: 2, oldest: 1, newest: 93 }),
-    unauthenticated,
+    discovery,
     handle,
     error_body: keyed_error,
 };
@@ -51,12 +43,12 @@ pub const QUOTAS: Quotas = Quotas {
     ],
 };
 
-fn unauthenticated(_: &Cloud, request: &Request, path: &[&str]) -> Option<Result<Reply>> {
+fn discovery(request: &Request, path: &[&str]) -> Option<Reply> {
     let details = || json!({"version": "2.93", "min_version": "2.1", "updated": "2013-07-23T11:33:21Z"});
     let current = || version(request, "v2.1", "/v2.1/", &details());
     match path {
-        [] => Some(Ok(Reply::wrapped(200, "versions", vec![current()]))),
-        ["v2.1"] => Some(Ok(Reply::wrapped(200, "version", current()))),
+        [] => Some(Reply::list("versions", [current()])),
+        ["v2.1"] => Some(Reply::wrapped(200, "version", current())),
         _ => None,
     }
 }
@@ -78,14 +70,13 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
             refuse!(403, "Policy doesn't allow os_compute_api:os-availability-zone:detail to be performed.")
         }
         ("GET", ["os-availability-zone"] | ["os-availability-zone", "detail"]) => {
-            let zones = BTreeSet::from(HOSTS.map(|(_, zone)| zone)).into_iter();
-            let zones =
-                zones.map(|zone| json!({"zoneName": zone, "zoneState": {"available": true}, "hosts": null}));
-            Ok(Reply::wrapped(200, "availabilityZoneInfo", zones.collect::<Value>()))
+            let zones = HOSTS.iter().map(|(_, zone)| zone).sorted().dedup();
+            let view = |zone| json!({"zoneName": zone, "zoneState": {"available": true}, "hosts": null});
+            Ok(Reply::list("availabilityZoneInfo", zones.map(view)))
         }
         ("GET", ["limits"]) => Ok(limits(cloud, &request.caller.project)),
         ("GET" | "PUT", ["os-quota-sets", project]) => {
-            let limits = QUOTAS.read_or_write(cloud, request, project, "quota_set")?;
+            let limits = QUOTAS.handle(cloud, request, project, "quota_set")?;
             Ok(Reply::wrapped(200, "quota_set", limits.with(&json!({"id": project}))))
         }
         ("GET", ["os-quota-sets", project, "detail"]) => {
@@ -99,7 +90,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
 }
 
 fn find_flavor(cloud: &Cloud, id: &str) -> Result<Object> {
-    cloud.get(Kind::Flavor, id).ok_or_else(|| ApiError::new(404, format!("Flavor {id} could not be found.")))
+    cloud.get(Kind::Flavor, id).ok_or_else(|| ApiError::not_found("Flavor", id))
 }
 
 fn list_flavors(cloud: &Cloud, request: &Request, detailed: bool) -> Result<Reply> {
@@ -115,18 +106,12 @@ fn list_flavors(cloud: &Cloud, request: &Request, detailed: bool) -> Result<Repl
 }
 
 fn flavor_view(request: &Request, flavor: &Value) -> Value {
-    let mut view = flavor.public().with(&json!({
+    let view = flavor.public().with(&json!({
         "swap": if request.minor >= 75 { json!(0) } else { json!("") }, "rxtx_factor": 1.0,
         "OS-FLV-EXT-DATA:ephemeral": 0, "OS-FLV-DISABLED:disabled": false, "os-flavor-access:is_public": true,
         "links": links(request, "v2.1", &format!("flavors/{}", flavor.id())),
     }));
-    if request.minor >= 55 {
-        view.set("description", Value::Null);
-    }
-    if request.minor >= 61 {
-        view.set("extra_specs", json!({}));
-    }
-    view
+    request.versioned(view, &[(55, json!({"description": null})), (61, json!({"extra_specs": {}}))])
 }
 
 fn usage(cloud: &Cloud, project: &str) -> Value {
@@ -139,13 +124,12 @@ fn usage(cloud: &Cloud, project: &str) -> Value {
 }
 
 /// Refuses if the project cannot have this many more servers, cores and MiB of memory.
-fn reserve(cloud: &Cloud, project: &str, [instances, cores, ram]: [i64; 3]) -> Result<()> {
+fn check_quota(cloud: &Cloud, project: &str, [instances, cores, ram]: [i64; 3]) -> Result<()> {
     let used = usage(cloud, project);
     let mut columns: [Vec<String>; 4] = Default::default();
     for (name, asked) in [("cores", cores), ("instances", instances), ("ram", ram)] {
-        if let Some(limit) =
-            QUOTAS.exceeded(cloud, project, name, used.int(name) + asked).filter(|_| asked > 0)
-        {
+        let exceeded = QUOTAS.exceeded(cloud, project, name, used.int(name) + asked);
+        if let Some(limit) = exceeded.filter(|_| asked > 0) {
             let row = [name.to_owned(), asked.to_string(), used[name].to_string(), limit.to_string()];
             columns.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
         }

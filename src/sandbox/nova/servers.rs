@@ -1,24 +1,18 @@
 //! Reading, renaming and deleting servers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use aws_lc_rs::digest;
 use regex::RegexBuilder;
-use serde_json::{Value, json};
 
 use super::transitions::{Transition, begin};
 use super::{actions, boot, interfaces, labels, volumes};
-use crate::sandbox::cloud::{Cloud, Kind, Object};
-use crate::sandbox::fields::{Field, Mode, TEXT, Type, check_json_schema, field};
-use crate::sandbox::json::Json;
-use crate::sandbox::listing::{self, Paging};
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::Request;
+use crate::sandbox::prelude::*;
 use crate::sandbox::service::links;
 
 const EDITABLE: &[Field] = &[
     field("name", Type::Name),
-    field("description", TEXT).nullable().since(19),
+    nullable("description", TEXT).since(19),
     field("hostname", Type::Name).since(90),
 ];
 const FILTERS: [&str; 7] = ["name", "status", "image", "flavor", "key_name", "availability_zone", "ip"];
@@ -30,13 +24,11 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
         (_, [id, rest @ ..]) => (id, rest),
         _ => return Err(ApiError::no_route()),
     };
-    let Some(server) = request.caller.find(cloud, Kind::Server, id) else {
-        refuse!(404, "Instance {id} could not be found.")
-    };
+    let server = request.caller.find(cloud, Kind::Server, "Instance", id)?;
     match (request.method.as_str(), rest) {
         ("GET", []) => Ok(show(cloud, request, &server, 200)),
         ("PUT", []) => {
-            let changes = check_json_schema(EDITABLE, &request.body, "server", Mode::Update, request.minor)?;
+            let changes = request.check(EDITABLE, "server", Mode::Update)?;
             let server = save(cloud, &server, &changes);
             Ok(show(cloud, request, &server, 200))
         }
@@ -62,7 +54,7 @@ pub fn save(cloud: &mut Cloud, server: &Value, changes: &Value) -> Object {
 
 /// Refuses `action` unless the server is idle and in one of these states.
 pub fn require_state(server: &Value, action: &str, states: &[&str]) -> Result<()> {
-    let (attribute, state) = match (server.text("vm_state"), server.given("task_state")) {
+    let (attribute, state) = match (server.text("vm_state"), server.non_empty("task_state")) {
         (state, _) if !states.contains(&state) => ("vm_state", state),
         (_, Some(task)) => ("task_state", task),
         _ => return Ok(()),
@@ -93,7 +85,7 @@ fn list(cloud: &Cloud, request: &Request, detailed: bool) -> Result<Reply> {
         let pattern = || {
             RegexBuilder::new(wanted).case_insensitive(true).build().map_err(|_| {
                 let reason = format!("Value: {wanted}. '{wanted}' is not a 'regex'");
-                ApiError::new(400, format!("Invalid input for query parameters {key}. {reason}"))
+                api_error!(400, "Invalid input for query parameters {key}. {reason}")
             })
         };
         match key {
@@ -144,17 +136,17 @@ fn view(cloud: &Cloud, request: &Request, server: &Value) -> Value {
         "stopped" => 4,
         _ => 1,
     };
-    let host = server.given("host").map(|host| {
+    let host = server.non_empty("host").map(|host| {
         hex::encode(digest::digest(&digest::SHA224, [server.project(), host].concat().as_bytes()))
     });
     let attached = volumes::of(cloud, server).into_iter();
     let attached = attached
         .map(|volume| json!({"id": volume.id(), "delete_on_termination": volume.flag("_goes_with_server")}));
-    let mut view = summary(request, server)
+    let view = summary(request, server)
         .with(&server.pick(&["user_id", "metadata", "created", "updated", "key_name", "config_drive", "fault"]))
         .with(&json!({
             "status": status(server), "tenant_id": server.project(), "hostId": host.unwrap_or_default(),
-            "image": server.given("image_id").map_or(json!(""), |id| bookmark("images", id)),
+            "image": server.non_empty("image_id").map_or(json!(""), |id| bookmark("images", id)),
             "flavor": bookmark("flavors", flavor.id()), "addresses": addresses(cloud, &ports),
             "accessIPv4": "", "accessIPv6": "", "OS-DCF:diskConfig": "MANUAL",
             "OS-EXT-AZ:availability_zone": server.text("availability_zone"),
@@ -162,31 +154,28 @@ fn view(cloud: &Cloud, request: &Request, server: &Value) -> Value {
             "OS-EXT-STS:power_state": power, "OS-SRV-USG:launched_at": server["launched_at"],
             "OS-SRV-USG:terminated_at": null, "os-extended-volumes:volumes_attached": attached.collect::<Value>(),
         }));
-    let later = [
+    let flavor = flavor
+        .pick(&["vcpus", "ram", "disk"])
+        .with(&json!({"original_name": flavor["name"], "ephemeral": 0, "swap": 0, "extra_specs": {}}));
+    let additions = [
         (9, json!({"locked": false})),
         (19, json!({"description": server["description"]})),
         (26, json!({"tags": server["tags"]})),
-        (
-            47,
-            json!({"flavor": flavor.pick(&["vcpus", "ram", "disk"]).with(&json!({
-                "original_name": flavor["name"], "ephemeral": 0, "swap": 0, "extra_specs": {},
-            }))}),
-        ),
+        (47, json!({"flavor": flavor})),
         (63, json!({"trusted_image_certificates": null})),
         (73, json!({"locked_reason": null})),
         (90, json!({"OS-EXT-SRV-ATTR:hostname": server["hostname"]})),
     ];
-    later.iter().filter(|(since, _)| request.minor >= *since).for_each(|(_, fields)| view.merge(fields));
+    let mut view = request.versioned(view, &additions);
     if !["ERROR", "SHUTOFF", "REBOOT"].contains(&status(server)) {
         view.set("progress", 0);
     }
     if request.caller.admin {
         view.merge(&json!({"OS-EXT-SRV-ATTR:host": server["host"], "OS-EXT-SRV-ATTR:user_data": server["user_data"]}));
     }
-    let groups: BTreeSet<_> = ports.iter().flat_map(|port| port.texts("security_groups")).collect();
-    let groups =
-        groups.into_iter().filter_map(|id| Some(cloud.get(Kind::SecurityGroup, id)?.pick(&["name"])));
-    let groups: Vec<_> = groups.collect();
+    let groups = ports.iter().flat_map(|port| port.texts("security_groups")).sorted().dedup();
+    let groups = groups.filter_map(|id| cloud.get(Kind::SecurityGroup, id));
+    let groups = groups.map(|group| group.pick(&["name"])).collect_vec();
     if !groups.is_empty() {
         view.set("security_groups", groups);
     }

@@ -1,14 +1,10 @@
 //! What the scheduler and the compute hosts do after Nova has answered.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::servers::save;
 use super::{interfaces, volumes};
-use crate::sandbox::cloud::{Cloud, Kind, Object};
-use crate::sandbox::events::{Event, schedule};
-use crate::sandbox::json::Json;
-use crate::sandbox::reply::{Result, refuse};
+use crate::sandbox::prelude::*;
 use crate::sandbox::seed::HOSTS;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -26,7 +22,7 @@ pub enum Transition {
 }
 
 impl Transition {
-    /// The server's task state meanwhile.
+    /// The server's `task_state` during the transition.
     pub fn task(self) -> &'static str {
         match self {
             Self::Build => "spawning",
@@ -48,7 +44,7 @@ pub fn begin(cloud: &mut Cloud, server: &Value, transition: Transition) -> Objec
 }
 
 pub fn finish(cloud: &mut Cloud, id: &str, transition: Transition) {
-    // A delete overtakes whatever else was under way.
+    // A delete cancels any other transition.
     let Some(server) = cloud.get(Kind::Server, id).filter(|server| server["task_state"] == transition.task())
     else {
         return;
@@ -95,12 +91,12 @@ fn build(cloud: &mut Cloud, server: &Value) -> Result<Value> {
     Ok(placement.with(&json!({"vm_state": "active", "launched_at": cloud.time(".000000")})))
 }
 
-/// Nova schedules it anew, in any zone unless one was asked for. Members of a group stay where they are.
+/// A resize moves the server to another host, in any zone unless one was asked for. Group members stay.
 fn placement_after_resize(server: &Value) -> Value {
     let fits = |(host, zone): &(&str, &str)| {
-        server["host"] != *host && server.given("asked_zone").is_none_or(|asked| asked == *zone)
+        server["host"] != *host && server.non_empty("asked_zone").is_none_or(|asked| asked == *zone)
     };
-    let host = HOSTS.into_iter().rfind(fits).filter(|_| server.given("group_id").is_none());
+    let host = HOSTS.into_iter().rfind(fits).filter(|_| !server.has_text("group_id"));
     host.map_or(Value::Null, |(host, zone)| json!({"host": host, "availability_zone": zone}))
 }
 
@@ -108,14 +104,14 @@ fn choose_host(cloud: &Cloud, server: &Value) -> Result<(&'static str, &'static 
     let group = cloud.get(Kind::ServerGroup, server.text("group_id")).unwrap_or_default();
     let members = cloud.referring(Kind::Server, "group_id", group.id());
     let neighbours = |host: &str| members.iter().filter(|member| member["host"] == host).count() as i64;
-    let any_placed = members.iter().any(|member| member.given("host").is_some());
+    let any_placed = members.iter().any(|member| member.has_text("host"));
     let candidates = HOSTS.into_iter().filter(|(host, zone)| {
         let allowed = match group.text("policy") {
             "anti-affinity" => neighbours(host) < group["rules"].int("max_server_per_host").max(1),
             "affinity" => !any_placed || neighbours(host) > 0,
             _ => true,
         };
-        allowed && server.given("availability_zone").is_none_or(|wanted| wanted == *zone)
+        allowed && server.non_empty("availability_zone").is_none_or(|wanted| wanted == *zone)
     });
     let direction = if group["policy"] == "soft-affinity" { -1 } else { 1 };
     match candidates.min_by_key(|(host, _)| direction * neighbours(host)) {

@@ -1,22 +1,16 @@
 //! A server's volumes: block device mappings at boot, and attachments later.
 
-use serde_json::{Value, json};
-
 use super::servers::require_state;
-use crate::sandbox::cloud::{Cloud, Kind, Object, new_id};
-use crate::sandbox::fields::{Field, Mode, POSITIVE, TEXT, Type, check_json_schema, field};
-use crate::sandbox::json::Json;
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::{Caller, Request};
+use crate::sandbox::prelude::*;
 use crate::sandbox::{cinder, glance};
 
 pub const MAPPING: &[Field] = &[
-    field("source_type", Type::Choice(&["volume", "image", "snapshot", "blank"])).required(),
+    required("source_type", Type::Choice(&["volume", "image", "snapshot", "blank"])),
     field("destination_type", Type::Choice(&["local", "volume"])),
     field("uuid", Type::Name),
-    field("boot_index", Type::Int(i32::MIN as i64, i32::MAX as i64)).nullable(),
+    nullable("boot_index", Type::Int(i32::MIN as i64, i32::MAX as i64)),
     field("volume_size", POSITIVE),
-    field("volume_type", TEXT).nullable().since(67),
+    nullable("volume_type", TEXT).since(67),
     field("delete_on_termination", Type::Flag),
     field("device_name", TEXT),
     field("device_type", TEXT),
@@ -25,17 +19,16 @@ pub const MAPPING: &[Field] = &[
     field("tag", TEXT).since(42),
 ];
 const ATTACHMENT: &[Field] = &[
-    field("volumeId", Type::Uuid).required(),
-    field("device", TEXT).nullable(),
+    required("volumeId", Type::Uuid),
+    nullable("device", TEXT),
     field("tag", TEXT).since(49),
     field("delete_on_termination", Type::Flag).since(79),
 ];
 const ROOT_DEVICE: &str = "/dev/sda";
 
 pub fn of(cloud: &Cloud, server: &Value) -> Vec<Object> {
-    let mut volumes = cloud.referring(Kind::Volume, "_server_id", server.id());
-    volumes.sort_by_key(|volume| volume.text("_device").to_owned());
-    volumes
+    let volumes = cloud.referring(Kind::Volume, "_server_id", server.id()).into_iter();
+    volumes.sorted_by_key(|volume| volume.text("_device").to_owned()).collect()
 }
 
 pub fn is_root(mapping: &Value) -> bool {
@@ -48,7 +41,7 @@ pub fn check_mappings(cloud: &Cloud, caller: &Caller, mappings: &[Value]) -> Res
         let (source, size) = (mapping.text("uuid"), mapping.int("volume_size"));
         match mapping.text("source_type") {
             "snapshot" => return Err(ApiError::not_simulated("snapshots")),
-            "volume" => match caller.find(cloud, Kind::Volume, source) {
+            "volume" => match caller.find(cloud, Kind::Volume, "Volume", source).ok() {
                 None => refuse!(400, "{INVALID} failed to get volume {source}."),
                 Some(volume) if is_root(mapping) && volume["bootable"] != "true" => {
                     refuse!(400, "Block Device {source} is not bootable.")
@@ -76,25 +69,25 @@ pub fn check_mappings(cloud: &Cloud, caller: &Caller, mappings: &[Value]) -> Res
             }
             _ => {}
         }
-        if let Some(name) =
-            mapping.given("volume_type").filter(|name| cinder::find_type(cloud, name).is_none())
-        {
+        let volume_type = mapping.non_empty("volume_type");
+        if let Some(name) = volume_type.filter(|name| cinder::find_type(cloud, name).is_none()) {
             refuse!(400, "Volume type {name} could not be found.");
         }
     }
     Ok(())
 }
 
-/// The mappings that are volumes, each with its device.
-fn mapped(server: &Value) -> Vec<(&Value, String)> {
-    let mut devices = later_devices();
+/// The mappings of existing volumes, or else of those to create, each with its device.
+fn mapped(server: &Value, existing: bool) -> Vec<(&Value, String)> {
+    let mut devices = data_devices();
     let volumes = server.items("mappings").iter().filter(|mapping| mapping["destination_type"] == "volume");
     let device =
         |mapping| Some((mapping, if is_root(mapping) { ROOT_DEVICE.to_owned() } else { devices.next()? }));
-    volumes.filter_map(device).collect()
+    let all = volumes.filter_map(device);
+    all.filter(|(mapping, _)| (mapping["source_type"] == "volume") == existing).collect()
 }
 
-fn later_devices() -> impl Iterator<Item = String> {
+fn data_devices() -> impl Iterator<Item = String> {
     let pairs =
         ('a'..='z').flat_map(|first| ('a'..='z').map(move |second| format!("/dev/sd{first}{second}")));
     ('b'..='z').map(|letter| format!("/dev/sd{letter}")).chain(pairs)
@@ -102,10 +95,8 @@ fn later_devices() -> impl Iterator<Item = String> {
 
 /// Holds the volumes that a new server names, until it is built.
 pub fn reserve_existing(cloud: &mut Cloud, server: &Value) -> Result<()> {
-    for (mapping, device) in
-        mapped(server).into_iter().filter(|(mapping, _)| mapping["source_type"] == "volume")
-    {
-        reserve(cloud, server, mapping.text("uuid"), &device, mapping.flag("delete_on_termination"))?;
+    for (mapping, device) in mapped(server, true) {
+        reserve(cloud, server, mapping.text("uuid"), &device, mapping)?;
     }
     Ok(())
 }
@@ -113,16 +104,14 @@ pub fn reserve_existing(cloud: &mut Cloud, server: &Value) -> Result<()> {
 /// Makes the volumes that a new server asks for, and attaches all of its volumes.
 pub fn map_all(cloud: &mut Cloud, server: &Value) -> Result<()> {
     let owner = Caller { user: server.text("user_id").to_owned(), ..Caller::service(server.project()) };
-    for (mapping, device) in
-        mapped(server).into_iter().filter(|(mapping, _)| mapping["source_type"] != "volume")
-    {
+    for (mapping, device) in mapped(server, false) {
         let wanted = json!({
             "name": "", "description": "", "size": mapping["volume_size"], "volume_type": mapping["volume_type"],
             "imageRef": mapping["uuid"],
         });
         let volume = cinder::create(cloud, &owner, &wanted)?;
         cinder::finish(cloud, volume.id(), "creating");
-        reserve(cloud, server, volume.id(), &device, mapping.flag("delete_on_termination"))?;
+        reserve(cloud, server, volume.id(), &device, mapping)?;
     }
     for volume in of(cloud, server) {
         cinder::finish(cloud, volume.id(), "reserved");
@@ -130,17 +119,8 @@ pub fn map_all(cloud: &mut Cloud, server: &Value) -> Result<()> {
     Ok(())
 }
 
-fn reserve(
-    cloud: &mut Cloud,
-    server: &Value,
-    id: &str,
-    device: &str,
-    goes_with_server: bool,
-) -> Result<Object> {
-    let Some(volume) = cloud.get(Kind::Volume, id).filter(|volume| volume.project() == server.project())
-    else {
-        refuse!(404, "Volume {id} could not be found.")
-    };
+fn reserve(cloud: &mut Cloud, server: &Value, id: &str, device: &str, options: &Value) -> Result<Object> {
+    let volume = Caller::member(server.project()).find(cloud, Kind::Volume, "Volume", id)?;
     if volume["_server_id"] == server.id() {
         refuse!(400, "Invalid volume: volume {id} already attached");
     }
@@ -154,7 +134,7 @@ fn reserve(
     }
     let attachment = json!({
         "status": "reserved", "_server_id": server.id(), "_device": device, "_attachment": new_id(),
-        "_goes_with_server": goes_with_server,
+        "_goes_with_server": options.flag("delete_on_termination"),
     });
     Ok(cloud.put(Kind::Volume, Value::clone(&volume).with(&attachment)))
 }
@@ -177,39 +157,33 @@ pub fn handle(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str
         None => refuse!(404, "Instance {} is not attached to volume {id}", server.id()),
     };
     let view = |volume: &Object| {
-        let mut view = json!({
+        let view = json!({
             "id": volume.id(), "volumeId": volume.id(), "serverId": server.id(), "device": volume["_device"], "tag": null,
         });
-        if request.minor >= 79 {
-            view.set("delete_on_termination", volume.flag("_goes_with_server"));
-        }
-        view
+        request.versioned(view, &[(79, json!({"delete_on_termination": volume.flag("_goes_with_server")}))])
     };
     match (request.method.as_str(), path) {
-        ("GET", []) => {
-            Ok(Reply::wrapped(200, "volumeAttachments", attached.iter().map(view).collect::<Value>()))
-        }
+        ("GET", []) => Ok(Reply::list("volumeAttachments", attached.iter().map(view))),
         ("GET", [id]) => Ok(Reply::wrapped(200, KEY, view(find(id)?))),
         ("POST", []) => {
-            let given = check_json_schema(ATTACHMENT, &request.body, KEY, Mode::Create, request.minor)?;
+            let given = request.check(ATTACHMENT, KEY, Mode::Create)?;
             require_state(server, "attach_volume", STATES)?;
             let mut free =
-                later_devices().filter(|device| attached.iter().all(|volume| volume["_device"] != *device));
+                data_devices().filter(|device| attached.iter().all(|volume| volume["_device"] != *device));
             let Some(device) = free.next() else {
                 refuse!(403, "The maximum allowed number of disk devices has been exceeded.")
             };
-            let volume =
-                reserve(cloud, server, given.text("volumeId"), &device, given.flag("delete_on_termination"))?;
+            let volume = reserve(cloud, server, given.text("volumeId"), &device, &given)?;
             cinder::begin(cloud, volume.id(), "reserved");
             Ok(Reply::wrapped(200, KEY, view(&volume)))
         }
         ("PUT", [id]) if request.minor >= 85 => {
-            let given = check_json_schema(ATTACHMENT, &request.body, KEY, Mode::Create, request.minor)?;
+            let given = request.check(ATTACHMENT, KEY, Mode::Create)?;
             if given["volumeId"] != find(id)?.id() {
                 return Err(ApiError::not_simulated("swapping volumes"));
             }
-            if let Some(goes) = given["delete_on_termination"].as_bool() {
-                cloud.patch(Kind::Volume, id, &json!({"_goes_with_server": goes}));
+            if let Some(delete) = given["delete_on_termination"].as_bool() {
+                cloud.patch(Kind::Volume, id, &json!({"_goes_with_server": delete}));
             }
             Ok(Reply::empty(202))
         }

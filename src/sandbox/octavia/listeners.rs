@@ -2,40 +2,34 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
-
 use super::balancers::{BALANCERS, require_support};
-use super::{BALANCER, DESCRIPTION, PORT, Part, invalid, pools, provisioning};
-use crate::sandbox::cloud::{Cloud, Kind, Object};
-use crate::sandbox::fields::{Mode, TEXT, Type, field, prefix};
-use crate::sandbox::json::Json;
-use crate::sandbox::reply::{ApiError, Result, refuse};
-use crate::sandbox::request::Caller;
+use super::{BALANCER, DESCRIPTION, PORT, Resource, invalid, pools, provisioning};
+use crate::sandbox::fields::prefix;
+use crate::sandbox::prelude::*;
 
 const PROTOCOLS: &[&str] = &["PROMETHEUS", "SCTP", "TCP", "UDP", "HTTP", "HTTPS", "TERMINATED_HTTPS"];
-const TIMEOUT: Type = Type::Int(0, i32::MAX as i64);
 
-pub const LISTENERS: Part = Part {
+pub const LISTENERS: Resource = Resource {
     kind: Kind::Listener,
     name: "listener",
     title: "Listener",
     fields: &[
         DESCRIPTION,
-        field("loadbalancer_id", Type::Uuid).required().fixed(),
-        field("protocol", Type::Choice(PROTOCOLS)).required().fixed(),
-        field("protocol_port", PORT).required().fixed(),
-        field("connection_limit", Type::Int(-1, i32::MAX as i64)).nullable(),
-        field("default_pool_id", Type::Uuid).nullable(),
+        required("loadbalancer_id", Type::Uuid).fixed(),
+        required("protocol", Type::Choice(PROTOCOLS)).fixed(),
+        required("protocol_port", PORT).fixed(),
+        nullable("connection_limit", Type::Int(-1, i32::MAX as i64)),
+        nullable("default_pool_id", Type::Uuid),
         field("default_pool", Type::Any).fixed(),
-        field("insert_headers", Type::Map(&TEXT)).nullable(),
-        field("timeout_client_data", TIMEOUT).nullable(),
-        field("timeout_member_connect", TIMEOUT).nullable(),
-        field("timeout_member_data", TIMEOUT).nullable(),
-        field("timeout_tcp_inspect", TIMEOUT).nullable(),
-        field("allowed_cidrs", Type::List(&Type::Cidr)).nullable(),
-        field("default_tls_container_ref", TEXT).nullable(),
-        field("sni_container_refs", Type::List(&TEXT)).nullable(),
-        field("client_authentication", Type::Choice(&["NONE"])).nullable(),
+        nullable("insert_headers", Type::Map(&TEXT)),
+        nullable("timeout_client_data", COUNT),
+        nullable("timeout_member_connect", COUNT),
+        nullable("timeout_member_data", COUNT),
+        nullable("timeout_tcp_inspect", COUNT),
+        nullable("allowed_cidrs", Type::List(&Type::Cidr)),
+        nullable("default_tls_container_ref", TEXT),
+        nullable("sni_container_refs", Type::List(&TEXT)),
+        nullable("client_authentication", Type::Choice(&["NONE"])),
     ],
     defaults: || {
         json!({
@@ -61,42 +55,41 @@ pub fn create(cloud: &mut Cloud, caller: &Caller, given: &Value) -> Result<Objec
     LISTENERS.insert(cloud, &balancer, &listener)
 }
 
-/// What two listeners on one port must differ in.
+/// Two listeners can share a port only if their transports differ.
 fn transport(listener: &Value) -> &str {
     Some(listener.text("protocol")).filter(|protocol| ["UDP", "SCTP"].contains(protocol)).unwrap_or("TCP")
 }
 
-pub fn ovn_carries(provider: &str, protocol: &str) -> bool {
+pub fn supports_protocol(provider: &str, protocol: &str) -> bool {
     provider != "ovn" || ["TCP", "UDP", "SCTP"].contains(&protocol)
 }
 
 fn check(cloud: &Cloud, mut listener: Value) -> Result<Value> {
     listener.unset("loadbalancer_id");
     let (protocol, port) = (listener.text("protocol"), &listener["protocol_port"]);
-    if protocol == "TERMINATED_HTTPS" || listener.given("default_tls_container_ref").is_some() {
+    if protocol == "TERMINATED_HTTPS" || listener.has_text("default_tls_container_ref") {
         return Err(ApiError::not_simulated("TLS termination"));
     }
     if let Some((header, _)) = listener["insert_headers"].entries().next().filter(|_| protocol != "HTTP") {
         refuse!(400, "{header} is not a valid option for a {protocol} protocol listener.");
     }
     let siblings = cloud.referring(Kind::Listener, BALANCER, listener.text(BALANCER));
-    let mut others = siblings.iter().filter(|other| other.id() != listener.id());
-    if let Some(twin) =
-        others.find(|other| other["protocol_port"] == *port && transport(other) == transport(&listener))
-    {
+    let conflicts =
+        |other: &&Object| other["protocol_port"] == *port && transport(other) == transport(&listener);
+    if let Some(other) = siblings.iter().filter(|other| other.id() != listener.id()).find(conflicts) {
         refuse!(
             409,
             "Another Listener on this Load Balancer is already using protocol {} and protocol_port {port}",
-            twin.text("protocol")
+            other.text("protocol")
         );
     }
-    if let Some(id) = listener.given("default_pool_id") {
+    if let Some(id) = listener.non_empty("default_pool_id") {
         match cloud.get(Kind::Pool, id).filter(|pool| pool[BALANCER] == listener[BALANCER]) {
             Some(pool) => pools::check_pairing(&listener, &pool)?,
             None => refuse!(404, "Pool {id} not found."),
         }
     }
-    require_support(cloud, &listener, "protocol", ovn_carries)?;
+    require_support(cloud, &listener, "protocol", supports_protocol)?;
     let cidrs = allowed_cidrs(cloud, &listener)?;
     listener.set("allowed_cidrs", cidrs);
     Ok(listener)
@@ -109,7 +102,7 @@ fn allowed_cidrs(cloud: &Cloud, listener: &Value) -> Result<Option<Value>> {
     let cidrs: BTreeSet<_> =
         listener.texts("allowed_cidrs").filter_map(prefix).map(|net| net.trunc().to_string()).collect();
     if let Some(cidr) = cidrs.iter().find(|cidr| cidr.contains(':') != vip.contains(':')) {
-        return Err(invalid(&format!("CIDR {cidr} IP version incompatible with VIP {vip} IP version.")));
+        return Err(invalid(format!("CIDR {cidr} IP version incompatible with VIP {vip} IP version.")));
     }
     Ok((!cidrs.is_empty()).then(|| cidrs.into_iter().collect()))
 }

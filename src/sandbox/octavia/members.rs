@@ -2,28 +2,22 @@
 
 use std::net::IpAddr;
 
-use serde_json::{Value, json};
-
-use super::{PORT, Part, invalid, provisioning};
-use crate::sandbox::cloud::{Cloud, Kind, Object};
-use crate::sandbox::fields::{Mode, Type, field};
-use crate::sandbox::json::{Json, first_repeat};
+use super::{POOL, PORT, Resource, invalid, provisioning};
 use crate::sandbox::neutron::SUBNETS;
-use crate::sandbox::reply::{ApiError, Reply, Result, refuse};
-use crate::sandbox::request::{Caller, Request};
+use crate::sandbox::prelude::*;
 
-pub const MEMBERS: Part = Part {
+pub const MEMBERS: Resource = Resource {
     kind: Kind::Member,
     name: "member",
     title: "Member",
     fields: &[
-        field("address", Type::Ip).required().fixed(),
-        field("protocol_port", PORT).required().fixed(),
-        field("subnet_id", Type::Uuid).nullable().fixed(),
-        field("weight", Type::Int(0, 256)).nullable(),
-        field("backup", Type::Flag).nullable(),
-        field("monitor_address", Type::Ip).nullable(),
-        field("monitor_port", PORT).nullable(),
+        required("address", Type::Ip).fixed(),
+        required("protocol_port", PORT).fixed(),
+        nullable("subnet_id", Type::Uuid).fixed(),
+        nullable("weight", Type::Int(0, 256)),
+        nullable("backup", Type::Flag),
+        nullable("monitor_address", Type::Ip),
+        nullable("monitor_port", PORT),
     ],
     defaults: || {
         json!({
@@ -35,6 +29,10 @@ pub const MEMBERS: Part = Part {
     relations: |_, _| Value::Null,
 };
 
+pub fn of(cloud: &Cloud, pool: &Value) -> Vec<Object> {
+    cloud.referring(Kind::Member, POOL, pool.id())
+}
+
 /// What identifies a member within its pool.
 fn endpoint(member: &Value) -> (Option<IpAddr>, i64) {
     (member.text("address").parse().ok(), member.int("protocol_port"))
@@ -42,30 +40,26 @@ fn endpoint(member: &Value) -> (Option<IpAddr>, i64) {
 
 fn duplicate(member: &Value) -> ApiError {
     let (address, port) = (member.text("address"), member.int("protocol_port"));
-    ApiError::new(
-        409,
-        format!("Another member on this pool is already using ip {address} on protocol_port {port}"),
-    )
+    api_error!(409, "Another member on this pool is already using ip {address} on protocol_port {port}")
 }
 
 fn check(cloud: &Cloud, member: Value) -> Result<Value> {
-    let owner = Caller { project: member.project().to_owned(), ..Caller::default() };
+    let owner = Caller::member(member.project());
     let is_new = member["provisioning_status"] == "PENDING_CREATE";
     if let Some(id) =
-        member.given("subnet_id").filter(|id| is_new && SUBNETS.find(cloud, &owner, id).is_err())
+        member.non_empty("subnet_id").filter(|id| is_new && SUBNETS.find(cloud, &owner, id).is_err())
     {
         refuse!(400, "Subnet {id} not found.");
     }
-    let siblings = cloud.referring(Kind::Member, "_pool_id", member.text("_pool_id"));
+    let siblings = cloud.referring(Kind::Member, POOL, member.text(POOL));
     if siblings.iter().any(|other| other.id() != member.id() && endpoint(other) == endpoint(&member)) {
         return Err(duplicate(&member));
     }
     Ok(member)
 }
 
-pub fn create(cloud: &mut Cloud, pool: &Value, given: &Value) -> Result<Object> {
-    let balancer = provisioning::lock(cloud, pool)?;
-    MEMBERS.insert(cloud, &balancer, &given.clone().with(&json!({"_pool_id": pool.id()})))
+pub fn insert(cloud: &mut Cloud, balancer: &Value, pool: &Value, given: &Value) -> Result<Object> {
+    MEMBERS.insert(cloud, balancer, &given.clone().with(&json!({POOL: pool.id()})))
 }
 
 /// The batch update: sets the whole list, or with `additive_only` adds to it.
@@ -75,13 +69,12 @@ pub fn replace(cloud: &mut Cloud, request: &Request, pool: &Value) -> Result<Rep
     let wanted: Vec<_> =
         sent.iter().map(|member| MEMBERS.parse(member, Mode::Create)).collect::<Result<_>>()?;
     let endpoints: Vec<_> = wanted.iter().map(endpoint).collect();
-    if let Some(twice) =
-        first_repeat(&endpoints).and_then(|at| wanted.iter().find(|member| endpoint(member) == *at))
-    {
-        return Err(duplicate(twice));
+    let repeated = endpoints.iter().duplicates().next();
+    if let Some(member) = wanted.iter().find(|member| Some(&endpoint(member)) == repeated) {
+        return Err(duplicate(member));
     }
     let balancer = provisioning::lock(cloud, pool)?;
-    let present = cloud.referring(Kind::Member, "_pool_id", pool.id());
+    let present = of(cloud, pool);
     for member in &wanted {
         match present.iter().find(|old| endpoint(old) == endpoint(member)) {
             // The fields that have a default go back to it; the others stay as they are.
@@ -89,9 +82,7 @@ pub fn replace(cloud: &mut Cloud, request: &Request, pool: &Value) -> Result<Rep
                 let reset = json!({"weight": null, "backup": null, "admin_state_up": null, "monitor_address": null, "monitor_port": null});
                 MEMBERS.change(cloud, old, &reset.with(member))?
             }
-            None => {
-                MEMBERS.insert(cloud, &balancer, &member.clone().with(&json!({"_pool_id": pool.id()})))?
-            }
+            None => insert(cloud, &balancer, pool, member)?,
         };
     }
     if !request.param_is_true("additive_only") {

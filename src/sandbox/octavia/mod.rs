@@ -1,4 +1,4 @@
-//! Octavia: its routes, and the lifecycle that a balancer and all of its parts share.
+//! Octavia: its routes, and the lifecycle that a balancer and its child resources share.
 
 mod balancers;
 mod listeners;
@@ -7,23 +7,21 @@ mod monitors;
 mod pools;
 mod provisioning;
 
+use std::fmt::Display;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-
-use super::cloud::{Cloud, Kind, Object, new_id, serial};
-use super::fields::{Field, Mode, TEXT, Type, check_wsme, field};
-use super::json::{Json, tag_set};
-use super::listing::{self, CONTROLS, Paging};
+use super::fields::declares;
+use super::listing::CONTROLS;
+use super::prelude::*;
 use super::quota::Quotas;
-use super::reply::{ApiError, Reply, Result, refuse};
-use super::request::{Caller, Request};
 use super::service::{Service, version};
 
 pub use provisioning::finish;
 
-/// Where a part names its balancer, and where a balancer names itself.
+/// The field with the id of an object's balancer. A balancer has its own id there.
 const BALANCER: &str = "_balancer_id";
+/// The field with the id of the pool of a member or a monitor.
+const POOL: &str = "_pool_id";
 
 pub const SERVICE: Service = Service {
     prefix: "load-balancer",
@@ -31,10 +29,10 @@ pub const SERVICE: Service = Service {
     catalog_type: "load-balancer",
     catalog_path: "",
     microversions: None,
-    unauthenticated: |_, request, path| {
+    discovery: |request, path| {
         let older = version(request, "v2.0", "/v2", &json!({"status": "SUPPORTED"}));
         let versions = [older, version(request, "v2.26", "/v2", &Value::Null)];
-        path.is_empty().then(|| Ok(Reply::wrapped(200, "versions", versions)))
+        path.is_empty().then(|| Reply::list("versions", versions))
     },
     handle,
     error_body: |error| {
@@ -57,17 +55,17 @@ pub const QUOTAS: Quotas = Quotas {
 };
 
 const COMMON: [Field; 5] = [
-    field("name", TEXT).nullable(),
-    field("admin_state_up", Type::Flag).nullable(),
-    field("tags", Type::List(&TEXT)).nullable(),
+    nullable("name", TEXT),
+    nullable("admin_state_up", Type::Flag),
+    nullable("tags", Type::List(&TEXT)),
     field("project_id", TEXT).fixed(),
     field("tenant_id", TEXT).fixed(),
 ];
-const DESCRIPTION: Field = field("description", TEXT).nullable();
+const DESCRIPTION: Field = nullable("description", TEXT);
 const PORT: Type = Type::Int(1, 65535);
 
-/// A balancer, or one kind of thing in it.
-struct Part {
+/// The balancer, or one kind of its child resources.
+struct Resource {
     kind: Kind,
     /// Its key in bodies. The plural adds `s`.
     name: &'static str,
@@ -82,7 +80,7 @@ struct Part {
     relations: fn(&Cloud, &Value) -> Value,
 }
 
-impl Part {
+impl Resource {
     fn find(&self, cloud: &Cloud, caller: &Caller, id: &str) -> Result<Object> {
         match cloud.get(self.kind, id) {
             Some(object) if caller.owns(&object) => Ok(object),
@@ -99,14 +97,11 @@ impl Part {
         object.public().with(&(self.relations)(cloud, object))
     }
 
-    /// Stores a new part of `balancer`, waiting to be provisioned.
+    /// Stores a new object of `balancer`, waiting to be provisioned.
     fn insert(&self, cloud: &mut Cloud, balancer: &Value, given: &Value) -> Result<Object> {
         let project = balancer.project();
         let quota = self.title.to_lowercase().replace(' ', "_");
-        if QUOTAS
-            .exceeded(cloud, project, &quota, cloud.count(self.kind, "project_id", project) + 1)
-            .is_some()
-        {
+        if QUOTAS.is_full(cloud, project, &quota, cloud.count(self.kind, "project_id", project)) {
             refuse!(403, "Quota has been met for resources: {}", self.title);
         }
         let object = json!({"id": new_id()}).with(given).with(&json!({
@@ -138,8 +133,8 @@ fn forbidden() -> ApiError {
     ApiError::new(403, "Policy does not allow this request to be performed.")
 }
 
-fn invalid(detail: &str) -> ApiError {
-    ApiError::new(400, format!("Validation failure: {detail}"))
+fn invalid(detail: impl Display) -> ApiError {
+    api_error!(400, "Validation failure: {detail}")
 }
 
 /// `[{"id": …}, …]`
@@ -150,14 +145,14 @@ fn references(objects: &[Object]) -> Value {
 fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
     let ["v2" | "v2.0", "lbaas", path @ ..] = path else { return Err(ApiError::no_route()) };
     let (method, caller) = (request.method.as_str(), &request.caller);
-    let (part, pool, rest) = match (method, path) {
+    let (resource, pool, rest) = match (method, path) {
         ("GET", ["providers"]) => {
             let providers =
                 balancers::PROVIDERS.map(|name| json!({"name": name, "description": "Simulated"}));
-            return Ok(Reply::wrapped(200, "providers", providers));
+            return Ok(Reply::list("providers", providers));
         }
         ("GET" | "PUT", ["quotas", project]) => {
-            let limits = QUOTAS.read_or_write(cloud, request, project, "quota").map_err(|_| forbidden())?;
+            let limits = QUOTAS.handle(cloud, request, project, "quota").map_err(|_| forbidden())?;
             return Ok(Reply::wrapped(if method == "PUT" { 202 } else { 200 }, "quota", limits));
         }
         (_, ["pools", pool, "members", rest @ ..]) => {
@@ -170,25 +165,28 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
         _ => return Err(ApiError::no_route()),
     };
     match (method, rest, &pool) {
-        ("GET", [], _) => list(cloud, request, part, pool.as_deref()),
+        ("GET", [], _) => list(cloud, request, resource, pool.as_deref()),
         ("PUT", [], Some(pool)) => members::replace(cloud, request, pool),
-        ("POST", [], _) if part.kind == Kind::Balancer => balancers::create(cloud, request),
+        ("POST", [], _) if resource.kind == Kind::Balancer => balancers::create(cloud, request),
         ("POST", [], _) => {
-            let given = part.parse(&request.body[part.name], Mode::Create)?;
-            let object = match (part.kind, &pool) {
-                (_, Some(pool)) => members::create(cloud, pool, &given)?,
+            let given = resource.parse(&request.body[resource.name], Mode::Create)?;
+            let object = match (resource.kind, &pool) {
+                (_, Some(pool)) => {
+                    let balancer = provisioning::lock(cloud, pool)?;
+                    members::insert(cloud, &balancer, pool, &given)?
+                }
                 (Kind::Listener, _) => listeners::create(cloud, caller, &given)?,
                 (Kind::Pool, _) => pools::create(cloud, caller, &given)?,
                 _ => monitors::create(cloud, caller, &given)?,
             };
-            Ok(Reply::wrapped(201, part.name, part.view(cloud, &object)))
+            Ok(Reply::wrapped(201, resource.name, resource.view(cloud, &object)))
         }
         (_, [id, rest @ ..], _) => {
-            let object = part.find(cloud, caller, id)?;
-            if pool.is_some_and(|pool| object["_pool_id"] != pool.id()) {
+            let object = resource.find(cloud, caller, id)?;
+            if pool.is_some_and(|pool| object[POOL] != pool.id()) {
                 refuse!(404, "Member {id} not found.");
             }
-            handle_object(cloud, request, part, &object, rest)
+            handle_object(cloud, request, resource, &object, rest)
         }
         _ => Err(ApiError::no_route()),
     }
@@ -197,62 +195,63 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
 fn handle_object(
     cloud: &mut Cloud,
     request: &Request,
-    part: &Part,
+    resource: &Resource,
     object: &Value,
     path: &[&str],
 ) -> Result<Reply> {
-    let is_balancer = part.kind == Kind::Balancer;
+    let is_balancer = resource.kind == Kind::Balancer;
     match (request.method.as_str(), path) {
-        ("GET", []) => Ok(Reply::wrapped(200, part.name, listing::trim(request, part.view(cloud, object)))),
+        ("GET", []) => {
+            Ok(Reply::wrapped(200, resource.name, listing::trim(request, resource.view(cloud, object))))
+        }
         ("GET", ["status" | "statuses"]) if is_balancer => {
             Ok(Reply::wrapped(200, "statuses", provisioning::status_tree(cloud, object)))
         }
         ("PUT", []) => {
-            let changes = part.parse(&request.body[part.name], Mode::Update)?;
+            let changes = resource.parse(&request.body[resource.name], Mode::Update)?;
             if is_balancer {
                 balancers::require_status(object, &["ACTIVE"])?;
             }
             provisioning::lock(cloud, object)?;
-            let changed = part.change(cloud, object, &changes)?;
-            Ok(Reply::wrapped(200, part.name, part.view(cloud, &changed)))
+            let changed = resource.change(cloud, object, &changes)?;
+            Ok(Reply::wrapped(200, resource.name, resource.view(cloud, &changed)))
         }
         ("DELETE", []) if is_balancer => balancers::delete(cloud, request, object),
         ("DELETE", []) => {
             provisioning::lock(cloud, object)?;
-            provisioning::mark_for_deletion(cloud, part.kind, object.id());
+            provisioning::mark_for_deletion(cloud, resource.kind, object.id());
             Ok(Reply::empty(204))
         }
         _ => Err(ApiError::no_route()),
     }
 }
 
-fn list(cloud: &Cloud, request: &Request, part: &Part, pool: Option<&Value>) -> Result<Reply> {
+fn list(cloud: &Cloud, request: &Request, resource: &Resource, pool: Option<&Value>) -> Result<Reply> {
     const BY_BALANCER: [&str; 2] = ["loadbalancer_id", "load_balancer_id"];
     const COMPUTED: [&str; 5] = ["id", "provisioning_status", "operating_status", "created_at", "updated_at"];
-    let is_field = |key: &str| {
-        COMPUTED.contains(&key) || part.fields.iter().chain(&COMMON).any(|field| field.name == key)
-    };
+    let is_field =
+        |key: &str| COMPUTED.contains(&key) || declares(resource.fields, key) || declares(&COMMON, key);
     let is_known = |key: &str| is_field(key) || CONTROLS.contains(&key) || BY_BALANCER.contains(&key);
     if !request.query.iter().all(|(key, _)| is_known(key)) {
         refuse!(400, "One or more arguments are either duplicate or invalid");
     }
-    let mut objects = match pool {
-        Some(pool) => cloud.referring(Kind::Member, "_pool_id", pool.id()),
-        None => cloud.all(part.kind).filter(|object| request.caller.owns(object)).collect(),
+    let objects = match pool {
+        Some(pool) => members::of(cloud, pool),
+        None => cloud.oldest_first(resource.kind).filter(|object| request.caller.owns(object)).collect(),
     };
-    objects.sort_by_cached_key(|object| serial(object));
     let filterable = |object: &Object| {
         let aliases: Value = BY_BALANCER.iter().map(|key| (*key, object[BALANCER].clone())).collect();
-        Arc::new(Value::clone(object).with(&aliases).with(&json!({"pool_id": object["_pool_id"]})))
+        Arc::new(Value::clone(object).with(&aliases).with(&json!({"pool_id": object[POOL]})))
     };
     let mut matching = objects.iter().map(filterable).collect();
     listing::filter(request, &mut matching, |_| true);
-    let objects = matching.iter().filter_map(|object| cloud.get(part.kind, object.id())).collect();
+    let objects = matching.iter().filter_map(|object| cloud.get(resource.kind, object.id())).collect();
     // Octavia's link to the next page forgets the filters.
     let paging = Paging { link_keeps: |key| key == "limit" || key.starts_with("sort"), ..Paging::ASCENDING };
     let page = paging.page(cloud, request, objects)?;
-    let plural = format!("{}s", part.name);
-    let mut reply = page.linked(request, &plural, |object| listing::trim(request, part.view(cloud, object)));
+    let plural = format!("{}s", resource.name);
+    let mut reply =
+        page.linked(request, &plural, |object| listing::trim(request, resource.view(cloud, object)));
     reply.body = reply.body.map(|body| json!({format!("{plural}_links"): []}).with(&body));
     Ok(reply)
 }

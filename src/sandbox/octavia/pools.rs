@@ -1,39 +1,33 @@
 //! Octavia's pools, and which protocols of a pool and its listener go together.
 
-use serde_json::{Value, json};
-
 use super::balancers::{BALANCERS, require_support};
-use super::listeners::{LISTENERS, ovn_carries};
-use super::members::MEMBERS;
-use super::monitors::MONITORS;
-use super::{BALANCER, DESCRIPTION, Part, invalid, provisioning, references};
-use crate::sandbox::cloud::{Cloud, Kind, Object};
-use crate::sandbox::fields::{COUNT, Field, Mode, TEXT, Type, field};
-use crate::sandbox::json::Json;
-use crate::sandbox::reply::{Result, refuse};
-use crate::sandbox::request::Caller;
+use super::listeners::{LISTENERS, supports_protocol};
+use super::members::{self, MEMBERS};
+use super::monitors::{self, MONITORS};
+use super::{BALANCER, DESCRIPTION, Resource, invalid, provisioning, references};
+use crate::sandbox::prelude::*;
 
 const PROTOCOLS: &[&str] = &["TCP", "HTTP", "HTTPS", "PROXY", "PROXYV2", "UDP", "SCTP"];
 const ALGORITHMS: &[&str] = &["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"];
 const PERSISTENCE: &[Field] = &[
-    field("type", Type::Choice(&["SOURCE_IP", "HTTP_COOKIE", "APP_COOKIE"])).required(),
-    field("cookie_name", TEXT).nullable(),
-    field("persistence_timeout", COUNT).nullable(),
-    field("persistence_granularity", Type::Ip).nullable(),
+    required("type", Type::Choice(&["SOURCE_IP", "HTTP_COOKIE", "APP_COOKIE"])),
+    nullable("cookie_name", TEXT),
+    nullable("persistence_timeout", COUNT),
+    nullable("persistence_granularity", Type::Ip),
 ];
 
-pub const POOLS: Part = Part {
+pub const POOLS: Resource = Resource {
     kind: Kind::Pool,
     name: "pool",
     title: "Pool",
     fields: &[
         DESCRIPTION,
-        field("loadbalancer_id", Type::Uuid).nullable().fixed(),
-        field("listener_id", Type::Uuid).nullable().fixed(),
-        field("protocol", Type::Choice(PROTOCOLS)).required().fixed(),
-        field("lb_algorithm", Type::Choice(ALGORITHMS)).required(),
-        field("session_persistence", Type::Object(PERSISTENCE)).nullable(),
-        field("tls_enabled", Type::Flag).nullable(),
+        nullable("loadbalancer_id", Type::Uuid).fixed(),
+        nullable("listener_id", Type::Uuid).fixed(),
+        required("protocol", Type::Choice(PROTOCOLS)).fixed(),
+        required("lb_algorithm", Type::Choice(ALGORITHMS)),
+        nullable("session_persistence", Type::Object(PERSISTENCE)),
+        nullable("tls_enabled", Type::Flag),
         field("members", Type::List(&Type::Any)).fixed(),
         field("healthmonitor", Type::Any).fixed(),
     ],
@@ -49,9 +43,9 @@ pub const POOLS: Part = Part {
         let mut relations = json!({
             "loadbalancers": [{"id": pool[BALANCER]}],
             "listeners": references(&cloud.referring(Kind::Listener, "default_pool_id", pool.id())),
-            "members": references(&cloud.referring(Kind::Member, "_pool_id", pool.id())),
+            "members": references(&members::of(cloud, pool)),
         });
-        if let Some(monitor) = cloud.referring(Kind::Monitor, "_pool_id", pool.id()).first() {
+        if let Some(monitor) = monitors::of(cloud, pool) {
             relations.set("healthmonitor_id", monitor.id());
         }
         relations
@@ -59,15 +53,15 @@ pub const POOLS: Part = Part {
 };
 
 pub fn create(cloud: &mut Cloud, caller: &Caller, given: &Value) -> Result<Object> {
-    let listener = given.given("listener_id").map(|id| LISTENERS.find(cloud, caller, id)).transpose()?;
+    let listener = given.non_empty("listener_id").map(|id| LISTENERS.find(cloud, caller, id)).transpose()?;
     let balancer =
-        listener.as_ref().map(|listener| listener.text(BALANCER)).or(given.given("loadbalancer_id"));
+        listener.as_ref().map(|listener| listener.text(BALANCER)).or(given.non_empty("loadbalancer_id"));
     let balancer =
         balancer.ok_or_else(|| invalid("Must provide at least one of: loadbalancer_id, listener_id"))?;
     let balancer = BALANCERS.find(cloud, caller, balancer)?;
     if let Some(listener) = &listener {
         check_pairing(listener, given)?;
-        if listener.given("default_pool_id").is_some() {
+        if listener.has_text("default_pool_id") {
             refuse!(409, "This listener already has a default pool");
         }
     }
@@ -77,19 +71,12 @@ pub fn create(cloud: &mut Cloud, caller: &Caller, given: &Value) -> Result<Objec
     Ok(pool)
 }
 
-/// Stores a pool with the members and the monitor that it spells out.
+/// Stores a pool with the members and the monitor that are defined inside it.
 pub fn insert(cloud: &mut Cloud, balancer: &Value, given: &Value) -> Result<Object> {
-    let mut pool = given.clone();
-    for key in ["loadbalancer_id", "listener_id", "members", "healthmonitor"] {
-        pool.unset(key);
-    }
+    let pool = given.without(&["loadbalancer_id", "listener_id", "members", "healthmonitor"]);
     let pool = POOLS.insert(cloud, balancer, &pool)?;
     for member in given.items("members") {
-        MEMBERS.insert(
-            cloud,
-            balancer,
-            &MEMBERS.parse(member, Mode::Create)?.with(&json!({"_pool_id": pool.id()})),
-        )?;
+        members::insert(cloud, balancer, &pool, &MEMBERS.parse(member, Mode::Create)?)?;
     }
     if !given["healthmonitor"].is_null() {
         let monitor = given["healthmonitor"].clone().with(&json!({"pool_id": pool.id()}));
@@ -104,7 +91,7 @@ pub fn check_pairing(listener: &Value, pool: &Value) -> Result<()> {
             Ok(())
         }
         (of_listener, of_pool) if of_listener == of_pool => Ok(()),
-        (of_listener, of_pool) => Err(invalid(&format!(
+        (of_listener, of_pool) => Err(invalid(format!(
             "The pool protocol '{of_pool}' is invalid while the listener protocol is '{of_listener}'."
         ))),
     }
@@ -115,9 +102,9 @@ fn check(cloud: &Cloud, mut pool: Value) -> Result<Value> {
         "ovn" => algorithm.starts_with("SOURCE_IP"),
         _ => algorithm != "SOURCE_IP_PORT",
     })?;
-    require_support(cloud, &pool, "protocol", ovn_carries)?;
+    require_support(cloud, &pool, "protocol", supports_protocol)?;
     let persistence = &pool["session_persistence"];
-    if (persistence["type"] == "APP_COOKIE") != persistence.given("cookie_name").is_some() {
+    if (persistence["type"] == "APP_COOKIE") != persistence.has_text("cookie_name") {
         return Err(invalid(
             "Field \"cookie_name\" goes with, and only with, the \"APP_COOKIE\" session persistence type.",
         ));

@@ -1,14 +1,9 @@
 //! Octavia's worker. A change makes the whole load balancer pending, and a moment later all of it is done.
 
-use serde_json::{Value, json};
-
-use super::BALANCER;
 use super::balancers::PORT_OWNER;
-use crate::sandbox::cloud::{Cloud, Kind, Object};
-use crate::sandbox::events::{Event, schedule};
-use crate::sandbox::json::Json;
+use super::{BALANCER, POOL, members, monitors};
 use crate::sandbox::neutron;
-use crate::sandbox::reply::{Result, refuse};
+use crate::sandbox::prelude::*;
 
 /// Leaves first, since the health of a pool or balancer follows that of its members.
 const KINDS: [Kind; 5] = [Kind::Member, Kind::Monitor, Kind::Pool, Kind::Listener, Kind::Balancer];
@@ -18,9 +13,9 @@ pub fn start(cloud: &mut Cloud, balancer: &str) {
     schedule(cloud, balancer, Event::Provisioned);
 }
 
-/// Takes the balancer that `part` belongs to for one change, and gives it.
-pub fn lock(cloud: &mut Cloud, part: &Value) -> Result<Object> {
-    let id = part.text(BALANCER);
+/// Makes the object's balancer pending for one change, and returns the balancer.
+pub fn lock(cloud: &mut Cloud, object: &Value) -> Result<Object> {
+    let id = object.text(BALANCER);
     let Some(balancer) = cloud.get(Kind::Balancer, id).filter(|balancer| balancer[STATUS] == "ACTIVE") else {
         refuse!(409, "Load Balancer {id} is immutable and cannot be updated.")
     };
@@ -44,21 +39,21 @@ pub fn finish(cloud: &mut Cloud, id: &str) {
         return;
     }
     for kind in KINDS {
-        for part in cloud.referring(kind, BALANCER, id).iter().filter(|part| part[STATUS] == "PENDING_DELETE")
-        {
-            remove(cloud, kind, part.id());
+        let objects = cloud.referring(kind, BALANCER, id);
+        for object in objects.iter().filter(|object| object[STATUS] == "PENDING_DELETE") {
+            remove(cloud, kind, object.id());
         }
     }
-    let fails = balancer.texts("tags").any(|tag| tag == "lab_fail");
+    let fails = balancer.lists("tags", "lab_fail");
     for kind in KINDS {
-        for part in cloud.referring(kind, BALANCER, id) {
+        for object in cloud.referring(kind, BALANCER, id) {
             let outcome = match fails {
-                true if part[STATUS] == "ACTIVE" => continue,
+                true if object[STATUS] == "ACTIVE" => continue,
                 true => json!({STATUS: "ERROR"}),
-                false => json!({STATUS: "ACTIVE", "operating_status": health(cloud, kind, &part)}),
+                false => json!({STATUS: "ACTIVE", "operating_status": health(cloud, kind, &object)}),
             };
-            if outcome.entries().any(|(key, value)| part[key] != *value) {
-                cloud.patch(kind, part.id(), &outcome.with(&json!({"updated_at": cloud.time("")})));
+            if outcome.entries().any(|(key, value)| object[key] != *value) {
+                cloud.patch(kind, object.id(), &outcome.with(&json!({"updated_at": cloud.time("")})));
             }
         }
     }
@@ -66,25 +61,25 @@ pub fn finish(cloud: &mut Cloud, id: &str) {
 
 fn remove(cloud: &mut Cloud, kind: Kind, id: &str) {
     cloud.remove(kind, id);
-    cloud.remove_referring(Kind::Member, "_pool_id", id);
-    cloud.remove_referring(Kind::Monitor, "_pool_id", id);
+    cloud.remove_referring(Kind::Member, POOL, id);
+    cloud.remove_referring(Kind::Monitor, POOL, id);
     for listener in cloud.referring(Kind::Listener, "default_pool_id", id) {
         cloud.patch(Kind::Listener, listener.id(), &json!({"default_pool_id": null}));
     }
 }
 
 /// Nothing listens on a simulated server, so a member that is checked is in error.
-fn health(cloud: &Cloud, kind: Kind, part: &Value) -> &'static str {
+fn health(cloud: &Cloud, kind: Kind, object: &Value) -> &'static str {
     let mut below = match kind {
-        _ if !part.flag("admin_state_up") => return "OFFLINE",
-        Kind::Member if cloud.count(Kind::Monitor, "_pool_id", part.text("_pool_id")) > 0 => return "ERROR",
+        _ if !object.flag("admin_state_up") => return "OFFLINE",
+        Kind::Member if cloud.count(Kind::Monitor, POOL, object.text(POOL)) > 0 => return "ERROR",
         Kind::Member => return "NO_MONITOR",
-        Kind::Pool => cloud.referring(Kind::Member, "_pool_id", part.id()),
-        Kind::Balancer => cloud.referring(Kind::Pool, BALANCER, part.id()),
+        Kind::Pool => members::of(cloud, object),
+        Kind::Balancer => cloud.referring(Kind::Pool, BALANCER, object.id()),
         _ => Vec::new(),
     };
-    below.retain(|part| part["operating_status"] != "OFFLINE");
-    match below.iter().filter(|part| part["operating_status"] == "ERROR").count() {
+    below.retain(|object| object["operating_status"] != "OFFLINE");
+    match below.iter().filter(|object| object["operating_status"] == "ERROR").count() {
         0 => "ONLINE",
         failing if failing == below.len() => "ERROR",
         _ => "DEGRADED",
@@ -92,13 +87,14 @@ fn health(cloud: &Cloud, kind: Kind, part: &Value) -> &'static str {
 }
 
 pub fn status_tree(cloud: &Cloud, balancer: &Value) -> Value {
-    let summary = |part: &Value| part.pick(&["id", "name", STATUS, "operating_status", "type", "address"]);
+    let summary =
+        |object: &Value| object.pick(&["id", "name", STATUS, "operating_status", "type", "address"]);
     let pool_tree = |pool: Object| {
-        let members = cloud.referring(Kind::Member, "_pool_id", pool.id());
+        let members = members::of(cloud, &pool);
         let members = members.iter().map(|member| summary(member).with(&member.pick(&["protocol_port"])));
         let mut tree = summary(&pool).with(&json!({"members": members.collect::<Value>()}));
-        if let Some(monitor) = cloud.referring(Kind::Monitor, "_pool_id", pool.id()).first() {
-            tree.set("health_monitor", summary(monitor));
+        if let Some(monitor) = monitors::of(cloud, &pool) {
+            tree.set("health_monitor", summary(&monitor));
         }
         tree
     };
