@@ -34,7 +34,7 @@ pub fn answer(service: &str, cloud: &Cloud, request: &Request, path: &[&str]) ->
         }
         _ => (always_empty_list(service, path)?, json!([])),
     };
-    Some(Reply::wrapped(200, key, value))
+    Some(Reply::show(key, value))
 }
 
 /// The key of a list that is always empty, since the sandbox cannot create such objects.

@@ -128,11 +128,10 @@ pub fn convert(name: &str, kind: Type, value: &Value, minor: u32) -> Result<Valu
             "false" | "0" => Some(json!(false)),
             _ => None,
         },
-        (Type::Int(low, high), _) => python_str(value)
-            .parse::<i64>()
-            .ok()
-            .filter(|number| (low..=high).contains(number))
-            .map(Value::from),
+        (Type::Int(low, high), _) => {
+            let number = python_str(value).parse::<i64>().ok();
+            number.filter(|number| (low..=high).contains(number)).map(Value::from)
+        }
         (Type::List(item), Value::Array(items)) => {
             return items.iter().map(|value| convert(name, *item, value, minor)).collect();
         }

@@ -1,10 +1,8 @@
 //! Glance's images. An upload is counted and hashed, but not kept.
 
-use super::fields::{Violation, check, declares, schema_reason};
-use super::listing::equals;
+use super::fields::{Violation, check, schema_reason};
 use super::prelude::*;
 use super::request::Upload;
-use super::service::{Service, version};
 
 pub const SERVICE: Service = Service {
     prefix: "image",
@@ -140,7 +138,7 @@ fn list(cloud: &Cloud, request: &Request) -> Result<Reply> {
         let number = wanted.parse().unwrap_or(0);
         match (key.as_str(), wanted.strip_prefix("in:")) {
             ("visibility" | "os_hidden" | "member_status", _) => {}
-            (key, _) if listing::CONTROLS.contains(&key) => {}
+            (key, _) if CONTROLS.contains(&key) => {}
             ("tag", _) => images.retain(|image| equals(&image["tags"], wanted)),
             ("size_min", _) => images.retain(|image| image.int("size") >= number),
             ("size_max", _) => images.retain(|image| image.int("size") <= number),

@@ -1,6 +1,5 @@
 //! The `metadata` paths, which servers and volumes share.
 
-use super::fields::check_value;
 use super::prelude::*;
 
 /// Gives the reply and, if the request changes it, the new metadata.
@@ -8,13 +7,13 @@ pub fn handle(request: &Request, current: &Value, path: &[&str]) -> Result<(Repl
     let sent = |key: &str| check_value(key, Type::Map(&TEXT), &request.body[key], 0);
     let whole = |metadata: Value| (Reply::ok(json!({"metadata": metadata})), Some(metadata));
     Ok(match (request.method.as_str(), path) {
-        ("GET", []) => (Reply::wrapped(200, "metadata", current.clone()), None),
+        ("GET", []) => (Reply::show("metadata", current.clone()), None),
         ("PUT", []) => whole(sent("metadata")?),
         ("POST", []) => whole(current.clone().with(&sent("metadata")?)),
         ("GET" | "DELETE", [key]) if current.get(key).is_none() => {
             refuse!(404, "Metadata item was not found")
         }
-        ("GET", [key]) => (Reply::wrapped(200, "meta", current.pick(&[key])), None),
+        ("GET", [key]) => (Reply::show("meta", current.pick(&[key])), None),
         ("PUT", [key]) => {
             let item = sent("meta")?;
             if !item.entries().map(|(sent, _)| sent).eq([key]) {

@@ -1,6 +1,5 @@
 //! Limits for each project and service. A limit of -1 means none.
 
-use super::fields::check_value;
 use super::prelude::*;
 
 const LIMIT: Type = Type::Int(-1, i32::MAX as i64);

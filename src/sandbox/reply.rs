@@ -25,9 +25,13 @@ impl Reply {
         Self::new(status, json!({key: value.into()}))
     }
 
+    pub fn show(key: &str, value: impl Into<Value>) -> Self {
+        Self::wrapped(200, key, value)
+    }
+
     /// `{"<key>": [<item>, …]}`
     pub fn list(key: &str, items: impl IntoIterator<Item = Value>) -> Self {
-        Self::wrapped(200, key, Value::from_iter(items))
+        Self::show(key, Value::from_iter(items))
     }
 
     pub fn empty(status: u16) -> Self {

@@ -38,6 +38,10 @@ pub const HOSTS: [(&str, &str); 6] = [
     ("compute-6", "az3"),
 ];
 
+pub fn zones() -> Vec<&'static str> {
+    HOSTS.into_iter().map(|(_, zone)| zone).sorted().dedup().collect()
+}
+
 /// Name, vCPUs, MiB of memory, GiB of disk.
 const FLAVORS: [(&str, i64, i64, i64); 6] = [
     ("m1.tiny", 1, 512, 1),
@@ -71,16 +75,21 @@ const LIMITS: &[(&Quotas, &str, i64, i64)] = &[
 
 impl Account {
     pub fn user_id(&self) -> String {
-        fixed_id("user", self.name).simple().to_string()
+        fixed_hex("user", self.name)
     }
 
     pub fn project_id(&self) -> String {
-        fixed_id("project", self.name).simple().to_string()
+        fixed_hex("project", self.name)
     }
 }
 
-pub fn fixed_id(kind: &str, name: &str) -> Uuid {
-    Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("kplan sandbox {kind} {name}").as_bytes())
+pub fn fixed_id(kind: &str, name: &str) -> String {
+    Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("kplan sandbox {kind} {name}").as_bytes()).to_string()
+}
+
+/// Keystone writes ids without hyphens.
+pub fn fixed_hex(kind: &str, name: &str) -> String {
+    fixed_id(kind, name).replace('-', "")
 }
 
 pub fn populate(cloud: &mut Cloud) -> Result<()> {
@@ -91,12 +100,12 @@ pub fn populate(cloud: &mut Cloud) -> Result<()> {
         quotas.set(cloud, &SMALL.project_id(), &json!({*name: small}));
     }
     for (name, vcpus, ram, disk) in FLAVORS {
-        let id = fixed_id("flavor", name).to_string();
+        let id = fixed_id("flavor", name);
         cloud.put(Kind::Flavor, json!({"id": id, "name": name, "vcpus": vcpus, "ram": ram, "disk": disk}));
     }
     for (name, description) in [(cinder::DEFAULT_TYPE, Some("Default Volume Type")), ("ssd", None)] {
         let volume_type = json!({
-            "id": fixed_id("volume type", name).to_string(), "name": name, "description": description,
+            "id": fixed_id("volume type", name), "name": name, "description": description,
             "is_public": true, "os-volume-type-access:is_public": true, "extra_specs": {},
         });
         cloud.put(Kind::VolumeType, volume_type);
@@ -106,11 +115,11 @@ pub fn populate(cloud: &mut Cloud) -> Result<()> {
 }
 
 fn seed_network(cloud: &mut Cloud, admin: &Caller) -> Result<()> {
-    let network_id = fixed_id("network", "public").to_string();
+    let network_id = fixed_id("network", "public");
     let network = json!({"id": network_id, "name": "public", "router:external": true});
     neutron::NETWORKS.insert(cloud, admin, network)?;
     let subnet = json!({
-        "id": fixed_id("subnet", "public").to_string(), "name": "public", "network_id": network_id,
+        "id": fixed_id("subnet", "public"), "name": "public", "network_id": network_id,
         "ip_version": 4, "cidr": "198.19.0.0/24", "enable_dhcp": false,
         "allocation_pools": [{"start": "198.19.0.10", "end": "198.19.0.229"}],
     });
@@ -130,7 +139,7 @@ fn seed_images(cloud: &mut Cloud, admin: &Caller) -> Result<()> {
     let mut content = Upload::empty();
     content.add(&[0; 1024]);
     for image in images {
-        let id = fixed_id("image", &[image.text("name"), image.text("build")].concat()).to_string();
+        let id = fixed_id("image", &[image.text("name"), image.text("build")].concat());
         let common =
             json!({"id": id, "disk_format": "raw", "container_format": "bare", "visibility": "public"});
         let image = glance::create(cloud, admin, &image.with(&common))?;

@@ -16,7 +16,7 @@ use http::{HeaderValue, StatusCode};
 use super::journal::Journal;
 use super::prelude::*;
 use super::request::Upload;
-use super::service::{SERVICES, Service};
+use super::service::SERVICES;
 use super::{LoggedRequest, Options, events, keystone, seed};
 
 const LOG_LENGTH: usize = 100_000;

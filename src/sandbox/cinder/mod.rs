@@ -4,7 +4,7 @@ mod volumes;
 
 use super::prelude::*;
 use super::quota::Quotas;
-use super::service::{Microversions, Service, keyed_error, version};
+use super::service::{Microversions, keyed_error};
 
 pub use volumes::{begin, create, detached, finish};
 
@@ -45,7 +45,7 @@ fn versions(request: &Request) -> Value {
 
 fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> {
     let path = match path {
-        ["v3"] => return Ok(Reply::wrapped(200, "versions", versions(request))),
+        ["v3"] => return Ok(Reply::show("versions", versions(request))),
         ["v3", project, rest @ ..] if *project == request.caller.project => rest,
         ["v3", project, ..] if hex::decode(project).is_ok() => refuse!(400, "Malformed request url"),
         ["v3", rest @ ..] => rest,
@@ -62,12 +62,12 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
                 _ => cloud.get(Kind::VolumeType, id),
             };
             let found = found.ok_or_else(|| ApiError::not_found("Volume type", id))?;
-            Ok(Reply::wrapped(200, "volume_type", found.public()))
+            Ok(Reply::show("volume_type", found.public()))
         }
-        ("GET", ["os-availability-zone"]) => Ok(Reply::list(
-            "availabilityZoneInfo",
-            [json!({"zoneName": ZONE, "zoneState": {"available": true}})],
-        )),
+        ("GET", ["os-availability-zone"]) => {
+            let zone = json!({"zoneName": ZONE, "zoneState": {"available": true}});
+            Ok(Reply::list("availabilityZoneInfo", [zone]))
+        }
         ("GET", ["limits"]) => Ok(limits(cloud, &request.caller.project)),
         ("GET" | "PUT", ["os-quota-sets", project]) => {
             let mut quotas = QUOTAS.handle(cloud, request, project, "quota_set")?;
@@ -75,7 +75,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
                 let used = usage(cloud, project);
                 quotas = QUOTAS.details(cloud, project, "in_use", |name| used.int(name));
             }
-            Ok(Reply::wrapped(200, "quota_set", quotas.with(&json!({"id": project}))))
+            Ok(Reply::show("quota_set", quotas.with(&json!({"id": project}))))
         }
         _ => Err(ApiError::no_route()),
     }
@@ -141,5 +141,5 @@ fn limits(cloud: &Cloud, project: &str) -> Reply {
         "totalVolumesUsed": used["volumes"], "totalGigabytesUsed": used["gigabytes"],
         "totalSnapshotsUsed": 0, "totalBackupsUsed": 0, "totalBackupGigabytesUsed": 0,
     });
-    Reply::wrapped(200, "limits", json!({"rate": [], "absolute": absolute}))
+    Reply::show("limits", json!({"rate": [], "absolute": absolute}))
 }

@@ -1,9 +1,7 @@
 //! Cinder's volumes: create, list, extend and delete. Nova records an attachment in the volume's own object.
 
 use super::{DEFAULT_TYPE, ZONE, check_quota, find_type};
-use crate::sandbox::json::read_python;
 use crate::sandbox::prelude::*;
-use crate::sandbox::service::links;
 use crate::sandbox::{glance, metadata};
 
 const KEY: &str = "volume";
@@ -35,11 +33,11 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
     };
     let volume = find(cloud, &request.caller, id)?;
     match (request.method.as_str(), rest) {
-        ("GET", []) => Ok(Reply::wrapped(200, KEY, view(request, &volume))),
+        ("GET", []) => Ok(Reply::show(KEY, view(request, &volume))),
         ("PUT", []) => {
             let mut changed = Value::clone(&volume).with(&given(Mode::Update)?);
             changed.set("metadata", json!({}).with(&changed["metadata"]));
-            Ok(Reply::wrapped(200, KEY, view(request, &cloud.put(Kind::Volume, changed))))
+            Ok(Reply::show(KEY, view(request, &cloud.put(Kind::Volume, changed))))
         }
         ("DELETE", []) if volume["status"] != "available" => refuse!(
             400,
@@ -70,8 +68,7 @@ fn find(cloud: &Cloud, caller: &Caller, id: &str) -> Result<Object> {
 fn list(cloud: &Cloud, request: &Request, detailed: bool) -> Result<Reply> {
     const FILTERS: [&str; 5] = ["name", "status", "bootable", "availability_zone", "size"];
     const OTHERS: [&str; 4] = ["metadata", "all_tenants", "project_id", "with_count"];
-    let is_known =
-        |key: &str| [&FILTERS[..], &OTHERS, &listing::CONTROLS].iter().any(|keys| keys.contains(&key));
+    let is_known = |key: &str| [&FILTERS[..], &OTHERS, &CONTROLS].iter().any(|keys| keys.contains(&key));
     if let Some((key, _)) = request.query.iter().find(|(key, _)| request.minor >= 31 && !is_known(key)) {
         refuse!(400, "Invalid filters {key} are found in query options.");
     }

@@ -39,7 +39,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, owner: &Account, path: &[&st
             let views = owned.iter().map(|credential| view(request, credential)).collect();
             Ok(collection(request, "application_credentials", views))
         }
-        ("GET", [id]) => Ok(Reply::wrapped(200, KEY, view(request, &*find(id)?))),
+        ("GET", [id]) => Ok(Reply::show(KEY, view(request, &*find(id)?))),
         ("DELETE", [id]) => {
             find(id)?;
             cloud.remove(Kind::Credential, id);
@@ -141,11 +141,10 @@ pub fn expiry(credential: &Value) -> Option<i64> {
 
 /// The credential that a login names, by id or by name and owner, if the secret is right.
 pub fn verify(cloud: &Cloud, asked: &Value, owner: Option<Account>) -> Result<Object> {
+    let named = || find_by_name(cloud, &owner?, &asked["name"]);
     let credential = match asked.non_empty("id") {
         Some(id) => cloud.get(Kind::Credential, id).ok_or_else(|| missing(id))?,
-        None => owner
-            .and_then(|owner| find_by_name(cloud, &owner, &asked["name"]))
-            .ok_or_else(ApiError::unauthorized)?,
+        None => named().ok_or_else(ApiError::unauthorized)?,
     };
     let expired = expiry(&credential).is_some_and(|time| time <= cloud.now.timestamp_micros());
     if expired || credential["_secret"] != hash(asked.text("secret")) {

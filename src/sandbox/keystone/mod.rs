@@ -4,8 +4,7 @@ mod credentials;
 mod tokens;
 
 use super::prelude::*;
-use super::seed::{ACCOUNTS, Account, fixed_id};
-use super::service::{Service, version};
+use super::seed::{ACCOUNTS, Account, fixed_hex};
 
 pub use tokens::{authenticate, issue};
 
@@ -29,7 +28,7 @@ fn discovery(request: &Request, path: &[&str]) -> Option<Reply> {
     };
     match (request.method.as_str(), path) {
         ("GET", []) => Some(Reply::wrapped(300, "versions", json!({"values": [v3()]}))),
-        ("GET", ["v3"]) => Some(Reply::wrapped(200, "version", v3())),
+        ("GET", ["v3"]) => Some(Reply::show("version", v3())),
         _ => None,
     }
 }
@@ -40,7 +39,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
     match (request.method.as_str(), path) {
         ("GET" | "HEAD", ["v3", "auth", "tokens"]) => tokens::validate(cloud, request),
         ("GET", ["v3", "auth", "catalog"]) => {
-            Ok(Reply::wrapped(200, "catalog", tokens::catalog(cloud, request, &caller.project)))
+            Ok(Reply::show("catalog", tokens::catalog(cloud, request, &caller.project)))
         }
         ("GET", ["v3", "projects"]) if !caller.admin => Err(forbidden("list_projects")),
         ("GET", ["v3", "projects"] | ["v3", "auth", "projects"] | ["v3", "users", _, "projects"]) => {
@@ -49,7 +48,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
             Ok(collection(request, "projects", named.map(|account| project(&account)).collect()))
         }
         ("GET", ["v3", "projects", id]) => match visible().find(|account| account.project_id() == *id) {
-            Some(account) => Ok(Reply::wrapped(200, "project", project(&account))),
+            Some(account) => Ok(Reply::show("project", project(&account))),
             None if caller.admin => refuse!(404, "Could not find project: {id}."),
             None => Err(forbidden("get_project")),
         },
@@ -80,5 +79,5 @@ fn project(account: &Account) -> Value {
 }
 
 fn role(name: &str) -> Value {
-    json!({"id": fixed_id("role", name).simple().to_string(), "name": name})
+    json!({"id": fixed_hex("role", name), "name": name})
 }

@@ -3,12 +3,12 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use chrono::DateTime;
+use chrono::{DateTime, SecondsFormat};
 use serde::{Deserialize, Serialize};
 
 use super::{SERVICE, credentials, role};
 use crate::sandbox::prelude::*;
-use crate::sandbox::seed::{ACCOUNTS, Account, REGION, fixed_id};
+use crate::sandbox::seed::{ACCOUNTS, Account, REGION, fixed_hex};
 use crate::sandbox::service::SERVICES;
 
 #[derive(Serialize, Deserialize)]
@@ -63,10 +63,8 @@ impl Token {
     fn reply(&self, cloud: &Cloud, request: &Request, status: u16) -> Reply {
         let Self { claims, account, credential } = self;
         let time = |micros| {
-            DateTime::from_timestamp_micros(micros)
-                .unwrap_or_default()
-                .format("%Y-%m-%dT%H:%M:%S%.6fZ")
-                .to_string()
+            let time = DateTime::from_timestamp_micros(micros).unwrap_or_default();
+            time.to_rfc3339_opts(SecondsFormat::Micros, true)
         };
         let domain = json!({"id": "default", "name": "Default"});
         let mut token = json!({
@@ -177,7 +175,7 @@ pub fn catalog(cloud: &Cloud, request: &Request, project: &str) -> Value {
         .filter(|service| !cloud.options.missing_services.contains(&service.catalog_type));
     let entries = listed.map(|service| {
         let url = format!("{origin}{}{}", service.prefix, service.catalog_path.replace("{project}", project));
-        let id = |kind| fixed_id(kind, service.name).simple().to_string();
+        let id = |kind| fixed_hex(kind, service.name);
         let endpoints = ["public", "internal"].map(|interface| {
             json!({"id": id(interface), "interface": interface, "region": REGION, "region_id": REGION, "url": url})
         });

@@ -8,7 +8,6 @@ use rcgen::{
 
 use super::clusters;
 use crate::sandbox::prelude::*;
-use crate::sandbox::service::links;
 
 const VALID_DAYS: i64 = 5 * 365;
 

@@ -6,9 +6,8 @@ mod conductor;
 mod node_groups;
 mod templates;
 
-use super::json::read_python;
 use super::prelude::*;
-use super::service::{Microversions, Service, links, version};
+use super::service::Microversions;
 
 pub use conductor::{Job, run};
 
@@ -121,7 +120,6 @@ fn inherit_labels(parent: &Value, given: &Value) -> Value {
 /// How an object's labels differ from its parent's.
 fn label_differences(parent: &Value, object: &Value) -> Value {
     let (theirs, ours) = (&parent["labels"], &object["labels"]);
-
     json!({
         "merge_labels": false,
         "labels_overridden": theirs.select(|key, value| ours.get(key).is_some_and(|own| own != value)),

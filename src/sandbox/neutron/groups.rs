@@ -18,7 +18,7 @@ pub const GROUPS: Resource = Resource {
 };
 
 pub fn default_id(project: &str) -> String {
-    fixed_id("default group", project).to_string()
+    fixed_id("default group", project)
 }
 
 /// The project's `default` group, which appears when it is first needed.

@@ -2,7 +2,6 @@
 
 use super::Resource;
 use crate::sandbox::fields::{self, Violation};
-use crate::sandbox::listing::CONTROLS;
 use crate::sandbox::prelude::*;
 
 pub const NAME: Field = field("name", TEXT);

@@ -15,7 +15,6 @@ use std::fmt::Display;
 
 use super::prelude::*;
 use super::quota::{self, Quotas};
-use super::service::{Service, version};
 
 pub use addresses::holder as address_holder;
 use groups::GROUPS;
@@ -116,8 +115,8 @@ impl Resource {
 
     /// Creates an object from fields that are already checked.
     pub fn insert(&self, cloud: &mut Cloud, caller: &Caller, given: Value) -> Result<Object> {
-        let project =
-            given.non_empty("project_id").or(given.non_empty("tenant_id")).unwrap_or(&caller.project);
+        let asked = given.non_empty("project_id").or(given.non_empty("tenant_id"));
+        let project = asked.unwrap_or(&caller.project);
         if project != caller.project && !caller.admin {
             refuse!(
                 400,
@@ -162,10 +161,10 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
         ("GET", ["v2.0"]) => Ok(Reply::list("resources", [])),
         ("GET", ["v2.0", "extensions"]) => Ok(Reply::list("extensions", EXTENSIONS.map(extension))),
         ("GET", ["v2.0", "extensions", alias]) if EXTENSIONS.contains(alias) => {
-            Ok(Reply::wrapped(200, "extension", extension(alias)))
+            Ok(Reply::show("extension", extension(alias)))
         }
         ("GET" | "PUT", ["v2.0", "quotas", project]) => {
-            Ok(Reply::wrapped(200, "quota", QUOTAS.handle(cloud, request, project, "quota")?))
+            Ok(Reply::show("quota", QUOTAS.handle(cloud, request, project, "quota")?))
         }
         ("GET", ["v2.0", "quotas", project, "details" | "details.json"]) => {
             quota::check_access(request, project)?;
@@ -173,7 +172,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
                 let resource = RESOURCES.iter().find(|resource| resource.name == name);
                 resource.map_or(0, |resource| cloud.count(resource.kind, "project_id", project))
             };
-            Ok(Reply::wrapped(200, "quota", QUOTAS.details(cloud, project, "used", used)))
+            Ok(Reply::show("quota", QUOTAS.details(cloud, project, "used", used)))
         }
         (_, ["v2.0", collection, rest @ ..]) => {
             let resource =
@@ -187,7 +186,7 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
 fn dispatch(cloud: &mut Cloud, request: &Request, resource: &Resource, path: &[&str]) -> Result<Reply> {
     let caller = &request.caller;
     let show = |cloud: &Cloud, object: &Value| {
-        Reply::wrapped(200, resource.name, listing::trim(request, (resource.view)(cloud, object)))
+        Reply::show(resource.name, listing::trim(request, (resource.view)(cloud, object)))
     };
     match (request.method.as_str(), path) {
         ("GET", []) => list(cloud, request, resource),

@@ -2,7 +2,6 @@
 
 use super::input::{ADMIN_STATE, FIXED_IPS, NAME};
 use super::{GROUPS, NETWORKS, Resource, addresses, disallowed, floating_ips, groups, routers};
-use crate::sandbox::listing::equals;
 use crate::sandbox::prelude::*;
 
 const MAX_PAIRS: usize = 10;

@@ -181,7 +181,7 @@ fn edit_routes(cloud: &mut Cloud, request: &Request, router: &Value, action: &st
         routes.extend_from_slice(asked.items("routes"));
     }
     let router = ROUTERS.change(cloud, &request.caller, router, &json!({"routes": routes}))?;
-    Ok(Reply::wrapped(200, "router", router.public()))
+    Ok(Reply::show("router", router.public()))
 }
 
 fn add_interface(cloud: &mut Cloud, caller: &Caller, router: &Value, body: &Value) -> Result<Object> {
@@ -234,22 +234,15 @@ fn check_new_subnet(cloud: &Cloud, router: &Value, subnet: &Value) -> Result<()>
 /// Deletes the interface's port, even one that the client made.
 fn remove_interface(cloud: &mut Cloud, router: &Value, body: &Value) -> Result<Object> {
     let (id, subnet) = (router.id(), body.text("subnet_id"));
+    let mut interfaces = ports_of(cloud, id, INTERFACE).into_iter();
     let port = match body.non_empty("port_id") {
-        Some(wanted) => {
-            ports_of(cloud, id, INTERFACE).into_iter().find(|port| port.id() == wanted).ok_or_else(|| {
-                api_error!(
-                    404,
-                    RouterInterfaceNotFound,
-                    "Router {id} does not have an interface with id {wanted}"
-                )
-            })?
-        }
+        Some(wanted) => interfaces.find(|port| port.id() == wanted).ok_or_else(|| {
+            let message = format!("Router {id} does not have an interface with id {wanted}");
+            api_error!(404, RouterInterfaceNotFound, "{message}")
+        })?,
         None => interface_on(cloud, id, subnet).ok_or_else(|| {
-            api_error!(
-                404,
-                RouterInterfaceNotFoundForSubnet,
-                "Router {id} has no interface on subnet {subnet}"
-            )
+            let message = format!("Router {id} has no interface on subnet {subnet}");
+            api_error!(404, RouterInterfaceNotFoundForSubnet, "{message}")
         })?,
     };
     let floating_ips = cloud.referring(Kind::FloatingIp, "router_id", id);

@@ -221,9 +221,6 @@ fn check_ports(rule: &Value) -> Result<()> {
 }
 
 fn bad_icmp(part: &str, value: i64) -> ApiError {
-    api_error!(
-        400,
-        SecurityGroupInvalidIcmpValue,
-        "Invalid value for ICMP {part} {value}. It must be 0 to 255."
-    )
+    let message = format!("Invalid value for ICMP {part} {value}. It must be 0 to 255.");
+    api_error!(400, SecurityGroupInvalidIcmpValue, "{message}")
 }

@@ -105,15 +105,10 @@ fn check(subnet: &Value) -> Result<()> {
     if gateway_address.is_some_and(|address| address.is_ipv4()) && !is_host(net, gateway) {
         return Err(invalid_input("Gateway is not valid on subnet"));
     }
-    let nameservers = subnet.items("dns_nameservers");
-    if let Some(repeat) = nameservers.iter().duplicates().next() {
-        refuse!(
-            400,
-            "Invalid input for dns_nameservers. Reason: Duplicate nameserver '{}'.",
-            python_str(repeat)
-        );
+    if let Some(repeat) = subnet.texts("dns_nameservers").duplicates().next() {
+        refuse!(400, "Invalid input for dns_nameservers. Reason: Duplicate nameserver '{repeat}'.");
     }
-    if nameservers.len() > MAX_NAMESERVERS {
+    if subnet.items("dns_nameservers").len() > MAX_NAMESERVERS {
         refuse!(
             400,
             DNSNameServersExhausted,
@@ -201,7 +196,10 @@ fn sync_dhcp_port(cloud: &mut Cloud, network: &Value, leaving: Option<&str>) {
     let (agent, device) = (Caller::service(network.project()), format!("dhcp-{}", network.id()));
     let port = cloud.referring(Kind::Port, "device_id", &device).into_iter().next();
     if wanted.items("fixed_ips").is_empty() {
-        return port.iter().for_each(|port| ports::remove(cloud, port.id()));
+        if let Some(port) = port {
+            ports::remove(cloud, port.id());
+        }
+        return;
     }
     let outcome = cloud.attempt(|cloud| match port {
         Some(port) => PORTS.change(cloud, &agent, &port, &wanted),

@@ -21,7 +21,7 @@ pub fn act(cloud: &mut Cloud, request: &Request, server: &Value) -> Result<Reply
         "rebuild" => return rebuild(cloud, request, server, details),
         "addSecurityGroup" => return set_group(cloud, request, server, details.text("name"), true),
         "removeSecurityGroup" => return set_group(cloud, request, server, details.text("name"), false),
-        "os-getConsoleOutput" => return Ok(Reply::wrapped(200, "output", "")),
+        "os-getConsoleOutput" => return Ok(Reply::show("output", "")),
         other => refuse!(400, "There is no such action: {other}"),
     };
     require_state(server, action.trim_start_matches("os-"), states)?;

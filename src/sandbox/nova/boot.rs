@@ -9,7 +9,7 @@ use super::{
 };
 use crate::sandbox::fields::is_uuid;
 use crate::sandbox::prelude::*;
-use crate::sandbox::seed::HOSTS;
+use crate::sandbox::seed::zones;
 use crate::sandbox::{glance, neutron};
 
 const FIELDS: &[Field] = &[
@@ -87,8 +87,7 @@ fn check_values(given: &Value) -> Result<()> {
     if given.int("min_count").max(given.int("max_count")) > 1 {
         return Err(ApiError::not_simulated("creating several servers in one request"));
     }
-    if given.non_empty("availability_zone").is_some_and(|zone| HOSTS.iter().all(|(_, known)| *known != zone))
-    {
+    if given.non_empty("availability_zone").is_some_and(|zone| !zones().contains(&zone)) {
         refuse!(400, "The requested availability zone is not available");
     }
     given.get("tags").map_or(Ok(()), labels::check_tags)

@@ -1,7 +1,7 @@
 //! A server's ports: those that it asks for at boot, and those attached or detached later.
 
 use super::servers::require_state;
-use crate::sandbox::fields::{Violation, check_value};
+use crate::sandbox::fields::Violation;
 use crate::sandbox::neutron::{self, NETWORKS, PORTS};
 use crate::sandbox::prelude::*;
 
@@ -138,7 +138,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str
     };
     match (request.method.as_str(), path) {
         ("GET", []) => Ok(Reply::list("interfaceAttachments", ports.iter().map(|port| view(port)))),
-        ("GET", [id]) => Ok(Reply::wrapped(200, KEY, view(find(id)?))),
+        ("GET", [id]) => Ok(Reply::show(KEY, view(find(id)?))),
         ("POST", []) => {
             let given = request.check(ATTACHMENT, KEY, Mode::Create)?;
             if given.has_text("net_id") && given.has_text("port_id") {
@@ -148,7 +148,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str
             let address = &given["fixed_ips"][0]["ip_address"];
             let wanted = json!({"uuid": given["net_id"], "port": given["port_id"], "fixed_ip": address});
             let port = plug(cloud, &server.clone().with(&json!({"groups": []})), &wanted)?;
-            Ok(Reply::wrapped(200, KEY, view(&port)))
+            Ok(Reply::show(KEY, view(&port)))
         }
         ("DELETE", [id]) => {
             require_state(server, "detach_interface", &["active", "stopped"])?;

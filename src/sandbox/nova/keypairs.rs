@@ -52,7 +52,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
             let keypair = find(name)?;
             let row =
                 json!({"id": serial(&keypair), "deleted": false, "deleted_at": null, "updated_at": null});
-            Ok(Reply::wrapped(200, KEY, keypair.public().with(&row)))
+            Ok(Reply::show(KEY, keypair.public().with(&row)))
         }
         ("DELETE", [name]) => {
             let keypair = find(name)?;
@@ -70,12 +70,8 @@ fn create(cloud: &mut Cloud, request: &Request, user: &str) -> Result<Object> {
     if !name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c)) {
         refuse!(400, "Keypair data is invalid: Keypair name contains unsafe characters");
     }
-    if QUOTAS.is_full(
-        cloud,
-        &request.caller.project,
-        "key_pairs",
-        cloud.count(Kind::Keypair, "user_id", user),
-    ) {
+    let used = cloud.count(Kind::Keypair, "user_id", user);
+    if QUOTAS.is_full(cloud, &request.caller.project, "key_pairs", used) {
         refuse!(403, "Quota exceeded, too many key pairs.");
     }
     let Some(public_key) = given.non_empty("public_key").filter(|_| given["type"] != "x509") else {

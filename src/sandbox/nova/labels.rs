@@ -2,7 +2,6 @@
 
 use super::QUOTAS;
 use super::servers::{require_state, save};
-use crate::sandbox::fields::check_value;
 use crate::sandbox::metadata;
 use crate::sandbox::prelude::*;
 

@@ -12,8 +12,8 @@ mod volumes;
 
 use super::prelude::*;
 use super::quota::{self, Quotas};
-use super::seed::HOSTS;
-use super::service::{Microversions, Service, keyed_error, links, version};
+use super::seed::zones;
+use super::service::{Microversions, keyed_error};
 
 pub use interfaces::finish_detach;
 pub use keypairs::find as find_keypair;
@@ -48,7 +48,7 @@ fn discovery(request: &Request, path: &[&str]) -> Option<Reply> {
     let current = || version(request, "v2.1", "/v2.1/", &details());
     match path {
         [] => Some(Reply::list("versions", [current()])),
-        ["v2.1"] => Some(Reply::wrapped(200, "version", current())),
+        ["v2.1"] => Some(Reply::show("version", current())),
         _ => None,
     }
 }
@@ -61,29 +61,28 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
         (_, ["os-keypairs", rest @ ..]) => keypairs::handle(cloud, request, rest),
         ("GET", ["flavors"] | ["flavors", "detail"]) => list_flavors(cloud, request, path.len() > 1),
         ("GET", ["flavors", id]) => {
-            Ok(Reply::wrapped(200, "flavor", flavor_view(request, &*find_flavor(cloud, id)?)))
+            Ok(Reply::show("flavor", flavor_view(request, &*find_flavor(cloud, id)?)))
         }
         ("GET", ["flavors", id, "os-extra_specs"]) => {
-            find_flavor(cloud, id).map(|_| Reply::wrapped(200, "extra_specs", json!({})))
+            find_flavor(cloud, id).map(|_| Reply::show("extra_specs", json!({})))
         }
         ("GET", ["os-availability-zone", "detail"]) if !request.caller.admin => {
             refuse!(403, "Policy doesn't allow os_compute_api:os-availability-zone:detail to be performed.")
         }
         ("GET", ["os-availability-zone"] | ["os-availability-zone", "detail"]) => {
-            let zones = HOSTS.iter().map(|(_, zone)| zone).sorted().dedup();
             let view = |zone| json!({"zoneName": zone, "zoneState": {"available": true}, "hosts": null});
-            Ok(Reply::list("availabilityZoneInfo", zones.map(view)))
+            Ok(Reply::list("availabilityZoneInfo", zones().into_iter().map(view)))
         }
         ("GET", ["limits"]) => Ok(limits(cloud, &request.caller.project)),
         ("GET" | "PUT", ["os-quota-sets", project]) => {
             let limits = QUOTAS.handle(cloud, request, project, "quota_set")?;
-            Ok(Reply::wrapped(200, "quota_set", limits.with(&json!({"id": project}))))
+            Ok(Reply::show("quota_set", limits.with(&json!({"id": project}))))
         }
         ("GET", ["os-quota-sets", project, "detail"]) => {
             quota::check_access(request, project)?;
             let used = usage(cloud, project);
             let details = QUOTAS.details(cloud, project, "in_use", |name| used.int(name));
-            Ok(Reply::wrapped(200, "quota_set", details.with(&json!({"id": project}))))
+            Ok(Reply::show("quota_set", details.with(&json!({"id": project}))))
         }
         _ => Err(ApiError::no_route()),
     }
@@ -154,5 +153,5 @@ fn limits(cloud: &Cloud, project: &str) -> Reply {
         "totalInstancesUsed": used["instances"], "totalCoresUsed": used["cores"], "totalRAMUsed": used["ram"],
         "totalServerGroupsUsed": used["server_groups"],
     });
-    Reply::wrapped(200, "limits", json!({"rate": [], "absolute": absolute}))
+    Reply::show("limits", json!({"rate": [], "absolute": absolute}))
 }

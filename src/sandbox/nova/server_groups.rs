@@ -30,7 +30,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Rep
             let page = groups.skip(number("offset").unwrap_or(0)).take(number("limit").unwrap_or(1000));
             Ok(Reply::list("server_groups", page.map(|group| view(cloud, request, &group))))
         }
-        ("GET", [id]) => Ok(Reply::wrapped(200, KEY, view(cloud, request, &*find(cloud, caller, id)?))),
+        ("GET", [id]) => Ok(Reply::show(KEY, view(cloud, request, &*find(cloud, caller, id)?))),
         ("DELETE", [id]) => {
             find(cloud, caller, id)?;
             cloud.remove(Kind::ServerGroup, id);
@@ -50,8 +50,8 @@ fn create(cloud: &mut Cloud, request: &Request) -> Result<Reply> {
         refuse!(400, "Only anti-affinity policy supports rules.");
     }
     let project = &request.caller.project;
-    if QUOTAS.is_full(cloud, project, "server_groups", cloud.count(Kind::ServerGroup, "project_id", project))
-    {
+    let used = cloud.count(Kind::ServerGroup, "project_id", project);
+    if QUOTAS.is_full(cloud, project, "server_groups", used) {
         refuse!(403, "Quota exceeded, too many server groups.");
     }
     let group = json!({
@@ -59,7 +59,7 @@ fn create(cloud: &mut Cloud, request: &Request) -> Result<Reply> {
         "project_id": project, "user_id": request.caller.user,
     });
     let group = cloud.put(Kind::ServerGroup, group);
-    Ok(Reply::wrapped(200, KEY, view(cloud, request, &group)))
+    Ok(Reply::show(KEY, view(cloud, request, &group)))
 }
 
 fn view(cloud: &Cloud, request: &Request, group: &Value) -> Value {

@@ -8,7 +8,6 @@ use regex::RegexBuilder;
 use super::transitions::{Transition, begin};
 use super::{actions, boot, interfaces, labels, volumes};
 use crate::sandbox::prelude::*;
-use crate::sandbox::service::links;
 
 const EDITABLE: &[Field] = &[
     field("name", Type::Name),

@@ -164,7 +164,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str
     };
     match (request.method.as_str(), path) {
         ("GET", []) => Ok(Reply::list("volumeAttachments", attached.iter().map(view))),
-        ("GET", [id]) => Ok(Reply::wrapped(200, KEY, view(find(id)?))),
+        ("GET", [id]) => Ok(Reply::show(KEY, view(find(id)?))),
         ("POST", []) => {
             let given = request.check(ATTACHMENT, KEY, Mode::Create)?;
             require_state(server, "attach_volume", STATES)?;
@@ -175,7 +175,7 @@ pub fn handle(cloud: &mut Cloud, request: &Request, server: &Value, path: &[&str
             };
             let volume = reserve(cloud, server, given.text("volumeId"), &device, &given)?;
             cinder::begin(cloud, volume.id(), "reserved");
-            Ok(Reply::wrapped(200, KEY, view(&volume)))
+            Ok(Reply::show(KEY, view(&volume)))
         }
         ("PUT", [id]) if request.minor >= 85 => {
             let given = request.check(ATTACHMENT, KEY, Mode::Create)?;

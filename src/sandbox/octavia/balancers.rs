@@ -60,18 +60,20 @@ pub fn require_status(balancer: &Value, allowed: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// Refuses an object that the balancer's provider cannot make.
-pub fn require_support(
-    cloud: &Cloud,
-    object: &Value,
-    key: &str,
-    supports: impl Fn(&str, &str) -> bool,
-) -> Result<()> {
+/// Refuses a value of the field `key` that the balancer's provider does not support.
+pub fn require_support(cloud: &Cloud, object: &Value, key: &str) -> Result<()> {
     let balancer = cloud.get(Kind::Balancer, object.text(BALANCER)).unwrap_or_default();
     let (provider, value) = (balancer.text("provider"), object.text(key));
-    if !supports(provider, value) {
-        let (title, what) =
-            (if provider == "ovn" { "OVN" } else { "Amphora" }, key.trim_start_matches("lb_"));
+    let supported = match (provider, key) {
+        ("ovn", "protocol") => ["TCP", "UDP", "SCTP"].contains(&value),
+        ("ovn", "type") => ["TCP", "UDP-CONNECT"].contains(&value),
+        ("ovn", "lb_algorithm") => value.starts_with("SOURCE_IP"),
+        (_, "lb_algorithm") => value != "SOURCE_IP_PORT",
+        _ => true,
+    };
+    if !supported {
+        let title = if provider == "ovn" { "OVN" } else { "Amphora" };
+        let what = key.trim_start_matches("lb_");
         refuse!(
             501,
             "Provider '{provider}' does not support a requested option: {title} provider does not support {value} {what}."

@@ -60,10 +60,6 @@ fn transport(listener: &Value) -> &str {
     Some(listener.text("protocol")).filter(|protocol| ["UDP", "SCTP"].contains(protocol)).unwrap_or("TCP")
 }
 
-pub fn supports_protocol(provider: &str, protocol: &str) -> bool {
-    provider != "ovn" || ["TCP", "UDP", "SCTP"].contains(&protocol)
-}
-
 fn check(cloud: &Cloud, mut listener: Value) -> Result<Value> {
     listener.unset("loadbalancer_id");
     let (protocol, port) = (listener.text("protocol"), &listener["protocol_port"]);
@@ -89,7 +85,7 @@ fn check(cloud: &Cloud, mut listener: Value) -> Result<Value> {
             None => refuse!(404, "Pool {id} not found."),
         }
     }
-    require_support(cloud, &listener, "protocol", supports_protocol)?;
+    require_support(cloud, &listener, "protocol")?;
     let cidrs = allowed_cidrs(cloud, &listener)?;
     listener.set("allowed_cidrs", cidrs);
     Ok(listener)

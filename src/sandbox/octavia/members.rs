@@ -44,10 +44,9 @@ fn duplicate(member: &Value) -> ApiError {
 }
 
 fn check(cloud: &Cloud, member: Value) -> Result<Value> {
-    let owner = Caller::member(member.project());
-    let is_new = member["provisioning_status"] == "PENDING_CREATE";
-    if let Some(id) =
-        member.non_empty("subnet_id").filter(|id| is_new && SUBNETS.find(cloud, &owner, id).is_err())
+    if member["provisioning_status"] == "PENDING_CREATE"
+        && let Some(id) = member.non_empty("subnet_id")
+        && SUBNETS.find(cloud, &Caller::member(member.project()), id).is_err()
     {
         refuse!(400, "Subnet {id} not found.");
     }

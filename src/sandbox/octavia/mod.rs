@@ -10,11 +10,8 @@ mod provisioning;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use super::fields::declares;
-use super::listing::CONTROLS;
 use super::prelude::*;
 use super::quota::Quotas;
-use super::service::{Service, version};
 
 pub use provisioning::finish;
 
@@ -201,11 +198,9 @@ fn handle_object(
 ) -> Result<Reply> {
     let is_balancer = resource.kind == Kind::Balancer;
     match (request.method.as_str(), path) {
-        ("GET", []) => {
-            Ok(Reply::wrapped(200, resource.name, listing::trim(request, resource.view(cloud, object))))
-        }
+        ("GET", []) => Ok(Reply::show(resource.name, listing::trim(request, resource.view(cloud, object)))),
         ("GET", ["status" | "statuses"]) if is_balancer => {
-            Ok(Reply::wrapped(200, "statuses", provisioning::status_tree(cloud, object)))
+            Ok(Reply::show("statuses", provisioning::status_tree(cloud, object)))
         }
         ("PUT", []) => {
             let changes = resource.parse(&request.body[resource.name], Mode::Update)?;
@@ -214,7 +209,7 @@ fn handle_object(
             }
             provisioning::lock(cloud, object)?;
             let changed = resource.change(cloud, object, &changes)?;
-            Ok(Reply::wrapped(200, resource.name, resource.view(cloud, &changed)))
+            Ok(Reply::show(resource.name, resource.view(cloud, &changed)))
         }
         ("DELETE", []) if is_balancer => balancers::delete(cloud, request, object),
         ("DELETE", []) => {

@@ -74,8 +74,6 @@ fn check(cloud: &Cloud, mut monitor: Value) -> Result<Value> {
     if of(cloud, &pool).is_some_and(|other| other.id() != monitor.id()) {
         refuse!(409, "This pool already has a health monitor");
     }
-    require_support(cloud, &monitor, "type", |provider, kind| {
-        provider != "ovn" || ["TCP", "UDP-CONNECT"].contains(&kind)
-    })?;
+    require_support(cloud, &monitor, "type")?;
     Ok(monitor)
 }

@@ -1,7 +1,7 @@
 //! Octavia's pools, and which protocols of a pool and its listener go together.
 
 use super::balancers::{BALANCERS, require_support};
-use super::listeners::{LISTENERS, supports_protocol};
+use super::listeners::LISTENERS;
 use super::members::{self, MEMBERS};
 use super::monitors::{self, MONITORS};
 use super::{BALANCER, DESCRIPTION, Resource, invalid, provisioning, references};
@@ -98,11 +98,8 @@ pub fn check_pairing(listener: &Value, pool: &Value) -> Result<()> {
 }
 
 fn check(cloud: &Cloud, mut pool: Value) -> Result<Value> {
-    require_support(cloud, &pool, "lb_algorithm", |provider, algorithm| match provider {
-        "ovn" => algorithm.starts_with("SOURCE_IP"),
-        _ => algorithm != "SOURCE_IP_PORT",
-    })?;
-    require_support(cloud, &pool, "protocol", supports_protocol)?;
+    require_support(cloud, &pool, "lb_algorithm")?;
+    require_support(cloud, &pool, "protocol")?;
     let persistence = &pool["session_persistence"];
     if (persistence["type"] == "APP_COOKIE") != persistence.has_text("cookie_name") {
         return Err(invalid(
