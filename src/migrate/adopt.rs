@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
 use super::arguments::fill;
@@ -13,7 +14,7 @@ use super::names::{Names, Target};
 use super::project::Project;
 use super::server::{IMAGE, SERVER};
 use super::tfstate::{Instance, Resource, TerraformState};
-use crate::config::terraform::{self, Conversion};
+use crate::config::terraform::Conversion;
 use crate::graph::{Address, InstanceKey, Mode};
 use crate::lang::{Path, quote};
 use crate::plan::any_query;
@@ -95,42 +96,30 @@ impl Adopter<'_> {
 
     fn address(&self, resource: &Resource, instance: &Instance) -> Option<(&Target, Address)> {
         let module = resource.module_in(self.project)?;
-        let target = self.names[module]
-            .target(&resource.block())
-            .filter(|target| (self.is_declared)(module, &target.address))?;
+        let target = self.names[module].target(&resource.block())?;
         let (kind, name) = (target.rule.to.as_str().into(), target.name.as_str().into());
-        Some((
-            target,
-            Address { module: resource.path()?, mode: resource.mode(), kind, name, key: instance.key() },
-        ))
+        let address =
+            Address { module: resource.path()?, mode: resource.mode(), kind, name, key: instance.key() };
+        (self.is_declared)(module, &target.address).then_some((target, address))
     }
 
     /// Pins each image data source to the image that is in use. Terraform's data sources move on to each new
     /// image, so the ids come from the servers and volumes.
     fn pins(&self, draft: &Draft) -> BTreeMap<String, Pin> {
-        let is_image = |(resource, _): &(&Resource, &Instance)| {
-            terraform::rule(Mode::Data, &resource.kind).is_some_and(|rule| rule.to == IMAGE)
-        };
-        let found = Vec::from_iter(self.instances(Mode::Data).filter(is_image));
-        let users = Vec::from_iter(
-            self.instances(Mode::Managed)
-                .filter_map(|(resource, user)| Some((resource, user, image_of(user)?))),
-        );
+        let data_sources =
+            Vec::from_iter(self.instances(Mode::Data).filter(|(resource, _)| resource.becomes(IMAGE)));
+        let with_image = |(resource, user)| Some((resource, user, image_of(user)?));
+        let users = Vec::from_iter(self.instances(Mode::Managed).filter_map(with_image));
         let pin = |answer: Attributes| Pin { kind: IMAGE.into(), query: any_query(), answer };
         let by_id = |id: &str| Attributes::from_iter([("id".to_owned(), id.into())]);
         let mut pins = BTreeMap::new();
-        for (resource, data_source) in &found {
-            let Some(((_, address), newest)) =
-                self.address(resource, data_source).zip(data_source.text("id"))
-            else {
-                continue;
-            };
+        for (resource, data_source) in &data_sources {
+            let Some((_, address)) = self.address(resource, data_source) else { continue };
+            let Some(newest) = data_source.text("id") else { continue };
             let is_its_user = |(other, user, _): &&(&Resource, &Instance, &str)| {
-                let (ours, theirs) = (&address.module.0, other.path().unwrap_or_default().0);
-                let is_other_instance = ours
-                    .iter()
-                    .zip(&theirs)
-                    .any(|(ours, theirs)| ours.name == theirs.name && ours.key != theirs.key);
+                let mut steps = address.module.0.iter().zip(other.path().unwrap_or_default().0);
+                let is_other_instance =
+                    steps.any(|(ours, theirs)| ours.name == theirs.name && ours.key != theirs.key);
                 user.dependencies.contains(&resource.as_dependency()) && !is_other_instance
             };
             let mut running = Vec::from_iter(users.iter().filter(is_its_user));
@@ -138,9 +127,10 @@ impl Adopter<'_> {
                 running.clear();
             }
             // Dependencies are transitive, so a server has data sources whose image it does not use.
-            running.retain(|(.., image)| found.iter().all(|(_, other)| other.text("id") != Some(image)));
+            running
+                .retain(|(.., image)| data_sources.iter().all(|(_, other)| other.text("id") != Some(image)));
             let has_other_image_source = |user: &Instance| {
-                found.iter().any(|(other, its)| {
+                data_sources.iter().any(|(other, its)| {
                     !std::ptr::eq(*its, *data_source)
                         && user.dependencies.contains(&other.as_dependency())
                         && its.text("name") != data_source.text("name")
@@ -149,32 +139,23 @@ impl Adopter<'_> {
             running.retain(|(_, user, _)| {
                 !has_other_image_source(user) || user.text("image_name") == data_source.text("name")
             });
-            let most_used = running
-                .iter()
-                .map(|(.., image)| *image)
-                .max_by_key(|image| running.iter().filter(|(.., other)| other == image).count());
+            let images = running.iter().map(|(.., image)| *image);
+            let uses = images.clone().counts();
+            let most_used = images.max_by_key(|image| uses[image]);
             let mut answer = by_id(most_used.unwrap_or(newest));
             let described = PINNED.iter().filter(|name| most_used.is_none() || **name == "name");
-            answer.extend(
-                described
-                    .map(|name| (name.to_string(), data_source.attributes[name].clone()))
-                    .filter(|(_, value)| !value.is_null()),
-            );
+            let described = described.map(|name| (name.to_string(), data_source.attributes[name].clone()));
+            answer.extend(described.filter(|(_, value)| !value.is_null()));
             pins.insert(address.to_string(), pin(answer));
         }
-        for (resource, server, image) in users {
-            let data_source = resource
-                .module_in(self.project)
-                .and_then(|module| draft.image_data_sources.get(&(module, resource.name.clone())));
-            let Some((source, is_keyed)) = data_source.filter(|_| {
-                terraform::rule(Mode::Managed, &resource.kind).is_some_and(|rule| rule.to == SERVER)
-            }) else {
+        for (resource, server, image) in users.into_iter().filter(|(resource, ..)| resource.becomes(SERVER)) {
+            let block = resource.module_in(self.project).map(|module| (module, resource.name.clone()));
+            let Some((source, is_keyed)) = block.and_then(|block| draft.image_data_sources.get(&block))
+            else {
                 continue;
             };
-            let key = server
-                .text("image_name")
-                .filter(|_| *is_keyed)
-                .map_or(InstanceKey::None, |name| InstanceKey::Name(name.into()));
+            let name = server.text("image_name").filter(|_| *is_keyed);
+            let key = name.map_or(InstanceKey::None, |name| InstanceKey::Name(name.into()));
             pins.entry(resource.path().unwrap_or_default().qualify(format!("{source}{key}")))
                 .or_insert_with(|| pin(by_id(image)));
         }
@@ -197,9 +178,8 @@ fn image_of(user: &Instance) -> Option<&str> {
 
 fn import_id(target: &Target, instance: &Instance) -> Option<String> {
     let parts = target.rule.id.as_deref().unwrap_or("{id}").split(['{', '}']).enumerate();
-    let id = parts
-        .map(|(at, part)| if at % 2 == 1 { instance.text(part) } else { Some(part) })
-        .collect::<Option<String>>()?;
+    let filled = parts.map(|(at, part)| if at % 2 == 1 { instance.text(part) } else { Some(part) });
+    let id = filled.collect::<Option<String>>()?;
     Some(match instance.text("user_data").filter(|_| target.rule.to == SERVER) {
         Some(digest) => with_user_data_digest(&id, digest),
         None => id,
@@ -248,11 +228,9 @@ fn record(target: &Target, schema: &Schema, resource: &Resource, instance: &Inst
         sensitive = Vec::from_iter(is_secret.then(|| Path::from("result")));
     }
     let provider = catalog().find(Mode::Managed, schema.name).map_or("", |(provider, _)| provider.name);
+    let alias = resource.alias().filter(|_| provider == "openstack");
     Record {
-        provider: resource
-            .alias()
-            .filter(|_| provider == "openstack")
-            .map_or(provider.into(), |alias| format!("{provider}.{alias}")),
+        provider: alias.map_or(provider.into(), |alias| format!("{provider}.{alias}")),
         schema_version: schema.version,
         object: Object { attributes: schema.value_of(&attributes).to_stored_map(), ..Object::default() },
         sensitive,

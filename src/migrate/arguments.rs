@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::draft::Draft;
 use super::edit::{
     Edits, Item, argument, bare, blank_as_null, constant_text, operand, parsed, simplified, with_lines,
@@ -28,7 +30,7 @@ pub struct Converter<'a, 'd> {
     /// The `dynamic` blocks around what is being converted.
     pub repeats: Vec<Repeat<'a>>,
     /// The text of the data sources that were added for the block.
-    pub data_sources: Vec<String>,
+    pub data_sources: &'d mut Vec<String>,
 }
 
 /// Describes the body that is being converted.
@@ -47,10 +49,9 @@ pub type Overrides = BTreeMap<&'static str, String>;
 impl<'a> Converter<'a, '_> {
     /// Converts the text between a block's braces.
     pub fn body(&mut self, block: &'a Block, context: BodyContext<'_>, scope: &Scope<'a>) -> String {
-        let items = Item::all(&block.body);
         let overrides = server::overrides(self, block, context.within, scope);
-        let (mut edits, mut seen, mut set) = (Edits::default(), BTreeSet::new(), BTreeSet::new());
-        for name in items.iter().map(|item| item.name()).filter(|name| seen.insert(*name)) {
+        let (mut edits, mut set) = (Edits::default(), BTreeSet::new());
+        for name in Item::all(&block.body).map(Item::name).unique() {
             let group = Item::named(&block.body, name);
             let texts = match overrides.get(name) {
                 Some(text) => vec![text.clone()],
@@ -95,7 +96,7 @@ impl<'a> Converter<'a, '_> {
             (Conversion::Flattened, None) => (old, None),
         };
         let is_merged = |other: Item<'_>| matches!(rule.conversion(context.within, other.name()), Conversion::Renamed { template: Some(template), .. } if template.ends_with(&format!("@{old}")));
-        if Item::all(&parent.body).into_iter().any(is_merged) {
+        if Item::all(&parent.body).any(is_merged) {
             return Vec::new();
         }
         let attribute =
@@ -104,9 +105,9 @@ impl<'a> Converter<'a, '_> {
             ([Item::Attribute(given)], Some(_), _) => {
                 let value = match template {
                     Some(template) => {
-                        let other = template
-                            .split_once('@')
-                            .and_then(|(_, other)| self.merged_argument(parent, other, context, scope));
+                        let other = template.split_once('@');
+                        let other =
+                            other.and_then(|(_, name)| self.merged_argument(parent, name, context, scope));
                         fill(template, &scope.operand(&given.value), other)
                     }
                     None => self.unless_empty(context, old, &given.value, scope.value(&given.value)),
@@ -119,11 +120,8 @@ impl<'a> Converter<'a, '_> {
                 vec![format!("{name} = {}", meta::as_map(map, scope))]
             }
             (_, Some(Shape::Block(nesting, inner)), Some(nested)) => {
-                let inside = BodyContext {
-                    within: &format!("{}{old}.", context.within),
-                    schema: inner,
-                    is_object: false,
-                };
+                let within = &format!("{}{old}.", context.within);
+                let inside = BodyContext { within, schema: inner, is_object: false };
                 match context.is_object || nested.iter().any(|one| one.repeat.is_some()) {
                     true => vec![format!("{name} = {}", self.as_value(&nested, *nesting, inside))],
                     false => {
@@ -196,10 +194,8 @@ impl<'a> Converter<'a, '_> {
             let elements = Vec::from_iter(nested.iter().filter_map(value));
             lines.extend((!elements.is_empty()).then(|| format!("{new} = {}", single(&elements))));
         }
-        let others = nested
-            .iter()
-            .flat_map(|one| Item::all(&one.content.body))
-            .filter(|item| !moves.contains_key(item.name()));
+        let items = nested.iter().flat_map(|one| Item::all(&one.content.body));
+        let others = items.filter(|item| !moves.contains_key(item.name()));
         lines.extend(others.map(|item| self.unsupported(&format!("{name}.{}", item.name()), &item.span())));
         lines.join("\n")
     }
@@ -213,13 +209,11 @@ impl<'a> Converter<'a, '_> {
         };
         // After an import these may be empty or unset alike. A record that is carried over must match.
         let may_differ_in_state = ["name", "description", "user_data"].contains(&name) && !self.rule.stored;
+        let path = format!("{within}{name}");
         match constant_text(value) {
             _ if may_differ_in_state || !self.rule.is_in_the_cloud() => false,
             Some(text) => text == blank,
-            None => self
-                .instances
-                .iter()
-                .any(|instance| instance.values(&format!("{within}{name}")).into_iter().any(is_blank)),
+            None => self.instances.iter().flat_map(|instance| instance.values(&path)).any(is_blank),
         }
     }
 

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use itertools::Itertools;
+
 use super::arguments::{BodyContext, Converter};
 use super::draft::Draft;
-use super::edit::{Edits, Item, argument, bare, nested_block};
+use super::edit::{Edits, Item, argument, bare, label, nested_block};
 use super::expression::Scope;
 use super::meta;
 use super::names::{Names, address, labels};
@@ -49,9 +51,9 @@ impl<'a> FileConverter<'a, '_> {
     }
 
     fn block(&mut self, block: &'a Block, target: &str) -> String {
-        let (span, label) = (&block.span, block.labels.first().map_or("", |label| &*label.text));
+        let (span, label) = (&block.span, label(block).unwrap_or_default());
         let mut header = Vec::from_iter(block.labels.iter().map(|label| label.text.to_string()));
-        let mut before = Vec::new();
+        let mut added = Vec::new();
         let is_backend = |inner: &Block| ["backend", "cloud"].contains(&&*inner.kind.text);
         let inside = match (&*block.kind.text, labels(block)) {
             (_, Some((mode, kind, name))) => {
@@ -65,12 +67,12 @@ impl<'a> FileConverter<'a, '_> {
                 };
                 let instances = self.state.map(|state| state.instances_of(self.project, self.module, &old));
                 header = vec![new.rule.to.clone(), new.name.clone()];
-                self.by_rule(block, new.rule, &schema.block, instances.unwrap_or_default(), &mut before)
+                self.by_rule(block, new.rule, &schema.block, instances.unwrap_or_default(), &mut added)
             }
             ("provider", _) => match catalog().provider(label).filter(|_| label == "openstack") {
                 Some(provider) if self.module == 0 => {
                     let schema = &provider.settings.block;
-                    self.by_rule(block, terraform::provider(), schema, Vec::new(), &mut before)
+                    self.by_rule(block, terraform::provider(), schema, Vec::new(), &mut added)
                 }
                 Some(_) if block.body.attributes.is_empty() => {
                     return self.draft.unneeded("A module needs no `provider` block.", span);
@@ -109,17 +111,15 @@ impl<'a> FileConverter<'a, '_> {
             ("locals" | "output" | "moved" | "import" | "removed", _) => self.plain(block, None),
             (kind, _) => return self.draft.unsupported(kind, "Do without it.", span),
         };
-        let key = Vec::from_iter([&*block.kind.text].into_iter().chain(header.iter().map(String::as_str)))
-            .join(".");
+        let key = [&*block.kind.text].into_iter().chain(header.iter().map(String::as_str)).join(".");
         self.draft.record_origin(target, &key, &block.span);
         for item in Item::all(&block.body) {
             self.draft.record_origin(target, &format!("{key}.{}", item.name()), &item.span());
         }
         let header = String::from_iter(header.iter().map(|label| format!(" {}", quote(label))));
-        before.push(format!("{}{header} {{{inside}}}", block.kind.text));
         // The added data sources follow the block, so that a comment above it stays with it.
-        before.rotate_right(1);
-        before.join("\n\n")
+        added.insert(0, format!("{}{header} {{{inside}}}", block.kind.text));
+        added.join("\n\n")
     }
 
     fn by_rule(
@@ -140,11 +140,9 @@ impl<'a> FileConverter<'a, '_> {
             rule,
             instances,
             repeats: Vec::new(),
-            data_sources: Vec::new(),
+            data_sources,
         };
-        let inside = converter.body(block, BodyContext { within: "", schema, is_object: false }, &scope);
-        *data_sources = converter.data_sources;
-        inside
+        converter.body(block, BodyContext { within: "", schema, is_object: false }, &scope)
     }
 
     /// Converts a block whose arguments keep their names. For a module call, `called` is the module's index.
@@ -164,17 +162,17 @@ impl<'a> FileConverter<'a, '_> {
                     format!("validation {}", meta::as_map(check, &scope))
                 }
                 ("removed", "lifecycle", _) => continue,
-                ("module", "source", _) => format!(
-                    "source = {}",
-                    quote(&relative(folder(self.module), folder(called.unwrap_or_default())))
-                ),
+                ("module", "source", _) => {
+                    let path = relative(folder(self.module), folder(called.unwrap_or_default()));
+                    format!("source = {}", quote(&path))
+                }
                 ("module", "version", _) => self.draft.unneeded("The module has been copied.", &item.span()),
                 ("module", "providers", Item::Attribute(passed)) => {
                     let ExprKind::Object(entries) = &passed.value.kind else { continue };
                     let name = |expr: &'a Expr| expr.span.text().trim_matches('"');
                     let ours = entries.iter().filter(|(key, _)| name(key).starts_with("openstack"));
-                    let ours = ours.map(|(key, value)| format!("{} = {}", name(key), name(value)));
-                    format!("providers = {{ {} }}", Vec::from_iter(ours).join(", "))
+                    let mut ours = ours.map(|(key, value)| format!("{} = {}", name(key), name(value)));
+                    format!("providers = {{ {} }}", ours.join(", "))
                 }
                 ("module" | "output", "depends_on", Item::Attribute(listed)) => {
                     meta::depends_on(listed, &scope, &self.names[self.module], self.draft)
@@ -213,23 +211,15 @@ impl<'a> FileConverter<'a, '_> {
                 (None, Some(path)) => format!("templatefile({}, {vars})", scope.operand(path)),
                 (None, None) => "\"\"".into(),
             };
-        let value = match (given("count"), given("for_each")) {
-            (Some(count), _) => {
-                format!("[for count_index in range({}) : {rendered}]", outside.operand(count))
-            }
-            (_, Some(each)) => format!(
-                "{{ for each_key, each_value in {} : each_key => {rendered} }}",
-                outside.operand(each)
-            ),
+        let value = match ["count", "for_each"].map(|name| given(name).map(|value| outside.operand(value))) {
+            [Some(count), _] => format!("[for count_index in range({count}) : {rendered}]"),
+            [_, Some(each)] => format!("{{ for each_key, each_value in {each} : each_key => {rendered} }}"),
             _ => rendered,
         };
         let others = Item::all(&block.body)
-            .into_iter()
             .filter(|item| !["template", "filename", "vars", "count", "for_each"].contains(&item.name()));
-        let comments = String::from_iter(
-            others
-                .map(|item| self.draft.unneeded("A local value has no such argument.", &item.span()) + "\n"),
-        );
+        let why = "A local value has no such argument.";
+        let comments = String::from_iter(others.map(|item| self.draft.unneeded(why, &item.span()) + "\n"));
         format!("locals {{\n{comments}{name} = {value}\n}}")
     }
 }

@@ -4,8 +4,9 @@
 use std::collections::BTreeMap;
 
 use super::draft::Draft;
-use super::edit::{Edits, Item, commented_out};
+use super::edit::{Edits, Item, commented_out, label, starts_line};
 use super::project::Module;
+use crate::lang::ast::Block;
 use crate::lang::{Diagnostics, Span};
 use crate::stack::Result;
 
@@ -32,9 +33,8 @@ pub fn drop_invalid(
     // Most defaults are harmless, so they are put back in runs, and a run is halved only if it adds errors.
     let mut runs = vec![dropped.clone()];
     while let Some(run) = runs.pop() {
-        let rest = Vec::from_iter(
-            dropped.iter().filter(|(name, _)| run.iter().all(|(back, _)| back != name)).cloned(),
-        );
+        let mut rest = dropped.clone();
+        rest.retain(|(name, _)| run.iter().all(|(restored, _)| restored != name));
         if count_errors(&without(&rest, &draft.files))? <= fewest {
             dropped = rest;
         } else if run.len() > 1 {
@@ -50,20 +50,16 @@ pub fn drop_invalid(
 }
 
 fn defaults(root: &Module, draft: &Draft) -> Vec<Given> {
-    let found =
-        draft.blocks(root).into_iter().filter(|block| &*block.kind.text == "variable").filter_map(|block| {
-            let default = Item::all(&block.body).into_iter().find(|item| item.name() == "default")?;
-            Some((block.labels.first()?.text.to_string(), default.span()))
-        });
-    found.collect()
+    let default =
+        |block: &Block| Some((label(block)?.to_owned(), Item::named(&block.body, "default").first()?.span()));
+    draft.blocks(root).iter().filter(|block| &*block.kind.text == "variable").filter_map(default).collect()
 }
 
 fn without(dropped: &[Given], files: &Files) -> Files {
     let edited = |(name, text): (&String, &String)| {
         let mut edits = Edits::default();
         for (_, span) in dropped.iter().filter(|(_, span)| span.file.name == *name) {
-            let starts_its_line = text[..span.range().start].trim_end_matches([' ', '\t']).ends_with('\n');
-            match starts_its_line {
+            match starts_line(text, span.range().start) {
                 true => edits.replace(span, &commented_out(WHY, span)),
                 false => edits.put(span.range(), format!("\n{}\n", commented_out(WHY, span))),
             }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
+
 use crate::lang::ast::{Attribute, Block, Body, Expr, ExprKind};
 use crate::lang::{NoScope, SourceFile, Span, Value, evaluate, parse_expression, quote};
 
@@ -71,11 +73,8 @@ pub fn with_lines(inside: String, lines: &[String]) -> String {
 pub fn commented_out(why: &str, span: &Span) -> String {
     let before = &span.file.text[..span.range().start];
     let indent = &before[before.trim_end_matches([' ', '\t']).len()..];
-    let lines = span
-        .text()
-        .lines()
-        .map(|line| format!("\n# {}", line.strip_prefix(indent).unwrap_or(line)).trim_end().to_owned());
-    format!("# kplan: {}{}", why.replace('\n', " "), String::from_iter(lines))
+    let lines = span.text().lines().map(|line| format!("\n# {}", line.strip_prefix(indent).unwrap_or(line)));
+    lines.fold(format!("# kplan: {}", why.replace('\n', " ")), |text, line| text + line.trim_end())
 }
 
 #[derive(Clone, Copy)]
@@ -86,16 +85,13 @@ pub enum Item<'a> {
 
 impl<'a> Item<'a> {
     /// In the order of the source.
-    pub fn all(body: &'a Body) -> Vec<Self> {
-        let mut items = Vec::from_iter(
-            body.attributes.iter().map(Self::Attribute).chain(body.blocks.iter().map(Self::Block)),
-        );
-        items.sort_by_key(|item| item.span().range().start);
-        items
+    pub fn all(body: &'a Body) -> impl Iterator<Item = Self> {
+        let items = body.attributes.iter().map(Self::Attribute).chain(body.blocks.iter().map(Self::Block));
+        items.sorted_by_key(|item| item.span().range().start)
     }
 
     pub fn named(body: &'a Body, name: &str) -> Vec<Self> {
-        Self::all(body).into_iter().filter(|item| item.name() == name).collect()
+        Self::all(body).filter(|item| item.name() == name).collect()
     }
 
     pub fn span(self) -> Span {
@@ -123,6 +119,16 @@ pub fn argument<'a>(body: &'a Body, name: &str) -> Option<&'a Expr> {
 
 pub fn nested_block<'a>(body: &'a Body, kind: &str) -> Option<&'a Block> {
     body.blocks.iter().find(|block| &*block.kind.text == kind)
+}
+
+/// The first label, such as a variable's name.
+pub fn label(block: &Block) -> Option<&str> {
+    Some(&block.labels.first()?.text)
+}
+
+/// Whether only blanks stand between the previous line and `offset`.
+pub fn starts_line(text: &str, offset: usize) -> bool {
+    text[..offset].trim_end_matches([' ', '\t']).ends_with('\n')
 }
 
 /// Without parentheses and `"${…}"`.
@@ -168,20 +174,15 @@ pub fn simplified(text: &str) -> String {
             .filter(|json| !json.is_array() && !json.is_object())
             .map(|json| json.to_string()),
     });
-    match (&expr.kind, literal) {
-        (_, Some(literal)) => literal,
-        (ExprKind::Conditional(choice), _) => {
-            match constant(&choice.condition).and_then(|value| value.as_bool()) {
-                Some(holds) => simplified(if holds { &choice.then } else { &choice.otherwise }.span.text()),
-                None if choice.otherwise.span.text() == "null"
-                    && choice.condition.span.text() == format!("{} != null", choice.then.span.text()) =>
-                {
-                    choice.then.span.text().to_owned()
-                }
-                None => text.to_owned(),
-            }
-        }
-        _ => text.to_owned(),
+    let (None, ExprKind::Conditional(choice)) = (&literal, &expr.kind) else {
+        return literal.unwrap_or(text.to_owned());
+    };
+    let [condition, then, otherwise] =
+        [&choice.condition, &choice.then, &choice.otherwise].map(|part| part.span.text());
+    match constant(&choice.condition).and_then(|value| value.as_bool()) {
+        Some(holds) => simplified(if holds { then } else { otherwise }),
+        None if otherwise == "null" && condition == format!("{then} != null") => then.to_owned(),
+        None => text.to_owned(),
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use itertools::{Itertools, chain};
+
 use super::edit::{Edits, bare, operand};
 use super::names::Names;
 use crate::config::terraform::Rule;
@@ -37,9 +39,9 @@ pub struct Scope<'a> {
 
 /// The leading `.name` steps.
 fn words(accessors: &[Accessor]) -> Vec<&str> {
-    accessors
-        .iter()
-        .map_while(|step| if let AccessorKind::Attribute(name) = &step.kind { Some(&**name) } else { None })
+    let steps = accessors.iter().map(|step| &step.kind);
+    steps
+        .map_while(|step| if let AccessorKind::Attribute(name) = step { Some(&**name) } else { None })
         .collect()
 }
 
@@ -71,12 +73,8 @@ impl<'a> Scope<'a> {
 
     /// Inside a `dynamic` block, whose `NAME.key` becomes `NAME_key`, and `NAME.value` just `NAME`.
     pub fn with_iterator(&self, name: &str, collection: &Expr) -> Self {
-        let mut inner = self.clone();
-        inner.bound.push(Bound {
-            name: name.into(),
-            is_iterator: true,
-            object_type: self.object_type(collection, 0),
-        });
+        let (mut inner, object_type) = (self.clone(), self.object_type(collection, 0));
+        inner.bound.push(Bound { name: name.into(), is_iterator: true, object_type });
         inner
     }
 
@@ -221,7 +219,7 @@ impl<'a> Scope<'a> {
     }
 
     fn walk(&self, expr: &Expr, edits: &mut Edits) {
-        let mut all = |exprs: &mut dyn Iterator<Item = &Expr>| exprs.for_each(|expr| self.walk(expr, edits));
+        let walk = |expr| self.walk(expr, edits);
         match &expr.kind {
             ExprKind::Null
             | ExprKind::Bool(_)
@@ -235,15 +233,15 @@ impl<'a> Scope<'a> {
                 self.element(value, edits);
             }),
             ExprKind::Binary(first, rest) => {
-                all(&mut std::iter::once(&**first).chain(rest.iter().map(|(_, next)| next)))
+                chain([&**first], rest.iter().map(|(_, next)| next)).for_each(walk)
             }
             ExprKind::Conditional(choice) => {
-                all(&mut [&choice.condition, &choice.then, &choice.otherwise].into_iter())
+                [&choice.condition, &choice.then, &choice.otherwise].into_iter().for_each(walk)
             }
             ExprKind::Template(parts) => self.template(parts, edits),
             ExprKind::Call(call) => match self.outdated_call(call) {
                 Some(text) => edits.put(expr.span.range(), text),
-                None => all(&mut call.arguments.iter()),
+                None => call.arguments.iter().for_each(walk),
             },
             ExprKind::For(repeated) => {
                 self.walk(&repeated.iteration.collection, edits);
@@ -315,12 +313,11 @@ impl<'a> Scope<'a> {
 
     /// Rewrites `list(…)` and `map(…)`, which Terraform 0.15 removed.
     fn outdated_call(&self, call: &Call) -> Option<String> {
-        let arguments = || Vec::from_iter(call.arguments.iter().map(|argument| self.operand(argument)));
+        let mut arguments = call.arguments.iter().map(|argument| self.operand(argument));
         match &*call.name.text {
-            "list" => Some(format!("[{}]", arguments().join(", "))),
+            "list" => Some(format!("[{}]", arguments.join(", "))),
             "map" if call.arguments.len().is_multiple_of(2) => {
-                let entries =
-                    Vec::from_iter(arguments().chunks(2).map(|pair| format!("({}) = {}", pair[0], pair[1])));
+                let mut entries = arguments.tuples().map(|(key, value)| format!("({key}) = {value}"));
                 Some(format!("{{ {} }}", entries.join(", ")))
             }
             _ => None,

@@ -1,5 +1,7 @@
 //! Converts the meta-arguments (`count`, `depends_on`, `lifecycle`, …), also from Terraform 0.11's syntax.
 
+use itertools::Itertools;
+
 use super::arguments::Converter;
 use super::draft::Draft;
 use super::edit::{Edits, Item, commented_out, parsed};
@@ -64,14 +66,14 @@ pub fn depends_on(attribute: &Attribute, scope: &Scope<'_>, names: &Names<'_>, d
     };
     let (unsupported, kept): (Vec<_>, Vec<_>) =
         items.iter().partition(|item| names.is_unsupported(unquoted(item)));
+    let span = Item::Attribute(attribute).span();
     if unsupported.is_empty() {
         let mut edits = Edits::default();
         items.iter().for_each(|item| edits.put(item.span.range(), converted(item)));
-        return edits.apply(&attribute.value.span.file.text, Item::Attribute(attribute).span().range());
+        return edits.apply(&span.file.text, span.range());
     }
-    let old =
-        draft.unneeded("It waited for a block that has no counterpart.", &Item::Attribute(attribute).span());
-    format!("{old}\ndepends_on = [{}]", Vec::from_iter(kept.into_iter().map(converted)).join(", "))
+    let old = draft.unneeded("It waited for a block that has no counterpart.", &span);
+    format!("{old}\ndepends_on = [{}]", kept.into_iter().map(converted).join(", "))
 }
 
 fn ignore_changes(
@@ -98,17 +100,16 @@ fn ignore_changes(
         let is_map =
             |name| schema.attribute(name).is_some_and(|one| matches!(one.shape, providers::Shape::Value(_)));
         let rest = if new == [name] && is_map(name) && !rest.contains(['%', '#']) { rest } else { "" };
-        for path in new.into_iter().map(|new| format!("{new}{rest}")) {
-            paths.extend((!paths.contains(&path)).then_some(path));
-        }
+        paths.extend(new.into_iter().map(|new| format!("{new}{rest}")));
     }
+    let paths = Vec::from_iter(paths.into_iter().unique());
     let new = format!("ignore_changes = [{}]", paths.join(", "));
-    match () {
-        () if items.iter().map(|item| item.span.text()).eq(&paths) => span.text().to_owned(),
-        () if has_unsupported || span.text().contains(['#', '/']) => {
-            format!("{}\n{new}", commented_out("It was this.", &span))
-        }
-        () => new,
+    if items.iter().map(|item| item.span.text()).eq(&paths) {
+        span.text().to_owned()
+    } else if has_unsupported || span.text().contains(['#', '/']) {
+        format!("{}\n{new}", commented_out("It was this.", &span))
+    } else {
+        new
     }
 }
 

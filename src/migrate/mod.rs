@@ -21,7 +21,6 @@ mod project;
 mod repair;
 mod report;
 mod server;
-
 mod tfstate;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,6 +28,8 @@ use std::fs;
 use std::path::Path;
 
 pub use report::{FILE as REPORT_FILE, Report};
+
+use itertools::Itertools;
 
 use self::adopt::Adopter;
 use self::blocks::FileConverter;
@@ -83,8 +84,7 @@ pub fn migrate(terraform: &Path, state: Option<&[u8]>, folder: &Path, stack: &St
     let declared = Vec::from_iter(project.modules.iter().map(|module| addresses(&draft.blocks(module))));
     let is_declared = |module: usize, address: &str| declared[module].contains(address);
     for (position, module) in project.modules.iter().enumerate() {
-        let blocks = module.blocks("resource").chain(module.blocks("data")).filter_map(labels);
-        for (mode, kind, name) in blocks.filter(|(_, kind, _)| kind.starts_with("openstack_")) {
+        for (mode, kind, name) in module.resources().filter(|(_, kind, _)| kind.starts_with("openstack_")) {
             let target = names[position].target(&address(mode, kind, name));
             draft.report.blocks += 1;
             draft.report.converted +=
@@ -142,9 +142,7 @@ fn addresses(blocks: &[Block]) -> BTreeSet<String> {
 /// variable takes, becomes a comment.
 fn merged_values(project: &Project, draft: &mut Draft) -> String {
     let types = narrow::types(&project.modules[0], draft);
-    let variables = BTreeSet::from_iter(
-        project.modules[0].blocks("variable").filter_map(|block| Some(&block.labels.first()?.text)),
-    );
+    let variables = BTreeSet::from_iter(project.modules[0].blocks("variable").filter_map(edit::label));
     let file = |(position, source): (usize, &Source)| {
         let mut edits = Edits::default();
         for attribute in &source.body.attributes {
@@ -152,7 +150,7 @@ fn merged_values(project: &Project, draft: &mut Draft) -> String {
             if project.values[position + 1..].iter().any(|later| edit::argument(&later.body, name).is_some())
             {
                 edits.replace(&span, &edit::commented_out("It is set again below.", &span));
-            } else if !variables.contains(name) {
+            } else if !variables.contains(&**name) {
                 edits.replace(&span, &edit::commented_out("No variable has this name.", &span));
             } else if let Some(ty) = types.get(name) {
                 let mut narrowing = Narrowing::default();
@@ -162,7 +160,7 @@ fn merged_values(project: &Project, draft: &mut Draft) -> String {
         }
         format!("{}\n", edits.apply_to(&source.file.text).trim_end())
     };
-    Vec::from_iter(project.values.iter().enumerate().map(file)).join("\n")
+    project.values.iter().enumerate().map(file).join("\n")
 }
 
 /// Refuses a folder that has a config, state, or a file of one of these names.
@@ -174,10 +172,8 @@ fn require_empty<'a>(folder: &Path, stack: &Stack, mut names: impl Iterator<Item
             None if !stack.read_state()?.objects.is_empty() => "state".into(),
             None => return Ok(()),
         };
-    Err(Code::Usage
-        .error(format!("the new folder has {obstacle} already"))
-        .hint("Name an empty folder with `-C`.")
-        .into())
+    let error = Code::Usage.error(format!("the new folder has {obstacle} already"));
+    Err(error.hint("Name an empty folder with `-C`.").into())
 }
 
 fn write(folder: &Path, files: &BTreeMap<String, String>) -> Result<()> {

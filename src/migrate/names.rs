@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::{first_free, identifier};
-use super::edit::argument;
+use super::edit::{argument, label};
 use super::project::Module;
 use crate::config::Resource;
 use crate::config::terraform::{self, LOCAL, Rule};
@@ -54,10 +54,8 @@ impl<'a> Names<'a> {
             names.locals.insert(&attribute.name.text, &attribute.value);
             names.taken.insert(format!("{LOCAL}.{}", attribute.name.text));
         }
-        names.variables.extend(
-            module.blocks("variable").filter_map(|block| Some((&*block.labels.first()?.text, block))),
-        );
-        for (mode, kind, name) in module.blocks("resource").chain(module.blocks("data")).filter_map(labels) {
+        names.variables.extend(module.blocks("variable").filter_map(|block| Some((label(block)?, block))));
+        for (mode, kind, name) in module.resources() {
             let old = address(mode, kind, name);
             let Some(rule) = terraform::rule(mode, kind) else {
                 names.unsupported.insert(old);
@@ -68,9 +66,9 @@ impl<'a> Names<'a> {
             names.taken.insert(address(mode, &rule.to, &name));
             names.targets.insert(old, Target { rule, address: address(mode, &rule.to, &name), name });
         }
-        let calls = module.blocks("module").filter_map(|block| block.labels.first());
-        let missing = calls.filter(|name| !module.calls.contains_key(&*name.text));
-        names.unsupported.extend(missing.map(|name| format!("module.{}", name.text)));
+        let calls = module.blocks("module").filter_map(label);
+        let missing = calls.filter(|name| !module.calls.contains_key(*name));
+        names.unsupported.extend(missing.map(|name| format!("module.{name}")));
         names
     }
 
@@ -85,12 +83,8 @@ impl<'a> Names<'a> {
 
     /// Whether a reference leads to a block that has no counterpart.
     pub fn is_unsupported(&self, reference: &str) -> bool {
-        let leads_to = |unsupported: &String| {
-            reference
-                .strip_prefix(unsupported)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-        };
-        self.unsupported.iter().any(leads_to)
+        let mut rests = self.unsupported.iter().filter_map(|address| reference.strip_prefix(address));
+        rests.any(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
     }
 
     /// The new name of a variable that cannot keep its own.

@@ -4,8 +4,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::draft::Draft;
-use super::edit::{Edits, argument, bare, commented_out, constant_text, operand};
+use super::edit::{Edits, argument, bare, commented_out, constant_text, operand, starts_line};
 use super::project::{Module, Project};
 use crate::lang::ast::{AccessorKind, Block, Expr, ExprKind};
 use crate::lang::{Code, Diagnostics, Span, Type, TypeConstraint, quote};
@@ -64,10 +66,9 @@ impl Narrowing {
         let (source, range) = (&entry.file.text, entry.range());
         let rest = &source[range.end..];
         let rest = rest.trim_start_matches([' ', '\t']).strip_prefix(',').unwrap_or(rest);
-        let starts_line = source[..range.start].trim_end_matches([' ', '\t']).ends_with('\n');
         let line_end = |is_there: bool| if is_there { "" } else { "\n" };
-        let text =
-            [line_end(starts_line), &commented_out(&why, entry), line_end(rest.starts_with('\n'))].concat();
+        let (before, after) = (line_end(starts_line(source, range.start)), line_end(rest.starts_with('\n')));
+        let text = format!("{before}{}{after}", commented_out(&why, entry));
         self.0.push((Span::new(&entry.file, range.start..source.len() - rest.len()), text, why));
     }
 
@@ -136,7 +137,7 @@ fn filtered(value: &str, ty: &Type, depth: usize) -> String {
         _ if !holds_object(ty) => return value.to_owned(),
         Type::Object(attributes) => {
             let (nested, plain): (Vec<_>, Vec<_>) = attributes.iter().partition(|(_, ty)| holds_object(ty));
-            let names = Vec::from_iter(plain.iter().map(|(name, _)| quote(name))).join(", ");
+            let names = plain.iter().map(|(name, _)| quote(name)).join(", ");
             let mut parts = vec![entries(&item, &format!(" if contains([{names}], {key})"))];
             parts.extend(
                 nested.iter().map(|(name, ty)| entries(&inner(ty), &format!(" if {key} == {}", quote(name)))),
@@ -145,9 +146,8 @@ fn filtered(value: &str, ty: &Type, depth: usize) -> String {
         }
         Type::Map(element) => entries(&inner(element), ""),
         Type::Tuple(types) => {
-            let items =
-                types.iter().enumerate().map(|(at, ty)| filtered(&format!("{value}[{at}]"), ty, depth));
-            format!("[{}]", Vec::from_iter(items).join(", "))
+            let item = |(at, ty)| filtered(&format!("{value}[{at}]"), ty, depth);
+            format!("[{}]", types.iter().enumerate().map(item).join(", "))
         }
         _ => format!("[for {item} in {value} : {}]", inner(ty.element().unwrap_or(&Type::Any))),
     };

@@ -1,5 +1,7 @@
 //! Converts nested blocks, static or `dynamic`, into the elements of a list expression.
 
+use itertools::Itertools;
+
 use super::edit::{Item, argument, nested_block};
 use super::expression::Scope;
 use crate::lang::ast::{Block, Expr};
@@ -79,7 +81,7 @@ pub fn list(elements: &[Element]) -> String {
                 one.condition.as_ref().map(|condition| format!(" if {condition}")).unwrap_or_default();
             format!("[{} : {}{condition}]", one.repeat.as_deref().unwrap_or("for once in [1]"), one.value)
         }
-        _ => format!("[{}]", Vec::from_iter(run.iter().map(|one| one.value.as_str())).join(", ")),
+        _ => format!("[{}]", run.iter().map(|one| &one.value).join(", ")),
     };
     let parts =
         Vec::from_iter(elements.chunk_by(|one, next| one.is_certain() && next.is_certain()).map(part));

@@ -3,8 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::draft::{Draft, first_free};
-use super::edit::{Edits, argument, inside, with_lines};
+use super::edit::{Edits, argument, inside, label, with_lines};
 use super::project::{Module, Project};
 use crate::lang::ast::Expr;
 use crate::lang::quote;
@@ -44,12 +46,10 @@ impl Draft {
             };
             let path = format!("{}{FILE}", module.folder);
             if !own.is_empty() || self.files.contains_key(&path) {
-                self.files.insert(path, Vec::from_iter(own.iter().map(declare)).join("\n"));
+                self.files.insert(path, own.iter().map(declare).join("\n"));
             }
             for call in self.blocks(module).iter().filter(|block| &*block.kind.text == "module") {
-                let Some(&called) = call.labels.first().and_then(|name| module.calls.get(&*name.text)) else {
-                    continue;
-                };
+                let Some(&called) = label(call).and_then(|name| module.calls.get(name)) else { continue };
                 let missing = needs[called].iter().filter(|name| argument(&call.body, name).is_none());
                 let lines = Vec::from_iter(missing.map(|name| format!("{name} = var.{name}")));
                 let text = with_lines(call.span.file.text[inside(call)].to_owned(), &lines);

@@ -5,12 +5,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use itertools::Itertools;
 use regex::Regex;
 use serde_json::Value as Json;
 
-use super::edit::{Edits, argument, constant_text};
+use super::edit::{Edits, argument, constant_text, label};
+use super::names::labels;
 use super::report::Report;
 use crate::config::is_source_file;
+use crate::graph::Mode;
 use crate::lang::ast::{Block, Body};
 use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, decode, parse_file};
 use crate::stack::read_file;
@@ -49,10 +52,13 @@ fn cannot_read(path: &Path, cause: impl std::fmt::Display) -> Diagnostics {
 
 impl Module {
     pub fn blocks(&self, kind: &str) -> impl Iterator<Item = &Block> {
-        self.sources
-            .iter()
-            .flat_map(|source| &source.body.blocks)
-            .filter(move |block| &*block.kind.text == kind)
+        let blocks = self.sources.iter().flat_map(|source| &source.body.blocks);
+        blocks.filter(move |block| &*block.kind.text == kind)
+    }
+
+    /// The mode, type and name of each `resource` and `data` block.
+    pub fn resources(&self) -> impl Iterator<Item = (Mode, &str, &str)> {
+        self.blocks("resource").chain(self.blocks("data")).filter_map(labels)
     }
 }
 
@@ -98,11 +104,8 @@ impl Project {
             Some(inner) => inner.iter().map(|part| format!("{}/", part.to_string_lossy())).collect(),
             None => format!("{VENDORED}/{key}/"),
         };
-        let shown = if folder.starts_with(VENDORED) {
-            format!("{}/", relative(root, origin))
-        } else {
-            folder.clone()
-        };
+        let is_vendored = folder.starts_with(VENDORED);
+        let shown = if is_vendored { relative(root, origin) + "/" } else { folder.clone() };
         let mut sources = Vec::new();
         for name in names(origin)? {
             let is_override = name == "override.tf" || name.ends_with("_override.tf");
@@ -116,9 +119,7 @@ impl Project {
         }
         let position = self.modules.len();
         self.modules.push(Module { origin: origin.to_owned(), folder, sources, calls: BTreeMap::new() });
-        let call = |block: &Block| {
-            Some((block.labels.first()?.text.to_string(), constant_text(argument(&block.body, "source")?)?))
-        };
+        let call = |block| Some((label(block)?.to_owned(), constant_text(argument(&block.body, "source")?)?));
         for (name, source) in Vec::from_iter(self.modules[position].blocks("module").filter_map(call)) {
             let key = if key.is_empty() { name.clone() } else { format!("{key}.{name}") };
             let folder = match downloads.get(&key) {
@@ -146,10 +147,8 @@ impl Project {
             let (path, target) = (origin.join(&name), format!("{folder}{name}"));
             let is_terraforms =
                 name.starts_with(".terraform") || name.contains(".tfstate") || is_source_file(&name, ".tf");
-            if is_terraforms
-                || [".git", ".kplan", "kplan.lock"].contains(&name.as_str())
-                || name.ends_with(".kp")
-            {
+            let is_kplans = name == ".kplan" || name == "kplan.lock" || name.ends_with(".kp");
+            if is_terraforms || is_kplans || name == ".git" {
                 continue;
             } else if path.is_file() {
                 self.copies.insert(target, path);
@@ -176,16 +175,13 @@ impl Project {
 pub fn relative(from: &Path, to: &Path) -> String {
     let common = from.iter().zip(to).take_while(|(one, other)| one == other).count();
     let up = from.iter().skip(common).map(|_| "..".into());
-    let way = Vec::from_iter(up.chain(to.iter().skip(common).map(|part| part.to_string_lossy()))).join("/");
+    let way = up.chain(to.iter().skip(common).map(|part| part.to_string_lossy())).join("/");
     if way.starts_with("..") { way } else { format!("./{way}") }
 }
 
 fn names(folder: &Path) -> Result<Vec<String>, Diagnostics> {
     let entries = fs::read_dir(folder).map_err(|cause| cannot_read(folder, cause))?;
-    let mut names =
-        Vec::from_iter(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()));
-    names.sort();
-    Ok(names)
+    Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).sorted().collect())
 }
 
 fn source(path: &Path, name: &str, target: String) -> Result<Source, Diagnostics> {
@@ -228,8 +224,6 @@ fn with_last_settings(file: &Arc<SourceFile>) -> String {
 fn downloads(root: &Path) -> BTreeMap<String, PathBuf> {
     let listed = fs::read(root.join(".terraform/modules/modules.json")).unwrap_or_default();
     let listed: Json = serde_json::from_slice(&listed).unwrap_or_default();
-    let modules = listed["Modules"].as_array().into_iter().flatten();
-    modules
-        .filter_map(|one| Some((one["Key"].as_str()?.to_owned(), root.join(one["Dir"].as_str()?))))
-        .collect()
+    let download = |one: &Json| Some((one["Key"].as_str()?.to_owned(), root.join(one["Dir"].as_str()?)));
+    listed["Modules"].as_array().into_iter().flatten().filter_map(download).collect()
 }

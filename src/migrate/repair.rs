@@ -3,6 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::draft::Draft;
 use super::edit::{Edits, Item, blank_as_null, commented_out, inside};
 use super::meta::NAMES as META;
@@ -39,19 +41,17 @@ fn argument_key(path: &[Item<'_>]) -> String {
 
 /// The items around a span, from the top-level block inwards.
 fn items_around<'b>(body: &'b Body, span: &Span) -> Vec<Item<'b>> {
-    let Some(item) = Item::all(body).into_iter().find(|item| item.span().contains(span)) else {
-        return Vec::new();
-    };
+    let Some(item) = Item::all(body).find(|item| item.span().contains(span)) else { return Vec::new() };
     let inner = if let Item::Block(block) = item { items_around(&block.body, span) } else { Vec::new() };
     [item].into_iter().chain(inner).collect()
 }
 
 fn key_of(path: &[Item<'_>]) -> String {
-    let words = path.iter().flat_map(|item| {
+    let mut words = path.iter().flat_map(|item| {
         let labels = if let Item::Block(block) = item { block.labels.as_slice() } else { &[] };
         [item.name()].into_iter().chain(labels.iter().map(|label| &*label.text))
     });
-    Vec::from_iter(words).join(".")
+    words.join(".")
 }
 
 impl Repairer<'_> {
@@ -70,11 +70,8 @@ impl Repairer<'_> {
         let mut has_changed = false;
         for (name, errors) in by_file {
             let file = errors[0].0.file.clone();
-            let Some(body) =
-                parse_file(&file).complete().ok().filter(|_| self.draft.files.contains_key(name))
-            else {
-                continue;
-            };
+            let body = parse_file(&file).complete().ok();
+            let Some(body) = body.filter(|_| self.draft.files.contains_key(name)) else { continue };
             let (mut edits, mut touched) = (Edits::default(), BTreeSet::new());
             for (span, error) in errors {
                 let path = items_around(&body, span);
@@ -94,10 +91,8 @@ impl Repairer<'_> {
                     None => self.remove_invalid(top, path.clone(), (span, error), &mut inner),
                 };
                 let header = &file.text[top.span.range().start..inside(top).start];
-                edits.replace(
-                    &top.span,
-                    &whole.unwrap_or_else(|| format!("{header}{}}}", inner.apply_inside(top))),
-                );
+                let text = whole.unwrap_or_else(|| format!("{header}{}}}", inner.apply_inside(top)));
+                edits.replace(&top.span, &text);
             }
             let text = edits.apply_to(&file.text);
             has_changed |= text != file.text;
@@ -107,9 +102,8 @@ impl Repairer<'_> {
     }
 
     fn is_in_server(&self, span: &Span) -> bool {
-        parse_file(&span.file)
-            .complete()
-            .is_ok_and(|body| key_of(&items_around(&body, span)).starts_with(&format!("resource.{SERVER}.")))
+        let body = parse_file(&span.file).complete();
+        body.is_ok_and(|body| key_of(&items_around(&body, span)).starts_with(&format!("resource.{SERVER}.")))
     }
 
     /// New text for the argument at the end of `path`, which means to kplan what the old meant to Terraform.
@@ -147,7 +141,7 @@ impl Repairer<'_> {
         let why = format!("It is not valid here: {}.", error.headline);
         let mut item = path.pop()?;
         if kind == "variable" && item.name() == "default" {
-            item = Item::all(&top.body).into_iter().find(|item| item.name() == "type").unwrap_or(item);
+            item = Item::all(&top.body).find(|item| item.name() == "type").unwrap_or(item);
         }
         path.push(item);
         let (name, comment) = (item.name(), commented_out(&why, &item.span()));

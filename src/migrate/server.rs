@@ -1,6 +1,8 @@
 //! The conversions of servers that `terraform.yaml` cannot express. Terraform names images, networks and
 //! security groups where kplan takes their ids, and has one `block_device` for boot and data volumes.
 
+use itertools::Itertools;
+
 use super::arguments::{Converter, Overrides};
 use super::edit::{Item, argument, bare, blank_as_null, commented_out, constant_text, simplified};
 use super::expression::Scope;
@@ -31,10 +33,8 @@ pub fn overrides<'a>(
             if let Some((id, name)) = given("flavor_id").zip(given("flavor_name")) {
                 let id = blank_as_null("", &scope.render(id));
                 let name = simplified(&format!("({id}) == null ? {} : null", scope.operand(name)));
-                overrides.extend([
-                    ("flavor_id", format!("flavor_id = {id}")),
-                    ("flavor_name", format!("flavor_name = {name}")),
-                ]);
+                overrides.insert("flavor_id", format!("flavor_id = {id}"));
+                overrides.insert("flavor_name", format!("flavor_name = {name}"));
             }
             overrides
         }
@@ -71,23 +71,18 @@ fn data_source(
     kind: &str,
     names: &Expr,
     scope: &Scope<'_>,
-    is_one: bool,
+    is_single: bool,
 ) -> (String, bool) {
     let (body, own) = (&converter.block.body, scope.unrolled().operand(names));
     let mut heads = Vec::from_iter(converter.repeats.iter().rev().map(|repeat| repeat.head(true)));
     let varies = !heads.is_empty() || own != scope.operand(names);
-    heads.extend(
-        argument(body, "count").map(|count| format!("for count_index in range({})", scope.operand(count))),
-    );
-    heads.extend(
-        argument(body, "for_each").map(|each| format!("for each_key, each_value in {}", scope.operand(each))),
-    );
+    let given = |name| argument(body, name).map(|value| scope.operand(value));
+    heads.extend(given("count").map(|count| format!("for count_index in range({count})")));
+    heads.extend(given("for_each").map(|each| format!("for each_key, each_value in {each}")));
     let literal = constant_text(names).filter(|text| !text.is_empty());
-    let is_keyed = literal.is_none() && (varies || !is_one);
-    let mut lines = Vec::from_iter(
-        argument(body, "provider")
-            .map(|provider| format!("provider = {}", provider.span.text().trim_matches('"'))),
-    );
+    let is_keyed = literal.is_none() && (varies || !is_single);
+    let provider = argument(body, "provider").map(|provider| provider.span.text().trim_matches('"'));
+    let mut lines = Vec::from_iter(provider.map(|provider| format!("provider = {provider}")));
     if is_keyed {
         let all = heads.iter().fold(own, |inner, head| format!("[{head} : {inner}]"));
         lines.push(format!("for_each = toset(compact(flatten([{all}])))"));
@@ -103,32 +98,29 @@ fn data_source(
     lines.extend((kind == IMAGE).then(|| "most_recent = true".into()));
     let wanted = literal.as_deref().unwrap_or(converter.name());
     let (name, is_new) = converter.draft.data_source(converter.module, kind, wanted, &lines, converter.names);
-    converter
-        .data_sources
-        .extend(is_new.then(|| format!("data \"{kind}\" \"{name}\" {{\n{}\n}}", lines.join("\n"))));
+    let text = format!("data \"{kind}\" \"{name}\" {{\n{}\n}}", lines.join("\n"));
+    converter.data_sources.extend(is_new.then_some(text));
     (address(Mode::Data, kind, &name), is_keyed)
 }
 
-/// An expression for the id of the object called `name`. It is null for an empty name, unless `is_one` says
+/// An expression for the id of the object called `name`. It is null for an empty name, unless `is_single` says
 /// that there is always a name.
 fn id_of(
     converter: &mut Converter<'_, '_>,
     kind: &'static str,
     name: &Expr,
     scope: &Scope<'_>,
-    is_one: bool,
+    is_single: bool,
 ) -> String {
     if scope.only_reads(name, kind, "name") || scope.only_reads(name, kind, "id") {
         return scope.swapping(kind, "name", "id").operand(name);
     }
-    let (source, is_keyed) = data_source(converter, kind, name, scope, is_one);
+    let (source, is_keyed) = data_source(converter, kind, name, scope, is_single);
     if kind == IMAGE {
-        converter
-            .draft
-            .image_data_sources
-            .insert((converter.module, converter.name().to_owned()), (source.clone(), is_keyed));
+        let server = (converter.module, converter.name().to_owned());
+        converter.draft.image_data_sources.insert(server, (source.clone(), is_keyed));
     }
-    match (is_keyed, is_one) {
+    match (is_keyed, is_single) {
         (false, _) => format!("{source}.id"),
         (true, true) => format!("{source}[{}].id", scope.operand(name)),
         (true, false) => format!("try({source}[{}].id, null)", scope.operand(name)),
@@ -142,8 +134,7 @@ fn group_ids(converter: &mut Converter<'_, '_>, names: &Expr, scope: &Scope<'_>)
         ExprKind::Tuple(items)
             if items.iter().all(|item| is_known(item) || constant_text(item).is_some()) =>
         {
-            let ids = items.iter().map(|item| id_of(converter, GROUP, item, scope, true));
-            format!("[{}]", Vec::from_iter(ids).join(", "))
+            format!("[{}]", items.iter().map(|item| id_of(converter, GROUP, item, scope, true)).join(", "))
         }
         _ => {
             let (source, all) = (data_source(converter, GROUP, names, scope, false).0, scope.operand(names));
@@ -182,13 +173,10 @@ fn interface(converter: &mut Converter<'_, '_>, block: &Block, scope: &Scope<'_>
         [("network_id", &others[..2], networks), ("ip_address", &others[2..], addresses)]
     {
         let mut old = old.iter().filter(|old| argument(&block.body, old).is_some());
-        if values.len() > 1
-            || (!values.is_empty() && port.is_some())
-            || (new == "network_id" && name.is_some())
-        {
-            overrides.extend(
-                old.next().map(|first| (*first, format!("{new} = {}", unless_port(first_of(values))))),
-            );
+        let has_choice = values.len() > 1 || (!values.is_empty() && port.is_some());
+        if has_choice || (new == "network_id" && name.is_some()) {
+            let text = format!("{new} = {}", unless_port(first_of(values)));
+            overrides.extend(old.next().map(|first| (*first, text)));
             overrides.extend(old.map(|second| (*second, String::new())));
         }
     }
@@ -294,10 +282,10 @@ impl Disks {
         let set = fields.iter().filter(|(_, value)| value != "null" && !value.ends_with("? null : null"));
         let mut lines = Vec::from_iter(comments.map(String::from));
         lines.extend(set.map(|(name, value)| format!("{name} = {value}")));
-        let others = Item::all(body).into_iter().filter(|item| !READ.contains(&item.name()));
-        lines.extend(
-            others.map(|item| converter.unsupported(&format!("block_device.{}", item.name()), &item.span())),
-        );
+        let others = Item::all(body).filter(|item| !READ.contains(&item.name()));
+        let mut unsupported =
+            |name: &str, span| converter.unsupported(&format!("block_device.{name}"), &span);
+        lines.extend(others.map(|item| unsupported(item.name(), item.span())));
         let when = |conditions: &[&str], value: String| {
             let open = Vec::from_iter(conditions.iter().copied().filter(|condition| *condition != "true"));
             let condition = (!open.is_empty()).then(|| open.join(" && "));
@@ -305,10 +293,8 @@ impl Disks {
         };
         let (volume, is_data) =
             (format!("{{\n{}\n}}", lines.join("\n")), simplified(&format!("!({is_boot})")));
-        self.images.extend(when(
-            &[&is_boot],
-            simplified(&format!("{source} == \"image\" ? {} : null", given("uuid", "null"))),
-        ));
+        let image = simplified(&format!("{source} == \"image\" ? {} : null", given("uuid", "null")));
+        self.images.extend(when(&[&is_boot], image));
         self.boot.extend(when(&[&is_volume, &is_boot], volume.clone()));
         self.data.extend(when(&[&is_volume, &is_data], volume));
     }

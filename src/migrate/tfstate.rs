@@ -6,9 +6,11 @@ use serde_json::Value as Json;
 use super::edit::{constant, parsed};
 use super::names::address;
 use super::project::Project;
+use crate::config::terraform;
 use crate::graph::{InstanceKey, Mode, ModulePath};
 use crate::lang::ast::{AccessorKind, ExprKind};
 use crate::lang::{Code, Diagnostic, decode_text};
+use crate::providers::ReadJson;
 
 #[derive(Deserialize)]
 pub struct TerraformState {
@@ -78,17 +80,19 @@ impl TerraformState {
 
     /// The instances of a block, in all instances of its module.
     pub fn instances_of(&self, project: &Project, module: usize, block: &str) -> Vec<&Instance> {
-        let resources = self
-            .resources
-            .iter()
-            .filter(|one| one.block() == block && one.module_in(project) == Some(module));
-        resources.flat_map(|one| &one.instances).collect()
+        let is_it = |one: &&Resource| one.block() == block && one.module_in(project) == Some(module);
+        self.resources.iter().filter(is_it).flat_map(|one| &one.instances).collect()
     }
 }
 
 impl Resource {
     pub fn mode(&self) -> Mode {
         if self.mode == "data" { Mode::Data } else { Mode::Managed }
+    }
+
+    /// Whether it is converted to this type of kplan's.
+    pub fn becomes(&self, kind: &str) -> bool {
+        terraform::rule(self.mode(), &self.kind).is_some_and(|rule| rule.to == kind)
     }
 
     /// The address of its block within its module.
@@ -119,10 +123,8 @@ impl Resource {
 
     /// The index of its module in the project.
     pub fn module_in(&self, project: &Project) -> Option<usize> {
-        self.path()?
-            .0
-            .iter()
-            .try_fold(0, |module, step| project.modules[module].calls.get(&*step.name).copied())
+        let steps = self.path()?.0;
+        steps.iter().try_fold(0, |module, step| project.modules[module].calls.get(&*step.name).copied())
     }
 
     /// Its address as [`Instance::dependencies`] has it.
@@ -145,22 +147,24 @@ fn instance_key(key: &Json) -> InstanceKey {
     }
 }
 
+/// Terraform stores a nested block as a list of them.
+fn blocks(value: &Json) -> &[Json] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
 impl Instance {
     pub fn key(&self) -> InstanceKey {
         instance_key(&self.index_key)
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
-        self.attributes[name].as_str().filter(|text| !text.is_empty())
+        self.attributes.text(name)
     }
 
     /// The values at a path such as `network.uuid`, from every block on the way.
     pub fn values(&self, path: &str) -> Vec<&Json> {
         path.split('.').fold(vec![&self.attributes], |found, name| {
-            let blocks = found
-                .into_iter()
-                .flat_map(|one| one.as_array().map_or(std::slice::from_ref(one), Vec::as_slice));
-            blocks.map(|block| &block[name]).collect()
+            found.into_iter().flat_map(blocks).map(|block| &block[name]).collect()
         })
     }
 }
