@@ -36,10 +36,8 @@ pub(super) enum Call {
 
 pub(super) enum Outcome {
     Written(Object),
-    Deleted,
-    /// There is nothing to record.
+    /// A call that gives no result has succeeded.
     Done,
-    Ready,
     Answered(Answer, PinUse),
     Failed(Error),
     /// A create has failed, and left this.
@@ -71,18 +69,12 @@ pub(super) struct Latest {
 }
 
 impl StepReporter {
-    fn latest(&self) -> std::sync::MutexGuard<'_, Latest> {
-        locked(&self.latest)
-    }
-
     fn timed_out(&self, limit: Timeout) -> Error {
-        let waiting = self.latest().waiting_for.as_ref().map(|what| format!(", while waiting for {what}"));
-        Error::new(format!(
-            "it timed out after {}{}",
-            duration::show(limit.time),
-            waiting.unwrap_or_default()
-        ))
-        .hint(limit.setting.map(|name| format!("To allow longer, add `timeouts {{ {name} = \"…\" }}`.")))
+        let waiting =
+            locked(&self.latest).waiting_for.as_ref().map(|what| format!(", while waiting for {what}"));
+        let (time, waiting) = (duration::show(limit.time), waiting.unwrap_or_default());
+        Error::new(format!("it timed out after {time}{waiting}"))
+            .hint(limit.setting.map(|name| format!("To allow longer, add `timeouts {{ {name} = \"…\" }}`.")))
     }
 }
 
@@ -118,13 +110,13 @@ impl Reporter for StepReporter {
             *text = self.secrets.hide(text);
         }
         if let Progress::Waiting(what) = &progress {
-            self.latest().waiting_for = Some(what.clone());
+            locked(&self.latest).waiting_for = Some(what.clone());
         }
         let _ = self.events.send(Event::Progress { step: self.step, progress });
     }
 
     async fn note(&self, notes: Attributes) -> Result<()> {
-        self.latest().notes.clone_from(&notes);
+        locked(&self.latest).notes.clone_from(&notes);
         let (stored, confirmed) = oneshot::channel();
         let _ = self.notes.send(Note { step: self.step, notes, stored });
         confirmed.await.map_err(|_| Error::new("its progress could not be written to state"))
@@ -159,7 +151,7 @@ impl Call {
             Err(error) => error,
         };
         let Self::Create(attributes) = self else { return Outcome::Failed(error) };
-        let attempt = Object { attributes, private: reporter.latest().notes.clone() };
+        let attempt = Object { attributes, private: locked(&reporter.latest).notes.clone() };
         let recover = async { connection.lifecycle(kind)?.recover(&operation.marker, &attempt).await };
         match tokio::time::timeout(RECOVERY_TIMEOUT, recover).await {
             Ok(Ok(Some(found))) => Outcome::PartlyCreated(error, found),
@@ -170,38 +162,25 @@ impl Call {
     }
 
     async fn make(&self, connection: &Connection, kind: &str, operation: &Operation) -> Result<Outcome> {
-        Ok(match self {
+        let lifecycle = || connection.lifecycle(kind);
+        match self {
             Self::Create(planned) => {
-                Outcome::Written(connection.lifecycle(kind)?.create(planned, operation).await?)
+                return lifecycle()?.create(planned, operation).await.map(Outcome::Written);
             }
             Self::Update(prior, planned) => {
-                Outcome::Written(connection.lifecycle(kind)?.update(&prior.object, planned, operation).await?)
+                return lifecycle()?.update(&prior.object, planned, operation).await.map(Outcome::Written);
             }
-            Self::Prepare(planned) => {
-                connection.preparer(kind)?.prepare(planned, operation).await.map(|()| Outcome::Done)?
+            Self::Keep(prior) => return Ok(Outcome::Written(prior.object.clone())),
+            Self::Read(query, used) => {
+                let answer = connection.data_source(kind)?.look_up(query, used.pinning()).await?;
+                return Ok(Outcome::Answered(answer, used.clone()));
             }
-            Self::Await(made) => connection
-                .service(kind)?
-                .await_ready(&made.object, operation)
-                .await
-                .map(|()| Outcome::Ready)?,
-            Self::Check(witnesses) => {
-                health::await_all(witnesses, operation).await;
-                Outcome::Done
-            }
-            Self::Withdraw(prior) => {
-                connection.service(kind)?.withdraw(&prior.object, operation).await.map(|()| Outcome::Done)?
-            }
-            Self::Keep(prior) => Outcome::Written(prior.object.clone()),
-            Self::Delete(prior) => connection
-                .lifecycle(kind)?
-                .delete(&prior.object, operation)
-                .await
-                .map(|()| Outcome::Deleted)?,
-            Self::Read(query, used) => Outcome::Answered(
-                connection.data_source(kind)?.look_up(query, used.pinning()).await?,
-                used.clone(),
-            ),
-        })
+            Self::Delete(prior) => lifecycle()?.delete(&prior.object, operation).await?,
+            Self::Prepare(planned) => connection.preparer(kind)?.prepare(planned, operation).await?,
+            Self::Await(made) => connection.service(kind)?.await_ready(&made.object, operation).await?,
+            Self::Check(witnesses) => health::await_all(witnesses, operation).await,
+            Self::Withdraw(prior) => connection.service(kind)?.withdraw(&prior.object, operation).await?,
+        }
+        Ok(Outcome::Done)
     }
 }

@@ -243,13 +243,12 @@ impl<'a> Executor<'a> {
         self.commit();
         let failed = self.failed.iter().filter(|&&failed| failed).count();
         let unfinished = finished.iter().filter(|&&done| !done);
+        let made = changes.iter().zip(&finished).filter(|(_, done)| **done);
         Report {
-            counts: Counts::of(
-                changes.iter().zip(&finished).filter(|(_, done)| **done).map(|(change, _)| change),
-            ),
+            counts: Counts::of(made.map(|(change, _)| change)),
             failed,
             left: unfinished.count().saturating_sub(failed),
-            faults: self.errors,
+            errors: self.errors,
             pins: self.recorder.pins,
             critical_path: self.stopwatch.critical_path(self.plan),
         }

@@ -29,10 +29,8 @@ pub(super) fn witnesses(
         let other = &plan.changes[witness.change];
         let made = recorder.made.get(&witness.change).filter(|_| witness.renewed);
         if let Some(record) = made.or(plan.baseline.objects.get(&other.key)) {
-            groups
-                .entry((&other.provider, other.schema.name))
-                .or_default()
-                .push((other.key.clone(), record.clone()));
+            let group = groups.entry((&other.provider, other.schema.name)).or_default();
+            group.push((other.key.clone(), record.clone()));
         }
     }
     let group = |((provider, _), objects)| {

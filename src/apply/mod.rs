@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 pub use event::{Event, Verb};
 pub use executor::apply;
-pub use timings::Leg;
+pub use timings::TimedOperation;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch;
 
@@ -45,14 +45,14 @@ pub struct Report {
     pub failed: usize,
     /// The changes that were not made, or only in part, because of a failure or a stop.
     pub left: usize,
-    pub faults: Diagnostics,
+    pub errors: Diagnostics,
     /// Those of the data sources that were read.
     pub pins: BTreeMap<String, Pin>,
-    pub critical_path: Vec<Leg>,
+    pub critical_path: Vec<TimedOperation>,
 }
 
 impl Report {
     pub fn is_complete(&self) -> bool {
-        self.failed == 0 && self.left == 0 && !self.faults.has_errors()
+        self.failed == 0 && self.left == 0 && !self.errors.has_errors()
     }
 }

@@ -31,10 +31,8 @@ pub(super) fn prepare(
         Phase::Delete => {
             let mut record = prior()?;
             if !change.cascades.is_empty() {
-                deletion::release(
-                    &mut Arc::make_mut(&mut record).object,
-                    change.cascades.iter().map(|one| one.id.clone()),
-                );
+                let ids = change.cascades.iter().map(|one| one.id.clone());
+                deletion::release(&mut Arc::make_mut(&mut record).object, ids);
             }
             return Ok((Call::Delete(record), Value::NULL.clone()));
         }
@@ -49,11 +47,9 @@ pub(super) fn prepare(
         Phase::Prepare | Phase::Apply => {}
     }
     let instance = plan.instance(step.item).ok_or_else(|| lacks("config"))?;
-    let mut config = plan
-        .evaluation
-        .final_config(&instance)
-        .map_err(|errors| errors.within(format!("while applying {address}")))?;
-    config = inheriting(&change.inherited, &laid_over(&config, change.looked_up.as_ref()));
+    let config = plan.evaluation.final_config(&instance);
+    let config = config.map_err(|errors| errors.within(format!("while applying {address}")))?;
+    let mut config = inheriting(&change.inherited, &laid_over(&config, change.looked_up.as_ref()));
     let before = change.before.as_ref().filter(|_| change.action == Action::Update);
     if let Some(before) = before {
         config = ignoring(&instance.resource.lifecycle.ignore_changes, &config, before);
@@ -63,9 +59,8 @@ pub(super) fn prepare(
         let diagnose = |problem| instance.diagnose(Severity::Error, secrets.hide_in_problem(problem));
         Diagnostics(problems.into_iter().map(diagnose).collect())
     };
-    if let Some((name, _)) =
-        config.as_entries().unwrap_or_default().iter().find(|(_, value)| !value.is_wholly_known())
-    {
+    let entries = config.as_entries().unwrap_or_default();
+    if let Some((name, _)) = entries.iter().find(|(_, value)| !value.is_wholly_known()) {
         return Err(refuse(vec![deviation(Path::from(&**name), "is still not known")]));
     }
     if change.action == Action::Read {
@@ -81,9 +76,8 @@ pub(super) fn prepare(
     if let Some(path) = proposal.replace.first() {
         return Err(refuse(vec![deviation(path.clone(), "has turned out to need a replacement")]));
     }
-    if let Some(path) =
-        change.after.as_ref().and_then(|after| contradiction(&schema.block, after, &proposal.planned))
-    {
+    let after = change.after.as_ref();
+    if let Some(path) = after.and_then(|after| contradiction(&schema.block, after, &proposal.planned)) {
         return Err(refuse(vec![deviation(path, "is no longer what the plan showed")]));
     }
     if before.is_some() && proposal.disruption > change.disruption {

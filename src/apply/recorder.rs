@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::Verb;
 use super::call::Outcome;
 use crate::graph::Phase;
@@ -40,28 +42,18 @@ pub(super) struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     pub fn new(plan: &'a Plan) -> Self {
-        let mut triggered: HashMap<_, Vec<_>> = HashMap::new();
-        for (position, change) in plan.changes.iter().enumerate() {
-            change
-                .triggered_by
-                .into_iter()
-                .for_each(|trigger| triggered.entry(trigger).or_default().push(position));
-        }
+        let triggered =
+            plan.changes.iter().zip(0..).filter_map(|(change, at)| Some((change.triggered_by?, at)));
+        let awaited = plan.order.steps.iter().filter(|step| step.phase == Phase::Await);
         Self {
             plan,
             pending: Vec::new(),
             pins: BTreeMap::new(),
             displaced: HashMap::new(),
-            awaited: plan
-                .order
-                .steps
-                .iter()
-                .filter(|step| step.phase == Phase::Await)
-                .map(|step| step.item)
-                .collect(),
+            awaited: awaited.map(|step| step.item).collect(),
             made: HashMap::new(),
             amended: HashMap::new(),
-            triggered,
+            triggered: triggered.into_group_map(),
         }
     }
 
@@ -81,10 +73,8 @@ impl<'a> Recorder<'a> {
             change.record(Object { attributes: job.planned.to_stored_map(), private: notes }, &job.planned);
         let record =
             Record { unfinished: change.schema.resumable || self.awaited.contains(&job.change), ..record };
-        self.pending.push(Mutation::Intent(
-            token.clone(),
-            Some(Intent { address: change.address().clone(), record }),
-        ));
+        let intent = Intent { address: change.address().clone(), record };
+        self.pending.push(Mutation::Intent(token.clone(), Some(intent)));
     }
 
     /// Returns the object's id, if it has one that may be shown.
@@ -100,28 +90,12 @@ impl<'a> Recorder<'a> {
                 self.pins.extend(pin.map(|pin| (change.address().to_string(), pin)));
                 answered(change.schema, &job.planned, &answer)
             }
-            Outcome::Done => return Ok(None),
-            Outcome::Ready => {
-                match self.made.get(&job.change).cloned() {
-                    Some(made) => {
-                        self.store(change.key.clone(), Record { unfinished: false, ..(*made).clone() })
-                    }
-                    None => self.update_old_record(job.change, |record| record.unfinished = false),
+            Outcome::Done => {
+                match job.verb {
+                    Verb::Await => self.ready(job.change),
+                    Verb::Delete => self.deleted(job.change),
+                    _ => {}
                 }
-                return Ok(None);
-            }
-            Outcome::Deleted => {
-                if !change.inherited.is_empty() && self.old_object_exists(job.change) {
-                    // Only its record tells what the new object takes over, so it stays until that is made.
-                    self.update_old_record(job.change, |record| {
-                        record.tainted = Some("its replacement did not finish".into());
-                    });
-                    self.displaced.insert(job.change, None);
-                    return Ok(None);
-                }
-                let key =
-                    self.displaced.insert(job.change, None).flatten().unwrap_or_else(|| change.key.clone());
-                self.pending.push(Mutation::Object(key, None));
                 return Ok(None);
             }
             Outcome::Failed(error) | Outcome::Refused(error) => return Err(self.failure(job, &error)),
@@ -131,11 +105,8 @@ impl<'a> Recorder<'a> {
                     true => self.plan.baseline.free_deposed_key(change.address()),
                     false => change.key.clone(),
                 };
-                let value = completed(
-                    &change.schema.block,
-                    &job.planned,
-                    &change.schema.value_of(&found.object.attributes),
-                );
+                let result = change.schema.value_of(&found.object.attributes);
+                let value = completed(&change.schema.block, &job.planned, &result);
                 let unfinished = change.schema.resumable;
                 let tainted =
                     found.broken.or_else(|| (!unfinished).then(|| "its creation did not finish".to_owned()));
@@ -165,14 +136,29 @@ impl<'a> Recorder<'a> {
         self.made.extend(record.unfinished.then(|| (job.change, Arc::new(record.clone()))));
         self.store(change.key.clone(), record);
         self.remember_triggers(job.change);
-        match contradiction(&change.schema.block, &job.planned, &result) {
-            None => Ok(value),
-            Some(path) => Err(self.plan.diagnose(
-                job.change,
-                Severity::Error,
-                inconsistent_result(change, job, &result, path),
-            )),
+        let Some(path) = contradiction(&change.schema.block, &job.planned, &result) else { return Ok(value) };
+        Err(self.plan.diagnose(job.change, Severity::Error, inconsistent_result(change, job, &result, path)))
+    }
+
+    fn ready(&mut self, position: usize) {
+        let key = self.plan.changes[position].key.clone();
+        match self.made.get(&position) {
+            Some(made) => self.store(key, Record { unfinished: false, ..(**made).clone() }),
+            None => self.update_old_record(position, |record| record.unfinished = false),
         }
+    }
+
+    fn deleted(&mut self, position: usize) {
+        let change = &self.plan.changes[position];
+        if !change.inherited.is_empty() && self.old_object_exists(position) {
+            // Only its record tells what the new object takes over, so it stays until that is made.
+            let reason = "its replacement did not finish";
+            self.update_old_record(position, |record| record.tainted = Some(reason.into()));
+        } else {
+            let key = self.displaced.get(&position).cloned().flatten().unwrap_or_else(|| change.key.clone());
+            self.pending.push(Mutation::Object(key, None));
+        }
+        self.displaced.insert(position, None);
     }
 
     fn old_object_exists(&self, change: usize) -> bool {
@@ -221,12 +207,10 @@ impl<'a> Recorder<'a> {
             let stored = match &output.after {
                 None if all_finished => None,
                 Some(planned) if is_final(planned) => {
-                    match errors.keep(self.plan.evaluation.final_output(&output.name)) {
-                        Some(value) => {
-                            Some(Output { value: value.to_stored(), sensitive: value.holds_sensitive() })
-                        }
-                        None => continue,
-                    }
+                    let Some(value) = errors.keep(self.plan.evaluation.final_output(&output.name)) else {
+                        continue;
+                    };
+                    Some(Output { value: value.to_stored(), sensitive: value.holds_sensitive() })
                 }
                 _ => continue,
             };

@@ -7,7 +7,7 @@ use crate::plan::Plan;
 use crate::state::ObjectKey;
 
 /// An operation, with its times counted from the start of the apply.
-pub struct Leg {
+pub struct TimedOperation {
     pub key: ObjectKey,
     pub verb: Verb,
     pub start: Duration,
@@ -36,7 +36,7 @@ impl Stopwatch {
     }
 
     /// The operation that ended last, after the one that it waited for longest, and so on.
-    pub fn critical_path(&self, plan: &Plan) -> Vec<Leg> {
+    pub fn critical_path(&self, plan: &Plan) -> Vec<TimedOperation> {
         let steps = &plan.order.steps;
         let end = |step: usize| self.intervals[step].and_then(|(.., end)| end);
         let mut waited_for: Vec<Option<usize>> = Vec::with_capacity(steps.len());
@@ -45,11 +45,11 @@ impl Stopwatch {
             waited_for.push(step.after.iter().filter_map(operation).max_by_key(|&at| end(at)));
         }
         let last = (0..steps.len()).max_by_key(|&at| end(at));
-        let leg = |at: usize| {
+        let timed = |at: usize| {
             let (verb, start, end) = self.intervals[at]?;
-            Some(Leg { key: plan.changes[steps[at].item].key.clone(), verb, start, end: end? })
+            Some(TimedOperation { key: plan.changes[steps[at].item].key.clone(), verb, start, end: end? })
         };
-        let mut path: Vec<_> = std::iter::successors(last, |&at| waited_for[at]).filter_map(leg).collect();
+        let mut path: Vec<_> = std::iter::successors(last, |&at| waited_for[at]).filter_map(timed).collect();
         path.reverse();
         path
     }

@@ -1,13 +1,14 @@
 //! `kplan apply` and `destroy`: asks for approval, shows the progress, and prints the outcome.
 
 use std::path::Path;
+use std::process::ExitCode;
 
 use tokio::sync::watch;
 
 use super::args::{ApplyArgs, Format};
 use super::events::Event;
-use super::terminal::Terminal;
-use super::{Context, Exit, progress, signals, timings};
+use super::terminal::{Terminal, eprint};
+use super::{Context, exit_code, progress, signals};
 use crate::apply::{Controls, DEFAULT_PARALLELISM, Report};
 use crate::lang::Diagnostics;
 use crate::plan::Plan;
@@ -27,7 +28,7 @@ impl ApplyUi for TerminalUi<'_> {
         let (events, received) = tokio::sync::mpsc::unbounded_channel();
         let parallelism = self.args.planning.parallelism.map_or(DEFAULT_PARALLELISM, usize::from);
         if plan.has_changes() {
-            self.terminal.eprint("\n");
+            eprint("\n");
         }
         // On a task of its own, so that a slow terminal delays no operation's result.
         let progress = tokio::spawn(progress::show(self.terminal, received));
@@ -35,7 +36,7 @@ impl ApplyUi for TerminalUi<'_> {
         let _ = progress.await;
         let report = report?;
         if self.args.timings {
-            self.terminal.eprint(&timings::render(&report.critical_path));
+            eprint(&progress::critical_path(&report.critical_path));
         }
         Ok(report)
     }
@@ -45,9 +46,8 @@ impl ApplyUi for TerminalUi<'_> {
     }
 
     fn show_further(&self, plan: &Plan) {
-        self.terminal
-            .eprint("\nA request of an earlier run has taken effect meanwhile. This is left to do:\n\n");
-        self.terminal.eprint(&text::render(plan, self.terminal.colors_stderr));
+        eprint("\nA request of an earlier run has taken effect meanwhile. This is left to do:\n\n");
+        eprint(&text::render(plan, self.terminal.colors_stderr));
         self.terminal.emit(&Event::planned(plan));
     }
 
@@ -57,8 +57,8 @@ impl ApplyUi for TerminalUi<'_> {
 }
 
 impl Context {
-    pub(super) async fn apply(&self, stack: &Stack, args: ApplyArgs, destroy: bool) -> Result<Exit> {
-        if let Some(migration) = stack.routine_migration()? {
+    pub(super) async fn apply(&self, stack: &Stack, args: ApplyArgs, destroy: bool) -> Result<ExitCode> {
+        if let Some(migration) = stack.pending_migration()?.filter(|migration| migration.is_routine) {
             // A digest does not cover a move of the state, so `--expect` is no consent to one.
             self.migrate(stack, &migration, args.auto_approve)?;
         }
@@ -74,7 +74,7 @@ impl Context {
         stack.with_store(if destroy { "destroy" } else { "apply" }, apply).await
     }
 
-    pub(super) async fn apply_saved(&self, file: &Path, args: ApplyArgs) -> Result<Exit> {
+    pub(super) async fn apply_saved(&self, file: &Path, args: ApplyArgs) -> Result<ExitCode> {
         let (saved, stack) = self.open_saved(file)?;
         let args = ApplyArgs { auto_approve: true, ..args };
         let apply = async |store: &mut Store| {
@@ -92,12 +92,12 @@ impl Context {
         store: &mut Store,
         args: &ApplyArgs,
         further: FurtherChanges,
-    ) -> Result<Exit> {
+    ) -> Result<ExitCode> {
         let planning = &args.planning;
         self.review(stack, &planned.plan, planning.format)?;
         let matched = stack.accept(&mut planned, args.expect.as_ref())?;
         if args.expect.is_some() {
-            self.terminal.eprint(match matched {
+            eprint(match matched {
                 Match::Whole => "\nThese are the changes that were reviewed.\n",
                 Match::Remainder if planned.plan.has_changes() => {
                     "\nThis is the rest of the changes that were reviewed.\n"
@@ -108,16 +108,16 @@ impl Context {
             let question = if planned.plan.destroy { "Delete all of this?" } else { "Make these changes?" };
             self.terminal.confirm(question, args.auto_approve)?;
         }
-        let ui = TerminalUi { terminal: self.terminal, args, stop: signals::stop_requests(self.terminal)? };
+        let ui = TerminalUi { terminal: self.terminal, args, stop: signals::stop_requests()? };
         let (report, has_changes) = stack.apply(&mut planned, store, further, &ui).await?;
-        self.terminal.report(&report.faults);
+        self.terminal.report(&report.errors);
         self.terminal.emit(&Event::ended(&report, store.state()));
         // In the other formats, stdout holds the plan alone.
         let print = |text: String| {
             if planning.format == Format::Text {
                 return self.terminal.print(&text);
             }
-            self.terminal.eprint(&text);
+            eprint(&text);
             Ok(())
         };
         if has_changes || !report.is_complete() {
@@ -129,7 +129,7 @@ impl Context {
         if !store.state().outputs.is_empty() {
             print(format!("\nOutputs:\n{}", super::output::list_outputs(store.state(), 1)))?;
         }
-        Ok(planning.exit(has_changes))
+        Ok(exit_code(planning.detailed_exitcode, has_changes))
     }
 }
 

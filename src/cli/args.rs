@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::cluster::EtcdCommand;
 use super::comment::CommentArgs;
 use super::diff::DiffArgs;
-use super::etcd::EtcdCommand;
 use super::graph::GraphArgs;
 use super::state::StateCommand;
 use crate::graph::Selector;

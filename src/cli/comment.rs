@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Context;
+use super::terminal::{eprint, read_input};
 use crate::forge::{Forge, Marker, Posted};
 use crate::lang::{Code, decode_text};
 use crate::review::markdown::{code, read_header};
@@ -26,13 +27,12 @@ pub struct CommentArgs {
 
 impl Context {
     pub(super) async fn comment(&self, args: CommentArgs) -> Result<()> {
-        let eprint = |text: &str| self.terminal.eprint(text);
-        let forge = Forge::new(&self.settings.environment, &eprint)?;
+        let forge = Forge::new(&self.settings.environment, eprint)?;
         if args.digest {
             return self.print_reviewed_digest(&forge, args.pull_request).await;
         }
         let number = args.pull_request.map_or_else(|| forge.current_request(), Ok)?;
-        let bytes = self.terminal.read_input(args.file.as_deref().unwrap_or(Path::new("-")))?;
+        let bytes = read_input(args.file.as_deref().unwrap_or(Path::new("-")))?;
         let page = decode_text(&bytes)
             .map_err(|cause| Code::Syntax.error(format!("the plan is not text: {cause}")))?;
         let (stack, _) = read_header(&page).ok_or_else(|| {
@@ -49,10 +49,8 @@ impl Context {
         let folder = folder_in_repository();
         let footer =
             if folder.is_empty() { String::new() } else { format!("\n\nIn the folder {}.", code(&folder)) };
-        let posted = forge
-            .post(number, &Marker::new(&folder, stack), &format!("{}{footer}\n", page.trim_end()))
-            .await?;
-        let done = match posted {
+        let text = format!("{}{footer}\n", page.trim_end());
+        let done = match forge.post(number, &Marker::new(&folder, stack), &text).await? {
             Posted::Created => "has been made",
             Posted::Edited => "has been brought up to date",
             Posted::Unchanged => "is up to date",
@@ -67,12 +65,12 @@ impl Context {
             None => forge.merged_request().await?,
         };
         let (stack, request) = (&self.settings.name, forge.name(number));
-        let page =
-            forge.read(number, &Marker::new(&folder_in_repository(), stack)).await?.ok_or_else(|| {
-                Code::Forge
-                    .error(format!("{request} has no comment for the stack \"{stack}\" of this folder"))
-                    .detail("Only a comment by the account of this job's token counts.")
-            })?;
+        let page = forge.read(number, &Marker::new(&folder_in_repository(), stack)).await?;
+        let page = page.ok_or_else(|| {
+            Code::Forge
+                .error(format!("{request} has no comment for the stack \"{stack}\" of this folder"))
+                .detail("Only a comment by the account of this job's token counts.")
+        })?;
         let digest = read_header(&page).and_then(|(_, digest)| digest).ok_or_else(|| {
             Code::Forge
                 .error(format!("the comment on {request} has no digest"))

@@ -32,13 +32,10 @@ fn one(diagnostic: &Diagnostic, terminal: Terminal) -> String {
     for line in diagnostic.notes().flat_map(|part| part.lines()) {
         text += &format!("  {}\n", printable(line));
     }
-    for (position, line) in diagnostic.hint.iter().flat_map(|hint| hint.lines()).enumerate() {
-        let lead = if position == 0 {
-            terminal.styled("Hint:", Style::new().cyan())
-        } else {
-            " ".repeat("Hint:".len())
-        };
+    let mut lead = terminal.styled("Hint:", Style::new().cyan());
+    for line in diagnostic.hint.iter().flat_map(|hint| hint.lines()) {
         text += &format!("  {lead} {}\n", printable(line));
+        lead = " ".repeat("Hint:".len());
     }
     text
 }

@@ -1,7 +1,9 @@
 //! `kplan diff`: what the working tree changes against a git revision.
 
+use std::process::ExitCode;
+
 use super::args::Format;
-use super::{Context, Exit};
+use super::{Context, exit_code};
 use crate::stack::Result;
 use crate::stack::comparison::{Base, compare};
 
@@ -29,13 +31,13 @@ pub struct DiffArgs {
 }
 
 impl Context {
-    pub(super) async fn diff(&self, args: DiffArgs) -> Result<Exit> {
+    pub(super) fn diff(&self, args: DiffArgs) -> Result<ExitCode> {
         let base = Base { revision: &args.revision, merge_base: args.merge_base, folder: &args.directory };
         let compared = compare(self.settings.clone(), &base)
             .inspect_err(|errors| self.print_failure(args.format, errors))?;
         self.terminal.report(&compared.warnings);
         self.print_plan(&compared.plan, args.format, None, Some(&compared.caveat))?;
         self.terminal.report(&compared.plan.diagnostics);
-        Ok(if args.detailed_exitcode && compared.plan.has_changes() { Exit::Changes } else { Exit::Done })
+        Ok(exit_code(args.detailed_exitcode, compared.plan.has_changes()))
     }
 }

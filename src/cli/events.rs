@@ -6,8 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::apply::{self, Report, Verb};
-use crate::plan::Counts;
-use crate::plan::Plan;
+use crate::plan::{Counts, Plan};
 use crate::providers::Progress;
 use crate::review::json::{JsonDiagnostic, Output, actions};
 use crate::state::{ObjectKey, State};
@@ -101,14 +100,13 @@ impl<'a> Event<'a> {
             apply::Event::Started { step, key, verb } => {
                 Self::Started(Subject::new(*step, key, *verb, Duration::ZERO))
             }
-            apply::Event::Progress { step, progress: Progress::Waiting(what) } => {
-                Self::Waiting { subject: running(*step)?, what }
-            }
-            apply::Event::Progress { step, progress: Progress::Notice(text) } => {
-                Self::Notice { subject: running(*step)?, text }
-            }
-            apply::Event::Progress { step, progress: Progress::Transfer { done, total } } => {
-                Self::Transferring { subject: running(*step)?, bytes: *done, total: *total }
+            apply::Event::Progress { step, progress } => {
+                let subject = running(*step)?;
+                match progress {
+                    Progress::Waiting(what) => Self::Waiting { subject, what },
+                    Progress::Notice(text) => Self::Notice { subject, text },
+                    &Progress::Transfer { done, total } => Self::Transferring { subject, bytes: done, total },
+                }
             }
             apply::Event::Succeeded { step, id } => {
                 Self::Succeeded { subject: running(*step)?, id: id.as_deref() }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use miette::{
     GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError, MietteSpanContents,
     Report, SourceCode, SourceSpan, SpanContents,
@@ -17,12 +18,7 @@ use crate::lang::{SourceFile, Span, printable};
 const CONTEXT_BYTES: usize = 160;
 
 pub fn render(labels: &[(Span, String)], color: bool) -> String {
-    let mut files: Vec<&SourceFile> = Vec::new();
-    for (span, _) in labels {
-        if !files.iter().any(|file| file.name == span.file.name) {
-            files.push(&span.file);
-        }
-    }
+    let files = labels.iter().map(|(span, _)| &*span.file).unique_by(|file| &file.name);
     let theme = if color { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
     let handler = GraphicalReportHandler::new_themed(theme)
         .with_links(false)
@@ -37,7 +33,7 @@ pub fn render(labels: &[(Span, String)], color: bool) -> String {
         // miette cannot render an excerpt alone, so its lines before the frame are dropped.
         text.split_inclusive('\n').skip_while(|line| !line.contains('╭')).collect::<String>()
     };
-    files.into_iter().map(in_file).collect()
+    files.map(in_file).collect()
 }
 
 /// A copy of a file in which only the labelled lines have text, so that their numbers stay right.

@@ -9,6 +9,7 @@ use similar::TextDiff;
 
 use super::Context;
 use super::args::FmtArgs;
+use super::terminal::read_input;
 use crate::config::{is_source_file, without_source};
 use crate::lang::{Code, Diagnostic, Diagnostics, decode_text, format_bytes};
 use crate::stack::Result;
@@ -31,11 +32,8 @@ impl Context {
         if args.check && unformatted > 0 {
             let subject =
                 if unformatted == 1 { "1 file is".to_owned() } else { format!("{unformatted} files are") };
-            errors.push(
-                Code::Syntax
-                    .error(format!("{subject} not formatted"))
-                    .hint("Run `kplan fmt` without `--check`."),
-            );
+            let error = Code::Syntax.error(format!("{subject} not formatted"));
+            errors.push(error.hint("Run `kplan fmt` without `--check`."));
         }
         errors.or(())
     }
@@ -43,12 +41,9 @@ impl Context {
     /// Returns whether the layout differs.
     fn format_file(&self, path: &Path, args: &FmtArgs) -> Result<bool> {
         let is_stdin = path == Path::new("-");
-        let name = if is_stdin {
-            "<stdin>".to_owned()
-        } else {
-            path.strip_prefix(".").unwrap_or(path).display().to_string()
-        };
-        let bytes = self.terminal.read_input(path)?;
+        let shown = if is_stdin { Path::new("<stdin>") } else { path.strip_prefix(".").unwrap_or(path) };
+        let name = shown.display().to_string();
+        let bytes = read_input(path)?;
         let holds_values = name.ends_with("vars");
         let formatted = format_bytes(&name, &bytes)
             .map_err(|errors| if holds_values { without_source(errors) } else { errors })?;

@@ -1,10 +1,11 @@
 //! `kplan graph`: draws a stack as Mermaid, or its dependencies as DOT.
 
 use super::Context;
+use super::terminal::eprint;
 use crate::lang::Code;
 use crate::review::picture;
+use crate::stack::Result;
 use crate::stack::comparison::{Base, compare};
-use crate::stack::{Result, Stack};
 
 /// Draw the networks, servers and open ports as Mermaid, with planned changes coloured
 #[derive(clap::Args)]
@@ -28,12 +29,13 @@ impl Context {
                 let compared =
                     compare(self.settings.clone(), &Base { revision, merge_base: false, folder: "." })?;
                 self.terminal.report(&compared.warnings);
-                self.terminal.eprint(&format!("{}\n", crate::lang::printable(&compared.caveat)));
+                eprint(&format!("{}\n", crate::lang::printable(&compared.caveat)));
                 compared.plan
             }
-            None if args.no_plan => self.on_config(async |stack| stack.outline()).await?,
-            None => self.on_config(async |stack: &Stack| stack.preview().await).await?,
+            None if args.no_plan => self.stack()?.outline()?,
+            None => self.stack()?.preview().await?,
         };
+        self.report_warnings();
         if args.deps {
             return self.terminal.print(&picture::dependencies(&plan));
         }

@@ -1,6 +1,7 @@
 //! `kplan validate`, `eval` and `schema`, which need no credentials.
 
 use super::Context;
+use super::terminal::read_input;
 use crate::config::kplan_type_for;
 use crate::graph::Mode;
 use crate::lang::{Code, Value, decode, did_you_mean, parse_expression};
@@ -10,52 +11,46 @@ use crate::stack::{Result, Stack};
 impl Context {
     pub(super) fn validate(&self, stack: &Stack) -> Result<()> {
         stack.validate()?;
-        self.terminal.report(&stack.take_warnings());
+        self.report_warnings();
         self.terminal.print("The config is valid.\n")
     }
 
     pub(super) fn eval(&self, stack: &Stack, expression: &str) -> Result<()> {
-        let bytes =
-            if expression == "-" { self.terminal.read_input("-".as_ref())? } else { expression.into() };
+        let bytes = if expression == "-" { read_input("-".as_ref())? } else { expression.into() };
         let expr = parse_expression(&decode("<expression>", &bytes)?)?;
         let value = stack.evaluate(&expr)?;
         if !value.is_wholly_known() {
             let detail = "It depends on a data source, or on a resource that is not in state.";
-            return Err(Code::UnknownValue
-                .error("this has no value yet")
-                .at(&expr.span)
-                .detail(detail)
-                .into());
+            let error = Code::UnknownValue.error("this has no value yet").at(&expr.span);
+            return Err(error.detail(detail).into());
         }
         self.terminal.print(&(redacted(&value).to_json_pretty() + "\n"))
     }
 
     pub(super) fn schema(&self, kind: Option<&str>) -> Result<()> {
-        let types: Vec<_> = reference::types(catalog()).collect();
-        let full_name =
-            |mode: Mode, name: &str| format!("{}{name}", if mode == Mode::Data { "data." } else { "" });
+        let types = reference::types(catalog()).map(|(mode, schema)| {
+            (format!("{}{}", if mode == Mode::Data { "data." } else { "" }, schema.name), mode, schema)
+        });
+        let types: Vec<_> = types.collect();
+        let names = types.iter().map(|(name, ..)| name);
         let Some(kind) = kind else {
-            let width =
-                types.iter().map(|(mode, schema)| full_name(*mode, schema.name).len()).max().unwrap_or(0);
-            let lines = types.iter().map(|(mode, schema)| {
-                format!("{:width$}  {}", full_name(*mode, schema.name), reference::summary(schema))
-            });
+            let width = names.map(String::len).max().unwrap_or(0);
+            let lines = types
+                .iter()
+                .map(|(name, _, schema)| format!("{name:width$}  {}", reference::summary(schema)));
             return self.terminal.print_lines(lines);
         };
-        let named = types
-            .iter()
-            .filter(|(mode, schema)| schema.name == kind || full_name(*mode, schema.name) == kind);
-        let mut entries: Vec<_> = named
-            .map(|(mode, schema)| reference::describe(&reference::title(*mode, schema), schema))
-            .collect();
-        let providers =
-            catalog().providers().iter().filter(|provider| provider.name == kind && entries.is_empty());
-        entries.extend(Vec::from_iter(
-            providers
-                .map(|provider| reference::describe(&format!("provider \"{kind}\""), &provider.settings)),
-        ));
+        let named = types.iter().filter(|(name, _, schema)| schema.name == kind || name == kind);
+        let entries =
+            named.map(|(_, mode, schema)| reference::describe(&reference::title(*mode, schema), schema));
+        let mut entries: Vec<_> = entries.collect();
         if entries.is_empty() {
-            let names = types.iter().map(|(mode, schema)| full_name(*mode, schema.name));
+            let providers = catalog().providers().iter().filter(|provider| provider.name == kind);
+            entries.extend(
+                providers.map(|one| reference::describe(&format!("provider \"{kind}\""), &one.settings)),
+            );
+        }
+        if entries.is_empty() {
             let hint = did_you_mean(kplan_type_for(kind).unwrap_or(kind), names)
                 .unwrap_or_else(|| "`kplan schema` lists them.".to_owned());
             return Err(Code::UnknownName.error(format!("there is no type `{kind}`")).hint(hint).into());

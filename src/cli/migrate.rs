@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::Context;
+use super::terminal::read_input;
 use crate::lang::{Code, Diagnostic};
 use crate::migrate::{REPORT_FILE, migrate};
 use crate::stack::{Result, Stack};
@@ -49,10 +50,9 @@ impl MigrateArgs {
 /// Absolute and without links, as far as it exists.
 fn resolved(path: &Path) -> std::io::Result<PathBuf> {
     Ok(std::path::absolute(path)?.iter().fold(PathBuf::new(), |mut so_far, part| {
-        if part == ".." {
-            _ = so_far.pop()
-        } else {
-            so_far.push(part)
+        match part.to_str() {
+            Some("..") => _ = so_far.pop(),
+            _ => so_far.push(part),
         }
         // A pipe, as from `<(…)`, has no path behind its link.
         so_far.canonicalize().unwrap_or(so_far)
@@ -63,11 +63,11 @@ impl Context {
     pub(super) fn convert_terraform(&self, stack: &Stack, args: &MigrateArgs) -> Result<()> {
         let beside = Some(args.terraform.join("terraform.tfstate")).filter(|path| path.is_file());
         let state = args.state.as_ref().or(beside.as_ref());
-        let state = state.map(|path| self.terminal.read_input(path)).transpose()?;
+        let state = state.map(|path| read_input(path)).transpose()?;
         let report = migrate(&args.terraform, state.as_deref(), Path::new("."), stack)?;
+        let summary = report.summary();
         self.terminal.print(&format!(
-            "{}\n\nIn the new folder, read {REPORT_FILE}, and then run `kplan plan`.\n",
-            report.summary()
+            "{summary}\n\nIn the new folder, read {REPORT_FILE}, and then run `kplan plan`.\n"
         ))
     }
 }

@@ -3,20 +3,18 @@
 
 mod apply;
 mod args;
+mod cluster;
 mod comment;
 mod diagnostics;
 mod diff;
-mod etcd;
 mod events;
 mod excerpt;
 mod fmt;
+mod generate;
 mod graph;
 mod inspect;
-mod kubeconfig;
 mod log;
-mod man;
 mod migrate;
-mod new;
 mod normalize;
 mod output;
 mod plan;
@@ -27,8 +25,8 @@ mod signals;
 mod ssh;
 mod state;
 mod terminal;
-mod timings;
 
+use std::cell::OnceCell;
 use std::process::ExitCode;
 
 use args::{Cli, Command, Common, SandboxCommand};
@@ -40,14 +38,11 @@ use crate::stack::{DEFAULT_STACK, Result, Settings, Stack, VariableSource, read_
 
 /// Evaluation recurses as deep as a config nests.
 const STACK_BYTES: usize = 64 << 20;
+const NO_INIT: &str = "`kplan init` is not needed: there is nothing to initialise. Run `kplan plan`.\n";
 
-/// How a command has ended without an error.
-#[derive(Clone, Copy)]
-enum Exit {
-    Done,
-    Changes,
-    /// With the exit status of a remote command.
-    Remote(u8),
+/// The status of a command that has ended without an error.
+fn exit_code(detailed: bool, has_changes: bool) -> ExitCode {
+    ExitCode::from(if detailed && has_changes { 2 } else { 0 })
 }
 
 /// What every command works with.
@@ -56,6 +51,8 @@ struct Context {
     settings: Settings,
     /// `--stack` was given.
     named_stack: bool,
+    /// The stack that the flags name, once the command has opened it.
+    opened: OnceCell<Stack>,
 }
 
 pub fn main() -> ExitCode {
@@ -72,12 +69,9 @@ pub fn main() -> ExitCode {
             return ExitCode::from(u8::from(error.use_stderr()));
         }
     };
-    let terminal = match &cli.command {
-        Command::Apply { apply, .. } | Command::Destroy(apply) if apply.json => {
-            Terminal::new(cli.common.no_color).with_events()
-        }
-        _ => Terminal::new(cli.common.no_color),
-    };
+    let has_events =
+        matches!(&cli.command, Command::Apply { apply, .. } | Command::Destroy(apply) if apply.json);
+    let terminal = Terminal::new(cli.common.no_color, has_events);
     let result = stacker::grow(STACK_BYTES, || {
         if let Command::Migrate(args) = &mut cli.command {
             args.prepare(cli.common.folder.as_deref())?;
@@ -86,19 +80,12 @@ pub fn main() -> ExitCode {
         let runtime = tokio::runtime::Runtime::new()
             .map_err(|cause| Code::Io.error(format!("cannot start: {cause}")))?;
         let result = runtime.block_on(context.run(cli.command));
+        context.report_warnings();
         // A prompt or a name look-up may still be blocking a thread.
         runtime.shutdown_background();
         result
     });
-    match result {
-        Ok(Exit::Done) => ExitCode::SUCCESS,
-        Ok(Exit::Changes) => ExitCode::from(2),
-        Ok(Exit::Remote(status)) => ExitCode::from(status),
-        Err(errors) => {
-            terminal.report(&errors);
-            ExitCode::FAILURE
-        }
-    }
+    result.inspect_err(|errors| terminal.report(errors)).unwrap_or(ExitCode::FAILURE)
 }
 
 impl Context {
@@ -117,41 +104,33 @@ impl Context {
             variables: variable_sources(common, matches)?,
             notify,
         };
-        Ok(Self { terminal, settings, named_stack: common.stack.is_some() })
+        Ok(Self { terminal, settings, named_stack: common.stack.is_some(), opened: OnceCell::new() })
     }
 
-    async fn run(&self, command: Command) -> Result<Exit> {
+    async fn run(&self, command: Command) -> Result<ExitCode> {
         match command {
-            Command::Plan(args) => return self.on_stack(async |stack| self.plan(stack, args).await).await,
+            Command::Plan(args) => return self.plan(self.deployment()?, args).await,
             Command::Apply { file: Some(file), apply, .. } => return self.apply_saved(&file, apply).await,
             Command::Apply { destroy, apply, .. } => {
-                return self.on_stack(async |stack| self.apply(stack, apply, destroy).await).await;
+                return self.apply(self.deployment()?, apply, destroy).await;
             }
-            Command::Destroy(apply) => {
-                return self.on_stack(async |stack| self.apply(stack, apply, true).await).await;
-            }
-            Command::Ssh(args) => return self.on_stack(async |stack| self.ssh(stack, args).await).await,
-            Command::Diff(args) => return self.diff(args).await,
+            Command::Destroy(apply) => return self.apply(self.deployment()?, apply, true).await,
+            Command::Ssh(args) => return self.ssh(self.deployment()?, args).await,
+            Command::Diff(args) => return self.diff(args),
             Command::Comment(args) => self.comment(args).await,
             Command::Graph(args) => self.graph(args).await,
-            Command::Etcd(command) => self.on_stack(async |stack| self.etcd(stack, command).await).await,
+            Command::Etcd(command) => self.etcd(self.deployment()?, command).await,
             Command::Show { file, format } => self.show(&file, format),
-            Command::Output(args) => self.on_stack(async |stack| self.output(stack, &args)).await,
-            Command::Kubeconfig { address, out } => {
-                self.on_stack(async |stack| self.kubeconfig(stack, address, out.as_deref()).await).await
-            }
-            Command::Update { addresses, from } => {
-                self.on_stack(async |stack| self.update(stack, addresses, from.as_deref()).await).await
-            }
-            Command::Validate => self.on_config(async |stack| self.validate(stack)).await,
+            Command::Output(args) => self.output(self.deployment()?, &args),
+            Command::Kubeconfig { address, out } => self.kubeconfig(address, out).await,
+            Command::Update { addresses, from } => self.update(addresses, from).await,
+            Command::Validate => self.validate(self.stack()?),
             Command::New { template } => self.write_starter(template),
-            Command::Migrate(args) => {
-                self.on_config(async |stack| self.convert_terraform(stack, &args)).await
-            }
+            Command::Migrate(args) => self.convert_terraform(self.stack()?, &args),
             Command::Fmt(args) => self.fmt(&args),
-            Command::Eval { expression } => self.on_config(async |stack| self.eval(stack, &expression)).await,
+            Command::Eval { expression } => self.eval(self.stack()?, &expression),
             Command::Schema { kind } => self.schema(kind.as_deref()),
-            Command::State(command) => self.on_stack(async |stack| self.state(stack, command).await).await,
+            Command::State(command) => self.state(self.deployment()?, command).await,
             Command::Sandbox(SandboxCommand::Serve(args)) => self.serve(&args).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
@@ -159,31 +138,25 @@ impl Context {
                 self.terminal.print(&String::from_utf8_lossy(&script))
             }
             Command::Man { directory } => self.write_man_pages(&directory),
-            Command::Init { .. } => self
-                .terminal
-                .print("`kplan init` is not needed: there is nothing to initialise. Run `kplan plan`.\n"),
+            Command::Init { .. } => self.terminal.print(NO_INIT),
         }
-        .map(|()| Exit::Done)
+        .map(|()| ExitCode::SUCCESS)
     }
 
-    /// Like [`Context::on_config`], for a command that works on a deployment. It refuses to fall back to a
-    /// default stack that is not in use.
-    async fn on_stack<T>(&self, command: impl AsyncFnOnce(&Stack) -> Result<T>) -> Result<T> {
-        self.on_config(async |stack| {
-            if !self.named_stack {
-                stack.require_in_use()?;
-            }
-            command(stack).await
-        })
-        .await
-    }
-
-    /// Runs `command` on the stack that the flags name, and prints its warnings however it ends.
-    async fn on_config<T>(&self, command: impl AsyncFnOnce(&Stack) -> Result<T>) -> Result<T> {
+    /// Opens the stack that the flags name. Its warnings are printed however the command ends.
+    fn stack(&self) -> Result<&Stack> {
         let stack = Stack::open(self.settings.clone())?;
-        let result = command(&stack).await;
-        self.terminal.report(&stack.take_warnings());
-        result
+        Ok(self.opened.get_or_init(|| stack))
+    }
+
+    /// Like [`Context::stack`], but refuses to fall back to a default stack that is not in use.
+    fn deployment(&self) -> Result<&Stack> {
+        let stack = self.stack()?;
+        if self.named_stack { Ok(stack) } else { stack.require_in_use().map(|()| stack) }
+    }
+
+    fn report_warnings(&self) {
+        self.terminal.report(&self.opened.get().map(Stack::take_warnings).unwrap_or_default());
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::Context;
 use super::args::OutputArgs;
+use super::terminal::eprint;
 use crate::lang::{Code, Data, Type, Value, did_you_mean};
 use crate::review::text::{render_value, render_values};
 use crate::stack::{Result, Stack};
@@ -38,7 +39,7 @@ impl Context {
         };
         self.terminal.print(&text)?;
         if output.sensitive && !args.raw && !args.json {
-            self.terminal.eprint("To print it, add `--raw` or `--json`.\n");
+            eprint("To print it, add `--raw` or `--json`.\n");
         }
         Ok(())
     }
@@ -52,7 +53,7 @@ impl Context {
             return self.terminal.print(&(Value::object(entries).to_json_pretty() + "\n"));
         }
         if state.outputs.is_empty() {
-            self.terminal.eprint("There are no outputs.\n");
+            eprint("There are no outputs.\n");
         }
         self.terminal.print(&list_outputs(state, 0))
     }

@@ -1,9 +1,11 @@
 //! `kplan plan`, `show` and `update`.
 
 use std::path::Path;
+use std::process::ExitCode;
 
 use super::args::{Format, PlanArgs, Planning};
-use super::{Context, Exit};
+use super::terminal::eprint;
+use super::{Context, exit_code};
 use crate::graph::Selector;
 use crate::lang::{Type, Value};
 use crate::plan::Options;
@@ -16,16 +18,12 @@ impl Planning {
         let (targets, replace, allow_delete) =
             (self.target.clone(), self.replace.clone(), self.allow_delete.clone());
         let options = Options { destroy, targets, replace, allow_delete, repin: None };
-        PlanRequest { options, refresh: !self.no_refresh, locked: self.locked }
-    }
-
-    pub(super) fn exit(&self, has_changes: bool) -> Exit {
-        if self.detailed_exitcode && has_changes { Exit::Changes } else { Exit::Done }
+        PlanRequest { options, no_refresh: self.no_refresh, locked: self.locked }
     }
 }
 
 impl Context {
-    pub(super) async fn plan(&self, stack: &Stack, args: PlanArgs) -> Result<Exit> {
+    pub(super) async fn plan(&self, stack: &Stack, args: PlanArgs) -> Result<ExitCode> {
         args.out.iter().try_for_each(|path| stack.require_replaceable(path, FileKind::SavedPlan))?;
         let planned =
             async { stack.plan(stack.read_state_to_plan()?, &args.planning.request(args.destroy)).await };
@@ -33,9 +31,9 @@ impl Context {
         self.review(stack, &planned.plan, args.planning.format)?;
         if let Some(path) = &args.out {
             stack.save(&planned, path)?;
-            self.terminal.eprint(&format!("\nThe plan is saved in {}. It holds secrets.\n", path.display()));
+            eprint(&format!("\nThe plan is saved in {}. It holds secrets.\n", path.display()));
         }
-        Ok(args.planning.exit(planned.plan.has_changes()))
+        Ok(exit_code(args.planning.detailed_exitcode, planned.plan.has_changes()))
     }
 
     pub(super) fn show(&self, file: &Path, format: Format) -> Result<()> {
@@ -49,13 +47,8 @@ impl Context {
         Ok((saved, stack))
     }
 
-    pub(super) async fn update(
-        &self,
-        stack: &Stack,
-        addresses: Vec<Selector>,
-        from: Option<&str>,
-    ) -> Result<()> {
-        let moves = stack.update(addresses, from).await?;
+    pub(super) async fn update(&self, addresses: Vec<Selector>, from: Option<String>) -> Result<()> {
+        let moves = self.deployment()?.update(addresses, from.as_deref()).await?;
         if moves.is_empty() {
             return self.terminal.print("No pin has moved.\n");
         }

@@ -1,15 +1,17 @@
-//! Shows an apply's progress: as lines that are redrawn on a terminal, and as plain lines elsewhere.
+//! Shows an apply's progress, as lines that are redrawn on a terminal and as plain lines elsewhere, and its
+//! critical path.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use console::{Style, Term};
 use indicatif::{HumanBytes, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use itertools::Itertools;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::events::{self, Subject};
-use super::terminal::Terminal;
-use crate::apply::{Event, Verb};
+use super::terminal::{Terminal, eprint};
+use crate::apply::{Event, TimedOperation, Verb};
 use crate::lang::{duration, printable};
 use crate::providers::Progress;
 use crate::state::ObjectKey;
@@ -118,9 +120,9 @@ impl ProgressView {
             _ if lines.is_empty() => {}
             Some(bar) => {
                 self.tick_live(bar);
-                bar.suspend(|| self.terminal.eprint(&lines));
+                bar.suspend(|| eprint(&lines));
             }
-            None => self.terminal.eprint(&lines),
+            None => eprint(&lines),
         }
     }
 
@@ -134,11 +136,11 @@ impl ProgressView {
     fn tick_live(&self, bar: &ProgressBar) {
         let (rows, columns) = Term::stderr().size();
         let lines = self.status(MAX_LIVE_LINES.min(usize::from(rows).saturating_sub(4)));
-        let fitted = lines.iter().map(|line| {
+        let mut fitted = lines.iter().map(|line| {
             let line = console::truncate_str(line, usize::from(columns).saturating_sub(1), "…");
             self.terminal.styled(&line, Style::new().cyan())
         });
-        bar.set_message(fitted.collect::<Vec<_>>().join("\n"));
+        bar.set_message(fitted.join("\n"));
     }
 
     /// A count, and the operations that have been running longest.
@@ -165,4 +167,21 @@ fn describe(progress: &Progress) -> String {
         }
         Progress::Transfer { done, .. } => format!(", {} so far", HumanBytes(done)),
     }
+}
+
+/// The table that `--timings` prints.
+pub fn critical_path(path: &[TimedOperation]) -> String {
+    let Some(last) = path.last() else { return String::new() };
+    let took = |step: &TimedOperation| step.end.saturating_sub(step.start);
+    let between = last.end.saturating_sub(path.iter().map(took).sum::<Duration>());
+    let total = duration::show(last.end);
+    let mut text =
+        format!("\nCritical path: {total}, with {} between operations.\n", duration::show(between));
+    text += "   Start     Took  Operation\n";
+    for step in path {
+        let operation = printable(&format!("{}: {}", step.key, step.verb.forms()[1]));
+        text +=
+            &format!("{:>8} {:>8}  {operation}\n", duration::show(step.start), duration::show(took(step)));
+    }
+    text
 }

@@ -3,6 +3,7 @@
 use super::Context;
 use super::args::Format;
 use super::events::Event;
+use super::terminal::eprint;
 use crate::lang::{Diagnostic, Diagnostics, printable};
 use crate::plan::Plan;
 use crate::plan::digest::Digest;
@@ -20,15 +21,11 @@ impl Context {
         digest: Option<&Digest>,
         caveat: Option<&str>,
     ) -> Result<()> {
+        let note = caveat.map(|caveat| format!("\n{}\n", printable(caveat))).unwrap_or_default();
         self.terminal.print(&match format {
-            Format::Text => {
-                let caveat = caveat.map(|caveat| format!("\n{}\n", printable(caveat)));
-                match caveat {
-                    // The usual words say that the stack matches its config, which may not be known.
-                    Some(caveat) if !plan.has_changes() => format!("No changes.\n{caveat}"),
-                    caveat => text::render(plan, self.terminal.colors_stdout) + &caveat.unwrap_or_default(),
-                }
-            }
+            // The usual words say that the stack matches its config, which may not be known.
+            Format::Text if caveat.is_some() && !plan.has_changes() => format!("No changes.\n{note}"),
+            Format::Text => text::render(plan, self.terminal.colors_stdout) + &note,
             Format::Markdown => markdown::render(plan, digest, caveat),
             Format::Json => json::render(plan, digest, caveat),
         })
@@ -57,7 +54,7 @@ impl Context {
             self.terminal.emit(&Event::planned(plan));
         }
         if stack.is_simulated() {
-            self.terminal.eprint(&format!("\n{SIMULATION}\n"));
+            eprint(&format!("\n{SIMULATION}\n"));
         }
         plan.diagnostics.clone().or(())?;
         self.terminal.report(&plan.diagnostics);

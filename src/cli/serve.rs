@@ -1,6 +1,7 @@
 //! `kplan sandbox serve`: runs the simulated cloud until it is interrupted.
 
 use super::args::ServeArgs;
+use super::terminal::eprint;
 use super::{Context, signals};
 use crate::lang::Code;
 use crate::sandbox::{Options, Sandbox};
@@ -17,11 +18,10 @@ impl Context {
             build_time: args.build_time.unwrap_or(defaults.build_time),
             ..defaults
         };
-        let mut stop = signals::stop_requests(self.terminal)?;
+        let mut stop = signals::stop_requests()?;
         let sandbox = Sandbox::start(options).await.map_err(|cause| Code::Io.error(cause.to_string()))?;
         self.terminal.print(&sandbox.clouds_yaml())?;
-        self.terminal
-            .eprint(&format!("A simulated OpenStack is at {}. Ctrl-C stops it.\n", sandbox.auth_url()));
+        eprint(&format!("A simulated OpenStack is at {}. Ctrl-C stops it.\n", sandbox.auth_url()));
         let _ = stop.wait_for(|&stop| stop).await;
         Ok(())
     }

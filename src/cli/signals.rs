@@ -6,12 +6,12 @@ use std::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
-use super::terminal::Terminal;
+use super::terminal::eprint;
 use crate::lang::Code;
 use crate::stack::Result;
 
 /// Turns true at the first signal. The second ends the process.
-pub fn stop_requests(terminal: Terminal) -> Result<watch::Receiver<bool>> {
+pub fn stop_requests() -> Result<watch::Receiver<bool>> {
     let listen =
         |kind| signal(kind).map_err(|cause| Code::Io.error(format!("cannot listen for signals: {cause}")));
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
@@ -32,7 +32,7 @@ pub fn stop_requests(terminal: Terminal) -> Result<watch::Receiver<bool>> {
                 _ = terminate.recv() => {}
             }
             if request.send_replace(true) {
-                terminal.eprint("\nLeft at once. The next run finds whatever was being made.\n");
+                eprint("\nLeft at once. The next run finds whatever was being made.\n");
                 std::process::exit(1);
             }
         }

@@ -1,13 +1,14 @@
 //! `kplan ssh`: a shell or a command on a node.
 
 use std::io::{self, IsTerminal};
+use std::process::ExitCode;
 
 use rustix::termios::{self, OptionalActions, Termios};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
+use super::Context;
 use super::args::SshArgs;
-use super::{Context, Exit};
 use crate::lang::Code;
 use crate::providers::ssh::{Streams, Window};
 use crate::stack::{Result, Stack};
@@ -18,19 +19,17 @@ const DEFAULT_SIZE: (u16, u16) = (80, 24);
 const TERMINATED: u32 = 143;
 
 impl Context {
-    pub(super) async fn ssh(&self, stack: &Stack, args: SshArgs) -> Result<Exit> {
+    pub(super) async fn ssh(&self, stack: &Stack, args: SshArgs) -> Result<ExitCode> {
         let host = stack.host(&args.node).await?;
-        self.terminal.report(&stack.take_warnings());
+        self.report_warnings();
         let command = (!args.command.is_empty()).then(|| args.command.join(" "));
         let wants_terminal = args.tty || (command.is_none() && io::stdin().is_terminal());
         let unusable = |cause: io::Error| Code::Io.error(format!("cannot set up the terminal: {cause}"));
         let window = wants_terminal.then(|| self.window()).transpose().map_err(unusable)?;
         // SIGTERM is caught, so that the terminal's mode is restored.
         let mut terminate = signal(SignalKind::terminate()).map_err(unusable)?;
-        let _raw = (wants_terminal && io::stdin().is_terminal())
-            .then(RawMode::enter)
-            .transpose()
-            .map_err(unusable)?;
+        let is_interactive = wants_terminal && io::stdin().is_terminal();
+        let _raw = is_interactive.then(RawMode::enter).transpose().map_err(unusable)?;
         let streams =
             Streams { stdin: tokio::io::stdin(), stdout: tokio::io::stdout(), stderr: tokio::io::stderr() };
         let status = tokio::select! {
@@ -39,7 +38,7 @@ impl Context {
         };
         let status =
             status.map_err(|error| Code::Provider.error(error.to_string()).maybe_hint(error.hint))?;
-        Ok(Exit::Remote(u8::try_from(status).unwrap_or(u8::MAX)))
+        Ok(ExitCode::from(u8::try_from(status).unwrap_or(u8::MAX)))
     }
 
     fn window(&self) -> io::Result<Window> {

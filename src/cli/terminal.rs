@@ -21,23 +21,20 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn new(no_color: bool) -> Self {
+    pub fn new(no_color: bool, has_events: bool) -> Self {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let dumb = variable("TERM").is_some_and(|term| term == "dumb");
         let forced = variable("CLICOLOR_FORCE").is_some_and(|value| value != "0");
         let colors = |is_terminal: bool| {
             !no_color && variable("NO_COLOR").is_none() && (forced || (is_terminal && !dumb))
         };
+        let colors_stderr = colors(io::stderr().is_terminal());
         Self {
-            colors_stdout: colors(io::stdout().is_terminal()),
-            colors_stderr: colors(io::stderr().is_terminal()),
-            can_redraw: io::stderr().is_terminal() && !dumb && variable("TERM").is_some(),
-            has_events: false,
+            colors_stdout: if has_events { colors_stderr } else { colors(io::stdout().is_terminal()) },
+            colors_stderr,
+            can_redraw: !has_events && io::stderr().is_terminal() && !dumb && variable("TERM").is_some(),
+            has_events,
         }
-    }
-
-    pub fn with_events(self) -> Self {
-        Self { has_events: true, can_redraw: false, colors_stdout: self.colors_stderr, ..self }
     }
 
     /// An apply goes on whether or not its events can be written.
@@ -49,7 +46,7 @@ impl Terminal {
 
     pub fn print(&self, text: &str) -> Result<()> {
         if self.has_events {
-            self.eprint(text);
+            eprint(text);
             return Ok(());
         }
         self.write_stdout(text)
@@ -70,10 +67,6 @@ impl Terminal {
         self.print(&lines.into_iter().map(|line| printable(&line) + "\n").collect::<String>())
     }
 
-    pub fn eprint(&self, text: &str) {
-        let _ = io::stderr().write_all(text.as_bytes());
-    }
-
     /// `text` in this style, if stderr has colours.
     pub fn styled(&self, text: &str, style: Style) -> String {
         style.force_styling(self.colors_stderr).apply_to(text).to_string()
@@ -81,16 +74,7 @@ impl Terminal {
 
     pub fn report(&self, diagnostics: &Diagnostics) {
         diagnostics.0.iter().for_each(|diagnostic| self.emit(&Event::Diagnostic(diagnostic.into())));
-        self.eprint(&diagnostics::render(diagnostics, *self));
-    }
-
-    /// Reads a file, or stdin for `-`.
-    pub fn read_input(&self, path: &Path) -> Result<Vec<u8>> {
-        if path != Path::new("-") {
-            return Ok(read_file(path)?);
-        }
-        read_limited(io::stdin().lock())
-            .map_err(|cause| Code::Io.error(format!("cannot read stdin: {cause}")).into())
+        eprint(&diagnostics::render(diagnostics, *self));
     }
 
     /// Fails unless the answer is "yes". It does not ask if the user has approved beforehand.
@@ -104,7 +88,7 @@ impl Terminal {
                 .hint("Pass `--auto-approve`, or apply a plan saved with `kplan plan --out FILE`.")
                 .into());
         }
-        self.eprint(&format!("\n{} Type yes to go on: ", self.styled(question, Style::new().bold())));
+        eprint(&format!("\n{} Type yes to go on: ", self.styled(question, Style::new().bold())));
         let mut answer = String::new();
         match io::stdin().read_line(&mut answer) {
             Ok(_) if answer.trim().eq_ignore_ascii_case("yes") => Ok(()),
@@ -113,7 +97,20 @@ impl Terminal {
     }
 }
 
+pub fn eprint(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
 /// Prints one line on stderr, with escapes for whatever could move the cursor.
 pub fn notify(line: &str) {
-    let _ = io::stderr().write_all((printable(line) + "\n").as_bytes());
+    eprint(&(printable(line) + "\n"));
+}
+
+/// Reads a file, or stdin for `-`.
+pub fn read_input(path: &Path) -> Result<Vec<u8>> {
+    if path != Path::new("-") {
+        return Ok(read_file(path)?);
+    }
+    let bytes = read_limited(io::stdin().lock());
+    bytes.map_err(|cause| Code::Io.error(format!("cannot read stdin: {cause}")).into())
 }

@@ -20,11 +20,11 @@ const FIRST_GUESSED_WAIT: Duration = Duration::from_secs(60);
 const POLICY: Policy = Policy { busy: Duration::from_secs(15 * 60), ..Policy::DEFAULT };
 const MAX_MESSAGE: usize = 300;
 
-pub(super) struct Client<'a> {
+pub(super) struct Client {
     http: reqwest::Client,
     api: Url,
     token: String,
-    report: &'a dyn Fn(&str),
+    report: fn(&str),
 }
 
 struct Reply {
@@ -33,15 +33,15 @@ struct Reply {
     body: Json,
 }
 
-impl<'a> Client<'a> {
+impl Client {
     /// `headers` hold the token, and go to no other server than that of `api`.
     pub fn new(
         variables: &Variables,
         api: Url,
         token: &str,
         headers: HeaderMap,
-        report: &'a dyn Fn(&str),
-    ) -> std::result::Result<Self, Diagnostic> {
+        report: fn(&str),
+    ) -> Result<Self, Diagnostic> {
         let builder = net::builder(variables).map_err(|why| Code::Forge.error(why))?;
         let http = builder.default_headers(headers).timeout(TIMEOUT).build();
         let http =
@@ -92,19 +92,14 @@ impl<'a> Client<'a> {
         let report = |error: &Error, pause: Pause| {
             if error.kind == ErrorKind::Busy {
                 guessed_wait.set(guessed_wait.get().saturating_mul(2));
-                (self.report)(&format!(
-                    "Waiting {} for the rate limit to end.\n",
-                    duration::show(pause.length)
-                ));
+                let wait = duration::show(pause.length);
+                (self.report)(&format!("Waiting {wait} for the rate limit to end.\n"));
             }
         };
         let attempt = || self.attempt(&method, url.clone(), body, guessed_wait.get());
         retry(POLICY.idempotent(method != Method::POST), attempt, report).await.map_err(|error| {
-            match error.retry_after.filter(|_| error.kind == ErrorKind::Busy) {
-                Some(wait) => Error::refused(format!(
-                    "{error}\nThe rate limit lasts for {} more.",
-                    duration::show(wait)
-                )),
+            match error.retry_after.filter(|_| error.kind == ErrorKind::Busy).map(duration::show) {
+                Some(wait) => Error::refused(format!("{error}\nThe rate limit lasts for {wait} more.")),
                 None => error,
             }
         })
@@ -144,11 +139,8 @@ impl<'a> Client<'a> {
         let response = request.send().await?;
         let (status, headers) = (response.status(), response.headers().clone());
         tracing::debug!("{method} {} {status}", url.path());
-        Ok(Reply {
-            status,
-            headers,
-            body: serde_json::from_slice(&response.bytes().await?).unwrap_or_default(),
-        })
+        let body = serde_json::from_slice(&response.bytes().await?).unwrap_or_default();
+        Ok(Reply { status, headers, body })
     }
 
     fn error_of(&self, request: &str, reply: &Reply, guessed_wait: Duration) -> Error {

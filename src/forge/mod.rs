@@ -17,7 +17,7 @@ use crate::providers::Error;
 
 pub struct Forge<'a> {
     site: Site<'a>,
-    client: Client<'a>,
+    client: Client,
     repository: Vec<&'a str>,
 }
 
@@ -41,19 +41,14 @@ impl Marker {
     /// `folder` is the root module's, within the repository.
     pub fn new(folder: &str, stack: &str) -> Self {
         let mut fields = url::form_urlencoded::Serializer::new(String::new());
-        Self(format!(
-            "<!-- kplan comment {} -->",
-            fields.append_pair("folder", folder).append_pair("stack", stack).finish()
-        ))
+        fields.append_pair("folder", folder).append_pair("stack", stack);
+        Self(format!("<!-- kplan comment {} -->", fields.finish()))
     }
 }
 
 impl<'a> Forge<'a> {
     /// `report` is given a line before each long wait.
-    pub fn new(
-        variables: &'a BTreeMap<String, String>,
-        report: &'a dyn Fn(&str),
-    ) -> Result<Self, Diagnostic> {
+    pub fn new(variables: &'a BTreeMap<String, String>, report: fn(&str)) -> Result<Self, Diagnostic> {
         let site = Site::detect(variables)?;
         let (token, headers) = site.login()?;
         let client = Client::new(variables, site.api()?, token, headers, report)?;
@@ -62,7 +57,7 @@ impl<'a> Forge<'a> {
 
     /// As in "pull request 7".
     pub fn name(&self, number: u64) -> String {
-        format!("{} request {number}", self.site.pick("pull", "merge"))
+        format!("{} {number}", self.site.noun())
     }
 
     /// The one that this job runs for.
@@ -85,18 +80,10 @@ impl<'a> Forge<'a> {
         let made_it = |request: &&Json| {
             ["merge_commit_sha", "squash_commit_sha", "sha"].iter().any(|key| request[key] == commit)
         };
-        let number = requests
-            .iter()
-            .filter(is_merged)
-            .find(made_it)
-            .and_then(|one| one[self.site.pick("number", "iid")].as_u64());
-        number.ok_or_else(|| {
-            Code::Forge
-                .error(format!(
-                    "the commit {commit} is not the merge of a {} request",
-                    self.site.pick("pull", "merge")
-                ))
-                .detail("So no plan of it was reviewed.")
+        let request = requests.iter().filter(is_merged).find(made_it);
+        request.and_then(|one| one[self.site.pick("number", "iid")].as_u64()).ok_or_else(|| {
+            let headline = format!("the commit {commit} is not the merge of a {}", self.site.noun());
+            Code::Forge.error(headline).detail("So no plan of it was reviewed.")
         })
     }
 
@@ -144,19 +131,12 @@ impl<'a> Forge<'a> {
         let (author, name) = self.site.pick(("user", "login"), ("author", "username"));
         let own = |comment: &Json| {
             let (first, page) = comment["body"].as_str()?.split_once('\n')?;
-            let id = comment["id"]
-                .as_u64()
-                .filter(|_| first.trim_end() == marker.0 && comment[author][name] == account)?;
-            Some(Comment { id, page: page.trim_end().to_owned() })
+            let is_own = first.trim_end() == marker.0 && comment[author][name] == account;
+            is_own.then_some(Comment { id: comment["id"].as_u64()?, page: page.trim_end().to_owned() })
         };
+        let comments = self.client.list(self.comments(number)).await?;
         // Two jobs at once may each have made one. All later ones then agree on the newer.
-        Ok(self
-            .client
-            .list(self.comments(number))
-            .await?
-            .iter()
-            .filter_map(own)
-            .max_by_key(|comment| comment.id))
+        Ok(comments.iter().filter_map(own).max_by_key(|comment| comment.id))
     }
 
     /// The name under which this token writes.
@@ -171,9 +151,7 @@ impl<'a> Forge<'a> {
             }
             user => user?[self.site.pick("login", "username")].clone(),
         };
-        name.as_str()
-            .map(str::to_owned)
-            .ok_or_else(|| Error::new("The API does not tell whose the token is."))
+        Ok(name.as_str().ok_or_else(|| Error::new("The API does not tell whose the token is."))?.to_owned())
     }
 
     fn url(&self, path: &[&str]) -> Url {

@@ -23,11 +23,8 @@ pub(super) struct Site<'a> {
 impl<'a> Site<'a> {
     pub fn detect(variables: &'a BTreeMap<String, String>) -> Result<Self, Diagnostic> {
         let kinds = [(Kind::GitLab, "CI_PROJECT_ID"), (Kind::GitHub, "GITHUB_REPOSITORY")];
-        let site = kinds.into_iter().find_map(|(kind, name)| {
-            let site = Self { kind, variables };
-            site.first(&[name]).map(|_| site)
-        });
-        site.ok_or_else(|| {
+        let mut sites = kinds.into_iter().map(|(kind, name)| (Self { kind, variables }, name));
+        sites.find_map(|(site, name)| site.first(&[name]).map(|_| site)).ok_or_else(|| {
             Code::Usage.error("this is not a job of GitHub Actions or GitLab CI").hint(
                 "Elsewhere, set GITHUB_API_URL, GITHUB_REPOSITORY and GITHUB_TOKEN,\n\
                  or CI_API_V4_URL, CI_PROJECT_ID and GITLAB_TOKEN.",
@@ -40,12 +37,14 @@ impl<'a> Site<'a> {
         if self.kind == Kind::GitHub { github } else { gitlab }
     }
 
+    /// As in "pull request".
+    pub fn noun(&self) -> &'static str {
+        self.pick("pull request", "merge request")
+    }
+
     fn first(&self, names: &[&str]) -> Option<&'a str> {
-        names
-            .iter()
-            .filter_map(|name| self.variables.get(*name))
-            .map(|value| value.trim())
-            .find(|value| !value.is_empty())
+        let mut values = names.iter().filter_map(|name| Some(self.variables.get(*name)?.trim()));
+        values.find(|value| !value.is_empty())
     }
 
     fn required(&self, names: &[&str]) -> Result<&'a str, Diagnostic> {
@@ -114,10 +113,7 @@ impl<'a> Site<'a> {
             Kind::GitHub => in_event().or_else(in_ref),
             Kind::GitLab => self.first(&["CI_MERGE_REQUEST_IID"]).and_then(|number| number.parse().ok()),
         };
-        number.ok_or_else(|| {
-            Code::Usage
-                .error(format!("this job does not run for a {}", self.pick("pull request", "merge request")))
-                .hint("Name one with `--pull-request NUMBER`.")
-        })
+        let error = Code::Usage.error(format!("this job does not run for a {}", self.noun()));
+        number.ok_or(error.hint("Name one with `--pull-request NUMBER`."))
     }
 }

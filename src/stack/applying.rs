@@ -51,11 +51,11 @@ impl Stack {
             ui.run(&planned.plan, async |how| self.apply_once(planned, store, how).await).await?;
         for _ in (0..MAX_CATCH_UPS).take_while(|_| may_catch_up && !ui.is_stopping()) {
             let is_needed = late_requests::replan(planned, store.state(), report.is_complete()).await;
-            if report.faults.keep(is_needed) != Some(true) {
+            if report.errors.keep(is_needed) != Some(true) {
                 break;
             }
             let allowed = self.allow_further(&planned.plan, approved.as_ref(), further, ui);
-            if report.faults.keep(allowed).is_none() {
+            if report.errors.keep(allowed).is_none() {
                 break;
             }
             has_changes |= planned.plan.has_changes();
@@ -97,15 +97,15 @@ impl Stack {
         connections.inventory().load(&plan.baseline, plan.doomed());
         let began = tokio::time::Instant::now();
         let mut report =
-            apply::apply(plan, &inputs.pins, connections.all(), connections.inventory(), store, controls)
+            apply::apply(plan, &inputs.pins, &connections.by_name, connections.inventory(), store, controls)
                 .await;
         let mut state = store.state().clone();
         if report.is_complete() {
             late_requests::drop_resolved_intents(connections, plan, began, &mut state).await;
         }
         let finished = self.finish(planned, store, state, &report);
-        report.faults.keep(finished);
-        report.faults = tidy(report.faults);
+        report.errors.keep(finished);
+        report.errors = tidy(report.errors);
         Ok(report)
     }
 

@@ -17,10 +17,10 @@ use crate::state::{Record, StackLock, State};
 pub struct Connections {
     config: Config,
     settings: BTreeMap<String, Value>,
-    environment: Environment,
+    pub(super) environment: Environment,
     /// Where each configuration is known to have made objects.
     expected: Vec<(String, Tenancy)>,
-    open: ConnectionMap,
+    pub(super) by_name: ConnectionMap,
     /// The simulated cloud, which serves for as long as this lives.
     _sandbox: Option<Sandbox>,
 }
@@ -44,7 +44,7 @@ impl Stack {
         // Providers may write there. A plan in a read-only checkout may not need that, so this may fail.
         let _ = self.prepare_data_folder();
         let in_use = state.providers();
-        let stored = state.tenancies.iter().filter(|(name, _)| in_use.contains(name.as_str()));
+        let stored = state.tenancies.clone().into_iter().filter(|(name, _)| in_use.contains(name.as_str()));
         let settings = config.provider_settings().map_err(tidy)?;
         Secrets::keep_from_log(observe::stored_values(state).chain(settings.values().cloned()));
         Ok(Connections {
@@ -58,22 +58,18 @@ impl Stack {
                 stack_id: stack_id.to_owned(),
                 ..Environment::default()
             },
-            expected: stored
-                .chain(&lock.tenancies)
-                .map(|(name, tenancy)| (name.clone(), tenancy.clone()))
-                .collect(),
-            open: ConnectionMap::new(),
+            expected: stored.chain(lock.tenancies.clone()).collect(),
+            by_name: ConnectionMap::new(),
             _sandbox: sandbox,
         })
     }
 
     /// Logs in to one provider configuration, for a command that works on what is in `state`.
     pub(super) async fn connect(&self, state: &State, provider: &str) -> Result<Connections> {
-        let loaded = self.load_for(state)?;
-        self.check_declarations(&loaded)?;
+        let config = self.config_for(state)?;
         let stack_id = state.stack_id.clone().unwrap_or_default();
-        let mut connections = self.connections(&loaded.config, state, &self.read_lock()?, &stack_id).await?;
-        connections.inventory().load(&loaded.config.with_logins(state.clone()), []);
+        let mut connections = self.connections(&config, state, &self.read_lock()?, &stack_id).await?;
+        connections.inventory().load(&config.with_logins(state.clone()), []);
         connections.open([provider]).await?;
         Ok(connections)
     }
@@ -81,7 +77,7 @@ impl Stack {
 
 impl Connections {
     pub fn get(&self, provider: &str) -> Result<&Connection> {
-        let connection = self.open.get(provider).map(|connection| &**connection);
+        let connection = self.by_name.get(provider).map(|connection| &**connection);
         connection.ok_or_else(|| Code::Internal.error(format!("{provider} is not connected")).into())
     }
 
@@ -90,34 +86,24 @@ impl Connections {
         &self.environment.inventory
     }
 
-    pub(super) fn environment(&self) -> &Environment {
-        &self.environment
-    }
-
-    pub(super) fn all(&self) -> &ConnectionMap {
-        &self.open
-    }
-
     pub(super) fn tenancies(&self) -> BTreeMap<String, Tenancy> {
-        self.open
-            .iter()
-            .filter_map(|(name, connection)| Some((name.clone(), connection.session.project()?.tenancy())))
-            .collect()
+        let all = self.by_name.iter();
+        all.filter_map(|(name, one)| Some((name.clone(), one.session.project()?.tenancy()))).collect()
     }
 
     pub(super) async fn open<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
-        let missing: BTreeSet<_> = names.into_iter().filter(|name| !self.open.contains_key(*name)).collect();
+        let missing: BTreeSet<_> =
+            names.into_iter().filter(|name| !self.by_name.contains_key(*name)).collect();
         let results = join_all(missing.iter().map(|name| self.log_in(name))).await;
         let mut errors = Diagnostics::default();
         for (name, result) in missing.into_iter().zip(results) {
-            self.open.extend(errors.keep(result).map(|connection| (name.to_owned(), connection)));
+            self.by_name.extend(errors.keep(result).map(|connection| (name.to_owned(), connection)));
         }
         errors.or(())
     }
 
     async fn log_in(&self, name: &str) -> Result<Arc<Connection>> {
-        let provider = self.config.catalog.provider(name);
-        let provider = provider.ok_or_else(|| {
+        let provider = self.config.catalog.provider(name).ok_or_else(|| {
             Code::UnknownName.error(format!("this kplan has no provider `{name}`")).hint("Use a newer one.")
         })?;
         let settings = match self.settings.get(name) {
@@ -140,14 +126,18 @@ impl Connections {
         })?;
         let connection = Arc::new(connection);
         if let Some(found) = connection.session.project().map(|project| project.tenancy()) {
-            let mut expected = self.expected.iter().filter(|(owner, _)| owner == name);
-            expected.try_for_each(|(_, expected)| {
-                guards::same_tenancy(&self.config.stack, name, expected, &found)
-            })?;
+            for (_, expected) in self.expected.iter().filter(|(owner, _)| owner == name) {
+                guards::same_tenancy(&self.config.stack, name, expected, &found)?;
+            }
         }
         self.inventory().add_connection(name, &connection);
         Ok(connection)
     }
+}
+
+/// A provider's error that is about no one object.
+pub(super) fn cloud_error(headline: impl Into<String>, error: Error) -> Diagnostic {
+    Code::Provider.error(headline).detail(error.to_string()).maybe_hint(error.hint)
 }
 
 /// A provider's error about a stored object, without that object's secrets.

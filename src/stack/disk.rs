@@ -63,27 +63,28 @@ pub fn folder_in_repository() -> String {
     folder.strip_prefix(top).unwrap_or(&folder).to_string_lossy().into_owned()
 }
 
-/// Accepts the `error` of opening `path` only if it means that nothing is there. A dangling link is an error:
-/// it may lead to a disk that is not mounted.
-fn require_absent(path: &Path, error: io::Error) -> io::Result<()> {
-    if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
-        return Err(error);
+/// `None` if opening `path` has failed because nothing is there. A dangling link is an error: it may lead to a
+/// disk that is not mounted.
+fn unless_absent<T>(path: &Path, opened: io::Result<T>) -> io::Result<Option<T>> {
+    match opened {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
+        opened => return opened.map(Some),
     }
     let dangling = path.components().as_path().ancestors().take_while(|step| !step.exists());
     match dangling.filter_map(|step| fs::read_link(step).ok()).next() {
         Some(target) => Err(io::Error::other(broken_link(&target.to_string_lossy()))),
-        None => Ok(()),
+        None => Ok(None),
     }
 }
 
 /// `None` when nothing is there.
 fn open(path: &Path) -> io::Result<Option<File>> {
-    match fs::metadata(path) {
-        Err(error) => require_absent(path, error).map(|()| None),
-        Ok(found) if found.is_dir() => Err(io::Error::other("it is a folder")),
+    match unless_absent(path, fs::metadata(path))? {
+        None => Ok(None),
+        Some(found) if found.is_dir() => Err(io::Error::other("it is a folder")),
         // Opening a pipe could wait for ever.
-        Ok(found) if !found.is_file() => Err(io::Error::other("it is not a regular file")),
-        Ok(_) => File::open(path).map(Some),
+        Some(found) if !found.is_file() => Err(io::Error::other("it is not a regular file")),
+        Some(_) => File::open(path).map(Some),
     }
 }
 
@@ -112,8 +113,12 @@ impl Disk {
                 }
             }
         };
+        self.read_with(path, hash)
+    }
+
+    fn read_with<T>(&self, path: &str, read: impl Fn(File) -> io::Result<T>) -> Result<Option<T>, String> {
         open(&self.locate(path)?)
-            .and_then(|file| file.map(hash).transpose())
+            .and_then(|file| file.map(read).transpose())
             .map_err(|error| error.to_string())
     }
 
@@ -130,8 +135,7 @@ impl Files for Disk {
         if let Some(known) = self.seen.borrow().files.get(path) {
             return Ok(known.clone());
         }
-        let bytes = open(&self.locate(path)?).and_then(|file| file.map(read_limited).transpose());
-        let bytes = bytes.map_err(|error| error.to_string())?.map(Arc::from);
+        let bytes = self.read_with(path, read_limited)?.map(Arc::from);
         self.seen.borrow_mut().files.insert(path.to_owned(), bytes.clone());
         Ok(bytes)
     }
@@ -159,13 +163,8 @@ fn files_under(root: &Path, depth: usize) -> io::Result<Vec<String>> {
     let (mut names, mut looked_at) = (Vec::new(), 0);
     let mut pending = vec![(String::new(), depth)];
     while let Some((prefix, depth)) = pending.pop() {
-        let entries = match fs::read_dir(root.join(&prefix)) {
-            Ok(entries) => entries,
-            Err(error) => {
-                require_absent(&root.join(&prefix), error)?;
-                continue;
-            }
-        };
+        let folder = root.join(&prefix);
+        let Some(entries) = unless_absent(&folder, fs::read_dir(&folder))? else { continue };
         for entry in entries {
             let entry = entry?;
             looked_at += 1;

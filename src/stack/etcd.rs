@@ -10,7 +10,6 @@ use super::planning::PlanMode;
 use super::{FileKind, PlanRequest, Planned, Result, Stack};
 use crate::graph::{Address, Selector};
 use crate::lang::{Code, Diagnostic};
-use crate::plan::Options;
 use crate::providers::kubeadm::{CLUSTER, backup};
 use crate::state::{Record, State, folder_of};
 
@@ -37,8 +36,7 @@ impl Stack {
         let unwritable = |cause: std::io::Error| Diagnostic::io("write", file, cause);
         let mut temporary = NamedTempFile::new_in(folder_of(file)).map_err(unwritable)?;
         let connections = self.connect(&state, &record.provider).await?;
-        let taken =
-            backup::download(connections.environment(), &record.object, temporary.as_file_mut()).await;
+        let taken = backup::download(&connections.environment, &record.object, temporary.as_file_mut()).await;
         let checked = taken.and_then(|node| backup::inspect(temporary.path(), &record.object).map(|_| node));
         let headline = format!("cannot take a snapshot of {address}");
         let node = checked.map_err(|error| provider_error(headline, &address, &record, &error))?;
@@ -65,7 +63,7 @@ impl Stack {
         backup::mark_initialised(&mut record.object);
         let id = record.object.id().to_owned();
         state.objects.insert(address.clone().into(), Arc::new(record));
-        let request = PlanRequest { options: Options::default(), refresh: true, locked: false };
+        let request = PlanRequest::default();
         let mut planned = self.plan_in_mode(state, &request, PlanMode::Restoring(&id, file)).await?;
         if planned.plan.doomed().any(|key| key.address == address) {
             let error = Code::Conflict.error(format!("{address} would not outlive its restore"));

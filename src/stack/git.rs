@@ -1,15 +1,16 @@
 //! Fetches git modules. A reference is pinned to a commit, and each commit is checked out into a folder.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::fs;
 use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
+use super::pins::Pins;
 use super::{DATA_FOLDER, Result, Stack};
 use crate::config::{Checkouts, GitSource};
 use crate::lang::{Code, Diagnostic};
+use crate::providers::ReadJson;
 use crate::state::{Attributes, Pin};
 
 pub(super) const KIND: &str = "git";
@@ -19,16 +20,16 @@ const CREDENTIAL_HELPER: &str = r#"credential.helper=!f() { printf 'username=%s\
 pub(super) struct Git<'a> {
     pub stack: &'a Stack,
     /// A source that has no pin here is resolved afresh.
-    pub pins_in_effect: &'a BTreeMap<String, Pin>,
+    pub pinned: &'a Pins,
     /// The files come from a saved plan, so nothing is fetched.
     pub offline: bool,
-    pub used: RefCell<BTreeMap<String, Pin>>,
+    pub used: RefCell<Pins>,
 }
 
 impl Checkouts for Git<'_> {
     fn folder(&self, source: &GitSource) -> Result<String> {
         let name = source.pin_name();
-        let pin = self.used.borrow().get(&name).or(self.pins_in_effect.get(&name)).cloned();
+        let pin = self.used.borrow().get(&name).or(self.pinned.get(&name)).cloned();
         let commit = match pin.as_ref().map(|pin| commit_of(&name, pin)).transpose()? {
             Some(commit) if self.offline || self.stack.settings.folder.join(folder_of(commit)).is_dir() => {
                 commit.to_owned()
@@ -36,10 +37,9 @@ impl Checkouts for Git<'_> {
             pinned => Fetch::new(self.stack, source)?.check_out(pinned)?,
         };
         let one = |key: &str, value: &str| Attributes::from_iter([(key.to_owned(), value.into())]);
-        self.used.borrow_mut().insert(
-            name,
-            Pin { kind: KIND.into(), query: one("ref", &source.reference), answer: one("commit", &commit) },
-        );
+        let pin =
+            Pin { kind: KIND.into(), query: one("ref", &source.reference), answer: one("commit", &commit) };
+        self.used.borrow_mut().insert(name, pin);
         Ok(folder_of(&commit))
     }
 }
@@ -53,9 +53,7 @@ fn is_commit(text: &str) -> bool {
 }
 
 pub(super) fn commit_of<'a>(name: &str, pin: &'a Pin) -> Result<&'a str> {
-    let commit =
-        pin.answer.get("commit").and_then(|commit| commit.as_str()).filter(|commit| is_commit(commit));
-    commit.ok_or_else(|| {
+    pin.answer.text("commit").filter(|commit| is_commit(commit)).ok_or_else(|| {
         Code::Git.error(format!("the pin of `{name}` names no commit")).hint("Run `kplan update`.").into()
     })
 }
@@ -92,11 +90,8 @@ impl<'a> Fetch<'a> {
             }
             Err(error) => return Err(error.into()),
         };
-        let commit = self
-            .git(&["rev-parse", "--quiet", "--verify", &format!("{revision}^{{commit}}")])
-            .ok()
-            .filter(|text| is_commit(text));
-        let commit = commit.ok_or_else(|| {
+        let commit = self.git(&["rev-parse", "--quiet", "--verify", &format!("{revision}^{{commit}}")]);
+        let commit = commit.ok().filter(|text| is_commit(text)).ok_or_else(|| {
             let hint = pinned
                 .map(|_| "Its history may have been rewritten. Check it, and run `kplan update`.".to_owned());
             cannot_fetch(self.source, format!("It has no commit {wanted}.")).maybe_hint(hint)

@@ -1,10 +1,13 @@
 //! Checks that stop a plan if wrong credentials or missing state would make an existing stack look new.
 
+use std::collections::BTreeSet;
+
 use futures::future::try_join_all;
 
+use super::connections::cloud_error;
 use super::{Connections, LOCK_FILE, Result};
 use crate::lang::{Code, Diagnostic, abridged};
-use crate::plan::{Action, Plan};
+use crate::plan::{Action, Change, Plan};
 use crate::state::{StackLock, State, Tenancy};
 
 const MAX_LISTED: usize = 10;
@@ -61,11 +64,9 @@ pub(super) fn stack_id(stack: &str, state: &State, lock: &StackLock) -> Result<O
 /// Whether the plan rebuilds lost state: it imports, and creates nothing in a cloud.
 pub(super) fn only_adopts(plan: &Plan, connections: &Connections) -> bool {
     let tenancies = connections.tenancies();
-    plan.counts().import > 0
-        && !plan
-            .changes
-            .iter()
-            .any(|change| change.action == Action::Create && tenancies.contains_key(&change.provider))
+    let creates_in_cloud =
+        |change: &Change| change.action == Action::Create && tenancies.contains_key(&change.provider);
+    plan.counts().import > 0 && !plan.changes.iter().any(creates_in_cloud)
 }
 
 /// An error for a stack that has objects in the cloud and no state here.
@@ -78,17 +79,11 @@ pub(super) async fn missing_state(
     if lock.id.is_none() || lock.id == state.stack_id {
         return Ok(None);
     }
-    let projects = connections.all().values().filter_map(|connection| connection.session.project());
+    let projects = connections.by_name.values().filter_map(|connection| connection.session.project());
     let found = try_join_all(projects.map(|project| project.marked_objects())).await;
-    let found = found.map_err(|error| {
-        Code::Provider
-            .error("cannot tell whether this stack has objects already")
-            .detail(error.to_string())
-            .maybe_hint(error.hint)
-    })?;
-    let mut objects = found.concat();
-    objects.sort();
-    objects.dedup();
+    let found =
+        found.map_err(|error| cloud_error("cannot tell whether this stack has objects already", error))?;
+    let objects = BTreeSet::from_iter(found.concat());
     if objects.is_empty() {
         return Ok(None);
     }

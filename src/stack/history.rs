@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::output_files::write_secrets;
 use super::shared::while_locked;
 use super::{FileKind, LOCK_FILE, Result, Stack};
 use crate::lang::{Code, Diagnostic, Diagnostics};
@@ -19,7 +20,6 @@ pub struct HistoryEntry {
 }
 
 /// The records that differ between two states.
-#[derive(Default)]
 pub struct Differences {
     pub added: Vec<ObjectKey>,
     pub changed: Vec<ObjectKey>,
@@ -28,16 +28,13 @@ pub struct Differences {
 
 impl Differences {
     fn between(old: &State, new: &State) -> Self {
-        let mut differences = Self::default();
-        for (key, record) in &new.objects {
-            match old.objects.get(key) {
-                None => differences.added.push(key.clone()),
-                Some(before) if before.object != record.object => differences.changed.push(key.clone()),
-                Some(_) => {}
-            }
-        }
-        differences.removed.extend(old.objects.keys().filter(|key| !new.objects.contains_key(key)).cloned());
-        differences
+        let only_in = |one: &State, other: &State| {
+            one.objects.keys().filter(|key| !other.objects.contains_key(key)).cloned().collect()
+        };
+        let differs =
+            |key: &&ObjectKey| old.objects.get(key).is_some_and(|one| one.object != new.objects[key].object);
+        let changed = new.objects.keys().filter(differs).cloned().collect();
+        Self { added: only_in(new, old), changed, removed: only_in(old, new) }
     }
 }
 
@@ -55,12 +52,8 @@ impl Stack {
 
     pub fn history_entry(&self, serial: u64) -> Result<HistoryEntry> {
         let found = self.history()?.into_iter().find(|entry| entry.revision.state.serial == serial);
-        found.ok_or_else(|| {
-            Code::UnknownName
-                .error(format!("the history has no serial {serial}"))
-                .hint("`kplan state history` lists them.")
-                .into()
-        })
+        let error = Code::UnknownName.error(format!("the history has no serial {serial}"));
+        found.ok_or_else(|| error.hint("`kplan state history` lists them.").into())
     }
 
     /// Saves the state, or an earlier one, as a JSON document. Unless `in_clear`, it is encrypted as the state is.
@@ -72,13 +65,12 @@ impl Stack {
             None => self.read_state()?,
         };
         if state.serial == 0 {
-            return Err(Code::State
-                .error(format!("the stack \"{}\" has no state to export", self.name()))
-                .into());
+            let headline = format!("the stack \"{}\" has no state to export", self.name());
+            return Err(Code::State.error(headline).into());
         }
         let text = format!("{:#}\n", state.to_document()).into_bytes();
         let bytes = if in_clear { text.clone() } else { self.encrypted(text.clone())? };
-        self.write_secrets(file, &bytes).map(|()| bytes != text)
+        write_secrets(file, &bytes).map(|()| bytes != text)
     }
 
     /// Reads what [`Stack::export`] wrote, encrypted or not.
@@ -107,13 +99,14 @@ impl Stack {
         force: bool,
         approve: impl FnOnce(&Differences) -> Result<()>,
     ) -> Result<u64> {
+        // The state that is replaced may be missing.
         let replace = async |store: &mut Store| {
             let state = self.successor(store.state(), state, force)?;
             approve(&Differences::between(store.state(), &state))?;
             store.replace(state)?;
             self.adopt(store.state()).map(|()| store.state().serial)
         };
-        while_locked(self.open_to_replace(command, force)?, replace).await
+        while_locked(self.open_located(self.locate()?, command, force)?, replace).await
     }
 
     /// `state`, upgraded and with a serial after `current`'s. Without `force`, it must be this deployment's.
@@ -122,9 +115,8 @@ impl Stack {
             self.require_own(current)?;
         }
         let own = current.stack_id.clone().or(self.read_lock()?.id);
-        if let Some((own, other)) =
-            own.zip(state.stack_id.as_ref()).filter(|(own, other)| own != *other && !force)
-        {
+        let ids = own.as_ref().zip(state.stack_id.as_ref());
+        if let Some((own, other)) = ids.filter(|(own, other)| own != other && !force) {
             return Err(Code::WrongDeployment
                 .error("that is the state of another deployment")
                 .detail(format!("It has the id {other}, and the stack \"{}\" has {own}.", self.name()))

@@ -23,10 +23,9 @@ impl Stack {
         let connections = self.connect(&state, ssh::PROVIDER).await?;
         let current = connections.inventory().of_kind(&key.address.kind);
         let record = current.iter().find(|one| one.address == key.address).map_or(record, |one| &one.record);
-        let host = ssh::host_of(connections.environment(), &record.object, Wait::Briefly).await;
-        host.map_err(|error| {
-            provider_error(format!("cannot log in to {key}"), &key.address, record, &error).into()
-        })
+        let host = ssh::host_of(&connections.environment, &record.object, Wait::Briefly).await;
+        let headline = format!("cannot log in to {key}");
+        Ok(host.map_err(|error| provider_error(headline, &key.address, record, &error))?)
     }
 }
 
@@ -39,9 +38,8 @@ fn find<'a>(state: &'a State, node: &str) -> Result<(&'a ObjectKey, &'a Record)>
     let selector = node.parse::<Selector>().ok();
     let mut found: Vec<_> = all.clone().filter(|(_, record)| name(record) == Some(node)).collect();
     if found.is_empty() {
-        found.extend(
-            all.clone().filter(|(key, _)| selector.as_ref().is_some_and(|one| one.contains(&key.address))),
-        );
+        let is_selected = |key: &ObjectKey| selector.as_ref().is_some_and(|one| one.contains(&key.address));
+        found.extend(all.clone().filter(|(key, _)| is_selected(key)));
     }
     let error = match found[..] {
         [only] => return Ok(only),

@@ -27,10 +27,8 @@ pub(super) fn keep_intents(baseline: &mut State, inputs: &Inputs) {
     let gone = observations.refreshed.iter().filter(|(_, seen)| seen.is_none());
     let gone = gone.filter_map(|(key, _)| {
         let record = inputs.state.objects.get(key)?;
-        Some((
-            Marker::noted_on(&record.object)?,
-            Intent { address: key.address.clone(), record: (**record).clone() },
-        ))
+        let intent = Intent { address: key.address.clone(), record: (**record).clone() };
+        Some((Marker::noted_on(&record.object)?, intent))
     });
     for (token, mut intent) in unseen.chain(gone) {
         if observations.tenancies.contains_key(&intent.record.provider) {

@@ -9,13 +9,14 @@ use std::sync::Arc;
 
 use super::disk::{Disk, DiskCache};
 use super::git::Git;
-use super::{Result, Stack, VALUES_EXTENSION, pins};
+use super::pins::{Pins, effective};
+use super::{Result, Stack, VALUES_EXTENSION};
 use crate::config::{self, Module, Variables, WithBuiltIns, is_source_file};
 use crate::lang::ast::Expr;
 use crate::lang::{Diagnostic, Diagnostics, Files, Severity, Value};
 use crate::plan::{Config, tidy};
 use crate::providers::catalog;
-use crate::state::{Pin, State};
+use crate::state::State;
 
 #[derive(Clone)]
 pub enum VariableSource {
@@ -40,7 +41,7 @@ pub(super) struct Sources {
 pub(super) struct Loaded {
     pub config: Config,
     pub sources: Sources,
-    pub module_pins: BTreeMap<String, Pin>,
+    pub module_pins: Pins,
     /// Of the declarations and the values. Despite errors here, the rest of the config can be checked.
     diagnostics: Diagnostics,
 }
@@ -56,14 +57,10 @@ impl Stack {
         }
     }
 
-    pub(super) fn load(&self, mut sources: Sources, pins: &BTreeMap<String, Pin>) -> Result<Loaded> {
+    pub(super) fn load(&self, mut sources: Sources, pins: &Pins) -> Result<Loaded> {
         let files = Rc::new(WithBuiltIns(sources.disk.clone()));
-        let git = Git {
-            stack: self,
-            pins_in_effect: pins,
-            offline: sources.from_saved_plan,
-            used: RefCell::default(),
-        };
+        let git =
+            Git { stack: self, pinned: pins, offline: sources.from_saved_plan, used: RefCell::default() };
         let (root, mut diagnostics) = config::load(&*files, &git, catalog())?;
         // A saved plan's values were accepted when it was made, perhaps by an older kplan.
         let if_undeclared = if sources.from_saved_plan { Severity::Warning } else { Severity::Error };
@@ -87,14 +84,9 @@ impl Stack {
         let mut variables = Variables::default();
         diagnostics.append(variables.read_environment(root, environment));
         let own_file = format!("{}{VALUES_EXTENSION}", self.name());
-        match files.read(&own_file) {
-            Ok(None) => {}
-            Ok(Some(bytes)) => {
-                diagnostics.append(variables.read_file(root, &own_file, &bytes, if_undeclared))
-            }
-            Err(why) => diagnostics.push(Diagnostic::io("read", &own_file, why)),
-        }
-        for source in given {
+        let own = files.read(&own_file).map_err(|why| Diagnostic::io("read", &own_file, why).into());
+        let own = diagnostics.keep(own).flatten().map(|bytes| VariableSource::File { name: own_file, bytes });
+        for source in own.iter().chain(given) {
             match source {
                 VariableSource::Assignment(text) => {
                     _ = diagnostics.keep(variables.read_assignment(root, text))
@@ -138,7 +130,13 @@ impl Stack {
     }
 
     pub(super) fn load_for(&self, state: &State) -> Result<Loaded> {
-        self.load(self.sources(), &pins::effective(&self.read_lock()?, state))
+        self.load(self.sources(), &effective(&self.read_lock()?, state))
+    }
+
+    /// The config, for a command that works on what is in `state`.
+    pub(super) fn config_for(&self, state: &State) -> Result<Config> {
+        let loaded = self.load_for(state)?;
+        self.check_declarations(&loaded).map(|()| loaded.config)
     }
 
     /// Finds what is wrong with the config, with no state, credentials or values needed.
@@ -167,8 +165,6 @@ impl Stack {
             return Ok(value);
         }
         let state = self.read_state()?;
-        let loaded = self.load_for(&state)?;
-        self.check_declarations(&loaded)?;
-        loaded.config.evaluate(expr, &state).map_err(tidy)
+        self.config_for(&state)?.evaluate(expr, &state).map_err(tidy)
     }
 }

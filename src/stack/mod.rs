@@ -30,13 +30,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
+pub use applying::{ApplyUi, FurtherChanges};
 use connections::Connections;
 pub use disk::{folder_in_repository, names_in, read_file, read_limited};
 pub use history::{Differences, HistoryEntry};
 pub use load::VariableSource;
 pub use output_files::FileKind;
-
-pub use applying::{ApplyUi, FurtherChanges};
 pub use planning::{PlanRequest, Planned};
 pub use saved::SavedPlan;
 pub use shared::Migration;
@@ -83,10 +82,8 @@ impl Stack {
             let rule = format!(
                 "It has up to {LONGEST_NAME} letters, digits, `-`, `_` and `.`, and starts with a letter or digit."
             );
-            return Err(Code::Usage
-                .error(format!("`{name}` cannot be the name of a stack"))
-                .detail(rule)
-                .into());
+            let error = Code::Usage.error(format!("`{name}` cannot be the name of a stack"));
+            return Err(error.detail(rule).into());
         }
         Ok(Self { settings, warnings: RefCell::default(), backends: shared::BackendCache::default() })
     }

@@ -10,7 +10,7 @@ use super::connections::provider_error;
 use super::{Connections, Result};
 use crate::lang::{Diagnostic, Diagnostics, Value};
 use crate::plan::{Observations, Plan, Question, Subject, schema_of, value_of};
-use crate::providers::{Error, Marker, Observed, Secrets, catalog};
+use crate::providers::{Error, Finding, Marker, Observed, Secrets, catalog};
 use crate::state::{ObjectKey, Record, State};
 
 /// Failures with one cause, such as a service that is down, are one error.
@@ -32,11 +32,20 @@ impl Failures {
     }
 }
 
-/// What each stored object is like now, for those that have changed, are gone, or have notes.
-pub(super) async fn refresh(
+/// Looks for the objects of the intents and, `with_refresh`, reads those of the records.
+pub(super) async fn stored(
     connections: &Connections,
     state: &State,
-) -> Result<BTreeMap<ObjectKey, Option<Observed>>> {
+    with_refresh: bool,
+) -> Result<Observations> {
+    let refreshed =
+        async { if with_refresh { refresh(connections, state).await } else { Ok(BTreeMap::new()) } };
+    let (refreshed, recovered) = tokio::try_join!(refreshed, recover(connections, state))?;
+    Ok(Observations { refreshed, recovered, ..Observations::default() })
+}
+
+/// What each stored object is like now, for those that have changed, are gone, or have notes.
+async fn refresh(connections: &Connections, state: &State) -> Result<BTreeMap<ObjectKey, Option<Observed>>> {
     let mut by_provider: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for (key, record) in &state.objects {
         if !schema_of(catalog(), &key.address)?.state_only {
@@ -105,11 +114,8 @@ pub(super) async fn answer(
     // An error may list the stack's other objects, so all secrets in state are hidden.
     let without_secrets = |error: Error| {
         let secrets = Secrets::of(&Vec::from_iter(stored_values(state)));
-        Error {
-            message: secrets.hide(&error.message),
-            hint: error.hint.map(|hint| secrets.hide(&hint)),
-            ..error
-        }
+        let hint = error.hint.map(|hint| secrets.hide(&hint));
+        Error { message: secrets.hide(&error.message), hint, ..error }
     };
     let ask = async |Question { address, provider, config, marked, about }: &Question| {
         Secrets::keep_from_log([marked.clone()]);
@@ -117,9 +123,8 @@ pub(super) async fn answer(
         match about {
             Subject::LookUp(used) => {
                 let answer =
-                    async { connection.data_source(&address.kind)?.look_up(config, used.pinning()).await }
-                        .await
-                        .map_err(without_secrets);
+                    async { connection.data_source(&address.kind)?.look_up(config, used.pinning()).await };
+                let answer = answer.await.map_err(without_secrets);
                 observations.borrow_mut().answers.insert(address.clone(), answer);
             }
             Subject::Import(id) => {
@@ -139,11 +144,10 @@ pub(super) async fn check(connections: &Connections, plan: &Plan) -> Diagnostics
     let connected =
         peers.iter().filter_map(|(provider, peers)| Some((connections.get(provider).ok()?, peers)));
     let found = join_all(connected.map(|(connection, (positions, peers))| async move {
-        let diagnose =
-            |finding: crate::providers::Finding| match finding.peer.and_then(|peer| positions.get(peer)) {
-                Some(&change) => plan.diagnose(change, finding.severity, finding.problem),
-                None => Diagnostic { severity: finding.severity, ..finding.problem.into() },
-            };
+        let diagnose = |finding: Finding| match finding.peer.and_then(|peer| positions.get(peer)) {
+            Some(&change) => plan.diagnose(change, finding.severity, finding.problem),
+            None => Diagnostic { severity: finding.severity, ..finding.problem.into() },
+        };
         connection.session.check(peers).await.into_iter().map(diagnose).collect::<Vec<_>>()
     }));
     Diagnostics(found.await.concat())

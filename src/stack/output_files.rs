@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
+use serde_json::Value as Json;
+
 use super::{LOCK_FILE, Result, Stack, VALUES_EXTENSION, read_limited};
 use crate::lang::Diagnostic;
 use crate::providers::kubernetes::kubeconfig;
@@ -43,19 +45,21 @@ fn refuse_config_name(path: &Path) -> Result<()> {
     }
 }
 
+/// Writes a file that only its owner may read.
+pub(super) fn write_secrets(path: &Path, bytes: &[u8]) -> Result<()> {
+    Ok(write_atomically(path, bytes, OWNER_ONLY).map_err(|cause| Diagnostic::io("write", path, cause))?)
+}
+
 impl Stack {
     /// Refuses a path that has anything but an earlier file of this kind.
     pub fn require_replaceable(&self, path: &Path, kind: FileKind) -> Result<()> {
         refuse_config_name(path)?;
-        let Some(mut file) = existing_file(path).map_err(|cause| Diagnostic::io("write", path, cause))?
-        else {
-            return Ok(());
-        };
+        let existing = existing_file(path).map_err(|cause| Diagnostic::io("write", path, cause))?;
+        let Some(mut file) = existing else { return Ok(()) };
         let mut has_key = |key: &str| {
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes).ok()?;
-            let document: serde_json::Value =
-                serde_json::from_slice(&self.decrypted(bytes, "it").ok()?).ok()?;
+            let document: Json = serde_json::from_slice(&self.decrypted(bytes, "it").ok()?).ok()?;
             document.get("format_version").and(document.get(key)).map(drop)
         };
         let (noun, is_same_kind) = match kind {
@@ -69,16 +73,11 @@ impl Stack {
         if is_same_kind { Ok(()) } else { Err(is_of_another_kind(path, noun).into()) }
     }
 
-    /// Writes a file that only its owner may read.
-    pub(super) fn write_secrets(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        Ok(write_atomically(path, bytes, OWNER_ONLY).map_err(|cause| Diagnostic::io("write", path, cause))?)
-    }
-
     /// Adds the cluster of the kubeconfig `own` to the one at `path`.
     pub fn merge_kubeconfig(&self, path: &Path, own: &str) -> Result<()> {
         refuse_config_name(path)?;
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
-            return self.write_secrets(path, own.as_bytes());
+            return write_secrets(path, own.as_bytes());
         }
         let failed = |cause| Diagnostic::io("write", path, cause);
         let folder = folder_of(path);
@@ -97,6 +96,6 @@ impl Stack {
         let existing =
             existing_file(path).and_then(|file| file.map_or(Ok(Vec::new()), read_limited)).map_err(failed)?;
         let merged = String::from_utf8(existing).ok().and_then(|existing| kubeconfig::merge(&existing, own));
-        self.write_secrets(path, merged.ok_or_else(|| is_of_another_kind(path, "a kubeconfig"))?.as_bytes())
+        write_secrets(path, merged.ok_or_else(|| is_of_another_kind(path, "a kubeconfig"))?.as_bytes())
     }
 }

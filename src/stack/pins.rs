@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::planning::PlanMode;
 use super::{LOCK_FILE, PlanRequest, Result, Stack, git};
 use crate::config::Module;
@@ -36,12 +38,11 @@ pub(super) fn effective(lock: &StackLock, state: &State) -> Pins {
 
 /// For `--locked`: fails unless the lock file has every pin in `used`.
 pub(super) fn require_locked(lock: &StackLock, used: &Pins) -> Result<()> {
-    let missing = used.keys().filter(|name| lock.pins.get(*name) != used.get(*name));
-    let missing = Vec::from_iter(missing.map(String::as_str));
-    if missing.is_empty() {
-        return Ok(());
+    let mut missing = used.keys().filter(|name| lock.pins.get(*name) != used.get(*name)).peekable();
+    match missing.peek() {
+        None => Ok(()),
+        Some(_) => Err(outdated_lock(format!("It has no pin for: {}.", missing.join(", "))).into()),
     }
-    Err(outdated_lock(format!("It has no pin for: {}.", missing.join(", "))).into())
 }
 
 pub(super) fn outdated_lock(detail: String) -> Diagnostic {
@@ -86,7 +87,7 @@ impl Stack {
         }
         let everything = selected.is_empty();
         let options = Options { repin: Some(Repin { selected, like }), ..Options::default() };
-        let request = PlanRequest { options, refresh: false, locked: false };
+        let request = PlanRequest { options, no_refresh: true, locked: false };
         let used = self.plan_unchecked(state, &mut lock, pins, &request, PlanMode::PinsOnly).await?.pins;
         let mut moves = Vec::new();
         for (name, pin) in &used {
@@ -105,11 +106,7 @@ impl Stack {
     fn pins_of(&self, other: &str) -> Result<Pins> {
         let mut stacks = LockFile::read(&self.lock_path())?.stacks;
         let entry = stacks.remove(other).filter(|entry| !entry.pins.is_empty());
-        let error = || {
-            Code::UnknownName
-                .error(format!("{LOCK_FILE} has no pins for the stack `{other}`"))
-                .maybe_hint(did_you_mean(other, stacks.keys()))
-        };
-        Ok(entry.ok_or_else(error)?.pins)
+        let error = Code::UnknownName.error(format!("{LOCK_FILE} has no pins for the stack `{other}`"));
+        Ok(entry.ok_or_else(|| error.maybe_hint(did_you_mean(other, stacks.keys())))?.pins)
     }
 }

@@ -1,5 +1,8 @@
 //! Makes a plan: loads, refreshes, and answers the planner's questions until it has none.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use super::load::{Loaded, Sources};
 use super::pins::{self, Pins};
 use super::{Connections, Result, Stack, guards, late_requests, observe};
@@ -7,10 +10,11 @@ use crate::plan::{self, Inputs, Observations, Options, Outcome, Plan, tidy, upgr
 use crate::providers::catalog;
 use crate::state::{StackLock, State, random_id};
 
+#[derive(Default)]
 pub struct PlanRequest {
     pub options: Options,
-    /// Whether to read what has become of the stored objects.
-    pub refresh: bool,
+    /// Trust state, and do not read what has become of the stored objects.
+    pub no_refresh: bool,
     /// The lock file must have every pin, and is never written.
     pub locked: bool,
 }
@@ -32,7 +36,7 @@ pub(super) enum PlanMode<'a> {
     PinsOnly,
     Full,
     /// In full, and with the cluster of this id restored from this file.
-    Restoring(&'a str, &'a std::path::Path),
+    Restoring(&'a str, &'a Path),
 }
 
 impl Stack {
@@ -49,14 +53,10 @@ impl Stack {
     ) -> Result<Planned> {
         let mut lock = self.read_lock()?;
         // Without an id in the lock file, no checkout could show later that the new shared state is its own.
-        if request.locked
-            && lock.id.is_none()
-            && state.stack_id.is_none()
-            && self.backends.outside().is_some()
-        {
-            return Err(
-                pins::outdated_lock(format!("It has no id for the stack \"{}\".", self.name())).into()
-            );
+        let has_id = lock.id.is_some() || state.stack_id.is_some();
+        if request.locked && !has_id && self.backends.outside().is_some() {
+            let detail = format!("It has no id for the stack \"{}\".", self.name());
+            return Err(pins::outdated_lock(detail).into());
         }
         let pins = pins::effective(&lock, &state);
         let mut planned =
@@ -98,18 +98,10 @@ impl Stack {
             connections.inventory().restore(cluster_id, snapshot);
         }
         connections.open(state.providers()).await?;
-        let mut observations = Observations::default();
-        if mode != PlanMode::PinsOnly {
-            let refresh = async {
-                if request.refresh {
-                    observe::refresh(&connections, &state).await
-                } else {
-                    Ok(Default::default())
-                }
-            };
-            (observations.refreshed, observations.recovered) =
-                tokio::try_join!(refresh, observe::recover(&connections, &state))?;
-        }
+        let observations = match mode {
+            PlanMode::PinsOnly => Observations::default(),
+            _ => observe::stored(&connections, &state, !request.no_refresh).await?,
+        };
         let mut inputs = Inputs { config, state, pins, observations, options: request.options.clone() };
         let mut plan = plan_with_answers(&mut inputs, &mut connections).await.map_err(tidy)?;
         // A config that matches a state exactly is a checkout of its deployment, even with no lock file.
@@ -120,17 +112,15 @@ impl Stack {
         if mode != PlanMode::PinsOnly {
             plan = with_leftovers(plan, &mut inputs, &mut connections).await?;
             // A destroy or `--target` may not have met the providers whose objects would show lost state.
-            connections
-                .open(lock.tenancies.keys().map(String::as_str).filter(|_| lock.id != inputs.state.stack_id))
-                .await?;
-            match guards::missing_state(self.name(), &inputs.state, lock, &connections).await? {
-                Some(error) if !guards::only_adopts(&plan, &connections) => return Err(error.into()),
-                Some(error) => self.warn(
-                    error
-                        .into_warning()
-                        .hint("The plan imports, and creates nothing in the cloud, so it may go on."),
-                ),
-                None => {}
+            let locked = lock.tenancies.keys().filter(|_| lock.id != inputs.state.stack_id);
+            connections.open(locked.map(String::as_str)).await?;
+            if let Some(error) = guards::missing_state(self.name(), &inputs.state, lock, &connections).await?
+            {
+                if !guards::only_adopts(&plan, &connections) {
+                    return Err(error.into());
+                }
+                let hint = "The plan imports, and creates nothing in the cloud, so it may go on.";
+                self.warn(error.into_warning().hint(hint));
             }
         }
         lock.id = Some(stack_id.clone());
@@ -155,14 +145,10 @@ impl Planned {
         inputs.pins.extend(self.pins.clone());
         connections.inventory().load(&inputs.state, []);
         connections.open(inputs.state.providers()).await?;
-        let (refreshed, recovered) = tokio::try_join!(
-            observe::refresh(connections, &inputs.state),
-            observe::recover(connections, &inputs.state)
-        )?;
-        inputs.observations = Observations { refreshed, recovered, ..Observations::default() };
+        inputs.observations = observe::stored(connections, &inputs.state, true).await?;
         let plan = plan_with_answers(inputs, connections).await.map_err(tidy)?;
         let mut plan = with_leftovers(plan, inputs, connections).await?;
-        let stack_id = connections.environment().stack_id.clone();
+        let stack_id = connections.environment.stack_id.clone();
         self.pins = complete_baseline(&mut plan, inputs, stack_id, std::mem::take(&mut self.pins));
         self.plan = plan;
         self.check().await;
@@ -178,10 +164,9 @@ async fn with_leftovers(
 ) -> Result<Box<Plan>> {
     inputs.observations.sweeps = observe::leftovers::sweeps(connections, inputs, &plan).await?;
     if inputs.observations.sweeps.is_empty() {
-        Ok(plan)
-    } else {
-        plan_with_answers(inputs, connections).await.map_err(tidy)
+        return Ok(plan);
     }
+    plan_with_answers(inputs, connections).await.map_err(tidy)
 }
 
 /// Calls the planner, and answers its questions from the providers until it has none.
@@ -208,7 +193,7 @@ async fn plan_with_answers(inputs: &mut Inputs, connections: &mut Connections) -
 pub(super) fn complete_baseline(plan: &mut Plan, inputs: &Inputs, stack_id: String, mut pins: Pins) -> Pins {
     pins.extend(plan.pins.clone());
     let managed = plan.changes.iter().filter(|change| change.address().mode == crate::graph::Mode::Managed);
-    let providers: std::collections::BTreeSet<_> = managed.map(|change| &change.provider).collect();
+    let providers: BTreeSet<_> = managed.map(|change| &change.provider).collect();
     let tenancies = inputs.observations.tenancies.iter().filter(|(name, _)| providers.contains(name));
     plan.baseline.tenancies.extend(tenancies.map(|(name, tenancy)| (name.clone(), tenancy.clone())));
     plan.baseline.stack_id = Some(stack_id);

@@ -64,11 +64,8 @@ impl Stack {
         let uploads = creates.filter_map(|(position, change)| {
             let planned = change.after.as_ref()?;
             let attribute = change.schema.external.upload?(planned)?;
-            let path = planned
-                .field(attribute)
-                .as_str()
-                .ok_or_else(|| "its name is not known until apply".to_owned());
-            Some(match path.and_then(|path| disk.sha256(path)) {
+            let path = planned.field(attribute).as_str().ok_or("its name is not known until apply");
+            Some(match path.map_err(String::from).and_then(|path| disk.sha256(path)) {
                 Ok(hash) => Ok((change.key.to_string(), hash)),
                 Err(why) => {
                     let problem =
@@ -91,11 +88,8 @@ impl Stack {
 
     fn digest_of(&self, plan: &Plan, changes: &Changes) -> Digest {
         let stored = Stored::read(&plan.baseline);
-        if stored.is_none()
-            && self.key_phrase().is_empty()
-            && !self.is_simulated()
-            && changes.hold_secrets(plan)
-        {
+        let has_key = stored.is_some() || !self.key_phrase().is_empty();
+        if !has_key && !self.is_simulated() && changes.hold_secrets(plan) {
             self.warn(
                 Code::MissingValue.warning("the digest covers secrets, and has no key")
                     .detail("State has none until the first apply. Whoever sees the digest can test guesses at them, slowly.")
@@ -141,29 +135,22 @@ impl Stack {
         found: &Digest,
         excess: Option<Vec<String>>,
     ) -> Diagnostic {
-        let mut lines = vec![format!("Reviewed: {expected}"), format!("Now:      {found}")];
+        let mut detail = format!("Reviewed: {expected}\nNow:      {found}\n");
         if let Some(excess) = excess {
-            lines.push(
-                "An earlier apply began the reviewed plan, and this is more than the rest of it:".into(),
-            );
-            lines.extend(abridged(excess, MAX_LISTED).iter().map(|line| format!("  {line}")));
+            detail += "An earlier apply began the reviewed plan, and this is more than the rest of it:";
+            detail.extend(abridged(excess, MAX_LISTED).iter().map(|line| format!("\n  {line}")));
         } else {
-            lines.push(
-                "The config, a file, a variable, a flag, a pin, state or the cloud differs from the review."
-                    .into(),
-            );
+            detail +=
+                "The config, a file, a variable, a flag, a pin, state or the cloud differs from the review.";
             if plan.baseline.review.is_none() && changes.hold_secrets(plan) {
-                lines.push(format!("Until the first apply, {KEY_VARIABLE} must be the same as well."));
+                detail += &format!("\nUntil the first apply, {KEY_VARIABLE} must be the same as well.");
             }
         }
         let hint = format!(
             "Nothing was changed in the stack \"{}\". Review the plan above, and if it is right, pass:\n--expect {found}",
             self.name()
         );
-        Code::NotApproved
-            .error("these are not the changes that were reviewed")
-            .detail(lines.join("\n"))
-            .hint(hint)
+        Code::NotApproved.error("these are not the changes that were reviewed").detail(detail).hint(hint)
     }
 }
 

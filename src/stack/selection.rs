@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
+use itertools::Itertools;
+
 use super::{DEFAULT_STACK, LOCK_FILE, Result, Settings, Stack, VALUES_EXTENSION, VariableSource, names_in};
 use crate::config::is_source_file;
 use crate::lang::{Code, did_you_mean};
@@ -23,7 +25,7 @@ impl Stack {
         let start = format!("To start a new one, create `{name}{VALUES_EXTENSION}`. It may be empty.");
         let hint =
             did_you_mean(name, &known).map_or_else(|| start.clone(), |guess| format!("{guess} {start}"));
-        let detail = format!("The stacks of this folder are: {}.", Vec::from_iter(known).join(", "));
+        let detail = format!("The stacks of this folder are: {}.", known.iter().join(", "));
         Err(Code::UnknownName.error(format!("there is no stack `{name}`")).detail(detail).hint(hint).into())
     }
 
@@ -51,7 +53,7 @@ impl Stack {
         let choices: String = others.iter().map(|name| format!("\n--stack {name}")).collect();
         Err(Code::Usage
             .error("no stack is chosen, and this folder has no default one")
-            .detail(format!("Its stacks are: {}.", Vec::from_iter(others).join(", ")))
+            .detail(format!("Its stacks are: {}.", others.iter().join(", ")))
             .hint(format!(
                 "Choose one:{choices}\nTo start a default stack beside them, create `{}`. It may be empty.",
                 values(DEFAULT_STACK)

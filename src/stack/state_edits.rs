@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::pins::Pins;
 use super::{Result, Stack};
 use crate::graph::{Address, Selector};
 use crate::lang::{Code, Diagnostic, did_you_mean};
 use crate::plan;
 use crate::providers::catalog;
-use crate::state::{ObjectKey, Pin, Record, State, Store, random_id};
+use crate::state::{ObjectKey, Record, State, Store, random_id};
 
 fn addresses(state: &State) -> BTreeSet<&Address> {
     state.objects.keys().map(|key| &key.address).collect()
@@ -24,14 +25,11 @@ fn nothing_at(state: &State, selector: &Selector) -> Diagnostic {
 /// The stored addresses under any of `selectors`, or all. Each selector must name something.
 pub fn matching(state: &State, selectors: &[Selector]) -> Result<Vec<Address>> {
     let all = addresses(state);
-    if let Some(unmatched) =
-        selectors.iter().find(|selector| !all.iter().any(|address| selector.contains(address)))
-    {
+    let is_unmatched = |selector: &&Selector| !all.iter().any(|address| selector.contains(address));
+    if let Some(unmatched) = selectors.iter().find(is_unmatched) {
         return Err(nothing_at(state, unmatched).into());
     }
-    let selected = |address: &&Address| {
-        selectors.is_empty() || selectors.iter().any(|selector| selector.contains(address))
-    };
+    let selected = |at: &&Address| selectors.is_empty() || selectors.iter().any(|one| one.contains(at));
     Ok(all.into_iter().filter(selected).cloned().collect())
 }
 
@@ -45,10 +43,8 @@ fn relocate(state: &mut State, from: &Selector, to: &Selector) -> Result<BTreeMa
         return Err(nothing_at(state, from).into());
     }
     if let Some(taken) = moves.values().find(|new| stored.contains(new) && !moves.contains_key(new)) {
-        return Err(Code::Conflict
-            .error(format!("state has an object at {taken} already"))
-            .hint("Move that one away first.")
-            .into());
+        let error = Code::Conflict.error(format!("state has an object at {taken} already"));
+        return Err(error.hint("Move that one away first.").into());
     }
     state.rename(&moves);
     Ok(moves)
@@ -86,7 +82,7 @@ impl Stack {
     }
 
     /// Gives a new stack the records and pins that it takes over from another tool.
-    pub fn seed(&self, objects: BTreeMap<ObjectKey, Arc<Record>>, pins: BTreeMap<String, Pin>) -> Result<()> {
+    pub fn seed(&self, objects: BTreeMap<ObjectKey, Arc<Record>>, pins: Pins) -> Result<()> {
         let mut lock = self.read_lock()?;
         let stack_id = Some(lock.id.get_or_insert_with(random_id).clone());
         if !objects.is_empty() {

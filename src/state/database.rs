@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::files::{PRIVATE_FILE, PRIVATE_FOLDER, create_private_folder, if_present};
 use super::journal::Commit;
 use super::seal::{seal, unseal};
-use super::wire::{Change, to_json};
+use super::wire::Change;
 use super::{Error, Result, State};
 
 pub(super) const FOLDER: &str = "sled";
@@ -85,13 +85,11 @@ impl Database {
         let failed = |cause| Error::io("copy state to", &std::env::temp_dir())(cause);
         let scratch = tempfile::tempdir().map_err(failed)?;
         copy_folder(&original, &scratch.path().join(FOLDER)).map_err(failed)?;
-        let state = Self::open(scratch.path()).map(|opened| opened.map(|(_, state)| state));
-        state.map_err(|error| match error {
-            Error::Newer { found, known, .. } => {
-                Error::Newer { what: original.display().to_string(), found, known }
-            }
-            other => other,
-        })
+        let mut opened = Self::open(scratch.path());
+        if let Err(Error::Newer { what, .. }) = &mut opened {
+            *what = original.display().to_string();
+        }
+        Ok(opened?.map(|(_, state)| state))
     }
 
     /// Replaces whatever is there.
@@ -122,7 +120,7 @@ impl Database {
             if change.removes() {
                 batch.remove(key.as_str());
             } else {
-                let value = to_json(change)?;
+                let value = serde_json::to_vec(change).map_err(Error::unstorable)?;
                 summary.add(&value);
                 batch.insert(key.as_str(), value);
             }

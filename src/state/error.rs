@@ -57,6 +57,14 @@ impl Error {
         move |cause| Self::Io { action, path: path.to_owned(), cause }
     }
 
+    pub fn invalid(what: impl ToString, cause: impl ToString) -> Self {
+        Self::Invalid { what: what.to_string(), cause: cause.to_string() }
+    }
+
+    pub(super) fn unstorable(cause: impl ToString) -> Self {
+        Self::Unstorable { what: "the state".into(), cause: cause.to_string() }
+    }
+
     pub fn with_hint(message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self::Other { message: message.into(), hint: Some(hint.into()) }
     }

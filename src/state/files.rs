@@ -1,7 +1,7 @@
 //! File helpers for state: atomic and durable writes, private modes, and locks.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
@@ -40,9 +40,7 @@ pub fn create_private_folder(folder: &Path) -> io::Result<()> {
 pub(super) fn sync_folder(folder: &Path) -> io::Result<()> {
     match File::open(folder).and_then(|folder| folder.sync_all()) {
         // Some network and shared-folder file systems cannot sync a folder.
-        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => {
-            Ok(())
-        }
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
         result => result,
     }
 }
@@ -64,13 +62,23 @@ pub(super) fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     write_atomically(path, bytes, PRIVATE_FILE).map_err(Error::io("write", path))
 }
 
+pub(super) fn create_parent(path: &Path) -> Result<()> {
+    create_private_folder(folder_of(path)).map_err(Error::io("create", folder_of(path)))
+}
+
+/// A folder that is missing counts as empty.
+pub(super) fn list(folder: &Path) -> Result<Vec<fs::DirEntry>> {
+    let entries = if_present(fs::read_dir(folder)).and_then(|found| found.into_iter().flatten().collect());
+    entries.map_err(Error::io("list", folder))
+}
+
 pub(super) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
     if_present(fs::read(path)).map_err(Error::io("read", path))
 }
 
 pub(super) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
     }
 }

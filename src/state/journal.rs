@@ -46,10 +46,8 @@ pub(super) struct Contents {
 
 impl Commit {
     pub fn after(state: &State, mutations: Vec<Mutation>) -> Result<Self> {
-        let serial = state.serial.checked_add(1).ok_or_else(|| Error::Unstorable {
-            what: "the state".into(),
-            cause: "its serial is at the highest possible number".into(),
-        })?;
+        let overflow = || Error::unstorable("its serial is at the highest possible number");
+        let serial = state.serial.checked_add(1).ok_or_else(overflow)?;
         let changes: Vec<_> = mutations.into_iter().map(Change::from).collect();
         changes.iter().try_for_each(Change::check_readable)?;
         Ok(Self { serial, changes })

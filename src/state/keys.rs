@@ -16,6 +16,7 @@ use age::secrecy::{ExposeSecret, SecretString};
 use age::{DecryptError, Decryptor, Encryptor, Identity, Recipient, pq, scrypt, x25519};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -86,14 +87,11 @@ pub fn check_recipient(text: &str) -> Result<(), &'static str> {
     recipient(text).map(drop)
 }
 
-fn unencryptable(cause: impl ToString) -> Error {
-    Error::Unstorable { what: "the state".into(), cause: cause.to_string() }
-}
-
 fn encrypt_to(recipients: &[Box<dyn Recipient>], bytes: &[u8]) -> Result<Vec<u8>> {
-    let encryptor = Encryptor::with_recipients(recipients.iter().map(|one| &**one)).map_err(unencryptable)?;
-    let mut writer = encryptor.wrap_output(Vec::new()).map_err(unencryptable)?;
-    writer.write_all(bytes).and_then(|()| writer.finish()).map_err(unencryptable)
+    let encryptor =
+        Encryptor::with_recipients(recipients.iter().map(|one| &**one)).map_err(Error::unstorable)?;
+    let mut writer = encryptor.wrap_output(Vec::new()).map_err(Error::unstorable)?;
+    writer.write_all(bytes).and_then(|()| writer.finish()).map_err(Error::unstorable)
 }
 
 fn decrypt_with(identity: &dyn Identity, bytes: &[u8]) -> Result<Vec<u8>, DecryptError> {
@@ -105,7 +103,7 @@ fn decrypt_with(identity: &dyn Identity, bytes: &[u8]) -> Result<Vec<u8>, Decryp
 }
 
 fn damaged(what: &str) -> Error {
-    Error::Invalid { what: what.into(), cause: "it is damaged, and cannot be decrypted".into() }
+    Error::invalid(what, "it is damaged, and cannot be decrypted")
 }
 
 impl Keyring {
@@ -131,7 +129,7 @@ impl Keyring {
                 vec![Box::new(recipient)]
             }
             Encryption::Recipients(keys) => {
-                keys.iter().map(|key| recipient(key).map_err(unencryptable)).collect::<Result<_>>()?
+                keys.iter().map(|key| recipient(key).map_err(Error::unstorable)).collect::<Result<_>>()?
             }
         };
         encrypt_to(&recipients, &bytes)
@@ -210,10 +208,8 @@ impl Keyring {
                     (_, Ok(key)) => keys.push((variable, Box::new(key))),
                     _ => {
                         let message = format!("{variable} gives something that is not a secret age key");
-                        return Err(Error::with_hint(
-                            message,
-                            "Each line is a comment, or starts with AGE-SECRET-KEY-.",
-                        ));
+                        let hint = "Each line is a comment, or starts with AGE-SECRET-KEY-.";
+                        return Err(Error::with_hint(message, hint));
                     }
                 }
             }
@@ -265,7 +261,7 @@ impl DataKey {
     }
 
     pub fn wrap(&self, content: &impl Serialize) -> Result<Body> {
-        let json = to_raw_value(content).map_err(unencryptable)?;
+        let json = to_raw_value(content).map_err(Error::unstorable)?;
         let Some(identity) = &self.identity else { return Ok(Body::Clear(json)) };
         Ok(Body::Age(BASE64.encode(encrypt_to(&[Box::new(identity.to_public())], json.get().as_bytes())?)))
     }
@@ -289,8 +285,7 @@ impl fmt::Display for Encryption {
             Self::None => f.write_str("in clear, with every secret in it"),
             Self::Passphrase => write!(f, "encrypted with the passphrase in {PASSPHRASE}"),
             Self::Recipients(keys) => {
-                let starts: Vec<_> = keys.iter().map(|key| format!("{key:.62}")).collect();
-                write!(f, "encrypted to {}", starts.join(", "))
+                write!(f, "encrypted to {}", keys.iter().map(|key| format!("{key:.62}")).join(", "))
             }
         }
     }

@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::database::{self, Database};
-use super::files::{create_private_folder, if_present, read_if_present, remove_temporaries, write_private};
+use super::files::{
+    create_parent, create_private_folder, if_present, read_if_present, remove_temporaries, write_private,
+};
 use super::journal::{self, Commit, Journal};
 use super::lock::{self, Lock, LockState};
 use super::recovery::{JsonCopy, RESTORE, Source};
@@ -24,7 +26,7 @@ pub(super) struct Local {
     /// `None` before a new stack's first commit, and after sled has failed.
     database: Option<Database>,
     /// Last, so that it is dropped last.
-    lock: Lock,
+    pub lock: Lock,
 }
 
 /// Whether anything was ever committed in this folder.
@@ -79,22 +81,21 @@ impl Local {
             let interrupted = self.lock.interrupted.as_ref().filter(|_| source == Source::Json);
             self.checkpoint(interrupted.unwrap_or(&self.lock.holder))?;
         }
-        match source {
-            Source::Json if json_copy.torn => self.repairs.push(format!(
-                "The last line of {} was only partly written, and was dropped.",
-                journal::FILE
-            )),
-            Source::Json => {}
-            Source::Sled => self.repairs.push(format!(
-                "The state was recovered from sled, because {}.",
-                json_copy.damage.join(" and ")
-            )),
+        let repair = match source {
+            Source::Json if !json_copy.torn => return Ok(()),
+            Source::Json => {
+                format!("The last line of {} was only partly written, and was dropped.", journal::FILE)
+            }
+            Source::Sled => {
+                format!("The state was recovered from sled, because {}.", json_copy.damage.join(" and "))
+            }
             Source::Restore => {
                 let path = self.folder.join(RESTORE);
                 fs::remove_file(&path).map_err(Error::io("remove", &path))?;
-                self.repairs.push(format!("The state was replaced with the snapshot in {RESTORE}."));
+                format!("The state was replaced with the snapshot in {RESTORE}.")
             }
-        }
+        };
+        self.repairs.push(repair);
         Ok(())
     }
 
@@ -117,13 +118,9 @@ impl Local {
 
     fn keep_damaged(&self, path: &Path) -> Result<()> {
         let (Some(bytes), Some(name)) = (read_if_present(path)?, path.file_name()) else { return Ok(()) };
-        let folder = self.folder.join(DAMAGED);
-        create_private_folder(&folder).map_err(Error::io("create", &folder))?;
-        write_private(&folder.join(name), &bytes)
-    }
-
-    pub fn follows_kill(&self) -> bool {
-        self.lock.interrupted.is_some()
+        let copy = self.folder.join(DAMAGED).join(name);
+        create_parent(&copy)?;
+        write_private(&copy, &bytes)
     }
 
     pub fn commit(&mut self, mutations: Vec<Mutation>) -> Result<()> {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::files::read_if_present;
 use super::journal::{self, Commit, Contents};
-use super::seal::unseal_whole;
+use super::seal::unseal;
 use super::snapshot::{self, Snapshot};
 use super::{Error, Result, State, database};
 
@@ -164,5 +164,6 @@ fn replay(state: &mut State, commits: Vec<Commit>) -> Vec<Commit> {
 fn read_restore(folder: &Path) -> Result<Option<State>> {
     let path = folder.join(RESTORE);
     let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
-    Ok(Some(unseal_whole::<Snapshot>(&bytes, &path)?.state.into()))
+    let damaged = || Error::invalid(path.display(), "it is damaged, or it is not a snapshot of kplan's");
+    Ok(Some(unseal::<Snapshot>(&bytes, &path)?.ok_or_else(damaged)?.state.into()))
 }

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::wire::{FORMAT_VERSION, REVISION, Version, to_json};
+use super::wire::{FORMAT_VERSION, REVISION, Version};
 use super::{Error, Result};
 
 #[derive(Deserialize)]
@@ -20,7 +20,7 @@ struct Envelope<'a> {
 
 /// `content` in its envelope, with the final newline.
 pub(super) fn seal(content: &impl Serialize) -> Result<Vec<u8>> {
-    let content = to_json(content)?;
+    let content = serde_json::to_vec(content).map_err(Error::unstorable)?;
     let crc32 = checksum(REVISION, &content);
     let head =
         format!(r#"{{"format_version":{FORMAT_VERSION},"revision":{REVISION},"crc32":"{crc32}","content":"#);
@@ -41,14 +41,6 @@ pub(super) fn unseal<T: DeserializeOwned>(line: &[u8], path: &Path) -> Result<Op
         version.refuse_newer(FORMAT_VERSION, path.display())?;
     }
     Ok(None)
-}
-
-/// Like [`unseal`], for a file that has no second copy, so that damage is an error.
-pub(super) fn unseal_whole<T: DeserializeOwned>(line: &[u8], path: &Path) -> Result<T> {
-    unseal(line, path)?.ok_or_else(|| Error::Invalid {
-        what: path.display().to_string(),
-        cause: "it is damaged, or it is not a snapshot of kplan's".into(),
-    })
 }
 
 fn checksum(revision: u64, content: &[u8]) -> String {

@@ -3,13 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::files::{create_private_folder, if_present, read_if_present, write_private};
+use super::files::{create_parent, list, read_if_present, write_private};
 use super::lock::now;
 use super::seal::{seal, unseal};
 use super::wire::Document;
-use super::{Error, Holder, Result, State};
+use super::{Holder, Result, State};
 
 pub(super) const FOLDER: &str = "snapshots";
 pub const KEPT: usize = 20;
@@ -44,15 +45,8 @@ pub(super) fn number_in(name: &str) -> Option<u64> {
 
 /// Oldest first.
 pub(super) fn serials(folder: &Path) -> Result<Vec<u64>> {
-    let folder = folder.join(FOLDER);
-    let entries = if_present(fs::read_dir(&folder)).map_err(Error::io("list", &folder))?;
-    let mut serials = Vec::new();
-    for entry in entries.into_iter().flatten() {
-        let name = entry.map_err(Error::io("list", &folder))?.file_name();
-        serials.extend(name.to_str().and_then(number_in));
-    }
-    serials.sort_unstable();
-    Ok(serials)
+    let entries = list(&folder.join(FOLDER))?;
+    Ok(entries.iter().filter_map(|entry| number_in(entry.file_name().to_str()?)).sorted().collect())
 }
 
 /// `None` when it is damaged or gone.
@@ -68,19 +62,16 @@ pub(super) fn history(folder: &Path) -> Result<Vec<Revision>> {
 fn revision(folder: &Path, serial: u64) -> Result<Option<Revision>> {
     let path = path(folder, serial);
     let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
-    let revision = unseal(&bytes, &path)?.map(|Snapshot { written_at, written_by, state }| Revision {
-        state: state.into(),
-        written_at,
-        written_by,
-    });
-    Ok(revision.filter(|revision| revision.state.serial == serial))
+    let Some(Snapshot { written_at, written_by, state }) = unseal(&bytes, &path)? else { return Ok(None) };
+    let state = State::from(state);
+    Ok((state.serial == serial).then_some(Revision { state, written_at, written_by }))
 }
 
 pub(super) fn write(folder: &Path, state: &State, author: &Holder) -> Result<()> {
-    let snapshots = folder.join(FOLDER);
-    create_private_folder(&snapshots).map_err(Error::io("create", &snapshots))?;
+    let path = path(folder, state.serial);
+    create_parent(&path)?;
     let snapshot = Snapshot { written_at: now(), written_by: author.clone(), state: state.into() };
-    write_private(&path(folder, state.serial), &seal(&snapshot)?)
+    write_private(&path, &seal(&snapshot)?)
 }
 
 /// Removes all but the newest [`KEPT`]. A failure does no harm, and is tried again next time.

@@ -39,7 +39,7 @@ impl Store {
     /// Whether the last holder of the lock ended without giving it up.
     pub fn follows_kill(&self) -> bool {
         match &self.0 {
-            Inner::Local(local) => local.follows_kill(),
+            Inner::Local(local) => local.lock.interrupted.is_some(),
             Inner::Shared(writer) => writer.follows_kill,
         }
     }

@@ -78,7 +78,7 @@ impl State {
     pub fn from_document(document: Json) -> Result<State> {
         const WHAT: &str = "the state document";
         // The parser's own words could quote a secret.
-        let invalid = |cause: &str| Error::Invalid { what: WHAT.into(), cause: cause.into() };
+        let invalid = |cause: &str| Error::invalid(WHAT, cause);
         let version = Version::deserialize(&document).map_err(|_| invalid("it has no format version"))?;
         version.refuse_newer(FORMAT_VERSION, WHAT)?;
         let document: Document = serde_json::from_value(document)
@@ -196,9 +196,4 @@ impl From<Change> for Mutation {
             Change::Review { value } => Self::Review(value),
         }
     }
-}
-
-pub(super) fn to_json(content: &impl Serialize) -> Result<Vec<u8>> {
-    serde_json::to_vec(content)
-        .map_err(|error| Error::Unstorable { what: "the state".into(), cause: error.to_string() })
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use clap::Args;
 
 use crate::cli::Context;
+use crate::cli::terminal::eprint;
 use crate::stack::{Differences, HistoryEntry, Result, Stack};
 use crate::state::{Holder, State};
 
@@ -27,7 +28,7 @@ impl Context {
         }
         let history = stack.history()?;
         if history.is_empty() {
-            self.terminal.eprint("There is no history yet.\n");
+            eprint("There is no history yet.\n");
         }
         self.terminal.print_lines(history.iter().rev().map(headline))
     }
@@ -36,7 +37,7 @@ impl Context {
         let is_encrypted = stack.export(file, serial, clear)?;
         let note =
             if is_encrypted { "It is encrypted as the state is." } else { "It holds secrets in clear." };
-        self.terminal.eprint(&format!("The state is saved in {}. {note}\n", file.display()));
+        eprint(&format!("The state is saved in {}. {note}\n", file.display()));
         Ok(())
     }
 
@@ -51,7 +52,7 @@ impl Context {
             self.terminal
                 .print_lines(listed(differences).chain([format!("Records: {}.", counted(differences))]))?;
             if !differences.removed.is_empty() {
-                self.terminal.eprint(
+                eprint(
                     "What loses its record stays in the cloud, and needs an `import` block to come back.\n",
                 );
             }

@@ -8,7 +8,7 @@ use clap::{Args, Subcommand};
 use history::ReplaceArgs;
 
 use super::Context;
-use super::terminal::notify;
+use super::terminal::{eprint, notify};
 use crate::graph::Selector;
 use crate::lang::printable;
 use crate::plan::{schema_of, value_of, without_login};
@@ -122,7 +122,7 @@ impl Context {
             StateCommand::Migrate(Approval { auto_approve }) => {
                 match stack.pending_migration()? {
                     Some(migration) => self.migrate(stack, &migration, auto_approve)?,
-                    None => self.terminal.eprint("The state is kept as the config says.\n"),
+                    None => eprint("The state is kept as the config says.\n"),
                 }
                 return stack.record_backend();
             }

@@ -45,7 +45,7 @@ pub struct Comparison {
 
 /// The stack in one tree.
 struct Version {
-    tree: Tree,
+    tree: Rc<Tree>,
     lock: StackLock,
     /// The folder has a config, and it has this stack.
     exists: bool,
@@ -65,10 +65,9 @@ pub fn compare(settings: Settings, base: &Base<'_>) -> Result<Comparison> {
     let in_old_files = |errors: Diagnostics| errors.within(format!("in the files of {name}"));
     let folder = from_top(&repository, base.folder)
         .ok_or_else(|| Code::Usage.error(format!("`{}` is outside the repository", base.folder)))?;
-    let old = stack
-        .version(Tree::new(&repository, &folder, repository.entries_at(&commit)?))
-        .map_err(in_old_files)?;
-    let new = stack.version(Tree::new(&repository, &folder, repository.working_entries()?))?;
+    let version = |entries| stack.version(Tree::new(&repository, &folder, entries));
+    let old = version(repository.entries_at(&commit)?).map_err(in_old_files)?;
+    let new = version(repository.working_entries()?)?;
     if !old.exists && !new.exists {
         return Err(stack.nothing_to_compare(&name).into());
     }
@@ -132,10 +131,9 @@ fn from_top(repository: &Repository, path: &str) -> Option<String> {
 /// A sentence with a space before it, or nothing if there are no names.
 fn listed(what: &str, names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let names: BTreeSet<_> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
-    if names.is_empty() {
-        String::new()
-    } else {
-        format!(" {what}: {}.", abridged(names, MAX_LISTED).join(", "))
+    match names.len() {
+        0 => String::new(),
+        _ => format!(" {what}: {}.", abridged(names, MAX_LISTED).join(", ")),
     }
 }
 
@@ -164,23 +162,14 @@ impl Pair<'_> {
         pins: Pins,
         if_undeclared: Severity,
     ) -> Result<(Side, Diagnostics)> {
-        let settings = &self.stack.settings;
-        let given =
-            settings.variables.iter().filter_map(|source| errors.keep(self.as_of(version, &root, source))?);
+        let Settings { name, environment, variables, .. } = &self.stack.settings;
+        let given = variables.iter().filter_map(|source| errors.keep(self.as_of(version, &root, source))?);
         let given: Vec<_> = given.collect();
-        let variables = match version.exists {
-            true => self.stack.variables(
-                &root,
-                &version.tree,
-                &settings.environment,
-                &given,
-                if_undeclared,
-                &mut errors,
-            ),
-            false => Default::default(),
-        };
+        let read =
+            || self.stack.variables(&root, &version.tree, environment, &given, if_undeclared, &mut errors);
+        let variables = version.exists.then(read).unwrap_or_default();
         let files = Rc::new(WithBuiltIns(version.tree.clone()));
-        let config = Config { catalog: catalog(), root, stack: settings.name.clone(), variables, files };
+        let config = Config { catalog: catalog(), root, stack: name.clone(), variables, files };
         let errors = tidy(errors);
         errors.clone().or((Side { config, pins }, errors))
     }
@@ -218,7 +207,7 @@ fn unreadable(name: &str, why: String) -> Diagnostic {
 }
 
 impl Stack {
-    fn version(&self, tree: Tree) -> Result<Version> {
+    fn version(&self, tree: Rc<Tree>) -> Result<Version> {
         let read = |name: &str| tree.read(name).map_err(|why| unreadable(name, why));
         let names = tree.list(".", 0).map_err(|why| unreadable(".", why))?;
         let locks =

@@ -11,9 +11,7 @@ use crate::state::State;
 impl Stack {
     /// A plan with every instance of the config and no change. It needs no state, credentials or values.
     pub fn outline(&self) -> Result<Box<Plan>> {
-        let loaded = self.load_for(&State::default())?;
-        self.check_declarations(&loaded)?;
-        let mut side = Side { config: loaded.config, pins: self.read_lock()?.pins };
+        let mut side = Side { config: self.config_for(&State::default())?, pins: self.read_lock()?.pins };
         side.assume_variables();
         Ok(side.as_applied()?.into_plan())
     }
@@ -26,10 +24,9 @@ impl Stack {
                 return Ok(None);
             }
             let pins = effective(&lock, &state);
-            let request = PlanRequest { options: Default::default(), refresh: true, locked: false };
-            Result::<_>::Ok(Some(
-                self.plan_unchecked(state, &mut lock, pins, &request, PlanMode::Full).await?.plan,
-            ))
+            let request = PlanRequest::default();
+            let planned = self.plan_unchecked(state, &mut lock, pins, &request, PlanMode::Full).await;
+            planned.map(|planned| Some(planned.plan))
         };
         let errors = match planned.await {
             Ok(plan) => return plan.map_or_else(|| self.outline(), Ok),

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::lang::{Code, Diagnostic};
+use crate::lang::Code;
 use crate::stack::{Result, read_limited};
 
 const LINK_MODE: &str = "120000";
@@ -65,16 +65,12 @@ impl Repository {
     }
 
     pub fn entries_at(&self, commit: &str) -> Result<Entries> {
-        let mut entries = Entries::new();
-        self.add_commit("", commit, &mut entries).map_err(unlisted)?;
-        Ok(entries)
+        listing(|entries| self.add_commit("", commit, entries))
     }
 
     /// The files of the working tree that are tracked, or are not ignored.
     pub fn working_entries(&self) -> Result<Entries> {
-        let mut entries = Entries::new();
-        self.add_working("", &mut entries).map_err(unlisted)?;
-        Ok(entries)
+        listing(|entries| self.add_working("", entries))
     }
 
     fn add_commit(&self, within: &str, commit: &str, entries: &mut Entries) -> Result<(), String> {
@@ -192,6 +188,9 @@ impl Repository {
     }
 }
 
-fn unlisted(why: String) -> Diagnostic {
-    Code::Git.error("cannot list the files of the repository").detail(why)
+fn listing(add: impl FnOnce(&mut Entries) -> Result<(), String>) -> Result<Entries> {
+    let mut entries = Entries::new();
+    add(&mut entries)
+        .map_err(|why| Code::Git.error("cannot list the files of the repository").detail(why))?;
+    Ok(entries)
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::graph::Address;
-use crate::lang::Code;
 use crate::plan::leftovers::{Sweep, holdings, searches};
 use crate::plan::{Inputs, Plan};
 use crate::providers::kubernetes::Client;
 use crate::providers::leftovers::{LeftBehind, kept_addresses};
+use crate::stack::connections::cloud_error;
 use crate::stack::{Connections, Result};
 use crate::state::Record;
 
@@ -28,17 +28,13 @@ pub async fn sweeps(connections: &mut Connections, inputs: &Inputs, plan: &Plan)
             Some(project) => project.left_behind(trace, &holdings).await,
             None => Ok(LeftBehind::default()),
         };
-        let mut left = left.map_err(|error| {
-            Code::Provider
-                .error(format!("cannot look for what {} leaves in the cloud", trace.cluster))
-                .detail(error.to_string())
-                .maybe_hint(error.hint)
-        })?;
+        let headline = format!("cannot look for what {} leaves in the cloud", trace.cluster);
+        let mut left = left.map_err(|error| cloud_error(headline, error))?;
         // Two clusters of one stack may both look like an object's owner. The first one gets it.
         for ids in [&mut holdings.all, &mut holdings.doomed] {
             ids.extend(left.objects.iter().map(|one| one.object.id().to_owned()));
         }
-        let may_ask = connections.environment().sandbox.is_none()
+        let may_ask = connections.environment.sandbox.is_none()
             && left.objects.iter().any(|one| one.public_address().is_some());
         if let Some((address, cluster)) = search.running.filter(|_| may_ask) {
             match addresses_to_keep(connections, address, cluster).await {
@@ -62,6 +58,6 @@ async fn addresses_to_keep(
     let clusters = connections.get(&cluster.provider).ok()?.cluster(&address.kind).ok()?;
     let access = clusters.for_kplan(&cluster.object).await.ok()?;
     let services =
-        Client::new(access, connections.environment()).ok()?.get("/api/v1/services").await.ok()??;
+        Client::new(access, &connections.environment).ok()?.get("/api/v1/services").await.ok()??;
     Some(kept_addresses(&services))
 }

@@ -9,6 +9,7 @@ use std::path::Path;
 use wire::{Document, FORMAT_VERSION};
 
 use super::load::{Loaded, Sources};
+use super::output_files::write_secrets;
 use super::pins::Pins;
 use super::planning::complete_baseline;
 use super::{Planned, Result, Settings, Stack, guards};
@@ -101,11 +102,12 @@ impl SavedPlan {
 
     /// Makes the plan ready to apply, unless `current` is no longer the state that it was made from.
     pub async fn resume(&self, stack: &Stack, current: &State, locked: bool) -> Result<Planned> {
+        let saved = &self.document;
         let (plan, inputs, sources, pins) = self.replan(stack)?;
         let mut lock = stack.read_lock()?;
         let now = guards::stack_id(stack.name(), current, &lock)?;
         if (&current.stack_id, current.serial) != (&inputs.state.stack_id, inputs.state.serial)
-            || now.is_some_and(|id| id != self.document.stack_id)
+            || now.is_some_and(|id| id != saved.stack_id)
         {
             return Err(Code::SavedPlan
                 .error(format!("`{}` is stale", self.name))
@@ -113,27 +115,22 @@ impl SavedPlan {
                 .hint("Plan again.")
                 .into());
         }
-        if !self.document.uploads.is_empty() {
+        if !saved.uploads.is_empty() {
             let now = stack.uploads(&plan)?;
-            if let Some((address, _)) =
-                self.document.uploads.iter().find(|(address, hash)| now.get(*address) != Some(hash))
-            {
+            if let Some((address, _)) = saved.uploads.iter().find(|(at, hash)| now.get(*at) != Some(hash)) {
                 return Err(self.damaged(format!("The file that {address} uploads has changed.")).into());
             }
         }
         lock.tenancies.extend(inputs.observations.tenancies.clone());
-        let mut connections =
-            stack.connections(&inputs.config, current, &lock, &self.document.stack_id).await?;
+        let mut connections = stack.connections(&inputs.config, current, &lock, &saved.stack_id).await?;
         connections.open(plan.changes.iter().map(|change| change.provider.as_str())).await?;
-        lock.id = Some(self.document.stack_id.clone());
+        lock.id = Some(saved.stack_id.clone());
         // Another checkout may have applied the same first plan.
-        if let Some(error) = guards::missing_state(stack.name(), current, &lock, &connections)
-            .await?
-            .filter(|_| !guards::only_adopts(&plan, &connections))
-        {
+        let missing = guards::missing_state(stack.name(), current, &lock, &connections).await?;
+        if let Some(error) = missing.filter(|_| !guards::only_adopts(&plan, &connections)) {
             return Err(error.into());
         }
-        Ok(Planned { plan, inputs, sources, connections, pins, locked: locked || self.document.locked })
+        Ok(Planned { plan, inputs, sources, connections, pins, locked: locked || saved.locked })
     }
 }
 
@@ -145,6 +142,6 @@ impl Stack {
         let document = Document::new(planned, self.settings.sandbox, self.uploads(&planned.plan)?);
         let text = serde_json::to_string(&document)
             .map_err(|cause| Code::SavedPlan.error(format!("cannot save the plan: {cause}")))?;
-        self.write_secrets(path, &self.encrypted((text + "\n").into_bytes())?)
+        write_secrets(path, &self.encrypted((text + "\n").into_bytes())?)
     }
 }

@@ -69,14 +69,14 @@ enum Variable {
     File { name: String, base64: String },
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct StoredObservation {
     object: Object,
     broken: Option<String>,
     notes: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct StoredAnswer {
     attributes: Attributes,
     pin: Option<Attributes>,
@@ -87,12 +87,8 @@ fn to_stored(observed: &Option<Observed>) -> Option<StoredObservation> {
     observed.clone().map(|Observed { object, broken, notes }| StoredObservation { object, broken, notes })
 }
 
-fn observed(to_stored: &Option<StoredObservation>) -> Option<Observed> {
-    to_stored.as_ref().map(|one| Observed {
-        object: one.object.clone(),
-        broken: one.broken.clone(),
-        notes: one.notes.clone(),
-    })
+fn observed(stored: &Option<StoredObservation>) -> Option<Observed> {
+    stored.clone().map(|StoredObservation { object, broken, notes }| Observed { object, broken, notes })
 }
 
 /// A copy of `entries` with each value converted.
@@ -125,12 +121,8 @@ impl Document {
                 Variable::File { name: name.clone(), base64: BASE64.encode(bytes) }
             }
         };
-        let listing = |((folder, depth), names): (&(String, usize), &Vec<String>)| Listing {
-            folder: folder.clone(),
-            depth: *depth,
-            names: names.clone(),
-        };
-        let reply = |Answer { attributes, pin, notes }| StoredAnswer { attributes, pin, notes };
+        let listing = |((folder, depth), names)| Listing { folder, depth, names };
+        let stored_answer = |Answer { attributes, pin, notes }| StoredAnswer { attributes, pin, notes };
         let mut pins = inputs.pins.clone();
         let of_modules = planned.pins.clone().into_iter().filter(|(name, _)| !plan.pins.contains_key(name));
         pins.extend(of_modules);
@@ -151,7 +143,7 @@ impl Document {
             replace: texts(&options.replace),
             allow_delete: texts(&options.allow_delete),
             files: map_values(&seen.files, |bytes| bytes.as_ref().map(|bytes| BASE64.encode(bytes))),
-            listings: seen.listings.iter().map(listing).collect(),
+            listings: seen.listings.clone().into_iter().map(listing).collect(),
             home: seen.home.clone(),
             environment: sources.environment.clone(),
             variables: sources.variables.iter().map(variable).collect(),
@@ -162,7 +154,7 @@ impl Document {
             refreshed: map_values(&observations.refreshed, to_stored),
             recovered: map_values(&observations.recovered, to_stored),
             imports: imports.map(|(at, seen)| (at.clone(), to_stored(seen))).collect(),
-            answers: answers.map(|(at, answer)| (at.clone(), reply(answer))).collect(),
+            answers: answers.map(|(at, answer)| (at.clone(), stored_answer(answer))).collect(),
         }
     }
 
@@ -205,17 +197,13 @@ impl Document {
     }
 
     pub fn observations(&self) -> Observations {
-        let answer = |one: &StoredAnswer| Answer {
-            attributes: one.attributes.clone(),
-            pin: one.pin.clone(),
-            notes: one.notes.clone(),
-        };
+        let answer = |StoredAnswer { attributes, pin, notes }| Answer { attributes, pin, notes };
         Observations {
             tenancies: self.tenancies.clone(),
             sweeps: self.sweeps.clone(),
             refreshed: self.refreshed.iter().map(|(key, seen)| (key.clone(), observed(seen))).collect(),
             recovered: map_values(&self.recovered, observed),
-            answers: map_values(&self.answers, |reply| Ok(answer(reply))),
+            answers: map_values(&self.answers, |stored| Ok(answer(stored.clone()))),
             imports: map_values(&self.imports, |seen| Ok(observed(seen))),
         }
     }

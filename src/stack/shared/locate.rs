@@ -20,13 +20,15 @@ impl Located {
     pub fn current(&self) -> &Location {
         self.source.as_ref().unwrap_or(&self.location)
     }
-
-    pub fn present(self) -> Result<Self> {
-        self.absence.clone().map_or(Ok(self), |error| Err(error.into()))
-    }
 }
 
 impl Stack {
+    /// Fails if the state is missing or has been moved away.
+    pub(super) fn locate_present(&self) -> Result<Located> {
+        let located = self.locate()?;
+        located.absence.clone().map_or(Ok(located), |error| Err(error.into()))
+    }
+
     pub(in crate::stack) fn locate(&self) -> Result<Located> {
         let wanted = self.block()?.backend.as_ref();
         let recorded = match self.read_lock() {
@@ -58,15 +60,14 @@ impl Stack {
 
     /// Looks for the state in the backend that the lock file names.
     fn check_recorded_backend(&self, located: &mut Located, recorded: &RecordedBackend) -> Result<()> {
-        let looked =
-            self.location(Some(&recorded.backend)).and_then(|location| Ok((location.status()?, location)));
-        let (status, location) = match looked {
+        let with_status = |location: Location| Ok((location.status()?, location));
+        let (status, location) = match self.location(Some(&recorded.backend)).and_then(with_status) {
             // After a move, the old backend and its credentials may be long gone.
             Err(_) if located.status.is_live && located.status.id.is_some() => return Ok(()),
             Err(errors) => {
                 return Err(errors.within(format!("{LOCK_FILE} says that the state was last kept there")));
             }
-            Ok(looked) => looked,
+            Ok(found) => found,
         };
         if status.id.is_some() && status.id == located.status.id {
             return Ok(());

@@ -2,8 +2,9 @@
 //! encrypts it as the block says.
 
 use super::close_after;
-use super::locate::{is_copy, moved, two_states};
-use crate::lang::Code;
+use super::locate::{Located, is_copy, moved, two_states};
+use crate::lang::{Code, Diagnostic};
+use crate::stack::ownership::advice_for_a_copy;
 use crate::stack::{Result, Stack};
 use crate::state::{Backend, Location, Store};
 
@@ -14,38 +15,33 @@ pub struct Migration {
     /// An apply may do it on the way. That excludes taking the state out of a shared backend, since this
     /// folder may be a copy of the one that owns it. It also excludes a saved plan, whose `state` block may
     /// be outdated.
-    pub(super) is_routine: bool,
+    pub is_routine: bool,
     source: Option<Location>,
     target: Location,
 }
 
 impl Stack {
     pub fn pending_migration(&self) -> Result<Option<Migration>> {
-        let located = self.locate()?.present()?;
+        let located = self.locate_present()?;
         // Reading local state twice would cost time, and it has no key.
         let has_key = matches!(located.location, Location::Shared(_));
         let is_due = located.source.is_some() || (has_key && located.location.read()?.1);
-        is_due.then(|| self.migration(located.source, located.location)).transpose()
-    }
-
-    /// The pending migration, if an apply may do it on the way.
-    pub fn routine_migration(&self) -> Result<Option<Migration>> {
-        Ok(self.pending_migration()?.filter(|migration| migration.is_routine))
+        is_due.then(|| self.migration(located)).transpose()
     }
 
     /// A change of the key that the user asks for, though the config has not changed.
     pub fn rotation(&self) -> Result<Migration> {
-        let located = self.locate()?.present()?;
+        let located = self.locate_present()?;
         if matches!(located.location, Location::Local(_)) {
             return Err(Code::Usage
                 .error("without a `state` block, the state has no key to change")
                 .hint("To encrypt it on this machine, add `state \"local\" {}` to the config.")
                 .into());
         }
-        self.migration(located.source, located.location)
+        self.migration(located)
     }
 
-    pub(super) fn migration(&self, source: Option<Location>, target: Location) -> Result<Migration> {
+    fn migration(&self, Located { source, location: target, .. }: Located) -> Result<Migration> {
         let block = self.block()?;
         let kept = &block.options.encryption;
         let description = match &source {
@@ -59,6 +55,19 @@ impl Stack {
                 || matches!(block.backend, None | Some(Backend::Local { .. })));
         let is_routine = !unshares && self.backends.saved_config.is_none();
         Ok(Migration { description, is_routine, source, target })
+    }
+
+    /// The error for a state that needs a migration.
+    pub(super) fn unmigrated(&self, located: Located) -> Result<Diagnostic> {
+        let Migration { description, is_routine, .. } = self.migration(located)?;
+        let hint = match is_routine {
+            true => "`kplan apply` does that first, and `kplan state migrate` does only that.".to_owned(),
+            false => format!(
+                "To move it, run `kplan state migrate`. If that is not wanted, correct the `state` block.\n{}",
+                advice_for_a_copy()
+            ),
+        };
+        Ok(Code::State.error("the state is not yet kept as the config says").detail(description).hint(hint))
     }
 
     /// Returns what it has done, in whole sentences.

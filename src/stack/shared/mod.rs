@@ -7,10 +7,10 @@ mod swift;
 
 use std::cell::{OnceCell, RefCell};
 
+use locate::Located;
 pub use migrate::Migration;
 
 use super::load::Sources;
-use super::ownership::advice_for_a_copy;
 use super::pins::Pins;
 use super::{Result, Stack};
 use crate::lang::ast::Expr;
@@ -45,45 +45,40 @@ impl BackendCache {
     }
 
     fn settle(&self, backend: Option<&Backend>, written: bool) {
-        self.settled
-            .replace(Some(backend.map(|backend| RecordedBackend { backend: backend.clone(), written })));
+        let recorded = backend.map(|backend| RecordedBackend { backend: backend.clone(), written });
+        self.settled.replace(Some(recorded));
     }
 
     pub fn recorded_in(&self, entry: &StackLock) -> StackLock {
-        StackLock {
-            state: self.settled.borrow().clone().unwrap_or_else(|| entry.state.clone()),
-            ..entry.clone()
-        }
+        let state = self.settled.borrow().clone().unwrap_or_else(|| entry.state.clone());
+        StackLock { state, ..entry.clone() }
     }
 }
 
 impl Stack {
     /// The state as of a recent commit, even while another command writes. It writes nothing.
     pub fn read_state(&self) -> Result<State> {
-        self.read_located(self.locate()?.present()?)
+        self.read_located(self.locate_present()?)
     }
 
     /// Like [`Stack::read_state`], but fails if the `state` block names another shared backend than the state
     /// is in. This folder may then be a mere copy of the one that owns the state.
     pub fn read_state_to_plan(&self) -> Result<State> {
-        let located = self.locate()?.present()?;
+        let located = self.locate_present()?;
         if located.source.is_some() && self.backends.outside().is_some() && self.block()?.backend.is_some() {
-            return Err(unmigrated(&self.migration(located.source, located.location)?).into());
+            return Err(self.unmigrated(located)?.into());
         }
         self.read_located(located)
     }
 
-    fn read_located(&self, located: locate::Located) -> Result<State> {
+    fn read_located(&self, located: Located) -> Result<State> {
         if let Some(holder) = &located.status.holder {
-            self.warn_once(
-                Code::State
-                    .warning("the state is being changed")
-                    .detail(format!("It is locked by {holder}.")),
-            );
+            let warning = Code::State.warning("the state is being changed");
+            self.warn_once(warning.detail(format!("It is locked by {holder}.")));
         }
         let (state, needs_rekey) = located.current().read()?;
         if located.source.is_some() || needs_rekey {
-            self.warn_once(unmigrated(&self.migration(located.source, located.location)?).into_warning());
+            self.warn_once(self.unmigrated(located)?.into_warning());
         }
         upgraded(state, catalog())
     }
@@ -98,25 +93,19 @@ impl Stack {
     }
 
     pub(super) fn open_store(&self, command: &str) -> Result<Store> {
-        self.open_located(self.locate()?.present()?, command, false)
+        self.open_located(self.locate_present()?, command, false)
     }
 
-    /// Takes the lock for a command that replaces the state, which may therefore be missing. With `revive`, it may
-    /// even have been moved away.
-    pub(super) fn open_to_replace(&self, command: &str, revive: bool) -> Result<Store> {
-        self.open_located(self.locate()?, command, revive)
-    }
-
-    fn open_located(&self, located: locate::Located, command: &str, revive: bool) -> Result<Store> {
-        let locate::Located { location, source, .. } = located;
-        if source.is_some() {
-            return Err(unmigrated(&self.migration(source, location)?).into());
+    /// With `revive`, it takes the lock even if the state has been moved away.
+    pub(super) fn open_located(&self, located: Located, command: &str, revive: bool) -> Result<Store> {
+        if located.source.is_some() {
+            return Err(self.unmigrated(located)?.into());
         }
-        let store = self.lock(&location, command, None)?;
+        let store = self.lock(&located.location, command, None)?;
         // The state may have been moved or re-encrypted during the wait for the lock.
         let error = match store.moved_to()?.filter(|_| !revive) {
-            Some(destination) => locate::moved(&location, &destination),
-            None if store.needs_rekey() => unmigrated(&self.migration(None, location)?),
+            Some(destination) => locate::moved(&located.location, &destination),
+            None if store.needs_rekey() => self.unmigrated(located)?,
             None => {
                 self.backends.settle(self.block()?.backend.as_ref(), true);
                 return Ok(store);
@@ -138,7 +127,7 @@ impl Stack {
 
     /// The holder of a lease on shared state. A local lock cannot be taken away, so that is an error.
     pub fn lease_holder(&self) -> Result<Option<Holder>> {
-        let located = self.locate()?.present()?;
+        let located = self.locate_present()?;
         match (located.current(), located.status.holder.clone()) {
             (Location::Local(_), Some(holder)) => Err(Code::State
                 .error(format!("the state is locked by {holder}"))
@@ -151,7 +140,7 @@ impl Stack {
 
     /// Ends the lease of `holder`, and of nobody who has come since.
     pub fn unlock(&self, holder: &Holder) -> Result<()> {
-        Ok(self.lock(self.locate()?.present()?.current(), "state unlock", Some(holder))?.close()?)
+        Ok(self.lock(self.locate_present()?.current(), "state unlock", Some(holder))?.close()?)
     }
 
     /// The value of an expression that needs nothing from shared state, and so no credentials.
@@ -196,18 +185,4 @@ pub(super) async fn while_locked<T>(
 fn close_after<T>(store: Store, result: Result<T>) -> Result<T> {
     let closed = store.close();
     result.and_then(|value| Ok(closed.map(|()| value)?))
-}
-
-fn unmigrated(migration: &Migration) -> Diagnostic {
-    let hint = match migration.is_routine {
-        true => "`kplan apply` does that first, and `kplan state migrate` does only that.".to_owned(),
-        false => format!(
-            "To move it, run `kplan state migrate`. If that is not wanted, correct the `state` block.\n{}",
-            advice_for_a_copy()
-        ),
-    };
-    Code::State
-        .error("the state is not yet kept as the config says")
-        .detail(&migration.description)
-        .hint(hint)
 }

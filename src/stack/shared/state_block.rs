@@ -11,7 +11,7 @@ use crate::config::is_source_file;
 use crate::lang::{Code, Files, Value, decode, decode_text, duration, parse_file};
 use crate::plan::{Config, tidy};
 use crate::providers::{Attributes, Environment};
-use crate::stack::{Result, Stack, pins};
+use crate::stack::{Result, Stack};
 use crate::state::shared::{Bucket, Folder, Log, LogOptions, S3};
 use crate::state::{Backend, Encryption, Keyring, Location, State};
 
@@ -77,7 +77,7 @@ impl Stack {
     pub(super) fn config_without_state(&self) -> Result<Config> {
         let loaded = match &self.backends.saved_config {
             Some((sources, pins)) => self.load(sources.clone(), pins)?,
-            None => self.load(self.sources(), &pins::effective(&self.read_lock()?, &State::default()))?,
+            None => self.load_for(&State::default())?,
         };
         // Its warnings come again when the command loads it.
         let earlier = self.take_warnings();
@@ -89,9 +89,8 @@ impl Stack {
     /// Connects to `backend`, once. `None` is the stack's folder in `.kplan/`.
     pub(super) fn location(&self, backend: Option<&Backend>) -> Result<Location> {
         let Some(backend) = backend else { return Ok(Location::Local(self.state_folder())) };
-        if let Some((_, location)) =
-            self.backends.locations.borrow().iter().find(|(known, _)| known == backend)
-        {
+        let known = &self.backends.locations;
+        if let Some((_, location)) = known.borrow().iter().find(|(other, _)| other == backend) {
             return Ok(location.clone());
         }
         let variables = &self.settings.environment;
@@ -116,7 +115,7 @@ impl Stack {
         let Block { keys, options, .. } = self.block()?;
         let location =
             Location::Shared(Log::new(backend, self.name(), bucket, keys.clone(), options.clone()));
-        self.backends.locations.borrow_mut().push((backend.clone(), location.clone()));
+        known.borrow_mut().push((backend.clone(), location.clone()));
         Ok(location)
     }
 
@@ -129,12 +128,11 @@ impl Stack {
 fn options_of(block: &Value) -> LogOptions {
     let time = |name| block.field(name).as_str().and_then(duration::parse);
     let recipients = block.field("recipients");
+    let keys = recipients.children().filter_map(Value::as_str).map(str::to_owned);
     let encryption = match block.field("encryption").as_str() {
         Some("none") => Encryption::None,
         _ if recipients.is_null() => Encryption::Passphrase,
-        _ => Encryption::Recipients(
-            recipients.children().filter_map(Value::as_str).map(str::to_owned).collect(),
-        ),
+        _ => Encryption::Recipients(keys.collect()),
     };
     LogOptions {
         encryption,

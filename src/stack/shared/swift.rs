@@ -47,10 +47,8 @@ impl Swift {
     /// False if it has not been stored. The container is made if it is missing.
     fn write(&self, name: &str, bytes: &[u8], only_new: bool) -> Result<bool> {
         wait(async || {
-            let request = self
-                .object(Method::PUT, name)
-                .header("content-type", "application/json")
-                .body(bytes.to_vec());
+            let request = self.object(Method::PUT, name).header("content-type", "application/json");
+            let request = request.body(bytes.to_vec());
             let request = if only_new { request.header("if-none-match", "*") } else { request };
             let mut answer = request.response().await;
             if answer.as_ref().is_err_and(|failure| failure.has_status(404)) {
@@ -99,6 +97,8 @@ impl Bucket for Swift {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<(String, Option<SystemTime>)>> {
+        let not_json =
+            || Error::invalid(format!("the list of the container `{}`", self.container), "it is not JSON");
         let (mut found, mut marker) = (Vec::new(), String::new());
         loop {
             let [container, prefix, after] = [&*self.container, folder, &*marker].map(escape);
@@ -106,10 +106,7 @@ impl Bucket for Swift {
             let page: Vec<Json> =
                 wait(async || match self.cloud.get(Service::ObjectStore, path).response().await {
                     Ok(response) if response.body().is_empty() => Ok(Vec::new()),
-                    Ok(response) => serde_json::from_slice(response.body()).map_err(|_| Error::Invalid {
-                        what: format!("the list of the container `{}`", self.container),
-                        cause: "it is not JSON".into(),
-                    }),
+                    Ok(response) => serde_json::from_slice(response.body()).map_err(|_| not_json()),
                     Err(failure) if failure.has_status(404) => Ok(Vec::new()),
                     Err(failure) => Err(self.failed("list", folder, failure)),
                 })?;

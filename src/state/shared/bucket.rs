@@ -1,9 +1,12 @@
 //! The trait that an object store implements, and helpers for calling one from blocking code.
 
+use std::fmt::Display;
 use std::sync::OnceLock;
+use std::thread::{Scope, ScopedJoinHandle};
 use std::time::SystemTime;
 use std::{io, panic, thread};
 
+use itertools::Itertools;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::state::{Error, Result};
@@ -39,14 +42,21 @@ pub fn wait<T: Send>(work: impl AsyncFnOnce() -> Result<T> + Send) -> Result<T> 
     static RUNTIME: OnceLock<io::Result<Runtime>> = OnceLock::new();
     let runtime = RUNTIME.get_or_init(|| Builder::new_multi_thread().worker_threads(1).enable_all().build());
     let runtime = runtime.as_ref().map_err(no_thread)?;
-    thread::scope(|scope| {
-        let worker = thread::Builder::new().stack_size(STACK_BYTES);
-        let worker = worker.spawn_scoped(scope, move || runtime.block_on(work()));
-        worker.map_err(|cause| no_thread(&cause))?.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
-    })
+    thread::scope(|scope| join(spawn(scope, move || runtime.block_on(work()))?))
 }
 
-pub(super) fn no_thread(cause: &io::Error) -> Error {
+fn spawn<'s, T: Send + 's>(
+    scope: &'s Scope<'s, '_>,
+    work: impl FnOnce() -> T + Send + 's,
+) -> Result<ScopedJoinHandle<'s, T>> {
+    thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).map_err(no_thread)
+}
+
+fn join<T>(worker: ScopedJoinHandle<'_, T>) -> T {
+    worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
+}
+
+pub(super) fn no_thread(cause: impl Display) -> Error {
     Error::Other { message: format!("cannot start a thread: {cause}"), hint: None }
 }
 
@@ -58,16 +68,8 @@ pub(super) fn in_parallel<I: Sync, T: Send>(
     let work = &work;
     thread::scope(|scope| {
         let share = items.len().div_ceil(CONCURRENCY).max(1);
-        let mut workers = Vec::new();
-        for share in items.chunks(share) {
-            let all = move || share.iter().map(work).collect::<Result<Vec<_>>>();
-            let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, all);
-            workers.push(worker.map_err(|cause| no_thread(&cause))?);
-        }
-        let mut results = Vec::new();
-        for worker in workers {
-            results.extend(worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?);
-        }
-        Ok(results)
+        let run = |share: &'_ [I]| share.iter().map(work).collect::<Result<Vec<_>>>();
+        let workers = items.chunks(share).map(|share| spawn(scope, move || run(share)));
+        workers.collect::<Result<Vec<_>>>()?.into_iter().map(join).flatten_ok().collect()
     })
 }

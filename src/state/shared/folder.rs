@@ -9,19 +9,11 @@ use tempfile::NamedTempFile;
 
 use super::{Bucket, Fetched};
 use crate::state::files::{
-    create_private_folder, folder_of, if_present, read_if_present, sync_folder, write_private,
+    create_parent, folder_of, if_present, list, read_if_present, sync_folder, write_private,
 };
 use crate::state::{Error, Result};
 
 pub struct Folder(pub PathBuf);
-
-impl Folder {
-    fn prepare(&self, name: &str) -> Result<PathBuf> {
-        let path = self.0.join(name);
-        create_private_folder(folder_of(&path)).map_err(Error::io("create", folder_of(&path)))?;
-        Ok(path)
-    }
-}
 
 impl Bucket for Folder {
     fn get(&self, name: &str) -> Result<Option<Fetched>> {
@@ -31,7 +23,8 @@ impl Bucket for Folder {
     }
 
     fn create(&self, name: &str, bytes: &[u8]) -> Result<bool> {
-        let path = self.prepare(name)?;
+        let path = self.0.join(name);
+        create_parent(&path)?;
         let create = || -> io::Result<()> {
             let mut file = NamedTempFile::new_in(folder_of(&path))?;
             file.write_all(bytes)?;
@@ -46,7 +39,8 @@ impl Bucket for Folder {
     }
 
     fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        write_private(&self.prepare(name)?, bytes)
+        let path = self.0.join(name);
+        create_parent(&path).and_then(|()| write_private(&path, bytes))
     }
 
     fn delete(&self, name: &str) -> Result<()> {
@@ -55,13 +49,10 @@ impl Bucket for Folder {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<(String, Option<SystemTime>)>> {
-        let path = self.0.join(folder);
-        let describe = |entry: io::Result<fs::DirEntry>| {
-            let entry = entry.map_err(Error::io("list", &path))?;
+        let describe = |entry: fs::DirEntry| {
             let modified = entry.metadata().and_then(|found| found.modified()).ok();
-            Ok((entry.file_name().to_string_lossy().into_owned(), modified))
+            (entry.file_name().to_string_lossy().into_owned(), modified)
         };
-        let entries = if_present(fs::read_dir(&path)).map_err(Error::io("list", &path))?;
-        entries.into_iter().flatten().map(describe).collect()
+        Ok(list(&self.0.join(folder))?.into_iter().map(describe).collect())
     }
 }

@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Log;
 use super::bucket::in_parallel;
-use super::log::FullState;
+use super::log::{FullState, numbered};
 use crate::state::keys::DataKey;
-use crate::state::lock::now;
-use crate::state::snapshot::{KEPT, file_name};
+use crate::state::snapshot::KEPT;
 use crate::state::{Holder, Result, Revision, State};
 
 const FOLDER: &str = "history/";
@@ -20,15 +19,11 @@ struct Stored {
     whole: FullState,
 }
 
-fn name(serial: u64) -> String {
-    format!("{FOLDER}{}", file_name(serial))
-}
-
 impl Log {
     /// The revisions that are intact, oldest first.
     pub(in crate::state) fn history(&self) -> Result<Vec<Revision>> {
         let found = in_parallel(&self.list(FOLDER)?, |&(serial, _)| {
-            let Some(Stored { written_at, written_by, whole }) = self.get(&name(serial))? else {
+            let Some(Stored { written_at, written_by, whole }) = self.get(&numbered(FOLDER, serial))? else {
                 return Ok(None);
             };
             let state = self.open(&whole)?.map(|(state, _)| state).filter(|state| state.serial == serial);
@@ -38,16 +33,13 @@ impl Log {
     }
 
     pub(super) fn is_in_history(&self, serial: u64) -> Result<bool> {
-        Ok(self.get::<Stored>(&name(serial))?.is_some())
+        Ok(self.get::<Stored>(&numbered(FOLDER, serial))?.is_some())
     }
 
-    pub(super) fn add_to_history(&self, state: &State, author: &Holder, key: &DataKey) -> Result<()> {
-        self.put_revision(state, now(), author, key)
-    }
-
-    fn put_revision(&self, state: &State, written_at: String, by: &Holder, key: &DataKey) -> Result<()> {
-        let whole = FullState::new(state, key)?;
-        self.put(&name(state.serial), &Stored { written_at, written_by: by.clone(), whole })
+    pub(super) fn add_to_history(&self, state: &State, at: &str, by: &Holder, key: &DataKey) -> Result<()> {
+        let stored =
+            Stored { written_at: at.into(), written_by: by.clone(), whole: FullState::new(state, key)? };
+        self.put(&numbered(FOLDER, state.serial), &stored)
     }
 
     pub(super) fn prune_history(&self) -> Result<()> {
@@ -57,8 +49,7 @@ impl Log {
     }
 
     pub(super) fn rekey_history(&self, key: &DataKey) -> Result<()> {
-        let rewrite =
-            |old: &Revision| self.put_revision(&old.state, old.written_at.clone(), &old.written_by, key);
+        let rewrite = |old: &Revision| self.add_to_history(&old.state, &old.written_at, &old.written_by, key);
         in_parallel(&self.history()?, rewrite).map(drop)
     }
 }

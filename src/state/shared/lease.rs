@@ -94,28 +94,26 @@ pub(super) fn acquire(
 ) -> Result<Acquired> {
     let mut waiter = Waiter { began: Instant::now(), first: None, expiry: None, notify: Some(notify) };
     for _ in 0..MAX_CLAIMS {
-        let (looked, before) = loop {
-            let looked = Moment::now();
+        let (read_at, before) = loop {
+            let read_at = Moment::now();
             match log.head()? {
-                None => break (looked, Header { log: random_id(), ..Header::default() }),
+                None => break (read_at, Header { log: random_id(), ..Header::default() }),
                 Some(head)
-                    if head.header.holder.as_ref() == evicted || waiter.is_free(log, &head, looked.0)? =>
+                    if head.header.holder.as_ref() == evicted || waiter.is_free(log, &head, read_at.0)? =>
                 {
-                    break (looked, head.header);
+                    break (read_at, head.header);
                 }
                 Some(_) => {}
             }
         };
         if let Some(last) = claim(log, &before, holder)? {
-            let lease = Lease { length: log.options.lease, state: Arc::new(Mutex::new(Ok(looked))) };
+            let lease = Lease { length: log.options.lease, state: Arc::new(Mutex::new(Ok(read_at))) };
             return lease.check().map(|()| Acquired { lease, before, last });
         }
         std::thread::sleep(PAUSE.mul_f64(rand::random_range(0.1..1.0)));
     }
-    Err(Error::with_hint(
-        format!("the lock on {} went to another command each time", log.name),
-        "Try again later.",
-    ))
+    let message = format!("the lock on {} went to another command each time", log.name);
+    Err(Error::with_hint(message, "Try again later."))
 }
 
 /// Tries to take the lock. `None` if another command has won.
@@ -133,11 +131,8 @@ fn claim(log: &Log, before: &Header, holder: &Holder) -> Result<Option<Header>> 
         claim: true,
         ..before.clone()
     };
-    let second = Entry {
-        header: Header { position: header.position.saturating_add(1), ..header.clone() },
-        data: None,
-    };
-    let first = Entry { header, data: None };
+    let next = Header { position: header.position.saturating_add(1), ..header.clone() };
+    let [first, second] = [header, next].map(|header| Entry { header, data: None });
     let is_still_ours = || {
         Ok::<_, Error>(log.entry(first.header.position)?.is_some_and(|found| found.header == first.header))
     };
@@ -161,7 +156,7 @@ struct Waiter {
 impl Waiter {
     /// Whether the lock can be claimed. If not, it sleeps briefly, or fails once a live holder has outlasted
     /// `lock_timeout`.
-    fn is_free(&mut self, log: &Log, Head { header, modified }: &Head, looked: Instant) -> Result<bool> {
+    fn is_free(&mut self, log: &Log, Head { header, modified }: &Head, read_at: Instant) -> Result<bool> {
         let Some(holder) = &header.holder else { return Ok(true) };
         let is_alive = header.position > *self.first.get_or_insert(header.position) && !header.claim;
         if is_alive
@@ -187,6 +182,6 @@ impl Waiter {
             notify(&format!("Waiting for the lock of {holder}. If that has died, it lapses in {left}."));
         }
         std::thread::sleep(left.min(PAUSE));
-        Ok(looked >= expiry)
+        Ok(read_at >= expiry)
     }
 }

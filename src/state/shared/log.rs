@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +18,8 @@ use crate::state::wire::Document;
 use crate::state::{Encryption, Error, Holder, Keyring, Result, State, Status};
 
 const ENTRIES: &str = "log/";
-/// An object that names an entry near the end of the log, since a listing may lag.
+/// An object that names an entry near the end of the log, since a listing may lag. It must be written before any
+/// earlier entry is deleted or emptied.
 const LATEST: &str = "latest.json";
 /// Written only to learn the store's time.
 const CLOCK: &str = "clock.json";
@@ -111,8 +113,8 @@ impl FullState {
     }
 }
 
-fn entry_name(position: u64) -> String {
-    format!("{ENTRIES}{}", file_name(position))
+pub(super) fn numbered(folder: &str, number: u64) -> String {
+    format!("{folder}{}", file_name(number))
 }
 
 impl Log {
@@ -151,25 +153,21 @@ impl Log {
     /// The numbered objects of a folder, lowest first.
     pub(super) fn list(&self, folder: &str) -> Result<Vec<(u64, Option<SystemTime>)>> {
         let found = self.bucket.list(&self.path(folder))?.into_iter();
-        let mut numbered: Vec<_> = found.filter_map(|(name, time)| Some((number_in(&name)?, time))).collect();
-        numbered.sort();
-        Ok(numbered)
+        Ok(found.filter_map(|(name, time)| Some((number_in(&name)?, time))).sorted().collect())
     }
 
     pub(super) fn delete(&self, folder: &str, numbers: &[u64]) -> Result<()> {
-        in_parallel(numbers, |&number| {
-            self.bucket.delete(&self.path(&format!("{folder}{}", file_name(number))))
-        })
-        .map(drop)
+        let delete = |&number: &u64| self.bucket.delete(&self.path(&numbered(folder, number)));
+        in_parallel(numbers, delete).map(drop)
     }
 
     pub(super) fn entry(&self, position: u64) -> Result<Option<Entry>> {
-        Ok(self.get::<Entry>(&entry_name(position))?.filter(|entry| entry.header.position == position))
+        Ok(self.get::<Entry>(&numbered(ENTRIES, position))?.filter(|entry| entry.header.position == position))
     }
 
     /// False if another command has taken the entry's position.
     pub(super) fn append(&self, entry: &Entry) -> Result<bool> {
-        let (name, bytes) = (self.path(&entry_name(entry.header.position)), seal(entry)?);
+        let (name, bytes) = (self.path(&numbered(ENTRIES, entry.header.position)), seal(entry)?);
         for _ in 0..TRIES {
             if self.bucket.create(&name, &bytes)? {
                 return Ok(true);
@@ -181,15 +179,13 @@ impl Log {
             }
             std::thread::sleep(Duration::from_millis(200));
         }
-        Err(Error::with_hint(
-            format!("{} refuses a new object, yet has none of its name", self.name),
-            "Try again.",
-        ))
+        let message = format!("{} refuses a new object, yet has none of its name", self.name);
+        Err(Error::with_hint(message, "Try again."))
     }
 
     /// Checks that the store honours "create only", by writing an existing entry again.
     pub(super) fn check_conditions(&self, entry: &Entry) -> Result<()> {
-        if self.bucket.create(&self.path(&entry_name(entry.header.position)), &seal(entry)?)? {
+        if self.bucket.create(&self.path(&numbered(ENTRIES, entry.header.position)), &seal(entry)?)? {
             return Err(Error::with_hint(
                 format!("{} ignores `If-None-Match`, so it cannot keep two writers apart", self.name),
                 "Keep the state on a server that has conditional writes.",
@@ -206,12 +202,9 @@ impl Log {
     }
 
     fn damaged(&self, position: u64) -> Error {
+        let entry = numbered(ENTRIES, position);
         Error::with_hint(
-            format!(
-                "the state in {} is damaged: {} is missing or cannot be read",
-                self.name,
-                entry_name(position)
-            ),
+            format!("the state in {} is damaged: {entry} is missing or cannot be read", self.name),
             format!(
                 "Put back a backup of that object. Or go on from an earlier state, which may lack later changes: \
                  delete {LATEST} and all of {ENTRIES}, and use `kplan state history` and `kplan state restore`."
@@ -241,7 +234,7 @@ impl Log {
         let known = listed.max(self.get::<Latest>(LATEST)?.map(|latest| latest.position));
         let (mut head, mut position) = (None, known.unwrap_or(1));
         loop {
-            match self.find::<Entry>(&entry_name(position))? {
+            match self.find::<Entry>(&numbered(ENTRIES, position))? {
                 Found::Intact(Entry { header, .. }, modified)
                     if header.position == position && position < u64::MAX =>
                 {
@@ -307,15 +300,10 @@ impl Log {
         !key.matches(&self.options.encryption)
     }
 
-    /// Must be called before any earlier entry is deleted or emptied.
-    fn point_to(&self, position: u64) -> Result<()> {
-        self.put(LATEST, &Latest { position })
-    }
-
     /// Deletes the entries that no reader needs. A stale holder could write to a freed position, so an entry
     /// stays until any lease that was current before it is long over.
     pub(super) fn prune(&self, last: &Header) -> Result<()> {
-        self.point_to(last.position)?;
+        self.put(LATEST, &Latest { position: last.position })?;
         let listed = self.list(ENTRIES)?;
         let now = listed.iter().filter_map(|(_, time)| *time).max();
         let is_old = |time| now.zip(time).is_some_and(|(now, time)| time + self.options.lease * 2 < now);
@@ -327,10 +315,10 @@ impl Log {
     /// After a change of key, empties the entries up to `last`, which the old key can read. The entry at
     /// `successor` has their state. Their positions stay taken.
     pub(super) fn erase(&self, last: &Header, successor: u64) -> Result<()> {
-        self.point_to(successor)?;
+        self.put(LATEST, &Latest { position: successor })?;
         let listed = self.list(ENTRIES)?.into_iter().map(|(position, _)| position);
         let earlier = listed.filter(|&position| position < last.base);
         let positions: Vec<_> = earlier.chain(last.base.max(1)..=last.changed).collect();
-        in_parallel(&positions, |&position| self.put(&entry_name(position), &())).map(drop)
+        in_parallel(&positions, |&position| self.put(&numbered(ENTRIES, position), &())).map(drop)
     }
 }

@@ -31,7 +31,7 @@ impl HttpConnector for Transport {
 
 #[async_trait]
 impl HttpService for Transport {
-    async fn call(&self, request: HttpRequest) -> std::result::Result<HttpResponse, HttpError> {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let mut retry = Retry::new(Policy::DEFAULT);
         loop {
             // The body is read here, so that one which is cut short is retried too.
@@ -39,7 +39,7 @@ impl HttpService for Transport {
                 let (head, body) = self.0.call(request.clone()).await?.into_parts();
                 Ok(HttpResponse::from_parts(head, body.bytes().await?.into()))
             };
-            let result: std::result::Result<_, HttpError> = attempt.await;
+            let result: Result<_, HttpError> = attempt.await;
             let pause = match &result {
                 Ok(answer) if answer.status().is_success() => None,
                 Ok(answer) => retry.after(
@@ -80,16 +80,12 @@ impl S3 {
         // Left without a key, the client would ask the instance metadata address for one.
         let (Some(id), Some(secret)) = (variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"))
         else {
-            return Err(refuse(
-                "there are no credentials",
-                "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
-            ));
+            let hint = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.";
+            return Err(refuse("there are no credentials", hint));
         };
         if !token.into_iter().chain([id]).flat_map(str::chars).all(|c| c.is_ascii_graphic()) {
-            return Err(refuse(
-                "the credentials have a stray character",
-                "Check AWS_ACCESS_KEY_ID and AWS_SESSION_TOKEN.",
-            ));
+            let hint = "Check AWS_ACCESS_KEY_ID and AWS_SESSION_TOKEN.";
+            return Err(refuse("the credentials have a stray character", hint));
         }
         let is_plain_http = endpoint.is_some_and(|url| url.starts_with("http:"));
         let http = net::builder(environment).map_err(|cause| refuse(&cause, "Correct it, or unset it."))?;
@@ -131,8 +127,7 @@ impl S3 {
     ) -> Result<T> {
         let target = format!("s3://{}/{name}", self.bucket);
         tracing::debug!("{action} {target}");
-        let path = Path::parse(name)
-            .map_err(|cause| Error::Invalid { what: target.clone(), cause: cause.to_string() })?;
+        let path = Path::parse(name).map_err(|cause| Error::invalid(&target, cause))?;
         wait(async move || {
             request(path).await.map_err(|error| explain(&format!("{action} {target}"), &error))
         })
@@ -166,7 +161,7 @@ impl Bucket for S3 {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             found => {
                 let found = found?;
-                // The client's stand-in for a missing header.
+                // The client gives the epoch where the header is missing.
                 let modified =
                     Some(found.meta.last_modified.into()).filter(|time| *time != SystemTime::UNIX_EPOCH);
                 Ok(Some(Fetched { bytes: found.bytes().await?.into(), modified }))
@@ -198,10 +193,8 @@ impl Bucket for S3 {
         let found: Vec<_> =
             self.call("list", folder, async |path| self.store.list(Some(&path)).try_collect().await)?;
         let describe = |object: object_store::ObjectMeta| {
-            Some((
-                object.location.as_ref().strip_prefix(folder)?.to_owned(),
-                Some(object.last_modified.into()),
-            ))
+            let name = object.location.as_ref().strip_prefix(folder)?;
+            Some((name.to_owned(), Some(object.last_modified.into())))
         };
         Ok(found.into_iter().filter_map(describe).collect())
     }

@@ -10,6 +10,7 @@ use super::lease::{Acquired, Lease, Moment, acquire};
 use super::log::{Data, Entry, FullState, Header, MAX_REPLAY};
 use crate::state::journal::Commit;
 use crate::state::keys::DataKey;
+use crate::state::lock::now;
 use crate::state::{Holder, Mutation, Result, State};
 
 const RENEWALS_PER_LEASE: u32 = 4;
@@ -91,7 +92,7 @@ impl Writer {
         let (renewed, pause) = (tail.clone(), tail.log.options.lease / RENEWALS_PER_LEASE);
         let renew =
             move || while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) && renewed.renew() {};
-        thread::Builder::new().spawn(renew).map_err(|cause| no_thread(&cause))?;
+        thread::Builder::new().spawn(renew).map_err(no_thread)?;
 
         let log = &tail.log;
         let (state, key) = log.read_up_to(before)?;
@@ -104,7 +105,7 @@ impl Writer {
             // after this one they never see it.
             writer.write_full_state(&writer.state, &writer.key, |_| {})?;
             if !writer.tail.log.is_in_history(writer.state.serial)? {
-                writer.tail.log.add_to_history(&writer.state, interrupted, &writer.key)?;
+                writer.tail.log.add_to_history(&writer.state, &now(), interrupted, &writer.key)?;
             }
         }
         Ok(writer)
@@ -190,6 +191,6 @@ impl Writer {
 
     fn add_to_history(&self) -> Result<()> {
         self.write_full_state(&self.state, &self.key, |_| {})?;
-        self.tail.log.add_to_history(&self.state, &self.holder, &self.key)
+        self.tail.log.add_to_history(&self.state, &now(), &self.holder, &self.key)
     }
 }

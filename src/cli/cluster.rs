@@ -1,4 +1,4 @@
-//! `kplan etcd snapshot` and `restore`.
+//! `kplan kubeconfig`, and `kplan etcd snapshot` and `restore`.
 
 use std::path::PathBuf;
 
@@ -6,10 +6,10 @@ use clap::{Args, Subcommand};
 
 use super::Context;
 use super::args::ApplyArgs;
-use crate::state::Store;
-
+use super::terminal::eprint;
 use crate::graph::Selector;
 use crate::stack::{FurtherChanges, Result, Stack};
+use crate::state::Store;
 
 #[derive(Subcommand)]
 pub enum EtcdCommand {
@@ -38,21 +38,34 @@ pub struct SnapshotArgs {
 }
 
 impl Context {
+    pub(super) async fn kubeconfig(&self, address: Option<Selector>, out: Option<PathBuf>) -> Result<()> {
+        let stack = self.deployment()?;
+        let yaml = stack.kubeconfig(address).await?;
+        if stack.is_simulated() {
+            eprint("The cluster is simulated: nothing answers at its address.\n");
+        }
+        let Some(path) = &out else { return self.terminal.print(&yaml) };
+        stack.merge_kubeconfig(path, &yaml)?;
+        eprint(&format!(
+            "Wrote the cluster into `{}`, as its current context. It holds an administrator's key: keep it out of git.\n",
+            path.display()
+        ));
+        Ok(())
+    }
+
     pub(super) async fn etcd(&self, stack: &Stack, command: EtcdCommand) -> Result<()> {
         match command {
             EtcdCommand::Snapshot(SnapshotArgs { file, address }) => {
                 let node = stack.snapshot_etcd(address, &file).await?;
                 let file = file.display();
-                self.terminal
-                    .eprint(&format!("Wrote `{file}` from {node}. It holds every Secret: keep it safe.\n"));
+                eprint(&format!("Wrote `{file}` from {node}. It holds every Secret: keep it safe.\n"));
                 Ok(())
             }
             EtcdCommand::Restore { snapshot: SnapshotArgs { file, address }, auto_approve } => {
                 let args = ApplyArgs { auto_approve, ..Default::default() };
                 let restore = async |store: &mut Store| {
                     let planned = stack.plan_restore(store.state().clone(), address, &file).await?;
-                    self.terminal
-                        .eprint("All that was written to the cluster since this snapshot will be lost.\n\n");
+                    eprint("All that was written to the cluster since this snapshot will be lost.\n\n");
                     self.confirm_and_apply(stack, planned, store, &args, FurtherChanges::Leave).await
                 };
                 stack.with_store("etcd restore", restore).await.map(drop)

@@ -1,10 +1,13 @@
-//! `kplan new`: writes a starter config.
+//! `kplan new` and `man`, which write a starter config and the man pages.
 
 use std::fs;
 use std::io::Write;
+use std::path::Path;
+
+use clap::CommandFactory;
 
 use super::Context;
-use super::args::Template;
+use super::args::{Cli, Template};
 use crate::config::is_source_file;
 use crate::lang::{Code, Diagnostic};
 use crate::stack::{Result, names_in};
@@ -12,6 +15,14 @@ use crate::stack::{Result, names_in};
 const FILE: &str = "main.kp";
 
 impl Context {
+    pub(super) fn write_man_pages(&self, folder: &Path) -> Result<()> {
+        let written =
+            std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
+        written.map_err(|cause| Diagnostic::io("write to", folder, cause))?;
+        self.terminal
+            .print(&format!("Wrote kplan.1, and a page for each command, to {}.\n", folder.display()))
+    }
+
     pub(super) fn write_starter(&self, template: Template) -> Result<()> {
         let text = match template {
             Template::Cluster => include_str!("../../templates/cluster.kp"),
@@ -19,17 +30,14 @@ impl Context {
             Template::Servers => include_str!("../../examples/quickstart/main.kp"),
         };
         if let Some(name) = names_in(".".as_ref()).find(|name| is_source_file(name, ".kp")) {
-            return Err(Code::Usage
-                .error(format!("this folder has a config already: `{name}`"))
-                .hint("Start in an empty folder.")
-                .into());
+            let error = Code::Usage.error(format!("this folder has a config already: `{name}`"));
+            return Err(error.hint("Start in an empty folder.").into());
         }
         let written = fs::File::create_new(FILE).and_then(|mut file| file.write_all(text.as_bytes()));
         written.map_err(|cause| Diagnostic::io("write", FILE, cause))?;
-        let needed = if matches!(template, Template::Cluster) {
-            ", and put your address in `admin_cidrs`"
-        } else {
-            ""
+        let needed = match template {
+            Template::Cluster => ", and put your address in `admin_cidrs`",
+            _ => "",
         };
         self.terminal
             .print(&format!("Wrote {FILE}. Edit it{needed}, then rehearse with:\n  kplan plan --sandbox\n"))
