@@ -70,10 +70,9 @@ pub(super) struct Latest {
 
 impl StepReporter {
     fn timed_out(&self, limit: Timeout) -> Error {
-        let waiting =
-            locked(&self.latest).waiting_for.as_ref().map(|what| format!(", while waiting for {what}"));
-        let (time, waiting) = (duration::show(limit.time), waiting.unwrap_or_default());
-        Error::new(format!("it timed out after {time}{waiting}"))
+        let mut message = format!("it timed out after {}", duration::show(limit.time));
+message.extend(locked(&self.latest).waiting_for.iter().map(|what| format!(", while waiting for {what}")));
+Error::new(message)
             .hint(limit.setting.map(|name| format!("To allow longer, add `timeouts {{ {name} = \"…\" }}`.")))
     }
 }

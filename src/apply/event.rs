@@ -55,7 +55,7 @@ impl Verb {
         }
     }
 
-    /// It changes nothing that another operation could be waiting for, and may be waiting for them.
+    /// Whether it only waits, perhaps for other operations, and so must not hold up any of them.
     pub(super) fn only_waits(self) -> bool {
         matches!(self, Self::Await | Self::Check)
     }

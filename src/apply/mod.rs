@@ -46,7 +46,7 @@ pub struct Report {
     /// The changes that were not made, or only in part, because of a failure or a stop.
     pub left: usize,
     pub errors: Diagnostics,
-    /// Those of the data sources that were read.
+    /// The pins of the data sources that were read.
     pub pins: BTreeMap<String, Pin>,
     pub critical_path: Vec<TimedOperation>,
 }

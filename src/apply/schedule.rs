@@ -35,7 +35,7 @@ impl<'a> Schedule<'a> {
         schedule
     }
 
-    /// Never a barrier: those succeed by themselves.
+    /// The step to start next. It is never a barrier, since those succeed by themselves.
     pub fn next(&mut self) -> Option<usize> {
         self.ready.pop().map(|(.., step)| step)
     }

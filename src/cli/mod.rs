@@ -45,7 +45,6 @@ fn exit_code(detailed: bool, has_changes: bool) -> ExitCode {
     ExitCode::from(if detailed && has_changes { 2 } else { 0 })
 }
 
-/// What every command works with.
 struct Context {
     terminal: Terminal,
     settings: Settings,

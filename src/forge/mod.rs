@@ -60,12 +60,12 @@ impl<'a> Forge<'a> {
         format!("{} {number}", self.site.noun())
     }
 
-    /// The one that this job runs for.
+    /// The pull request that this job runs for.
     pub fn current_request(&self) -> Result<u64, Diagnostic> {
         self.site.pull_request()
     }
 
-    /// The one whose merge has made this job's commit.
+    /// The pull request whose merge has made this job's commit.
     pub async fn merged_request(&self) -> Result<u64, Diagnostic> {
         let commit = self.site.commit()?;
         let url = self.site.pick(
@@ -87,7 +87,7 @@ impl<'a> Forge<'a> {
         })
     }
 
-    /// The page in the comment that this token's own account has made. Anyone can write a marker.
+    /// The text of the stack's comment. Only this token's own account counts, since anyone can write a marker.
     pub async fn read(&self, number: u64, marker: &Marker) -> Result<Option<String>, Diagnostic> {
         let comment = async { self.find(number, marker, &self.account().await?).await }.await;
         let headline = format!("cannot read the comments on {}", self.name(number));

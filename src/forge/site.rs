@@ -32,7 +32,6 @@ impl<'a> Site<'a> {
         })
     }
 
-    /// GitHub's answer, or GitLab's.
     pub fn pick<T>(&self, github: T, gitlab: T) -> T {
         if self.kind == Kind::GitHub { github } else { gitlab }
     }
@@ -98,7 +97,6 @@ impl<'a> Site<'a> {
         self.required(&[self.pick("GITHUB_SHA", "CI_COMMIT_SHA")])
     }
 
-    /// The pull request that the job runs for.
     pub fn pull_request(&self) -> Result<u64, Diagnostic> {
         let in_event = || {
             let event: Json =

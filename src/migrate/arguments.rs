@@ -33,7 +33,6 @@ pub struct Converter<'a, 'd> {
     pub data_sources: &'d mut Vec<String>,
 }
 
-/// Describes the body that is being converted.
 #[derive(Clone, Copy)]
 pub struct BodyContext<'p> {
     /// Terraform's path of its block, with a final dot, or empty.

@@ -15,7 +15,7 @@ const WHY: &str = "The config is not valid with this default.";
 type Files = BTreeMap<String, String>;
 
 /// The variable's name, and its `default` argument.
-type Given = (String, Span);
+type VariableDefault = (String, Span);
 
 /// Removes as few of the root's defaults as will end all errors that defaults cause, and returns whether it
 /// removed any. The draft has `errors` now, and `count_errors` validates a set of files.
@@ -38,7 +38,7 @@ pub fn drop_invalid(
         if count_errors(&without(&rest, &draft.files))? <= fewest {
             dropped = rest;
         } else if run.len() > 1 {
-            runs.extend(run.chunks(run.len().div_ceil(2)).map(<[Given]>::to_vec));
+            runs.extend(run.chunks(run.len().div_ceil(2)).map(<[VariableDefault]>::to_vec));
         }
     }
     for (name, span) in &dropped {
@@ -49,13 +49,13 @@ pub fn drop_invalid(
     Ok(!dropped.is_empty())
 }
 
-fn defaults(root: &Module, draft: &Draft) -> Vec<Given> {
+fn defaults(root: &Module, draft: &Draft) -> Vec<VariableDefault> {
     let default =
         |block: &Block| Some((label(block)?.to_owned(), Item::named(&block.body, "default").first()?.span()));
     draft.blocks(root).iter().filter(|block| &*block.kind.text == "variable").filter_map(default).collect()
 }
 
-fn without(dropped: &[Given], files: &Files) -> Files {
+fn without(dropped: &[VariableDefault], files: &Files) -> Files {
     let edited = |(name, text): (&String, &String)| {
         let mut edits = Edits::default();
         for (_, span) in dropped.iter().filter(|(_, span)| span.file.name == *name) {

@@ -16,7 +16,7 @@ const LIST_FUNCTIONS: [&str; 10] =
 
 /// A variable of a `for` or a `dynamic` block.
 #[derive(Clone)]
-struct Bound {
+struct Binding {
     name: Arc<str>,
     /// It is the iterator of a `dynamic` block, with a `key` and a `value`.
     is_iterator: bool,
@@ -28,7 +28,7 @@ struct Bound {
 #[derive(Clone)]
 pub struct Scope<'a> {
     names: &'a Names<'a>,
-    bound: Vec<Bound>,
+    bound: Vec<Binding>,
     /// The resource type of `each.value`.
     each_type: Option<&'static Rule>,
     /// `count` and `each` are the variables of a `for`, as [`Scope::unrolled`] names them.
@@ -74,7 +74,7 @@ impl<'a> Scope<'a> {
     /// Inside a `dynamic` block, whose `NAME.key` becomes `NAME_key`, and `NAME.value` just `NAME`.
     pub fn with_iterator(&self, name: &str, collection: &Expr) -> Self {
         let (mut inner, object_type) = (self.clone(), self.object_type(collection, 0));
-        inner.bound.push(Bound { name: name.into(), is_iterator: true, object_type });
+        inner.bound.push(Binding { name: name.into(), is_iterator: true, object_type });
         inner
     }
 
@@ -153,13 +153,13 @@ impl<'a> Scope<'a> {
     fn inside(&self, iteration: &Iteration) -> Self {
         let mut inner = self.clone();
         let bind =
-            |name: &Arc<str>, object_type| Bound { name: name.clone(), is_iterator: false, object_type };
+            |name: &Arc<str>, object_type| Binding { name: name.clone(), is_iterator: false, object_type };
         inner.bound.extend(iteration.key.iter().map(|key| bind(&key.text, None)));
         inner.bound.push(bind(&iteration.value.text, self.object_type(&iteration.collection, 0)));
         inner
     }
 
-    fn lookup(&self, name: &str) -> Option<&Bound> {
+    fn lookup(&self, name: &str) -> Option<&Binding> {
         self.bound.iter().rev().find(|bound| &*bound.name == name)
     }
 

@@ -16,7 +16,7 @@ use crate::config::is_source_file;
 use crate::graph::Mode;
 use crate::lang::ast::{Block, Body};
 use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, decode, parse_file};
-use crate::stack::read_file;
+use crate::stack::{read_file, Result};
 
 /// Where modules from outside the folder are put.
 const VENDORED: &str = "modules/vendored";
@@ -64,7 +64,7 @@ impl Module {
 
 impl Project {
     /// `output` is left out, should it lie in a module's folder.
-    pub fn read(root: &Path, output: &Path, report: &mut Report) -> Result<Self, Diagnostics> {
+    pub fn read(root: &Path, output: &Path, report: &mut Report) -> Result<Self> {
         let root = root.canonicalize().map_err(|cause| cannot_read(root, cause))?;
         let mut project = Self { modules: Vec::new(), copies: BTreeMap::new(), values: Vec::new() };
         project.module(&root, &root, "", &downloads(&root), report)?;
@@ -96,7 +96,7 @@ impl Project {
         key: &str,
         downloads: &BTreeMap<String, PathBuf>,
         report: &mut Report,
-    ) -> Result<usize, Diagnostics> {
+    ) -> Result<usize> {
         if let Some(known) = self.modules.iter().position(|module| module.origin == origin) {
             return Ok(known);
         }
@@ -142,7 +142,7 @@ impl Project {
         folder: &str,
         output: &Path,
         report: &mut Report,
-    ) -> Result<(), Diagnostics> {
+    ) -> Result<()> {
         for name in names(origin)? {
             let (path, target) = (origin.join(&name), format!("{folder}{name}"));
             let is_terraforms =
@@ -179,12 +179,12 @@ pub fn relative(from: &Path, to: &Path) -> String {
     if way.starts_with("..") { way } else { format!("./{way}") }
 }
 
-fn names(folder: &Path) -> Result<Vec<String>, Diagnostics> {
+fn names(folder: &Path) -> Result<Vec<String>> {
     let entries = fs::read_dir(folder).map_err(|cause| cannot_read(folder, cause))?;
     Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).sorted().collect())
 }
 
-fn source(path: &Path, name: &str, target: String) -> Result<Source, Diagnostics> {
+fn source(path: &Path, name: &str, target: String) -> Result<Source> {
     let file = decode(name, &read_file(path)?)?;
     match parse_file(&file).complete() {
         Ok(body) => Ok(Source { file, body, target }),

@@ -20,7 +20,6 @@ pub enum FurtherChanges {
     Leave,
 }
 
-/// What an apply needs from the user interface.
 pub trait ApplyUi {
     /// Calls `apply`, which runs the operations of `plan`, and shows their progress.
     async fn run(&self, plan: &Plan, apply: impl AsyncFnOnce(Controls) -> Result<Report>) -> Result<Report>;
@@ -114,18 +113,19 @@ impl Stack {
             // Not even the first commit was made, and that has been reported.
             return Ok(());
         }
-        let whole = report.is_complete() && !planned.plan.partial && !planned.plan.destroy;
-        if whole {
+        let is_whole = report.is_complete() && !planned.plan.partial;
+let prune = is_whole && !planned.plan.destroy;
+if prune {
             state.pins.clone_from(&planned.pins);
         }
-        if report.is_complete() && !planned.plan.partial {
+        if is_whole {
             review::mark_complete(&mut state);
         }
         state.pins.extend(report.pins.clone());
         let in_use = store.state().providers();
         state.tenancies.retain(|provider, _| in_use.contains(provider.as_str()));
         store.commit(store.state().mutations_to(&state))?;
-        self.record_in_lock(planned, &state, whole)
+        self.record_in_lock(planned, &state, prune)
     }
 
     fn record_in_lock(&self, planned: &Planned, state: &State, prune: bool) -> Result<()> {

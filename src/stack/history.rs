@@ -10,7 +10,7 @@ use crate::plan::upgraded;
 use crate::providers::catalog;
 use crate::state::{ObjectKey, REVISIONS_KEPT, Revision, State, Store};
 
-/// The highest serial that is imported. It is far above any real one, and far below overflow.
+/// The limit for an import. It is far above any real one, and far below overflow.
 const HIGHEST_SERIAL: u64 = 1 << 53;
 
 pub struct HistoryEntry {
@@ -19,7 +19,6 @@ pub struct HistoryEntry {
     pub differences: Option<Differences>,
 }
 
-/// The records that differ between two states.
 pub struct Differences {
     pub added: Vec<ObjectKey>,
     pub changed: Vec<ObjectKey>,
@@ -70,7 +69,7 @@ impl Stack {
         }
         let text = format!("{:#}\n", state.to_document()).into_bytes();
         let bytes = if in_clear { text.clone() } else { self.encrypted(text.clone())? };
-        write_secrets(file, &bytes).map(|()| bytes != text)
+write_secrets(file, &bytes).map(|()| bytes != text)
     }
 
     /// Reads what [`Stack::export`] wrote, encrypted or not.

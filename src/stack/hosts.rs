@@ -12,7 +12,6 @@ use crate::lang::{Code, abridged, did_you_mean};
 use crate::providers::ssh::{self, Host, Wait};
 use crate::state::{ObjectKey, Record, State};
 
-/// How many names a hint lists.
 const MAX_LISTED: usize = 12;
 
 impl Stack {

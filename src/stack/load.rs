@@ -42,7 +42,7 @@ pub(super) struct Loaded {
     pub config: Config,
     pub sources: Sources,
     pub module_pins: Pins,
-    /// Of the declarations and the values. Despite errors here, the rest of the config can be checked.
+    /// What is wrong with the declarations and values. The rest of the config can be checked despite it.
     diagnostics: Diagnostics,
 }
 

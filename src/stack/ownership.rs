@@ -31,9 +31,9 @@ impl Stack {
 
     /// The error for objects in a shared state that the lock file does not name.
     pub(super) fn unowned_state_error(&self, state: &State, lock: &StackLock) -> Option<Diagnostic> {
-        let site = self.backends.outside().filter(|_| lock.id.is_none() && !state.providers().is_empty())?;
+        let location = self.backends.outside().filter(|_| lock.id.is_none() && !state.providers().is_empty())?;
         let error = Code::WrongDeployment
-            .error(format!("the state in {site} is not known to be this folder's"))
+            .error(format!("the state in {location} is not known to be this folder's"))
             .detail(format!(
                 "It has {} objects, and {LOCK_FILE} has no id for the stack \"{}\".",
                 state.objects.len(),
@@ -60,8 +60,8 @@ impl Stack {
     /// restored has no original left, and passes.
     pub(super) fn refuse_copy(&self, state: &State) -> Result<()> {
         let here = &self.settings.folder;
-        let Ok(noted) = fs::read(self.origin_file(here)) else { return Ok(()) };
-        let origin = Path::new(OsStr::from_bytes(&noted));
+        let Ok(recorded) = fs::read(self.origin_file(here)) else { return Ok(()) };
+        let origin = Path::new(OsStr::from_bytes(&recorded));
         let inode = |folder| fs::metadata(self.origin_file(folder)).map(|file| (file.dev(), file.ino())).ok();
         let has_same_stack = || {
             let stacks = LockFile::read(&origin.join(LOCK_FILE)).unwrap_or_default().stacks;
@@ -85,7 +85,7 @@ impl Stack {
         let file = self.origin_file(&self.settings.folder);
         let write = || {
             let path = fs::canonicalize(&self.settings.folder)?.into_os_string();
-            if fs::read(&file).is_ok_and(|noted| noted == path.as_bytes()) {
+            if fs::read(&file).is_ok_and(|recorded| recorded == path.as_bytes()) {
                 return Ok(());
             }
             file.parent().map_or(Ok(()), create_private_folder)?;

@@ -59,7 +59,6 @@ pub(super) struct Lock {
     pub interrupted: Option<Holder>,
 }
 
-/// Who holds the lock at this moment.
 pub(super) fn holder(folder: &Path) -> Option<Holder> {
     match probe(folder)? {
         LockState::Running(holder) => Some(holder),

@@ -102,7 +102,7 @@ impl Repository {
         Ok(())
     }
 
-    /// All that is under a folder on the disk, whatever git thinks of it. `None` if there is no such folder.
+    /// All that is under a folder on the disk, even if git ignores it. `None` if there is no such folder.
     pub fn entries_under(&self, folder: &str) -> Option<Entries> {
         let (mut entries, mut pending) = (Entries::new(), vec![folder.to_owned()]);
         self.is_plain(folder).then_some(())?;

@@ -98,7 +98,7 @@ impl Stack {
                         .error(format!("the copy in {target} does not read back as it was written"));
                     return Err(error.detail(format!("The state stays in {source}.")).into());
                 }
-                // Once it is shared, only its id in the lock file shows whose it is.
+                // Only the id in the lock file shows which folder owns a shared state.
                 if self.read_lock()?.id.is_none() {
                     self.adopt(from.state())?;
                 }

@@ -11,7 +11,6 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::state::{Error, Result};
 
-/// The most requests at a time.
 const CONCURRENCY: usize = 8;
 const STACK_BYTES: usize = 16 << 20;
 
