@@ -71,8 +71,10 @@ pub(super) struct Latest {
 impl StepReporter {
     fn timed_out(&self, limit: Timeout) -> Error {
         let mut message = format!("it timed out after {}", duration::show(limit.time));
-message.extend(locked(&self.latest).waiting_for.iter().map(|what| format!(", while waiting for {what}")));
-Error::new(message)
+        message.extend(
+            locked(&self.latest).waiting_for.iter().map(|what| format!(", while waiting for {what}")),
+        );
+        Error::new(message)
             .hint(limit.setting.map(|name| format!("To allow longer, add `timeouts {{ {name} = \"…\" }}`.")))
     }
 }

@@ -16,7 +16,7 @@ use crate::config::is_source_file;
 use crate::graph::Mode;
 use crate::lang::ast::{Block, Body};
 use crate::lang::{Code, Diagnostic, Diagnostics, SourceFile, decode, parse_file};
-use crate::stack::{read_file, Result};
+use crate::stack::{Result, read_file};
 
 /// Where modules from outside the folder are put.
 const VENDORED: &str = "modules/vendored";

@@ -288,7 +288,7 @@ impl Plan {
     }
 
     /// The objects that it deletes or replaces.
-    pub fn doomed(&self) -> impl Iterator<Item = &ObjectKey> {
+    pub fn deleted_keys(&self) -> impl Iterator<Item = &ObjectKey> {
         self.changes.iter().filter(|change| change.action.deletes()).map(|change| &change.key)
     }
 

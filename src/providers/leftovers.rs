@@ -44,7 +44,7 @@ pub struct Trace {
 pub struct Holdings {
     pub all: BTreeSet<String>,
     /// Those that the plan deletes.
-    pub doomed: BTreeSet<String>,
+    pub to_delete: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -93,7 +93,7 @@ impl Stack {
         // First, so that even after a kill the lock file guards against other credentials and lost state.
         self.record_in_lock(planned, &plan.baseline, false)?;
         self.record_origin()?;
-        connections.inventory().load(&plan.baseline, plan.doomed());
+        connections.inventory().load(&plan.baseline, plan.deleted_keys());
         let began = tokio::time::Instant::now();
         let mut report =
             apply::apply(plan, &inputs.pins, &connections.by_name, connections.inventory(), store, controls)
@@ -114,8 +114,8 @@ impl Stack {
             return Ok(());
         }
         let is_whole = report.is_complete() && !planned.plan.partial;
-let prune = is_whole && !planned.plan.destroy;
-if prune {
+        let prune = is_whole && !planned.plan.destroy;
+        if prune {
             state.pins.clone_from(&planned.pins);
         }
         if is_whole {

@@ -65,7 +65,7 @@ impl Stack {
         state.objects.insert(address.clone().into(), Arc::new(record));
         let request = PlanRequest::default();
         let mut planned = self.plan_in_mode(state, &request, PlanMode::Restoring(&id, file)).await?;
-        if planned.plan.doomed().any(|key| key.address == address) {
+        if planned.plan.deleted_keys().any(|key| key.address == address) {
             let error = Code::Conflict.error(format!("{address} would not outlive its restore"));
             planned.plan.diagnostics.push(error.hint("Undo the change that replaces or deletes it."));
         }

@@ -69,7 +69,7 @@ impl Stack {
         }
         let text = format!("{:#}\n", state.to_document()).into_bytes();
         let bytes = if in_clear { text.clone() } else { self.encrypted(text.clone())? };
-write_secrets(file, &bytes).map(|()| bytes != text)
+        write_secrets(file, &bytes).map(|()| bytes != text)
     }
 
     /// Reads what [`Stack::export`] wrote, encrypted or not.

@@ -98,7 +98,7 @@ pub(super) async fn replan(planned: &mut Planned, state: &State, complete: bool)
 fn still_to_replace(Planned { plan, inputs, .. }: &Planned, state: &State) -> Vec<Selector> {
     let is_asked = |address| inputs.options.replace.iter().any(|selector| selector.contains(address));
     let attributes = |state: &State, key| state.objects.get(key).map(|one| one.object.attributes.clone());
-    plan.doomed()
+    plan.deleted_keys()
         .filter(|key| is_asked(&key.address) && attributes(state, key) == attributes(&plan.baseline, key))
         .map(|key| Selector::Resource(key.address.clone()))
         .collect()

@@ -31,7 +31,8 @@ impl Stack {
 
     /// The error for objects in a shared state that the lock file does not name.
     pub(super) fn unowned_state_error(&self, state: &State, lock: &StackLock) -> Option<Diagnostic> {
-        let location = self.backends.outside().filter(|_| lock.id.is_none() && !state.providers().is_empty())?;
+        let location =
+            self.backends.outside().filter(|_| lock.id.is_none() && !state.providers().is_empty())?;
         let error = Code::WrongDeployment
             .error(format!("the state in {location} is not known to be this folder's"))
             .detail(format!(

@@ -132,7 +132,7 @@ impl Stack {
 impl Planned {
     /// Adds what providers find wrong with the plan.
     async fn check(&mut self) {
-        self.connections.inventory().load(&self.plan.baseline, self.plan.doomed());
+        self.connections.inventory().load(&self.plan.baseline, self.plan.deleted_keys());
         let findings = observe::check(&self.connections, &self.plan).await;
         self.plan.diagnostics.append(findings);
         self.plan.diagnostics = tidy(std::mem::take(&mut self.plan.diagnostics));

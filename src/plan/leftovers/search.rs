@@ -55,7 +55,7 @@ pub fn holdings(inputs: &Inputs, plan: &Plan) -> Holdings {
     let stored = plan.baseline.objects.iter().flat_map(|(key, record)| ids(key, record));
     Holdings {
         all: stored.chain(forgotten).collect(),
-        doomed: deletions(plan).flat_map(|(change, record)| ids(&change.key, record)).collect(),
+        to_delete: deletions(plan).flat_map(|(change, record)| ids(&change.key, record)).collect(),
     }
 }
 
@@ -88,7 +88,7 @@ fn of_cluster<'a>(
     });
     let nodes: Vec<_> = nodes.map(|(_, node)| node.object.id()).collect();
     // A node that is forgotten or left out goes on running, and its controller with it.
-    if nodes.iter().any(|id| holdings.all.contains(*id) && !holdings.doomed.contains(*id)) {
+    if nodes.iter().any(|id| holdings.all.contains(*id) && !holdings.to_delete.contains(*id)) {
         return None;
     }
     let mut trace = change.schema.deletion.leaves_behind?(&inputs.state, holdings, cluster)?;

@@ -178,8 +178,8 @@ impl<'a> SafetyCheck<'a> {
                         Some(_) => "Make these changes in two applies.".to_owned(),
                         None => format!("Plan the node with it:\n--target '{}'", change.address()),
                     };
-                    let (doomed, key) = (&changes[used].key, &change.key);
-                    let error = problem(format!("{doomed} would be {verb} while {key} still uses it"));
+                    let (target, key) = (&changes[used].key, &change.key);
+                    let error = problem(format!("{target} would be {verb} while {key} still uses it"));
                     self.report(used, Severity::Error, error.hint(hint));
                 }
             }

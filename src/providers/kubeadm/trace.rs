@@ -67,7 +67,7 @@ fn presumed_servers<'a>(state: &'a State, holdings: &Holdings, cluster: &Record)
     let taken: Vec<_> = of_kind(state, NODE).filter_map(|(_, node)| server_of(state, node)).collect();
     let is_likely = |(key, server): &(&ObjectKey, &Record)| {
         own.is_some_and(|(own, _)| key.address.module.0.starts_with(&own.address.module.0))
-            && (holdings.doomed.contains(server.object.id()) || !holdings.all.contains(server.object.id()))
+            && (holdings.to_delete.contains(server.object.id()) || !holdings.all.contains(server.object.id()))
             && !taken.contains(server)
     };
     of_kind(state, SERVER).filter(is_likely).map(|(_, server)| server).collect()

@@ -31,7 +31,7 @@ pub async fn sweeps(connections: &mut Connections, inputs: &Inputs, plan: &Plan)
         let headline = format!("cannot look for what {} leaves in the cloud", trace.cluster);
         let mut left = left.map_err(|error| cloud_error(headline, error))?;
         // Two clusters of one stack may both look like an object's owner. The first one gets it.
-        for ids in [&mut holdings.all, &mut holdings.doomed] {
+        for ids in [&mut holdings.all, &mut holdings.to_delete] {
             ids.extend(left.objects.iter().map(|one| one.object.id().to_owned()));
         }
         let may_ask = connections.environment.sandbox.is_none()

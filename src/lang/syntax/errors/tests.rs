@@ -17,7 +17,7 @@ fn errors(text: &str) -> Diagnostics {
 fn report(text: &str) -> String {
     let mut report = String::new();
     for error in errors(text).0 {
-        let positions = error.labels.iter().map(|(span, _)| {
+        let mut positions = error.labels.iter().map(|(span, _)| {
             let line_so_far = text[..span.range().start].rsplit('\n').next().unwrap();
             format!("{}:{}", span.line(), line_so_far.chars().count() + 1)
         });

@@ -82,7 +82,8 @@ impl Candidates<'_> {
 
     fn balancers_to_delete(&self, notes: &mut Vec<String>) -> Vec<Found<'_>> {
         let mut found = Vec::new();
-        for balancer in self.balancers.iter().filter(|one| !self.holdings.doomed.contains(one.document.id()))
+        for balancer in
+            self.balancers.iter().filter(|one| !self.holdings.to_delete.contains(one.document.id()))
         {
             let document = &balancer.document;
             let is_ours = |purpose: &Owner<'_>| self.serves_us(balancer, purpose.cluster);
@@ -91,7 +92,7 @@ impl Candidates<'_> {
                 continue;
             }
             let stays = |part: &Json| {
-                self.holdings.all.contains(part.id()) && !self.holdings.doomed.contains(part.id())
+                self.holdings.all.contains(part.id()) && !self.holdings.to_delete.contains(part.id())
             };
             let is_shared =
                 |own: &Owner<'_>| naming::tenants(document).any(|other| other.cluster != own.cluster);
@@ -145,7 +146,7 @@ impl Candidates<'_> {
     fn groups_to_delete<'a>(&'a self, balancers: &[Found<'a>], notes: &mut Vec<String>) -> Vec<Found<'a>> {
         let is_vip = |port: &Json| balancers.iter().any(|one| one.document["vip_port_id"] == port["id"]);
         let goes =
-            |port: &Json| is_vip(port) || (self.is_host(port) && self.holdings.doomed.contains(port.id()));
+            |port: &Json| is_vip(port) || (self.is_host(port) && self.holdings.to_delete.contains(port.id()));
         let mut found = Vec::new();
         for group in self.groups.iter().filter(|group| !self.is_managed(group)) {
             let purpose = naming::of_group(group).filter(|purpose| self.trace.may_be_named(purpose.cluster));
