@@ -82,8 +82,9 @@ fn every_config_in_the_manual_is_valid_and_formatted() {
 #[test]
 fn the_architecture_lists_every_module() {
     let text = fs::read_to_string(project_path("ARCHITECTURE.md")).unwrap();
+    let overview = text.lines().take_while(|line| !line.starts_with("## "));
     let mut listed: Vec<_> =
-        text.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
+        overview.filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
     let folders = entries("src").into_iter().filter(|path| path.is_dir());
     let mut folders: Vec<_> =
         folders.map(|path| path.file_name().unwrap().to_str().unwrap().to_owned()).collect();
