@@ -314,3 +314,12 @@ fn readers_and_probes_run_beside_a_writer() {
         assert_eq!((mode(&path), mode(path.parent().unwrap())), (0o600, 0o700), "{name:?}");
     }
 }
+
+#[test]
+fn a_second_deposed_object_does_not_overwrite_the_first() {
+    let (mut state, address) = (State::default(), "a.b".parse::<Address>().unwrap());
+    for _ in 0..2 {
+        state.apply(Mutation::Object(state.free_deposed_key(&address), Some(Arc::default())));
+    }
+    assert_eq!(state.objects.len(), 2);
+}

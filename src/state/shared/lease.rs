@@ -185,3 +185,17 @@ impl Waiter {
         Ok(read_at >= expiry)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lease_that_ran_out_while_the_machine_slept_stays_lost() {
+        let length = Duration::from_secs(60);
+        let before_sleep = Moment(Instant::now(), SystemTime::now() - 2 * length);
+        let lease = Lease { length, state: Arc::new(Mutex::new(Ok(before_sleep))) };
+        assert!(lease.check().is_err());
+        assert!(lease.update(Ok(Moment::now())).is_err());
+    }
+}
