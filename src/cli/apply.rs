@@ -94,7 +94,7 @@ impl Context {
         further: FurtherChanges,
     ) -> Result<ExitCode> {
         let planning = &args.planning;
-        self.review(stack, &planned.plan, planning.format)?;
+        self.print_and_check_plan(stack, &planned.plan, planning.format)?;
         let matched = stack.accept(&mut planned, args.expect.as_ref())?;
         if args.expect.is_some() {
             eprint(match matched {

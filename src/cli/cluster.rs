@@ -39,7 +39,7 @@ pub struct SnapshotArgs {
 
 impl Context {
     pub(super) async fn kubeconfig(&self, address: Option<Selector>, out: Option<PathBuf>) -> Result<()> {
-        let stack = self.deployment()?;
+        let stack = self.stack_in_use()?;
         let yaml = stack.kubeconfig(address).await?;
         if stack.is_simulated() {
             eprint("The cluster is simulated: nothing answers at its address.\n");

@@ -41,7 +41,7 @@ impl Context {
                 .error(if is_empty { "there is nothing to post" } else { "this is not a plan in Markdown" })
                 .hint("Give it what `kplan plan --format markdown` prints. Text of your own may follow that.")
         })?;
-        if self.named_stack && stack != self.settings.name {
+        if self.has_stack_flag && stack != self.settings.name {
             let headline = format!("the plan is for the stack `{stack}`, not `{}`", self.settings.name);
             return Err(Code::Usage.error(headline).into());
         }

@@ -37,7 +37,7 @@ use crate::lang::{Code, Diagnostic, Diagnostics};
 use crate::stack::{DEFAULT_STACK, Result, Settings, Stack, VariableSource, read_file};
 
 /// Evaluation recurses as deep as a config nests.
-const STACK_BYTES: usize = 64 << 20;
+const CALL_STACK_BYTES: usize = 64 << 20;
 const NO_INIT: &str = "`kplan init` is not needed: there is nothing to initialise. Run `kplan plan`.\n";
 
 /// The status of a command that has ended without an error.
@@ -48,8 +48,8 @@ fn exit_code(detailed: bool, has_changes: bool) -> ExitCode {
 struct Context {
     terminal: Terminal,
     settings: Settings,
-    /// `--stack` was given.
-    named_stack: bool,
+
+    has_stack_flag: bool,
     /// The stack that the flags name, once the command has opened it.
     opened: OnceCell<Stack>,
 }
@@ -68,10 +68,10 @@ pub fn main() -> ExitCode {
             return ExitCode::from(u8::from(error.use_stderr()));
         }
     };
-    let has_events =
+    let prints_json_events =
         matches!(&cli.command, Command::Apply { apply, .. } | Command::Destroy(apply) if apply.json);
-    let terminal = Terminal::new(cli.common.no_color, has_events);
-    let result = stacker::grow(STACK_BYTES, || {
+    let terminal = Terminal::new(cli.common.no_color, prints_json_events);
+    let result = stacker::grow(CALL_STACK_BYTES, || {
         if let Command::Migrate(args) = &mut cli.command {
             args.prepare(cli.common.folder.as_deref())?;
         }
@@ -103,24 +103,24 @@ impl Context {
             variables: variable_sources(common, matches)?,
             notify,
         };
-        Ok(Self { terminal, settings, named_stack: common.stack.is_some(), opened: OnceCell::new() })
+        Ok(Self { terminal, settings, has_stack_flag: common.stack.is_some(), opened: OnceCell::new() })
     }
 
     async fn run(&self, command: Command) -> Result<ExitCode> {
         match command {
-            Command::Plan(args) => return self.plan(self.deployment()?, args).await,
+            Command::Plan(args) => return self.plan(self.stack_in_use()?, args).await,
             Command::Apply { file: Some(file), apply, .. } => return self.apply_saved(&file, apply).await,
             Command::Apply { destroy, apply, .. } => {
-                return self.apply(self.deployment()?, apply, destroy).await;
+                return self.apply(self.stack_in_use()?, apply, destroy).await;
             }
-            Command::Destroy(apply) => return self.apply(self.deployment()?, apply, true).await,
-            Command::Ssh(args) => return self.ssh(self.deployment()?, args).await,
+            Command::Destroy(apply) => return self.apply(self.stack_in_use()?, apply, true).await,
+            Command::Ssh(args) => return self.ssh(self.stack_in_use()?, args).await,
             Command::Diff(args) => return self.diff(args),
             Command::Comment(args) => self.comment(args).await,
             Command::Graph(args) => self.graph(args).await,
-            Command::Etcd(command) => self.etcd(self.deployment()?, command).await,
+            Command::Etcd(command) => self.etcd(self.stack_in_use()?, command).await,
             Command::Show { file, format } => self.show(&file, format),
-            Command::Output(args) => self.output(self.deployment()?, &args),
+            Command::Output(args) => self.output(self.stack_in_use()?, &args),
             Command::Kubeconfig { address, out } => self.kubeconfig(address, out).await,
             Command::Update { addresses, from } => self.update(addresses, from).await,
             Command::Validate => self.validate(self.stack()?),
@@ -129,7 +129,7 @@ impl Context {
             Command::Fmt(args) => self.fmt(&args),
             Command::Eval { expression } => self.eval(self.stack()?, &expression),
             Command::Schema { kind } => self.schema(kind.as_deref()),
-            Command::State(command) => self.state(self.deployment()?, command).await,
+            Command::State(command) => self.state(self.stack_in_use()?, command).await,
             Command::Sandbox(SandboxCommand::Serve(args)) => self.serve(&args).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
@@ -148,10 +148,11 @@ impl Context {
         Ok(self.opened.get_or_init(|| stack))
     }
 
-    /// Like [`Context::stack`], but refuses to fall back to a default stack that is not in use.
-    fn deployment(&self) -> Result<&Stack> {
+    /// Like [`Context::stack`]. Without `--stack` it refuses if the folder has only named stacks, since the
+    /// flag was most likely forgotten.
+    fn stack_in_use(&self) -> Result<&Stack> {
         let stack = self.stack()?;
-        if self.named_stack { Ok(stack) } else { stack.require_in_use().map(|()| stack) }
+        if self.has_stack_flag { Ok(stack) } else { stack.require_in_use().map(|()| stack) }
     }
 
     fn report_warnings(&self) {

@@ -24,11 +24,12 @@ impl Planning {
 
 impl Context {
     pub(super) async fn plan(&self, stack: &Stack, args: PlanArgs) -> Result<ExitCode> {
-        args.out.iter().try_for_each(|path| stack.require_replaceable(path, FileKind::SavedPlan))?;
-        let planned =
+        args.out.iter().try_for_each(|path| stack.check_may_overwrite(path, FileKind::SavedPlan))?;
+        let planning =
             async { stack.plan(stack.read_state_to_plan()?, &args.planning.request(args.destroy)).await };
-        let planned = planned.await.inspect_err(|errors| self.print_failure(args.planning.format, errors))?;
-        self.review(stack, &planned.plan, args.planning.format)?;
+        let planned =
+            planning.await.inspect_err(|errors| self.print_failure(args.planning.format, errors))?;
+        self.print_and_check_plan(stack, &planned.plan, args.planning.format)?;
         if let Some(path) = &args.out {
             stack.save(&planned, path)?;
             eprint(&format!("\nThe plan is saved in {}. It holds secrets.\n", path.display()));
@@ -38,25 +39,25 @@ impl Context {
 
     pub(super) fn show(&self, file: &Path, format: Format) -> Result<()> {
         let (saved, stack) = self.open_saved(file)?;
-        self.review(&stack, &*saved.plan(&stack)?, format)
+        self.print_and_check_plan(&stack, &*saved.plan(&stack)?, format)
     }
 
     pub(super) fn open_saved(&self, file: &Path) -> Result<(SavedPlan, Stack)> {
         let saved = SavedPlan::open(file, &self.settings.environment)?;
-        let stack = saved.stack(self.settings.clone(), self.named_stack)?;
+        let stack = saved.stack(self.settings.clone(), self.has_stack_flag)?;
         Ok((saved, stack))
     }
 
     pub(super) async fn update(&self, addresses: Vec<Selector>, from: Option<String>) -> Result<()> {
-        let moves = self.deployment()?.update(addresses, from.as_deref()).await?;
-        if moves.is_empty() {
+        let moved_pins = self.stack_in_use()?.update(addresses, from.as_deref()).await?;
+        if moved_pins.is_empty() {
             return self.terminal.print("No pin has moved.\n");
         }
         let value = |answer: &Option<Attributes>| {
             answer.as_ref().map(|answer| Value::from_stored_map(answer, &Type::Any))
         };
         let values: Vec<_> =
-            moves.iter().map(|one| (one.name.as_str(), value(&one.from), value(&one.to))).collect();
+            moved_pins.iter().map(|one| (one.name.as_str(), value(&one.from), value(&one.to))).collect();
         let changes = text::render_changes(
             values.iter().map(|(name, from, to)| (*name, from.as_ref(), to.as_ref())),
             self.terminal.colors_stdout,

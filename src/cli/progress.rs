@@ -68,7 +68,7 @@ pub async fn show(terminal: Terminal, mut events: UnboundedReceiver<Event>) {
 
 impl ProgressView {
     fn handle(&mut self, event: Event) {
-        if self.terminal.has_events {
+        if self.terminal.prints_json_events {
             let subject = |step| {
                 self.running.get(&step).map(|one| Subject::new(step, &one.key, one.verb, one.since.elapsed()))
             };

@@ -39,7 +39,7 @@ impl Context {
     }
 
     /// Prints the plan, and then fails if it may not be applied.
-    pub(super) fn review(&self, stack: &Stack, plan: &Plan, format: Format) -> Result<()> {
+    pub(super) fn print_and_check_plan(&self, stack: &Stack, plan: &Plan, format: Format) -> Result<()> {
         let is_document = format != Format::Text;
         let digest = (is_document && !plan.diagnostics.has_errors()).then(|| stack.digest(plan));
         // Without a digest the plan can still be applied, though not with `--expect`. So this only warns.
@@ -50,7 +50,7 @@ impl Context {
         self.terminal.report(&stack.take_warnings());
         let caveat = (is_document && stack.is_simulated()).then_some(SIMULATION);
         self.print_plan(plan, format, digest.as_ref(), caveat)?;
-        if self.terminal.has_events {
+        if self.terminal.prints_json_events {
             self.terminal.emit(&Event::planned(plan));
         }
         if stack.is_simulated() {

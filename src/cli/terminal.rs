@@ -17,11 +17,11 @@ pub struct Terminal {
     /// Lines on stderr can be redrawn.
     pub can_redraw: bool,
     /// Stdout holds events alone, and results go to stderr.
-    pub has_events: bool,
+    pub prints_json_events: bool,
 }
 
 impl Terminal {
-    pub fn new(no_color: bool, has_events: bool) -> Self {
+    pub fn new(no_color: bool, prints_json_events: bool) -> Self {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let dumb = variable("TERM").is_some_and(|term| term == "dumb");
         let forced = variable("CLICOLOR_FORCE").is_some_and(|value| value != "0");
@@ -30,22 +30,29 @@ impl Terminal {
         };
         let colors_stderr = colors(io::stderr().is_terminal());
         Self {
-            colors_stdout: if has_events { colors_stderr } else { colors(io::stdout().is_terminal()) },
+            colors_stdout: if prints_json_events {
+                colors_stderr
+            } else {
+                colors(io::stdout().is_terminal())
+            },
             colors_stderr,
-            can_redraw: !has_events && io::stderr().is_terminal() && !dumb && variable("TERM").is_some(),
-            has_events,
+            can_redraw: !prints_json_events
+                && io::stderr().is_terminal()
+                && !dumb
+                && variable("TERM").is_some(),
+            prints_json_events,
         }
     }
 
     /// An apply goes on whether or not its events can be written.
     pub fn emit(&self, event: &Event<'_>) {
-        if self.has_events {
+        if self.prints_json_events {
             let _ = self.write_stdout(&event.line());
         }
     }
 
     pub fn print(&self, text: &str) -> Result<()> {
-        if self.has_events {
+        if self.prints_json_events {
             eprint(text);
             return Ok(());
         }

@@ -171,11 +171,11 @@ pub fn check_argument(
 
 /// Converts one value, and refuses in the words of JSON Schema.
 pub fn check_value(name: &str, kind: Type, value: &Value, minor: u32) -> Result<Value> {
-    convert(name, kind, value, minor).map_err(|violation| violation.as_json_schema_error(name, value))
+    convert(name, kind, value, minor).map_err(|violation| violation.into_json_schema_error(name, value))
 }
 
 impl Violation {
-    pub fn as_json_schema_error(self, key: &str, object: &Value) -> ApiError {
+    pub fn into_json_schema_error(self, key: &str, object: &Value) -> ApiError {
         let (name, value, reason) = match &self {
             Self::Unknown(name) | Self::NotSettable(name) => {
                 (key, object, format!("Additional properties are not allowed ('{name}' was unexpected)"))

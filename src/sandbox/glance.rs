@@ -168,7 +168,7 @@ fn checked(caller: &Caller, given: &Value) -> Result<Value> {
     let known = given.select(|key, _| declares(FIELDS, key));
     let mut known = check(FIELDS, &known, Mode::Create, 0).map_err(|violation| match violation {
         Violation::Invalid { value, expected, .. } => mismatch(&value, expected),
-        other => other.as_json_schema_error("image", given),
+        other => other.into_json_schema_error("image", given),
     })?;
     if !caller.admin && known["visibility"] == "public" {
         refuse!(403, "You are not authorized to complete publicize_image action.");

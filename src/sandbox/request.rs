@@ -105,7 +105,7 @@ impl Request {
     pub fn check(&self, fields: &[Field], key: &'static str, mode: Mode) -> Result<Value> {
         let object = &self.body[key];
         check_argument(fields, object, key, mode, self.minor)
-            .map_err(|violation| violation.as_json_schema_error(key, object))
+            .map_err(|violation| violation.into_json_schema_error(key, object))
     }
 
     /// Adds to a view the fields of each microversion up to the request's.

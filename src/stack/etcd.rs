@@ -30,7 +30,7 @@ impl Stack {
     /// Writes a snapshot to `file`, which is left as it was unless all goes well. Returns the node
     /// that gave it. It takes no lock and changes no state.
     pub async fn snapshot_etcd(&self, selector: Option<Selector>, file: &Path) -> Result<String> {
-        self.require_replaceable(file, FileKind::Snapshot)?;
+        self.check_may_overwrite(file, FileKind::Snapshot)?;
         let state = self.read_state()?;
         let (address, record) = self.own_cluster(&state, selector, "etcd snapshot FILE")?;
         let unwritable = |cause: std::io::Error| Diagnostic::io("write", file, cause);

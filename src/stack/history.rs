@@ -58,7 +58,7 @@ impl Stack {
     /// Saves the state, or an earlier one, as a JSON document. Unless `in_clear`, it is encrypted as the state is.
     /// Returns whether it is encrypted.
     pub fn export(&self, file: &Path, serial: Option<u64>, in_clear: bool) -> Result<bool> {
-        self.require_replaceable(file, FileKind::Export)?;
+        self.check_may_overwrite(file, FileKind::Export)?;
         let state = match serial {
             Some(serial) => self.history_entry(serial)?.revision.state,
             None => self.read_state()?,

@@ -52,7 +52,7 @@ pub(super) fn write_secrets(path: &Path, bytes: &[u8]) -> Result<()> {
 
 impl Stack {
     /// Refuses a path that has anything but an earlier file of this kind.
-    pub fn require_replaceable(&self, path: &Path, kind: FileKind) -> Result<()> {
+    pub fn check_may_overwrite(&self, path: &Path, kind: FileKind) -> Result<()> {
         refuse_config_name(path)?;
         let existing = existing_file(path).map_err(|cause| Diagnostic::io("write", path, cause))?;
         let Some(mut file) = existing else { return Ok(()) };

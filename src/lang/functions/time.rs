@@ -24,6 +24,7 @@ pub fn rfc3339(time: &Time) -> String {
 }
 
 fn timestamp(a: &Arguments<'_>, at: usize) -> CallResult<Time> {
+    // chrono also takes a blank, lower case and leap seconds, which Terraform refuses.
     let strict = |time: &Time| !a.text(at).contains([' ', 't', 'z']) && time.nanosecond() < 1_000_000_000;
     let time = DateTime::parse_from_rfc3339(a.text(at)).ok().filter(strict);
     time.ok_or_else(|| invalid(at, "a timestamp such as \"2030-01-31T12:00:00Z\" is required"))
@@ -50,6 +51,7 @@ fn nanoseconds(duration: &str) -> Option<i64> {
         let (unit, tail) = tail.split_at(tail.find(numeric).unwrap_or(tail.len()));
         let unit = match unit {
             "ns" => 1,
+            // The micro sign, and the Greek letter.
             "us" | "µs" | "μs" => 1_000,
             "ms" => 1_000_000,
             "s" => 1_000_000_000,
@@ -87,9 +89,9 @@ fn formatdate(a: &Arguments<'_>) -> CallResult {
     if quoted { Err(invalid(0, "a single quote is never closed")) } else { text(out) }
 }
 
-fn field(time: &Time, verb: &str) -> CallResult<String> {
+fn field(time: &Time, letters: &str) -> CallResult<String> {
     let utc = time.offset().local_minus_utc() == 0;
-    let layout = match verb {
+    let layout = match letters {
         "YYYY" => "%Y",
         "YY" => "%y",
         "MMMM" => "%B",
@@ -100,6 +102,7 @@ fn field(time: &Time, verb: &str) -> CallResult<String> {
         "D" => "%-d",
         "EEEE" => "%A",
         "EEE" => "%a",
+        // As in Terraform, `hh` counts to 24 and `HH` to 12.
         "hh" => "%H",
         "h" => "%-H",
         "HH" => "%I",
@@ -115,7 +118,7 @@ fn field(time: &Time, verb: &str) -> CallResult<String> {
         "ZZZ" | "ZZZZ" => "%z",
         "Z" | "ZZZZZ" => "%:z",
         _ => {
-            let error = invalid(0, format!("{} stands for no part of a date", quote_short(verb)));
+            let error = invalid(0, format!("{} stands for no part of a date", quote_short(letters)));
             return Err(error.hint("Put plain text in single quotes, as in `YYYY-MM-DD'T'hh:mm`."));
         }
     };

@@ -10,6 +10,8 @@ use crate::state::{Attributes, Object, Record, State};
 /// In the `private` of an object that is handed to `delete`.
 const RELEASED: &str = "released";
 
+type FindTrace = fn(&State, &Holdings, &Record) -> Option<Trace>;
+
 #[derive(Default)]
 pub struct Deletion {
     /// What deleting or replacing an object disrupts.
@@ -25,7 +27,7 @@ pub struct Deletion {
     /// The ids of further objects that it has made in the cloud, and that are therefore the stack's.
     pub owns: Option<fn(&Object) -> Vec<String>>,
     /// For a cluster: how to find what its controllers have made in the cloud, given state before the refresh.
-    pub leaves_behind: Option<fn(&State, &Holdings, &Record) -> Option<Trace>>,
+    pub leaves_behind: Option<FindTrace>,
     /// Leaves in state what must still be known once the record of this object is dropped.
     pub forgotten: Option<fn(&Object, &mut State)>,
 }

@@ -1,10 +1,10 @@
 //! Attributes that many OpenStack types share.
 
-use super::api::{DESCRIPTION_LIMIT, Mark};
+use super::api::DESCRIPTION_LIMIT;
 use super::shared_list::EXCLUSIVE;
 use crate::lang::{Path, Value};
 use crate::providers::canonical::at_most;
-use crate::providers::{Attribute, Draft, identity};
+use crate::providers::{Attribute, Draft, Marker, identity};
 
 pub fn name() -> Attribute {
     Attribute::string("name", "The name. It need not be unique.").canonical(|name| at_most(255, name))
@@ -17,7 +17,9 @@ pub fn description() -> Attribute {
 pub fn tags() -> Attribute {
     Attribute::string_set("tags", "Tags.").default_empty().canonical(|tags| {
         let invalid = |tag: &str| {
-            !(1..=60).contains(&tag.chars().count()) || tag.contains(['/', ',']) || Mark::parse(tag).is_some()
+            !(1..=60).contains(&tag.chars().count())
+                || tag.contains(['/', ','])
+                || Marker::parse(tag).is_some()
         };
         match tags.children().any(|tag| tag.as_str().is_none_or(invalid)) {
             true => Err("A tag has 1 to 60 characters, and no `/` or `,`.".into()),

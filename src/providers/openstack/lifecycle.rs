@@ -2,14 +2,14 @@
 
 use serde_json::{Value as Json, json};
 
-use super::api::{Collection, Mark, Service};
-use super::parts;
+use super::api::{Collection, Marking, Service};
 use super::resource::{Context, Found, Update};
 use super::shared_list::TAGS;
+use super::{parts, unmarked};
 use crate::providers::{Attributes, Marker, Object, Observed, Operation, ReadJson, Result};
 
 /// The key of the object's marker among the private notes.
-pub const MARK: &str = "marker";
+pub const MARKER: &str = "marker";
 
 pub async fn create(cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
     let body = body(cx, None, planned);
@@ -26,7 +26,10 @@ pub async fn post(
     operation: &Operation,
 ) -> Result<Json> {
     drop_shared_tags(cx, collection, &mut body);
-    let document = cx.create(collection, body, &Mark::from(&operation.marker)).await?;
+    let document = match collection.marking {
+        Marking::None => unmarked::post(cx, collection, body, operation).await?,
+        _ => cx.create(collection, body, &operation.marker).await?,
+    };
     match collection.phases {
         Some(_) => cx.wait_ready(collection, collection.id_of(&document), operation).await,
         None => retag(cx, collection, document, &Attributes::new(), planned).await,
@@ -75,7 +78,10 @@ pub async fn modify(
 
 pub async fn recover(cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
     let collection = cx.collection(&attempt.attributes);
-    let document = cx.list_marked(&collection, &marker.into(), attempt.string("description")).await?.pop();
+    if collection.marking == Marking::None {
+        return unmarked::recover(cx, &collection, attempt).await;
+    }
+    let document = cx.list_marked(&collection, marker, attempt.string("description")).await?.pop();
     let mut found = observe_if_found(cx, document, attempt).await?;
     found.iter_mut().for_each(|found| marker.note_on(&mut found.object));
     Ok(found)
@@ -100,22 +106,22 @@ pub fn changes(cx: Context<'_>, update: Update<'_>) -> Attributes {
 /// Puts the object's marker back into an update that overwrites the field which holds it.
 pub fn keep_marker(collection: &Collection, prior: &Object, body: &mut Attributes) {
     let overwritten = collection.marking.field().is_some_and(|field| body.contains_key(field));
-    if let Some(mark) = marker_of(prior).filter(|_| overwritten) {
-        collection.marking.put(body, &mark);
+    if let Some(marker) = marker_of(prior).filter(|_| overwritten) {
+        collection.marking.put(body, &marker);
     }
 }
 
 /// The marker that the object was created with. An imported one may have none.
-pub fn marker_of(object: &Object) -> Option<Mark> {
-    Mark::parse(object.private.string(MARK))
+pub fn marker_of(object: &Object) -> Option<Marker> {
+    Marker::parse(object.private.string(MARKER))
 }
 
 /// A document as the engine sees it.
 pub async fn observe(cx: Context<'_>, mut document: Json, known: &Object) -> Result<Observed> {
     let collection = cx.collection(&known.attributes);
     let mut private = known.private.clone();
-    if let Some(mark) = collection.marking.take(&mut document) {
-        private.insert(MARK.into(), mark.as_str().into());
+    if let Some(marker) = collection.marking.take(&mut document) {
+        private.insert(MARKER.into(), marker.to_string().into());
     }
     let mut attributes = cx.resource.mapping().decode(cx.schema, &document, &known.attributes);
     attributes.insert("id".into(), collection.id_of(&document).into());

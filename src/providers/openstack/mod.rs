@@ -22,6 +22,7 @@ mod pins;
 mod prelude;
 mod resource;
 mod shared_list;
+mod unmarked;
 
 use super::Provider;
 use resource::{DataSource, Resource};

@@ -30,7 +30,7 @@ impl Lifecycle for KeyMaterial {
         let (generate, planned) = (self.0, planned.clone());
         let made = tokio::task::spawn_blocking(move || generate(&planned)).await;
         let made = made.unwrap_or_else(|cause| Err(cause.to_string()));
-        made.map(Object::from).map_err(|why| Error::refused(why))
+        made.map(Object::from).map_err(Error::refused)
     }
 
     async fn recover(&self, _: &Marker, _: &Object) -> Result<Option<Observed>> {

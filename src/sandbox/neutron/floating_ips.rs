@@ -1,6 +1,7 @@
 //! Neutron's floating IPs. Each holds a port on the external network, and can be associated with a port
 //! behind a router.
 
+use super::input::DESCRIPTION;
 use super::{NETWORKS, PORTS, Resource, bad_request, disallowed, ports, revise, routers};
 use crate::sandbox::prelude::*;
 
@@ -10,6 +11,7 @@ pub const FLOATING_IPS: Resource = Resource {
     kind: Kind::FloatingIp,
     name: "floatingip",
     fields: &[
+        DESCRIPTION,
         required("floating_network_id", Type::Uuid).fixed(),
         nullable("floating_ip_address", Type::Ip).fixed(),
         nullable("subnet_id", Type::Uuid).fixed(),

@@ -1,6 +1,6 @@
 //! Neutron's security groups, and each project's `default` group.
 
-use super::input::NAME;
+use super::input::{DESCRIPTION, NAME};
 use super::{Resource, rules, standard_fields};
 use crate::sandbox::prelude::*;
 use crate::sandbox::seed::fixed_id;
@@ -8,7 +8,7 @@ use crate::sandbox::seed::fixed_id;
 pub const GROUPS: Resource = Resource {
     kind: Kind::SecurityGroup,
     name: "security_group",
-    fields: &[NAME, field("stateful", Type::Flag)],
+    fields: &[DESCRIPTION, NAME, field("stateful", Type::Flag)],
     computed: &["security_group_rules", "shared"],
     missing: |id| api_error!(404, SecurityGroupNotFound, "Security group {id} does not exist"),
     create,

@@ -5,14 +5,14 @@ use crate::sandbox::fields::{self, Violation};
 use crate::sandbox::prelude::*;
 
 pub const NAME: Field = field("name", TEXT);
+pub const DESCRIPTION: Field = field("description", TEXT);
 pub const ADMIN_STATE: Field = field("admin_state_up", Type::Flag);
 pub const ROUTES: Type =
     Type::List(&Type::Object(&[required("destination", Type::Cidr), required("nexthop", Type::Ip)]));
 pub const FIXED_IPS: Type =
     Type::List(&Type::Object(&[field("subnet_id", Type::Uuid), field("ip_address", Type::Ip)]));
 
-const STANDARD: [Field; 3] =
-    [field("description", TEXT), field("project_id", TEXT).fixed(), field("tenant_id", TEXT).fixed()];
+const STANDARD: [Field; 2] = [field("project_id", TEXT).fixed(), field("tenant_id", TEXT).fixed()];
 const COMPUTED: [&str; 5] = ["id", "tags", "created_at", "updated_at", "revision_number"];
 
 fn is_computed(resource: &Resource, name: &str) -> bool {

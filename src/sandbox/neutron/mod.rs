@@ -55,10 +55,11 @@ pub const QUOTAS: Quotas = Quotas {
     ],
 };
 
-const RESOURCES: [&Resource; 7] =
-    [&NETWORKS, &SUBNETS, &PORTS, &routers::ROUTERS, &GROUPS, &rules::RULES, &floating_ips::FLOATING_IPS];
+const RESOURCES: &[&Resource] =
+    &[&NETWORKS, &SUBNETS, &PORTS, &routers::ROUTERS, &GROUPS, &rules::RULES, &floating_ips::FLOATING_IPS];
 
-const EXTENSIONS: [&str; 19] = [
+/// What `/v2.0/extensions` lists. No route depends on it.
+const EXTENSIONS: &[&str] = &[
     "allowed-address-pairs",
     "binding",
     "ext-gw-mode",
@@ -159,7 +160,9 @@ fn handle(cloud: &mut Cloud, request: &Request, path: &[&str]) -> Result<Reply> 
     let extension = |alias: &str| json!({"alias": alias, "name": alias, "description": "", "links": []});
     match (request.method.as_str(), path) {
         ("GET", ["v2.0"]) => Ok(Reply::list("resources", [])),
-        ("GET", ["v2.0", "extensions"]) => Ok(Reply::list("extensions", EXTENSIONS.map(extension))),
+        ("GET", ["v2.0", "extensions"]) => {
+            Ok(Reply::list("extensions", EXTENSIONS.iter().copied().map(extension)))
+        }
         ("GET", ["v2.0", "extensions", alias]) if EXTENSIONS.contains(alias) => {
             Ok(Reply::show("extension", extension(alias)))
         }

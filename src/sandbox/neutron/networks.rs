@@ -1,6 +1,6 @@
 //! Neutron's networks. Deleting one deletes its subnets.
 
-use super::input::{ADMIN_STATE, NAME};
+use super::input::{ADMIN_STATE, DESCRIPTION, NAME};
 use super::{Resource, disallowed, groups, invalid_input, ports, subnets};
 use crate::sandbox::prelude::*;
 
@@ -10,6 +10,7 @@ pub const NETWORKS: Resource = Resource {
     kind: Kind::Network,
     name: "network",
     fields: &[
+        DESCRIPTION,
         NAME,
         ADMIN_STATE,
         field("shared", Type::Flag),

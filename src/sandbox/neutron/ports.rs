@@ -1,6 +1,6 @@
 //! Neutron's ports, with their addresses, security groups and allowed address pairs.
 
-use super::input::{ADMIN_STATE, FIXED_IPS, NAME};
+use super::input::{ADMIN_STATE, DESCRIPTION, FIXED_IPS, NAME};
 use super::{GROUPS, NETWORKS, Resource, addresses, disallowed, floating_ips, groups, routers};
 use crate::sandbox::prelude::*;
 
@@ -11,6 +11,7 @@ pub const PORTS: Resource = Resource {
     kind: Kind::Port,
     name: "port",
     fields: &[
+        DESCRIPTION,
         NAME,
         ADMIN_STATE,
         required("network_id", Type::Uuid).fixed(),

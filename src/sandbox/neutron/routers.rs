@@ -1,7 +1,7 @@
 //! Routers: their gateways, interfaces and routes.
 
 use super::addresses::{cidr, is_host};
-use super::input::{self, ADMIN_STATE, FIXED_IPS, NAME, ROUTES};
+use super::input::{self, ADMIN_STATE, DESCRIPTION, FIXED_IPS, NAME, ROUTES};
 use super::{NETWORKS, PORTS, Resource, SUBNETS, bad_request, disallowed, ports, revise, subnets};
 use crate::sandbox::prelude::*;
 
@@ -19,6 +19,7 @@ pub const ROUTERS: Resource = Resource {
     kind: Kind::Router,
     name: "router",
     fields: &[
+        DESCRIPTION,
         NAME,
         ADMIN_STATE,
         nullable(GATEWAY_INFO, Type::Object(GATEWAY_FIELDS)),

@@ -1,5 +1,6 @@
 //! Security group rules: how Neutron normalises them, and which it counts as duplicates.
 
+use super::input::DESCRIPTION;
 use super::{GROUPS, Resource, revise, standard_fields};
 use crate::sandbox::fields::prefix;
 use crate::sandbox::prelude::*;
@@ -40,6 +41,7 @@ pub const RULES: Resource = Resource {
     kind: Kind::Rule,
     name: "security_group_rule",
     fields: &[
+        DESCRIPTION,
         required("security_group_id", TEXT).fixed(),
         required("direction", Type::Choice(&["ingress", "egress"])).fixed(),
         field("ethertype", TEXT).fixed(),

@@ -3,7 +3,7 @@
 use ipnet::IpNet;
 
 use super::addresses::{self, address_at, cidr, hosts, is_host, number, pool_range};
-use super::input::{NAME, ROUTES};
+use super::input::{DESCRIPTION, NAME, ROUTES};
 use super::{NETWORKS, PORTS, Resource, bad_request, disallowed, invalid_input, ports, revise};
 use crate::sandbox::prelude::*;
 
@@ -16,6 +16,7 @@ pub const SUBNETS: Resource = Resource {
     kind: Kind::Subnet,
     name: "subnet",
     fields: &[
+        DESCRIPTION,
         NAME,
         required("network_id", Type::Uuid).fixed(),
         required("ip_version", Type::Int(4, 6)).fixed(),

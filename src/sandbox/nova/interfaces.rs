@@ -29,7 +29,7 @@ pub fn check_requested(cloud: &Cloud, request: &Request, server: &Value) -> Resu
     let caller = &request.caller;
     let requested = match server.get("networks") {
         None if request.minor >= 37 => {
-            return Err(Violation::Missing("networks").as_json_schema_error("server", server));
+            return Err(Violation::Missing("networks").into_json_schema_error("server", server));
         }
         Some(word) if word == "none" => return Ok(json!([])),
         Some(list) if list != "auto" => {

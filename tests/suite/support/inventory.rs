@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Api, Json, holds_within, json};
 
 /// Each service, the path of a list in it, and the list's key. Users come before what they use.
-const COLLECTIONS: [(&str, &str, &str); 15] = [
+const COLLECTIONS: &[(&str, &str, &str)] = &[
     ("container-infra", "clusters", "clusters"),
     ("container-infra", "clustertemplates", "clustertemplates"),
     ("load-balancer", "lbaas/loadbalancers", "loadbalancers"),
@@ -42,7 +42,7 @@ impl fmt::Display for Found {
 /// A floating IP has no name, so its description counts.
 pub fn named(api: &Api, prefix: &str) -> Vec<Found> {
     let mut found = Vec::new();
-    for (service, collection, kind) in COLLECTIONS.into_iter().filter(|(service, ..)| api.has(service)) {
+    for (service, collection, kind) in COLLECTIONS.iter().copied().filter(|(service, ..)| api.has(service)) {
         let collection = collection.replace("@user@", &api.user_id);
         for listed in list(api, service, &collection, kind) {
             let object = listed.get("keypair").filter(|inner| inner.is_object()).unwrap_or(&listed);

@@ -197,7 +197,7 @@ async fn read_keys(host: &Host, cluster: &mut Object) -> Result<()> {
             Some(supplied) if supplied.trim() == pem.trim() => {}
             Some(_) => return Err(Error::new(format!("`{name}` is not what {path} holds"))),
             None if path.ends_with(".key") => drop(cluster.private.insert(name.into(), pem.into())),
-            None => drop(cluster.set(name, pem)),
+            None => cluster.set(name, pem),
         }
     }
     let cluster = Cluster::of(cluster)?;

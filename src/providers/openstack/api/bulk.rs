@@ -6,9 +6,9 @@ use futures::future::join_all;
 use serde_json::{Value as Json, json};
 use tokio::sync::oneshot;
 
-use super::{Cloud, Collection, Mark, errors, locked};
+use super::{Cloud, Collection, errors, locked};
 use crate::net::ErrorKind;
-use crate::providers::{Attributes, Error, ReadJson};
+use crate::providers::{Attributes, Error, Marker, ReadJson};
 
 /// Few enough that a busy service answers before a proxy in front of it gives up.
 const MAX_IN_A_REQUEST: usize = 25;
@@ -17,7 +17,7 @@ pub(super) type PendingCreates = Mutex<Vec<PendingCreate>>;
 
 pub(super) struct PendingCreate {
     body: Attributes,
-    mark: Mark,
+    marker: Marker,
     reply: oneshot::Sender<BulkOutcome>,
 }
 
@@ -29,19 +29,19 @@ pub(super) enum BulkOutcome {
 }
 
 impl Cloud {
-    /// `mark` is in `body`, and identifies the object in the answer.
+    /// `marker` is in `body`, and identifies the object in the answer.
     pub(super) async fn create_in_bulk(
         &self,
         collection: &Collection,
         body: &Attributes,
-        mark: &Mark,
+        marker: &Marker,
     ) -> BulkOutcome {
         let Some(field) = collection.bulk_by else { return BulkOutcome::NotMade };
         let queue = self.0.queue.entry(&format!("{} {}", collection.key(), body.string(field)));
         let (reply, answer) = oneshot::channel();
         let is_first = {
             let mut waiting = locked(&queue);
-            waiting.push(PendingCreate { body: body.clone(), mark: mark.clone(), reply });
+            waiting.push(PendingCreate { body: body.clone(), marker: marker.clone(), reply });
             waiting.len() == 1
         };
         if is_first {
@@ -69,9 +69,9 @@ impl Cloud {
             1 => None,
             _ => Some(self.post(collection.service, &collection.path, &body).send().await),
         };
-        for PendingCreate { mark, reply, .. } in queue {
+        for PendingCreate { marker, reply, .. } in queue {
             let is_its_own = |one: &&Json| {
-                !collection.id_of(one).is_empty() && collection.marking.find(one).as_ref() == Some(&mark)
+                !collection.id_of(one).is_empty() && collection.marking.find(one).as_ref() == Some(&marker)
             };
             let fate = match &answer {
                 Some(Ok(answer)) => match answer.items(collection.many).iter().find(is_its_own) {

@@ -6,10 +6,10 @@ use futures::future::BoxFuture;
 use serde_json::{Value as Json, json};
 use url::form_urlencoded;
 
-use super::{Cloud, Mark, Marking, Quota, Service};
+use super::{Cloud, Marking, Quota, Service};
 use crate::net::ErrorKind;
 
-use crate::providers::{Attributes, Error, ReadJson, Result};
+use crate::providers::{Attributes, Error, Marker, ReadJson, Result};
 
 #[derive(Clone, Debug)]
 pub struct Collection {
@@ -198,15 +198,12 @@ impl Cloud {
     pub async fn list_marked(
         &self,
         collection: &Collection,
-        mark: &Mark,
+        marker: &Marker,
         description: &str,
     ) -> Result<Vec<Json>> {
-        if collection.marking == Marking::None {
-            return Ok(Vec::new());
-        }
         let mut documents =
-            self.list_filtered(collection, collection.marking.filter(mark, description)).await?;
-        documents.retain(|document| collection.marking.find(document).as_ref() == Some(mark));
+            self.list_filtered(collection, collection.marking.filter(marker, description)).await?;
+        documents.retain(|document| collection.marking.find(document).as_ref() == Some(marker));
         Ok(documents)
     }
 
@@ -217,7 +214,7 @@ impl Cloud {
         let filter = collection.marking.stack_filter(self.stack_id()).or(project);
         let mut documents = self.list_filtered(collection, filter).await?;
         documents.retain(|one| {
-            collection.marking.find(one).is_some_and(|mark| mark.stack_id() == self.stack_id())
+            collection.marking.find(one).is_some_and(|marker| marker.stack_id == self.stack_id())
         });
         Ok(documents)
     }

@@ -1,5 +1,7 @@
 //! The marker on each object that we create, by which it is found after a crash.
 
+use std::fmt;
+
 use serde_json::{Value as Json, json};
 
 use crate::providers::json::entries;
@@ -7,33 +9,22 @@ use crate::providers::{Attributes, Marker, ReadJson};
 
 const PREFIX: &str = "kplan:";
 const STACK_KEY: &str = "kplan_stack";
-const MARK_KEY: &str = "kplan_marker";
+const MARKER_KEY: &str = "kplan_marker";
 
 /// What is left of Neutron's 255 characters beside a marker.
 pub const DESCRIPTION_LIMIT: usize = 213;
 
-/// A marker as text: `kplan:<stack>:<token>`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mark(String);
-
-impl Mark {
+impl Marker {
     pub fn parse(text: &str) -> Option<Self> {
         let (stack, token) = text.strip_prefix(PREFIX)?.split_once(':')?;
-        (is_id(stack) && is_id(token)).then(|| Self(text.to_owned()))
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    pub fn stack_id(&self) -> &str {
-        self.0.split(':').nth(1).unwrap_or_default()
+        (is_id(stack) && is_id(token)).then(|| Self { stack_id: stack.into(), token: token.into() })
     }
 }
 
-impl From<&Marker> for Mark {
-    fn from(marker: &Marker) -> Self {
-        Self(format!("{PREFIX}{}:{}", marker.stack_id, marker.token))
+/// As it stands on an object: `kplan:<stack>:<token>`.
+impl fmt::Display for Marker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{PREFIX}{}:{}", self.stack_id, self.token)
     }
 }
 
@@ -61,51 +52,56 @@ impl Marking {
     }
 
     /// Adds the marker to what `body` has in the field.
-    pub fn put(self, body: &mut Attributes, mark: &Mark) {
+    pub fn put(self, body: &mut Attributes, marker: &Marker) {
         let Some(field) = self.field() else { return };
         let marked = match self {
             Self::Tags(_) => {
-                let ours = [json!(stack_tag(mark.stack_id())), json!(mark.0)];
+                let ours = [json!(stack_tag(&marker.stack_id)), json!(marker.to_string())];
                 body.items(field).iter().cloned().chain(ours).collect()
             }
             Self::Map(_) => {
                 let mut map = entries(body.at(field).clone());
-                map.extend([(STACK_KEY.into(), json!(mark.stack_id())), (MARK_KEY.into(), json!(mark.0))]);
+                map.extend([
+                    (STACK_KEY.into(), json!(marker.stack_id)),
+                    (MARKER_KEY.into(), json!(marker.to_string())),
+                ]);
                 Json::Object(map)
             }
-            _ => json!(described(body.string(field), mark)),
+            _ => json!(described(body.string(field), marker)),
         };
         body.insert(field.to_owned(), marked);
     }
 
-    pub fn find(self, document: &Json) -> Option<Mark> {
+    pub fn find(self, document: &Json) -> Option<Marker> {
         match self {
             Self::None => None,
             Self::Description => Some(split(document.string("description"))?.1),
-            Self::Tags(_) => document.strings("tags").into_iter().find_map(Mark::parse),
-            Self::Map(field) => Mark::parse(document[field].string(MARK_KEY)),
+            Self::Tags(_) => document.strings("tags").into_iter().find_map(Marker::parse),
+            Self::Map(field) => Marker::parse(document[field].string(MARKER_KEY)),
         }
     }
 
     /// Takes the marker out of a document.
-    pub fn take(self, document: &mut Json) -> Option<Mark> {
-        let mark = self.find(document);
-        let is_ours = |tag: &str| Mark::parse(tag).is_some() || tag.strip_prefix(PREFIX).is_some_and(is_id);
+    pub fn take(self, document: &mut Json) -> Option<Marker> {
+        let marker = self.find(document);
+        let is_ours = |tag: &str| Marker::parse(tag).is_some() || tag.strip_prefix(PREFIX).is_some_and(is_id);
         match (self, document.get_mut(self.field()?)?) {
             (Self::Description, Json::String(text)) => *text = split(text)?.0,
             (Self::Tags(_), Json::Array(tags)) => tags.retain(|tag| !tag.as_str().is_some_and(is_ours)),
-            (Self::Map(_), Json::Object(map)) => map.retain(|key, _| key != STACK_KEY && key != MARK_KEY),
+            (Self::Map(_), Json::Object(map)) => map.retain(|key, _| key != STACK_KEY && key != MARKER_KEY),
             _ => {}
         }
-        mark
+        marker
     }
 
     /// The list filter for the objects that were created with this marker and description.
-    pub(super) fn filter(self, mark: &Mark, description: &str) -> Option<(&'static str, String)> {
+    pub(super) fn filter(self, marker: &Marker, description: &str) -> Option<(&'static str, String)> {
         match self {
-            Self::Description => Some(("description", described(description, mark))),
-            Self::Tags(filter) => Some((filter, mark.0.clone())),
-            Self::Map(field @ "metadata") => Some((field, json!({ MARK_KEY: mark.0 }).to_string())),
+            Self::Description => Some(("description", described(description, marker))),
+            Self::Tags(filter) => Some((filter, marker.to_string())),
+            Self::Map(field @ "metadata") => {
+                Some((field, json!({ MARKER_KEY: marker.to_string() }).to_string()))
+            }
             _ => None,
         }
     }
@@ -128,23 +124,23 @@ fn stack_tag(stack_id: &str) -> String {
     format!("{PREFIX}{stack_id}")
 }
 
-fn described(text: &str, mark: &Mark) -> String {
-    if text.is_empty() { format!("[{}]", mark.0) } else { format!("{text} [{}]", mark.0) }
+fn described(text: &str, marker: &Marker) -> String {
+    if text.is_empty() { format!("[{marker}]") } else { format!("{text} [{marker}]") }
 }
 
 /// A description without its marker, which someone may have typed more text after.
-fn split(description: &str) -> Option<(String, Mark)> {
+fn split(description: &str) -> Option<(String, Marker)> {
     let (before, rest) = description.split_at(description.rfind(&format!("[{PREFIX}"))?);
-    let (mark, after) = rest.strip_prefix('[')?.split_once(']')?;
-    Some((format!("{}{after}", before.strip_suffix(' ').unwrap_or(before)), Mark::parse(mark)?))
+    let (marker, after) = rest.strip_prefix('[')?.split_once(']')?;
+    Some((format!("{}{after}", before.strip_suffix(' ').unwrap_or(before)), Marker::parse(marker)?))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn mark() -> Mark {
-        Mark::from(&Marker { stack_id: "0123456789abcdef".into(), token: "fedcba9876543210".into() })
+    fn marker() -> Marker {
+        Marker { stack_id: "0123456789abcdef".into(), token: "fedcba9876543210".into() }
     }
 
     #[test]
@@ -158,15 +154,15 @@ mod tests {
         ] {
             assert_eq!(marking.find(&original), None);
             let mut body = entries(original.clone());
-            marking.put(&mut body, &mark());
+            marking.put(&mut body, &marker());
             let mut document = Json::Object(body);
-            assert_eq!(marking.take(&mut document), Some(mark()));
+            assert_eq!(marking.take(&mut document), Some(marker()));
             assert_eq!(document, original);
         }
     }
 
     #[test]
     fn the_longest_description_fills_neutrons_field() {
-        assert_eq!(described(&"x".repeat(DESCRIPTION_LIMIT), &mark()).len(), 255);
+        assert_eq!(described(&"x".repeat(DESCRIPTION_LIMIT), &marker()).len(), 255);
     }
 }

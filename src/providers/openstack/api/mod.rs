@@ -25,7 +25,7 @@ use serde_json::Value as Json;
 use tokio::sync::{OnceCell, OwnedMutexGuard};
 
 pub use collection::{Batching, Collection, Phases, escape};
-pub use marking::{DESCRIPTION_LIMIT, Mark, Marking};
+pub use marking::{DESCRIPTION_LIMIT, Marking};
 pub use quota::Quota;
 pub use request::Request;
 pub use service::Service;

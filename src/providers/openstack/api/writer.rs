@@ -6,17 +6,17 @@ use std::time::Duration;
 use serde_json::Value as Json;
 
 use super::bulk::BulkOutcome;
-use super::{Cloud, Collection, Mark, Request};
+use super::{Cloud, Collection, Request};
 use crate::net::{Backoff, ErrorKind, Policy, Retry};
 use crate::providers::json::entries;
-use crate::providers::{Attributes, Error, Operation, ReadJson, Result};
+use crate::providers::{Attributes, Error, Marker, Operation, ReadJson, Result};
 
 /// How long a write is repeated that other writers keep getting ahead of.
 const LOST_RACE_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Cloud {
     /// Sends a request that must not take effect twice. When its outcome is unknown, it is repeated
-    /// only if `effect` finds nothing. Gives the answer, or what `effect` found.
+    /// only if `effect`, which looks for its result in the cloud, finds nothing. Gives the answer, or that result.
     pub async fn send_once<'a, Found: Future<Output = Result<Option<Json>>>>(
         &'a self,
         request: impl Fn() -> Request<'a>,
@@ -60,8 +60,8 @@ impl Cloud {
     }
 
     /// Creates an object with a marker, and never a duplicate of it. Gives the document as first answered.
-    pub async fn create(&self, collection: &Collection, body: Attributes, mark: &Mark) -> Result<Json> {
-        self.create_beside(collection, body, Attributes::new(), mark).await
+    pub async fn create(&self, collection: &Collection, body: Attributes, marker: &Marker) -> Result<Json> {
+        self.create_beside(collection, body, Attributes::new(), marker).await
     }
 
     /// [`Cloud::create`] with more in the request than the object, such as scheduler hints.
@@ -70,11 +70,11 @@ impl Cloud {
         collection: &Collection,
         mut body: Attributes,
         mut beside: Attributes,
-        mark: &Mark,
+        marker: &Marker,
     ) -> Result<Json> {
         let description = body.string("description").to_owned();
-        collection.marking.put(&mut body, mark);
-        let earlier = match self.create_in_bulk(collection, &body, mark).await {
+        collection.marking.put(&mut body, marker);
+        let earlier = match self.create_in_bulk(collection, &body, marker).await {
             BulkOutcome::Made(document) => return Ok(document),
             BulkOutcome::NotMade => None,
             BulkOutcome::InDoubt(error) => Some(error),
@@ -82,7 +82,7 @@ impl Cloud {
         beside.extend(entries(collection.wrap(body)));
         let body = Json::Object(beside);
         let repeated = AtomicBool::new(false);
-        let marked = || self.list_marked(collection, mark, &description);
+        let marked = || self.list_marked(collection, marker, &description);
         let effect = || async {
             repeated.store(true, Ordering::Relaxed);
             Ok(marked().await?.pop().map(|found| collection.wrap(entries(found))))

@@ -95,7 +95,7 @@ impl Resource for Image {
         let receipt = &attempt.private;
         let found = match receipt.text("id") {
             Some(id) => cx.read(&images(), id).await?,
-            None => cx.list_marked(&images(), &marker.into(), "").await?.pop(),
+            None => cx.list_marked(&images(), marker, "").await?.pop(),
         };
         let Some(document) = found else { return Ok(None) };
         let is_whole = transfer::holds(&document, receipt);
@@ -122,7 +122,7 @@ async fn upload(
     loop {
         let source =
             Source::open(cx.environment, planned).await.map_err(|error| error.of_kind(ErrorKind::Refused))?;
-        let id = cx.create(&images(), body.clone(), &Mark::from(&operation.marker)).await?.id().to_owned();
+        let id = cx.create(&images(), body.clone(), &operation.marker).await?.id().to_owned();
         let error = match fill(cx, &id, source, planned, operation).await {
             Ok(receipt) => return Ok(receipt),
             Err(error) => error,

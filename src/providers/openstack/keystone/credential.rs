@@ -124,10 +124,10 @@ impl Resource for Credential {
         }
         let mut known = Object::from(attempt.attributes.clone());
         known.attributes.extend(attempt.private.clone());
-        let (collection, mark) = (self.collection(&known.attributes), Some(Mark::from(marker)));
+        let collection = self.collection(&known.attributes);
         let named = cx.list_where(&collection, &[("name", known.string("name"))]).await;
         let named = named.map_err(|error| for_its_owner(cx, &known, error))?;
-        let found = named.into_iter().find(|one| collection.marking.find(one) == mark);
+        let found = named.into_iter().find(|one| collection.marking.find(one).as_ref() == Some(marker));
         lifecycle::observe_if_found(cx, found, &known).await
     }
 

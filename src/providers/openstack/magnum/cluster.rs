@@ -151,8 +151,8 @@ fn has_failed_itself(cluster: &Json) -> bool {
         && blamed.is_none_or(|faults| DEFAULT_GROUPS.iter().any(|name| faults.contains_key(*name)))
 }
 
-async fn find_marked(cx: Context<'_>, mark: &Mark) -> Result<Option<Json>> {
-    Ok(cx.list_marked(&clusters(), mark, "").await?.pop())
+async fn find_marked(cx: Context<'_>, marker: &Marker) -> Result<Option<Json>> {
+    Ok(cx.list_marked(&clusters(), marker, "").await?.pop())
 }
 
 impl Cluster {
@@ -228,15 +228,15 @@ impl Resource for Cluster {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let (collection, mark) = (clusters(), Mark::from(&operation.marker));
+        let (collection, marker) = (clusters(), &operation.marker);
         let mut body = lifecycle::body(cx, None, planned);
         body.extend(
             ["create_timeout", "merge_labels"].map(|name| (name.to_owned(), planned.at(name).clone())),
         );
-        collection.marking.put(&mut body, &mark);
+        collection.marking.put(&mut body, marker);
         let body = collection.wrap(body);
         let request = || cx.post(Service::ContainerInfra, &collection.path, &body);
-        let answer = cx.send_once(request, || look_for(QUEUE_GRACE, || find_marked(cx, &mark))).await?;
+        let answer = cx.send_once(request, || look_for(QUEUE_GRACE, || find_marked(cx, marker))).await?;
         let answer = collection.open(answer)?;
         let id = collection.id_of(&answer);
         let workers = Group::new(&cx, id, DEFAULT_WORKER, operation);
@@ -276,8 +276,7 @@ impl Resource for Cluster {
     }
 
     async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
-        let mark = Mark::from(marker);
-        match look_for(status::time_left_in_queue(attempt), || find_marked(cx, &mark)).await? {
+        match look_for(status::time_left_in_queue(attempt), || find_marked(cx, marker)).await? {
             Some(summary) => {
                 self.read(cx, &lifecycle::stub(summary.string("uuid"), &attempt.attributes)).await
             }

@@ -139,10 +139,10 @@ fn plan(draft: &mut Draft<'_>) {
 }
 
 /// A list shows no labels, but names are unique.
-async fn find_marked(cx: Context<'_>, attributes: &Attributes, mark: &Mark) -> Result<Option<Json>> {
+async fn find_marked(cx: Context<'_>, attributes: &Attributes, marker: &Marker) -> Result<Option<Json>> {
     let collection = node_groups(attributes.string(CLUSTER));
     let named = cx.read(&collection, attributes.string("name")).await?;
-    Ok(named.filter(|group| collection.marking.find(group).as_ref() == Some(mark)))
+    Ok(named.filter(|group| collection.marking.find(group).as_ref() == Some(marker)))
 }
 
 #[async_trait]
@@ -196,14 +196,14 @@ impl Resource for NodeGroup {
         let _lock = cx.lock(planned.string(CLUSTER)).await;
         let group = Group::new(&cx, planned.string(CLUSTER), planned.string("name"), operation);
         group.cluster.wait_created().await?;
-        let (collection, mark) = (&group.own.collection, Mark::from(&operation.marker));
+        let (collection, marker) = (&group.own.collection, &operation.marker);
         let mut body = lifecycle::body(cx, None, planned);
         body.remove(CLUSTER);
         body.insert("merge_labels".into(), planned.at("merge_labels").clone());
-        collection.marking.put(&mut body, &mark);
+        collection.marking.put(&mut body, marker);
         let body = collection.wrap(body);
         let request = || cx.post(Service::ContainerInfra, &collection.path, &body);
-        cx.send_once(request, || look_for(QUEUE_GRACE, || find_marked(cx, planned, &mark))).await?;
+        cx.send_once(request, || look_for(QUEUE_GRACE, || find_marked(cx, planned, marker))).await?;
         status::note_queued(operation).await?;
         group.own.wait_dequeued(|document| document.is_some()).await?;
         labels::read_back(cx, group.completed().await?, None, planned).await
@@ -233,9 +233,8 @@ impl Resource for NodeGroup {
     }
 
     async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
-        let mark = Mark::from(marker);
         let found =
-            look_for(status::time_left_in_queue(attempt), || find_marked(cx, &attempt.attributes, &mark))
+            look_for(status::time_left_in_queue(attempt), || find_marked(cx, &attempt.attributes, marker))
                 .await?;
         lifecycle::observe_if_found(cx, found, &Object::from(attempt.attributes.clone())).await
     }

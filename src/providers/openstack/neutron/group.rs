@@ -157,8 +157,8 @@ impl Group {
         prior: &Object,
         planned: &Attributes,
     ) -> Result<Object> {
-        let (id, mark) = (group.id(), Marking::Description.find(&group).or_else(|| marker_of(prior)));
-        let held = ExistingRule::all(cx, &group, mark.as_ref(), prior);
+        let (id, marker) = (group.id(), Marking::Description.find(&group).or_else(|| marker_of(prior)));
+        let held = ExistingRule::all(cx, &group, marker.as_ref(), prior);
         let [before, listed, defaults] =
             [prior.items(RULE), planned.items(RULE), prior.private.items(DEFAULTS)]
                 .map(|rules| by_key(rules, id));
@@ -186,11 +186,11 @@ impl Group {
             }
         }
         let is_untouched = wanted.is_empty() && redescribed.is_empty() && obsolete.is_empty();
-        add(cx, id, wanted.into_values().collect(), mark.as_ref()).await?;
+        add(cx, id, wanted.into_values().collect(), marker.as_ref()).await?;
         // Rules cannot be edited, and Neutron refuses a second that differs only in its description.
         for (old, rule) in redescribed {
             remove(cx, old).await?;
-            add(cx, id, vec![rule], mark.as_ref()).await?;
+            add(cx, id, vec![rule], marker.as_ref()).await?;
         }
         try_join_all(obsolete.into_iter().map(|old| remove(cx, old))).await?;
         let group = if is_untouched { group.clone() } else { cx.require(&security_groups(), id).await? };
@@ -218,13 +218,13 @@ enum Kind {
 }
 
 impl<'a> ExistingRule<'a> {
-    fn all(cx: Context<'_>, group: &'a Json, own: Option<&Mark>, known: &Object) -> Vec<Self> {
+    fn all(cx: Context<'_>, group: &'a Json, own: Option<&Marker>, known: &Object) -> Vec<Self> {
         let imported = known.private.strings(IMPORTED);
         let held = |document: &'a Json| {
             let (id, mut unmarked) = (document.id(), document.clone());
             let kind = match Marking::Description.take(&mut unmarked) {
-                Some(mark) if Some(&mark) == own => Kind::Block,
-                Some(mark) if mark.stack_id() == cx.stack_id() => Kind::Resource,
+                Some(marker) if Some(&marker) == own => Kind::Block,
+                Some(marker) if marker.stack_id == cx.stack_id() => Kind::Resource,
                 _ if imported.contains(id) || locked(cx.managed).contains(id) => Kind::Imported,
                 _ => Kind::Unclaimed,
             };
@@ -244,11 +244,11 @@ fn by_key<'a>(rules: &'a [Json], group_id: &str) -> BTreeMap<String, &'a Json> {
 }
 
 /// One transaction: all of the rules, or none.
-async fn add(cx: Context<'_>, group_id: &str, new: Vec<&Json>, mark: Option<&Mark>) -> Result<()> {
+async fn add(cx: Context<'_>, group_id: &str, new: Vec<&Json>, marker: Option<&Marker>) -> Result<()> {
     let Some(first) = new.first().map(|first| rule::key(first, group_id)) else { return Ok(()) };
     let marked = |rule: &&Json| {
         let mut fields = rule::encode(rule, group_id);
-        mark.iter().for_each(|mark| Marking::Description.put(&mut fields, mark));
+        marker.iter().for_each(|marker| Marking::Description.put(&mut fields, marker));
         fields
     };
     let collection = rules();

@@ -50,7 +50,7 @@ impl<'a> BalancerLock<'a> {
     /// Creates a part, and gives its document once it is ready.
     pub async fn post(&self, collection: &Collection, body: Attributes) -> Result<Json> {
         self.require_active()?;
-        let made = self.cx.create(collection, body, &Mark::from(&self.operation.marker)).await?;
+        let made = self.cx.create(collection, body, &self.operation.marker).await?;
         self.wait_applied().await?;
         self.cx.wait_ready(collection, made.id(), self.operation).await
     }
@@ -73,7 +73,7 @@ impl<'a> BalancerLock<'a> {
                 || balancers()
                     .marking
                     .find(balancer)
-                    .is_some_and(|mark| mark.stack_id() == self.cx.stack_id())
+                    .is_some_and(|marker| marker.stack_id == self.cx.stack_id())
         };
         self.balancer.as_ref().is_none_or(|balancer| balancer[STATUS] == "ERROR" && is_ours(balancer))
     }

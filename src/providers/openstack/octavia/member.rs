@@ -75,16 +75,16 @@ impl Resource for Member {
     }
 
     async fn create(&self, cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
-        let (members, mark) = (self.collection(planned), Mark::from(&operation.marker));
+        let (members, marker) = (self.collection(planned), &operation.marker);
         let body = lifecycle::body(cx, None, planned);
         let mut marked = body.clone();
-        members.marking.put(&mut marked, &mark);
+        members.marking.put(&mut marked, marker);
         let document = match batch::join(cx, planned, marked, operation).await? {
             Outcome::Written(id) => cx.wait_ready(&members, &id, operation).await?,
             Outcome::Alone(lock) => match batch::at_same_endpoint(&cx.list(&members, &[]).await?, planned) {
                 None => lock.post(&members, body).await?,
                 // A batch got through, and its writer did not live to say so.
-                Some(ours) if members.marking.find(ours) == Some(mark) => {
+                Some(ours) if members.marking.find(ours).as_ref() == Some(marker) => {
                     cx.wait_ready(&members, ours.id(), operation).await?
                 }
                 Some(other) => return Err(taken(planned, other)),

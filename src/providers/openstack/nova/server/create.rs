@@ -23,7 +23,7 @@ pub async fn create(cx: Context<'_>, planned: &Attributes, operation: &Operation
 /// The planned server, with the ids of whatever was made for it under this marker.
 pub async fn partial(cx: Context<'_>, marker: &Marker, planned: &Attributes) -> Result<Object> {
     let mut server = named(planned, marker);
-    server.private.insert(lifecycle::MARK.into(), Mark::from(marker).as_str().into());
+    server.private.insert(lifecycle::MARKER.into(), marker.to_string().into());
     server.set("id", id_of(cx, &server).await?);
     let parts = futures::try_join!(ports::find(cx, &server, marker), volumes::find(cx, &server, marker))?;
     server.attributes.extend(parts.0.into_iter().chain(parts.1));
@@ -32,10 +32,10 @@ pub async fn partial(cx: Context<'_>, marker: &Marker, planned: &Attributes) -> 
 
 /// Empty if there is no server. One that was recorded without an id may have been made late.
 pub async fn id_of(cx: Context<'_>, server: &Object) -> Result<String> {
-    let Some(mark) = lifecycle::marker_of(server).filter(|_| server.id().is_empty()) else {
+    let Some(marker) = lifecycle::marker_of(server).filter(|_| server.id().is_empty()) else {
         return Ok(server.id().to_owned());
     };
-    Ok(cx.list_marked(&servers(), &mark, "").await?.first().map_or("", ReadJson::id).to_owned())
+    Ok(cx.list_marked(&servers(), &marker, "").await?.first().map_or("", ReadJson::id).to_owned())
 }
 
 /// The suffix comes from the marker, so that `recover` arrives at the same name.
@@ -54,12 +54,12 @@ async fn boot(cx: Context<'_>, server: &mut Object, operation: &Operation) -> Re
     let (ports, volumes) =
         futures::join!(ports::prepare(cx, server, operation), volumes::prepare(cx, server, operation));
     server.attributes.extend(ports?.into_iter().chain(volumes?));
-    let (collection, mark) = (servers(), Mark::from(&operation.marker));
+    let (collection, marker) = (servers(), &operation.marker);
     let hints = server
         .text("server_group_id")
         .map(|group| ("os:scheduler_hints".to_owned(), json!({ "group": group })));
     let created =
-        cx.create_beside(&collection, body(server, &flavor), hints.into_iter().collect(), &mark).await?;
+        cx.create_beside(&collection, body(server, &flavor), hints.into_iter().collect(), marker).await?;
     server.set("id", created["id"].clone());
     Ok(())
 }

@@ -62,10 +62,10 @@ impl Resource for Server {
         let document = power::reach(&cx, id, planned.string("power_state"), operation).await?;
         let mut body = lifecycle::body(cx, Some(prior), planned);
         let (mut unmarked, marking) = (document.clone(), collection.marking);
-        let mark = marking.take(&mut unmarked).or_else(|| lifecycle::marker_of(prior));
+        let marker = marking.take(&mut unmarked).or_else(|| lifecycle::marker_of(prior));
         if let Some(tags) = TAGS.merged(&unmarked, &prior.attributes, planned) {
             let mut tags = entries(json!({ "tags": tags }));
-            mark.iter().for_each(|mark| marking.put(&mut tags, mark));
+            marker.iter().for_each(|marker| marking.put(&mut tags, marker));
             cx.put(Service::Compute, format!("{}/tags", collection.member(id)), &tags.into()).send().await?;
         }
         body.retain(|field, _| ["name", "description"].contains(&field.as_str()));
@@ -120,9 +120,9 @@ impl Resource for Server {
 }
 
 /// Each port and volume has a marker of its own, so that none is taken for a duplicate of another.
-fn part_marker(marker: &Marker, part: &str) -> Mark {
+fn part_marker(marker: &Marker, part: &str) -> Marker {
     let token = hex::encode(&digest(&SHA256, format!("{} {part}", marker.token).as_bytes()).as_ref()[..8]);
-    Mark::from(&Marker { token, ..marker.clone() })
+    Marker { token, ..marker.clone() }
 }
 
 /// A block with these fields set.

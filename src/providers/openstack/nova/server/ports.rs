@@ -14,7 +14,7 @@ fn as_attribute(blocks: Vec<Json>) -> Attributes {
     entries(json!({ "network": blocks }))
 }
 
-fn mark(marker: &Marker, index: usize) -> Mark {
+fn port_marker(marker: &Marker, index: usize) -> Marker {
     part_marker(marker, &format!("port {index}"))
 }
 
@@ -69,7 +69,7 @@ async fn make(cx: Context<'_>, server: &Object, index: usize, block: &Json, mark
         "fixed_ips": (address != json!({})).then_some([address]),
         "security_groups": is_filtered.then(|| server.at(groups::GROUPS)),
     }));
-    cx.create(&ports(), entries(body), &mark(marker, index)).await
+    cx.create(&ports(), entries(body), &port_marker(marker, index)).await
 }
 
 /// The blocks, with the ids of the ports that were made under this marker.
@@ -78,7 +78,7 @@ pub async fn find(cx: Context<'_>, server: &Object, marker: &Marker) -> Result<A
         if !block.flag("owned") {
             return Ok(block.clone());
         }
-        let port = cx.list_marked(&ports(), &mark(marker, index), "").await?.pop();
+        let port = cx.list_marked(&ports(), &port_marker(marker, index), "").await?.pop();
         Ok(with_fields(block, json!({"port_id": port.as_ref().map(ReadJson::id)})))
     });
     try_join_all(found).await.map(as_attribute)
