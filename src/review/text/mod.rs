@@ -64,7 +64,7 @@ pub fn inline(value: &Value) -> String {
 
 /// What a plan shows of one change, as the lines of a patch.
 pub(super) fn patch(change: &Change) -> Vec<PatchLine> {
-    Page::of(false, |page| write_change(page, change)).patch
+    Page::patch_of(|page| write_change(page, change))
 }
 
 fn projects(plan: &Plan) -> String {

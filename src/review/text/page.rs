@@ -22,8 +22,8 @@ pub(super) enum Sign {
 pub(super) struct Page {
     color: bool,
     pub text: String,
-    /// The lines that describe changes, once more.
-    pub patch: Vec<PatchLine>,
+    /// The lines that describe changes, once more. Only [`Page::patch_of`] collects them.
+    patch: Option<Vec<PatchLine>>,
 }
 
 /// A line that starts with its sign, as in a patch, so that a forge colours it.
@@ -95,6 +95,18 @@ impl Page {
         page
     }
 
+    pub fn patch_of(write: impl FnOnce(&mut Self)) -> Vec<PatchLine> {
+        let mut page = Self { patch: Some(Vec::new()), ..Self::default() };
+        write(&mut page);
+        page.patch.unwrap_or_default()
+    }
+
+    fn add_to_patch(&mut self, kind: LineKind, text: impl FnOnce() -> String) {
+        if let Some(patch) = &mut self.patch {
+            patch.push(PatchLine { kind, text: text() });
+        }
+    }
+
     fn write(&mut self, parts: &[(&str, Style)]) {
         for (text, style) in parts.iter().filter(|(text, _)| !text.is_empty()) {
             match self.color {
@@ -124,8 +136,7 @@ impl Page {
     }
 
     pub fn title(&mut self, symbol: &str, sign: Sign, subject: &str, outcome: &str) {
-        let text = printable(&format!("@@ {subject} {outcome} @@"));
-        self.patch.push(PatchLine { kind: LineKind::Title, text });
+        self.add_to_patch(LineKind::Title, || printable(&format!("@@ {subject} {outcome} @@")));
         let (symbol, outcome) = (format!("{symbol:>3} "), format!(" {outcome}"));
         self.write(&[
             (&symbol, sign.style().bold()),
@@ -142,20 +153,21 @@ impl Page {
 
     pub fn cause(&mut self, cause: &Cause) {
         self.comment(1, &format!("because {cause}"));
-        self.patch.pop();
-        self.patch.push(PatchLine { kind: LineKind::Cause, text: printable(&cause.to_string()) });
+        if let Some(line) = self.patch.iter_mut().flatten().next_back() {
+            *line = PatchLine { kind: LineKind::Cause, text: printable(&cause.to_string()) };
+        }
     }
 
     pub fn comment(&mut self, depth: usize, text: &str) {
         let kind = if depth <= 1 { LineKind::Remark } else { LineKind::Other };
-        self.patch.push(PatchLine { kind, text: patch_text('#', depth, text) });
+        self.add_to_patch(kind, || patch_text('#', depth, text));
         self.write(&[(&format!("{}  # {text}", "    ".repeat(depth)), Style::new().dim())]);
     }
 
     /// Writes the [`Sign::Change`] line `label = old -> new`, where `new` is not known yet.
     pub fn becomes_unknown(&mut self, depth: usize, label: &str, old: &str, new: &str, warning: &str) {
         self.line(Sign::Change, depth, &format!("{label}{old} -> {new}"), warning);
-        if let Some(line) = self.patch.last_mut() {
+        if let Some(line) = self.patch.iter_mut().flatten().next_back() {
             line.kind =
                 LineKind::BecomesUnknown(patch_text('!', depth, &format!("{label}… -> {new}{warning}")));
         }
@@ -163,17 +175,18 @@ impl Page {
 
     /// Marks the first of the lines that `write` adds as [`LineKind::Context`].
     pub fn context(&mut self, write: impl FnOnce(&mut Self)) {
-        let first = self.patch.len();
+        let first = self.patch.as_ref().map_or(0, Vec::len);
         write(self);
-        if let Some(line) = self.patch.get_mut(first) {
+        if let Some(line) = self.patch.iter_mut().flatten().nth(first) {
             line.kind = LineKind::Context;
         }
     }
 
     /// `warning` follows the text, and stands out.
     pub fn line(&mut self, sign: Sign, depth: usize, text: &str, warning: &str) {
-        let in_patch = patch_text(sign.in_patch(), depth, &format!("{text}{warning}"));
-        self.patch.push(PatchLine { kind: LineKind::Other, text: in_patch });
+        self.add_to_patch(LineKind::Other, || {
+            patch_text(sign.in_patch(), depth, &format!("{text}{warning}"))
+        });
         let indent = if sign == Sign::Bare { "  " } else { "    " }.repeat(depth);
         let body = if matches!(sign, Sign::Add | Sign::Remove) { sign.style() } else { Style::new() };
         self.write(&[
