@@ -5,6 +5,7 @@ pub mod audit;
 mod bundles;
 mod order;
 pub mod rollout;
+mod rules;
 mod selector;
 pub mod window;
 

@@ -17,7 +17,7 @@ use super::rotation::EARLIER_AUTHORITIES;
 use super::session::Kubeadm;
 use super::site::{self, Host, Task, Wait};
 use super::steps::{Run, connect, etcd, run_on};
-use super::{Context, SERVER, procedures};
+use super::{Context, procedures};
 use crate::graph::Address;
 use crate::providers::kubernetes::retry;
 use crate::providers::tls::pki;
@@ -143,10 +143,7 @@ pub async fn prove_restore(
     else {
         return Ok(());
     };
-    let stays = |node: &&Node| {
-        let server = node.server_id.as_ref().and_then(|id| inventory.find(SERVER, id));
-        server.is_some_and(|server| is_left(&server.address))
-    };
+    let stays = |node: &&Node| node.server(inventory).is_some_and(|server| is_left(&server.address));
     let silent = nodes.iter().zip(&hosts).filter(|(_, host)| host.is_err()).map(|(node, _)| node);
     let silent = Vec::from_iter(silent.filter(stays));
     if !silent.is_empty() {

@@ -7,7 +7,7 @@ use crate::providers::{Inventory, ReadJson, StoredObject};
 pub const MEMBER: &str = "openstack_lb_member";
 
 pub fn members(inventory: &Inventory, node: &Node) -> Vec<StoredObject> {
-    let server = node.server_id.as_ref().and_then(|id| inventory.find(SERVER, id));
+    let server = node.server(inventory);
     let mut members = inventory.of_kind(MEMBER);
     members.retain(|StoredObject { record, .. }| {
         // Two networks of one stack may have the same addresses.

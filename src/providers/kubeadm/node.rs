@@ -11,7 +11,7 @@ use super::site::Taint;
 use super::version::Version;
 use super::{CONTROL_PLANE, NODE, SERVER, read, with_port};
 use crate::providers::rollout::is_down;
-use crate::providers::{Attributes, Inventory, Object, Result};
+use crate::providers::{Attributes, Inventory, Object, Result, StoredObject};
 
 /// The keys in `private` that hold the [`Phase`].
 const JOINED: &str = "joined";
@@ -153,9 +153,13 @@ impl Node {
         Some(format!("If it is dead for good, pass:\n{}", self.replacement_flag(inventory)?))
     }
 
+    /// The server under it, if state has that.
+    pub fn server(&self, inventory: &Inventory) -> Option<StoredObject> {
+        inventory.find(SERVER, self.server_id.as_ref()?)
+    }
+
     pub fn replacement_flag(&self, inventory: &Inventory) -> Option<String> {
-        let server = self.server_id.as_ref().and_then(|id| inventory.find(SERVER, id));
-        let whole = server.or_else(|| inventory.find(NODE, &self.id))?;
+        let whole = self.server(inventory).or_else(|| inventory.find(NODE, &self.id))?;
         Some(format!("--replace '{}'", whole.address))
     }
 

@@ -19,7 +19,7 @@ use super::site::{
     self, Diagnosis, ExhaustedBudget, Host, Kubernetes, LiveNode, Owner, Pod, Readiness, Scope, Volume, Wait,
 };
 use super::steps::etcd;
-use super::{SERVER, api, certificates, containerd, holdings};
+use super::{api, certificates, containerd, holdings};
 use crate::providers::rollout::{Repair, set_down, set_needed, set_repair};
 use crate::providers::ssh::KnownKeys;
 use crate::providers::{Environment, Memo, Object, Observed, ReadJson, Result, Shared};
@@ -243,9 +243,7 @@ pub async fn node(session: &Kubeadm, prior: &Object) -> Observed {
         ailment = Some(Ailment::Expired);
     } else if let Some(live) = live.flatten().filter(|live| may_serve && live.readiness != Readiness::Ready) {
         diagnosis = visit.diagnose().await;
-        let has_server =
-            node.server_id.as_ref().is_some_and(|id| environment.inventory.find(SERVER, id).is_some());
-        ailment = Ailment::of(&live.readiness, diagnosis, has_server);
+        ailment = Ailment::of(&live.readiness, diagnosis, node.server(&environment.inventory).is_some());
     } else if may_serve && reading.is_none() && !is_restored {
         diagnosis = visit.diagnose().await;
         ailment = diagnosis.and_then(|found| Ailment::in_outage(found, node.has_joined()));

@@ -10,7 +10,7 @@ use super::procedures::{self, Attempt, Leaving, Origin, Reconfiguring, Step, Upg
 use super::session::Kubeadm;
 use super::site::{self, Facts, Host, Readers, Task, Wait};
 use super::steps::{self, Run, connect};
-use super::{CLUSTER, Context, SERVER, api, certificates, readers};
+use super::{CLUSTER, Context, api, certificates, readers};
 use crate::providers::json::with;
 use crate::providers::kubernetes::retry;
 use crate::providers::rollout::{is_machine_gone, mark_repaired};
@@ -246,7 +246,7 @@ pub async fn delete(session: &Kubeadm, mut node: Node, operation: &Operation) ->
     let others = cluster.other_control_planes(inventory, &node);
     // `None` for a server that is not in state, which may be gone.
     let server_goes =
-        node.server_id.as_ref().and_then(|id| inventory.find(SERVER, id)).map(|server| server.to_delete);
+        node.server(inventory).map(|server| server.to_delete);
     let reach = || connect(cx, &node, Wait::Briefly);
     if kind != NodeKind::Worker && cx.origin() == Origin::Snapshot {
         return match reach().await {

@@ -57,12 +57,8 @@ impl Judge<'_> {
         self.status.problems.push(Finding::new(text.split_whitespace().join(" "), remedy));
     }
 
-    fn replacement(&self, one: &OfNode) -> String {
-        one.node.replacement_hint(self.inventory).unwrap_or_default().replace('\n', " ")
-    }
-
-    /// Those that replace the nodes whose hosts do not answer.
-    fn replacements<'a>(&self, nodes: impl Iterator<Item = &'a OfNode>) -> String {
+    /// The flags that replace those of these nodes whose hosts do not answer.
+    fn replacement_flags<'a>(&self, nodes: impl Iterator<Item = &'a OfNode>) -> String {
         nodes
             .filter(|one| one.host.is_err())
             .filter_map(|one| one.node.replacement_flag(self.inventory))
@@ -82,7 +78,7 @@ impl Judge<'_> {
             let remedy = match self.reading.api {
                 Ok(_) => format!(
                     "`kplan apply` starts or reboots a server of the stack once the cluster misses its node. If that is dead for good, pass: {}",
-                    self.replacements(silent.iter().copied())
+                    self.replacement_flags(silent.iter().copied())
                 ),
                 Err(_) => "Check the way there. With the API away, kplan reboots no server, but `openstack server reboot --hard` does.".to_owned(),
             };
@@ -129,7 +125,7 @@ impl Judge<'_> {
             self.status.expiries.iter().any(|one| one.what == CERTIFICATES && one.at <= self.now);
         let source = if self.cluster.backups.is_some() { "--backup latest" } else { "FILE" };
         let restore =
-            format!("kplan etcd restore {source} {}", self.replacements(members.iter().map(|(one, _)| *one)));
+            format!("kplan etcd restore {source} {}", self.replacement_flags(members.iter().map(|(one, _)| *one)));
         for (one, answer) in members.iter().filter(|_| !has_expired) {
             let fault = match answer {
                 Err(_) => "does not answer",
@@ -137,7 +133,10 @@ impl Judge<'_> {
                 Ok(_) => continue,
             };
             let remedy = match has_quorum {
-                true => format!("`kplan apply` repairs a node that is down. {}", self.replacement(one)),
+                true => {
+    let otherwise = one.node.replacement_hint(self.inventory).unwrap_or_default();
+    format!("`kplan apply` repairs a node that is down. {}", otherwise.replace('\n', " "))
+}
                 false => format!("Bring the control planes back. If that fails: {}", restore.trim_end()),
             };
             self.problem(format!("the member of etcd on {} {fault}", one.node.name), remedy);

@@ -23,7 +23,7 @@ impl Run<'_> {
     /// The host of a node that is down. One that stays silent is reset by its cloud.
     pub async fn wake(&self) -> Result<Arc<dyn Host>> {
         let Some(server) =
-            self.node.server_id.as_ref().and_then(|id| self.cx.environment.inventory.find(SERVER, id))
+            self.node.server(&self.cx.environment.inventory)
         else {
             return connect(self.cx, self.node, Wait::ForBoot(self.cx.operation))
                 .await
