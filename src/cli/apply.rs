@@ -7,6 +7,7 @@ use tokio::sync::watch;
 use super::args::{ApplyArgs, Format};
 use super::events::Event;
 use super::position::Position;
+use super::suggestions::with_flags;
 use super::terminal::{Terminal, eprint};
 use super::{Context, exit_code, progress, signals};
 use crate::apply::{Controls, DEFAULT_PARALLELISM, Report};
@@ -14,7 +15,7 @@ use crate::lang::Diagnostics;
 use crate::plan::Plan;
 use crate::review::text;
 use crate::stack::review::Match;
-use crate::stack::{ApplyUi, DEFAULT_STACK, FurtherChanges, Planned, Result, SavedPlan, Stack};
+use crate::stack::{ApplyUi, FurtherChanges, Planned, Result, SavedPlan, Stack};
 use crate::state::Store;
 
 struct TerminalUi<'a> {
@@ -134,15 +135,13 @@ impl Context {
         if !store.state().outputs.is_empty() {
             print(format!("\nOutputs:\n{}", super::output::list_outputs(store.state(), 1)))?;
         }
-        eprint(&next_steps(stack, &planned.plan));
+        eprint(&with_flags(&next_steps(stack, &planned.plan)));
         Ok(exit_code(planning.detailed_exitcode, has_changes))
     }
 }
 
 /// What to do after an apply that is complete.
 fn next_steps(stack: &Stack, plan: &Plan) -> String {
-    let mut flags = if stack.is_simulated() { " --sandbox" } else { "" }.to_owned();
-    flags.extend((stack.name() != DEFAULT_STACK).then(|| format!(" --stack {}", stack.name())));
     let staying = || plan.changes.iter().filter(|change| change.action.applies());
     let has_new_keys =
         staying().any(|change| change.schema.is_cluster() && (change.action.creates() || change.rotates()));
@@ -150,15 +149,9 @@ fn next_steps(stack: &Stack, plan: &Plan) -> String {
     let has_nodes = plan.changes.iter().any(|change| change.schema.is_node() && change.after.is_some());
     let is_first = plan.baseline.objects.is_empty() && !plan.baseline.tenancies.is_empty() && !plan.destroy;
     let steps = [
-        (is_first && !stack.is_simulated(), "Commit kplan.lock, if you have not yet.".to_owned()),
-        (
-            has_new_keys && !stack.is_simulated(),
-            format!("`kplan kubeconfig --out FILE{flags}` gives kubectl its login."),
-        ),
-        (
-            has_nodes && (has_new_nodes || has_new_keys),
-            format!("`kplan status{flags}` shows the cluster's health."),
-        ),
+        (is_first && !stack.is_simulated(), "Commit kplan.lock, if you have not yet."),
+        (has_new_keys && !stack.is_simulated(), "`kplan kubeconfig --out FILE` gives kubectl its login."),
+        (has_nodes && (has_new_nodes || has_new_keys), "`kplan status` shows the cluster's health."),
     ];
     let steps = Vec::from_iter(
         steps.into_iter().filter(|(applies, _)| *applies).map(|(_, step)| format!("  {step}\n")),

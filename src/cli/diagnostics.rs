@@ -3,6 +3,7 @@
 use console::Style;
 
 use super::excerpt;
+use super::suggestions::with_flags;
 use super::terminal::Terminal;
 use crate::lang::{Diagnostic, Diagnostics, Severity, printable};
 
@@ -33,7 +34,7 @@ fn one(diagnostic: &Diagnostic, terminal: Terminal) -> String {
         text += &format!("  {}\n", printable(line));
     }
     let mut lead = terminal.styled("Hint:", Style::new().cyan());
-    for line in diagnostic.hint.iter().flat_map(|hint| hint.lines()) {
+    for line in with_flags(diagnostic.hint.as_deref().unwrap_or_default()).lines() {
         text += &format!("  {lead} {}\n", printable(line));
         lead = " ".repeat("Hint:".len());
     }

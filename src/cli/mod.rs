@@ -26,6 +26,7 @@ mod signals;
 mod ssh;
 mod state;
 mod status;
+mod suggestions;
 mod terminal;
 
 use std::cell::OnceCell;
@@ -170,6 +171,7 @@ impl Context {
     /// Opens the stack that the flags name. Its warnings are printed however the command ends.
     fn stack(&self) -> Result<&Stack> {
         let stack = Stack::open(self.settings.clone())?;
+        suggestions::refer_to(&stack);
         Ok(self.opened.get_or_init(|| stack))
     }
 

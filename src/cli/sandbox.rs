@@ -26,7 +26,9 @@ impl Context {
                 let yaml = String::from_utf8(read_file(&file)?)
                     .map_err(|cause| Diagnostic::io("read", &file, cause))?;
                 let count = self.stack_in_use()?.load_workloads(address, &yaml).await?;
-                format!("Objects loaded: {count}. They have had a minute to start.")
+                format!(
+                    "Objects read: {count}. Workloads, budgets and volumes are simulated, and have had a minute to start."
+                )
             }
         };
         self.terminal.print_lines([done])

@@ -7,6 +7,7 @@ use indicatif::HumanBytes;
 use itertools::Itertools;
 use serde_json::json;
 
+use super::suggestions::with_flags;
 use super::{Context, exit_code};
 use crate::graph::Selector;
 use crate::providers::kubeadm::status::{Finding, NodeStatus, Status};
@@ -132,7 +133,8 @@ fn pool(name: &str, nodes: &[&NodeStatus]) -> Vec<String> {
 }
 
 fn findings(title: &str, findings: &[Finding]) -> Vec<String> {
-    let lines =
-        findings.iter().flat_map(|one| [format!("  - {}", one.text), format!("    {}", one.remedy.trim())]);
+    let lines = findings
+        .iter()
+        .flat_map(|one| [format!("  - {}", one.text), format!("    {}", with_flags(one.remedy.trim()))]);
     findings.first().map(|_| title.to_owned()).into_iter().chain(lines).collect()
 }

@@ -92,7 +92,7 @@ impl Terminal {
         if !io::stdin().is_terminal() {
             return Err(Code::NotApproved
                 .error("these changes need approval, and there is no terminal to ask on")
-                .hint("Pass `--auto-approve`, or apply a plan saved with `kplan plan --out FILE`.")
+                .hint("Pass `--auto-approve`. An apply can also take a plan from `kplan plan --out FILE`.")
                 .into());
         }
         eprint(&format!("\n{} Type yes to go on: ", self.styled(question, Style::new().bold())));

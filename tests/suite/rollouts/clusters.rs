@@ -155,7 +155,7 @@ fn a_dead_member_goes_first_and_a_lost_quorum_is_refused() {
     );
 
     lose(&env, &["control-0", "control-2"]);
-    plan(&env).fails().says("has lost its quorum").says("kplan etcd restore FILE");
+    plan(&env).fails().says("has lost its quorum").says("kplan etcd restore --sandbox FILE");
     lose(&env, &["control-1"]);
     plan(&env).fails().says("Its control planes are gone");
 
@@ -246,7 +246,7 @@ fn a_restore_resets_nothing_while_a_dead_server_is_in_its_way() {
 
     env.run(&["sandbox", "break", "control-1", "dead"]).succeeds();
     plan(&env).fails().says("The plan is refused.").never_says("matches its config");
-    env.run(&["status", "--sandbox"]).says(&format!("etcd restore FILE {}", flags.join(" ")));
+    env.run(&["status", "--sandbox"]).says(&format!("etcd restore --sandbox FILE {}", flags.join(" ")));
     env.run(&restore).fails().says(&flags[0]).says(&flags[1]);
     env.run(&[&restore[..], &["--replace", &servers[0], "--replace", &servers[1]]].concat()).succeeds();
     plan(&env).has_no_changes();

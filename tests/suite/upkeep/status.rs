@@ -48,7 +48,7 @@ fn a_stopped_kubelet_a_dead_member_and_a_stale_backup_are_named_with_their_remed
     sandbox(&env, &["break", "cp0", "dead"]);
     status(&env)
         .exits(2)
-        .says("the kubelet or the container runtime on w0 has stopped `kplan apply` restarts both")
+        .says("the kubelet or the container runtime on w0 has stopped `kplan apply --sandbox` restarts both")
         .says("the member of etcd on cp0 does not answer")
         .says("--replace 'kubeadm_node.cp[0]'")
         .never_says("stale");

@@ -124,8 +124,10 @@ impl Judge<'_> {
         let has_expired =
             self.status.expiries.iter().any(|one| one.what == CERTIFICATES && one.at <= self.now);
         let source = if self.cluster.backups.is_some() { "--backup latest" } else { "FILE" };
-        let restore =
-            format!("kplan etcd restore {source} {}", self.replacement_flags(members.iter().map(|(one, _)| *one)));
+        let restore = format!(
+            "kplan etcd restore {source} {}",
+            self.replacement_flags(members.iter().map(|(one, _)| *one))
+        );
         for (one, answer) in members.iter().filter(|_| !has_expired) {
             let fault = match answer {
                 Err(_) => "does not answer",
@@ -134,9 +136,9 @@ impl Judge<'_> {
             };
             let remedy = match has_quorum {
                 true => {
-    let otherwise = one.node.replacement_hint(self.inventory).unwrap_or_default();
-    format!("`kplan apply` repairs a node that is down. {}", otherwise.replace('\n', " "))
-}
+                    let otherwise = one.node.replacement_hint(self.inventory).unwrap_or_default();
+                    format!("`kplan apply` repairs a node that is down. {}", otherwise.replace('\n', " "))
+                }
                 false => format!("Bring the control planes back. If that fails: {}", restore.trim_end()),
             };
             self.problem(format!("the member of etcd on {} {fault}", one.node.name), remedy);
