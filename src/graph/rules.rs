@@ -108,4 +108,3 @@ fn bundles_by(items: &[Item], rules: &[Rule], needs: fn(&Item) -> &SharedSet<usi
     let cases = groups.cartesian_product(rules);
     cases.filter_map(|(group, rule)| rule.bundle(items, &users[&group.identity()], group)).collect()
 }
-

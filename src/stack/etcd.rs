@@ -53,7 +53,8 @@ impl Stack {
         let taken =
             backup::download(&connections.environment, &record.object, before, temporary.as_file_mut()).await;
         let checked = taken.and_then(|node| backup::inspect(temporary.path(), &record.object).map(|_| node));
-        let headline = format!("cannot take a snapshot of {address}");
+        let headline =
+            format!("cannot {} a snapshot of {address}", if before.is_some() { "fetch" } else { "take" });
         let node = checked.map_err(|error| provider_error(headline, &address, &record, &error))?;
         persist(temporary, file).map(|()| node)
     }
@@ -134,8 +135,8 @@ impl Stack {
         let (address, mut record) = self.own_cluster(&state, selector, "etcd restore FILE")?;
         let failed =
             |error| provider_error(format!("cannot restore `{}`", file.display()), &address, &record, &error);
-        let source = backup::inspect(file, &record.object).map_err(failed)?;
-        if let Source::Another { has_encrypted_secrets } = source
+        let snapshot = backup::inspect(file, &record.object).map_err(failed)?;
+        if let Source::Another { has_encrypted_secrets } = snapshot.source
             && !is_backup
         {
             let (file, detail) = (file.display(), format!("The certificate of {address} is not in it"));
@@ -151,7 +152,8 @@ impl Stack {
             self.warn(warning.detail(format!("{detail}.")));
         }
         let mut object = record.object.clone();
-        rotation::reopen_for_restore(&mut object, source == Source::BeforeRotation).map_err(failed)?;
+        rotation::reopen_for_restore(&mut object, snapshot.source == Source::BeforeRotation)
+            .map_err(failed)?;
         backup::mark_initialised(&mut object);
         record.object = object;
         let id = record.object.id().to_owned();
@@ -162,7 +164,15 @@ impl Stack {
             let error = Code::Conflict.error(format!("{address} would not outlive its restore"));
             planned.plan.diagnostics.push(error.hint("Undo the change that replaces or deletes it."));
         }
-        planned.plan.restores = Some(address);
+        let plan = &mut planned.plan;
+        if let Some(at) = plan.changes.iter().position(|change| *change.address() == address)
+            && let Some(version) =
+                plan.changes[at].after.as_ref().and_then(|after| after.field("version").as_str())
+            && let Some((severity, problem)) = snapshot.misfit(version)
+        {
+            plan.diagnostics.push(plan.diagnose(at, severity, problem));
+        }
+        plan.restores = Some(address);
         Ok(planned)
     }
 }

@@ -43,7 +43,8 @@ impl Schema {
 }
 
 impl Attribute {
-    /// The sentence for a change of it, in which `{old}` and `{new}` stand for its values.
+    /// The sentence for a change of it, in which `{old}` and `{new}` stand for its values. For a version, `{upgrade}`
+    /// is that word or "downgrade".
     pub fn told(self, sentence: &'static str) -> Self {
         Self { told: Some(sentence), ..self }
     }

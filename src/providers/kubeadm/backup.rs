@@ -17,11 +17,13 @@ use super::rotation::EARLIER_AUTHORITIES;
 use super::session::Kubeadm;
 use super::site::{self, Host, Task, Wait};
 use super::steps::{Run, connect, etcd, run_on};
+use super::version::Version;
 use super::{Context, procedures};
 use crate::graph::Address;
+use crate::lang::Severity;
 use crate::providers::kubernetes::retry;
 use crate::providers::tls::pki;
-use crate::providers::{Environment, Error, Object, Operation, ReadJson, Result};
+use crate::providers::{Environment, Error, Object, Operation, Problem, ReadJson, Result};
 use crate::state::random_id;
 
 const DATA: &str = "/var/lib/etcd";
@@ -166,8 +168,37 @@ pub enum Source {
     Another { has_encrypted_secrets: bool },
 }
 
+pub struct Snapshot {
+    pub source: Source,
+    /// The minor versions that kubeadm's config has in it. Old revisions and free pages may add to the true one.
+    minors: BTreeSet<u32>,
+}
+
+impl Snapshot {
+    /// An API server reads what its own minor version has written, and the one before. That is an error if none
+    /// that the snapshot may be from fits, and a warning if its newest does not.
+    pub fn misfit(&self, version: &str) -> Option<(Severity, Problem)> {
+        let (wanted, newest) = (Version::parse(version)?.minor, *self.minors.last()?);
+        let readable = wanted.saturating_sub(1)..=wanted;
+        if readable.contains(&newest) {
+            return None;
+        }
+        let (severity, is) = match self.minors.range(readable).next() {
+            Some(_) => (Severity::Warning, "may be"),
+            None => (Severity::Error, "is"),
+        };
+        let problem = Problem::new(
+            "version",
+            format!("the snapshot {is} of Kubernetes 1.{newest}, and the config has {version}"),
+        )
+        .detail("An API server reads only what its own minor version has written, or the one before.")
+        .hint(format!("Set the version to a patch of 1.{newest}, or restore another snapshot."));
+        Some((severity, problem))
+    }
+}
+
 /// Verifies a snapshot by the checksum at its end.
-pub fn inspect(path: &Path, cluster: &Object) -> Result<Source> {
+pub fn inspect(path: &Path, cluster: &Object) -> Result<Snapshot> {
     let earlier = cluster.private.strings(EARLIER_AUTHORITIES);
     let cluster = own_etcd(cluster)?;
     let patched =
@@ -183,26 +214,32 @@ pub fn inspect(path: &Path, cluster: &Object) -> Result<Source> {
     let own = line(cluster.pem(AUTHORITIES[0][0]));
     let needles = [own, "k8s:enc:".to_owned()].into_iter().chain(earlier.into_iter().map(line));
     let needles = regex::bytes::RegexSet::new(needles).map_err(|cause| Error::new(cause.to_string()))?;
+    let version = regex::bytes::Regex::new(r"kubernetesVersion: v1\.([0-9]{1,3})\.").expect("it is valid");
     let read = || {
         let mut file = File::open(path)?;
         let length = file.metadata()?.len();
         if length < PAGE || length % PAGE != SHA256_OUTPUT_LEN as u64 {
             return Ok(None);
         }
-        let (mut digest, mut found) = (digest::Context::new(&SHA256), BTreeSet::new());
+        let (mut digest, mut found, mut minors) =
+            (digest::Context::new(&SHA256), BTreeSet::new(), BTreeSet::new());
         let mut pages = (&mut file).take(length - SHA256_OUTPUT_LEN as u64);
         while let Some(part) = next_part(&mut pages)? {
             digest.update(&part);
             found.extend(needles.matches(&part));
+            minors.extend(
+                version
+                    .captures_iter(&part)
+                    .filter_map(|one| str::from_utf8(&one[1]).ok()?.parse::<u32>().ok()),
+            );
         }
         let source = match found.last() {
             _ if found.contains(&0) => Source::ThisCluster,
             Some(2..) => Source::BeforeRotation,
             last => Source::Another { has_encrypted_secrets: last.is_some() },
         };
-        io::Result::<_>::Ok(
-            (next_part(&mut file)?.as_deref() == Some(digest.finish().as_ref())).then_some(source),
-        )
+        let is_whole = next_part(&mut file)?.as_deref() == Some(digest.finish().as_ref());
+        io::Result::<_>::Ok(is_whole.then_some(Snapshot { source, minors }))
     };
     let damaged = || Error::new("it is not a whole snapshot of etcd: it does not end in its checksum");
     read().map_err(|cause| Error::new(cause.to_string()))?.ok_or_else(damaged)

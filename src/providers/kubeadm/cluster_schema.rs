@@ -67,7 +67,7 @@ fn identity() -> Vec<Attribute> {
         Attribute::string("version", "The exact version of Kubernetes, such as `1.36.3`.")
             .required()
             .canonical(version::canonical)
-            .told("upgrade Kubernetes {old} → {new}")
+            .told("{upgrade} Kubernetes {old} → {new}")
             .mistaken_for(&["kubernetes_version"]),
         Attribute::string("endpoint", "`HOST` or `HOST:PORT` of the API, such as a balancer. Several control planes need one.").canonical(endpoint),
         Attribute::string("public_endpoint", "Where users reach the API, if not at `endpoint`. It goes into kubeconfigs.").canonical(endpoint),

@@ -27,7 +27,7 @@ pub fn schema() -> Schema {
             .optional_computed()
             .canonical(address)
             .replaces(),
-        Attribute::string("version", "Of kubeadm, kubelet and kubectl. By default the cluster's. A change upgrades it in place.").means(Meaning::Version).optional_computed().canonical(version::canonical).told("upgrade {subject}, {old} → {new}"),
+        Attribute::string("version", "Of kubeadm, kubelet and kubectl. By default the cluster's. A change upgrades it in place.").means(Meaning::Version).optional_computed().canonical(version::canonical).told("{upgrade} {subject}, {old} → {new}"),
         Attribute::string_map("labels", "Labels of the Node. Those of others are left alone. Workers that differ in `kplan/pool` roll apart.").default_empty().canonical(labels),
         Attribute::string_set("taints", "Each is `KEY[=VALUE]:EFFECT`. By default a control plane has the usual one; `[]` lets it run workloads.").canonical(taints),
         Attribute::string_map("kubelet_args", "Flags for its kubelet, without `--`. They win over the cluster's.").default_empty().canonical(kubelet_flags),

@@ -46,6 +46,13 @@ fn verb(one: &Shown<'_>) -> &'static str {
     }
 }
 
+/// Those of a version, up to any suffix.
+fn numbers(version: &Value) -> Vec<u64> {
+    let release = version.as_str().and_then(|text| text.trim_start_matches('v').split(['-', '+']).next());
+    let parts = release.into_iter().flat_map(|text| text.split('.'));
+    parts.map(|part| part.parse().unwrap_or(u64::MAX)).collect()
+}
+
 fn topic(one: &Shown<'_>, Reason { attribute, source }: &Reason) -> Topic {
     let change = one.change;
     let created = change.schema.wording.created.filter(|_| change.action == Action::Create);
@@ -147,6 +154,8 @@ impl<'a> Story<'a> {
             let (hole, words) = part.split_once('}')?;
             let value = match hole {
                 "subject" => "{subject}".to_owned(),
+                "upgrade" if numbers(after.field(own)) < numbers(before.field(own)) => "downgrade".to_owned(),
+                "upgrade" => "upgrade".to_owned(),
                 "old" => self.spelt(before.field(own), after.field(own))?,
                 "new" => self.spelt(after.field(own), before.field(own))?,
                 other => self.spelt(after.field(other), Value::NULL)?,

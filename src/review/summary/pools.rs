@@ -79,6 +79,7 @@ impl Story<'_> {
         };
         let Availability { before, least, after } = rollout.in_service;
         let service = match rollout.node_kind {
+            _ if before == 0 => "none is in service now".to_owned(),
             _ if after < before && least == after => {
                 format!("{after} of {before} {}", if after == 1 { "is left" } else { "are left" })
             }

@@ -10,8 +10,8 @@ const PAGE: usize = 512;
 const START: [u8; 20] = *b"kplan sandbox 1\n\xED\xDA\x0C\xED";
 
 pub fn write(cluster: &Cluster) -> Vec<u8> {
-    let mut bytes =
-        [&START[..], serde_json::json!([cluster.authority, cluster.store]).to_string().as_bytes()].concat();
+    let outline = format!("{}kubernetesVersion: v{}", cluster.authority, cluster.store.config.version);
+    let mut bytes = [&START[..], serde_json::json!([outline, cluster.store]).to_string().as_bytes()].concat();
     bytes.resize(bytes.len().next_multiple_of(PAGE), b' ');
     let checksum = digest(&SHA256, &bytes);
     [&bytes, checksum.as_ref()].concat()

@@ -27,10 +27,16 @@ fn an_upgrade_by_replacement_is_undone() {
     env.edit("main.kp", "1.33.4", "1.34.3");
     env.apply_with(SANDBOX);
     env.run(&["etcd", "snapshot", "--before", "1.34.3", "etcd.db", "--sandbox"]).succeeds();
+    env.run(&["etcd", "snapshot", "newer.db", "--sandbox"]).succeeds();
     env.edit("main.kp", "1.34.3", "1.33.4");
-    env.plan_with(SANDBOX).fails().says("cannot go back");
+    env.plan_with(SANDBOX).fails().says("cannot go back").says("kplan etcd restore --sandbox FILE");
+    env.run(&["etcd", "restore", "newer.db", "--sandbox", "--auto-approve"])
+        .fails()
+        .says("the snapshot is of Kubernetes 1.34, and the config has 1.33.4");
     env.run(&["etcd", "restore", "etcd.db", "--sandbox", "--auto-approve"])
         .succeeds()
+        .says("downgrade Kubernetes 1.34.3 → 1.33.4")
+        .never_says("0 of 0")
         .never_says("another cluster");
     env.plan_with(SANDBOX).has_no_changes();
 }

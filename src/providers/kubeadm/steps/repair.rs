@@ -22,9 +22,7 @@ const BOOT_PATIENCE: Duration = Duration::from_secs(600);
 impl Run<'_> {
     /// The host of a node that is down. One that stays silent is reset by its cloud.
     pub async fn wake(&self) -> Result<Arc<dyn Host>> {
-        let Some(server) =
-            self.node.server(&self.cx.environment.inventory)
-        else {
+        let Some(server) = self.node.server(&self.cx.environment.inventory) else {
             return connect(self.cx, self.node, Wait::ForBoot(self.cx.operation))
                 .await
                 .map_err(|error| self.give_up(error));

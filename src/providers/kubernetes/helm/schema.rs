@@ -45,7 +45,7 @@ pub fn schema() -> Schema {
         Attribute::string("chart_name", "The name that the chart gives itself.").internal(),
         Attribute::string("chart_version", "The chart's exact version.")
             .computed()
-            .told("upgrade {subject}, {old} → {new}"),
+            .told("{upgrade} {subject}, {old} → {new}"),
         Attribute::string("chart_digest", "The SHA-256 of the chart's archive, or of a folder's files.")
             .internal(),
         Attribute::string("status", "Helm's word for it. Any but `deployed` is repaired by an upgrade.")
