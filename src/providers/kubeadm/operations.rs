@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::cluster::Cluster;
 use super::node::{Node, Phase};
-use super::procedures::{self, Attempt, Leaving, Origin, Reconfiguring, Step, Upgrading};
+use super::procedures::{self, Attempt, Leaving, Origin, Reconfiguring, Step};
 use super::session::Kubeadm;
 use super::site::{self, Facts, Host, Readers, Task, Wait};
 use super::steps::{self, Run, connect};
@@ -176,12 +176,7 @@ pub async fn update(cx: Context<'_>, prior: &Node, mut node: Node) -> Result<Obj
         perform(&node, vec![Step::Authorize]).await?;
         if is_upgraded {
             let others = cx.cluster.other_control_planes(&cx.environment.inventory, &node);
-            let facts = Upgrading {
-                kind,
-                is_first: is_first(&node, &others),
-                has_other_control_planes: !others.is_empty(),
-            };
-            perform(&node, procedures::upgrade(facts)).await?;
+            perform(&node, procedures::upgrade(kind, is_first(&node, &others))).await?;
         }
         let mut is_due_for_renewal = asks_for_renewal;
         // A repair has renewed them. So has an upgrade, but only those of the pods that it changes.
@@ -245,8 +240,7 @@ pub async fn delete(session: &Kubeadm, mut node: Node, operation: &Operation) ->
     let (cx, kind) = (Context { environment, session, cluster, operation }, cluster.kind_of(&node));
     let others = cluster.other_control_planes(inventory, &node);
     // `None` for a server that is not in state, which may be gone.
-    let server_goes =
-        node.server(inventory).map(|server| server.to_delete);
+    let server_goes = node.server(inventory).map(|server| server.to_delete);
     let reach = || connect(cx, &node, Wait::Briefly);
     if kind != NodeKind::Worker && cx.origin() == Origin::Snapshot {
         return match reach().await {

@@ -23,7 +23,6 @@ pub enum Step {
     Join,
     Reset,
     StopApi,
-    RestartApi,
     UpgradeCluster,
     UpgradeNode,
     Reconfigure(Readers),
@@ -195,22 +194,14 @@ pub fn leave(Leaving { kind, is_alive, host_answers }: Leaving) -> Vec<Step> {
     ]
 }
 
-pub struct Upgrading {
-    pub kind: NodeKind,
-    /// No other control plane has the new version.
-    pub is_first: bool,
-    pub has_other_control_planes: bool,
-}
-
-/// [`reconfigure`] follows it, once the certificates have been read again.
-pub fn upgrade(Upgrading { kind, is_first, has_other_control_planes }: Upgrading) -> Vec<Step> {
+/// `is_first` is as for [`join`]. [`reconfigure`] follows it, once the certificates have been read again.
+pub fn upgrade(kind: NodeKind, is_first: bool) -> Vec<Step> {
     let is_control_plane = kind != NodeKind::Worker;
     steps![
         NoteChanging,
         InstallKubeadm,
         CarrySnapshot if kind == NodeKind::EtcdMember,
         PublishConfig if is_control_plane,
-        RestartApi if kind == NodeKind::EtcdMember && has_other_control_planes,
         AwaitQuorumOfOthers if kind == NodeKind::EtcdMember,
         NoteUpgrading,
         UpgradeCluster if is_control_plane && is_first,

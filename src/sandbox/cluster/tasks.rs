@@ -245,8 +245,8 @@ impl World {
             Task::WriteFiles(files) => {
                 machine.plane.iter_mut().for_each(|plane| plane.keys.secrets = Trust::of_secrets(files));
             }
-            Task::Upgrade { apply, settings } => {
-                let outcome = self.upgrade(key, apply.and_then(Version::parse))?;
+            Task::Upgrade { version, is_first, settings, .. } => {
+                let outcome = self.upgrade(key, Version::parse(version).filter(|_| *is_first))?;
                 self.write_keys(key, settings);
                 return Ok(outcome);
             }

@@ -153,7 +153,9 @@ impl Subject {
         assert!(!api.has_token(TOKEN).await?);
 
         let settings = Settings { config: String::new(), token: TOKEN.into(), files: Default::default() };
-        let upgrade = self.run(2, Task::Upgrade { apply: Some("1.34.3"), settings }).await;
+        let upgrade = self
+            .run(2, Task::Upgrade { version: "1.34.3", is_first: true, steps_aside: false, settings })
+            .await;
         assert_refused(upgrade, "higher than the kubeadm");
         Ok(())
     }

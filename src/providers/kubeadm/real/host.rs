@@ -138,9 +138,10 @@ fn function_of(task: Task<'_>) -> Result<(&'static str, Inputs)> {
         Task::Reset { owner } => ("reset", none.var("owner", owner)),
         Task::StopApi { owner } => ("stop_api", none.var("owner", owner)),
         Task::RestartApi => ("restart_api", none),
-        Task::Upgrade { apply, settings } => {
-            let action = apply.map_or("node".to_owned(), |version| format!("apply --yes v{version}"));
-            ("upgrade", configured(settings).var("action", action))
+        Task::Upgrade { version, is_first, steps_aside, settings } => {
+            let action = if is_first { format!("apply --yes v{version}") } else { "node".to_owned() };
+            let inputs = configured(settings).var("action", action).var("version", version);
+            ("upgrade", inputs.var("steps_aside", steps_aside.to_string()))
         }
         Task::Reconfigure(settings, Readers { all: true, .. }) => ("reconfigure", configured(settings)),
         Task::Reconfigure(settings, readers) => {

@@ -62,13 +62,55 @@ restart_programs() {
 
 restart_api() { restart_programs kube-apiserver; }
 
+# Has the kubelet use the cluster's endpoint until its next start, which is when it reads the file.
+send_kubelet_to_endpoint() {
+  local file=/etc/kubernetes/kubelet.conf endpoint waited
+  endpoint=$(sed -n 's/^ *server: //p' /etc/kubernetes/admin.conf)
+  sed -i.own -E "s|^( *server:) .*|\1 $endpoint|" $file
+  systemctl restart kubelet || true
+  for ((waited = 0; waited < 50; waited++)); do
+    ! (: </dev/tcp/127.0.0.1/10250) 2>/dev/null || break
+    sleep 0.2
+  done
+  mv $file.own $file
+}
+
+# shellcheck disable=SC2086
+run_upgrade() { kubeadm upgrade $action --patches "$OWN/patches"; }
+
+# kubeadm restarts etcd under the API server, which then stalls for up to a minute. Its clients keep their connections,
+# even to a member that has left the balancer, so their nodes would turn not Ready. The host's own kubelet would not
+# even start the new etcd until its request has timed out.
+upgrade_aside() {
+  local manifest=/etc/kubernetes/manifests/kube-apiserver.yaml before kubeadm
+  # A newer kubelet must not start before the API server is as new.
+  if [[ $(kubelet --version) == *" v$version" ]]; then
+    restart_api
+    run_upgrade
+    return
+  fi
+  send_kubelet_to_endpoint
+  restart_api
+  before=$(cksum $manifest)
+  run_upgrade &
+  kubeadm=$!
+  while kill -0 $kubeadm 2>/dev/null && [[ $(cksum $manifest) == "$before" ]]; do sleep 0.1; done
+  # kubeadm rolls back an API server that does not work only if the kubelet reports through that one.
+  systemctl stop kubelet
+  [[ $(cksum $manifest) == "$before" ]] || restart_api
+  systemctl start kubelet
+  wait $kubeadm && return
+  # A kubelet that has not yet reached its API server ends no pod, and so would not start the old one again.
+  systemctl restart kubelet
+  return 1
+}
+
 upgrade() {
   write_settings
   # The mark has set_up restart the kubelet.
   touch "$RESTART_KUBELET"
   # Its health check fails while evicted pods are still starting.
-  # shellcheck disable=SC2086
-  retry kubeadm upgrade $action --patches "$OWN/patches"
+  if $steps_aside; then retry upgrade_aside; else retry run_upgrade; fi
   complete_trust
 }
 

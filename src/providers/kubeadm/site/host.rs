@@ -96,9 +96,12 @@ pub enum Task<'a> {
         owner: &'a str,
     },
     RestartApi,
-    /// `kubeadm upgrade apply` to this version, or without one, `kubeadm upgrade node`.
+    /// `kubeadm upgrade apply` on the first control plane, and `kubeadm upgrade node` on any other node.
     Upgrade {
-        apply: Option<&'a str>,
+        version: &'a str,
+        is_first: bool,
+        /// The clients of its API server first move to the other control planes, since its etcd will stop.
+        steps_aside: bool,
         settings: Settings,
     },
     /// Writes anew the certificates and static pods of these readers.

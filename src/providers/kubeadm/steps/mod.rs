@@ -24,7 +24,7 @@ use super::version::Version;
 use super::{Context, api, config, token};
 use crate::providers::kubernetes::retry;
 use crate::providers::sha256::sha256;
-use crate::providers::{Result, locked};
+use crate::providers::{NodeKind, Result, locked};
 
 const POLL: Duration = Duration::from_secs(1);
 /// A token is revoked after its join. This is for when kplan is killed first.
@@ -84,9 +84,8 @@ impl<'a> Run<'a> {
             Step::Join => self.join().await,
             Step::Reset => self.run(Task::Reset { owner }).await,
             Step::StopApi => self.run(Task::StopApi { owner }).await,
-            Step::RestartApi => self.restart_api().await,
-            Step::UpgradeCluster => self.upgrade(Some(&node.version)).await,
-            Step::UpgradeNode => self.upgrade(None).await,
+            Step::UpgradeCluster => self.upgrade(true).await,
+            Step::UpgradeNode => self.upgrade(false).await,
             Step::Reconfigure(readers) => self.reconfigure(readers).await,
             Step::ConfigureKubelet => self.run(Task::ConfigureKubelet(self.settings(node)?)).await,
             Step::CheckServed => self.run(Task::CheckServed).await,
@@ -228,27 +227,18 @@ impl<'a> Run<'a> {
         self.api().await?.delete_token(&self.token).await
     }
 
-    async fn upgrade(&self, apply: Option<&str>) -> Result<()> {
+    async fn upgrade(&self, is_first: bool) -> Result<()> {
+        let steps_aside =
+            self.cx.cluster.kind_of(self.node) == NodeKind::EtcdMember && !self.others().is_empty();
         // The files are in the forms that the old version reads, since kubeadm may roll back to it.
-        self.run(Task::Upgrade { apply, settings: self.settings(self.prior.unwrap_or(self.node))? }).await
+        let settings = self.settings(self.prior.unwrap_or(self.node))?;
+        self.run(Task::Upgrade { version: &self.node.version, is_first, steps_aside, settings }).await
     }
 
     async fn reconfigure(&self, readers: Readers) -> Result<()> {
         let mut settings = self.settings(self.node)?;
         settings.files.extend(config::restart_patches(&self.cx.operation.marker.token));
         self.run(Task::Reconfigure(settings, readers)).await
-    }
-
-    /// kubeadm restarts etcd under a running API server, which then stalls for up to a minute. A kubelet keeps its
-    /// connection, even to a member that has left the balancer, so its node and all its pods would turn not Ready.
-    async fn restart_api(&self) -> Result<()> {
-        let own = || api::of_node(self.cx.environment, self.cx.cluster, self.node);
-        // After an upgrade that was cut short, it may be down until kubeadm has run again.
-        if own().await.is_ok() {
-            self.run(Task::RestartApi).await?;
-            retry(self.cx.operation, own).await?;
-        }
-        Ok(())
     }
 }
 
