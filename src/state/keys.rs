@@ -7,6 +7,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::{fmt, fs, iter};
 
@@ -14,13 +16,15 @@ use age::DecryptError::{DecryptionFailed, KeyDecryptionFailed, NoMatchingKeys};
 use age::armor::ArmoredReader;
 use age::secrecy::{ExposeSecret, SecretString};
 use age::{DecryptError, Decryptor, Encryptor, Identity, Recipient, pq, scrypt, x25519};
+use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
+use base64::engine::general_purpose::{STANDARD as BASE64, URL_SAFE_NO_PAD};
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::files::write_private;
 use super::{Error, Result};
 
 const PASSPHRASE: &str = "KPLAN_STATE_PASSPHRASE";
@@ -32,6 +36,10 @@ const SHORTEST_PASSPHRASE: usize = 12;
 const SCRYPT_WORK: u8 = 18;
 /// The crate's own limit depends on this machine's speed, and would refuse what a much faster one wrote.
 const MAX_SCRYPT_WORK: u8 = 22;
+/// A folder in memory that only the user can read, and that goes when they log out.
+const RUNTIME_FOLDER: &str = "XDG_RUNTIME_DIR";
+/// For the copy of a data key in that folder, where nobody else can try passphrases on it.
+const SESSION_SCRYPT_WORK: u8 = 12;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -108,10 +116,11 @@ fn damaged(what: &str) -> Error {
 
 impl Keyring {
     pub fn new(environment: &BTreeMap<String, String>) -> Self {
-        let variables = [PASSPHRASE, OLD_PASSPHRASE, KEY, KEY_FILE].into_iter().filter_map(|name| {
-            let value = environment.get(name)?.trim_end_matches(['\r', '\n']);
-            (!value.is_empty()).then(|| (name, value.to_owned()))
-        });
+        let variables =
+            [PASSPHRASE, OLD_PASSPHRASE, KEY, KEY_FILE, RUNTIME_FOLDER].into_iter().filter_map(|name| {
+                let value = environment.get(name)?.trim_end_matches(['\r', '\n']);
+                (!value.is_empty()).then(|| (name, value.to_owned()))
+            });
         Self { variables: variables.collect(), unwrapped: Mutex::default() }
     }
 
@@ -241,7 +250,7 @@ impl Keyring {
         if let Some(key) = known.get(&wrapped.age) {
             return Ok(key.clone());
         }
-        let (text, variable) = self.open(&BASE64.decode(&wrapped.age).map_err(|_| damaged(what))?, what)?;
+        let (text, variable) = self.unwrap_key(wrapped, what)?;
         let identity = String::from_utf8_lossy(&text).trim().parse().map_err(|_| damaged(what))?;
         let key = DataKey {
             identity: Some(identity),
@@ -250,6 +259,31 @@ impl Keyring {
         };
         known.insert(wrapped.age.clone(), key.clone());
         Ok(key)
+    }
+
+    /// A passphrase takes a second to try, so the first command of a login session leaves a copy of the key
+    /// that the same passphrase opens at once.
+    fn unwrap_key(&self, wrapped: &WrappedKey, what: &str) -> Result<(Vec<u8>, &'static str)> {
+        let copy = self.session_copy(wrapped);
+        if let Some(opened) = copy.as_ref().and_then(|path| self.open(&fs::read(path).ok()?, what).ok()) {
+            return Ok(opened);
+        }
+        let (text, variable) = self.open(&BASE64.decode(&wrapped.age).map_err(|_| damaged(what))?, what)?;
+        if let Some(path) = copy {
+            let mut recipient = scrypt::Recipient::new(self.variables[variable].clone().into());
+            recipient.set_work_factor(SESSION_SCRYPT_WORK);
+            // Without the copy, the next command is only slower.
+            let _ = write_private(&path, &encrypt_to(&[Box::new(recipient)], &text)?);
+        }
+        Ok((text, variable))
+    }
+
+    fn session_copy(&self, wrapped: &WrappedKey) -> Option<PathBuf> {
+        let folder = Path::new(self.variables.get(RUNTIME_FOLDER)?);
+        let is_private = fs::metadata(folder).is_ok_and(|found| found.mode() & 0o077 == 0);
+        let name = format!("kplan-{}.age", URL_SAFE_NO_PAD.encode(digest(&SHA256, wrapped.age.as_bytes())));
+        (is_private && folder.is_absolute() && wrapped.encryption == Encryption::Passphrase)
+            .then(|| folder.join(name))
     }
 }
 

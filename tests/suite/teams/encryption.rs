@@ -119,6 +119,35 @@ fn a_passphrase_is_changed_with_the_old_one_beside_it() {
 }
 
 #[test]
+fn a_login_session_keeps_a_copy_of_the_key_that_only_the_passphrase_opens() {
+    use std::os::unix::fs::PermissionsExt;
+    let env = TestEnv::with_config(format!("state \"local\" {{}}\n{NAMES}"));
+    let folder = env.path("session");
+    let allow = |mode| std::fs::set_permissions(&folder, std::fs::Permissions::from_mode(mode)).unwrap();
+    let copies = || Vec::from_iter(std::fs::read_dir(&folder).unwrap().map(|one| one.unwrap().path()));
+    std::fs::create_dir(&folder).unwrap();
+    env.set_env("XDG_RUNTIME_DIR", folder.to_str().unwrap());
+    env.set_env("KPLAN_STATE_PASSPHRASE", "the first passphrase");
+    allow(0o755);
+    env.try_apply().succeeds();
+    assert_eq!((env.state_list().len(), copies().len()), (2, 0));
+
+    allow(0o700);
+    env.state_list();
+    let [copy] = &copies()[..] else { panic!("{:?}", copies()) };
+    let (name, first) = (copy.to_str().unwrap(), std::fs::read(copy).unwrap());
+    assert!(is_age_file(&env, name));
+    assert_private(&env, name);
+    // A copy that is written again has another salt.
+    assert_eq!((env.state_list().len(), std::fs::read(copy).unwrap()), (2, first));
+    env.set_env("KPLAN_STATE_PASSPHRASE", "another passphrase");
+    env.plan().fails().says("the passphrase is wrong");
+    env.set_env("KPLAN_STATE_PASSPHRASE", "the first passphrase");
+    env.write(name, "damaged");
+    assert!(env.state_list().len() == 2 && is_age_file(&env, name));
+}
+
+#[test]
 fn a_saved_plan_is_encrypted_applies_anywhere_and_goes_stale() {
     let team = Team::new(Storage::s3(), NAMES);
     let (planner, applier) = (team.checkout(), team.checkout());
