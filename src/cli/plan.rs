@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::args::{Layout, PlanArgs, Planning};
+use super::suggestions;
 use super::terminal::eprint;
 use super::{Context, exit_code};
 use crate::graph::Selector;
@@ -25,8 +26,8 @@ impl Planning {
 impl Context {
     pub(super) async fn plan(&self, stack: &Stack, args: PlanArgs) -> Result<ExitCode> {
         args.out.iter().try_for_each(|path| stack.check_may_overwrite(path, FileKind::SavedPlan))?;
-        let planning =
-            async { stack.plan(stack.read_state_to_plan()?, &args.planning.request(args.destroy)).await };
+        let request = args.planning.request(args.destroy);
+        let planning = async { stack.plan(stack.read_state_to_plan(&request).await?, &request).await };
         let planned =
             planning.await.inspect_err(|errors| self.print_failure(args.planning.layout, false, errors))?;
         self.print_and_check_plan(stack, &planned.plan, args.planning.layout)?;
@@ -45,6 +46,7 @@ impl Context {
     pub(super) fn open_saved(&self, file: &Path) -> Result<(SavedPlan, Stack)> {
         let saved = SavedPlan::open(file, &self.settings.environment)?;
         let stack = saved.stack(self.settings.clone(), self.has_stack_flag)?;
+        suggestions::refer_to(&stack);
         Ok((saved, stack))
     }
 
@@ -62,6 +64,7 @@ impl Context {
             values.iter().map(|(name, from, to)| (*name, from.as_ref(), to.as_ref())),
             self.terminal.colors_stdout,
         );
-        self.terminal.print(&format!("Pins:\n{changes}\n`kplan plan` shows what this changes.\n"))
+        let next = suggestions::with_flags("`kplan plan` shows what this changes.");
+        self.terminal.print(&format!("Pins:\n{changes}\n{next}\n"))
     }
 }

@@ -66,7 +66,7 @@ pub struct Observations {
 }
 
 /// A look-up or an import that must be answered before the planner can finish.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Question {
     pub address: Address,
     pub provider: String,
@@ -77,7 +77,7 @@ pub struct Question {
     pub about: Subject,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Subject {
     LookUp(PinUse),
     /// The object with this id.
@@ -86,7 +86,7 @@ pub enum Subject {
 
 /// An owned [`Pinning`](crate::providers::Pinning): whether a look-up asks afresh, or follows a pin's
 /// answer.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum PinUse {
     Fresh,
     Held(Attributes),

@@ -22,6 +22,7 @@ pub struct Connections {
     /// Where each configuration is known to have made objects.
     expected: Vec<(String, Tenancy)>,
     pub(super) by_name: ConnectionMap,
+    pub(super) answers_ahead: observe::ahead::Answers,
 }
 
 impl Stack {
@@ -54,6 +55,7 @@ impl Stack {
             },
             expected: stored.chain(lock.tenancies.clone()).collect(),
             by_name: ConnectionMap::new(),
+            answers_ahead: self.answers_ahead.take(),
         };
         if let Some(clusters) = sandbox.map(Sandbox::clusters) {
             connections.inventory().load(state, []);

@@ -82,6 +82,7 @@ pub struct Stack {
     warnings: RefCell<Diagnostics>,
     backends: shared::BackendCache,
     logins: Shared<Logins>,
+    answers_ahead: RefCell<observe::ahead::Answers>,
     sandbox: tokio::sync::OnceCell<Sandbox>,
 }
 
@@ -102,6 +103,7 @@ impl Stack {
             warnings: RefCell::default(),
             backends: shared::BackendCache::default(),
             logins: Shared::default(),
+            answers_ahead: RefCell::default(),
             sandbox: Default::default(),
         })
     }

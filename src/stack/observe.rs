@@ -1,5 +1,6 @@
 //! Asks providers what the planner needs: refreshes, unfinished creates, look-ups, imports and checks.
 
+pub(super) mod ahead;
 pub(super) mod leftovers;
 
 use std::borrow::Cow;
@@ -10,8 +11,8 @@ use futures::future::{join_all, try_join_all};
 use super::connections::provider_error;
 use super::{Connections, Result};
 use crate::lang::{Diagnostic, Diagnostics, Value};
-use crate::plan::{Observations, Plan, Question, Subject, schema_of, value_of};
-use crate::providers::{Error, Finding, Marker, Observed, Secrets, catalog};
+use crate::plan::{Observations, PinUse, Plan, Question, Subject, schema_of, value_of};
+use crate::providers::{Answer, Connection, Error, Finding, Marker, Observed, Secrets, catalog};
 use crate::state::{ObjectKey, Record, State};
 
 /// Failures with one cause, such as a service that is down, are one error.
@@ -142,15 +143,17 @@ pub(super) async fn answer(
         let hint = error.hint.map(|hint| secrets.hide(&hint));
         Error { message: secrets.hide(&error.message), hint, ..error }
     };
-    let ask = async |Question { address, provider, config, marked, about }: &Question| {
+    let ask = async |question: &Question| {
+        let Question { address, provider, config, marked, about } = question;
         Secrets::keep_from_log([marked.clone()]);
         let connection = connections.get(provider)?;
         match about {
             Subject::LookUp(used) => {
-                let answer =
-                    async { connection.data_source(&address.kind)?.look_up(config, used.pinning()).await };
-                let answer = answer.await.map_err(without_secrets);
-                observations.borrow_mut().answers.insert(address.clone(), answer);
+                let answer = match connections.answers_ahead.get(address) {
+                    Some((asked, answer)) if asked == question => answer.clone(),
+                    _ => look_up(connection, question, used).await,
+                };
+                observations.borrow_mut().answers.insert(address.clone(), answer.map_err(without_secrets));
             }
             Subject::Import(id) => {
                 let found = async { connection.importer(&address.kind)?.import(id, config).await }.await;
@@ -160,6 +163,10 @@ pub(super) async fn answer(
         Result::<_>::Ok(())
     };
     try_join_all(questions.iter().map(ask)).await.map(drop)
+}
+
+async fn look_up(connection: &Connection, question: &Question, used: &PinUse) -> Result<Answer, Error> {
+    connection.data_source(&question.address.kind)?.look_up(&question.config, used.pinning()).await
 }
 
 /// What providers find wrong with a plan.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use super::local::{self, Local};
-use super::shared::{Log, Writer};
+use super::shared::{Header, Log, Writer};
 use super::store::Inner;
 use super::{Holder, Result, Revision, State, Store, lock, snapshot};
 
@@ -24,6 +24,8 @@ pub struct Status {
     pub moved_to: Option<String>,
     /// The holder of the lock. For a shared log, that process may be dead.
     pub holder: Option<Holder>,
+    /// The last entry of a shared log.
+    pub(super) last: Option<Header>,
 }
 
 impl Location {
@@ -32,21 +34,21 @@ impl Location {
             Self::Local(folder) => {
                 let moved_to = local::moved_to(folder)?;
                 let is_live = moved_to.is_none() && local::exists(folder);
-                Ok(Status { id: None, is_live, moved_to, holder: lock::holder(folder) })
+                Ok(Status { id: None, is_live, moved_to, holder: lock::holder(folder), last: None })
             }
             Self::Shared(log) => log.status(),
         }
     }
 
-    /// The state as of some recent commit, and whether it [needs a new key](Store::needs_rekey). It
+    /// The state as of `status` or later, and whether it [needs a new key](Store::needs_rekey). It
     /// neither waits for a writer nor writes.
-    pub fn read(&self) -> Result<(State, bool)> {
+    pub fn read(&self, status: &Status) -> Result<(State, bool)> {
         match self {
             Self::Local(folder) if !local::exists(folder) => Ok(Default::default()),
             Self::Local(folder) => Ok((local::read(folder)?, false)),
-            Self::Shared(log) => {
-                log.read().map(|(state, key)| (state, key.is_some_and(|key| log.needs_rekey(&key))))
-            }
+            Self::Shared(log) => log
+                .read(status.last.as_ref())
+                .map(|(state, key)| (state, key.is_some_and(|key| log.needs_rekey(&key)))),
         }
     }
 

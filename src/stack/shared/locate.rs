@@ -20,23 +20,31 @@ impl Located {
     pub fn current(&self) -> &Location {
         self.source.as_ref().unwrap_or(&self.location)
     }
+
+    /// Fails if the state is missing or has been moved away.
+    pub(super) fn present(self) -> Result<Self> {
+        self.absence.clone().map_or(Ok(self), |error| Err(error.into()))
+    }
 }
 
 impl Stack {
-    /// Fails if the state is missing or has been moved away.
     pub(super) fn locate_present(&self) -> Result<Located> {
-        let located = self.locate()?;
-        located.absence.clone().map_or(Ok(located), |error| Err(error.into()))
+        self.locate()?.present()
     }
 
     pub(in crate::stack) fn locate(&self) -> Result<Located> {
+        let location = self.location(self.block()?.backend.as_ref())?;
+        let status = location.status()?;
+        self.locate_from(location, status)
+    }
+
+    /// `location` is the one that the config names.
+    pub(super) fn locate_from(&self, location: Location, status: Status) -> Result<Located> {
         let wanted = self.block()?.backend.as_ref();
         let recorded = match self.read_lock() {
             Err(_) if wanted.is_none() && state::exists(&self.state_folder()) => None,
             lock => lock?.state,
         };
-        let location = self.location(wanted)?;
-        let status = location.status()?;
         let absence = status.moved_to.as_ref().map(|destination| moved(&location, destination));
         let mut located = Located { location, source: None, absence, status };
         match &recorded {
@@ -112,7 +120,9 @@ impl Stack {
 /// Records that the state is to be moved from `location`. Equal states in both locations mean an interrupted
 /// move, and different ones are an error.
 fn take_source(located: &mut Located, location: Location, status: Status) -> Result<()> {
-    if located.status.is_live && !is_copy(&located.location.read()?.0, &location.read()?.0) {
+    if located.status.is_live
+        && !is_copy(&located.location.read(&located.status)?.0, &location.read(&status)?.0)
+    {
         return Err(two_states(&location, &located.location));
     }
     (located.source, located.status, located.absence) = (Some(location), status, None);

@@ -25,7 +25,7 @@ impl Stack {
         let located = self.locate_present()?;
         // Reading local state twice would cost time, and it has no key.
         let has_key = matches!(located.location, Location::Shared(_));
-        let is_due = located.source.is_some() || (has_key && located.location.read()?.1);
+        let is_due = located.source.is_some() || (has_key && located.location.read(&located.status)?.1);
         is_due.then(|| self.migration(located)).transpose()
     }
 
@@ -92,7 +92,7 @@ impl Stack {
                     to.rekey()?;
                 }
                 to.replace(from.state().clone())?;
-                if !is_copy(&target.read()?.0, from.state()) {
+                if !is_copy(&target.read(&target.status()?)?.0, from.state()) {
                     to.mark_moved(&source.to_string())?;
                     let error = Code::State
                         .error(format!("the copy in {target} does not read back as it was written"));

@@ -5,13 +5,15 @@ mod migrate;
 mod state_block;
 
 use std::cell::{OnceCell, RefCell};
+use std::panic::resume_unwind;
 
 use locate::Located;
 pub use migrate::Migration;
+use state_block::Block;
 
 use super::load::Sources;
 use super::pins::Pins;
-use super::{Result, Stack};
+use super::{PlanRequest, Result, Stack};
 use crate::lang::ast::Expr;
 use crate::lang::{Code, Diagnostic, Value};
 use crate::plan::upgraded;
@@ -23,7 +25,7 @@ use crate::state::{Backend, Holder, Location, RecordedBackend, StackLock, State,
 pub(super) struct BackendCache {
     /// The config of a saved plan, which counts instead of the folder's.
     pub saved_config: Option<(Sources, Pins)>,
-    block: OnceCell<state_block::Block>,
+    block: OnceCell<Block>,
     locations: RefCell<Vec<(Backend, Location)>>,
     /// What the lock file should say, once the state is known to be where the config wants it.
     settled: RefCell<Option<Option<RecordedBackend>>>,
@@ -57,25 +59,44 @@ impl BackendCache {
 impl Stack {
     /// The state as of a recent commit, even while another command writes. It writes nothing.
     pub fn read_state(&self) -> Result<State> {
-        self.read_located(self.locate_present()?)
+        self.read_located(self.locate_present()?, None)
     }
 
     /// Like [`Stack::read_state`], but fails if the `state` block names another shared backend than the state
     /// is in. This folder may then be a mere copy of the one that owns the state.
-    pub fn read_state_to_plan(&self) -> Result<State> {
-        let located = self.locate_present()?;
-        if located.source.is_some() && self.backends.outside().is_some() && self.block()?.backend.is_some() {
-            return Err(self.unmigrated(located)?.into());
-        }
-        self.read_located(located)
+    ///
+    /// While a shared state is fetched and decrypted, it asks the plan's first look-ups.
+    pub async fn read_state_to_plan(&self, request: &PlanRequest) -> Result<State> {
+        let Block { backend: Some(backend), config: Some(config), .. } = self.block()? else {
+            return self.read_state();
+        };
+        let location = self.location(Some(backend))?;
+        let fetching = tokio::task::spawn_blocking(move || {
+            location.status().map(|status| (location.read(&status), location, status))
+        });
+        let reading = async {
+            let (read, location, status) =
+                fetching.await.unwrap_or_else(|failed| resume_unwind(failed.into_panic()))?;
+            let located = self.locate_from(location, status)?.present()?;
+            match located.source {
+                Some(_) if self.backends.outside().is_some() => Err(self.unmigrated(located)?.into()),
+                Some(_) => self.read_located(located, None),
+                None => self.read_located(located, Some(read?)),
+            }
+        };
+        // An error of the state comes first, and waits for no cloud.
+        let asking = async { Result::<_>::Ok(self.look_up_ahead(config, request).await) };
+        let (state, asked) = futures::try_join!(reading, asking)?;
+        asked.map(|()| state)
     }
 
-    fn read_located(&self, located: Located) -> Result<State> {
+    /// `read` is what [`Location::read`] has given, if it has been called.
+    fn read_located(&self, located: Located, read: Option<(State, bool)>) -> Result<State> {
         if let Some(holder) = &located.status.holder {
             let warning = Code::State.warning("the state is being changed");
             self.warn_once(warning.detail(format!("It is locked by {holder}.")));
         }
-        let (state, needs_rekey) = located.current().read()?;
+        let (state, needs_rekey) = read.map_or_else(|| located.current().read(&located.status), Ok)?;
         if located.source.is_some() || needs_rekey {
             self.warn_once(self.unmigrated(located)?.into_warning());
         }

@@ -21,6 +21,8 @@ const LEASE: Duration = Duration::from_secs(60);
 pub(super) struct Block {
     /// `None` without a `state` block.
     pub backend: Option<Backend>,
+    /// The config that has it, loaded without the pins in state.
+    pub config: Option<Config>,
     pub options: LogOptions,
     pub keys: Arc<Keyring>,
 }
@@ -33,7 +35,7 @@ impl Stack {
         }
         let keys = Arc::new(Keyring::new(&self.settings.environment));
         let options = LogOptions { encryption: Encryption::None, lease: LEASE, lock_timeout: Duration::ZERO };
-        let mut block = Block { backend: None, options, keys };
+        let mut block = Block { backend: None, config: None, options, keys };
         if self.has_state_block() {
             let config = self.config_without_state()?;
             if let Some((declared, value)) =
@@ -47,6 +49,7 @@ impl Stack {
                 block.backend = Some(backend.ok_or_else(|| unknown().at(&declared.header))?);
                 block.options = options_of(&value);
             }
+            block.config = Some(config);
         }
         Ok(self.backends.block.get_or_init(|| block))
     }
@@ -121,7 +124,8 @@ impl Stack {
     }
 
     fn provider_login(&self) -> Result<Attributes> {
-        let settings = self.config_without_state()?.provider_settings().map_err(tidy)?;
+        let config = self.block()?.config.clone().map_or_else(|| self.config_without_state(), Ok)?;
+        let settings = config.provider_settings().map_err(tidy)?;
         Ok(settings.get("openstack").map(Value::to_stored_map).unwrap_or_default())
     }
 }

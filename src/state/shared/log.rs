@@ -49,7 +49,7 @@ pub struct Log {
 
 /// The unencrypted part of an entry. The last entry's header has all that the next writer needs.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Header {
+pub(in crate::state) struct Header {
     /// The log's random id.
     pub log: String,
     /// From 1. Only a claim on Ceph leaves a gap.
@@ -262,11 +262,16 @@ impl Log {
     pub(in crate::state) fn status(&self) -> Result<Status> {
         let Some(Head { header, .. }) = self.head()? else { return Ok(Status::default()) };
         let is_live = header.serial > 0 && header.moved_to.is_none();
-        Ok(Status { id: Some(header.log), is_live, moved_to: header.moved_to, holder: header.holder })
+        let Header { log, moved_to, holder, .. } = header.clone();
+        Ok(Status { id: Some(log), is_live, moved_to, holder, last: Some(header) })
     }
 
-    /// The current state and its data key. There is no key before the first commit.
-    pub(in crate::state) fn read(&self) -> Result<(State, Option<DataKey>)> {
+    /// The state as of `last` or later, and its data key. There is no key before the first commit.
+    pub(in crate::state) fn read(&self, last: Option<&Header>) -> Result<(State, Option<DataKey>)> {
+        // A writer may have pruned its entries since.
+        if let Some(Ok(found)) = last.map(|last| self.replay(last)).transpose()? {
+            return Ok(found);
+        }
         self.retry_gaps(|| match self.find_head()? {
             Ok(head) => self.replay(&head.map(|head| head.header).unwrap_or_default()),
             Err(position) => Ok(Err(position)),

@@ -19,6 +19,7 @@ pub use backend::{Backend, check_endpoint, check_name, check_prefix};
 pub use bucket::{Bucket, Fetched, wait};
 pub use ceph::CephSign;
 pub use folder::Folder;
+pub(super) use log::Header;
 pub use log::{Log, LogOptions};
 pub use s3::S3;
 pub(super) use writer::Writer;

@@ -11,6 +11,7 @@ pub mod object_server;
 mod ownership;
 mod samples;
 pub mod seaweed;
+mod speed;
 mod storage;
 mod tickets;
 
