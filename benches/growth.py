@@ -19,11 +19,14 @@ CONTROL_PLANES = 3
 @dataclass
 class Cost:
     cpu: float
+    # The CPU of the sandbox's cloud and cluster, which run in the same process. `cpu` is without it.
+    simulation: float
     megabytes: float
     state_bytes: int
 
     def __str__(self) -> str:
-        return f"{self.cpu:.3g} s of CPU, {self.megabytes:.0f} MB, {self.state_bytes / 1000:,.0f} kB of state"
+        beside = f" (and {self.simulation:.3g} s simulating)" if self.simulation else ""
+        return f"{self.cpu:.3g} s of CPU{beside}, {self.megabytes:.0f} MB, {self.state_bytes / 1000:,.0f} kB of state"
 
 
 Costs = Iterator[tuple[str, Cost]]
@@ -37,8 +40,10 @@ def cost(stack: Project, *arguments: str) -> Cost:
         return snapshots[-1].stat().st_size if snapshots else 0
 
     before = state_bytes()
-    run = stack.run(*arguments)
-    return Cost(run.cpu, run.megabytes, max(before, state_bytes()))
+    run = stack.run(*arguments, "--verbose")
+    found = re.search(r"the simulation took (\d+) ms of CPU", run.log)
+    simulation = int(found[1]) / 1000 if found else 0
+    return Cost(run.cpu - simulation, simulation, run.megabytes, max(before, state_bytes()))
 
 
 def edges(folder: Path, instances: int) -> Costs:

@@ -3,19 +3,21 @@
 import json
 import re
 import shlex
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from .cluster import NEW, Cluster, running
-from .tools import APPLY, EMPTY_PLAN, KPLAN, ROOT, Failed, Row, median, output
+from .tools import APPLY, EMPTY_PLAN, KPLAN, ROOT, Failed, Project, Row, middle, output
 
 FIRST_RELEASE = ROOT / "target/first-release/target/release/kplan"
 HOSTS = ROOT / "lab/hosts"
 MIRROR = "198.18.1.1:8443"
 CONTROL_PLANES = ("control-0", "control-1", "control-2")
 WORKERS = ("general-0", "general-1")
+PLANS = 15
 EDITS = {
     "A new name for the API": (
         "  bastion ",
@@ -53,7 +55,7 @@ def lab(folder: Path) -> Iterator[Row]:
     output(HOSTS, "serve")
     output(ROOT / "lab/cloud", "up")
     with running(FIRST_RELEASE, folder) as cluster:
-        yield empty_plans(cluster)
+        yield from empty_plans(cluster)
         baselines = measure_baselines(cluster)
     with running(KPLAN, folder) as cluster:
         for work, (whose, baseline) in zip(EDITS, baselines, strict=True):
@@ -62,11 +64,17 @@ def lab(folder: Path) -> Iterator[Row]:
             yield work, f"{seconds:.0f} s; {requests}", f"{whose}: {baseline:.0f} s", ratio
 
 
-def empty_plans(cluster: Cluster) -> Row:
-    old = median(7, lambda: cluster.stack.run(*EMPTY_PLAN))
-    new = median(7, lambda: replace(cluster.stack, program=KPLAN).run(*EMPTY_PLAN))
-    ratio = f"{new.seconds / old.seconds:.0%} of that"
-    return "Empty plan of a cluster, with its state in Swift", str(new), f"0.1.0: {old}", ratio
+def empty_plans(cluster: Cluster) -> Iterator[Row]:
+    """They take turns, since the cluster's own load comes and goes."""
+    old = cluster.stack
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as session:
+        logged_in = {**old.environment, "XDG_RUNTIME_DIR": session}
+        stacks = (old, replace(old, program=KPLAN), Project(KPLAN, old.folder, logged_in))
+        rounds = [[stack.run(*EMPTY_PLAN) for stack in stacks] for _ in range(PLANS)]
+    baseline, first, later = map(middle, zip(*rounds, strict=True))
+    for when, run in (("the first of a login session", first), ("a later one", later)):
+        work = f"Empty plan of a cluster with its state in Swift, {when}"
+        yield work, str(run), f"0.1.0: {baseline}", f"{run.seconds / baseline.seconds:.0%} of that"
 
 
 def apply(cluster: Cluster, work: str) -> tuple[float, str]:

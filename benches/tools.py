@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,7 +80,11 @@ def project(program: Path, parent: Path, text: str, environment: Mapping[str, st
 
 
 def median(times: int, run: Callable[[], Run]) -> Run:
-    return sorted((run() for _ in range(times)), key=lambda one: one.seconds)[times // 2]
+    return middle([run() for _ in range(times)])
+
+
+def middle(runs: Sequence[Run]) -> Run:
+    return sorted(runs, key=lambda one: one.seconds)[len(runs) // 2]
 
 
 def output(program: Path, *arguments: str) -> str:

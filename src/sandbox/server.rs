@@ -12,6 +12,7 @@ use axum::response::{IntoResponse, Response};
 use chrono::{DateTime, Datelike, TimeDelta, Utc};
 use futures::StreamExt;
 use http::{HeaderName, HeaderValue, StatusCode};
+use rustix::time::{ClockId, clock_gettime};
 use tokio::time::Instant;
 
 use super::cluster::{Network, World};
@@ -40,6 +41,8 @@ struct Data {
     cloud: Cloud,
     journal: Option<Journal>,
     world: World,
+    /// The CPU time that the simulation has taken, which a benchmark of kplan leaves out.
+    busy: Duration,
 }
 
 impl Server {
@@ -55,7 +58,7 @@ impl Server {
         let world = options.data_dir.as_deref().map(World::open).transpose()?.unwrap_or_default();
         let epoch =
             Mutex::new((Utc::now() + TimeDelta::try_seconds(world.lead).unwrap_or_default(), Instant::now()));
-        let mut data = Data { cloud, journal, world };
+        let mut data = Data { cloud, journal, world, busy: Duration::ZERO };
         if data.cloud.size() == 0 {
             seed::populate(&mut data.cloud).map_err(|error| io::Error::other(error.message))?;
             data.save()?;
@@ -81,6 +84,7 @@ impl Server {
         if let Some(mut data) = locked(&self.data).take() {
             // Every change is saved already. This keeps the clock from going back.
             let _ = data.save_world(u64::MAX);
+            tracing::debug!("the simulation took {} ms of CPU", data.busy.as_millis());
         }
     }
 
@@ -109,26 +113,38 @@ impl Server {
         })?
     }
 
+    /// `None` once closed.
+    fn simulate<T>(&self, work: impl FnOnce(&mut Data) -> T) -> Option<T> {
+        let cpu = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+        locked(&self.data).as_mut().map(|data| {
+            let (began, result) = (cpu(), work(data));
+            data.busy += cpu().saturating_sub(began);
+            result
+        })
+    }
+
     fn with_data<T>(&self, work: impl FnOnce(&mut Data) -> T) -> io::Result<T> {
-        let mut data = locked(&self.data);
-        let data = data.as_mut().ok_or_else(|| io::Error::other("the sandbox has stopped"))?;
-        data.advance(self.now());
-        data.follow_cloud();
-        data.save()?;
-        Ok(work(data))
+        let result = self.simulate(|data| {
+            data.advance(self.now());
+            data.follow_cloud();
+            data.save().map(|()| work(data))
+        });
+        result.unwrap_or_else(|| Err(io::Error::other("the sandbox has stopped")))
     }
 
     pub fn save_world(&self, revision: u64) -> io::Result<()> {
-        locked(&self.data).as_mut().map_or(Ok(()), |data| data.save_world(revision))
+        self.simulate(|data| data.save_world(revision)).unwrap_or(Ok(()))
     }
 
     async fn run(&self, service: &Service, request: axum::extract::Request) -> Result<Reply> {
-        let mut request = self.read(service, request).await?;
+        let request = self.read(service, request).await?;
+        let answer = self.simulate(|data| self.serve(data, service, request));
+        answer.unwrap_or_else(|| Err(ApiError::new(503, "The sandbox has stopped.")))
+    }
+
+    fn serve(&self, data: &mut Data, service: &Service, mut request: Request) -> Result<Reply> {
         let segments: Vec<_> = request.path.split('/').filter(|part| !part.is_empty()).map(decode).collect();
         let path: Vec<_> = segments.iter().map(String::as_str).collect();
-
-        let mut data = locked(&self.data);
-        let data = data.as_mut().ok_or_else(|| ApiError::new(503, "The sandbox has stopped."))?;
         request.microversions = service.microversions.map(|versions| versions.of(data.cloud.profile));
         data.advance(self.now());
         // A cloud without hosts need not be read for their sake.
