@@ -13,7 +13,7 @@ use crate::lang::{Diagnostic, Diagnostics, Value};
 use crate::state::State;
 
 /// Gives each instance a value of which only the types are known.
-fn unknown_value(visit: &Visit<'_>) -> Result<Value, Diagnostics> {
+pub(super) fn unknown_value(visit: &Visit<'_>) -> Result<Value, Diagnostics> {
     let block = &visit.instance.resource.schema.block;
     let unknowns = block.attributes.iter().map(|attribute| (attribute.name, Value::unknown(attribute.ty())));
     Ok(marked_by_schema(block, &Value::object(unknowns)))

@@ -78,7 +78,9 @@ impl Side {
     }
 
     fn plan(&self, purpose: Purpose, state: State) -> Result<Box<Plan>, Diagnostics> {
-        self.config.plan_without_cloud(purpose, state, self.pins.clone()).map_err(tidy)
+        self.config
+            .plan_without_cloud(purpose, state, self.pins.clone())
+            .map_err(|errors| self.config.tidy(errors))
     }
 }
 

@@ -64,7 +64,12 @@ pub fn prefix(text: &Value) -> Checked {
 
 /// A canonical form for each item of a list or set.
 pub fn each(items: &Value, canonical: fn(&Value) -> Checked) -> Checked {
-    items.children().try_for_each(|item| canonical(item).map(drop))?;
+    for item in items.children() {
+        canonical(item).map_err(|why| match item.as_str() {
+            Some(text) => format!("It holds `{text}`. {why}"),
+            None => why,
+        })?;
+    }
     Ok(items.map_children(|_, item| canonical(item).unwrap_or_else(|_| item.clone())))
 }
 

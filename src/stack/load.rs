@@ -127,7 +127,7 @@ impl Stack {
         if diagnostics.has_errors() {
             diagnostics.append(loaded.config.validate());
         }
-        self.fail_or_warn(diagnostics)
+        self.fail_or_warn(loaded.config.tidy(diagnostics))
     }
 
     pub(super) fn load_for(&self, state: &State) -> Result<Loaded> {
@@ -161,7 +161,7 @@ impl Stack {
         diagnostics.append(ignored::sources(&config));
         diagnostics.append(config.check());
         diagnostics.append(config.validate());
-        self.fail_or_warn(diagnostics)
+        self.fail_or_warn(config.tidy(diagnostics))
     }
 
     /// The module that a call with this `source` would get.

@@ -9,7 +9,7 @@ use super::load::{Loaded, Sources};
 use super::pins::{self, Pins};
 use super::{Connections, Result, Stack, guards, late_requests, observe};
 use crate::lang::Code;
-use crate::plan::{self, Inputs, Observations, Options, Outcome, Plan, tidy, upgraded};
+use crate::plan::{self, Inputs, Observations, Options, Outcome, Plan, upgraded};
 use crate::providers::catalog;
 use crate::state::{StackLock, State, random_id};
 
@@ -106,7 +106,7 @@ impl Stack {
             _ => observe::stored(&connections, &state, !request.no_refresh).await?,
         };
         let mut inputs = Inputs { config, state, pins, observations, options: request.options.clone() };
-        let mut plan = plan_with_answers(&mut inputs, &mut connections).await.map_err(tidy)?;
+        let mut plan = plan_with_answers(&mut inputs, &mut connections).await?;
         // A config that matches a state exactly is a checkout of its deployment, even with no lock file.
         let is_exact = mode != PlanMode::PinsOnly && !plan.partial && !plan.has_changes();
         if let Some(error) = unowned_state_error.filter(|_| !is_exact) {
@@ -149,7 +149,7 @@ impl Planned {
         if diagnostics.has_errors() {
             diagnostics.0.retain(|one| !matches!(one.code, Code::Order | Code::Blocker));
         }
-        *diagnostics = tidy(std::mem::take(diagnostics));
+        *diagnostics = self.inputs.config.tidy(std::mem::take(diagnostics));
     }
 
     /// Plans again from `state` and a new look at the cloud, with the same config, pins and options.
@@ -160,7 +160,7 @@ impl Planned {
         connections.inventory().load(&inputs.state, []);
         connections.open(inputs.state.providers()).await?;
         inputs.observations = observe::stored(connections, &inputs.state, true).await?;
-        let plan = plan_with_answers(inputs, connections).await.map_err(tidy)?;
+        let plan = plan_with_answers(inputs, connections).await?;
         let mut plan = with_leftovers(plan, inputs, connections).await?;
         let stack_id = connections.environment.stack_id.clone();
         self.pins = complete_baseline(&mut plan, inputs, stack_id, std::mem::take(&mut self.pins));
@@ -180,7 +180,7 @@ async fn with_leftovers(
     if inputs.observations.sweeps.is_empty() {
         return Ok(plan);
     }
-    plan_with_answers(inputs, connections).await.map_err(tidy)
+    plan_with_answers(inputs, connections).await
 }
 
 /// Calls the planner, and answers its questions from the providers until it has none.
@@ -190,7 +190,7 @@ pub(super) async fn plan_with_answers(
 ) -> Result<Box<Plan>> {
     loop {
         inputs.observations.tenancies = connections.tenancies();
-        match plan::plan(inputs)? {
+        match plan::plan(inputs).map_err(|errors| inputs.config.tidy(errors))? {
             Outcome::Questions(questions) => {
                 connections.open(questions.iter().map(|question| question.provider.as_str())).await?;
                 observe::answer(connections, &questions, &inputs.state, &mut inputs.observations).await?;

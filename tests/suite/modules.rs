@@ -1,5 +1,7 @@
 //! Local, built-in and git modules.
 
+use itertools::Itertools;
+
 use crate::support::*;
 
 const PAIR: &str = r#"
@@ -185,4 +187,41 @@ fn the_password_in_a_git_source_is_never_printed() {
         "module \"m\" {{\n  source = \"git::http://me:hunter2@{closed}/r.git\"\n}}\n"
     ));
     env.plan().fails().says("cannot fetch the module").never_says("hunter2");
+}
+
+#[test]
+fn an_error_in_a_built_in_module_shows_where_its_value_was_given() {
+    const CLUSTER: &str = r#"module "cluster" {
+      source             = "kplan/openstack-cluster/v1"
+      name               = "ha"
+      image              = "debian-12"
+      kubernetes_version = "1.36.3"
+      control_plane      = { count = 1, flavor = "m1.large" }
+      worker_pools       = { general = { count = 2, flavor = "m1.medium" } }
+      bastion            = { flavor = "m1.small" }
+      api                = { allowed_cidrs = ["203.0.113.0/24"] }
+      ssh                = { allowed_cidrs = ["192.0.2.0/24"] }
+    }
+    "#;
+    let env = TestEnv::with_config(CLUSTER);
+    env.apply_with(&["--sandbox"]);
+    let typos = [
+        ("debian-12", "debain-12", 4),
+        ("1.36.3", "1.36", 5),
+        ("1.36.3", "1.35.1", 5),
+        ("m1.medium", "m1.meduim", 7),
+        ("m1.small", "m1.smal", 8),
+        ("113.0/24", "113.0/34", 9),
+    ];
+    for (right, wrong, line) in typos {
+        env.config(CLUSTER.replace(right, wrong));
+        let plan = env.plan_with(&["--sandbox"]);
+        plan.fails().says("given here");
+        let shown = plan.stderr.split("[main.kp:").skip(1).map(|rest| rest.split(':').next().unwrap());
+        assert_eq!(shown.dedup().collect_vec(), [line.to_string()], "{}", plan.stderr);
+    }
+
+    env.config(CLUSTER.replace("\"1.36.3\"", "var.k8s") + "variable \"k8s\" {}\nvariable \"token\" {}");
+    env.write("default.kpvars", "token = \"hush\"\nk8s = \"1.36\"");
+    env.plan_with(&["--sandbox"]).fails().says("given as var.k8s, default.kpvars:2").never_says("hush");
 }

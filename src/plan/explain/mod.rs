@@ -1,6 +1,7 @@
 //! What a review tells of a plan beyond its values: where each new value comes from, and the known parts of
 //! those that are not known. The config is evaluated once more for that, with the planned values as results.
 
+mod errors;
 mod sketch;
 mod sources;
 
@@ -12,10 +13,10 @@ use std::sync::Arc;
 pub use sources::{Reason, Source};
 
 use super::attributes::map_attributes;
-use super::walk::{Trace, Tracer, Visit, Written, scalar_text};
+use super::walk::{Trace, Tracer, Visit, scalar_text};
 use super::{Action, Change, Plan};
 use crate::graph::Address;
-use crate::lang::{Marks, Origin, Path, PathStep, Recipe, Sort, Value};
+use crate::lang::{Origin, Path, PathStep, Recipe, Sort, Value};
 
 pub struct Explanation<'a> {
     plan: &'a Plan,
@@ -93,12 +94,10 @@ impl<'a> Explanation<'a> {
         let Some((arguments, text)) = self.arguments.get(&position).zip(scalar_text(value)) else {
             return false;
         };
-        self.written(&arguments.given.field(attribute).deep_marks()).iter().any(|one| one.texts == [&*text])
-    }
-
-    fn written(&self, marks: &Marks) -> Vec<Rc<Written>> {
-        let written = |trace| if let Trace::Written(one) = trace { Some(one) } else { None };
-        self.tracer.traces(marks).into_iter().filter_map(written).collect()
+        self.tracer
+            .written(&arguments.given.field(attribute).deep_marks())
+            .iter()
+            .any(|one| one.texts == [&*text])
     }
 }
 

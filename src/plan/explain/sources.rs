@@ -111,12 +111,12 @@ impl Explanation<'_> {
                 Trace::Written(_) => None,
             })
         };
-        let candidates = self.written(&marks);
+        let candidates = self.tracer.written(&marks);
         let asked = || {
             let queries = looked_up.iter().filter_map(|at| Some(&self.arguments.get(at)?.given));
             let marks = Value::deep_marks_of(queries.clone().chain([given]));
             let mut texts = queries.flat_map(Value::children).filter_map(Value::as_str);
-            texts.find_map(|text| equal(&self.written(&marks), text))
+            texts.find_map(|text| equal(&self.tracer.written(&marks), text))
         };
         let nearest = || match self.plan.instance(position).filter(|instance| instance.is_users()) {
             Some(instance) => Some(Line::at(instance.span(&name.into()))),
@@ -128,7 +128,7 @@ impl Explanation<'_> {
         // What the value had in another place, as a second rule's protocol, says less than what is new to it.
         let supplier = |was_there: bool| {
             let mut texts = gained.iter().filter(|(text, _)| had.contains(text) == was_there);
-            texts.find_map(|(text, marks)| equal(&self.written(marks), text)).map(Source::Line)
+            texts.find_map(|(text, marks)| equal(&self.tracer.written(marks), text)).map(Source::Line)
         };
         supplier(false)
             .or_else(upstream)
@@ -180,7 +180,7 @@ impl Explanation<'_> {
     }
 
     fn supplier_of_key(&self, value: &Value, key: &InstanceKey, is_dropped: bool) -> Option<Line> {
-        let candidates = self.written(&value.marks);
+        let candidates = self.tracer.written(&value.marks);
         let InstanceKey::Name(name) = key else {
             return only(candidates.iter().filter(|one| one.is_number)).or_else(|| only(candidates.iter()));
         };
@@ -193,7 +193,8 @@ impl Explanation<'_> {
         // Of the numbers that decide the keys, only those count that an entry of the same pool has too.
         let stem = |key: &str| key.trim_end_matches(|c: char| c.is_ascii_digit()).to_owned();
         let siblings = Vec::from_iter(value.entries().iter().filter(|(other, _)| stem(other) == stem(name)));
-        let theirs = self.written(&siblings.first().map(|(_, entry)| entry.deep_marks()).unwrap_or_default());
+        let theirs =
+            self.tracer.written(&siblings.first().map(|(_, entry)| entry.deep_marks()).unwrap_or_default());
         let is_shared =
             |one: &&Rc<Written>| value.is_set() || theirs.iter().any(|other| Rc::ptr_eq(one, other));
         let numbers =
@@ -202,7 +203,7 @@ impl Explanation<'_> {
         (only(numbers.iter()))
             .or_else(|| equal(&numbers, &name[stem(name).len()..]).filter(|_| is_dropped))
             .or_else(|| equal(&numbers, &siblings.len().to_string()))
-            .or_else(|| smallest_collection(&self.written(&siblings.first()?.1.marks)))
+            .or_else(|| smallest_collection(&self.tracer.written(&siblings.first()?.1.marks)))
     }
 }
 
@@ -237,7 +238,7 @@ fn differs(old: &Value, new: &Value, address: &str) -> bool {
     }
 }
 
-fn leaves(value: &Value) -> Vec<String> {
+pub(super) fn leaves(value: &Value) -> Vec<String> {
     let own = value.term_text().map(str::to_owned).or_else(|| scalar_text(value));
     let keys = value.entries().iter().map(|(key, _)| key.to_string());
     own.into_iter().chain(keys).chain(value.children().flat_map(leaves)).collect()

@@ -319,6 +319,9 @@ fn arguments(
     let given = Value::object(arguments.attributes.iter().map(|attribute| {
         let value = errors.keep(scope.evaluate(&attribute.value));
         complete &= value.is_some();
+        if let Some((tracer, value)) = scope.walk.evaluation.tracer.as_ref().zip(value.as_ref()) {
+            tracer.note_argument(&attribute.value, value);
+        }
         (attribute.name.text.clone(), value.unwrap_or_else(|| Value::unknown(Type::Any)))
     }));
     errors.keep(conform(&given, schema, arguments)).filter(|_| complete).ok_or(errors)

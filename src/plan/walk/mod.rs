@@ -158,6 +158,11 @@ impl Config {
             tracer: None,
         }
     }
+
+    /// An evaluation with terms, in which values say where they were written.
+    pub(super) fn traced_by(&self, tracer: Rc<Tracer>) -> Evaluation {
+        Evaluation { tracer: Some(tracer), ..self.evaluation(Purpose::Diff) }
+    }
 }
 
 impl Evaluation {
@@ -166,9 +171,8 @@ impl Evaluation {
         self.config.evaluation(purpose)
     }
 
-    /// A new one with terms, in which values say where they were written.
     pub fn traced_by(&self, tracer: Rc<Tracer>) -> Self {
-        Self { tracer: Some(tracer), ..self.anew(Purpose::Diff) }
+        self.config.traced_by(tracer)
     }
 
     pub fn walk<'a>(&'a self, visitor: Visitor<'a>) -> Walk<'a> {

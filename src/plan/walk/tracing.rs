@@ -22,6 +22,8 @@ pub struct Tracer {
     known: RefCell<HashMap<usize, Marks>>,
     /// The value of each `count` and `for_each`, by the module and the name of its block.
     keys: RefCell<HashMap<(ModulePath, Arc<str>), Keys>>,
+    /// Places in arguments, each with the values that its argument has had.
+    watched: Vec<(Span, RefCell<Vec<Value>>)>,
 }
 
 #[derive(Clone)]
@@ -96,6 +98,14 @@ impl Written {
         }
     }
 
+    /// Its place in a config, unless it is a variable's value.
+    pub fn expression(&self) -> Option<&Span> {
+        match &self.place {
+            Place::Span(span) if self.variable.is_none() => Some(span),
+            _ => None,
+        }
+    }
+
     pub fn line(&self) -> Line {
         let place = || match &self.place {
             Place::Span(span) => span.to_string(),
@@ -105,7 +115,39 @@ impl Written {
     }
 }
 
+impl Trace {
+    fn into_written(self) -> Option<Rc<Written>> {
+        if let Self::Written(one) = self { Some(one) } else { None }
+    }
+}
+
 impl Tracer {
+    pub fn watching(spans: Vec<Span>) -> Self {
+        Self {
+            watched: spans.into_iter().map(|span| (span, RefCell::default())).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// What the argument around a watched place was, in each instance.
+    pub fn values_at(&self, span: &Span) -> Vec<Value> {
+        let found = self.watched.iter().find(|(watched, _)| watched == span);
+        found.map(|(_, values)| values.borrow().clone()).unwrap_or_default()
+    }
+
+    pub(super) fn note_argument(&self, expr: &Expr, value: &Value) {
+        let inside = self.watched.iter().filter(|(span, _)| expr.span.contains(span));
+        inside.for_each(|(_, values)| values.borrow_mut().push(value.clone()));
+    }
+
+    pub fn written(&self, marks: &Marks) -> Vec<Rc<Written>> {
+        self.traces(marks).into_iter().filter_map(Trace::into_written).collect()
+    }
+
+    pub fn all_written(&self) -> Vec<Rc<Written>> {
+        self.traces.borrow().iter().cloned().filter_map(Trace::into_written).collect()
+    }
+
     pub fn marks_for(&self, trace: Trace) -> Marks {
         let mut traces = self.traces.borrow_mut();
         traces.push(trace);

@@ -11,7 +11,7 @@ use crate::config::{self, Checkouts, GitSource, Module, Variables, WithBuiltIns}
 use crate::lang::{
     Code, Diagnostic, Diagnostics, Files, Parsed, Severity, SourceFile, clean_path, parse_file,
 };
-use crate::plan::{Config, tidy};
+use crate::plan::Config;
 use crate::providers::catalog;
 use crate::stack::disk::{Disk, DiskCache};
 use crate::stack::{LOCK_FILE, Result, VALUES_EXTENSION, git};
@@ -94,7 +94,7 @@ impl EditedFolder {
         if self.broken.is_empty() {
             found.append(config.validate());
         }
-        tidy(found)
+        config.tidy(found)
     }
 }
 

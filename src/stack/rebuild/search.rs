@@ -49,7 +49,7 @@ impl Search {
 
     pub async fn plan(&mut self) -> Result<Box<Plan>> {
         self.connections.inventory().load(&self.inputs.state, []);
-        let plan = plan_with_answers(&mut self.inputs, &mut self.connections).await.map_err(tidy)?;
+        let plan = plan_with_answers(&mut self.inputs, &mut self.connections).await?;
         // It also has what `import` blocks name.
         self.inputs.state = plan.baseline.clone();
         self.connections.inventory().load(&self.inputs.state, []);
