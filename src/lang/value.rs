@@ -4,7 +4,6 @@ mod keys;
 mod marking;
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 pub use self::keys::KeySource;
@@ -196,7 +195,9 @@ impl Value {
         let mut entries: Vec<(Arc<str>, Value)> =
             entries.into_iter().map(|(key, value)| (key.into(), value)).collect();
         if !entries.is_sorted_by(|a, b| a.0 < b.0) {
-            entries = entries.into_iter().collect::<BTreeMap<_, _>>().into_iter().collect();
+            entries.reverse();
+            entries.sort_by(|a, b| a.0.cmp(&b.0));
+            entries.dedup_by(|a, b| a.0 == b.0);
         }
         let mut summary = Summary::of(entries.iter().map(|(_, value)| value));
         summary.size = summary.size.saturating_add(entries.iter().map(|(key, _)| key.len() as u64).sum());

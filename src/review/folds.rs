@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::diff::{Diff, Line, Sign, key_width};
-use super::labels::{SplitAddress, keys, label, numbered};
+use super::labels::{around_key, innermost_key, keys, label, numbered};
 use super::shown::Shown;
 use super::{Detail, grouped, grouped_in_order};
 use crate::graph::InstanceKey;
@@ -34,11 +34,11 @@ type Version<'a, T> = (&'a Change, T);
 pub(super) fn all<'a>(plan: &Plan, shown: &[Shown<'a>], detail: Detail) -> Vec<Fold<'a>> {
     let kind = |one: &Shown<'_>| {
         let (change, alone) = (one.change, (detail == Detail::Full).then_some(one.position));
-        (SplitAddress::of(change).around, title(change).2, alone)
+        (around_key(change), title(change).2, alone)
     };
     let mut folds = Vec::new();
     for (_, mut members) in grouped_in_order(shown.iter().map(|one| (kind(one), one))) {
-        members.sort_by_cached_key(|one| numbered(SplitAddress::of(one.change).key));
+        members.sort_by_cached_key(|one| numbered(innermost_key(one.change)));
         let (together, apart) = fold(plan, &members, detail);
         // Instances that have little in common are easier to read one by one.
         match members.len() == 1 || 3 * (together.lines.len() + 2) <= 2 * apart {
@@ -141,7 +141,9 @@ fn rows(plan: &Plan, shown: &Shown<'_>, detail: Detail, width: usize) -> Vec<Row
 /// The fewest lines that stand for all of these, each with its instances.
 fn variants<'a>(versions: &[Version<'a, &Line>]) -> Vec<(Vec<&'a Change>, Line)> {
     let mut best = Vec::new();
-    for (drops_old, generalises) in [(false, false), (false, true), (true, false), (true, true)] {
+    let has_old = versions.iter().any(|(_, line)| line.without_old.is_some());
+    let ways = [(false, false), (false, true), (true, false), (true, true)];
+    for (drops_old, generalises) in ways.into_iter().filter(|(drops_old, _)| has_old || !drops_old) {
         let text =
             |line: &Line| line.without_old.clone().filter(|_| drops_old).unwrap_or_else(|| line.text.clone());
         let mut texts = Vec::from_iter(versions.iter().map(|(change, line)| (*change, text(line))));
@@ -179,7 +181,7 @@ enum Number {
 }
 
 fn index(change: &Change) -> Option<i128> {
-    if let InstanceKey::Index(index) = SplitAddress::of(change).key { Some(*index as i128) } else { None }
+    if let InstanceKey::Index(index) = innermost_key(change) { Some(*index as i128) } else { None }
 }
 
 /// Takes each instance's key out of its text, or else the numbers, which it returns.
@@ -187,7 +189,7 @@ fn generalise(texts: &mut [Version<'_, String>]) -> Vec<Vec<Number>> {
     let mut numbers = Vec::new();
     for (change, text) in texts.iter_mut() {
         let mut own = Vec::new();
-        match SplitAddress::of(change).key {
+        match innermost_key(change) {
             InstanceKey::Name(name) if !name.is_empty() => *text = without_word(text, name),
             InstanceKey::Index(_) if !text.contains(NUMBER) => (*text, own) = without_numbers(text),
             _ => {}
@@ -201,15 +203,14 @@ fn generalise(texts: &mut [Version<'_, String>]) -> Vec<Vec<Number>> {
             let fixed = |at: usize| Number::Fixed(numbers[at][place].clone());
             let rising = |at: usize| {
                 let digits = &numbers[at][place];
-                let own = digits.parse::<i64>().ok().filter(|own| format!("{own:0width$}") == *digits);
+                let own =
+                    digits.parse::<i64>().ok().filter(|_| digits.len() == width || !digits.starts_with('0'));
                 own.zip(index(texts[at].0))
-                    .map_or(fixed(at), |(own, index)| Number::Rising(i128::from(own) - index, width))
+                    .map_or_else(|| fixed(at), |(own, index)| Number::Rising(i128::from(own) - index, width))
             };
-            let count =
-                |read: &dyn Fn(usize) -> Number| BTreeSet::from_iter(alike.iter().map(|&at| read(at))).len();
-            let read: &dyn Fn(usize) -> Number =
-                if count(&rising) < count(&fixed) { &rising } else { &fixed };
-            alike.iter().for_each(|&at| classes[at].push(read(at)));
+            let rises = BTreeSet::from_iter(alike.iter().map(|&at| rising(at))).len()
+                < BTreeSet::from_iter(alike.iter().map(|&at| &numbers[at][place])).len();
+            alike.iter().for_each(|&at| classes[at].push(if rises { rising(at) } else { fixed(at) }));
         }
     }
     classes
@@ -229,17 +230,15 @@ fn without_word(text: &str, word: &str) -> String {
 }
 
 fn without_numbers(text: &str) -> (String, Vec<String>) {
-    let (mut template, mut numbers) = (String::new(), Vec::new());
-    for (is_number, run) in &text.chars().chunk_by(char::is_ascii_digit) {
-        match is_number {
-            true => {
-                template.push(NUMBER);
-                numbers.push(run.collect());
-            }
-            false => template.extend(run),
-        }
+    let (mut template, mut numbers, mut rest) = (String::with_capacity(text.len()), Vec::new(), text);
+    while let Some(start) = rest.find(|c: char| c.is_ascii_digit()) {
+        let after = rest[start..].trim_start_matches(|c: char| c.is_ascii_digit());
+        template.push_str(&rest[..start]);
+        template.push(NUMBER);
+        numbers.push(rest[start..rest.len() - after.len()].to_owned());
+        rest = after;
     }
-    (template, numbers)
+    (template + rest, numbers)
 }
 
 /// A number that rises is shown by its first and its last value, as in `{10..59}`.

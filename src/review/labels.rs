@@ -5,32 +5,34 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::{grouped, grouped_in_order};
-use crate::graph::{InstanceKey, ModulePath};
+use crate::graph::{Address, InstanceKey, ModulePath};
 use crate::lang::quote;
 use crate::plan::{Change, Plan};
 use crate::providers::rollout::pool_of;
 
-/// An address, split into its innermost key and the text around that.
-pub(super) struct SplitAddress<'a> {
-    pub around: (String, String),
-    pub key: &'a InstanceKey,
+/// The position of the module that has an address's innermost key, unless the instance has its own.
+fn keyed_module(address: &Address) -> Option<usize> {
+    let keyed = address.module.0.iter().rposition(|step| step.key != InstanceKey::None);
+    keyed.filter(|_| address.key == InstanceKey::None)
 }
 
-impl<'a> SplitAddress<'a> {
-    pub fn of(change: &'a Change) -> Self {
-        let (address, whole) = (change.address(), change.key.to_string());
-        let keyed = address.module.0.iter().rposition(|step| step.key != InstanceKey::None);
-        let (start, key) = match keyed.filter(|_| address.key == InstanceKey::None) {
-            None => (address.with_key(InstanceKey::None).to_string(), &address.key),
-            Some(at) => {
-                let step = &address.module.0[at];
-                let parent = ModulePath(address.module.0[..at].to_vec());
-                (parent.child(&step.name, InstanceKey::None).to_string(), &step.key)
-            }
-        };
-        let end = whole.get(start.len() + key.to_string().len()..).unwrap_or_default().to_owned();
-        Self { around: (start, end), key }
-    }
+pub(super) fn innermost_key(change: &Change) -> &InstanceKey {
+    let address = change.address();
+    keyed_module(address).map_or(&address.key, |at| &address.module.0[at].key)
+}
+
+/// The text of an address before and after its innermost key.
+pub(super) fn around_key(change: &Change) -> (String, String) {
+    let (address, whole) = (change.address(), change.key.to_string());
+    let start = match keyed_module(address) {
+        None => address.with_key(InstanceKey::None).to_string(),
+        Some(at) => {
+            let parent = ModulePath(address.module.0[..at].to_vec());
+            parent.child(&address.module.0[at].name, InstanceKey::None).to_string()
+        }
+    };
+    let end = whole.get(start.len() + innermost_key(change).to_string().len()..).unwrap_or_default();
+    (start, end.to_owned())
 }
 
 /// A key's text before the number that it ends in, and that number. An index has no such text.
@@ -51,8 +53,7 @@ pub(super) fn numbered(key: &InstanceKey) -> (Option<&str>, Option<usize>) {
 
 /// All of the keys, as in `"db-0..2", "web-1..598 by 3"`.
 pub(super) fn keys<'a>(members: impl IntoIterator<Item = &'a Change>) -> String {
-    let all =
-        Vec::from_iter(members.into_iter().map(|one| numbered(SplitAddress::of(one).key)).sorted().dedup());
+    let all = Vec::from_iter(members.into_iter().map(|one| numbered(innermost_key(one))).sorted().dedup());
     let (mut rest, mut texts) = (&all[..], Vec::new());
     while let [(stem, first), ..] = *rest {
         let pair =
@@ -75,13 +76,13 @@ pub(super) fn keys<'a>(members: impl IntoIterator<Item = &'a Change>) -> String 
 /// Of instances of one block.
 pub(super) fn label(members: &[&Change]) -> String {
     let [first, _, ..] = members else { return members.iter().map(|only| only.key.to_string()).collect() };
-    let (start, end) = SplitAddress::of(first).around;
+    let (start, end) = around_key(first);
     format!("{start}[{}]{end}", keys(members.iter().copied()))
 }
 
 /// One for each block among `changes`.
 pub(super) fn labels<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<String> {
-    let blocks = grouped(changes.into_iter().map(|change| (SplitAddress::of(change).around, change)));
+    let blocks = grouped(changes.into_iter().map(|change| (around_key(change), change)));
     blocks.values().map(|members| label(members)).collect()
 }
 
@@ -91,13 +92,7 @@ pub(super) fn notes(plan: &Plan) -> Vec<(String, &str)> {
     let changes: HashMap<_, _> = changes.map(|change| (change.key.to_string(), change)).collect();
     let alike = grouped_in_order(plan.notes.iter().map(|(subject, note)| {
         let change = changes.get(subject).copied();
-        (
-            (
-                change.map_or((subject.clone(), String::new()), |one| SplitAddress::of(one).around),
-                note.as_str(),
-            ),
-            change,
-        )
+        ((change.map_or((subject.clone(), String::new()), |one| around_key(one)), note.as_str()), change)
     }));
     let subject = |(((subject, _), note), changes): (((String, _), _), Vec<_>)| {
         let changes = Vec::from_iter(changes.into_iter().flatten());

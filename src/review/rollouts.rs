@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::labels::{Pools, SplitAddress, keys, labels};
+use super::labels::{Pools, innermost_key, keys, labels};
 use super::sentence::{Sentence, name};
 use super::{Detail, grouped_in_order};
 use crate::graph::InstanceKey;
@@ -45,7 +45,7 @@ fn short(plan: &Plan, rollout: &Rollout) -> Vec<(Sentence, Vec<String>)> {
     let steps = |unit: &Unit| Vec::from_iter(unit.steps.iter().map(|step| step.short.clone()).dedup());
     let alike = grouped_in_order(units(rollout).map(|unit| (steps(unit), &plan.changes[unit.lead])));
     let part = |(steps, leads): (_, Vec<&Change>)| {
-        let is_named = leads.iter().all(|lead| matches!(SplitAddress::of(lead).key, InstanceKey::Name(_)));
+        let is_named = leads.iter().all(|lead| matches!(innermost_key(lead), InstanceKey::Name(_)));
         let blocks = labels(leads.iter().copied());
         (Sentence(name(&if is_named && blocks.len() == 1 { keys(leads) } else { blocks.join(", ") })), steps)
     };

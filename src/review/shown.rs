@@ -76,7 +76,7 @@ impl Filter<'_> {
     }
 
     fn says_nothing(&self, attribute: &Attribute, own: &Value, theirs: Option<&Value>, path: &Path) -> bool {
-        let outermost = Path(path.0[..1].to_vec()).to_string();
+        let outermost = || Path(path.0[..1].to_vec()).to_string();
         let is_result =
             [Some(own), theirs].into_iter().flatten().any(|value| is_result_of(&self.address, value));
         let is_computed = matches!(attribute.presence, Presence::Computed);
@@ -90,7 +90,7 @@ impl Filter<'_> {
         };
         let is_default = attribute.is_default(own)
             && theirs.is_none()
-            && !self.explanation.is_written(self.position, &outermost, own);
+            && !self.explanation.is_written(self.position, &outermost(), own);
         // What an update changes must show, unless a remark stands for it.
         (attribute.internal && (attribute.digest_of.is_some() || theirs.is_none()))
             || ((is_result || is_chosen || is_default) && !self.change.forced_by.contains(path))
