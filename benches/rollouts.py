@@ -67,6 +67,8 @@ def lab(folder: Path) -> Iterator[Row]:
 def empty_plans(cluster: Cluster) -> Iterator[Row]:
     """They take turns, since the cluster's own load comes and goes."""
     old = cluster.stack
+    # 0.1.0 sometimes stores outputs that lack a node's values, and then its next plan is not empty.
+    old.run(*APPLY)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as session:
         logged_in = {**old.environment, "XDG_RUNTIME_DIR": session}
         stacks = (old, replace(old, program=KPLAN), Project(KPLAN, old.folder, logged_in))
