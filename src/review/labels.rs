@@ -92,7 +92,7 @@ pub(super) fn notes(plan: &Plan) -> Vec<(String, &str)> {
     let changes: HashMap<_, _> = changes.map(|change| (change.key.to_string(), change)).collect();
     let alike = grouped_in_order(plan.notes.iter().map(|(subject, note)| {
         let change = changes.get(subject).copied();
-        ((change.map_or((subject.clone(), String::new()), |one| around_key(one)), note.as_str()), change)
+        ((change.map_or((subject.clone(), String::new()), around_key), note.as_str()), change)
     }));
     let subject = |(((subject, _), note), changes): (((String, _), _), Vec<_>)| {
         let changes = Vec::from_iter(changes.into_iter().flatten());
