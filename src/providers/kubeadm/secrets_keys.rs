@@ -20,11 +20,20 @@ pub struct SecretsKeys {
     writer: Option<usize>,
     /// Those from here on decrypt.
     first_reader: usize,
+    /// The cluster ran with no key at first, so a snapshot may have Secrets in clear.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    began_in_clear: bool,
 }
 
 impl SecretsKeys {
     pub fn add(&mut self) {
         self.keys.push(BASE64.encode(rand::random::<[u8; 32]>()));
+    }
+
+    /// [`SecretsKeys::add`] for a cluster that has run.
+    pub fn add_later(&mut self) {
+        self.began_in_clear |= self.keys.is_empty();
+        self.add();
     }
 
     pub fn write_with_newest(&mut self, encrypts: bool) {
@@ -35,9 +44,9 @@ impl SecretsKeys {
         self.first_reader = self.writer.unwrap_or(self.keys.len());
     }
 
-    /// Returns whether any had been dropped.
+    /// Returns whether Secrets were ever stored in another way than they are now.
     pub fn read_with_all(&mut self) -> bool {
-        std::mem::take(&mut self.first_reader) > 0
+        std::mem::take(&mut self.first_reader) > 0 || self.began_in_clear
     }
 
     pub fn flags(&self) -> Flags {

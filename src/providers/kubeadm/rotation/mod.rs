@@ -121,7 +121,7 @@ pub(super) fn begin(prior: &Object, mut updated: Object, algorithm: Algorithm) -
     }
     if rotation.has_secrets_key && encrypts {
         let mut keys = new.secrets_keys;
-        keys.add();
+        keys.add_later();
         updated.private.insert(SECRETS_KEYS.into(), json!(keys));
     }
     if rotation.has_authorities() || rotation.has_secrets_key {
@@ -130,15 +130,15 @@ pub(super) fn begin(prior: &Object, mut updated: Object, algorithm: Algorithm) -
     Ok(updated)
 }
 
-/// The Secrets of a snapshot may be encrypted with any earlier key. So a restore reads with all of them, and ends
-/// with the last stages of a rotation. So does that of a snapshot which `has_earlier_ca`.
+/// The Secrets of a snapshot may be in clear, or encrypted with any earlier key. So a restore reads with all keys,
+/// and ends with the last stages of a rotation. So does that of a snapshot which `has_earlier_ca`.
 pub fn reopen_for_restore(cluster: &mut Object, has_earlier_ca: bool) -> Result<()> {
     let Cluster { rotation, mut secrets_keys, .. } = Cluster::of(cluster)?;
-    let has_dropped_keys = secrets_keys.read_with_all();
-    if has_dropped_keys || has_earlier_ca || rotation.is_some() {
+    let may_be_outdated = secrets_keys.read_with_all();
+    if may_be_outdated || has_earlier_ca || rotation.is_some() {
         let mut rotation = rotation.unwrap_or(Rotation { stage: Stage::Move, ..Rotation::default() });
         rotation.enter(rotation.stage.min(Stage::Move));
-        rotation.has_secrets_key |= has_dropped_keys;
+        rotation.has_secrets_key |= may_be_outdated;
         rotation.has_restored_pods |= has_earlier_ca;
         rotation.old_pods_until = None;
         cluster.private.insert(ROTATION.into(), json!(rotation));
