@@ -75,7 +75,11 @@ fn choose(plan: &Plan, node: &Change, machine: Option<&Change>) -> Option<Repair
     let loses_cluster = || {
         pools::node_kind(&plan.changes, node).and_then(|kind| kind.1).is_some_and(|one| one.action.deletes())
     };
-    let stays = matches!(node.action, Action::Nothing | Action::Update);
+    // A successor could not join from a host that is still stuck. `--replace` is the way around a repair.
+    let keeps_host = node.causes.iter().all(|cause| matches!(cause, Cause::Immutable(_)))
+        && machine.is_none_or(|machine| !machine.action.deletes())
+        && node.sides().is_some_and(|(old, new)| old.field("ssh") == new.field("ssh"));
+    let stays = matches!(node.action, Action::Nothing | Action::Update) || keeps_host;
     (stays || (repair.is_vital && node.action.deletes() && !loses_cluster())).then_some(repair)
 }
 

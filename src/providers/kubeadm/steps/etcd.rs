@@ -25,6 +25,10 @@ async fn ask_all(environment: &Environment, cluster: &Cluster, nodes: &[Node]) -
     join_all(nodes.iter().map(|node| ask(environment, cluster, node))).await.into_iter().flatten().collect()
 }
 
+pub async fn answers(environment: &Environment, cluster: &Cluster, node: &Node) -> bool {
+    ask(environment, cluster, node).await.is_some()
+}
+
 pub async fn is_healthy(environment: &Environment, cluster: &Cluster, node: &Node) -> bool {
     ask(environment, cluster, node).await.is_some_and(|responder| responder.status.leader.is_some())
 }

@@ -8,11 +8,11 @@ use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::health::Wanted;
-use super::{POLL, Run, connect};
+use super::{POLL, Run, connect, etcd};
 use crate::net::ErrorKind;
 use crate::providers::kubeadm::node::Phase;
 use crate::providers::kubeadm::site::{Host, Task, Wait};
-use crate::providers::kubeadm::{SERVER, api};
+use crate::providers::kubeadm::{Context, SERVER, api};
 use crate::providers::{Error, NodeKind, ReadJson, Result};
 
 /// How long each remedy is given to work: for SSH to answer, or the node to be back.
@@ -46,15 +46,22 @@ impl Run<'_> {
 
     pub(super) async fn reboot_unless_back(&self) -> Result<()> {
         let is_changing = self.node.phase() != Phase::Joined;
-        // A bad setting may keep its API server from starting, and so its kubelet from reporting.
+        let Context { environment, cluster, .. } = self.cx;
+        // A bad setting may keep its API server from starting, and so its kubelet from reporting. That its etcd
+        // runs shows that the kubelet starts pods.
         if is_changing
             && self.node.is_control_plane()
-            && api::of_node(self.cx.environment, self.cx.cluster, self.node).await.is_err()
+            && api::of_node(environment, cluster, self.node).await.is_err()
+            && etcd::answers(environment, cluster, self.node).await
         {
             return Ok(());
         }
-        // While the API is away, nothing shows that the fault is this node's.
-        let Ok(Some(why)) = self.problem_after(PATIENCE).await else { return Ok(()) };
+        // While the API is away, nothing shows that the fault is this node's. Another repair may bring it back.
+        let mut problem = self.problem_after(PATIENCE).await;
+        if problem.is_err() && !is_changing {
+            problem = self.problem_after(PATIENCE).await;
+        }
+        let Ok(Some(why)) = problem else { return Ok(()) };
         let _turn = self.take_turn_to_reboot().await?;
         self.cx.operation.notice(format!("a restart did not help ({why}), so it is rebooted"));
         self.run(Task::Reboot).await?;
