@@ -8,6 +8,7 @@ use super::repairs::is_way_to_a_node;
 use crate::graph::rollout::{Strategy, Unit};
 use crate::graph::{Item, Link, Phase, Strength};
 use crate::plan::{Action, Change, Plan};
+use crate::providers::rollout::is_unreached;
 use crate::providers::{Disruption, NodeKind};
 
 pub(super) struct Context<'a> {
@@ -50,7 +51,11 @@ impl Context<'_> {
             let is_started = unit.applied_parts.iter().any(|&at| changes[at].schema.is_machine());
             let goes_last_if_down = unit.strategy == Strategy::InPlace && !is_started;
             let is_urgent = !replica.is_up && (is_begun || !goes_last_if_down);
-            (unit.strategy.rank(), !is_urgent, !is_begun, replica.is_up != goes_last_if_down)
+            // A member of etcd that is down may still vote, and be needed to take a dead one out.
+            let old = unit.old.and_then(|old| self.plan.record_of(&changes[old]));
+            let is_dead =
+                unit.strategy == Strategy::Clear && old.is_some_and(|old| is_unreached(&old.object));
+            (unit.strategy.rank(), !is_dead, !is_urgent, !is_begun, replica.is_up != goes_last_if_down)
         });
         units
     }

@@ -16,6 +16,7 @@ use crate::state::{Attributes, Object};
 const DOWN: &str = "down";
 const REPAIR: &str = "repair";
 const NEEDED: &str = "needed";
+const UNREACHED: &str = "unreached";
 const MACHINE_GONE: &str = "machine_gone";
 /// Nodes of one resource that differ in this label roll apart.
 pub const POOL_LABEL: &str = "kplan/pool";
@@ -131,6 +132,15 @@ pub fn is_needed(object: &Object) -> bool {
 
 pub fn set_needed(object: &mut Object, needed: bool) {
     set_flag(object, NEEDED, needed);
+}
+
+/// Whether it is a control plane whose host did not answer, when it was last read.
+pub fn is_unreached(object: &Object) -> bool {
+    object.private.contains_key(UNREACHED)
+}
+
+pub fn set_unreached(object: &mut Object, unreached: bool) {
+    set_flag(object, UNREACHED, unreached);
 }
 
 /// What a refresh says of a node that is down, and that `repair` may bring back.

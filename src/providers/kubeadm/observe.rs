@@ -20,7 +20,7 @@ use super::site::{
 };
 use super::steps::etcd;
 use super::{api, certificates, containerd, holdings};
-use crate::providers::rollout::{Repair, set_down, set_needed, set_repair};
+use crate::providers::rollout::{Repair, set_down, set_needed, set_repair, set_unreached};
 use crate::providers::ssh::KnownKeys;
 use crate::providers::{Environment, Memo, Object, Observed, ReadJson, Result, Shared};
 
@@ -258,6 +258,7 @@ pub async fn node(session: &Kubeadm, prior: &Object) -> Observed {
     // A member runs on without its kubelet.
     let may_lack_member = certificates.is_none() || (ailment.is_some() && (reading.is_none() || has_expired));
     set_needed(object, (is_needed || has_expired) && may_lack_member);
+    set_unreached(object, is_silent && node.is_control_plane() && !is_restored && certificates.is_none());
     set_repair(object, ailment.map(|ailment| ailment.repair(is_needed)));
     object.private.remove(ISOLATED);
     object.private.extend(
