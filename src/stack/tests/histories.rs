@@ -270,11 +270,12 @@ impl History<'_> {
                 "the API has another address"
             );
         }
-        if has_expired {
-            // No one waits for a daemon that is up on no node.
+        // No one waits for a daemon that is up on no node, and an empty plan waits for nothing.
+        let takes_all = planned.plan.rollouts.iter().any(|one| one.in_service.least == 0);
+        if has_expired || ((takes_all || !planned.plan.has_changes()) && !self.is_in_service()) {
             self.wait(WHILE);
         }
-        self.assert_in_service();
+        assert!(self.is_in_service(), "not all nodes serve when the apply is complete");
     }
 
     /// Also returns whether a fault or a holding came during it.
@@ -462,14 +463,9 @@ impl History<'_> {
         self.converge().await;
     }
 
-    /// At the moment when an apply says that it is complete.
-    fn assert_in_service(&mut self) {
+    fn is_in_service(&mut self) -> bool {
         let wanted = (self.design.control_planes.len(), self.design.workers.len());
-        assert_eq!(
-            self.world(|world, _| (serving(world, true), serving(world, false))),
-            wanted,
-            "not all nodes serve"
-        );
+        self.world(|world, _| (serving(world, true), serving(world, false))) == wanted
     }
 
     /// Every node trusts today's CA alone, and every Secret is stored with one key.
@@ -492,7 +488,7 @@ impl History<'_> {
     }
 
     async fn assert_whole(&mut self) {
-        self.assert_in_service();
+        assert!(self.is_in_service(), "not all nodes serve");
         assert_eq!(self.address("bastion"), self.bastion, "the bastion has another address");
         let (nodes, version) = (self.rig.nodes(), Version::parse(self.design.version).unwrap());
         let control_planes = self.design.control_planes.len();
@@ -551,7 +547,7 @@ impl Drop for Logged<'_> {
 }
 
 /// The seeds that fail. It prints the story of the first few.
-fn failures(seeds: std::ops::Range<u64>) -> Vec<u64> {
+fn failures(seeds: impl Iterator<Item = u64> + Send) -> Vec<u64> {
     let (seeds, failed) = (Mutex::new(seeds), Mutex::new(Vec::new()));
     let next = || seeds.lock().unwrap().next().filter(|_| failed.lock().unwrap().len() < 30);
     let work = || {
@@ -595,6 +591,24 @@ fn failures(seeds: std::ops::Range<u64>) -> Vec<u64> {
 #[test]
 fn a_few_hundred_seeds() {
     assert_eq!(failures(0..200), [0; 0]);
+}
+
+/// Each has a rare history. A change to the dice, or to the number of a procedure's steps, gives it another.
+#[test]
+fn seeds_that_have_found_faults() {
+    let secrets_in_clear_are_restored = [303, 1520];
+    let a_stuck_host_joins_again = [6659, 7952];
+    let a_kubelet_sticks_in_a_renewal = [7589, 2099];
+    let a_kubelet_is_stuck_while_the_api_reboots = [2027];
+    let a_member_dies_while_another_leaves = [3527, 2807];
+    let seeds = itertools::chain!(
+        secrets_in_clear_are_restored,
+        a_stuck_host_joins_again,
+        a_kubelet_sticks_in_a_renewal,
+        a_kubelet_is_stuck_while_the_api_reboots,
+        a_member_dies_while_another_leaves,
+    );
+    assert_eq!(failures(seeds), [0; 0]);
 }
 
 #[test]

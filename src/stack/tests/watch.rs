@@ -93,7 +93,14 @@ pub fn has_expired_kubelet(world: &World) -> bool {
 }
 
 fn slow_pods(world: &mut World) -> usize {
-    cluster(world).store.pods.iter().filter(|one| one.pod.name.starts_with(SLOW) && one.pod.is_ready).count()
+    let store = &cluster(world).store;
+    let runs =
+        |node: &String| store.nodes.get(node).is_some_and(|one| one.live.readiness == Readiness::Ready);
+    store
+        .pods
+        .iter()
+        .filter(|one| one.pod.name.starts_with(SLOW) && one.pod.is_ready && runs(&one.pod.node))
+        .count()
 }
 
 impl Watch {
@@ -210,7 +217,9 @@ impl Watch {
     /// A killed run may have left fewer in service than the plan can know.
     fn set_floors(&mut self, world: &mut World) {
         for pool in self.pools.iter_mut().filter(|pool| pool.floor.is_none()) {
-            let shortfall = pool.before.saturating_sub(serving(world, pool.is_control_planes));
+            let is_new = |one: &&Operation| one.1 == "create" && self.done.contains(*one);
+            let new = pool.batches.iter().flatten().filter(is_new).count();
+            let shortfall = (pool.before + new).saturating_sub(serving(world, pool.is_control_planes));
             pool.floor = Some(pool.least.saturating_sub(shortfall));
         }
         self.watches_slow
