@@ -78,7 +78,10 @@ fn choose(plan: &Plan, node: &Change, machine: Option<&Change>) -> Option<Repair
     // A successor could not join from a host that is still stuck. `--replace` is the way around a repair.
     let keeps_host = node.causes.iter().all(|cause| matches!(cause, Cause::Immutable(_)))
         && machine.is_none_or(|machine| !machine.action.deletes())
-        && node.sides().is_some_and(|(old, new)| old.field("ssh") == new.field("ssh"));
+        && node
+            .sides()
+            .zip(node.schema.claims)
+            .is_some_and(|((old, new), claims)| claims(old) == claims(new));
     let stays = matches!(node.action, Action::Nothing | Action::Update) || keeps_host;
     (stays || (repair.is_vital && node.action.deletes() && !loses_cluster())).then_some(repair)
 }
