@@ -76,6 +76,9 @@ resource "openstack_keymanager_secret_v1" "password" {
 }
 
 resource "openstack_keymanager_secret_v1" "key" {
+  # Barbican can answer 500 when two secrets are made at once.
+  depends_on = [openstack_keymanager_secret_v1.password]
+
   provider = openstack.extras
 
   name                     = "${var.name}-key"
