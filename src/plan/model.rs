@@ -14,7 +14,7 @@ use crate::graph::{Address, Mode, Order};
 use crate::lang::{Diagnostic, Diagnostics, Group, Origin, Path, PerGroup, Severity, SharedSet, Value};
 use crate::providers::deletion::Cascade;
 use crate::providers::rollout::is_down;
-use crate::providers::{Catalog, Disruption, Peer, Problem, Schema, Secrets};
+use crate::providers::{Catalog, Claim, Disruption, Peer, Problem, Schema, Secrets};
 use crate::state::{Dependencies, ObjectKey, Pin, Record, State};
 
 pub struct Plan {
@@ -191,6 +191,13 @@ impl Change {
     /// Its value before and after, if it has both.
     pub fn sides(&self) -> Option<(&Value, &Value)> {
         self.before.as_ref().zip(self.after.as_ref())
+    }
+
+    /// What it claims both before and after.
+    pub fn kept_claims(&self) -> Vec<Claim> {
+        let Some(((old, new), claims)) = self.sides().zip(self.schema.claims) else { return Vec::new() };
+        let held = claims(old);
+        claims(new).into_iter().filter(|claim| held.iter().any(|one| one.key == claim.key)).collect()
     }
 
     pub fn rotates(&self) -> bool {

@@ -168,12 +168,13 @@ fn add_claim_edges(
     let mut reclaimed = Vec::new();
     let releases = |change: &Change| change.action.deletes() || change.action == Action::Update;
     for (position, change) in plan.changes.iter().enumerate().filter(|(_, change)| releases(change)) {
-        for (holder, claim) in claims(position, &change.before).filter_map(|(key, _)| holders.get(&key)) {
+        for (holder, _) in claims(position, &change.before).filter_map(|(key, _)| holders.get(&key)) {
             if *holder != position {
                 items[*holder].takes_from.push(position);
-            } else if change.action == Action::Replace {
-                reclaimed.push((position, claim.clone()));
             }
+        }
+        if change.action == Action::Replace {
+            reclaimed.extend(change.kept_claims().into_iter().map(|claim| (position, claim)));
         }
     }
     errors.or(reclaimed)

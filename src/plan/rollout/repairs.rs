@@ -10,7 +10,7 @@ use crate::graph::rollout::{Strategy, Unit};
 use crate::graph::{Address, Item, Link, Phase, Strength};
 use crate::plan::{Action, Cause, Change, Plan};
 use crate::providers::NodeKind;
-use crate::providers::rollout::{Repair, is_down, is_needed, repair_of, set_down};
+use crate::providers::rollout::{HOST_CLAIM, Repair, is_down, is_needed, repair_of, set_down};
 
 /// Gives its repair to each node that has one, of the changes for which `is_planned` holds.
 pub fn assign(plan: &mut Plan, is_planned: impl Fn(usize) -> bool) {
@@ -78,10 +78,7 @@ fn choose(plan: &Plan, node: &Change, machine: Option<&Change>) -> Option<Repair
     // A successor could not join from a host that is still stuck. `--replace` is the way around a repair.
     let keeps_host = node.causes.iter().all(|cause| matches!(cause, Cause::Immutable(_)))
         && machine.is_none_or(|machine| !machine.action.deletes())
-        && node
-            .sides()
-            .zip(node.schema.claims)
-            .is_some_and(|((old, new), claims)| claims(old) == claims(new));
+        && node.kept_claims().iter().any(|claim| claim.is_of(HOST_CLAIM));
     let stays = matches!(node.action, Action::Nothing | Action::Update) || keeps_host;
     (stays || (repair.is_vital && node.action.deletes() && !loses_cluster())).then_some(repair)
 }

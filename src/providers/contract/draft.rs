@@ -115,6 +115,10 @@ impl Claim {
         }
         Some(Self { key, path: path.into(), what })
     }
+
+    pub fn is_of(&self, kind: &str) -> bool {
+        self.key.split(' ').next() == Some(kind)
+    }
 }
 
 impl From<Problem> for Diagnostic {

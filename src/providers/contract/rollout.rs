@@ -20,6 +20,8 @@ const UNREACHED: &str = "unreached";
 const MACHINE_GONE: &str = "machine_gone";
 /// Nodes of one resource that differ in this label roll apart.
 pub const POOL_LABEL: &str = "kplan/pool";
+/// The kind of [`Claim`](super::Claim) that a node has on its host.
+pub const HOST_CLAIM: &str = "host";
 
 /// Only a [`Definition`](super::Definition) gives the two roles that serve, since it takes their health check.
 #[derive(Clone, Copy)]

@@ -10,6 +10,7 @@ use super::version::{self, MAX_SKEW, Version};
 use super::{CLUSTER, CONTROL_PLANE, NODE, backup, certificates, holdings, settings};
 use crate::providers::kubernetes::is_label;
 use crate::providers::prelude::*;
+use crate::providers::rollout::HOST_CLAIM;
 use crate::providers::ssh::login_attribute;
 use crate::state::State;
 
@@ -226,8 +227,12 @@ fn claims(node: &Value) -> Vec<Claim> {
     let (cluster, ssh) = (node.field("cluster_id"), node.field("ssh"));
     let port = Value::from(ssh.field("port").as_i64().unwrap_or_default());
     let name = Claim::on("node", &[cluster, node.field("name")], "name", "this name in the cluster");
-    let host =
-        Claim::on("host", &[cluster, ssh.field("host"), &port], Path::from("ssh").key("host"), "this host");
+    let host = Claim::on(
+        HOST_CLAIM,
+        &[cluster, ssh.field("host"), &port],
+        Path::from("ssh").key("host"),
+        "this host",
+    );
     name.into_iter().chain(host.filter(|_| !ssh.field("host").is_null())).collect()
 }
 

@@ -93,6 +93,11 @@ impl Design {
         design
     }
 
+    /// How many control planes and workers it has.
+    pub fn size(&self) -> (usize, usize) {
+        (self.control_planes.len(), self.workers.len())
+    }
+
     fn pool(&mut self, is_control_plane: bool) -> &mut BTreeMap<u32, Placement> {
         if is_control_plane { &mut self.control_planes } else { &mut self.workers }
     }

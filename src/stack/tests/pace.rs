@@ -10,11 +10,10 @@ use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
 use super::mishaps::{cluster, create};
-use super::rig::{Listener, Rig, describe};
+use super::rig::{self, Listener, Rig, describe};
 use super::watch::serving;
 use crate::apply::Event;
 use crate::graph::InstanceKey;
-use crate::net::virtual_runtime;
 use crate::plan::Options;
 use crate::sandbox::cluster::World;
 use crate::sandbox::cluster::machine::{Kubelet, Plane};
@@ -43,10 +42,7 @@ fn config(pools: &[Pool], image: &str, version: &str, more: &str) -> String {
 }
 
 fn simulated(test: impl AsyncFnOnce(Rig) + Send) {
-    let run = || virtual_runtime().unwrap().block_on(async { test(Rig::new(true).await).await });
-    std::thread::scope(|scope| {
-        std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, run).unwrap().join().unwrap();
-    });
+    rig::simulated(async || test(Rig::new(true).await).await);
 }
 
 fn look<T>(rig: &Rig, work: impl FnOnce(&mut World) -> T) -> T {

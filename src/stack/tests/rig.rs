@@ -119,3 +119,11 @@ impl Rig {
         self.records("kubeadm_node").map(|(_, record)| Node::of(&record.object).unwrap()).collect()
     }
 }
+
+/// Runs a test on the simulated clock, with the stack that a debug build needs.
+pub fn simulated(test: impl AsyncFnOnce() + Send) {
+    let run = || crate::net::virtual_runtime().unwrap().block_on(test());
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, run).unwrap().join().unwrap();
+    });
+}

@@ -1,27 +1,25 @@
-//! Random edits, kills, faults and time, on the simulated cluster. `KPLAN_SEEDS=7..8` replays one seed.
+//! Random edits, kills, faults and time, on the simulated cluster.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+mod outcome;
+mod seeds;
+
 use std::pin::pin;
-use std::sync::Mutex;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{RngExt, SeedableRng};
 
 use super::design::Design;
-use super::mishaps::{self, KEEPSAKE, cluster};
+use super::mishaps::{self, cluster};
 use super::rig::{Listener, Rig, describe};
-use super::watch::{Watch, has_expired_kubelet, serving};
+use super::watch::{Watch, has_expired_kubelet};
 use crate::graph::Selector;
 use crate::lang::{Code, Diagnostics};
-use crate::net::virtual_runtime;
 use crate::plan::Options;
-use crate::providers::kubeadm::site::{EXCLUDED_LABEL, Version};
 use crate::providers::{Operation, ReadJson};
 use crate::sandbox::cluster::machine::Power;
-use crate::sandbox::cluster::trust::Trust;
 use crate::sandbox::cluster::{Fault, World};
 use crate::stack::{Planned, hosts};
 
@@ -72,7 +70,22 @@ fn lacking_consent(Planned { plan, .. }: &Planned) -> Option<Vec<Selector>> {
     is_refused.then(|| losing.map(|change| Selector::Resource(change.address().clone())).collect())
 }
 
-impl History<'_> {
+impl<'a> History<'a> {
+    async fn new(seed: u64, story: &'a mut Vec<String>) -> Self {
+        let mut dice = StdRng::seed_from_u64(seed);
+        let (rig, design) = (Rig::new(true).await, Design::random(&mut dice));
+        Self {
+            rig,
+            design,
+            dice,
+            story,
+            way_back: None,
+            bastion: None,
+            has_restored: false,
+            has_fresh_fault: false,
+        }
+    }
+
     fn world<T>(&mut self, work: impl FnOnce(&mut World, &mut StdRng) -> T) -> T {
         self.rig.sandbox().clusters().look(|world| Ok(work(world, &mut self.dice))).unwrap()
     }
@@ -272,10 +285,12 @@ impl History<'_> {
         }
         // No one waits for a daemon that is up on no node, and an empty plan waits for nothing.
         let takes_all = planned.plan.rollouts.iter().any(|one| one.in_service.least == 0);
-        if has_expired || ((takes_all || !planned.plan.has_changes()) && !self.is_in_service()) {
+        if has_expired
+            || ((takes_all || !planned.plan.has_changes()) && self.in_service() != self.design.size())
+        {
             self.wait(WHILE);
         }
-        assert!(self.is_in_service(), "not all nodes serve when the apply is complete");
+        assert_eq!(self.in_service(), self.design.size(), "not all nodes serve when the apply is complete");
     }
 
     /// Also returns whether a fault or a holding came during it.
@@ -462,77 +477,6 @@ impl History<'_> {
         self.restore().await;
         self.converge().await;
     }
-
-    fn is_in_service(&mut self) -> bool {
-        let wanted = (self.design.control_planes.len(), self.design.workers.len());
-        self.world(|world, _| (serving(world, true), serving(world, false))) == wanted
-    }
-
-    /// Every node trusts today's CA alone, and every Secret is stored with one key.
-    fn assert_rotated(&mut self) {
-        let (wanted, encrypts) = (Trust::of(&self.rig.cluster().ca().cert_pem), self.design.upkeep.encrypts);
-        let names = Vec::from_iter(self.rig.nodes().into_iter().map(|node| node.membership()));
-        assert_eq!(wanted.accepts.len(), 1, "the rotation has not ended");
-        self.world(|world, _| {
-            for machine in world.machines.values().filter(|one| names.contains(&one.membership)) {
-                assert_eq!(machine.kubelet.as_ref().unwrap().loaded_trust, wanted, "{}", machine.membership);
-                assert!(
-                    machine.plane.iter().all(|plane| plane.loaded_keys.api == wanted),
-                    "{}",
-                    machine.membership
-                );
-            }
-            let keys = &cluster(world).store.secrets_keys;
-            assert!(keys.len() == 1 && keys.contains("") != encrypts, "Secrets are stored with {keys:?}");
-        });
-    }
-
-    async fn assert_whole(&mut self) {
-        assert!(self.is_in_service(), "not all nodes serve");
-        assert_eq!(self.address("bastion"), self.bastion, "the bastion has another address");
-        let (nodes, version) = (self.rig.nodes(), Version::parse(self.design.version).unwrap());
-        let control_planes = self.design.control_planes.len();
-        self.assert_rotated();
-        self.world(|world, _| {
-            let planes = world
-                .machines
-                .values()
-                .filter(|one| one.is_up(world.now))
-                .filter_map(|one| one.plane.as_ref());
-            let serving = Vec::from_iter(planes.filter(|plane| plane.version == version));
-            assert!(serving.len() >= control_planes, "a control plane has another version");
-            let cluster = cluster(world);
-            let store = &cluster.store;
-            let mut names = Vec::from_iter(nodes.iter().map(|node| &node.name));
-            names.sort();
-            assert_eq!(Vec::from_iter(store.nodes.keys()), names);
-            for live in store.nodes.values().map(|node| &node.live) {
-                assert_eq!(live.kubelet_version, version.to_string());
-                assert_eq!(
-                    live.labels.contains_key(EXCLUDED_LABEL),
-                    live.is_control_plane(),
-                    "{}",
-                    live.name
-                );
-            }
-            assert!(
-                cluster.ring.as_ref().is_none_or(|ring| ring.members.len() == control_planes),
-                "etcd has other members"
-            );
-            assert!(store.records.contains_key(KEEPSAKE), "the cluster's data is lost");
-            assert!(store.roles >= version, "the roles are those of {}", store.roles);
-            assert_eq!((store.add_ons, store.config.version), (version, version));
-        });
-        let has_lost_hosts = self.world(|world, _| {
-            world.machines.values().any(|one| {
-                one.plane.is_some() && (one.fault == Some(Fault::Dead) || one.power == Power::Gone)
-            })
-        });
-        self.way_back.take_if(|_| has_lost_hosts);
-        if self.way_back.is_some() {
-            self.snapshot(Some(self.design.version)).await;
-        }
-    }
 }
 
 /// Moves the log into the story if a check panics.
@@ -544,79 +488,4 @@ impl Drop for Logged<'_> {
             self.1.append(&mut self.0.log);
         }
     }
-}
-
-/// The seeds that fail. It prints the story of the first few.
-fn failures(seeds: impl Iterator<Item = u64> + Send) -> Vec<u64> {
-    let (seeds, failed) = (Mutex::new(seeds), Mutex::new(Vec::new()));
-    let next = || seeds.lock().unwrap().next().filter(|_| failed.lock().unwrap().len() < 30);
-    let work = || {
-        while let Some(seed) = next() {
-            let (mut story, mut dice) = (Vec::new(), StdRng::seed_from_u64(seed));
-            let live = async {
-                let (rig, design) = (Rig::new(true).await, Design::random(&mut dice));
-                History {
-                    rig,
-                    design,
-                    dice,
-                    story: &mut story,
-                    way_back: None,
-                    bastion: None,
-                    has_restored: false,
-                    has_fresh_fault: false,
-                }
-                .run()
-                .await;
-            };
-            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| virtual_runtime().unwrap().block_on(live))) {
-                let why =
-                    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-                eprintln!(
-                    "== the story of seed {seed}\n{}\n== seed {seed} has failed: {}",
-                    story.join("\n"),
-                    why.unwrap_or("")
-                );
-                failed.lock().unwrap().push(seed);
-            }
-        }
-    };
-    std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().map_or(2, usize::from) {
-            std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, work).unwrap();
-        }
-    });
-    failed.into_inner().unwrap()
-}
-
-#[test]
-fn a_few_hundred_seeds() {
-    assert_eq!(failures(0..200), [0; 0]);
-}
-
-/// Each has a rare history. A change to the dice, or to the number of a procedure's steps, gives it another.
-#[test]
-fn seeds_that_have_found_faults() {
-    let secrets_in_clear_are_restored = [303, 1520];
-    let a_stuck_host_joins_again = [6659, 7952];
-    let a_kubelet_sticks_in_a_renewal = [7589, 2099];
-    let a_kubelet_is_stuck_while_the_api_reboots = [2027];
-    let a_member_dies_while_another_leaves = [3527, 2807];
-    let seeds = itertools::chain!(
-        secrets_in_clear_are_restored,
-        a_stuck_host_joins_again,
-        a_kubelet_sticks_in_a_renewal,
-        a_kubelet_is_stuck_while_the_api_reboots,
-        a_member_dies_while_another_leaves,
-    );
-    assert_eq!(failures(seeds), [0; 0]);
-}
-
-#[test]
-#[ignore = "takes long"]
-fn many_seeds() {
-    let range = std::env::var("KPLAN_SEEDS").unwrap_or("0..10000".into());
-    let (first, end) = range.split_once("..").expect("KPLAN_SEEDS is a range such as 0..100");
-    let (seeds, began) = (first.parse().unwrap()..end.parse().unwrap(), Instant::now());
-    assert_eq!(failures(seeds.clone()), [0; 0]);
-    eprintln!("== {:.1} histories a second", seeds.count() as f64 / began.elapsed().as_secs_f64());
 }
