@@ -195,6 +195,7 @@ impl Value {
         let mut entries: Vec<(Arc<str>, Value)> =
             entries.into_iter().map(|(key, value)| (key.into(), value)).collect();
         if !entries.is_sorted_by(|a, b| a.0 < b.0) {
+            // The sort is stable, and `dedup_by` keeps the first of each key.
             entries.reverse();
             entries.sort_by(|a, b| a.0.cmp(&b.0));
             entries.dedup_by(|a, b| a.0 == b.0);

@@ -53,9 +53,9 @@ impl Context<'_> {
             let is_urgent = !replica.is_up && (is_begun || !goes_last_if_down);
             // A member of etcd that is down may still vote, and be needed to take a dead one out.
             let old = unit.old.and_then(|old| self.plan.record_of(&changes[old]));
-            let is_dead =
+            let is_silent =
                 unit.strategy == Strategy::Clear && old.is_some_and(|old| is_unreached(&old.object));
-            (unit.strategy.rank(), !is_dead, !is_urgent, !is_begun, replica.is_up != goes_last_if_down)
+            (unit.strategy.rank(), !is_silent, !is_urgent, !is_begun, replica.is_up != goes_last_if_down)
         });
         units
     }
