@@ -36,7 +36,11 @@ fn what_goes_wrong_stops_the_rollout_and_undoing_the_edit_mends_it() {
     env.plan().has_changes().says("an earlier apply did not see it through");
     assert!(undo("undo a replacement").contains("0 replaced, 1 deleted"));
 
-    env.edit("main.kp", worker, &format!("{worker}\nversion = \"1.33.3\"\ntimeouts {{ update = \"15s\" }}"));
+    env.edit("main.kp", worker, &format!("{worker}\nversion = \"1.33.3\""));
+    env.try_apply().fails().says("cannot download Kubernetes 1.33.3");
+    assert!(kubectl.get("node host2")["spec"]["unschedulable"].is_null());
+
+    env.edit("main.kp", "version = \"1.33.3\"", "reboot = \"now\"\ntimeouts { update = \"15s\" }");
     env.try_apply().fails().says("the eviction of the pod default/web-").says("disruption budget web");
     assert_eq!(kubectl.get("node host2")["spec"]["unschedulable"], true);
     undo("undo a blocked drain");
