@@ -1,4 +1,4 @@
-//! Expired certificates, a stopped kubelet, and data on a node, on the lab's bare hosts.
+//! Expired certificates, stopped and stuck kubelets, data on a node, and an old snapshot, on the lab's bare hosts.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ fn pool(hosts: &Hosts, numbers: &[usize]) -> String {
     Json::from_iter(numbers.iter().map(|&number| (hosts.name(number), hosts.address(number)))).to_string()
 }
 
-fn cluster(hosts: &Hosts, control_planes: &[usize], workers: &[usize]) -> TestEnv {
+fn config(hosts: &Hosts, control_planes: &[usize], workers: &[usize]) -> TestEnv {
     let env = TestEnv::new();
     env.set_deadline(DEADLINE);
     env.copy_case("nodes");
@@ -18,6 +18,11 @@ fn cluster(hosts: &Hosts, control_planes: &[usize], workers: &[usize]) -> TestEn
     env.var("cni", hosts.cni_path());
     env.var("control_planes", pool(hosts, control_planes));
     env.var("workers", pool(hosts, workers));
+    env
+}
+
+fn cluster(hosts: &Hosts, control_planes: &[usize], workers: &[usize]) -> TestEnv {
+    let env = config(hosts, control_planes, workers);
     stage(&env, "create", &[]);
     env
 }
@@ -97,4 +102,49 @@ fn a_stopped_kubelet_is_repaired_and_what_is_on_a_node_needs_consent() {
     let events = kubectl.run("get events --field-selector reason=SuccessfulCreate").succeeds().stdout.clone();
     // It is evicted by the drain, and by the removal, and then goes with its Node.
     assert!((2..=4).contains(&events.matches("Created pod: tolerant-").count()), "{events}");
+}
+
+/// The kubelet's unit runs, and does nothing. A restart changes nothing, and a reboot empties `/run`.
+const STICK: &str = r"
+mkdir -p /run/systemd/system/kubelet.service.d
+printf '[Service]\nExecStart=\nExecStart=/bin/sleep infinity\n' >/run/systemd/system/kubelet.service.d/zz-stuck.conf
+systemctl daemon-reload
+systemctl restart kubelet
+";
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_stuck_host_is_rebooted_before_it_joins_under_a_new_name() {
+    let hosts = Hosts::up(3);
+    let env = cluster(&hosts, &[1], &[2, 3]);
+    let kubectl = Kubectl::new(&env, &hosts);
+    hosts.exec(3, STICK);
+    eventually("the cluster to notice", || kubectl.nodes()[2].ends_with("Unknown"));
+    let name = "name       = replace(each.key, \"host3\", \"renamed\")\n  labels";
+    env.edit("main.kp", "name       = each.key\n  labels", name);
+    assert!(stage(&env, "rename", &[]).contains("so it is rebooted"));
+    assert_eq!(kubectl.nodes(), ["host1", "host2", "renamed"].map(|name| format!("{name} v1.33.4 True")));
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn the_secrets_of_a_snapshot_from_before_encryption_are_encrypted_by_its_restore() {
+    const SECRET: &str = "a-value-that-only-the-secret-has";
+    let hosts = Hosts::up(1);
+    let env = config(&hosts, &[1], &[]);
+    env.edit("main.kp", "cni_manifest =", "hardening = { secrets_encryption = false }\n  cni_manifest =");
+    stage(&env, "create", &[]);
+    let kubectl = Kubectl::new(&env, &hosts);
+    let is_in_clear =
+        || hosts.try_exec(1, &format!("grep -aq {SECRET} /var/lib/etcd/member/snap/db")).status.success();
+    kubectl.run(&format!("create secret generic hidden --from-literal text={SECRET}")).succeeds();
+    eventually("the Secret to reach the disk", is_in_clear);
+    env.run(&["etcd", "snapshot", "etcd.db"]).succeeds();
+
+    env.edit("main.kp", "secrets_encryption = false", "secrets_encryption = true");
+    stage(&env, "encrypt", &[]);
+    env.run(&["etcd", "restore", "etcd.db", "--auto-approve"]).succeeds();
+    env.plan().has_no_changes();
+    assert!(!is_in_clear());
+    kubectl.run("get secret hidden -o go-template={{.data.text|base64decode}}").succeeds().says(SECRET);
 }
