@@ -27,9 +27,11 @@ fn bare_hosts_become_a_cluster_and_are_given_back() {
         kubectl.get("secrets -n kube-system --field-selector type=bootstrap.kubernetes.io/token")["items"],
         json!([])
     );
+    assert_eq!(hosts.exec(2, "apt-mark showhold"), "containerd\nkubeadm\nkubectl\nkubelet\n");
     assert_eq!(
-        hosts.exec(2, "apt-mark showhold; ls /etc/kubernetes/pki"),
-        "containerd\nkubeadm\nkubectl\nkubelet\nca.crt\n"
+        hosts.exec(2, "find /etc/kubernetes/pki -type f -printf '%P\\n' | sort"),
+        "ca.crt\nkplan/node-record.json\n",
+        "a worker holds none of the cluster's keys"
     );
 
     let pods = kubectl.start_web();
