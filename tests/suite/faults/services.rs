@@ -7,6 +7,8 @@ use crate::support::*;
 
 /// An apply, one that updates, one that replaces, and a destroy.
 const STAGES: [(&str, u8); 4] = [("apply", 1), ("apply", 2), ("apply", 3), ("destroy", 3)];
+/// Each choice of a [`Design`], and the number of its writes in all stages.
+const WRITES: [(&str, usize); 4] = [("dns", 10), ("secret", 9), ("ec2", 6), ("container", 6)];
 
 /// Goes through the stages, each with this kill. Gives how many of them it has hit.
 fn live(cloud: &Cloud, choice: &'static str, kill: (usize, Fault)) -> usize {
@@ -30,21 +32,29 @@ fn live(cloud: &Cloud, choice: &'static str, kill: (usize, Fault)) -> usize {
     hits.iter().filter(|hit| **hit).count()
 }
 
-/// `writes` is the number of those in all stages.
-fn at_every_write(cloud: &Cloud, choice: &'static str, writes: usize) {
-    for fault in [Fault::KillBefore, Fault::KillAfter] {
-        let mut kills = 0;
-        for at in 0..writes {
-            kills += live(cloud, choice, (at, fault));
-            if kills >= writes {
-                break;
+fn at_every_write(cloud: &Cloud) {
+    for (choice, writes) in WRITES {
+        for fault in [Fault::KillBefore, Fault::KillAfter] {
+            let mut kills = 0;
+            for at in 0..writes {
+                kills += live(cloud, choice, (at, fault));
+                if kills >= writes {
+                    break;
+                }
             }
+            assert_eq!(kills, writes, "{choice}");
         }
-        assert_eq!(kills, writes);
     }
 }
 
-contract!(zones_and_record_sets, Designate, |cloud| { at_every_write(cloud, "dns", 10) });
-contract!(secrets, Barbican, |cloud| { at_every_write(cloud, "secret", 9) });
-contract!(ec2_credentials, |cloud| { at_every_write(cloud, "ec2", 6) });
-contract!(containers, |cloud| { at_every_write(cloud, "container", 6) });
+// A `contract!` would also run through TLS, where the proxy sees no request.
+#[test]
+fn at_every_write_on_the_sandbox() {
+    at_every_write(&Cloud::sandbox());
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn long_at_every_write_on_the_lab() {
+    at_every_write(&Cloud::lab_with_all(&[Extra::Designate, Extra::Barbican]));
+}
