@@ -82,7 +82,7 @@ impl Policy {
         uncertain: Duration::from_secs(30),
         busy: Duration::from_secs(300),
         conflict: Duration::ZERO,
-        misrouted: Duration::ZERO,
+        misrouted: Duration::from_secs(2),
     };
 
     #[must_use]

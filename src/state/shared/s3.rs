@@ -6,9 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::aws::AmazonS3Builder;
-use object_store::client::{HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService};
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+};
 use object_store::path::Path;
 use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 use reqwest::Certificate;
@@ -42,21 +45,33 @@ impl HttpService for Transport {
             let attempt = async {
                 let (head, body) = self.client.call(request.clone()).await?.into_parts();
                 self.ceph.note(head.headers.get("x-amz-request-id").and_then(|id| id.to_str().ok()));
-                Ok(HttpResponse::from_parts(head, body.bytes().await?.into()))
+                Ok(http::Response::from_parts(head, body.bytes().await?))
             };
             let result: Result<_, HttpError> = attempt.await;
             let pause = match &result {
                 Ok(answer) if answer.status().is_success() => None,
+                Ok(answer) if is_misrouted(answer) => {
+                    let cause = || std::io::Error::other("the answer is a 404 that is not the store's own");
+                    let pause = retry.after(ErrorKind::Misrouted, None);
+                    Some(pause.ok_or_else(|| HttpError::new(HttpErrorKind::Unknown, cause()))?)
+                }
                 Ok(answer) => retry.after(
                     ErrorKind::of_status(answer.status().as_u16()),
                     net::retry_after(answer.headers()),
                 ),
                 Err(error) => retry.after(ErrorKind::of_transport(error), None),
             };
-            let Some(pause) = pause else { return result };
+            let Some(pause) = pause else { return result.map(|answer| answer.map(Into::into)) };
             tokio::time::sleep(pause.length).await;
         }
     }
+}
+
+/// To believe the 404 of a proxy that has lost its route would be to miss the end of the state's log.
+fn is_misrouted(answer: &http::Response<Bytes>) -> bool {
+    answer.status() == 404
+        && !answer.headers().contains_key("x-amz-request-id")
+        && !String::from_utf8_lossy(answer.body()).contains("<Code>")
 }
 
 pub struct S3 {

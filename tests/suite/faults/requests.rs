@@ -48,7 +48,7 @@ fn with_a_fifth_of_all_requests_failing_one_apply_is_enough() {
 #[test]
 #[ignore = "needs the lab"]
 fn long_with_a_fifth_of_the_labs_requests_failing_one_apply_is_enough() {
-    let cloud = Cloud::lab();
+    let cloud = Cloud::lab_with_all(&[Extra::Designate, Extra::Barbican]);
     let (env, before) = (TestEnv::on(&cloud), Census::take(&cloud));
     let census = || {
         let mut census = Census::take(&cloud);
@@ -83,6 +83,23 @@ fn only_a_404_of_a_healthy_service_means_that_an_object_is_gone() {
     );
     env.plan().fails().says("404 to everything").says("endpoint override");
     assert_eq!((env.state_list().len(), cloud.objects().len()), (1, 1));
+}
+
+#[test]
+fn the_404_of_a_proxy_does_not_make_a_container_be_forgotten() {
+    let (cloud, env, proxy) = scene();
+    env.config(r#"resource "openstack_container" "c" { name = "@prefix@" }"#);
+    env.apply();
+    proxy.once(Fault::Misroute, |asked| asked.method == "HEAD");
+    env.plan().has_no_changes();
+    proxy.set(|asked| asked.url.path().contains("/object-store").then_some(Fault::Misroute));
+    for refresh in [&[][..], &["--no-refresh"]] {
+        let destroy = env.run(&[&["destroy", "--auto-approve"], refresh].concat());
+        destroy.fails().says("Swift answers 404 to everything");
+    }
+    proxy.once(Fault::Misroute, |asked| asked.method == "DELETE");
+    env.destroy();
+    cloud.assert_empty();
 }
 
 #[test]

@@ -42,6 +42,8 @@ pub fn weather(seed: u64, share: f64) -> impl FnMut(&Asked) -> Option<Fault> + S
         match faults[dice.random_range(0..faults.len())] {
             // At a login, a 404 is rightly taken for a wrong address.
             Fault::Misroute if asked.is_login() => Some(Fault::Refuse(502)),
+            // Only its words say that this conflict passes, and the answer to a HEAD has none.
+            Fault::Conflict if asked.method == "HEAD" => Some(Fault::Refuse(503)),
             fault => Some(fault),
         }
     }

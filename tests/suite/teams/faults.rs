@@ -45,6 +45,19 @@ fn lost_replies_and_lists_that_lag_lose_nothing() {
 }
 
 #[test]
+fn the_404_of_a_proxy_hides_nothing_of_the_state() {
+    on_both(|team, env| {
+        env.apply();
+        env.var("names", 3);
+        env.apply();
+        team.storage.contents().misroutes = 1;
+        env.plan().has_no_changes();
+        team.storage.contents().misroutes = usize::MAX;
+        env.plan().fails().says("404").never_says("is missing");
+    });
+}
+
+#[test]
 fn a_damaged_or_missing_entry_is_refused_and_the_hint_leads_out() {
     let team = Team::new(Storage::s3(), NAMES);
     let env = team.checkout();

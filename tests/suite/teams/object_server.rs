@@ -30,6 +30,9 @@ pub struct Contents {
     pub hides_lists: bool,
     /// Every third write takes effect and is answered with 500.
     pub loses_replies: bool,
+    /// So many requests for each URL get the 404 of a proxy that has lost its route.
+    pub misroutes: usize,
+    misrouted: HashMap<Uri, usize>,
     /// Between the test of a Swift upload's condition and its effect, at most.
     pub upload_time: Duration,
     pub clock_error: TimeDelta,
@@ -71,9 +74,13 @@ async fn serve(
     uri: Uri,
     headers: HeaderMap,
     body: String,
-) -> impl IntoResponse {
+) -> Response {
     let (is_delayed, is_ceph) = {
         let mut contents = shared.lock().unwrap();
+        if contents.misrouted.get(&uri).unwrap_or(&0) < &contents.misroutes {
+            *contents.misrouted.entry(uri).or_default() += 1;
+            return (StatusCode::NOT_FOUND, "<html><h1>404</h1></html>").into_response();
+        }
         let is_delayed =
             contents.delays.take_if(|picks| method == Method::PUT && picks(uri.path(), &body)).is_some();
         contents.is_delaying |= is_delayed;
@@ -91,6 +98,7 @@ async fn serve(
         [("x-openstack-request-id", id), ("x-amz-request-id", id)],
         answer(shared, query, method, uri, headers, body).await,
     )
+        .into_response()
 }
 
 async fn answer(
@@ -110,6 +118,9 @@ async fn answer(
         let is_known = headers.contains_key(if is_swift { "x-auth-token" } else { "authorization" });
         if !is_known || (contents.read_only && method != Method::GET) {
             return (StatusCode::FORBIDDEN, "<Error><Code>AccessDenied</Code></Error>").into_response();
+        }
+        if is_swift && bucket.is_empty() {
+            return "[]".into_response();
         }
         contents.has_container |= method == Method::PUT && name.is_empty();
         if bucket != BUCKET || (is_swift && !contents.has_container) {

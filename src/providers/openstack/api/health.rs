@@ -49,7 +49,7 @@ impl Cloud {
 
     /// A wrong endpoint, or a proxy that has lost its route, says 404 to everything. To believe that
     /// would be to forget objects that exist, and make them again.
-    pub(super) async fn confirm_not_found(&self, service: Service, not_found: &Error) -> Result<()> {
+    pub async fn confirm_not_found(&self, service: Service, not_found: &Error) -> Result<()> {
         let is_known =
             not_found.kind != ErrorKind::Misrouted && locked(&self.0.health.answering).contains(&service);
         if is_known {

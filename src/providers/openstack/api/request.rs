@@ -15,7 +15,6 @@ use crate::providers::{Error, Result, retry};
 const TIMEOUT: Duration = Duration::from_secs(120);
 /// How long what was just deleted may go on holding something.
 const IN_USE_TIMEOUT: Duration = Duration::from_secs(10);
-const MISROUTED_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_RENEWALS: usize = 5;
 
 #[must_use]
@@ -97,7 +96,15 @@ impl Request<'_> {
 
     /// The answer's JSON; null when it has no body.
     pub async fn send(self) -> Result<Json> {
-        let response = self.response().await?;
+        self.json_of(&self.response().await?)
+    }
+
+    /// The answer's JSON, or `None` as for [`Self::optional_response`].
+    pub async fn optional(self) -> Result<Option<Json>> {
+        self.optional_response().await?.map(|response| self.json_of(&response)).transpose()
+    }
+
+    fn json_of(&self, response: &http::Response<Bytes>) -> Result<Json> {
         match serde_json::from_slice(response.body()) {
             Ok(json) => Ok(json),
             // Some actions are acknowledged in prose.
@@ -107,11 +114,10 @@ impl Request<'_> {
     }
 
     /// `None` for a 404 from a service that is in good health.
-    pub async fn optional(self) -> Result<Option<Json>> {
-        let (cloud, service) = (self.cloud, self.service);
-        match self.send().await {
+    pub async fn optional_response(&self) -> Result<Option<http::Response<Bytes>>> {
+        match self.response().await {
             Err(error) if error.has_status(404) => {
-                cloud.confirm_not_found(service, &error).await.map(|()| None)
+                self.cloud.confirm_not_found(self.service, &error).await.map(|()| None)
             }
             other => other.map(Some),
         }
@@ -123,12 +129,6 @@ impl Request<'_> {
             let url = format!("{}/{}", self.cloud.session().endpoint(self.service)?, self.path);
             let policy = Policy {
                 conflict: if self.method == Method::DELETE { IN_USE_TIMEOUT } else { Duration::ZERO },
-                // Swift's own 404 has no JSON either.
-                misrouted: if self.service == Service::ObjectStore {
-                    Duration::ZERO
-                } else {
-                    MISROUTED_TIMEOUT
-                },
                 ..Policy::DEFAULT.idempotent(self.repeatable)
             };
             let report = |error: &Error, pause| {

@@ -28,7 +28,7 @@ pub(super) struct Facts {
     version: &'static str,
     /// The `OpenStack-API-Version` header. It is fixed, so that a newer cloud changes no answer.
     pub microversion: Option<&'static str>,
-    /// A list that any healthy endpoint has. Keystone has just given a token, and Swift has guards of its own.
+    /// A list that any healthy endpoint has. Keystone needs none, since it has just given a token.
     pub probe: Option<&'static str>,
 }
 
@@ -44,7 +44,7 @@ impl Service {
             Self::ContainerInfra => {
                 ("Magnum", &MAGNUM, "/v1", Some("container-infra 1.10"), Some("clustertemplates"))
             }
-            Self::ObjectStore => ("Swift", &["object-store"], "", None, None),
+            Self::ObjectStore => ("Swift", &["object-store"], "", None, Some("")),
             Self::Dns => ("Designate", &["dns"], "/v2", None, Some("zones")),
             Self::KeyManager => ("Barbican", &["key-manager"], "/v1", None, Some("secrets")),
         };

@@ -78,15 +78,14 @@ impl Swift {
 
 impl Bucket for Swift {
     fn get(&self, name: &str) -> Result<Option<Fetched>> {
-        wait(async || match self.object(Method::GET, name).header("x-newest", "true").response().await {
-            Ok(response) => {
+        wait(async || {
+            let answer = self.object(Method::GET, name).header("x-newest", "true").optional_response().await;
+            Ok(answer.map_err(|failure| self.failed("read", name, failure))?.map(|response| {
                 let header = response.headers().get("last-modified").and_then(|time| time.to_str().ok());
                 let modified =
                     header.and_then(|time| DateTime::parse_from_rfc2822(time).ok()).map(Into::into);
-                Ok(Some(Fetched { bytes: response.into_body().into(), modified }))
-            }
-            Err(failure) if failure.has_status(404) => Ok(None),
-            Err(failure) => Err(self.failed("read", name, failure)),
+                Fetched { bytes: response.into_body().into(), modified }
+            }))
         })
     }
 
@@ -133,7 +132,10 @@ impl Bucket for Swift {
                 match answer {
                     Ok(response) if response.body().is_empty() => Ok(Vec::new()),
                     Ok(response) => serde_json::from_slice(response.body()).map_err(|_| not_json()),
-                    Err(failure) if failure.has_status(404) => Ok(Vec::new()),
+                    Err(failure) if failure.has_status(404) => {
+                        let confirmed = self.cloud.confirm_not_found(Service::ObjectStore, &failure).await;
+                        confirmed.map(|()| Vec::new()).map_err(|failure| self.failed("list", folder, failure))
+                    }
                     Err(failure) => Err(self.failed("list", folder, failure)),
                 }
             })?;

@@ -147,11 +147,7 @@ fn taken() -> Problem {
 
 async fn head(cloud: Context<'_>, name: &str) -> Result<Option<HeaderMap>> {
     let request = cloud.request(Service::ObjectStore, Method::HEAD, escape(name)).header("x-newest", "true");
-    match request.response().await {
-        Ok(response) => Ok(Some(response.into_parts().0.headers)),
-        Err(error) if error.has_status(404) => Ok(None),
-        Err(error) => Err(error),
-    }
+    Ok(request.optional_response().await?.map(|response| response.into_parts().0.headers))
 }
 
 async fn write(
