@@ -34,6 +34,9 @@ pub fn handle(cloud: &mut Cloud, request: &Request, owner: &Account, path: &[&st
     match (request.method.as_str(), path) {
         ("POST", []) => create(cloud, request, owner),
         ("GET", []) => {
+            if let Some((key, _)) = request.query.iter().find(|(key, _)| key != "name") {
+                refuse!(400, "Additional properties are not allowed ('{key}' was unexpected)");
+            }
             let mut owned = cloud.referring(Kind::Credential, "user_id", &owner.user_id());
             listing::filter(request, &mut owned, |key| key == "name");
             let views = owned.iter().map(|credential| view(request, credential)).collect();

@@ -1,5 +1,6 @@
 //! What kplan makes of answers that are wrong, late or missing.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use super::census::Census;
@@ -49,13 +50,45 @@ fn with_a_fifth_of_all_requests_failing_one_apply_is_enough() {
 #[ignore = "needs the lab"]
 fn long_with_a_fifth_of_the_labs_requests_failing_one_apply_is_enough() {
     let cloud = Cloud::lab_with_all(&[Extra::Designate, Extra::Barbican]);
-    let (env, before) = (TestEnv::on(&cloud), Census::take(&cloud));
-    let census = || {
-        let mut census = Census::take(&cloud);
+    let env = TestEnv::on(&cloud);
+    live_in_a_storm(&cloud, &env, &Proxy::before(&env), 30, additions(&cloud));
+}
+
+/// Gives the lines of a census of what has been added since this call.
+fn additions(cloud: &Cloud) -> impl Fn() -> Vec<String> {
+    let before = Census::take(cloud);
+    move || {
+        let mut census = Census::take(cloud);
         census.0.retain(|path, _| !before.0.contains_key(path));
         census.lines(cloud.prefix())
-    };
-    live_in_a_storm(&cloud, &env, &Proxy::before(&env), 30, census);
+    }
+}
+
+/// A storm hits few creates, and each type has its own search for what such a request has made.
+fn lose_the_reply_to_each_create(cloud: &Cloud) {
+    let (env, census) = (TestEnv::on(cloud), additions(cloud));
+    let (wanted, proxy) = (Design::everything(0).write(&env), Proxy::before(&env));
+    let mut seen = HashSet::new();
+    proxy.set(move |asked| {
+        let is_create = asked.method == "POST" && !asked.is_login();
+        (is_create && seen.insert(asked.url.path().to_owned())).then_some(Fault::LoseReply)
+    });
+    env.set_deadline(Duration::from_secs(600));
+    env.apply();
+    assert_eq!(census(), wanted);
+    assert!(proxy.take_log().iter().any(|line| line.ends_with("/application_credentials LoseReply")));
+    env.destroy();
+}
+
+#[test]
+fn a_create_whose_reply_is_lost_is_found() {
+    lose_the_reply_to_each_create(&Cloud::sandbox());
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn long_a_create_whose_reply_is_lost_is_found_on_the_lab() {
+    lose_the_reply_to_each_create(&Cloud::lab_with_all(&[Extra::Designate, Extra::Barbican]));
 }
 
 #[test]

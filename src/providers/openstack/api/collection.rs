@@ -232,8 +232,12 @@ impl Cloud {
         marker: &Marker,
         description: &str,
     ) -> Result<Vec<Json>> {
-        let mut documents =
-            self.list_filtered(collection, collection.marking.filter(marker, description)).await?;
+        // Keystone has no filter for a marker, and refuses one that it does not know.
+        let filter = collection
+            .marking
+            .filter(marker, description)
+            .filter(|_| collection.service != Service::Identity);
+        let mut documents = self.list_filtered(collection, filter).await?;
         documents.retain(|document| collection.marking.find(document).as_ref() == Some(marker));
         Ok(documents)
     }
