@@ -110,6 +110,32 @@ contract!(a_lasting_volume_moves_to_the_replacement_and_goes_only_with_consent, 
     cloud.assert_empty();
 });
 
+fn check_deleted_after_a_kill(cloud: &Cloud) {
+    let env = based(cloud);
+    env.config(server_block("vm", LASTING));
+    let proxy = Proxy::before(&env);
+    proxy.once(Fault::KillAfter, |asked| asked.method == "POST" && asked.url.path().ends_with("/servers"));
+    assert_eq!(proxy.run(&env, &["apply", "--auto-approve"]).status, None);
+    cloud.api().wait_for_status("compute", &format!("servers/{}", id(cloud, "servers", "vm")), "ACTIVE");
+    let volume = id(cloud, "volumes", "vm-data-0");
+    delete_server(cloud, "vm");
+    env.apply().says("takes its `data_volume[0].volume_id` from the old one");
+    assert_eq!(flags(cloud, "vm"), json!({ &volume: false }));
+    env.destroy();
+    cloud.assert_empty();
+}
+
+#[test]
+fn a_lasting_volume_outlives_a_server_that_a_killed_run_made_and_someone_deleted() {
+    check_deleted_after_a_kill(&Cloud::sandbox());
+}
+
+#[test]
+#[ignore = "needs the lab"]
+fn a_lasting_volume_outlives_a_server_that_a_killed_run_made_and_someone_deleted_in_the_lab() {
+    check_deleted_after_a_kill(&Cloud::lab());
+}
+
 #[test]
 fn lasting_volumes_keep_their_data_when_a_block_is_put_before_them() {
     let cloud = Cloud::sandbox();

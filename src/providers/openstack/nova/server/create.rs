@@ -7,6 +7,9 @@ use crate::providers::openstack::mapping::is_blank;
 use crate::providers::openstack::nova::{flavor, servers};
 use crate::providers::openstack::prelude::*;
 
+/// An attempt's note that its server may have been asked for, and so may have run and been deleted since.
+const ASKED: &str = "asked";
+
 pub async fn create(cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<Object> {
     let mut server = named(planned, &operation.marker);
     if let Err(error) = boot(cx, &mut server, operation).await {
@@ -21,11 +24,12 @@ pub async fn create(cx: Context<'_>, planned: &Attributes, operation: &Operation
 }
 
 /// The planned server, with the ids of whatever was made for it under this marker.
-pub async fn partial(cx: Context<'_>, marker: &Marker, planned: &Attributes) -> Result<Object> {
-    let mut server = named(planned, marker);
+pub async fn partial(cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Object> {
+    let mut server = named(&attempt.attributes, marker);
     server.private.insert(lifecycle::MARKER.into(), marker.to_string().into());
     server.set("id", id_of(cx, &server).await?);
-    let parts = futures::try_join!(ports::find(cx, &server, marker), volumes::find(cx, &server, marker))?;
+    let volumes = volumes::find(cx, &server, marker, attempt.private.flag(ASKED));
+    let parts = futures::try_join!(ports::find(cx, &server, marker), volumes)?;
     server.attributes.extend(parts.0.into_iter().chain(parts.1));
     Ok(server)
 }
@@ -53,7 +57,11 @@ async fn boot(cx: Context<'_>, server: &mut Object, operation: &Operation) -> Re
     // Neither is dropped when the other fails, so that no request is left in flight.
     let (ports, volumes) =
         futures::join!(ports::prepare(cx, server, operation), volumes::prepare(cx, server, operation));
+    let keeps_any = volumes::makes_any_to_keep(server);
     server.attributes.extend(ports?.into_iter().chain(volumes?));
+    if keeps_any {
+        operation.note(entries(json!({ASKED: true}))).await?;
+    }
     let (collection, marker) = (servers(), &operation.marker);
     let hints = server
         .text("server_group_id")
@@ -79,7 +87,7 @@ fn body(server: &Object, flavor: &Json) -> Attributes {
 }
 
 async fn clean_up(cx: Context<'_>, planned: &Attributes, operation: &Operation) -> Result<()> {
-    let mut partial = partial(cx, &operation.marker, planned).await?;
+    let mut partial = partial(cx, &operation.marker, &planned.clone().into()).await?;
     volumes::release_new(planned, &mut partial);
     Server.delete(cx, &partial, operation).await
 }

@@ -101,7 +101,7 @@ impl Resource for Server {
     }
 
     async fn recover(&self, cx: Context<'_>, marker: &Marker, attempt: &Object) -> Result<Option<Observed>> {
-        observe::read(cx, &create::partial(cx, marker, &attempt.attributes).await?).await
+        observe::read(cx, &create::partial(cx, marker, attempt).await?).await
     }
 
     fn import_id(&self) -> &'static str {

@@ -73,7 +73,7 @@ pub async fn import(cx: Context<'_>, id: &str, config: &Attributes) -> Result<Op
 /// deleted or handed on. With no flavor and no group, it counts for nothing in Nova's quotas.
 fn leftovers(cx: Context<'_>, known: &Object) -> Observed {
     let why = match known.id() {
-        "" => "its creation did not get further than its ports and volumes",
+        "" => "of its unfinished creation, only ports or volumes are left",
         _ => "the server was deleted outside kplan, and has left ports or volumes behind",
     };
     let mut object = known.clone();

@@ -4,7 +4,7 @@ use super::volumes::{EPHEMERAL, FAILED, GOES_WITH_SERVER, declared};
 use crate::providers::deletion::{Cascade, Outgoing};
 use crate::providers::openstack::prelude::*;
 
-/// A volume holds nothing if Cinder could not make it, or if it was made for a server that never was.
+/// A volume holds nothing if Cinder could not make it, or if it was made for a server that was never asked for.
 fn is_lasting(server: &Value, private: &Attributes, block: &Value) -> bool {
     let is_unused =
         server.field("id").as_str() == Some("") && block.field(GOES_WITH_SERVER).as_bool() == Some(true);

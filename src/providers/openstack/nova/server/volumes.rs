@@ -135,11 +135,18 @@ pub fn mappings(server: &Object) -> Vec<Json> {
     local.into_iter().chain(others).collect()
 }
 
-/// The blocks, with the ids of the volumes that were made under this marker. If no server came of
-/// the attempt, those hold no data and no given volume is ours to delete.
-pub async fn find(cx: Context<'_>, server: &Object, marker: &Marker) -> Result<Attributes> {
+pub fn makes_any_to_keep(planned: &Object) -> bool {
+    blocks(planned).any(|(_, block)| is_new(block) && !goes_with_server(block))
+}
+
+/// The blocks, with the ids of the volumes that were made under this marker. If the attempt has no server, no
+/// given volume is ours to delete, and its own hold data only if a server `was_asked` for.
+pub async fn find(cx: Context<'_>, server: &Object, marker: &Marker, was_asked: bool) -> Result<Attributes> {
     let found = blocks(server).map(|(slot, block)| async move {
-        let goes = if server.id().is_empty() { is_new(block) } else { goes_with_server(block) };
+        let goes = match server.id() {
+            "" => is_new(block) && (!was_asked || goes_with_server(block)),
+            _ => goes_with_server(block),
+        };
         let id = match is_new(block) {
             true => cx
                 .list_marked(&volumes(), &part_marker(marker, &slot.name()), "")
