@@ -33,6 +33,10 @@ fn is_updated(item: &Item) -> bool {
     item.applies && !item.deletes
 }
 
+fn takes(item: &Item) -> bool {
+    !item.takes_from.is_empty()
+}
+
 fn is_outlived(item: &Item) -> bool {
     item.deletes && (item.create_first || !item.applies)
 }
@@ -40,7 +44,9 @@ fn is_outlived(item: &Item) -> bool {
 const FOR_NEEDS: &[Rule] = &[
     used_first(Strength::Required, (apply, always), (apply, always)),
     // An old object that is replaced by creating first serves until its users have moved on.
-    user_first(Strength::Required, (apply, |user| user.applies), (delete, is_outlived)),
+    user_first(Strength::Required, (apply, |user| user.applies && !takes(user)), (delete, is_outlived)),
+    // That gives way where a user must wait for a claim, such as a volume that the old object holds.
+    user_first(Strength::Preferred, (apply, |user| user.applies && takes(user)), (delete, is_outlived)),
 ];
 
 const FOR_OLD_NEEDS: &[Rule] = &[

@@ -199,6 +199,18 @@ fn a_floating_ip_lets_go_of_a_deleted_port_while_its_subnet_is_replaced() {
 }
 
 #[test]
+fn an_attachment_takes_a_volume_from_a_server_that_is_replaced_by_creating_first() {
+    let (cloud, env, _proxy) = scene();
+    let before = Census::take(&cloud);
+    for succession in [2, 1] {
+        let choices = [("servers", 2), ("volume", 1), ("attachment", 2), ("succession", succession)];
+        let wanted = Design::only(&choices).write(&env);
+        env.apply().never_says("no order allows it");
+        assert_eq!(Census::take(&cloud).since(&before).lines(cloud.prefix()), wanted);
+    }
+}
+
+#[test]
 #[ignore = "takes long"]
 fn long_many_seeds() {
     let range = std::env::var("KPLAN_SEEDS").unwrap_or("0..10000".into());
