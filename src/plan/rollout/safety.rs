@@ -91,7 +91,8 @@ impl<'a> SafetyCheck<'a> {
                     "Set `max_unavailable = 1`. Only a replacement with a fresh name, address and disks can do with 0."
                 }
                 _ => {
-                    "Something that they need is computed from several of them. Change that in an apply of its own."
+                    "Something that they all need is replaced, such as their balancer's pool, or is computed from \
+                     several of them. Change that in an apply of its own."
                 }
             };
             let error = Problem::general(format!(

@@ -107,6 +107,12 @@ impl Design {
         Self(CHOICES.into_iter().map(|(name, _)| (name, 0)).chain(chosen.iter().copied()).collect())
     }
 
+    /// The same with the smaller flavor, if a resize to this one would be a rollout.
+    pub fn before_rolling_resize(&self) -> Option<Self> {
+        let mut before = Self(self.0.clone());
+        (before.0.insert("flavor", 0) == Some(1) && self.0["succession"] == 2).then_some(before)
+    }
+
     pub fn edit(&mut self, dice: &mut StdRng) {
         let other = Self::random(dice);
         for _ in 0..dice.random_range(1..=5) {

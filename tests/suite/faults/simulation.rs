@@ -14,6 +14,7 @@ use super::weather::{weather, with_kill};
 use crate::support::*;
 
 const ORPHAN_OR_TWIN: &str = "the cloud does not hold just what the config has";
+const TOO_MANY_OUT: &str = "would have 2 out of service, and `max_unavailable` is 1";
 
 struct Simulation<'a> {
     cloud: &'a Cloud,
@@ -77,6 +78,7 @@ impl Simulation<'_> {
                 self.meddle();
             }
             self.story += &format!("{design:?}\n");
+            self.leave_resize_for_later_if_told(&design);
             design.write(self.env);
             self.run_badly("apply");
         }
@@ -91,6 +93,17 @@ impl Simulation<'_> {
             self.run_well("destroy");
         }
         assert_eq!(Vec::from_iter(self.ours().0.keys()), [""; 0], "{ORPHAN_OR_TWIN}");
+    }
+
+    /// A plan refuses to resize servers while their balancer's pool is replaced, and asks for two applies.
+    fn leave_resize_for_later_if_told(&mut self, design: &Design) {
+        let Some(before) = design.before_rolling_resize() else { return };
+        design.write(self.env);
+        self.proxy.set(|_| None);
+        if self.env.plan().stderr.contains(TOO_MANY_OUT) {
+            before.write(self.env);
+            self.run_well("apply");
+        }
     }
 
     #[track_caller]
@@ -208,6 +221,23 @@ fn an_attachment_takes_a_volume_from_a_server_that_is_replaced_by_creating_first
         env.apply().never_says("no order allows it");
         assert_eq!(Census::take(&cloud).since(&before).lines(cloud.prefix()), wanted);
     }
+}
+
+#[test]
+fn a_rolling_resize_and_a_new_pool_for_its_members_take_two_applies() {
+    let (_cloud, env, _proxy) = scene();
+    let write = |balancer, flavor| {
+        Design::only(&[("servers", 2), ("succession", 2), ("balancer", balancer), ("flavor", flavor)])
+            .write(&env)
+    };
+    write(1, 0);
+    env.apply();
+    write(2, 1);
+    env.try_apply().fails().says(TOO_MANY_OUT).says("is replaced, such as their balancer's pool");
+    write(2, 0);
+    env.apply().says("4 replaced");
+    write(2, 1);
+    env.apply().says("2 updated");
 }
 
 #[test]
