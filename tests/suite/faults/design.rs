@@ -109,7 +109,7 @@ impl Design {
 
     /// The same with the smaller flavor, if a resize to this one would be a rollout.
     pub fn before_rolling_resize(&self) -> Option<Self> {
-        let mut before = Self(self.0.clone());
+        let mut before = self.clone();
         (before.0.insert("flavor", 0) == Some(1) && self.0["succession"] == 2).then_some(before)
     }
 

@@ -99,7 +99,6 @@ impl Simulation<'_> {
     fn leave_resize_for_later_if_told(&mut self, design: &Design) {
         let Some(before) = design.before_rolling_resize() else { return };
         design.write(self.env);
-        self.proxy.set(|_| None);
         if self.env.plan().stderr.contains(TOO_MANY_OUT) {
             before.write(self.env);
             self.run_well("apply");
