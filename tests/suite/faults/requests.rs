@@ -148,6 +148,36 @@ fn a_list_starts_again_when_the_marker_of_its_next_page_is_gone() {
     assert!(proxy.take_log().iter().any(|line| line.ends_with("Refuse(400)")));
 }
 
+/// Pages of one object, of which the first `times` later ones start at the top again.
+fn rewind(proxy: &Proxy, size: usize, times: usize) {
+    let mut left = 0..times;
+    proxy.set(move |asked| {
+        let is_due = asked.url.as_str().contains("marker=") && left.next().is_some();
+        Some(if is_due { Fault::Rewind(size) } else { Fault::ShrinkPage })
+    });
+}
+
+#[test]
+fn a_list_starts_again_when_its_pages_go_round_in_a_circle() {
+    let (_cloud, env, proxy) = scene();
+    env.config(NETWORKS);
+    env.apply();
+    rewind(&proxy, 1, 2);
+    env.plan().has_no_changes();
+    assert_eq!(proxy.take_log().iter().filter(|line| line.ends_with("Rewind(1)")).count(), 2);
+    rewind(&proxy, 1, usize::MAX);
+    env.plan().fails().says("Neutron's list of networks goes round in a circle");
+}
+
+#[test]
+fn an_object_that_is_on_two_pages_counts_once() {
+    let (_cloud, env, proxy) = scene();
+    env.config(r#"data "openstack_network" "n" { name = "public" }"#);
+    rewind(&proxy, 9, 1);
+    env.apply();
+    assert!(proxy.take_log().iter().any(|line| line.ends_with("Rewind(9)")));
+}
+
 #[test]
 fn tokens_that_expire_before_any_answer_are_replaced() {
     let (_cloud, env, proxy) = scene();

@@ -45,6 +45,8 @@ pub enum Fault {
     Reorder,
     /// Pages of one object.
     ShrinkPage,
+    /// A later page has this many objects from the top of the list, as when their order has changed.
+    Rewind(usize),
     IgnoreFilters,
     EmptyList,
     /// kplan is killed before the request has any effect, which it has only at [`Proxy::deliver_late`].
@@ -255,6 +257,10 @@ impl Relay {
             Some(Fault::ShrinkPage) if is_read && is_paged(url) => {
                 keep_parameters(url, |key| key != "limit");
                 url.query_pairs_mut().append_pair("limit", "1");
+            }
+            Some(Fault::Rewind(size)) => {
+                keep_parameters(url, |key| !["limit", "marker"].contains(&key));
+                url.query_pairs_mut().append_pair("limit", &size.to_string());
             }
             Some(Fault::IgnoreFilters) if is_read && url.path().contains("/v2.0/") => {
                 keep_parameters(url, |key| ["limit", "marker"].contains(&key))

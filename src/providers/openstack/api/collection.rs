@@ -117,6 +117,17 @@ impl Collection {
         Error::new(format!("{} answered with something other than a {}", self.service.name(), self.noun))
     }
 
+    fn circular(&self) -> Error {
+        Error::new(format!("{}'s list of {} goes round in a circle", self.service.name(), self.many))
+    }
+
+    /// An object that moves while a list is read can be on two pages. Zones and providers have no id.
+    fn without_repeats(&self, mut documents: Vec<Json>) -> Vec<Json> {
+        let mut seen = HashSet::new();
+        documents.retain(|one| self.id_of(one).is_empty() || seen.insert(self.id_of(one).to_owned()));
+        documents
+    }
+
     /// Why the object is broken, if its phase says so.
     pub fn failure(&self, document: &Json) -> Option<String> {
         let phases = self.phases?;
@@ -150,30 +161,28 @@ impl Cloud {
             let mut query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
             let (mut documents, mut asked) = (Vec::new(), HashSet::new());
             let (first, mut restarts) = (query.clone(), 0);
-            while asked.insert(query.clone()) {
-                let (items, next) = match self.page(collection, &query).await {
-                    // A page follows an object, which may have been deleted since it was listed.
-                    Err(error)
-                        if (error.has_status(400) || error.has_status(404))
-                            && query != first
-                            && restarts < MAX_RESTARTS =>
-                    {
-                        (query, documents, asked, restarts) =
-                            (first.clone(), Vec::new(), HashSet::new(), restarts + 1);
-                        continue;
-                    }
-                    page => page?,
+            loop {
+                let is_repeat = !asked.insert(query.clone());
+                let page = match is_repeat {
+                    true => Err(collection.circular()),
+                    false => self.page(collection, &query).await,
                 };
+                // A page follows an object, which may have been deleted since it was listed, or have
+                // moved: Nova lists a server among the first until it is scheduled.
+                let has_shifted = |error: &Error| {
+                    is_repeat || (query != first && (error.has_status(400) || error.has_status(404)))
+                };
+                if restarts < MAX_RESTARTS && page.as_ref().is_err_and(has_shifted) {
+                    (query, documents, asked, restarts) =
+                        (first.clone(), Vec::new(), HashSet::new(), restarts + 1);
+                    continue;
+                }
+                let (items, next) = page?;
                 let more = next.filter(|_| !items.is_empty());
                 documents.extend(items);
-                let Some(next) = more else { return Ok(documents) };
+                let Some(next) = more else { return Ok(collection.without_repeats(documents)) };
                 query = next;
             }
-            Err(Error::new(format!(
-                "{}'s list of {} goes round in a circle",
-                collection.service.name(),
-                collection.many
-            )))
         })
     }
 
